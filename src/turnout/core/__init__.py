@@ -1,0 +1,1 @@
+"""The rules of a run, as pure data and functions: no clock, database, socket or user code."""

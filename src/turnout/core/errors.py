@@ -1,0 +1,24 @@
+"""The error for input that we refuse, and help with wording it."""
+
+from collections.abc import Iterable, Sequence
+
+
+class Refusal(Exception):
+    """What was asked cannot be done. The message names the cause and the cure, and is shown without a traceback."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error message, or nothing if no known word is close."""
+    import difflib
+
+    closest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {closest[0]!r}?" if closest else ""
+
+
+def listing(names: Sequence[str], total: int | None = None, *, most: int = 4) -> str:
+    """'a', 'a and b', or 'a, b, c and 9 more', where `total` counts the names left out too."""
+    total = len(names) if total is None else total
+    shown = list(names if total <= most else names[: most - 1])
+    if len(shown) < total:
+        shown.append(f"{total - len(shown):,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

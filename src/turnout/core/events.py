@@ -1,0 +1,136 @@
+"""What goes into a run, and what comes out."""
+
+from msgspec import Struct, field
+
+from turnout.core.reasons import Completed, Decided, Failure, Halt, Reason, SkippedItself
+from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
+
+
+class Deferral(Struct, frozen=True, omit_defaults=True):
+    """A trigger to wait on, and how to go on afterwards. Arguments and payloads are encoded as in values.py."""
+
+    trigger: str
+    trigger_kwargs: str
+    method: str
+    kwargs: str
+    # Set once the wait is over.
+    result: "TriggerResult | None" = None
+
+
+class TriggerResult(Struct, frozen=True, omit_defaults=True):
+    payload: str | None = None
+    # Set by a trigger that ends its task itself.
+    ends_as: TaskState | None = None
+    error: str | None = None
+    timed_out: bool = False
+
+
+class Succeeded(Struct, frozen=True, tag=True):
+    reason: Completed | Decided = Completed()
+    # How many items the output gives to a task that is mapped over it.
+    items: int = 0
+
+
+class Skipped(Struct, frozen=True, tag=True):
+    reason: SkippedItself
+
+
+class Failed(Struct, frozen=True, tag=True):
+    reason: Failure
+    may_retry: bool = True
+
+
+class PokeLater(Struct, frozen=True, tag=True):
+    at: float
+
+
+class Deferred(Struct, frozen=True, tag=True):
+    deferral: Deferral
+    timeout_at: float | None = None
+
+
+Outcome = Succeeded | Skipped | Failed | PokeLater | Deferred
+
+
+class Begin(Struct, frozen=True):
+    """Start the run, or take up one that was restored."""
+
+
+class Admit(Struct, frozen=True):
+    """There is a slot for this scheduled task."""
+
+    key: TaskKey
+
+
+class Ended(Struct, frozen=True):
+    """`launch` names the process that this is about, so a late or repeated message changes nothing."""
+
+    key: TaskKey
+    launch: int
+    outcome: Outcome
+
+
+class Fired(Struct, frozen=True):
+    key: TaskKey
+    launch: int
+    result: TriggerResult
+
+
+class Tick(Struct, frozen=True):
+    """Time has passed."""
+
+
+class Stop(Struct, frozen=True):
+    reason: Halt
+
+
+Event = Begin | Admit | Ended | Fired | Tick | Stop
+
+
+class Instance(Struct, kw_only=True):
+    """One task, or one index of a mapped task, in one run. Until it expands, a mapped task has one, at UNMAPPED."""
+
+    task_id: str
+    map_index: int = UNMAPPED
+    state: TaskState = TaskState.PENDING
+    reason: Reason | None = None
+    try_number: int = 0
+    # The last try that may be followed by another.
+    max_tries: int = 0
+    # Counts processes, since one try of a sensor may take many.
+    launch: int = 0
+    # Whether the next launch goes on with the current try.
+    resumes: bool = False
+    # How often the current try has been rescheduled.
+    pokes: int = 0
+    started_at: float | None = None
+    ended_at: float | None = None
+    due_at: float | None = None
+    items: int = 0
+    deferral: Deferral | None = None
+
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.task_id, self.map_index)
+
+
+class Change(Struct, frozen=True):
+    """A new state for a task or, with no key, for the run."""
+
+    key: TaskKey | None
+    try_number: int
+    state: TaskState | RunState
+    reason: Reason
+    at: float
+
+
+class Step(Struct):
+    """All consequences of one event."""
+
+    changes: list[Change] = field(default_factory=list)
+    # To store: instances that are new or changed, and placeholders that gave way to their expansion.
+    touched: dict[TaskKey, Instance] = field(default_factory=dict)
+    removed: list[TaskKey] = field(default_factory=list)
+    # To act on, once stored: tasks that want a slot, and tasks whose process or trigger must stop.
+    ready: list[TaskKey] = field(default_factory=list)
+    stop: list[TaskKey] = field(default_factory=list)

@@ -1,0 +1,70 @@
+"""What a task must get past before it runs: its trigger rule, and what setups and mapping add to it.
+
+Each gate is one rule over some tasks. Gates are tried in order, and the first that does not say "run" decides.
+"""
+
+from collections import defaultdict
+from enum import StrEnum
+from typing import NamedTuple
+
+from turnout.core.graph import Role, TaskSpec
+from turnout.core.lengths import sources
+from turnout.core.rules import TriggerRule
+from turnout.core.topology import Topology
+
+
+class Purpose(StrEnum):
+    RULE = "rule"
+    # Work needs every setup that it lies under, however far up.
+    SETUPS_OF_WORK = "setups_of_work"
+    # A teardown waits for all work since its setups, and then needs one of those setups to have succeeded.
+    WORK_OF_TEARDOWN = "work_of_teardown"
+    SETUPS_OF_TEARDOWN = "setups_of_teardown"
+    MAP_SOURCES = "map_sources"
+
+
+class Gate(NamedTuple):
+    purpose: Purpose
+    rule: TriggerRule
+    tasks: tuple[str, ...]
+
+
+def gates(topology: Topology) -> dict[str, list[Gate]]:
+    setups_over, work_under = _setup_scopes(topology)
+    found = {}
+    for task_id, task in topology.tasks.items():
+        candidates = [Gate(Purpose.RULE, task.rule, task.upstream)]
+        if task_id in setups_over and task.role is not Role.TEARDOWN and task.rule is not TriggerRule.ALWAYS:
+            far_setups = topology.in_order(setups_over[task_id].difference(task.upstream))
+            candidates.insert(0, Gate(Purpose.SETUPS_OF_WORK, TriggerRule.ALL_SUCCESS, far_setups))
+        if task.rule is TriggerRule.ALL_DONE_SETUP_SUCCESS:
+            far_work = topology.in_order(work_under[task_id].difference(task.upstream))
+            candidates.append(Gate(Purpose.WORK_OF_TEARDOWN, TriggerRule.ALL_DONE, far_work))
+            candidates.append(Gate(Purpose.SETUPS_OF_TEARDOWN, TriggerRule.ONE_SUCCESS, _setups(topology, task)))
+        if task.expansion:
+            inputs = topology.in_order(set(sources(topology.graph.expansions[task.expansion])))
+            candidates.append(Gate(Purpose.MAP_SOURCES, TriggerRule.ALL_DONE, inputs))
+        found[task_id] = [gate for gate in candidates if gate.tasks]
+    return found
+
+
+def _setups(topology: Topology, task: TaskSpec) -> tuple[str, ...]:
+    return tuple(parent for parent in task.upstream if topology.tasks[parent].role is Role.SETUP)
+
+
+def _setup_scopes(topology: Topology) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """For each task the setups that it lies under, and for each teardown the tasks between it and its setups."""
+    setups_over: dict[str, set[str]] = defaultdict(set)
+    work_under: dict[str, set[str]] = defaultdict(set)
+    for setup, task in topology.tasks.items():
+        if task.role is not Role.SETUP:
+            continue
+        teardowns = [child for child in topology.downstream[setup] if topology.tasks[child].role is Role.TEARDOWN]
+        scope = set() if teardowns else topology.descendants([setup])
+        for teardown in teardowns:
+            between = topology.descendants([setup], up_to=teardown) & topology.ancestors([teardown], down_to=setup)
+            work_under[teardown] |= between
+            scope |= between
+        for member in scope:
+            setups_over[member].add(setup)
+    return setups_over, work_under

@@ -1,0 +1,157 @@
+"""Why a task or a run changed state. A reason is stored with the change, and put into words only when someone asks.
+
+Reasons are stored, so a tag or a field keeps its meaning, and a new field needs a default.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from turnout.core.gates import Purpose
+from turnout.core.graph import Location
+from turnout.core.rules import TriggerRule
+from turnout.core.states import TaskKey, TaskState
+
+
+class _Reason(Struct, frozen=True, omit_defaults=True, tag_field="kind", tag=True):
+    pass
+
+
+class Witnesses(Struct, frozen=True, array_like=True):
+    """The tasks that were in one state: how many, and the first few by name."""
+
+    state: TaskState
+    count: int
+    first: tuple[TaskKey, ...]
+
+
+class Ruled(_Reason, frozen=True):
+    """A rule over `total` tasks let this one run, or ended it."""
+
+    rule: TriggerRule
+    total: int = 0
+    witnesses: tuple[Witnesses, ...] = ()
+    purpose: Purpose = Purpose.RULE
+
+
+class Started(_Reason, frozen=True):
+    pass
+
+
+class WaitOver(_Reason, frozen=True):
+    waited_for: Literal["retry_delay", "next_poke", "trigger", "timeout"]
+
+
+class Completed(_Reason, frozen=True):
+    pass
+
+
+class NothingToDo(_Reason, frozen=True):
+    pass
+
+
+class Decided(_Reason, frozen=True):
+    """The task succeeded, and skips others. `returned` is the repr of what it decided by."""
+
+    how: Literal["branch", "short_circuit", "skip"]
+    returned: str
+    skips: tuple[str, ...]
+
+
+class SkippedBy(_Reason, frozen=True):
+    decider: TaskKey
+    how: Literal["branch", "short_circuit", "skip"]
+    returned: str
+
+
+class SkippedItself(_Reason, frozen=True):
+    message: str
+    where: Location | None = None
+
+
+class NothingToMap(_Reason, frozen=True):
+    sources: tuple[str, ...]
+
+
+class TooLongToMap(_Reason, frozen=True):
+    length: int
+    limit: int
+
+
+class Raised(_Reason, frozen=True):
+    exception: str
+    message: str
+    where: Location | None = None
+
+
+class Died(_Reason, frozen=True):
+    """The process ended without a result. A negative status is a signal; None means that nobody saw it end."""
+
+    status: int | None
+
+
+class Overran(_Reason, frozen=True):
+    """The task ignored its execution_timeout, and was killed."""
+
+    seconds: float
+
+
+class Lost(_Reason, frozen=True):
+    """The try was under way when the run's owner died."""
+
+
+class Rescheduled(_Reason, frozen=True):
+    pass
+
+
+class WaitingOnTrigger(_Reason, frozen=True):
+    trigger: str
+
+
+class Interrupted(_Reason, frozen=True):
+    signal: str
+
+
+class RunTimedOut(_Reason, frozen=True):
+    seconds: float
+
+
+class FailedFast(_Reason, frozen=True):
+    culprit: TaskKey
+
+
+class Unloadable(_Reason, frozen=True):
+    error: str
+
+
+class Triggered(_Reason, frozen=True):
+    by: str
+
+
+class LeavesEnded(_Reason, frozen=True):
+    """The run ended as its last tasks did. `failed` counts failed tasks anywhere, which a successful run may have."""
+
+    failed_leaves: tuple[Witnesses, ...] = ()
+    failed: Witnesses | None = None
+
+
+Failure = Raised | Died | Overran | Lost
+Halt = Interrupted | RunTimedOut | FailedFast | Unloadable
+Reason = (
+    Failure
+    | Halt
+    | Ruled
+    | Started
+    | WaitOver
+    | Completed
+    | NothingToDo
+    | Decided
+    | SkippedBy
+    | SkippedItself
+    | NothingToMap
+    | TooLongToMap
+    | Rescheduled
+    | WaitingOnTrigger
+    | Triggered
+    | LeavesEnded
+)

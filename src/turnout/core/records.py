@@ -1,0 +1,50 @@
+"""What is on record about a run, in the form that the store, the scheduler and tasks all share."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from turnout.core.reasons import Reason
+from turnout.core.states import RunState
+
+
+class RunRecord(Struct, kw_only=True):
+    """Times are seconds since the epoch, and `conf` is JSON."""
+
+    id: int = 0
+    dag_id: str
+    run_id: str
+    version_id: int
+    run_type: str = "manual"
+    state: RunState = RunState.QUEUED
+    reason: Reason | None = None
+    conf: str = "{}"
+    logical_date: float
+    interval_start: float
+    interval_end: float
+    run_after: float
+    queued_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    triggered_by: str = "cli"
+    user: str | None = None
+    owner: str | None = None
+
+
+class DagFile(Struct, frozen=True):
+    """A DAG file as it was when read. `root` is the folder that its imports are relative to."""
+
+    path: str
+    text: str
+    root: str
+
+
+class XComRecord(Struct, frozen=True, array_like=True):
+    task_id: str
+    map_index: int
+    key: str
+    value: str
+
+
+def iso(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat()

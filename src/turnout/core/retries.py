@@ -1,0 +1,16 @@
+"""How long to wait before the next try."""
+
+import random
+
+from turnout.core.graph import Retry
+
+
+def retry_delay(retry: Retry, failed_try: int, seed: str) -> float:
+    """With backoff the delay is spread over up to twice its length, so tasks that failed together retry apart."""
+    if retry.backoff <= 1:
+        return retry.delay
+    try:
+        delay = max(retry.delay * retry.backoff ** (failed_try - 1), 1.0)
+    except OverflowError:
+        return retry.max_delay
+    return min(delay * random.Random(f"{seed}#{failed_try}").uniform(1, 2), retry.max_delay)

@@ -1,0 +1,286 @@
+"""The state machine of one run: an event goes in, and all its consequences come out, each with its reason."""
+
+import heapq
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from turnout.core import events, lengths, reasons
+from turnout.core.board import Board, Node
+from turnout.core.events import Change, Event, Instance, Step, TriggerResult
+from turnout.core.gates import Purpose
+from turnout.core.graph import Role
+from turnout.core.reasons import Reason
+from turnout.core.retries import retry_delay
+from turnout.core.rules import RULES, TriggerRule
+from turnout.core.states import FAILURES, MOVES, UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.tally import Tally, witnesses
+from turnout.core.topology import Topology
+
+
+class IllegalMove(Exception):
+    """A bug in the core."""
+
+
+class Run:
+    """A new run or, given its stored `instances` and `started_at`, one that goes on where it was."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        instances: Iterable[Instance] = (),
+        *,
+        started_at: float | None = None,
+        max_map_length: int = 1024,
+    ) -> None:
+        self.topology = topology
+        self.graph = topology.graph
+        self.state = RunState.QUEUED if started_at is None else RunState.RUNNING
+        self.started_at = started_at
+        self.board = Board(topology)
+        self.board.add(instances)
+        self._max_map_length = max_map_length
+        self._halted_by: reasons.Halt | None = None
+        self._timers: list[tuple[float, TaskKey]] = []
+        self._lengths: dict[str, int] = {}
+        self._step = Step()
+        self._now = 0.0
+
+    def apply(self, event: Event, now: float) -> Step:
+        self._step, self._now = Step(), now
+        if self.state.finished:
+            return self._step
+        match event:
+            case events.Begin():
+                self._begin()
+            case events.Admit(key):
+                self._admit(key)
+            case events.Ended(key, launch, outcome):
+                if instance := self._current(key, launch, TaskState.RUNNING):
+                    self._end_try(instance, outcome)
+            case events.Fired(key, launch, result):
+                if instance := self._current(key, launch, TaskState.DEFERRED):
+                    self._resume(instance, result)
+            case events.Tick():
+                self._tick()
+            case events.Stop(reason):
+                self._halt(reason)
+        for node, instance in self.board.to_reconsider():
+            self._judge(node, instance)
+        if not self.board.unfinished:
+            self._finish()
+        return self._step
+
+    @property
+    def next_due(self) -> float | None:
+        """When the next Tick is wanted."""
+        times = [due for due, _ in self._timers[:1]] + ([] if self._deadline is None else [self._deadline])
+        return min(times, default=None)
+
+    @property
+    def _deadline(self) -> float | None:
+        if self.started_at is None or self.graph.timeout is None:
+            return None
+        return self.started_at + self.graph.timeout
+
+    def _current(self, key: TaskKey, launch: int, state: TaskState) -> Instance | None:
+        instance = self.board.get(key)
+        return instance if instance and instance.launch == launch and instance.state is state else None
+
+    def _begin(self) -> None:
+        if self.state is RunState.QUEUED:
+            self.started_at = self._now
+            self._move_run(RunState.RUNNING, reasons.Started())
+            for node in self.board.nodes.values():
+                self._create(node, [UNMAPPED])
+                # A length that the file itself gives is known before anything runs.
+                if node.spec.expansion and not self._sources(node):
+                    self._expand(node)
+            return
+        for instance in list(self.board):
+            if isinstance(instance.reason, reasons.Decided):
+                self._force_skips(instance, instance.reason)
+            elif instance.state is TaskState.FAILED and self.graph.fail_fast:
+                self._halted_by = self._halted_by or reasons.FailedFast(instance.key)
+            elif instance.state is TaskState.SCHEDULED:
+                self._step.ready.append(instance.key)
+            elif instance.due_at is not None:
+                heapq.heappush(self._timers, (instance.due_at, instance.key))
+
+    def _create(self, node: Node, indexes: Iterable[int]) -> None:
+        spec = node.spec
+        created = [Instance(task_id=spec.task_id, map_index=index, max_tries=spec.retry.times) for index in indexes]
+        self._step.touched.update((instance.key, instance) for instance in created)
+        self.board.add(created)
+
+    def _judge(self, node: Node, instance: Instance) -> None:
+        """Decide a task that has not started, if the tasks above it now allow a decision."""
+        forced = node.forced_skips.get(instance.map_index) or node.forced_skips.get(UNMAPPED)
+        if forced and not instance.launch and not instance.state.finished:
+            return self._move(instance, TaskState.SKIPPED, forced)
+        if instance.state is not TaskState.PENDING:
+            return None
+        is_placeholder = node.spec.expansion is not None and instance.map_index == UNMAPPED
+        if is_placeholder and any(gate.by_index for gate in node.gates):
+            # Its group has expanded above it, so the rule is for each index to meet.
+            return self._expand(node)
+        met = reasons.Ruled(node.spec.rule)
+        for gate in node.gates:
+            if not (decision := gate.decide(instance.map_index)):
+                return None
+            state, ruled = decision
+            if state is not TaskState.SCHEDULED:
+                return self._move(instance, state, ruled)
+            if ruled.purpose is Purpose.RULE:
+                met = ruled
+        if is_placeholder:
+            return self._expand(node)
+        if node.spec.noop:
+            instance.try_number += 1
+            instance.started_at = self._now
+            return self._move(instance, TaskState.SUCCESS, reasons.NothingToDo())
+        return self._move(instance, TaskState.SCHEDULED, met)
+
+    def _sources(self, node: Node) -> tuple[str, ...]:
+        return next((gate.gate.tasks for gate in node.gates if gate.gate.purpose is Purpose.MAP_SOURCES), ())
+
+    def _expand(self, node: Node) -> None:
+        assert node.spec.expansion is not None
+        placeholder, sources = node.instances[UNMAPPED], self._sources(node)
+        # A source with one value must have produced it. A mapped source gives whatever its indexes produced.
+        single = Tally()
+        for source in sources:
+            if instance := self.board.get(TaskKey(source)):
+                single.add(instance.key, instance.state)
+        verdict = RULES[TriggerRule.ALL_SUCCESS].decide(single.counts.keys())
+        assert verdict is not None
+        if verdict.state is not TaskState.SCHEDULED:
+            lacking = witnesses([single], verdict.because)
+            ruled = reasons.Ruled(TriggerRule.ALL_SUCCESS, len(sources), lacking, Purpose.MAP_SOURCES)
+            return self._move(placeholder, verdict.state, ruled)
+        length = lengths.evaluate(self.graph.expansions[node.spec.expansion], self._output_length)
+        if not length:
+            return self._move(placeholder, TaskState.SKIPPED, reasons.NothingToMap(sources))
+        if length > self._max_map_length:
+            return self._fail(placeholder, reasons.TooLongToMap(length, self._max_map_length))
+        self._create(node, range(length))
+        self.board.remove(placeholder)
+        self._step.touched.pop(placeholder.key, None)
+        return self._step.removed.append(placeholder.key)
+
+    def _output_length(self, task_id: str) -> int:
+        if task_id not in self._lengths:
+            self._lengths[task_id] = sum(instance.items for instance in self.board.nodes[task_id].instances.values())
+        return self._lengths[task_id]
+
+    def _admit(self, key: TaskKey) -> None:
+        instance = self.board.get(key)
+        if instance is None or instance.state is not TaskState.SCHEDULED:
+            return
+        instance.launch += 1
+        if not instance.resumes:
+            instance.try_number += 1
+            instance.started_at, instance.ended_at, instance.pokes = self._now, None, 0
+        self._move(instance, TaskState.RUNNING, reasons.Started())
+
+    def _end_try(self, instance: Instance, outcome: events.Outcome) -> None:
+        instance.deferral = None
+        instance.resumes = isinstance(outcome, events.PokeLater | events.Deferred)
+        match outcome:
+            case events.Succeeded(reason, items):
+                instance.items = items
+                self._move(instance, TaskState.SUCCESS, reason)
+                if isinstance(reason, reasons.Decided):
+                    self._force_skips(instance, reason)
+            case events.Skipped(skip):
+                self._move(instance, TaskState.SKIPPED, skip)
+            case events.Failed(failure, may_retry) if may_retry and instance.try_number <= instance.max_tries:
+                retry = self.topology.tasks[instance.task_id].retry
+                delay = retry_delay(retry, instance.try_number, seed=f"{instance.key}#{self.started_at}")
+                instance.ended_at = self._now
+                self._move(instance, TaskState.UP_FOR_RETRY, failure, due_at=self._now + delay)
+            case events.Failed(failure):
+                self._fail(instance, failure)
+            case events.PokeLater(at):
+                instance.pokes += 1
+                self._move(instance, TaskState.UP_FOR_RESCHEDULE, reasons.Rescheduled(), due_at=at)
+            case events.Deferred(deferral, timeout_at):
+                instance.deferral = deferral
+                self._move(instance, TaskState.DEFERRED, reasons.WaitingOnTrigger(deferral.trigger), due_at=timeout_at)
+
+    def _fail(self, instance: Instance, reason: Reason) -> None:
+        self._move(instance, TaskState.FAILED, reason)
+        if self.graph.fail_fast and not self._halted_by:
+            self._halt(reasons.FailedFast(instance.key))
+
+    def _force_skips(self, decider: Instance, decision: reasons.Decided) -> None:
+        reason = reasons.SkippedBy(decider.key, decision.how, decision.returned)
+        for task_id in decision.skips:
+            # The file may have made other tasks when it was imported for this try than when the run began.
+            if node := self.board.nodes.get(task_id):
+                node.forced_skips.setdefault(decider.map_index, reason)
+                self.board.reconsider(node, decider.map_index)
+
+    def _resume(self, instance: Instance, result: TriggerResult) -> None:
+        assert instance.deferral is not None
+        instance.deferral = replace(instance.deferral, result=result)
+        self._move(instance, TaskState.SCHEDULED, reasons.WaitOver("timeout" if result.timed_out else "trigger"))
+
+    def _tick(self) -> None:
+        if self._deadline is not None and self._deadline <= self._now:
+            self._halt(reasons.RunTimedOut(self.graph.timeout or 0))
+        while self._timers and self._timers[0][0] <= self._now:
+            due_at, key = heapq.heappop(self._timers)
+            instance = self.board.get(key)
+            if instance is None or instance.due_at != due_at:
+                continue
+            if instance.state is TaskState.DEFERRED:
+                self._step.stop.append(key)
+                self._resume(instance, TriggerResult(timed_out=True))
+            else:
+                waited = reasons.WaitOver("next_poke" if instance.resumes else "retry_delay")
+                self._move(instance, TaskState.SCHEDULED, waited)
+
+    def _halt(self, reason: reasons.Halt) -> None:
+        """End all that is unfinished. Only fail_fast lets teardowns go on, and only a timeout skips a running task."""
+        self._halted_by = reason
+        for instance in list(self.board):
+            is_teardown = self.topology.tasks[instance.task_id].role is Role.TEARDOWN
+            if instance.state.finished or (is_teardown and isinstance(reason, reasons.FailedFast)):
+                continue
+            if instance.state in (TaskState.RUNNING, TaskState.DEFERRED):
+                self._step.stop.append(instance.key)
+            fails = instance.state is TaskState.RUNNING and not isinstance(reason, reasons.RunTimedOut)
+            self._move(instance, TaskState.FAILED if fails else TaskState.SKIPPED, reason)
+
+    def _finish(self) -> None:
+        if self._halted_by:
+            return self._move_run(RunState.FAILED, self._halted_by)
+        everything, leaves, leaf_ids = Tally(), Tally(), set(self.topology.leaves)
+        for instance in self.board:
+            if instance.state in FAILURES:
+                everything.add(instance.key, instance.state)
+                if instance.task_id in leaf_ids:
+                    leaves.add(instance.key, instance.state)
+        failed = witnesses([everything], {TaskState.FAILED})
+        reason = reasons.LeavesEnded(witnesses([leaves], FAILURES), failed[0] if failed else None)
+        return self._move_run(RunState.FAILED if reason.failed_leaves else RunState.SUCCESS, reason)
+
+    def _move_run(self, state: RunState, reason: Reason) -> None:
+        self.state = state
+        self._step.changes.append(Change(None, 0, state, reason, self._now))
+
+    def _move(self, instance: Instance, state: TaskState, reason: Reason, *, due_at: float | None = None) -> None:
+        if state not in MOVES[instance.state]:
+            raise IllegalMove(f"{instance} cannot become {state}, for {reason}")
+        key = instance.key
+        instance.state, instance.reason, instance.due_at = state, reason, due_at
+        self._step.changes.append(Change(key, instance.try_number, state, reason, self._now))
+        self._step.touched[key] = instance
+        if due_at is not None:
+            heapq.heappush(self._timers, (due_at, key))
+        if state is TaskState.SCHEDULED:
+            self._step.ready.append(key)
+        elif state.finished:
+            instance.ended_at = self._now
+            self.board.finish(instance)

@@ -1,0 +1,62 @@
+"""The states of tasks and runs, and the moves that a task may make between them."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+UNMAPPED = -1
+
+
+class TaskKey(NamedTuple):
+    """One task instance within a run."""
+
+    task_id: str
+    map_index: int = UNMAPPED
+
+    def __str__(self) -> str:
+        return self.task_id if self.map_index == UNMAPPED else f"{self.task_id}[{self.map_index}]"
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCESS = "success"
+    FAILED = "failed"
+
+    @property
+    def finished(self) -> bool:
+        return self in (RunState.SUCCESS, RunState.FAILED)
+
+
+class TaskState(StrEnum):
+    PENDING = "none"
+    SCHEDULED = "scheduled"
+    RUNNING = "running"
+    UP_FOR_RETRY = "up_for_retry"
+    UP_FOR_RESCHEDULE = "up_for_reschedule"
+    DEFERRED = "deferred"
+    SUCCESS = "success"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    UPSTREAM_FAILED = "upstream_failed"
+
+    @property
+    def finished(self) -> bool:
+        return self in FINISHED
+
+    @property
+    def public(self) -> str | None:
+        """As Airflow shows it, where a task that nothing has happened to has no state."""
+        return None if self is TaskState.PENDING else self.value
+
+
+FAILURES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
+FINISHED = FAILURES | {TaskState.SUCCESS, TaskState.SKIPPED}
+PAUSED = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED})
+
+MOVES: dict[TaskState, frozenset[TaskState]] = {
+    TaskState.PENDING: FINISHED | {TaskState.SCHEDULED},
+    TaskState.SCHEDULED: frozenset({TaskState.RUNNING, TaskState.SKIPPED}),
+    TaskState.RUNNING: FINISHED - {TaskState.UPSTREAM_FAILED} | PAUSED,
+    **dict.fromkeys(PAUSED, frozenset({TaskState.SCHEDULED, TaskState.SKIPPED})),
+    **dict.fromkeys(FINISHED, frozenset()),
+}

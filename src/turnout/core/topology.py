@@ -1,0 +1,93 @@
+"""Walks over a graph. None of them recurses, so depth is no limit."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+
+from turnout.core.graph import Graph, Role, TaskSpec
+from turnout.core.lengths import sources
+
+Edges = Mapping[str, Collection[str]]
+
+
+class Cycle(Exception):
+    def __init__(self, path: list[str]) -> None:
+        super().__init__(" >> ".join([*path, path[0]]))
+        self.path = path
+
+
+def sort(upstream: Edges) -> list[str]:
+    """Upstream tasks first, and otherwise in the order given."""
+    downstream = invert(upstream)
+    waiting_for = {task: len(parents) for task, parents in upstream.items()}
+    order = [task for task, count in waiting_for.items() if not count]
+    for task in order:
+        for child in downstream[task]:
+            waiting_for[child] -= 1
+            if not waiting_for[child]:
+                order.append(child)
+    if len(order) < len(upstream):
+        raise Cycle(_find_cycle(upstream, stuck=[task for task, count in waiting_for.items() if count]))
+    return order
+
+
+def _find_cycle(upstream: Edges, stuck: list[str]) -> list[str]:
+    # Every stuck task has a stuck parent, so a walk upwards among them must come round.
+    rank = {task: position for position, task in enumerate(stuck)}
+    walked: dict[str, int] = {}
+    task = stuck[0]
+    while task not in walked:
+        walked[task] = len(walked)
+        task = min((parent for parent in upstream[task] if parent in rank), key=rank.__getitem__)
+    return [task, *list(walked)[: walked[task] : -1]]
+
+
+def invert(edges: Edges) -> dict[str, list[str]]:
+    inverse: dict[str, list[str]] = {task: [] for task in edges}
+    for task, others in edges.items():
+        for other in others:
+            inverse[other].append(task)
+    return inverse
+
+
+class Topology:
+    """A graph with its look-up tables."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.tasks: dict[str, TaskSpec] = {task.task_id: task for task in graph.tasks}
+        self.position = {task_id: position for position, task_id in enumerate(self.tasks)}
+        self.upstream = {task.task_id: task.upstream for task in graph.tasks}
+        self.downstream = invert(self.upstream)
+
+    def descendants(self, starts: Iterable[str], *, up_to: str | None = None) -> set[str]:
+        """`up_to` ends the walk at that task's place in the order, which keeps a local question cheap."""
+        return self._reach(starts, self.downstream, range(self.position[up_to] + 1 if up_to else len(self.tasks)))
+
+    def ancestors(self, starts: Iterable[str], *, down_to: str | None = None) -> set[str]:
+        return self._reach(starts, self.upstream, range(self.position[down_to] if down_to else 0, len(self.tasks)))
+
+    def _reach(self, starts: Iterable[str], edges: Edges, window: range) -> set[str]:
+        found: set[str] = set()
+        frontier = deque(starts)
+        while frontier:
+            for task in edges[frontier.popleft()]:
+                if task not in found and self.position[task] in window:
+                    found.add(task)
+                    frontier.append(task)
+        return found
+
+    def in_order(self, task_ids: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted(task_ids, key=self.position.__getitem__))
+
+    @cached_property
+    def map_sources(self) -> frozenset[str]:
+        """The tasks whose output something is mapped over."""
+        return frozenset(source for length in self.graph.expansions.values() for source in sources(length))
+
+    @cached_property
+    def leaves(self) -> tuple[str, ...]:
+        """The tasks that decide the run's state. A teardown is passed over unless it asks to count."""
+        counted = {task.task_id for task in self.graph.tasks if task.role is not Role.TEARDOWN or task.fails_run}
+        counted = counted or set(self.tasks)
+        return tuple(task for task in self.tasks if task in counted and counted.isdisjoint(self.downstream[task]))

@@ -1,0 +1,255 @@
+"""The base of every task."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from turnout import settings
+from turnout.core.graph import Location
+from turnout.core.rules import TriggerRule
+from turnout.core.values import RETURN_KEY
+from turnout.sdk import arguments, dates, scope, templating
+from turnout.sdk.exceptions import TaskDeferralError, TaskDeferralTimeout, TaskDeferred
+from turnout.sdk.ids import validate_key
+from turnout.sdk.logging_mixin import LoggingMixin
+from turnout.sdk.params import ParamsDict
+from turnout.sdk.task_node import TaskNode
+from turnout.sdk.xcom_arg import XComArg
+
+if TYPE_CHECKING:
+    import jinja2
+
+    from turnout.sdk.context import Context
+    from turnout.sdk.dag import DAG
+    from turnout.sdk.mapped_operator import OperatorPartial
+    from turnout.sdk.task_group import TaskGroup
+    from turnout.sdk.triggers.base import BaseTrigger
+
+Callbacks: TypeAlias = "Callable[[Context], object] | Sequence[Callable[[Context], object]] | None"
+
+# The method that a deferred task resumes at when its trigger failed or timed out.
+TRIGGER_FAILED = "__fail__"
+
+
+class BaseOperator(TaskNode, LoggingMixin):
+    """Subclasses implement execute(), and name in `template_fields` the attributes to render before it is called."""
+
+    template_fields: Sequence[str] = ()
+    template_ext: Sequence[str] = ()
+    template_fields_renderers: Mapping[str, str] = {}
+    operator_extra_links: Collection[Any] = ()
+    shallow_copy_attrs: Sequence[str] = ()
+    custom_operator_name: str | None = None
+    ui_color = "#fff"
+    ui_fgcolor = "#000"
+    is_mapped = False
+    inherits_from_empty_operator = False
+
+    start_date = dates.DateAttribute()
+    end_date = dates.DateAttribute()
+
+    # Set by with_defaults before any __init__ runs.
+    defined_at: Location
+    _defaults: dict[str, Any]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # Not only its own: a class may inherit __init__ from a mixin that is no operator.
+        owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
+        if owner is cls or not issubclass(owner, BaseOperator):
+            cls.__init__ = arguments.with_defaults(cls.__init__)  # type: ignore[method-assign]
+        for name in ("template_fields", "template_ext"):
+            if isinstance(value := getattr(cls, name), str):
+                setattr(cls, name, (value,))
+
+    @arguments.with_defaults
+    def __init__(
+        self,
+        *,
+        task_id: str,
+        dag: "DAG | None" = None,
+        task_group: "TaskGroup | None" = None,
+        trigger_rule: str = TriggerRule.ALL_SUCCESS,
+        retries: int | None = None,
+        retry_delay: timedelta | float | None = None,
+        retry_exponential_backoff: bool | float = False,
+        max_retry_delay: timedelta | float | None = None,
+        execution_timeout: timedelta | float | None = None,
+        params: Mapping[str, Any] | None = None,
+        do_xcom_push: bool = True,
+        multiple_outputs: bool = False,
+        on_execute_callback: Callbacks = None,
+        on_success_callback: Callbacks = None,
+        on_failure_callback: Callbacks = None,
+        on_retry_callback: Callbacks = None,
+        on_skipped_callback: Callbacks = None,
+        pre_execute: "Callable[[Context], object] | None" = None,
+        post_execute: "Callable[[Context, Any], object] | None" = None,
+        inlets: Any = None,
+        outlets: Any = None,
+        map_index_template: str | None = None,
+        render_template_as_native_obj: bool | None = None,
+        owner: str | None = None,
+        start_date: datetime | None = None,
+        end_date: datetime | None = None,
+        task_display_name: str | None = None,
+        default_args: Mapping[str, Any] | None = None,
+        **passive: Any,
+    ) -> None:
+        if unknown := passive.keys() - arguments.PASSIVE.keys():
+            arguments.refuse_unknown(type(self), unknown)
+            raise TypeError(f"{type(self).__name__} passes the argument {unknown.pop()!r} on, and nothing takes it.")
+        for name, value in ({n: v for n, v in self._defaults.items() if n in arguments.PASSIVE} | passive).items():
+            setattr(self, name, value)
+        validate_key(task_id, what="task_id")
+
+        self.trigger_rule = arguments.trigger_rule(trigger_rule)
+        if retries is None:
+            retries = settings.integer("core", "default_task_retries")
+        self.retries = arguments.whole_number(retries, "retries")
+        if retry_delay is None:
+            retry_delay = settings.number("core", "default_task_retry_delay")
+        self.retry_delay = dates.as_timedelta(retry_delay, "retry_delay")
+        self.retry_exponential_backoff = retry_exponential_backoff
+        self.max_retry_delay = dates.as_timedelta(max_retry_delay, "max_retry_delay") if max_retry_delay else None
+        if execution_timeout is None and settings.text("core", "default_task_execution_timeout"):
+            execution_timeout = settings.number("core", "default_task_execution_timeout")
+        self.execution_timeout = (
+            dates.as_timedelta(execution_timeout, "execution_timeout") if execution_timeout else None
+        )
+
+        self.do_xcom_push = do_xcom_push
+        self.multiple_outputs = multiple_outputs
+        self.on_execute_callback = on_execute_callback
+        self.on_success_callback = on_success_callback
+        self.on_failure_callback = on_failure_callback
+        self.on_retry_callback = on_retry_callback
+        self.on_skipped_callback = on_skipped_callback
+        self._pre_execute_hook = pre_execute
+        self._post_execute_hook = post_execute
+        self.inlets = arguments.as_list(inlets)
+        self.outlets = arguments.as_list(outlets)
+        self.map_index_template = map_index_template
+        self.render_template_as_native_obj = render_template_as_native_obj
+        self.owner = owner or settings.text("operators", "default_owner")
+
+        dag = dag or (task_group.dag if task_group else scope.current_dag())
+        task_group = task_group or scope.current_group(dag)
+        dag = dag or (task_group.dag if task_group else None)
+        self.start_date = dates.as_date(start_date, "start_date") or (dag and dag._start_date)
+        self.end_date = dates.as_date(end_date, "end_date") or (dag and dag._end_date)
+        self.params = ParamsDict(dag.params if dag else None)
+        self.params.update(ParamsDict(self._defaults.get("params")))
+        self.params.update(params or {})
+        self._place(task_id, dag, task_group)
+        self.task_display_name = task_display_name or self.task_id
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            # Only reached for what is not set, so the passive arguments cost nothing until they are given.
+            if name in arguments.PASSIVE:
+                return arguments.PASSIVE[name]
+            return super().__getattribute__(name)
+
+    def __repr__(self) -> str:
+        return f"<Task({self.task_type}): {self.__dict__.get('task_id')}>"
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> "OperatorPartial":
+        """The arguments that all instances of a mapped task share. Follow it with expand() or expand_kwargs()."""
+        from turnout.sdk.mapped_operator import OperatorPartial
+
+        return OperatorPartial(cls, kwargs)
+
+    @property
+    def task_type(self) -> str:
+        return type(self).__name__
+
+    @property
+    def operator_name(self) -> str:
+        return self.custom_operator_name or self.task_type
+
+    @property
+    def output(self) -> XComArg:
+        return XComArg(self)
+
+    def execute(self, context: "Context") -> Any:
+        raise NotImplementedError(f"{self.task_type} has no execute method.")
+
+    def pre_execute(self, context: "Context") -> None:
+        pass
+
+    def post_execute(self, context: "Context", result: Any = None) -> None:
+        pass
+
+    def on_kill(self) -> None:
+        """Called when the task is stopped or times out. Cancel here whatever it started elsewhere."""
+
+    def defer(
+        self,
+        *,
+        trigger: "BaseTrigger",
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> NoReturn:
+        raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: "Context") -> Any:
+        kwargs = next_kwargs or {}
+        if next_method == TRIGGER_FAILED:
+            raise (TaskDeferralTimeout if kwargs.get("timed_out") else TaskDeferralError)(kwargs["error"])
+        return getattr(self, next_method)(context, **kwargs)
+
+    @staticmethod
+    def xcom_push(context: "Context", key: str, value: Any) -> None:
+        context["ti"].xcom_push(key, value)
+
+    @staticmethod
+    def xcom_pull(
+        context: "Context", task_ids: Any = None, dag_id: str | None = None, key: str = RETURN_KEY, **options: Any
+    ) -> Any:
+        return context["ti"].xcom_pull(task_ids, dag_id, key, **options)
+
+    @property
+    def renders_natively(self) -> bool:
+        if self.render_template_as_native_obj is not None:
+            return self.render_template_as_native_obj
+        return self.has_dag() and self.dag.render_template_as_native_obj
+
+    def get_template_env(self, dag: "DAG | None" = None) -> "jinja2.Environment":
+        from turnout.sdk import jinja
+
+        return jinja.environment(dag or self.get_dag(), native=self.renders_natively)
+
+    def render_template(self, content: Any, context: "Context", jinja_env: "jinja2.Environment | None" = None) -> Any:
+        return templating.Renderer(self, context, jinja_env).render(content)
+
+    def render_template_fields(self, context: "Context", jinja_env: "jinja2.Environment | None" = None) -> None:
+        self._do_render_template_fields(self, self.template_fields, context, jinja_env, self._final_values)
+
+    # The ids of values that an index of a mapped task got from another task.
+    _final_values: Collection[int] = ()
+
+    def _do_render_template_fields(
+        self,
+        parent: object,
+        template_fields: Sequence[str],
+        context: "Context",
+        jinja_env: "jinja2.Environment | None",
+        seen_oids: Collection[int],
+    ) -> None:
+        templating.Renderer(self, context, jinja_env, seen_oids).render_fields(parent, template_fields)
+
+    def _templated_values(self) -> list[Any]:
+        return [getattr(self, field, None) for field in self.template_fields]
+
+    def _follow_inputs(self) -> None:
+        """A task comes after every task whose output it takes."""
+        for source in templating.references(self._templated_values()):
+            self._add_upstream(source, None)
+
+    def _uses_dates(self) -> bool:
+        """Whether running it is likely to need pendulum. If so its host loads that once, not each task anew."""
+        return True

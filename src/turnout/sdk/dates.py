@@ -1,0 +1,114 @@
+"""Dates as DAG files see them. Pendulum is imported only on use, since every task pays for what its host has loaded."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any, overload
+
+from turnout import settings
+
+if TYPE_CHECKING:
+    import pendulum
+
+utc = UTC
+
+
+def default_timezone() -> tzinfo:
+    name = settings.text("core", "default_timezone")
+    if name.lower() == "utc":
+        return UTC
+    import pendulum
+
+    return pendulum.local_timezone() if name == "system" else pendulum.timezone(name)
+
+
+def utcnow() -> datetime:
+    return datetime.now(UTC)
+
+
+def is_localized(value: datetime) -> bool:
+    return value.utcoffset() is not None
+
+
+def is_naive(value: datetime) -> bool:
+    return value.utcoffset() is None
+
+
+def make_aware(value: datetime, timezone: tzinfo | None = None) -> datetime:
+    """A date without a zone is read in the given zone, or else the default one."""
+    return value if is_localized(value) else value.replace(tzinfo=timezone or default_timezone(), fold=1)
+
+
+def make_naive(value: datetime, timezone: tzinfo | None = None) -> datetime:
+    return value.astimezone(timezone or default_timezone()).replace(tzinfo=None)
+
+
+def aware_datetime(*args: Any, **kwargs: Any) -> datetime:
+    return make_aware(datetime(*args, **kwargs))
+
+
+@overload
+def coerce_datetime(v: datetime, tz: tzinfo | None = None) -> "pendulum.DateTime": ...
+@overload
+def coerce_datetime(v: None, tz: tzinfo | None = None) -> None: ...
+def coerce_datetime(v: datetime | None, tz: tzinfo | None = None) -> "pendulum.DateTime | None":
+    import pendulum
+
+    return None if v is None else pendulum.instance(make_aware(v, tz))
+
+
+def convert_to_utc(value: datetime | None) -> "pendulum.DateTime | None":
+    return None if value is None else coerce_datetime(value).in_timezone("UTC")
+
+
+@overload
+def from_timestamp(timestamp: float, tz: str = "UTC") -> "pendulum.DateTime": ...
+@overload
+def from_timestamp(timestamp: None, tz: str = "UTC") -> None: ...
+def from_timestamp(timestamp: float | None, tz: str = "UTC") -> "pendulum.DateTime | None":
+    import pendulum
+
+    return None if timestamp is None else pendulum.from_timestamp(timestamp, tz)
+
+
+def parse(string: str, timezone: tzinfo | None = None, *, strict: bool = False) -> "pendulum.DateTime":
+    import pendulum
+
+    parsed = pendulum.parse(string, tz=timezone or default_timezone(), strict=strict)
+    if not isinstance(parsed, pendulum.DateTime):
+        raise ValueError(f"{string!r} is not a date.")
+    return parsed
+
+
+def days_ago(n: int, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> datetime:
+    today = datetime.now(default_timezone()).replace(hour=hour, minute=minute, second=second, microsecond=microsecond)
+    return today - timedelta(days=n)
+
+
+def as_timedelta(value: timedelta | float, name: str) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if isinstance(value, int | float) and value >= 0:
+        return timedelta(seconds=value)
+    raise ValueError(f"{name} must be a timedelta or a number of seconds that is not negative, but is {value!r}.")
+
+
+class DateAttribute:
+    """Takes a datetime or its text, and gives back a pendulum DateTime in UTC. The given zone stays in `_<name>`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> "pendulum.DateTime | None":
+        value = getattr(instance, f"_{self._name}", None)
+        # Some operators reuse the name for a templated field of their own.
+        return convert_to_utc(value) if isinstance(value, datetime) else value
+
+    def __set__(self, instance: object, value: object) -> None:
+        setattr(instance, f"_{self._name}", make_aware(value) if isinstance(value, datetime) else value)
+
+
+def as_date(value: object, name: str) -> datetime | None:
+    if isinstance(value, str):
+        return parse(value)
+    if value is None or isinstance(value, datetime):
+        return value
+    raise TypeError(f"{name} must be a datetime, such as datetime(2026, 1, 1), but is {value!r}.")

@@ -1,0 +1,1 @@
+"""@dag, @task, @task_group and their relatives."""

@@ -1,0 +1,32 @@
+"""The operator behind @task.bash."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from turnout.sdk import callables
+from turnout.sdk.context import Context
+from turnout.sdk.decorators.base import DecoratedOperator
+from turnout.sdk.operators.bash import BashOperator
+
+
+class BashTask(DecoratedOperator, BashOperator):
+    """Runs the command that the function returns, once that is rendered."""
+
+    custom_operator_name = "@task.bash"
+    template_fields: Sequence[str] = (*DecoratedOperator.template_fields, *BashOperator.template_fields)
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"bash_command": None, "multiple_outputs": False})
+
+    def execute(self, context: Context) -> Any:
+        offered = context.copy()
+        offered.update(self.op_kwargs)
+        kwargs = callables.determine_kwargs(self.python_callable, self.op_args, offered)
+        command = callables.finish(self.python_callable(*self.op_args, **kwargs))
+        if not isinstance(command, str) or not command.strip():
+            raise TypeError(f"A @task.bash function must return the command to run, but returned {command!r}.")
+        self.bash_command = self.render_template(command, context)
+        return super().execute(context)
+
+    def _uses_dates(self) -> bool:
+        return callables.takes_dates(self.python_callable)

@@ -1,0 +1,152 @@
+"""Airflow's exceptions, with the meanings that DAG files rely on."""
+
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from turnout.sdk.triggers.base import BaseTrigger
+
+
+class AirflowException(Exception):
+    """Fails the try; retries apply."""
+
+
+class AirflowSkipException(AirflowException):
+    """Skips the task."""
+
+
+class AirflowFailException(AirflowException):
+    """Fails the task at once, whatever retries it has left."""
+
+
+class AirflowSensorTimeout(AirflowException):
+    """A sensor gave up. It is not retried."""
+
+
+class AirflowTaskTimeout(BaseException):
+    """The execution_timeout has passed. Not an Exception, so that `except Exception` does not swallow it."""
+
+
+class AirflowTaskTerminated(BaseException):
+    """The task was told to stop."""
+
+
+class AirflowRescheduleException(AirflowException):
+    def __init__(self, reschedule_date: datetime) -> None:
+        super().__init__(reschedule_date)
+        self.reschedule_date = reschedule_date
+
+
+class TaskDeferred(BaseException):
+    """Gives up the task's process until the trigger fires."""
+
+    def __init__(
+        self,
+        *,
+        trigger: "BaseTrigger",
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> None:
+        super().__init__(trigger)
+        self.trigger = trigger
+        self.method_name = method_name
+        self.kwargs = kwargs
+        self.timeout = timedelta(seconds=timeout) if isinstance(timeout, int | float) else timeout
+
+
+class TaskDeferralError(AirflowException):
+    """The trigger failed."""
+
+
+class TaskDeferralTimeout(AirflowException):
+    """The trigger did not fire in time."""
+
+
+class AirflowBadRequest(AirflowException):
+    pass
+
+
+class AirflowConfigException(AirflowException):
+    pass
+
+
+class AirflowNotFoundException(AirflowException):
+    pass
+
+
+class AirflowRuntimeError(Exception):
+    pass
+
+
+class VariableNotFound(KeyError, AirflowRuntimeError, AirflowNotFoundException):
+    """Airflow 2 raises KeyError and Airflow 3 AirflowRuntimeError; either `except` catches this."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class AirflowOptionalProviderFeatureException(AirflowException):
+    pass
+
+
+class AirflowDagCycleException(AirflowException):
+    pass
+
+
+class AirflowDagDuplicatedIdException(AirflowException):
+    pass
+
+
+class AirflowClusterPolicyViolation(AirflowException):
+    pass
+
+
+class AirflowTimetableInvalid(AirflowException):
+    pass
+
+
+class DuplicateTaskIdFound(AirflowException):
+    pass
+
+
+class TaskNotFound(AirflowNotFoundException):
+    pass
+
+
+class DagNotFound(AirflowNotFoundException):
+    pass
+
+
+class DagRunAlreadyExists(AirflowBadRequest):
+    pass
+
+
+class XComNotFound(AirflowException):
+    pass
+
+
+class ParamValidationError(AirflowException, ValueError):
+    pass
+
+
+class UnmappableXComTypePushed(AirflowException, TypeError):
+    pass
+
+
+class UnmappableXComLengthPushed(AirflowException, ValueError):
+    pass
+
+
+class AirflowProviderDeprecationWarning(DeprecationWarning):
+    pass
+
+
+class RemovedInAirflow3Warning(DeprecationWarning):
+    pass
+
+
+# A traceback should name each as users import it.
+for _class in list(globals().values()):
+    if isinstance(_class, type) and _class.__module__ == __name__:
+        _class.__module__ = "airflow.exceptions"

@@ -1,0 +1,152 @@
+"""From a DAG object to the plain graph that the scheduler works with."""
+
+from turnout import settings
+from turnout.core import topology
+from turnout.core.graph import EdgeLabel, Graph, GroupSpec, Location, Retry, Role, TaskSpec
+from turnout.core.lengths import Length
+from turnout.core.params import ParamSpec, violation
+from turnout.core.rules import TriggerRule
+from turnout.core.states import RunState, TaskState
+from turnout.sdk import arguments
+from turnout.sdk.base_operator import BaseOperator
+from turnout.sdk.dag import DAG
+from turnout.sdk.exceptions import AirflowDagCycleException, ParamValidationError
+from turnout.sdk.mapped_operator import MappedOperator
+from turnout.sdk.params import Param
+from turnout.sdk.scope import DefinitionError
+from turnout.sdk.serialization import encode
+from turnout.sdk.states import NOTSET
+
+TASK_CALLBACKS = {
+    TaskState.SUCCESS: "on_success_callback",
+    TaskState.FAILED: "on_failure_callback",
+    TaskState.UP_FOR_RETRY: "on_retry_callback",
+    TaskState.SKIPPED: "on_skipped_callback",
+}
+RUN_CALLBACKS = {RunState.SUCCESS: "on_success_callback", RunState.FAILED: "on_failure_callback"}
+
+
+def freeze(dag: DAG) -> Graph:
+    """Raises DefinitionError for what only the finished DAG shows."""
+    for task in dag.tasks:
+        # An output may have been put in a field after the task was made.
+        task._follow_inputs()
+    ordered = _sorted(dag)
+    position = {task.task_id: place for place, task in enumerate(ordered)}
+    longest_delay = settings.number("core", "max_task_retry_delay")
+    tasks = []
+    for task in ordered:
+        try:
+            tasks.append(_task_spec(task, position, longest_delay))
+        except (TypeError, ValueError) as error:
+            raise DefinitionError(error, task.defined_at) from None
+    paused = dag.is_paused_upon_creation
+    if paused is None:
+        paused = dag.schedule is not None and settings.flag("core", "dags_are_paused_at_creation")
+    return Graph(
+        dag_id=dag.dag_id,
+        tasks=tuple(tasks),
+        groups=tuple(
+            GroupSpec(group_id, group.parent_group.group_id if group.parent_group else None)
+            for group_id, group in dag.task_group_dict.items()
+        ),
+        labels=tuple(
+            EdgeLabel(upstream, downstream, str(info["label"]))
+            for upstream, edges in dag.edge_info.items()
+            for downstream, info in edges.items()
+        ),
+        expansions=_expansions(dag),
+        params={name: _param_spec(dag, name, param) for name, param in dag.params.declared()},
+        defined_at=dag.defined_at,
+        dialect=dag.dialect,
+        description=dag.description,
+        owners=tuple(sorted({str(task.owner) for task in ordered})),
+        tags=tuple(sorted(map(str, dag.tags))),
+        paused_at_creation=bool(paused),
+        max_active_tasks=dag.max_active_tasks,
+        max_active_runs=dag.max_active_runs,
+        timeout=dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None,
+        fail_fast=bool(dag.fail_fast),
+        callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
+    )
+
+
+def _sorted(dag: DAG) -> tuple[BaseOperator, ...]:
+    try:
+        return dag.topological_sort()
+    except AirflowDagCycleException as error:
+        assert isinstance(error.__cause__, topology.Cycle)
+        raise DefinitionError(error, _closing_edge(dag, error.__cause__.path)) from None
+
+
+def _closing_edge(dag: DAG, cycle: list[str]) -> Location | None:
+    edges = set(zip(cycle, cycle[1:] + cycle[:1], strict=True))
+    return next((where for edge, where in reversed(dag.edges_made_at.items()) if edge in edges), dag.defined_at)
+
+
+def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: float) -> TaskSpec:
+    rule = arguments.trigger_rule(task.trigger_rule)
+    role = Role.TEARDOWN if task.is_teardown else Role.SETUP if task.is_setup else Role.WORK
+    if task.is_setup and task.is_teardown:
+        raise ValueError(f"{task.task_id} is both a setup and a teardown. Make it one of them.")
+    if task.dag.fail_fast and rule not in (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS):
+        raise ValueError(
+            f"{task.task_id} has the rule {rule}, but fail_fast stops a run before any rule but all_success can "
+            "matter. Remove one of them, or make the task a teardown."
+        )
+    callbacks = tuple(state.value for state, name in TASK_CALLBACKS.items() if getattr(task, name))
+    has_effects = (
+        task.on_execute_callback
+        or task.on_success_callback
+        or task._pre_execute_hook
+        or task._post_execute_hook
+        or task.outlets
+    )
+    return TaskSpec(
+        task_id=task.task_id,
+        operator=task.operator_name,
+        defined_at=task.defined_at,
+        group=task.task_group.group_id if task.task_group else None,
+        upstream=tuple(sorted(task.upstream_task_ids, key=position.__getitem__)),
+        rule=rule,
+        role=role,
+        fails_run=bool(task.on_failure_fail_dagrun),
+        expansion=task.expansion_id,
+        noop=task.inherits_from_empty_operator and not has_effects,
+        retry=_retry(task, longest_delay),
+        timeout=task.execution_timeout.total_seconds() if task.execution_timeout else None,
+        callbacks=callbacks,
+    )
+
+
+def _retry(task: BaseOperator, longest_delay: float) -> Retry:
+    if not task.retries:
+        return Retry()
+    backoff = 2.0 if task.retry_exponential_backoff is True else float(task.retry_exponential_backoff or 1)
+    if task.max_retry_delay:
+        longest_delay = min(longest_delay, task.max_retry_delay.total_seconds())
+    return Retry(int(task.retries), task.retry_delay.total_seconds(), backoff, longest_delay)
+
+
+def _expansions(dag: DAG) -> dict[str, Length]:
+    tasks = {task.task_id: task.expand_input.length for task in dag.tasks if isinstance(task, MappedOperator)}
+    return tasks | {
+        name: group.expand_input.length for name, group in dag.task_group_dict.items() if group.expand_input
+    }
+
+
+def _param_spec(dag: DAG, name: str, param: Param) -> ParamSpec:
+    if param.value is NOTSET:
+        return ParamSpec(None, param.schema, param.description)
+    if problem := violation(param.value, param.schema):
+        # None is how Airflow's users write "to be filled in at the trigger".
+        if param.value is None and dag.schedule is None:
+            return ParamSpec(None, param.schema, param.description)
+        raise DefinitionError(
+            ParamValidationError(f"The default of the param {name!r} is invalid: {problem}"), dag.defined_at
+        )
+    try:
+        return ParamSpec(encode(param.value), param.schema, param.description)
+    except TypeError:
+        # Tasks take the default from the file. The graph's copy is only for showing.
+        return ParamSpec(encode(repr(param.value)), param.schema, param.description)

@@ -1,0 +1,38 @@
+"""`macros` in templates."""
+
+import importlib
+import json
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from random import random
+from typing import Any
+
+__all__ = ["datetime", "datetime_diff_for_humans", "ds_add", "ds_format", "json", "random", "time", "timedelta"]
+
+_LATE: dict[str, Sequence[str]] = {
+    "uuid": ["uuid"],
+    "yaml": ["yaml"],
+    "dateutil": ["dateutil", "dateutil.parser", "dateutil.relativedelta", "dateutil.tz"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"There is no macro {name!r}.")
+    package, *_ = map(importlib.import_module, _LATE[name])
+    return package
+
+
+def ds_add(ds: str, days: int) -> str:
+    return (datetime.strptime(str(ds), "%Y-%m-%d") + timedelta(days)).strftime("%Y-%m-%d") if days else str(ds)
+
+
+def ds_format(ds: str, input_format: str, output_format: str) -> str:
+    return datetime.strptime(str(ds), input_format).strftime(output_format)
+
+
+def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:
+    import pendulum
+
+    return pendulum.instance(dt).diff_for_humans(pendulum.instance(since) if since else None)

@@ -1,0 +1,76 @@
+"""A task that runs a Bash command."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any
+
+from turnout.sdk.base_operator import BaseOperator
+from turnout.sdk.context import Context, context_to_airflow_vars
+from turnout.sdk.exceptions import AirflowException, AirflowSkipException
+from turnout.sdk.subprocesses import SubprocessHook, SubprocessResult
+
+# Linux refuses a single argument of 128 KiB or more.
+_LONGEST_ARGUMENT = 100_000
+
+
+class BashOperator(BaseOperator):
+    """Returns the last line of output. `env` replaces the environment, unless `append_env` is set."""
+
+    template_fields: Sequence[str] = ("bash_command", "env", "cwd")
+    template_ext: Sequence[str] = (".sh", ".bash")
+
+    def __init__(
+        self,
+        *,
+        bash_command: Any,
+        env: Mapping[str, Any] | None = None,
+        append_env: bool = False,
+        output_encoding: str = "utf-8",
+        skip_on_exit_code: int | Container[int] | None = 99,
+        skip_exit_code: int | None = None,
+        cwd: str | None = None,
+        output_processor: Callable[[str], Any] = lambda output: output,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.bash_command = bash_command
+        self.env = env
+        self.append_env = append_env
+        self.output_encoding = output_encoding
+        codes = skip_on_exit_code if skip_exit_code is None else skip_exit_code
+        self.skip_on_exit_code = codes if isinstance(codes, Container) else [] if codes is None else [codes]
+        self.cwd = cwd
+        self.output_processor = output_processor
+        self.subprocess_hook = SubprocessHook()
+
+    def get_env(self, context: Context) -> dict[str, str]:
+        inherited = os.environ if self.env is None or self.append_env else {}
+        given = {name: str(value) for name, value in (self.env or {}).items()}
+        return {**inherited, **given, **context_to_airflow_vars(context, in_env_var_format=True)}
+
+    def execute(self, context: Context) -> Any:
+        if self.cwd is not None and not os.path.isdir(self.cwd):
+            raise AirflowException(f"The cwd {self.cwd} is not a folder that exists.")
+        self.log.info("Running command: %s", self.bash_command)
+        exit_code, output = self._run(str(self.bash_command), self.get_env(context))
+        if exit_code in self.skip_on_exit_code:
+            raise AirflowSkipException(f"Bash command returned exit code {exit_code}. Skipping.")
+        if exit_code:
+            raise AirflowException(f"Bash command failed. The command returned a non-zero exit code {exit_code}.")
+        return self.output_processor(output)
+
+    def _run(self, command: str, env: Mapping[str, str]) -> SubprocessResult:
+        bash = shutil.which("bash") or "bash"
+        if len(command.encode()) < _LONGEST_ARGUMENT:
+            return self.subprocess_hook.run_command([bash, "-c", command], env, self.output_encoding, self.cwd)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sh") as script:
+            print(command, file=script, flush=True)
+            return self.subprocess_hook.run_command([bash, script.name], env, self.output_encoding, self.cwd)
+
+    def on_kill(self) -> None:
+        self.subprocess_hook.send_sigterm()
+
+    def _uses_dates(self) -> bool:
+        return False

@@ -1,0 +1,37 @@
+"""A sensor that calls a Python function."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from turnout.sdk import callables
+from turnout.sdk.context import Context
+from turnout.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
+
+
+class PythonSensor(BaseSensorOperator):
+    template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        templates_dict: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.python_callable = python_callable
+        self.op_args = op_args or ()
+        self.op_kwargs = op_kwargs or {}
+        self.templates_dict = templates_dict
+
+    def poke(self, context: Context) -> PokeReturnValue:
+        offered = context.copy()
+        offered.update(self.op_kwargs, templates_dict=self.templates_dict)
+        kwargs = callables.determine_kwargs(self.python_callable, self.op_args, offered)
+        result = callables.finish(self.python_callable(*self.op_args, **kwargs))
+        return result if isinstance(result, PokeReturnValue) else PokeReturnValue(bool(result))
+
+    def _uses_dates(self) -> bool:
+        return callables.takes_dates(self.python_callable)

@@ -1,0 +1,68 @@
+"""Airflow's enumerations. They are strings, so they compare equal to the states that the core uses."""
+
+from enum import Enum, StrEnum
+
+from turnout.core.states import RunState
+
+
+class TaskInstanceState(StrEnum):
+    REMOVED = "removed"
+    SCHEDULED = "scheduled"
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCESS = "success"
+    RESTARTING = "restarting"
+    FAILED = "failed"
+    UP_FOR_RETRY = "up_for_retry"
+    UP_FOR_RESCHEDULE = "up_for_reschedule"
+    UPSTREAM_FAILED = "upstream_failed"
+    SKIPPED = "skipped"
+    DEFERRED = "deferred"
+
+
+class State:
+    NONE = None
+    REMOVED = TaskInstanceState.REMOVED
+    SCHEDULED = TaskInstanceState.SCHEDULED
+    QUEUED = TaskInstanceState.QUEUED
+    RUNNING = TaskInstanceState.RUNNING
+    SUCCESS = TaskInstanceState.SUCCESS
+    RESTARTING = TaskInstanceState.RESTARTING
+    FAILED = TaskInstanceState.FAILED
+    UP_FOR_RETRY = TaskInstanceState.UP_FOR_RETRY
+    UP_FOR_RESCHEDULE = TaskInstanceState.UP_FOR_RESCHEDULE
+    UPSTREAM_FAILED = TaskInstanceState.UPSTREAM_FAILED
+    SKIPPED = TaskInstanceState.SKIPPED
+    DEFERRED = TaskInstanceState.DEFERRED
+
+    task_states = (None, *TaskInstanceState)
+    dag_states = tuple(RunState)
+    failed_states = frozenset({FAILED, UPSTREAM_FAILED})
+    success_states = frozenset({SUCCESS, SKIPPED})
+    finished = failed_states | success_states | {REMOVED}
+    unfinished = frozenset(task_states) - finished
+
+
+class DagRunType(StrEnum):
+    BACKFILL_JOB = "backfill"
+    SCHEDULED = "scheduled"
+    MANUAL = "manual"
+    OPERATOR_TRIGGERED = "operator_triggered"
+    ASSET_TRIGGERED = "asset_triggered"
+    ASSET_MATERIALIZATION = "asset_materialization"
+    DATASET_TRIGGERED = ASSET_TRIGGERED
+
+
+class WeightRule(StrEnum):
+    DOWNSTREAM = "downstream"
+    UPSTREAM = "upstream"
+    ABSOLUTE = "absolute"
+
+
+class ArgNotSet(Enum):
+    """Marks an argument that was left out, where None is a value."""
+
+    NOTSET = "NOTSET"
+
+
+NOTSET = ArgNotSet.NOTSET

@@ -1,0 +1,67 @@
+"""The base of every trigger."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from turnout.core.states import TaskState
+from turnout.sdk.logging_mixin import LoggingMixin
+
+
+@dataclass
+class TriggerEvent:
+    payload: Any = None
+    ends_as: ClassVar[TaskState | None] = None
+
+
+class _TaskEndEvent(TriggerEvent):
+    """Ends the task in a given state; its own method is not called."""
+
+    def __init__(self, *, xcoms: dict[str, Any] | None = None) -> None:
+        super().__init__(xcoms or {})
+
+
+class TaskSuccessEvent(_TaskEndEvent):
+    ends_as = TaskState.SUCCESS
+
+
+class TaskFailedEvent(_TaskEndEvent):
+    ends_as = TaskState.FAILED
+
+
+class TaskSkippedEvent(_TaskEndEvent):
+    ends_as = TaskState.SKIPPED
+
+
+@dataclass
+class StartTriggerArgs:
+    """With `start_from_trigger`, the trigger that a task waits on in place of calling execute()."""
+
+    trigger_cls: str
+    next_method: str
+    trigger_kwargs: dict[str, Any] | None = None
+    next_kwargs: dict[str, Any] | None = None
+    timeout: Any = None
+
+
+class BaseTrigger(LoggingMixin):
+    """Many triggers share one event loop, so run() must await and never block."""
+
+    task_instance: Any = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        pass
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        """The import path of the class, and the arguments to make it again."""
+        raise NotImplementedError(f"{type(self).__name__} has no serialize method.")
+
+    def run(self) -> AsyncIterator[TriggerEvent]:
+        raise NotImplementedError(f"{type(self).__name__} has no run method.")
+
+    async def cleanup(self) -> None:
+        pass
+
+
+class BaseEventTrigger(BaseTrigger):
+    pass

@@ -1,0 +1,59 @@
+"""Variables: from AIRFLOW_VAR_<KEY> in the environment, or else the database."""
+
+import json
+import os
+from typing import Any
+
+from turnout.core.questions import GetVariable, SetVariable
+from turnout.sdk import link
+from turnout.sdk.exceptions import VariableNotFound
+from turnout.sdk.states import NOTSET
+
+
+class Variable:
+    @classmethod
+    def get(cls, key: str, default: Any = NOTSET, deserialize_json: bool = False, *, default_var: Any = NOTSET) -> Any:
+        text = os.environ.get(f"AIRFLOW_VAR_{key.upper()}")
+        if text is None:
+            text = link.ask(GetVariable(key), str | None)
+        if text is not None:
+            return json.loads(text) if deserialize_json else text
+        if default is NOTSET and default_var is NOTSET:
+            raise VariableNotFound(f"Variable {key} does not exist")
+        return default_var if default is NOTSET else default
+
+    @classmethod
+    def set(cls, key: str, value: Any, description: str | None = None, serialize_json: bool = False) -> None:
+        link.tell(SetVariable(key, json.dumps(value, indent=2) if serialize_json else str(value), description))
+
+    @classmethod
+    def update(cls, key: str, value: Any, serialize_json: bool = False) -> None:
+        cls.get(key)
+        cls.set(key, value, serialize_json=serialize_json)
+
+    @classmethod
+    def setdefault(cls, key: str, default: Any, description: str | None = None, deserialize_json: bool = False) -> Any:
+        try:
+            return cls.get(key, deserialize_json=deserialize_json)
+        except VariableNotFound:
+            cls.set(key, default, description, serialize_json=deserialize_json)
+            return default
+
+    @classmethod
+    def delete(cls, key: str) -> None:
+        link.tell(SetVariable(key, None))
+
+
+class VariableAccessor:
+    """`var.value` and `var.json` in templates."""
+
+    def __init__(self, *, deserialize_json: bool) -> None:
+        self._deserialize_json = deserialize_json
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("__"):
+            raise AttributeError(key)
+        return self.get(key)
+
+    def get(self, key: str, default: Any = NOTSET) -> Any:
+        return Variable.get(key, default, self._deserialize_json)
