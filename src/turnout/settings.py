@@ -39,6 +39,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "dialect": "3",
         "strict_branch_targets": "True",
         "import_per_task": "False",
+        "callback_timeout": "300",
         "max_hosts": "16",
         "max_tasks_per_dag": "200000",
         "max_xcom_bytes": str(64 * 2**20),
@@ -85,6 +86,13 @@ def flag(section: str, key: str) -> bool:
 
 def path(section: str, key: str) -> Path:
     return _absolute(os.path.expandvars(text(section, key)))
+
+
+def log_level() -> int:
+    import logging
+
+    levels = logging.getLevelNamesMapping()
+    return _parsed("logging", "logging_level", lambda name: levels[name.upper()], "DEBUG, INFO, WARNING or ERROR")
 
 
 def _parsed(section: str, key: str, parse: Callable[[str], T], expected: str) -> T:

@@ -7,11 +7,11 @@ class Refusal(Exception):
     """What was asked cannot be done. The message names the cause and the cure, and is shown without a traceback."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], *, closeness: float = 0.6) -> str:
     """A sentence to append to an error message, or nothing if no known word is close."""
     import difflib
 
-    closest = difflib.get_close_matches(word, list(known), n=1)
+    closest = difflib.get_close_matches(word, list(known), n=1, cutoff=closeness)
     return f" Did you mean {closest[0]!r}?" if closest else ""
 
 

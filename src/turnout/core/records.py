@@ -39,6 +39,14 @@ class DagFile(Struct, frozen=True):
     root: str
 
 
+class Stamp(Struct, frozen=True, array_like=True):
+    """Enough about a file to notice that it has changed. A missing file has the size -1."""
+
+    path: str
+    modified_ns: int
+    size: int
+
+
 class XComRecord(Struct, frozen=True, array_like=True):
     task_id: str
     map_index: int

@@ -1,0 +1,6 @@
+"""Makes `import airflow` give Turnout's implementation of Airflow's names."""
+
+from turnout import compat
+
+# Puts the real module in this one's place.
+compat.install()

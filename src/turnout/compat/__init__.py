@@ -1,0 +1,14 @@
+"""Airflow's import paths, of versions 1.10, 2 and 3, answered by Turnout's own code."""
+
+import importlib
+import sys
+
+from turnout.compat.finder import Finder
+
+
+def install() -> None:
+    """From here on `airflow` is ours in this process, even if the real one is installed."""
+    if not any(isinstance(finder, Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, Finder())
+        sys.modules.pop("airflow", None)
+        importlib.import_module("airflow")

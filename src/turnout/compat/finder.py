@@ -1,0 +1,72 @@
+"""The import hook that builds `airflow.*` modules from the table. A name is looked up when it is first used."""
+
+import importlib
+import opcode
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import FrameType, ModuleType
+from typing import Any
+
+from turnout.compat.table import EVERYTHING, MODULES
+from turnout.core.errors import did_you_mean
+
+_SEE_DOCS = " docs/compatibility.md lists what is missing."
+
+
+class AirflowModule(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [each for each in self.__dir__() if not each.startswith("_") and not self._is_submodule(each)]
+        sources = MODULES[self.__name__]
+        if source := sources.get(name):
+            value = getattr(importlib.import_module(source.module), source.name)
+        elif self._is_submodule(name):
+            value = importlib.import_module(f"{self.__name__}.{name}")
+        elif name in self.__dir__():
+            value = getattr(importlib.import_module(sources[EVERYTHING].module), name)
+        else:
+            hint = did_you_mean(name, self.__dir__()) or _SEE_DOCS
+            message = f"Turnout does not have {self.__name__}.{name}.{hint}"
+            # An import statement would put its own words in place of an AttributeError's.
+            raise (ImportError if _is_importing_name(sys._getframe(1)) else AttributeError)(message)
+        self.__dict__[name] = value
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing airflow.decorators.task_group must not hide the decorator of that name.
+        if not (isinstance(value, AirflowModule) and name in MODULES[self.__name__]):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        sources = MODULES[self.__name__]
+        names = set(sources) - {EVERYTHING}
+        if everything := sources.get(EVERYTHING):
+            names |= {name for name in vars(importlib.import_module(everything.module)) if not name.startswith("_")}
+        return sorted(names)
+
+    def _is_submodule(self, name: str) -> bool:
+        return f"{self.__name__}.{name}" in MODULES and name not in MODULES[self.__name__]
+
+
+def _is_importing_name(frame: FrameType) -> bool:
+    return frame.f_code.co_code[frame.f_lasti] == opcode.opmap["IMPORT_FROM"]
+
+
+class Finder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in MODULES:
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        if not name.startswith("airflow."):
+            return None
+        if name.startswith("airflow.providers.") and not name.startswith("airflow.providers.standard."):
+            hint = " Provider packages are not supported."
+        else:
+            hint = did_you_mean(name, MODULES, closeness=0.9) or _SEE_DOCS
+        raise ModuleNotFoundError(f"Turnout does not have {name}.{hint}", name=name)
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return AirflowModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass

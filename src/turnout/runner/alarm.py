@@ -1,0 +1,23 @@
+"""A time limit on user code."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def raising_after(seconds: float | None, error: BaseException) -> Iterator[None]:
+    if seconds is None:
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise error
+
+    signal.signal(signal.SIGALRM, ring)
+    # Zero would turn the timer off.
+    signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-6))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,0 +1,131 @@
+"""One try of one task, in a process of its own."""
+
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import time
+
+from turnout import settings
+from turnout.core import events, reasons
+from turnout.core.events import Outcome
+from turnout.core.states import TaskState
+from turnout.runner import alarm, callbacks, execution, logs
+from turnout.runner.forking import flush_streams
+from turnout.runner.protocol import Report
+from turnout.runner.uplink import Uplink
+from turnout.sdk import exceptions, tracebacks
+from turnout.sdk.freeze import TASK_CALLBACKS
+from turnout.sdk.serialization import encode
+from turnout.sdk.task_instance import TaskInstance
+
+log = logging.getLogger("airflow.task")
+
+_NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
+_CUT_SHORT = (exceptions.AirflowTaskTimeout, exceptions.AirflowTaskTerminated)
+
+
+class Attempt:
+    def __init__(self, ti: TaskInstance, uplink: Uplink) -> None:
+        self._ti = ti
+        self._uplink = uplink
+        self._pid = os.getpid()
+        self._was_cut_short = False
+
+    def run(self) -> None:
+        ti = self._ti
+        verb = "Resuming" if ti.record.resumes else "Starting"
+        log.info("%s %s, try %d of %d", verb, ti.record.key, ti.try_number, ti.max_tries + 1)
+        outcome, xcoms = self._outcome()
+        if self._was_cut_short:
+            self._end_children()
+        # Before the report, so that the next task finds all that this one meant to leave behind.
+        atexit._run_exitfuncs()
+        flush_streams()
+        has_callbacks = any(getattr(ti.task, name) for name in TASK_CALLBACKS.values())
+        if has_callbacks or self._was_cut_short:
+            self._call_back(TaskState(str(self._uplink.ask(Report(outcome, xcoms, lingers=True)))), outcome)
+        else:
+            self._uplink.send(Report(outcome, xcoms))
+
+    def _outcome(self) -> tuple[Outcome, dict[str, str]]:
+        try:
+            signal.signal(signal.SIGTERM, self._terminate)
+            try:
+                succeeded = self._execute()
+            finally:
+                self._leave_if_forked()
+                signal.signal(signal.SIGTERM, lambda *_: None)
+                flush_streams()
+                logs.reopen()
+        except exceptions.AirflowSkipException as skip:
+            log.info("Marking task %s as SKIPPED: %s", self._ti.record.key, skip)
+            return events.Skipped(reasons.SkippedItself(tracebacks.message(skip), tracebacks.origin(skip))), {}
+        except BaseException as error:
+            return self._failure(error), {}
+        return succeeded
+
+    def _execute(self) -> tuple[Outcome, dict[str, str]]:
+        try:
+            return execution.execute(self._ti)
+        except exceptions.TaskDeferred as deferred:
+            return self._deferral(deferred), {}
+        except exceptions.AirflowRescheduleException as later:
+            log.info("Not yet. The next poke is at %s.", later.reschedule_date)
+            return events.PokeLater(later.reschedule_date.timestamp()), {}
+        except SystemExit as leaving:
+            if leaving.code:
+                raise
+            return events.Succeeded(self._ti.decision or reasons.Completed()), {}
+
+    def _deferral(self, deferred: exceptions.TaskDeferred) -> events.Deferred:
+        path, trigger_kwargs = deferred.trigger.serialize()
+        own = type(deferred.trigger)
+        if path.rpartition(".")[2] == own.__name__:
+            # The path that its author wrote may not be importable, as for a class in a DAG file.
+            path = f"{own.__module__}:{own.__qualname__}"
+        limits = [execution.deadline(self._ti), deferred.timeout and time.time() + deferred.timeout.total_seconds()]
+        deferral = events.Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))
+        log.info("Deferred until %s fires.", own.__name__)
+        return events.Deferred(deferral, min((limit for limit in limits if isinstance(limit, float)), default=None))
+
+    def _failure(self, error: BaseException) -> events.Failed:
+        log.error("Task failed with exception", exc_info=error)
+        self._ti.context["exception"] = error
+        if isinstance(error, _CUT_SHORT):
+            self._was_cut_short = True
+            callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
+        return events.Failed(raised(error), may_retry=not isinstance(error, _NO_RETRY))
+
+    def _terminate(self, *_: object) -> None:
+        if os.getpid() != self._pid:
+            # A worker of multiprocessing inherits the handler, and its pool expects it to die of the signal.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+        raise exceptions.AirflowTaskTerminated("The task was told to stop.")
+
+    def _leave_if_forked(self) -> None:
+        """A child that the task forked must not report in its name."""
+        if os.getpid() != self._pid:
+            flush_streams()
+            os._exit(0)
+
+    def _end_children(self) -> None:
+        """Asks nicely, and waits a little. The scheduler kills what is left of the group when this process ends."""
+        os.killpg(0, signal.SIGTERM)
+        patience = settings.number("core", "killed_task_cleanup_time") / 2
+        with contextlib.suppress(ChildProcessError, TimeoutError), alarm.raising_after(patience, TimeoutError()):
+            while True:
+                os.wait()
+
+    def _call_back(self, state: TaskState, outcome: Outcome) -> None:
+        ti = self._ti
+        ti.record.state, ti.record.ended_at = state, time.time()
+        # A task that the run's timeout skipped did not skip itself.
+        if state in TASK_CALLBACKS and (state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped)):
+            callbacks.call(getattr(ti.task, TASK_CALLBACKS[state]), ti.context)
+
+
+def raised(error: BaseException) -> reasons.Raised:
+    return reasons.Raised(type(error).__name__, tracebacks.message(error), tracebacks.origin(error))

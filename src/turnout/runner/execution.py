@@ -1,0 +1,121 @@
+"""Running an operator, from rendering its templates to the values that it leaves for other tasks."""
+
+import os
+import time
+from collections.abc import Mapping, Sized
+from typing import Any
+
+from turnout import settings
+from turnout.core.events import Deferral, Succeeded
+from turnout.core.reasons import Completed
+from turnout.core.states import TaskState
+from turnout.core.values import RETURN_KEY
+from turnout.runner import alarm, callbacks
+from turnout.sdk import callables, exceptions
+from turnout.sdk.base_operator import TRIGGER_FAILED
+from turnout.sdk.context import context_to_airflow_vars
+from turnout.sdk.helpers import import_string
+from turnout.sdk.mapped_operator import MappedOperator
+from turnout.sdk.serialization import decode
+from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
+
+
+def execute(ti: TaskInstance) -> tuple[Succeeded, dict[str, str]]:
+    """Any other outcome is raised."""
+    with alarm.raising_after(_time_left(ti), _timeout(ti)):
+        prepare(ti)
+    task, context = ti.task, ti.context
+    os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
+    # An index of a mapped task may have a limit of its own.
+    with alarm.raising_after(_time_left(ti), _timeout(ti)):
+        if task._pre_execute_hook:
+            task._pre_execute_hook(context)
+        task.pre_execute(context)
+        if not ti.record.deferral:
+            callbacks.call(task.on_execute_callback, context)
+        result = callables.finish(_resume(ti, ti.record.deferral) if ti.record.deferral else _start(ti))
+        xcoms = _xcoms(ti, result)
+        items = _items(ti, result if RETURN_KEY in xcoms else ti.pushed_return_value)
+        if task._post_execute_hook:
+            task._post_execute_hook(context, result)
+        task.post_execute(context, result)
+    return Succeeded(ti.decision or Completed(), items), xcoms
+
+
+def prepare(ti: TaskInstance) -> None:
+    if isinstance(ti.task, MappedOperator):
+        ti.task = ti.context["task"] = ti.task.unmap(ti.context)
+    ti.task.render_template_fields(ti.context)
+
+
+def deadline(ti: TaskInstance) -> float | None:
+    """An execution_timeout covers the time spent deferred, but starts anew at each poke of a rescheduled sensor."""
+    if not ti.task.execution_timeout:
+        return None
+    began = time.time() if ti.record.pokes or ti.record.started_at is None else ti.record.started_at
+    return began + ti.task.execution_timeout.total_seconds()
+
+
+def _time_left(ti: TaskInstance) -> float | None:
+    return None if (end := deadline(ti)) is None else end - time.time()
+
+
+def _timeout(ti: TaskInstance) -> exceptions.AirflowTaskTimeout:
+    seconds = ti.task.execution_timeout.total_seconds() if ti.task.execution_timeout else 0
+    return exceptions.AirflowTaskTimeout(f"The task ran past its execution_timeout of {seconds:g} s.")
+
+
+def _start(ti: TaskInstance) -> Any:
+    if getattr(ti.task, "start_from_trigger", False) and (start := getattr(ti.task, "start_trigger_args", None)):
+        trigger = import_string(start.trigger_cls)(**start.trigger_kwargs or {})
+        ti.task.defer(trigger=trigger, method_name=start.next_method, kwargs=start.next_kwargs, timeout=start.timeout)
+    return ti.task.execute(context=ti.context)
+
+
+def _resume(ti: TaskInstance, deferral: Deferral) -> Any:
+    assert deferral.result is not None
+    result = deferral.result
+    if result.timed_out or result.error:
+        failure = {"error": result.error or "The trigger did not fire in time.", "timed_out": result.timed_out}
+        return ti.task.resume_execution(TRIGGER_FAILED, failure, ti.context)
+    payload = decode(result.payload or "null")
+    if not result.ends_as:
+        return ti.task.resume_execution(deferral.method, (decode(deferral.kwargs) or {}) | {"event": payload}, ti.context)
+    for key, value in payload.items():
+        ti.xcom_push(key, value)
+    if result.ends_as is TaskState.SKIPPED:
+        raise exceptions.AirflowSkipException("Its trigger skipped the task.")
+    if result.ends_as is TaskState.FAILED:
+        raise exceptions.AirflowException("Its trigger failed the task.")
+    return None
+
+
+def _xcoms(ti: TaskInstance, result: Any) -> dict[str, str]:
+    if result is None or not ti.task.do_xcom_push:
+        return {}
+    outputs = result if ti.task.multiple_outputs else {}
+    if not isinstance(outputs, Mapping) or not all(isinstance(key, str) for key in outputs):
+        raise TypeError(
+            f"With multiple_outputs, a task must return a dict whose keys are text. This one returned {result!r:.200}."
+        )
+    return {key: stored_form(value) for key, value in {**outputs, RETURN_KEY: result}.items()}
+
+
+def _items(ti: TaskInstance, output: Any) -> int:
+    """How many items the output gives to tasks that are mapped over it. If none can be, the fault is this task's."""
+    if ti.task_id not in ti.topology.map_sources:
+        return 0
+    if ti.topology.tasks[ti.task_id].expansion:
+        return int(output is not None)
+    if not isinstance(output, list | tuple | set | frozenset | Mapping | MappedResults):
+        returned = "nothing" if output is None else f"a value of type {type(output).__name__}"
+        raise exceptions.UnmappableXComTypePushed(
+            f"A task is mapped over the output of {ti.task_id}, which returned {returned}. Return a list or a dict."
+        )
+    assert isinstance(output, Sized)
+    if len(output) > (limit := settings.integer("core", "max_map_length")):
+        raise exceptions.UnmappableXComLengthPushed(
+            f"A task is mapped over the output of {ti.task_id}, which has {len(output):,} items. The limit is "
+            f"{limit:,}: return batches, or raise [core] max_map_length."
+        )
+    return len(output)

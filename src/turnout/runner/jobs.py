@@ -1,0 +1,80 @@
+"""Doing a piece of work for a run, in a process that was forked for it."""
+
+import contextlib
+import logging
+import sys
+
+from turnout.core.events import Failed, Instance
+from turnout.core.questions import ListTasks
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskState
+from turnout.runner import callbacks, execution, loading, logs
+from turnout.runner.attempt import Attempt, raised
+from turnout.runner.loading import Dags
+from turnout.runner.protocol import Report, RunCallback, RunTry, WatchTriggers, Work
+from turnout.runner.uplink import Uplink
+from turnout.sdk import context, link
+from turnout.sdk.context import Context
+from turnout.sdk.dag import DAG
+from turnout.sdk.dag_run import DagRun
+from turnout.sdk.exceptions import AirflowException, DagNotFound
+from turnout.sdk.freeze import RUN_CALLBACKS, TASK_CALLBACKS
+from turnout.sdk.task_instance import TaskInstance
+
+log = logging.getLogger("airflow.task")
+
+
+def do(work: Work, uplink: Uplink, dags: Dags, given: DAG | None) -> None:
+    if random := sys.modules.get("numpy.random"):
+        # Or every task would draw the same numbers. Python reseeds its own generator.
+        random.seed()
+    if isinstance(work, WatchTriggers):
+        from turnout.runner import triggerer
+
+        return triggerer.serve(uplink, loading.load(work.file, given)[0] if work.file else dags)
+    try:
+        uplink.turnstile = logs.redirect(work.log)
+        if work.file:
+            dags, loaded = loading.load(work.file, given)
+            if loaded.error:
+                raise ImportError(loaded.error)
+        if isinstance(work, RunCallback):
+            return _call_back(work, dags)
+        ti = _enter(work.run, work.instance, work.log, dags)
+    except Exception as error:
+        log.exception("The task could not be set up.")
+        return uplink.send(Report(Failed(raised(error)))) if isinstance(work, RunTry) else None
+    return Attempt(ti, uplink).run()
+
+
+def _enter(run: RunRecord, instance: Instance, log_path: str, dags: Dags) -> TaskInstance:
+    if run.dag_id not in dags:
+        raise DagNotFound(f"Imported again for this task, the file no longer defines the DAG {run.dag_id}.")
+    dag, topology = dags[run.dag_id]
+    ti = TaskInstance(instance, DagRun(run, dag))
+    ti.task, ti.topology, ti.log_filepath = dag.get_task(instance.task_id), topology, log_path
+    ti.context = context.current = Context.of(ti)
+    return ti
+
+
+def _call_back(work: RunCallback, dags: Dags) -> None:
+    if work.instance:
+        ti = _enter(work.run, work.instance, work.log, dags)
+        log.error("The task %s.", work.cause)
+        # What killed the task may have been its templates. Its callback must run all the same.
+        with contextlib.suppress(Exception):
+            execution.prepare(ti)
+        ti.context["exception"] = AirflowException(f"The task {work.cause}.")
+        return callbacks.call(getattr(ti.task, TASK_CALLBACKS[work.instance.state]), ti.context)
+    dag = dags[work.run.dag_id].dag
+    instances = [
+        each for each in link.ask(ListTasks(dag.dag_id, work.run.run_id), list[Instance]) if dag.has_task(each.task_id)
+    ]
+    # The context is that of the task which failed last or, if none did, ended last.
+    last = max(instances, key=lambda each: (each.state is TaskState.FAILED, each.ended_at or 0), default=None)
+    if last:
+        values = _enter(work.run, last, work.log, dags).context
+    else:
+        values = Context(dag=dag, dag_run=DagRun(work.run, dag), run_id=work.run.run_id)
+    values["reason"] = work.cause
+    return callbacks.call(getattr(dag, RUN_CALLBACKS[work.run.state]), values)

@@ -1,0 +1,60 @@
+"""Loading a DAG file into this process."""
+
+import importlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from turnout import settings
+from turnout.core.records import DagFile
+from turnout.core.topology import Topology
+from turnout.runner import alarm
+from turnout.runner.footprint import Footprint
+from turnout.runner.protocol import Loaded
+from turnout.sdk import templating, tracebacks
+from turnout.sdk.dag import DAG
+from turnout.sdk.freeze import freeze
+from turnout.sdk.importing import import_dags
+
+
+class LoadedDag(NamedTuple):
+    dag: DAG
+    topology: Topology
+
+
+Dags = dict[str, LoadedDag]
+
+
+class ImportTimeout(BaseException):
+    """Not an Exception, so that a loop of retries in the file does not swallow it."""
+
+
+def load(file: DagFile, given: DAG | None) -> tuple[Dags, Loaded]:
+    """`given` is a DAG that this process has had from birth, by dag.test(). Its file is not imported again."""
+    footprint = Footprint()
+    seconds = settings.number("core", "dagbag_import_timeout")
+    timeout = ImportTimeout(
+        f"The file was still being imported after {seconds:g} s. "
+        "Move slow work into a task, or raise [core] dagbag_import_timeout."
+    )
+    try:
+        with footprint.watching(), alarm.raising_after(seconds if seconds > 0 else None, timeout):
+            found = [given] if given else import_dags(file).values()
+        dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
+    except BaseException as error:
+        return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=footprint.files_read(error))
+    graphs = tuple(each.topology.graph for each in dags.values())
+    return dags, Loaded(graphs, None, footprint.files_read(None), footprint.unforkable())
+
+
+def warm(dags: Iterable[LoadedDag]) -> None:
+    """Imports in the host, once, the libraries that its tasks would each import for themselves."""
+    tasks = [task for each in dags for task in each.dag.tasks if not each.topology.tasks[task.task_id].noop]
+    renders = any(
+        isinstance(value, str) and templating.needs_jinja(value, task)
+        for task in tasks
+        for value in templating.contents(task._templated_values())
+    )
+    if renders:
+        importlib.import_module("turnout.sdk.jinja")
+    if any(task._uses_dates() for task in tasks):
+        importlib.import_module("pendulum")

@@ -1,0 +1,125 @@
+"""A try's log: `logging` and print() become timestamped lines, and all other output goes to the same file."""
+
+import contextlib
+import io
+import logging
+import os
+import sys
+import time
+from contextvars import ContextVar
+from typing import BinaryIO
+
+from turnout import settings
+from turnout.sdk import tracebacks
+
+_STDOUT, _STDERR = 1, 2
+_LONGEST_LINE = 2**20
+
+# Where one process serves many tasks, as that of the triggers does: the log of the task at hand.
+current_log: ContextVar[str | None] = ContextVar("current_log", default=None)
+
+
+class _Sink:
+    """Standard error, which in a task's process is its log file."""
+
+    def __init__(self) -> None:
+        self.room = sys.maxsize
+
+    def write(self, level: str, file: str, line: int, text: str) -> None:
+        if self.room < 0:
+            return
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())
+        data = f"[{when}] {{{file}:{line}}} {level} - {text}\n".encode(errors="backslashreplace")
+        self.room -= len(data)
+        if self.room < 0:
+            data = f"[{when}] The log has reached [turnout] max_log_bytes. Further output is dropped.\n".encode()
+        # A full disk costs the task its log, not its work.
+        with contextlib.suppress(OSError):
+            if path := current_log.get():
+                with open(path, "ab") as log:
+                    log.write(data)
+            else:
+                os.write(_STDERR, data)
+
+
+_sink = _Sink()
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = record.getMessage()
+            if record.exc_info and record.exc_info[1]:
+                text += "\n" + tracebacks.formatted(record.exc_info[1])
+            _sink.write(record.levelname, record.filename, record.lineno, text)
+        except Exception:
+            self.handleError(record)
+
+
+class _Printed(io.TextIOBase):
+    encoding = "utf-8"
+    errors = "backslashreplace"
+
+    def __init__(self, level: str, descriptor: int) -> None:
+        self._level = level
+        self._descriptor = descriptor
+        self._unfinished = io.StringIO()
+        self._where = ("", 0)
+
+    @property
+    def buffer(self) -> BinaryIO:
+        return open(self._descriptor, "wb", buffering=0, closefd=False)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def writable(self) -> bool:
+        return True
+
+    def reconfigure(self, **_: object) -> None:
+        """Scripts call this to get UTF-8 and prompt output, and both hold already."""
+
+    def write(self, text: str) -> int:
+        if _sink.room < 0:
+            return len(text)
+        caller = sys._getframe(1)
+        self._where = (os.path.basename(caller.f_code.co_filename), caller.f_lineno)
+        *lines, rest = text.split("\n")
+        for line in lines:
+            self._end_line(line)
+        if self._unfinished.write(rest) and self._unfinished.tell() > _LONGEST_LINE:
+            self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        if self._unfinished.tell():
+            self._end_line("")
+
+    def _end_line(self, ending: str) -> None:
+        line, self._unfinished = self._unfinished.getvalue() + ending, io.StringIO()
+        _sink.write(self._level, *self._where, line)
+
+
+def configure() -> None:
+    """Before any DAG file is imported, so that its logging.basicConfig() adds no second handler."""
+    logging.basicConfig(handlers=[_Handler()], level=settings.log_level(), force=True)
+
+
+def capture_prints() -> None:
+    sys.stdout, sys.stderr = _Printed("INFO", _STDOUT), _Printed("WARNING", _STDERR)
+
+
+def redirect(path: str) -> int:
+    """Sends all output of this process and its children to the file, and returns a descriptor of it."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    os.dup2(log, _STDOUT)
+    os.dup2(log, _STDERR)
+    capture_prints()
+    _sink.room = settings.integer("turnout", "max_log_bytes")
+    return log
+
+
+def reopen() -> None:
+    """A log that has reached its limit still gets the lines that say how the try ended."""
+    _sink.room = max(_sink.room, _LONGEST_LINE)

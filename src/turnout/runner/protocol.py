@@ -1,0 +1,116 @@
+"""What the scheduler and the processes below it say to each other.
+
+A new process waits for a Job. While it works it may ask Questions, one at a time, and each gets an Answer.
+Whatever the scheduler sends has been committed first.
+"""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from turnout.core.events import Deferral, Instance, Outcome, TriggerResult
+from turnout.core.graph import Graph
+from turnout.core.questions import Question
+from turnout.core.records import DagFile, RunRecord, Stamp
+
+
+class _Message(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class Fork(_Message, frozen=True):
+    """To the base or a host. It comes with the socket that the new process is to use."""
+
+    child: int
+
+
+class Forked(_Message, frozen=True):
+    child: int
+    pid: int
+
+
+class Exited(_Message, frozen=True):
+    """A negative status is a signal. None: the process could not be made."""
+
+    child: int
+    status: int | None
+
+
+class Load(_Message, frozen=True):
+    """Import the file, answer with Loaded, and then serve as its host."""
+
+    file: DagFile
+
+
+class Loaded(_Message, frozen=True):
+    graphs: tuple[Graph, ...] = ()
+    error: str | None = None
+    # Besides the DAG file itself.
+    files_read: tuple[Stamp, ...] = ()
+    # Why tasks must not be forked from this import, if so.
+    unforkable: str | None = None
+
+
+class _Work(_Message, frozen=True, kw_only=True):
+    # Set for a process that does not come from a host, and so must import the file itself.
+    file: DagFile | None = None
+
+
+class RunTry(_Work, frozen=True, kw_only=True):
+    run: RunRecord
+    instance: Instance
+    log: str
+
+
+class Report(_Message, frozen=True):
+    """If the process `lingers`, for callbacks or to end its children, it is answered with the task's new state."""
+
+    outcome: Outcome
+    xcoms: dict[str, str] = {}
+    lingers: bool = False
+
+
+class RunCallback(_Work, frozen=True, kw_only=True):
+    """For the state of the run or, if given, of a task whose own process is gone."""
+
+    run: RunRecord
+    instance: Instance | None
+    log: str
+    # In words, for the context.
+    cause: str
+
+
+class WatchTriggers(_Work, frozen=True, kw_only=True):
+    pass
+
+
+class Watch(_Message, frozen=True):
+    wait: int
+    run: RunRecord
+    instance: Instance
+    deferral: Deferral
+    log: str
+
+
+class Unwatch(_Message, frozen=True):
+    wait: int
+
+
+class TriggerFired(_Message, frozen=True):
+    wait: int
+    result: TriggerResult
+
+
+class Answer(_Message, frozen=True):
+    value: Any = None
+    error: str | None = None
+
+
+Work = RunTry | RunCallback | WatchTriggers
+Job = Load | Work
+Downward = Job | Fork | Watch | Unwatch | Answer
+Upward = Forked | Exited | Loaded | Report | TriggerFired | Question
+
+DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
+UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)

@@ -1,0 +1,97 @@
+"""The process in which all deferred tasks of one DAG file wait, each as an asyncio task."""
+
+import asyncio
+import contextlib
+import logging
+import queue
+import threading
+
+from turnout.core.events import TriggerResult
+from turnout.runner import logs
+from turnout.runner.channel import Closed
+from turnout.runner.loading import Dags
+from turnout.runner.protocol import Answer, Downward, TriggerFired, Unwatch, Watch
+from turnout.runner.uplink import Uplink
+from turnout.sdk import tracebacks
+from turnout.sdk.dag_run import DagRun
+from turnout.sdk.helpers import import_string
+from turnout.sdk.serialization import decode, encode, find_class
+from turnout.sdk.task_instance import TaskInstance
+from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
+
+log = logging.getLogger("airflow.task")
+
+_CLEANUP_SECONDS = 5
+
+
+def serve(uplink: Uplink, dags: Dags) -> None:
+    logs.capture_prints()
+    asyncio.run(_serve(uplink, dags))
+
+
+async def _serve(uplink: Uplink, dags: Dags) -> None:
+    orders = _read_in_thread(uplink)
+    waits: dict[int, asyncio.Task[None]] = {}
+    while order := await orders.get():
+        if isinstance(order, Watch):
+            waits[order.wait] = asyncio.create_task(_watch(order, uplink, dags))
+            waits[order.wait].add_done_callback(lambda _, wait=order.wait: waits.pop(wait))  # type: ignore[misc]
+        elif isinstance(order, Unwatch) and order.wait in waits:
+            waits[order.wait].cancel()
+    if waits:
+        for wait in waits.values():
+            if not wait.cancelling():
+                wait.cancel()
+        await asyncio.wait(waits.values(), timeout=_CLEANUP_SECONDS)
+
+
+def _read_in_thread(uplink: Uplink) -> "asyncio.Queue[Downward | None]":
+    """A trigger that asks a question blocks the event loop, so something else must be reading when the answer comes."""
+    loop, orders, answers = asyncio.get_running_loop(), asyncio.Queue[Downward | None](), queue.SimpleQueue[Answer]()
+    uplink.next_answer = answers.get
+
+    def read() -> None:
+        with contextlib.suppress(Closed):
+            while message := uplink.channel.receive():
+                if isinstance(message, Answer):
+                    answers.put(message)
+                else:
+                    loop.call_soon_threadsafe(orders.put_nowait, message)
+        answers.put(Answer(error="The scheduler has gone."))
+        loop.call_soon_threadsafe(orders.put_nowait, None)
+
+    threading.Thread(target=read, daemon=True).start()
+    return orders
+
+
+async def _watch(order: Watch, uplink: Uplink, dags: Dags) -> None:
+    logs.current_log.set(order.log)
+    try:
+        event = await _first_event(_trigger(order, dags))
+        result = TriggerResult(encode(event.payload), event.ends_as)
+    except (Exception, SystemExit) as error:
+        log.exception("The trigger failed.")
+        result = TriggerResult(error=f"The trigger failed with {type(error).__name__}: {tracebacks.message(error)}")
+    with contextlib.suppress(Closed):
+        uplink.send(TriggerFired(order.wait, result))
+
+
+def _trigger(order: Watch, dags: Dags) -> BaseTrigger:
+    module, _, name = order.deferral.trigger.partition(":")
+    trigger_class = find_class(module, name) if name else import_string(module)
+    trigger: BaseTrigger = trigger_class(**decode(order.deferral.trigger_kwargs))
+    loaded = dags.get(order.run.dag_id)
+    trigger.task_instance = TaskInstance(order.instance, DagRun(order.run, loaded.dag if loaded else None))
+    return trigger
+
+
+async def _first_event(trigger: BaseTrigger) -> TriggerEvent:
+    try:
+        async for event in trigger.run():
+            return event
+        raise RuntimeError(f"{type(trigger).__name__}.run() ended without yielding a TriggerEvent.")
+    finally:
+        try:
+            await trigger.cleanup()
+        except Exception:
+            log.exception("The trigger's cleanup failed.")

@@ -1,0 +1,67 @@
+"""Importing one DAG file, from its text, and collecting the DAGs that it defines."""
+
+import hashlib
+import linecache
+import os
+import re
+import sys
+from types import ModuleType
+
+from turnout import settings
+from turnout.core.records import DagFile
+from turnout.sdk import scope
+from turnout.sdk.dag import DAG
+from turnout.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowException
+
+
+def import_dags(file: DagFile) -> dict[str, DAG]:
+    """Raises whatever the file raises."""
+    _extend_path(file)
+    module = ModuleType(_module_name(file.path))
+    module.__file__ = file.path
+    sys.modules[module.__name__] = module
+    # With no time of change, the entry is never checked against the disk: tracebacks show the text that ran.
+    linecache.cache[file.path] = (len(file.text), None, file.text.splitlines(keepends=True), file.path)
+    outer, registered = scope.registered_dags, list[DAG]()
+    scope.registered_dags = registered
+    try:
+        exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(module))
+    except SystemExit as leaving:
+        message = (
+            f"The file calls exit({leaving.code!r}) while it is imported. "
+            'Move that into a task, or under `if __name__ == "__main__":`.'
+        )
+        raise AirflowException(message).with_traceback(leaving.__traceback__) from None
+    finally:
+        scope.registered_dags = outer
+    return _by_id([*registered, *(value for value in vars(module).values() if issubclass(type(value), DAG))], file)
+
+
+def _extend_path(file: DagFile) -> None:
+    # At the end, so that a DAG file called calendar.py hides no module of Python's.
+    folders = [
+        file.root,
+        os.path.dirname(file.path),
+        str(settings.home() / "config"),
+        str(settings.path("core", "plugins_folder")),
+    ]
+    sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
+
+
+def _module_name(path: str) -> str:
+    """The same in every process, since stored values name their classes by it."""
+    stem = re.sub(r"\W", "_", os.path.splitext(os.path.basename(path))[0])
+    return f"dag_file_{hashlib.sha256(os.fsencode(path)).hexdigest()[:10]}_{stem}"
+
+
+def _by_id(dags: list[DAG], file: DagFile) -> dict[str, DAG]:
+    found: dict[str, DAG] = {}
+    for dag in dags:
+        dag.fileloc = file.path
+        if (first := found.setdefault(dag.dag_id, dag)) is not dag:
+            error = AirflowDagDuplicatedIdException(
+                f"The DAG id {dag.dag_id!r} is already used at {first.defined_at.file}:{first.defined_at.line}. "
+                "Give each DAG its own id."
+            )
+            raise scope.DefinitionError(error, dag.defined_at)
+    return found

@@ -1,0 +1,62 @@
+"""Errors as their users need them: with the user's frames, and none of ours."""
+
+import linecache
+import sysconfig
+import traceback
+
+from turnout.core.graph import Location
+from turnout.sdk.scope import OUR_FOLDER, DefinitionError
+
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def _is_shown(frame: traceback.FrameSummary) -> bool:
+    return not frame.filename.startswith((OUR_FOLDER, "<frozen "))
+
+
+def _trimmed(error: BaseException) -> traceback.TracebackException:
+    whole = traceback.TracebackException.from_exception(error, lookup_lines=False)
+    parts = [whole]
+    for part in parts:
+        part.stack[:] = filter(_is_shown, part.stack)
+        parts += filter(None, [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or ())])
+    return whole
+
+
+def formatted(error: BaseException) -> str:
+    return "".join(_trimmed(error).format()).rstrip()
+
+
+def origin(error: BaseException) -> Location | None:
+    """The last line of the user's own code that the error passed through."""
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        return Location(error.filename, error.lineno)
+    lines = [Location(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return next((line for line in reversed(lines) if not line.file.startswith((OUR_FOLDER, "<", *_LIBRARIES))), None)
+
+
+def message(error: BaseException, longest: int = 2000) -> str:
+    """Never fails, and is always fit to store."""
+    try:
+        text = error.msg if isinstance(error, SyntaxError) else str(error)
+    except Exception:
+        text = "(its message cannot be shown)"
+    text = str(text).encode(errors="backslashreplace").decode()
+    return text if len(text) <= longest else f"{text[:longest]}..."
+
+
+def import_failure(error: BaseException, path: str) -> str:
+    """A first line of `file:line: what is wrong`, and below it the source lines that led there."""
+    where = origin(error)
+    if isinstance(error, DefinitionError):
+        error, where = error.error, error.where
+    place = f"{where.file}:{where.line}" if where else path
+    headline = f"{place}: {type(error).__name__}: {message(error)}"
+    frames = _trimmed(error).stack
+    if isinstance(error, SyntaxError):
+        source = "".join(traceback.format_exception_only(error)[1:-1])
+    elif len(frames) > 1:
+        source = "".join(frames.format())
+    else:
+        source = f"    {linecache.getline(where.file, where.line).strip()}" if where else ""
+    return f"{headline}\n{source}".rstrip()
