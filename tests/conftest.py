@@ -1,0 +1,19 @@
+import os
+
+import pytest
+from harness import Turnout
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """No test reads the settings or the database of whoever runs it."""
+    for name in [name for name in os.environ if name.startswith(("AIRFLOW", "TURNOUT"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TURNOUT_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def turnout(tmp_path):
+    command = Turnout(tmp_path)
+    yield command
+    command.close()

@@ -1,0 +1,119 @@
+"""Running the real `turnout` command against a home of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parent.parent
+DATE = "2026-02-14T14:02:00+00:00"
+
+PRELUDE = """\
+import os, signal, sys, time
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from airflow.sdk import DAG, task, task_group
+
+HERE = Path(__file__).parent
+"""
+
+
+def wait_until(condition, seconds=60):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            pytest.fail(f"Still false after {seconds} s: {condition}")
+        time.sleep(0.02)
+    return value
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+class RunResult:
+    """What `turnout run --json` gave. Tasks are named `id`, or `id[index]` if mapped."""
+
+    def __init__(self, exit_code, stdout, stderr):
+        assert stdout, stderr
+        self.exit_code = exit_code
+        self.logs = stderr
+        self.json = json.loads(stdout)
+        self.state = self.json["state"]
+        self.tasks = {
+            task["task_id"] + ("" if task["map_index"] < 0 else f"[{task['map_index']}]"): task
+            for task in self.json["tasks"]
+        }
+        self.states = {name: task["state"] for name, task in self.tasks.items()}
+        self.values = {name: task["return_value"] for name, task in self.tasks.items()}
+        self.reasons = {name: task["reason"] for name, task in self.tasks.items()}
+
+
+class Turnout:
+    def __init__(self, folder):
+        self.folder = folder
+        self.home = folder / "home"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "TURNOUT"))}
+        self.env = inherited | {"TURNOUT_HOME": str(self.home), "COLUMNS": "200"}
+        self._started = []
+
+    def set(self, section, key, value):
+        self.env[f"AIRFLOW__{section}__{key}".upper()] = str(value)
+
+    def write(self, source, name="dag.py", prelude=PRELUDE):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # In one step, since a scheduler may be watching.
+        partial = path.with_suffix(".partial")
+        partial.write_text(prelude + textwrap.dedent(source))
+        return partial.replace(path)
+
+    def add_dag(self, source, name="dag.py"):
+        return self.write(source, f"home/dags/{name}")
+
+    def __call__(self, *args, program="turnout", exits=0):
+        """Runs a command to its end. `exits` is the status that it must have, or None for any."""
+        done = subprocess.run(
+            [BIN / program, *map(str, args)], env=self.env, cwd=self.folder, capture_output=True, text=True
+        )
+        assert exits in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def rows(self, *args):
+        return json.loads(self(*args, "-o", "json").stdout)
+
+    def run(self, source, *args):
+        """Runs DAG source, which follows PRELUDE, or the file at a Path."""
+        path = source if isinstance(source, Path) else self.write(source)
+        done = self("run", path, "--json", *args, exits=None)
+        return RunResult(done.returncode, done.stdout, done.stderr)
+
+    def start(self, *args):
+        """Starts a command. Its output goes to the files at the process's `.out` and `.err`."""
+        out, err = (self.folder / f"{len(self._started)}.{name}" for name in ("out", "err"))
+        with out.open("w") as stdout, err.open("w") as stderr:
+            process = subprocess.Popen(
+                [BIN / "turnout", *map(str, args)], env=self.env, cwd=self.folder, stdout=stdout, stderr=stderr
+            )
+        process.out, process.err = out, err
+        self._started.append(process)
+        return process
+
+    def finish(self, process):
+        """The result of a started `run --json`."""
+        return RunResult(process.wait(), process.out.read_text(), process.err.read_text())
+
+    def close(self):
+        for process in self._started:
+            process.send_signal(signal.SIGTERM)
+            process.wait()
