@@ -22,3 +22,16 @@ def listing(names: Sequence[str], total: int | None = None, *, most: int = 4) ->
     if len(shown) < total:
         shown.append(f"{total - len(shown):,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def process_ending(status: int | None) -> str:
+    """Completes "the process ...". A negative status is a signal, and None an end that nobody saw."""
+    if status is None:
+        return "disappeared"
+    if status >= 0:
+        return f"exited with status {status}"
+    import signal
+
+    names = {each.value: each.name for each in signal.Signals}
+    hint = " (often a lack of memory)" if -status == signal.SIGKILL else ""
+    return f"was killed by {names.get(-status, f'signal {-status}')}{hint}"

@@ -31,6 +31,7 @@ class Attempt:
         self._ti = ti
         self._uplink = uplink
         self._pid = os.getpid()
+        self._began = time.time()
         self._was_cut_short = False
 
     def run(self) -> None:
@@ -45,7 +46,8 @@ class Attempt:
         flush_streams()
         has_callbacks = any(getattr(ti.task, name) for name in TASK_CALLBACKS.values())
         if has_callbacks or self._was_cut_short:
-            self._call_back(TaskState(str(self._uplink.ask(Report(outcome, xcoms, lingers=True)))), outcome)
+            state = self._uplink.ask(Report(outcome, xcoms, lingers=True, was_cut_short=self._was_cut_short))
+            self._call_back(TaskState(str(state)), outcome)
         else:
             self._uplink.send(Report(outcome, xcoms))
 
@@ -68,7 +70,7 @@ class Attempt:
 
     def _execute(self) -> tuple[Outcome, dict[str, str]]:
         try:
-            return execution.execute(self._ti)
+            return execution.execute(self._ti, self._began)
         except exceptions.TaskDeferred as deferred:
             return self._deferral(deferred), {}
         except exceptions.AirflowRescheduleException as later:
@@ -85,7 +87,7 @@ class Attempt:
         if path.rpartition(".")[2] == own.__name__:
             # The path that its author wrote may not be importable, as for a class in a DAG file.
             path = f"{own.__module__}:{own.__qualname__}"
-        limits = [execution.deadline(self._ti), deferred.timeout and time.time() + deferred.timeout.total_seconds()]
+        limits = [execution.deadline(self._ti, self._began), deferred.timeout and time.time() + deferred.timeout.total_seconds()]
         deferral = events.Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))
         log.info("Deferred until %s fires.", own.__name__)
         return events.Deferred(deferral, min((limit for limit in limits if isinstance(limit, float)), default=None))

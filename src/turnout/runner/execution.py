@@ -20,14 +20,14 @@ from turnout.sdk.serialization import decode
 from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
 
 
-def execute(ti: TaskInstance) -> tuple[Succeeded, dict[str, str]]:
+def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
     """Any other outcome is raised."""
-    with alarm.raising_after(_time_left(ti), _timeout(ti)):
+    with alarm.raising_after(_time_left(ti, began), _timeout(ti)):
         prepare(ti)
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
     # An index of a mapped task may have a limit of its own.
-    with alarm.raising_after(_time_left(ti), _timeout(ti)):
+    with alarm.raising_after(_time_left(ti, began), _timeout(ti)):
         if task._pre_execute_hook:
             task._pre_execute_hook(context)
         task.pre_execute(context)
@@ -48,16 +48,16 @@ def prepare(ti: TaskInstance) -> None:
     ti.task.render_template_fields(ti.context)
 
 
-def deadline(ti: TaskInstance) -> float | None:
+def deadline(ti: TaskInstance, began: float) -> float | None:
     """An execution_timeout covers the time spent deferred, but starts anew at each poke of a rescheduled sensor."""
     if not ti.task.execution_timeout:
         return None
-    began = time.time() if ti.record.pokes or ti.record.started_at is None else ti.record.started_at
+    began = (ti.record.deferral and ti.record.started_at) or began
     return began + ti.task.execution_timeout.total_seconds()
 
 
-def _time_left(ti: TaskInstance) -> float | None:
-    return None if (end := deadline(ti)) is None else end - time.time()
+def _time_left(ti: TaskInstance, began: float) -> float | None:
+    return None if (end := deadline(ti, began)) is None else end - time.time()
 
 
 def _timeout(ti: TaskInstance) -> exceptions.AirflowTaskTimeout:

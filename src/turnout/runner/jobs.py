@@ -60,11 +60,11 @@ def _enter(run: RunRecord, instance: Instance, log_path: str, dags: Dags) -> Tas
 def _call_back(work: RunCallback, dags: Dags) -> None:
     if work.instance:
         ti = _enter(work.run, work.instance, work.log, dags)
-        log.error("The task %s.", work.cause)
+        log.error("The try failed: %s.", work.cause)
         # What killed the task may have been its templates. Its callback must run all the same.
         with contextlib.suppress(Exception):
             execution.prepare(ti)
-        ti.context["exception"] = AirflowException(f"The task {work.cause}.")
+        ti.context["exception"] = AirflowException(f"The try failed: {work.cause}.")
         return callbacks.call(getattr(ti.task, TASK_CALLBACKS[work.instance.state]), ti.context)
     dag = dags[work.run.dag_id].dag
     instances = [

@@ -69,6 +69,7 @@ class Report(_Message, frozen=True):
     outcome: Outcome
     xcoms: dict[str, str] = {}
     lingers: bool = False
+    was_cut_short: bool = False
 
 
 class RunCallback(_Work, frozen=True, kw_only=True):

@@ -1,0 +1,1 @@
+"""Reasoning about graphs and runs, and putting the results into words."""

@@ -1,0 +1,135 @@
+"""A stored reason, in a few words."""
+
+import os
+from collections.abc import Sequence
+
+from turnout.core import reasons
+from turnout.core.errors import listing, process_ending
+from turnout.core.gates import Purpose
+from turnout.core.graph import Location
+from turnout.core.reasons import Reason, Witnesses
+from turnout.core.rules import RULES
+from turnout.core.states import TaskState
+
+# What one task did, and what several did.
+_DID = {
+    TaskState.PENDING: ("has not finished", "have not finished"),
+    TaskState.SUCCESS: ("succeeded", "succeeded"),
+    TaskState.FAILED: ("failed", "failed"),
+    TaskState.SKIPPED: ("was skipped", "were skipped"),
+    TaskState.UPSTREAM_FAILED: ("was stopped by a failure upstream", "were stopped by a failure upstream"),
+}
+_WAIT_OVER = {
+    "retry_delay": "its retry delay has passed",
+    "next_poke": "its next poke is due",
+    "trigger": "its trigger fired",
+    "timeout": "its trigger timed out",
+}
+_LONGEST_MESSAGE = 240
+
+
+def brief(reason: Reason) -> str:
+    """A clause that completes "... because"."""
+    match reason:
+        case reasons.Ruled():
+            return _ruled(reason)
+        case reasons.SkippedBy(decider, "skip"):
+            return f"{decider} skipped it"
+        case reasons.SkippedBy(decider, how, returned):
+            return f"the {how.replace('_', ' ')} {decider} returned {returned}"
+        case reasons.Decided(how, returned, skips):
+            skipped = f"skipped {listing(skips) or 'nothing'}"
+            return f"it {skipped}" if how == "skip" else f"it returned {returned}, and {skipped}"
+        case reasons.SkippedItself(message, where):
+            return f"it skipped itself{_at(where)}{_said(message)}"
+        case reasons.Raised(exception, message, where):
+            return f"it raised {exception}{_at(where)}{_said(message)}"
+        case reasons.Died(status):
+            return f"its process {process_ending(status)}"
+        case reasons.Overran(seconds):
+            return f"it ignored its execution_timeout of {seconds:g} s, and was killed"
+        case reasons.Lost():
+            return "its process was lost together with the scheduler"
+        case reasons.NothingToMap(sources):
+            return f"{listing(sources) or 'its list'} gave no items to map over"
+        case reasons.TooLongToMap(length, limit):
+            return f"it would expand into {length:,} tasks, and [core] max_map_length is {limit:,}"
+        case reasons.Interrupted(signal):
+            return f"the run was interrupted by {'Ctrl-C' if signal == 'SIGINT' else signal}"
+        case reasons.RunTimedOut(seconds):
+            return f"the run passed its dagrun_timeout of {seconds:g} s"
+        case reasons.FailedFast(culprit):
+            return f"{culprit} failed, and the DAG has fail_fast"
+        case reasons.Unloadable(error):
+            return f"its DAG could not be loaded{_said(error)}"
+        case reasons.LeavesEnded():
+            return _leaves_ended(reason)
+        case reasons.WaitOver(waited_for):
+            return _WAIT_OVER[waited_for]
+        case reasons.WaitingOnTrigger(trigger):
+            return f"it waits for {trigger.replace(':', '.').rpartition('.')[2]} to fire"
+        case reasons.Rescheduled():
+            return "its condition is not yet met"
+        case reasons.Triggered(by):
+            return f"it was triggered by {by}"
+        case reasons.Started():
+            return "it was started"
+        case reasons.Completed():
+            return "it ran to its end"
+        case reasons.NothingToDo():
+            return "it has nothing to do"
+
+
+def names(witnesses: Witnesses) -> str:
+    return listing([str(key) for key in witnesses.first], witnesses.count)
+
+
+def did(state: TaskState, count: int = 1) -> str:
+    return _DID[state][count > 1]
+
+
+def place(where: Location) -> str:
+    return f"{os.path.basename(where.file)}:{where.line}"
+
+
+def _facts(witnesses: Sequence[Witnesses]) -> str:
+    return ", and ".join(f"{names(each)} {did(each.state, each.count)}" for each in witnesses)
+
+
+def _ruled(reason: reasons.Ruled) -> str:
+    if not reason.total:
+        return "it has no upstream tasks"
+    facts = _facts(reason.witnesses)
+    match reason.purpose:
+        case Purpose.SETUPS_OF_WORK:
+            return f"it needs its setup to succeed, and {facts}"
+        case Purpose.SETUPS_OF_TEARDOWN:
+            return f"a teardown needs one of its setups to succeed, and {facts}"
+        case Purpose.MAP_SOURCES:
+            return f"it has nothing to map over: {facts}"
+    needs = RULES[reason.rule].needs
+    if reason.total == 1 and reason.witnesses:
+        only = names(reason.witnesses[0])
+        needs, facts = needs.format(all=only, one=only), f"it {did(reason.witnesses[0].state)}"
+    else:
+        every = "both" if reason.total == 2 else f"all {reason.total:,}"
+        needs = needs.format(all=f"{every} upstream tasks", one=f"one of {reason.total:,} upstream tasks")
+    return f"its rule {reason.rule} needs {needs}" + (f", and {facts}" if facts else "")
+
+
+def _leaves_ended(reason: reasons.LeavesEnded) -> str:
+    if reason.failed_leaves:
+        return f"its last tasks decide its state, and {_facts(reason.failed_leaves)}"
+    if reason.failed:
+        return f"{_facts([reason.failed])}, but only its last tasks decide its state, and none of those did"
+    return "no task failed"
+
+
+def _at(where: Location | None) -> str:
+    return f" at {place(where)}" if where else ""
+
+
+def _said(message: str) -> str:
+    line = message.strip().partition("\n")[0].removesuffix(".")
+    line = line if len(line) <= _LONGEST_MESSAGE else f"{line[:_LONGEST_MESSAGE]}..."
+    return f": {line}" if line else ""

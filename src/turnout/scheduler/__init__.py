@@ -1,0 +1,1 @@
+"""The event loop that drives runs. It knows DAGs only as graphs, and runs no user code."""

@@ -1,0 +1,49 @@
+"""Starting the process that all others are forked from."""
+
+import os
+import socket
+import sys
+from collections.abc import Callable
+
+from turnout.scheduler.loop import Loop
+from turnout.scheduler.processes import Process
+
+# Starts a process that serves as the base on this descriptor, and returns its id.
+Spawner = Callable[[int], int]
+
+
+def new_interpreter(descriptor: int) -> int:
+    """In a session of its own, so that Ctrl-C reaches only the scheduler. It never writes to our standard output."""
+    os.set_inheritable(descriptor, True)
+    return os.posix_spawn(
+        sys.executable,
+        # -P: a file in the current folder must not stand in for one of Python's modules.
+        [sys.executable, "-P", "-m", "turnout.runner.base", str(descriptor)],
+        os.environ,
+        file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
+        setsid=True,
+    )
+
+
+class Base:
+    """Started when first needed, and again if it has died."""
+
+    def __init__(self, loop: Loop, spawn: Spawner) -> None:
+        self._loop = loop
+        self._spawn = spawn
+        self._process: Process | None = None
+
+    def fork(self) -> Process:
+        if not self._process or not self._process.is_connected:
+            self.close()
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self._process = Process(self._loop, ours)
+                self._process.pid = self._spawn(theirs.fileno())
+        return self._process.fork()
+
+    def close(self) -> None:
+        if self._process and self._process.pid:
+            self._process.hang_up()
+            os.waitpid(self._process.pid, 0)
+            self._process = None

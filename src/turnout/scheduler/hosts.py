@@ -1,0 +1,187 @@
+"""DAG hosts: processes that have imported one DAG file, and fork a process for each of its tasks."""
+
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from turnout import dag_folder, settings
+from turnout.core.errors import Refusal, process_ending
+from turnout.core.questions import GetVariable, Question
+from turnout.core.records import DagFile
+from turnout.runner.protocol import Answer, Load, Loaded, Upward, WatchTriggers, Work
+from turnout.scheduler.base_process import Base, Spawner, new_interpreter
+from turnout.scheduler.loop import Loop
+from turnout.scheduler.processes import Process
+
+Answerer = Callable[[Question], object]
+
+# As long as Airflow goes without reading a file again.
+FRESH_SECONDS = 30.0
+# Beyond the host's own alarm, which C code can ignore.
+_IMPORT_GRACE_SECONDS = 3.0
+
+
+def reply(process: Process, answer: Answerer, question: Upward) -> object:
+    assert isinstance(question, Question)
+    try:
+        message = Answer(answer(question))
+    except Refusal as refusal:
+        message = Answer(error=str(refusal))
+    process.send(message)
+    return message.value
+
+
+class Host:
+    def __init__(self, hosts: "Hosts", file: DagFile) -> None:
+        self.file = file
+        self.loaded: Loaded | None = None
+        self.born_at = self.used_at = time.time()
+        self.load_seconds = 0.0
+        self.variables: dict[str, object] = {}
+        self.running = 0
+        # Until whoever asked for it has seen it loaded, it must not give way to another.
+        self.has_served = False
+        self._hosts = hosts
+        self._spare: Process | None = None
+        self._process = hosts.base.fork()
+        self._process.on_message, self._process.on_exit = self._on_message, self._on_exit
+        self._process.send(Load(file))
+        if (limit := settings.number("core", "dagbag_import_timeout")) > 0:
+            hosts.loop.call_later(limit + _IMPORT_GRACE_SECONDS, lambda: self._give_up(limit))
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether importing the file now would most likely give the same."""
+        return self.loaded is None or (
+            not self.loaded.error
+            and time.time() - self.born_at < FRESH_SECONDS
+            and dag_folder.unchanged(self.loaded.files_read)
+            and all(self._hosts.answer(GetVariable(key)) == value for key, value in self.variables.items())
+        )
+
+    @property
+    def has_died(self) -> bool:
+        return self.loaded is not None and self._forks and not self._process.is_connected
+
+    def start(self, work: Work, on_message: Callable[[Upward], object], on_exit: Callable[[int | None], object]) -> Process:
+        if self._forks:
+            spare, self._spare = self._spare, None
+            process = spare if spare and spare.is_connected else self._process.fork()
+            process.send(work)
+            # Forked while this one works, so that the next does not wait for it.
+            self._spare = self._process.fork()
+        else:
+            process = self._hosts.base.fork()
+            process.send(replace(work, file=self.file))
+
+        # Triggers may wait for days, and must not keep other files from having a host.
+        pins = not isinstance(work, WatchTriggers)
+
+        def exited(status: int | None) -> None:
+            self.running -= pins
+            self.used_at = time.time()
+            on_exit(status)
+
+        self.running += pins
+        process.on_message, process.on_exit = on_message, exited
+        return process
+
+    def close(self) -> None:
+        if not self.loaded:
+            self._process.kill()
+        if self._spare:
+            self._spare.hang_up()
+        self._process.hang_up()
+
+    @property
+    def _forks(self) -> bool:
+        return bool(self.loaded and not self.loaded.error and not self.loaded.unforkable)
+
+    def _on_message(self, message: Upward) -> None:
+        if isinstance(message, Loaded):
+            self._settle(message)
+        else:
+            value = reply(self._process, self._hosts.answer, message)
+            if isinstance(message, GetVariable):
+                self.variables[message.key] = value
+
+    def _on_exit(self, status: int | None) -> None:
+        self._settle(Loaded(error=f"{self.file.path}: the process that was importing it {process_ending(status)}."))
+
+    def _give_up(self, limit: float) -> None:
+        if not self.loaded:
+            self._process.kill()
+            cure = "Move slow work into a task, or raise [core] dagbag_import_timeout."
+            self._settle(Loaded(error=f"{self.file.path}: it was still being imported after {limit:g} s. {cure}"))
+
+    def _settle(self, loaded: Loaded) -> None:
+        if not self.loaded:
+            self.loaded, self.used_at = loaded, time.time()
+            self.load_seconds = self.used_at - self.born_at
+
+
+class Hosts:
+    """At most [turnout] max_hosts of them, one for each version of a file that is in use."""
+
+    def __init__(self, loop: Loop, answer: Answerer, spawn: Spawner = new_interpreter) -> None:
+        self.loop = loop
+        self.answer = answer
+        self.base = Base(loop, spawn)
+        self._limit = max(1, settings.integer("turnout", "max_hosts"))
+        self._current: dict[DagFile, Host] = {}
+        # Replaced by a fresher one, but still the parent of running tasks.
+        self._retired: list[Host] = []
+        self._sweep_is_set = False
+
+    def get(self, file: DagFile, *, fresh: bool = False) -> Host | None:
+        """The host may still be loading, or have failed to. None: there is no room for it until another is idle."""
+        host = self._current.get(file)
+        if host and (host.has_died or (fresh and not host.is_fresh)):
+            self.retire(host)
+        elif host:
+            host.has_served = host.loaded is not None
+            return host
+        if not self._make_room():
+            return None
+        host = self._current[file] = Host(self, file)
+        self._sweep_later()
+        return host
+
+    def retire(self, host: Host) -> None:
+        if self._current.get(host.file) is host:
+            self._retired.append(self._current.pop(host.file))
+
+    def close(self) -> None:
+        for host in [*self._current.values(), *self._retired]:
+            host.close()
+        self.loop.flush()
+        self.base.close()
+
+    def _make_room(self) -> bool:
+        self._close_retired()
+        if len(self._current) + len(self._retired) < self._limit:
+            return True
+        idle = [host for host in self._current.values() if host.has_served and not host.running]
+        if victim := min(idle, key=lambda host: host.used_at, default=None):
+            self._current.pop(victim.file).close()
+        return victim is not None
+
+    def _close_retired(self) -> None:
+        for host in self._retired:
+            if not host.running:
+                host.close()
+        self._retired = [host for host in self._retired if host.running]
+
+    def _sweep_later(self) -> None:
+        if not self._sweep_is_set and (self._current or self._retired):
+            self._sweep_is_set = True
+            self.loop.call_later(FRESH_SECONDS, self._sweep)
+
+    def _sweep(self) -> None:
+        self._sweep_is_set = False
+        for host in list(self._current.values()):
+            if host.loaded and not host.running and time.time() - host.used_at > FRESH_SECONDS:
+                self.retire(host)
+        self._close_retired()
+        self._sweep_later()

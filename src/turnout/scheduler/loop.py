@@ -1,0 +1,104 @@
+"""Sleeping on sockets, signals and timers."""
+
+import heapq
+import itertools
+import os
+import selectors
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Callback = Callable[[], object]
+
+# Timers follow the wall clock, which may jump, or run on while the machine sleeps.
+_LONGEST_SLEEP = 30.0
+
+
+class Timer:
+    __slots__ = ("callback", "due")
+
+    def __init__(self, due: float, callback: Callback) -> None:
+        self.due = due
+        self.callback: Callback | None = callback
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+class Loop:
+    """Callbacks change state and say what is to be done outside, by `defer`. That is done at `flush`, after the commit."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._timers: list[tuple[float, int, Timer]] = []
+        self._order = itertools.count()
+        self._sweep_at = 64
+        self._deferred: dict[Callback, None] = {}
+
+    def close(self) -> None:
+        self._selector.close()
+
+    def watch(self, descriptor: int, callback: Callback) -> None:
+        self._selector.register(descriptor, selectors.EVENT_READ, callback)
+
+    def also_when_writable(self, descriptor: int, wanted: bool) -> None:
+        events = selectors.EVENT_READ | (selectors.EVENT_WRITE if wanted else 0)
+        self._selector.modify(descriptor, events, self._selector.get_key(descriptor).data)
+
+    def unwatch(self, descriptor: int) -> None:
+        self._selector.unregister(descriptor)
+
+    def call_at(self, due: float, callback: Callback) -> Timer:
+        if len(self._timers) > self._sweep_at:
+            self._timers = sorted(entry for entry in self._timers if entry[2].callback)
+            self._sweep_at = 64 + 2 * len(self._timers)
+        timer = Timer(due, callback)
+        heapq.heappush(self._timers, (due, next(self._order), timer))
+        return timer
+
+    def call_later(self, seconds: float, callback: Callback) -> Timer:
+        return self.call_at(time.time() + seconds, callback)
+
+    def defer(self, effect: Callback) -> None:
+        self._deferred[effect] = None
+
+    def flush(self) -> None:
+        while self._deferred:
+            effects, self._deferred = self._deferred, {}
+            for effect in effects:
+                effect()
+
+    def wait(self) -> None:
+        """Sleeps until something happens, and handles all that has."""
+        pause = min(self._timers[0][0] - time.time(), _LONGEST_SLEEP) if self._timers else None
+        for key, _ in self._selector.select(pause):
+            key.data()
+        now = time.time()
+        while self._timers and self._timers[0][0] <= now:
+            if callback := heapq.heappop(self._timers)[2].callback:
+                callback()
+
+    @contextmanager
+    def catching(self, callback: Callable[[signal.Signals], object]) -> Iterator[None]:
+        """Requests to stop arrive as events, between turns, and not as exceptions in the middle of one."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        # Under nohup, a hang-up is not meant for us.
+        hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+        caught, catch = os.pipe()
+        self.watch(caught, lambda: callback(signal.Signals(os.read(caught, 1)[0])))
+        before = {
+            each: signal.signal(each, lambda number, _: os.write(catch, bytes([number])))
+            for each in (signal.SIGINT, signal.SIGTERM, *hang_up)
+        }
+        try:
+            yield
+        finally:
+            for each, handler in before.items():
+                signal.signal(each, handler)
+            self.unwatch(caught)
+            os.close(caught)
+            os.close(catch)

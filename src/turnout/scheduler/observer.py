@@ -1,0 +1,23 @@
+"""What a command can learn of runs as they go."""
+
+from collections.abc import Sequence
+
+from turnout.core.events import Change
+from turnout.core.records import RunRecord
+from turnout.core.run import Run
+
+
+class Observer:
+    """Hears only of what is committed. It is called from the scheduler's loop, so it must not block."""
+
+    def changed(self, record: RunRecord, run: Run, changes: Sequence[Change]) -> None:
+        pass
+
+    def log_opened(self, path: str, label: str) -> None:
+        pass
+
+    def log_closed(self, path: str) -> None:
+        pass
+
+    def trouble(self, message: str) -> None:
+        pass

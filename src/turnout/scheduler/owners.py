@@ -1,0 +1,68 @@
+"""Who is driving a run. Each owner reads a named pipe in the home, so one attempt to write both finds and wakes it."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from turnout import settings
+from turnout.core.errors import Refusal
+from turnout.scheduler.loop import Loop
+
+SCHEDULER = "scheduler"
+
+
+def new_name() -> str:
+    return f"run-{os.getpid()}-{os.urandom(4).hex()}"
+
+
+def wake(owner: str) -> bool:
+    """False if the owner is not alive."""
+    try:
+        pipe = os.open(_pipe(owner), os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    # A full pipe has woken its reader already.
+    with contextlib.suppress(BlockingIOError, BrokenPipeError):
+        os.write(pipe, b".")
+    os.close(pipe)
+    return True
+
+
+@contextlib.contextmanager
+def serving_as(owner: str, loop: Loop, on_wake: Callable[[], object]) -> Iterator[None]:
+    path = _pipe(owner)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.mkfifo(path)
+    # Also for writing, or the pipe would read as ended whenever nobody is waking us.
+    pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    loop.watch(pipe, lambda: os.read(pipe, 2**16) and on_wake())
+    try:
+        yield
+    finally:
+        loop.unwatch(pipe)
+        os.close(pipe)
+        path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def only_scheduler() -> Iterator[None]:
+    settings.home().mkdir(parents=True, exist_ok=True)
+    with open(settings.home() / "scheduler.lock", "a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise Refusal(
+                f"A scheduler is already running for {settings.home()}, as process {lock.read().strip()}. "
+                "On SQLite there can be only one: stop it, or give this one its own TURNOUT_HOME."
+            ) from None
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        yield
+
+
+def _pipe(owner: str) -> Path:
+    return settings.home() / "owners" / owner

@@ -1,0 +1,134 @@
+"""The scheduler's handle on a process below it."""
+
+import contextlib
+import itertools
+import os
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+
+from turnout.runner.channel import Channel, Closed
+from turnout.runner.protocol import UPWARD, Downward, Exited, Fork, Forked, Upward
+from turnout.scheduler.loop import Loop
+
+_numbers = itertools.count()
+
+
+class Process:
+    """Messages and signals go out when the loop flushes. `on_exit` comes once, after the last message.
+
+    The parent says how a process ended. If the parent is gone, the end of the socket stands in, with no status.
+    """
+
+    def __init__(self, loop: Loop, connection: socket.socket, parent: "Process | None" = None) -> None:
+        connection.setblocking(False)
+        self.pid: int | None = None
+        self.has_ended = False
+        self.on_message: Callable[[Upward], object] = lambda _: None
+        self.on_exit: Callable[[int | None], object] = lambda _: None
+        self._loop = loop
+        self._channel: Channel[Upward] | None = Channel(connection, UPWARD)
+        self._parent = parent
+        self._children: dict[int, Process] = {}
+        self._is_backed_up = False
+        self._signals: list[signal.Signals] = []
+        loop.watch(connection.fileno(), self._on_ready)
+
+    def send(self, message: Downward, handing_over: socket.socket | None = None) -> None:
+        if self._channel:
+            self._channel.queue(message, handing_over)
+            self._loop.defer(self._flush)
+
+    def fork(self) -> "Process":
+        """For the base or a host. The child can be sent its job at once."""
+        ours, theirs = socket.socketpair()
+        number = next(_numbers)
+        child = self._children[number] = Process(self._loop, ours, self)
+        self.send(Fork(number), theirs)
+        return child
+
+    @property
+    def is_connected(self) -> bool:
+        return self._channel is not None
+
+    def terminate(self, grace: float) -> None:
+        """The process alone gets the first signal, so that its on_kill can run before its children die."""
+        self._signal(signal.SIGTERM)
+        self._loop.call_later(grace, lambda: self.has_ended or self.kill())
+
+    def kill(self) -> None:
+        """Kills the whole process group, even if the process itself has ended."""
+        self._signal(signal.SIGKILL)
+
+    def hang_up(self) -> None:
+        """A process that is waiting for a message leaves when its socket closes."""
+        if self._channel:
+            self._loop.unwatch(self._channel.socket.fileno())
+            self._channel.close()
+            self._channel = None
+            orphans, self._children = self._children, {}
+            for orphan in orphans.values():
+                orphan._parent = None
+                orphan._end_if_unreported()
+            self._end_if_unreported()
+
+    def _signal(self, which: signal.Signals) -> None:
+        self._signals.append(which)
+        self._loop.defer(self._deliver_signals)
+
+    def _deliver_signals(self) -> None:
+        while self.pid and self._signals:
+            which = self._signals.pop(0)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                (os.killpg if which is signal.SIGKILL else os.kill)(self.pid, which)
+
+    def _flush(self) -> None:
+        # If the other end has gone, reading finds that out, after what it still had to say.
+        with contextlib.suppress(Closed):
+            if self._channel and self._channel.flush() == self._is_backed_up:
+                self._is_backed_up = not self._is_backed_up
+                self._loop.also_when_writable(self._channel.socket.fileno(), self._is_backed_up)
+
+    def _on_ready(self) -> None:
+        if self._is_backed_up:
+            self._loop.defer(self._flush)
+        self._read()
+
+    def _read(self) -> bool:
+        if not (channel := self._channel):
+            return False
+        try:
+            has_read = channel.read()
+        except Closed:
+            self.hang_up()
+            return False
+        while channel.inbox:
+            self._handle(channel.inbox.popleft())
+        return has_read
+
+    def _handle(self, message: Upward) -> None:
+        match message:
+            case Forked(number, pid) if child := self._children.get(number):
+                child.pid = pid
+                if child._signals:
+                    self._loop.defer(child._deliver_signals)
+            case Exited(number, status) if child := self._children.pop(number, None):
+                while child._read():
+                    pass
+                child._end(status)
+            case _:
+                self.on_message(message)
+
+    def _end_if_unreported(self) -> None:
+        if not self._parent and not self._channel:
+            self._end(None)
+
+    def _end(self, status: int | None) -> None:
+        if not self.has_ended:
+            self.has_ended = True
+            self.hang_up()
+            on_exit = partial(self.on_exit, status)
+            # The handlers lead back here, and a cycle would keep every process until a full collection.
+            self.on_message = self.on_exit = lambda _: None
+            on_exit()

@@ -1,0 +1,63 @@
+"""The processes in which deferred tasks wait: one for each DAG file that has any."""
+
+import itertools
+from collections.abc import Callable
+
+from turnout.core.errors import process_ending
+from turnout.core.events import Instance, TriggerResult
+from turnout.core.records import DagFile, RunRecord
+from turnout.runner.protocol import TriggerFired, Unwatch, Upward, Watch, WatchTriggers
+from turnout.scheduler.hosts import Answerer, Host, reply
+
+OnResult = Callable[[TriggerResult], object]
+
+_numbers = itertools.count()
+
+
+class _WaitingRoom:
+    def __init__(self, host: Host, answer: Answerer, on_empty: Callable[[], object]) -> None:
+        self._waits: dict[int, OnResult] = {}
+        self._answer = answer
+        self._on_empty = on_empty
+        self._process = host.start(WatchTriggers(), self._on_message, self._on_exit)
+
+    def watch(self, order: Watch, on_result: OnResult) -> None:
+        self._waits[order.wait] = on_result
+        self._process.send(order)
+
+    def cancel(self, wait: int) -> None:
+        if wait in self._waits:
+            self._process.send(Unwatch(wait))
+            self._take(wait)
+
+    def _take(self, wait: int) -> OnResult:
+        on_result = self._waits.pop(wait)
+        if not self._waits:
+            self._on_empty()
+            self._process.hang_up()
+        return on_result
+
+    def _on_message(self, message: Upward) -> None:
+        if not isinstance(message, TriggerFired):
+            reply(self._process, self._answer, message)
+        elif message.wait in self._waits:
+            self._take(message.wait)(message.result)
+
+    def _on_exit(self, status: int | None) -> None:
+        for wait in list(self._waits):
+            self._take(wait)(TriggerResult(error=f"The process that ran the trigger {process_ending(status)}."))
+
+
+class Triggers:
+    def __init__(self, answer: Answerer) -> None:
+        self._answer = answer
+        self._rooms: dict[DagFile, _WaitingRoom] = {}
+
+    def watch(self, host: Host, run: RunRecord, instance: Instance, log: str, on_result: OnResult) -> Callable[[], None]:
+        """Returns a function that cancels the wait."""
+        assert instance.deferral is not None
+        if host.file not in self._rooms:
+            self._rooms[host.file] = _WaitingRoom(host, self._answer, lambda: self._rooms.pop(host.file))
+        room, wait = self._rooms[host.file], next(_numbers)
+        room.watch(Watch(wait, run, instance, instance.deferral, log), on_result)
+        return lambda: room.cancel(wait)

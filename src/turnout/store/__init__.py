@@ -1,0 +1,1 @@
+"""What Turnout keeps: the tables, their migrations, and the queries over them."""

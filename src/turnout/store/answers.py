@@ -1,0 +1,24 @@
+"""Answers to user code's questions that need only the database, and not a run in progress."""
+
+from turnout.core import questions
+from turnout.core.errors import Refusal
+from turnout.core.questions import Question
+from turnout.store import runs, variables, xcoms
+from turnout.store.database import Database
+
+
+def answer(db: Database, question: Question) -> object:
+    match question:
+        case questions.PullXComs():
+            return xcoms.pull(db, question)
+        case questions.GetVariable(key):
+            return variables.get(db, key)
+        case questions.SetVariable():
+            with db.transaction():
+                return variables.put(db, question)
+        case questions.ListTasks(dag_id, run_id):
+            run = runs.get(db, dag_id, run_id)
+            return runs.instances(db, run.id) if run else []
+        case questions.FindRuns(dag_id, run_id, states, at, before, limit):
+            return runs.find(db, dag_id, run_id=run_id, states=states, at=at, before=before, limit=limit)
+    raise Refusal("This works only inside a running task.")

@@ -1,0 +1,88 @@
+"""The changes that the scheduler has made since its last commit. They are stored together, or not at all."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+from sqlalchemy import Delete, Table, bindparam
+
+from turnout.core.events import Instance, Step
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskKey
+from turnout.store.database import Database, upsert
+from turnout.store.tables import changes, runs, tasks, xcoms
+
+
+def _delete_of_task(table: Table) -> Delete:
+    return table.delete().where(*(table.c[name] == bindparam(name) for name in ("run", "task_id", "map_index")))
+
+
+_UPDATE_RUN = runs.update().where(runs.c.id == bindparam("run"))
+_PUT_TASK, _DELETE_TASK = upsert(tasks), _delete_of_task(tasks)
+_PUT_XCOM, _DELETE_XCOMS = upsert(xcoms), _delete_of_task(xcoms)
+_ADD_CHANGE = changes.insert()
+
+Row = dict[str, Any]
+
+
+class Journal:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._runs: dict[int, RunRecord] = {}
+        # None is a task that is gone.
+        self._tasks: dict[tuple[int, TaskKey], Instance | None] = {}
+        self._changes: list[Row] = []
+        self._xcoms: list[Row] = []
+        self._cleared: list[Row] = []
+        self._others: list[Callable[[], object]] = []
+
+    def record(self, run: RunRecord, step: Step) -> None:
+        for key, instance in step.touched.items():
+            self._tasks[run.id, key] = instance
+        for key in step.removed:
+            self._tasks[run.id, key] = None
+        for change in step.changes:
+            if change.key is None:
+                self._runs[run.id] = run
+            row = {"try_number": change.try_number, "state": change.state, "reason": change.reason, "at": change.at}
+            self._changes.append(row | _of_task(run.id, change.key))
+
+    def push_xcom(self, run: int, task: TaskKey, key: str, value: str, now: float) -> None:
+        self._xcoms.append(_of_task(run, task) | {"key": key, "value": value, "at": now})
+
+    def clear_xcoms(self, run: int, task: TaskKey) -> None:
+        self._cleared.append(_of_task(run, task))
+
+    def include(self, write: Callable[[], object]) -> None:
+        """Any other write that belongs in the same transaction. If the commit fails, it is called again."""
+        self._others.append(write)
+
+    def commit(self) -> None:
+        """If this raises, nothing is lost, and it may be called again."""
+        pending = (self._runs, self._tasks, self._changes, self._xcoms, self._cleared, self._others)
+        if not any(pending):
+            return
+        own = ("state", "reason", "started_at", "ended_at", "version_id")
+        states = [{"run": run.id} | {name: getattr(run, name) for name in own} for run in self._runs.values()]
+        kept = [structs.asdict(task) | {"run": run} for (run, _), task in self._tasks.items() if task]
+        gone = [_of_task(run, key) for (run, key), task in self._tasks.items() if not task]
+        with self._db.transaction():
+            # A try's XComs are cleared at its launch, so any that come with the clearing are of the try before.
+            for statement, rows in (
+                (_UPDATE_RUN, states),
+                (_PUT_TASK, kept),
+                (_DELETE_TASK, gone),
+                (_ADD_CHANGE, self._changes),
+                (_PUT_XCOM, self._xcoms),
+                (_DELETE_XCOMS, self._cleared),
+            ):
+                if rows:
+                    self._db.execute(statement, rows)
+            for write in self._others:
+                write()
+        for each in pending:
+            each.clear()
+
+
+def _of_task(run: int, key: TaskKey | None) -> Row:
+    return {"run": run, "task_id": key and key.task_id, "map_index": key and key.map_index}

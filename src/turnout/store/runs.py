@@ -1,0 +1,101 @@
+"""Runs and their tasks."""
+
+from collections.abc import Collection
+from typing import Any
+
+from msgspec import structs
+from sqlalchemy import ColumnElement, Select, select
+
+from turnout.core.events import Change, Instance
+from turnout.core.records import RunRecord
+from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.store.database import Database
+from turnout.store.tables import changes, dags, runs, tasks
+
+_INSTANCE_COLUMNS = [column for column in tasks.c if column.name != "run"]
+
+
+def add(db: Database, run: RunRecord) -> None:
+    """Call it in a transaction. Gives the record its id."""
+    row = structs.asdict(run)
+    del row["id"]
+    run.id = db.execute(runs.insert().returning(runs.c.id), row).scalar_one()
+    db.execute(
+        changes.insert(), {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at}
+    )
+
+
+def set_owner(db: Database, run: RunRecord, owner: str | None) -> None:
+    run.owner = owner
+    db.execute(runs.update().where(runs.c.id == run.id).values(owner=owner))
+
+
+def get(db: Database, dag_id: str, run_id: str) -> RunRecord | None:
+    return next(iter(find(db, dag_id, run_id=run_id)), None)
+
+
+def find(
+    db: Database,
+    dag_id: str,
+    *,
+    run_id: str | None = None,
+    states: Collection[str] | None = None,
+    at: float | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    before: float | None = None,
+    limit: int | None = None,
+) -> list[RunRecord]:
+    """Latest logical date first. All bounds are on the logical date."""
+    date = runs.c.logical_date
+    conditions: list[ColumnElement[bool] | None] = [
+        None if run_id is None else runs.c.run_id == run_id,
+        None if states is None else runs.c.state.in_(states),
+        # Dates are exact to the microsecond, which a float's last digits are not.
+        None if at is None else date.between(at - 5e-7, at + 5e-7),
+        None if since is None else date >= since,
+        None if until is None else date <= until,
+        None if before is None else date < before,
+    ]
+    query = select(runs).where(runs.c.dag_id == dag_id, *(each for each in conditions if each is not None))
+    return _records(db, query.order_by(date.desc(), runs.c.id.desc()).limit(limit))
+
+
+def latest(db: Database, dag_id: str) -> RunRecord | None:
+    """The run that was made last, whatever its logical date."""
+    return next(iter(_records(db, select(runs).where(runs.c.dag_id == dag_id).order_by(runs.c.id.desc()).limit(1))), None)
+
+
+def unfinished(db: Database, owner: str) -> list[RunRecord]:
+    """The runs that this owner has begun, and the queued ones that it may begin. Oldest first."""
+    unpaused = select(dags.c.dag_id).where(~dags.c.is_paused)
+    query = select(runs).where(
+        runs.c.state.in_([RunState.QUEUED, RunState.RUNNING]),
+        runs.c.owner == owner,
+        (runs.c.state == RunState.RUNNING) | runs.c.dag_id.in_(unpaused),
+    )
+    return _records(db, query.order_by(runs.c.logical_date, runs.c.id))
+
+
+def dag_ids(db: Database) -> list[str]:
+    """Of every DAG that has run, be it from the DAGs folder or not."""
+    return list(db.execute(select(runs.c.dag_id).distinct()).scalars())
+
+
+def instances(db: Database, run: int) -> list[Instance]:
+    query = select(*_INSTANCE_COLUMNS).where(tasks.c.run == run).order_by(tasks.c.task_id, tasks.c.map_index)
+    return [Instance(**row) for row in db.execute(query).mappings()]  # type: ignore[misc]
+
+
+def history(db: Database, run: int) -> list[Change]:
+    rows = db.execute(select(changes).where(changes.c.run == run).order_by(changes.c.id))
+    return [
+        Change(None, 0, RunState(row.state), row.reason, row.at)
+        if row.task_id is None
+        else Change(TaskKey(row.task_id, row.map_index), row.try_number, TaskState(row.state), row.reason, row.at)
+        for row in rows
+    ]
+
+
+def _records(db: Database, query: Select[Any]) -> list[RunRecord]:
+    return [RunRecord(**row) for row in db.execute(query).mappings()]  # type: ignore[misc]

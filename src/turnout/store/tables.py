@@ -1,0 +1,205 @@
+"""The schema. A change here needs a migration, and a new REVISION.
+
+Every name starts with `turnout_`, so the tables can share a database with Airflow's. Times are seconds since the epoch.
+"""
+
+from enum import Enum
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+from turnout.core.events import Deferral
+from turnout.core.graph import Graph
+from turnout.core.reasons import Reason
+from turnout.core.records import Stamp
+from turnout.core.states import RunState, TaskState
+
+REVISION = "0001"
+VERSION_TABLE = "turnout_version"
+
+metadata = MetaData()
+
+
+class Json(TypeDecorator[Any]):
+    """A value of the given type, as JSON text."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, holds: Any) -> None:
+        super().__init__()
+        self.holds = holds
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else msgspec.json.encode(value).decode()
+
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Any:
+        decode = msgspec.json.Decoder(self.holds).decode
+        return lambda text: None if text is None else decode(text)
+
+
+class Word(TypeDecorator[Any]):
+    """A member of an enum, as plain text, so that a new member needs no migration."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, holds: type[Enum]) -> None:
+        super().__init__()
+        self.holds = holds
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Enum:
+        return self.holds(value)
+
+
+def _required(name: str, kind: Any, *more: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, *more, nullable=False, **options)
+
+
+def _of_run(**options: Any) -> Column[int]:
+    return _required("run", Integer, ForeignKey("turnout_runs.id", ondelete="CASCADE"), **options)
+
+
+def _task_key() -> list[Column[Any]]:
+    return [
+        _of_run(primary_key=True),
+        Column("task_id", Text, primary_key=True),
+        Column("map_index", Integer, primary_key=True),
+    ]
+
+
+# The text of a DAG file. Kept apart from versions, since one file may define a thousand DAGs.
+sources = Table(
+    "turnout_sources",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("digest", Text, unique=True),
+    _required("path", Text),
+    _required("root", Text),
+    _required("text", Text),
+)
+
+versions = Table(
+    "turnout_versions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("digest", Text, unique=True),
+    _required("dag_id", Text),
+    _required("source_id", Integer, ForeignKey(sources.c.id)),
+    _required("graph", Json(Graph)),
+)
+
+# The DAGs folder as it was last read.
+dag_files = Table(
+    "turnout_dag_files",
+    metadata,
+    Column("path", Text, primary_key=True),
+    # Of the file itself, and of all that its import read.
+    _required("stamps", Json(tuple[Stamp, ...])),
+    _required("variables", Json(tuple[str, ...])),
+    Column("error", Text),
+    _required("parsed_at", Double),
+    _required("seconds", Double),
+)
+
+dags = Table(
+    "turnout_dags",
+    metadata,
+    Column("dag_id", Text, primary_key=True),
+    _required("path", Text, index=True),
+    _required("version_id", Integer, ForeignKey(versions.c.id)),
+    _required("owners", Json(tuple[str, ...])),
+    _required("is_paused", Boolean),
+    # False once no file defines it. Its runs and its pause stay.
+    _required("is_active", Boolean),
+)
+
+runs = Table(
+    "turnout_runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("dag_id", Text),
+    _required("run_id", Text),
+    _required("version_id", Integer, ForeignKey(versions.c.id)),
+    _required("run_type", Text),
+    _required("state", Word(RunState)),
+    Column("reason", Json(Reason)),
+    _required("conf", Text),
+    _required("logical_date", Double),
+    _required("interval_start", Double),
+    _required("interval_end", Double),
+    _required("run_after", Double),
+    _required("queued_at", Double),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    _required("triggered_by", Text),
+    Column("user", Text),
+    Column("owner", Text),
+    UniqueConstraint("dag_id", "run_id"),
+    Index("turnout_runs_by_state", "state"),
+    Index("turnout_runs_by_date", "dag_id", "logical_date"),
+)
+
+tasks = Table(
+    "turnout_tasks",
+    metadata,
+    *_task_key(),
+    _required("state", Word(TaskState)),
+    Column("reason", Json(Reason)),
+    _required("try_number", Integer),
+    _required("max_tries", Integer),
+    _required("launch", Integer),
+    _required("resumes", Boolean),
+    _required("pokes", Integer),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("due_at", Double),
+    _required("items", Integer),
+    Column("deferral", Json(Deferral)),
+    sqlite_with_rowid=False,
+)
+
+# Every change of state, with its reason. With no task_id, it is the run's.
+changes = Table(
+    "turnout_changes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _of_run(index=True),
+    Column("task_id", Text),
+    Column("map_index", Integer),
+    _required("try_number", Integer),
+    _required("state", Text),
+    _required("reason", Json(Reason)),
+    _required("at", Double),
+)
+
+xcoms = Table(
+    "turnout_xcoms",
+    metadata,
+    *_task_key(),
+    Column("key", Text, primary_key=True),
+    _required("at", Double),
+    _required("value", Text),
+)
+
+variables = Table(
+    "turnout_variables",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _required("value", Text),
+    Column("description", Text),
+)
