@@ -3,6 +3,7 @@
 import configparser
 import os
 from collections.abc import Callable
+from datetime import UTC, datetime, tzinfo
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -30,7 +31,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "killed_task_cleanup_time": "10",
         "max_map_length": "1024",
     },
-    "dag_processor": {"parsing_processes": "8"},
+    "dag_processor": {"parsing_processes": "8", "refresh_interval": "300"},
     "logging": {"base_log_folder": "{home}/logs", "logging_level": "INFO"},
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
     "scheduler": {"allowed_run_id_pattern": "^[A-Za-z0-9_.~:+-]+$"},
@@ -52,6 +53,16 @@ _BOOLEANS = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
 
 def home() -> Path:
     return _absolute(os.environ.get("TURNOUT_HOME") or os.environ.get("AIRFLOW_HOME") or "~/turnout")
+
+
+def made_home() -> Path:
+    try:
+        home().mkdir(parents=True, exist_ok=True)
+        if os.environ.get("AIRFLOW__CORE__DAGS_FOLDER") is None and not (home() / "airflow.cfg").exists():
+            (home() / "dags").mkdir(exist_ok=True)
+    except OSError as error:
+        raise Refusal(f"The home {home()} cannot be made: {error.strerror}. Set TURNOUT_HOME.") from None
+    return home()
 
 
 def lookup(section: str, key: str) -> str | None:
@@ -86,6 +97,16 @@ def flag(section: str, key: str) -> bool:
 
 def path(section: str, key: str) -> Path:
     return _absolute(os.path.expandvars(text(section, key)))
+
+
+def timezone() -> tzinfo:
+    import zoneinfo
+
+    def zone(name: str) -> tzinfo:
+        system = datetime.now().astimezone().tzinfo or UTC
+        return {"utc": UTC, "system": system}.get(name.lower()) or zoneinfo.ZoneInfo(name)
+
+    return _parsed("core", "default_timezone", zone, "utc, system, or a zone such as Europe/Paris")
 
 
 def log_level() -> int:

@@ -87,7 +87,10 @@ class Attempt:
         if path.rpartition(".")[2] == own.__name__:
             # The path that its author wrote may not be importable, as for a class in a DAG file.
             path = f"{own.__module__}:{own.__qualname__}"
-        limits = [execution.deadline(self._ti, self._began), deferred.timeout and time.time() + deferred.timeout.total_seconds()]
+        limits = [
+            execution.deadline(self._ti, self._began),
+            deferred.timeout and time.time() + deferred.timeout.total_seconds(),
+        ]
         deferral = events.Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))
         log.info("Deferred until %s fires.", own.__name__)
         return events.Deferred(deferral, min((limit for limit in limits if isinstance(limit, float)), default=None))

@@ -80,7 +80,9 @@ def _resume(ti: TaskInstance, deferral: Deferral) -> Any:
         return ti.task.resume_execution(TRIGGER_FAILED, failure, ti.context)
     payload = decode(result.payload or "null")
     if not result.ends_as:
-        return ti.task.resume_execution(deferral.method, (decode(deferral.kwargs) or {}) | {"event": payload}, ti.context)
+        return ti.task.resume_execution(
+            deferral.method, (decode(deferral.kwargs) or {}) | {"event": payload}, ti.context
+        )
     for key, value in payload.items():
         ti.xcom_push(key, value)
     if result.ends_as is TaskState.SKIPPED:

@@ -28,7 +28,9 @@ TaskFilter = Callable[[str], object]
 class ActiveRun:
     """Begins a queued run, or takes up a stored one. Tasks that `marked` accepts succeed without being run."""
 
-    def __init__(self, services: Services, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> None:
+    def __init__(
+        self, services: Services, record: RunRecord, version: Version, marked: TaskFilter | None = None
+    ) -> None:
         self.services = services
         self.record = record
         self.jobs: set[Job] = set()

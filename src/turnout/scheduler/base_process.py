@@ -8,17 +8,17 @@ from collections.abc import Callable
 from turnout.scheduler.loop import Loop
 from turnout.scheduler.processes import Process
 
-# Starts a process that serves as the base on this descriptor, and returns its id.
-Spawner = Callable[[int], int]
+# Starts a process that serves as the base on the second socket, and does not keep the first. Returns its id.
+Spawner = Callable[[socket.socket, socket.socket], int]
 
 
-def new_interpreter(descriptor: int) -> int:
+def new_interpreter(ours: socket.socket, theirs: socket.socket) -> int:
     """In a session of its own, so that Ctrl-C reaches only the scheduler. It never writes to our standard output."""
-    os.set_inheritable(descriptor, True)
+    theirs.set_inheritable(True)
     return os.posix_spawn(
         sys.executable,
         # -P: a file in the current folder must not stand in for one of Python's modules.
-        [sys.executable, "-P", "-m", "turnout.runner.base", str(descriptor)],
+        [sys.executable, "-P", "-m", "turnout.runner.base", str(theirs.fileno())],
         os.environ,
         file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
         setsid=True,
@@ -39,7 +39,7 @@ class Base:
             ours, theirs = socket.socketpair()
             with theirs:
                 self._process = Process(self._loop, ours)
-                self._process.pid = self._spawn(theirs.fileno())
+                self._process.pid = self._spawn(ours, theirs)
         return self._process.fork()
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ class Engine:
         self.services = services
         # By the run's id, and the one that has waited longest for a turn first.
         self.runs: dict[int, ActiveRun] = {}
-        self._trouble: str | None = None
+        self.trouble: str | None = None
 
     def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> ActiveRun:
         run = self.runs[record.id] = ActiveRun(self.services, record, version, marked)
@@ -35,10 +35,10 @@ class Engine:
         try:
             self.services.journal.commit()
         except DatabaseTrouble as trouble:
-            if str(trouble) != self._trouble:
-                self._trouble = str(trouble)
+            if str(trouble) != self.trouble:
+                self.trouble = str(trouble)
                 self.services.observer.trouble(f"{trouble} Nothing starts until it can; no result is lost meanwhile.")
             self.services.loop.call_later(_RETRY_SECONDS, lambda: None)
             return False
-        self._trouble = None
+        self.trouble = None
         return True

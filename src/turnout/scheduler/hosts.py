@@ -64,7 +64,9 @@ class Host:
     def has_died(self) -> bool:
         return self.loaded is not None and self._forks and not self._process.is_connected
 
-    def start(self, work: Work, on_message: Callable[[Upward], object], on_exit: Callable[[int | None], object]) -> Process:
+    def start(
+        self, work: Work, on_message: Callable[[Upward], object], on_exit: Callable[[int | None], object]
+    ) -> Process:
         if self._forks:
             spare, self._spare = self._spare, None
             process = spare if spare and spare.is_connected else self._process.fork()

@@ -17,15 +17,23 @@ def new_name() -> str:
     return f"run-{os.getpid()}-{os.urandom(4).hex()}"
 
 
+def is_alive(owner: str) -> bool:
+    return _knock(owner, b"")
+
+
 def wake(owner: str) -> bool:
     """False if the owner is not alive."""
+    return _knock(owner, b".")
+
+
+def _knock(owner: str, message: bytes) -> bool:
     try:
         pipe = os.open(_pipe(owner), os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
         return False
     # A full pipe has woken its reader already.
     with contextlib.suppress(BlockingIOError, BrokenPipeError):
-        os.write(pipe, b".")
+        os.write(pipe, message)
     os.close(pipe)
     return True
 
@@ -48,9 +56,9 @@ def serving_as(owner: str, loop: Loop, on_wake: Callable[[], object]) -> Iterato
 
 
 @contextlib.contextmanager
-def only_scheduler() -> Iterator[None]:
-    settings.home().mkdir(parents=True, exist_ok=True)
-    with open(settings.home() / "scheduler.lock", "a+") as lock:
+def only_scheduler() -> Iterator[Callable[[], None]]:
+    """Gives a function that notes which process holds the lock, for calling once that is settled."""
+    with open(settings.made_home() / "scheduler.lock", "a+") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -60,8 +68,7 @@ def only_scheduler() -> Iterator[None]:
                 "On SQLite there can be only one: stop it, or give this one its own TURNOUT_HOME."
             ) from None
         lock.truncate(0)
-        print(os.getpid(), file=lock, flush=True)
-        yield
+        yield lambda: print(os.getpid(), file=lock, flush=True)
 
 
 def _pipe(owner: str) -> Path:

@@ -53,7 +53,9 @@ class Triggers:
         self._answer = answer
         self._rooms: dict[DagFile, _WaitingRoom] = {}
 
-    def watch(self, host: Host, run: RunRecord, instance: Instance, log: str, on_result: OnResult) -> Callable[[], None]:
+    def watch(
+        self, host: Host, run: RunRecord, instance: Instance, log: str, on_result: OnResult
+    ) -> Callable[[], None]:
         """Returns a function that cancels the wait."""
         assert instance.deferral is not None
         if host.file not in self._rooms:

@@ -52,22 +52,27 @@ def files(db: Database) -> dict[str, FileRecord]:
     return {row.path: FileRecord(*row) for row in db.execute(select(dag_files).order_by(dag_files.c.path))}
 
 
+def file(db: Database, path: str) -> FileRecord | None:
+    row = db.execute(select(dag_files).where(dag_files.c.path == path)).first()
+    return FileRecord(*row) if row else None
+
+
 def record_failure(db: Database, record: FileRecord) -> None:
     """The file's DAGs stay as they last were."""
     db.execute(_PUT_FILE, structs.asdict(record))
 
 
-def record_file(db: Database, record: FileRecord, file: DagFile, graphs: Sequence[Graph]) -> None:
+def record_file(db: Database, record: FileRecord, source: DagFile, graphs: Sequence[Graph]) -> None:
     """Call it in a transaction. A DAG id stays with the file that has it, and is an error in any other."""
-    db.execute(dags.update().where(dags.c.path == file.path).values(is_active=False))
+    db.execute(dags.update().where(dags.c.path == source.path).values(is_active=False))
     for graph in graphs:
         if (other := get(db, graph.dag_id)) and other.is_active:
-            record.error = dag_folder.duplicate_id(graph.dag_id, file.path, other.path)
+            record.error = dag_folder.duplicate_id(graph.dag_id, source.path, other.path)
             # So that this file is read again when the other one changes.
             record.stamps += (dag_folder.stamp(other.path),)
         else:
-            version = versions.save(db, graph, file)
-            dag = DagRecord(graph.dag_id, file.path, version.id, graph.owners, graph.paused_at_creation, True)
+            version = versions.save(db, graph, source)
+            dag = DagRecord(graph.dag_id, source.path, version.id, graph.owners, graph.paused_at_creation, True)
             db.execute(_PUT_DAG, structs.asdict(dag))
     db.execute(_PUT_FILE, structs.asdict(record))
 

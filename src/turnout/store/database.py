@@ -4,7 +4,6 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy
@@ -26,12 +25,8 @@ class DatabaseTrouble(Refusal):
 class Database:
     """One connection, for one thread. A statement outside `transaction()` stands alone."""
 
-    def __init__(self, file: Path | None = None) -> None:
-        self.file = file or settings.home() / "turnout.db"
-        try:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Refusal(f"The home {self.file.parent} cannot be made: {error.strerror}. Set TURNOUT_HOME.") from None
+    def __init__(self) -> None:
+        self.file = settings.made_home() / "turnout.db"
         engine = sqlalchemy.create_engine(
             sqlalchemy.URL.create("sqlite", database=str(self.file)),
             isolation_level="AUTOCOMMIT",
@@ -49,6 +44,9 @@ class Database:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.connection.close()
 
     def execute(self, statement: Executable, parameters: Any = None) -> sqlalchemy.CursorResult[Any]:

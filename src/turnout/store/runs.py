@@ -21,7 +21,8 @@ def add(db: Database, run: RunRecord) -> None:
     del row["id"]
     run.id = db.execute(runs.insert().returning(runs.c.id), row).scalar_one()
     db.execute(
-        changes.insert(), {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at}
+        changes.insert(),
+        {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at},
     )
 
 
@@ -63,7 +64,9 @@ def find(
 
 def latest(db: Database, dag_id: str) -> RunRecord | None:
     """The run that was made last, whatever its logical date."""
-    return next(iter(_records(db, select(runs).where(runs.c.dag_id == dag_id).order_by(runs.c.id.desc()).limit(1))), None)
+    return next(
+        iter(_records(db, select(runs).where(runs.c.dag_id == dag_id).order_by(runs.c.id.desc()).limit(1))), None
+    )
 
 
 def unfinished(db: Database, owner: str) -> list[RunRecord]:

@@ -26,6 +26,8 @@ def put(db: Database, change: SetVariable) -> None:
 
 def _outdate_readers(db: Database, key: str) -> None:
     """A DAG file that read the Variable at import may now define something else."""
-    for path, keys in db.execute(select(dag_files.c.path, dag_files.c.variables).where(dag_files.c.variables != ())).all():
+    for path, keys in db.execute(
+        select(dag_files.c.path, dag_files.c.variables).where(dag_files.c.variables != ())
+    ).all():
         if key in keys:
             db.execute(dag_files.update().where(dag_files.c.path == path).values(stamps=()))

@@ -31,7 +31,9 @@ def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) 
     query = query.where(runs.c.dag_id == bindparam("dag_id")).order_by(runs.c.logical_date, xcoms.c.at)
     if prior_dates:
         own = runs.alias()
-        date = select(own.c.logical_date).where(own.c.dag_id == bindparam("dag_id"), own.c.run_id == bindparam("run_id"))
+        date = select(own.c.logical_date).where(
+            own.c.dag_id == bindparam("dag_id"), own.c.run_id == bindparam("run_id")
+        )
         query = query.where(runs.c.logical_date <= date.scalar_subquery())
     else:
         query = query.where(runs.c.run_id == bindparam("run_id"))
@@ -46,7 +48,9 @@ def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) 
 
 def return_values(db: Database, run: int, task_id: str | None = None) -> dict[TaskKey, str]:
     """In order of task and index."""
-    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.value).where(xcoms.c.run == run, xcoms.c.key == RETURN_KEY)
+    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.value).where(
+        xcoms.c.run == run, xcoms.c.key == RETURN_KEY
+    )
     if task_id is not None:
         query = query.where(xcoms.c.task_id == task_id)
     rows = db.execute(query.order_by(xcoms.c.task_id, xcoms.c.map_index))

@@ -1,0 +1,3 @@
+from turnout.cli import main
+
+main(prog_name="turnout")

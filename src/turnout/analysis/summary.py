@@ -1,0 +1,90 @@
+"""The table that a run ends with."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import click
+
+from turnout.analysis.wording import brief
+from turnout.core import reasons
+from turnout.core.events import Instance
+from turnout.core.records import RunRecord
+from turnout.core.states import RunState, TaskState
+
+COLORS = {"success": "green", "failed": "red", "upstream_failed": "yellow", "skipped": "magenta"}
+_MOST_ROWS = 100
+
+
+class _Row(NamedTuple):
+    task: str
+    state: TaskState
+    time: str
+    why: str
+
+
+def table(run: RunRecord, instances: Sequence[Instance]) -> str:
+    rows = list(_rows(instances))
+    shown = rows if len(rows) <= _MOST_ROWS else [row for row in rows if row.state is not TaskState.SUCCESS]
+    lines = _aligned(shown[:_MOST_ROWS])
+    if len(rows) > _MOST_ROWS:
+        lines.append(f"For every task: turnout tasks states-for-dag-run {run.dag_id} {run.run_id}")
+    return "\n".join(["", *lines, "", verdict(run, instances), ""])
+
+
+def verdict(run: RunRecord, instances: Sequence[Instance]) -> str:
+    counts = Counter(instance.state for instance in instances)
+    tally = ", ".join(f"{counts[state]:,} {state}" for state in TaskState if counts[state]) or "no tasks"
+    took = duration((run.ended_at or 0) - (run.started_at or 0))
+    ended = click.style("succeeded" if run.state is RunState.SUCCESS else "failed", fg=COLORS[run.state], bold=True)
+    line = f"{run.dag_id} {run.run_id} {ended} in {took} ({tally})"
+    if run.state is RunState.SUCCESS:
+        return f"{line}, although {caveat}." if (caveat := hidden_failures(run)) else f"{line}."
+    return (
+        f"{line}." if not run.reason or isinstance(run.reason, reasons.LeavesEnded) else f"{line}: {brief(run.reason)}."
+    )
+
+
+def hidden_failures(run: RunRecord) -> str | None:
+    """What must be said wherever a run is shown as a success, if tasks of it failed."""
+    if run.state is RunState.SUCCESS and isinstance(run.reason, reasons.LeavesEnded) and run.reason.failed:
+        return brief(run.reason)
+    return None
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _why(instance: Instance) -> str:
+    tries = f"try {instance.try_number}" if instance.try_number > 1 else ""
+    is_plain = instance.state is TaskState.SUCCESS and not isinstance(instance.reason, reasons.Decided)
+    return ": ".join(filter(None, [tries, "" if is_plain or not instance.reason else brief(instance.reason)]))
+
+
+def _rows(instances: Sequence[Instance]) -> Iterator[_Row]:
+    """Neighbouring indexes of a mapped task share a row if they ended alike."""
+    for (task_id, state, why), alike in itertools.groupby(
+        instances, lambda each: (each.task_id, each.state, _why(each))
+    ):
+        first, *others = group = list(alike)
+        name = f"{task_id}[{first.map_index}-{others[-1].map_index}]" if others else str(first.key)
+        spans = [
+            (each.started_at, each.ended_at) for each in group if each.launch and each.started_at and each.ended_at
+        ]
+        took = duration(max(end for _, end in spans) - min(start for start, _ in spans)) if spans else ""
+        yield _Row(name, state, took, why)
+
+
+def _aligned(rows: Sequence[_Row]) -> list[str]:
+    task, state, time = (max([len(row[column]) for row in rows], default=0) for column in range(3))
+    return [
+        f"{row.task:{task}}  {click.style(f'{row.state:{state}}', fg=COLORS.get(row.state))}  "
+        f"{row.time:>{time}}  {row.why}".rstrip()
+        for row in rows
+    ]

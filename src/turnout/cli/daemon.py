@@ -1,0 +1,75 @@
+"""The options that Airflow's long-running commands share: going into the background, and a file with the process id."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from turnout import settings
+from turnout.core.errors import Refusal
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+class ServiceOptions(NamedTuple):
+    daemon: bool
+    pid: Path | None
+    stdout: Path | None
+    stderr: Path | None
+    log_file: Path | None
+
+
+def service_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command one argument, `service`."""
+
+    @click.option("-D", "--daemon", is_flag=True, help="Go into the background.")
+    @click.option("--pid", type=_FILE, help="Write the process id to this file.")
+    @click.option("--stdout", type=_FILE, help="With --daemon, the file for standard output.")
+    @click.option("--stderr", type=_FILE, help="With --daemon, the file for standard error.")
+    @click.option("-l", "--log-file", type=_FILE, help="Log to this file, and not to standard output.")
+    @functools.wraps(command)
+    def gathered(**arguments: Any) -> None:
+        command(service=ServiceOptions(*(arguments.pop(name) for name in ServiceOptions._fields)), **arguments)
+
+    return gathered
+
+
+@contextmanager
+def running(name: str, service: ServiceOptions) -> Iterator[None]:
+    pid_file = service.pid or (settings.home() / f"turnout-{name}.pid" if service.daemon else None)
+    try:
+        for file in filter(None, (pid_file, service.log_file)):
+            file.touch()
+        if service.daemon:
+            assert pid_file is not None
+            _detach(name, service, pid_file)
+        elif pid_file:
+            pid_file.write_text(f"{os.getpid()}\n")
+    except OSError as error:
+        raise Refusal(f"{error.filename} cannot be written: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        if pid_file:
+            pid_file.unlink(missing_ok=True)
+
+
+def _detach(name: str, service: ServiceOptions, pid_file: Path) -> None:
+    outputs = [
+        service.stdout or settings.home() / f"turnout-{name}.out",
+        service.stderr or settings.home() / f"turnout-{name}.err",
+    ]
+    streams = [os.open(os.devnull, os.O_RDONLY)]
+    streams += [os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666) for path in outputs]
+    if pid := os.fork():
+        # Before the command returns, so that a script can read it at once.
+        pid_file.write_text(f"{pid}\n")
+        os._exit(0)
+    os.setsid()
+    for standard, stream in enumerate(streams):
+        os.dup2(stream, standard)
+        os.close(stream)

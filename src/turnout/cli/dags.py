@@ -1,0 +1,213 @@
+"""`turnout dags ...`."""
+
+import json
+import re
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from turnout.analysis import diagrams, summary
+from turnout.cli import options, output
+from turnout.core.errors import Refusal, did_you_mean
+from turnout.core.records import RunRecord
+from turnout.core.states import RunState
+from turnout.operations import catalog, loading, new_runs
+from turnout.operations.requests import RunRequest
+from turnout.operations.workspace import Workspace
+from turnout.scheduler import owners
+from turnout.store import dags as stored_dags
+from turnout.store import runs, versions
+from turnout.store.database import Database
+
+_LIST_COLUMNS = ("dag_id", "fileloc", "owners", "is_paused", "bundle_name", "bundle_version")
+# Long enough for a scheduler that a script has only just started, or that is being restarted.
+_WAIT_FOR_SCHEDULER_SECONDS = 10
+
+
+@click.group()
+def dags() -> None:
+    """List, trigger and test the DAGs of the DAGs folder."""
+
+
+@dags.command("list")
+@click.option("--columns", default=",".join(_LIST_COLUMNS), help="Which to show, separated by commas.")
+@click.option("-l", "--local", is_flag=True, help="Import every file again, changed or not.")
+@options.output
+@options.bundle
+@options.subdir
+@options.verbose
+def list_dags(columns: str, local: bool, form: str) -> None:
+    """List the DAGs."""
+    with Workspace() as workspace:
+        catalog.refresh(workspace, everything=local)
+        found, files = stored_dags.active(workspace.db), stored_dags.files(workspace.db)
+    chosen = [name.strip() for name in columns.split(",")]
+    for name in chosen:
+        if name not in _LIST_COLUMNS:
+            raise Refusal(f"There is no column {name!r}.{did_you_mean(name, _LIST_COLUMNS)}")
+    for file in files.values():
+        if file.error:
+            output.note(file.error)
+    values = ((dag.dag_id, dag.path, dag.owners, dag.is_paused, "dags-folder", None) for dag in found)
+    rows = [dict(zip(_LIST_COLUMNS, each, strict=True)) for each in values]
+    output.show([{name: row[name] for name in chosen} for row in rows], form)
+
+
+@dags.command("list-runs")
+@click.argument("dag_id", required=False)
+@click.option("-d", "--dag-id", "old_dag_id", hidden=True)
+@click.option("--state", type=click.Choice([state.value for state in RunState], case_sensitive=False))
+@click.option("--no-backfill", is_flag=True, help="Leave out the runs of backfills.")
+@click.option("-s", "--start-date", type=options.DATE, help="The earliest logical date.")
+@click.option("-e", "--end-date", type=options.DATE, help="The latest logical date.")
+@options.output
+@options.verbose
+def list_runs(
+    dag_id: str | None,
+    old_dag_id: str | None,
+    state: str | None,
+    no_backfill: bool,
+    start_date: datetime | None,
+    end_date: datetime | None,
+    form: str,
+) -> None:
+    """List the runs of a DAG, the latest first."""
+    if not (dag_id := dag_id or old_dag_id):
+        raise click.UsageError("Missing argument 'DAG_ID'.")
+    since, until = (date.timestamp() if date else None for date in (start_date, end_date))
+    with Workspace() as workspace:
+        catalog.require_known(workspace, dag_id)
+        found = runs.find(workspace.db, dag_id, states=[state] if state else None, since=since, until=until)
+    found = [run for run in found if not (no_backfill and run.run_type == "backfill")]
+    rows = [
+        {
+            "dag_id": run.dag_id,
+            "run_id": run.run_id,
+            "state": run.state,
+            "run_after": output.when(run.run_after),
+            "logical_date": output.when(run.logical_date),
+            "start_date": output.when(run.started_at),
+            "end_date": output.when(run.ended_at),
+        }
+        for run in found
+    ]
+    output.show(rows, form)
+    output.note_hidden_failures(found)
+
+
+@dags.command()
+@click.argument("dag_id")
+@click.option("-r", "--run-id", metavar="ID")
+@options.conf
+@click.option("-l", "--logical-date", "-e", "--exec-date", type=options.DATE, help="By default, now.")
+@click.option("--no-replace-microseconds", is_flag=True, help="Keep the microseconds of the present time.")
+@click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 if it fails.")
+@options.output
+@options.subdir
+@options.verbose
+def trigger(
+    dag_id: str,
+    run_id: str | None,
+    conf: dict[str, Any] | None,
+    logical_date: datetime | None,
+    no_replace_microseconds: bool,
+    wait: bool,
+    form: str,
+) -> None:
+    """Queue a run for the scheduler."""
+    request = RunRequest(conf, logical_date, run_id, keeps_microseconds=no_replace_microseconds)
+    with Workspace() as workspace:
+        db, dag = workspace.db, catalog.find_dag(workspace, dag_id)
+        if (file := stored_dags.file(db, dag.path)) and file.error:
+            output.note(f"{file.error}\nThe run will use the last version that loaded.")
+        run, has_scheduler = new_runs.trigger(db, versions.load(db, dag.version_id), request)
+        if dag.is_paused:
+            output.note(f"{dag_id} is paused, so the run stays queued until: turnout dags unpause {dag_id}")
+        if not has_scheduler:
+            output.note("No scheduler is running, so the run stays queued until you start one: turnout scheduler")
+        if wait:
+            run = _wait_for(db, run)
+        output.show([_triggered(run)], form)
+        if wait and run.state.finished:
+            output.note(summary.table(run, runs.instances(db, run.id)))
+    sys.exit(wait and run.state is not RunState.SUCCESS)
+
+
+def _wait_for(db: Database, run: RunRecord) -> RunRecord:
+    pause, seen_at = 0.005, time.monotonic()
+    while not run.state.finished:
+        if owners.is_alive(owners.SCHEDULER):
+            seen_at = time.monotonic()
+        elif time.monotonic() - seen_at > _WAIT_FOR_SCHEDULER_SECONDS:
+            output.note(f"No scheduler has been running for {_WAIT_FOR_SCHEDULER_SECONDS} s. The run is {run.state}.")
+            break
+        time.sleep(pause := min(pause * 1.2, 0.5))
+        if not (current := runs.get(db, run.dag_id, run.run_id)):
+            raise Refusal(f"The run {run.run_id} was deleted.")
+        run = current
+    return run
+
+
+def _triggered(run: RunRecord) -> output.Row:
+    def date(timestamp: float | None) -> datetime | None:
+        return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
+
+    return {
+        "conf": json.loads(run.conf),
+        "dag_id": run.dag_id,
+        "dag_run_id": run.run_id,
+        "data_interval_start": date(run.interval_start),
+        "data_interval_end": date(run.interval_end),
+        "end_date": date(run.ended_at),
+        "last_scheduling_decision": None,
+        "logical_date": date(run.logical_date),
+        "run_type": run.run_type,
+        "start_date": date(run.started_at),
+        "state": run.state,
+        "triggering_user_name": run.user,
+    }
+
+
+@dags.command()
+@click.argument("dag_id")
+@click.argument("logical_date", type=options.DATE, required=False)
+@options.conf
+@click.option("-f", "--dagfile-path", "-S", "--subdir", "path", type=click.Path(path_type=Path), help="Where it is.")
+@click.option("--mark-success-pattern", type=options.PATTERN, help="Tasks whose ids match succeed without running.")
+@click.option("--show-dagrun", is_flag=True, help="Print the finished run as DOT.")
+@click.option("--save-dagrun", type=click.Path(path_type=Path), help="Save it as .dot, or drawn by Graphviz.")
+@options.accepted("--use-executor", is_flag=True)
+@options.bundle
+@options.verbose
+def test(
+    dag_id: str,
+    logical_date: datetime | None,
+    conf: dict[str, Any] | None,
+    path: Path | None,
+    mark_success_pattern: re.Pattern[str] | None,
+    show_dagrun: bool,
+    save_dagrun: Path | None,
+) -> None:
+    """Run a DAG now, with no scheduler."""
+    from turnout.operations import foreground
+    from turnout.operations.console import Console
+
+    request = RunRequest(conf, logical_date, triggered_by="test")
+    with Workspace() as workspace:
+        host = loading.begin_loading(workspace, catalog.find_file(workspace, dag_id, path))
+        graph = loading.finish_loading(workspace, host, dag_id)
+        marked = mark_success_pattern.fullmatch if mark_success_pattern else None
+        with Console(sys.stdout) as console:
+            finished = foreground.run(workspace, graph, host.file, request, console, marked)
+    console.summarize(finished)
+    dot = diagrams.as_dot(graph, {task.task_id: task.state for task in finished.instances})
+    if show_dagrun:
+        click.echo(dot)
+    if save_dagrun:
+        output.save_drawing(dot, save_dagrun)
+    if finished.record.state is RunState.FAILED:
+        raise Refusal("DagRun failed")

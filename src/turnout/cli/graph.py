@@ -1,0 +1,39 @@
+"""`turnout graph`."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from turnout.analysis import diagrams
+from turnout.cli import options, output
+from turnout.operations import loading
+from turnout.operations.workspace import Workspace
+
+_DRAWINGS = {"text": diagrams.as_text, "dot": diagrams.as_dot, "mermaid": diagrams.as_mermaid}
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--dag", "dag_id", metavar="ID", help="Only this DAG.")
+@click.option("--format", "form", type=click.Choice(["text", "json", "dot", "mermaid"]), default="text")
+def graph(path: Path, dag_id: str | None, form: str) -> None:
+    """Show the tasks and dependencies of the DAGs in a file or folder.
+
+    Exits with 2 if a file does not load, after showing those that do.
+    """
+    with options.refusals_exit(2):
+        with Workspace() as workspace:
+            readings = workspace.read([path])
+        graphs = [graph for reading in readings for graph in reading.loaded.graphs]
+        errors = [reading.loaded.error for reading in readings if reading.loaded.error]
+        for error in errors:
+            output.note(error)
+        if dag_id or not (graphs or errors):
+            graphs = [loading.choose(graphs, dag_id, str(path))]
+    if form == "json":
+        click.echo(json.dumps([diagrams.as_data(graph) for graph in graphs]))
+    elif graphs:
+        click.echo("\n\n".join(map(_DRAWINGS[form], graphs)))  # type: ignore[arg-type]
+    sys.exit(2 if errors else 0)

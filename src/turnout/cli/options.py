@@ -1,0 +1,72 @@
+"""Arguments and options that several commands share."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from turnout.core.errors import Refusal
+from turnout.operations import requests
+
+
+@contextmanager
+def refusals_exit(status: int) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        click.echo(str(refusal), err=True)
+        sys.exit(status)
+
+
+class _Parsed(click.ParamType):
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except Refusal as refusal:
+            self.fail(str(refusal), param, ctx)
+
+
+def _pattern(text: str) -> object:
+    import re
+
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise Refusal(f"It is not a regular expression: {error}.") from None
+
+
+CONF = _Parsed("json", requests.parse_conf)
+DATE = _Parsed("date", requests.parse_date)
+PATTERN = _Parsed("regex", _pattern)
+
+
+def _debug_logging(context: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "DEBUG"
+
+
+def _use_folder(context: click.Context, option: click.Parameter, path: str | None) -> None:
+    if path:
+        os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = os.path.abspath(os.path.expanduser(path))
+
+
+def accepted(*names: str, is_flag: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An option of Airflow's that has nothing to do here. Scripts that pass it keep working."""
+    return click.option(*names, is_flag=is_flag, expose_value=False, hidden=True)
+
+
+conf = click.option("-c", "--conf", type=CONF, help="A JSON object, for dag_run.conf and params.")
+map_index = click.option("--map-index", type=int, default=-1, help="For a mapped task.")
+output = click.option("-o", "--output", "form", type=click.Choice(["table", "json", "yaml", "plain"]), default="table")
+verbose = click.option(
+    "-v", "--verbose", is_flag=True, expose_value=False, callback=_debug_logging, help="Log at the level DEBUG."
+)
+subdir = click.option("-S", "--subdir", expose_value=False, callback=_use_folder, help="Use this as the DAGs folder.")
+bundle = accepted("-B", "--bundle-name")

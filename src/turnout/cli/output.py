@@ -1,0 +1,87 @@
+"""Rows of data, in the four forms that Airflow's commands have. Only data goes to standard output."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import click
+
+from turnout.analysis import summary
+from turnout.core.errors import Refusal
+from turnout.core.records import RunRecord, iso
+
+Row = Mapping[str, object]
+
+
+def show(rows: Sequence[Row], form: str) -> None:
+    data = [_as_text(row) for row in rows]
+    if form == "json":
+        click.echo(json.dumps(data))
+    elif form == "yaml":
+        import yaml
+
+        click.echo(yaml.safe_dump(data), nl=False)
+    elif not rows:
+        click.echo("No data found")
+    else:
+        cells = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
+        click.echo("\n".join(_table(cells) if form == "table" else _padded(cells, "  ")))
+
+
+def note(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def note_hidden_failures(runs: Sequence[RunRecord], most: int = 10) -> None:
+    notes = [f"{run.run_id} is a success although {why}." for run in runs if (why := summary.hidden_failures(run))]
+    for line in notes[:most]:
+        note(line)
+    if len(notes) > most:
+        note(f"The same goes for {len(notes) - most:,} more.")
+
+
+def save_drawing(dot: str, path: Path) -> None:
+    import shutil
+    import subprocess
+
+    try:
+        if path.suffix in ("", ".dot", ".gv"):
+            path.write_text(dot + "\n", "utf-8")
+        elif not shutil.which("dot"):
+            raise Refusal(f"Drawing {path} takes Graphviz's `dot` program. Install it, or save a .dot file.")
+        else:
+            drawn = subprocess.run(["dot", f"-T{path.suffix[1:]}"], input=dot.encode(), capture_output=True, check=True)
+            path.write_bytes(drawn.stdout)
+    except subprocess.CalledProcessError as error:
+        raise Refusal(f"Graphviz cannot draw {path}: {error.stderr.decode(errors='replace').strip()}") from None
+    except OSError as error:
+        raise Refusal(f"{path} cannot be written: {error.strerror}.") from None
+    note(f"File {path} saved")
+
+
+def when(timestamp: float | None) -> str:
+    return "" if timestamp is None else iso(timestamp)
+
+
+def _as_text(value: object) -> object:
+    """Scripts written for Airflow expect every scalar as a string."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_text(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_text(each) for each in value]
+    return None if value is None else str(value)
+
+
+def _cell(value: object) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(_as_text(value))
+    return " ".join(text.splitlines())
+
+
+def _padded(cells: list[list[str]], separator: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [separator.join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in cells]
+
+
+def _table(cells: list[list[str]]) -> list[str]:
+    header, *rows = _padded(cells, " | ")
+    return [header, "+".join("=" * len(column) for column in header.split("|")), *rows, " " * len(header)]

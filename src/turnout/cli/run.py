@@ -1,0 +1,76 @@
+"""`turnout run`."""
+
+import json
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from turnout.cli import options
+from turnout.operations import loading
+from turnout.operations.requests import RunRequest
+from turnout.operations.workspace import Workspace
+
+if TYPE_CHECKING:
+    from turnout.operations.foreground import Finished
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--dag", "dag_id", metavar="ID", help="Which DAG, if the file has several.")
+@options.conf
+@click.option("-l", "--logical-date", type=options.DATE, help="By default, now.")
+@click.option("-r", "--run-id", metavar="ID", help="The id of a run that was killed takes it up again.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, and the logs to standard error.")
+@options.verbose
+def run(
+    file: Path,
+    dag_id: str | None,
+    conf: dict[str, Any] | None,
+    logical_date: datetime | None,
+    run_id: str | None,
+    as_json: bool,
+) -> None:
+    """Run a DAG file now, with no set-up and no scheduler.
+
+    Exits with 0 if the run succeeded, 1 if it failed, and 2 if it could not begin.
+    """
+    with options.refusals_exit(2), Workspace() as workspace:
+        host = loading.begin_loading(workspace, loading.read_file(file))
+        # Imported here, while the other process imports the DAG file.
+        from turnout.core.states import RunState
+        from turnout.operations import foreground
+        from turnout.operations.console import Console
+
+        graph = loading.finish_loading(workspace, host, dag_id)
+        with Console(sys.stderr if as_json else sys.stdout) as console:
+            finished = foreground.run(workspace, graph, host.file, RunRequest(conf, logical_date, run_id), console)
+        console.summarize(finished)
+        if as_json:
+            click.echo(json.dumps(_as_data(workspace, finished)))
+    sys.exit(finished.record.state is not RunState.SUCCESS)
+
+
+def _as_data(workspace: Workspace, finished: "Finished") -> dict[str, object]:
+    from turnout.analysis.wording import brief
+    from turnout.core import values
+    from turnout.store import xcoms
+
+    record, returned = finished.record, xcoms.return_values(workspace.db, finished.record.id)
+    tasks = [
+        {
+            "task_id": task.task_id,
+            "map_index": task.map_index,
+            "state": task.state.public,
+            "try_number": task.try_number,
+            "return_value": values.plain(returned.get(task.key, "null")),
+            "reason": task.reason and brief(task.reason),
+            "started_at": task.started_at,
+            "ended_at": task.ended_at,
+        }
+        for task in finished.instances
+    ]
+    reason = record.reason and brief(record.reason)
+    return {"dag_id": record.dag_id, "run_id": record.run_id, "state": record.state, "reason": reason, "tasks": tasks}

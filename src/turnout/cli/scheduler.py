@@ -1,0 +1,70 @@
+"""`turnout scheduler`."""
+
+import itertools
+import logging
+import sys
+import time
+from collections.abc import Sequence
+
+import click
+
+from turnout import settings
+from turnout.analysis import summary
+from turnout.analysis.wording import brief
+from turnout.cli import daemon, options
+from turnout.core.events import Change
+from turnout.core.records import RunRecord
+from turnout.core.run import Run
+from turnout.core.states import TaskState
+from turnout.operations.workspace import Workspace
+from turnout.scheduler import owners
+from turnout.scheduler.observer import Observer
+from turnout.scheduler.service import Service
+from turnout.scheduler.services import Services
+
+log = logging.getLogger("turnout.scheduler")
+
+
+class _Logged(Observer):
+    """A line when a run starts, when it ends, and when a try fails. At the level DEBUG, one for every change."""
+
+    def changed(self, record: RunRecord, run: Run, changes: Sequence[Change]) -> None:
+        for change in changes:
+            if not change.key and change.state.finished:
+                log.info("%s", click.unstyle(summary.verdict(record, list(run.board))))
+            elif not change.key:
+                log.info("%s %s has started.", record.dag_id, record.run_id)
+            else:
+                level = logging.WARNING if change.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY) else logging.DEBUG
+                if log.isEnabledFor(level):
+                    why = brief(change.reason)
+                    log.log(level, "%s %s: %s is %s: %s", record.dag_id, record.run_id, change.key, change.state, why)
+
+    def trouble(self, message: str) -> None:
+        log.error("%s", message)
+
+
+@click.command()
+@click.option("-n", "--num-runs", type=int, default=-1, help="Exit after having had nothing to do this many times.")
+@daemon.service_options
+@options.accepted("-s", "--skip-serve-logs", is_flag=True)
+@options.bundle
+@options.subdir
+@options.verbose
+def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
+    """Watch the DAGs folder, and run what is triggered."""
+    with owners.only_scheduler() as announce, daemon.running("scheduler", service), Workspace() as workspace:
+        announce()
+        handler = logging.FileHandler(service.log_file) if service.log_file else logging.StreamHandler(sys.stdout)
+        handler.setFormatter(formatter := logging.Formatter("[%(asctime)s] %(levelname)s - %(message)s", "%F %T"))
+        formatter.converter = time.gmtime
+        log.addHandler(handler)
+        log.setLevel(settings.log_level())
+        idle_times = itertools.count(1)
+
+        def has_idled_enough() -> bool:
+            if num_runs > 0:
+                workspace.loop.call_later(1, lambda: None)
+            return 0 < num_runs <= next(idle_times)
+
+        Service(Services(workspace.db, workspace.hosts, _Logged())).serve(has_idled_enough)

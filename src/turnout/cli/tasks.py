@@ -1,0 +1,72 @@
+"""`turnout tasks ...`."""
+
+import shutil
+import sys
+
+import click
+
+from turnout import settings
+from turnout.analysis.wording import brief
+from turnout.cli import options, output
+from turnout.core.errors import Refusal
+from turnout.core.log_names import log_name
+from turnout.core.states import UNMAPPED
+from turnout.operations import catalog
+from turnout.operations.workspace import Workspace
+
+
+@click.group()
+def tasks() -> None:
+    """Look at the tasks of a run. RUN is a run id or a logical date."""
+
+
+@tasks.command("states-for-dag-run")
+@click.argument("dag_id")
+@click.argument("run_name", metavar="RUN")
+@options.output
+@options.verbose
+def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
+    """List the state of every task in a run."""
+    with Workspace() as workspace:
+        run = catalog.find_run(workspace, dag_id, run_name)
+        instances = catalog.tasks_of(workspace.db, run)
+    any_mapped = any(task.map_index != UNMAPPED for task in instances)
+    rows = [
+        {
+            "dag_id": dag_id,
+            "logical_date": output.when(run.logical_date),
+            "task_id": task.task_id,
+            "state": task.state.public or "",
+            "start_date": output.when(task.started_at),
+            "end_date": output.when(task.ended_at),
+        }
+        | ({"map_index": "" if task.map_index == UNMAPPED else task.map_index} if any_mapped else {})
+        for task in instances
+    ]
+    output.show(rows, form)
+
+
+@tasks.command()
+@click.argument("dag_id")
+@click.argument("task_id")
+@click.argument("run_name", metavar="[RUN]", required=False)
+@click.option("-t", "--try-number", "--try", type=click.IntRange(min=1), help="By default, the last.")
+@options.map_index
+@options.verbose
+def logs(dag_id: str, task_id: str, run_name: str | None, try_number: int | None, map_index: int) -> None:
+    """Print a task's log, by default from the latest run."""
+    with Workspace() as workspace:
+        run = catalog.find_run(workspace, dag_id, run_name)
+        task = catalog.find_task(workspace.db, run, task_id, map_index)
+    if not task.launch:
+        why = f"its state is {task.state}, because {brief(task.reason)}" if task.reason else "it has not started"
+        return output.note(f"{task.key} has no log in {run.run_id}: {why}.")
+    if (try_number := try_number or task.try_number) > task.try_number:
+        raise Refusal(f"{task.key} has no try {try_number} in {run.run_id}. Its last is {task.try_number}.")
+    path = settings.path("logging", "base_log_folder") / log_name(dag_id, run.run_id, task.key, try_number)
+    try:
+        log = path.open("rb")
+    except OSError as error:
+        raise Refusal(f"The log {path} cannot be read: {error.strerror}.") from None
+    with log:
+        return shutil.copyfileobj(log, sys.stdout.buffer)

@@ -1,0 +1,66 @@
+"""For user code that runs as a plain script, with no scheduler above it: dag.test(), and Variables."""
+
+import os
+import re
+import socket
+import sys
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from turnout import dag_folder
+from turnout.core.errors import Refusal
+from turnout.core.questions import Question
+from turnout.core.records import DagFile
+from turnout.operations import foreground, loading
+from turnout.operations.console import Console
+from turnout.operations.requests import RunRequest
+from turnout.operations.workspace import Workspace
+from turnout.runner import base
+from turnout.runner.forking import flush_streams
+from turnout.sdk.dag import DAG
+from turnout.sdk.dag_run import DagRun
+from turnout.sdk.exceptions import AirflowException
+from turnout.store import answers
+from turnout.store.database import Database
+
+
+def answer(question: Question) -> object:
+    try:
+        with Database() as db:
+            return msgspec.to_builtins(answers.answer(db, question))
+    except Refusal as refusal:
+        raise AirflowException(str(refusal)) from None
+
+
+def test_dag(
+    dag: DAG, *, logical_date: datetime | None, conf: dict[str, Any] | None, mark_success: str | re.Pattern[str] | None
+) -> DagRun:
+    dag.validate()
+    # In a notebook there is no file.
+    file = dag_folder.read(dag.fileloc) if os.path.isfile(dag.fileloc) else DagFile(dag.fileloc, "", dag.folder)
+    request = RunRequest(conf, logical_date, triggered_by="test")
+    marked = re.compile(mark_success).fullmatch if mark_success else None
+    try:
+        with Workspace(partial(_fork_with, dag)) as workspace:
+            graph = loading.finish_loading(workspace, loading.begin_loading(workspace, file), dag.dag_id)
+            with Console(sys.stdout) as console:
+                finished = foreground.run(workspace, graph, file, request, console, marked)
+    except Refusal as refusal:
+        raise AirflowException(str(refusal)) from None
+    console.summarize(finished)
+    return DagRun(finished.record, dag)
+
+
+def _fork_with(dag: DAG, ours: socket.socket, theirs: socket.socket) -> int:
+    """The base is a copy of this process, so tasks see the DAG as it is in memory, with whatever a test has patched."""
+    flush_streams()
+    if pid := os.fork():
+        return pid
+    ours.close()
+    os.setsid()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
+    base.main(theirs.detach(), dag)

@@ -1,0 +1,51 @@
+"""Loading the one DAG that a command is about."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from turnout import dag_folder
+from turnout.core.errors import Refusal, did_you_mean, listing
+from turnout.core.graph import Graph
+from turnout.core.records import DagFile
+from turnout.operations.workspace import Workspace
+from turnout.scheduler.hosts import Host
+
+
+def read_file(path: Path) -> DagFile:
+    if path.is_dir():
+        raise Refusal(f"{path} is a folder. Name one DAG file in it.")
+    if not path.exists():
+        siblings = (str(sibling) for sibling in path.parent.glob("*.py"))
+        raise Refusal(f"There is no file {path}.{did_you_mean(str(path), siblings, closeness=0.8)}")
+    return dag_folder.read(path)
+
+
+def begin_loading(workspace: Workspace, file: DagFile) -> Host:
+    """The import goes on in another process while this one does something else."""
+    host = workspace.hosts.get(file)
+    assert host is not None
+    workspace.loop.flush()
+    return host
+
+
+def finish_loading(workspace: Workspace, host: Host, dag_id: str | None) -> Graph:
+    while not host.loaded:
+        workspace.loop.wait()
+        workspace.loop.flush()
+    if host.loaded.error:
+        raise Refusal(host.loaded.error)
+    return choose(host.loaded.graphs, dag_id, host.file.path)
+
+
+def choose(graphs: Sequence[Graph], dag_id: str | None, path: str) -> Graph:
+    by_id = {graph.dag_id: graph for graph in graphs}
+    ids = listing(sorted(by_id), most=10)
+    if not graphs:
+        raise Refusal(
+            f"{path} defines no DAG. Make one in a `with DAG(...):` block, or by calling a function marked @dag."
+        )
+    if dag_id is None and len(graphs) > 1:
+        raise Refusal(f"{path} defines {len(graphs)} DAGs: {ids}. Choose one with --dag.")
+    if dag_id is not None and dag_id not in by_id:
+        raise Refusal(f"{path} has no DAG {dag_id!r}.{did_you_mean(dag_id, by_id) or f' It defines {ids}.'}")
+    return by_id[dag_id] if dag_id else graphs[0]

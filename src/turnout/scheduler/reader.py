@@ -1,0 +1,72 @@
+"""Importing many DAG files, several at a time, each in a process of its own."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from turnout import dag_folder, settings
+from turnout.core.errors import Refusal
+from turnout.core.records import DagFile, Stamp
+from turnout.runner.protocol import Loaded
+from turnout.scheduler.hosts import Host, Hosts
+
+# A file that takes longer makes room for another, so one that hangs delays no other.
+_PATIENCE_SECONDS = 1.0
+# Up to this many times [dag_processor] parsing_processes, since the cause may be a busy machine.
+_MOST_OVERBOOKED = 4
+
+
+class Reading(NamedTuple):
+    # Taken before the file was read, so that a change in between shows as a change.
+    stamp: Stamp
+    file: DagFile
+    loaded: Loaded
+    variables: tuple[str, ...] = ()
+    seconds: float = 0.0
+
+
+class Reader:
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
+        self._at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
+        self._waiting: deque[tuple[Path, Path | None]] = deque()
+        self._queued: set[Path] = set()
+        self._loading: list[tuple[Stamp, Host]] = []
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._queued)
+
+    def add(self, paths: Iterable[Path], found_in: Path) -> None:
+        """A file that is already on its way is left at that. Its stamp will show if it has changed since."""
+        fresh = [path for path in paths if path not in self._queued]
+        self._queued.update(fresh)
+        self._waiting += [(path, found_in if found_in.is_dir() else None) for path in fresh]
+
+    def advance(self) -> Iterator[Reading]:
+        """Starts what there is room for, and gives what has finished."""
+        for stamp, host in list(self._loading):
+            if host.loaded:
+                self._loading.remove((stamp, host))
+                self._queued.discard(Path(stamp.path))
+                host.close()
+                yield Reading(stamp, host.file, host.loaded, tuple(host.variables), host.load_seconds)
+        while self._waiting and self._has_room():
+            path, root = self._waiting.popleft()
+            stamp = dag_folder.stamp(str(path))
+            try:
+                self._loading.append((stamp, Host(self._hosts, dag_folder.read(path, root))))
+                self._hosts.loop.call_later(_PATIENCE_SECONDS, lambda: None)
+            except Refusal as refusal:
+                self._queued.discard(path)
+                yield Reading(stamp, DagFile(str(path), "", ""), Loaded(error=str(refusal)))
+
+    def close(self) -> None:
+        for _, host in self._loading:
+            host.close()
+
+    def _has_room(self) -> bool:
+        recent = sum(host.born_at > time.time() - _PATIENCE_SECONDS for _, host in self._loading)
+        return recent < self._at_once and len(self._loading) < self._at_once * _MOST_OVERBOOKED

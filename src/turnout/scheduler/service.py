@@ -1,0 +1,109 @@
+"""The long-running scheduler: it follows the DAGs folder, and runs what is queued."""
+
+import contextlib
+import logging
+import signal
+import time
+from collections.abc import Callable
+
+from turnout import settings
+from turnout.core import events, reasons
+from turnout.core.errors import Refusal
+from turnout.scheduler import folder, owners, watcher
+from turnout.scheduler.engine import Engine
+from turnout.scheduler.intake import Intake
+from turnout.scheduler.reader import Reader
+from turnout.scheduler.services import Services
+from turnout.store.dags import FileRecord
+
+log = logging.getLogger("turnout.scheduler")
+
+# In case a change was not announced, as on a network file system, or a wake-up was lost.
+_LOOK_AROUND_SECONDS = 30.0
+
+
+class Service:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._loop = services.loop
+        self._engine = Engine(services)
+        self._intake = Intake(self._engine)
+        self._reader = Reader(services.hosts)
+        self._refresh_seconds = settings.number("dag_processor", "refresh_interval")
+        self._started_at = time.time()
+        self._folder_changed = self._runs_changed = True
+        self._stopped_by: signal.Signals | None = None
+
+    def serve(self, until: Callable[[], bool] = lambda: False) -> None:
+        """Until a signal, or until `until` is true at a moment when there is nothing to do."""
+        with contextlib.suppress(OSError):
+            settings.path("core", "dags_folder").mkdir(parents=True, exist_ok=True)
+        with (
+            self._loop.catching(self._stop),
+            owners.serving_as(owners.SCHEDULER, self._loop, self._woken),
+            watcher.watching(self._notice_change),
+            contextlib.closing(self._reader),
+        ):
+            log.info("The scheduler is watching %s", settings.path("core", "dags_folder"))
+            self._look_around()
+            while not self._stopped_by or self._engine.runs:
+                if self._turn():
+                    continue
+                if not (self._engine.runs or self._reader.is_busy or self._intake.is_busy) and until():
+                    break
+                self._loop.wait()
+        log.info("The scheduler has stopped.")
+
+    def _turn(self) -> bool:
+        """Whether there is more to do at once."""
+        try:
+            if not self._stopped_by:
+                self._follow_folder()
+                if self._runs_changed:
+                    self._runs_changed = False
+                    self._intake.look()
+                self._intake.advance()
+        except Refusal as trouble:
+            log.error("%s", trouble)
+            self._loop.call_later(5, self._look_again)
+        if self._engine.settle():
+            self._runs_changed = True
+            return True
+        return False
+
+    def _follow_folder(self) -> None:
+        if self._folder_changed:
+            self._folder_changed = False
+            folder.scan(self._services.db, self._reader, self._is_due)
+        for reading in self._reader.advance():
+            record = folder.store(self._services.db, reading)
+            if record.error:
+                log.error("%s", record.error)
+            if not folder.is_current(record):
+                self._loop.call_later(1, self._look_again)
+            self._runs_changed = True
+
+    def _is_due(self, record: FileRecord) -> bool:
+        """What a file defines may hang on the environment, or on anything else that no stamp shows."""
+        return record.parsed_at < max(self._started_at, time.time() - self._refresh_seconds)
+
+    def _notice_change(self) -> None:
+        self._folder_changed = True
+        owners.wake(owners.SCHEDULER)
+
+    def _woken(self) -> None:
+        self._runs_changed = True
+
+    def _look_again(self) -> None:
+        self._folder_changed = self._runs_changed = True
+
+    def _look_around(self) -> None:
+        self._look_again()
+        self._loop.call_later(_LOOK_AROUND_SECONDS, self._look_around)
+
+    def _stop(self, which: signal.Signals) -> None:
+        for run in self._engine.runs.values():
+            if self._stopped_by:
+                run.abandon()
+            run.apply(events.Stop(reasons.Interrupted(which.name)))
+        self._stopped_by = which
