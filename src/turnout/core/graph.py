@@ -8,9 +8,12 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from turnout.core.assets import Condition, Target
 from turnout.core.lengths import Length
 from turnout.core.params import ParamSpec
 from turnout.core.rules import TriggerRule
+from turnout.core.ticks import Zone
+from turnout.core.timetables import Never, Schedule, Window
 
 
 class Location(Struct, frozen=True, array_like=True):
@@ -33,6 +36,17 @@ class Retry(Struct, frozen=True, omit_defaults=True):
     max_delay: float = 86400.0
 
 
+class Dependent(Struct, frozen=True, omit_defaults=True):
+    """A task of another DAG, to be cleared along with the one that names it. Its texts may be Jinja templates."""
+
+    dag_id: str
+    task_id: str
+    # None stands for the date of the run that is being cleared.
+    logical_date: str | None = None
+    # Through how many DAGs the clearing may pass.
+    depth: int = 10
+
+
 class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task_id: str
     operator: str = ""
@@ -51,6 +65,9 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timeout: float | None = None
     # The states that have a callback, which must run even if the task's own process cannot run it.
     callbacks: tuple[str, ...] = ()
+    inlets: tuple[Target, ...] = ()
+    outlets: tuple[Target, ...] = ()
+    dependent: Dependent | None = None
 
 
 class GroupSpec(Struct, frozen=True, omit_defaults=True):
@@ -77,6 +94,12 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     description: str | None = None
     owners: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    schedule: Schedule = Never()
+    # Only for a DAG that is scheduled by time: many others pass now() as their start, which would be a new version.
+    window: Window = Window()
+    timezone: Zone = "UTC"
+    # Updates of assets that start a run, whatever the schedule.
+    asset_condition: Condition | None = None
     paused_at_creation: bool = False
     max_active_tasks: int = 16
     max_active_runs: int = 16

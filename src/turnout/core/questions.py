@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from turnout.core.assets import Alias, ByName, ByUri
+from turnout.core.graph import Graph
 from turnout.core.states import TaskKey
 
 
@@ -71,4 +73,74 @@ class FindRuns(_Question, frozen=True):
     limit: int | None = None
 
 
-Question = PullXComs | PullItem | CountItems | PushXCom | GetVariable | SetVariable | ListTasks | FindRuns
+class FindDag(_Question, frozen=True):
+    """Answer: KnownDag | None."""
+
+    dag_id: str
+
+
+class KnownDag(Struct, frozen=True):
+    """A DAG in its latest version."""
+
+    graph: Graph
+    paused: bool
+
+
+class TriggerRun(_Question, frozen=True, kw_only=True):
+    """Answer: Triggered. `conf` is JSON.
+
+    If the DAG has a run with this id or this logical date, no other is made. With `reset`, that one is cleared.
+    """
+
+    dag_id: str
+    run_id: str
+    logical_date: float
+    run_after: float
+    conf: str = "{}"
+    reset: bool = False
+    note: str | None = None
+
+
+class Triggered(Struct, frozen=True):
+    run_id: str
+    existed: bool = False
+
+
+class FindAsset(_Question, frozen=True):
+    """Answer: AssetSpec | None, as some DAG declares it."""
+
+    reference: ByName | ByUri
+
+
+class FindAssetEvents(_Question, frozen=True):
+    """Answer: list[AssetEventRecord], oldest first. The bounds are inclusive, and the limit applies after ordering."""
+
+    target: ByName | ByUri | Alias
+    after: float | None = None
+    before: float | None = None
+    newest_first: bool = False
+    limit: int | None = None
+
+
+class ListTriggeringEvents(_Question, frozen=True):
+    """Answer: list[AssetEventRecord], oldest first: the updates that started the run."""
+
+    dag_id: str
+    run_id: str
+
+
+Question = (
+    PullXComs
+    | PullItem
+    | CountItems
+    | PushXCom
+    | GetVariable
+    | SetVariable
+    | ListTasks
+    | FindRuns
+    | FindDag
+    | TriggerRun
+    | FindAsset
+    | FindAssetEvents
+    | ListTriggeringEvents
+)

@@ -8,9 +8,12 @@ from turnout import settings
 from turnout.core.records import iso
 from turnout.core.states import RunState
 from turnout.sdk import macros
+from turnout.sdk.assets.inlets import InletEvents, TriggeringEvents
+from turnout.sdk.assets.outlets import OutletEvents
 from turnout.sdk.configuration import conf
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.params import ParamsDict
+from turnout.sdk.timetables.base import DataInterval
 from turnout.sdk.variable import VariableAccessor
 from turnout.sdk.xcom_arg import count
 
@@ -30,6 +33,8 @@ class Context(MutableMapping[str, Any]):
     @classmethod
     def of(cls, ti: "TaskInstance") -> "Context":
         context = cls(ti=ti, task_instance=ti, task=ti.task, dag=ti.task.dag, dag_run=ti.dag_run, run_id=ti.run_id)
+        # Made at once, so that every copy of the context writes to the same one.
+        context["outlet_events"] = OutletEvents()
         context._providers = dict(PROVIDERS)
         return context
 
@@ -113,13 +118,30 @@ def _expanded_count(context: Context) -> int | None:
     return count(context["ti"].topology.graph.expansions[expansion]) if expansion else None
 
 
+def _next_execution_date(context: Context) -> Any:
+    run = context["dag_run"]
+    # A run that someone triggered has no place in the schedule, so it is its own neighbour.
+    if run.external_trigger:
+        return run.logical_date
+    if not context["dag"].timetable.periodic:
+        return None
+    interval = DataInterval(run.data_interval_start, run.data_interval_end)
+    following = context["dag"].next_dagrun_info(interval, restricted=False)
+    return following.logical_date if following else None
+
+
+def _prev_execution_date(context: Context) -> Any:
+    run = context["dag_run"]
+    return run.logical_date if run.external_trigger else context["dag"].previous_schedule(run.logical_date)
+
+
 # The keys that only Airflow 2 has.
 OLD_PROVIDERS: dict[str, Provider] = {
     "conf": lambda _: conf,
     "test_mode": lambda _: False,
     "execution_date": _of_run("logical_date"),
-    "next_execution_date": _of_run("logical_date"),
-    "prev_execution_date": _of_run("logical_date"),
+    "next_execution_date": _next_execution_date,
+    "prev_execution_date": _prev_execution_date,
     "prev_execution_date_success": _of_previous_success("logical_date"),
     "next_ds": _formatted("next_execution_date", "%Y-%m-%d"),
     "next_ds_nodash": _formatted("next_execution_date", "%Y%m%d"),
@@ -129,6 +151,7 @@ OLD_PROVIDERS: dict[str, Provider] = {
     "yesterday_ds_nodash": _logical("%Y%m%d", -1),
     "tomorrow_ds": _logical("%Y-%m-%d", 1),
     "tomorrow_ds_nodash": _logical("%Y%m%d", 1),
+    "triggering_dataset_events": lambda context: TriggeringEvents(context["dag_run"], by_uri=True),
 }
 PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
     "logical_date": _of_run("logical_date"),
@@ -151,6 +174,8 @@ PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
     },
     "inlets": _of_task("inlets"),
     "outlets": _of_task("outlets"),
+    "inlet_events": lambda context: InletEvents(context["task"].inlets),
+    "triggering_asset_events": lambda context: TriggeringEvents(context["dag_run"], by_uri=False),
     "map_index_template": _of_task("map_index_template"),
     "expanded_ti_count": _expanded_count,
     "task_reschedule_count": lambda context: context["ti"].record.pokes,
@@ -158,7 +183,9 @@ PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
         f"{context['dag'].dag_id}__{context['ti'].task_id}__{context['ds_nodash']}"
     ),
 }
-KEYS = frozenset({*PROVIDERS, "ti", "task_instance", "task", "dag", "dag_run", "run_id", "templates_dict"})
+KEYS = frozenset(
+    {*PROVIDERS, "ti", "task_instance", "task", "dag", "dag_run", "run_id", "templates_dict", "outlet_events"}
+)
 
 current: Context | None = None
 

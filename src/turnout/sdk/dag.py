@@ -16,9 +16,12 @@ from turnout.sdk.ids import TakenIds, validate_key
 from turnout.sdk.params import DagParam, ParamsDict
 from turnout.sdk.states import NOTSET
 from turnout.sdk.task_group import TaskGroup
+from turnout.sdk.timetables import planning
+from turnout.sdk.timetables.base import DagRunInfo, DataInterval
 
 if TYPE_CHECKING:
     import jinja2
+    from pendulum import DateTime
 
     from turnout.sdk.dag_run import DagRun
     from turnout.sdk.decorators.task import TaskDecorators
@@ -104,6 +107,8 @@ class DAG:
         self.schedule = schedules[0] if schedules else timedelta(days=1) if self.dialect == 2 else None
         self.start_date = dates.as_date(start_date or self.default_args.get("start_date"), "start_date")
         self.end_date = dates.as_date(end_date or self.default_args.get("end_date"), "end_date")
+        self.timetable = planning.timetable_for(self.schedule, self.timezone, self.dialect)
+        self.timetable.validate()
         if catchup is None:
             is_set = settings.lookup("scheduler", "catchup_by_default") is not None
             catchup = settings.flag("scheduler", "catchup_by_default") if is_set else self.dialect == 2
@@ -112,6 +117,10 @@ class DAG:
 
         self.max_active_tasks = _limit(max_active_tasks, concurrency, "max_active_tasks")
         self.max_active_runs = _limit(max_active_runs, None, "max_active_runs")
+        if (most := self.timetable.active_runs_limit) and self.max_active_runs > most:
+            if max_active_runs is not None:
+                raise ValueError(f"The schedule {self.timetable.summary} needs max_active_runs={most} or less.")
+            self.max_active_runs = most
         self.dagrun_timeout = dates.as_timedelta(dagrun_timeout, "dagrun_timeout") if dagrun_timeout else None
         self.fail_fast = fail_fast or fail_stop
         self.on_success_callback = on_success_callback
@@ -193,6 +202,19 @@ class DAG:
         from turnout.sdk.decorators.task import TaskDecorators
 
         return TaskDecorators(dag=self)
+
+    def next_dagrun_info(
+        self, last_automated_dagrun: DataInterval | DagRunInfo | None = None, *, restricted: bool = True
+    ) -> DagRunInfo | None:
+        last = last_automated_dagrun
+        interval = last.data_interval if isinstance(last, DagRunInfo) else last
+        return planning.next_info(self, interval, restricted=restricted)
+
+    def following_schedule(self, dttm: datetime) -> "DateTime | None":
+        return planning.following(self.timetable, dttm)
+
+    def previous_schedule(self, dttm: datetime) -> "DateTime | None":
+        return planning.previous(self.timetable, dttm)
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
         return DagParam(self, name, default)

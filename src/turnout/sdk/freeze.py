@@ -7,15 +7,19 @@ from turnout.core.lengths import Length
 from turnout.core.params import ParamSpec, violation
 from turnout.core.rules import TriggerRule
 from turnout.core.states import RunState, TaskState
+from turnout.core.timetables import Never, Window
 from turnout.sdk import arguments
+from turnout.sdk.assets.declarations import frozen_targets
 from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.dag import DAG
 from turnout.sdk.exceptions import AirflowDagCycleException, ParamValidationError
 from turnout.sdk.mapped_operator import MappedOperator
+from turnout.sdk.operators.external_marker import ExternalTaskMarker
 from turnout.sdk.params import Param
 from turnout.sdk.scope import DefinitionError
 from turnout.sdk.serialization import encode
 from turnout.sdk.states import NOTSET
+from turnout.sdk.timetables import planning, units
 
 TASK_CALLBACKS = {
     TaskState.SUCCESS: "on_success_callback",
@@ -40,9 +44,16 @@ def freeze(dag: DAG) -> Graph:
             tasks.append(_task_spec(task, position, longest_delay))
         except (TypeError, ValueError) as error:
             raise DefinitionError(error, task.defined_at) from None
+    try:
+        schedule = dag.timetable._frozen()
+        condition = dag.timetable.asset_condition._frozen() if dag.timetable.asset_condition else None
+        is_timed = not isinstance(schedule, Never)
+        timezone = units.zone(dag.timezone) if is_timed else "UTC"
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(error, dag.defined_at) from None
     paused = dag.is_paused_upon_creation
     if paused is None:
-        paused = dag.schedule is not None and settings.flag("core", "dags_are_paused_at_creation")
+        paused = (is_timed or condition is not None) and settings.flag("core", "dags_are_paused_at_creation")
     return Graph(
         dag_id=dag.dag_id,
         tasks=tuple(tasks),
@@ -62,6 +73,10 @@ def freeze(dag: DAG) -> Graph:
         description=dag.description,
         owners=tuple(sorted({str(task.owner) for task in ordered})),
         tags=tuple(sorted(map(str, dag.tags))),
+        schedule=schedule,
+        window=planning.window(dag) if is_timed else Window(),
+        timezone=timezone,
+        asset_condition=condition,
         paused_at_creation=bool(paused),
         max_active_tasks=dag.max_active_tasks,
         max_active_runs=dag.max_active_runs,
@@ -116,6 +131,9 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         retry=_retry(task, longest_delay),
         timeout=task.execution_timeout.total_seconds() if task.execution_timeout else None,
         callbacks=callbacks,
+        inlets=frozen_targets(task.inlets),
+        outlets=frozen_targets(task.outlets),
+        dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
     )
 
 

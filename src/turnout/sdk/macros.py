@@ -18,10 +18,19 @@ _LATE: dict[str, Sequence[str]] = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LATE:
-        raise AttributeError(f"There is no macro {name!r}.")
-    package, *_ = map(importlib.import_module, _LATE[name])
-    return package
+    if name in _LATE:
+        package, *_ = map(importlib.import_module, _LATE[name])
+        return package
+    # Python and its tools probe modules for such names, which must not set off the import of every plugin.
+    if name.startswith("_"):
+        raise AttributeError(name)
+    from turnout.sdk import plugins
+
+    found = plugins.loaded()
+    if name not in found.macros:
+        failures = "".join(f" The plugin {source} failed with {error}." for source, error in found.failures.items())
+        raise AttributeError(f"There is no macro or plugin {name!r}.{failures}")
+    return found.macros[name]
 
 
 def ds_add(ds: str, days: int) -> str:

@@ -1,5 +1,95 @@
-"""Timetables, assets, and tasks that deal with other DAGs."""
+"""Timetables, assets, plugins, and tasks that deal with other DAGs."""
 
-from turnout.compat.paths import Rows
+from turnout.compat.paths import Rows, authoring
 
-ROWS: Rows = []
+_TRIGGERS = "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable"
+_INTERVALS = "CronDataIntervalTimetable DeltaDataIntervalTimetable"
+_ASSETS = "Asset AssetAlias AssetAll AssetAny AssetWatcher"
+_DATASETS = "Dataset DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny"
+_PARSING = {"parsing_context": "AirflowParsingContext get_parsing_context"}
+
+_OWN_ROWS: Rows = [
+    ("airflow", {"assets.declarations": "Asset Dataset"}),
+    (
+        "sdk",
+        {
+            "assets.declarations": f"{_ASSETS} Metadata",
+            "decorators.asset": "asset",
+            "parsing_context": "get_parsing_context",
+            "timetables.assets": "AssetOrTimeSchedule",
+            "timetables.periodic": f"{_TRIGGERS} {_INTERVALS}",
+            "timetables.simple": "EventsTimetable",
+        },
+    ),
+    ("timetables.base", {"timetables.base": "DagRunInfo DataInterval TimeRestriction Timetable"}),
+    ("timetables._cron", {"timetables.periodic": "CronMixin"}),
+    ("timetables.trigger sdk.definitions.timetables.trigger", {"timetables.periodic": _TRIGGERS}),
+    ("timetables.interval sdk.definitions.timetables.interval", {"timetables.periodic": _INTERVALS}),
+    ("timetables.events sdk.definitions.timetables.events", {"timetables.simple": "EventsTimetable"}),
+    (
+        "timetables.simple sdk.definitions.timetables.simple",
+        {"timetables.simple": "ContinuousTimetable NullTimetable OnceTimetable"},
+    ),
+    (
+        "timetables.simple timetables.assets timetables.datasets sdk.definitions.timetables.assets",
+        {"timetables.assets": "AssetTriggeredTimetable DatasetTriggeredTimetable=AssetTriggeredTimetable"},
+    ),
+    (
+        "timetables.assets timetables.datasets sdk.definitions.timetables.assets",
+        {"timetables.assets": "AssetOrTimeSchedule DatasetOrTimeSchedule=AssetOrTimeSchedule"},
+    ),
+    ("utils.dates", {"turnout.core.ticks": "cron_presets=PRESETS"}),
+    ("datasets", {"assets.declarations": f"{_DATASETS} BaseDataset=BaseAsset"}),
+    ("models.dataset", {"assets.declarations": "Dataset"}),
+    (
+        "sdk.definitions.asset",
+        {"assets.declarations": f"{_ASSETS} AssetNameRef AssetRef AssetUriRef BaseAsset Dataset Model"},
+    ),
+    ("datasets.metadata sdk.definitions.asset.metadata", {"assets.declarations": "Metadata"}),
+    ("sdk.definitions.asset.decorators", {"decorators.asset": "asset"}),
+    (
+        "utils.context sdk.execution_time.context",
+        {"assets.inlets": "InletEventsAccessors=InletEvents", "assets.outlets": "OutletEventAccessors=OutletEvents"},
+    ),
+    (
+        "operators operators.trigger_dagrun operators.dagrun_operator standard.operators.trigger_dagrun",
+        {"operators.trigger_dagrun": "TriggerDagRunOperator"},
+    ),
+    (
+        "operators.trigger_dagrun standard.operators.trigger_dagrun",
+        {"operators.trigger_dagrun": "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID", "other_dags": "DagIsPaused"},
+    ),
+    (
+        "sensors operators.sensors sensors.external_task sensors.external_task_sensor standard.sensors.external_task",
+        {"sensors.external_task": "ExternalTaskSensor", "operators.external_marker": "ExternalTaskMarker"},
+    ),
+    (
+        "triggers.external_task standard.triggers.external_task",
+        {"triggers.external_task": "DagStateTrigger WorkflowTrigger"},
+    ),
+    (
+        "standard.exceptions",
+        {
+            "other_dags": "DuplicateStateError ExternalDagFailedError ExternalDagNotFoundError ExternalTaskFailedError "
+            "ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError ExternalTaskNotFoundError"
+        },
+    ),
+    ("plugins_manager sdk.plugins_manager", {"plugins": "AirflowPlugin"}),
+    ("utils.dag_parsing_context sdk.definitions.context", _PARSING),
+]
+
+# Files that are meant for both Airflow 2 and 3 take the names of `airflow.sdk` from here.
+_BOTH_VERSIONS = "providers.common.compat.sdk"
+_MIRRORED = {
+    "sdk": _BOTH_VERSIONS,
+    "sdk.exceptions": _BOTH_VERSIONS,
+    "sdk.plugins_manager": _BOTH_VERSIONS,
+    "sdk.timezone": f"{_BOTH_VERSIONS}.timezone",
+}
+
+ROWS: Rows = _OWN_ROWS + [
+    (_MIRRORED[path], contents)
+    for paths, contents in [*authoring.ROWS, *_OWN_ROWS]
+    for path in paths.split()
+    if path in _MIRRORED
+]

@@ -1,5 +1,6 @@
 """Tasks that call a Python function."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,8 @@ class PythonOperator(BaseOperator):
         context["templates_dict"] = self.templates_dict
         self.op_kwargs = self.determine_kwargs(context)
         result = self.execute_callable()
+        if inspect.isgenerator(result) and inspect.isgeneratorfunction(inspect.unwrap(self.python_callable)):
+            result = context["outlet_events"].collect(result)
         if self.show_return_value_in_logs:
             self.log.info("Done. Returned value was: %.2000s", result)
         return result

@@ -1,0 +1,98 @@
+"""Assets as plain data: what tasks update, what DAGs wait for, and whether the wait is over."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec import Struct
+
+from turnout.core.states import TaskKey
+
+
+class Watcher(Struct, frozen=True):
+    """A trigger whose events update an asset. It is named, and its arguments encoded, as in a Deferral."""
+
+    name: str
+    trigger: str
+    trigger_kwargs: str
+
+
+class _Term(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class AssetSpec(_Term, frozen=True):
+    """The URI is what identifies an asset. `extra` is encoded as in values.py."""
+
+    name: str
+    uri: str
+    group: str = "asset"
+    extra: str = "{}"
+    watchers: tuple[Watcher, ...] = ()
+
+
+class ByName(_Term, frozen=True):
+    name: str
+
+
+class ByUri(_Term, frozen=True):
+    uri: str
+
+
+class Alias(_Term, frozen=True):
+    """Stands for whichever assets a task adds to it while it runs."""
+
+    name: str
+
+
+class AllOf(_Term, frozen=True):
+    terms: "tuple[Condition, ...]"
+
+
+class AnyOf(_Term, frozen=True):
+    terms: "tuple[Condition, ...]"
+
+
+Target = AssetSpec | ByName | ByUri | Alias
+Condition = Target | AllOf | AnyOf
+
+
+class AssetEvent(Struct, frozen=True, omit_defaults=True):
+    """One update of an asset, and the aliases that it came through. `extra` is encoded as in values.py."""
+
+    asset: AssetSpec
+    extra: str = "{}"
+    aliases: tuple[str, ...] = ()
+
+
+class AssetEventRecord(Struct, frozen=True, omit_defaults=True):
+    """An update that no task made has no source."""
+
+    event: AssetEvent
+    at: float
+    source_dag_id: str | None = None
+    source_run_id: str | None = None
+    source_task: TaskKey | None = None
+
+
+def concerns(event: AssetEvent, target: Target) -> bool:
+    match target:
+        case AssetSpec(uri=uri) | ByUri(uri):
+            return event.asset.uri == uri
+        case ByName(name):
+            return event.asset.name == name
+        case Alias(name):
+            return name in event.aliases
+
+
+def is_met(condition: Condition, events: Collection[AssetEvent]) -> bool:
+    if isinstance(condition, AllOf | AnyOf):
+        combine = all if isinstance(condition, AllOf) else any
+        return bool(condition.terms) and combine(is_met(term, events) for term in condition.terms)
+    return any(concerns(event, condition) for event in events)
+
+
+def targets(condition: Condition) -> Iterator[Target]:
+    if isinstance(condition, AllOf | AnyOf):
+        for term in condition.terms:
+            yield from targets(term)
+    else:
+        yield condition

@@ -1,0 +1,184 @@
+"""The moments at which a schedule ticks. Times are seconds since the epoch.
+
+Every command imports the core, so croniter, dateutil and zoneinfo are imported only when a tick is worked out.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any, Protocol
+
+from msgspec import Struct, field
+
+# An IANA name, or a fixed number of seconds east of UTC.
+Zone = str | int
+
+DAY = 86400
+PRESETS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    "@yearly": "0 0 1 1 *",
+}
+
+_EPOCH = datetime(1970, 1, 1)
+# Days stop at 28, so that whatever is within these bounds comes to pass in every month.
+_PLAIN_BOUNDS = ((0, 59), (0, 23), (1, 28), (1, 12), (0, 6))
+
+
+class Ticks(Protocol):
+    def after(self, moment: float) -> float: ...
+    def before(self, moment: float) -> float: ...
+    def at_or_after(self, moment: float) -> float: ...
+    def at_or_before(self, moment: float) -> float: ...
+
+
+class Span(Struct, frozen=True, omit_defaults=True):
+    """A timedelta, as `seconds`, or a relativedelta, as its arguments. As Ticks, it counts from any moment, in UTC."""
+
+    seconds: float = 0.0
+    calendar: dict[str, int | float] = field(default_factory=dict)
+    # The day of the week, from Monday as 0, and which one of them.
+    weekday: tuple[int, int | None] | None = None
+
+    def __str__(self) -> str:
+        return str(self.delta)
+
+    @property
+    def delta(self) -> Any:
+        if not (self.calendar or self.weekday):
+            return timedelta(seconds=self.seconds)
+        from dateutil import relativedelta
+
+        arguments: dict[str, Any] = {**self.calendar, "weekday": self.weekday and relativedelta.weekday(*self.weekday)}
+        return relativedelta.relativedelta(**arguments)
+
+    @property
+    def fixed_length(self) -> float | None:
+        """None if it depends on where in the calendar it starts."""
+        if self.weekday or self.calendar.keys() - {"days", "hours", "minutes", "seconds", "microseconds"}:
+            return None
+        return self.after(0)
+
+    def after(self, moment: float) -> float:
+        return float((datetime.fromtimestamp(moment, UTC) + self.delta).timestamp())
+
+    def before(self, moment: float) -> float:
+        return float((datetime.fromtimestamp(moment, UTC) - self.delta).timestamp())
+
+    def at_or_after(self, moment: float) -> float:
+        return moment
+
+    def at_or_before(self, moment: float) -> float:
+        return moment
+
+
+class Cron(Struct, frozen=True, omit_defaults=True):
+    """When the clocks change, an expression for every hour follows the time that really passes.
+
+    One that names its hours ticks once for each: late by the change if the time is skipped, and on the second pass if
+    it is repeated.
+    """
+
+    expression: str
+    zone: Zone = "UTC"
+
+    def after(self, moment: float) -> float:
+        return self._nearest(math.floor(moment), 1)
+
+    def before(self, moment: float) -> float:
+        return self._nearest(math.ceil(moment), -1)
+
+    def at_or_after(self, moment: float) -> float:
+        return self.after(math.ceil(moment) - 1)
+
+    def at_or_before(self, moment: float) -> float:
+        return self.before(math.floor(moment) + 1)
+
+    def is_displaced(self, tick: float) -> bool:
+        """Whether the tick stands in for a time that the clocks skipped."""
+        shown = tick + _offset(time_zone(self.zone), tick)
+        return next(self._clock_times(shown - 1, 1)) != shown
+
+    def problem(self) -> str | None:
+        if _is_plain(self.expression):
+            return None
+        import croniter
+
+        try:
+            self.after(0)
+        except croniter.CroniterBadDateError:
+            return "no date ever matches it"
+        except ValueError as error:
+            return str(error).rstrip(".")
+        return None
+
+    def _nearest(self, moment: int, direction: int) -> float:
+        from croniter import croniter
+
+        zone = time_zone(self.zone)
+        every_hour = croniter.expand(self.expression)[0][1] == ["*"]
+        nearest, furthest = (min, max) if direction > 0 else (max, min)
+        found: list[float] = []
+        # Around a change, the order of times on the clock is not the order in which they happen. So the search starts
+        # early and ends late, by as much as the clocks move.
+        for shown in self._clock_times(moment + nearest(_offsets_near(zone, moment)), direction):
+            found += [tick for tick in _moments(zone, shown, every_hour) if (tick - moment) * direction > 0]
+            if found:
+                best = nearest(found)
+                if (shown - furthest(_offsets_near(zone, best)) - best) * direction >= 0:
+                    break
+        return best
+
+    def _clock_times(self, start: float, direction: int) -> Iterator[float]:
+        """Matching readings of the wall clock beyond `start`, as seconds since it read 1970."""
+        from croniter import croniter
+
+        matches = croniter(self.expression, _EPOCH + timedelta(seconds=start))
+        step = matches.get_next if direction > 0 else matches.get_prev
+        while True:
+            yield (step(datetime) - _EPOCH).total_seconds()
+
+
+def time_zone(zone: Zone) -> tzinfo:
+    if isinstance(zone, int):
+        return timezone(timedelta(seconds=zone))
+    if zone == "UTC":
+        return UTC
+    import zoneinfo
+
+    return zoneinfo.ZoneInfo(zone)
+
+
+def _offset(zone: tzinfo, moment: float) -> float:
+    return (datetime.fromtimestamp(moment, zone).utcoffset() or timedelta()).total_seconds()
+
+
+def _offsets_near(zone: tzinfo, moment: float) -> set[float]:
+    return {_offset(zone, moment - DAY), _offset(zone, moment + DAY)}
+
+
+def _moments(zone: tzinfo, shown: float, every_hour: bool) -> set[float]:
+    reading = (_EPOCH + timedelta(seconds=shown)).replace(tzinfo=zone)
+    moments = {reading.timestamp(), reading.replace(fold=1).timestamp()}
+    return {each for each in moments if each + _offset(zone, each) == shown} if every_hour else {max(moments)}
+
+
+def _is_plain(expression: str) -> bool:
+    """True for most real expressions, which are then known to be good without loading croniter."""
+    fields = expression.split()
+    return len(fields) == len(_PLAIN_BOUNDS) and all(
+        _is_plain_term(term, low, high)
+        for text, (low, high) in zip(fields, _PLAIN_BOUNDS, strict=True)
+        for term in text.split(",")
+    )
+
+
+def _is_plain_term(term: str, low: int, high: int) -> bool:
+    if stars := re.fullmatch(r"\*(?:/([1-9][0-9]?))?", term):
+        return int(stars[1] or 1) <= high
+    numbers = re.fullmatch(r"([0-9]{1,2})(?:-([0-9]{1,2}))?", term)
+    return numbers is not None and low <= int(numbers[1]) <= int(numbers[2] or numbers[1]) <= high

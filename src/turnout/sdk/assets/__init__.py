@@ -1,0 +1,1 @@
+"""Assets, which Airflow 2 calls datasets: declaring them, updating them, and reading their updates."""

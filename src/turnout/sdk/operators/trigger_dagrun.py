@@ -1,0 +1,164 @@
+"""A task that starts a run of another DAG."""
+
+import json
+import time
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from turnout import settings
+from turnout.core.questions import Triggered, TriggerRun
+from turnout.core.records import iso
+from turnout.core.states import RunState
+from turnout.sdk import dates, link, other_dags
+from turnout.sdk.base_operator import BaseOperator
+from turnout.sdk.context import Context
+from turnout.sdk.exceptions import AirflowException, AirflowSkipException, DagNotFound, DagRunAlreadyExists
+from turnout.sdk.triggers.external_task import DagStateTrigger
+
+XCOM_RUN_ID = "trigger_run_id"
+XCOM_LOGICAL_DATE_ISO = "trigger_logical_date_iso"
+
+# A short run is seen to end soon, whatever the poke_interval: the pauses start at this and double up to it.
+_FIRST_PAUSE = 0.05
+
+
+class TriggerDagRunOperator(BaseOperator):
+    template_fields: Sequence[str] = (
+        "trigger_dag_id",
+        "trigger_run_id",
+        "logical_date",
+        "run_after",
+        "conf",
+        "wait_for_completion",
+        "skip_when_already_exists",
+    )
+    ui_color = "#ffefeb"
+
+    def __init__(
+        self,
+        *,
+        trigger_dag_id: str,
+        trigger_run_id: str | None = None,
+        conf: Mapping[str, Any] | str | None = None,
+        logical_date: datetime | str | None = None,
+        execution_date: datetime | str | None = None,
+        run_after: datetime | str | None = None,
+        reset_dag_run: bool = False,
+        skip_when_already_exists: bool | str = False,
+        fail_when_dag_is_paused: bool = False,
+        wait_for_completion: bool | str = False,
+        poke_interval: timedelta | float = 60,
+        allowed_states: Collection[str] | None = None,
+        failed_states: Collection[str] | None = None,
+        deferrable: bool | None = None,
+        note: str | None = None,
+        openlineage_inject_parent_info: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.trigger_dag_id = trigger_dag_id
+        self.trigger_run_id = trigger_run_id
+        self.conf = conf
+        self.logical_date = logical_date or execution_date
+        self.run_after = run_after
+        self.reset_dag_run = reset_dag_run
+        self.skip_when_already_exists = skip_when_already_exists
+        self.fail_when_dag_is_paused = fail_when_dag_is_paused
+        self.wait_for_completion = wait_for_completion
+        self.poke_interval = dates.as_timedelta(poke_interval, "poke_interval").total_seconds()
+        self.allowed_states = other_dags.checked_states(allowed_states or ["success"], RunState, "allowed_states")
+        if failed_states is None:
+            failed_states = [] if "failed" in self.allowed_states else ["failed"]
+        self.failed_states = other_dags.checked_states(failed_states, RunState, "failed_states")
+        self.deferrable = settings.flag("operators", "default_deferrable") if deferrable is None else deferrable
+        self.note = note
+        self.openlineage_inject_parent_info = openlineage_inject_parent_info
+
+    def execute(self, context: Context) -> None:
+        question = self._question()
+        self._check_target()
+        triggered = link.ask(question, Triggered)
+        if triggered.existed and not self.reset_dag_run:
+            message = f"The DAG {self.trigger_dag_id} already has the run {triggered.run_id}."
+            if _is_true(self.skip_when_already_exists):
+                raise AirflowSkipException(message)
+            raise DagRunAlreadyExists(f"{message} To run it again, set reset_dag_run=True.")
+        self.trigger_run_id = triggered.run_id
+        self.log.info("%s %s %s", "Cleared" if triggered.existed else "Triggered", question.dag_id, triggered.run_id)
+        context["ti"].xcom_push(XCOM_RUN_ID, triggered.run_id)
+        context["ti"].xcom_push(XCOM_LOGICAL_DATE_ISO, iso(question.logical_date))
+        if _is_true(self.wait_for_completion):
+            self._wait(triggered.run_id)
+
+    def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> None:
+        _, found = event
+        self.trigger_run_id = run_id = found["run_ids"][0]
+        self._judge(found[run_id])
+
+    def _question(self) -> TriggerRun:
+        now = dates.utcnow().timestamp()
+        run_after = _seconds(self.run_after, "run_after", default=now)
+        logical_date = _seconds(self.logical_date, "logical_date", default=run_after)
+        return TriggerRun(
+            dag_id=self.trigger_dag_id,
+            run_id=str(self.trigger_run_id or f"manual__{iso(logical_date)}"),
+            logical_date=logical_date,
+            run_after=run_after,
+            conf=_conf_text(self.conf),
+            reset=bool(self.reset_dag_run),
+            note=self.note,
+        )
+
+    def _check_target(self) -> None:
+        target = other_dags.find_dag(self.trigger_dag_id)
+        if target is None:
+            raise DagNotFound(other_dags.no_such_dag(self.trigger_dag_id))
+        if target.paused:
+            message = f"The DAG {self.trigger_dag_id} is paused. Run `turnout dags unpause {self.trigger_dag_id}`."
+            if self.fail_when_dag_is_paused:
+                raise other_dags.DagIsPaused(message)
+            self.log.warning("%s Until then its run stays queued.", message)
+
+    def _wait(self, run_id: str) -> None:
+        states = [*self.allowed_states, *self.failed_states]
+        trigger = DagStateTrigger(self.trigger_dag_id, states, [run_id], poll_interval=self.poke_interval)
+        self.log.info("Waiting for %s %s to reach one of %s", self.trigger_dag_id, run_id, states)
+        if self.deferrable:
+            self.defer(trigger=trigger, method_name="execute_complete")
+        pause = _FIRST_PAUSE
+        while (reached := trigger.reached()) is None:
+            pause = min(pause, self.poke_interval)
+            time.sleep(pause)
+            pause *= 2
+        self._judge(reached[run_id])
+
+    def _judge(self, state: str) -> None:
+        message = f"The run {self.trigger_run_id} of {self.trigger_dag_id} reached the state {state}."
+        if state in self.failed_states:
+            raise AirflowException(message)
+        self.log.info(message)
+
+
+def _is_true(value: object) -> bool:
+    """A template gives its answer as text, in which "False" must not count as true."""
+    return value.strip().lower() not in ("", "false", "none", "0") if isinstance(value, str) else bool(value)
+
+
+def _seconds(value: object, name: str, *, default: float) -> float:
+    date = dates.as_date(value or None, name)
+    return dates.make_aware(date).timestamp() if date else default
+
+
+def _conf_text(conf: object) -> str:
+    try:
+        values = json.loads(conf) if conf and isinstance(conf, str) else conf or {}
+        text = json.dumps(dict(values)) if isinstance(values, Mapping) else None
+    except (TypeError, ValueError):
+        text = None
+    if text is None:
+        raise ValueError(
+            f"conf must be a dict of JSON values, or the JSON text of one, but is {conf!r:.200}. "
+            "In a template, add `| tojson`."
+        )
+    return text

@@ -1,0 +1,84 @@
+"""Looking at other DAGs and their runs, for the tasks and triggers that wait on them."""
+
+from collections.abc import Collection, Sequence
+from enum import StrEnum
+
+from turnout.core.errors import did_you_mean
+from turnout.core.events import Instance
+from turnout.core.graph import Graph
+from turnout.core.questions import FindDag, FindRuns, KnownDag, ListTasks
+from turnout.core.records import RunRecord
+from turnout.sdk import link
+from turnout.sdk.exceptions import AirflowException
+
+
+class ExternalDagNotFoundError(AirflowException):
+    pass
+
+
+class ExternalTaskNotFoundError(AirflowException):
+    pass
+
+
+class ExternalTaskGroupNotFoundError(AirflowException):
+    pass
+
+
+class ExternalDagFailedError(AirflowException):
+    pass
+
+
+class ExternalTaskFailedError(AirflowException):
+    pass
+
+
+class ExternalTaskGroupFailedError(AirflowException):
+    pass
+
+
+class DuplicateStateError(AirflowException, ValueError):
+    pass
+
+
+class DagIsPaused(AirflowException):
+    pass
+
+
+def find_dag(dag_id: str) -> KnownDag | None:
+    found: KnownDag | None = link.ask(FindDag(dag_id), KnownDag | None)
+    return found
+
+
+def no_such_dag(dag_id: str) -> str:
+    return f"There is no DAG {dag_id!r}. Check the id, and that its file is in the DAGs folder and loads."
+
+
+def find_run(dag_id: str, *, run_id: str | None = None, at: float | None = None) -> RunRecord | None:
+    return next(iter(link.ask(FindRuns(dag_id, run_id, at=at, limit=1), list[RunRecord])), None)
+
+
+def tasks_in_group(graph: Graph, group_id: str) -> list[str]:
+    inside = {group_id}
+    while deeper := {group.group_id for group in graph.groups if group.parent in inside} - inside:
+        inside |= deeper
+    return [task.task_id for task in graph.tasks if task.group in inside]
+
+
+def task_states(run: RunRecord, task_ids: Sequence[str]) -> list[str | None]:
+    """One state for each instance of the tasks. A task that the run does not have counts as one with no state."""
+    states: dict[str, list[str | None]] = {task_id: [] for task_id in task_ids}
+    for instance in link.ask(ListTasks(run.dag_id, run.run_id), list[Instance]):
+        if instance.task_id in states:
+            states[instance.task_id].append(instance.state.public)
+    return [state for found in states.values() for state in found or [None]]
+
+
+def checked_states(given: Collection[str | None] | None, known: type[StrEnum], argument: str) -> list[str | None]:
+    if isinstance(given, str):
+        raise TypeError(f"{argument} must be a list: {argument}=[{str(given)!r}].")
+    names = [state.value for state in known]
+    for state in given or ():
+        if state is not None and state not in names:
+            cure = did_you_mean(str(state), names, closeness=0.8) or f" Use any of: {', '.join(names)}."
+            raise ValueError(f"{argument} has {str(state)!r}, which is not a state of what it waits for.{cure}")
+    return [None if state is None else str(state) for state in given or ()]

@@ -1,0 +1,1 @@
+"""Airflow's timetable classes, over the schedules of the core."""
