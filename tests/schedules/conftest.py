@@ -1,16 +1,60 @@
+import msgspec
 import pytest
 
-from turnout import compat
+from turnout.core.events import Instance
+from turnout.core.graph import Graph
+from turnout.core.questions import Question
+from turnout.core.records import RunRecord
+from turnout.sdk import link
+from turnout.sdk.context import Context
+from turnout.sdk.dag_run import DagRun
+from turnout.sdk.freeze import freeze
+from turnout.sdk.task_instance import TaskInstance
 
-compat.install()
+
+class ScriptedScheduler:
+    """Keeps the questions that it is asked, and answers each with the function set for its type."""
+
+    def __init__(self):
+        self.answers = {}
+        self.asked = []
+
+    def __call__(self, question):
+        question = msgspec.json.decode(msgspec.json.encode(question), type=Question)
+        self.asked.append(question)
+        return msgspec.to_builtins(self.answers[type(question)](question))
+
+
+@pytest.fixture
+def scheduler(monkeypatch):
+    scripted = ScriptedScheduler()
+    monkeypatch.setattr(link, "_scheduler", scripted)
+    return scripted
 
 
 @pytest.fixture
 def stored():
     """Gives a DAG's graph as the scheduler gets it: encoded and decoded again."""
-    import msgspec
-
-    from turnout.core.graph import Graph
-    from turnout.sdk.freeze import freeze
-
     return lambda dag: msgspec.json.decode(msgspec.json.encode(freeze(dag)), type=Graph)
+
+
+@pytest.fixture
+def run_record():
+    def record(dag_id, start=0.0, end=None, **fields):
+        end = start if end is None else end
+        times = {"logical_date": start, "interval_start": start, "interval_end": end, "run_after": end}
+        return RunRecord(**{"dag_id": dag_id, "run_id": "run", "version_id": 1, "queued_at": end} | times | fields)
+
+    return record
+
+
+@pytest.fixture
+def context_of(run_record):
+    """Gives the context of a DAG's only task."""
+
+    def context(dag, *interval, **fields):
+        [task_id] = dag.task_ids
+        run = DagRun(run_record(dag.dag_id, *interval, **fields), dag)
+        return Context.of(TaskInstance(Instance(task_id=task_id), run))
+
+    return context

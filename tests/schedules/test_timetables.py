@@ -227,3 +227,18 @@ for schedule in (None, "@daily", "*/15 6-18 * * 1-5", timedelta(hours=1), [Asset
 print(sorted({"croniter", "dateutil", "pendulum", "zoneinfo"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("schedule", "run_type", "neighbours"),
+    [
+        ("0 0 * * MON-FRI", "scheduled", ("2026-01-02", "2026-01-06")),
+        ("0 0 * * MON-FRI", "manual", ("2026-01-05", "2026-01-05")),
+        ("@once", "scheduled", (None, None)),
+    ],
+)
+def test_the_context_has_the_neighbouring_dates(context_of, schedule, run_type, neighbours):
+    dag = DAG("d", schedule_interval=schedule, start_date=day(5), end_date=day(5))
+    EmptyOperator(task_id="t", dag=dag)
+    context = context_of(dag, *interval(day(5), day(6)), run_type=run_type)
+    assert (context["prev_ds"], context["next_ds"]) == neighbours

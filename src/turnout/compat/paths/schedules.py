@@ -67,6 +67,7 @@ _OWN_ROWS: Rows = [
         "triggers.external_task standard.triggers.external_task",
         {"triggers.external_task": "DagStateTrigger WorkflowTrigger"},
     ),
+    ("standard.triggers.file", {"triggers.directory": "DirectoryFileDeleteTrigger"}),
     (
         "standard.exceptions",
         {
