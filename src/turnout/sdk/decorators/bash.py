@@ -1,6 +1,6 @@
 """The operator behind @task.bash."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from turnout.sdk import callables
@@ -16,7 +16,8 @@ class BashTask(DecoratedOperator, BashOperator):
     template_fields: Sequence[str] = (*DecoratedOperator.template_fields, *BashOperator.template_fields)
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"bash_command": None, "multiple_outputs": False})
+        kwargs["bash_command"] = None
+        super().__init__(**kwargs)
 
     def execute(self, context: Context) -> Any:
         offered = context.copy()
@@ -26,7 +27,10 @@ class BashTask(DecoratedOperator, BashOperator):
         if not isinstance(command, str) or not command.strip():
             raise TypeError(f"A @task.bash function must return the command to run, but returned {command!r}.")
         self.bash_command = self.render_template(command, context)
-        return super().execute(context)
+        result = super().execute(context)
+        # Only an output_processor can make a dict. For plain output, Airflow 2 overlooks the argument.
+        self.multiple_outputs = self.multiple_outputs and isinstance(result, Mapping)
+        return result
 
     def _uses_dates(self) -> bool:
         return callables.takes_dates(self.python_callable)

@@ -15,6 +15,22 @@ from turnout.sdk.subprocesses import SubprocessHook, SubprocessResult
 _LONGEST_ARGUMENT = 100_000
 
 
+def run_bash(
+    hook: SubprocessHook, command: str, env: Mapping[str, str] | None, encoding: str, cwd: str | None = None
+) -> SubprocessResult:
+    hook.log.info("Running command: %s", command)
+    bash = shutil.which("bash") or "bash"
+    if len(command.encode()) < _LONGEST_ARGUMENT:
+        return hook.run_command([bash, "-c", command], env, encoding, cwd)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sh") as script:
+        print(command, file=script, flush=True)
+        return hook.run_command([bash, script.name], env, encoding, cwd)
+
+
+def exit_codes(codes: int | Container[int] | None) -> Container[int]:
+    return codes if isinstance(codes, Container) else [] if codes is None else [codes]
+
+
 class BashOperator(BaseOperator):
     """Returns the last line of output. `env` replaces the environment, unless `append_env` is set."""
 
@@ -39,8 +55,7 @@ class BashOperator(BaseOperator):
         self.env = env
         self.append_env = append_env
         self.output_encoding = output_encoding
-        codes = skip_on_exit_code if skip_exit_code is None else skip_exit_code
-        self.skip_on_exit_code = codes if isinstance(codes, Container) else [] if codes is None else [codes]
+        self.skip_on_exit_code = exit_codes(skip_on_exit_code if skip_exit_code is None else skip_exit_code)
         self.cwd = cwd
         self.output_processor = output_processor
         self.subprocess_hook = SubprocessHook()
@@ -53,21 +68,13 @@ class BashOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         if self.cwd is not None and not os.path.isdir(self.cwd):
             raise AirflowException(f"The cwd {self.cwd} is not a folder that exists.")
-        self.log.info("Running command: %s", self.bash_command)
-        exit_code, output = self._run(str(self.bash_command), self.get_env(context))
+        command, env = str(self.bash_command), self.get_env(context)
+        exit_code, output = run_bash(self.subprocess_hook, command, env, self.output_encoding, self.cwd)
         if exit_code in self.skip_on_exit_code:
             raise AirflowSkipException(f"Bash command returned exit code {exit_code}. Skipping.")
         if exit_code:
             raise AirflowException(f"Bash command failed. The command returned a non-zero exit code {exit_code}.")
         return self.output_processor(output)
-
-    def _run(self, command: str, env: Mapping[str, str]) -> SubprocessResult:
-        bash = shutil.which("bash") or "bash"
-        if len(command.encode()) < _LONGEST_ARGUMENT:
-            return self.subprocess_hook.run_command([bash, "-c", command], env, self.output_encoding, self.cwd)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sh") as script:
-            print(command, file=script, flush=True)
-            return self.subprocess_hook.run_command([bash, script.name], env, self.output_encoding, self.cwd)
 
     def on_kill(self) -> None:
         self.subprocess_hook.send_sigterm()

@@ -21,14 +21,19 @@ class PythonSensor(BaseSensorOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if not callable(python_callable):
+            raise TypeError(
+                f"python_callable must be a function, but is {python_callable!r}. Pass the function without calling it."
+            )
         self.python_callable = python_callable
         self.op_args = op_args or ()
         self.op_kwargs = op_kwargs or {}
         self.templates_dict = templates_dict
 
     def poke(self, context: Context) -> PokeReturnValue:
+        context["templates_dict"] = self.templates_dict
         offered = context.copy()
-        offered.update(self.op_kwargs, templates_dict=self.templates_dict)
+        offered.update(self.op_kwargs)
         kwargs = callables.determine_kwargs(self.python_callable, self.op_args, offered)
         result = callables.finish(self.python_callable(*self.op_args, **kwargs))
         return result if isinstance(result, PokeReturnValue) else PokeReturnValue(bool(result))
