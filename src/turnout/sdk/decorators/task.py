@@ -18,6 +18,10 @@ VARIANTS = {
     "short_circuit": "turnout.sdk.decorators.operators:ShortCircuitTask",
     "sensor": "turnout.sdk.decorators.operators:SensorTask",
     "bash": "turnout.sdk.decorators.bash:BashTask",
+    "virtualenv": "turnout.sdk.decorators.other_python:VirtualenvTask",
+    "branch_virtualenv": "turnout.sdk.decorators.other_python:BranchVirtualenvTask",
+    "external_python": "turnout.sdk.decorators.other_python:ExternalPythonTask",
+    "branch_external_python": "turnout.sdk.decorators.other_python:BranchExternalPythonTask",
 }
 
 

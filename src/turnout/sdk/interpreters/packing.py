@@ -1,0 +1,93 @@
+"""A function and its arguments, made fit to leave this interpreter.
+
+Arguments go out pickled, straight to the task's own child. Nothing that comes back is unpickled.
+"""
+
+import ast
+import importlib
+import inspect
+import io
+from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from turnout.sdk.dag_run import DagRun
+from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.task_instance import MappedResults
+
+SERIALIZERS = ("pickle", "dill", "cloudpickle")
+
+# The newest that every supported interpreter reads.
+_PROTOCOL = 4
+_RUN_FIELDS = (
+    *("dag_id", "run_id", "conf", "external_trigger"),
+    *("logical_date", "execution_date", "data_interval_start", "data_interval_end", "run_after", "start_date"),
+)
+
+
+class PackedArguments(NamedTuple):
+    data: bytes
+    serializer: str
+
+
+def function_source(function: Callable[..., Any]) -> str:
+    """The definition without its decorators, on the lines that it has in its file, so that tracebacks are right."""
+    name = function.__name__
+    if hasattr(function, "__wrapped__"):
+        raise AirflowException(
+            f"{name} has a decorator, which cannot go with it to another Python. Import and apply it inside {name}."
+        )
+    try:
+        lines, first_line = inspect.getsourcelines(function)
+    except OSError:
+        raise AirflowException(f"The source of {name} cannot be found. Define it with `def` in a file.") from None
+    # Removing the indentation would change strings that span lines.
+    opening = "if True:\n" if lines[0][0].isspace() else ""
+    tree = ast.parse(opening + "".join(lines))
+    definition = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    decorator_lines = definition.lineno - 1 - bool(opening)
+    blank_lines = first_line - 1 + decorator_lines - bool(opening)
+    return "\n" * blank_lines + opening + "".join(lines[decorator_lines:])
+
+
+def pack_arguments(args: Collection[Any], kwargs: Mapping[str, Any], serializer: str) -> PackedArguments:
+    """Uses dill or cloudpickle only where pickle fails, so that most tasks need neither installed."""
+    call = (list(args), dict(kwargs))
+    try:
+        return _packed(call, "pickle")
+    except Exception as error:
+        if serializer == "pickle":
+            raise _unfit(error, 'Pass plain data, or set serializer="cloudpickle".') from None
+    try:
+        return _packed(call, serializer)
+    except ModuleNotFoundError as error:
+        raise _unfit(error, f"Install {serializer} where Turnout is installed.") from None
+    except Exception as error:
+        raise _unfit(error, "Pass plain data.") from None
+
+
+def _unfit(error: Exception, cure: str) -> AirflowException:
+    return AirflowException(f"An argument cannot be sent to another Python ({error}). {cure}")
+
+
+def _packed(value: object, serializer: str) -> PackedArguments:
+    base = importlib.import_module(serializer).Pickler
+    pickler = type("Pickler", (base,), {"persistent_id": lambda _, part: _portable(part)})
+    stream = io.BytesIO()
+    pickler(stream, _PROTOCOL).dump(value)
+    return PackedArguments(stream.getvalue(), serializer)
+
+
+def _portable(value: object) -> tuple[object, ...] | None:
+    """A form of the value that needs neither Turnout nor pendulum, or None if pickle's own will do."""
+    if isinstance(value, datetime):
+        library = type(value).__module__.partition(".")[0]
+        if library in ("datetime", "pendulum"):
+            return library, value.isoformat(), getattr(value.tzinfo, "key", None)
+    if isinstance(value, MappedResults):
+        return "plain", list(value)
+    if isinstance(value, DagRun):
+        fields = {name: getattr(value, name) for name in _RUN_FIELDS}
+        return "plain", SimpleNamespace(**fields, run_type=value.run_type.value)
+    return None
