@@ -2,4 +2,49 @@
 
 from turnout.compat.paths import Rows
 
-ROWS: Rows = []
+ROWS: Rows = [
+    ("operators.datetime standard.operators.datetime", {"operators.calendar_branches": "BranchDateTimeOperator"}),
+    (
+        "operators.weekday standard.operators.weekday",
+        {"operators.calendar_branches": "BranchDayOfWeekOperator", "weekday": "WeekDay"},
+    ),
+    (
+        "operators operators.latest_only operators.latest_only_operator standard.operators.latest_only",
+        {"operators.latest_only": "LatestOnlyOperator"},
+    ),
+    ("operators.smooth standard.operators.smooth", {"operators.smooth": "SmoothOperator"}),
+    (
+        "operators.python operators.python_operator standard.operators.python",
+        {
+            "interpreters.virtualenv": "is_venv_installed",
+            "operators.external_python": "ExternalPythonOperator BranchExternalPythonOperator",
+            "operators.virtualenv": "PythonVirtualenvOperator BranchPythonVirtualenvOperator",
+        },
+    ),
+    ("sensors.bash contrib.sensors.bash_sensor standard.sensors.bash", {"sensors.bash": "BashSensor"}),
+    (
+        "sensors.date_time sensors.date_time_sensor standard.sensors.date_time",
+        {"sensors.temporal": "DateTimeSensor DateTimeSensorAsync"},
+    ),
+    (
+        "sensors.filesystem contrib.sensors.file_sensor standard.sensors.filesystem",
+        {"sensors.filesystem": "FileSensor"},
+    ),
+    ("sensors.time_sensor standard.sensors.time", {"sensors.temporal": "TimeSensor TimeSensorAsync"}),
+    (
+        "sensors.time_delta sensors.time_delta_sensor standard.sensors.time_delta",
+        {"sensors.temporal": "TimeDeltaSensor TimeDeltaSensorAsync WaitSensor"},
+    ),
+    ("sensors operators.sensors", {"sensors.temporal": "TimeSensor TimeDeltaSensor"}),
+    (
+        "sensors.weekday contrib.sensors.weekday_sensor standard.sensors.weekday",
+        {"sensors.weekday": "DayOfWeekSensor", "weekday": "WeekDay"},
+    ),
+    (
+        "triggers.file standard.triggers.file",
+        {"triggers.file": "FileTrigger FileDeleteTrigger"},
+    ),
+    ("triggers.temporal standard.triggers.temporal", {"triggers.temporal": "DateTimeTrigger TimeDeltaTrigger"}),
+    ("triggers.testing", {"triggers.testing": "SuccessTrigger FailureTrigger"}),
+    ("utils.weekday contrib.utils.weekday standard.utils.weekday", {"weekday": "WeekDay"}),
+]

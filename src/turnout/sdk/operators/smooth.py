@@ -1,0 +1,14 @@
+"""Airflow's joke of an operator, which some first DAGs use."""
+
+from turnout.sdk.base_operator import BaseOperator
+from turnout.sdk.context import Context
+
+
+class SmoothOperator(BaseOperator):
+    """Logs the name of a song."""
+
+    def execute(self, context: Context) -> None:
+        self.log.info("Now playing: Smooth Operator, by Sade.")
+
+    def _uses_dates(self) -> bool:
+        return False

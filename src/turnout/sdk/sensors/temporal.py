@@ -1,0 +1,132 @@
+"""Sensors that wait for a moment, or for some time to pass."""
+
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta
+from time import sleep
+from typing import Any, NoReturn
+
+from turnout.sdk import dates
+from turnout.sdk.context import Context
+from turnout.sdk.sensors.deferrable import DeferrableSensor
+from turnout.sdk.triggers.temporal import DateTimeTrigger, TimeDeltaTrigger, as_moment
+
+
+class _MomentSensor(DeferrableSensor):
+    def __init__(self, *, end_from_trigger: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.end_from_trigger = end_from_trigger
+
+    def _target(self, context: Context) -> datetime:
+        raise NotImplementedError
+
+    def poke(self, context: Context) -> bool:
+        target = self._target(context)
+        self.log.info("Waiting until %s.", target)
+        return dates.utcnow() >= target
+
+    def execute(self, context: Context) -> Any:
+        if self.deferrable:
+            # As in Airflow, with no timeout: the default one would cut short any wait of over a week.
+            self._defer_to_target(context, timeout=None)
+        return super().execute(context)
+
+    def _defer_to_target(self, context: Context, timeout: float | None) -> NoReturn:
+        trigger = DateTimeTrigger(self._target(context), end_from_trigger=self.end_from_trigger)
+        self.defer(trigger=trigger, method_name="execute_complete", timeout=timeout)
+
+
+class DateTimeSensor(_MomentSensor):
+    template_fields: Sequence[str] = ("target_time",)
+
+    def __init__(self, *, target_time: datetime | str, deferrable: bool = False, **kwargs: Any) -> None:
+        super().__init__(deferrable=deferrable, **kwargs)
+        self.target_time = target_time
+
+    def _target(self, context: Context) -> datetime:
+        return as_moment(self.target_time)
+
+
+class TimeSensor(_MomentSensor):
+    """Waits for a time of day in the DAG's zone, on the day that the try began."""
+
+    def __init__(self, *, target_time: time, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(target_time, time):
+            raise TypeError(
+                f"target_time must be a time, such as time(9, 30), but is {target_time!r}. "
+                "To wait for a date, use DateTimeSensor."
+            )
+        self.target_time = target_time
+
+    def _target(self, context: Context) -> datetime:
+        # Not today: with a target of 23:59, a poke just after midnight would wait for another day.
+        began = getattr(context.get("ti"), "start_date", None) or dates.utcnow()
+        zone = self.target_time.tzinfo or self.dag.timezone
+        return datetime.combine(began.astimezone(zone).date(), self.target_time, zone)
+
+
+class TimeDeltaSensor(_MomentSensor):
+    """Waits until `delta` after the end of the run's data interval. A number means minutes."""
+
+    template_fields: Sequence[str] = ("delta",)
+
+    def __init__(self, *, delta: timedelta | float | str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.delta = delta
+
+    def _target(self, context: Context) -> datetime:
+        interval_end: datetime = context["data_interval_end"]
+        return interval_end + _duration(self.delta, "delta")
+
+    def execute(self, context: Context) -> Any:
+        if not self.deferrable:
+            return super().execute(context)
+        if not self.poke(context):
+            self._defer_to_target(context, self.timeout)
+        # Airflow leaves this value too, when there was nothing to wait for.
+        return True
+
+
+class WaitSensor(DeferrableSensor):
+    """Waits for `time_to_wait` from its own start. A number means minutes."""
+
+    template_fields: Sequence[str] = ("time_to_wait",)
+
+    def __init__(self, *, time_to_wait: timedelta | float | str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.time_to_wait = time_to_wait
+
+    def execute(self, context: Context) -> None:
+        duration = _duration(self.time_to_wait, "time_to_wait")
+        # It has nothing to poke, so deferring is how it gives up its process.
+        if self.deferrable or self.reschedule:
+            self.defer(trigger=TimeDeltaTrigger(duration), method_name="execute_complete")
+        sleep(max(duration.total_seconds(), 0))
+
+
+class DateTimeSensorAsync(DateTimeSensor):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.deferrable = True
+
+
+class TimeSensorAsync(TimeSensor):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.deferrable = True
+
+
+class TimeDeltaSensorAsync(TimeDeltaSensor):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.deferrable = True
+
+
+def _duration(value: Any, name: str) -> timedelta:
+    # A relativedelta is no timedelta, but adds to a date as well.
+    if isinstance(value, timedelta) or type(value).__name__ == "relativedelta":
+        return value  # type: ignore[no-any-return]
+    try:
+        return timedelta(minutes=float(value))
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a timedelta or a number of minutes, but is {value!r}.") from None
