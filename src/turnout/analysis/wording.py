@@ -121,7 +121,7 @@ def _leaves_ended(reason: reasons.LeavesEnded) -> str:
     if reason.failed_leaves:
         return f"its last tasks decide its state, and {_facts(reason.failed_leaves)}"
     if reason.failed:
-        return f"{_facts([reason.failed])}, but only its last tasks decide its state, and none of those did"
+        return f"{_facts([reason.failed])}: only a run's last tasks decide its state"
     return "no task failed"
 
 

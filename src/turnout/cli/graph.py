@@ -35,5 +35,5 @@ def graph(path: Path, dag_id: str | None, form: str) -> None:
     if form == "json":
         click.echo(json.dumps([diagrams.as_data(graph) for graph in graphs]))
     elif graphs:
-        click.echo("\n\n".join(map(_DRAWINGS[form], graphs)))  # type: ignore[arg-type]
+        click.echo("\n\n".join(map(_DRAWINGS[form], graphs)))
     sys.exit(2 if errors else 0)

@@ -21,7 +21,7 @@ def refusals_exit(status: int) -> Iterator[None]:
         sys.exit(status)
 
 
-class _Parsed(click.ParamType):
+class _Parsed(click.ParamType[object]):
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name = name
         self._parse = parse

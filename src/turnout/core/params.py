@@ -13,7 +13,7 @@ class ParamSpec(Struct, frozen=True, omit_defaults=True):
     description: str | None = None
 
 
-def violation(value: object, schema: Mapping[str, Any]) -> str | None:
+def violation(value: Any, schema: Mapping[str, Any]) -> str | None:
     """What is wrong with the value, if anything."""
     if not schema:
         return None

@@ -6,7 +6,7 @@ import socket
 import sys
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -57,10 +57,14 @@ def test_dag(
 def _fork_with(dag: DAG, ours: socket.socket, theirs: socket.socket) -> int:
     """The base is a copy of this process, so tasks see the DAG as it is in memory, with whatever a test has patched."""
     flush_streams()
-    if pid := os.fork():
-        return pid
-    ours.close()
+    if (pid := os.fork()) == 0:
+        ours.close()
+        _become_base(theirs.detach(), dag)
+    return pid
+
+
+def _become_base(descriptor: int, dag: DAG) -> NoReturn:
     os.setsid()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
-    base.main(theirs.detach(), dag)
+    base.main(descriptor, dag)

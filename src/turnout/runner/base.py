@@ -9,7 +9,10 @@ import sys
 import traceback
 from typing import NoReturn
 
+import msgspec
+
 from turnout import compat
+from turnout.core.records import XComRecord
 from turnout.runner import forking, jobs, loading, logs
 from turnout.runner.channel import Closed
 from turnout.runner.protocol import Load, Work
@@ -43,6 +46,8 @@ def _prepare() -> None:
     # Nearly every DAG file needs these.
     importlib.import_module("turnout.sdk.public")
     importlib.import_module("turnout.sdk.decorators.operators")
+    # msgspec studies a type when it first meets it. Once here spares every task that pulls a value.
+    msgspec.convert([], list[XComRecord])
 
 
 def _live(own: Uplink, given: DAG | None) -> None:

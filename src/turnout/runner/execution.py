@@ -1,5 +1,7 @@
 """Running an operator, from rendering its templates to the values that it leaves for other tasks."""
 
+import inspect
+import logging
 import os
 import time
 from collections.abc import Mapping, Sized
@@ -8,7 +10,7 @@ from typing import Any
 from turnout import settings
 from turnout.core.events import Deferral, Succeeded
 from turnout.core.reasons import Completed
-from turnout.core.states import TaskState
+from turnout.core.states import UNMAPPED, TaskState
 from turnout.core.values import RETURN_KEY
 from turnout.runner import alarm, callbacks
 from turnout.sdk import callables, exceptions
@@ -18,6 +20,8 @@ from turnout.sdk.helpers import import_string
 from turnout.sdk.mapped_operator import MappedOperator
 from turnout.sdk.serialization import decode
 from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
+
+log = logging.getLogger("airflow.task")
 
 
 def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
@@ -34,11 +38,15 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
         if not ti.record.deferral:
             callbacks.call(task.on_execute_callback, context)
         result = callables.finish(_resume(ti, ti.record.deferral) if ti.record.deferral else _start(ti))
+        if inspect.isgenerator(result):
+            result = context["outlet_events"].collect(result)
         xcoms = _xcoms(ti, result)
         items = _items(ti, result if RETURN_KEY in xcoms else ti.pushed_return_value)
         if task._post_execute_hook:
             task._post_execute_hook(context, result)
         task.post_execute(context, result)
+        if task.map_index_template and ti.map_index != UNMAPPED:
+            log.info("This index is named %s", task.render_template(task.map_index_template, context))
     return Succeeded(ti.decision or Completed(), items), xcoms
 
 

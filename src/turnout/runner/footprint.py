@@ -36,7 +36,7 @@ class Footprint:
                 opened.add(os.path.abspath(file))
             return real_open(file, mode, *args, **kwargs)
 
-        builtins.open = io.open = noting_open  # type: ignore[assignment]
+        builtins.open = io.open = noting_open
         try:
             yield
         finally:

@@ -1,11 +1,12 @@
 """Loading a DAG file into this process."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from turnout import settings
 from turnout.core.records import DagFile
+from turnout.core.timetables import Never
 from turnout.core.topology import Topology
 from turnout.runner import alarm
 from turnout.runner.footprint import Footprint
@@ -46,7 +47,7 @@ def load(file: DagFile, given: DAG | None) -> tuple[Dags, Loaded]:
     return dags, Loaded(graphs, None, footprint.files_read(None), footprint.unforkable())
 
 
-def warm(dags: Iterable[LoadedDag]) -> None:
+def warm(dags: Collection[LoadedDag]) -> None:
     """Imports in the host, once, the libraries that its tasks would each import for themselves."""
     tasks = [task for each in dags for task in each.dag.tasks if not each.topology.tasks[task.task_id].noop]
     renders = any(
@@ -58,3 +59,5 @@ def warm(dags: Iterable[LoadedDag]) -> None:
         importlib.import_module("turnout.sdk.jinja")
     if any(task._uses_dates() for task in tasks):
         importlib.import_module("pendulum")
+        if any(each.topology.graph.schedule != Never() for each in dags):
+            importlib.import_module("croniter")

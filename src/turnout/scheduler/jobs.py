@@ -57,7 +57,8 @@ class Job:
         record = self._run.record
         match question:
             case questions.PushXCom(task, key, value):
-                return self._services.journal.push_xcom(record.id, task, key, value, time.time())
+                self._services.journal.push_xcom(record.id, task, key, value, time.time())
+                return None
             case questions.PullItem(task_id, position):
                 return self._run.items(task_id)[position]
             case questions.CountItems(task_id):

@@ -28,7 +28,7 @@ class Timer:
 
 
 class Loop:
-    """Callbacks change state and say what is to be done outside, by `defer`. That is done at `flush`, after the commit."""
+    """Callbacks change state, and `defer` what is to be done outside. That is done at `flush`, after the commit."""
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()

@@ -15,6 +15,10 @@ from turnout.scheduler.loop import Loop
 _numbers = itertools.count()
 
 
+def _ignore(_: object) -> None:
+    pass
+
+
 class Process:
     """Messages and signals go out when the loop flushes. `on_exit` comes once, after the last message.
 
@@ -25,8 +29,8 @@ class Process:
         connection.setblocking(False)
         self.pid: int | None = None
         self.has_ended = False
-        self.on_message: Callable[[Upward], object] = lambda _: None
-        self.on_exit: Callable[[int | None], object] = lambda _: None
+        self.on_message: Callable[[Upward], object] = _ignore
+        self.on_exit: Callable[[int | None], object] = _ignore
         self._loop = loop
         self._channel: Channel[Upward] | None = Channel(connection, UPWARD)
         self._parent = parent
@@ -55,7 +59,7 @@ class Process:
     def terminate(self, grace: float) -> None:
         """The process alone gets the first signal, so that its on_kill can run before its children die."""
         self._signal(signal.SIGTERM)
-        self._loop.call_later(grace, lambda: self.has_ended or self.kill())
+        self._loop.call_later(grace, lambda: None if self.has_ended else self.kill())
 
     def kill(self) -> None:
         """Kills the whole process group, even if the process itself has ended."""
@@ -130,5 +134,5 @@ class Process:
             self.hang_up()
             on_exit = partial(self.on_exit, status)
             # The handlers lead back here, and a cycle would keep every process until a full collection.
-            self.on_message = self.on_exit = lambda _: None
+            self.on_message, self.on_exit = _ignore, _ignore
             on_exit()

@@ -62,14 +62,9 @@ class BaseBranchOperator(BaseOperator, BranchMixIn):
         return self.do_branch(context, self.choose_branch(context))
 
 
-def _chosen_tasks(ti: "TaskInstance", choice: object) -> set[str]:
-    names = (
-        []
-        if choice is None
-        else list(choice)
-        if isinstance(choice, Iterable) and not isinstance(choice, str)
-        else [choice]
-    )
+def _chosen_tasks(ti: "TaskInstance", choice: Any) -> set[str]:
+    is_several = isinstance(choice, Iterable) and not isinstance(choice, str)
+    names: list[Any] = [] if choice is None else list(choice) if is_several else [choice]
     if not all(isinstance(name, str) for name in names):
         raise AirflowException(
             f"Branch callable must return a task id, a list of task ids or None, but returned {choice!r}. "

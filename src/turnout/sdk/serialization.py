@@ -94,7 +94,7 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 
 
 def _field_names(cls: Any) -> dict[str, str] | None:
-    """For a class that is nothing but its fields: each argument of its constructor, with the attribute that keeps it."""
+    """For a class that is nothing but its fields: each argument of its constructor, and the attribute keeping it."""
     if dataclasses.is_dataclass(cls):
         return {field.name: field.name for field in dataclasses.fields(cls) if field.init}
     if hasattr(cls, "__attrs_attrs__"):
@@ -131,7 +131,7 @@ def find_class(module: str, qualified_name: str) -> Any:
         found = getattr(found, part, None)
     if isinstance(found, type) and found.__qualname__ == qualified_name:
         return found
-    classes, seen = [object], set()
+    classes, seen = [object], set[int]()
     for cls in classes:
         if getattr(cls, "__module__", None) == module and cls.__qualname__ == qualified_name:
             return cls

@@ -31,7 +31,8 @@ class TaskGroup(DependencyMixin):
         doc_md: str | None = None,
     ) -> None:
         enclosing = parent_group or (scope.open_groups[-1] if scope.open_groups else None)
-        dag = dag or (parent_group and parent_group.dag) or scope.current_dag() or (enclosing and enclosing.dag)
+        dag = dag or (parent_group.dag if parent_group else scope.current_dag())
+        dag = dag or (enclosing.dag if enclosing else None)
         if not dag:
             raise RuntimeError("A TaskGroup needs a DAG. Make it inside `with DAG(...)`, or pass dag=.")
         self.dag: DAG = dag

@@ -49,7 +49,7 @@ def import_failure(error: BaseException, path: str) -> str:
     """A first line of `file:line: what is wrong`, and below it the source lines that led there."""
     where = origin(error)
     if isinstance(error, DefinitionError):
-        error, where = error.error, error.where
+        where, error = error.where, error.error
     place = f"{where.file}:{where.line}" if where else path
     headline = f"{place}: {type(error).__name__}: {message(error)}"
     frames = _trimmed(error).stack

@@ -15,7 +15,8 @@ def answer(db: Database, question: Question) -> object:
             return variables.get(db, key)
         case questions.SetVariable():
             with db.transaction():
-                return variables.put(db, question)
+                variables.put(db, question)
+            return None
         case questions.ListTasks(dag_id, run_id):
             run = runs.get(db, dag_id, run_id)
             return runs.instances(db, run.id) if run else []

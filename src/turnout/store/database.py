@@ -49,7 +49,7 @@ class Database:
     def close(self) -> None:
         self.connection.close()
 
-    def execute(self, statement: Executable, parameters: Any = None) -> sqlalchemy.CursorResult[Any]:
+    def execute(self, statement: Executable, parameters: Any = None) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
         try:
             return self.connection.execute(statement, parameters)
         except DBAPIError as error:
@@ -70,7 +70,7 @@ class Database:
     def revision(self) -> str | None:
         if not self.connection.dialect.has_table(self.connection, tables.VERSION_TABLE):
             return None
-        return self.connection.scalar(sqlalchemy.select(_version_table().c.version_num))
+        return str(self.connection.scalar(sqlalchemy.select(_version_table().c.version_num)))
 
     def _set_up(self) -> None:
         # SQLite does not wait for a lock when it changes the journal mode, so first commands take turns here.

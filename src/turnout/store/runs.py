@@ -87,7 +87,7 @@ def dag_ids(db: Database) -> list[str]:
 
 def instances(db: Database, run: int) -> list[Instance]:
     query = select(*_INSTANCE_COLUMNS).where(tasks.c.run == run).order_by(tasks.c.task_id, tasks.c.map_index)
-    return [Instance(**row) for row in db.execute(query).mappings()]  # type: ignore[misc]
+    return [Instance(**row) for row in db.execute(query).mappings()]
 
 
 def history(db: Database, run: int) -> list[Change]:
@@ -101,4 +101,4 @@ def history(db: Database, run: int) -> list[Change]:
 
 
 def _records(db: Database, query: Select[Any]) -> list[RunRecord]:
-    return [RunRecord(**row) for row in db.execute(query).mappings()]  # type: ignore[misc]
+    return [RunRecord(**row) for row in db.execute(query).mappings()]

@@ -40,14 +40,14 @@ class DecoratedOperator(BaseOperator):
         self.python_callable: Callable[..., Any] = python_callable
         self.op_args: Any = call["op_args"]
         self.op_kwargs: Any = call["op_kwargs"]
-        passed_on = call if _wraps_a_callable(type(self)) else {}
+        passed_on = call if _wraps_a_callable(type(self).__mro__) else {}
         super().__init__(**{**(kwargs_to_upstream or {}), **passed_on, **kwargs})
 
 
 @functools.cache
-def _wraps_a_callable(cls: type) -> bool:
-    later = cls.__mro__[cls.__mro__.index(DecoratedOperator) + 1 :]
-    return any("python_callable" in arguments.accepted(base) for base in later if issubclass(base, BaseOperator))
+def _wraps_a_callable(bases: tuple[type, ...]) -> bool:
+    later = [base for base in bases[bases.index(DecoratedOperator) + 1 :] if BaseOperator in base.__mro__]
+    return any("python_callable" in arguments.accepted(base) for base in later)
 
 
 def _check_call(

@@ -18,11 +18,11 @@ class TaskGroupDecorator:
     def __init__(self, function: Function, tg_kwargs: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function = function
-        self.tg_kwargs = {"group_id": function.__name__, "tooltip": function.__doc__ or ""} | tg_kwargs
+        self.tg_kwargs: dict[str, Any] = {"group_id": function.__name__, "tooltip": function.__doc__ or ""} | tg_kwargs
         self._partial_kwargs: dict[str, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._fill(TaskGroup(**self.tg_kwargs | {"add_suffix_on_collision": True}), *args, **kwargs)
+        return self._fill(TaskGroup(**dict(self.tg_kwargs, add_suffix_on_collision=True)), *args, **kwargs)
 
     def override(self, **kwargs: Any) -> Self:
         changed = copy.copy(self)

@@ -1,0 +1,48 @@
+"""What the benchmarks share. Each compares things that it measures in turns, so a busy machine skews both alike."""
+
+import compileall
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+WORKLOADS = ROOT / "benchmarks/workloads"
+TURNOUT = str(Path(sys.executable).parent / "turnout")
+
+
+def compile_bytecode() -> None:
+    for folder in (ROOT / "src", sysconfig.get_path("purelib")):
+        compileall.compile_dir(folder, quiet=2)
+
+
+@contextmanager
+def fresh_home() -> Iterator[dict[str, str]]:
+    """The environment for a Turnout or an Airflow with a temporary home."""
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "dags").mkdir()
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "TURNOUT"))}
+        yield inherited | {"AIRFLOW_HOME": home, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+
+
+def call(env: dict[str, str], *command: object) -> str:
+    done = subprocess.run([str(part) for part in command], env=env, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def seconds(env: dict[str, str], *command: object) -> float:
+    began = time.perf_counter()
+    call(env, *command)
+    return time.perf_counter() - began
+
+
+def floor_ms() -> float:
+    return json.loads(call(dict(os.environ), sys.executable, WORKLOADS / "floor.py"))["floor_ms"]

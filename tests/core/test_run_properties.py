@@ -1,0 +1,146 @@
+"""Random DAGs, driven through the core by random events in random order."""
+
+import csv
+import random
+from collections import Counter
+
+import msgspec
+import pytest
+from harness import ROOT
+from random_dags import random_graph
+
+from turnout.analysis.wording import brief
+from turnout.core import events, reasons, skips
+from turnout.core.events import Instance
+from turnout.core.graph import Role
+from turnout.core.run import Run
+from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskState
+from turnout.core.topology import Topology
+
+COUNTED = ("success", "failed", "skipped", "upstream_failed", "unfinished")
+
+# The judge is Airflow's recorded table, and not the rule table under test.
+with (ROOT / "tests/cases/trigger-rules.csv").open() as file:
+    AIRFLOW = {
+        (row["trigger_rule"], *(int(row[name]) for name in COUNTED)): row["decision"] for row in csv.DictReader(file)
+    }
+
+
+class Driver:
+    """Plays the scheduler: it knows of the run only what the steps have told it."""
+
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        graph = random_graph(rng, rng.randint(1, 14), mapping=seed % 2, teardown=seed % 3 == 0, retries=True)
+        graph = msgspec.structs.replace(graph, fail_fast=rng.random() < 0.05, timeout=rng.choice([None] * 9 + [20]))
+        self.topology = Topology(graph)
+        self.run = Run(self.topology)
+        self.now = 0.0
+        self.stored = {}
+        self.delivered = []
+        self.rules_checked = 0
+
+    def apply(self, event):
+        step = self.run.apply(event, self.now)
+        for change in step.changes:
+            assert brief(change.reason)
+            before = self.stored.get(change.key)
+            assert not (before and before.state.finished), f"{change} follows {before}"
+        self.stored |= {key: msgspec.structs.replace(instance) for key, instance in step.touched.items()}
+        for key in step.removed:
+            self.stored.pop(key, None)
+        assert self.stored == {instance.key: instance for instance in self.run.board}
+        for change in step.changes:
+            if isinstance(change.reason, reasons.Ruled | reasons.NothingToDo) and change.state not in (
+                TaskState.SKIPPED,
+                TaskState.UPSTREAM_FAILED,
+            ):
+                self.check_rule(change.key)
+        return step
+
+    def check_rule(self, key):
+        spec = self.topology.tasks[key.task_id]
+        upstream = [
+            instance
+            for instance in self.stored.values()
+            if instance.task_id in spec.upstream
+            and (
+                spec.expansion is None
+                or self.topology.tasks[instance.task_id].expansion != spec.expansion
+                or instance.map_index in (UNMAPPED, key.map_index)
+            )
+        ]
+        counts = Counter(each.state.value if each.state.finished else "unfinished" for each in upstream)
+        rule = "all_done" if spec.role is Role.TEARDOWN else spec.rule.value
+        if decision := AIRFLOW.get((rule, *(counts[name] for name in COUNTED))):
+            assert decision == "run", (key, rule, counts)
+            self.rules_checked += 1
+
+    def in_state(self, state):
+        return [instance for instance in self.stored.values() if instance.state is state]
+
+    def outcome(self, instance):
+        rng, children = self.rng, self.topology.downstream[instance.task_id]
+        chosen = {child for child in children if rng.random() < 0.5}
+        branch = reasons.Decided("branch", repr(chosen), skips.unchosen(self.topology, instance.task_id, chosen))
+        items = rng.randrange(2 if self.topology.tasks[instance.task_id].expansion else 4)
+        return rng.choice(
+            [events.Succeeded(items=items)] * 8
+            + [events.Succeeded(branch, items)] * 2
+            + [events.Failed(reasons.Died(-9), may_retry=rng.random() < 0.8)] * 3
+            + [events.Skipped(reasons.SkippedItself("no work")), events.PokeLater(self.now + 1)]
+            + [events.Deferred(events.Deferral("Trigger", "{}", "resume", "{}"), rng.choice([None, self.now + 2]))]
+        )
+
+    def possible_events(self):
+        yield from (events.Admit(each.key) for each in self.in_state(TaskState.SCHEDULED))
+        yield from (
+            events.Ended(each.key, each.launch, self.outcome(each)) for each in self.in_state(TaskState.RUNNING)
+        )
+        for each in self.in_state(TaskState.DEFERRED):
+            yield events.Fired(each.key, each.launch, events.TriggerResult())
+        if any(each.due_at is not None for each in self.stored.values()):
+            yield events.Tick()
+
+    def restart(self):
+        stored = msgspec.json.decode(msgspec.json.encode(list(self.stored.values())), type=list[Instance])
+        self.run = Run(self.topology, stored, started_at=self.run.started_at)
+        assert self.apply(events.Begin()).changes == []
+
+    def drive(self):
+        self.apply(events.Begin())
+        for _ in range(5000):
+            if self.run.state.finished:
+                return
+            if self.delivered and self.rng.random() < 0.1:
+                assert self.apply(self.rng.choice(self.delivered)).changes == [], "a repeated message changed something"
+            if self.rng.random() < 0.05:
+                self.restart()
+            choices = list(self.possible_events())
+            assert choices, f"stuck: {self.stored}"
+            event = self.rng.choice(choices)
+            self.now = max(self.now, self.run.next_due) if isinstance(event, events.Tick) else self.now + 0.01
+            self.apply(event)
+            if isinstance(event, events.Ended | events.Fired):
+                self.delivered.append(event)
+        pytest.fail("The run did not end.")
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_every_run_ends_by_the_rules(batch):
+    rules_checked = 0
+    for seed in range(batch * 400, (batch + 1) * 400):
+        driver = Driver(seed)
+        try:
+            driver.drive()
+            tasks = driver.stored.values()
+            assert all(task.state.finished and task.reason for task in tasks)
+            assert all(task.try_number <= task.max_tries + 1 for task in tasks)
+            if not (driver.run.graph.fail_fast or driver.run.graph.timeout):
+                failed = any(task.state in FAILURES and task.task_id in driver.topology.leaves for task in tasks)
+                assert driver.run.state is (RunState.FAILED if failed else RunState.SUCCESS)
+        except AssertionError as error:
+            error.add_note(f"seed {seed}")
+            raise
+        rules_checked += driver.rules_checked
+    assert rules_checked > 1000
