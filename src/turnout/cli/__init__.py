@@ -11,6 +11,9 @@ from turnout.cli.options import refusals_exit
 # Each is imported only when it is run, so that no command pays for another's libraries.
 _COMMANDS = {
     "run": "run",
+    "why": "why",
+    "simulate": "simulate",
+    "check": "check",
     "graph": "graph",
     "scheduler": "scheduler",
     "dags": "dags",

@@ -1,6 +1,5 @@
 """Where a try's log lies below the logs folder."""
 
-import hashlib
 import re
 
 from turnout.core.states import UNMAPPED, TaskKey
@@ -30,4 +29,6 @@ def _safe(identifier: str) -> str:
     escaped = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", identifier)
     if len(encoded := escaped.encode()) <= _LONGEST:
         return escaped
+    import hashlib
+
     return f"{encoded[:_LONGEST].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 
 
 class Workspace:
-    def __init__(self, spawn: Spawner = new_interpreter) -> None:
+    def __init__(self, spawn: Spawner = new_interpreter, *, inspect: bool = False) -> None:
         self.loop = Loop()
         self.hosts = Hosts(self.loop, self._answer, spawn)
+        self.hosts.inspects = inspect
 
     def __enter__(self) -> Self:
         return self

@@ -6,11 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def raising_after(seconds: float | None, error: BaseException) -> Iterator[None]:
-    if seconds is None:
-        yield
-        return
-
+def raising_after(seconds: float, error: BaseException) -> Iterator[None]:
     def ring(*_: object) -> None:
         raise error
 

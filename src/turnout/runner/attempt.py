@@ -11,7 +11,7 @@ from turnout import settings
 from turnout.core import events, reasons
 from turnout.core.events import Outcome
 from turnout.core.states import TaskState
-from turnout.runner import alarm, callbacks, execution, logs
+from turnout.runner import alarm, callbacks, execution, logs, signals
 from turnout.runner.forking import flush_streams
 from turnout.runner.protocol import Report
 from turnout.runner.uplink import Uplink
@@ -37,7 +37,7 @@ class Attempt:
     def run(self) -> None:
         ti = self._ti
         verb = "Resuming" if ti.record.resumes else "Starting"
-        log.info("%s %s, try %d of %d", verb, ti.record.key, ti.try_number, ti.max_tries + 1)
+        logs.note(f"{verb} {ti.record.key}, try {ti.try_number} of {ti.max_tries + 1}")
         outcome, xcoms = self._outcome()
         if self._was_cut_short:
             self._end_children()
@@ -53,12 +53,12 @@ class Attempt:
 
     def _outcome(self) -> tuple[Outcome, dict[str, str]]:
         try:
-            signal.signal(signal.SIGTERM, self._terminate)
+            signals.handle(signal.SIGTERM, self._terminate)
             try:
                 succeeded = self._execute()
             finally:
                 self._leave_if_forked()
-                signal.signal(signal.SIGTERM, lambda *_: None)
+                signals.handle(signal.SIGTERM, lambda *_: None)
                 flush_streams()
                 logs.reopen()
         except exceptions.AirflowSkipException as skip:

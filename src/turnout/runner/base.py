@@ -1,19 +1,14 @@
 """The base process, and the life of everything that is forked from it."""
 
 import atexit
-import contextlib
-import importlib
 import os
 import signal
 import sys
 import traceback
 from typing import NoReturn
 
-import msgspec
-
 from turnout import compat
-from turnout.core.records import XComRecord
-from turnout.runner import forking, jobs, loading, logs
+from turnout.runner import forking, jobs, loading, logs, rehearsal
 from turnout.runner.channel import Closed
 from turnout.runner.protocol import Load, Work
 from turnout.runner.uplink import Uplink
@@ -25,14 +20,15 @@ def main(descriptor: int, given: DAG | None = None) -> NoReturn:
     """Every process of the tree leaves through here, by os._exit: what it has inherited is not its own to clean up."""
     status = 0
     try:
-        with contextlib.suppress(Closed):
-            _prepare()
-            _live(Uplink(descriptor), given)
-        atexit._run_exitfuncs()
+        _prepare()
+        _live(Uplink(descriptor), given)
+    except Closed:
+        pass
     except BaseException:
         status = 1
         traceback.print_exc()
     finally:
+        atexit._run_exitfuncs()
         forking.flush_streams()
         os._exit(status)
 
@@ -43,11 +39,7 @@ def _prepare() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     logs.configure()
     compat.install()
-    # Nearly every DAG file needs these.
-    importlib.import_module("turnout.sdk.public")
-    importlib.import_module("turnout.sdk.decorators.operators")
-    # msgspec studies a type when it first meets it. Once here spares every task that pulls a value.
-    msgspec.convert([], list[XComRecord])
+    rehearsal.rehearse()
 
 
 def _live(own: Uplink, given: DAG | None) -> None:
@@ -59,7 +51,7 @@ def _live(own: Uplink, given: DAG | None) -> None:
         if not isinstance(job, Load):
             assert isinstance(job, Work)
             return jobs.do(job, uplink, dags, given)
-        dags, loaded = loading.load(job.file, given)
+        dags, loaded = loading.load(job.file, given, inspect=job.inspect)
         forking.flush_streams()
         uplink.send(loaded)
         if loaded.error or loaded.unforkable:

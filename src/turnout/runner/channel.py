@@ -10,6 +10,7 @@ import msgspec
 Incoming = TypeVar("Incoming")
 
 _HEADER = 4
+_CHUNK = 2**16
 _ENCODER = msgspec.msgpack.Encoder()
 
 
@@ -18,17 +19,17 @@ class Closed(ConnectionError):
 
 
 class Channel(Generic[Incoming]):
-    """Blocks if its socket does."""
+    """Owns its descriptor, and blocks if that does."""
 
-    def __init__(self, connection: socket.socket, decoder: msgspec.msgpack.Decoder[Incoming]) -> None:
-        self.socket = connection
+    def __init__(self, descriptor: int, decoder: msgspec.msgpack.Decoder[Incoming]) -> None:
+        self.descriptor = descriptor
         self.inbox: deque[Incoming] = deque()
-        self.descriptors: deque[int] = deque()
         self._decoder = decoder
+        self._socket: socket.socket | None = None
         self._received = bytearray()
-        self._outbox: deque[tuple[memoryview, socket.socket | None]] = deque()
+        self._outbox: deque[tuple[memoryview, int | None]] = deque()
 
-    def queue(self, message: object, handing_over: socket.socket | None = None) -> None:
+    def queue(self, message: object, handing_over: int | None = None) -> None:
         body = _ENCODER.encode(message)
         self._outbox.append((memoryview(len(body).to_bytes(_HEADER) + body), handing_over))
 
@@ -37,13 +38,11 @@ class Channel(Generic[Incoming]):
         while self._outbox:
             data, attached = self._outbox[0]
             try:
-                sent = socket.send_fds(self.socket, [data], [attached.fileno()]) if attached else self.socket.send(data)
+                sent = os.write(self.descriptor, data) if attached is None else self._write_with(data, attached)
             except BlockingIOError:
                 return False
             except ConnectionError as error:
                 raise Closed from error
-            if attached:
-                attached.close()
             self._outbox.popleft()
             if sent < len(data):
                 self._outbox.appendleft((data[sent:], None))
@@ -53,19 +52,16 @@ class Channel(Generic[Incoming]):
         self.queue(message)
         self.flush()
 
-    def read(self) -> bool:
+    def read(self, handed_over: deque[int] | None = None) -> bool:
         """Reads once, putting whole messages in the inbox. False if there was nothing to read yet."""
         try:
-            data, descriptors, _, _ = socket.recv_fds(self.socket, 2**16, 4)
+            data = os.read(self.descriptor, _CHUNK) if handed_over is None else self._read_with(handed_over)
         except BlockingIOError:
             return False
         except ConnectionError as error:
             raise Closed from error
         if not data:
             raise Closed
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-            self.descriptors.append(descriptor)
         self._received += data
         while len(self._received) >= (end := _HEADER + int.from_bytes(self._received[:_HEADER])):
             self.inbox.append(self._decoder.decode(self._received[_HEADER:end]))
@@ -78,9 +74,28 @@ class Channel(Generic[Incoming]):
         return self.inbox.popleft()
 
     def close(self) -> None:
-        self.socket.close()
-        while self.descriptors:
-            os.close(self.descriptors.pop())
-        while self._outbox:
-            if attached := self._outbox.pop()[1]:
-                attached.close()
+        if self._socket:
+            self._socket.detach()
+        os.close(self.descriptor)
+        for _, attached in self._outbox:
+            if attached is not None:
+                os.close(attached)
+
+    def _write_with(self, data: memoryview, attached: int) -> int:
+        sent = socket.send_fds(self._as_socket(), [data], [attached])
+        os.close(attached)
+        return sent
+
+    def _read_with(self, handed_over: deque[int]) -> bytes:
+        data, descriptors, _, _ = socket.recv_fds(self._as_socket(), _CHUNK, 4)
+        handed_over += descriptors
+        return data
+
+    def _as_socket(self) -> socket.socket:
+        """Made only when needed: a task's process never hands anything over, and is the cheaper without it."""
+        if not self._socket:
+            # A default timeout, which user code may have set, would change this.
+            blocks = os.get_blocking(self.descriptor)
+            self._socket = socket.socket(fileno=self.descriptor)
+            self._socket.setblocking(blocks)
+        return self._socket

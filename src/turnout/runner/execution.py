@@ -1,10 +1,11 @@
 """Running an operator, from rendering its templates to the values that it leaves for other tasks."""
 
 import inspect
-import logging
 import os
 import time
 from collections.abc import Mapping, Sized
+from contextlib import AbstractContextManager, nullcontext
+from types import GeneratorType
 from typing import Any
 
 from turnout import settings
@@ -12,7 +13,7 @@ from turnout.core.events import Deferral, Succeeded
 from turnout.core.reasons import Completed
 from turnout.core.states import UNMAPPED, TaskState
 from turnout.core.values import RETURN_KEY
-from turnout.runner import alarm, callbacks
+from turnout.runner import alarm, callbacks, logs
 from turnout.sdk import callables, exceptions
 from turnout.sdk.base_operator import TRIGGER_FAILED
 from turnout.sdk.context import context_to_airflow_vars
@@ -21,32 +22,32 @@ from turnout.sdk.mapped_operator import MappedOperator
 from turnout.sdk.serialization import decode
 from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
 
-log = logging.getLogger("airflow.task")
-
 
 def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
     """Any other outcome is raised."""
-    with alarm.raising_after(_time_left(ti, began), _timeout(ti)):
+    with _time_limit(ti, began):
         prepare(ti)
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
     # An index of a mapped task may have a limit of its own.
-    with alarm.raising_after(_time_left(ti, began), _timeout(ti)):
+    with _time_limit(ti, began):
         if task._pre_execute_hook:
             task._pre_execute_hook(context)
         task.pre_execute(context)
         if not ti.record.deferral:
             callbacks.call(task.on_execute_callback, context)
         result = callables.finish(_resume(ti, ti.record.deferral) if ti.record.deferral else _start(ti))
-        if inspect.isgenerator(result):
+        if isinstance(result, GeneratorType) and inspect.isgeneratorfunction(task.execute):
             result = context["outlet_events"].collect(result)
+        if getattr(task, "show_return_value_in_logs", False):
+            logs.note(f"Done. Returned value was: {result!s:.2000}")
         xcoms = _xcoms(ti, result)
         items = _items(ti, result if RETURN_KEY in xcoms else ti.pushed_return_value)
         if task._post_execute_hook:
             task._post_execute_hook(context, result)
         task.post_execute(context, result)
         if task.map_index_template and ti.map_index != UNMAPPED:
-            log.info("This index is named %s", task.render_template(task.map_index_template, context))
+            logs.note(f"This index is named {task.render_template(task.map_index_template, context)}")
     return Succeeded(ti.decision or Completed(), items), xcoms
 
 
@@ -64,13 +65,11 @@ def deadline(ti: TaskInstance, began: float) -> float | None:
     return began + ti.task.execution_timeout.total_seconds()
 
 
-def _time_left(ti: TaskInstance, began: float) -> float | None:
-    return None if (end := deadline(ti, began)) is None else end - time.time()
-
-
-def _timeout(ti: TaskInstance) -> exceptions.AirflowTaskTimeout:
-    seconds = ti.task.execution_timeout.total_seconds() if ti.task.execution_timeout else 0
-    return exceptions.AirflowTaskTimeout(f"The task ran past its execution_timeout of {seconds:g} s.")
+def _time_limit(ti: TaskInstance, began: float) -> AbstractContextManager[None]:
+    if not (limit := ti.task.execution_timeout) or not (end := deadline(ti, began)):
+        return nullcontext()
+    error = exceptions.AirflowTaskTimeout(f"The task ran past its execution_timeout of {limit.total_seconds():g} s.")
+    return alarm.raising_after(end - time.time(), error)
 
 
 def _start(ti: TaskInstance) -> Any:

@@ -7,7 +7,9 @@ import select
 import signal
 import sys
 import time
+from collections import deque
 
+from turnout.runner import signals
 from turnout.runner.channel import Closed
 from turnout.runner.protocol import Exited, Fork, Forked
 from turnout.runner.uplink import Uplink
@@ -18,7 +20,7 @@ def serve(uplink: Uplink) -> Uplink | None:
     # Collections in a child would touch every object, and so copy every page.
     gc.freeze()
     flush_streams()
-    channel, children = uplink.channel, dict[int, int]()
+    channel, children, sockets = uplink.channel, dict[int, int](), deque[int]()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -26,18 +28,18 @@ def serve(uplink: Uplink) -> Uplink | None:
     # Unlike select(), poll() takes a descriptor of any number.
     poller = select.poll()
     poller.register(woken, select.POLLIN)
-    poller.register(channel.socket, select.POLLIN)
+    poller.register(channel.descriptor, select.POLLIN)
     with contextlib.suppress(Closed):
         while True:
             while channel.inbox:
-                order, descriptor = channel.inbox.popleft(), channel.descriptors.popleft()
+                order, descriptor = channel.inbox.popleft(), sockets.popleft()
                 assert isinstance(order, Fork)
                 if (pid := _fork()) == 0:
                     signal.set_wakeup_fd(-1)
-                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                    os.close(woken)
-                    os.close(wake)
+                    signals.handle(signal.SIGCHLD, signals.DEFAULT)
                     channel.close()
+                    for inherited in (woken, wake, *sockets):
+                        os.close(inherited)
                     return Uplink(descriptor)
                 os.close(descriptor)
                 if pid:
@@ -49,7 +51,7 @@ def serve(uplink: Uplink) -> Uplink | None:
                     for exited in _reap(children):
                         channel.send(exited)
                 else:
-                    channel.read()
+                    channel.read(sockets)
     _see_off(children)
     return None
 
@@ -57,8 +59,10 @@ def serve(uplink: Uplink) -> Uplink | None:
 def flush_streams() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         # User code may have closed or replaced any of them.
-        with contextlib.suppress(Exception):
+        try:
             stream.flush()  # type: ignore[union-attr]
+        except Exception:
+            continue
 
 
 def _fork() -> int | None:

@@ -41,6 +41,7 @@ def do(work: Work, uplink: Uplink, dags: Dags, given: DAG | None) -> None:
         if isinstance(work, RunCallback):
             return _call_back(work, dags)
         ti = _enter(work.run, work.instance, work.log, dags)
+        ti.inputs = work.inputs
     except Exception as error:
         log.exception("The task could not be set up.")
         return uplink.send(Report(Failed(raised(error)))) if isinstance(work, RunTry) else None

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from turnout import settings
@@ -29,7 +30,7 @@ class ImportTimeout(BaseException):
     """Not an Exception, so that a loop of retries in the file does not swallow it."""
 
 
-def load(file: DagFile, given: DAG | None) -> tuple[Dags, Loaded]:
+def load(file: DagFile, given: DAG | None, *, inspect: bool = False) -> tuple[Dags, Loaded]:
     """`given` is a DAG that this process has had from birth, by dag.test(). Its file is not imported again."""
     footprint = Footprint()
     seconds = settings.number("core", "dagbag_import_timeout")
@@ -38,7 +39,7 @@ def load(file: DagFile, given: DAG | None) -> tuple[Dags, Loaded]:
         "Move slow work into a task, or raise [core] dagbag_import_timeout."
     )
     try:
-        with footprint.watching(), alarm.raising_after(seconds if seconds > 0 else None, timeout):
+        with footprint.watching(), alarm.raising_after(seconds, timeout) if seconds > 0 else nullcontext():
             found = [given] if given else import_dags(file).values()
         dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
     except BaseException as error:

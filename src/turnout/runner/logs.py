@@ -23,13 +23,13 @@ class _Sink:
     """Standard error, which in a task's process is its log file."""
 
     def __init__(self) -> None:
-        self.room = sys.maxsize
+        self.room = self.limit = sys.maxsize
 
-    def write(self, level: str, file: str, line: int, text: str) -> None:
+    def write(self, level: str, place: str, text: str) -> None:
         if self.room < 0:
             return
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())
-        data = f"[{when}] {{{file}:{line}}} {level} - {text}\n".encode(errors="backslashreplace")
+        data = f"[{when}] {{{place}}} {level} - {text}\n".encode(errors="backslashreplace")
         self.room -= len(data)
         if self.room < 0:
             data = f"[{when}] The log has reached [turnout] max_log_bytes. Further output is dropped.\n".encode()
@@ -51,7 +51,7 @@ class _Handler(logging.Handler):
             text = record.getMessage()
             if record.exc_info and record.exc_info[1]:
                 text += "\n" + tracebacks.formatted(record.exc_info[1])
-            _sink.write(record.levelname, record.filename, record.lineno, text)
+            _sink.write(record.levelname, f"{record.filename}:{record.lineno}", text)
         except Exception:
             self.handleError(record)
 
@@ -64,7 +64,7 @@ class _Printed(io.TextIOBase):
         self._level = level
         self._descriptor = descriptor
         self._unfinished = io.StringIO()
-        self._where = ("", 0)
+        self._place = ""
 
     @property
     def buffer(self) -> BinaryIO:
@@ -83,7 +83,7 @@ class _Printed(io.TextIOBase):
         if _sink.room < 0:
             return len(text)
         caller = sys._getframe(1)
-        self._where = (os.path.basename(caller.f_code.co_filename), caller.f_lineno)
+        self._place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
         *lines, rest = text.split("\n")
         for line in lines:
             self._end_line(line)
@@ -97,27 +97,45 @@ class _Printed(io.TextIOBase):
 
     def _end_line(self, ending: str) -> None:
         line, self._unfinished = self._unfinished.getvalue() + ending, io.StringIO()
-        _sink.write(self._level, *self._where, line)
+        _sink.write(self._level, self._place, line)
 
 
 def configure() -> None:
     """Before any DAG file is imported, so that its logging.basicConfig() adds no second handler."""
     logging.basicConfig(handlers=[_Handler()], level=settings.log_level(), force=True)
+    _sink.limit = settings.integer("turnout", "max_log_bytes")
+
+
+_PRINTED = _Printed("INFO", _STDOUT), _Printed("WARNING", _STDERR)
 
 
 def capture_prints() -> None:
-    sys.stdout, sys.stderr = _Printed("INFO", _STDOUT), _Printed("WARNING", _STDERR)
+    sys.stdout, sys.stderr = _PRINTED
+
+
+def note(text: str) -> None:
+    """A line that every task writes. Going through `logging` would add a tenth to the cost of a small task."""
+    if logging.root.level <= logging.INFO:
+        _sink.write("INFO", "turnout", text)
 
 
 def redirect(path: str) -> int:
     """Sends all output of this process and its children to the file, and returns a descriptor of it."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    folder = path.rpartition(os.sep)[0]
+    try:
+        os.mkdir(folder)
+    except OSError:
+        os.makedirs(folder, exist_ok=True)
     log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     os.dup2(log, _STDOUT)
     os.dup2(log, _STDERR)
     capture_prints()
-    _sink.room = settings.integer("turnout", "max_log_bytes")
+    _sink.room = _sink.limit
     return log
+
+
+def uncap() -> None:
+    _sink.room = sys.maxsize
 
 
 def reopen() -> None:

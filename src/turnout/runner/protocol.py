@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from turnout.core.events import Deferral, Instance, Outcome, TriggerResult
+from turnout.core.facts import DagFacts
 from turnout.core.graph import Graph
 from turnout.core.questions import Question
 from turnout.core.records import DagFile, RunRecord, Stamp
@@ -41,6 +42,8 @@ class Load(_Message, frozen=True):
     """Import the file, answer with Loaded, and then serve as its host."""
 
     file: DagFile
+    # Whether to read the tasks' code for facts.
+    inspect: bool = False
 
 
 class Loaded(_Message, frozen=True):
@@ -50,6 +53,7 @@ class Loaded(_Message, frozen=True):
     files_read: tuple[Stamp, ...] = ()
     # Why tasks must not be forked from this import, if so.
     unforkable: str | None = None
+    facts: tuple[DagFacts, ...] = ()
 
 
 class _Work(_Message, frozen=True, kw_only=True):
@@ -61,6 +65,8 @@ class RunTry(_Work, frozen=True, kw_only=True):
     run: RunRecord
     instance: Instance
     log: str
+    # What some of the upstream tasks returned, which saves asking for it.
+    inputs: dict[str, str] = {}
 
 
 class Report(_Message, frozen=True):

@@ -3,10 +3,10 @@
 import fcntl
 import os
 import signal
-import socket
 import threading
 from collections.abc import Callable
 
+from turnout.runner import signals
 from turnout.runner.channel import Channel
 from turnout.runner.protocol import DOWNWARD, Answer, Downward, Upward
 from turnout.sdk.exceptions import AirflowException
@@ -18,9 +18,7 @@ _INTERRUPTIONS = (signal.SIGALRM, signal.SIGTERM)
 class Uplink:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self.channel: Channel[Downward] = Channel(socket.socket(fileno=descriptor), DOWNWARD)
-        # User code may have set a default timeout for all new sockets.
-        self.channel.socket.settimeout(None)
+        self.channel: Channel[Downward] = Channel(descriptor, DOWNWARD)
         self.next_answer: Callable[[], Answer] = self._read_answer
         # A file to lock while asking, so that processes which a task forks take turns on the socket.
         self.turnstile: int | None = None
@@ -31,7 +29,7 @@ class Uplink:
             self.channel.send(message)
 
     def ask(self, message: Upward) -> object:
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTIONS)
+        mask = signals.mask(signal.SIG_BLOCK, _INTERRUPTIONS)
         try:
             with self._lock:
                 self._turn(fcntl.LOCK_EX)
@@ -39,7 +37,7 @@ class Uplink:
                 answer = self.next_answer()
                 self._turn(fcntl.LOCK_UN)
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            signals.mask(signal.SIG_SETMASK, mask)
         if answer.error:
             raise AirflowException(answer.error)
         return answer.value

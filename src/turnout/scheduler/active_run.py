@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from turnout.analysis.wording import brief
-from turnout.core import events, reasons, values
+from turnout.core import events, reasons
 from turnout.core.events import Event, Instance, Step, TriggerResult
 from turnout.core.records import RunRecord
 from turnout.core.run import Run
@@ -18,8 +18,9 @@ from turnout.runner.protocol import RunCallback
 from turnout.scheduler.hosts import Host
 from turnout.scheduler.jobs import Callback, Hold, Job, Try
 from turnout.scheduler.loop import Timer
+from turnout.scheduler.outputs import Outputs
 from turnout.scheduler.services import Services
-from turnout.store import runs, xcoms
+from turnout.store import runs
 from turnout.store.versions import Version
 
 TaskFilter = Callable[[str], object]
@@ -39,6 +40,7 @@ class ActiveRun:
         self.core = Run(
             Topology(version.graph), stored, started_at=record.started_at, max_map_length=services.max_map_length
         )
+        self.outputs = Outputs(services.db, record.id, self.core.topology)
         self._file = version.file
         self._marked = marked
         self._ready: deque[TaskKey | Hold] = deque()
@@ -46,7 +48,6 @@ class ActiveRun:
         self._errands: deque[Callable[[Host], object]] = deque()
         self._tries: dict[TaskKey, Try] = {}
         self._waits: dict[TaskKey, Callable[[], None]] = {}
-        self._items: dict[str, list[str]] = {}
         self._timer: Timer | None = None
         self._owes_callback = True
         self._is_abandoned = False
@@ -97,14 +98,6 @@ class ActiveRun:
     def hold(self) -> Hold:
         self._ready.append(hold := Hold())
         return hold
-
-    def items(self, task_id: str) -> list[str]:
-        """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
-        if task_id not in self._items:
-            outputs = list(xcoms.return_values(self.services.db, self.record.id, task_id).values())
-            is_mapped = self.core.topology.tasks[task_id].expansion
-            self._items[task_id] = outputs if is_mapped or not outputs else values.items(outputs[0])
-        return self._items[task_id]
 
     def end_try(self, ended: events.Ended, *, unreported: bool) -> None:
         del self._tries[ended.key]

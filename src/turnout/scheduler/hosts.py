@@ -46,7 +46,7 @@ class Host:
         self._spare: Process | None = None
         self._process = hosts.base.fork()
         self._process.on_message, self._process.on_exit = self._on_message, self._on_exit
-        self._process.send(Load(file))
+        self._process.send(Load(file, hosts.inspects))
         if (limit := settings.number("core", "dagbag_import_timeout")) > 0:
             hosts.loop.call_later(limit + _IMPORT_GRACE_SECONDS, lambda: self._give_up(limit))
 
@@ -129,6 +129,8 @@ class Hosts:
     def __init__(self, loop: Loop, answer: Answerer, spawn: Spawner = new_interpreter) -> None:
         self.loop = loop
         self.answer = answer
+        # Set by commands that want facts about the tasks' code.
+        self.inspects = False
         self.base = Base(loop, spawn)
         self._limit = max(1, settings.integer("turnout", "max_hosts"))
         self._current: dict[DagFile, Host] = {}

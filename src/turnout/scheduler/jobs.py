@@ -60,9 +60,9 @@ class Job:
                 self._services.journal.push_xcom(record.id, task, key, value, time.time())
                 return None
             case questions.PullItem(task_id, position):
-                return self._run.items(task_id)[position]
+                return self._run.outputs.items(task_id)[position]
             case questions.CountItems(task_id):
-                return len(self._run.items(task_id))
+                return len(self._run.outputs.items(task_id))
         return self._services.answer(question)
 
     def _on_exit(self, status: int | None) -> None:
@@ -85,7 +85,8 @@ class Callback(Job):
 class Try(Job):
     def __init__(self, run: "ActiveRun", host: Host, instance: Instance) -> None:
         log = run.services.log_path(run.record, instance.key, instance.try_number)
-        super().__init__(run, host, RunTry(run=run.record, instance=instance, log=log), str(instance.key))
+        work = RunTry(run=run.record, instance=instance, log=log, inputs=run.outputs.above(instance.task_id))
+        super().__init__(run, host, work, str(instance.key))
         self._instance = instance
         self._launch = instance.launch
         self._has_reported = False
@@ -110,6 +111,8 @@ class Try(Job):
         if message.lingers:
             self._was_stopped |= message.was_cut_short
             self._calling_back(self._run.hold())
+        if isinstance(message.outcome, events.Succeeded):
+            self._run.outputs.remember(self._instance.key, message.xcoms)
         self._end(message.outcome)
         return self.process.send(Answer(self._instance.state)) if message.lingers else None
 

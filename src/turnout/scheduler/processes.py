@@ -32,14 +32,14 @@ class Process:
         self.on_message: Callable[[Upward], object] = _ignore
         self.on_exit: Callable[[int | None], object] = _ignore
         self._loop = loop
-        self._channel: Channel[Upward] | None = Channel(connection, UPWARD)
+        self._channel: Channel[Upward] | None = Channel(connection.detach(), UPWARD)
         self._parent = parent
         self._children: dict[int, Process] = {}
         self._is_backed_up = False
         self._signals: list[signal.Signals] = []
-        loop.watch(connection.fileno(), self._on_ready)
+        loop.watch(self._channel.descriptor, self._on_ready)
 
-    def send(self, message: Downward, handing_over: socket.socket | None = None) -> None:
+    def send(self, message: Downward, handing_over: int | None = None) -> None:
         if self._channel:
             self._channel.queue(message, handing_over)
             self._loop.defer(self._flush)
@@ -49,7 +49,7 @@ class Process:
         ours, theirs = socket.socketpair()
         number = next(_numbers)
         child = self._children[number] = Process(self._loop, ours, self)
-        self.send(Fork(number), theirs)
+        self.send(Fork(number), theirs.detach())
         return child
 
     @property
@@ -68,7 +68,7 @@ class Process:
     def hang_up(self) -> None:
         """A process that is waiting for a message leaves when its socket closes."""
         if self._channel:
-            self._loop.unwatch(self._channel.socket.fileno())
+            self._loop.unwatch(self._channel.descriptor)
             self._channel.close()
             self._channel = None
             orphans, self._children = self._children, {}
@@ -92,7 +92,7 @@ class Process:
         with contextlib.suppress(Closed):
             if self._channel and self._channel.flush() == self._is_backed_up:
                 self._is_backed_up = not self._is_backed_up
-                self._loop.also_when_writable(self._channel.socket.fileno(), self._is_backed_up)
+                self._loop.also_when_writable(self._channel.descriptor, self._is_backed_up)
 
     def _on_ready(self) -> None:
         if self._is_backed_up:

@@ -27,7 +27,8 @@ Provider = Callable[["Context"], Any]
 class Context(MutableMapping[str, Any]):
     def __init__(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         self._values = {**(values or {}), **more}
-        self._providers: dict[str, Provider] = {}
+        # Shared between contexts, and so never changed in place.
+        self._providers: Mapping[str, Provider] = {}
         self._previous_success: list[DagRun | None] = []
 
     @classmethod
@@ -35,7 +36,7 @@ class Context(MutableMapping[str, Any]):
         context = cls(ti=ti, task_instance=ti, task=ti.task, dag=ti.task.dag, dag_run=ti.dag_run, run_id=ti.run_id)
         # Made at once, so that every copy of the context writes to the same one.
         context["outlet_events"] = OutletEvents()
-        context._providers = dict(PROVIDERS)
+        context._providers = PROVIDERS
         return context
 
     def __getitem__(self, key: str) -> Any:
@@ -50,7 +51,7 @@ class Context(MutableMapping[str, Any]):
         if key not in self:
             raise KeyError(key)
         self._values.pop(key, None)
-        self._providers.pop(key, None)
+        self._providers = {name: provider for name, provider in self._providers.items() if name != key}
 
     def __contains__(self, key: object) -> bool:
         return key in self._values or key in self._providers
@@ -72,7 +73,7 @@ class Context(MutableMapping[str, Any]):
 
     def copy(self) -> "Context":
         copied = Context(self._values)
-        copied._providers = dict(self._providers)
+        copied._providers = self._providers
         return copied
 
     __copy__ = copy

@@ -46,13 +46,19 @@ class DagRun:
         self.dag_id = record.dag_id
         self.run_id = record.run_id
         self.state = record.state
-        self.run_type = DagRunType(record.run_type)
         self.triggered_by = record.triggered_by
         self.triggering_user_name = record.user
-        self.external_trigger = self.run_type in (DagRunType.MANUAL, DagRunType.OPERATOR_TRIGGERED)
 
     def __repr__(self) -> str:
         return f"<DagRun {self.dag_id} {self.run_id}: {self.state}>"
+
+    @property
+    def run_type(self) -> DagRunType:
+        return DagRunType(self.record.run_type)
+
+    @property
+    def external_trigger(self) -> bool:
+        return self.run_type in (DagRunType.MANUAL, DagRunType.OPERATOR_TRIGGERED)
 
     @cached_property
     def conf(self) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Importing one DAG file, from its text, and collecting the DAGs that it defines."""
 
-import hashlib
 import linecache
 import os
 import re
 import sys
+import zlib
 from types import ModuleType
 
 from turnout import settings
@@ -51,7 +51,7 @@ def _extend_path(file: DagFile) -> None:
 def _module_name(path: str) -> str:
     """The same in every process, since stored values name their classes by it."""
     stem = re.sub(r"\W", "_", os.path.splitext(os.path.basename(path))[0])
-    return f"dag_file_{hashlib.sha256(os.fsencode(path)).hexdigest()[:10]}_{stem}"
+    return f"dag_file_{zlib.crc32(os.fsencode(path)):08x}_{stem}"
 
 
 def _by_id(dags: list[DAG], file: DagFile) -> dict[str, DAG]:

@@ -5,10 +5,9 @@ import json
 import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from random import random
 from typing import Any
 
-__all__ = ["datetime", "datetime_diff_for_humans", "ds_add", "ds_format", "json", "random", "time", "timedelta"]
+__all__ = ["datetime", "datetime_diff_for_humans", "ds_add", "ds_format", "json", "time", "timedelta"]
 
 _LATE: dict[str, Sequence[str]] = {
     "uuid": ["uuid"],
@@ -18,6 +17,8 @@ _LATE: dict[str, Sequence[str]] = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "random":
+        return importlib.import_module("random").random
     if name in _LATE:
         package, *_ = map(importlib.import_module, _LATE[name])
         return package

@@ -24,7 +24,7 @@ def encode(value: object) -> str:
 
 
 def decode(stored: str) -> Any:
-    return json.loads(stored, object_hook=_from_json)
+    return _DECODER.decode(stored)
 
 
 def _tagged(kind: str, value: object, **details: object) -> dict[str, object]:
@@ -186,3 +186,6 @@ def _from_json(node: dict[str, Any]) -> object:
         return node
     kind = node[TAG]
     return _FROM_NODE[kind](node) if kind in _FROM_NODE else _FROM_VALUE[kind](node["value"])
+
+
+_DECODER = json.JSONDecoder(object_hook=_from_json)

@@ -1,6 +1,8 @@
 """`ti`: one task in one run, as user code sees it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from turnout import settings
@@ -55,8 +57,13 @@ class MappedResults(Sequence[Any]):
         return repr(list(self))
 
 
+@cache
+def _max_xcom_bytes() -> int:
+    return settings.integer("turnout", "max_xcom_bytes")
+
+
 def stored_form(value: object) -> str:
-    stored, limit = encode(value), settings.integer("turnout", "max_xcom_bytes")
+    stored, limit = encode(value), _max_xcom_bytes()
     if len(stored) > limit:
         raise ValueError(
             f"This value takes {len(stored):,} bytes, and the limit for one XCom is {limit:,}. Write it to a file or "
@@ -73,6 +80,8 @@ class TaskInstance:
     context: "Context"
     topology: "Topology"
     log_filepath: str
+    # The stored return values of some unmapped upstream tasks.
+    inputs: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, record: Instance, dag_run: DagRun) -> None:
         self.record = record

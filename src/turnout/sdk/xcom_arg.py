@@ -108,6 +108,8 @@ class PlainXComArg(XComArg):
 
     def resolve(self, context: "Context") -> Any:
         ti, source = context["ti"], self.operator
+        if self.key == RETURN_KEY and source.task_id in ti.inputs:
+            return decode(ti.inputs[source.task_id])
         if source.expansion_id is None:
             index = -1
         elif source.expansion_id == ti.task.expansion_id:

@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from turnout import settings
 from turnout.core.errors import Refusal
 from turnout.store import tables
+from turnout.store.prepared import Prepared
 
 _LOCK_WAIT_SECONDS = 30
 
@@ -35,6 +37,7 @@ class Database:
         )
         with self._explained():
             self.connection: Connection = engine.connect()
+            self._cursor = self.connection.connection.cursor()
             self.connection.exec_driver_sql("PRAGMA synchronous = FULL")
             if self.revision() != tables.REVISION:
                 self._set_up()
@@ -55,14 +58,21 @@ class Database:
         except DBAPIError as error:
             raise self._trouble(error) from error
 
+    def prepare(self, statement: Executable, columns: Iterable[str] | None = None) -> Prepared:
+        return Prepared(statement, self.connection.dialect, columns)
+
+    def execute_prepared(self, statement: Prepared, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Call it in a transaction."""
+        self._cursor.executemany(statement.sql, [statement.bind(row) for row in rows])
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Takes the write lock at once, so that what is read inside still holds at the commit."""
         with self._explained():
-            self.connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._cursor.execute("BEGIN IMMEDIATE")
             try:
                 yield
-                self.connection.exec_driver_sql("COMMIT")
+                self._cursor.execute("COMMIT")
             except BaseException:
                 self.connection.connection.rollback()
                 raise
@@ -103,11 +113,11 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except DBAPIError as error:
+        except (DBAPIError, sqlite3.Error) as error:
             raise self._trouble(error) from error
 
-    def _trouble(self, error: DBAPIError) -> DatabaseTrouble:
-        return DatabaseTrouble(f"The database {self.file} cannot be used: {error.orig}.")
+    def _trouble(self, error: Exception) -> DatabaseTrouble:
+        return DatabaseTrouble(f"The database {self.file} cannot be used: {getattr(error, 'orig', error)}.")
 
 
 def _version_table() -> Table:

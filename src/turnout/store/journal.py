@@ -17,10 +17,7 @@ def _delete_of_task(table: Table) -> Delete:
     return table.delete().where(*(table.c[name] == bindparam(name) for name in ("run", "task_id", "map_index")))
 
 
-_UPDATE_RUN = runs.update().where(runs.c.id == bindparam("run"))
-_PUT_TASK, _DELETE_TASK = upsert(tasks), _delete_of_task(tasks)
-_PUT_XCOM, _DELETE_XCOMS = upsert(xcoms), _delete_of_task(xcoms)
-_ADD_CHANGE = changes.insert()
+_RUN_COLUMNS = ("state", "reason", "started_at", "ended_at", "version_id")
 
 Row = dict[str, Any]
 
@@ -28,6 +25,10 @@ Row = dict[str, Any]
 class Journal:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._update_run = db.prepare(runs.update().where(runs.c.id == bindparam("run")), _RUN_COLUMNS)
+        self._put_task, self._delete_task = db.prepare(upsert(tasks)), db.prepare(_delete_of_task(tasks))
+        self._put_xcom, self._delete_xcoms = db.prepare(upsert(xcoms)), db.prepare(_delete_of_task(xcoms))
+        self._add_change = db.prepare(changes.insert(), set(changes.c.keys()) - {"id"})
         self._runs: dict[int, RunRecord] = {}
         # None is a task that is gone.
         self._tasks: dict[tuple[int, TaskKey], Instance | None] = {}
@@ -62,22 +63,21 @@ class Journal:
         pending = (self._runs, self._tasks, self._changes, self._xcoms, self._cleared, self._others)
         if not any(pending):
             return
-        own = ("state", "reason", "started_at", "ended_at", "version_id")
-        states = [{"run": run.id} | {name: getattr(run, name) for name in own} for run in self._runs.values()]
+        states = [{"run": run.id} | {name: getattr(run, name) for name in _RUN_COLUMNS} for run in self._runs.values()]
         kept = [structs.asdict(task) | {"run": run} for (run, _), task in self._tasks.items() if task]
         gone = [_of_task(run, key) for (run, key), task in self._tasks.items() if not task]
         with self._db.transaction():
             # A try's XComs are cleared at its launch, so any that come with the clearing are of the try before.
             for statement, rows in (
-                (_UPDATE_RUN, states),
-                (_PUT_TASK, kept),
-                (_DELETE_TASK, gone),
-                (_ADD_CHANGE, self._changes),
-                (_PUT_XCOM, self._xcoms),
-                (_DELETE_XCOMS, self._cleared),
+                (self._update_run, states),
+                (self._put_task, kept),
+                (self._delete_task, gone),
+                (self._add_change, self._changes),
+                (self._put_xcom, self._xcoms),
+                (self._delete_xcoms, self._cleared),
             ):
                 if rows:
-                    self._db.execute(statement, rows)
+                    self._db.execute_prepared(statement, rows)
             for write in self._others:
                 write()
         for each in pending:

@@ -46,8 +46,6 @@ class PythonOperator(BaseOperator):
         result = self.execute_callable()
         if inspect.isgenerator(result) and inspect.isgeneratorfunction(inspect.unwrap(self.python_callable)):
             result = context["outlet_events"].collect(result)
-        if self.show_return_value_in_logs:
-            self.log.info("Done. Returned value was: %.2000s", result)
         return result
 
     def determine_kwargs(self, context: Context) -> Mapping[str, Any]:

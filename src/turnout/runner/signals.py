@@ -1,0 +1,12 @@
+"""Signal handling for a task's process.
+
+`signal` wraps these in conversions to and from enums, which cost a forked process more than the calls themselves.
+"""
+
+import _signal  # type: ignore[import-not-found]
+from collections.abc import Callable, Iterable
+
+DEFAULT: int = _signal.SIG_DFL
+
+handle: Callable[[int, Callable[..., object] | int], object] = _signal.signal
+mask: Callable[[int, Iterable[int]], set[int]] = _signal.pthread_sigmask

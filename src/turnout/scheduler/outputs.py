@@ -1,0 +1,38 @@
+"""What the tasks of one run have returned, kept at hand for the tasks that follow them."""
+
+from turnout.core import values
+from turnout.core.states import UNMAPPED, TaskKey
+from turnout.core.topology import Topology
+from turnout.store import xcoms
+from turnout.store.database import Database
+
+# Bounds on what is sent along with a task unasked. It asks for anything else.
+_SMALL_BYTES, _MOST_REMEMBERED, _MOST_SENT = 2048, 64, 16
+
+
+class Outputs:
+    def __init__(self, db: Database, run: int, topology: Topology) -> None:
+        self._db = db
+        self._run = run
+        self._topology = topology
+        self._recent: dict[str, str] = {}
+        self._items: dict[str, list[str]] = {}
+
+    def remember(self, key: TaskKey, pushed: dict[str, str]) -> None:
+        returned = pushed.get(values.RETURN_KEY)
+        if returned and len(returned) <= _SMALL_BYTES and key.map_index == UNMAPPED:
+            self._recent[key.task_id] = returned
+            if len(self._recent) > _MOST_REMEMBERED:
+                del self._recent[next(iter(self._recent))]
+
+    def above(self, task_id: str) -> dict[str, str]:
+        upstream = self._topology.upstream[task_id][-_MOST_SENT:]
+        return {parent: self._recent[parent] for parent in upstream if parent in self._recent}
+
+    def items(self, task_id: str) -> list[str]:
+        """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
+        if task_id not in self._items:
+            outputs = list(xcoms.return_values(self._db, self._run, task_id).values())
+            is_mapped = self._topology.tasks[task_id].expansion
+            self._items[task_id] = outputs if is_mapped or not outputs else values.items(outputs[0])
+        return self._items[task_id]
