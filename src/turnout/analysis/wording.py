@@ -24,6 +24,15 @@ _WAIT_OVER = {
     "next_poke": "its next poke is due",
     "trigger": "its trigger fired",
     "timeout": "its trigger timed out",
+    "restart": "the scheduler stopped before it could start it",
+}
+_STARTERS = {
+    "cli": "a command",
+    "test": "a test",
+    "timetable": "its schedule",
+    "asset": "updates of assets",
+    "operator": "a task of another run",
+    "backfill": "a backfill",
 }
 _LONGEST_MESSAGE = 240
 
@@ -49,7 +58,7 @@ def brief(reason: Reason) -> str:
         case reasons.Overran(seconds):
             return f"it ignored its execution_timeout of {seconds:g} s, and was killed"
         case reasons.Lost():
-            return "its process was lost together with the scheduler"
+            return "it was interrupted: its process died while no scheduler was running"
         case reasons.NothingToMap(sources):
             return f"{listing(sources) or 'its list'} gave no items to map over"
         case reasons.TooLongToMap(length, limit):
@@ -71,7 +80,11 @@ def brief(reason: Reason) -> str:
         case reasons.Rescheduled():
             return "its condition is not yet met"
         case reasons.Triggered(by):
-            return f"it was triggered by {by}"
+            return f"it was started by {_STARTERS.get(by, by)}"
+        case reasons.Cleared(user):
+            return f"{user or 'a user'} cleared it"
+        case reasons.Marked(user):
+            return f"{user or 'a user'} marked it so"
         case reasons.Started():
             return "it was started"
         case reasons.Completed():

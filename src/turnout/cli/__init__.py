@@ -18,6 +18,17 @@ _COMMANDS = {
     "scheduler": "scheduler",
     "dags": "dags",
     "tasks": "tasks",
+    "backfill": "backfill",
+    "variables": "variables",
+    "connections": "connections",
+    "pools": "pools",
+    "db": "db",
+    "jobs": "jobs",
+    "config": "config",
+    "version": "version",
+    "completion": "completion",
+    "dag-processor": "companions",
+    "triggerer": "companions",
 }
 
 

@@ -49,7 +49,11 @@ class Deferred(Struct, frozen=True, tag=True):
     timeout_at: float | None = None
 
 
-Outcome = Succeeded | Skipped | Failed | PokeLater | Deferred
+class NeverStarted(Struct, frozen=True, tag=True):
+    """The launch was stored, but its owner died before any process took it up."""
+
+
+Outcome = Succeeded | Skipped | Failed | PokeLater | Deferred | NeverStarted
 
 
 class Begin(Struct, frozen=True):
@@ -84,7 +88,23 @@ class Stop(Struct, frozen=True):
     reason: Halt
 
 
-Event = Begin | Admit | Ended | Fired | Tick | Stop
+class Clear(Struct, frozen=True, tag=True):
+    """A user wants these tasks to run again."""
+
+    keys: tuple[TaskKey, ...]
+    user: str | None = None
+
+
+class Mark(Struct, frozen=True, tag=True):
+    """A user says how these tasks have ended."""
+
+    keys: tuple[TaskKey, ...]
+    state: TaskState
+    user: str | None = None
+
+
+Request = Clear | Mark
+Event = Begin | Admit | Ended | Fired | Tick | Stop | Request
 
 
 class Instance(Struct, kw_only=True):
@@ -131,6 +151,8 @@ class Step(Struct):
     # To store: instances that are new or changed, and placeholders that gave way to their expansion.
     touched: dict[TaskKey, Instance] = field(default_factory=dict)
     removed: list[TaskKey] = field(default_factory=list)
+    # Tasks whose XComs no longer hold.
+    cleared: list[TaskKey] = field(default_factory=list)
     # To act on, once stored: tasks that want a slot, and tasks whose process or trigger must stop.
     ready: list[TaskKey] = field(default_factory=list)
     stop: list[TaskKey] = field(default_factory=list)

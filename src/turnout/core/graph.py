@@ -47,6 +47,22 @@ class Dependent(Struct, frozen=True, omit_defaults=True):
     depth: int = 10
 
 
+DEFAULT_POOL = "default_pool"
+
+
+class Claim(Struct, frozen=True, omit_defaults=True):
+    """What a task needs, besides its upstream tasks, before it may start."""
+
+    pool: str = DEFAULT_POOL
+    slots: int = 1
+    weight: int = 1
+    weight_rule: Literal["downstream", "upstream", "absolute"] = "downstream"
+    most_per_dag: int | None = None
+    most_per_run: int | None = None
+    depends_on_past: bool = False
+    wait_for_downstream: bool = False
+
+
 class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task_id: str
     operator: str = ""
@@ -62,6 +78,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Succeeds without a process.
     noop: bool = False
     retry: Retry = Retry()
+    claim: Claim = Claim()
     timeout: float | None = None
     # The states that have a callback, which must run even if the task's own process cannot run it.
     callbacks: tuple[str, ...] = ()
@@ -106,3 +123,16 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timeout: float | None = None
     fail_fast: bool = False
     callbacks: tuple[str, ...] = ()
+
+
+class Timing(Struct, frozen=True, omit_defaults=True):
+    """The part of a graph that says when it runs, which is all that the scheduler keeps of a DAG between runs."""
+
+    schedule: Schedule = Never()
+    window: Window = Window()
+    asset_condition: Condition | None = None
+    max_active_runs: int = 16
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Timing":
+        return cls(graph.schedule, graph.window, graph.asset_condition, graph.max_active_runs)

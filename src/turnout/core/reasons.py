@@ -39,7 +39,7 @@ class Started(_Reason, frozen=True):
 
 
 class WaitOver(_Reason, frozen=True):
-    waited_for: Literal["retry_delay", "next_poke", "trigger", "timeout"]
+    waited_for: Literal["retry_delay", "next_poke", "trigger", "timeout", "restart"]
 
 
 class Completed(_Reason, frozen=True):
@@ -128,6 +128,14 @@ class Triggered(_Reason, frozen=True):
     by: str
 
 
+class Cleared(_Reason, frozen=True):
+    user: str | None = None
+
+
+class Marked(_Reason, frozen=True):
+    user: str | None = None
+
+
 class LeavesEnded(_Reason, frozen=True):
     """The run ended as its last tasks did. `failed` counts failed tasks anywhere, which a successful run may have."""
 
@@ -153,5 +161,7 @@ Reason = (
     | Rescheduled
     | WaitingOnTrigger
     | Triggered
+    | Cleared
+    | Marked
     | LeavesEnded
 )

@@ -29,6 +29,7 @@ class RunRecord(Struct, kw_only=True):
     triggered_by: str = "cli"
     user: str | None = None
     owner: str | None = None
+    backfill_id: int | None = None
 
 
 class DagFile(Struct, frozen=True):

@@ -38,8 +38,9 @@ class Base:
             self.close()
             ours, theirs = socket.socketpair()
             with theirs:
-                self._process = Process(self._loop, ours)
-                self._process.pid = self._spawn(ours, theirs)
+                pid = self._spawn(ours, theirs)
+            self._process = Process(self._loop, ours)
+            self._process.pid = pid
         return self._process.fork()
 
     def close(self) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct, structs
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from turnout import dag_folder
-from turnout.core.graph import Graph
+from turnout.core.graph import Graph, Timing
 from turnout.core.records import DagFile, Stamp
-from turnout.store import versions
+from turnout.core.timetables import Interval
+from turnout.store import assets, versions
 from turnout.store.database import Database, upsert
 from turnout.store.tables import dag_files, dags
 
@@ -20,6 +21,9 @@ class DagRecord(Struct):
     owners: tuple[str, ...]
     is_paused: bool
     is_active: bool
+    timing: Timing
+    last_interval: Interval | None = None
+    serial: int = 0
 
 
 class FileRecord(Struct):
@@ -31,7 +35,7 @@ class FileRecord(Struct):
     seconds: float
 
 
-_PUT_DAG = upsert(dags, keeping=("is_paused",))
+_PUT_DAG = upsert(dags, keeping=("is_paused", "last_interval"))
 _PUT_FILE = upsert(dag_files)
 
 
@@ -45,7 +49,35 @@ def get(db: Database, dag_id: str) -> DagRecord | None:
 
 
 def set_paused(db: Database, dag_id: str, paused: bool) -> None:
-    db.execute(dags.update().where(dags.c.dag_id == dag_id).values(is_paused=paused))
+    """Call it in a transaction."""
+    db.execute(dags.update().where(dags.c.dag_id == dag_id).values(is_paused=paused, serial=_next_serial(db)))
+
+
+def set_last_interval(db: Database, dag_id: str, interval: Interval) -> None:
+    db.execute(dags.update().where(dags.c.dag_id == dag_id).values(last_interval=interval))
+
+
+def changed_since(db: Database, serial: int) -> list[DagRecord]:
+    return [DagRecord(*row) for row in db.execute(select(dags).where(dags.c.serial > serial))]
+
+
+def reset(db: Database, dag_id: str) -> None:
+    """Forgets that the DAG ever ran. If a file still defines it, it comes back as new once that is read again."""
+    if dag := get(db, dag_id):
+        db.execute(dag_files.update().where(dag_files.c.path == dag.path).values(stamps=()))
+        paused = versions.load(db, dag.version_id).graph.paused_at_creation
+        row = {"is_active": False, "is_paused": paused, "last_interval": None, "serial": _next_serial(db)}
+        db.execute(dags.update().where(dags.c.dag_id == dag_id).values(row))
+
+
+def _next_serial(db: Database) -> int:
+    return (db.execute(select(func.max(dags.c.serial))).scalar() or 0) + 1
+
+
+def _deactivate(db: Database, path: str) -> int:
+    serial = _next_serial(db)
+    db.execute(dags.update().where(dags.c.path == path).values(is_active=False, serial=serial))
+    return serial
 
 
 def files(db: Database) -> dict[str, FileRecord]:
@@ -64,7 +96,7 @@ def record_failure(db: Database, record: FileRecord) -> None:
 
 def record_file(db: Database, record: FileRecord, source: DagFile, graphs: Sequence[Graph]) -> None:
     """Call it in a transaction. A DAG id stays with the file that has it, and is an error in any other."""
-    db.execute(dags.update().where(dags.c.path == source.path).values(is_active=False))
+    serial = _deactivate(db, source.path)
     for graph in graphs:
         if (other := get(db, graph.dag_id)) and other.is_active:
             record.error = dag_folder.duplicate_id(graph.dag_id, source.path, other.path)
@@ -72,12 +104,15 @@ def record_file(db: Database, record: FileRecord, source: DagFile, graphs: Seque
             record.stamps += (dag_folder.stamp(other.path),)
         else:
             version = versions.save(db, graph, source)
-            dag = DagRecord(graph.dag_id, source.path, version.id, graph.owners, graph.paused_at_creation, True)
+            paused, timing = graph.paused_at_creation, Timing.of(graph)
+            dag = DagRecord(graph.dag_id, source.path, version.id, graph.owners, paused, True, timing, None, serial)
             db.execute(_PUT_DAG, structs.asdict(dag))
+            if not other or other.version_id != version.id:
+                assets.record_uses(db, graph)
     db.execute(_PUT_FILE, structs.asdict(record))
 
 
 def forget_files(db: Database, paths: Collection[str]) -> None:
     for path in paths:
-        db.execute(dags.update().where(dags.c.path == path).values(is_active=False))
+        _deactivate(db, path)
         db.execute(dag_files.delete().where(dag_files.c.path == path))

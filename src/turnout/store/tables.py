@@ -22,11 +22,13 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from turnout.core.events import Deferral
-from turnout.core.graph import Graph
+from turnout.core.assets import AssetEventRecord, AssetSpec
+from turnout.core.events import Deferral, Request
+from turnout.core.graph import Graph, Timing
 from turnout.core.reasons import Reason
 from turnout.core.records import Stamp
 from turnout.core.states import RunState, TaskState
+from turnout.core.timetables import Interval
 
 REVISION = "0001"
 VERSION_TABLE = "turnout_version"
@@ -126,6 +128,23 @@ dags = Table(
     _required("is_paused", Boolean),
     # False once no file defines it. Its runs and its pause stay.
     _required("is_active", Boolean),
+    _required("timing", Json(Timing)),
+    # The interval of the last scheduled run. Kept here, so that deleting old runs does not bring them back.
+    Column("last_interval", Json(Interval)),
+    # Above all others once the row has changed, so the scheduler reads only what is new.
+    _required("serial", Integer, index=True),
+)
+
+backfills = Table(
+    "turnout_backfills",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("dag_id", Text),
+    _required("from_date", Double),
+    _required("to_date", Double),
+    _required("max_active_runs", Integer),
+    _required("backwards", Boolean),
+    _required("created_at", Double),
 )
 
 runs = Table(
@@ -148,10 +167,28 @@ runs = Table(
     Column("ended_at", Double),
     _required("triggered_by", Text),
     Column("user", Text),
+    # Who is to drive it. None once it has ended and its callback has run.
     Column("owner", Text),
+    Column("backfill_id", Integer, ForeignKey(backfills.c.id)),
     UniqueConstraint("dag_id", "run_id"),
-    Index("turnout_runs_by_state", "state"),
+    Index("turnout_runs_by_owner", "owner", "state", "dag_id", "backfill_id", "logical_date"),
     Index("turnout_runs_by_date", "dag_id", "logical_date"),
+    Index("turnout_runs_by_age", "dag_id", "id"),
+    Index("turnout_runs_by_state", "dag_id", "state", "logical_date"),
+    Index("turnout_runs_by_backfill", "backfill_id", "state"),
+    Index("turnout_runs_by_version", "version_id"),
+    # The id of a deleted run must not come back while its tasks' processes may still be about.
+    sqlite_autoincrement=True,
+)
+
+# What users have asked of a run that has a living owner. The owner removes a request as it carries it out.
+requests = Table(
+    "turnout_requests",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _of_run(index=True),
+    _required("event", Json(Request)),
+    sqlite_autoincrement=True,
 )
 
 tasks = Table(
@@ -202,4 +239,65 @@ variables = Table(
     Column("key", Text, primary_key=True),
     _required("value", Text),
     Column("description", Text),
+)
+
+# `password` and `extra` are Fernet tokens if `is_encrypted`.
+connections = Table(
+    "turnout_connections",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("conn_id", Text, unique=True),
+    _required("conn_type", Text),
+    Column("description", Text),
+    Column("host", Text),
+    Column("schema", Text),
+    Column("login", Text),
+    Column("password", Text),
+    Column("port", Integer),
+    Column("extra", Text),
+    _required("is_encrypted", Boolean),
+)
+
+pools = Table(
+    "turnout_pools",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("slots", Integer),
+    _required("description", Text),
+    _required("include_deferred", Boolean),
+)
+
+# The assets that each DAG names. A key is `uri:...`, `name:...` or `alias:...`.
+asset_uses = Table(
+    "turnout_asset_uses",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("dag_id", Text, primary_key=True, index=True),
+    _required("awaits", Boolean),
+    Column("declared", Json(AssetSpec)),
+)
+
+asset_events = Table(
+    "turnout_asset_events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("at", Double, index=True),
+    _required("record", Json(AssetEventRecord)),
+    sqlite_autoincrement=True,
+)
+
+
+def _of_event() -> Column[int]:
+    return Column("event", Integer, ForeignKey(asset_events.c.id, ondelete="CASCADE"), primary_key=True, index=True)
+
+
+asset_event_keys = Table("turnout_asset_event_keys", metadata, Column("key", Text, primary_key=True), _of_event())
+
+# The events that a DAG has been waiting for, and the run that they started. With no run, it is still waiting.
+asset_deliveries = Table(
+    "turnout_asset_deliveries",
+    metadata,
+    Column("dag_id", Text, primary_key=True),
+    _of_event(),
+    Column("run", Integer, ForeignKey(runs.c.id, ondelete="CASCADE"), index=True),
 )

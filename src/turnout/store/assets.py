@@ -1,0 +1,86 @@
+"""Updates of assets, and which DAGs are waiting for them."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import select
+
+from turnout.core import assets
+from turnout.core.assets import AssetEventRecord, AssetSpec, Target
+from turnout.core.graph import Graph
+from turnout.core.questions import FindAssetEvents
+from turnout.store.database import Database
+from turnout.store.tables import asset_deliveries, asset_event_keys, asset_events, asset_uses, dags
+
+
+def record_uses(db: Database, graph: Graph) -> None:
+    awaited = list(assets.targets(graph.asset_condition)) if graph.asset_condition else []
+    named = [*awaited, *(target for task in graph.tasks for target in (*task.inlets, *task.outlets))]
+    declared = {
+        _key(reference): spec
+        for spec in named
+        if isinstance(spec, AssetSpec)
+        for reference in (spec, assets.ByName(spec.name))
+    }
+    awaited_keys = set(map(_key, awaited))
+    db.execute(asset_uses.delete().where(asset_uses.c.dag_id == graph.dag_id))
+    rows = [
+        {"key": key, "dag_id": graph.dag_id, "awaits": key in awaited_keys, "declared": declared.get(key)}
+        for key in awaited_keys | declared.keys()
+    ]
+    if rows:
+        db.execute(asset_uses.insert(), rows)
+
+
+def declared(db: Database, reference: Target) -> AssetSpec | None:
+    query = select(asset_uses.c.declared).where(asset_uses.c.key == _key(reference), asset_uses.c.declared.is_not(None))
+    return db.execute(query.limit(1)).scalar()
+
+
+def add_event(db: Database, record: AssetEventRecord) -> None:
+    """Call it in a transaction. As in Airflow, a paused DAG misses the update."""
+    event, row = record.event, {"at": record.at, "record": record}
+    event_id = db.execute(asset_events.insert().returning(asset_events.c.id), row).scalar_one()
+    keys = {_key(event.asset), _key(assets.ByName(event.asset.name)), *(_key(assets.Alias(a)) for a in event.aliases)}
+    db.execute(asset_event_keys.insert(), [{"key": key, "event": event_id} for key in keys])
+    waiting = select(asset_uses.c.dag_id).join(dags, dags.c.dag_id == asset_uses.c.dag_id).distinct()
+    waiting = waiting.where(asset_uses.c.key.in_(keys), asset_uses.c.awaits, dags.c.is_active, ~dags.c.is_paused)
+    if dag_ids := db.execute(waiting).scalars().all():
+        db.execute(asset_deliveries.insert(), [{"dag_id": dag_id, "event": event_id} for dag_id in dag_ids])
+
+
+def find_events(db: Database, question: FindAssetEvents) -> list[AssetEventRecord]:
+    query = select(asset_events.c.record).join(asset_event_keys).where(asset_event_keys.c.key == _key(question.target))
+    if question.after is not None:
+        query = query.where(asset_events.c.at >= question.after)
+    if question.before is not None:
+        query = query.where(asset_events.c.at <= question.before)
+    order = asset_event_keys.c.event.desc() if question.newest_first else asset_event_keys.c.event
+    return list(db.execute(query.order_by(order).limit(question.limit)).scalars())
+
+
+def undelivered(db: Database, after: int) -> dict[str, dict[int, AssetEventRecord]]:
+    """By DAG and by the event's id: those later than `after` that have started no run yet."""
+    query = select(asset_deliveries.c.dag_id, asset_events.c.id, asset_events.c.record).join(asset_events)
+    found: dict[str, dict[int, AssetEventRecord]] = defaultdict(dict)
+    for dag_id, event_id, record in db.execute(
+        query.where(asset_deliveries.c.run.is_(None), asset_deliveries.c.event > after).order_by(asset_events.c.id)
+    ):
+        found[dag_id][event_id] = record
+    return found
+
+
+def deliver(db: Database, dag_id: str, events: Collection[int], run: int) -> None:
+    waiting = asset_deliveries.c.dag_id == dag_id, asset_deliveries.c.run.is_(None)
+    db.execute(asset_deliveries.update().where(*waiting, asset_deliveries.c.event <= max(events)).values(run=run))
+
+
+def delivered_to(db: Database, run: int) -> list[AssetEventRecord]:
+    query = select(asset_events.c.record).join(asset_deliveries).where(asset_deliveries.c.run == run)
+    return list(db.execute(query.order_by(asset_events.c.id)).scalars())
+
+
+def _key(target: Target) -> str:
+    if isinstance(target, AssetSpec | assets.ByUri):
+        return f"uri:{target.uri}"
+    return f"{'alias' if isinstance(target, assets.Alias) else 'name'}:{target.name}"

@@ -1,0 +1,54 @@
+import sqlite3
+
+import pytest
+import sqlalchemy
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from turnout import settings
+from turnout.core.errors import Refusal
+from turnout.store import migrations, tables
+from turnout.store.database import Database
+
+
+def test_the_migrations_arrive_at_the_schema():
+    with sqlalchemy.create_engine("sqlite://").begin() as connection:
+        migrations.upgrade(connection)
+        context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
+        assert context.get_current_revision() == tables.REVISION
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_a_commit_survives_a_power_cut():
+    with Database() as db:
+        pragmas = [db.connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("journal_mode", "synchronous")]
+    assert pragmas == ["wal", 2]
+
+
+def test_a_database_from_a_newer_release_is_refused_and_left_alone():
+    with Database() as db:
+        db.connection.exec_driver_sql(f"UPDATE {tables.VERSION_TABLE} SET version_num = '9999'")
+    before = db.file.read_bytes()
+    with pytest.raises(Refusal, match="newer Turnout"):
+        Database()
+    assert db.file.read_bytes() == before
+
+
+def test_a_damaged_database_is_named():
+    (settings.made_home() / "turnout.db").write_text("not a database" * 100)
+    with pytest.raises(Refusal, match=r"turnout\.db cannot be used: file is not a database"):
+        Database()
+
+
+def test_a_home_of_airflows_is_left_as_it_was(turnout):
+    turnout.env["AIRFLOW_HOME"] = turnout.env.pop("TURNOUT_HOME")
+    config = turnout.write("[core]\nmax_map_length = 1\nfernet_key = 100%\n", "home/airflow.cfg", prelude="")
+    sqlite3.connect(turnout.home / "airflow.db").execute("CREATE TABLE dag (dag_id)").connection.close()
+    before = [path.read_bytes() for path in (config, turnout.home / "airflow.db")]
+
+    result = turnout.run(
+        "with DAG('d'):\n    task(lambda n: n, task_id='b').expand(n=task(lambda: [1, 2], task_id='a')())"
+    )
+
+    assert "The limit is 1:" in result.reasons["a"]
+    assert [path.read_bytes() for path in (config, turnout.home / "airflow.db")] == before
