@@ -15,8 +15,7 @@ from turnout.runner import alarm, callbacks, execution, logs, signals
 from turnout.runner.forking import flush_streams
 from turnout.runner.protocol import Report
 from turnout.runner.uplink import Uplink
-from turnout.sdk import exceptions, tracebacks
-from turnout.sdk.freeze import TASK_CALLBACKS
+from turnout.sdk import exceptions, task_callbacks, tracebacks
 from turnout.sdk.serialization import encode
 from turnout.sdk.task_instance import TaskInstance
 
@@ -44,8 +43,7 @@ class Attempt:
         # Before the report, so that the next task finds all that this one meant to leave behind.
         atexit._run_exitfuncs()
         flush_streams()
-        has_callbacks = any(getattr(ti.task, name) for name in TASK_CALLBACKS.values())
-        if has_callbacks or self._was_cut_short:
+        if task_callbacks.by_state(ti.task) or self._was_cut_short:
             state = self._uplink.ask(Report(outcome, xcoms, lingers=True, was_cut_short=self._was_cut_short))
             self._call_back(TaskState(str(state)), outcome)
         else:
@@ -128,8 +126,8 @@ class Attempt:
         ti = self._ti
         ti.record.state, ti.record.ended_at = state, time.time()
         # A task that the run's timeout skipped did not skip itself.
-        if state in TASK_CALLBACKS and (state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped)):
-            callbacks.call(getattr(ti.task, TASK_CALLBACKS[state]), ti.context)
+        if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
+            callbacks.call(task_callbacks.by_state(ti.task).get(state), ti.context)
 
 
 def raised(error: BaseException) -> reasons.Raised:

@@ -13,12 +13,12 @@ from turnout.runner.attempt import Attempt, raised
 from turnout.runner.loading import Dags
 from turnout.runner.protocol import Report, RunCallback, RunTry, WatchTriggers, Work
 from turnout.runner.uplink import Uplink
-from turnout.sdk import context, link
+from turnout.sdk import context, link, task_callbacks
 from turnout.sdk.context import Context
 from turnout.sdk.dag import DAG
 from turnout.sdk.dag_run import DagRun
 from turnout.sdk.exceptions import AirflowException, DagNotFound
-from turnout.sdk.freeze import RUN_CALLBACKS, TASK_CALLBACKS
+from turnout.sdk.freeze import RUN_CALLBACKS
 from turnout.sdk.task_instance import TaskInstance
 
 log = logging.getLogger("airflow.task")
@@ -66,7 +66,7 @@ def _call_back(work: RunCallback, dags: Dags) -> None:
         with contextlib.suppress(Exception):
             execution.prepare(ti)
         ti.context["exception"] = AirflowException(f"The try failed: {work.cause}.")
-        return callbacks.call(getattr(ti.task, TASK_CALLBACKS[work.instance.state]), ti.context)
+        return callbacks.call(task_callbacks.by_state(ti.task).get(work.instance.state), ti.context)
     dag = dags[work.run.dag_id].dag
     instances = [
         each for each in link.ask(ListTasks(dag.dag_id, work.run.run_id), list[Instance]) if dag.has_task(each.task_id)

@@ -21,25 +21,28 @@ NOT_ACTED_ON: dict[str, Any] = {
     "email": None,
     "email_on_retry": True,
     "email_on_failure": True,
-    "depends_on_past": False,
-    "ignore_first_depends_on_past": False,
     "wait_for_past_depends_before_skipping": False,
-    "wait_for_downstream": False,
-    "priority_weight": 1,
-    "weight_rule": "downstream",
     "queue": "default",
-    "pool": "default_pool",
-    "pool_slots": 1,
-    "max_active_tis_per_dag": None,
-    "max_active_tis_per_dagrun": None,
-    "task_concurrency": None,
     "sla": None,
     "resources": None,
     "run_as_user": None,
     "executor": None,
     "executor_config": None,
 }
-PASSIVE = DESCRIPTIVE | NOT_ACTED_ON
+# The same, for arguments that only the scheduler reads, from the frozen graph.
+FOR_SCHEDULER: dict[str, Any] = {
+    "depends_on_past": False,
+    "ignore_first_depends_on_past": False,
+    "wait_for_downstream": False,
+    "priority_weight": 1,
+    "weight_rule": None,
+    "pool": "default_pool",
+    "pool_slots": 1,
+    "max_active_tis_per_dag": None,
+    "max_active_tis_per_dagrun": None,
+    "task_concurrency": None,
+}
+PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER
 
 
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:

@@ -1,14 +1,16 @@
 """From a DAG object to the plain graph that the scheduler works with."""
 
+from typing import Any
+
 from turnout import settings
 from turnout.core import topology
-from turnout.core.graph import EdgeLabel, Graph, GroupSpec, Location, Retry, Role, TaskSpec
+from turnout.core.graph import DEFAULT_POOL, Claim, EdgeLabel, Graph, GroupSpec, Location, Retry, Role, TaskSpec
 from turnout.core.lengths import Length
 from turnout.core.params import ParamSpec, violation
 from turnout.core.rules import TriggerRule
-from turnout.core.states import RunState, TaskState
+from turnout.core.states import RunState
 from turnout.core.timetables import Never, Window
-from turnout.sdk import arguments
+from turnout.sdk import arguments, task_callbacks
 from turnout.sdk.assets.declarations import frozen_targets
 from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.dag import DAG
@@ -21,12 +23,6 @@ from turnout.sdk.serialization import encode
 from turnout.sdk.states import NOTSET
 from turnout.sdk.timetables import planning, units
 
-TASK_CALLBACKS = {
-    TaskState.SUCCESS: "on_success_callback",
-    TaskState.FAILED: "on_failure_callback",
-    TaskState.UP_FOR_RETRY: "on_retry_callback",
-    TaskState.SKIPPED: "on_skipped_callback",
-}
 RUN_CALLBACKS = {RunState.SUCCESS: "on_success_callback", RunState.FAILED: "on_failure_callback"}
 
 
@@ -38,10 +34,11 @@ def freeze(dag: DAG) -> Graph:
     ordered = _sorted(dag)
     position = {task.task_id: place for place, task in enumerate(ordered)}
     longest_delay = settings.number("core", "max_task_retry_delay")
+    weight_rule = settings.text("core", "default_task_weight_rule")
     tasks = []
     for task in ordered:
         try:
-            tasks.append(_task_spec(task, position, longest_delay))
+            tasks.append(_task_spec(task, position, longest_delay, weight_rule))
         except (TypeError, ValueError) as error:
             raise DefinitionError(error, task.defined_at) from None
     try:
@@ -99,7 +96,7 @@ def _closing_edge(dag: DAG, cycle: list[str]) -> Location | None:
     return next((where for edge, where in reversed(dag.edges_made_at.items()) if edge in edges), dag.defined_at)
 
 
-def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: float) -> TaskSpec:
+def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: float, weight_rule: str) -> TaskSpec:
     rule = arguments.trigger_rule(task.trigger_rule)
     role = Role.TEARDOWN if task.is_teardown else Role.SETUP if task.is_setup else Role.WORK
     if task.is_setup and task.is_teardown:
@@ -109,13 +106,15 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
             f"{task.task_id} has the rule {rule}, but fail_fast stops a run before any rule but all_success can "
             "matter. Remove one of them, or make the task a teardown."
         )
-    callbacks = tuple(state.value for state, name in TASK_CALLBACKS.items() if getattr(task, name))
+    callbacks = tuple(state.value for state in task_callbacks.by_state(task))
+    claim = _claim(task, weight_rule)
     has_effects = (
         task.on_execute_callback
         or task.on_success_callback
         or task._pre_execute_hook
         or task._post_execute_hook
         or task.outlets
+        or claim.depends_on_past
     )
     return TaskSpec(
         task_id=task.task_id,
@@ -128,12 +127,38 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         fails_run=bool(task.on_failure_fail_dagrun),
         expansion=task.expansion_id,
         noop=task.inherits_from_empty_operator and not has_effects,
+        claim=claim,
         retry=_retry(task, longest_delay),
         timeout=task.execution_timeout.total_seconds() if task.execution_timeout else None,
         callbacks=callbacks,
         inlets=frozen_targets(task.inlets),
         outlets=frozen_targets(task.outlets),
         dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
+    )
+
+
+def _claim(task: Any, default_rule: str) -> Claim:
+    def positive(name: str) -> int | None:
+        if (given := getattr(task, name)) is None:
+            return None
+        if (number := arguments.whole_number(given, name)) < 1:
+            raise ValueError(f"{task.task_id} has {name}={number}, so it could never run. Make it at least 1.")
+        return number
+
+    rule = getattr(task.weight_rule, "value", task.weight_rule) or default_rule
+    if rule not in ("downstream", "upstream", "absolute"):
+        raise ValueError(f"{task.task_id} has the weight_rule {rule!r}. Use 'downstream', 'upstream' or 'absolute'.")
+    if not isinstance(weight := 1 if task.priority_weight is None else task.priority_weight, int):
+        raise TypeError(f"{task.task_id} has the priority_weight {weight!r}. Use a whole number.")
+    return Claim(
+        pool=str(task.pool or DEFAULT_POOL),
+        slots=positive("pool_slots") or 1,
+        weight=max(-(2**31), min(weight, 2**31)),
+        weight_rule=rule,
+        most_per_dag=positive("max_active_tis_per_dag") or positive("task_concurrency"),
+        most_per_run=positive("max_active_tis_per_dagrun"),
+        depends_on_past=bool(task.depends_on_past or task.wait_for_downstream),
+        wait_for_downstream=bool(task.wait_for_downstream),
     )
 
 

@@ -1,6 +1,7 @@
 """What `from turnout import ...` gives. Every name here is a promise."""
 
 from turnout.core.rules import TriggerRule
+from turnout.sdk.assets.declarations import Asset
 from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.branching import BaseBranchOperator
 from turnout.sdk.context import Context, get_current_context
@@ -27,6 +28,7 @@ __all__ = [
     "AirflowException",
     "AirflowFailException",
     "AirflowSkipException",
+    "Asset",
     "BaseBranchOperator",
     "BaseNotifier",
     "BaseOperator",

@@ -2,8 +2,8 @@
 
 from turnout.core import questions
 from turnout.core.errors import Refusal
-from turnout.core.questions import Question
-from turnout.store import runs, variables, xcoms
+from turnout.core.questions import KnownDag, Question
+from turnout.store import assets, dags, runs, variables, versions, xcoms
 from turnout.store.database import Database
 
 
@@ -22,4 +22,14 @@ def answer(db: Database, question: Question) -> object:
             return runs.instances(db, run.id) if run else []
         case questions.FindRuns(dag_id, run_id, states, at, before, limit):
             return runs.find(db, dag_id, run_id=run_id, states=states, at=at, before=before, limit=limit)
+        case questions.FindDag(dag_id):
+            dag = dags.get(db, dag_id)
+            return KnownDag(versions.load(db, dag.version_id).graph, dag.is_paused) if dag and dag.is_active else None
+        case questions.FindAsset(reference):
+            return assets.declared(db, reference)
+        case questions.FindAssetEvents():
+            return assets.find_events(db, question)
+        case questions.ListTriggeringEvents(dag_id, run_id):
+            run = runs.get(db, dag_id, run_id)
+            return assets.delivered_to(db, run.id) if run else []
     raise Refusal("This works only inside a running task.")
