@@ -1,4 +1,4 @@
-"""`turnout tasks ...`."""
+"""`turnout tasks states-for-dag-run` and `logs`."""
 
 import shutil
 import sys
@@ -15,12 +15,7 @@ from turnout.operations import catalog
 from turnout.operations.workspace import Workspace
 
 
-@click.group()
-def tasks() -> None:
-    """Look at the tasks of a run. RUN is a run id or a logical date."""
-
-
-@tasks.command("states-for-dag-run")
+@click.command("states-for-dag-run")
 @click.argument("dag_id")
 @click.argument("run_name", metavar="RUN")
 @options.output
@@ -46,7 +41,7 @@ def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
     output.show(rows, form)
 
 
-@tasks.command()
+@click.command()
 @click.argument("dag_id")
 @click.argument("task_id")
 @click.argument("run_name", metavar="[RUN]", required=False)
@@ -70,3 +65,6 @@ def logs(dag_id: str, task_id: str, run_name: str | None, try_number: int | None
         raise Refusal(f"The log {path} cannot be read: {error.strerror}.") from None
     with log:
         return shutil.copyfileobj(log, sys.stdout.buffer)
+
+
+COMMANDS = [states_for_dag_run, logs]

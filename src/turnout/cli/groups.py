@@ -1,0 +1,43 @@
+"""Groups of commands that are spread over the modules of a package."""
+
+import importlib
+import pkgutil
+
+import click
+
+from turnout.core.errors import did_you_mean
+
+
+def _modules_of(package: str) -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(importlib.import_module(package).__path__)]
+
+
+class Suggesting(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        known = self.list_commands(ctx)
+        if args[0] not in known and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {args[0]!r}.{did_you_mean(args[0], known)}")
+        return super().resolve_command(ctx, args)
+
+
+class Lazy(Suggesting):
+    """Imports a command only when it is run, so that none pays for another's libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name.replace("_", "-") for name in _modules_of("turnout.cli.commands")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(importlib.import_module(f"turnout.cli.commands.{name}"), name)
+        return command
+
+
+def gathered(package: str, help_text: str) -> click.Group:
+    """A group of the commands that the package's modules list in `COMMANDS`."""
+    modules = [importlib.import_module(f"{package}.{name}") for name in _modules_of(package)]
+    commands = [command for module in modules for command in module.COMMANDS]
+    return Suggesting(package.rpartition(".")[2], commands, help=help_text)
