@@ -5,7 +5,10 @@ from collections.abc import Collection
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from turnout import settings
+from turnout.core.facts import DagFacts
 from turnout.core.records import DagFile
 from turnout.core.timetables import Never
 from turnout.core.topology import Topology
@@ -45,7 +48,14 @@ def load(file: DagFile, given: DAG | None, *, inspect: bool = False) -> tuple[Da
     except BaseException as error:
         return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=footprint.files_read(error))
     graphs = tuple(each.topology.graph for each in dags.values())
-    return dags, Loaded(graphs, None, footprint.files_read(None), footprint.unforkable())
+    loaded = Loaded(graphs, None, footprint.files_read(None), footprint.unforkable())
+    return dags, replace(loaded, facts=_facts(dags)) if inspect else loaded
+
+
+def _facts(dags: Dags) -> tuple[DagFacts, ...]:
+    from turnout.sdk.reading.facts import facts_of
+
+    return tuple(facts_of(each.dag) for each in dags.values())
 
 
 def warm(dags: Collection[LoadedDag]) -> None:

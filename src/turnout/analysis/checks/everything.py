@@ -1,0 +1,75 @@
+"""All checks of one DAG."""
+
+from contextlib import closing
+
+from turnout.analysis.checks import choices, failures, inputs, joins, never, notes, overrides, races, targets
+from turnout.analysis.checks.finding import Finding, Report, Severity
+from turnout.analysis.checks.inquiry import Inquiry
+from turnout.analysis.checks.silencing import Silencer
+from turnout.analysis.proof.prover import Prover
+from turnout.analysis.subject import Subject
+from turnout.core import lengths
+from turnout.core.errors import listing
+from turnout.core.facts import SelfSkip
+from turnout.core.rules import TriggerRule
+
+# The more telling causes come first, since a task that one has accounted for is left out of the rest.
+_CHECKS = (
+    joins.skipped_joins,
+    targets.bad_targets,
+    choices.chosen_but_skipped,
+    choices.runs_unchosen,
+    overrides.overridden_rules,
+    never.never_running,
+    failures.hidden_failures,
+    races.starts_racing_skips,
+    races.skips_racing_failures,
+    inputs.missing_inputs,
+    notes.gaps_in_pulls,
+)
+
+
+def check(subject: Subject, silencer: Silencer | None = None) -> Report:
+    findings = [*notes.dialect_differences(subject), *notes.ignored_arguments(subject)]
+    never_runs: tuple[str, ...] = ()
+    limits: list[str] = []
+    if not _is_straightforward(subject):
+        with closing(Prover(subject)) as prover:
+            inquiry = Inquiry(subject, prover)
+            never_runs = prover.never_runs
+            findings += [finding for look in _CHECKS for finding in look(inquiry)]
+            limits = _limits(inquiry)
+    kept = [each for each in findings if not (silencer and silencer.silences(subject, each))]
+    return Report(tuple(sorted(kept, key=_rank)), never_runs, tuple(limits))
+
+
+def _is_straightforward(subject: Subject) -> bool:
+    """Every task runs unless another fails, and any failure fails the run: there is nothing to prove."""
+    fixed = [each for each in subject.graph.expansions.values() if not any(lengths.sources(each))]
+    return (
+        not subject.deciders
+        and all(0 < lengths.evaluate(each, lambda _: 0) <= subject.max_map_length for each in fixed)
+        and all(task.rule is TriggerRule.ALL_SUCCESS for task in subject.graph.tasks)
+        and all(each.self_skip is not SelfSkip.SHOWN and not each.skips_others for each in subject.facts.tasks.values())
+    )
+
+
+def _limits(inquiry: Inquiry) -> list[str]:
+    subject, limits = inquiry.subject, list(inquiry.cut_short)
+    if unread := [task_id for task_id, branch in subject.branches.items() if not branch.is_complete]:
+        limits.append(f"what {listing(unread)} can return")
+    if skippers := [task_id for task_id in subject.tasks if subject.about(task_id).skips_others]:
+        limits.append(f"which tasks {listing(skippers)} can skip")
+    below = {
+        child
+        for task_id in inquiry.prover.model.loose
+        for child in subject.topology.downstream[task_id]
+        if subject.tasks[child].expansion != subject.tasks[task_id].expansion
+    }
+    if below := {each for each in below if subject.tasks[each].rule is not TriggerRule.ALL_SUCCESS}:
+        limits.append(f"how indexes that end differently affect {listing(subject.topology.in_order(below))}")
+    return limits
+
+
+def _rank(finding: Finding) -> tuple[int, int]:
+    return list(Severity).index(finding.severity), finding.where.line if finding.where else 0

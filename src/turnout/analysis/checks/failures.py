@@ -1,0 +1,90 @@
+"""failure-hidden: a task fails, no last task is affected, and so the run counts as a success."""
+
+from collections.abc import Iterator
+
+from turnout.analysis import fixes
+from turnout.analysis.checks.finding import Code, Finding, Severity
+from turnout.analysis.checks.inquiry import Inquiry, verdict
+from turnout.analysis.simulation import Simulation
+from turnout.core.errors import listing
+from turnout.core.graph import Role, TaskSpec
+from turnout.core.rules import GIVE_UP, TriggerRule
+from turnout.core.states import FAILURES, RunState, TaskState
+
+# Each costs a question to the solver.
+_MOST_NAMED = 25
+
+
+def hidden_failures(inquiry: Inquiry) -> Iterator[Finding]:
+    prover, subject, logic = inquiry.prover, inquiry.subject, inquiry.logic
+    if subject.graph.fail_fast or not any(map(_can_absorb, subject.graph.tasks)):
+        return
+    # A failure that a skip cuts off is a race, and one of a teardown is ignored on purpose.
+    cut_off = logic.any(
+        logic.both(task.is_forced, prover.model.failure_in(prover.tasks[parent].shows))
+        for task_id, task in prover.tasks.items()
+        for parent in subject.tasks[task_id].upstream
+    )
+    needed = [prover.as_read, prover.no_upset, prover.no_self_skip, prover.one_failure, prover.run_succeeds, -cut_off]
+    # Tasks with real work make the better examples.
+    specs = sorted(map(subject.tasks.__getitem__, reversed(prover.failures)), key=lambda spec: spec.noop)
+    cases = {spec.task_id: prover.failures[spec.task_id] for spec in specs if spec.role is not Role.TEARDOWN}
+    for _, fails in inquiry.suspects(cases, needed, Code.FAILURE_HIDDEN):
+        run = inquiry.simulate([*needed, fails], ())
+        if not run or run.state is not RunState.SUCCESS or not (absorbers := absorbers_in(run)):
+            continue
+        above = [each for each in _feeding(inquiry, absorbers) if each in cases]
+        also = [each for each in above[:_MOST_NAMED] if logic.possible([*needed, cases[each]])]
+        for each in above:
+            del cases[each]
+        yield _finding(inquiry, run, absorbers, inquiry.topology.in_order(also))
+
+
+def absorbers_in(run: Simulation) -> list[str]:
+    """The tasks at which a failure stopped spreading."""
+    failed = {each.task_id for each in run.instances if each.state in FAILURES}
+    below = {child for task_id in failed for child in run.subject.topology.downstream[task_id]} - failed
+    return [each for each in run.subject.topology.in_order(below) if _can_absorb(run.subject.tasks[each])]
+
+
+def mend(run: Simulation, absorbers: list[str]) -> str | None:
+    subject = run.subject
+    parents = {parent for each in absorbers for parent in subject.tasks[each].upstream} - set(absorbers)
+    candidates = [fixes.last_task(subject, run.scenario, subject.topology.in_order(parents))]
+    if all(subject.tasks[each].rule is TriggerRule.ALL_DONE and each in subject.topology.leaves for each in absorbers):
+        candidates.insert(0, fixes.teardown(subject, run.scenario, absorbers))
+    return fixes.first_that_works(
+        candidates,
+        lambda fixed: fixed.state is RunState.FAILED and all(fixed.ran(each) == run.ran(each) for each in absorbers),
+    )
+
+
+def _can_absorb(spec: TaskSpec) -> bool:
+    passes_on = verdict(spec.rule, TaskState.FAILED, TaskState.SUCCESS) is GIVE_UP
+    return bool(spec.upstream) and spec.role is not Role.TEARDOWN and not passes_on
+
+
+def _feeding(inquiry: Inquiry, absorbers: list[str]) -> list[str]:
+    """The tasks whose failure would come down to these, nearest first."""
+    found, seen = list(absorbers), set(absorbers)
+    for task_id in found:
+        if task_id in absorbers or not _can_absorb(inquiry.subject.tasks[task_id]):
+            found += [parent for parent in inquiry.topology.upstream[task_id] if parent not in seen]
+            seen.update(inquiry.topology.upstream[task_id])
+    return found[len(absorbers) :]
+
+
+def _finding(inquiry: Inquiry, run: Simulation, absorbers: list[str], also: tuple[str, ...]) -> Finding:
+    tasks = inquiry.subject.tasks
+    stops = listing([f"{each} ({tasks[each].rule})" for each in absorbers])
+    return Finding(
+        Code.FAILURE_HIDDEN,
+        Severity.WARNING,
+        absorbers[0],
+        f"{listing(run.scenario.fail)} can fail while the run succeeds: only a run's last tasks decide its state, "
+        f"and the failure stops at {stops}.",
+        tasks[absorbers[0]].defined_at,
+        run.scenario,
+        fix=mend(run, absorbers),
+        takes_along=also,
+    )

@@ -1,0 +1,53 @@
+"""What `check` has to say about a DAG."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from turnout.analysis.scenario import Scenario
+from turnout.core.graph import Location
+
+
+class Code(StrEnum):
+    JOIN_SKIPPED = "join-skipped"
+    NEVER_RUNS = "never-runs"
+    BAD_BRANCH_TARGET = "bad-branch-target"
+    FAILURE_HIDDEN = "failure-hidden"
+    RULE_OVERRIDDEN = "rule-overridden"
+    CHOSEN_BUT_SKIPPED = "chosen-but-skipped"
+    RUNS_UNCHOSEN = "runs-unchosen"
+    MISSING_INPUT = "missing-input"
+    ORDER_DEPENDENT = "order-dependent"
+    VERSION_DIFFERENCE = "version-difference"
+    IGNORED_ARGUMENT = "ignored-argument"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: Code
+    severity: Severity
+    # None for a finding about the DAG as a whole.
+    task_id: str | None
+    message: str
+    where: Location | None
+    # A run that shows it. For a race, `contrast` is the same run in another order.
+    scenario: Scenario | None = None
+    contrast: Scenario | None = None
+    fix: str | None = None
+    # The other tasks that the same cause affects.
+    takes_along: tuple[str, ...] = ()
+    # The branch or short circuit behind it, if there is one.
+    decider: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[Finding, ...]
+    never_runs: tuple[str, ...] = ()
+    # What was left out or only approximated, in words.
+    not_analysed: tuple[str, ...] = ()

@@ -1,0 +1,65 @@
+"""missing-input: a task runs without a value that it takes, because the task that gives it was skipped."""
+
+from collections.abc import Iterator, Sequence
+
+from turnout.analysis import fixes
+from turnout.analysis.checks.finding import Code, Finding, Severity
+from turnout.analysis.checks.inquiry import Inquiry
+from turnout.analysis.simulation import Simulation
+from turnout.analysis.wording import did
+from turnout.core.errors import listing
+from turnout.core.graph import Role
+from turnout.core.rules import TriggerRule
+from turnout.core.states import TaskState
+
+
+def missing_inputs(inquiry: Inquiry) -> Iterator[Finding]:
+    subject = inquiry.subject
+    # One skipped source is one cause, however many tasks go on to use its value.
+    reported: set[str] = set()
+    for task_id, spec in subject.tasks.items():
+        inputs = subject.about(task_id).inputs
+        optional = {each.source for each in inputs if each.is_optional}
+        sources = [each.source for each in inputs if each.source not in optional and each.source not in reported]
+        if not (run := without_input(inquiry, task_id, sources)):
+            continue
+        missing = [each for each in sources if _gives_one_value(inquiry, each, task_id) and _is_skipped(run, each)]
+        reported.update(missing)
+        strict = (
+            []
+            if spec.role is Role.TEARDOWN
+            else [fixes.rule(subject, run.scenario, [task_id], TriggerRule.ALL_SUCCESS)]
+        )
+        other_way = fixes.first_that_works(strict, lambda fixed: not fixed.ran(task_id), [task_id])  # noqa: B023
+        yield Finding(
+            Code.MISSING_INPUT,
+            Severity.WARNING,
+            task_id,
+            f"{task_id} takes a value from {listing(missing)}, and still runs when {listing(missing)} "
+            f"{did(TaskState.SKIPPED, len(missing))}. It then gets None, which its code does not test for.",
+            spec.defined_at,
+            run.scenario,
+            fix=f"handle None in {task_id}" + (f" or, to skip it too, {other_way}" if other_way else ""),
+        )
+
+
+def without_input(inquiry: Inquiry, task_id: str, sources: Sequence[str]) -> Simulation | None:
+    """A run in which the task runs although one of the sources was skipped."""
+    prover, topology = inquiry.prover, inquiry.topology
+    sources = [each for each in sources if _gives_one_value(inquiry, each, task_id)]
+    if topology.tasks[task_id].rule is TriggerRule.ALL_SUCCESS:
+        sources = [each for each in sources if each not in topology.upstream[task_id]]
+    lacks = inquiry.logic.any(map(prover.is_skipped, sources))
+    needed = [prover.as_read, prover.no_upset, prover.no_failure, prover.tasks[task_id].runs, lacks]
+    run = inquiry.simulate(needed, [task_id, *sources])
+    return run if run and run.ran(task_id) and any(_is_skipped(run, each) for each in sources) else None
+
+
+def _gives_one_value(inquiry: Inquiry, source: str, taker: str) -> bool:
+    """A mapped task gives a sequence, which is merely shorter for a skip."""
+    tasks = inquiry.subject.tasks
+    return source in tasks and source != taker and tasks[source].expansion in (None, tasks[taker].expansion)
+
+
+def _is_skipped(run: Simulation, source: str) -> bool:
+    return TaskState.SKIPPED in run.states(source)

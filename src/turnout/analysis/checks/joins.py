@@ -1,0 +1,93 @@
+"""join-skipped: the arms of a branch meet in a task whose rule cannot bear the arms that were not taken."""
+
+import heapq
+from collections.abc import Iterator
+
+from turnout.analysis import fixes
+from turnout.analysis.checks.finding import Code, Finding, Severity
+from turnout.analysis.checks.inquiry import Inquiry, verdict
+from turnout.analysis.wording import brief
+from turnout.core import reasons
+from turnout.core.rules import RUN, SKIP, TriggerRule
+from turnout.core.states import TaskState
+from turnout.core.topology import Topology
+
+_SUCCESS, _SKIPPED = TaskState.SUCCESS, TaskState.SKIPPED
+_BRITTLE = {
+    rule for rule in TriggerRule if verdict(rule, _SUCCESS) is RUN and verdict(rule, _SUCCESS, _SKIPPED) is SKIP
+}
+
+
+def skipped_joins(inquiry: Inquiry) -> Iterator[Finding]:
+    reported: set[str] = set()
+    for branch in inquiry.subject.branches:
+        arms = _arms(inquiry.topology, branch)
+        for join in arms:
+            spec = inquiry.subject.tasks[join]
+            if spec.rule not in _BRITTLE or join in reported or len({arms.get(each) for each in spec.upstream}) < 2:
+                continue
+            if finding := _finding(inquiry, branch, join, arms):
+                reported.add(join)
+                yield finding
+
+
+def _arms(topology: Topology, branch: str) -> dict[str, int]:
+    """For tasks below the branch, a bit for each of its children that leads there. It ends where all paths have met."""
+    arms = {child: 1 << number for number, child in enumerate(topology.downstream[branch])}
+    queue = sorted((topology.position[child], child) for child in arms)
+    while len(queue) > 1:
+        task_id = heapq.heappop(queue)[1]
+        for child in topology.downstream[task_id]:
+            if child not in arms:
+                heapq.heappush(queue, (topology.position[child], child))
+            arms[child] = arms.get(child, 0) | arms[task_id]
+    return {task_id: arms[task_id] for task_id in topology.in_order(arms)}
+
+
+def _suspicion(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -> int:
+    """One parent on the chosen path succeeds, and another, on an arm that the first has not yet met, is skipped."""
+    prover, logic, subject = inquiry.prover, inquiry.logic, inquiry.subject
+    bits = {child: 1 << number for number, child in enumerate(inquiry.topology.downstream[branch])}
+    by_arms: dict[int, list[str]] = {}
+    for parent in subject.tasks[join].upstream:
+        if parent in arms:
+            by_arms.setdefault(arms[parent], []).append(parent)
+    ways = []
+    for choice, picked in prover.model.decisions[branch].picks.items():
+        assert not isinstance(choice, bool)
+        chosen = sum(bits.get(each, 0) for each in subject.targets(branch, choice).tasks)
+        left_out = [each for each in by_arms if not each & chosen]
+        for taken in (each for each in by_arms if each & chosen):
+            apart = [parent for each in left_out if each & ~taken for parent in by_arms[each]]
+            succeeds, is_skipped = map(prover.succeeds, by_arms[taken]), map(prover.is_skipped, apart)
+            ways.append(logic.both(picked, logic.any(succeeds), logic.any(is_skipped)))
+    return logic.both(logic.any(ways), prover.succeeds(branch), prover.is_skipped(join), -prover.tasks[join].is_forced)
+
+
+def _finding(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -> Finding | None:
+    prover, subject, spec = inquiry.prover, inquiry.subject, inquiry.subject.tasks[join]
+    run = inquiry.simulate([prover.calm, _suspicion(inquiry, branch, join, arms)], [join], naming=branch)
+    if not run or run.ran(join) or not isinstance(reason := run.first(join).reason, reasons.Ruled):
+        return None
+    on_every_path = not inquiry.logic.possible([prover.calm, prover.tasks[join].runs])
+    if not on_every_path and spec.rule is not TriggerRule.ALL_SUCCESS:
+        # Its author chose a rule that says "not after a skip".
+        return None
+    when = f"when {inquiry.decided(run, branch)}"
+    message = (
+        f"{join} is skipped on every path, although the chosen one succeeds. For example, {when}, {brief(reason)}."
+        if on_every_path
+        else f"{join} is skipped {when}, although that path succeeds: {brief(reason)}."
+    )
+    candidates = (fixes.rule(subject, run.scenario, [join], rule) for rule in fixes.JOIN_RULES)
+    return Finding(
+        Code.JOIN_SKIPPED,
+        Severity.ERROR if on_every_path else Severity.WARNING,
+        join,
+        message + inquiry.assumption(branch),
+        spec.defined_at,
+        run.scenario,
+        fix=fixes.first_that_works(candidates, lambda fixed: fixed.ran(join), [join]),
+        takes_along=inquiry.take_along([join]),
+        decider=branch,
+    )

@@ -1,0 +1,90 @@
+"""rule-overridden: a branch or a short circuit skips a task whose rule was chosen to withstand a skip."""
+
+from collections.abc import Iterator
+
+from turnout.analysis import fixes
+from turnout.analysis.checks.finding import Code, Finding, Severity
+from turnout.analysis.checks.inquiry import Inquiry, verdict
+from turnout.analysis.simulation import Simulation
+from turnout.core import reasons
+from turnout.core.errors import listing
+from turnout.core.graph import Role
+from turnout.core.rules import RUN
+from turnout.core.states import FINISHED, TaskState
+
+
+def overridden_rules(inquiry: Inquiry) -> Iterator[Finding]:
+    prover, logic = inquiry.prover, inquiry.logic
+    reported: set[str] = set()
+    for decider, decision in prover.model.decisions.items():
+        suspects = [
+            each for each in decision.skips if each not in reported and _is_meant_to_run(inquiry, decider, each)
+        ]
+        told = logic.any(prover.tasks[each].told_by[decider] for each in suspects)
+        if not (run := inquiry.simulate([prover.calm, told], suspects, naming=decider)):
+            continue
+        if victims := [each for each in suspects if _is_overridden(run, decider, each)]:
+            reported.update(victims)
+            yield _finding(inquiry, run, decider, victims)
+
+
+def _is_meant_to_run(inquiry: Inquiry, decider: str, task_id: str) -> bool:
+    """Many files give a lenient rule to every task, or to the join of a branch. That is no wish to outlast a skip."""
+    subject, spec = inquiry.subject, inquiry.subject.tasks[task_id]
+    others = set(spec.upstream) - {decider}
+    beside_success = [TaskState.SUCCESS] if others else []
+    if RUN not in (verdict(spec.rule, TaskState.SKIPPED), verdict(spec.rule, TaskState.SKIPPED, *beside_success)):
+        return False
+    if spec.role is Role.TEARDOWN and decider not in subject.branches:
+        return False
+    is_unconditional = all(verdict(spec.rule, state) is RUN for state in FINISHED)
+    if decider not in subject.branches:
+        cut_off = inquiry.prover.model.decisions[decider].skips
+        return is_unconditional or len(spec.upstream) == 1 or not all(each in cut_off for each in others)
+    children = set(inquiry.topology.downstream[decider])
+    if others and not children.isdisjoint(inquiry.topology.ancestors([task_id], down_to=decider)):
+        return True
+    branch = subject.branches[decider]
+    naming = [tasks for each in branch.results if task_id in (tasks := subject.targets(decider, each.names).tasks)]
+    if branch.is_complete and not naming:
+        return True
+    # The branch picks it from among others, so it is an arm, and an arm is there to be skipped.
+    is_arm = any(tasks != children for tasks in naming) or (not branch.is_complete and _shares_rule(inquiry, children))
+    return is_unconditional and not is_arm
+
+
+def _shares_rule(inquiry: Inquiry, children: set[str]) -> bool:
+    return len(children) > 1 and len({inquiry.subject.tasks[child].rule for child in children}) == 1
+
+
+def _is_overridden(run: Simulation, decider: str, task_id: str) -> bool:
+    """Whether it was told to skip, and would have run had the skip come down to it from task to task."""
+    reason, spec = run.first(task_id).reason, run.subject.tasks[task_id]
+    if not isinstance(reason, reasons.SkippedBy) or reason.decider.task_id != decider:
+        return False
+    states = run.states(*set(spec.upstream) - {decider}) | ({TaskState.SKIPPED} if decider in spec.upstream else set())
+    return verdict(spec.rule, *states) is RUN
+
+
+def _finding(inquiry: Inquiry, run: Simulation, decider: str, victims: list[str]) -> Finding:
+    subject, (first, *others) = inquiry.subject, victims
+    spec = subject.tasks[first]
+    what = "is a teardown" if spec.role is Role.TEARDOWN else f"has the rule {spec.rule}"
+    if decider in subject.branches:
+        because = "a branch skips the tasks directly after it that it does not choose, whatever their rules"
+    else:
+        reach = "directly after it" if decider in spec.upstream else "below it"
+        because = f"a short circuit skips the tasks {reach}, whatever their rules"
+    message = f"{first} {what}, but is skipped when {inquiry.decided(run, decider)}: {because}."
+    candidates = fixes.against_forced_skip(subject, run.scenario, decider, victims)
+    return Finding(
+        Code.RULE_OVERRIDDEN,
+        Severity.WARNING,
+        first,
+        message + (f" The same goes for {listing(others)}." if others else "") + inquiry.assumption(decider),
+        spec.defined_at,
+        run.scenario,
+        fix=fixes.first_that_works(candidates, lambda fixed: all(map(fixed.ran, victims)), victims),
+        takes_along=(*others, *inquiry.take_along(victims)),
+        decider=decider,
+    )

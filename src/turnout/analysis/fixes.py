@@ -1,0 +1,116 @@
+"""Changes to a DAG, each in words and as the DAG that it would give, so that it can be tried before it is offered."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace as with_fields
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from turnout.analysis.scenario import Scenario
+from turnout.analysis.simulation import Simulation
+from turnout.analysis.subject import Subject
+from turnout.analysis.wording import place
+from turnout.core.errors import listing
+from turnout.core.facts import ShortCircuit
+from turnout.core.graph import Role, TaskSpec
+from turnout.core.rules import TriggerRule
+
+# The first is the usual cure. The second also lets a task run when everything above it was skipped.
+JOIN_RULES = (TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS, TriggerRule.NONE_FAILED)
+
+
+class Fix(NamedTuple):
+    text: str
+    subject: Subject
+    scenario: Scenario
+
+
+def first_that_works(
+    candidates: Iterable[Fix], works: Callable[[Simulation], bool], only: Collection[str] = ()
+) -> str | None:
+    return next((fix.text for fix in candidates if works(Simulation(fix.subject, fix.scenario, only))), None)
+
+
+def named(subject: Subject, task_id: str) -> str:
+    where = subject.tasks[task_id].defined_at
+    return f"{task_id} ({place(where)})" if where else task_id
+
+
+def rule(subject: Subject, scenario: Scenario, task_ids: Sequence[str], new: TriggerRule) -> Fix:
+    text = f'give {listing([named(subject, each) for each in task_ids])} trigger_rule="{new}"'
+    return Fix(text, _changing(subject, [replace(subject.tasks[each], rule=new) for each in task_ids]), scenario)
+
+
+def teardown(subject: Subject, scenario: Scenario, task_ids: Sequence[str]) -> Fix:
+    changed = [
+        replace(subject.tasks[each], role=Role.TEARDOWN, rule=TriggerRule.ALL_DONE_SETUP_SUCCESS) for each in task_ids
+    ]
+    text = f"call .as_teardown() on {listing([named(subject, each) for each in task_ids])}, in place of a trigger_rule"
+    return Fix(text, _changing(subject, changed), scenario)
+
+
+def respecting_rules(subject: Subject, scenario: Scenario, gate: str) -> Fix:
+    decides = subject.deciders[gate]
+    assert isinstance(decides, ShortCircuit)
+    facts = replace(subject.about(gate), decides=replace(decides, all_descendants=False))
+    changed = Subject(subject.graph, replace(subject.facts, tasks=subject.facts.tasks | {gate: facts}))
+    return Fix(f"give {named(subject, gate)} ignore_downstream_trigger_rules=False", changed, scenario)
+
+
+def choice(subject: Subject, scenario: Scenario, decider: str, new: tuple[str, ...] | bool, text: str) -> Fix:
+    return Fix(text, subject, with_fields(scenario, choose={**scenario.choose, decider: new}))
+
+
+def detour(subject: Subject, scenario: Scenario, decider: str, task_ids: Sequence[str]) -> Fix:
+    """An empty task takes the decider's skip, and hands it on to tasks that may then judge it by their own rules."""
+    step, spec = _free_id(subject, f"to_{task_ids[0].rpartition('.')[2]}"), subject.tasks[decider]
+    tasks = []
+    for task in subject.graph.tasks:
+        upstream = tuple(step if each == decider and task.task_id in task_ids else each for each in task.upstream)
+        tasks.append(replace(task, upstream=upstream))
+        if task is spec:
+            shared = spec.expansion if spec.expansion != decider else None
+            tasks.append(TaskSpec(task_id=step, upstream=(decider,), expansion=shared, noop=True))
+    chosen = scenario.choose.get(decider, subject.default_choice(decider))
+    if not isinstance(chosen, bool):
+        chosen = tuple(step if name in task_ids else name for name in chosen)
+    text = f"put an EmptyOperator between {named(subject, decider)} and {listing(task_ids)}"
+    if decider in subject.branches:
+        text += ", and let the branch choose that task instead"
+    changed = Subject(replace(subject.graph, tasks=tuple(tasks)), subject.facts)
+    return Fix(text, changed, with_fields(scenario, choose={**scenario.choose, decider: chosen}))
+
+
+def last_task(subject: Subject, scenario: Scenario, after: Sequence[str]) -> Fix:
+    """A new leaf that carries a failure of these tasks to the state of the run, and is harmless otherwise."""
+    leaf = TaskSpec(task_id=_free_id(subject, "done"), upstream=tuple(after), rule=TriggerRule.NONE_FAILED, noop=True)
+    text = (
+        f'add EmptyOperator(task_id="{leaf.task_id}", trigger_rule="{leaf.rule}") after {listing(after)}, '
+        "so that a last task fails with the work"
+    )
+    return Fix(text, Subject(replace(subject.graph, tasks=(*subject.graph.tasks, leaf)), subject.facts), scenario)
+
+
+def against_forced_skip(subject: Subject, scenario: Scenario, decider: str, task_ids: Sequence[str]) -> Iterable[Fix]:
+    """For tasks that the decider skips whatever their rules."""
+    is_gate = isinstance(subject.deciders[decider], ShortCircuit)
+    if is_gate:
+        yield (lenient := respecting_rules(subject, scenario, decider))
+        if all(subject.tasks[each].rule is TriggerRule.ALL_DONE for each in task_ids):
+            yield teardown(subject, scenario, task_ids)
+    if children := [each for each in task_ids if decider in subject.tasks[each].upstream]:
+        yield detour(subject, scenario, decider, children)
+        if is_gate:
+            both = detour(lenient.subject, scenario, decider, children)
+            yield both._replace(text=f"{lenient.text}, and {both.text}")
+
+
+def _changing(subject: Subject, changed: Iterable[TaskSpec]) -> Subject:
+    tasks = subject.tasks | {task.task_id: task for task in changed}
+    return Subject(replace(subject.graph, tasks=tuple(tasks.values())), subject.facts)
+
+
+def _free_id(subject: Subject, task_id: str) -> str:
+    while task_id in subject.tasks:
+        task_id += "_"
+    return task_id

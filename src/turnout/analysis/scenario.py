@@ -1,0 +1,91 @@
+"""What happens to the tasks of a simulated run. Every task that is not named succeeds."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from turnout.analysis.subject import Choice, Subject
+from turnout.core.errors import Refusal, did_you_mean, listing
+from turnout.core.facts import ShortCircuit
+from turnout.core.states import UNMAPPED, TaskKey
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A task is named `id` or, for one index of a mapped task, `id[index]`."""
+
+    choose: Mapping[str, Choice] = field(default_factory=dict)
+    fail: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    # These wait until no other task can go on.
+    slow: tuple[str, ...] = ()
+    # How many items a task gives to those that are mapped over it.
+    items: Mapping[str, int] = field(default_factory=dict)
+
+    def arguments(self) -> list[str]:
+        """For `turnout simulate`."""
+        return [word for option in self._options() for word in option]
+
+    def command(self, file: str, dag_id: str | None = None) -> str:
+        return shlex.join(["turnout", "simulate", file, *(["--dag", dag_id] if dag_id else []), *self.arguments()])
+
+    def _options(self) -> Iterator[tuple[str, str]]:
+        for decider, choice in self.choose.items():
+            yield "--choose", f"{decider}={str(choice).lower() if isinstance(choice, bool) else ','.join(choice)}"
+        for option, names in (("--fail", self.fail), ("--skip", self.skip), ("--slow", self.slow)):
+            yield from ((option, name) for name in names)
+        yield from (("--items", f"{task_id}={count}") for task_id, count in self.items.items())
+
+    def validate(self, subject: Subject) -> None:
+        for name in [*self.choose, *self.fail, *self.skip, *self.slow, *self.items]:
+            _require_task(subject, key_of(name))
+        for name in set(self.fail) & set(self.skip):
+            raise Refusal(f"{name} cannot both fail and skip itself. Keep one.")
+        for name, choice in self.choose.items():
+            _require_choice(subject, key_of(name).task_id, choice)
+        for name, count in self.items.items():
+            if name not in subject.topology.map_sources:
+                sources = listing(sorted(subject.topology.map_sources), most=10)
+                cure = f"Tasks are mapped over {sources}." if sources else "Leave out its items."
+                raise Refusal(f"No task is mapped over the output of {name}. {cure}")
+            if count < 0:
+                raise Refusal(f"{name} cannot give {count} items. Give 0 or more.")
+
+
+def key_of(name: str) -> TaskKey:
+    indexed = re.fullmatch(r"(.+)\[(\d{1,9})\]", name)
+    return TaskKey(indexed[1], int(indexed[2])) if indexed else TaskKey(name)
+
+
+def shown(choice: Choice) -> str:
+    """As the function would return it."""
+    return repr(choice if isinstance(choice, bool) else choice[0] if len(choice) == 1 else list(choice))
+
+
+def _require_task(subject: Subject, key: TaskKey) -> None:
+    if key.task_id not in subject.tasks:
+        raise Refusal(f"{subject.graph.dag_id} has no task {key.task_id!r}.{did_you_mean(key.task_id, subject.tasks)}")
+    if key.map_index != UNMAPPED and not subject.tasks[key.task_id].expansion:
+        raise Refusal(f"{key.task_id} is not mapped. Leave out [{key.map_index}].")
+
+
+def _require_choice(subject: Subject, task_id: str, choice: Choice) -> None:
+    decides = subject.deciders.get(task_id)
+    if decides is None:
+        others = listing(list(subject.deciders), most=10)
+        cure = f"Choose for {others}." if others else f"{subject.graph.dag_id} has none."
+        raise Refusal(f"{task_id} is not a branch or a short circuit. {cure}")
+    if isinstance(decides, ShortCircuit):
+        if not isinstance(choice, bool):
+            raise Refusal(f"{task_id} is a short circuit. Choose true or false for it.")
+        return
+    children = subject.topology.downstream[task_id]
+    cure = f"Choose among {listing(children, most=10)}." if children else "It has no downstream tasks."
+    if isinstance(choice, bool):
+        raise Refusal(f"{task_id} is a branch, not a short circuit. {cure}")
+    # A wrong name that the branch itself returns is something to simulate. Any other is a slip.
+    returned = {name for result in decides.results for name in result.names}
+    for name in subject.targets(task_id, choice).invalid:
+        if name not in returned:
+            raise Refusal(f"{name!r} is not directly downstream of {task_id}.{did_you_mean(name, children)} {cure}")

@@ -1,0 +1,116 @@
+"""A run through the engine's own state machine, with a scenario in place of the tasks' code."""
+
+import heapq
+from collections.abc import Collection
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from turnout.analysis.scenario import Scenario, key_of, shown
+from turnout.analysis.subject import Choice, Subject
+from turnout.core import events, reasons, skips
+from turnout.core.errors import listing
+from turnout.core.events import Instance
+from turnout.core.facts import ShortCircuit
+from turnout.core.graph import Role
+from turnout.core.run import Run
+from turnout.core.states import TaskKey, TaskState
+from turnout.core.topology import Topology
+
+DEFAULT_ITEMS = 2
+
+
+class Simulation:
+    """Tasks start as soon as they may, and end in the order of the graph. A failure is that of the last try.
+
+    With `only`, tasks that have no bearing on those are left out, and so the run's own state means nothing.
+    """
+
+    def __init__(self, subject: Subject, scenario: Scenario, only: Collection[str] = ()) -> None:
+        self.subject = subject
+        self.scenario = scenario
+        # What each decider that ran has decided, be it by the scenario or by default.
+        self.decisions: dict[TaskKey, Choice] = {}
+        self._fail, self._skip, self._slow = set(scenario.fail), set(scenario.skip), set(scenario.slow)
+        self._run = Run(self._topology(only), max_map_length=subject.max_map_length)
+        self._queue: list[tuple[bool, int, TaskKey]] = []
+        self.reason: reasons.Reason | None = None
+        self._play()
+        self.state = self._run.state
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        return list(self._run.board)
+
+    def of(self, task_id: str) -> list[Instance]:
+        return list(self._run.board.nodes[task_id].instances.values())
+
+    def first(self, task_id: str) -> Instance:
+        return self.of(task_id)[0]
+
+    def states(self, *task_ids: str) -> set[TaskState]:
+        return {instance.state for task_id in task_ids for instance in self.of(task_id)}
+
+    def ran(self, task_id: str) -> bool:
+        return any(instance.try_number for instance in self.of(task_id))
+
+    def _topology(self, only: Collection[str]) -> Topology:
+        whole, graph = self.subject.topology, self.subject.graph
+        tasks = graph.tasks
+        # The scope of a setup, and fail_fast, reach sideways.
+        if only and not graph.fail_fast:
+            above = [whole.tasks[task_id] for task_id in whole.in_order(whole.ancestors(only).union(only))]
+            tasks = tasks if any(task.role is Role.SETUP for task in above) else tuple(above)
+        # An empty task has no process in which to fail or to be slow, unless the scenario gives it one.
+        named = {key_of(name).task_id for name in self._fail | self._skip | self._slow}
+        if tasks is graph.tasks and not any(whole.tasks[task_id].noop for task_id in named):
+            return whole
+        tasks = tuple(replace(task, noop=False) if task.task_id in named else task for task in tasks)
+        return Topology(replace(graph, tasks=tasks))
+
+    def _play(self) -> None:
+        self._apply(events.Begin())
+        while self._queue:
+            key = heapq.heappop(self._queue)[2]
+            self._apply(events.Admit(key))
+            instance = self._run.board.get(key)
+            if instance and instance.state is TaskState.RUNNING:
+                self._apply(events.Ended(key, instance.launch, self._outcome(key)))
+
+    def _apply(self, event: events.Event) -> None:
+        step = self._run.apply(event, 0.0)
+        if step.changes and step.changes[-1].key is None:
+            self.reason = step.changes[-1].reason
+        for key in step.ready:
+            is_slow = _names(self._slow, key)
+            heapq.heappush(self._queue, (is_slow, self.subject.topology.position[key.task_id], key))
+            if not is_slow:
+                self._run.apply(events.Admit(key), 0.0)
+
+    def _outcome(self, key: TaskKey) -> events.Outcome:
+        subject, task_id = self.subject, key.task_id
+        if _names(self._fail, key):
+            return events.Failed(reasons.Raised("an error", ""), may_retry=False)
+        if _names(self._skip, key):
+            return events.Skipped(reasons.SkippedItself(""))
+        items = self.scenario.items.get(task_id, 1 if subject.tasks[task_id].expansion else DEFAULT_ITEMS)
+        if not (decides := subject.deciders.get(task_id)):
+            return events.Succeeded(items=items)
+        choose = self.scenario.choose
+        choice = self.decisions[key] = choose.get(str(key), choose.get(task_id, subject.default_choice(task_id)))
+        if isinstance(decides, ShortCircuit):
+            if choice:
+                return events.Succeeded(items=items)
+            cut = skips.cut_off(subject.topology, task_id, all_descendants=decides.all_descendants)
+            return events.Succeeded(reasons.Decided("short_circuit", shown(choice), cut), items)
+        assert not isinstance(choice, bool)
+        chosen, invalid = subject.targets(task_id, choice)
+        if invalid:
+            message = f"it returned {listing(list(map(repr, invalid)))}, which is not directly downstream"
+            return events.Failed(reasons.Raised("AirflowException", message), may_retry=False)
+        unchosen = skips.unchosen(subject.topology, task_id, chosen)
+        return events.Succeeded(reasons.Decided("branch", shown(choice), unchosen), items)
+
+
+def _names(names: set[str], key: TaskKey) -> bool:
+    return bool(names) and (key.task_id in names or str(key) in names)

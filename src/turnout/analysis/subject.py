@@ -1,0 +1,108 @@
+"""A DAG as analysis sees it: its graph, what its code shows, and what its branches can choose."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from turnout import settings
+from turnout.core.facts import Branch, DagFacts, Returned, ShortCircuit, TaskFacts
+from turnout.core.gates import Gate, gates
+from turnout.core.graph import Graph
+from turnout.core.topology import Topology
+
+# The ids that a branch returns, or the condition of a short circuit.
+Choice = tuple[str, ...] | bool
+_UNREAD = TaskFacts()
+
+
+class Targets(NamedTuple):
+    tasks: frozenset[str]
+    # The names that would fail the branch.
+    invalid: tuple[str, ...]
+
+
+class Subject:
+    def __init__(self, graph: Graph, facts: DagFacts) -> None:
+        self.graph = graph
+        self.facts = facts
+        self.topology = Topology(graph)
+        self.tasks = self.topology.tasks
+        self.deciders: dict[str, Branch | ShortCircuit] = {
+            task_id: decides for task_id in self.tasks if (decides := self.about(task_id).decides)
+        }
+        self.branches = {task_id: each for task_id, each in self.deciders.items() if isinstance(each, Branch)}
+        self.is_strict = settings.flag("turnout", "strict_branch_targets")
+        self.max_map_length = settings.integer("core", "max_map_length")
+        self._choices: dict[str, list[Choice]] = {}
+
+    @cached_property
+    def gates(self) -> dict[str, list[Gate]]:
+        return gates(self.topology)
+
+    @cached_property
+    def _parent_groups(self) -> dict[str, str | None]:
+        return {group.group_id: group.parent for group in self.graph.groups}
+
+    def about(self, task_id: str) -> TaskFacts:
+        return self.facts.tasks.get(task_id, _UNREAD)
+
+    def targets(self, branch: str, names: Iterable[str]) -> Targets:
+        tasks: set[str] = set()
+        invalid = []
+        for name in names:
+            named = self.facts.group_roots.get(name, (name,))
+            allowed = [
+                task
+                for task in named
+                if task in self.tasks and (not self.is_strict or branch in self.tasks[task].upstream)
+            ]
+            tasks.update(allowed)
+            if named and not allowed:
+                invalid.append(name)
+        return Targets(frozenset(tasks), tuple(invalid))
+
+    def bad_results(self, branch: str) -> list[Returned]:
+        return [each for each in self.branches[branch].results if self.targets(branch, each.names).invalid]
+
+    def choices(self, decider: str) -> list[Choice]:
+        """What it decides when it succeeds. Where its code cannot be read, one arm at a time."""
+        if decider not in self._choices:
+            self._choices[decider] = self._find_choices(decider)
+        return self._choices[decider]
+
+    def default_choice(self, decider: str) -> Choice:
+        """The first that lets it succeed or, if there is none, the first that does not."""
+        if choices := self.choices(decider):
+            return choices[0]
+        return next((each.names for each in self.branches[decider].results), ())
+
+    def _find_choices(self, decider: str) -> list[Choice]:
+        decides = self.deciders[decider]
+        if isinstance(decides, ShortCircuit):
+            return list(decides.conditions)
+        read = [each.names for each in decides.results if not self.targets(decider, each.names).invalid]
+        if not decides.is_complete:
+            named = self.targets(decider, (name for names in read for name in names)).tasks
+            arms = [self._arm(decider, child) for child in self.topology.downstream[decider] if child not in named]
+            read += [(arm,) for arm in dict.fromkeys(arms)]
+        # Doing nothing is a poor default.
+        return [*sorted(read, key=lambda names: not names)] or ([] if decides.is_complete else [()])
+
+    def _arm(self, branch: str, child: str) -> str:
+        """The outermost group that begins with the child and does not hold the branch, or else the child."""
+        around_branch = set(self._groups_around(branch))
+        groups = [
+            group
+            for group in self._groups_around(child)
+            if group not in around_branch and child in self.facts.group_roots.get(group, ())
+        ]
+        # A group that holds all the children holds several arms.
+        children = set(self.topology.downstream[branch])
+        return next((group for group in reversed(groups) if children - set(self.facts.group_roots[group])), child)
+
+    def _groups_around(self, task_id: str) -> list[str]:
+        groups, group = [], self.tasks[task_id].group
+        while group:
+            groups.append(group)
+            group = self._parent_groups.get(group)
+        return groups

@@ -1,0 +1,61 @@
+"""`turnout check`."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from turnout import settings
+from turnout.analysis.checks.finding import Severity
+from turnout.cli import options, output
+from turnout.core.errors import listing
+from turnout.operations import checking
+from turnout.operations.workspace import Workspace
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text")
+@click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
+@click.option("--only-dag-files", is_flag=True, help="Pass over named files that do not mention DAGs, as in a folder.")
+def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_dag_files: bool) -> None:
+    """Find what can go wrong in any run of the DAGs in these files and folders, by default the DAGs folder.
+
+    No task is run. Exits with 1 if there are errors, and with 2 if a file does not load.
+    """
+    with options.refusals_exit(2):
+        paths = paths or (settings.path("core", "dags_folder"),)
+        with Workspace(inspect=True) as workspace:
+            readings = workspace.read(filter(checking.may_define_dags, paths) if only_dag_files else paths)
+        errors = {each.file.path: each.loaded.error for each in readings if each.loaded.error}
+        checked = [
+            checking.check_dag(each.file, checking.subject_of(each.loaded, graph), has_siblings=len(graphs) > 1)
+            for each in readings
+            for graphs in [each.loaded.graphs]
+            for graph in graphs
+        ]
+        if not (checked or errors or only_dag_files or as_json or form == "json"):
+            output.note(f"There is no DAG in {listing([str(path) for path in paths])}.")
+    if as_json or form == "json":
+        failures = [{"file": path, "error": error} for path, error in errors.items()]
+        click.echo(json.dumps({"dags": [each.as_data() for each in checked], "import_errors": failures}))
+    else:
+        _show(checked, errors, for_github=form == "github")
+    failing = {Severity.ERROR, Severity.WARNING} if strict else {Severity.ERROR}
+    sys.exit(2 if errors else 1 if failing & checking.severities(checked) else 0)
+
+
+def _show(checked: list[checking.Checked], errors: dict[str, str], *, for_github: bool) -> None:
+    for path, error in errors.items():
+        if for_github:
+            line = found[1] if (found := re.search(rf"{re.escape(path)}:(\d+)", error)) else 1
+            click.echo(checking.github_annotation("error", error, file=checking.nearby(path), line=line))
+        else:
+            output.note(f"{error}\n")
+    for each in checked:
+        for finding in each.report.findings:
+            click.echo(each.annotation(finding) if for_github else f"{each.describe(finding)}\n")
+    click.echo(checking.summary(checked, len(errors)))
