@@ -46,9 +46,9 @@ class Driver:
             assert brief(change.reason)
             before = self.stored.get(change.key)
             assert not (before and before.state.finished), f"{change} follows {before}"
-        self.stored |= {key: msgspec.structs.replace(instance) for key, instance in step.touched.items()}
         for key in step.removed:
             self.stored.pop(key, None)
+        self.stored |= {key: msgspec.structs.replace(instance) for key, instance in step.touched.items()}
         assert self.stored == {instance.key: instance for instance in self.run.board}
         for change in step.changes:
             if isinstance(change.reason, reasons.Ruled | reasons.NothingToDo) and change.state not in (

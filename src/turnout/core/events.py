@@ -103,7 +103,13 @@ class Mark(Struct, frozen=True, tag=True):
     user: str | None = None
 
 
-Request = Clear | Mark
+class FailRun(Struct, frozen=True, tag=True):
+    """A user says that the run has failed."""
+
+    user: str | None = None
+
+
+Request = Clear | Mark | FailRun
 Event = Begin | Admit | Ended | Fired | Tick | Stop | Request
 
 
@@ -148,7 +154,7 @@ class Step(Struct):
     """All consequences of one event."""
 
     changes: list[Change] = field(default_factory=list)
-    # To store: instances that are new or changed, and placeholders that gave way to their expansion.
+    # To store: instances that are new or changed, and those that are gone. One that went and came again is in both.
     touched: dict[TaskKey, Instance] = field(default_factory=dict)
     removed: list[TaskKey] = field(default_factory=list)
     # Tasks whose XComs no longer hold.

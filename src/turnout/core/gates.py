@@ -30,7 +30,7 @@ class Gate(NamedTuple):
 
 
 def gates(topology: Topology) -> dict[str, list[Gate]]:
-    setups_over, work_under = _setup_scopes(topology)
+    setups_over, work_under = setup_scopes(topology)
     found = {}
     for task_id, task in topology.tasks.items():
         candidates = [Gate(Purpose.RULE, task.rule, task.upstream)]
@@ -52,7 +52,7 @@ def _setups(topology: Topology, task: TaskSpec) -> tuple[str, ...]:
     return tuple(parent for parent in task.upstream if topology.tasks[parent].role is Role.SETUP)
 
 
-def _setup_scopes(topology: Topology) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+def setup_scopes(topology: Topology) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
     """For each task the setups that it lies under, and for each teardown the tasks between it and its setups."""
     setups_over: dict[str, set[str]] = defaultdict(set)
     work_under: dict[str, set[str]] = defaultdict(set)

@@ -55,6 +55,12 @@ class SetVariable(_Question, frozen=True):
     description: str | None = None
 
 
+class GetConnection(_Question, frozen=True):
+    """Answer: ConnectionRecord | None."""
+
+    conn_id: str
+
+
 class ListTasks(_Question, frozen=True):
     """Answer: list[Instance]."""
 
@@ -136,6 +142,7 @@ Question = (
     | PushXCom
     | GetVariable
     | SetVariable
+    | GetConnection
     | ListTasks
     | FindRuns
     | FindDag

@@ -1,11 +1,15 @@
 """What is on record about a run, in the form that the store, the scheduler and tasks all share."""
 
 from datetime import UTC, datetime
+from typing import Literal
 
 from msgspec import Struct
 
 from turnout.core.reasons import Reason
 from turnout.core.states import RunState
+
+# The owner of a run that any scheduler may take. One that has taken it has a longer name, which starts so.
+SCHEDULER = "scheduler"
 
 
 class RunRecord(Struct, kw_only=True):
@@ -28,8 +32,25 @@ class RunRecord(Struct, kw_only=True):
     ended_at: float | None = None
     triggered_by: str = "cli"
     user: str | None = None
+    note: str | None = None
     owner: str | None = None
     backfill_id: int | None = None
+
+
+class Backfill(Struct, kw_only=True):
+    """Runs for a range of past dates, with a limit of their own. `conf` is JSON."""
+
+    id: int = 0
+    dag_id: str
+    from_date: float
+    to_date: float
+    max_active_runs: int
+    backwards: bool = False
+    # Which of the runs that exist already are run again.
+    reprocess: Literal["none", "failed", "completed"] = "none"
+    conf: str = "{}"
+    is_paused: bool = False
+    created_at: float
 
 
 class DagFile(Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from turnout.core import events, lengths, reasons
+from turnout.core import events, lengths, reasons, revision
 from turnout.core.board import Board, Node
 from turnout.core.events import Change, Event, Instance, Step, TriggerResult
 from turnout.core.gates import Purpose
@@ -23,7 +23,7 @@ class IllegalMove(Exception):
 
 
 class Run:
-    """A new run or, given its stored `instances` and `started_at`, one that goes on where it was."""
+    """A new run or, given what was stored of it, one that goes on where it was."""
 
     def __init__(
         self,
@@ -31,28 +31,45 @@ class Run:
         instances: Iterable[Instance] = (),
         *,
         started_at: float | None = None,
+        ended_as: RunState | None = None,
         max_map_length: int = 1024,
     ) -> None:
         self.topology = topology
         self.graph = topology.graph
-        self.state = RunState.QUEUED if started_at is None else RunState.RUNNING
+        self.state = ended_as or (RunState.QUEUED if started_at is None else RunState.RUNNING)
         self.started_at = started_at
-        self.board = Board(topology)
-        self.board.add(instances)
         self._max_map_length = max_map_length
-        self._halted_by: reasons.Halt | None = None
-        self._timers: list[tuple[float, TaskKey]] = []
-        self._lengths: dict[str, int] = {}
         self._step = Step()
         self._now = 0.0
+        stored = list(instances)
+        # A run that was cleared goes on with the latest version of its DAG, which may have other tasks.
+        self._obsolete = [instance.key for instance in stored if not self._fits(instance)]
+        self._lay_out(filter(self._fits, stored))
+
+    def _fits(self, instance: Instance) -> bool:
+        spec = self.topology.tasks.get(instance.task_id)
+        return spec is not None and (instance.map_index == UNMAPPED or spec.expansion is not None)
+
+    def _lay_out(self, instances: Iterable[Instance]) -> None:
+        self.board = Board(self.topology)
+        self.board.add(instances)
+        self._halted_by: Reason | None = None
+        self._timers: list[tuple[float, TaskKey]] = []
+        self._lengths: dict[str, int] = {}
 
     def apply(self, event: Event, now: float) -> Step:
         self._step, self._now = Step(), now
-        if self.state.finished:
+        if self.state.finished and not isinstance(event, events.Request):
             return self._step
         match event:
             case events.Begin():
                 self._begin()
+            case events.Clear() | events.Mark():
+                if not self._revise(event):
+                    return self._step
+            case events.FailRun(user):
+                self._create_missing()
+                self._halt(reasons.Marked(user))
             case events.Admit(key):
                 self._admit(key)
             case events.Ended(key, launch, outcome):
@@ -65,6 +82,8 @@ class Run:
                 self._tick()
             case events.Stop(reason):
                 self._halt(reason)
+        if self.state is RunState.QUEUED and not self._halted_by:
+            return self._step
         for node, instance in self.board.to_reconsider():
             self._judge(node, instance)
         if not self.board.unfinished:
@@ -91,12 +110,14 @@ class Run:
         if self.state is RunState.QUEUED:
             self.started_at = self._now
             self._move_run(RunState.RUNNING, reasons.Started())
-            for node in self.board.nodes.values():
-                self._create(node, [UNMAPPED])
-                # A length that the file itself gives is known before anything runs.
-                if node.spec.expansion and not self._sources(node):
-                    self._expand(node)
-            return
+        self._step.removed += self._obsolete
+        self._step.cleared += self._obsolete
+        self._go_on()
+        self._create_missing()
+        self._expand_fixed()
+
+    def _go_on(self) -> None:
+        """Works out again what is not stored."""
         for instance in list(self.board):
             if isinstance(instance.reason, reasons.Decided):
                 self._force_skips(instance, instance.reason)
@@ -107,23 +128,82 @@ class Run:
             elif instance.due_at is not None:
                 heapq.heappush(self._timers, (instance.due_at, instance.key))
 
-    def _create(self, node: Node, indexes: Iterable[int]) -> None:
-        spec = node.spec
-        created = [Instance(task_id=spec.task_id, map_index=index, max_tries=spec.retry.times) for index in indexes]
-        self._step.touched.update((instance.key, instance) for instance in created)
-        self.board.add(created)
+    def _create_missing(self) -> None:
+        for task_id, node in self.board.nodes.items():
+            if not node.instances:
+                self._add([Instance(task_id=task_id, max_tries=node.spec.retry.times)])
+
+    def _expand_fixed(self) -> None:
+        """A length that the file itself gives is known before anything runs."""
+        for node in self.board.nodes.values():
+            placeholder = node.instances.get(UNMAPPED) if node.spec.expansion else None
+            if placeholder and placeholder.state is TaskState.PENDING and not self._sources(node):
+                self._expand(node)
+
+    def _add(self, instances: list[Instance]) -> None:
+        self._step.touched.update((instance.key, instance) for instance in instances)
+        self.board.add(instances)
+
+    def _drop(self, instance: Instance) -> None:
+        self._step.touched.pop(instance.key, None)
+        self._step.removed.append(instance.key)
+
+    def _revise(self, request: events.Clear | events.Mark) -> bool:
+        """Whether anything has changed. The tallies cannot count backwards, so the board is laid out anew."""
+        self._create_missing()
+        plan = revision.plan(self.topology, self.board, request)
+        if not (plan.marked or plan.reset):
+            return False
+        for instance in plan.reset:
+            self._overrule(instance, TaskState.PENDING, reasons.Cleared(request.user))
+        if isinstance(request, events.Mark):
+            for instance in plan.marked:
+                self._overrule(instance, request.state, reasons.Marked(request.user))
+        reset = {instance.key for instance in plan.reset}
+        self._lay_out([each for node in self.board.nodes.values() for each in self._collapsed(node, reset)])
+        if self.state.finished and self.board.unfinished:
+            self.started_at = None
+            self._move_run(RunState.QUEUED, reasons.Cleared(request.user))
+        elif self.state is not RunState.QUEUED:
+            self._go_on()
+            self._expand_fixed()
+        return True
+
+    def _overrule(self, instance: Instance, state: TaskState, reason: Reason) -> None:
+        if instance.state in (TaskState.RUNNING, TaskState.DEFERRED):
+            self._step.stop.append(instance.key)
+        instance.resumes, instance.deferral = False, None
+        instance.ended_at = self._now if state.finished else None
+        if state is TaskState.PENDING:
+            instance.started_at, instance.items = None, 0
+            instance.max_tries = instance.try_number + self.topology.tasks[instance.task_id].retry.times
+            self._step.cleared.append(instance.key)
+        self._record(instance, state, reason, None)
+
+    def _collapsed(self, node: Node, reset: set[TaskKey]) -> list[Instance]:
+        """A mapped task that is cleared whole expands anew, since its length may change. Its tries count on."""
+        instances = list(node.instances.values())
+        if UNMAPPED in node.instances or not all(instance.key in reset for instance in instances):
+            return instances
+        for instance in instances:
+            self._drop(instance)
+        most_tried = max(instances, key=lambda instance: instance.try_number)
+        placeholder = replace(most_tried, map_index=UNMAPPED, launch=max(instance.launch for instance in instances))
+        self._step.touched[placeholder.key] = placeholder
+        return [placeholder]
 
     def _judge(self, node: Node, instance: Instance) -> None:
         """Decide a task that has not started, if the tasks above it now allow a decision."""
         forced = node.forced_skips.get(instance.map_index) or node.forced_skips.get(UNMAPPED)
-        if forced and not instance.launch and not instance.state.finished:
+        if forced and instance.started_at is None and not instance.state.finished:
             return self._move(instance, TaskState.SKIPPED, forced)
         if instance.state is not TaskState.PENDING:
             return None
         is_placeholder = node.spec.expansion is not None and instance.map_index == UNMAPPED
         if is_placeholder and any(gate.by_index for gate in node.gates):
             # Its group has expanded above it, so the rule is for each index to meet.
-            return self._expand(node)
+            sources = (gate for gate in node.gates if gate.gate.purpose is Purpose.MAP_SOURCES)
+            return self._expand(node) if all(gate.decide(UNMAPPED) for gate in sources) else None
         met = reasons.Ruled(node.spec.rule)
         for gate in node.gates:
             if not (decision := gate.decide(instance.map_index)):
@@ -163,10 +243,9 @@ class Run:
             return self._move(placeholder, TaskState.SKIPPED, reasons.NothingToMap(sources))
         if length > self._max_map_length:
             return self._fail(placeholder, reasons.TooLongToMap(length, self._max_map_length))
-        self._create(node, range(length))
+        self._add([replace(placeholder, map_index=index) for index in range(length)])
         self.board.remove(placeholder)
-        self._step.touched.pop(placeholder.key, None)
-        return self._step.removed.append(placeholder.key)
+        return self._drop(placeholder)
 
     def _output_length(self, task_id: str) -> int:
         if task_id not in self._lengths:
@@ -184,6 +263,10 @@ class Run:
         self._move(instance, TaskState.RUNNING, reasons.Started())
 
     def _end_try(self, instance: Instance, outcome: events.Outcome) -> None:
+        if isinstance(outcome, events.NeverStarted):
+            instance.try_number -= not instance.resumes
+            self._move(instance, TaskState.SCHEDULED, reasons.WaitOver("restart"))
+            return
         instance.deferral = None
         instance.resumes = isinstance(outcome, events.PokeLater | events.Deferred)
         match outcome:
@@ -241,7 +324,7 @@ class Run:
                 waited = reasons.WaitOver("next_poke" if instance.resumes else "retry_delay")
                 self._move(instance, TaskState.SCHEDULED, waited)
 
-    def _halt(self, reason: reasons.Halt) -> None:
+    def _halt(self, reason: reasons.Halt | reasons.Marked) -> None:
         """End all that is unfinished. Only fail_fast lets teardowns go on, and only a timeout skips a running task."""
         self._halted_by = reason
         for instance in list(self.board):
@@ -273,10 +356,7 @@ class Run:
     def _move(self, instance: Instance, state: TaskState, reason: Reason, *, due_at: float | None = None) -> None:
         if state not in MOVES[instance.state]:
             raise IllegalMove(f"{instance} cannot become {state}, for {reason}")
-        key = instance.key
-        instance.state, instance.reason, instance.due_at = state, reason, due_at
-        self._step.changes.append(Change(key, instance.try_number, state, reason, self._now))
-        self._step.touched[key] = instance
+        key = self._record(instance, state, reason, due_at)
         if due_at is not None:
             heapq.heappush(self._timers, (due_at, key))
         if state is TaskState.SCHEDULED:
@@ -284,3 +364,10 @@ class Run:
         elif state.finished:
             instance.ended_at = self._now
             self.board.finish(instance)
+
+    def _record(self, instance: Instance, state: TaskState, reason: Reason, due_at: float | None) -> TaskKey:
+        key = instance.key
+        instance.state, instance.reason, instance.due_at = state, reason, due_at
+        self._step.changes.append(Change(key, instance.try_number, state, reason, self._now))
+        self._step.touched[key] = instance
+        return key

@@ -53,10 +53,11 @@ FAILURES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
 FINISHED = FAILURES | {TaskState.SUCCESS, TaskState.SKIPPED}
 PAUSED = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED})
 
+# Only a user, by clearing or marking, moves a task in any other way.
 MOVES: dict[TaskState, frozenset[TaskState]] = {
     TaskState.PENDING: FINISHED | {TaskState.SCHEDULED},
     TaskState.SCHEDULED: frozenset({TaskState.RUNNING, TaskState.SKIPPED}),
-    TaskState.RUNNING: FINISHED - {TaskState.UPSTREAM_FAILED} | PAUSED,
+    TaskState.RUNNING: FINISHED - {TaskState.UPSTREAM_FAILED} | PAUSED | {TaskState.SCHEDULED},
     **dict.fromkeys(PAUSED, frozenset({TaskState.SCHEDULED, TaskState.SKIPPED})),
     **dict.fromkeys(FINISHED, frozenset()),
 }

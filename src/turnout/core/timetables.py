@@ -1,6 +1,7 @@
 """Schedules as plain data, and the runs that they call for. Times are seconds since the epoch."""
 
 import bisect
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -147,6 +148,15 @@ def next_run(
         case Custom():
             raise _needs_the_file(schedule)
     return Plan(interval, interval.end) if interval else None
+
+
+def runs_ahead(
+    following: Callable[[Interval | None], Plan | None], last: Interval | None, most: int
+) -> tuple[Plan, ...]:
+    plans: list[Plan] = []
+    while len(plans) < most and (plan := following(plans[-1].interval if plans else last)):
+        plans.append(plan)
+    return tuple(plans)
 
 
 def manual_interval(schedule: Schedule, at: float, ticks: Ticks | None = None) -> Interval:

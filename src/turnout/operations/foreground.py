@@ -1,23 +1,29 @@
-"""Running one DAG to its end in this process, with no scheduler."""
+"""Driving runs to their end in this process, with no scheduler."""
 
 import signal
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from turnout.core import events, reasons
 from turnout.core.errors import Refusal
 from turnout.core.events import Instance
 from turnout.core.graph import Graph
-from turnout.core.records import DagFile, RunRecord
-from turnout.operations import new_runs
+from turnout.core.questions import FindDag, KnownDag, Question, TriggerRun
+from turnout.core.records import SCHEDULER, DagFile, RunRecord
+from turnout.core.states import RunState
+from turnout.core.timetables import Custom
+from turnout.operations import new_runs, timetables
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
+from turnout.runner.protocol import AskTimetable
 from turnout.scheduler import owners
-from turnout.scheduler.active_run import TaskFilter
+from turnout.scheduler.active_run import ActiveRun, TaskFilter
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.observer import Observer
 from turnout.scheduler.services import Services
 from turnout.store import runs, versions
-from turnout.store.database import Database
 from turnout.store.versions import Version
 
 
@@ -35,40 +41,112 @@ def run(
     observer: Observer,
     marked: TaskFilter | None = None,
 ) -> Finished:
-    db, loop, owner = workspace.db, workspace.loop, owners.new_name()
-    engine = Engine(Services(db, workspace.hosts, observer))
-    interruptions: list[signal.Signals] = []
-
-    def interrupt(which: signal.Signals) -> None:
-        if interruptions:
-            active.abandon()
-        else:
-            observer.trouble("Stopping the tasks. Press Ctrl-C again to kill them.")
-        interruptions.append(which)
-        active.apply(events.Stop(reasons.Interrupted(which.name)))
-
-    with owners.serving_as(owner, loop, lambda: None), loop.catching(interrupt):
+    """The id of a run whose process was killed goes on with that run: with the file, date and conf that it had."""
+    db, interval = workspace.db, None
+    if isinstance(graph.schedule, Custom):
+        work = AskTimetable(dag_id=graph.dag_id, manual_at=new_runs.date_of(request).timestamp())
+        interval = timetables.ask(workspace, graph, file, work).manual
+    with Driver(workspace, observer).serving() as driver:
         with db.transaction():
-            record, version = _take_over(db, graph.dag_id, request, owner) or _create(db, graph, file, request, owner)
-        active = engine.take(record, version, marked)
-        while not engine.settle():
-            if len(interruptions) > 1 and engine.trouble:
-                raise Refusal(engine.trouble)
-            loop.wait()
+            record = runs.get(db, graph.dag_id, request.run_id) if request.run_id else None
+            if record and driver.claim(record):
+                is_begun = record.state is not RunState.QUEUED
+                version = versions.load(db, record.version_id) if is_begun else versions.save(db, graph, file)
+            else:
+                version = versions.save(db, graph, file)
+                record = new_runs.create(db, version, request, driver.owner, interval)
+        active = driver.engine.take(record, version, marked)
+        driver.drive()
     return Finished(record, version.graph, list(active.core.board))
 
 
-def _create(db: Database, graph: Graph, file: DagFile, request: RunRequest, owner: str) -> tuple[RunRecord, Version]:
-    version = versions.save(db, graph, file)
-    return new_runs.create(db, version, request, owner), version
+class Driver:
+    def __init__(self, workspace: Workspace, observer: Observer) -> None:
+        self._workspace = workspace
+        self._db = workspace.db
+        self._services = Services(workspace.db, workspace.hosts, observer, foreground=True)
+        self._services.answer = self._answer
+        self.engine = Engine(self._services)
+        self.owner = self._services.owner
+        self._interruptions: list[signal.Signals] = []
+        self._triggered: deque[tuple[RunRecord, Version]] = deque()
+
+    @contextmanager
+    def serving(self) -> Iterator["Driver"]:
+        loop = self._workspace.loop
+        with owners.serving_as(self.owner, loop, self.engine.wake), loop.catching(self._interrupt):
+            yield self
+
+    def claim(self, record: RunRecord) -> bool:
+        """Takes a run that is unfinished and that nobody is driving. Call it in a transaction."""
+        if record.state.finished or not record.owner or owners.is_alive(record.owner):
+            return False
+        runs.update(self._db, record, owner=self.owner)
+        return True
+
+    def drive(self, *, until_one_ends: bool = False) -> list[ActiveRun]:
+        """Returns the runs that have ended."""
+        ended: list[ActiveRun] = []
+        while self.engine.runs and not (until_one_ends and ended):
+            if self._triggered:
+                self.engine.take(*self._triggered.popleft())
+            elif over := self.engine.settle():
+                ended += over
+            elif len(self._interruptions) > 1 and self.engine.trouble:
+                raise Refusal(self.engine.trouble)
+            elif not self._triggered:
+                self._workspace.loop.wait()
+        return ended
+
+    @property
+    def was_interrupted(self) -> bool:
+        return bool(self._interruptions)
+
+    def _interrupt(self, which: signal.Signals) -> None:
+        if not self._interruptions:
+            self._services.observer.trouble("Stopping the tasks. Press Ctrl-C again to kill them.")
+        for active in self.engine.runs.values():
+            if self._interruptions:
+                active.abandon()
+            active.apply(events.Stop(reasons.Interrupted(which.name)))
+        self._interruptions.append(which)
+
+    def _answer(self, question: Question) -> object:
+        """A run that a task triggers is driven here too, unless it is of the DAGs folder and a scheduler is running."""
+        if not isinstance(question, FindDag | TriggerRun):
+            return self._workspace.hosts.answer(question)
+        from turnout.operations import answering
+
+        version = self._beside(question.dag_id) or (None if owners.is_alive(SCHEDULER) else _in_folder(question.dag_id))
+        if not version:
+            return self._workspace.hosts.answer(question)
+        if isinstance(question, FindDag):
+            return KnownDag(version.graph, paused=False)
+        with self._db.transaction():
+            triggered = answering.trigger_run(self._db, version, question)
+            record = runs.get(self._db, question.dag_id, triggered.run_id)
+            if record and record.state is RunState.QUEUED and record.owner == SCHEDULER:
+                runs.update(self._db, record, owner=self.owner)
+                self._triggered.append((record, version))
+        return triggered
+
+    def _beside(self, dag_id: str) -> Version | None:
+        """A DAG that is in the same file as one that is running here."""
+        for file in {active.version.file for active in self.engine.runs.values()}:
+            host = self._workspace.hosts.get(file)
+            for graph in host.loaded.graphs if host and host.loaded else ():
+                if graph.dag_id == dag_id:
+                    with self._db.transaction():
+                        return versions.save(self._db, graph, file)
+        return None
 
 
-def _take_over(db: Database, dag_id: str, request: RunRequest, owner: str) -> tuple[RunRecord, Version] | None:
-    """A run whose process was killed goes on where it was, with the file, the date and the conf that it began with."""
-    record = runs.get(db, dag_id, request.run_id) if request.run_id else None
-    if not record or record.state.finished or not record.owner:
-        return None
-    if record.owner == owners.SCHEDULER or owners.is_alive(record.owner):
-        return None
-    runs.set_owner(db, record, owner)
-    return record, versions.load(db, record.version_id)
+def _in_folder(dag_id: str) -> Version | None:
+    from turnout.operations import catalog
+
+    # With a loop of its own, since the runs' loop must not be flushed before their changes are committed.
+    with Workspace() as workspace:
+        try:
+            return versions.load(workspace.db, catalog.find_dag(workspace, dag_id).version_id)
+        except Refusal:
+            return None

@@ -1,34 +1,83 @@
 """What keeps a queued run or a scheduled task from starting. Each answer completes "it waits because ..."."""
 
+import time
+from functools import cache
+
+from turnout import settings
 from turnout.core.events import Instance
 from turnout.core.graph import Graph
-from turnout.core.records import RunRecord
+from turnout.core.limits import Limit, Usage
+from turnout.core.records import SCHEDULER, RunRecord, iso
 from turnout.core.states import RunState, TaskState
+from turnout.core.topology import Topology
 from turnout.scheduler import owners
-from turnout.store import dags, runs
+from turnout.store import backfills, dags, ownership, past, pools, runs, versions
 from turnout.store.database import Database
+from turnout.store.ownership import Line
 
 
 def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
     if run.state.finished:
         return None
-    if not run.owner or not owners.is_alive(run.owner):
-        if run.owner == owners.SCHEDULER:
-            return "no scheduler is running. Start one with: turnout scheduler"
-        return f"the command that was running it is gone. Run it again with --run-id {run.run_id}"
-    if run.state is not RunState.QUEUED:
-        return None
+    if not _is_scheduled(run):
+        is_gone = not run.owner or not owners.is_alive(run.owner)
+        return f"the command that was running it is gone. Run it again with --run-id {run.run_id}" if is_gone else None
+    if not owners.is_alive(SCHEDULER):
+        return "no scheduler is running. Start one with: turnout scheduler"
     if (dag := dags.get(db, run.dag_id)) and dag.is_paused:
         return f"the DAG is paused. To let it run: turnout dags unpause {run.dag_id}"
-    if len(runs.find(db, run.dag_id, states=[RunState.RUNNING])) >= graph.max_active_runs:
-        return f"the DAG is at its max_active_runs of {graph.max_active_runs}"
+    if run.state is not RunState.QUEUED:
+        return None
+    backfill = backfills.get(db, run.backfill_id) if run.backfill_id else None
+    if backfill and backfill.is_paused:
+        return f"its backfill is paused. To let it run: turnout backfill unpause {backfill.id}"
+    if run.run_type == "manual" and run.run_after > time.time():
+        return f"it is not to run before {iso(run.run_after)}"
+    limit = (backfill or (dag.timing if dag else graph)).max_active_runs
+    if ownership.count_unfinished(db, Line(run.dag_id, run.backfill_id), held=True) >= limit:
+        return f"the {'backfill' if backfill else 'DAG'} is at its max_active_runs of {limit}"
     return None
 
 
 def of_task(db: Database, run: RunRecord, graph: Graph, task: Instance) -> str | None:
-    if task.state.finished or (hold := of_run(db, run, graph)):
-        return None if task.state.finished else hold
-    running = sum(each.state is TaskState.RUNNING for each in runs.instances(db, run.id))
-    if task.state is TaskState.SCHEDULED and running >= graph.max_active_tasks:
-        return f"the run is at the DAG's max_active_tasks of {graph.max_active_tasks}"
-    return None
+    if task.state.finished or (task.state is TaskState.RUNNING and owners.is_alive(run.owner or SCHEDULER)):
+        return None
+    if (hold := of_run(db, run, graph)) or task.state is not TaskState.SCHEDULED:
+        return hold
+    topology = Topology(graph)
+    spec = topology.tasks[task.task_id]
+    if _is_scheduled(run) and (blocker := past.blocker(db, run, topology, task.task_id)):
+        setting = "depends_on_past" if blocker.task_id == task.task_id else "wait_for_downstream"
+        state = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
+        return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {state}"
+    usage = _usage(db, run)
+    limit = usage.limit_on_task(graph, run.id, spec) or usage.limit_on_run(graph, run.id)
+    return _worded(limit, spec.claim.slots) if limit else None
+
+
+def _is_scheduled(run: RunRecord) -> bool:
+    return (run.owner or "").startswith(SCHEDULER)
+
+
+def _usage(db: Database, run: RunRecord) -> Usage:
+    usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=_is_scheduled(run))
+    topology_of = cache(lambda version_id: Topology(versions.load(db, version_id).graph))
+    for other in ownership.held_by(db, run.owner or SCHEDULER):
+        for task in runs.instances(db, other.id):
+            if task.state in (TaskState.RUNNING, TaskState.DEFERRED):
+                topology = topology_of(other.version_id)
+                spec = topology.tasks[task.task_id]
+                usage.add(topology.graph, other.id, spec, deferred=task.state is TaskState.DEFERRED)
+    return usage
+
+
+def _worded(limit: Limit, slots: int) -> str:
+    if limit.name == "parallelism":
+        return f"{limit.size} tasks are running, which is all that [core] parallelism allows"
+    if limit.name != "pool":
+        return f"the {'DAG' if limit.name == 'max_active_tasks' else 'task'} is at its {limit.name} of {limit.size}"
+    if limit.size is None:
+        return f"its pool {limit.pool} does not exist. Make it with: turnout pools set {limit.pool} {slots} ''"
+    if slots > limit.size:
+        return f"it needs {slots} of the slots of the pool {limit.pool}, which has {limit.size}"
+    return f"the pool {limit.pool} is full: running tasks hold too many of its {limit.size} slots"

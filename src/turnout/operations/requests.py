@@ -17,6 +17,10 @@ class RunRequest(NamedTuple):
     run_id: str | None = None
     triggered_by: str = "cli"
     keeps_microseconds: bool = False
+    run_after: datetime | None = None
+    note: str | None = None
+    # By default, whoever runs this process.
+    user: str | None = None
 
 
 def parse_conf(text: str) -> dict[str, Any]:

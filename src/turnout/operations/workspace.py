@@ -59,6 +59,6 @@ class Workspace:
                 self.loop.wait()
 
     def _answer(self, question: Question) -> object:
-        from turnout.store import answers
+        from turnout.operations import answering
 
-        return answers.answer(self.db, question)
+        return answering.answer(self.db, question)

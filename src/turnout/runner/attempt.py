@@ -9,6 +9,7 @@ import time
 
 from turnout import settings
 from turnout.core import events, reasons
+from turnout.core.assets import AssetEvent
 from turnout.core.events import Outcome
 from turnout.core.states import TaskState
 from turnout.runner import alarm, callbacks, execution, logs, signals
@@ -16,6 +17,7 @@ from turnout.runner.forking import flush_streams
 from turnout.runner.protocol import Report
 from turnout.runner.uplink import Uplink
 from turnout.sdk import exceptions, task_callbacks, tracebacks
+from turnout.sdk.assets import outlets
 from turnout.sdk.serialization import encode
 from turnout.sdk.task_instance import TaskInstance
 
@@ -32,6 +34,7 @@ class Attempt:
         self._pid = os.getpid()
         self._began = time.time()
         self._was_cut_short = False
+        self._asset_events: tuple[AssetEvent, ...] = ()
 
     def run(self) -> None:
         ti = self._ti
@@ -43,17 +46,18 @@ class Attempt:
         # Before the report, so that the next task finds all that this one meant to leave behind.
         atexit._run_exitfuncs()
         flush_streams()
-        if task_callbacks.by_state(ti.task) or self._was_cut_short:
-            state = self._uplink.ask(Report(outcome, xcoms, lingers=True, was_cut_short=self._was_cut_short))
+        lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
+        state = self._uplink.report(Report(outcome, xcoms, lingers, self._was_cut_short, self._asset_events))
+        if lingers:
             self._call_back(TaskState(str(state)), outcome)
-        else:
-            self._uplink.send(Report(outcome, xcoms))
 
     def _outcome(self) -> tuple[Outcome, dict[str, str]]:
         try:
             signals.handle(signal.SIGTERM, self._terminate)
             try:
-                succeeded = self._execute()
+                ended = self._execute()
+                if self._ti.task.outlets and isinstance(ended[0], events.Succeeded):
+                    self._asset_events = tuple(outlets.emitted(self._ti.context))
             finally:
                 self._leave_if_forked()
                 signals.handle(signal.SIGTERM, lambda *_: None)
@@ -64,7 +68,7 @@ class Attempt:
             return events.Skipped(reasons.SkippedItself(tracebacks.message(skip), tracebacks.origin(skip))), {}
         except BaseException as error:
             return self._failure(error), {}
-        return succeeded
+        return ended
 
     def _execute(self) -> tuple[Outcome, dict[str, str]]:
         try:

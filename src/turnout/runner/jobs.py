@@ -8,10 +8,10 @@ from turnout.core.events import Failed, Instance
 from turnout.core.questions import ListTasks
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskState
-from turnout.runner import callbacks, execution, loading, logs
+from turnout.runner import callbacks, execution, loading, logs, receipts
 from turnout.runner.attempt import Attempt, raised
 from turnout.runner.loading import Dags
-from turnout.runner.protocol import Report, RunCallback, RunTry, WatchTriggers, Work
+from turnout.runner.protocol import AskTimetable, Planned, Report, RunCallback, RunTry, WatchTriggers, Work
 from turnout.runner.uplink import Uplink
 from turnout.sdk import context, link, task_callbacks
 from turnout.sdk.context import Context
@@ -32,7 +32,16 @@ def do(work: Work, uplink: Uplink, dags: Dags, given: DAG | None) -> None:
         from turnout.runner import triggerer
 
         return triggerer.serve(uplink, loading.load(work.file, given)[0] if work.file else dags)
+    if isinstance(work, AskTimetable):
+        from turnout.runner import planning
+
+        assert work.file is not None
+        dags, loaded = loading.load(work.file, given)
+        return uplink.send(Planned(error=loaded.error) if loaded.error else planning.answer(work, dags))
+    uplink.work = work
     try:
+        if isinstance(work, RunTry) and work.receipt:
+            uplink.receipt = receipts.claim(work.receipt)
         uplink.turnstile = logs.redirect(work.log)
         if work.file:
             dags, loaded = loading.load(work.file, given)
@@ -42,9 +51,13 @@ def do(work: Work, uplink: Uplink, dags: Dags, given: DAG | None) -> None:
             return _call_back(work, dags)
         ti = _enter(work.run, work.instance, work.log, dags)
         ti.inputs = work.inputs
+    except receipts.Revoked:
+        return None
     except Exception as error:
         log.exception("The task could not be set up.")
-        return uplink.send(Report(Failed(raised(error)))) if isinstance(work, RunTry) else None
+        if isinstance(work, RunTry):
+            uplink.report(Report(Failed(raised(error))))
+        return None
     return Attempt(ti, uplink).run()
 
 

@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from turnout.core.assets import AssetEvent
 from turnout.core.events import Deferral, Instance, Outcome, TriggerResult
 from turnout.core.facts import DagFacts
 from turnout.core.graph import Graph
 from turnout.core.questions import Question
 from turnout.core.records import DagFile, RunRecord, Stamp
+from turnout.core.timetables import Interval, Plan, Window
 
 
 class _Message(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -65,6 +67,7 @@ class RunTry(_Work, frozen=True, kw_only=True):
     run: RunRecord
     instance: Instance
     log: str
+    receipt: str | None = None
     # What some of the upstream tasks returned, which saves asking for it.
     inputs: dict[str, str] = {}
 
@@ -76,6 +79,7 @@ class Report(_Message, frozen=True):
     xcoms: dict[str, str] = {}
     lingers: bool = False
     was_cut_short: bool = False
+    asset_events: tuple[AssetEvent, ...] = ()
 
 
 class RunCallback(_Work, frozen=True, kw_only=True):
@@ -86,6 +90,23 @@ class RunCallback(_Work, frozen=True, kw_only=True):
     log: str
     # In words, for the context.
     cause: str
+
+
+class AskTimetable(_Work, frozen=True, kw_only=True):
+    """For the interval of a run that is triggered at `manual_at`, or else for the runs that follow `last`."""
+
+    dag_id: str
+    manual_at: float | None = None
+    last: Interval | None = None
+    most: int = 1
+    # In place of the DAG's own dates.
+    window: Window | None = None
+
+
+class Planned(_Message, frozen=True):
+    plans: tuple[Plan, ...] = ()
+    manual: Interval | None = None
+    error: str | None = None
 
 
 class WatchTriggers(_Work, frozen=True, kw_only=True):
@@ -114,10 +135,10 @@ class Answer(_Message, frozen=True):
     error: str | None = None
 
 
-Work = RunTry | RunCallback | WatchTriggers
+Work = RunTry | RunCallback | AskTimetable | WatchTriggers
 Job = Load | Work
 Downward = Job | Fork | Watch | Unwatch | Answer
-Upward = Forked | Exited | Loaded | Report | TriggerFired | Question
+Upward = Forked | Exited | Loaded | Report | Planned | TriggerFired | Question
 
 DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
 UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)

@@ -3,16 +3,21 @@
 import fcntl
 import os
 import signal
+import socket
+import sys
 import threading
 from collections.abc import Callable
 
-from turnout.runner import signals
-from turnout.runner.channel import Channel
-from turnout.runner.protocol import DOWNWARD, Answer, Downward, Upward
+from turnout import settings
+from turnout.runner import receipts, signals
+from turnout.runner.channel import Channel, Closed
+from turnout.runner.protocol import DOWNWARD, Answer, Downward, Report, RunCallback, RunTry, Upward
 from turnout.sdk.exceptions import AirflowException
 
 # Their handlers raise, which halfway through an exchange would leave it half done.
 _INTERRUPTIONS = (signal.SIGALRM, signal.SIGTERM)
+# As it was before any user code ran.
+_ENVIRONMENT = os.environ | {"TURNOUT_HOME": str(settings.home())}
 
 
 class Uplink:
@@ -22,25 +27,44 @@ class Uplink:
         self.next_answer: Callable[[], Answer] = self._read_answer
         # A file to lock while asking, so that processes which a task forks take turns on the socket.
         self.turnstile: int | None = None
+        # Work that goes on if the scheduler dies.
+        self.work: RunTry | RunCallback | None = None
+        self.receipt: int | None = None
         self._lock = threading.Lock()
 
     def send(self, message: Upward) -> None:
         with self._lock:
             self.channel.send(message)
 
+    def report(self, report: Report) -> object:
+        if self.receipt is not None:
+            receipts.deposit(self.receipt, report)
+        return self.ask(report) if report.lingers else self.send(report)
+
     def ask(self, message: Upward) -> object:
         mask = signals.mask(signal.SIG_BLOCK, _INTERRUPTIONS)
         try:
             with self._lock:
                 self._turn(fcntl.LOCK_EX)
-                self.channel.send(message)
-                answer = self.next_answer()
+                answer = self._exchange(message)
                 self._turn(fcntl.LOCK_UN)
         finally:
             signals.mask(signal.SIG_SETMASK, mask)
         if answer.error:
             raise AirflowException(answer.error)
         return answer.value
+
+    def _exchange(self, message: Upward) -> Answer:
+        try:
+            self.channel.send(message)
+            return self.next_answer()
+        except Closed:
+            if not self.work:
+                raise
+        self.channel.close()
+        self.channel = Channel(_start_stand_in(self.work), DOWNWARD)
+        self.channel.send(message)
+        return self.next_answer()
 
     def _turn(self, operation: int) -> None:
         if self.turnstile is not None:
@@ -52,3 +76,16 @@ class Uplink:
             others.append(message)
         self.channel.inbox.extendleft(reversed(others))
         return message
+
+
+def _start_stand_in(work: RunTry | RunCallback) -> int:
+    """A process that answers from the database in the scheduler's place. It leaves when this one does."""
+    task = work.instance and (work.instance.task_id, work.instance.map_index, work.instance.launch)
+    ours, theirs = socket.socketpair()
+    ours.setblocking(True)
+    with theirs:
+        theirs.setblocking(True)
+        command = [sys.executable, "-P", "-m", "turnout.operations.stand_in", *map(str, (work.run.id, *(task or ())))]
+        as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
+        os.posix_spawn(sys.executable, command, _ENVIRONMENT, file_actions=as_input, setsigmask=())
+    return ours.detach()

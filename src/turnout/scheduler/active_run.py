@@ -9,18 +9,24 @@ from msgspec.structs import replace
 
 from turnout.analysis.wording import brief
 from turnout.core import events, reasons
+from turnout.core.assets import AssetEvent, AssetEventRecord
 from turnout.core.events import Event, Instance, Step, TriggerResult
+from turnout.core.graph import TaskSpec
+from turnout.core.priorities import priorities
 from turnout.core.records import RunRecord
 from turnout.core.run import Run
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
-from turnout.runner.protocol import RunCallback
+from turnout.runner.protocol import Report, RunCallback
+from turnout.scheduler import owners
 from turnout.scheduler.hosts import Host
-from turnout.scheduler.jobs import Callback, Hold, Job, Try
+from turnout.scheduler.jobs import Callback, Job, Try
 from turnout.scheduler.loop import Timer
+from turnout.scheduler.orphans import adopt_all
 from turnout.scheduler.outputs import Outputs
+from turnout.scheduler.ready import Hold, ReadyQueue
 from turnout.scheduler.services import Services
-from turnout.store import runs
+from turnout.store import assets, ownership, past, runs
 from turnout.store.versions import Version
 
 TaskFilter = Callable[[str], object]
@@ -34,151 +40,229 @@ class ActiveRun:
     ) -> None:
         self.services = services
         self.record = record
+        self.version = version
         self.jobs: set[Job] = set()
+        # The jobs whose tasks hold a slot.
+        self.tries: dict[TaskKey, Job] = {}
+        self.last_turn = 0
         record.version_id = version.id
-        stored = [] if record.state is RunState.QUEUED else runs.instances(services.db, record.id)
-        self.core = Run(
-            Topology(version.graph), stored, started_at=record.started_at, max_map_length=services.max_map_length
-        )
-        self.outputs = Outputs(services.db, record.id, self.core.topology)
-        self._file = version.file
+        topology, stored = Topology(version.graph), runs.instances(services.db, record.id)
+        self.core = restored(topology, record, stored, services.max_map_length)
+        self.outputs = Outputs(services.db, record.id, topology)
         self._marked = marked
-        self._ready: deque[TaskKey | Hold] = deque()
+        self._priorities = priorities(topology)
+        self._ready = ReadyQueue(topology.tasks, self._priorities)
         # Callbacks and triggers: they need a host, but no slot.
         self._errands: deque[Callable[[Host], object]] = deque()
-        self._tries: dict[TaskKey, Try] = {}
         self._waits: dict[TaskKey, Callable[[], None]] = {}
+        self._deferred: set[TaskKey] = set()
+        self._past_is_met: set[str] = set()
         self._timer: Timer | None = None
         self._owes_callback = True
         self._is_abandoned = False
-        self.apply(events.Begin())
+        if stored:
+            adopt_all(self, [instance for instance in stored if instance.state is TaskState.RUNNING])
         for instance in stored:
-            if instance.state is TaskState.RUNNING:
-                self._record_end(events.Ended(instance.key, instance.launch, events.Failed(reasons.Lost())), True)
-            elif instance.state is TaskState.DEFERRED:
-                self._errands.append(partial(self._watch, instance))
+            self._follow_deferral(instance.key, instance.state)
+        self.apply(events.Begin())
 
     @property
     def is_done(self) -> bool:
-        return self.core.state.finished and not (self.jobs or self._errands or self._owes_callback)
+        return self.core.state.finished and not (self.jobs or self._errands or self.record.owner)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it has nothing to start until something happens to it."""
+        return not (self._ready or self._errands)
+
+    def stir(self) -> None:
+        self.services.stirred[self.record.id] = self
 
     def apply(self, event: Event) -> None:
         step = self.core.apply(event, time.time())
         self._store(step)
         for key in step.stop:
-            if running := self._tries.get(key):
+            if running := self.tries.get(key):
                 running.stop()
             elif cancel := self._waits.pop(key, None):
                 cancel()
-        self._ready += step.ready
+        if step.cleared:
+            self._ready.withdraw(step.cleared)
+        self._ready.extend(step.ready)
         self._set_timer(None if self.core.state.finished else self.core.next_due)
+        self.stir()
 
-    def advance(self) -> bool:
-        """Starts one thing, if anything can start. The engine asks each run in turn, so none starves the others."""
-        if self.core.state.finished and self._owes_callback and not (self.jobs or self._errands):
-            self._owes_callback = False
-            if self.core.state in self.core.graph.callbacks:
-                self._call_back(None, _airflow_reason(self.record))
-        key = self._next_ready()
-        if not (key or self._errands):
-            return False
-        host = self.services.hosts.get(self._file)
-        if not host or not host.loaded:
-            return False
-        if host.loaded.error:
-            # This task imports the file for itself, and fails with the error in its log. The next may fare better.
-            self.services.hosts.retire(host)
-        if self._errands:
+    def obey(self, request: events.Request) -> None:
+        self.outputs = Outputs(self.services.db, self.record.id, self.core.topology)
+        self._past_is_met.clear()
+        self.apply(request)
+
+    def start_errands(self) -> None:
+        if self.core.state.finished and self.record.owner and not (self.jobs or self._errands):
+            self._wind_up()
+        while self._errands and (host := self._host()):
             self._errands.popleft()(host)
-        elif key:
-            self._ready.popleft()
-            self._launch(key, host)
+
+    def urgency(self) -> int | None:
+        """Of the task that would start next, if any can."""
+        key = self._next_ready()
+        return self._priorities[key.task_id].urgency if key else None
+
+    def launch_next(self) -> bool:
+        if not (key := self._next_ready()) or not (host := self._host()):
+            return False
+        instance = self.core.board.nodes[key.task_id].instances[key.map_index]
+        if self._marked and self._marked(key.task_id):
+            self.apply(events.Admit(key))
+            self.apply(events.Ended(key, instance.launch, events.Succeeded()))
+            return True
+        receipt = self.services.receipts.issue(self.record.id, self.core.topology, key, instance.launch + 1)
+        self.apply(events.Admit(key))
+        if instance.launch > 1 and not instance.deferral:
+            self.services.journal.clear_xcoms(self.record.id, key)
+        self.occupy(key, Try(self, host, instance, receipt))
         return True
 
+    def occupy(self, key: TaskKey, job: Job) -> None:
+        self.tries[key] = job
+        self._use(key, 1)
+
     def hold(self) -> Hold:
-        self._ready.append(hold := Hold())
+        self._ready.extend([hold := Hold(self.stir)])
         return hold
 
-    def end_try(self, ended: events.Ended, *, unreported: bool) -> None:
-        del self._tries[ended.key]
-        self.services.free_slots += 1
-        self._record_end(ended, unreported)
+    def is_current(self, key: TaskKey, launch: int) -> bool:
+        """False once the launch has ended, or has been stopped."""
+        instance = self.core.board.get(key)
+        return instance is not None and instance.launch == launch and instance.state is TaskState.RUNNING
+
+    def end_try(self, key: TaskKey, launch: int, report: Report, *, unreported: bool = False) -> None:
+        """If the process has not reported, it has not run its callback either."""
+        del self.tries[key]
+        self._use(key, -1)
+        if self.is_current(key, launch):
+            self._keep_results(key, report)
+        callbacks = self.core.topology.tasks[key.task_id].callbacks if unreported else ()
+        # Before the event, so that it stands ahead of the tasks which the event makes ready.
+        hold = self.hold() if callbacks else None
+        self.apply(events.Ended(key, launch, report.outcome))
+        instance = self.core.board.get(key)
+        if hold and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
+            self._call_back(replace(instance), brief(instance.reason), hold)
+        elif hold:
+            hold.release()
 
     def abandon(self) -> None:
         """Kills what is still running, and starts no callback."""
         self._is_abandoned = True
         self._errands.clear()
         for job in self.jobs:
-            job.process.kill()
+            job.kill()
+
+    def _host(self) -> Host | None:
+        host = self.services.hosts.get(self.version.file)
+        if not host or not host.loaded:
+            return None
+        if host.loaded.error:
+            # This task imports the file for itself, and fails with the error in its log. The next may fare better.
+            self.services.hosts.retire(host)
+        return host
 
     def _next_ready(self) -> TaskKey | None:
-        has_room = self.services.free_slots > 0 and len(self._tries) < self.core.graph.max_active_tasks
-        while has_room and self._ready:
-            head = self._ready[0]
-            if isinstance(head, Hold):
-                if not head.is_released:
-                    return None
-            elif (instance := self.core.board.get(head)) and instance.state is TaskState.SCHEDULED:
-                return head
-            self._ready.popleft()
-        return None
+        self._ready.let_in(self._has_its_past)
+        services, record = self.services, self.record
+        is_held = record.dag_id in services.paused_dags or services.usage.limit_on_run(self.core.graph, record.id)
+        if is_held and not self.core.state.finished:
+            return None
+        return self._ready.best(self._is_scheduled, self._has_room)
 
-    def _launch(self, key: TaskKey, host: Host) -> None:
-        self.apply(events.Admit(key))
-        instance = self._instance(key)
-        if self._marked and self._marked(key.task_id):
-            return self.apply(events.Ended(key, instance.launch, events.Succeeded()))
-        if instance.launch > 1 and not instance.deferral:
-            self.services.journal.clear_xcoms(self.record.id, key)
-        self._tries[key] = Try(self, host, instance)
-        self.services.free_slots -= 1
-        return None
+    def _is_scheduled(self, key: TaskKey) -> bool:
+        instance = self.core.board.get(key)
+        return instance is not None and instance.state is TaskState.SCHEDULED and key not in self.tries
 
-    def _record_end(self, ended: events.Ended, unreported: bool) -> None:
-        instance = self._instance(ended.key)
-        owes = unreported and bool(self.core.topology.tasks[instance.task_id].callbacks)
-        # Before the event, so that it stands ahead of the tasks which the event makes ready.
-        hold = self.hold() if owes else None
-        self.apply(ended)
-        if instance.state is TaskState.DEFERRED:
-            self._errands.append(partial(self._watch, instance))
-        if not hold:
-            return
-        spec = self.core.topology.tasks[instance.task_id]
-        if instance.state is not TaskState.SKIPPED and instance.state in spec.callbacks and instance.reason:
-            self._call_back(replace(instance), brief(instance.reason), hold)
+    def _has_room(self, task: TaskSpec) -> bool:
+        return not self.services.usage.limit_on_task(self.core.graph, self.record.id, task)
+
+    def _has_its_past(self, key: TaskKey) -> bool:
+        if not self.services.pasts or key.task_id in self._past_is_met:
+            return True
+        if blocker := past.blocker(self.services.db, self.record, self.core.topology, key.task_id):
+            self.services.pasts.wait(blocker, partial(self._look_again, key))
         else:
-            hold.release()
+            self._past_is_met.add(key.task_id)
+        return not blocker
+
+    def _look_again(self, key: TaskKey) -> None:
+        if self._is_scheduled(key):
+            self._ready.extend([key])
+            self.stir()
+
+    def _use(self, key: TaskKey, count: int, *, deferred: bool = False) -> None:
+        task = self.core.topology.tasks[key.task_id]
+        self.services.usage.add(self.core.graph, self.record.id, task, count, deferred=deferred)
+
+    def _keep_results(self, key: TaskKey, report: Report) -> None:
+        for name, value in report.xcoms.items():
+            self.services.journal.push_xcom(self.record.id, key, name, value, time.time())
+        if isinstance(report.outcome, events.Succeeded):
+            self.outputs.remember(key, report.xcoms)
+        for event in report.asset_events:
+            self._update_asset(key, event)
+
+    def _update_asset(self, key: TaskKey, event: AssetEvent) -> None:
+        record = AssetEventRecord(event, time.time(), self.record.dag_id, self.record.run_id, key)
+        self.services.journal.include(partial(assets.add_event, self.services.db, record))
+        self.services.loop.defer(partial(owners.wake, owners.SCHEDULER))
+
+    def _wind_up(self) -> None:
+        """The run keeps its owner until its callback has run, so that a crash does not lose that."""
+        if self._owes_callback and not self._is_abandoned and self.core.state in self.core.graph.callbacks:
+            self._owes_callback = False
+            self._call_back(None, _airflow_reason(self.record))
+        else:
+            self.record.owner, services = None, self.services
+            services.journal.include(partial(ownership.hand_over, services.db, services.owner, None, self.record.id))
 
     def _call_back(self, instance: Instance | None, cause: str, hold: Hold | None = None) -> None:
         key, try_number = (instance.key, instance.try_number) if instance else (None, 0)
         log = self.services.log_path(self.record, key, try_number)
         work = RunCallback(run=self.record, instance=instance, log=log, cause=cause)
         if not self._is_abandoned:
-            self._errands.append(lambda host: Callback(self, host, work, hold or Hold()))
+            self._errands.append(lambda host: Callback(self, host, work, hold or Hold(self.stir)))
 
-    def _watch(self, instance: Instance, host: Host) -> None:
-        if instance.state is TaskState.DEFERRED and instance.key not in self._waits:
-            log = self.services.log_path(self.record, instance.key, instance.try_number)
-            on_result = partial(self._fired, instance.key, instance.launch)
-            self._waits[instance.key] = self.services.triggers.watch(host, self.record, instance, log, on_result)
+    def _follow_deferral(self, key: TaskKey, state: TaskState | RunState) -> None:
+        if state is TaskState.DEFERRED:
+            self._deferred.add(key)
+            self._use(key, 1, deferred=True)
+            self._errands.append(partial(self._watch, key))
+        elif key in self._deferred:
+            self._deferred.remove(key)
+            self._use(key, -1, deferred=True)
+
+    def _watch(self, key: TaskKey, host: Host) -> None:
+        if key in self._deferred and key not in self._waits and (instance := self.core.board.get(key)):
+            log = self.services.log_path(self.record, key, instance.try_number)
+            on_result = partial(self._fired, key, instance.launch)
+            self._waits[key] = self.services.triggers.watch(host, self.record, instance, log, on_result)
 
     def _fired(self, key: TaskKey, launch: int, result: TriggerResult) -> None:
         del self._waits[key]
         self.apply(events.Fired(key, launch, result))
 
-    def _instance(self, key: TaskKey) -> Instance:
-        return self.core.board.nodes[key.task_id].instances[key.map_index]
-
     def _store(self, step: Step) -> None:
-        for change in step.changes:
-            if isinstance(change.state, RunState):
-                self.record.state, self.record.reason = change.state, change.reason
-                self.record.started_at = self.core.started_at
-                self.record.ended_at = change.at if change.state.finished else None
         self.services.journal.record(self.record, step)
+        for change in step.changes:
+            if change.key:
+                self._follow_deferral(change.key, change.state)
+            elif change.state.finished and change.state not in self.core.graph.callbacks:
+                self.record.owner = None
         if step.changes:
-            self.services.loop.defer(partial(self.services.observer.changed, self.record, self.core, step.changes))
+            self.services.loop.defer(partial(self._committed, step))
+
+    def _committed(self, step: Step) -> None:
+        self.services.observer.changed(self.record, self.core, step.changes)
+        if self.services.pasts:
+            self.services.pasts.committed(self.record.id, step.changes)
 
     def _set_timer(self, due: float | None) -> None:
         if self._timer and self._timer.due != due:
@@ -190,6 +274,11 @@ class ActiveRun:
     def _tick(self) -> None:
         self._timer = None
         self.apply(events.Tick())
+
+
+def restored(topology: Topology, record: RunRecord, stored: list[Instance], max_map_length: int) -> Run:
+    ended_as = record.state if record.state.finished else None
+    return Run(topology, stored, started_at=record.started_at, ended_as=ended_as, max_map_length=max_map_length)
 
 
 def _airflow_reason(record: RunRecord) -> str:

@@ -1,8 +1,13 @@
 """The turn that `run`, `dag.test()` and the scheduler all take: start what can start, commit, act, and sleep."""
 
+import heapq
+import itertools
+from functools import partial
+
 from turnout.core.records import RunRecord
 from turnout.scheduler.active_run import ActiveRun, TaskFilter
 from turnout.scheduler.services import Services
+from turnout.store import ownership, pools
 from turnout.store.database import DatabaseTrouble
 from turnout.store.versions import Version
 
@@ -12,33 +17,71 @@ _RETRY_SECONDS = 1.0
 class Engine:
     def __init__(self, services: Services) -> None:
         self.services = services
-        # By the run's id, and the one that has waited longest for a turn first.
+        # By the run's id.
         self.runs: dict[int, ActiveRun] = {}
         self.trouble: str | None = None
+        self._turns = itertools.count(1)
+        self._was_woken = False
+        # Requests that have been carried out, until that is committed.
+        self._obeyed: set[int] = set()
 
     def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> ActiveRun:
         run = self.runs[record.id] = ActiveRun(self.services, record, version, marked)
         return run
 
-    def settle(self) -> list[ActiveRun]:
-        """Carries out all that follows from the events so far. Returns the runs that are now over."""
-        advancing = list(self.runs.values())
-        while advancing := [run for run in advancing if run.advance()]:
-            for run in advancing:
-                self.runs[run.record.id] = self.runs.pop(run.record.id)
-        if not self._commit():
-            return []
-        self.services.loop.flush()
-        return [self.runs.pop(key) for key, run in list(self.runs.items()) if run.is_done]
+    def wake(self) -> None:
+        """Another process has changed something in the database."""
+        self._was_woken = True
 
-    def _commit(self) -> bool:
+    def settle(self, *, admitting: bool = True) -> list[ActiveRun]:
+        """Carries out all that follows from the events so far. Returns the runs that are now over."""
+        services = self.services
         try:
-            self.services.journal.commit()
+            if self._was_woken:
+                self._look_outside()
+            stirred = list(services.stirred.values())
+            self._start_errands_and_tasks(stirred, admitting)
+            services.journal.commit()
         except DatabaseTrouble as trouble:
             if str(trouble) != self.trouble:
                 self.trouble = str(trouble)
-                self.services.observer.trouble(f"{trouble} Nothing starts until it can; no result is lost meanwhile.")
-            self.services.loop.call_later(_RETRY_SECONDS, lambda: None)
-            return False
+                services.observer.trouble(f"{trouble} Nothing starts until it can; no result is lost meanwhile.")
+            services.loop.call_later(_RETRY_SECONDS, lambda: None)
+            return []
         self.trouble = None
-        return True
+        self._obeyed.clear()
+        for run in stirred:
+            if run.is_at_rest:
+                del services.stirred[run.record.id]
+        services.loop.flush()
+        return [self.runs.pop(run.record.id) for run in stirred if run.is_done and run.record.id in self.runs]
+
+    def _look_outside(self) -> None:
+        services = self.services
+        services.usage.pools = pools.by_name(services.db)
+        if services.pasts:
+            services.pasts.wake_all()
+        for number, run_id, request in ownership.requests_to(services.db, services.owner):
+            # Whoever asked sees to a run that has ended.
+            if (run := self.runs.get(run_id)) and not run.core.state.finished and number not in self._obeyed:
+                run.obey(request)
+                self._obeyed.add(number)
+                services.journal.include(partial(ownership.remove_requests, services.db, [number]))
+        self._was_woken = False
+
+    def _start_errands_and_tasks(self, runs: list[ActiveRun], admitting: bool) -> None:
+        """The most urgent task first, and among equals the run that has waited longest, so none starves the others."""
+        offers: list[tuple[int, int, int]] = []
+
+        def invite(run: ActiveRun) -> None:
+            run.start_errands()
+            if admitting and (urgency := run.urgency()) is not None:
+                heapq.heappush(offers, (-urgency, run.last_turn, run.record.id))
+
+        for run in runs:
+            invite(run)
+        while offers:
+            run = self.runs[heapq.heappop(offers)[2]]
+            if run.launch_next():
+                run.last_turn = next(self._turns)
+                invite(run)

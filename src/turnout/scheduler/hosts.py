@@ -36,7 +36,7 @@ class Host:
     def __init__(self, hosts: "Hosts", file: DagFile) -> None:
         self.file = file
         self.loaded: Loaded | None = None
-        self.born_at = self.used_at = time.time()
+        self.born_at = self.used_at = time.monotonic()
         self.load_seconds = 0.0
         self.variables: dict[str, object] = {}
         self.running = 0
@@ -55,7 +55,7 @@ class Host:
         """Whether importing the file now would most likely give the same."""
         return self.loaded is None or (
             not self.loaded.error
-            and time.time() - self.born_at < FRESH_SECONDS
+            and time.monotonic() - self.born_at < FRESH_SECONDS
             and dag_folder.unchanged(self.loaded.files_read)
             and all(self._hosts.answer(GetVariable(key)) == value for key, value in self.variables.items())
         )
@@ -82,7 +82,7 @@ class Host:
 
         def exited(status: int | None) -> None:
             self.running -= pins
-            self.used_at = time.time()
+            self.used_at = time.monotonic()
             on_exit(status)
 
         self.running += pins
@@ -119,12 +119,12 @@ class Host:
 
     def _settle(self, loaded: Loaded) -> None:
         if not self.loaded:
-            self.loaded, self.used_at = loaded, time.time()
+            self.loaded, self.used_at = loaded, time.monotonic()
             self.load_seconds = self.used_at - self.born_at
 
 
 class Hosts:
-    """At most [turnout] max_hosts of them, one for each version of a file that is in use."""
+    """One for each version of a file that is in use. At most [turnout] max_hosts of them have no task running."""
 
     def __init__(self, loop: Loop, answer: Answerer, spawn: Spawner = new_interpreter) -> None:
         self.loop = loop
@@ -164,7 +164,7 @@ class Hosts:
 
     def _make_room(self) -> bool:
         self._close_retired()
-        if len(self._current) + len(self._retired) < self._limit:
+        if sum(not host.running for host in self._current.values()) < self._limit:
             return True
         idle = [host for host in self._current.values() if host.has_served and not host.running]
         if victim := min(idle, key=lambda host: host.used_at, default=None):
@@ -185,7 +185,7 @@ class Hosts:
     def _sweep(self) -> None:
         self._sweep_is_set = False
         for host in list(self._current.values()):
-            if host.loaded and not host.running and time.time() - host.used_at > FRESH_SECONDS:
+            if host.loaded and not host.running and time.monotonic() - host.used_at > FRESH_SECONDS:
                 self.retire(host)
         self._close_retired()
         self._sweep_later()

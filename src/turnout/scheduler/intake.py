@@ -1,70 +1,152 @@
-"""Taking stored runs into the engine: those that were under way, and queued ones as their DAGs have room."""
+"""Taking stored runs into the engine: those whose scheduler has died, and queued ones as their DAGs have room."""
 
-from collections import Counter
+import signal
+import time
+from collections.abc import Iterable
+from functools import partial
 
 from turnout import dag_folder
 from turnout.core import events, reasons
 from turnout.core.errors import Refusal
-from turnout.core.records import DagFile, RunRecord
+from turnout.core.graph import Timing
+from turnout.core.records import SCHEDULER, DagFile, RunRecord
 from turnout.core.states import RunState
-from turnout.scheduler import owners
+from turnout.core.timetables import Custom
+from turnout.runner import receipts
+from turnout.runner.protocol import AskTimetable, Planned
+from turnout.scheduler import orphans, owners, timetabling
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.hosts import Host
-from turnout.store import dags, runs, versions
+from turnout.scheduler.loop import Timer
+from turnout.store import backfills, dags, ownership, runs, versions
+from turnout.store.ownership import Line
 from turnout.store.versions import Version
 
 
 class Intake:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._services = engine.services
         self._db = engine.services.db
-        # Runs that wait for their file to be imported. The host is None while there is no room for one.
-        self._starting: dict[int, tuple[RunRecord, DagFile, Host | None]] = {}
+        # Lines with a run that can begin once its file is imported. The host is None while there is no room for one.
+        self._starting: dict[Line, tuple[DagFile, Host | None]] = {}
+        self._to_consider: set[Line] = set()
+        self._not_before: dict[Line, Timer] = {}
+        # Runs that are ours, and not yet in the engine. None: it waits for its timetable.
+        self._taken: dict[int, tuple[RunRecord, Version, str | None] | None] = {}
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._starting)
+        return bool(self._starting or self._taken or self._to_consider)
 
-    def look(self) -> None:
-        taken = [run.record for run in self._engine.runs.values()] + [each[0] for each in self._starting.values()]
-        active, known = Counter(record.dag_id for record in taken), {record.id for record in taken}
-        current: dict[str, Version] = {}
-        waiting = [record for record in runs.unfinished(self._db, owners.SCHEDULER) if record.id not in known]
-        for record in sorted(waiting, key=lambda record: record.state is RunState.QUEUED):
-            if record.state is RunState.RUNNING:
-                self._engine.take(record, versions.load(self._db, record.version_id))
-            else:
-                version = current[record.dag_id] = current.get(record.dag_id) or self._current_version(record)
-                if active[record.dag_id] >= version.graph.max_active_runs:
-                    continue
-                self._starting[record.id] = record, _as_it_is_now(version.file), None
-            active[record.dag_id] += 1
+    def recover(self) -> None:
+        """Takes up what dead schedulers have left. The run of a dead `turnout run` waits for that command."""
+        db, owner = self._db, self._services.owner
+        dead = [name for name in ownership.owners(db) if name.startswith(f"{SCHEDULER}-") and not owners.is_alive(name)]
+        if not dead and not ownership.begun_and_unheld(db):
+            return
+        with db.transaction():
+            for name in dead:
+                ownership.hand_over(db, name, SCHEDULER)
+            found = [record for record in ownership.begun_and_unheld(db) if record.id not in self._engine.runs]
+            for record in found:
+                runs.update(db, record, owner=owner)
+            taken = {record.id: (record, versions.load(db, record.version_id), None) for record in found}
+        self._taken |= taken
+
+    def sweep_receipts(self) -> None:
+        """Those that a crash has left behind, of runs that are over or deleted."""
+
+        def is_over(run: int) -> bool:
+            record = runs.by_id(self._db, run)
+            return not record or not record.owner
+
+        for receipt in self._services.receipts.of_runs(is_over):
+            orphans.send_signal(receipt, signal.SIGTERM)
+            receipts.remove(receipt)
+
+    def look(self, lines: Iterable[Line] | None = None) -> None:
+        self._to_consider.update(ownership.waiting_lines(self._db) if lines is None else lines)
 
     def advance(self) -> None:
-        for key, (record, file, host) in list(self._starting.items()):
-            host = host or self._engine.services.hosts.get(file, fresh=True)
-            self._starting[key] = record, file, host
+        for line in list(self._to_consider):
+            if line not in self._starting and (first := self._beginnable(line)[:1]):
+                self._starting[line] = _as_it_is_now(versions.file_of(self._db, self._version_id(first[0]))), None
+            self._to_consider.discard(line)
+        for line, (file, host) in list(self._starting.items()):
+            host = host or self._services.hosts.get(file, fresh=True)
+            self._starting[line] = file, host
             if host and host.loaded:
-                self._begin(record, host)
-                del self._starting[key]
+                self._claim(line, host)
+                del self._starting[line]
+        for key, taken in list(self._taken.items()):
+            if taken:
+                record, version, error = taken
+                run = self._engine.take(record, version)
+                del self._taken[key]
+                if error:
+                    run.apply(events.Stop(reasons.Unloadable(error)))
 
-    def _current_version(self, record: RunRecord) -> Version:
+    def _beginnable(self, line: Line) -> list[RunRecord]:
+        db, dag = self._db, dags.get(self._db, line.dag_id)
+        backfill = backfills.get(db, line.backfill_id) if line.backfill_id else None
+        if (dag and dag.is_paused) or (backfill and backfill.is_paused):
+            return []
+        limit = backfill.max_active_runs if backfill else (dag.timing if dag else Timing()).max_active_runs
+        if (room := limit - ownership.count_unfinished(db, line, held=True)) <= 0:
+            return []
+        waiting = ownership.waiting(db, line, room, backwards=bool(backfill and backfill.backwards))
+        if later := [record.run_after for record in waiting if record.run_after > time.time() and _is_by_hand(record)]:
+            self._look_at(min(later), line)
+        # A run that is cleared the moment it ends may still be in the engine, for its callback.
+        return [record for record in waiting if record.id not in self._engine.runs and record.run_after not in later]
+
+    def _look_at(self, due: float, line: Line) -> None:
+        if timer := self._not_before.pop(line, None):
+            timer.cancel()
+        self._not_before[line] = self._services.loop.call_at(due, partial(self.look, [line]))
+
+    def _version_id(self, record: RunRecord) -> int:
         dag = dags.get(self._db, record.dag_id)
-        return versions.load(self._db, dag.version_id if dag else record.version_id)
+        return dag.version_id if dag else record.version_id
 
-    def _begin(self, record: RunRecord, host: Host) -> None:
+    def _claim(self, line: Line, host: Host) -> None:
+        host.has_served = True
+        with self._db.transaction():
+            if not (claimed := self._beginnable(line)):
+                return
+            version, error = self._version(claimed[0], host)
+            for record in claimed:
+                runs.update(self._db, record, owner=self._services.owner)
+        for record in claimed:
+            self._taken[record.id] = record, version, error
+            is_new = isinstance(record.reason, reasons.Triggered)
+            if isinstance(version.graph.schedule, Custom) and _is_by_hand(record) and is_new and not error:
+                self._ask_interval(record, version)
+
+    def _version(self, record: RunRecord, host: Host) -> tuple[Version, str | None]:
         """The run gets the graph that this import gave, which a Variable or a sibling module may have changed."""
         assert host.loaded is not None
-        host.has_served = True
         if graph := next((graph for graph in host.loaded.graphs if graph.dag_id == record.dag_id), None):
-            with self._db.transaction():
-                version = versions.save(self._db, graph, host.file)
-            self._engine.take(record, version)
-        elif host.file != (last_good := self._current_version(record)).file:
-            self._engine.take(record, last_good)
-        else:
-            error = host.loaded.error or f"{host.file.path} no longer defines the DAG {record.dag_id}."
-            self._engine.take(record, last_good).apply(events.Stop(reasons.Unloadable(error)))
+            return versions.save(self._db, graph, host.file), None
+        last_good = versions.load(self._db, self._version_id(record))
+        if host.file != last_good.file:
+            return last_good, None
+        return last_good, host.loaded.error or f"{host.file.path} no longer defines the DAG {record.dag_id}."
+
+    def _ask_interval(self, record: RunRecord, version: Version) -> None:
+        def answered(planned: Planned) -> None:
+            if planned.manual:
+                record.interval_start, record.interval_end = planned.manual
+            self._taken[record.id] = record, version, planned.error
+
+        self._taken[record.id] = None
+        work = AskTimetable(dag_id=record.dag_id, manual_at=record.logical_date)
+        timetabling.ask(self._services.hosts, Timing.of(version.graph), lambda: version.file, work, answered)
+
+
+def _is_by_hand(record: RunRecord) -> bool:
+    return record.state is RunState.QUEUED and record.run_type == "manual"
 
 
 def _as_it_is_now(file: DagFile) -> DagFile:

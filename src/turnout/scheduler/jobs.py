@@ -1,94 +1,116 @@
 """The life of one process that works for a run: a try of a task, or a callback."""
 
 import time
+from abc import ABC, abstractmethod
 from functools import partial
 from typing import TYPE_CHECKING
 
 from turnout.core import events, questions, reasons
 from turnout.core.events import Instance
 from turnout.core.questions import Question
+from turnout.core.states import TaskState
+from turnout.runner import receipts
 from turnout.runner.protocol import Answer, Report, RunCallback, RunTry, Upward
 from turnout.scheduler.hosts import Host, reply
 from turnout.scheduler.loop import Timer
+from turnout.scheduler.ready import Hold
 
 if TYPE_CHECKING:
     from turnout.scheduler.active_run import ActiveRun
 
-# How long later tasks wait for a callback. In Airflow they start a second late anyway, and DAGs come to rely on it.
-_CALLBACK_HEAD_START = 5.0
+# In Airflow a task starts about a second after the one above it, and DAGs come to rely on that: the callback of that
+# one has run, and the other indexes of it have pushed their values. This is how long we wait for each.
+_CALLBACK_HEAD_START, _SIBLING_HEAD_START = 5.0, 0.5
+_SIBLING_POLL_SECONDS = 0.005
 
 
-class Hold:
-    """A place in a run's queue of ready tasks. Those behind it wait until it is released."""
+class Job(ABC):
+    """Something that the run must see to its end."""
 
-    is_released = False
-
-    def release(self) -> None:
-        self.is_released = True
-
-
-class Job:
-    def __init__(self, run: "ActiveRun", host: Host, work: RunTry | RunCallback, label: str) -> None:
+    def __init__(self, run: "ActiveRun", log: str, label: str) -> None:
         self._run = run
         self._services = run.services
-        self._log = work.log
+        self._log = log
         self._timers: list[Timer] = []
         self._holds: list[Hold] = []
         self._was_stopped = False
-        self.process = host.start(work, self._on_message, self._on_exit)
         run.jobs.add(self)
-        self._services.loop.defer(partial(self._services.observer.log_opened, work.log, label))
+        self._services.loop.defer(partial(self._services.observer.log_opened, log, label))
 
     def stop(self) -> None:
-        """A teardown must not begin while the work that it cleans up after is still dying."""
+        """A teardown, or the next try, must not begin while this one is still dying."""
         self._was_stopped = True
         self._holds.append(self._run.hold())
-        self.process.terminate(self._services.cleanup_seconds)
+        self._terminate()
+        self._timers.append(self._services.loop.call_later(self._services.cleanup_seconds, self.kill))
 
-    def _calling_back(self, hold: Hold) -> None:
-        self._holds.append(hold)
-        self._timers.append(self._services.loop.call_later(_CALLBACK_HEAD_START, hold.release))
-        self._timers.append(self._services.loop.call_later(self._services.callback_seconds, self.process.kill))
+    @abstractmethod
+    def kill(self) -> None:
+        """The whole process group."""
 
-    def _on_message(self, message: Upward) -> None:
-        reply(self.process, self._answer, message)
+    @abstractmethod
+    def _terminate(self) -> None:
+        """The process alone, so that its on_kill can run before its children die."""
 
-    def _answer(self, question: Question) -> object:
-        record = self._run.record
-        match question:
-            case questions.PushXCom(task, key, value):
-                self._services.journal.push_xcom(record.id, task, key, value, time.time())
-                return None
-            case questions.PullItem(task_id, position):
-                return self._run.outputs.items(task_id)[position]
-            case questions.CountItems(task_id):
-                return len(self._run.outputs.items(task_id))
-        return self._services.answer(question)
-
-    def _on_exit(self, status: int | None) -> None:
+    def _close(self) -> None:
         for timer in self._timers:
             timer.cancel()
         for hold in self._holds:
             hold.release()
         if self._was_stopped:
-            self.process.kill()
+            self.kill()
         self._run.jobs.remove(self)
+        self._run.stir()
         self._services.loop.defer(partial(self._services.observer.log_closed, self._log))
 
 
-class Callback(Job):
+class _Forked(Job):
+    def __init__(self, run: "ActiveRun", host: Host, work: RunTry | RunCallback) -> None:
+        super().__init__(run, work.log, str(work.instance.key) if work.instance else run.record.dag_id)
+        self._process = host.start(work, self._on_message, self._on_exit)
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def _terminate(self) -> None:
+        self._process.terminate()
+
+    def _calling_back(self, hold: Hold) -> None:
+        self._holds.append(hold)
+        self._timers.append(self._services.loop.call_later(_CALLBACK_HEAD_START, hold.release))
+        self._timers.append(self._services.loop.call_later(self._services.callback_seconds, self.kill))
+
+    def _on_message(self, message: Upward) -> None:
+        reply(self._process, self._answer, message)
+
+    def _answer(self, question: Question) -> object:
+        if isinstance(question, questions.PushXCom):
+            run = self._run.record.id
+            return self._services.journal.push_xcom(run, question.task, question.key, question.value, time.time())
+        if isinstance(question, questions.PullItem | questions.CountItems):
+            return self._run.outputs.answer(question)
+        return self._services.answer(question)
+
+    def _on_exit(self, status: int | None) -> None:
+        self._close()
+
+
+class Callback(_Forked):
     def __init__(self, run: "ActiveRun", host: Host, work: RunCallback, hold: Hold) -> None:
-        super().__init__(run, host, work, str(work.instance.key) if work.instance else run.record.dag_id)
+        super().__init__(run, host, work)
         self._calling_back(hold)
 
 
-class Try(Job):
-    def __init__(self, run: "ActiveRun", host: Host, instance: Instance) -> None:
-        log = run.services.log_path(run.record, instance.key, instance.try_number)
-        work = RunTry(run=run.record, instance=instance, log=log, inputs=run.outputs.above(instance.task_id))
-        super().__init__(run, host, work, str(instance.key))
-        self._instance = instance
-        self._launch = instance.launch
+class Try(_Forked):
+    def __init__(self, run: "ActiveRun", host: Host, instance: Instance, receipt: str) -> None:
+        log, inputs = (
+            run.services.log_path(run.record, instance.key, instance.try_number),
+            run.outputs.above(instance.task_id),
+        )
+        super().__init__(run, host, RunTry(run=run.record, instance=instance, log=log, receipt=receipt, inputs=inputs))
+        self.began = time.monotonic()
+        self._key, self._launch = instance.key, instance.launch
+        self._receipt = receipt
         self._has_reported = False
         self._overran: reasons.Overran | None = None
         self._backstop: Timer | None = None
@@ -100,30 +122,54 @@ class Try(Job):
 
     def _overrun(self, timeout: float) -> None:
         self._overran = reasons.Overran(timeout)
-        self.process.kill()
+        self.kill()
 
     def _on_message(self, message: Upward) -> None:
-        if not isinstance(message, Report):
-            return super()._on_message(message)
+        loop = self._services.loop
+        if isinstance(message, Report):
+            self._on_report(message)
+        elif isinstance(message, questions.PullXComs) and self._is_ahead_of(message):
+            loop.call_later(_SIBLING_POLL_SECONDS, lambda: loop.defer(partial(self._on_message, message)))
+        elif isinstance(message, questions.PushXCom) and self._was_cleared():
+            self._process.send(Answer())
+        else:
+            super()._on_message(message)
+
+    def _is_ahead_of(self, pull: questions.PullXComs) -> bool:
+        """Whether it asks for what an upstream task that has only just started is about to give."""
+        young = time.monotonic() - _SIBLING_HEAD_START
+        return pull.run_id == self._run.record.run_id and any(
+            isinstance(other, Try)
+            and other.began > young
+            and key.task_id in (pull.task_ids or ())
+            and key.task_id in self._run.core.topology.upstream[self._key.task_id]
+            and (pull.map_indexes is None or key.map_index in pull.map_indexes)
+            for key, other in self._run.tries.items()
+        )
+
+    def _was_cleared(self) -> bool:
+        instance = self._run.core.board.get(self._key)
+        return not instance or instance.started_at is None
+
+    def _on_report(self, report: Report) -> None:
         self._has_reported = True
-        for key, value in message.xcoms.items():
-            self._answer(questions.PushXCom(self._instance.key, key, value))
-        if message.lingers:
-            self._was_stopped |= message.was_cut_short
+        if report.lingers:
+            self._was_stopped |= report.was_cut_short
             self._calling_back(self._run.hold())
-        if isinstance(message.outcome, events.Succeeded):
-            self._run.outputs.remember(self._instance.key, message.xcoms)
-        self._end(message.outcome)
-        return self.process.send(Answer(self._instance.state)) if message.lingers else None
+        self._end(report)
+        if report.lingers:
+            instance = self._run.core.board.get(self._key)
+            self._process.send(Answer(instance.state if instance else TaskState.PENDING))
 
     def _on_exit(self, status: int | None) -> None:
         if not self._has_reported:
             # Its children must not work on beside the next try.
             self._was_stopped = True
-            self._end(events.Failed(self._overran or reasons.Died(status)), unreported=True)
-        super()._on_exit(status)
+            self._end(Report(events.Failed(self._overran or reasons.Died(status))), unreported=True)
+        self._close()
 
-    def _end(self, outcome: events.Outcome, *, unreported: bool = False) -> None:
+    def _end(self, report: Report, *, unreported: bool = False) -> None:
         if self._backstop:
             self._backstop.cancel()
-        self._run.end_try(events.Ended(self._instance.key, self._launch, outcome), unreported=unreported)
+        self._run.end_try(self._key, self._launch, report, unreported=unreported)
+        self._services.loop.defer(partial(receipts.remove, self._receipt))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 Callback = Callable[[], object]
 
-# Timers follow the wall clock, which may jump, or run on while the machine sleeps.
+# The wall clock may jump, or run on while the machine sleeps.
 _LONGEST_SLEEP = 30.0
 
 
@@ -27,14 +27,37 @@ class Timer:
         self.callback = None
 
 
+class _Timers:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.clock = clock
+        self._heap: list[tuple[float, int, Timer]] = []
+        self._order = itertools.count()
+        self._sweep_at = 64
+
+    def add(self, due: float, callback: Callback) -> Timer:
+        if len(self._heap) > self._sweep_at:
+            self._heap = sorted(entry for entry in self._heap if entry[2].callback)
+            self._sweep_at = 64 + 2 * len(self._heap)
+        timer = Timer(due, callback)
+        heapq.heappush(self._heap, (due, next(self._order), timer))
+        return timer
+
+    def pause(self) -> float:
+        return min(self._heap[0][0] - self.clock(), _LONGEST_SLEEP) if self._heap else _LONGEST_SLEEP
+
+    def ring(self) -> None:
+        now = self.clock()
+        while self._heap and self._heap[0][0] <= now:
+            if callback := heapq.heappop(self._heap)[2].callback:
+                callback()
+
+
 class Loop:
     """Callbacks change state, and `defer` what is to be done outside. That is done at `flush`, after the commit."""
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
-        self._timers: list[tuple[float, int, Timer]] = []
-        self._order = itertools.count()
-        self._sweep_at = 64
+        self._dates, self._delays = _Timers(time.time), _Timers(time.monotonic)
         self._deferred: dict[Callback, None] = {}
 
     def close(self) -> None:
@@ -51,15 +74,11 @@ class Loop:
         self._selector.unregister(descriptor)
 
     def call_at(self, due: float, callback: Callback) -> Timer:
-        if len(self._timers) > self._sweep_at:
-            self._timers = sorted(entry for entry in self._timers if entry[2].callback)
-            self._sweep_at = 64 + 2 * len(self._timers)
-        timer = Timer(due, callback)
-        heapq.heappush(self._timers, (due, next(self._order), timer))
-        return timer
+        return self._dates.add(due, callback)
 
     def call_later(self, seconds: float, callback: Callback) -> Timer:
-        return self.call_at(time.time() + seconds, callback)
+        """A jump of the wall clock neither shortens nor lengthens this."""
+        return self._delays.add(time.monotonic() + seconds, callback)
 
     def defer(self, effect: Callback) -> None:
         self._deferred[effect] = None
@@ -72,13 +91,10 @@ class Loop:
 
     def wait(self) -> None:
         """Sleeps until something happens, and handles all that has."""
-        pause = min(self._timers[0][0] - time.time(), _LONGEST_SLEEP) if self._timers else None
-        for key, _ in self._selector.select(pause):
+        for key, _ in self._selector.select(min(self._dates.pause(), self._delays.pause())):
             key.data()
-        now = time.time()
-        while self._timers and self._timers[0][0] <= now:
-            if callback := heapq.heappop(self._timers)[2].callback:
-                callback()
+        self._dates.ring()
+        self._delays.ring()
 
     @contextmanager
     def catching(self, callback: Callable[[signal.Signals], object]) -> Iterator[None]:

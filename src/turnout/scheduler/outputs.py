@@ -1,6 +1,8 @@
 """What the tasks of one run have returned, kept at hand for the tasks that follow them."""
 
 from turnout.core import values
+from turnout.core.errors import Refusal
+from turnout.core.questions import CountItems, PullItem
 from turnout.core.states import UNMAPPED, TaskKey
 from turnout.core.topology import Topology
 from turnout.store import xcoms
@@ -29,7 +31,18 @@ class Outputs:
         upstream = self._topology.upstream[task_id][-_MOST_SENT:]
         return {parent: self._recent[parent] for parent in upstream if parent in self._recent}
 
-    def items(self, task_id: str) -> list[str]:
+    def answer(self, question: PullItem | CountItems) -> str | int:
+        items = self._items_of(question.task_id)
+        if isinstance(question, CountItems):
+            return len(items)
+        if question.position >= len(items):
+            raise Refusal(
+                f"{question.task_id} now has {len(items)} items, so none for the index {question.position}. "
+                "Clear the whole mapped task, and it will expand anew."
+            )
+        return items[question.position]
+
+    def _items_of(self, task_id: str) -> list[str]:
         """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
         if task_id not in self._items:
             outputs = list(xcoms.return_values(self._db, self._run, task_id).values())

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from turnout import settings
 from turnout.core.errors import Refusal
+from turnout.core.records import SCHEDULER
 from turnout.scheduler.loop import Loop
 
-SCHEDULER = "scheduler"
+__all__ = ["SCHEDULER", "is_alive", "new_name", "only_scheduler", "serving_as", "wake"]
 
 
-def new_name() -> str:
-    return f"run-{os.getpid()}-{os.urandom(4).hex()}"
+def new_name(kind: str) -> str:
+    return f"{kind}-{os.getpid()}-{os.urandom(4).hex()}"
 
 
 def is_alive(owner: str) -> bool:

@@ -56,10 +56,8 @@ class Process:
     def is_connected(self) -> bool:
         return self._channel is not None
 
-    def terminate(self, grace: float) -> None:
-        """The process alone gets the first signal, so that its on_kill can run before its children die."""
+    def terminate(self) -> None:
         self._signal(signal.SIGTERM)
-        self._loop.call_later(grace, lambda: None if self.has_ended else self.kill())
 
     def kill(self) -> None:
         """Kills the whole process group, even if the process itself has ended."""

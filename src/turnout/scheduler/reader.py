@@ -68,5 +68,5 @@ class Reader:
             host.close()
 
     def _has_room(self) -> bool:
-        recent = sum(host.born_at > time.time() - _PATIENCE_SECONDS for _, host in self._loading)
+        recent = sum(host.born_at > time.monotonic() - _PATIENCE_SECONDS for _, host in self._loading)
         return recent < self._at_once and len(self._loading) < self._at_once * _MOST_OVERBOOKED

@@ -1,4 +1,4 @@
-"""The long-running scheduler: it follows the DAGs folder, and runs what is queued."""
+"""The long-running scheduler: it follows the DAGs folder, makes the runs that are due, and drives them."""
 
 import contextlib
 import logging
@@ -7,19 +7,21 @@ import time
 from collections.abc import Callable
 
 from turnout import settings
-from turnout.core import events, reasons
 from turnout.core.errors import Refusal
 from turnout.scheduler import folder, owners, watcher
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.intake import Intake
+from turnout.scheduler.planner import Planner
 from turnout.scheduler.reader import Reader
 from turnout.scheduler.services import Services
 from turnout.store.dags import FileRecord
+from turnout.store.ownership import Line
 
 log = logging.getLogger("turnout.scheduler")
 
 # In case a change was not announced, as on a network file system, or a wake-up was lost.
 _LOOK_AROUND_SECONDS = 30.0
+_RETRY_SECONDS = 2.0
 
 
 class Service:
@@ -28,48 +30,63 @@ class Service:
         self._loop = services.loop
         self._engine = Engine(services)
         self._intake = Intake(self._engine)
+        self._planner = Planner(services)
         self._reader = Reader(services.hosts)
         self._refresh_seconds = settings.number("dag_processor", "refresh_interval")
         self._started_at = time.time()
-        self._folder_changed = self._runs_changed = True
-        self._stopped_by: signal.Signals | None = None
+        self._folder_changed = self._store_changed = True
+        self._sweep_is_due = True
+        self._is_stopping = False
 
     def serve(self, until: Callable[[], bool] = lambda: False) -> None:
-        """Until a signal, or until `until` is true at a moment when there is nothing to do."""
+        """Until a signal, or until `until` is true at a moment when there is nothing to do. Running tasks go on."""
         with contextlib.suppress(OSError):
             settings.path("core", "dags_folder").mkdir(parents=True, exist_ok=True)
         with (
             self._loop.catching(self._stop),
             owners.serving_as(owners.SCHEDULER, self._loop, self._woken),
+            owners.serving_as(self._services.owner, self._loop, self._engine.wake),
             watcher.watching(self._notice_change),
             contextlib.closing(self._reader),
         ):
             log.info("The scheduler is watching %s", settings.path("core", "dags_folder"))
             self._look_around()
-            while not self._stopped_by or self._engine.runs:
+            while not self._is_stopping:
                 if self._turn():
                     continue
-                if not (self._engine.runs or self._reader.is_busy or self._intake.is_busy) and until():
+                is_busy = self._engine.runs or self._reader.is_busy or self._intake.is_busy or self._planner.is_busy
+                if not is_busy and until():
                     break
                 self._loop.wait()
-        log.info("The scheduler has stopped.")
+            self._engine.settle(admitting=False)
+        left = sum(len(run.tries) for run in self._engine.runs.values())
+        log.info(
+            "The scheduler has stopped.%s", f" Running tasks ({left}) go on, for the next to take up." if left else ""
+        )
 
     def _turn(self) -> bool:
         """Whether there is more to do at once."""
         try:
-            if not self._stopped_by:
-                self._follow_folder()
-                if self._runs_changed:
-                    self._runs_changed = False
-                    self._intake.look()
-                self._intake.advance()
+            self._follow_folder()
+            if self._store_changed:
+                self._store_changed = False
+                self._engine.wake()
+                self._planner.look()
+                self._intake.recover()
+                self._intake.look()
+            self._intake.look(map(Line, self._planner.advance()))
+            self._intake.advance()
+            if self._sweep_is_due:
+                self._sweep_is_due = False
+                self._intake.sweep_receipts()
         except Refusal as trouble:
             log.error("%s", trouble)
-            self._loop.call_later(5, self._look_again)
-        if self._engine.settle():
-            self._runs_changed = True
-            return True
-        return False
+            self._loop.call_later(_RETRY_SECONDS, self._look_again)
+        ended = [run.record for run in self._engine.settle()]
+        for record in ended:
+            self._planner.run_ended(record.dag_id)
+        self._intake.look(Line(record.dag_id, record.backfill_id) for record in ended)
+        return bool(ended)
 
     def _follow_folder(self) -> None:
         if self._folder_changed:
@@ -81,7 +98,7 @@ class Service:
                 log.error("%s", record.error)
             if not folder.is_current(record):
                 self._loop.call_later(1, self._look_again)
-            self._runs_changed = True
+            self._store_changed = True
 
     def _is_due(self, record: FileRecord) -> bool:
         """What a file defines may hang on the environment, or on anything else that no stamp shows."""
@@ -92,18 +109,14 @@ class Service:
         owners.wake(owners.SCHEDULER)
 
     def _woken(self) -> None:
-        self._runs_changed = True
+        self._store_changed = True
 
     def _look_again(self) -> None:
-        self._folder_changed = self._runs_changed = True
+        self._folder_changed = self._store_changed = True
 
     def _look_around(self) -> None:
         self._look_again()
         self._loop.call_later(_LOOK_AROUND_SECONDS, self._look_around)
 
     def _stop(self, which: signal.Signals) -> None:
-        for run in self._engine.runs.values():
-            if self._stopped_by:
-                run.abandon()
-            run.apply(events.Stop(reasons.Interrupted(which.name)))
-        self._stopped_by = which
+        self._is_stopping = True

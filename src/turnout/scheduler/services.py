@@ -1,30 +1,45 @@
 """What all runs of one scheduler share."""
 
 import os
-from functools import partial
+from typing import TYPE_CHECKING
 
 from turnout import settings
+from turnout.core.limits import Usage
 from turnout.core.log_names import log_name
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
+from turnout.scheduler import owners
 from turnout.scheduler.hosts import Hosts
 from turnout.scheduler.observer import Observer
+from turnout.scheduler.orphans import Receipts
+from turnout.scheduler.pasts import Pasts
 from turnout.scheduler.triggers import Triggers
-from turnout.store import answers
+from turnout.store import pools
 from turnout.store.database import Database
 from turnout.store.journal import Journal
 
+if TYPE_CHECKING:
+    from turnout.scheduler.active_run import ActiveRun
+
 
 class Services:
-    def __init__(self, db: Database, hosts: Hosts, observer: Observer) -> None:
+    """A run in the `foreground` is someone trying a DAG out. It needs neither its pools nor its past to exist."""
+
+    def __init__(self, db: Database, hosts: Hosts, observer: Observer, *, foreground: bool = False) -> None:
         self.db = db
         self.journal = Journal(db)
         self.hosts = hosts
         self.loop = hosts.loop
         self.observer = observer
-        self.answer = partial(answers.answer, db)
+        self.owner = owners.new_name("run" if foreground else owners.SCHEDULER)
+        self.answer = hosts.answer
         self.triggers = Triggers(self.answer)
-        self.free_slots = settings.integer("core", "parallelism") or 2**31
+        self.receipts = Receipts()
+        self.usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=not foreground)
+        self.pasts = None if foreground else Pasts(self.loop)
+        self.paused_dags: set[str] = set()
+        # By their ids: the runs that may have something to start. The others cost nothing while they wait.
+        self.stirred: dict[int, ActiveRun] = {}
         self.max_map_length = settings.integer("core", "max_map_length")
         self.cleanup_seconds = settings.number("core", "killed_task_cleanup_time")
         self.callback_seconds = settings.number("turnout", "callback_timeout")

@@ -3,7 +3,7 @@
 from turnout.core import questions
 from turnout.core.errors import Refusal
 from turnout.core.questions import KnownDag, Question
-from turnout.store import assets, dags, runs, variables, versions, xcoms
+from turnout.store import assets, connections, dags, runs, variables, versions, xcoms
 from turnout.store.database import Database
 
 
@@ -17,6 +17,8 @@ def answer(db: Database, question: Question) -> object:
             with db.transaction():
                 variables.put(db, question)
             return None
+        case questions.GetConnection(conn_id):
+            return connections.get(db, conn_id)
         case questions.ListTasks(dag_id, run_id):
             run = runs.get(db, dag_id, run_id)
             return runs.instances(db, run.id) if run else []

@@ -1,12 +1,9 @@
 """Updates of assets, and which DAGs are waiting for them."""
 
-from collections import defaultdict
-from collections.abc import Collection
-
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, func, select
 
 from turnout.core import assets
-from turnout.core.assets import AssetEventRecord, AssetSpec, Target
+from turnout.core.assets import AssetEvent, AssetEventRecord, AssetSpec, Target
 from turnout.core.graph import Graph
 from turnout.core.questions import FindAssetEvents
 from turnout.store.database import Database
@@ -59,20 +56,27 @@ def find_events(db: Database, question: FindAssetEvents) -> list[AssetEventRecor
     return list(db.execute(query.order_by(order).limit(question.limit)).scalars())
 
 
-def undelivered(db: Database, after: int) -> dict[str, dict[int, AssetEventRecord]]:
-    """By DAG and by the event's id: those later than `after` that have started no run yet."""
-    query = select(asset_deliveries.c.dag_id, asset_events.c.id, asset_events.c.record).join(asset_events)
-    found: dict[str, dict[int, AssetEventRecord]] = defaultdict(dict)
-    for dag_id, event_id, record in db.execute(
-        query.where(asset_deliveries.c.run.is_(None), asset_deliveries.c.event > after).order_by(asset_events.c.id)
-    ):
-        found[dag_id][event_id] = record
-    return found
+def last_deliveries(db: Database, after: int) -> dict[str, int]:
+    """The DAGs for which an event later than `after` is waiting, each with the id of its last."""
+    query = select(asset_deliveries.c.dag_id, func.max(asset_deliveries.c.event))
+    query = query.where(asset_deliveries.c.run.is_(None), asset_deliveries.c.event > after)
+    return {dag_id: event for dag_id, event in db.execute(query.group_by(asset_deliveries.c.dag_id))}
 
 
-def deliver(db: Database, dag_id: str, events: Collection[int], run: int) -> None:
-    waiting = asset_deliveries.c.dag_id == dag_id, asset_deliveries.c.run.is_(None)
-    db.execute(asset_deliveries.update().where(*waiting, asset_deliveries.c.event <= max(events)).values(run=run))
+def undelivered(db: Database, dag_id: str) -> list[AssetEvent]:
+    """Of the updates that have started no run of the DAG yet, the last of each asset and alias."""
+    last = select(func.max(asset_event_keys.c.event)).group_by(asset_event_keys.c.key)
+    last = last.join(asset_deliveries, asset_deliveries.c.event == asset_event_keys.c.event).where(_awaited_by(dag_id))
+    records = db.execute(select(asset_events.c.record).where(asset_events.c.id.in_(last))).scalars()
+    return [record.event for record in records]
+
+
+def deliver(db: Database, dag_id: str, run: int) -> None:
+    db.execute(asset_deliveries.update().where(_awaited_by(dag_id)).values(run=run))
+
+
+def _awaited_by(dag_id: str) -> ColumnElement[bool]:
+    return (asset_deliveries.c.dag_id == dag_id) & asset_deliveries.c.run.is_(None)
 
 
 def delivered_to(db: Database, run: int) -> list[AssetEventRecord]:

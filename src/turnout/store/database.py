@@ -17,7 +17,7 @@ from turnout.core.errors import Refusal
 from turnout.store import tables
 from turnout.store.prepared import Prepared
 
-_LOCK_WAIT_SECONDS = 30
+_LOCK_WAIT_SECONDS = 10
 
 
 class DatabaseTrouble(Refusal):
@@ -28,6 +28,7 @@ class Database:
     """One connection, for one thread. A statement outside `transaction()` stands alone."""
 
     def __init__(self) -> None:
+        self._in_transaction = False
         self.file = settings.made_home() / "turnout.db"
         engine = sqlalchemy.create_engine(
             sqlalchemy.URL.create("sqlite", database=str(self.file)),
@@ -67,15 +68,24 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Takes the write lock at once, so that what is read inside still holds at the commit."""
+        """Takes the write lock at once, so that what is read inside still holds at the commit.
+
+        Inside another, it is simply part of that one.
+        """
+        if self._in_transaction:
+            yield
+            return
         with self._explained():
             self._cursor.execute("BEGIN IMMEDIATE")
             try:
+                self._in_transaction = True
                 yield
                 self._cursor.execute("COMMIT")
             except BaseException:
                 self.connection.connection.rollback()
                 raise
+            finally:
+                self._in_transaction = False
 
     def revision(self) -> str | None:
         if not self.connection.dialect.has_table(self.connection, tables.VERSION_TABLE):

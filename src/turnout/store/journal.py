@@ -8,7 +8,7 @@ from sqlalchemy import Delete, Table, bindparam
 
 from turnout.core.events import Instance, Step
 from turnout.core.records import RunRecord
-from turnout.core.states import TaskKey
+from turnout.core.states import RunState, TaskKey
 from turnout.store.database import Database, upsert
 from turnout.store.tables import changes, runs, tasks, xcoms
 
@@ -17,7 +17,7 @@ def _delete_of_task(table: Table) -> Delete:
     return table.delete().where(*(table.c[name] == bindparam(name) for name in ("run", "task_id", "map_index")))
 
 
-_RUN_COLUMNS = ("state", "reason", "started_at", "ended_at", "version_id")
+_RUN_COLUMNS = ("state", "reason", "started_at", "ended_at", "version_id", "owner", "interval_start", "interval_end")
 
 Row = dict[str, Any]
 
@@ -38,12 +38,19 @@ class Journal:
         self._others: list[Callable[[], object]] = []
 
     def record(self, run: RunRecord, step: Step) -> None:
-        for key, instance in step.touched.items():
-            self._tasks[run.id, key] = instance
+        """Also brings the record up to date."""
         for key in step.removed:
             self._tasks[run.id, key] = None
+        for key, instance in step.touched.items():
+            self._tasks[run.id, key] = instance
+        for key in step.cleared:
+            self.clear_xcoms(run.id, key)
         for change in step.changes:
-            if change.key is None:
+            if isinstance(change.state, RunState):
+                if not change.state.finished:
+                    run.started_at = change.at if change.state is RunState.RUNNING else None
+                run.state, run.reason = change.state, change.reason
+                run.ended_at = change.at if change.state.finished else None
                 self._runs[run.id] = run
             row = {"try_number": change.try_number, "state": change.state, "reason": change.reason, "at": change.at}
             self._changes.append(row | _of_task(run.id, change.key))

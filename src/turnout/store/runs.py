@@ -10,7 +10,7 @@ from turnout.core.events import Change, Instance
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.store.database import Database
-from turnout.store.tables import changes, dags, runs, tasks
+from turnout.store.tables import changes, runs, tasks
 
 _INSTANCE_COLUMNS = [column for column in tasks.c if column.name != "run"]
 
@@ -24,11 +24,6 @@ def add(db: Database, run: RunRecord) -> None:
         changes.insert(),
         {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at},
     )
-
-
-def set_owner(db: Database, run: RunRecord, owner: str | None) -> None:
-    run.owner = owner
-    db.execute(runs.update().where(runs.c.id == run.id).values(owner=owner))
 
 
 def get(db: Database, dag_id: str, run_id: str) -> RunRecord | None:
@@ -69,20 +64,33 @@ def latest(db: Database, dag_id: str) -> RunRecord | None:
     )
 
 
-def unfinished(db: Database, owner: str) -> list[RunRecord]:
-    """The runs that this owner has begun, and the queued ones that it may begin. Oldest first."""
-    unpaused = select(dags.c.dag_id).where(~dags.c.is_paused)
-    query = select(runs).where(
-        runs.c.state.in_([RunState.QUEUED, RunState.RUNNING]),
-        runs.c.owner == owner,
-        (runs.c.state == RunState.RUNNING) | runs.c.dag_id.in_(unpaused),
-    )
-    return _records(db, query.order_by(runs.c.logical_date, runs.c.id))
+def by_id(db: Database, run: int) -> RunRecord | None:
+    return next(iter(where(db, runs.c.id == run)), None)
+
+
+def where(db: Database, *conditions: ColumnElement[bool]) -> list[RunRecord]:
+    return _records(db, select(runs).where(*conditions))
+
+
+def update(db: Database, run: RunRecord, **columns: object) -> None:
+    for name, value in columns.items():
+        setattr(run, name, value)
+    db.execute(runs.update().where(runs.c.id == run.id).values(columns))
+
+
+def delete(db: Database, run: int) -> None:
+    db.execute(runs.delete().where(runs.c.id == run))
 
 
 def dag_ids(db: Database) -> list[str]:
     """Of every DAG that has run, be it from the DAGs folder or not."""
     return list(db.execute(select(runs.c.dag_id).distinct()).scalars())
+
+
+def instance(db: Database, run: int, key: TaskKey) -> Instance | None:
+    is_it = tasks.c.run == run, tasks.c.task_id == key.task_id, tasks.c.map_index == key.map_index
+    row = db.execute(select(*_INSTANCE_COLUMNS).where(*is_it)).mappings().first()
+    return Instance(**row) if row else None
 
 
 def instances(db: Database, run: int) -> list[Instance]:

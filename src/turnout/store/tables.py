@@ -144,6 +144,9 @@ backfills = Table(
     _required("to_date", Double),
     _required("max_active_runs", Integer),
     _required("backwards", Boolean),
+    _required("reprocess", Text),
+    _required("conf", Text),
+    _required("is_paused", Boolean),
     _required("created_at", Double),
 )
 
@@ -167,7 +170,8 @@ runs = Table(
     Column("ended_at", Double),
     _required("triggered_by", Text),
     Column("user", Text),
-    # Who is to drive it. None once it has ended and its callback has run.
+    Column("note", Text),
+    # Who is driving it, or "scheduler" while it waits for one to take it. None once it has ended and its callback has run.
     Column("owner", Text),
     Column("backfill_id", Integer, ForeignKey(backfills.c.id)),
     UniqueConstraint("dag_id", "run_id"),

@@ -1,33 +1,51 @@
-"""Variables."""
+"""Variables. Every value is encrypted."""
+
+import contextlib
 
 from sqlalchemy import func, select
 from sqlalchemy.dialects.sqlite import insert
 
+from turnout.core.errors import Refusal
 from turnout.core.questions import SetVariable
+from turnout.secrets.files import VariableRecord
+from turnout.secrets.keys import decrypt, encrypt
 from turnout.store.database import Database
 from turnout.store.tables import dag_files, variables
 
 
 def get(db: Database, key: str) -> str | None:
-    return db.execute(select(variables.c.value).where(variables.c.key == key)).scalar()
+    return record.value if (record := find(db, key)) else None
+
+
+def find(db: Database, key: str) -> VariableRecord | None:
+    row = db.execute(select(variables).where(variables.c.key == key)).first()
+    return VariableRecord(key, decrypt(row.value, f"The Variable {key}"), row.description) if row else None
+
+
+def keys(db: Database) -> list[str]:
+    return list(db.execute(select(variables.c.key).order_by(variables.c.key)).scalars())
 
 
 def put(db: Database, change: SetVariable) -> None:
     """Call it in a transaction."""
-    if change.value != get(db, change.key):
-        _outdate_readers(db, change.key)
+    _outdate_readers(db, change)
     if change.value is None:
         db.execute(variables.delete().where(variables.c.key == change.key))
         return
-    statement = insert(variables).values(key=change.key, value=change.value, description=change.description)
+    token = encrypt(change.value)
+    statement = insert(variables).values(key=change.key, value=token, description=change.description)
     description = func.coalesce(statement.excluded.description, variables.c.description)
-    db.execute(statement.on_conflict_do_update(["key"], set_={"value": change.value, "description": description}))
+    db.execute(statement.on_conflict_do_update(["key"], set_={"value": token, "description": description}))
 
 
-def _outdate_readers(db: Database, key: str) -> None:
+def _outdate_readers(db: Database, change: SetVariable) -> None:
     """A DAG file that read the Variable at import may now define something else."""
-    for path, keys in db.execute(
+    # A value whose key is lost can still be replaced.
+    with contextlib.suppress(Refusal):
+        if change.value == get(db, change.key):
+            return
+    for path, read in db.execute(
         select(dag_files.c.path, dag_files.c.variables).where(dag_files.c.variables != ())
     ).all():
-        if key in keys:
+        if change.key in read:
             db.execute(dag_files.update().where(dag_files.c.path == path).values(stamps=()))

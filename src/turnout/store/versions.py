@@ -31,6 +31,11 @@ def load(db: Database, version_id: int) -> Version:
     return Version(version_id, graph, DagFile(*file))
 
 
+def file_of(db: Database, version_id: int) -> DagFile:
+    query = select(sources.c.path, sources.c.text, sources.c.root).join(versions).where(versions.c.id == version_id)
+    return DagFile(*db.execute(query).one())
+
+
 def _digest(value: object) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(value)).hexdigest()
 

@@ -15,7 +15,7 @@ from turnout.cli import daemon, options
 from turnout.core.events import Change
 from turnout.core.records import RunRecord
 from turnout.core.run import Run
-from turnout.core.states import TaskState
+from turnout.core.states import RunState, TaskState
 from turnout.operations.workspace import Workspace
 from turnout.scheduler import owners
 from turnout.scheduler.observer import Observer
@@ -32,9 +32,9 @@ class _Logged(Observer):
         for change in changes:
             if not change.key and change.state.finished:
                 log.info("%s", click.unstyle(summary.verdict(record, list(run.board))))
-            elif not change.key:
+            elif change.state is RunState.RUNNING:
                 log.info("%s %s has started.", record.dag_id, record.run_id)
-            else:
+            elif change.key:
                 level = logging.WARNING if change.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY) else logging.DEBUG
                 if log.isEnabledFor(level):
                     why = brief(change.reason)
@@ -52,7 +52,10 @@ class _Logged(Observer):
 @options.subdir
 @options.verbose
 def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
-    """Watch the DAGs folder, and run what is triggered."""
+    """Watch the DAGs folder, and run what is due or triggered.
+
+    When it is stopped, running tasks go on, and the next scheduler takes them up.
+    """
     with owners.only_scheduler() as announce, daemon.running("scheduler", service), Workspace() as workspace:
         announce()
         handler = logging.FileHandler(service.log_file) if service.log_file else logging.StreamHandler(sys.stdout)

@@ -67,8 +67,8 @@ def _times(dag: "DAG", attribute: str) -> list[float]:
     return [date.timestamp() for date in found if isinstance(date, datetime)]
 
 
-def next_info(dag: "DAG", last: DataInterval | None, *, restricted: bool = True) -> DagRunInfo | None:
-    restriction = TimeRestriction.of(window(dag)) if restricted else _UNRESTRICTED
+def next_info(dag: "DAG", last: DataInterval | None, *, restricted: bool = True, between: Window | None = None) -> DagRunInfo | None:
+    restriction = TimeRestriction.of(between or window(dag)) if restricted else _UNRESTRICTED
     info = dag.timetable.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
     if not (info is None or isinstance(info, DagRunInfo)):
         raise TypeError(
@@ -78,9 +78,9 @@ def next_info(dag: "DAG", last: DataInterval | None, *, restricted: bool = True)
     return info
 
 
-def next_run(dag: "DAG", last: Interval | None) -> Plan | None:
+def next_run(dag: "DAG", last: Interval | None, between: Window | None = None) -> Plan | None:
     """As in the core, but for any timetable, the user's own included. Those read the clock themselves."""
-    info = next_info(dag, DataInterval.of(last) if last else None)
+    info = next_info(dag, DataInterval.of(last) if last else None, between=between)
     plan = info.in_seconds() if info else None
     if plan and last and plan.interval.start <= last.start:
         raise ValueError(

@@ -16,7 +16,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_turnout_asset_events_at", "turnout_asset_events", ["at"])
+    op.create_index(op.f("ix_turnout_asset_events_at"), "turnout_asset_events", ["at"], unique=False)
     op.create_table(
         "turnout_asset_uses",
         sa.Column("key", sa.Text(), nullable=False),
@@ -25,7 +25,7 @@ def upgrade() -> None:
         sa.Column("declared", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("key", "dag_id"),
     )
-    op.create_index("ix_turnout_asset_uses_dag_id", "turnout_asset_uses", ["dag_id"])
+    op.create_index(op.f("ix_turnout_asset_uses_dag_id"), "turnout_asset_uses", ["dag_id"], unique=False)
     op.create_table(
         "turnout_backfills",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -34,6 +34,9 @@ def upgrade() -> None:
         sa.Column("to_date", sa.Double(), nullable=False),
         sa.Column("max_active_runs", sa.Integer(), nullable=False),
         sa.Column("backwards", sa.Boolean(), nullable=False),
+        sa.Column("reprocess", sa.Text(), nullable=False),
+        sa.Column("conf", sa.Text(), nullable=False),
+        sa.Column("is_paused", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -95,7 +98,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["event"], ["turnout_asset_events.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("key", "event"),
     )
-    op.create_index("ix_turnout_asset_event_keys_event", "turnout_asset_event_keys", ["event"])
+    op.create_index(op.f("ix_turnout_asset_event_keys_event"), "turnout_asset_event_keys", ["event"], unique=False)
     op.create_table(
         "turnout_versions",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -103,7 +106,10 @@ def upgrade() -> None:
         sa.Column("dag_id", sa.Text(), nullable=False),
         sa.Column("source_id", sa.Integer(), nullable=False),
         sa.Column("graph", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["source_id"], ["turnout_sources.id"]),
+        sa.ForeignKeyConstraint(
+            ["source_id"],
+            ["turnout_sources.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
     )
@@ -118,11 +124,14 @@ def upgrade() -> None:
         sa.Column("timing", sa.Text(), nullable=False),
         sa.Column("last_interval", sa.Text(), nullable=True),
         sa.Column("serial", sa.Integer(), nullable=False),
-        sa.ForeignKeyConstraint(["version_id"], ["turnout_versions.id"]),
+        sa.ForeignKeyConstraint(
+            ["version_id"],
+            ["turnout_versions.id"],
+        ),
         sa.PrimaryKeyConstraint("dag_id"),
     )
-    op.create_index("ix_turnout_dags_path", "turnout_dags", ["path"])
-    op.create_index("ix_turnout_dags_serial", "turnout_dags", ["serial"])
+    op.create_index(op.f("ix_turnout_dags_path"), "turnout_dags", ["path"], unique=False)
+    op.create_index(op.f("ix_turnout_dags_serial"), "turnout_dags", ["serial"], unique=False)
     op.create_table(
         "turnout_runs",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -142,22 +151,32 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("triggered_by", sa.Text(), nullable=False),
         sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("note", sa.Text(), nullable=True),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("backfill_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(["backfill_id"], ["turnout_backfills.id"]),
-        sa.ForeignKeyConstraint(["version_id"], ["turnout_versions.id"]),
+        sa.ForeignKeyConstraint(
+            ["backfill_id"],
+            ["turnout_backfills.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["version_id"],
+            ["turnout_versions.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("dag_id", "run_id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("turnout_runs_by_age", "turnout_runs", ["dag_id", "id"])
-    op.create_index("turnout_runs_by_backfill", "turnout_runs", ["backfill_id", "state"])
-    op.create_index("turnout_runs_by_date", "turnout_runs", ["dag_id", "logical_date"])
+    op.create_index("turnout_runs_by_age", "turnout_runs", ["dag_id", "id"], unique=False)
+    op.create_index("turnout_runs_by_backfill", "turnout_runs", ["backfill_id", "state"], unique=False)
+    op.create_index("turnout_runs_by_date", "turnout_runs", ["dag_id", "logical_date"], unique=False)
     op.create_index(
-        "turnout_runs_by_owner", "turnout_runs", ["owner", "state", "dag_id", "backfill_id", "logical_date"]
+        "turnout_runs_by_owner",
+        "turnout_runs",
+        ["owner", "state", "dag_id", "backfill_id", "logical_date"],
+        unique=False,
     )
-    op.create_index("turnout_runs_by_state", "turnout_runs", ["dag_id", "state", "logical_date"])
-    op.create_index("turnout_runs_by_version", "turnout_runs", ["version_id"])
+    op.create_index("turnout_runs_by_state", "turnout_runs", ["dag_id", "state", "logical_date"], unique=False)
+    op.create_index("turnout_runs_by_version", "turnout_runs", ["version_id"], unique=False)
     op.create_table(
         "turnout_asset_deliveries",
         sa.Column("dag_id", sa.Text(), nullable=False),
@@ -167,8 +186,8 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("dag_id", "event"),
     )
-    op.create_index("ix_turnout_asset_deliveries_event", "turnout_asset_deliveries", ["event"])
-    op.create_index("ix_turnout_asset_deliveries_run", "turnout_asset_deliveries", ["run"])
+    op.create_index(op.f("ix_turnout_asset_deliveries_event"), "turnout_asset_deliveries", ["event"], unique=False)
+    op.create_index(op.f("ix_turnout_asset_deliveries_run"), "turnout_asset_deliveries", ["run"], unique=False)
     op.create_table(
         "turnout_changes",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -182,7 +201,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_turnout_changes_run", "turnout_changes", ["run"])
+    op.create_index(op.f("ix_turnout_changes_run"), "turnout_changes", ["run"], unique=False)
     op.create_table(
         "turnout_requests",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -192,7 +211,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_turnout_requests_run", "turnout_requests", ["run"])
+    op.create_index(op.f("ix_turnout_requests_run"), "turnout_requests", ["run"], unique=False)
     op.create_table(
         "turnout_tasks",
         sa.Column("run", sa.Integer(), nullable=False),

@@ -1,0 +1,90 @@
+"""Clearing and marking. A run that has a living owner is changed by that owner, and any other right here."""
+
+import signal
+import time
+from collections.abc import Iterable
+
+from turnout import settings
+from turnout.core import events, revision
+from turnout.core.errors import Refusal
+from turnout.core.events import Instance, Request
+from turnout.core.records import SCHEDULER, RunRecord
+from turnout.core.revision import Revision
+from turnout.core.states import RunState
+from turnout.core.topology import Topology
+from turnout.runner import receipts
+from turnout.scheduler import orphans, owners
+from turnout.scheduler.active_run import restored
+from turnout.store import ownership, runs, versions
+from turnout.store.database import Database
+from turnout.store.journal import Journal
+
+_PATIENCE_SECONDS = 30.0
+
+
+def preview(db: Database, run: RunRecord, request: events.Clear | events.Mark) -> Revision:
+    topology = Topology(versions.load(db, run.version_id).graph)
+    instances = runs.instances(db, run.id) or [Instance(task_id=task_id) for task_id in topology.tasks]
+    return revision.plan(topology, instances, request)
+
+
+def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True) -> None:
+    """With `wait`, the change is committed when this returns."""
+    number, deadline, pause = None, time.monotonic() + _PATIENCE_SECONDS, 0.002
+    while True:
+        with db.transaction():
+            if number and not ownership.has_request(db, number):
+                return
+            if not (current := runs.by_id(db, run.id)):
+                raise Refusal(f"The run {run.run_id} has been deleted.")
+            if not (holder := holder_of(current)):
+                ownership.remove_requests(db, [number] if number else [])
+                to_stop = _apply(db, current, request)
+                break
+            number = number or ownership.add_request(db, run.id, request)
+        owners.wake(holder)
+        if not wait:
+            return
+        if time.monotonic() > deadline:
+            raise Refusal(
+                f"The process that drives {run.run_id} does not answer. It will make the change when it does."
+            )
+        time.sleep(pause := min(pause * 2, 0.25))
+    stop_orphans(to_stop, wait=wait)
+    owners.wake(SCHEDULER)
+
+
+def holder_of(run: RunRecord) -> str | None:
+    """The living owner that has the run in memory, if any."""
+    is_held = run.owner and run.owner != SCHEDULER and not run.state.finished and owners.is_alive(run.owner)
+    return run.owner if is_held else None
+
+
+def stop_orphans(paths: Iterable[str], *, wait: bool = True) -> None:
+    """Without `wait`, whichever scheduler takes the run sees it through."""
+    paths = list(paths)
+    alive = [path for path in paths if orphans.send_signal(path, signal.SIGTERM)]
+    if not wait:
+        return
+    deadline = time.monotonic() + settings.number("core", "killed_task_cleanup_time")
+    while time.monotonic() < deadline and (alive := [path for path in alive if receipts.look(path).is_alive]):
+        time.sleep(orphans.POLL_SECONDS)
+    for path in paths:
+        orphans.send_signal(path, signal.SIGKILL)
+        receipts.remove(path)
+
+
+def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
+    """Returns the receipts of the tasks that must stop."""
+    topology, stored = Topology(versions.load(db, run.version_id).graph), runs.instances(db, run.id)
+    launches = {instance.key: instance.launch for instance in stored}
+    core = restored(topology, run, stored, settings.integer("core", "max_map_length"))
+    journal, was_over = Journal(db), run.state.finished
+    if run.state is RunState.RUNNING:
+        journal.record(run, core.apply(events.Begin(), time.time()))
+    journal.record(run, step := core.apply(request, time.time()))
+    journal.commit()
+    owes_callback = not was_over and run.started_at is not None and run.state in topology.graph.callbacks
+    if step.changes and (not run.state.finished or not was_over):
+        runs.update(db, run, owner=SCHEDULER if owes_callback or not run.state.finished else None)
+    return [orphans.Receipts().path(run.id, topology, key, launches[key]) for key in step.stop]

@@ -1,0 +1,78 @@
+"""A file for each launch of a task, by which a scheduler that starts later finds out what became of it.
+
+The scheduler makes it empty before the launch, and removes it once the result is committed. The task's process holds
+a lock on it for life, and writes its id on the first line and its Report after that.
+"""
+
+import contextlib
+import fcntl
+import os
+from typing import NamedTuple
+
+import msgspec
+
+from turnout.runner.protocol import Report
+
+_ENCODER = msgspec.msgpack.Encoder()
+
+
+class Revoked(Exception):
+    """Another scheduler found the launch unclaimed, and has made it again."""
+
+
+class Sighting(NamedTuple):
+    is_alive: bool = False
+    pid: int | None = None
+    report: Report | None = None
+
+
+def issue(path: str) -> None:
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+
+
+def claim(path: str) -> int:
+    """Returns a descriptor, which must stay open."""
+    try:
+        receipt = os.open(path, os.O_WRONLY)
+    except FileNotFoundError:
+        raise Revoked from None
+    # Unlike flock(), this lock does not pass to children that the task leaves behind.
+    fcntl.lockf(receipt, fcntl.LOCK_EX)
+    if not os.fstat(receipt).st_nlink:
+        raise Revoked
+    os.write(receipt, b"%d\n" % os.getpid())
+    return receipt
+
+
+def deposit(receipt: int, report: Report) -> None:
+    data = memoryview(_ENCODER.encode(report))
+    # With a full disk, the scheduler that is running still gets the report.
+    with contextlib.suppress(OSError):
+        while data:
+            data = data[os.write(receipt, data) :]
+
+
+def look(path: str) -> Sighting:
+    """A launch that no process has claimed is revoked by this."""
+    try:
+        with open(path, "r+b") as receipt:
+            try:
+                fcntl.lockf(receipt, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                is_alive = False
+            except (BlockingIOError, PermissionError):
+                is_alive = True
+            pid, _, rest = receipt.read().partition(b"\n")
+            if not (pid or is_alive):
+                remove(path)
+    except FileNotFoundError:
+        return Sighting()
+    try:
+        report = msgspec.msgpack.decode(rest, type=Report)
+    except msgspec.DecodeError:
+        report = None
+    return Sighting(is_alive, int(pid) if pid.isdigit() else None, report)
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)

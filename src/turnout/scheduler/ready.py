@@ -1,0 +1,69 @@
+"""The scheduled tasks of one run, in the order in which they may start."""
+
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+
+from turnout.core.graph import TaskSpec
+from turnout.core.priorities import Priority
+from turnout.core.states import TaskKey
+
+_arrivals = itertools.count()
+
+
+class Hold:
+    """A place in the queue. Tasks that become ready later wait until it is released."""
+
+    def __init__(self, on_release: Callable[[], object]) -> None:
+        self.is_released = False
+        self._on_release = on_release
+
+    def release(self) -> None:
+        self.is_released = True
+        self._on_release()
+
+
+class ReadyQueue:
+    """Tasks that the same limits would hold share a lane, so a full pool costs one look however many wait for it."""
+
+    def __init__(self, specs: Mapping[str, TaskSpec], priorities: Mapping[str, Priority]) -> None:
+        self._specs = specs
+        self._priorities = priorities
+        self._arriving: deque[TaskKey | Hold] = deque()
+        self._lanes: dict[object, list[tuple[int, int, TaskKey]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._lanes)
+
+    def extend(self, arrivals: Iterable[TaskKey | Hold]) -> None:
+        self._arriving += arrivals
+
+    def let_in(self, accepts: Callable[[TaskKey], bool]) -> None:
+        """Moves arrivals into their lanes, as far as the first hold."""
+        while self._arriving and not (isinstance(head := self._arriving[0], Hold) and not head.is_released):
+            key = self._arriving.popleft()
+            if isinstance(key, TaskKey) and accepts(key):
+                entry = -self._priorities[key.task_id].weight, next(_arrivals), key
+                heapq.heappush(self._lanes.setdefault(self._lane(key), []), entry)
+
+    def best(self, is_scheduled: Callable[[TaskKey], bool], has_room: Callable[[TaskSpec], bool]) -> TaskKey | None:
+        """A task leaves the queue by ceasing to be scheduled."""
+        for name, lane in list(self._lanes.items()):
+            while lane and not is_scheduled(lane[0][2]):
+                heapq.heappop(lane)
+            if not lane:
+                del self._lanes[name]
+        heads = sorted(lane[0] for lane in self._lanes.values())
+        return next((key for _, _, key in heads if has_room(self._specs[key.task_id])), None)
+
+    def withdraw(self, keys: Iterable[TaskKey]) -> None:
+        """For tasks that were cleared: they may be scheduled again at once, but must arrive anew."""
+        gone = set(keys)
+        self._arriving = deque(each for each in self._arriving if each not in gone)
+        self._lanes = {name: sorted(each for each in lane if each[2] not in gone) for name, lane in self._lanes.items()}
+
+    def _lane(self, key: TaskKey) -> object:
+        claim = self._specs[key.task_id].claim
+        has_own_limit = claim.most_per_dag is not None or claim.most_per_run is not None
+        return claim.pool, claim.slots, has_own_limit and key.task_id

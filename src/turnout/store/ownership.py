@@ -1,0 +1,84 @@
+"""Who holds which runs, which ones wait for a scheduler, and what users have asked of their owners."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, func, select
+
+from turnout.core.events import Request
+from turnout.core.records import SCHEDULER, RunRecord
+from turnout.core.states import RunState
+from turnout.store import runs as stored_runs
+from turnout.store.database import Database
+from turnout.store.tables import requests, runs
+
+_UNFINISHED = runs.c.state.in_([RunState.QUEUED, RunState.RUNNING])
+
+
+class Line(NamedTuple):
+    """The runs that share one max_active_runs: those of a backfill, or all others of a DAG."""
+
+    dag_id: str
+    backfill_id: int | None = None
+
+    def holds_run(self) -> ColumnElement[bool]:
+        return (runs.c.dag_id == self.dag_id) & (runs.c.backfill_id == self.backfill_id)
+
+
+def owners(db: Database) -> list[str]:
+    found: list[str] = []
+    # A step along the index for each, however many runs there are.
+    while owner := db.execute(select(func.min(runs.c.owner)).where(runs.c.owner > max(found, default=""))).scalar():
+        found.append(owner)
+    return found
+
+
+def held_by(db: Database, owner: str) -> list[RunRecord]:
+    return stored_runs.where(db, runs.c.owner == owner)
+
+
+def begun_and_unheld(db: Database) -> list[RunRecord]:
+    begun = [RunState.RUNNING, RunState.SUCCESS, RunState.FAILED]
+    return stored_runs.where(db, runs.c.owner == SCHEDULER, runs.c.state.in_(begun))
+
+
+def hand_over(db: Database, owner: str, heir: str | None, run: int | None = None) -> None:
+    only = [] if run is None else [runs.c.id == run]
+    db.execute(runs.update().where(runs.c.owner == owner, *only).values(owner=heir))
+
+
+def waiting_lines(db: Database) -> list[Line]:
+    query = select(runs.c.dag_id, runs.c.backfill_id).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED)
+    return [Line(*row) for row in db.execute(query.distinct())]
+
+
+def waiting(db: Database, line: Line, most: int, *, backwards: bool = False) -> list[RunRecord]:
+    query = select(runs).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED, line.holds_run())
+    query = query.order_by(runs.c.logical_date.desc() if backwards else runs.c.logical_date).limit(most)
+    return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def count_unfinished(db: Database, line: Line, *, held: bool) -> int:
+    """Of the runs that are the schedulers' business, which those of `turnout run` are not."""
+    names = [name for name in owners(db) if name.startswith(SCHEDULER) and not (held and name == SCHEDULER)]
+    query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, line.holds_run())
+    return db.execute(query).scalar_one()
+
+
+def add_request(db: Database, run: int, request: Request) -> int:
+    number: int = db.execute(requests.insert().returning(requests.c.id), {"run": run, "event": request}).scalar_one()
+    return number
+
+
+def requests_to(db: Database, owner: str) -> list[tuple[int, int, Request]]:
+    """Each with its own id and its run's, oldest first."""
+    query = select(requests).where(select(runs.c.owner).where(runs.c.id == requests.c.run).scalar_subquery() == owner)
+    return [(row.id, row.run, row.event) for row in db.execute(query.order_by(requests.c.id))]
+
+
+def has_request(db: Database, number: int) -> bool:
+    return db.execute(select(requests.c.id).where(requests.c.id == number)).first() is not None
+
+
+def remove_requests(db: Database, numbers: Collection[int]) -> None:
+    db.execute(requests.delete().where(requests.c.id.in_(numbers)))
