@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from turnout.core.errors import Refusal
+from turnout.core.errors import Refusal, process_ending
 
 T = TypeVar("T")
 
@@ -32,9 +32,34 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "default_pool_task_slot_count": "128",
         "default_task_weight_rule": "downstream",
         "max_map_length": "1024",
+        "fernet_key": "",
+        "hide_sensitive_var_conn_fields": "True",
+        "sensitive_var_conn_names": "",
     },
     "dag_processor": {"parsing_processes": "8", "refresh_interval": "300"},
-    "logging": {"base_log_folder": "{home}/logs", "logging_level": "INFO"},
+    "logging": {"base_log_folder": "{home}/logs", "logging_level": "INFO", "min_length_masked_secret": "5"},
+    "email": {
+        "email_backend": "airflow.utils.email.send_email_smtp",
+        "email_conn_id": "smtp_default",
+        "default_email_on_retry": "True",
+        "default_email_on_failure": "True",
+        "from_email": "",
+        "subject_template": "",
+        "html_content_template": "",
+        "ssl_context": "default",
+    },
+    "secrets": {"backend": "", "backend_kwargs": ""},
+    "smtp": {
+        "smtp_host": "",
+        "smtp_port": "25",
+        "smtp_starttls": "True",
+        "smtp_ssl": "False",
+        "smtp_user": "",
+        "smtp_password": "",
+        "smtp_mail_from": "airflow@example.com",
+        "smtp_timeout": "30",
+        "smtp_retry_limit": "5",
+    },
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
     "scheduler": {"allowed_run_id_pattern": "^[A-Za-z0-9_.~:+-]+$"},
     "sensors": {"default_timeout": "604800"},
@@ -50,6 +75,17 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "max_xcom_bytes": str(64 * 2**20),
         "max_log_bytes": str(2**30),
     },
+}
+
+# These may be given as KEY_cmd: a command that prints the value.
+SENSITIVE = {
+    ("api_auth", "jwt_secret"),
+    ("celery", "broker_url"),
+    ("celery", "result_backend"),
+    ("core", "fernet_key"),
+    ("database", "sql_alchemy_conn"),
+    ("secrets", "backend_kwargs"),
+    ("smtp", "smtp_password"),
 }
 
 _BOOLEANS = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
@@ -71,10 +107,9 @@ def made_home() -> Path:
 
 def lookup(section: str, key: str) -> str | None:
     """The setting's text, or None if it is not set and has no default."""
-    value = os.environ.get(f"AIRFLOW__{section.replace('.', '_')}__{key}".upper())
-    if value is not None:
-        return value
-    value = _config_file(os.environ.get("TURNOUT_HOME"), os.environ.get("AIRFLOW_HOME")).get((section, key))
+    value = _given(section, key)
+    if not value and (section, key) in SENSITIVE:
+        value = _given_indirectly(section, key) or value
     if value is None and (value := DEFAULTS.get(section, {}).get(key)) and "{home}" in value:
         return value.replace("{home}", str(home()))
     return value
@@ -118,6 +153,34 @@ def log_level() -> int:
 
     levels = logging.getLevelNamesMapping()
     return _parsed("logging", "logging_level", lambda name: levels[name.upper()], "DEBUG, INFO, WARNING or ERROR")
+
+
+def _given(section: str, key: str) -> str | None:
+    value = os.environ.get(f"AIRFLOW__{section.replace('.', '_')}__{key}".upper())
+    if value is not None:
+        return value
+    return _config_file(os.environ.get("TURNOUT_HOME"), os.environ.get("AIRFLOW_HOME")).get((section, key))
+
+
+def _given_indirectly(section: str, key: str) -> str | None:
+    if command := _given(section, f"{key}_cmd"):
+        return _output_of(command, f"[{section}] {key}_cmd")
+    if _given(section, f"{key}_secret"):
+        raise Refusal(f"[{section}] {key}_secret is set, but settings are not read from a secrets backend. Use {key}_cmd.")
+    return None
+
+
+@cache
+def _output_of(command: str, setting: str) -> str:
+    import shlex
+    import subprocess
+
+    try:
+        return subprocess.run(shlex.split(command), stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+    except subprocess.CalledProcessError as error:
+        raise Refusal(f"The command of {setting} {process_ending(error.returncode)}.") from None
+    except (OSError, ValueError) as error:
+        raise Refusal(f"The command of {setting} cannot be run: {error}.") from None
 
 
 def _parsed(section: str, key: str, parse: Callable[[str], T], expected: str) -> T:

@@ -41,6 +41,7 @@ def service_options(command: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def running(name: str, service: ServiceOptions) -> Iterator[None]:
     pid_file = service.pid or (settings.home() / f"turnout-{name}.pid" if service.daemon else None)
+    settings.made_home()
     try:
         for file in filter(None, (pid_file, service.log_file)):
             file.touch()

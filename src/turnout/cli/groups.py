@@ -19,7 +19,13 @@ class Suggesting(click.Group):
         known = self.list_commands(ctx)
         if args[0] not in known and not args[0].startswith("-") and not ctx.resilient_parsing:
             ctx.fail(f"There is no command {args[0]!r}.{did_you_mean(args[0], known)}")
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        # Click parses resiliently when a shell asks it for completions.
+        if ctx.resilient_parsing and command and not isinstance(command, click.Group):
+            from turnout.cli import completing
+
+            completing.offer_ids(command)
+        return name, command, rest
 
 
 class Lazy(Suggesting):

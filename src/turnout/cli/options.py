@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -70,3 +71,8 @@ verbose = click.option(
 )
 subdir = click.option("-S", "--subdir", expose_value=False, callback=_use_folder, help="Use this as the DAGs folder.")
 bundle = accepted("-B", "--bundle-name")
+source = click.option(
+    "-S", "--subdir", "path", type=click.Path(path_type=Path), help="Read this file or folder, not the DAGs folder."
+)
+local = click.option("-l", "--local", is_flag=True, help="Import every file again, changed or not.")
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")

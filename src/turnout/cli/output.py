@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
+from msgspec import Struct, structs
 
 from turnout.analysis import summary
 from turnout.core.errors import Refusal
@@ -30,6 +31,19 @@ def show(rows: Sequence[Row], form: str) -> None:
 
 def note(message: str) -> None:
     click.echo(message, err=True)
+
+
+def confirm(question: str) -> None:
+    """Returns only if the answer is yes."""
+    try:
+        click.confirm(question, abort=True, err=True)
+    except click.Abort:
+        raise Refusal("Nothing was changed. To go ahead without being asked, pass -y.") from None
+
+
+def note_old_version(error: str | None) -> None:
+    if error:
+        note(f"{error}\nThis is the last version that loaded.")
 
 
 def note_hidden_failures(runs: Sequence[RunRecord], most: int = 10) -> None:
@@ -69,11 +83,13 @@ def _as_text(value: object) -> object:
         return {str(key): _as_text(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_as_text(each) for each in value]
+    if isinstance(value, Struct):
+        return _as_text(structs.asdict(value))
     return None if value is None else str(value)
 
 
 def _cell(value: object) -> str:
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(_as_text(value))
+    text = ",".join(map(_cell, value)) if isinstance(value, list | tuple) else str(_as_text(value))
     return " ".join(text.splitlines())
 
 

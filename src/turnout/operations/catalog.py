@@ -1,10 +1,12 @@
 """Finding DAGs and runs by the names that users give. It works whether or not a scheduler is running."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from turnout import dag_folder, settings
 from turnout.core.errors import Refusal, did_you_mean, listing
 from turnout.core.events import Instance
+from turnout.core.graph import Graph, TaskSpec
 from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import UNMAPPED
 from turnout.operations import loading
@@ -17,6 +19,14 @@ from turnout.store.dags import DagRecord, FileRecord
 from turnout.store.database import Database
 
 _QUICK_SECONDS = 2.0
+_RUNS_TO_SUGGEST_FROM = 100
+
+
+class Definition(NamedTuple):
+    graph: Graph
+    file: DagFile
+    # If set, the file does not load now, and these are the last that did.
+    error: str | None = None
 
 
 def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None) -> None:
@@ -34,6 +44,14 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
             break
 
 
+def import_errors(workspace: Workspace, path: Path | None, *, everything: bool = False) -> dict[str, str]:
+    """By file: of the DAGs folder or, if given, of the files at `path`."""
+    if path:
+        return {each.file.path: each.loaded.error for each in workspace.read([path]) if each.loaded.error}
+    refresh(workspace, everything=everything)
+    return {file.path: file.error for file in dags.files(workspace.db).values() if file.error}
+
+
 def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
     """A DAG of the DAGs folder, as its file is now."""
     db = workspace.db
@@ -43,7 +61,7 @@ def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
         refresh(workspace, until=dag_id)
         dag = dags.get(db, dag_id)
     if not dag or not dag.is_active:
-        raise _no_such_dag(db, dag_id, [each.dag_id for each in dags.active(db)])
+        raise _not_in_folder(db, dag_id, [each.dag_id for each in dags.active(db)])
     return dag
 
 
@@ -51,11 +69,28 @@ def find_file(workspace: Workspace, dag_id: str, path: Path | None) -> DagFile:
     """The file that defines a DAG: in the DAGs folder or, if given, at `path` or under it."""
     if path is None:
         return dag_folder.read(find_dag(workspace, dag_id).path)
-    if not path.is_dir():
-        return loading.read_file(path)
+    return find_definition(workspace, dag_id, path).file if path.is_dir() else loading.read_file(path)
+
+
+def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Definition:
+    """In the DAGs folder or, if given, at `path` or under it. What is read from `path` is not stored."""
+    if path is None:
+        dag = find_dag(workspace, dag_id)
+        version, file = versions.load(workspace.db, dag.version_id), dags.file(workspace.db, dag.path)
+        return Definition(version.graph, version.file, file.error if file else None)
     readings = workspace.read([path])
+    files = {graph.dag_id: each.file for each in readings for graph in each.loaded.graphs}
+    if dag_id not in files and (errors := [each.loaded.error for each in readings if each.loaded.error]):
+        raise _no_such_dag(dag_id, path, list(files), errors)
     graph = loading.choose([graph for each in readings for graph in each.loaded.graphs], dag_id, str(path))
-    return next(each.file for each in readings if graph in each.loaded.graphs)
+    return Definition(graph, files[dag_id])
+
+
+def find_spec(graph: Graph, task_id: str) -> TaskSpec:
+    specs = {task.task_id: task for task in graph.tasks}
+    if task_id not in specs:
+        raise Refusal(f"{graph.dag_id} has no task {task_id!r}.{did_you_mean(task_id, specs)}")
+    return specs[task_id]
 
 
 def require_known(workspace: Workspace, dag_id: str) -> None:
@@ -64,19 +99,30 @@ def require_known(workspace: Workspace, dag_id: str) -> None:
     if not runs.find(db, dag_id, limit=1) and not dags.get(db, dag_id):
         refresh(workspace, until=dag_id)
         if not dags.get(db, dag_id):
-            raise _no_such_dag(db, dag_id, [*runs.dag_ids(db), *(each.dag_id for each in dags.active(db))])
+            raise _not_in_folder(db, dag_id, [*runs.dag_ids(db), *(each.dag_id for each in dags.active(db))])
 
 
 def find_run(workspace: Workspace, dag_id: str, name: str | None) -> RunRecord:
     """By run id or logical date; with neither, the latest."""
     require_known(workspace, dag_id)
     db = workspace.db
-    if found := runs.latest(db, dag_id) if name is None else runs.get(db, dag_id, name) or _by_date(db, dag_id, name):
+    if found := runs.latest(db, dag_id) if name is None else run_named(db, dag_id, name):
         return found
-    recent = [run.run_id for run in runs.find(db, dag_id, limit=3)]
+    raise no_such_run(db, dag_id, name or "")
+
+
+def run_named(db: Database, dag_id: str, name: str) -> RunRecord | None:
+    return runs.get(db, dag_id, name) or _by_date(db, dag_id, name)
+
+
+def no_such_run(db: Database, dag_id: str, name: str) -> Refusal:
+    recent = [run.run_id for run in runs.find(db, dag_id, limit=_RUNS_TO_SUGGEST_FROM)]
     if not recent:
-        raise Refusal(f"{dag_id} has no runs yet.")
-    raise Refusal(f"{dag_id} has no run with the id or logical date {name!r}. Its latest: {listing(recent)}.")
+        return Refusal(f"{dag_id} has no runs yet.")
+    hint = did_you_mean(name, recent, closeness=0.8)
+    return Refusal(
+        f"{dag_id} has no run with the id or logical date {name!r}.{hint} Its latest: {listing(recent[:3])}."
+    )
 
 
 def tasks_of(db: Database, run: RunRecord) -> list[Instance]:
@@ -108,9 +154,13 @@ def _by_date(db: Database, dag_id: str, text: str) -> RunRecord | None:
     return next(iter(runs.find(db, dag_id, at=date.timestamp(), limit=1)), None)
 
 
-def _no_such_dag(db: Database, dag_id: str, known: list[str]) -> Refusal:
+def _not_in_folder(db: Database, dag_id: str, known: list[str]) -> Refusal:
     errors = [record.error for record in dags.files(db).values() if record.error]
-    message = f"There is no DAG {dag_id!r} in {settings.path('core', 'dags_folder')}.{did_you_mean(dag_id, known)}"
+    return _no_such_dag(dag_id, settings.path("core", "dags_folder"), known, errors)
+
+
+def _no_such_dag(dag_id: str, place: Path, known: list[str], errors: list[str]) -> Refusal:
+    message = f"There is no DAG {dag_id!r} in {place}.{did_you_mean(dag_id, known)}"
     if errors:
         message += "\nIt may be in a file that does not load:\n" + "\n".join(errors[:5])
     return Refusal(message)

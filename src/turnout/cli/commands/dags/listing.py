@@ -1,13 +1,15 @@
 """`turnout dags list` and `list-runs`."""
 
 from datetime import datetime
+from pathlib import Path
 
 import click
+from msgspec import structs
 
 from turnout.cli import options, output
 from turnout.core.errors import Refusal, did_you_mean
 from turnout.core.states import RunState
-from turnout.operations import catalog
+from turnout.operations import catalog, dag_details
 from turnout.operations.workspace import Workspace
 from turnout.store import dags as stored_dags
 from turnout.store import runs
@@ -16,27 +18,48 @@ _LIST_COLUMNS = ("dag_id", "fileloc", "owners", "is_paused", "bundle_name", "bun
 
 
 @click.command("list")
-@click.option("--columns", default=",".join(_LIST_COLUMNS), help="Which to show, separated by commas.")
-@click.option("-l", "--local", is_flag=True, help="Import every file again, changed or not.")
+@click.option("--columns", default=",".join(_LIST_COLUMNS), help="Any fields of `dags details`, separated by commas.")
+@options.local
 @options.output
 @options.bundle
-@options.subdir
+@options.source
 @options.verbose
-def list_dags(columns: str, local: bool, form: str) -> None:
+def list_dags(columns: str, local: bool, form: str, path: Path | None) -> None:
     """List the DAGs."""
-    with Workspace() as workspace:
-        catalog.refresh(workspace, everything=local)
-        found, files = stored_dags.active(workspace.db), stored_dags.files(workspace.db)
     chosen = [name.strip() for name in columns.split(",")]
+    known = _LIST_COLUMNS if path else dag_details.DagDetails.__struct_fields__
     for name in chosen:
-        if name not in _LIST_COLUMNS:
-            raise Refusal(f"There is no column {name!r}.{did_you_mean(name, _LIST_COLUMNS)}")
-    for file in files.values():
-        if file.error:
-            output.note(file.error)
-    values = ((dag.dag_id, dag.path, dag.owners, dag.is_paused, "dags-folder", None) for dag in found)
-    rows = [dict(zip(_LIST_COLUMNS, each, strict=True)) for each in values]
+        if name not in known:
+            raise Refusal(f"There is no column {name!r}{' with --subdir' if path else ''}.{did_you_mean(name, known)}")
+    with Workspace() as workspace:
+        rows = _read_from(workspace, path) if path else _stored(workspace, chosen, local)
     output.show([{name: row[name] for name in chosen} for row in rows], form)
+
+
+def _stored(workspace: Workspace, columns: list[str], everything: bool) -> list[output.Row]:
+    for error in catalog.import_errors(workspace, None, everything=everything).values():
+        output.note(error)
+    found = stored_dags.active(workspace.db)
+    if set(columns) <= set(_LIST_COLUMNS):
+        # These need no graph, and there may be thousands to load.
+        return [_row(dag.dag_id, dag.path, dag.owners, dag.is_paused) for dag in found]
+    return [structs.asdict(dag_details.describe(workspace.db, dag)) for dag in found]
+
+
+def _read_from(workspace: Workspace, path: Path) -> list[output.Row]:
+    rows = []
+    for reading in workspace.read([path]):
+        if reading.loaded.error:
+            output.note(reading.loaded.error)
+        for graph in reading.loaded.graphs:
+            dag = stored_dags.get(workspace.db, graph.dag_id)
+            is_paused = dag.is_paused if dag else graph.paused_at_creation
+            rows.append(_row(graph.dag_id, reading.file.path, graph.owners, is_paused))
+    return sorted(rows, key=lambda row: str(row["dag_id"]))
+
+
+def _row(dag_id: str, path: str, owners: tuple[str, ...], is_paused: bool) -> output.Row:
+    return dict(zip(_LIST_COLUMNS, (dag_id, path, owners, is_paused, dag_details.BUNDLE, None), strict=True))
 
 
 @click.command("list-runs")

@@ -1,0 +1,16 @@
+"""`turnout dag-processor`."""
+
+import click
+
+from turnout.cli import daemon, idling, options
+
+
+@click.command()
+@click.option("-n", "--num-runs", type=int, default=-1, help="If above 0, exit at once.")
+@daemon.service_options
+@options.bundle
+@options.accepted("-S", "--subdir")
+@options.verbose
+def dag_processor(num_runs: int, service: daemon.ServiceOptions) -> None:
+    """Idle until stopped: the scheduler reads the DAG files."""
+    idling.idle("dag-processor", "reads the DAG files", service, stays=num_runs <= 0)

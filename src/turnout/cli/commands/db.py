@@ -1,0 +1,97 @@
+"""`turnout db ...`."""
+
+import copy
+from datetime import datetime
+
+import click
+
+from turnout.cli import groups, options, output
+from turnout.core.errors import listing
+from turnout.operations import upkeep
+from turnout.store import cleaning
+from turnout.store.cleaning import Kind
+from turnout.store.database import Database
+
+
+@click.group(cls=groups.Suggesting)
+def db() -> None:
+    """Check, upgrade, clean and reset the database."""
+
+
+@db.command()
+@options.verbose
+def migrate() -> None:
+    """Make the database, or bring it up to date. Every other command does so too."""
+    with Database() as database:
+        output.note(f"{database.file} is up to date, in format {database.revision()}.")
+
+
+for old_name in ("init", "upgrade"):
+    alias = copy.copy(migrate)
+    alias.name, alias.hidden = old_name, True
+    db.add_command(alias)
+
+
+@db.command()
+@click.option("--retry", type=click.IntRange(min=0), default=0, help="How many more times to try.")
+@click.option("--retry-delay", type=click.FloatRange(0, 86400), default=1, help="Seconds between tries.")
+@options.verbose
+def check(retry: int, retry_delay: float) -> None:
+    """Exit with 0 if the database can be used, and with 1 if not."""
+    with upkeep.connect(retry, retry_delay, output.note) as database:
+        output.note(f"{database.file} can be used.")
+
+
+@db.command("check-migrations")
+@click.option("-t", "--migration-wait-timeout", "seconds", type=click.IntRange(min=0), default=60, help="In seconds.")
+@options.verbose
+def check_migrations(seconds: int) -> None:
+    """Wait until the database is up to date, and exit with 1 if it does not get there."""
+    with upkeep.connect(seconds, 1, output.note) as database:
+        output.note(f"{database.file} is up to date, in format {database.revision()}.")
+
+
+@db.command()
+@options.yes
+@options.accepted("-s", "--skip-init", is_flag=True)
+@options.verbose
+def reset(yes: bool) -> None:
+    """Delete everything in the database. DAG files and logs stay."""
+    with Database() as database:
+        if not yes:
+            output.confirm(f"Delete every run, Variable, connection and pool in {database.file}?")
+        upkeep.reset(database)
+        output.note(f"{database.file} is empty.")
+
+
+@db.command()
+@click.option("--clean-before-timestamp", "date", type=options.DATE, required=True, help="Keep what ended since then.")
+@click.option("-t", "--tables", default=",".join(Kind), show_default=True, help="Separated by commas.")
+@click.option("--dry-run", is_flag=True, help="Only count.")
+@click.option("--batch-size", type=click.IntRange(1, 10**6), default=100, help="How many runs in one transaction.")
+@options.yes
+@options.output
+@options.accepted("--skip-archive", is_flag=True)
+@options.verbose
+def clean(date: datetime, tables: str, dry_run: bool, batch_size: int, yes: bool, form: str) -> None:
+    """Delete old runs, and what only they used. Nothing is archived, and log files stay.
+
+    Unfinished runs are kept, as is each DAG's last scheduled run. The scheduler can go on running.
+    """
+    kinds, remarks = upkeep.kinds_to_clean(name.strip() for name in tables.split(","))
+    for remark in remarks:
+        output.note(remark)
+    with Database() as database:
+        if dry_run:
+            counts = cleaning.count(database, date.timestamp(), kinds)
+            output.note("This is a dry run, and deletes nothing.")
+        else:
+            if not yes:
+                _confirm_cleaning(cleaning.count(database, date.timestamp(), kinds))
+            counts = cleaning.clean(database, date.timestamp(), kinds, batch_size)
+    output.show([{"table": kind, "rows": count} for kind, count in counts.items()], form)
+
+
+def _confirm_cleaning(counts: dict[Kind, int]) -> None:
+    if rows := [f"{count:,} of {kind}" for kind, count in counts.items() if count]:
+        output.confirm(f"Delete these rows for good: {listing(rows, most=len(rows))}?")

@@ -1,0 +1,16 @@
+"""`turnout triggerer`."""
+
+import click
+
+from turnout.cli import daemon, idling, options
+
+
+@click.command()
+@daemon.service_options
+@options.accepted("--capacity")
+@options.accepted("--queues")
+@options.accepted("-s", "--skip-serve-logs", is_flag=True)
+@options.verbose
+def triggerer(service: daemon.ServiceOptions) -> None:
+    """Idle until stopped: the scheduler runs the triggers."""
+    idling.idle("triggerer", "runs the triggers of deferred tasks", service)

@@ -1,0 +1,39 @@
+"""A task's template fields, rendered in another process, so that the caller imports no user code."""
+
+import subprocess
+import sys
+
+import msgspec
+from msgspec import Struct
+
+from turnout import settings
+from turnout.core.errors import Refusal, process_ending
+from turnout.operations.trials.planning import Trial
+
+# On top of what the file's import may take.
+_RENDER_SECONDS = 30
+
+
+class Rendered(Struct, frozen=True):
+    fields: dict[str, object]
+    error: str | None = None
+
+
+def rendered_fields(trial: Trial) -> dict[str, object]:
+    """As plain JSON values. Whatever the user's code prints goes to standard error."""
+    import_seconds = settings.number("core", "dagbag_import_timeout")
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "turnout.operations.trials.here"],
+            input=msgspec.msgpack.encode(trial),
+            stdout=subprocess.PIPE,
+            timeout=import_seconds + _RENDER_SECONDS if import_seconds > 0 else None,
+        )
+    except subprocess.TimeoutExpired as late:
+        raise Refusal(f"{trial.instance.key} was still being rendered after {late.timeout:g} s.") from None
+    if done.returncode or not done.stdout:
+        raise Refusal(f"The process that was rendering {trial.instance.key} {process_ending(done.returncode)}.")
+    rendered = msgspec.json.decode(done.stdout, type=Rendered)
+    if rendered.error:
+        raise Refusal(rendered.error)
+    return rendered.fields

@@ -1,0 +1,72 @@
+"""Answers to the questions of a task on trial. It reads what is stored, and what it writes stays in memory."""
+
+import logging
+
+import msgspec
+
+from turnout.core import questions
+from turnout.core.errors import Refusal
+from turnout.core.questions import PullXComs, Question
+from turnout.core.records import XComRecord
+from turnout.core.topology import Topology
+from turnout.operations.trials.planning import Trial
+from turnout.scheduler.outputs import Outputs
+from turnout.sdk.exceptions import AirflowException
+from turnout.store import answers, xcoms
+from turnout.store.database import Database
+
+log = logging.getLogger("airflow.task")
+
+
+class Sandbox:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._pushed: dict[str, XComRecord] = {}
+        self._variables: dict[str, str | None] = {}
+
+    def answer(self, question: Question) -> object:
+        # A connection for each question, since a task may ask from a thread or a process of its own.
+        try:
+            with Database() as db:
+                return msgspec.to_builtins(self._answer(db, question))
+        except Refusal as refusal:
+            raise AirflowException(str(refusal)) from None
+
+    def _answer(self, db: Database, question: Question) -> object:
+        match question:
+            case questions.PushXCom(task, key, value):
+                self._pushed[key] = XComRecord(*task, key, value)
+                return None
+            case questions.PullXComs():
+                return self._pull(db, question)
+            case questions.PullItem(task_id, position):
+                return self._items(db, task_id)[position]
+            case questions.CountItems(task_id):
+                return len(self._items(db, task_id))
+            case questions.SetVariable(key, text):
+                log.info("The Variable %s is changed for this test only.", key)
+                self._variables[key] = text
+                return None
+            case questions.GetVariable(key) if key in self._variables:
+                return self._variables[key]
+            case questions.TriggerRun():
+                raise Refusal(f"A test of one task starts no run of {question.dag_id}. Use: turnout dags test")
+        return answers.answer(db, question)
+
+    def _items(self, db: Database, task_id: str) -> list[str]:
+        return Outputs(db, self._trial.run.id, Topology(self._trial.graph)).items(task_id)
+
+    def _pull(self, db: Database, question: PullXComs) -> list[XComRecord]:
+        stored, run = xcoms.pull(db, question), self._trial.run
+        if (question.dag_id, question.run_id) != (run.dag_id, run.run_id):
+            return stored
+        if not question.include_prior_dates:
+            # As any try does, this one begins without the values that the task left before.
+            stored = [each for each in stored if (each.task_id, each.map_index) != self._trial.instance.key]
+        return stored + [
+            each
+            for each in self._pushed.values()
+            if question.key in (None, each.key)
+            and (question.task_ids is None or each.task_id in question.task_ids)
+            and (question.map_indexes is None or each.map_index in question.map_indexes)
+        ]

@@ -1,0 +1,58 @@
+"""Looking after the database."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+from turnout import settings
+from turnout.core.errors import Refusal, did_you_mean, listing
+from turnout.scheduler import owners
+from turnout.store import cleaning
+from turnout.store.cleaning import Kind
+from turnout.store.database import Database, DatabaseTrouble
+
+_ALIASES = {"dataset_event": Kind.ASSET_EVENTS, "serialized_dag": Kind.VERSIONS}
+# Airflow's tables whose rows are, here, part of a run.
+_PARTS_OF_RUNS = ("task_instance", "task_instance_history", "task_reschedule", "task_fail", "trigger", "log")
+_ABSENT = (
+    *("callback_request", "celery_taskmeta", "celery_tasksetmeta", "dag", "deadline", "import_error", "job"),
+    *("rendered_task_instance_fields", "session", "sla_miss"),
+)
+
+
+def connect(retries: int, pause: float, on_retry: Callable[[str], object]) -> Database:
+    """Opening the database makes it, or brings it up to date."""
+    for _ in range(retries):
+        try:
+            return Database()
+        except DatabaseTrouble as trouble:
+            on_retry(f"{trouble} Trying again in {pause:g} s.")
+            time.sleep(pause)
+    return Database()
+
+
+def reset(db: Database) -> None:
+    with ExitStack() as stack:
+        try:
+            # Held to the end, so that none starts meanwhile.
+            stack.enter_context(owners.only_scheduler())
+        except Refusal:
+            raise Refusal(f"A scheduler is running for {settings.home()}. Stop it first.") from None
+        if any(map(owners.is_alive, cleaning.owners_of_runs(db))):
+            raise Refusal(f"Another command is running a DAG in {settings.home()}. Wait for it, or stop it first.")
+        cleaning.erase(db)
+
+
+def kinds_to_clean(names: Iterable[str]) -> tuple[set[Kind], list[str]]:
+    """From the names of Airflow's tables. Also gives a remark on each that cannot be cleaned as asked."""
+    known, wanted = {kind.value: kind for kind in Kind} | _ALIASES, list(names)
+    kinds, remarks = {known[name] for name in wanted if name in known}, []
+    for name in wanted:
+        if name in _ABSENT:
+            remarks.append(f"Turnout keeps no history in {name}.")
+        elif name not in (*known, *_PARTS_OF_RUNS):
+            hint = did_you_mean(name, [*known, *_PARTS_OF_RUNS]) or f" There are {listing(list(Kind), most=len(Kind))}."
+            raise Refusal(f"There is no table {name!r}.{hint}")
+        elif name in _PARTS_OF_RUNS and Kind.RUNS not in kinds:
+            remarks.append(f"The rows of {name} go only with their run. Add {Kind.RUNS} to --tables.")
+    return kinds, remarks

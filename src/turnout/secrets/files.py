@@ -1,0 +1,130 @@
+"""Reading files of named entries, as Airflow's export commands write them and as people then edit them."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from turnout.core.errors import Refusal
+from turnout.secrets import connections
+from turnout.secrets.connections import ConnectionRecord
+
+T = TypeVar("T")
+
+_ENV_LINE = re.compile(r"(?:export\s+)?(?P<name>[^=]*[^=\s])\s*=\s*(?P<quote>['\"]?)(?P<value>.*)(?P=quote)")
+
+
+class VariableRecord(NamedTuple):
+    key: str
+    value: str
+    description: str | None = None
+
+
+def read_variables(path: Path) -> dict[str, VariableRecord]:
+    return read(path, "Variable", _variable)
+
+
+def read_connections(path: Path) -> dict[str, ConnectionRecord]:
+    return read(path, "connection", _connection, text_depth=2)
+
+
+def read(path: Path, kind: str, convert: Callable[[str, Any], T], *, text_depth: int = 1) -> dict[str, T]:
+    """All entries, or a refusal. To `text_depth` levels down, YAML's scalars are text: a password may be 007 or no."""
+    entries = {}
+    for name, value in _entries(path, text_depth).items():
+        try:
+            entries[name] = convert(name, value)
+        except Refusal as refusal:
+            raise Refusal(f"{path}: the {kind} {name!r} cannot be read. {refusal}") from None
+    return entries
+
+
+def _variable(key: str, value: Any) -> VariableRecord:
+    description = None
+    if isinstance(value, dict) and "value" in value and value.keys() <= {"value", "description"}:
+        value, description = value["value"], value.get("description")
+    if not isinstance(description, str | None):
+        raise Refusal("Its description must be text. Put it in quotes.")
+    return VariableRecord(key, value if isinstance(value, str) else json.dumps(value, indent=2, default=str), description)
+
+
+def _connection(conn_id: str, value: Any) -> ConnectionRecord:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, str):
+        return connections.from_text(conn_id, value)
+    if isinstance(value, dict):
+        return connections.from_fields(conn_id, value)
+    raise Refusal("It must be a URI, or an object with fields such as conn_type and host.")
+
+
+def _entries(path: Path, text_depth: int) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        # A file called just .env has no suffix.
+        match path.name.lower().rpartition(".")[2]:
+            case "env":
+                entries: Any = _unique(_env_lines(data.decode("utf-8-sig")))
+            case "yaml" | "yml":
+                entries = _yaml(data, text_depth)
+            case _:
+                entries = json.loads(data, object_pairs_hook=_unique)
+    except OSError as error:
+        raise Refusal(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise Refusal(f"{path} is not UTF-8 text, at byte {error.start}. Save it as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        raise Refusal(f"{path} is not valid JSON: {error}." if error.doc.strip() else f"{path} is empty.") from None
+    except RecursionError:
+        raise Refusal(f"{path} is nested too deeply.") from None
+    except Refusal as refusal:
+        raise Refusal(f"{path}: {refusal}") from None
+    if not isinstance(entries, dict):
+        raise Refusal(f"{path} must hold one object, with an entry for each name.")
+    return entries
+
+
+def _unique(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    entries: dict[str, T] = {}
+    for name, value in pairs:
+        if entries.setdefault(name, value) != value:
+            raise Refusal(f"{name!r} is there twice, with different values. Keep one.")
+    return entries
+
+
+def _env_lines(text: str) -> Iterable[tuple[str, str]]:
+    """Nothing in a value is expanded or taken for a comment, since passwords are full of $ and #."""
+    for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), start=1):
+        if line and not line.startswith("#"):
+            if not (match := _ENV_LINE.fullmatch(line)):
+                raise Refusal(f"line {number} is not of the form name=value.")
+            yield match["name"], match["value"]
+
+
+def _yaml(data: bytes, text_depth: int) -> Any:
+    import yaml
+
+    def keep_as_text(node: yaml.Node, depth: int) -> None:
+        if isinstance(node, yaml.ScalarNode) and not node.tag.endswith((":null", ":merge")):
+            node.tag = "tag:yaml.org,2002:str"
+        elif isinstance(node, yaml.MappingNode) and depth:
+            _unique((str(key.value), yaml.serialize(value)) for key, value in node.value)
+            for key, value in node.value:
+                keep_as_text(key, 0)
+                keep_as_text(value, depth - 1)
+
+    try:
+        loader = yaml.SafeLoader(data)
+        if (root := loader.get_single_node()) is None:
+            raise Refusal("it is empty.")
+        keep_as_text(root, text_depth)
+        return loader.construct_document(root)
+    except yaml.reader.ReaderError as error:
+        raise Refusal(f"it is not UTF-8 text, at position {error.position}. Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        # Its own message would quote the line, and with it perhaps a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Refusal(f"line {line} is not valid YAML: {error.problem}.") from None
+    except ValueError as error:
+        raise Refusal(f"it has a date that does not exist: {error}. Put it in quotes.") from None

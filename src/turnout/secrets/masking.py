@@ -1,0 +1,133 @@
+"""Keeping secrets out of text. A process masks those that it has come across; one that has seen none pays nothing."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from turnout import settings
+
+MASK = "***"
+
+_SENSITIVE_WORDS = (
+    *("password", "passwd", "passphrase", "secret", "token", "bearer", "authorization", "auth_header"),
+    *("api_key", "apikey", "access_key", "private_key", "service_key", "service_account", "keyfile_dict"),
+    *("connection_string", "dsn", "proxy", "proxies", "webhook_url"),
+)
+# The password of every tutorial, and a word in every traceback.
+_NEVER_MASKED = "airflow"
+
+# Longest first, so that a secret which contains another is masked whole. Replaced, never changed: threads read it.
+_known: tuple[str, ...] = ()
+
+
+def is_sensitive(name: object) -> bool:
+    """Whether a Variable, or a field of some JSON, holds a secret by the look of its name."""
+    if not isinstance(name, str) or not settings.flag("core", "hide_sensitive_var_conn_fields"):
+        return False
+    more = settings.text("core", "sensitive_var_conn_names").split(",")
+    words = [_plain(word) for word in (*_SENSITIVE_WORDS, *more) if word.strip()]
+    return any(word in _plain(name) for word in words)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s.-]+", "_", name.strip().lower())
+
+
+def mask_secret(secret: object, name: str | None = None) -> None:
+    """Hides the text from here on. With a name, and for each field of a dict, only if that name is sensitive."""
+    global _known
+    shortest = settings.integer("logging", "min_length_masked_secret")
+    is_secret = is_sensitive(name) if name else not isinstance(secret, Mapping)
+    fresh = {
+        spelling
+        for text in _secret_texts(secret, is_secret)
+        for spelling in _spellings(text)
+        if len(spelling) >= max(shortest, 1) and spelling.lower() != _NEVER_MASKED
+    }
+    _known = tuple(sorted(fresh.union(_known), key=len, reverse=True))
+
+
+def _secret_texts(value: object, is_secret: bool) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _secret_texts(item, is_secret or is_sensitive(name))
+    elif isinstance(value, list | tuple | set):
+        for item in value:
+            yield from _secret_texts(item, is_secret)
+    elif is_secret and isinstance(value, str | int) and not isinstance(value, bool):
+        yield str(value)
+
+
+def _spellings(text: str) -> set[str]:
+    """As it is, as it looks inside a URL, JSON or a repr, and line by line, which is how output reaches a log."""
+    from urllib.parse import quote, quote_plus
+
+    encoded = text.encode(errors="backslashreplace")
+    escaped = {quote(encoded), quote(encoded, safe=""), quote_plus(encoded), json.dumps(text)[1:-1], repr(text)[1:-1]}
+    return {text, *escaped, *(line.strip() for line in text.splitlines())}
+
+
+def known() -> tuple[str, ...]:
+    return _known
+
+
+def masked(text: str) -> str:
+    for secret in _known:
+        text = text.replace(secret, MASK)
+    return text
+
+
+def redact(value: Any, name: str | None = None) -> Any:
+    """A copy that is fit to show: without the known secrets, and without whatever has a sensitive name."""
+    return _redacted(value, is_sensitive(name))
+
+
+def _redacted(value: Any, is_secret: bool) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _redacted(item, is_secret or is_sensitive(name)) for name, item in value.items()}
+    if isinstance(value, list | tuple | set):
+        items = [_redacted(item, is_secret) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if is_secret and value is not None:
+        return MASK
+    return masked(value) if isinstance(value, str) else value
+
+
+def mask_stored(text: str, name: str) -> None:
+    """Hides a Variable or an extra: all of it if its name is sensitive, and otherwise the sensitive fields in it."""
+    mask_secret([text, _parsed(text)], name)
+
+
+def redact_stored(text: str, name: str) -> str:
+    """A Variable or an extra as it may be shown. It is the same text if it holds no secret."""
+    if is_sensitive(name):
+        return MASK
+    fields = _parsed(text)
+    shown = redact(fields)
+    return masked(text) if shown == fields else json.dumps(shown)
+
+
+def restore_stored(edited: str, original: str) -> str:
+    """Undoes redact_stored() in what someone has edited: a mask that they left alone stands for the secret under it."""
+    if edited == MASK:
+        return original
+    fields = _parsed(edited)
+    restored = _restored(fields, _parsed(original))
+    return edited if restored == fields else json.dumps(restored)
+
+
+def _restored(edited: Any, original: Any) -> Any:
+    if isinstance(edited, dict) and isinstance(original, dict):
+        return {name: _restored(item, original.get(name, item)) for name, item in edited.items()}
+    if isinstance(edited, list) and isinstance(original, list):
+        return [*map(_restored, edited, original), *edited[len(original) :]]
+    return original if edited == MASK else edited
+
+
+def _parsed(text: str) -> Any:
+    """The JSON in the text, or None."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,81 @@
+"""Commands that show DAGs, files and tasks."""
+
+import json
+
+from harness import DATE, ROOT
+
+SHIPPING = (ROOT / "examples/shipping.py").read_text()
+
+
+def test_import_errors_are_listed_and_the_last_good_version_is_shown(turnout):
+    path = turnout.add_dag(SHIPPING)
+    assert turnout.rows("dags", "list-import-errors") == []
+    turnout.add_dag("print('noise')\ndag = DAG('shipping') / 0")
+
+    [row] = json.loads(turnout("dags", "list-import-errors", "-o", "json", exits=1).stdout)
+
+    assert (row["bundle_name"], row["filepath"]) == ("dags-folder", str(path))
+    assert "TypeError" in row["error"]
+    shown = turnout("dags", "show", "shipping")
+    assert shown.stdout.startswith('digraph "shipping"')
+    assert "the last version that loaded" in shown.stderr
+    assert "TypeError" in turnout("tasks", "test", "shipping", "choose", exits=1).stderr
+
+
+def test_details_are_the_rest_object(turnout):
+    source = "dag = DAG('d', schedule='@daily', start_date=datetime(2026, 1, 2), catchup=True, tags=['etl'])"
+    turnout.add_dag(source, "team/d.py")
+
+    [dag] = turnout.rows("dags", "details", "d")
+
+    assert dag["tags"] == [{"name": "etl", "dag_id": "d", "dag_display_name": "d"}]
+    assert (dag["relative_fileloc"], dag["is_paused"], dag["timetable_summary"]) == ("team/d.py", "True", "0 0 * * *")
+    assert dag["next_dagrun_logical_date"] == "2026-01-02 00:00:00+00:00"
+    assert turnout("dags", "details", "d").stdout.split()[:3] == ["property_name", "|", "property_value"]
+    assert turnout.rows("dags", "list", "--columns", "dag_id,tags") == [{"dag_id": "d", "tags": dag["tags"]}]
+    assert "Did you mean 'd'?" in turnout("dags", "details", "dd", exits=1).stderr
+
+
+def test_report_and_reserialize_import_unchanged_files_again(turnout):
+    path = turnout.add_dag("with DAG(os.environ['NAME']):\n    task(print)()")
+    turnout.env["NAME"] = "before"
+    [row] = turnout.rows("dags", "report")
+    assert (row["file"], row["dag_num"], row["task_num"], row["dags"]) == (str(path), "1", "1", ["before"])
+    turnout("dags", "list")
+    turnout.env["NAME"] = "after"
+    turnout("dags", "reserialize")
+    assert [row["dag_id"] for row in turnout.rows("dags", "list")] == ["after"]
+
+
+def test_looking_at_another_folder_stores_nothing(turnout):
+    turnout.add_dag("with open(HERE / 'imports', 'a') as file:\n    file.write('.')\ndag = DAG('real')")
+    draft = turnout.write("dag = DAG('draft')", "drafts/draft.py")
+    turnout("dags", "list")
+    assert [row["dag_id"] for row in turnout.rows("dags", "list", "-S", draft.parent)] == ["draft"]
+    assert [row["dag_id"] for row in turnout.rows("dags", "list")] == ["real"]
+    assert (turnout.home / "dags/imports").read_text() == "."
+
+
+def test_tasks_are_listed_flat_or_as_a_tree(turnout):
+    turnout.add_dag(
+        """
+        from airflow.operators.empty import EmptyOperator
+        with DAG("d"):
+            z, b, c, a, end = (EmptyOperator(task_id=name) for name in ["z", "b", "c", "a", "end"])
+            z >> [b, c] >> a >> end
+        """
+    )
+    assert turnout("tasks", "list", "d").stdout.split() == ["a", "b", "c", "end", "z"]
+    tree = turnout("tasks", "list", "d", "--tree").stdout.replace("<Task(EmptyOperator): ", "").replace("    ", ".")
+    assert tree.split() == ["z>", ".b>", "..a>", "...end>", ".c>", "..a>"]
+
+
+def test_the_state_of_a_run_and_of_a_task(turnout):
+    turnout.add_dag("with DAG('d'):\n    task(lambda n: 1 / n, task_id='divide').expand(n=[1, 0])")
+    turnout("dags", "test", "d", DATE, "-c", '{"n": 1}', exits=1)
+    turnout("dags", "trigger", "d", "-r", "waiting")
+
+    assert turnout("dags", "state", "d", DATE).stdout == 'failed, {"n": 1}\n'
+    assert turnout("tasks", "state", "d", "divide", DATE, "--map-index", 0).stdout == "success\n"
+    assert turnout("tasks", "state", "d", "divide", "waiting").stdout == "None\n"
+    assert "Did you mean 'waiting'?" in turnout("dags", "state", "d", "wating", exits=1).stderr
