@@ -32,7 +32,7 @@ class Outputs:
         return {parent: self._recent[parent] for parent in upstream if parent in self._recent}
 
     def answer(self, question: PullItem | CountItems) -> str | int:
-        items = self._items_of(question.task_id)
+        items = self.items(question.task_id)
         if isinstance(question, CountItems):
             return len(items)
         if question.position >= len(items):
@@ -42,7 +42,7 @@ class Outputs:
             )
         return items[question.position]
 
-    def _items_of(self, task_id: str) -> list[str]:
+    def items(self, task_id: str) -> list[str]:
         """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
         if task_id not in self._items:
             outputs = list(xcoms.return_values(self._db, self._run, task_id).values())
