@@ -155,18 +155,24 @@ def log_level() -> int:
     return _parsed("logging", "logging_level", lambda name: levels[name.upper()], "DEBUG, INFO, WARNING or ERROR")
 
 
+def in_config_file() -> dict[tuple[str, str], str]:
+    return _config_file(os.environ.get("TURNOUT_HOME"), os.environ.get("AIRFLOW_HOME"))
+
+
 def _given(section: str, key: str) -> str | None:
     value = os.environ.get(f"AIRFLOW__{section.replace('.', '_')}__{key}".upper())
     if value is not None:
         return value
-    return _config_file(os.environ.get("TURNOUT_HOME"), os.environ.get("AIRFLOW_HOME")).get((section, key))
+    return in_config_file().get((section, key))
 
 
 def _given_indirectly(section: str, key: str) -> str | None:
     if command := _given(section, f"{key}_cmd"):
         return _output_of(command, f"[{section}] {key}_cmd")
     if _given(section, f"{key}_secret"):
-        raise Refusal(f"[{section}] {key}_secret is set, but settings are not read from a secrets backend. Use {key}_cmd.")
+        raise Refusal(
+            f"[{section}] {key}_secret is set, but settings are not read from a secrets backend. Use {key}_cmd."
+        )
     return None
 
 

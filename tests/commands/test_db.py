@@ -48,7 +48,9 @@ def clean_as_counted(db):
 def test_cleaning_keeps_the_runs_that_still_matter(db):
     for backfill in (1, 2):
         row = {"dag_id": "d", "from_date": 0, "to_date": 0, "max_active_runs": 1, "backwards": False, "created_at": OLD}
-        db.execute(tables.backfills.insert(), row | {"id": backfill})
+        db.execute(
+            tables.backfills.insert(), row | {"id": backfill, "reprocess": "none", "conf": "{}", "is_paused": False}
+        )
     for number in range(3):
         add_run(db, f"old {number}", text="gone", at=OLD + number, run_type="scheduled")
         add_run(db, f"running {number}", state=RunState.RUNNING, ended_at=None)

@@ -79,3 +79,14 @@ def test_the_state_of_a_run_and_of_a_task(turnout):
     assert turnout("tasks", "state", "d", "divide", DATE, "--map-index", 0).stdout == "success\n"
     assert turnout("tasks", "state", "d", "divide", "waiting").stdout == "None\n"
     assert "Did you mean 'waiting'?" in turnout("dags", "state", "d", "wating", exits=1).stderr
+
+
+def test_scripts_for_airflow_2_get_its_columns(turnout):
+    turnout.add_dag("with DAG('d'):\n    task(print)()")
+    turnout("dags", "trigger", "d", "-l", DATE)
+
+    [run] = turnout.rows("dags", "list-runs", "-d", "d")
+    assert list(run) == ["dag_id", "run_id", "state", "execution_date", "start_date", "end_date"]
+    turnout.set("turnout", "dialect", 2)
+    assert list(turnout.rows("dags", "list")[0]) == ["dag_id", "fileloc", "owners", "is_paused"]
+    assert turnout.rows("tasks", "states-for-dag-run", "d", DATE)[0]["execution_date"] == DATE

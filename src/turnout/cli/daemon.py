@@ -43,7 +43,8 @@ def running(name: str, service: ServiceOptions) -> Iterator[None]:
     pid_file = service.pid or (settings.home() / f"turnout-{name}.pid" if service.daemon else None)
     settings.made_home()
     try:
-        for file in filter(None, (pid_file, service.log_file)):
+        # The pid file last, so that a refusal leaves no empty one behind.
+        for file in filter(None, (service.log_file, service.stdout, service.stderr, pid_file)):
             file.touch()
         if service.daemon:
             assert pid_file is not None

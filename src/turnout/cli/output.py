@@ -7,11 +7,14 @@ from pathlib import Path
 import click
 from msgspec import Struct, structs
 
+from turnout import settings
 from turnout.analysis import summary
 from turnout.core.errors import Refusal
 from turnout.core.records import RunRecord, iso
 
 Row = Mapping[str, object]
+
+_NOT_IN_AIRFLOW_2 = ("bundle_name", "bundle_version", "run_after")
 
 
 def show(rows: Sequence[Row], form: str) -> None:
@@ -27,6 +30,14 @@ def show(rows: Sequence[Row], form: str) -> None:
     else:
         cells = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
         click.echo("\n".join(_table(cells) if form == "table" else _padded(cells, "  ")))
+
+
+def in_dialect(rows: Sequence[Row], dialect: int | None = None) -> Sequence[Row]:
+    """With Airflow 2's columns in place of Airflow 3's, if the dialect is 2."""
+    if (dialect or settings.integer("turnout", "dialect")) != 2:
+        return rows
+    renamed = {"logical_date": "execution_date"}
+    return [{renamed.get(name, name): row[name] for name in row if name not in _NOT_IN_AIRFLOW_2} for row in rows]
 
 
 def note(message: str) -> None:

@@ -38,11 +38,7 @@ def defaults() -> Sections:
 def names() -> set[tuple[str, str]]:
     known = {(section, key) for section, values in settings.DEFAULTS.items() for key in values}
     in_environment = {(match[1].lower(), match[2].lower()) for match in map(_VARIABLE.fullmatch, os.environ) if match}
-    return (
-        known
-        | in_environment
-        | settings._config_file(os.environ.get("TURNOUT_HOME"), os.environ.get("AIRFLOW_HOME")).keys()
-    )
+    return known | in_environment | settings.in_config_file().keys()
 
 
 def _is_secret(section: str, key: str, value: str) -> bool:

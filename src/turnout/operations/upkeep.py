@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from turnout import settings
 from turnout.core.errors import Refusal, did_you_mean, listing
 from turnout.scheduler import owners
-from turnout.store import cleaning
+from turnout.store import cleaning, ownership
 from turnout.store.cleaning import Kind
 from turnout.store.database import Database, DatabaseTrouble
 
@@ -38,7 +38,7 @@ def reset(db: Database) -> None:
             stack.enter_context(owners.only_scheduler())
         except Refusal:
             raise Refusal(f"A scheduler is running for {settings.home()}. Stop it first.") from None
-        if any(map(owners.is_alive, cleaning.owners_of_runs(db))):
+        if any(map(owners.is_alive, ownership.owners(db))):
             raise Refusal(f"Another command is running a DAG in {settings.home()}. Wait for it, or stop it first.")
         cleaning.erase(db)
 

@@ -67,7 +67,7 @@ def _read_in_thread(uplink: Uplink) -> "asyncio.Queue[Downward | None]":
 async def _watch(order: Watch, uplink: Uplink, dags: Dags) -> None:
     logs.current_log.set(order.log)
     try:
-        event = await _first_event(_trigger(order, dags))
+        event = await first_event(_trigger(order, dags))
         result = TriggerResult(encode(event.payload), event.ends_as)
     except (Exception, SystemExit) as error:
         log.exception("The trigger failed.")
@@ -85,7 +85,7 @@ def _trigger(order: Watch, dags: Dags) -> BaseTrigger:
     return trigger
 
 
-async def _first_event(trigger: BaseTrigger) -> TriggerEvent:
+async def first_event(trigger: BaseTrigger) -> TriggerEvent:
     try:
         async for event in trigger.run():
             return event

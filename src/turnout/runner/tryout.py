@@ -15,7 +15,7 @@ from turnout.core.events import Deferral, Instance, TriggerResult
 from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import TaskState
 from turnout.runner import callbacks, execution, loading, logs
-from turnout.runner.triggerer import _first_event
+from turnout.runner.triggerer import first_event
 from turnout.sdk import context, exceptions, task_callbacks, tracebacks
 from turnout.sdk.dag_run import DagRun
 from turnout.sdk.serialization import decode, encode
@@ -114,7 +114,7 @@ class Tryout:
             limit = asyncio.timeout(min(limits, default=None))
             try:
                 async with limit:
-                    event = await _first_event(trigger)
+                    event = await first_event(trigger)
             except Exception as error:
                 if limit.expired():
                     return TriggerResult(timed_out=True)

@@ -15,6 +15,7 @@ from turnout.store.tables import asset_deliveries, asset_events, backfills, dags
 Condition = ColumnElement[bool]
 
 _FINISHED = [state for state in RunState if state.finished]
+_UNFINISHED = [state for state in RunState if not state.finished]
 
 
 class Kind(StrEnum):
@@ -46,10 +47,6 @@ def clean(db: Database, before: float, kinds: Collection[Kind], batch_size: int)
     """A run takes its tasks, their history and their XComs with it. If this is stopped, what is left is consistent."""
     sweeps = _sweeps(before, kinds, foreseen=())
     return {kind: sum(_delete_in_batches(db, sweep, batch_size)) for kind, sweep in sweeps.items()}
-
-
-def owners_of_runs(db: Database) -> list[str]:
-    return list(db.execute(select(runs.c.owner).distinct().where(runs.c.owner.is_not(None))).scalars())
 
 
 def erase(db: Database) -> None:
@@ -107,10 +104,11 @@ def _is_old_run(before: float) -> Condition:
         other.c.logical_date > runs.c.logical_date,
         other.c.state.in_(_FINISHED),
     )
-    backfill_goes_on = exists().where(other.c.backfill_id == runs.c.backfill_id, other.c.state.not_in(_FINISHED))
+    backfill_goes_on = exists().where(other.c.backfill_id == runs.c.backfill_id, other.c.state.in_(_UNFINISHED))
     return and_(
-        runs.c.state.in_(_FINISHED),
-        runs.c.owner.is_(None),
+        # Put so that no index fits. Given one, SQLite reads every finished run for each batch, not a range of ids.
+        runs.c.state.not_in(_UNFINISHED),
+        func.coalesce(runs.c.owner, "") == "",
         func.coalesce(runs.c.ended_at, runs.c.queued_at) < before,
         # The next scheduled run looks back at the last, for depends_on_past and the prev_* dates.
         (runs.c.run_type != "scheduled") | is_superseded,

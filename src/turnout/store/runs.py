@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, func, select
 
 from turnout.core.events import Change, Instance
 from turnout.core.records import RunRecord
@@ -40,6 +40,7 @@ def find(
     since: float | None = None,
     until: float | None = None,
     before: float | None = None,
+    with_backfills: bool = True,
     limit: int | None = None,
 ) -> list[RunRecord]:
     """Latest logical date first. All bounds are on the logical date."""
@@ -52,6 +53,7 @@ def find(
         None if since is None else date >= since,
         None if until is None else date <= until,
         None if before is None else date < before,
+        None if with_backfills else runs.c.run_type != "backfill",
     ]
     query = select(runs).where(runs.c.dag_id == dag_id, *(each for each in conditions if each is not None))
     return _records(db, query.order_by(date.desc(), runs.c.id.desc()).limit(limit))
@@ -84,7 +86,11 @@ def delete(db: Database, run: int) -> None:
 
 def dag_ids(db: Database) -> list[str]:
     """Of every DAG that has run, be it from the DAGs folder or not."""
-    return list(db.execute(select(runs.c.dag_id).distinct()).scalars())
+    found = [""]
+    # A step along the index for each DAG. DISTINCT would read every run.
+    while dag_id := db.execute(select(func.min(runs.c.dag_id)).where(runs.c.dag_id > found[-1])).scalar():
+        found.append(dag_id)
+    return found[1:]
 
 
 def instance(db: Database, run: int, key: TaskKey) -> Instance | None:

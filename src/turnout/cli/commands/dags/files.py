@@ -24,7 +24,7 @@ def list_import_errors(local: bool, form: str, path: Path | None) -> None:
     with Workspace() as workspace:
         errors = catalog.import_errors(workspace, path, everything=local)
     rows = [{"bundle_name": dag_details.BUNDLE, "filepath": file, "error": error} for file, error in errors.items()]
-    output.show(rows, form)
+    output.show(output.in_dialect(rows), form)
     sys.exit(bool(errors))
 
 

@@ -15,25 +15,28 @@ from turnout.store import dags as stored_dags
 from turnout.store import runs
 
 _LIST_COLUMNS = ("dag_id", "fileloc", "owners", "is_paused", "bundle_name", "bundle_version")
+# Only a table is cut short unasked. A script must not be given part of a list in place of the whole.
+_RUNS_IN_A_TABLE = 1000
 
 
 @click.command("list")
-@click.option("--columns", default=",".join(_LIST_COLUMNS), help="Any fields of `dags details`, separated by commas.")
+@click.option("--columns", help="Any fields of `dags details`, separated by commas.")
 @options.local
 @options.output
 @options.bundle
 @options.source
 @options.verbose
-def list_dags(columns: str, local: bool, form: str, path: Path | None) -> None:
+def list_dags(columns: str | None, local: bool, form: str, path: Path | None) -> None:
     """List the DAGs."""
-    chosen = [name.strip() for name in columns.split(",")]
+    chosen = [name.strip() for name in columns.split(",")] if columns else list(_LIST_COLUMNS)
     known = _LIST_COLUMNS if path else dag_details.DagDetails.__struct_fields__
     for name in chosen:
         if name not in known:
             raise Refusal(f"There is no column {name!r}{' with --subdir' if path else ''}.{did_you_mean(name, known)}")
     with Workspace() as workspace:
         rows = _read_from(workspace, path) if path else _stored(workspace, chosen, local)
-    output.show([{name: row[name] for name in chosen} for row in rows], form)
+    rows = [{name: row[name] for name in chosen} for row in rows]
+    output.show(rows if columns else output.in_dialect(rows), form)
 
 
 def _stored(workspace: Workspace, columns: list[str], everything: bool) -> list[output.Row]:
@@ -69,6 +72,7 @@ def _row(dag_id: str, path: str, owners: tuple[str, ...], is_paused: bool) -> ou
 @click.option("--no-backfill", is_flag=True, help="Leave out the runs of backfills.")
 @click.option("-s", "--start-date", type=options.DATE, help="The earliest logical date.")
 @click.option("-e", "--end-date", type=options.DATE, help="The latest logical date.")
+@click.option("--limit", type=click.IntRange(0, 10**9), help="0 for all. By default 1,000 in a table, and else all.")
 @options.output
 @options.verbose
 def list_runs(
@@ -78,16 +82,27 @@ def list_runs(
     no_backfill: bool,
     start_date: datetime | None,
     end_date: datetime | None,
+    limit: int | None,
     form: str,
 ) -> None:
     """List the runs of a DAG, the latest first."""
     if not (dag_id := dag_id or old_dag_id):
         raise click.UsageError("Missing argument 'DAG_ID'.")
     since, until = (date.timestamp() if date else None for date in (start_date, end_date))
+    most = _RUNS_IN_A_TABLE if limit is None and form == "table" else limit or None
     with Workspace() as workspace:
         catalog.require_known(workspace, dag_id)
-        found = runs.find(workspace.db, dag_id, states=[state] if state else None, since=since, until=until)
-    found = [run for run in found if not (no_backfill and run.run_type == "backfill")]
+        found = runs.find(
+            workspace.db,
+            dag_id,
+            states=[state] if state else None,
+            since=since,
+            until=until,
+            with_backfills=not no_backfill,
+            # One more, to tell whether any are left out.
+            limit=most and most + 1,
+        )
+    shown = found[:most]
     rows = [
         {
             "dag_id": run.dag_id,
@@ -98,10 +113,13 @@ def list_runs(
             "start_date": output.when(run.started_at),
             "end_date": output.when(run.ended_at),
         }
-        for run in found
+        for run in shown
     ]
-    output.show(rows, form)
-    output.note_hidden_failures(found)
+    # Only a script that was written for Airflow 2 passes -d.
+    output.show(output.in_dialect(rows, 2 if old_dag_id else None), form)
+    output.note_hidden_failures(shown)
+    if limit is None and len(shown) < len(found):
+        output.note(f"These are the latest {len(shown):,} runs. For all of them, pass --limit 0.")
 
 
 COMMANDS = [list_dags, list_runs]

@@ -38,7 +38,7 @@ def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
         | ({"map_index": "" if task.map_index == UNMAPPED else task.map_index} if any_mapped else {})
         for task in instances
     ]
-    output.show(rows, form)
+    output.show(output.in_dialect(rows), form)
 
 
 @click.command()
