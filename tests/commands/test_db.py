@@ -10,9 +10,9 @@ from sqlalchemy import select
 
 from turnout.core import reasons
 from turnout.core.graph import Graph
-from turnout.core.records import DagFile, RunRecord
+from turnout.core.records import Backfill, DagFile, RunRecord
 from turnout.core.states import RunState
-from turnout.store import cleaning, runs, tables, versions
+from turnout.store import backfills, cleaning, runs, tables, versions
 from turnout.store.cleaning import Kind
 from turnout.store.database import Database
 
@@ -46,11 +46,8 @@ def clean_as_counted(db):
 
 
 def test_cleaning_keeps_the_runs_that_still_matter(db):
-    for backfill in (1, 2):
-        row = {"dag_id": "d", "from_date": 0, "to_date": 0, "max_active_runs": 1, "backwards": False, "created_at": OLD}
-        db.execute(
-            tables.backfills.insert(), row | {"id": backfill, "reprocess": "none", "conf": "{}", "is_paused": False}
-        )
+    for _ in range(2):
+        backfills.add(db, Backfill(dag_id="d", from_date=0, to_date=0, max_active_runs=1, created_at=OLD))
     for number in range(3):
         add_run(db, f"old {number}", text="gone", at=OLD + number, run_type="scheduled")
         add_run(db, f"running {number}", state=RunState.RUNNING, ended_at=None)

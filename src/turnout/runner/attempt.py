@@ -18,7 +18,6 @@ from turnout.runner.protocol import Report
 from turnout.runner.uplink import Uplink
 from turnout.sdk import exceptions, task_callbacks, tracebacks
 from turnout.sdk.assets import outlets
-from turnout.sdk.serialization import encode
 from turnout.sdk.task_instance import TaskInstance
 
 log = logging.getLogger("airflow.task")
@@ -84,17 +83,12 @@ class Attempt:
             return events.Succeeded(self._ti.decision or reasons.Completed()), {}
 
     def _deferral(self, deferred: exceptions.TaskDeferred) -> events.Deferred:
-        path, trigger_kwargs = deferred.trigger.serialize()
-        own = type(deferred.trigger)
-        if path.rpartition(".")[2] == own.__name__:
-            # The path that its author wrote may not be importable, as for a class in a DAG file.
-            path = f"{own.__module__}:{own.__qualname__}"
+        deferral = execution.stored_deferral(deferred)
         limits = [
             execution.deadline(self._ti, self._began),
             deferred.timeout and time.time() + deferred.timeout.total_seconds(),
         ]
-        deferral = events.Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))
-        log.info("Deferred until %s fires.", own.__name__)
+        log.info("Deferred until %s fires.", type(deferred.trigger).__name__)
         return events.Deferred(deferral, min((limit for limit in limits if isinstance(limit, float)), default=None))
 
     def _failure(self, error: BaseException) -> events.Failed:

@@ -19,7 +19,7 @@ from turnout.sdk.base_operator import TRIGGER_FAILED
 from turnout.sdk.context import context_to_airflow_vars
 from turnout.sdk.helpers import import_string
 from turnout.sdk.mapped_operator import MappedOperator
-from turnout.sdk.serialization import decode
+from turnout.sdk.serialization import decode, encode
 from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
 
 
@@ -128,3 +128,12 @@ def _items(ti: TaskInstance, output: Any) -> int:
             f"{limit:,}: return batches, or raise [core] max_map_length."
         )
     return len(output)
+
+
+def stored_deferral(deferred: exceptions.TaskDeferred) -> Deferral:
+    path, trigger_kwargs = deferred.trigger.serialize()
+    own = type(deferred.trigger)
+    if path.rpartition(".")[2] == own.__name__:
+        # The path that its author wrote may not be importable, as for a class in a DAG file.
+        path = f"{own.__module__}:{own.__qualname__}"
+    return Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))

@@ -6,7 +6,7 @@ import logging
 import queue
 import threading
 
-from turnout.core.events import TriggerResult
+from turnout.core.events import Deferral, TriggerResult
 from turnout.runner import logs
 from turnout.runner.channel import Closed
 from turnout.runner.loading import Dags
@@ -76,10 +76,15 @@ async def _watch(order: Watch, uplink: Uplink, dags: Dags) -> None:
         uplink.send(TriggerFired(order.wait, result))
 
 
-def _trigger(order: Watch, dags: Dags) -> BaseTrigger:
-    module, _, name = order.deferral.trigger.partition(":")
+def rebuilt(deferral: Deferral) -> BaseTrigger:
+    module, _, name = deferral.trigger.partition(":")
     trigger_class = find_class(module, name) if name else import_string(module)
-    trigger: BaseTrigger = trigger_class(**decode(order.deferral.trigger_kwargs))
+    trigger: BaseTrigger = trigger_class(**decode(deferral.trigger_kwargs))
+    return trigger
+
+
+def _trigger(order: Watch, dags: Dags) -> BaseTrigger:
+    trigger = rebuilt(order.deferral)
     loaded = dags.get(order.run.dag_id)
     trigger.task_instance = TaskInstance(order.instance, DagRun(order.run, loaded.dag if loaded else None))
     return trigger

@@ -14,11 +14,10 @@ from turnout.core.errors import Refusal
 from turnout.core.events import Deferral, Instance, TriggerResult
 from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import TaskState
-from turnout.runner import callbacks, execution, loading, logs
-from turnout.runner.triggerer import first_event
+from turnout.runner import callbacks, execution, loading, logs, triggerer
 from turnout.sdk import context, exceptions, task_callbacks, tracebacks
 from turnout.sdk.dag_run import DagRun
-from turnout.sdk.serialization import decode, encode
+from turnout.sdk.serialization import encode
 from turnout.sdk.task_instance import TaskInstance
 
 log = logging.getLogger("airflow.task")
@@ -102,19 +101,18 @@ class Tryout:
 
     def _wait_for(self, deferred: exceptions.TaskDeferred, deadline: float | None) -> Deferral:
         # Built again from its stored form, as in a run, so that a faulty serialize() shows here too.
-        path, arguments = deferred.trigger.serialize()
-        stored = encode(arguments)
-        trigger = type(deferred.trigger)(**decode(stored))
+        deferral = execution.stored_deferral(deferred)
+        trigger = triggerer.rebuilt(deferral)
         trigger.task_instance = self._ti
         limits = [deadline - time.time()] if deadline else []
         limits += [deferred.timeout.total_seconds()] if deferred.timeout else []
-        log.info("Deferred until %s fires.", type(trigger).__name__)
+        log.info("Deferred until %s fires.", type(deferred.trigger).__name__)
 
         async def result() -> TriggerResult:
             limit = asyncio.timeout(min(limits, default=None))
             try:
                 async with limit:
-                    event = await first_event(trigger)
+                    event = await triggerer.first_event(trigger)
             except Exception as error:
                 if limit.expired():
                     return TriggerResult(timed_out=True)
@@ -122,7 +120,7 @@ class Tryout:
                 return TriggerResult(error=f"The trigger failed with {error!r}")
             return TriggerResult(encode(event.payload), event.ends_as)
 
-        return Deferral(path, stored, deferred.method_name, encode(deferred.kwargs), asyncio.run(result()))
+        return replace(deferral, result=asyncio.run(result()))
 
 
 def _terminate(*_: object) -> NoReturn:
