@@ -35,7 +35,7 @@ _WAIT_FOR_SCHEDULER_SECONDS = 10
 @click.option("--no-replace-microseconds", is_flag=True, help="Keep the microseconds of the present time.")
 @click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 if it fails.")
 @options.output
-@options.subdir
+@options.accepted("-S", "--subdir")
 @options.verbose
 def trigger(
     dag_id: str,
