@@ -61,7 +61,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "smtp_retry_limit": "5",
     },
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
-    "scheduler": {"allowed_run_id_pattern": "^[A-Za-z0-9_.~:+-]+$"},
+    "scheduler": {"allowed_run_id_pattern": "^[A-Za-z0-9_.~:+-]+$", "use_job_schedule": "True"},
     "sensors": {"default_timeout": "604800"},
     "standard": {"venv_install_method": "auto"},
     "turnout": {
@@ -69,7 +69,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "strict_branch_targets": "True",
         "import_per_task": "False",
         "callback_timeout": "300",
-        "orphan_timeout": "86400",
+        "max_backfill_runs": "10000",
         "max_hosts": "16",
         "max_tasks_per_dag": "200000",
         "max_xcom_bytes": str(64 * 2**20),

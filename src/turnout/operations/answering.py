@@ -55,7 +55,8 @@ class JobAnswers:
     def answer(self, question: Question) -> object:
         match question:
             case questions.PushXCom():
-                return self._push(question)
+                self._push(question)
+                return None
             case questions.PullItem() | questions.CountItems():
                 if not self._outputs:
                     if not (record := runs.by_id(self._db, self._run)):

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from turnout import settings
 from turnout.core import events, revision
 from turnout.core.errors import Refusal
-from turnout.core.events import Instance, Request
+from turnout.core.events import Request
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.revision import Revision
-from turnout.core.states import RunState
+from turnout.core.states import RunState, TaskState
 from turnout.core.topology import Topology
+from turnout.operations import catalog
 from turnout.runner import receipts
 from turnout.scheduler import orphans, owners
 from turnout.scheduler.active_run import restored
@@ -24,8 +25,13 @@ _PATIENCE_SECONDS = 30.0
 
 def preview(db: Database, run: RunRecord, request: events.Clear | events.Mark) -> Revision:
     topology = Topology(versions.load(db, run.version_id).graph)
-    instances = runs.instances(db, run.id) or [Instance(task_id=task_id) for task_id in topology.tasks]
-    return revision.plan(topology, instances, request)
+    return revision.plan(topology, catalog.tasks_of(db, run), request)
+
+
+def as_success(db: Database, run: RunRecord, user: str | None) -> events.Mark:
+    """What makes a whole run a success. A skip is no fault, so it stays."""
+    keys = tuple(task.key for task in catalog.tasks_of(db, run) if task.state is not TaskState.SKIPPED)
+    return events.Mark(keys, TaskState.SUCCESS, user)
 
 
 def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True) -> None:

@@ -39,7 +39,10 @@ class Uplink:
     def report(self, report: Report) -> object:
         if self.receipt is not None:
             receipts.deposit(self.receipt, report)
-        return self.ask(report) if report.lingers else self.send(report)
+        if report.lingers:
+            return self.ask(report)
+        self.send(report)
+        return None
 
     def ask(self, message: Upward) -> object:
         mask = signals.mask(signal.SIG_BLOCK, _INTERRUPTIONS)

@@ -86,7 +86,8 @@ class _Forked(Job):
     def _answer(self, question: Question) -> object:
         if isinstance(question, questions.PushXCom):
             run = self._run.record.id
-            return self._services.journal.push_xcom(run, question.task, question.key, question.value, time.time())
+            self._services.journal.push_xcom(run, question.task, question.key, question.value, time.time())
+            return None
         if isinstance(question, questions.PullItem | questions.CountItems):
             return self._run.outputs.answer(question)
         return self._services.answer(question)

@@ -38,9 +38,7 @@ class Planner:
         self._services = services
         self._db = services.db
         self._agendas: dict[str, _Agenda] = {}
-        self._follows_schedules = settings.lookup("scheduler", "use_job_schedule") is None or settings.flag(
-            "scheduler", "use_job_schedule"
-        )
+        self._follows_schedules = settings.flag("scheduler", "use_job_schedule")
         self._serial = self._last_event = 0
         self._to_consider: set[str] = set()
         # DAGs that are at their max_active_runs, and may be owed a run.
@@ -150,7 +148,8 @@ class Planner:
     def _add_scheduled(self, dag: DagRecord, plan: Plan) -> None:
         dialect = versions.load(self._db, dag.version_id).graph.dialect
         run_id = f"scheduled__{iso(plan.interval.start if dialect == 2 else plan.run_after)}"
-        is_backfilled = any(run.backfill_id for run in runs.find(self._db, dag.dag_id, at=plan.interval.start))
+        same_date = runs.find(self._db, dag.dag_id, at=plan.interval.start)
+        is_backfilled = any(run.run_type != "manual" or run.backfill_id for run in same_date)
         if not is_backfilled and not runs.get(self._db, dag.dag_id, run_id):
             runs.add(self._db, queued_run(dag.dag_id, dag.version_id, run_id, plan, "scheduled", "timetable"))
 

@@ -3,8 +3,9 @@
 from msgspec import structs
 from sqlalchemy import func, select
 
-from turnout.core.records import Backfill
+from turnout.core.records import Backfill, RunRecord
 from turnout.core.states import RunState
+from turnout.store import runs as stored_runs
 from turnout.store.database import Database
 from turnout.store.tables import backfills, runs
 
@@ -34,6 +35,10 @@ def set_paused(db: Database, backfill_id: int, paused: bool) -> None:
 def progress(db: Database, backfill_id: int) -> dict[RunState, int]:
     query = select(runs.c.state, func.count()).where(runs.c.backfill_id == backfill_id).group_by(runs.c.state)
     return dict.fromkeys(RunState, 0) | {state: count for state, count in db.execute(query)}
+
+
+def waiting_runs(db: Database, backfill_id: int) -> list[RunRecord]:
+    return stored_runs.where(db, runs.c.backfill_id == backfill_id, runs.c.state == RunState.QUEUED)
 
 
 def forget_dag(db: Database, dag_id: str) -> None:

@@ -37,6 +37,13 @@ def held_by(db: Database, owner: str) -> list[RunRecord]:
     return stored_runs.where(db, runs.c.owner == owner)
 
 
+def owned_of(db: Database, dag_id: str) -> list[RunRecord]:
+    """The runs of a DAG that a process has taken, or had."""
+    taken = [name for name in owners(db) if name != SCHEDULER]
+    begun = [run for run in begun_and_unheld(db) if run.dag_id == dag_id]
+    return [*begun, *stored_runs.where(db, runs.c.owner.in_(taken), runs.c.dag_id == dag_id)]
+
+
 def begun_and_unheld(db: Database) -> list[RunRecord]:
     begun = [RunState.RUNNING, RunState.SUCCESS, RunState.FAILED]
     return stored_runs.where(db, runs.c.owner == SCHEDULER, runs.c.state.in_(begun))
@@ -62,7 +69,7 @@ def count_unfinished(db: Database, line: Line, *, held: bool) -> int:
     """Of the runs that are the schedulers' business, which those of `turnout run` are not."""
     names = [name for name in owners(db) if name.startswith(SCHEDULER) and not (held and name == SCHEDULER)]
     query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, line.holds_run())
-    return db.execute(query).scalar_one()
+    return int(db.execute(query).scalar_one())
 
 
 def add_request(db: Database, run: int, request: Request) -> int:

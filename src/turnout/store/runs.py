@@ -80,8 +80,9 @@ def update(db: Database, run: RunRecord, **columns: object) -> None:
     db.execute(runs.update().where(runs.c.id == run.id).values(columns))
 
 
-def delete(db: Database, run: int) -> None:
-    db.execute(runs.delete().where(runs.c.id == run))
+def delete(db: Database, ids: Collection[int]) -> int:
+    """Returns the number of runs and tasks that went."""
+    return sum(db.execute(key.table.delete().where(key.in_(ids))).rowcount for key in (tasks.c.run, runs.c.id))
 
 
 def dag_ids(db: Database) -> list[str]:

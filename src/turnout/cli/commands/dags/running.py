@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,20 +10,16 @@ from typing import Any
 import click
 
 from turnout.analysis import diagrams, summary
-from turnout.cli import options, output
+from turnout.cli import options, output, waiting
 from turnout.core.errors import Refusal
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState
 from turnout.operations import catalog, loading, new_runs
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
-from turnout.scheduler import owners
 from turnout.store import dags as stored_dags
 from turnout.store import runs, versions
 from turnout.store.database import Database
-
-# Long enough for a scheduler that a script has only just started, or that is being restarted.
-_WAIT_FOR_SCHEDULER_SECONDS = 10
 
 
 @click.command()
@@ -66,17 +61,11 @@ def trigger(
 
 
 def _wait_for(db: Database, run: RunRecord) -> RunRecord:
-    pause, seen_at = 0.005, time.monotonic()
-    while not run.state.finished:
-        if owners.is_alive(owners.SCHEDULER):
-            seen_at = time.monotonic()
-        elif time.monotonic() - seen_at > _WAIT_FOR_SCHEDULER_SECONDS:
-            output.note(f"No scheduler has been running for {_WAIT_FOR_SCHEDULER_SECONDS} s. The run is {run.state}.")
-            break
-        time.sleep(pause := min(pause * 1.2, 0.5))
-        if not (current := runs.get(db, run.dag_id, run.run_id)):
+    for _ in waiting.while_a_scheduler_runs():
+        if not (current := runs.by_id(db, run.id)):
             raise Refusal(f"The run {run.run_id} was deleted.")
-        run = current
+        if (run := current).state.finished:
+            break
     return run
 
 

@@ -1,0 +1,151 @@
+"""`turnout backfill`."""
+
+import json
+import sys
+import time
+from datetime import datetime
+from typing import Any, Literal
+
+import click
+
+from turnout.cli import options, output, waiting
+from turnout.cli.groups import Suggesting
+from turnout.core.records import SCHEDULER, Backfill, iso
+from turnout.core.states import RunState
+from turnout.operations import catalog, new_runs
+from turnout.operations.backfills import dates, queued
+from turnout.operations.workspace import Workspace
+from turnout.scheduler import owners
+from turnout.store import backfills, versions
+from turnout.store.database import Database
+
+backfill_id = click.argument("backfill_id", metavar="ID", type=click.IntRange(1, 2**31 - 1))
+
+
+@click.group(cls=Suggesting)
+def backfill() -> None:
+    """Have the scheduler run a range of past dates."""
+
+
+@backfill.command()
+@click.option("--dag-id", required=True)
+@click.option("--from-date", type=options.DATE, required=True, help="The first logical date.")
+@click.option("--to-date", type=options.DATE, required=True, help="The last logical date.")
+@click.option("--dag-run-conf", "conf", type=options.CONF, help="A JSON object, for dag_run.conf and params.")
+@click.option("--run-backwards", is_flag=True, help="Begin with the last date.")
+@click.option("--max-active-runs", type=click.IntRange(1, 2**31 - 1), default=10, help="Apart from the DAG's own.")
+@click.option(
+    "--reprocess-behavior",
+    "reprocess",
+    type=click.Choice(["none", "failed", "completed"]),
+    default="none",
+    help="Which of the runs that exist already are run again.",
+)
+@click.option("--dry-run", is_flag=True, help="Only show what would be done for each date.")
+@click.option("--wait", is_flag=True, help="Show progress until it is done, and exit with 1 if a run fails.")
+@options.accepted("--run-on-latest-version", is_flag=True)
+@options.output
+@options.subdir
+@options.verbose
+def create(
+    dag_id: str,
+    from_date: datetime,
+    to_date: datetime,
+    conf: dict[str, Any] | None,
+    run_backwards: bool,
+    max_active_runs: int,
+    reprocess: Literal["none", "failed", "completed"],
+    dry_run: bool,
+    wait: bool,
+    form: str,
+) -> None:
+    """Queue a run for each date of the DAG's schedule."""
+    record = Backfill(
+        dag_id=dag_id,
+        from_date=from_date.timestamp(),
+        to_date=to_date.timestamp(),
+        max_active_runs=max_active_runs,
+        backwards=run_backwards,
+        reprocess=reprocess,
+        conf=json.dumps(conf or {}),
+        created_at=time.time(),
+    )
+    with Workspace() as workspace:
+        db, dag = workspace.db, catalog.find_dag(workspace, dag_id)
+        version = versions.load(db, dag.version_id)
+        new_runs.check_conf(version, conf or {})
+        plans = dates.plans(workspace, version, dates.Span(record.from_date, record.to_date, run_backwards))
+        if dry_run:
+            return output.show([_step(step) for step in queued.steps(db, record, plans)], form)
+        queued.create(db, version, record, plans, new_runs.user())
+        if dag.is_paused:
+            output.note(f"{dag_id} is paused, so the runs stay queued until: turnout dags unpause {dag_id}")
+        if not owners.is_alive(SCHEDULER):
+            output.note("No scheduler is running, so the runs stay queued until you start one: turnout scheduler")
+        has_succeeded = not wait or _follow(db, record)
+        output.show([_row(db, record)], form)
+    return sys.exit(not has_succeeded)
+
+
+def _step(step: queued.Step) -> output.Row:
+    run = step.existing
+    action = "create" if not run else "run again" if step.is_wanted else "leave"
+    return {"logical_date": iso(step.plan.interval.start), "existing_run": run.state if run else "", "action": action}
+
+
+def _follow(db: Database, record: Backfill) -> bool:
+    shown = None
+    for _ in waiting.while_a_scheduler_runs():
+        counts = backfills.progress(db, record.id)
+        done, total = counts[RunState.SUCCESS] + counts[RunState.FAILED], sum(counts.values())
+        if done != shown:
+            shown = done
+            output.note(f"{done:,} of {total:,} runs have ended ({counts[RunState.FAILED]:,} failed).")
+        if done == total:
+            return not counts[RunState.FAILED]
+    return False
+
+
+def _row(db: Database, record: Backfill) -> output.Row:
+    dates = {"from_date": iso(record.from_date), "to_date": iso(record.to_date)}
+    counts = {str(state): count for state, count in backfills.progress(db, record.id).items()}
+    return {"id": record.id, "dag_id": record.dag_id, **dates, "is_paused": record.is_paused, **counts}
+
+
+@backfill.command("list")
+@click.option("--dag-id")
+@options.output
+@options.verbose
+def list_backfills(dag_id: str | None, form: str) -> None:
+    """List backfills, with how many of their runs are in each state."""
+    with Workspace() as workspace:
+        if dag_id:
+            catalog.require_known(workspace, dag_id)
+        output.show([_row(workspace.db, record) for record in backfills.find(workspace.db, dag_id)], form)
+
+
+@backfill.command()
+@backfill_id
+@options.verbose
+def pause(backfill_id: int) -> None:
+    """Begin no more of its runs."""
+    with Database() as db:
+        queued.set_paused(db, queued.find(db, backfill_id), True)
+
+
+@backfill.command()
+@backfill_id
+@options.verbose
+def unpause(backfill_id: int) -> None:
+    """Go on with it."""
+    with Database() as db:
+        queued.set_paused(db, queued.find(db, backfill_id), False)
+
+
+@backfill.command()
+@backfill_id
+@options.verbose
+def cancel(backfill_id: int) -> None:
+    """Fail those of its runs that have not begun."""
+    with Database() as db:
+        click.echo(f"Cancelled {queued.cancel(db, queued.find(db, backfill_id), new_runs.user())} run(s).")

@@ -1,0 +1,77 @@
+"""`turnout dags pause`, `unpause` and `next-execution`."""
+
+from collections.abc import Callable
+
+import click
+
+from turnout.cli import options, output
+from turnout.core.errors import listing
+from turnout.core.records import iso
+from turnout.core.timetables import Plan
+from turnout.operations import catalog, dag_actions, selecting
+from turnout.operations.workspace import Workspace
+from turnout.store import dags
+
+_FIELDS: dict[str, Callable[[Plan], float]] = {
+    "logical_date": lambda plan: plan.interval.start,
+    "data_interval.start": lambda plan: plan.interval.start,
+    "data_interval.end": lambda plan: plan.interval.end,
+    "run_after": lambda plan: plan.run_after,
+}
+
+
+def _switch(name: str, paused: bool, help_text: str) -> click.Command:
+    @click.command(name, help=help_text)
+    @click.argument("dag_id")
+    @click.option("--treat-dag-id-as-regex", "is_pattern", is_flag=True, help="For every DAG whose id matches.")
+    @options.yes
+    @options.output
+    @options.subdir
+    @options.verbose
+    def switch(dag_id: str, is_pattern: bool, yes: bool, form: str) -> None:
+        with Workspace() as workspace:
+            if is_pattern:
+                catalog.refresh(workspace)
+                by_id = {dag.dag_id: dag for dag in dags.active(workspace.db)}
+                named = [by_id[each] for each in selecting.matching(dag_id, by_id, "DAG")]
+            else:
+                named = [catalog.find_dag(workspace, dag_id)]
+            changing = [dag for dag in named if dag.is_paused != paused]
+            if changing and is_pattern and not yes:
+                output.confirm(f"This will {name} {listing([dag.dag_id for dag in changing], most=20)}. Go ahead?")
+            for dag in changing:
+                dag_actions.set_paused(workspace.db, dag.dag_id, paused)
+        if not changing:
+            output.note(f"No {'unpaused' if paused else 'paused'} DAGs were found")
+        if changing or form in ("json", "yaml"):
+            # As in Airflow, the column shows how it was before.
+            output.show([{"dag_id": dag.dag_id, "is_paused": dag.is_paused} for dag in changing], form)
+
+    return switch
+
+
+@click.command("next-execution")
+@click.argument("dag_id")
+@click.option("-n", "--num-executions", "most", type=click.IntRange(1, 10_000), default=1, help="How many.")
+@click.option("--field", type=click.Choice(list(_FIELDS)), default="logical_date")
+@click.option("--table", "as_table", is_flag=True, help="Show all fields.")
+@options.bundle
+@options.subdir
+@options.verbose
+def next_execution(dag_id: str, most: int, field: str, as_table: bool) -> None:
+    """Print the logical dates of the next scheduled runs."""
+    with Workspace() as workspace:
+        dag = catalog.find_dag(workspace, dag_id)
+        plans = dag_actions.next_runs(workspace, dag, most)
+    if dag.is_paused:
+        output.note(f"{dag_id} is paused, so these runs will not be made until: turnout dags unpause {dag_id}")
+    if as_table:
+        return output.show([{name: iso(read(plan)) for name, read in _FIELDS.items()} for plan in plans], "table")
+    return click.echo("\n".join([*(iso(_FIELDS[field](plan)) for plan in plans), *["None"] * (len(plans) < most)]))
+
+
+COMMANDS = [
+    _switch("pause", True, "Start no more runs or tasks of a DAG. Running tasks go on."),
+    _switch("unpause", False, "Let a DAG run."),
+    next_execution,
+]

@@ -1,0 +1,122 @@
+"""`turnout tasks clear` and `mark`."""
+
+from datetime import datetime
+
+import click
+
+from turnout.cli import options, revisions
+from turnout.core import events
+from turnout.core.errors import Refusal
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED, TaskKey, TaskState
+from turnout.operations import catalog, new_runs, selecting
+from turnout.operations.workspace import Workspace
+from turnout.store import runs
+
+upstream = click.option("-u", "--upstream", is_flag=True, help="And all tasks above.")
+downstream = click.option("-d", "--downstream", is_flag=True, help="And all tasks below.")
+
+
+@click.command()
+@click.argument("dag_id")
+@click.option("-t", "--task-regex", metavar="PATTERN", help="Part of the tasks' ids, or a regular expression.")
+@click.option("--run-id", "--run", "run_name", metavar="RUN", help="One run. By default, all between the dates.")
+@click.option("-s", "--start-date", type=options.DATE, help="The first logical date.")
+@click.option("-e", "--end-date", type=options.DATE, help="The last logical date.")
+@click.option("--state", "states", type=click.Choice([each.value for each in TaskState]), multiple=True)
+@click.option("-R", "--dag-regex", is_flag=True, help="Take DAG_ID as a pattern.")
+@options.map_index
+@upstream
+@downstream
+@revisions.only_failed
+@revisions.only_running
+@revisions.dry_run
+@options.yes
+@options.accepted("-x", "--exclude-subdags", is_flag=True)
+@options.accepted("-X", "--exclude-parentdag", is_flag=True)
+@options.bundle
+@options.subdir
+@options.verbose
+def clear(
+    dag_id: str,
+    task_regex: str | None,
+    run_name: str | None,
+    start_date: datetime | None,
+    end_date: datetime | None,
+    states: tuple[str, ...],
+    dag_regex: bool,
+    map_index: int,
+    upstream: bool,
+    downstream: bool,
+    only_failed: bool,
+    only_running: bool,
+    dry_run: bool,
+    yes: bool,
+) -> None:
+    """Run tasks again. Their earlier tries, logs and reasons are kept.
+
+    A branch that is cleared decides again. Work that is cleared runs its setup and teardown again.
+    """
+    with Workspace() as workspace:
+        db, wanted = workspace.db, revisions.wanted_states(only_failed, only_running, states)
+        dag_ids = selecting.matching(dag_id, runs.dag_ids(db), "DAG that has run") if dag_regex else [dag_id]
+        chosen = [run for each in dag_ids for run in _runs(workspace, each, run_name, start_date, end_date)]
+        if not chosen:
+            raise Refusal(f"{dag_id} has no runs {'between those dates' if start_date or end_date else 'yet'}.")
+        keys = None
+        if task_regex or map_index != UNMAPPED:
+            task_ids = selecting.matching(task_regex or "", selecting.task_ids(db, chosen), "task")
+            keys = [TaskKey(task_id, map_index) for task_id in task_ids]
+        selection = selecting.Selection(keys, upstream, downstream, wanted)
+        targets = selecting.with_dependents(db, [selecting.in_run(db, run, selection) for run in chosen], wanted)
+        orders = [(run, events.Clear(keys, new_runs.user())) for run, keys in targets]
+        revisions.clear(db, orders, yes=yes, dry_run=dry_run)
+
+
+def _runs(
+    workspace: Workspace, dag_id: str, name: str | None, since: datetime | None, until: datetime | None
+) -> list[RunRecord]:
+    if name:
+        return [catalog.find_run(workspace, dag_id, name)]
+    catalog.require_known(workspace, dag_id)
+    first, last = (date.timestamp() if date else None for date in (since, until))
+    return runs.find(workspace.db, dag_id, since=first, until=last)[::-1]
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("task_id")
+@click.argument("run_name", metavar="RUN")
+@click.argument("state", type=click.Choice(["success", "failed", "skipped"]))
+@click.option("--map-index", type=int, default=UNMAPPED, help="One index of a mapped task. By default, all.")
+@upstream
+@downstream
+@revisions.dry_run
+@options.yes
+@options.verbose
+def mark(
+    dag_id: str,
+    task_id: str,
+    run_name: str,
+    state: str,
+    map_index: int,
+    upstream: bool,
+    downstream: bool,
+    dry_run: bool,
+    yes: bool,
+) -> None:
+    """Say how a task has ended. If it is running, it is stopped.
+
+    Tasks that its failure held back are then free to run.
+    """
+    with Workspace() as workspace:
+        db, run = workspace.db, catalog.find_run(workspace, dag_id, run_name)
+        if map_index != UNMAPPED or task_id not in selecting.task_ids(db, [run]):
+            catalog.find_task(db, run, task_id, map_index)
+        target = selecting.in_run(db, run, selecting.Selection([TaskKey(task_id, map_index)], upstream, downstream))
+        request = events.Mark(target.keys, TaskState(state), new_runs.user())
+        if (done := revisions.carry_out(db, [(run, request)], yes=yes, dry_run=dry_run)) is not None:
+            click.echo(f"Marked {sum(len(each.marked) for each in done)} task instance(s) as {state}.")
+
+
+COMMANDS = [clear, mark]

@@ -1,0 +1,1 @@
+"""Runs for a range of past dates."""
