@@ -19,15 +19,26 @@ from turnout.runner import logs
 from turnout.runner.forking import flush_streams
 from turnout.runner.tryout import Tryout
 from turnout.sdk import link
+from turnout.secrets import masking
 
 _STDOUT, _STDERR = 1, 2
 
 
+class _Masked(io.TextIOWrapper):
+    """Prints are not made into log lines, as they are in a run, since that would garble a debugger's prompt."""
+
+    def __init__(self, descriptor: int) -> None:
+        stream = io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False))
+        # Line by line, or prints would come after the log lines that follow them.
+        super().__init__(stream, errors="backslashreplace", line_buffering=True)
+
+    def write(self, text: str) -> int:
+        super().write(masking.masked(text))
+        return len(text)
+
+
 def test(trial: Trial) -> tuple[TaskState, BaseException | None]:
     """The task's log goes to standard output. Gives how the task ended and, if it failed, with what."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Or prints would come after the log lines that follow them.
-        sys.stdout.reconfigure(line_buffering=True)
     with _diverted(_STDERR, to=_STDOUT):
         tryout = _begin(trial)
         return tryout.run(), tryout.error
@@ -35,6 +46,7 @@ def test(trial: Trial) -> tuple[TaskState, BaseException | None]:
 
 def _begin(trial: Trial) -> Tryout:
     os.environ.update(trial.environment, AIRFLOW_TEST_MODE="True")
+    sys.stdout, sys.stderr = _Masked(_STDOUT), _Masked(_STDERR)
     logs.configure()
     compat.install()
     link.connect(Sandbox(trial).answer)
@@ -55,9 +67,10 @@ def _diverted(descriptor: int, *, to: int) -> Iterator[None]:
 
 def _render(trial: Trial) -> Rendered:
     try:
-        return Rendered({name: _plain(value) for name, value in _begin(trial).render().items()})
+        fields = _begin(trial).render()
+        return Rendered(masking.redact({name: _plain(value) for name, value in fields.items()}))
     except Refusal as refusal:
-        return Rendered({}, str(refusal))
+        return Rendered({}, masking.masked(str(refusal)))
 
 
 def _plain(value: object) -> object:

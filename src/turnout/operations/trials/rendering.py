@@ -20,7 +20,7 @@ class Rendered(Struct, frozen=True):
 
 
 def rendered_fields(trial: Trial) -> dict[str, object]:
-    """As plain JSON values. Whatever the user's code prints goes to standard error."""
+    """As plain JSON values, with secrets masked. Whatever the user's code prints goes to standard error."""
     import_seconds = settings.number("core", "dagbag_import_timeout")
     try:
         done = subprocess.run(
