@@ -2,7 +2,7 @@
 
 import json
 
-from harness import DATE, ROOT
+from harness import DATE, ROOT, wait_until
 
 SHIPPING = (ROOT / "examples/shipping.py").read_text()
 
@@ -53,6 +53,27 @@ def test_looking_at_another_folder_stores_nothing(turnout):
     turnout("dags", "list")
     assert [row["dag_id"] for row in turnout.rows("dags", "list", "-S", draft.parent)] == ["draft"]
     assert [row["dag_id"] for row in turnout.rows("dags", "list")] == ["real"]
+    assert (turnout.home / "dags/imports").read_text() == "."
+
+
+def test_a_command_with_another_dags_folder_takes_no_dags_from_the_scheduler(turnout):
+    turnout.add_dag("dag = DAG('nightly')")
+    scheduler = turnout.start("scheduler")
+    wait_until(lambda: "is watching" in scheduler.out.read_text())
+    turnout("dags", "list")
+    turnout.set("core", "dags_folder", turnout.folder / "elsewhere")
+
+    assert [row["dag_id"] for row in turnout.rows("dags", "list")] == ["nightly"]
+    scheduler.terminate()
+    scheduler.wait()
+    assert turnout.rows("dags", "list") == []
+
+
+def test_naming_one_file_of_the_dags_folder_forgets_no_other(turnout):
+    turnout.add_dag("with open(HERE / 'imports', 'a') as file:\n    file.write('.')\ndag = DAG('other')")
+    turnout("dags", "list")
+    turnout("dags", "trigger", "new", "-S", turnout.add_dag("dag = DAG('new')", "new.py"))
+    assert [row["dag_id"] for row in turnout.rows("dags", "list")] == ["new", "other"]
     assert (turnout.home / "dags/imports").read_text() == "."
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from turnout import settings
 from turnout.core.errors import Refusal
 from turnout.operations import requests
 
@@ -53,9 +54,19 @@ def _debug_logging(context: click.Context, option: click.Parameter, wanted: bool
         os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "DEBUG"
 
 
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def _use_folder(context: click.Context, option: click.Parameter, path: str | None) -> None:
     if path:
-        os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = os.path.abspath(os.path.expanduser(path))
+        os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(_absolute(path))
+
+
+def _look_in(context: click.Context, option: click.Parameter, path: str | None) -> None:
+    # Scripts name a part of the DAGs folder to spare Airflow the rest. Here, unchanged files cost nothing anyway.
+    if path and not _absolute(path).is_relative_to(settings.path("core", "dags_folder")):
+        _use_folder(context, option, path)
 
 
 def accepted(*names: str, is_flag: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -69,7 +80,8 @@ output = click.option("-o", "--output", "form", type=click.Choice(["table", "jso
 verbose = click.option(
     "-v", "--verbose", is_flag=True, expose_value=False, callback=_debug_logging, help="Log at the level DEBUG."
 )
-subdir = click.option("-S", "--subdir", expose_value=False, callback=_use_folder, help="Use this as the DAGs folder.")
+folder = click.option("-S", "--subdir", expose_value=False, callback=_use_folder, help="Use this as the DAGs folder.")
+subdir = click.option("-S", "--subdir", expose_value=False, callback=_look_in, help="Look for the DAG here.")
 bundle = accepted("-B", "--bundle-name")
 source = click.option(
     "-S", "--subdir", "path", type=click.Path(path_type=Path), help="Read this file or folder, not the DAGs folder."

@@ -12,7 +12,7 @@ from turnout.core.states import UNMAPPED
 from turnout.operations import loading
 from turnout.operations.requests import parse_date
 from turnout.operations.workspace import Workspace
-from turnout.scheduler import folder
+from turnout.scheduler import folder, owners
 from turnout.scheduler.reader import Reader
 from turnout.store import dags, runs, versions
 from turnout.store.dags import DagRecord, FileRecord
@@ -37,7 +37,8 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
         return everything or (record.error is not None and record.seconds < _QUICK_SECONDS)
 
     reader = Reader(workspace.hosts)
-    folder.scan(workspace.db, reader, also)
+    # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
+    folder.scan(workspace.db, reader, also, spare_outside=owners.is_alive(owners.SCHEDULER))
     for reading in workspace.drain(reader):
         folder.store(workspace.db, reading)
         if any(graph.dag_id == until for graph in reading.loaded.graphs):

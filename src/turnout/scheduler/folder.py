@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from turnout import dag_folder, settings
 from turnout.scheduler.reader import Reader, Reading
@@ -10,11 +11,17 @@ from turnout.store.dags import FileRecord
 from turnout.store.database import Database
 
 
-def scan(db: Database, reader: Reader, also: Callable[[FileRecord], bool] = lambda _: False) -> None:
-    """Forgets the files that are gone, and queues those that are new or changed, or that `also` picks."""
+def scan(
+    db: Database, reader: Reader, also: Callable[[FileRecord], bool] = lambda _: False, *, spare_outside: bool = False
+) -> None:
+    """Forgets the files that are gone, and queues those that are new or changed, or that `also` picks.
+
+    A file outside the DAGs folder counts as gone, unless `spare_outside`.
+    """
     folder = settings.path("core", "dags_folder")
     present, known = dag_folder.find(folder), dags.files(db)
-    if gone := known.keys() - set(map(str, present)):
+    missing = known.keys() - set(map(str, present))
+    if gone := {path for path in missing if not spare_outside or Path(path).is_relative_to(folder)}:
         with db.transaction():
             dags.forget_files(db, gone)
     due = [path for path in present if not (record := known.get(str(path))) or not is_current(record) or also(record)]

@@ -49,7 +49,7 @@ class _Logged(Observer):
 @daemon.service_options
 @options.accepted("-s", "--skip-serve-logs", is_flag=True)
 @options.bundle
-@options.subdir
+@options.folder
 @options.verbose
 def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
     """Watch the DAGs folder, and run what is due or triggered.

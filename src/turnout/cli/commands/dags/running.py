@@ -30,7 +30,7 @@ from turnout.store.database import Database
 @click.option("--no-replace-microseconds", is_flag=True, help="Keep the microseconds of the present time.")
 @click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 if it fails.")
 @options.output
-@options.accepted("-S", "--subdir")
+@options.subdir
 @options.verbose
 def trigger(
     dag_id: str,
