@@ -138,3 +138,15 @@ def test_stopping_the_command_stops_the_task(turnout):
     command.terminate()
     assert command.wait() == 1
     wait_until(lambda: not is_alive(pid))
+
+
+def test_secrets_are_masked(turnout):
+    turnout.add_dag(
+        """
+        with DAG("d"):
+            task(lambda header: print("sending", header), task_id="call")("Bearer {{ var.value.api_token }}")
+        """
+    )
+    turnout.env["AIRFLOW_VAR_API_TOKEN"] = "open-sesame"
+    assert json.loads(turnout("tasks", "render", "d", "call", "--json").stdout)["op_args"] == ["Bearer ***"]
+    assert "sending Bearer ***" in turnout("tasks", "test", "d", "call").stdout
