@@ -153,8 +153,8 @@ def test_a_task_may_use_multiprocessing_and_threads(turnout):
 
         @task
         def fan_out():
-            with multiprocessing.get_context("fork").Pool(4) as processes, multiprocessing.pool.ThreadPool(4) as threads:
-                return [processes.map(look_up, range(40), 1), threads.map(look_up, range(40), 1)]
+            with multiprocessing.get_context("fork").Pool(4) as forks, multiprocessing.pool.ThreadPool(4) as threads:
+                return [forks.map(look_up, range(40), 1), threads.map(look_up, range(40), 1)]
 
         with DAG("d"):
             fan_out()

@@ -14,7 +14,8 @@ def test_a_literal_map_that_is_too_long_does_not_load(turnout, arguments):
 def test_an_output_or_a_product_that_is_too_long_fails_before_it_expands(turnout):
     result = turnout.run("""
         with DAG("d"):
-            many, some = (task(lambda n: list(range(n)), task_id=name)(n) for name, n in [("many", 2000), ("some", 1000)])
+            many = task(lambda: list(range(2000)), task_id="many")()
+            some = task(lambda: list(range(1000)), task_id="some")()
             task(lambda a: a, task_id="over_many").expand(a=many)
             task(lambda a, b: a, task_id="product").expand(a=some, b=some)
     """)
@@ -63,7 +64,8 @@ def test_a_map_longer_than_the_default_runs_once_allowed(turnout):
     turnout.set("core", "max_map_length", 1500)
     result = turnout.run("""
         with DAG("d"):
-            doubled = task(lambda n: 2 * n, task_id="double").expand(n=task(lambda: list(range(1500)), task_id="make")())
+            numbers = task(lambda: list(range(1500)), task_id="make")()
+            doubled = task(lambda n: 2 * n, task_id="double").expand(n=numbers)
             task(lambda values: sum(values), task_id="total")(doubled)
     """)
     assert result.values["total"] == 1499 * 1500

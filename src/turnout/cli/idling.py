@@ -1,4 +1,4 @@
-"""Services of Airflow's whose work the scheduler does. They exist so that a service file which starts one still works."""
+"""Services of Airflow's whose work the scheduler does. They exist for the service files that start them."""
 
 import signal
 

@@ -60,7 +60,7 @@ def last_deliveries(db: Database, after: int) -> dict[str, int]:
     """The DAGs for which an event later than `after` is waiting, each with the id of its last."""
     query = select(asset_deliveries.c.dag_id, func.max(asset_deliveries.c.event))
     query = query.where(asset_deliveries.c.run.is_(None), asset_deliveries.c.event > after)
-    return {dag_id: event for dag_id, event in db.execute(query.group_by(asset_deliveries.c.dag_id))}
+    return dict(db.execute(query.group_by(asset_deliveries.c.dag_id)).all())
 
 
 def undelivered(db: Database, dag_id: str) -> list[AssetEvent]:

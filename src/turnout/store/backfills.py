@@ -34,7 +34,7 @@ def set_paused(db: Database, backfill_id: int, paused: bool) -> None:
 
 def progress(db: Database, backfill_id: int) -> dict[RunState, int]:
     query = select(runs.c.state, func.count()).where(runs.c.backfill_id == backfill_id).group_by(runs.c.state)
-    return dict.fromkeys(RunState, 0) | {state: count for state, count in db.execute(query)}
+    return dict.fromkeys(RunState, 0) | dict(db.execute(query).all())
 
 
 def waiting_runs(db: Database, backfill_id: int) -> list[RunRecord]:

@@ -171,7 +171,7 @@ runs = Table(
     _required("triggered_by", Text),
     Column("user", Text),
     Column("note", Text),
-    # Who is driving it, or "scheduler" while it waits for one to take it. None once it has ended and its callback has run.
+    # Who is driving it, or "scheduler" while it waits for one. None once it has ended and its callback has run.
     Column("owner", Text),
     Column("backfill_id", Integer, ForeignKey(backfills.c.id)),
     UniqueConstraint("dag_id", "run_id"),

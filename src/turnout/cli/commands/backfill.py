@@ -76,7 +76,8 @@ def create(
         new_runs.check_conf(version, conf or {})
         plans = dates.plans(workspace, version, dates.Span(record.from_date, record.to_date, run_backwards))
         if dry_run:
-            return output.show([_step(step) for step in queued.steps(db, record, plans)], form)
+            output.show([_step(step) for step in queued.steps(db, record, plans)], form)
+            return
         queued.create(db, version, record, plans, new_runs.user())
         if dag.is_paused:
             output.note(f"{dag_id} is paused, so the runs stay queued until: turnout dags unpause {dag_id}")
@@ -84,7 +85,7 @@ def create(
             output.note("No scheduler is running, so the runs stay queued until you start one: turnout scheduler")
         has_succeeded = not wait or _follow(db, record)
         output.show([_row(db, record)], form)
-    return sys.exit(not has_succeeded)
+    sys.exit(not has_succeeded)
 
 
 def _step(step: queued.Step) -> output.Row:

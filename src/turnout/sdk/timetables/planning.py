@@ -67,7 +67,9 @@ def _times(dag: "DAG", attribute: str) -> list[float]:
     return [date.timestamp() for date in found if isinstance(date, datetime)]
 
 
-def next_info(dag: "DAG", last: DataInterval | None, *, restricted: bool = True, between: Window | None = None) -> DagRunInfo | None:
+def next_info(
+    dag: "DAG", last: DataInterval | None, *, restricted: bool = True, between: Window | None = None
+) -> DagRunInfo | None:
     restriction = TimeRestriction.of(between or window(dag)) if restricted else _UNRESTRICTED
     info = dag.timetable.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
     if not (info is None or isinstance(info, DagRunInfo)):

@@ -72,7 +72,8 @@ def backfill(
         span = dates.Span(since.timestamp(), (end_date or since).timestamp(), run_backwards)
         plans = dates.plans(workspace, version, span)
         if dry_run:
-            return click.echo("\n".join(iso(plan.interval.start) for plan in plans))
+            click.echo("\n".join(iso(plan.interval.start) for plan in plans))
+            return
         if again == "all" and not yes and (count := sum(bool(dates.existing(db, dag_id, plan)) for plan in plans)):
             output.confirm(f"This clears {count} run(s) of {dag_id}. Go ahead?")
         order = here.Order(json.dumps(conf or {}), task_ids, pool, again or "none", mark_success, continue_on_failures)
@@ -84,7 +85,7 @@ def backfill(
             click.echo(f"[{number} of {len(plans)}] {ending}")
     if succeeded < len(plans):
         output.note(f"{succeeded} of {len(plans)} runs succeeded. To try the others again: --rerun-failed-tasks")
-    return sys.exit(succeeded < len(plans))
+    sys.exit(succeeded < len(plans))
 
 
 COMMANDS = [backfill]
