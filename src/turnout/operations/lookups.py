@@ -1,6 +1,6 @@
 """A Variable or a connection as a task would find it. A secrets backend is user code, so this is not for a server."""
 
-from turnout import compat
+from turnout import compat, settings
 from turnout.core.errors import Refusal
 from turnout.sdk import secrets
 from turnout.sdk.connection import Connection
@@ -35,4 +35,4 @@ def _connection(conn_id: str) -> Connection:
 
 def _prepare() -> None:
     compat.install()
-    extend_path()
+    extend_path(str(settings.path("core", "dags_folder")))

@@ -21,6 +21,7 @@ from turnout.sdk.helpers import import_string
 from turnout.sdk.mapped_operator import MappedOperator
 from turnout.sdk.serialization import decode, encode
 from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
+from turnout.secrets.masking import masked
 
 
 def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
@@ -40,7 +41,7 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
         if isinstance(result, GeneratorType) and inspect.isgeneratorfunction(task.execute):
             result = context["outlet_events"].collect(result)
         if getattr(task, "show_return_value_in_logs", False):
-            logs.note(f"Done. Returned value was: {result!s:.2000}")
+            logs.note(f"Done. Returned value was: {masked(str(result)):.2000}")
         xcoms = _xcoms(ti, result)
         items = _items(ti, result if RETURN_KEY in xcoms else ti.pushed_return_value)
         if task._post_execute_hook:
@@ -105,7 +106,8 @@ def _xcoms(ti: TaskInstance, result: Any) -> dict[str, str]:
     outputs = result if ti.task.multiple_outputs else {}
     if not isinstance(outputs, Mapping) or not all(isinstance(key, str) for key in outputs):
         raise TypeError(
-            f"With multiple_outputs, a task must return a dict whose keys are text. This one returned {result!r:.200}."
+            f"With multiple_outputs, a task must return a dict whose keys are text. This one returned "
+            f"{masked(repr(result)):.200}."
         )
     return {key: stored_form(value) for key, value in {**outputs, RETURN_KEY: result}.items()}
 

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from turnout import settings
 from turnout.sdk import tracebacks
+from turnout.secrets.masking import masked
 
 _STDOUT, _STDERR = 1, 2
 _LONGEST_LINE = 2**20
@@ -29,7 +30,7 @@ class _Sink:
         if self.room < 0:
             return
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())
-        data = f"[{when}] {{{place}}} {level} - {text}\n".encode(errors="backslashreplace")
+        data = f"[{when}] {{{place}}} {level} - {masked(text)}\n".encode(errors="backslashreplace")
         self.room -= len(data)
         if self.room < 0:
             data = f"[{when}] The log has reached [turnout] max_log_bytes. Further output is dropped.\n".encode()

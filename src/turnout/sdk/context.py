@@ -14,7 +14,7 @@ from turnout.sdk.configuration import conf
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.params import ParamsDict
 from turnout.sdk.timetables.base import DataInterval
-from turnout.sdk.variable import VariableAccessor
+from turnout.sdk.variable import ConnectionAccessor, VariableAccessor
 from turnout.sdk.xcom_arg import count
 
 if TYPE_CHECKING:
@@ -173,6 +173,7 @@ PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
         "value": VariableAccessor(deserialize_json=False),
         "json": VariableAccessor(deserialize_json=True),
     },
+    "conn": lambda _: ConnectionAccessor(),
     "inlets": _of_task("inlets"),
     "outlets": _of_task("outlets"),
     "inlet_events": lambda context: InletEvents(context["task"].inlets),

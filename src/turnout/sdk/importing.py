@@ -16,7 +16,7 @@ from turnout.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowExcep
 
 def import_dags(file: DagFile) -> dict[str, DAG]:
     """Raises whatever the file raises."""
-    _extend_path(file)
+    extend_path(file.root, os.path.dirname(file.path))
     module = ModuleType(_module_name(file.path))
     module.__file__ = file.path
     sys.modules[module.__name__] = module
@@ -37,14 +37,9 @@ def import_dags(file: DagFile) -> dict[str, DAG]:
     return _by_id([*registered, *(value for value in vars(module).values() if issubclass(type(value), DAG))], file)
 
 
-def _extend_path(file: DagFile) -> None:
+def extend_path(*dag_folders: str) -> None:
     # At the end, so that a DAG file called calendar.py hides no module of Python's.
-    folders = [
-        file.root,
-        os.path.dirname(file.path),
-        str(settings.home() / "config"),
-        str(settings.path("core", "plugins_folder")),
-    ]
+    folders = [*dag_folders, str(settings.home() / "config"), str(settings.path("core", "plugins_folder"))]
     sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
 
 

@@ -6,6 +6,7 @@ import traceback
 
 from turnout.core.graph import Location
 from turnout.sdk.scope import OUR_FOLDER, DefinitionError
+from turnout.secrets.masking import masked
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
@@ -24,7 +25,7 @@ def _trimmed(error: BaseException) -> traceback.TracebackException:
 
 
 def formatted(error: BaseException) -> str:
-    return "".join(_trimmed(error).format()).rstrip()
+    return masked("".join(_trimmed(error).format()).rstrip())
 
 
 def origin(error: BaseException) -> Location | None:
@@ -41,7 +42,7 @@ def message(error: BaseException, longest: int = 2000) -> str:
         text = error.msg if isinstance(error, SyntaxError) else str(error)
     except Exception:
         text = "(its message cannot be shown)"
-    text = str(text).encode(errors="backslashreplace").decode()
+    text = masked(str(text)).encode(errors="backslashreplace").decode()
     return text if len(text) <= longest else f"{text[:longest]}..."
 
 
@@ -59,4 +60,4 @@ def import_failure(error: BaseException, path: str) -> str:
         source = "".join(frames.format())
     else:
         source = f"    {linecache.getline(where.file, where.line).strip()}" if where else ""
-    return f"{headline}\n{source}".rstrip()
+    return f"{headline}\n{masked(source)}".rstrip()

@@ -1,21 +1,19 @@
-"""Variables: from AIRFLOW_VAR_<KEY> in the environment, or else the database."""
+"""Variables, and the way that templates reach them and connections."""
 
 import json
-import os
 from typing import Any
 
-from turnout.core.questions import GetVariable, SetVariable
-from turnout.sdk import link
-from turnout.sdk.exceptions import VariableNotFound
+from turnout.core.questions import SetVariable
+from turnout.sdk import link, secrets
+from turnout.sdk.exceptions import AirflowNotFoundException, VariableNotFound
 from turnout.sdk.states import NOTSET
+from turnout.secrets import masking
 
 
 class Variable:
     @classmethod
     def get(cls, key: str, default: Any = NOTSET, deserialize_json: bool = False, *, default_var: Any = NOTSET) -> Any:
-        text = os.environ.get(f"AIRFLOW_VAR_{key.upper()}")
-        if text is None:
-            text = link.ask(GetVariable(key), str | None)
+        text = secrets.find_variable(key)
         if text is not None:
             return json.loads(text) if deserialize_json else text
         if default is NOTSET and default_var is NOTSET:
@@ -24,7 +22,9 @@ class Variable:
 
     @classmethod
     def set(cls, key: str, value: Any, description: str | None = None, serialize_json: bool = False) -> None:
-        link.tell(SetVariable(key, json.dumps(value, indent=2) if serialize_json else str(value), description))
+        text = json.dumps(value, indent=2) if serialize_json else str(value)
+        masking.mask_stored(text, key)
+        link.tell(SetVariable(key, text, description))
 
     @classmethod
     def update(cls, key: str, value: Any, serialize_json: bool = False) -> None:
@@ -57,3 +57,22 @@ class VariableAccessor:
 
     def get(self, key: str, default: Any = NOTSET) -> Any:
         return Variable.get(key, default, self._deserialize_json)
+
+
+class ConnectionAccessor:
+    """`conn` in templates."""
+
+    def __getattr__(self, conn_id: str) -> Any:
+        if conn_id.startswith("__"):
+            raise AttributeError(conn_id)
+        return self.get(conn_id)
+
+    def get(self, conn_id: str, default_conn: Any = NOTSET) -> Any:
+        from turnout.sdk.connection import Connection
+
+        try:
+            return Connection.get(conn_id)
+        except AirflowNotFoundException:
+            if default_conn is NOTSET:
+                raise
+            return default_conn

@@ -1,0 +1,103 @@
+"""The installed provider packages, and what they offer. Nothing is looked for until something is asked."""
+
+import functools
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from turnout.core.errors import did_you_mean
+from turnout.sdk import provider_names
+from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.helpers import import_string
+
+log = logging.getLogger("airflow.providers_manager")
+
+
+class Provider(NamedTuple):
+    version: str
+    # What its get_provider_info() returns.
+    data: dict[str, Any]
+
+
+class HookInfo(NamedTuple):
+    hook_class_name: str
+    package_name: str
+    connection_type: str
+
+    @property
+    def connection_id_attribute_name(self) -> str:
+        return str(import_string(self.hook_class_name).conn_name_attr)
+
+
+class DialectInfo(NamedTuple):
+    name: str
+    dialect_class_name: str
+    provider_name: str
+
+
+@functools.cache
+def installed() -> dict[str, Provider]:
+    """By the name of the package."""
+    from importlib.metadata import entry_points
+
+    found = {}
+    for entry in entry_points(group="apache_airflow_provider"):
+        if entry.dist and (name := provider_names.normalized(entry.dist.name)) not in provider_names.BUILT_IN:
+            # One broken provider must not take the others with it.
+            try:
+                found[name] = Provider(entry.dist.version, entry.load()())
+            except Exception as error:
+                log.warning("The provider %s cannot be loaded: %s: %s", name, type(error).__name__, error)
+    return dict(sorted(found.items()))
+
+
+def _offered(kind: str) -> Iterator[tuple[str, Mapping[str, str]]]:
+    return ((package, each) for package, provider in installed().items() for each in provider.data.get(kind, ()))
+
+
+def hooks() -> dict[str, HookInfo]:
+    return {
+        each["connection-type"]: HookInfo(each["hook-class-name"], package, each["connection-type"])
+        for package, each in _offered("connection-types")
+    }
+
+
+def task_decorators() -> dict[str, str]:
+    return {each["name"]: each["class-name"] for _, each in _offered("task-decorators")}
+
+
+def hook_class(conn_type: str | None) -> Any:
+    if hook := hooks().get(conn_type or ""):
+        return import_string(hook.hook_class_name)
+    if provider := provider_names.of_connection_type(conn_type or ""):
+        hint = f" {provider_names.how_to_install(provider)}"
+    else:
+        hint = did_you_mean(conn_type or "", hooks())
+    raise AirflowException(f"No installed provider has a hook for the connection type {conn_type!r}.{hint}")
+
+
+def default_setting(section: str, key: str) -> str | None:
+    for provider in installed().values():
+        option = provider.data.get("config", {}).get(section, {}).get("options", {}).get(key, {})
+        if option.get("default") is not None:
+            return str(option["default"])
+    return None
+
+
+class ProvidersManager:
+    """The same, in the shape in which providers ask for it."""
+
+    @property
+    def providers(self) -> dict[str, Provider]:
+        return installed()
+
+    @property
+    def hooks(self) -> dict[str, HookInfo]:
+        return hooks()
+
+    @property
+    def dialects(self) -> dict[str, DialectInfo]:
+        return {
+            each["dialect-type"]: DialectInfo(each["dialect-type"], each["dialect-class-name"], package)
+            for package, each in _offered("dialects")
+        }
