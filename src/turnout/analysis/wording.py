@@ -14,6 +14,11 @@ from turnout.core.states import TaskState
 # What one task did, and what several did.
 _DID = {
     TaskState.PENDING: ("has not finished", "have not finished"),
+    TaskState.SCHEDULED: ("is waiting to start", "are waiting to start"),
+    TaskState.RUNNING: ("is running", "are running"),
+    TaskState.UP_FOR_RETRY: ("is waiting to be retried", "are waiting to be retried"),
+    TaskState.UP_FOR_RESCHEDULE: ("is waiting to poke again", "are waiting to poke again"),
+    TaskState.DEFERRED: ("is deferred", "are deferred"),
     TaskState.SUCCESS: ("succeeded", "succeeded"),
     TaskState.FAILED: ("failed", "failed"),
     TaskState.SKIPPED: ("was skipped", "were skipped"),
@@ -93,6 +98,25 @@ def brief(reason: Reason) -> str:
             return "it has nothing to do"
 
 
+def needs(reason: reasons.Ruled) -> str:
+    """What a rule asks for, without what came of it."""
+    only = names(reason.witnesses[0]) if reason.total == 1 and reason.witnesses else None
+    match reason.purpose:
+        case Purpose.SETUPS_OF_WORK:
+            return f"it needs its {f'setup {only}' if only else 'setups'} to succeed"
+        case Purpose.SETUPS_OF_TEARDOWN:
+            return f"as a teardown it needs {f'its setup {only}' if only else 'one of its setups'} to succeed"
+        case Purpose.WORK_OF_TEARDOWN:
+            return f"as a teardown it waits for {only or 'all the work since its setup'}"
+        case Purpose.MAP_SOURCES:
+            return f"it is mapped over the output of {only or f'{reason.total:,} tasks'}"
+    every = "both" if reason.total == 2 else f"all {reason.total:,}"
+    wanted = RULES[reason.rule].needs.format(
+        all=only or f"{every} upstream tasks", one=only or f"one of {reason.total:,} upstream tasks"
+    )
+    return f"its rule {reason.rule} needs {wanted}"
+
+
 def names(witnesses: Witnesses) -> str:
     return listing([str(key) for key in witnesses.first], witnesses.count)
 
@@ -112,22 +136,7 @@ def _facts(witnesses: Sequence[Witnesses]) -> str:
 def _ruled(reason: reasons.Ruled) -> str:
     if not reason.total:
         return "it has no upstream tasks"
-    facts = _facts(reason.witnesses)
-    match reason.purpose:
-        case Purpose.SETUPS_OF_WORK:
-            return f"it needs its setup to succeed, and {facts}"
-        case Purpose.SETUPS_OF_TEARDOWN:
-            return f"a teardown needs one of its setups to succeed, and {facts}"
-        case Purpose.MAP_SOURCES:
-            return f"it has nothing to map over: {facts}"
-    needs = RULES[reason.rule].needs
-    if reason.total == 1 and reason.witnesses:
-        only = names(reason.witnesses[0])
-        needs, facts = needs.format(all=only, one=only), f"it {did(reason.witnesses[0].state)}"
-    else:
-        every = "both" if reason.total == 2 else f"all {reason.total:,}"
-        needs = needs.format(all=f"{every} upstream tasks", one=f"one of {reason.total:,} upstream tasks")
-    return f"its rule {reason.rule} needs {needs}" + (f", and {facts}" if facts else "")
+    return needs(reason) + (f", and {_facts(reason.witnesses)}" if reason.witnesses else "")
 
 
 def _leaves_ended(reason: reasons.LeavesEnded) -> str:

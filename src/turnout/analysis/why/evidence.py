@@ -1,0 +1,117 @@
+"""What is known of a run, be it stored or simulated, and which tasks stand behind each task's state."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from turnout.core import reasons
+from turnout.core.board import Board
+from turnout.core.events import Change, Instance
+from turnout.core.graph import Location
+from turnout.core.reasons import Reason, Ruled, Witnesses
+from turnout.core.records import DagFile
+from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.tally import NAMED_WITNESSES, GateTally
+from turnout.core.topology import Topology
+
+
+@dataclass
+class Evidence:
+    topology: Topology
+    # What to call the run in a sentence.
+    name: str
+    state: RunState
+    reason: Reason | None
+    instances: Sequence[Instance]
+    history: Sequence[Change] = ()
+    file: DagFile | None = None
+    # What holds the run, and what holds a task. Each completes "it waits because ...".
+    hold: str | None = None
+    hold_on: Callable[[Instance], str | None] = lambda _: None
+
+    @cached_property
+    def board(self) -> Board:
+        board = Board(self.topology)
+        # A run that was cleared may have moved to a version of its DAG with other tasks.
+        board.add(each for each in self.instances if each.task_id in board.nodes)
+        board.add([Instance(task_id=task_id) for task_id, node in board.nodes.items() if not node.instances])
+        return board
+
+    def of(self, task_id: str) -> list[Instance]:
+        return list(self.board.nodes[task_id].instances.values())
+
+    def in_order(self, instances: Iterable[Instance]) -> list[Instance]:
+        return sorted(instances, key=lambda each: (self.topology.position[each.task_id], each.map_index))
+
+    def ruling(self, instance: Instance) -> Ruled | None:
+        """The rule that ended the task or, for one that is pending, that it has yet to meet."""
+        if instance.state is TaskState.PENDING:
+            return self._awaited(instance)
+        return instance.reason if instance.state.finished and isinstance(instance.reason, Ruled) else None
+
+    def culprits(self, instance: Instance) -> list[Instance]:
+        """The tasks behind its state, as they were then. A success needs no explaining, and is left out."""
+        if isinstance(instance.reason, reasons.FailedFast):
+            return self.witnesses([Witnesses(TaskState.FAILED, 1, (instance.reason.culprit,))], [])
+        if not (ruling := self.ruling(instance)):
+            return []
+        gates = [each for each in self.board.nodes[instance.task_id].gates if each.gate.purpose is ruling.purpose]
+        if instance.state is TaskState.PENDING:
+            return [each for each in self._seen_by(instance, gates[0]) if not each.state.finished]
+        return self.witnesses(ruling.witnesses, (each for gate in gates for each in self._seen_by(instance, gate)))
+
+    def witnesses(self, named: Iterable[Witnesses], among: Iterable[Instance]) -> list[Instance]:
+        """A reason names only its first few witnesses. The others are found `among` the tasks that it judged."""
+        named = [each for each in named if each.state is not TaskState.SUCCESS]
+        found = {key: self._as_it_was(key, each.state) for each in named for key in each.first}
+        if cut_short := {each.state for each in named if each.count > len(each.first)}:
+            found |= {each.key: each for each in among if each.state in cut_short}
+        return self.in_order(each for each in found.values() if each.task_id in self.topology.tasks)
+
+    def state_now(self, key: TaskKey) -> TaskState | None:
+        instance = self.board.get(key) if key.task_id in self.board.nodes else None
+        return instance.state if instance else None
+
+    def let_run_by(self, instance: Instance) -> Ruled | None:
+        starts = (each for each in reversed(self._changes.get(instance.key, ())) if each.state is TaskState.SCHEDULED)
+        return next((each.reason for each in starts if isinstance(each.reason, Ruled)), None)
+
+    def code_at(self, where: Location) -> str | None:
+        lines = self.file.text.split("\n") if self.file and self.file.path == where.file else []
+        return lines[where.line - 1].strip() if 0 < where.line <= len(lines) else None
+
+    @cached_property
+    def _changes(self) -> dict[TaskKey | None, list[Change]]:
+        by_key: dict[TaskKey | None, list[Change]] = {}
+        for change in self.history:
+            by_key.setdefault(change.key, []).append(change)
+        return by_key
+
+    def _as_it_was(self, key: TaskKey, state: TaskState) -> Instance:
+        """A user may have cleared or marked a task after others had been judged by it."""
+        if self.state_now(key) is state:
+            return self.board.nodes[key.task_id].instances[key.map_index]
+        then = Instance(task_id=key.task_id, map_index=key.map_index, state=state)
+        change = next((each for each in reversed(self._changes.get(key, ())) if each.state is state), None)
+        return replace(then, reason=change.reason, try_number=change.try_number) if change else then
+
+    def _awaited(self, instance: Instance) -> Ruled | None:
+        if self.hold or self.state is RunState.QUEUED:
+            return None
+        for tally in self.board.nodes[instance.task_id].gates:
+            seen = [] if tally.decide(instance.map_index) else self._seen_by(instance, tally)
+            if waiting := [each.key for each in seen if not each.state.finished]:
+                witnesses = Witnesses(TaskState.PENDING, len(waiting), tuple(waiting[:NAMED_WITNESSES]))
+                return Ruled(tally.gate.rule, len(seen), (witnesses,), tally.gate.purpose)
+        return None
+
+    def _seen_by(self, instance: Instance, tally: GateTally) -> list[Instance]:
+        """Within a mapped group, an index sees only the same index."""
+        expansion, seen = self.topology.tasks[instance.task_id].expansion, []
+        for node in map(self.board.nodes.__getitem__, tally.gate.tasks):
+            is_own = instance.map_index != UNMAPPED and node.spec.expansion == expansion
+            same = node.instances.get(instance.map_index) if is_own else None
+            seen += [same] if same else node.instances.values()
+        return seen

@@ -1,0 +1,63 @@
+"""The answer to "why?", as data and as text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from turnout.core.graph import Location
+from turnout.core.states import RunState, TaskKey, TaskState
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One sentence, about the run or about tasks that fared alike, with the causes behind it."""
+
+    text: str
+    # Empty for the run itself.
+    tasks: tuple[TaskKey, ...] = ()
+    # None if the sentence sums up tasks in several states.
+    state: TaskState | RunState | None = None
+    # Whether nothing lies behind it. A sentence without causes that is no root has them further up the page.
+    is_root: bool = False
+    where: Location | None = None
+    # The text of the line at `where`, if that is in the DAG's own file.
+    code: str | None = None
+    causes: tuple["Cause", ...] = ()
+
+    def walk(self, depth: int = 0) -> Iterator[tuple[int, "Cause"]]:
+        yield depth, self
+        for cause in self.causes:
+            yield from cause.walk(depth + 1)
+
+    def as_data(self) -> dict[str, object]:
+        return {
+            "text": self.text,
+            "tasks": [key._asdict() for key in self.tasks],
+            "state": self.state.public if isinstance(self.state, TaskState) else self.state,
+            "is_root": self.is_root,
+            "file": self.where and self.where.file,
+            "line": self.where and self.where.line,
+            "code": self.code,
+            "causes": [cause.as_data() for cause in self.causes],
+        }
+
+
+@dataclass(frozen=True)
+class Explanation:
+    causes: tuple[Cause, ...]
+    # Each has been simulated, and gave the wanted outcome.
+    fixes: tuple[str, ...] = ()
+
+    def walk(self) -> Iterator[tuple[int, Cause]]:
+        for cause in self.causes:
+            yield from cause.walk()
+
+    def as_data(self) -> dict[str, object]:
+        return {"causes": [cause.as_data() for cause in self.causes], "fixes": list(self.fixes), "text": str(self)}
+
+    def __str__(self) -> str:
+        lines = []
+        for depth, cause in self.walk():
+            lines.append("  " * depth + cause.text)
+            if cause.where and cause.code:
+                lines.append(f"{'  ' * depth}  {cause.where.line} | {cause.code}")
+        return "\n".join([*lines, *(f"Fix: {fix}." for fix in self.fixes)])

@@ -1,0 +1,151 @@
+"""One sentence for the state of a task, or of the run."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from turnout.analysis.why.evidence import Evidence
+from turnout.analysis.wording import brief, did, names, needs
+from turnout.core import reasons
+from turnout.core.errors import listing
+from turnout.core.events import Instance
+from turnout.core.graph import Location, Role
+from turnout.core.records import iso
+from turnout.core.rules import RULES, RUN, TriggerRule
+from turnout.core.states import FAILURES, RunState, TaskState
+
+_NEXT = {
+    TaskState.UP_FOR_RETRY: "the next try is due at",
+    TaskState.UP_FOR_RESCHEDULE: "the next poke is due at",
+    TaskState.DEFERRED: "it times out at",
+}
+
+
+class Account(NamedTuple):
+    """All that is said of a task but its name. Tasks with the same account share a sentence."""
+
+    state: TaskState
+    # Goes between the verb and the colon.
+    aside: str
+    because: str
+    where: Location | None
+
+    def about(self, instances: Sequence[Instance]) -> str:
+        is_singular = len(instances) > 1 and re.search(r"\bits?\b", self.because)
+        link = ", each because " if is_singular else ": "
+        verb = did(self.state, len(instances))
+        if self.state is TaskState.PENDING:
+            verb = verb.replace("finished", "started")
+        return _ended(f"{listed(instances)} {verb}{self.aside}{link if self.because else ''}{self.because}")
+
+
+def account(evidence: Evidence, instance: Instance) -> Account:
+    reason = instance.reason
+    where = reason.where if isinstance(reason, reasons.Raised | reasons.SkippedItself) else None
+    because = _ending(evidence, instance) if instance.state.finished else _wait(evidence, instance)
+    return Account(instance.state, _aside(evidence, instance), because, where)
+
+
+def listed(instances: Sequence[Instance]) -> str:
+    first, last = instances[0], instances[-1]
+    is_range = all(each.task_id == first.task_id for each in instances) and len(instances) > 2
+    if is_range and last.map_index - first.map_index == len(instances) - 1:
+        return f"{first.task_id}[{first.map_index}-{last.map_index}]"
+    return listing([str(each.key) for each in instances[:4]], len(instances))
+
+
+def of_run(evidence: Evidence) -> str:
+    name, reason = evidence.name, evidence.reason
+    if not evidence.state.finished:
+        state = "is queued" if evidence.state is RunState.QUEUED else "has not finished"
+        cleared = f" again, since {brief(reason)}" if isinstance(reason, reasons.Cleared) else ""
+        if evidence.hold or evidence.state is RunState.QUEUED:
+            return _ended(f"{name} {state}{cleared}: {evidence.hold or 'nothing holds it, so it is about to begin'}")
+        return f"{name} is running: {evidence.board.unfinished:,} of its tasks {_have(evidence)} yet to finish."
+    if evidence.state is RunState.SUCCESS and isinstance(reason, reasons.LeavesEnded) and reason.failed:
+        return f"{name} succeeded although {names(reason.failed)} failed: {_why_it_counts(evidence)}."
+    ended = "succeeded" if evidence.state is RunState.SUCCESS else "failed"
+    return _ended(f"{name} {ended}: {brief(reason)}" if reason else f"{name} {ended}")
+
+
+def outlasts_a_skip(rule: TriggerRule) -> bool:
+    verdict = RULES[rule].decide({TaskState.SKIPPED})
+    return verdict is not None and verdict.state is RUN
+
+
+def _have(evidence: Evidence) -> str:
+    return "has" if evidence.board.unfinished == 1 else "have"
+
+
+def _why_it_counts(evidence: Evidence) -> str:
+    topology = evidence.topology
+    failed = {each.task_id for each in evidence.board if each.state in FAILURES}
+    if all(topology.tasks[task_id].role is Role.TEARDOWN for task_id in failed):
+        return "a teardown counts towards a run's state only with on_failure_fail_dagrun=True"
+    return f"only a run's last tasks decide its state, and {listing(topology.leaves)} did not fail"
+
+
+def _aside(evidence: Evidence, instance: Instance) -> str:
+    if (now := evidence.state_now(instance.key)) is not instance.state:
+        return f" at the time (it has been cleared or marked since{f', and its state is now {now}' if now else ''})"
+    if isinstance(instance.reason, reasons.Cleared):
+        return f" since {brief(instance.reason)}"
+    if instance.state is TaskState.UP_FOR_RETRY:
+        return f" after try {instance.try_number} of {instance.max_tries + 1}"
+    is_tried = instance.state is TaskState.RUNNING or isinstance(instance.reason, reasons.Failure | reasons.Completed)
+    return f" on try {instance.try_number}" if is_tried and instance.try_number > 1 else ""
+
+
+def _ending(evidence: Evidence, instance: Instance) -> str:
+    reason, rule = instance.reason, evidence.topology.tasks[instance.task_id].rule
+    match reason:
+        case None:
+            return ""
+        case reasons.Ruled():
+            return _ruled(reason)
+        case reasons.SkippedBy() if outlasts_a_skip(rule):
+            return f"{brief(reason)}, which overrides the rule {rule}"
+        case reasons.Marked(user) if reason == evidence.reason and _ended_with_run(evidence, instance):
+            return f"{user or 'a user'} marked the run as failed"
+        case reasons.Completed() if (met := evidence.let_run_by(instance)) and met.total:
+            return f"it ran because {brief(met)}"
+    return brief(reason)
+
+
+def _ended_with_run(evidence: Evidence, instance: Instance) -> bool:
+    return any(change.key is None and change.at == instance.ended_at for change in evidence.history)
+
+
+def _wait(evidence: Evidence, instance: Instance) -> str:
+    if ruling := evidence.ruling(instance):
+        return _ruled(ruling)
+    reason, hold = instance.reason, evidence.hold_on(instance)
+    if instance.state is TaskState.PENDING:
+        return hold or "its run has not begun"
+    if instance.state is TaskState.RUNNING:
+        return f"it began at {_clock(instance.started_at or 0)}" + (f", but {hold}" if hold else "")
+    if instance.state is TaskState.SCHEDULED:
+        if isinstance(reason, reasons.WaitOver):
+            return f"{brief(reason)}, {f'but {hold}' if hold else 'and nothing holds it now'}"
+        return hold or "nothing holds it, so it is about to start"
+    due = f"{_NEXT[instance.state]} {_clock(instance.due_at)}" if instance.due_at else ""
+    return "; ".join(filter(None, [reason and brief(reason), due, hold and f"but {hold}"]))
+
+
+def _ruled(ruling: reasons.Ruled) -> str:
+    """What became of a task's only upstream task is the next sentence, unless it simply succeeded."""
+    is_followed = ruling.total == 1 and ruling.witnesses and ruling.witnesses[0].state is not TaskState.SUCCESS
+    return needs(ruling) if is_followed else brief(ruling)
+
+
+def _clock(timestamp: float) -> str:
+    return iso(int(timestamp))
+
+
+def _ended(sentence: str) -> str:
+    """A hold may end in a command, which a full stop would spoil for copying."""
+    return (
+        sentence
+        if sentence.endswith((".", "?", "!")) or re.search(r": turnout |--run-id ", sentence)
+        else f"{sentence}."
+    )

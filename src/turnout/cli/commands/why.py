@@ -1,0 +1,25 @@
+"""`turnout why`."""
+
+import json
+
+import click
+
+from turnout.operations import catalog, explaining
+from turnout.operations.workspace import Workspace
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("task_id", required=False)
+@click.option("-r", "--run", "run_name", metavar="RUN", help="A run id or a logical date. By default, the latest run.")
+@click.option("--map-index", type=int, help="One index of a mapped task. By default, all.")
+@click.option("--json", "as_json", is_flag=True, help="Print the causes as a tree in JSON.")
+def why(dag_id: str, task_id: str | None, run_name: str | None, map_index: int | None, as_json: bool) -> None:
+    """Say why a task, or a whole run, is in its state, down to the root cause."""
+    if map_index is not None and task_id is None:
+        raise click.UsageError("--map-index needs a task.")
+    with Workspace() as workspace:
+        run = catalog.find_run(workspace, dag_id, run_name)
+        explanation = explaining.explain(workspace.db, run, task_id, map_index)
+    asked = {"dag_id": dag_id, "run_id": run.run_id, "task_id": task_id}
+    click.echo(json.dumps(asked | explanation.as_data()) if as_json else str(explanation))

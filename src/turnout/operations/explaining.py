@@ -1,0 +1,45 @@
+"""Why a stored run, or a task of it, is in its state. No DAG file is imported."""
+
+from functools import cache
+
+from turnout.analysis.why import tracing
+from turnout.analysis.why.evidence import Evidence
+from turnout.analysis.why.explanation import Explanation
+from turnout.core.events import Instance
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskState
+from turnout.core.topology import Topology
+from turnout.operations import catalog, holds
+from turnout.store import runs, versions
+from turnout.store.database import Database
+
+
+def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index: int | None = None) -> Explanation:
+    """Without a task, the run itself. Without an index, all indexes of a mapped task."""
+    evidence = evidence_of(db, run)
+    if task_id is None:
+        return tracing.of_run(evidence)
+    catalog.find_spec(evidence.topology.graph, task_id)
+    asked = evidence.of(task_id) if map_index is None else [catalog.find_task(db, run, task_id, map_index)]
+    return tracing.of_tasks(evidence, asked)
+
+
+def evidence_of(db: Database, run: RunRecord) -> Evidence:
+    _, graph, file = versions.load(db, run.version_id)
+
+    # The same holds all indexes of a task, and finding it reads every active run.
+    @cache
+    def hold_on(task_id: str, state: TaskState) -> str | None:
+        return holds.of_task(db, run, graph, Instance(task_id=task_id, state=state))
+
+    return Evidence(
+        Topology(graph),
+        f"The run {run.run_id} of {run.dag_id}",
+        run.state,
+        run.reason,
+        runs.instances(db, run.id),
+        runs.history(db, run.id),
+        file,
+        holds.of_run(db, run, graph),
+        lambda task: hold_on(task.task_id, task.state),
+    )
