@@ -1,0 +1,83 @@
+"""Backfills: queued for the scheduler, and in Airflow 2's form, run on the spot."""
+
+import json
+
+from harness import wait_until
+
+DAILY = """
+    with DAG("d", schedule="@daily", start_date=datetime(2020, 1, 1)):
+        @task
+        def load(ds):
+            if (SHARED / ds).exists():
+                raise ValueError("bad day")
+            gate(ds)
+
+        load()
+"""
+DAYS = ["2024-01-01", "2024-01-02", "2024-01-03"]
+CREATE = ["backfill", "create", "--dag-id", "d", "--from-date", DAYS[0], "--to-date", DAYS[-1]]
+
+
+def prepare(turnout):
+    turnout.set("scheduler", "use_job_schedule", False)
+    turnout.add_dag(DAILY)
+
+
+def test_a_dry_run_makes_nothing(turnout):
+    prepare(turnout)
+    assert [row["logical_date"][:10] for row in turnout.rows(*CREATE, "--dry-run")] == DAYS
+    assert turnout.runs() == {}
+
+
+def test_backwards_one_at_a_time_and_then_only_what_failed(turnout):
+    prepare(turnout)
+    (turnout.shared / DAYS[1]).touch()
+    turnout.open()
+    turnout.scheduler()
+    done = turnout(*CREATE, "--run-backwards", "--max-active-runs", 1, "--wait", "-o", "json", exits=1)
+    assert [(row["success"], row["failed"]) for row in json.loads(done.stdout)] == [("2", "1")]
+    assert turnout.notes == [DAYS[2], DAYS[0]]
+
+    (turnout.shared / DAYS[1]).unlink()
+    turnout(*CREATE, "--reprocess-behavior", "failed", "--wait")
+
+    assert turnout.notes[2:] == [DAYS[1]]
+    assert list(turnout.runs().values()) == ["success"] * 3
+
+
+def test_pausing_and_cancelling(turnout):
+    prepare(turnout)
+    turnout.scheduler()
+    (backfill,) = turnout.rows(*CREATE, "--max-active-runs", 1)
+    turnout.reached(DAYS[0])
+    turnout("backfill", "pause", backfill["id"])
+    turnout.open(DAYS[0])
+    turnout.succeeded(1)
+    turnout.settle()
+    assert turnout.notes == DAYS[:1]
+
+    turnout("backfill", "unpause", backfill["id"])
+    turnout.reached(DAYS[1])
+    turnout("backfill", "cancel", backfill["id"])
+    turnout.open()
+
+    wait_until(lambda: list(turnout.runs().values()) == ["success", "success", "failed"])
+    assert turnout.notes == DAYS[:2]
+
+
+def test_too_many_runs_are_refused(turnout):
+    prepare(turnout)
+    turnout.set("turnout", "max_backfill_runs", 2)
+    assert "max_backfill_runs" in turnout(*CREATE, exits=1).stderr
+    assert turnout.runs() == {}
+
+
+def test_airflow_2s_form_needs_no_scheduler(turnout):
+    prepare(turnout)
+    turnout.open()
+    (turnout.shared / DAYS[1]).touch()
+    command = ["dags", "backfill", "d", "-s", DAYS[0], "-e", DAYS[-1]]
+    assert "[3 of 3]" in turnout(*command, "--continue-on-failures", exits=1).stdout
+    (turnout.shared / DAYS[1]).unlink()
+    turnout(*command, "--rerun-failed-tasks")
+    assert sorted(turnout.notes) == DAYS

@@ -1,0 +1,74 @@
+"""The scheduler follows the DAGs folder."""
+
+from harness import wait_until
+
+SAYS = "with DAG('d'):\n    gated('first') >> task(lambda: note({!r}), task_id='second')()"
+
+
+def active(turnout):
+    return {dag_id for (dag_id,) in turnout.sql("SELECT dag_id FROM turnout_dags WHERE is_active")}
+
+
+def errors(turnout):
+    return [error for (error,) in turnout.sql("SELECT error FROM turnout_dag_files WHERE error IS NOT NULL")]
+
+
+def test_files_come_and_go(turnout):
+    turnout.scheduler()
+    path = turnout.add_dag("dag = DAG('d')", "deep/down/d.py")
+    turnout.add_dag("dag = DAG('draft')", "draft_one.py")
+    wait_until(lambda: active(turnout) == {"d", "draft"})
+    turnout.write("draft_*", "home/dags/.airflowignore", prelude="")
+    wait_until(lambda: active(turnout) == {"d"})
+    path.unlink()
+    wait_until(lambda: not active(turnout))
+
+
+def test_a_change_to_a_sibling_module_is_seen(turnout):
+    turnout.write("NAME = 'one'", "home/dags/names.py", prelude="")
+    turnout.add_dag("import names\ndag = DAG(names.NAME)")
+    turnout.scheduler()
+    wait_until(lambda: active(turnout) == {"one"})
+    turnout.write("NAME = 'other'", "home/dags/names.py", prelude="")
+    wait_until(lambda: active(turnout) == {"other"})
+
+
+def test_a_broken_file_leaves_the_last_good_version(turnout):
+    turnout.open()
+    turnout.add_dag(SAYS.format("good"))
+    turnout.scheduler()
+    wait_until(lambda: active(turnout))
+    turnout.add_dag("with DAG('d':")
+    wait_until(lambda: errors(turnout))
+
+    assert "dag.py" in turnout("dags", "list-import-errors", exits=1).stdout
+    turnout.trigger("r", "d", "--wait")
+    assert turnout.notes == ["first", "good"]
+    turnout.add_dag(SAYS.format("mended"))
+    wait_until(lambda: not errors(turnout))
+
+
+def test_files_that_hang_or_crash_delay_no_other(turnout):
+    turnout.set("core", "dagbag_import_timeout", 0)
+    for number in range(10):
+        turnout.add_dag(f"gate('hangs{number}')\ndag = DAG('hangs{number}')", f"a_hangs{number}.py")
+    turnout.add_dag("os.kill(os.getpid(), signal.SIGKILL)\ndag = DAG('crashes')", "b_crashes.py")
+    turnout.add_dag("with DAG('d', schedule='@once', start_date=datetime(2024, 1, 1)):\n    noting('t')", "c.py")
+    turnout.scheduler()
+    turnout.succeeded(1)
+    assert "SIGKILL" in wait_until(lambda: errors(turnout))[0]
+
+
+def test_a_run_keeps_its_version_even_across_a_restart(turnout):
+    turnout.add_dag(SAYS.format("old"))
+    scheduler = turnout.scheduler()
+    turnout.trigger("r")
+    turnout.reached("first")
+    turnout.add_dag(SAYS.format("new"))
+    scheduler.terminate()
+    scheduler.wait()
+    turnout.open()
+    turnout.scheduler()
+    turnout.ended("r")
+    turnout.trigger("s", "d", "--wait")
+    assert turnout.notes == ["first", "old", "first", "new"]

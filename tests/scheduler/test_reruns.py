@@ -1,0 +1,179 @@
+"""Clearing, marking and deleting."""
+
+import pytest
+from harness import is_alive, wait_until
+
+BRANCHING = """
+    with DAG("d"):
+        choose = task.branch(lambda: "right" if (SHARED / "turn").exists() else "left", task_id="choose")()
+        choose >> [noting("left"), noting("right")]
+"""
+FRAGILE = """
+    with DAG("d"):
+        load = task(lambda: print("found", (SHARED / "input").read_text()), task_id="load")()
+        noting("extract") >> load >> noting("report")
+"""
+
+
+def after_a_run(turnout, source):
+    turnout.add_dag(source)
+    scheduler = turnout.scheduler()
+    turnout.trigger()
+    turnout.ended()
+    return scheduler
+
+
+def clear(turnout, *flags):
+    return turnout("tasks", "clear", "d", "-y", *flags)
+
+
+def test_clearing_what_failed_keeps_the_earlier_try(turnout):
+    after_a_run(turnout, FRAGILE)
+    (turnout.shared / "input").write_text("rows")
+    assert clear(turnout, "--only-failed", "--dry-run").stdout.splitlines() == [
+        "d r load: failed -> cleared",
+        "d r report: upstream_failed -> cleared",
+    ]
+    assert turnout.runs() == {"r": "failed"}
+
+    assert clear(turnout, "--only-failed").stdout == "Cleared 2 task instance(s) across 1 Dag run(s).\n"
+
+    assert turnout.ended() == "success"
+    assert turnout.tasks(column="try_number") == {"extract": 1, "load": 2, "report": 1}
+    assert "FileNotFoundError" in turnout("tasks", "logs", "d", "load", "-t", 1).stdout
+    assert "found rows" in turnout("tasks", "logs", "d", "load").stdout
+    assert turnout.sql("SELECT try_number FROM turnout_changes WHERE reason LIKE '%FileNotFoundError%'") == [(1,)]
+
+
+def test_which_tasks_are_meant(turnout):
+    after_a_run(turnout, FRAGILE)
+    for flags, meant in [
+        (["-t", "load", "-u"], ["extract", "load"]),
+        (["-t", "^lo.d$", "-d"], ["load", "report"]),
+        (["--state", "success", "--run-id", "r"], ["extract"]),
+    ]:
+        assert [line.split()[2] for line in clear(turnout, "-n", *flags).stdout.splitlines()] == [
+            f"{task_id}:" for task_id in meant
+        ]
+    assert "Did you mean 'load'?" in turnout("tasks", "clear", "d", "-t", "laod", exits=1).stderr
+    assert "no runs between" in turnout("tasks", "clear", "d", "-e", "2020-01-01", exits=1).stderr
+
+
+def test_a_cleared_branch_decides_again_and_a_task_that_it_skipped_does_not(turnout):
+    after_a_run(turnout, BRANCHING)
+    (turnout.shared / "turn").touch()
+    assert "right stays skipped in r: the branch choose returned 'left'" in clear(turnout, "-t", "right").stderr
+    assert turnout.tasks()["right"] == "skipped"
+
+    clear(turnout, "-t", "choose", "-d")
+
+    assert turnout.ended() == "success"
+    assert turnout.tasks() == {"choose": "success", "left": "skipped", "right": "success"}
+
+
+def test_cleared_work_gets_its_setup_and_teardown_again(turnout):
+    source = """
+        with DAG("d"):
+            up = noting("up")
+            noting("before") >> up >> noting("work") >> noting("down").as_teardown(setups=up)
+    """
+    after_a_run(turnout, source)
+    clear(turnout, "-t", "work")
+    turnout.ended()
+    assert turnout.notes == ["before", *["up", "work", "down"] * 2]
+
+
+def test_a_cleared_map_expands_anew(turnout):
+    (turnout.shared / "items").write_text("a b c")
+    source = """
+        with DAG("d"):
+            items = task(lambda: (SHARED / "items").read_text().split(), task_id="items")()
+            task(note, task_id="each").expand(text=items)
+    """
+    after_a_run(turnout, source)
+    clear(turnout, "-t", "each", "--map-index", 1)
+    turnout.ended()
+    assert sorted(turnout.notes) == ["a", "b", "b", "c"]
+
+    (turnout.shared / "items").write_text("x")
+    turnout("dags", "clear", "d", "--run-id", "r", "-y")
+
+    assert turnout.ended() == "success"
+    assert (turnout.tasks(), turnout.notes[4:]) == ({"items": "success", "each[0]": "success"}, ["x"])
+
+
+def test_a_cleared_run_uses_the_mended_file(turnout):
+    after_a_run(turnout, "with DAG('d'):\n    task(lambda: 1 / 0, task_id='t')() >> noting('gone')")
+    turnout.add_dag("with DAG('d'):\n    noting('t') >> noting('added')")
+    clear(turnout, "-t", "^t$", "-d")
+    assert turnout.ended() == "success"
+    assert turnout.notes == ["t", "added"]
+
+
+def test_clearing_a_running_task_stops_it_first(turnout):
+    turnout.add_dag("with DAG('d'):\n    gated('t')")
+    turnout.scheduler()
+    turnout.trigger()
+    first = turnout.reached("t")
+    clear(turnout, "--only-running")
+    wait_until(lambda: turnout.notes == ["t", "t"])
+    assert not is_alive(first)
+    turnout.open()
+    assert turnout.ended() == "success"
+
+
+@pytest.mark.parametrize(
+    ("state", "below", "run"),
+    [("success", "success", "success"), ("failed", "upstream_failed", "failed"), ("skipped", "skipped", "success")],
+)
+@pytest.mark.parametrize("scheduler_is_up", [True, False])
+def test_marking_a_running_task(turnout, state, below, run, scheduler_is_up):
+    turnout.add_dag("with DAG('d'):\n    gated('t', retries=3) >> noting('below')")
+    scheduler = turnout.scheduler()
+    turnout.trigger()
+    task = turnout.reached("t")
+    if not scheduler_is_up:
+        scheduler.kill()
+        scheduler.wait()
+
+    turnout("tasks", "mark", "d", "t", "r", state, "-y")
+
+    wait_until(lambda: not is_alive(task))
+    if not scheduler_is_up:
+        turnout.scheduler()
+    assert turnout.ended() == run
+    assert turnout.tasks() == {"t": state, "below": below}
+
+
+def test_marking_a_failure_as_success_frees_what_it_held(turnout):
+    after_a_run(turnout, FRAGILE)
+    turnout("tasks", "mark", "d", "load", "r", "success", "-y")
+    assert turnout.ended() == "success"
+    assert turnout.notes == ["extract", "report"]
+
+
+@pytest.mark.parametrize("state", ["success", "failed"])
+def test_marking_a_whole_run(turnout, state):
+    turnout.add_dag("with DAG('d'):\n    gated('t') >> noting('below')")
+    turnout.scheduler()
+    turnout.trigger()
+    task = turnout.reached("t")
+    turnout("dags", "mark", "d", "r", state, "-y")
+    assert turnout.ended() == state
+    wait_until(lambda: not is_alive(task))
+    assert turnout.notes == ["t"]
+
+
+def test_deleting_a_dag(turnout):
+    turnout.add_dag("with DAG('d'):\n    gated('t')")
+    turnout.scheduler()
+    turnout.trigger()
+    turnout.reached("t")
+    assert "running" in turnout("dags", "delete", "d", "-y", exits=1).stderr
+    turnout.open()
+    turnout.ended()
+
+    turnout("dags", "delete", "d", "-y")
+
+    assert turnout.runs() == {}
+    turnout.trigger("r", "d", "--wait")
