@@ -58,6 +58,13 @@ def key_of(name: str) -> TaskKey:
     return TaskKey(indexed[1], int(indexed[2])) if indexed else TaskKey(name)
 
 
+def parse_choice(subject: Subject, decider: str, text: str) -> Choice:
+    """The reverse of how a command gives it. A branch may well have a task that is called `true`."""
+    if key_of(decider).task_id not in subject.branches and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
 def shown(choice: Choice) -> str:
     """As the function would return it."""
     return repr(choice if isinstance(choice, bool) else choice[0] if len(choice) == 1 else list(choice))

@@ -33,6 +33,11 @@ def table(run: RunRecord, instances: Sequence[Instance]) -> str:
     return "\n".join(["", *lines, "", verdict(run, instances), ""])
 
 
+def untimed(instances: Sequence[Instance]) -> list[str]:
+    """The lines of the table for a simulated run, in which nothing takes time."""
+    return _aligned([row._replace(time="") for row in _rows(instances)])
+
+
 def verdict(run: RunRecord, instances: Sequence[Instance]) -> str:
     counts = Counter(instance.state for instance in instances)
     tally = ", ".join(f"{counts[state]:,} {state}" for state in TaskState if counts[state]) or "no tasks"
@@ -85,6 +90,6 @@ def _aligned(rows: Sequence[_Row]) -> list[str]:
     task, state, time = (max([len(row[column]) for row in rows], default=0) for column in range(3))
     return [
         f"{row.task:{task}}  {click.style(f'{row.state:{state}}', fg=COLORS.get(row.state))}  "
-        f"{row.time:>{time}}  {row.why}".rstrip()
+        f"{f'{row.time:>{time}}  ' if time else ''}{row.why}".rstrip()
         for row in rows
     ]

@@ -44,6 +44,12 @@ def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "Checke
     return Checked(file.path, subject.graph, everything.check(subject, Silencer(text_of)), has_siblings)
 
 
+def before_run(file: DagFile, loaded: Loaded, graph: Graph) -> list[str]:
+    """The errors and warnings, described. Notes would be the same on every run, and are left to `check`."""
+    checked = check_dag(file, subject_of(loaded, graph), has_siblings=len(loaded.graphs) > 1)
+    return [checked.describe(each) for each in checked.report.findings if each.severity is not Severity.NOTE]
+
+
 @dataclass(frozen=True)
 class Checked:
     path: str

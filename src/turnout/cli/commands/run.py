@@ -35,16 +35,22 @@ def run(
 ) -> None:
     """Run a DAG file now, with no set-up and no scheduler.
 
+    The errors and warnings of `turnout check` come first, and do not stop the run.
     Exits with 0 if the run succeeded, 1 if it failed, and 2 if it could not begin.
     """
-    with options.refusals_exit(2), Workspace() as workspace:
+    with options.refusals_exit(2), Workspace(inspect=True) as workspace:
         host = loading.begin_loading(workspace, loading.read_file(file))
+        # Files that the run loads later are not checked.
+        workspace.hosts.inspects = False
         # Imported here, while the other process imports the DAG file.
         from turnout.core.states import RunState
-        from turnout.operations import foreground
+        from turnout.operations import checking, foreground
         from turnout.operations.console import Console
 
         graph = loading.finish_loading(workspace, host, dag_id)
+        assert host.loaded
+        for finding in checking.before_run(host.file, host.loaded, graph):
+            click.echo(f"{finding}\n", err=True)
         with Console(sys.stderr if as_json else sys.stdout) as console:
             finished = foreground.run(workspace, graph, host.file, RunRequest(conf, logical_date, run_id), console)
         console.summarize(finished)
