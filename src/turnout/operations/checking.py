@@ -30,7 +30,7 @@ def subject_of(loaded: Loaded, graph: Graph) -> Subject:
 
 
 def may_define_dags(path: Path) -> bool:
-    """A hook is handed every Python file that changed. Those that a scan of a folder would not import are left alone."""
+    """A hook is handed every Python file that changed. Those that a scan would not import are left alone."""
     return not path.is_file() or dag_folder._mentions_dags(path)
 
 

@@ -37,7 +37,7 @@ def finish_loading(workspace: Workspace, host: Host, dag_id: str | None) -> Grap
     return choose(host.loaded.graphs, dag_id, host.file.path)
 
 
-def choose(graphs: Sequence[Graph], dag_id: str | None, path: str) -> Graph:
+def choose(graphs: Sequence[Graph], dag_id: str | None, path: str, option: str = "--dag") -> Graph:
     by_id = {graph.dag_id: graph for graph in graphs}
     ids = listing(sorted(by_id), most=10)
     if not graphs:
@@ -45,7 +45,7 @@ def choose(graphs: Sequence[Graph], dag_id: str | None, path: str) -> Graph:
             f"{path} defines no DAG. Make one in a `with DAG(...):` block, or by calling a function marked @dag."
         )
     if dag_id is None and len(graphs) > 1:
-        raise Refusal(f"{path} defines {len(graphs)} DAGs: {ids}. Choose one with --dag.")
+        raise Refusal(f"{path} defines {len(graphs)} DAGs: {ids}. Choose one with {option}.")
     if dag_id is not None and dag_id not in by_id:
         raise Refusal(f"{path} has no DAG {dag_id!r}.{did_you_mean(dag_id, by_id) or f' It defines {ids}.'}")
     return by_id[dag_id] if dag_id else graphs[0]

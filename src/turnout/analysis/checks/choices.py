@@ -40,7 +40,8 @@ def chosen_but_skipped(inquiry: Inquiry) -> Iterator[Finding]:
             Code.CHOSEN_BUT_SKIPPED,
             Severity.ERROR if child in inquiry.never_runs else Severity.WARNING,
             child,
-            f"{child} is skipped even when {inquiry.decided(run, branch)}: {brief(reason)}.{inquiry.assumption(branch)}",
+            f"{child} is skipped even when {inquiry.decided(run, branch)}: {brief(reason)}."
+            + inquiry.assumption(branch),
             spec.defined_at,
             run.scenario,
             fix=fixes.first_that_works(candidates, lambda fixed: fixed.ran(child), [child]),  # noqa: B023

@@ -42,9 +42,7 @@ def _repeatable(name: str, metavar: str, text: str, **more: Any) -> Callable[[Ca
 @_repeatable("--fail", "TASK", "This task fails, on its last try.")
 @_repeatable("--skip", "TASK", "This task skips itself.")
 @_repeatable("--slow", "TASK", "This task starts only when no other can go on.")
-@_repeatable(
-    "--items", "TASK=N", f"How many items it gives to map over. By default, {DEFAULT_ITEMS}.", callback=_counts
-)
+@_repeatable("--items", "TASK=N", f"It gives N items to map over. By default, {DEFAULT_ITEMS}.", callback=_counts)
 @click.option("--all", "every", is_flag=True, help="Show every outcome of the branches that --choose leaves open.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def simulate(

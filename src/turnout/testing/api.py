@@ -1,0 +1,118 @@
+"""Loading, simulating and running a DAG in the process of a test."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from turnout import compat
+from turnout.analysis import outcomes
+from turnout.analysis.scenario import Scenario
+from turnout.analysis.simulation import Simulation
+from turnout.analysis.subject import Choice, Subject
+from turnout.core.errors import Refusal
+from turnout.operations import loading
+from turnout.sdk import dates, serialization
+from turnout.sdk.dag import DAG
+from turnout.sdk.freeze import freeze
+from turnout.sdk.importing import import_dags
+from turnout.sdk.reading.facts import facts_of
+from turnout.testing.result import Result
+
+Source = DAG | str | os.PathLike[str]
+
+# The settings that could lead out of the temporary home, to real data.
+_HIDDEN = (
+    "TURNOUT_HOME",
+    "AIRFLOW__DATABASE__",
+    "AIRFLOW__CORE__SQL_ALCHEMY_CONN",
+    "AIRFLOW__LOGGING__BASE_LOG_FOLDER",
+)
+
+
+def load(path: str | os.PathLike[str], dag_id: str | None = None) -> DAG:
+    """Imports a DAG file, and raises whatever it raises. `dag_id` is needed if the file has several DAGs."""
+    with _temporary_home(), _as_value_error():
+        file = loading.read_file(Path(path))
+        compat.install()
+        dags = import_dags(file)
+        return dags[loading.choose([freeze(dag) for dag in dags.values()], dag_id, file.path, "dag_id").dag_id]
+
+
+def simulate(
+    dag: Source,
+    *,
+    choose: Mapping[str, str | Iterable[str] | bool | None] | None = None,
+    fail: str | Iterable[str] = (),
+    skip: str | Iterable[str] = (),
+    slow: str | Iterable[str] = (),
+    items: Mapping[str, int] | None = None,
+) -> Result:
+    """How the DAG would end, without running a task. The arguments are the options of `turnout simulate`."""
+    dag = dag if isinstance(dag, DAG) else load(dag)
+    choices: dict[str, Choice] = {
+        name: choice if isinstance(choice, bool) else _names(choice or ()) for name, choice in (choose or {}).items()
+    }
+    scenario = Scenario(choices, _names(fail), _names(skip), _names(slow), items or {})
+    with _temporary_home(), _as_value_error():
+        subject = Subject(freeze(dag), facts_of(dag))
+        scenario.validate(subject)
+    return Result(outcomes.evidence_of(Simulation(subject, scenario)), {})
+
+
+def run(
+    dag: Source,
+    *,
+    replace: Mapping[str, object] | None = None,
+    conf: dict[str, Any] | None = None,
+    logical_date: datetime | None = None,
+) -> Result:
+    """Runs the DAG for real, in a temporary home.
+
+    `replace` gives tasks a value to return, an exception to raise, or a function to call in place of their work.
+    """
+    # A suite that only simulates does not pay for SQLAlchemy.
+    from turnout.operations import explaining, in_script
+    from turnout.store import runs, xcoms
+    from turnout.store.database import Database
+    from turnout.testing.stand_ins import replacing
+
+    dag = dag if isinstance(dag, DAG) else load(dag)
+    date = logical_date and dates.make_aware(logical_date)
+    with _temporary_home(), _as_value_error():
+        with replacing(dag, replace or {}):
+            run_id = in_script.test_dag(dag, logical_date=date, conf=conf, mark_success=None).run_id
+        with Database() as db:
+            record = runs.get(db, dag.dag_id, run_id)
+            assert record is not None
+            values = {str(key): serialization.decode(each) for key, each in xcoms.return_values(db, record.id).items()}
+            return Result(explaining.evidence_of(db, record), values)
+
+
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+@contextmanager
+def _temporary_home() -> Iterator[None]:
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_HIDDEN)}
+    with tempfile.TemporaryDirectory(prefix="turnout-test-") as home:
+        os.environ["TURNOUT_HOME"] = home
+        try:
+            yield
+        finally:
+            os.environ.pop("TURNOUT_HOME", None)
+            os.environ.update(hidden)
+            sys.path[:] = [entry for entry in sys.path if not str(entry).startswith(home)]
+
+
+@contextmanager
+def _as_value_error() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise ValueError(str(refusal)) from None

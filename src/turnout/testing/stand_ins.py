@@ -1,0 +1,61 @@
+"""Putting a value, an exception or a function in the place of a task's work."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from turnout.core.errors import Refusal, did_you_mean
+from turnout.sdk import callables
+from turnout.sdk.base_operator import BaseOperator
+from turnout.sdk.branching import BranchMixIn
+from turnout.sdk.context import Context
+from turnout.sdk.dag import DAG
+from turnout.sdk.mapped_operator import MappedOperator
+from turnout.sdk.operators.python import ShortCircuitOperator
+
+
+@contextmanager
+def replacing(dag: DAG, stand_ins: Mapping[str, object]) -> Iterator[None]:
+    """Tasks are forked from this process meanwhile, and so inherit the changes. Afterwards the DAG is as it was."""
+    tasks = {task.task_id: task for task in dag.tasks}
+    with ExitStack() as undo:
+        for task_id, stand_in in stand_ins.items():
+            if task_id not in tasks:
+                raise Refusal(f"{dag.dag_id} has no task {task_id!r}.{did_you_mean(task_id, tasks)}")
+            undo.enter_context(mock.patch.dict(vars(tasks[task_id]), _changes(tasks[task_id], stand_in)))
+        yield
+
+
+def _changes(task: BaseOperator, stand_in: object) -> dict[str, object]:
+    changes: dict[str, object] = {"inherits_from_empty_operator": False, "start_from_trigger": False}
+    if isinstance(task, MappedOperator):
+        return changes | {"unmap": partial(_unmap, task, stand_in)}
+    return changes | {"execute": partial(_execute, task, stand_in)}
+
+
+def _unmap(mapped: MappedOperator, stand_in: object, context: Context) -> BaseOperator:
+    task = type(mapped).unmap(mapped, context)
+    vars(task).update(_changes(task, stand_in))
+    return task
+
+
+def _execute(task: BaseOperator, stand_in: object, context: Context) -> Any:
+    result = _result(task, stand_in, context)
+    if isinstance(task, BranchMixIn):
+        return task.do_branch(context, result)
+    if isinstance(task, ShortCircuitOperator):
+        vars(task)["execute_callable"] = lambda: result
+        return ShortCircuitOperator.execute(task, context)
+    return result
+
+
+def _result(task: BaseOperator, stand_in: object, context: Context) -> Any:
+    if isinstance(stand_in, BaseException) or (isinstance(stand_in, type) and issubclass(stand_in, BaseException)):
+        raise stand_in
+    if not callable(stand_in):
+        return stand_in
+    args, offered = getattr(task, "op_args", None) or (), context.copy()
+    offered.update(getattr(task, "op_kwargs", None) or {})
+    return callables.finish(stand_in(*args, **callables.determine_kwargs(stand_in, args, offered)))
