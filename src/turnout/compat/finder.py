@@ -1,6 +1,6 @@
 """The import hook that builds `airflow.*` modules from the table. A name is looked up when it is first used."""
 
-import importlib
+import importlib.util
 import opcode
 import sys
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 from typing import Any
 
+from turnout.compat import providers
 from turnout.compat.table import EVERYTHING, MODULES
 from turnout.core.errors import did_you_mean
 
@@ -20,7 +21,7 @@ class AirflowModule(ModuleType):
             return [each for each in self.__dir__() if not each.startswith("_") and not self._is_submodule(each)]
         sources = MODULES[self.__name__]
         if source := sources.get(name):
-            value = getattr(importlib.import_module(source.module), source.name)
+            value = source.load()
         elif self._is_submodule(name):
             value = importlib.import_module(f"{self.__name__}.{name}")
         elif name in self.__dir__():
@@ -55,14 +56,22 @@ def _is_importing_name(frame: FrameType) -> bool:
 
 class Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name in MODULES:
-            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
-        if not name.startswith("airflow."):
+        if name != "airflow" and not name.startswith("airflow."):
             return None
-        if name.startswith("airflow.providers.") and not name.startswith("airflow.providers.standard."):
-            hint = " Provider packages are not supported."
-        else:
-            hint = did_you_mean(name, MODULES, closeness=0.9) or _SEE_DOCS
+        is_providers = providers.owns(name)
+        if is_providers and (spec := providers.find(name, path)):
+            return spec
+        if providers.is_in_table(name) if is_providers else name in MODULES:
+            spec = ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+            if name == providers.ROOT:
+                spec.submodule_search_locations = providers.folders()
+            return spec
+        # Whoever only asks if there is such a module expects None.
+        if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
+            return None
+        if is_providers:
+            raise ModuleNotFoundError(providers.why_missing(name), name=name)
+        hint = did_you_mean(name, MODULES, closeness=0.9) or _SEE_DOCS
         raise ModuleNotFoundError(f"Turnout does not have {name}.{hint}", name=name)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:

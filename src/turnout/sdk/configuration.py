@@ -7,6 +7,7 @@ from typing import Any
 from turnout import settings
 from turnout.core.errors import Refusal
 from turnout.sdk.exceptions import AirflowConfigException
+from turnout.sdk.helpers import import_string
 from turnout.sdk.states import NOTSET
 
 
@@ -29,16 +30,33 @@ class Configuration:
         text = self.get(section, key, fallback=None)
         return json.loads(text) if text else fallback
 
+    def getlist(self, section: str, key: str, delimiter: str = ",", fallback: Any = NOTSET, **_: Any) -> Any:
+        text = self.get(section, key, fallback)
+        return [item.strip() for item in text.split(delimiter) if item.strip()] if isinstance(text, str) else text
+
+    def getimport(self, section: str, key: str, fallback: Any = NOTSET, **_: Any) -> Any:
+        path = self.get(section, key, fallback)
+        return import_string(path) if path else None
+
     def has_option(self, section: str, option: str) -> bool:
         return settings.lookup(section.lower(), option.lower()) is not None
 
     def _read(self, read: Callable[[str, str], Any], section: str, key: str, fallback: Any) -> Any:
-        if fallback is not NOTSET and not self.has_option(section, key):
-            return fallback
+        if not self.has_option(section, key):
+            if fallback is not NOTSET:
+                return fallback
+            _adopt_provider_default(section.lower(), key.lower())
         try:
             return read(section.lower(), key.lower())
         except Refusal as refusal:
             raise AirflowConfigException(str(refusal)) from None
+
+
+def _adopt_provider_default(section: str, key: str) -> None:
+    from turnout.sdk import providers
+
+    if (default := providers.default_setting(section, key)) is not None:
+        settings.DEFAULTS.setdefault(section, {})[key] = default
 
 
 conf = Configuration()

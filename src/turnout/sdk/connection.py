@@ -111,6 +111,9 @@ class Connection(LoggingMixin):
                 fields[name] = json.loads(value)
         return fields
 
+    async def aextra_dejson(self) -> dict[str, Any]:
+        return self.extra_dejson
+
     def get_password(self) -> str | None:
         return self.password
 

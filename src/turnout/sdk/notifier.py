@@ -15,6 +15,9 @@ class BaseNotifier(LoggingMixin):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
 
+    def __init__(self, context: Context | None = None) -> None:
+        self.context = context or Context()
+
     def notify(self, context: Context) -> Any:
         return self.async_notify(context)
 

@@ -76,6 +76,10 @@ def hook_class(conn_type: str | None) -> Any:
     raise AirflowException(f"No installed provider has a hook for the connection type {conn_type!r}.{hint}")
 
 
+def asset_factory(scheme: str) -> str | None:
+    return next((each.get("factory") for _, each in _offered("asset-uris") if scheme in each["schemes"]), None)
+
+
 def default_setting(section: str, key: str) -> str | None:
     for provider in installed().values():
         option = provider.data.get("config", {}).get(section, {}).get("options", {}).get(key, {})

@@ -1,6 +1,6 @@
 """Timetables, assets, plugins, and tasks that deal with other DAGs."""
 
-from turnout.compat.paths import Rows, authoring
+from turnout.compat.paths import Rows, authoring, providers
 
 _TRIGGERS = "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable"
 _INTERVALS = "CronDataIntervalTimetable DeltaDataIntervalTimetable"
@@ -90,7 +90,7 @@ _MIRRORED = {
 
 ROWS: Rows = _OWN_ROWS + [
     (_MIRRORED[path], contents)
-    for paths, contents in [*authoring.ROWS, *_OWN_ROWS]
+    for paths, contents in [*authoring.ROWS, *providers.ROWS, *_OWN_ROWS]
     for path in paths.split()
     if path in _MIRRORED
 ]

@@ -1,5 +1,6 @@
 """What all task decorators share: a function that makes a task each time it is called."""
 
+import ast
 import copy
 import functools
 import typing
@@ -42,6 +43,18 @@ class DecoratedOperator(BaseOperator):
         self.op_kwargs: Any = call["op_kwargs"]
         passed_on = call if _wraps_a_callable(type(self).__mro__) else {}
         super().__init__(**{**(kwargs_to_upstream or {}), **passed_on, **kwargs})
+
+    def get_python_source(self) -> str:
+        """For the decorators of providers, which run the function in a container."""
+        from turnout.sdk.interpreters.packing import function_source
+
+        return ast.unparse(_definition(function_source(self.python_callable)))
+
+
+def _definition(source: str) -> ast.AST:
+    return next(
+        node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    )
 
 
 @functools.cache

@@ -1,13 +1,15 @@
 """@task and its variants, @setup and @teardown."""
 
+import functools
 import importlib
 from collections.abc import Callable
-from typing import Any, Protocol, overload
+from typing import Any, Protocol, cast, overload
 
 from turnout.core.errors import did_you_mean
 from turnout.sdk.context import Context
 from turnout.sdk.decorators.base import TaskDecorator, task_decorator_factory
 from turnout.sdk.exceptions import AirflowSkipException
+from turnout.sdk.helpers import import_string
 
 Function = Callable[..., Any]
 
@@ -47,7 +49,7 @@ class TaskDecorators:
 
     def __getattr__(self, name: str) -> Variant:
         if name not in VARIANTS:
-            raise AttributeError(f"Turnout has no @task.{name}.{did_you_mean(name, VARIANTS)}")
+            return cast(Variant, functools.partial(_from_provider(name), **self._preset))
         module, _, class_name = VARIANTS[name].partition(":")
         operator_class = getattr(importlib.import_module(module), class_name)
 
@@ -70,6 +72,20 @@ class TaskDecorators:
 
 
 task = TaskDecorators()
+
+
+def _from_provider(name: str) -> Any:
+    # Python and its tools probe objects for such names, which must not set off the import of every provider.
+    if name.startswith("_"):
+        raise AttributeError(name)
+    from turnout.sdk import provider_names, providers
+
+    offered = providers.task_decorators()
+    if name in offered:
+        return import_string(offered[name])
+    if provider := provider_names.BY_DECORATOR.get(name):
+        raise AttributeError(f"@task.{name} is not installed. {provider_names.how_to_install(provider)}")
+    raise AttributeError(f"Turnout has no @task.{name}.{did_you_mean(name, [*VARIANTS, *offered])}")
 
 
 def _skipping(should_skip: Callable[[Context], object], message: str) -> Callable[[TaskDecorator], TaskDecorator]:

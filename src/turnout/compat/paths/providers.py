@@ -1,0 +1,42 @@
+"""What providers, and the DAG files that use them, import from Airflow itself."""
+
+from turnout.compat.paths import Rows
+
+_MASKING = {"turnout.secrets.masking": "mask_secret redact should_hide_value_for_key=is_sensitive"}
+
+ROWS: Rows = [
+    ("sdk sdk.bases.hook hooks hooks.base hooks.base_hook", {"hook": "BaseHook"}),
+    ("sdk sdk.definitions.connection models models.connection", {"connection": "Connection"}),
+    ("models models.xcom sdk.execution_time.xcom", {"xcom": "XCom"}),
+    (
+        "secrets secrets.base_secrets sdk.bases.secrets_backend",
+        {"secrets_backends": "BaseSecretsBackend"},
+    ),
+    ("secrets.environment_variables", {"secrets_backends": "EnvironmentVariablesBackend"}),
+    ("secrets.local_filesystem", {"secrets_backends": "LocalFilesystemBackend"}),
+    ("sdk.log sdk.execution_time.secrets_masker utils.log.secrets_masker", _MASKING),
+    ("providers_manager", {"providers": "ProvidersManager"}),
+    ("sdk.providers_manager_runtime", {"providers": "ProvidersManagerTaskRuntime=ProvidersManager"}),
+    ("lineage.hook sdk.lineage", {"lineage": "HookLineage HookLineageCollector get_hook_lineage_collector"}),
+    ("stats sdk.observability.stats", {"provider_support": "Stats"}),
+    ("settings", {"provider_support": "pod_mutation_hook"}),
+    ("utils.email", {"mail": "build_mime_message get_email_address_list send_email send_email_smtp"}),
+    ("operators.email operators.email_operator", {"operators.email": "EmailOperator"}),
+    ("utils.hashlib_wrapper", {"provider_support": "md5"}),
+    ("utils.helpers", {"provider_support": "convert_camel_to_snake prune_dict"}),
+    ("utils.platform", {"provider_support": "getuser"}),
+    ("utils.process_utils", {"provider_support": "execute_in_subprocess patch_environ"}),
+    ("utils.strings", {"provider_support": "to_boolean"}),
+    ("utils.yaml", {"safe_yaml": "*"}),
+    ("utils.context sdk.definitions.context", {"provider_support": "context_merge"}),
+    (
+        "sdk.definitions._internal.types",
+        {"states": "ArgNotSet NOTSET", "provider_support": "SET_DURING_EXECUTION is_arg_set"},
+    ),
+    ("sdk sdk.bases.operator", {"provider_support": "BaseAsyncOperator"}),
+    (
+        "decorators.base sdk.bases.decorator",
+        {"callables": "determine_kwargs", "provider_support": "get_unique_task_id is_async_callable"},
+    ),
+    ("utils.python_virtualenv standard.utils.python_virtualenv", {"interpreters.script": "write_python_script"}),
+]

@@ -1,0 +1,67 @@
+"""Paths and names that providers have dropped, or that were Airflow's own in 1.10, and where they lead now."""
+
+from turnout.compat.paths import Rows
+
+_AWS = "airflow.providers.amazon.aws"
+_GOOGLE = "airflow.providers.google.cloud"
+_KUBERNETES = "airflow.providers.cncf.kubernetes"
+_SQL = "airflow.providers.common.sql"
+_RETIRED = "turnout.compat.retired"
+
+_CHECKS = "SQLCheckOperator SQLIntervalCheckOperator SQLThresholdCheckOperator SQLValueCheckOperator"
+
+ROWS: Rows = [
+    ("hooks.dbapi hooks.dbapi_hook", {f"{_SQL}.hooks.sql": "DbApiHook"}),
+    (
+        "operators.sql",
+        {
+            f"{_SQL}.operators.sql": f"{_CHECKS} BaseSQLOperator BranchSQLOperator "
+            "SQLColumnCheckOperator SQLTableCheckOperator"
+        },
+    ),
+    (
+        "operators.check_operator",
+        {f"{_SQL}.operators.sql": " ".join(f"{name.removeprefix('SQL')}={name}" for name in _CHECKS.split())},
+    ),
+    ("operators.sql_branch_operator", {f"{_SQL}.operators.sql": "BranchSqlOperator=BranchSQLOperator"}),
+    ("operators.generic_transfer", {f"{_SQL}.operators.generic_transfer": "GenericTransfer"}),
+    ("sensors.sql sensors.sql_sensor", {f"{_SQL}.sensors.sql": "SqlSensor"}),
+    ("hooks.postgres_hook", {"airflow.providers.postgres.hooks.postgres": "PostgresHook"}),
+    ("hooks.mysql_hook", {"airflow.providers.mysql.hooks.mysql": "MySqlHook"}),
+    ("hooks.sqlite_hook", {"airflow.providers.sqlite.hooks.sqlite": "SqliteHook"}),
+    ("hooks.oracle_hook", {"airflow.providers.oracle.hooks.oracle": "OracleHook"}),
+    ("operators.postgres_operator providers.postgres.operators.postgres", {f"{_RETIRED}.sql": "PostgresOperator"}),
+    ("operators.mysql_operator providers.mysql.operators.mysql", {f"{_RETIRED}.sql": "MySqlOperator"}),
+    ("operators.sqlite_operator providers.sqlite.operators.sqlite", {f"{_RETIRED}.sql": "SqliteOperator"}),
+    ("operators.oracle_operator providers.oracle.operators.oracle", {f"{_RETIRED}.sql": "OracleOperator"}),
+    ("hooks.http_hook", {"airflow.providers.http.hooks.http": "HttpHook"}),
+    (
+        "operators.http_operator providers.http.operators.http",
+        {"airflow.providers.http.operators.http": "SimpleHttpOperator=HttpOperator"},
+    ),
+    ("sensors.http_sensor", {"airflow.providers.http.sensors.http": "HttpSensor"}),
+    ("contrib.hooks.ssh_hook", {"airflow.providers.ssh.hooks.ssh": "SSHHook"}),
+    ("contrib.operators.ssh_operator", {"airflow.providers.ssh.operators.ssh": "SSHOperator"}),
+    ("contrib.hooks.sftp_hook", {"airflow.providers.sftp.hooks.sftp": "SFTPHook"}),
+    ("contrib.operators.sftp_operator", {"airflow.providers.sftp.operators.sftp": "SFTPOperation SFTPOperator"}),
+    ("contrib.sensors.sftp_sensor", {"airflow.providers.sftp.sensors.sftp": "SFTPSensor"}),
+    ("hooks.S3_hook", {f"{_AWS}.hooks.s3": "S3Hook"}),
+    ("contrib.hooks.aws_hook", {f"{_AWS}.hooks.base_aws": "AwsHook=AwsBaseHook"}),
+    ("sensors.s3_key_sensor providers.amazon.aws.sensors.s3_key", {f"{_AWS}.sensors.s3": "S3KeySensor"}),
+    ("operators.docker_operator", {"airflow.providers.docker.operators.docker": "DockerOperator"}),
+    (
+        "contrib.operators.kubernetes_pod_operator providers.cncf.kubernetes.operators.kubernetes_pod",
+        {f"{_KUBERNETES}.operators.pod": "KubernetesPodOperator"},
+    ),
+    ("kubernetes.secret contrib.kubernetes.secret", {f"{_KUBERNETES}.secret": "Secret"}),
+    ("operators.slack_operator", {"airflow.providers.slack.operators.slack": "SlackAPIPostOperator"}),
+    ("contrib.operators.slack_webhook_operator", {f"{_RETIRED}.slack": "SlackWebhookOperator"}),
+    ("contrib.hooks.gcs_hook", {f"{_GOOGLE}.hooks.gcs": "GoogleCloudStorageHook=GCSHook"}),
+    ("contrib.hooks.bigquery_hook", {f"{_GOOGLE}.hooks.bigquery": "BigQueryHook"}),
+    ("contrib.operators.gcs_to_bq", {f"{_RETIRED}.google": "GoogleCloudStorageToBigQueryOperator"}),
+    (
+        "contrib.operators.bigquery_operator",
+        {f"{_RETIRED}.google": "BigQueryOperator=BigQueryExecuteQueryOperator"},
+    ),
+    ("providers.google.cloud.operators.bigquery", {f"{_RETIRED}.google": "BigQueryExecuteQueryOperator"}),
+]

@@ -1,0 +1,73 @@
+"""Finding the modules of provider packages, which live in airflow/providers folders with no Airflow around them."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from turnout.compat.table import MODULES
+from turnout.sdk import provider_names
+
+ROOT = "airflow.providers"
+
+# Turnout has enough of this one for the DAG files that import it only to work in both Airflow 2 and 3.
+_OPTIONAL = "common-compat"
+
+
+def owns(name: str) -> bool:
+    return name.startswith(f"{ROOT}.") and name.split(".")[2] != "standard"
+
+
+def folders() -> list[str]:
+    """Whether or not they exist yet: a provider may be installed while a scheduler runs."""
+    return [os.path.join(entry, "airflow", "providers") for entry in sys.path if os.path.isabs(entry)]
+
+
+def find(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    spec = PathFinder.find_spec(name, path or [])
+    # Uninstalling can leave a folder of compiled files behind.
+    if not spec or (not spec.origin and _is_provider(name)):
+        return None
+    if MODULES.get(name) and spec.origin and isinstance(spec.loader, SourceFileLoader):
+        spec.loader = _RestoringLoader(name, spec.origin)
+    return spec
+
+
+def is_in_table(name: str) -> bool:
+    """For a module that is not on disk."""
+    if _is_provider(name):
+        return provider_names.of_module(name) == _OPTIONAL
+    return name in MODULES
+
+
+def why_missing(name: str) -> str:
+    provider = provider_names.of_module(name)
+    release = getattr(sys.modules.get(_package(name)), "__dict__", {}).get("__version__")
+    if release:
+        return f"The {provider} provider has no module {name} in its release {release}."
+    return f"{name} is not installed. {provider_names.how_to_install(provider)}"
+
+
+def _package(name: str) -> str:
+    parts = name.split(".")
+    return ".".join(parts[: 4 if parts[2] in provider_names.FAMILIES else 3])
+
+
+def _is_provider(name: str) -> bool:
+    return name == _package(name) and name.removeprefix(f"{ROOT}.") not in provider_names.FAMILIES
+
+
+class _WithRetiredNames(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if source := MODULES[self.__name__].get(name):
+            return source.load()
+        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+
+
+class _RestoringLoader(SourceFileLoader):
+    """For a module that a provider still has, less some names that DAG files still import from it."""
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _WithRetiredNames(spec.name)

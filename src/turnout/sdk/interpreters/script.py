@@ -1,0 +1,26 @@
+"""The script in which @task.docker runs a function. It needs nothing of Turnout's in the container."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+# Its arguments are the files of the call and of the result.
+_SCRIPT = """\
+import os, sys
+import {pickling_library} as pickling
+
+namespace = {{"__name__": "__task__"}}
+exec(compile("from __future__ import annotations\\n" + {python_callable_source!r}, "<task>", "exec"), namespace)
+call = {{"args": (), "kwargs": {{}}}}
+if os.path.getsize(sys.argv[1]):
+    with open(sys.argv[1], "rb") as file:
+        call = pickling.load(file)
+result = namespace[{python_callable!r}](*call["args"], **call["kwargs"])
+with open(sys.argv[2], "wb") as file:
+    if result is not None:
+        pickling.dump(result, file)
+"""
+
+
+def write_python_script(jinja_context: Mapping[str, Any], filename: str, **_: object) -> None:
+    Path(filename).write_text(_SCRIPT.format_map(jinja_context), encoding="utf-8")

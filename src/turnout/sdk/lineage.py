@@ -1,0 +1,85 @@
+"""What hooks say that they have read and written. It is kept for the task's own callbacks, and is not stored."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from turnout.sdk import providers
+from turnout.sdk.assets.declarations import Asset
+from turnout.sdk.helpers import import_string
+
+# A task may run a million statements.
+_MOST_KEPT = 100
+
+
+class AssetLineageInfo(NamedTuple):
+    asset: Asset
+    context: object
+
+
+class ExtraLineageInfo(NamedTuple):
+    key: str
+    value: Any
+    context: object
+
+
+class HookLineage(NamedTuple):
+    inputs: list[AssetLineageInfo]
+    outputs: list[AssetLineageInfo]
+    extra: list[ExtraLineageInfo]
+
+
+# The hook, and how it described the asset.
+_Mention = tuple[object, dict[str, Any]]
+
+
+class HookLineageCollector:
+    """Assets are built only when asked for, so that a task which never asks does not load every provider."""
+
+    def __init__(self) -> None:
+        self._inputs: list[_Mention] = []
+        self._outputs: list[_Mention] = []
+        # Providers replace the methods of a collector that has no attribute of this name.
+        self._extra: list[ExtraLineageInfo] = []
+
+    def add_input_asset(self, context: object, **description: Any) -> None:
+        _keep(self._inputs, (context, description))
+
+    def add_output_asset(self, context: object, **description: Any) -> None:
+        _keep(self._outputs, (context, description))
+
+    def add_extra(self, context: object, key: str, value: Any) -> None:
+        _keep(self._extra, ExtraLineageInfo(key, value, context))
+
+    def create_asset(
+        self,
+        *,
+        scheme: str | None = None,
+        uri: str | None = None,
+        name: str | None = None,
+        group: str | None = None,
+        asset_kwargs: Mapping[str, Any] | None = None,
+        asset_extra: dict[str, Any] | None = None,
+    ) -> Asset | None:
+        given: dict[str, Any] = {"uri": uri, "name": name, "group": group, "extra": asset_extra}
+        if uri or name:
+            return Asset(**{key: value for key, value in given.items() if value})
+        factory = providers.asset_factory(scheme or "")
+        return import_string(factory)(**asset_kwargs or {}, extra=asset_extra) if factory else None
+
+    @property
+    def collected_assets(self) -> HookLineage:
+        return HookLineage(self._assets(self._inputs), self._assets(self._outputs), list(self._extra))
+
+    def _assets(self, mentions: list[_Mention]) -> list[AssetLineageInfo]:
+        return [AssetLineageInfo(asset, hook) for hook, told in mentions if (asset := self.create_asset(**told))]
+
+
+def _keep(entries: list[Any], entry: object) -> None:
+    if len(entries) < _MOST_KEPT:
+        entries.append(entry)
+
+
+@functools.cache
+def get_hook_lineage_collector() -> HookLineageCollector:
+    return HookLineageCollector()

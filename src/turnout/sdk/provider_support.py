@@ -1,0 +1,124 @@
+"""Small things that providers import from Airflow, and DAG files seldom do."""
+
+import contextlib
+import functools
+import getpass
+import hashlib
+import importlib.util
+import inspect
+import logging
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from typing import Any
+
+from turnout.sdk import callables, scope
+from turnout.sdk.base_operator import BaseOperator
+from turnout.sdk.context import Context
+from turnout.sdk.dag import DAG
+from turnout.sdk.states import NOTSET, ArgNotSet
+from turnout.sdk.subprocesses import SubprocessHook
+from turnout.sdk.task_group import TaskGroup
+
+log = logging.getLogger("airflow.task")
+
+# What a decorator passes for the argument that its function will supply.
+SET_DURING_EXECUTION = NOTSET
+
+getuser = getpass.getuser
+is_async_callable = inspect.iscoroutinefunction
+md5 = functools.partial(hashlib.md5, usedforsecurity=False)
+
+
+class BaseAsyncOperator(BaseOperator):
+    """Subclasses implement aexecute()."""
+
+    is_async = True
+
+    async def aexecute(self, context: Context) -> Any:
+        raise NotImplementedError(f"{self.task_type} has no aexecute method.")
+
+    def execute(self, context: Context) -> Any:
+        return callables.finish(self.aexecute(context))
+
+
+class Stats:
+    """Turnout has no metrics server, so a metric is a line of the task's log, at the level DEBUG."""
+
+    @staticmethod
+    def incr(stat: str, count: int = 1, rate: float = 1, **details: Any) -> None:
+        log.debug("Metric %s: %+d %s", stat, count, details)
+
+    @staticmethod
+    def decr(stat: str, count: int = 1, rate: float = 1, **details: Any) -> None:
+        Stats.incr(stat, -count, **details)
+
+    @staticmethod
+    def gauge(stat: str, value: object, rate: float = 1, **details: Any) -> None:
+        log.debug("Metric %s: %s %s", stat, value, details)
+
+    timing = gauge
+
+
+def pod_mutation_hook(pod: object) -> None:
+    """Applies the function of this name in airflow_local_settings.py, if there is one."""
+    if importlib.util.find_spec("airflow_local_settings"):
+        local_settings = importlib.import_module("airflow_local_settings")
+        if mutate := getattr(local_settings, "pod_mutation_hook", None):
+            mutate(pod)
+
+
+def is_arg_set(value: object) -> bool:
+    return not isinstance(value, ArgNotSet)
+
+
+def context_merge(context: MutableMapping[str, Any], *args: Any, **kwargs: Any) -> None:
+    context.update(*args, **kwargs)
+
+
+def get_unique_task_id(task_id: str, dag: DAG | None = None, task_group: TaskGroup | None = None) -> str:
+    group = task_group or scope.current_group(dag or scope.current_dag())
+    return group.dag.taken_ids.free_label(group.child_id(""), task_id) if group else task_id
+
+
+def to_boolean(text: str | None) -> bool:
+    return (text or "").strip().lower() in ("true", "t", "yes", "y", "on", "1")
+
+
+def convert_camel_to_snake(name: str) -> str:
+    return re.sub(r"(?<=[^A-Z])(?=[A-Z])", "_", name).lower()
+
+
+def prune_dict(val: Any, mode: str = "strict") -> Any:
+    """Without None at any depth or, in the mode "truthy", without anything false."""
+    if mode not in ("strict", "truthy"):
+        raise ValueError(f'The mode must be "strict" or "truthy", but is {mode!r}.')
+
+    def is_kept(item: object) -> bool:
+        return item is not None if mode == "strict" else bool(item)
+
+    if isinstance(val, dict):
+        return {key: pruned for key, item in val.items() if is_kept(pruned := prune_dict(item, mode))}
+    if isinstance(val, list):
+        return [pruned for item in val if is_kept(pruned := prune_dict(item, mode))]
+    return val
+
+
+def execute_in_subprocess(cmd: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None) -> None:
+    if exit_code := SubprocessHook().run_command(cmd, env, cwd=cwd or os.getcwd()).exit_code:
+        raise subprocess.CalledProcessError(exit_code, cmd)
+
+
+@contextlib.contextmanager
+def patch_environ(new_env_variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in new_env_variables}
+    os.environ.update(new_env_variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
