@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 import msgspec
 
 from turnout.core.questions import Question
+from turnout.sdk import scope
 
 if TYPE_CHECKING:
     from turnout.sdk.dag import DAG
@@ -44,8 +45,8 @@ def _send(question: Question) -> object:
 
 
 def run_here(dag: "DAG", **options: Any) -> "DagRun | None":
-    if _scheduler:
-        # A file that calls dag.test() unguarded is being imported for a run; it must not start another.
+    if _scheduler or scope.registered_dags is not None:
+        # A file that calls dag.test() unguarded is being imported by us, which must not start a run.
         return None
     from turnout.operations import in_script
 
