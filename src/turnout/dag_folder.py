@@ -49,7 +49,7 @@ def find(folder: Path, *, safe_mode: bool | None = None) -> list[Path]:
         return [folder]
     if safe_mode is None:
         safe_mode = settings.flag("core", "dag_discovery_safe_mode")
-    return [path for path in python_files(folder) if not safe_mode or _mentions_dags(path)]
+    return [path for path in python_files(folder) if not safe_mode or mentions_dags(path)]
 
 
 def python_files(folder: Path) -> Iterator[Path]:
@@ -91,7 +91,7 @@ def _ignore_rule(file: Path, top: Path) -> Callable[[str], bool]:
         raise Refusal(f"{file} has a bad pattern: {error}. See [core] dag_ignore_file_syntax.") from None
 
 
-def _mentions_dags(path: Path) -> bool:
+def mentions_dags(path: Path) -> bool:
     try:
         # Without its zero bytes UTF-16 matches too, and so is reported and not passed over.
         text = path.read_bytes().lower().replace(b"\0", b"")

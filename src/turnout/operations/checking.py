@@ -31,7 +31,7 @@ def subject_of(loaded: Loaded, graph: Graph) -> Subject:
 
 def may_define_dags(path: Path) -> bool:
     """A hook is handed every Python file that changed. Those that a scan would not import are left alone."""
-    return not path.is_file() or dag_folder._mentions_dags(path)
+    return not path.is_file() or dag_folder.mentions_dags(path)
 
 
 def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "Checked":
@@ -82,7 +82,8 @@ class Checked:
         return (finding.where.file, finding.where.line) if finding.where else (self.path, 1)
 
     def _command(self, scenario: Scenario | None) -> str | None:
-        return scenario and scenario.command(nearby(self.path), self.graph.dag_id if self.has_siblings else None)
+        dag_id = self.graph.dag_id if self.has_siblings else None
+        return scenario.command(nearby(self.path), dag_id) if scenario else None
 
     def _details(self, finding: Finding) -> Iterator[str]:
         yield finding.message

@@ -35,7 +35,7 @@ class Inquiry:
     ) -> Simulation | None:
         """The plainest run in which `needed` holds, as far as it bears on the tasks that it is `about`."""
         scenario = self.prover.scenario(needed, about, wanted=wanted, naming=naming)
-        return scenario and Simulation(self.subject, scenario, about)
+        return Simulation(self.subject, scenario, about) if scenario else None
 
     def suspects(self, open_cases: dict[str, int], needed: Sequence[int], code: str) -> Iterator[tuple[str, int]]:
         """The cases that can hold, for one question if there is none. The caller may remove cases as it goes."""

@@ -109,7 +109,8 @@ class Evidence:
 
     def _seen_by(self, instance: Instance, tally: GateTally) -> list[Instance]:
         """Within a mapped group, an index sees only the same index."""
-        expansion, seen = self.topology.tasks[instance.task_id].expansion, []
+        expansion = self.topology.tasks[instance.task_id].expansion
+        seen: list[Instance] = []
         for node in map(self.board.nodes.__getitem__, tally.gate.tasks):
             is_own = instance.map_index != UNMAPPED and node.spec.expansion == expansion
             same = node.instances.get(instance.map_index) if is_own else None

@@ -129,7 +129,7 @@ def _wait(evidence: Evidence, instance: Instance) -> str:
             return f"{brief(reason)}, {f'but {hold}' if hold else 'and nothing holds it now'}"
         return hold or "nothing holds it, so it is about to start"
     due = f"{_NEXT[instance.state]} {_clock(instance.due_at)}" if instance.due_at else ""
-    return "; ".join(filter(None, [reason and brief(reason), due, hold and f"but {hold}"]))
+    return "; ".join(filter(None, [brief(reason) if reason else "", due, hold and f"but {hold}"]))
 
 
 def _ruled(ruling: reasons.Ruled) -> str:
