@@ -18,9 +18,6 @@ DESCRIPTIVE: dict[str, Any] = dict.fromkeys(
 )
 # The same, for arguments that Airflow acts on and Turnout does not. docs/compatibility.md lists them.
 NOT_ACTED_ON: dict[str, Any] = {
-    "email": None,
-    "email_on_retry": True,
-    "email_on_failure": True,
     "wait_for_past_depends_before_skipping": False,
     "queue": "default",
     "sla": None,
@@ -42,7 +39,9 @@ FOR_SCHEDULER: dict[str, Any] = {
     "max_active_tis_per_dagrun": None,
     "task_concurrency": None,
 }
-PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER
+# The same, for arguments that are read only when a try fails.
+FOR_ALERTS: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True}
+PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_ALERTS
 
 
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:

@@ -9,6 +9,7 @@ from turnout.core.errors import Refusal
 from turnout.sdk.exceptions import AirflowConfigException
 from turnout.sdk.helpers import import_string
 from turnout.sdk.states import NOTSET
+from turnout.secrets.masking import mask_secret
 
 
 class Configuration:
@@ -47,9 +48,12 @@ class Configuration:
                 return fallback
             _adopt_provider_default(section.lower(), key.lower())
         try:
-            return read(section.lower(), key.lower())
+            value = read(section.lower(), key.lower())
         except Refusal as refusal:
             raise AirflowConfigException(str(refusal)) from None
+        if (section.lower(), key.lower()) in settings.SENSITIVE:
+            mask_secret(value)
+        return value
 
 
 def _adopt_provider_default(section: str, key: str) -> None:

@@ -29,6 +29,7 @@ BY_DECORATOR = {
     "sftp_sensor": "sftp",
     "sql": "common-sql",
 }
+WELL_KNOWN = {*_BY_CONNECTION_TYPE.values(), *BY_DECORATOR.values()}
 
 
 def normalized(package: str) -> str:

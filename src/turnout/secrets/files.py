@@ -46,7 +46,9 @@ def _variable(key: str, value: Any) -> VariableRecord:
         value, description = value["value"], value.get("description")
     if not isinstance(description, str | None):
         raise Refusal("Its description must be text. Put it in quotes.")
-    return VariableRecord(key, value if isinstance(value, str) else json.dumps(value, indent=2, default=str), description)
+    return VariableRecord(
+        key, value if isinstance(value, str) else json.dumps(value, indent=2, default=str), description
+    )
 
 
 def _connection(conn_id: str, value: Any) -> ConnectionRecord:

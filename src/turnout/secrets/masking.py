@@ -1,7 +1,7 @@
 """Keeping secrets out of text. A process masks those that it has come across; one that has seen none pays nothing."""
 
+import functools
 import json
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,13 +25,17 @@ def is_sensitive(name: object) -> bool:
     """Whether a Variable, or a field of some JSON, holds a secret by the look of its name."""
     if not isinstance(name, str) or not settings.flag("core", "hide_sensitive_var_conn_fields"):
         return False
-    more = settings.text("core", "sensitive_var_conn_names").split(",")
-    words = [_plain(word) for word in (*_SENSITIVE_WORDS, *more) if word.strip()]
-    return any(word in _plain(name) for word in words)
+    plain = _plain(name)
+    return any(word in plain for word in _sensitive_words(settings.text("core", "sensitive_var_conn_names")))
+
+
+@functools.cache
+def _sensitive_words(more: str) -> tuple[str, ...]:
+    return (*_SENSITIVE_WORDS, *filter(None, map(_plain, more.split(","))))
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s.-]+", "_", name.strip().lower())
+    return "_".join(name.lower().replace(".", " ").replace("-", " ").split())
 
 
 def mask_secret(secret: object, name: str | None = None) -> None:
