@@ -60,6 +60,10 @@ def _limits(inquiry: Inquiry) -> list[str]:
         limits.append(f"what {listing(unread)} can return")
     if skippers := [task_id for task_id in subject.tasks if subject.about(task_id).skips_others]:
         limits.append(f"which tasks {listing(skippers)} can skip")
+    for decider, decision in inquiry.prover.model.decisions.items():
+        expansion = subject.tasks[decider].expansion
+        if expansion and (apart := [each for each in decision.skips if subject.tasks[each].expansion != expansion]):
+            limits.append(f"which indexes of {listing(apart)} the mapped {decider} skips")
     below = {
         child
         for task_id in inquiry.prover.model.loose

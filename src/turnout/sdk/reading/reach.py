@@ -5,7 +5,7 @@ import functools
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, auto
 from types import CodeType, FunctionType, MethodType, ModuleType
 
@@ -59,7 +59,7 @@ class Reach:
         return found
 
 
-def is_ours(thing: type | FunctionType) -> bool:
+def is_ours(thing: Callable[..., object]) -> bool:
     module = sys.modules.get(thing.__module__)
     # Our stand-ins for Airflow's modules have no file, and the modules of its providers have.
     is_stand_in = thing.__module__.partition(".")[0] == "airflow" and not getattr(module, "__file__", None)

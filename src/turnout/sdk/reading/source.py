@@ -114,7 +114,7 @@ def bound_names(node: ast.AST) -> list[str]:
         case ast.Global(names) | ast.Nonlocal(names):
             return names
     # Definitions, `except ... as` and the captures of `match`.
-    return [name for field in ("name", "rest") if isinstance(name := getattr(node, field, None), str)]
+    return [bound for field in ("name", "rest") if isinstance(bound := getattr(node, field, None), str)]
 
 
 @functools.lru_cache(maxsize=64)
