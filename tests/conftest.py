@@ -2,6 +2,7 @@ import os
 
 import pytest
 from harness import Turnout
+from servers import postgres, postgres_server  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

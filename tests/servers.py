@@ -1,0 +1,107 @@
+"""Real servers on loopback, as fixtures. `.ci/install-servers` installs their programs."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import ROOT, wait_until
+
+
+def program(name):
+    """Its real path. The test is skipped if there is none."""
+    folders = [ROOT / ".ci/tools/bin", *os.get_exec_path(), *sorted(Path("/usr/lib/postgresql").glob("*/bin"))]
+    if not (found := shutil.which(name, path=os.pathsep.join(map(str, folders)))):
+        pytest.skip(f"{name} is not installed. Run .ci/install-servers.")
+    return Path(found).resolve()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class PostgresServer:
+    user = "turnout"
+    password = "elephant-password"
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._programs = program("postgres").parent
+        self._numbers = itertools.count()
+        self._account = {}
+        if os.getuid() == 0:
+            # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            if not all(parent.stat().st_mode & 0o001 for parent in self._programs.parents):
+                # A checkout in root's home is closed to other accounts.
+                self._programs = shutil.copytree(self._programs.parent, folder / "programs", symlinks=True) / "bin"
+        (folder / "password").write_text(self.password)
+        (folder / "password").chmod(0o644)
+        options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256", "--pwfile=password"]
+        initdb = self._launch("initdb", "data", f"--username={self.user}", *options)
+        assert initdb.wait() == 0, self._log()
+
+    def start(self):
+        # Another process may take the port between choosing it and listening on it.
+        for _ in range(5):
+            self.port = free_port()
+            options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "fsync=off"]
+            self._process = self._launch("postgres", "-D", "data", *options)
+            wait_until(lambda: self._process.poll() is not None or "ready to accept connections" in self._log())
+            if self._process.poll() is None:
+                return
+        pytest.fail(self._log())
+
+    def stop(self):
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
+
+    def new_database(self):
+        name = f"test_{next(self._numbers)}"
+        PostgresDatabase(self, "postgres").query(f"CREATE DATABASE {name}")
+        return PostgresDatabase(self, name)
+
+    def _launch(self, name, *args):
+        with (self._folder / "log").open("w") as log:
+            command = [self._programs / name, *args]
+            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **self._account)
+
+    def _log(self):
+        return (self._folder / "log").read_text()
+
+
+class PostgresDatabase:
+    def __init__(self, server, name):
+        self.password = server.password
+        self.uri = f"postgresql://{server.user}:{server.password}@127.0.0.1:{server.port}/{name}"
+
+    def query(self, sql):
+        """The rows, each a list of texts."""
+        done = subprocess.run([program("psql"), "-XAtq", "-c", sql, self.uri], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return [line.split("|") for line in done.stdout.splitlines()]
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    # Not in pytest's folder, which only its owner may enter.
+    with tempfile.TemporaryDirectory(prefix="turnout-postgres-") as folder:
+        server = PostgresServer(Path(folder))
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database of the test's own."""
+    return postgres_server.new_database()
