@@ -21,7 +21,7 @@ every_kind = pytest.mark.parametrize("features", KINDS.values(), ids=KINDS)
 
 @pytest.mark.parametrize("kind", ["plain", "teardown"])
 def test_never_runs_is_what_brute_force_finds(kind):
-    """About one DAG in 2,500 has a task that only the order of finishing stops, and check misses it. These have none."""
+    """Check may miss a task that only the order of finishing stops. That is rare, and these seeds have none."""
     found = 0
     for seed in range(500):
         subject = random_subject(seed, range(3, 7), **KINDS[kind])

@@ -33,9 +33,14 @@ class Inquiry:
     def simulate(
         self, needed: Sequence[int], about: Collection[str], *, wanted: Sequence[int] = (), naming: str = ""
     ) -> Simulation | None:
-        """The plainest run in which `needed` holds, as far as it bears on the tasks that it is `about`."""
-        scenario = self.prover.scenario(needed, about, wanted=wanted, naming=naming)
-        return Simulation(self.subject, scenario, about) if scenario else None
+        """The plainest run in which `needed` holds, as far as it bears on the tasks that it is `about`.
+
+        `naming` is a decider that is to be blamed, and so must get to decide.
+        """
+        if not (scenario := self.prover.scenario(needed, about, wanted=wanted, naming=naming)):
+            return None
+        run = Simulation(self.subject, scenario, about)
+        return run if not naming or any(key.task_id == naming for key in run.decisions) else None
 
     def suspects(self, open_cases: dict[str, int], needed: Sequence[int], code: str) -> Iterator[tuple[str, int]]:
         """The cases that can hold, for one question if there is none. The caller may remove cases as it goes."""
