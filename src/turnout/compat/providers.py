@@ -14,6 +14,8 @@ ROOT = "airflow.providers"
 
 # Turnout has enough of this one for the DAG files that import it only to work in both Airflow 2 and 3.
 _OPTIONAL = "common-compat"
+# Providers take Asset from here. The real module also imports Airflow's web server and its database.
+_REPLACED = f"{ROOT}.common.compat.assets"
 
 
 def owns(name: str) -> bool:
@@ -26,7 +28,7 @@ def folders() -> list[str]:
 
 
 def find(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-    spec = PathFinder.find_spec(name, path or [])
+    spec = None if name == _REPLACED else PathFinder.find_spec(name, path or [])
     # Uninstalling can leave a folder of compiled files behind.
     if not spec or (not spec.origin and _is_provider(name)):
         return None

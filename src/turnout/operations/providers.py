@@ -24,7 +24,7 @@ from turnout.sdk.version import __version__ as airflow_version
 
 _PLACEHOLDER_MARK = "+turnout"
 # Providers import these without declaring them, because Airflow brings them.
-UNDECLARED = ("deprecated", "dill", "lazy-object-proxy", "python-slugify", "tenacity")
+UNDECLARED = ("deprecated", "dill", "lazy-object-proxy", "python-slugify", "tabulate", "tenacity")
 
 
 class InstalledProvider(NamedTuple):

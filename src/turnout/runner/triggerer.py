@@ -5,6 +5,7 @@ import contextlib
 import logging
 import queue
 import threading
+from collections.abc import Awaitable, Callable
 
 from turnout.core.events import Deferral, TriggerResult
 from turnout.runner import logs
@@ -22,6 +23,7 @@ from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
 log = logging.getLogger("airflow.task")
 
 _CLEANUP_SECONDS = 5
+_TASK_STOPPED = "The task was stopped."
 
 
 def serve(uplink: Uplink, dags: Dags) -> None:
@@ -37,7 +39,7 @@ async def _serve(uplink: Uplink, dags: Dags) -> None:
             waits[order.wait] = asyncio.create_task(_watch(order, uplink, dags))
             waits[order.wait].add_done_callback(lambda _, wait=order.wait: waits.pop(wait))  # type: ignore[misc]
         elif isinstance(order, Unwatch) and order.wait in waits:
-            waits[order.wait].cancel()
+            waits[order.wait].cancel(_TASK_STOPPED)
     if waits:
         for wait in waits.values():
             if not wait.cancelling():
@@ -95,8 +97,16 @@ async def first_event(trigger: BaseTrigger) -> TriggerEvent:
         async for event in trigger.run():
             return event
         raise RuntimeError(f"{type(trigger).__name__}.run() ended without yielding a TriggerEvent.")
+    except asyncio.CancelledError as cancelled:
+        if _TASK_STOPPED in cancelled.args:
+            await _tidy_up(trigger.on_kill)
+        raise
     finally:
-        try:
-            await trigger.cleanup()
-        except Exception:
-            log.exception("The trigger's cleanup failed.")
+        await _tidy_up(trigger.cleanup)
+
+
+async def _tidy_up(step: Callable[[], Awaitable[None]]) -> None:
+    try:
+        await step()
+    except Exception:
+        log.exception("The trigger's %s failed.", step.__name__)

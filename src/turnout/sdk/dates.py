@@ -17,7 +17,7 @@ def default_timezone() -> tzinfo:
         return UTC
     import pendulum
 
-    return pendulum.local_timezone() if name == "system" else pendulum.timezone(name)
+    return pendulum.tz.get_local_timezone() if name == "system" else pendulum.timezone(name)
 
 
 def utcnow() -> datetime:

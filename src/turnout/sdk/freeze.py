@@ -145,7 +145,7 @@ def _claim(task: Any, default_rule: str) -> Claim:
             raise ValueError(f"{task.task_id} has {name}={number}, so it could never run. Make it at least 1.")
         return number
 
-    rule = getattr(task.weight_rule, "value", task.weight_rule) or default_rule
+    rule: Any = getattr(task.weight_rule, "value", task.weight_rule) or default_rule
     if rule not in ("downstream", "upstream", "absolute"):
         raise ValueError(f"{task.task_id} has the weight_rule {rule!r}. Use 'downstream', 'upstream' or 'absolute'.")
     if not isinstance(weight := 1 if task.priority_weight is None else task.priority_weight, int):

@@ -1,12 +1,16 @@
 """Notifiers: callbacks with templated fields."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 from turnout.sdk.context import Context
+from turnout.sdk.dag import DAG
 from turnout.sdk.logging_mixin import LoggingMixin
 from turnout.sdk.templating import Renderer
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 class BaseNotifier(LoggingMixin):
@@ -28,7 +32,25 @@ class BaseNotifier(LoggingMixin):
         # A field may refer to the notifier's other fields.
         context = context.copy()
         context.update({field: getattr(self, field) for field in self.template_fields})
+        self.render_template_fields(context)
+        return self.notify(context)
+
+    def get_template_env(self, dag: DAG | None = None) -> "jinja2.Environment":
+        from turnout.sdk import jinja
+
+        return jinja.environment(dag, native=False)
+
+    def render_template_fields(self, context: Context, jinja_env: "jinja2.Environment | None" = None) -> None:
+        self._do_render_template_fields(self, self.template_fields, context, jinja_env, ())
+
+    def _do_render_template_fields(
+        self,
+        parent: object,
+        template_fields: Sequence[str],
+        context: Context,
+        jinja_env: "jinja2.Environment | None",
+        seen_oids: Collection[int],
+    ) -> None:
         renders_as = copy.copy(context["task"])
         renders_as.template_ext = self.template_ext
-        Renderer(renders_as, context).render_fields(self, self.template_fields)
-        return self.notify(context)
+        Renderer(renders_as, context, jinja_env, seen_oids).render_fields(parent, template_fields)

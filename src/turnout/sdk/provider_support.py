@@ -8,15 +8,20 @@ import importlib.util
 import inspect
 import logging
 import os
+import pkgutil
 import re
+import signal
 import subprocess
+import time
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from types import ModuleType
 from typing import Any
 
 from turnout.sdk import callables, scope
 from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.context import Context
 from turnout.sdk.dag import DAG
+from turnout.sdk.exceptions import AirflowTaskTimeout
 from turnout.sdk.states import NOTSET, ArgNotSet
 from turnout.sdk.subprocesses import SubprocessHook
 from turnout.sdk.task_group import TaskGroup
@@ -82,6 +87,15 @@ def get_unique_task_id(task_id: str, dag: DAG | None = None, task_group: TaskGro
     return group.dag.taken_ids.free_label(group.child_id(""), task_id) if group else task_id
 
 
+def iter_namespace(package: ModuleType) -> Iterator[pkgutil.ModuleInfo]:
+    return pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+
+
+def qualname(value: Any) -> str:
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
 def to_boolean(text: str | None) -> bool:
     return (text or "").strip().lower() in ("true", "t", "yes", "y", "on", "1")
 
@@ -122,3 +136,25 @@ def patch_environ(new_env_variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextlib.contextmanager
+def timeout(seconds: float = 1, error_message: str = "Timeout") -> Iterator[None]:
+    """A process has one timer, and the task's execution_timeout may be using it. The earlier limit rings."""
+    outer_seconds, began = signal.getitimer(signal.ITIMER_REAL)[0], time.monotonic()
+    if not seconds or 0 < outer_seconds <= seconds:
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise AirflowTaskTimeout(error_message)
+
+    outer_handler = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, outer_handler)
+        if outer_seconds:
+            signal.setitimer(signal.ITIMER_REAL, max(began + outer_seconds - time.monotonic(), 1e-6))

@@ -1,13 +1,13 @@
 """`ti`: one task in one run, as user code sees it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from turnout import settings
 from turnout.core.events import Instance
-from turnout.core.questions import PullXComs, PushXCom
+from turnout.core.questions import ListTasks, PullXComs, PushXCom
 from turnout.core.reasons import Decided
 from turnout.core.records import XComRecord
 from turnout.core.states import UNMAPPED
@@ -154,6 +154,20 @@ class TaskInstance:
     def get_previous_ti(self, state: str | None = None) -> "TaskInstance | None":
         run = self.get_previous_dagrun(state)
         return run.get_task_instance(self.task_id, map_index=self.map_index) if run else None
+
+    @staticmethod
+    def get_task_states(
+        dag_id: str, run_ids: Iterable[str], task_ids: Collection[str] | None = None, map_index: int | None = None
+    ) -> dict[str, dict[str, str | None]]:
+        """By run, and then by `task_id`, or `task_id_index` if mapped. Providers' triggers ask before they cancel."""
+        return {
+            run_id: {
+                each.task_id if each.map_index == UNMAPPED else f"{each.task_id}_{each.map_index}": each.state.public
+                for each in link.ask(ListTasks(dag_id, run_id), list[Instance])
+                if (task_ids is None or each.task_id in task_ids) and map_index in (None, each.map_index)
+            }
+            for run_id in run_ids
+        }
 
     def get_template_context(self) -> "Context":
         return self.context

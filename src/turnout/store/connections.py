@@ -1,5 +1,7 @@
 """Connections. The password and the extra are encrypted."""
 
+from typing import Any
+
 from msgspec import structs
 from sqlalchemy import select
 from sqlalchemy.dialects.sqlite import insert
@@ -16,9 +18,9 @@ def get(db: Database, conn_id: str) -> ConnectionRecord | None:
     row = db.execute(select(connections).where(connections.c.conn_id == conn_id)).mappings().first()
     if not row:
         return None
-    fields = {name: row[name] for name in ConnectionRecord.__struct_fields__}
-    secrets = {name: decrypt(row[name], f"The connection {conn_id}") for name in _SECRET_FIELDS if row[name]}
-    return ConnectionRecord(**fields | secrets)
+    fields: dict[str, Any] = {name: row[name] for name in ConnectionRecord.__struct_fields__}
+    fields |= {name: decrypt(row[name], f"The connection {conn_id}") for name in _SECRET_FIELDS if row[name]}
+    return ConnectionRecord(**fields)
 
 
 def types(db: Database) -> dict[str, str]:

@@ -25,8 +25,9 @@ def dag(dag_id: str | Function = "", *args: Any, **kwargs: Any) -> Any:
             call = inspect.signature(function).bind(*call_args, **call_kwargs)
             call.apply_defaults()
             name = dag_id if dag_id and isinstance(dag_id, str) else function.__name__
+            options: dict[str, Any] = {"doc_md": function.__doc__, **kwargs}
             try:
-                built = DAG(name, *args, **{"doc_md": function.__doc__} | kwargs)
+                built = DAG(name, *args, **options)
             except (TypeError, ValueError) as error:
                 raise scope.DefinitionError(error, where) from None
             built.defined_at = where

@@ -22,7 +22,8 @@ class TaskGroupDecorator:
         self._partial_kwargs: dict[str, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._fill(TaskGroup(**dict(self.tg_kwargs, add_suffix_on_collision=True)), *args, **kwargs)
+        options: dict[str, Any] = {**self.tg_kwargs, "add_suffix_on_collision": True}
+        return self._fill(TaskGroup(**options), *args, **kwargs)
 
     def override(self, **kwargs: Any) -> Self:
         changed = copy.copy(self)

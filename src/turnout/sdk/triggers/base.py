@@ -62,6 +62,9 @@ class BaseTrigger(LoggingMixin):
     async def cleanup(self) -> None:
         pass
 
+    async def on_kill(self) -> None:
+        """Called when the waiting task is stopped or times out, but not when its scheduler stops."""
+
 
 class BaseEventTrigger(BaseTrigger):
     pass
