@@ -126,5 +126,5 @@ def test_every_explanation_is_short_and_reaches_a_root(features):
         for answer in [tracing.of_run(evidence), *answers]:
             causes = [cause for _, cause in answer.walk()]
             assert any(cause.is_root for cause in causes), f"seed {seed}:\n{answer}"
-            assert all(each.is_root or each.causes or "elsewhere" in each.text for each in causes), f"seed {seed}"
+            assert all(each.is_root or each.causes or "(see " in each.text for each in causes), f"seed {seed}"
             assert len(causes) <= 60, f"seed {seed}"

@@ -45,7 +45,8 @@ def teardown(subject: Subject, scenario: Scenario, task_ids: Sequence[str]) -> F
     changed = [
         replace(subject.tasks[each], role=Role.TEARDOWN, rule=TriggerRule.ALL_DONE_SETUP_SUCCESS) for each in task_ids
     ]
-    text = f"call .as_teardown() on {listing([named(subject, each) for each in task_ids])}, in place of a trigger_rule"
+    names = listing([named(subject, each) for each in task_ids])
+    text = f"if it is for cleaning up, call .as_teardown() on {names} in place of a trigger_rule"
     return Fix(text, _changing(subject, changed), scenario)
 
 

@@ -39,7 +39,7 @@ _STARTERS = {
     "operator": "a task of another run",
     "backfill": "a backfill",
 }
-_LONGEST_MESSAGE = 240
+_LONGEST_MESSAGE = 400
 
 
 def brief(reason: Reason) -> str:

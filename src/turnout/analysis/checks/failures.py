@@ -53,10 +53,12 @@ def mend(run: Simulation, absorbers: list[str]) -> str | None:
     candidates = [fixes.last_task(subject, run.scenario, subject.topology.in_order(parents))]
     if all(subject.tasks[each].rule is TriggerRule.ALL_DONE and each in subject.topology.leaves for each in absorbers):
         candidates.insert(0, fixes.teardown(subject, run.scenario, absorbers))
-    return fixes.first_that_works(
-        candidates,
-        lambda fixed: fixed.state is RunState.FAILED and all(fixed.ran(each) == run.ran(each) for each in absorbers),
-    )
+
+    def works(fixed: Simulation) -> bool:
+        return fixed.state is RunState.FAILED and all(fixed.ran(each) == run.ran(each) for each in absorbers)
+
+    # Nothing tells a clean-up from a report, so the user gets the choice.
+    return "; otherwise ".join(filter(None, (fixes.first_that_works([each], works) for each in candidates))) or None
 
 
 def _can_absorb(spec: TaskSpec) -> bool:

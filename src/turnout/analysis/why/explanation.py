@@ -16,7 +16,7 @@ class Cause:
     tasks: tuple[TaskKey, ...] = ()
     # None if the sentence sums up tasks in several states.
     state: TaskState | RunState | None = None
-    # Whether nothing lies behind it. A sentence without causes that is no root has them further up the page.
+    # Whether nothing lies behind it. A sentence without causes that is no root has them elsewhere in the answer.
     is_root: bool = False
     where: Location | None = None
     # The text of the line at `where`, if that is in the DAG's own file.

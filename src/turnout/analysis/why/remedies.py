@@ -135,7 +135,8 @@ def _is_overridden(evidence: Evidence, instance: Instance) -> bool:
     topology, rule = evidence.topology, evidence.topology.tasks[instance.task_id].rule
     # Where default_args give all arms a lenient rule, the rule says nothing about any of them.
     siblings = topology.downstream[instance.reason.decider.task_id]
-    is_arm = instance.reason.how == "branch" and all(topology.tasks[each].rule is rule for each in siblings)
+    is_shared = len(siblings) > 1 and all(topology.tasks[each].rule is rule for each in siblings)
+    is_arm = instance.reason.how == "branch" and is_shared
     return outlasts_a_skip(rule) and rule is not TriggerRule.ALL_SKIPPED and not is_arm
 
 

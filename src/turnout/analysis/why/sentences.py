@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnout.analysis.why.evidence import Evidence
-from turnout.analysis.wording import brief, did, names, needs
+from turnout.analysis.wording import brief, did, names, needs, place
 from turnout.core import reasons
 from turnout.core.errors import listing
 from turnout.core.events import Instance
@@ -31,19 +31,24 @@ class Account(NamedTuple):
     where: Location | None
 
     def about(self, instances: Sequence[Instance]) -> str:
-        is_singular = len(instances) > 1 and re.search(r"\bits?\b", self.because)
-        link = ", each because " if is_singular else ": "
+        because = self.because
+        if len(instances) > 1:
+            because = re.sub("^its ", "their ", re.sub("^it ", "each ", because))
         verb = did(self.state, len(instances))
         if self.state is TaskState.PENDING:
             verb = verb.replace("finished", "started")
-        return _ended(f"{listed(instances)} {verb}{self.aside}{link if self.because else ''}{self.because}")
+        return _ended(f"{listed(instances)} {verb}{self.aside}{': ' if because else ''}{because}")
 
 
 def account(evidence: Evidence, instance: Instance) -> Account:
     reason = instance.reason
     where = reason.where if isinstance(reason, reasons.Raised | reasons.SkippedItself) else None
+    aside, defined_at = _aside(evidence, instance), evidence.topology.tasks[instance.task_id].defined_at
+    # None of the user's code was running, as in a failed shell command, so the task itself is the place to look.
+    if isinstance(reason, reasons.Failure) and not where and defined_at:
+        aside += f" (defined at {place(defined_at)})"
     because = _ending(evidence, instance) if instance.state.finished else _wait(evidence, instance)
-    return Account(instance.state, _aside(evidence, instance), because, where)
+    return Account(instance.state, aside, because, where)
 
 
 def listed(instances: Sequence[Instance]) -> str:

@@ -57,6 +57,8 @@ class _Tracer:
         self._sentences = 0
         # No task is explained twice, which also keeps a ladder of diamonds from doubling at each rung.
         self.told: set[TaskKey] = set()
+        # Those of them whose sentence has come already.
+        self._written: set[TaskKey] = set()
 
     def behind(self, culprits: Sequence[Instance], depth: int) -> tuple[Cause, ...]:
         fresh = [each for each in culprits if each.key not in self.told]
@@ -86,22 +88,29 @@ class _Tracer:
 
     def _cause(self, account: Account, group: list[Instance], depth: int) -> Cause:
         self._sentences += 1
+        self._written.update(_keys(group))
         # Tasks with one account have named the same culprits.
         culprits = self._evidence.culprits(group[0])
         causes = self.behind(culprits, depth + 1)
         text = account.about(group)
         if culprits and not causes:
-            text = f"{text.removesuffix('.')} (explained elsewhere in this answer)."
+            ruling = self._evidence.ruling(group[0])
+            fate = f", and {_fared(culprits)}" if ruling and ruling.total == 1 else ""
+            text = f"{text.removesuffix('.')}{fate} {self._pointer(culprits)}."
         code = self._evidence.code_at(account.where) if account.where else None
         return Cause(text, _keys(group), account.state, not culprits, account.where, code, causes)
 
     def _summary(self, relays: list[Instance], ends: list[Instance], depth: int) -> Cause:
         self._sentences += 1
-        self.told.update(each.key for each in relays)
+        self.told.update(_keys(relays))
+        self._written.update(_keys(relays))
         causes = self.abreast([each for each in ends if each.key not in self.told], depth + 1)
         source = "because of the tasks before them" if len(relays) > 1 else "because of the tasks before it"
-        text = f"{_fared(relays)} in turn, {source}{'' if causes else ' (explained elsewhere in this answer)'}."
+        text = f"{_fared(relays)} in turn, {source}{'' if causes else f' {self._pointer(ends)}'}."
         return Cause(text, _keys(relays), _state(relays), causes=causes)
+
+    def _pointer(self, instances: Sequence[Instance]) -> str:
+        return "(see above)" if self._written.issuperset(_keys(instances)) else "(see below)"
 
     def _climb(self, starts: Sequence[Instance], *, to_the_roots: bool) -> tuple[list[Instance], list[Instance]]:
         """The tasks that only handed on what befell those above them, nearest first, and the tasks where that began."""
