@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from turnout.analysis.scenario import Scenario, key_of, shown
 from turnout.analysis.subject import Choice, Subject
 from turnout.core import events, reasons, skips
-from turnout.core.errors import listing
+from turnout.core.errors import Refusal, listing
 from turnout.core.events import Instance
 from turnout.core.facts import ShortCircuit
 from turnout.core.graph import Role
 from turnout.core.run import Run
-from turnout.core.states import TaskKey, TaskState
+from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
 
 DEFAULT_ITEMS = 2
@@ -53,6 +53,14 @@ class Simulation:
 
     def ran(self, task_id: str) -> bool:
         return any(instance.try_number for instance in self.of(task_id))
+
+    def require_named_indexes(self) -> None:
+        """How many indexes a task has is known only now. Naming one that it lacks would otherwise do nothing."""
+        scenario = self.scenario
+        for key in map(key_of, [*scenario.choose, *scenario.fail, *scenario.skip, *scenario.slow]):
+            count = sum(each.map_index != UNMAPPED for each in self.of(key.task_id))
+            if 0 < count <= key.map_index:
+                raise Refusal(f"{key.task_id} has no index {key.map_index} in this run. Its last is {count - 1}.")
 
     def _topology(self, only: Collection[str]) -> Topology:
         whole, graph = self.subject.topology, self.subject.graph

@@ -61,7 +61,9 @@ def simulate(
     with _temporary_home(), _as_value_error():
         subject = Subject(freeze(dag), facts_of(dag))
         scenario.validate(subject)
-    return Result(outcomes.evidence_of(Simulation(subject, scenario)), {})
+        simulation = Simulation(subject, scenario)
+        simulation.require_named_indexes()
+    return Result(outcomes.evidence_of(simulation), {})
 
 
 def run(
@@ -71,7 +73,7 @@ def run(
     conf: dict[str, Any] | None = None,
     logical_date: datetime | None = None,
 ) -> Result:
-    """Runs the DAG for real, in a temporary home.
+    """Runs the DAG for real, in a temporary home. Retries do not wait for their delay.
 
     `replace` gives tasks a value to return, an exception to raise, or a function to call in place of their work.
     """
@@ -79,12 +81,12 @@ def run(
     from turnout.operations import explaining, in_script
     from turnout.store import runs, xcoms
     from turnout.store.database import Database
-    from turnout.testing.stand_ins import replacing
+    from turnout.testing.stand_ins import replacing, retrying_at_once
 
     dag = dag if isinstance(dag, DAG) else load(dag)
     date = logical_date and dates.make_aware(logical_date)
     with _temporary_home(), _as_value_error():
-        with replacing(dag, replace or {}):
+        with replacing(dag, replace or {}), retrying_at_once(dag):
             run_id = in_script.test_dag(dag, logical_date=date, conf=conf, mark_success=None).run_id
         with Database() as db:
             record = runs.get(db, dag.dag_id, run_id)

@@ -1,7 +1,8 @@
-"""Putting a value, an exception or a function in the place of a task's work."""
+"""Changing a DAG for one test run: a value, an exception or a function takes the place of a task's work."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -25,6 +26,16 @@ def replacing(dag: DAG, stand_ins: Mapping[str, object]) -> Iterator[None]:
             if task_id not in tasks:
                 raise Refusal(f"{dag.dag_id} has no task {task_id!r}.{did_you_mean(task_id, tasks)}")
             undo.enter_context(mock.patch.dict(vars(tasks[task_id]), _changes(tasks[task_id], stand_in)))
+        yield
+
+
+@contextmanager
+def retrying_at_once(dag: DAG) -> Iterator[None]:
+    """A task that fails as a test means it to would otherwise keep the test waiting for minutes."""
+    with ExitStack() as undo:
+        for task in dag.tasks:
+            if task.retries:
+                undo.enter_context(mock.patch.dict(vars(task), retry_delay=timedelta(0)))
         yield
 
 

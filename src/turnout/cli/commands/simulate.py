@@ -70,8 +70,9 @@ def simulate(
         choices = {name: parse_choice(subject, name, text) for name, text in choose.items()}
         scenario = Scenario(choices, fail, skip, slow, items)
         scenario.validate(subject)
-    if not every:
         run = Simulation(subject, scenario)
+        run.require_named_indexes()
+    if not every:
         text = json.dumps({"dag_id": graph.dag_id} | outcomes.as_data(run)) if as_json else outcomes.table_of_one(run)
         return click.echo(text)
     found = outcomes.every_outcome(subject, scenario)
