@@ -29,11 +29,13 @@ def test_a_long_chain_is_summed_up():
         for number in range(1, 3000):
             last = last >> step(f"t{number}")
 
-    assert simulate(dag, fail="t0").why("t2999").splitlines() == [
+    *chain, root = simulate(dag, fail="t0").why("t2999").splitlines()
+
+    assert root.startswith("    t0 failed (defined at test_explanations.py:")
+    assert chain == [
         "t2999 was stopped by a failure upstream: its rule all_success needs t2998 to succeed.",
         "  t2998, t2997, t2996 and 2,995 more were stopped by a failure upstream in turn, "
         "because of the tasks before them.",
-        "    t0 failed: it raised an error.",
     ]
 
 

@@ -35,7 +35,9 @@ def retrying_at_once(dag: DAG) -> Iterator[None]:
     with ExitStack() as undo:
         for task in dag.tasks:
             if task.retries:
-                undo.enter_context(mock.patch.dict(vars(task), retry_delay=timedelta(0)))
+                undo.enter_context(
+                    mock.patch.dict(vars(task), retry_delay=timedelta(0), retry_exponential_backoff=False)
+                )
         yield
 
 

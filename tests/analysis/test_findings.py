@@ -1,0 +1,164 @@
+"""What check finds in DAG files, and what it must leave alone."""
+
+import textwrap
+
+import pytest
+
+from turnout.analysis.checks.everything import check
+from turnout.analysis.subject import Subject
+from turnout.sdk.freeze import freeze
+from turnout.sdk.reading.facts import facts_of
+from turnout.testing import load
+
+HEAD = """
+from airflow.exceptions import AirflowSkipException
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.providers.standard.operators.python import BranchPythonOperator
+from airflow.sdk import TaskGroup
+
+JOIN = "none_failed_min_one_success"
+
+def step(name, rule="all_success"):
+    return EmptyOperator(task_id=name, trigger_rule=rule)
+
+@task.branch
+def either(params):
+    return "a" if params["x"] else "b"
+
+@task.short_circuit
+def gate(params):
+    return params["x"]
+
+with DAG("d"):
+"""
+
+
+@pytest.fixture
+def subject_of(turnout):
+    def read(body):
+        dag = load(turnout.write(HEAD + textwrap.indent(textwrap.dedent(body), "    ")))
+        return Subject(freeze(dag), facts_of(dag))
+
+    return read
+
+
+SOUND = {
+    "a lenient join": 'either() >> [step("a"), step("b")] >> step("join", JOIN)',
+    "arms that never meet": 'either() >> [a := step("a"), step("b")]; [a, step("config")] >> step("after_a")',
+    "a lenient rule on every task": 'either() >> [step("a", "none_failed"), step("b", "none_failed")]',
+    "a short circuit before a join": 'gate() >> [step("a"), step("b")] >> step("join", JOIN)',
+    "a teardown": 'step("up").as_setup() >> step("work") >> step("down").as_teardown()',
+    "an alert beside a last task": 'step("work") >> [step("alert", "one_failed"), step("publish")]',
+    "a group as an arm": """
+        with TaskGroup("a") as group:
+            [step("one"), step("two")] >> step("both")
+        either() >> [group, step("b")] >> step("join", JOIN)
+    """,
+    "a fallback for a task that shows its skip": """
+        @task
+        def fetch(params):
+            if not params["x"]:
+                raise AirflowSkipException
+        fetch() >> [step("fallback", "all_skipped"), step("use")]
+    """,
+    "a fallback for a command that cannot be read": """
+        BashOperator(task_id="fetch", bash_command="./fetch ") >> [step("fallback", "all_skipped"), step("use")]
+    """,
+    "a join that expects None": """
+        @task(trigger_rule=JOIN)
+        def join(one, other):
+            return one if one is not None else other
+        arms = [task(print, task_id=name)() for name in "ab"]
+        either() >> arms
+        join(*arms)
+    """,
+}
+
+FAULTY = {
+    "error join-skipped join": 'either() >> [step("a"), step("b")] >> step("join") >> step("tail")',
+    "warning join-skipped join": """
+        @task.branch
+        def pick(params):
+            return ["a", "b"] if params["x"] else "a"
+        pick() >> [step("a"), step("b")] >> step("join")
+    """,
+    "error never-runs c": 'either() >> [step("a"), step("b"), step("c")]',
+    "error never-runs tail": 'step("work") >> [step("alert", "one_failed"), step("ok")] >> step("tail")',
+    "error bad-branch-target g.either": """
+        with TaskGroup("g"):
+            task.branch(lambda: "a", task_id="either")() >> step("a")
+    """,
+    "warning failure-hidden tidy": 'step("work") >> [step("tidy", "all_done"), step("alert", "one_failed")]',
+    "warning rule-overridden tidy": 'gate() >> step("work") >> [step("tidy", "all_done"), step("publish")]',
+    "warning chosen-but-skipped b": '(pick := either()) >> step("a") >> (b := step("b")); pick >> b',
+    "warning missing-input join": """
+        @task(trigger_rule=JOIN)
+        def join(one, other):
+            return one + other
+        @task
+        def a():
+            return 1
+        either() >> [one := a(), other := step("b")]
+        other >> join(one, 1)
+    """,
+    "warning order-dependent eager": 'gate() >> [step("work"), eager := task(print, task_id="eager", trigger_rule="one_success")()]; step("other") >> eager >> step("end")',
+    "note ignored-argument a": 'EmptyOperator(task_id="a", run_as_user="etl")',
+    "note version-difference pull": """
+        @task
+        def pull(ti):
+            return ti.xcom_pull(key="rows")
+        pull()
+    """,
+}
+
+
+@pytest.mark.parametrize("body", SOUND.values(), ids=SOUND)
+def test_sound_dags_have_no_findings(subject_of, body):
+    report = check(subject_of(body))
+
+    assert (report.findings, report.never_runs) == ((), ())
+
+
+@pytest.mark.parametrize(("expected", "body"), FAULTY.items(), ids=FAULTY)
+def test_each_fault_is_one_finding(subject_of, expected, body):
+    [finding] = check(subject_of(body)).findings
+
+    assert f"{finding.severity} {finding.code} {finding.task_id}" == expected
+    assert finding.where.file.endswith("dag.py")
+    assert finding.fix or finding.code == "ignored-argument"
+
+
+def test_an_unread_branch_proves_no_never_and_says_what_it_assumes(subject_of):
+    body = 'task.branch(lambda params: params["arm"], task_id="pick")() >> [step("a"), step("b")] >> step("join")'
+
+    report = check(subject_of(body))
+
+    [finding] = report.findings
+    assert (report.never_runs, report.not_analysed) == ((), ("what pick can return",))
+    assert finding.code == "join-skipped" and "assumes one arm at a time" in finding.message
+
+
+# The body of a branch's function, and all that it can return; None where the code must not be trusted to show that.
+RETURNS = [
+    ('return "a"', {("a",)}),
+    ('if x:\n    return ["a", "b"]', {("a", "b"), ()}),
+    ('if x:\n    return "a"\nraise ValueError', {("a",)}),
+    ('try:\n    x()\n    return "a"\nexcept OSError:\n    return "b"', {("a",), ("b",)}),
+    ('def inner():\n    return "b"\nreturn "a"', {("a",)}),
+    ('for each in x:\n    return "a"', {("a",), ()}),
+    ('return f"arm_{x}"', None),
+    ("return x.pick()", None),
+    ('arms = ["a"]\nif x:\n    arms.append("b")\nreturn arms', None),
+    ('arm = "a"\narm += x\nreturn arm', None),
+    ('yield "a"', None),
+]
+
+
+@pytest.mark.parametrize(("code", "results"), RETURNS)
+def test_what_a_branch_can_return(subject_of, code, results):
+    function = "def pick(x=None):\n" + textwrap.indent(code, "    ")
+
+    branch = subject_of(f'{function}\nBranchPythonOperator(task_id="pick", python_callable=pick)').branches["pick"]
+
+    assert ({each.names for each in branch.results} if branch.is_complete else None) == results
