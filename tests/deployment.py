@@ -55,7 +55,7 @@ class Deployment(Turnout):
 
     def scheduler(self):
         process = self.start("scheduler")
-        wait_until(lambda: "is watching" in process.err.read_text() or process.poll() is not None)
+        wait_until(lambda: "is watching" in process.out.read_text() or process.poll() is not None)
         assert process.poll() is None, process.err.read_text()
         return process
 

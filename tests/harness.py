@@ -26,7 +26,7 @@ HERE = Path(__file__).parent
 """
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=int(os.environ.get("TEST_PATIENCE_SECONDS", 60))):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

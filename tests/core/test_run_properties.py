@@ -10,7 +10,7 @@ from harness import ROOT
 from random_dags import random_graph
 
 from turnout.analysis.wording import brief
-from turnout.core import events, reasons, skips
+from turnout.core import events, reasons, revision, skips
 from turnout.core.events import Instance
 from turnout.core.graph import Role
 from turnout.core.run import Run
@@ -46,10 +46,7 @@ class Driver:
             assert brief(change.reason)
             before = self.stored.get(change.key)
             assert not (before and before.state.finished), f"{change} follows {before}"
-        for key in step.removed:
-            self.stored.pop(key, None)
-        self.stored |= {key: msgspec.structs.replace(instance) for key, instance in step.touched.items()}
-        assert self.stored == {instance.key: instance for instance in self.run.board}
+        self.keep(step)
         for change in step.changes:
             if isinstance(change.reason, reasons.Ruled | reasons.NothingToDo) and change.state not in (
                 TaskState.SKIPPED,
@@ -57,6 +54,12 @@ class Driver:
             ):
                 self.check_rule(change.key)
         return step
+
+    def keep(self, step):
+        for key in step.removed:
+            self.stored.pop(key, None)
+        self.stored |= {key: msgspec.structs.replace(instance) for key, instance in step.touched.items()}
+        assert self.stored == {instance.key: instance for instance in self.run.board}
 
     def check_rule(self, key):
         spec = self.topology.tasks[key.task_id]
@@ -144,3 +147,49 @@ def test_every_run_ends_by_the_rules(batch):
             raise
         rules_checked += driver.rules_checked
     assert rules_checked > 1000
+
+
+class Meddler(Driver):
+    """A user who clears and marks tasks, during the run and after it."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.patience = 4
+
+    def request(self):
+        self.patience -= 1
+        keys = tuple(self.rng.sample(sorted(self.stored), self.rng.randint(1, min(3, len(self.stored)))))
+        state = self.rng.choice([None, None, TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED])
+        return events.Mark(keys, state, None) if state else events.Clear(keys, None)
+
+    def possible_events(self):
+        yield from (ordinary := list(super().possible_events()))
+        if ordinary and self.patience > 1:
+            yield self.request()
+
+    def apply(self, event):
+        if not isinstance(event, events.Clear | events.Mark):
+            return super().apply(event)
+        preview = revision.plan(self.topology, list(self.stored.values()), event)
+        step = self.run.apply(event, self.now)
+        for kind, foreseen in [(reasons.Marked, preview.marked), (reasons.Cleared, preview.reset)]:
+            changed = {change.key for change in step.changes if change.key and isinstance(change.reason, kind)}
+            assert changed - set(step.removed) <= {each.key for each in foreseen} | set(step.touched) - set(self.stored)
+        assert all(self.run.board.get(each.key) is None or each.key in step.touched for each in preview.marked)
+        self.keep(step)
+        return step
+
+
+@pytest.mark.parametrize("batch", range(2))
+def test_every_run_ends_however_it_is_cleared_and_marked(batch):
+    for seed in range(batch * 400, (batch + 1) * 400):
+        driver = Meddler(seed)
+        try:
+            driver.drive()
+            driver.apply(driver.request())
+            driver.run = Run(driver.topology, map(msgspec.structs.replace, driver.stored.values()))
+            driver.drive()
+            assert all(task.state.finished and task.reason for task in driver.stored.values())
+        except AssertionError as error:
+            error.add_note(f"seed {seed}")
+            raise

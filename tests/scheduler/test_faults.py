@@ -158,7 +158,7 @@ def test_a_locked_database_is_waited_for(turnout):
     with closing(sqlite3.connect(turnout.home / "turnout.db", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         turnout.open()
-        wait_until(lambda: "database is locked" in scheduler.err.read_text())
+        wait_until(lambda: "database is locked" in scheduler.out.read_text())
         assert turnout.notes == ["first", "middle"]
     assert turnout.ended() == "success"
     assert turnout.notes == ONCE_EACH
@@ -170,7 +170,7 @@ def test_a_full_disk_is_waited_for(turnout):
     # Its log is shorter than this, and the database's is longer.
     resource.prlimit(scheduler.pid, resource.RLIMIT_FSIZE, (8192, resource.RLIM_INFINITY))
     turnout.open()
-    wait_until(lambda: "no result is lost" in scheduler.err.read_text())
+    wait_until(lambda: "no result is lost" in scheduler.out.read_text())
     assert turnout.notes == ["first", "middle"]
 
     resource.prlimit(scheduler.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)

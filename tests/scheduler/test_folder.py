@@ -72,3 +72,16 @@ def test_a_run_keeps_its_version_even_across_a_restart(turnout):
     turnout.ended("r")
     turnout.trigger("s", "d", "--wait")
     assert turnout.notes == ["first", "old", "first", "new"]
+
+
+def test_a_folder_that_is_a_link_may_be_pointed_elsewhere(turnout):
+    link, swap = turnout.folder / "current", turnout.folder / "next"
+    link.symlink_to(turnout.write("dag = DAG('one')", "first/dag.py").parent)
+    turnout.set("core", "dags_folder", link)
+    turnout.scheduler()
+    wait_until(lambda: active(turnout) == {"one"})
+    swap.symlink_to(turnout.write("dag = DAG('two')", "second/dag.py").parent)
+    swap.replace(link)
+    wait_until(lambda: active(turnout) == {"two"})
+    turnout.write("dag = DAG('three')", "second/dag.py")
+    wait_until(lambda: active(turnout) == {"three"})

@@ -3,33 +3,31 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import watchfiles
 
 from turnout import settings
 
 _STEP_MS = 200
-_RESTART_SECONDS = 5
+_CHECK_MS = 1000
 
 
 @contextlib.contextmanager
 def watching(on_change: Callable[[], object]) -> Iterator[None]:
     """`on_change` is called in another thread."""
     stop = threading.Event()
+    folders = [settings.path("core", name) for name in ("dags_folder", "plugins_folder")]
 
-    def watch() -> None:
+    def keep_watching() -> None:
         while not stop.is_set():
-            folders = [settings.path("core", name) for name in ("dags_folder", "plugins_folder")]
-            # A folder may be gone for a moment, or the system out of watches. The scheduler also looks by the clock.
-            with contextlib.suppress(OSError, RuntimeError):
-                present = [folder for folder in folders if folder.exists()]
-                for _ in watchfiles.watch(
-                    *present, step=_STEP_MS, debounce=4 * _STEP_MS, stop_event=stop, ignore_permission_denied=True
-                ):
-                    on_change()
-            stop.wait(_RESTART_SECONDS)
+            try:
+                _watch(folders, on_change, stop)
+            except (OSError, RuntimeError):
+                # A folder may be gone for a moment, or the system out of watches. The scheduler looks by the clock too.
+                stop.wait(_CHECK_MS / 1000)
 
-    thread = threading.Thread(target=watch, daemon=True)
+    thread = threading.Thread(target=keep_watching, daemon=True)
     thread.start()
     try:
         yield
@@ -37,3 +35,27 @@ def watching(on_change: Callable[[], object]) -> Iterator[None]:
         stop.set()
         # Python aborts if it exits while a thread is inside the watcher's Rust code.
         thread.join()
+
+
+def _watch(folders: list[Path], on_change: Callable[[], object], stop: threading.Event) -> None:
+    """Until a folder is made or replaced, as git-sync does by moving a link."""
+    watched = _identities(folders)
+    batches = watchfiles.watch(
+        *watched,
+        step=_STEP_MS,
+        debounce=4 * _STEP_MS,
+        stop_event=stop,
+        rust_timeout=_CHECK_MS,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    )
+    for number, changes in enumerate(batches):
+        # Nobody has heard what happened before the watch began.
+        if changes or number == 0:
+            on_change()
+        if _identities(folders) != watched:
+            return
+
+
+def _identities(folders: list[Path]) -> dict[Path, int]:
+    return {folder: folder.stat().st_ino for folder in folders if folder.exists()}
