@@ -45,7 +45,11 @@ def subject_of(turnout):
 
 SOUND = {
     "a lenient join": 'either() >> [step("a"), step("b")] >> step("join", JOIN)',
-    "arms that never meet": 'either() >> [a := step("a"), step("b")]; [a, step("config")] >> step("after_a")',
+    "arms that never meet": """
+        either() >> [a := step("a"), b := step("b")]
+        [a, config := step("config")] >> step("after_a")
+        [b, config] >> step("after_b")
+    """,
     "a lenient rule on every task": 'either() >> [step("a", "none_failed"), step("b", "none_failed")]',
     "a short circuit before a join": 'gate() >> [step("a"), step("b")] >> step("join", JOIN)',
     "a teardown": 'step("up").as_setup() >> step("work") >> step("down").as_teardown()',
@@ -102,7 +106,11 @@ FAULTY = {
         either() >> [one := a(), other := step("b")]
         other >> join(one, 1)
     """,
-    "warning order-dependent eager": 'gate() >> [step("work"), eager := task(print, task_id="eager", trigger_rule="one_success")()]; step("other") >> eager >> step("end")',
+    "warning order-dependent eager": """
+        eager = task(print, task_id="eager", trigger_rule="one_success")()
+        [gate(), step("other")] >> eager
+        [eager, *eager.operator.upstream_list] >> step("end")
+    """,
     "note ignored-argument a": 'EmptyOperator(task_id="a", run_as_user="etl")',
     "note version-difference pull": """
         @task

@@ -34,9 +34,12 @@ def usage(function: object) -> Usage | None:
 
 def of_arguments(arguments: Mapping[str, object], used: Usage | None) -> Iterator[Input]:
     """`arguments` go to a function, by the names of its parameters. One that cannot be read gets the benefit."""
+    sources = {name: list(templating.references([value])) for name, value in arguments.items()}
+    # Whoever tests one value for None falls back on the others only when they are there.
+    tests_one = used is None or any(tasks and name in used.guarded for name, tasks in sources.items())
     for name, value in arguments.items():
-        is_optional = used is None or name in used.guarded or (used.filters and not isinstance(value, XComArg))
-        yield from (Input(task.task_id, is_optional) for task in templating.references([value]))
+        is_optional = tests_one or (used is not None and used.filters and not isinstance(value, XComArg))
+        yield from (Input(task.task_id, is_optional) for task in sources[name])
 
 
 def of_templates(texts: list[str]) -> tuple[list[Input], list[Pull]]:
