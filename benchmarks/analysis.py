@@ -6,18 +6,44 @@ import statistics
 import subprocess
 import time
 import timeit
+from pathlib import Path
 
-from common import ROOT, TURNOUT, WORKLOADS, compile_bytecode, fresh_home, seconds
+from common import ROOT, TURNOUT, compile_bytecode, fresh_home, seconds
 
 from turnout.testing import load, simulate
 
 JOIN_RULES = {"sound": "none_failed_min_one_success", "every join skipped": "all_success"}
 
+HEAD = """
+from airflow.sdk import DAG, chain, task
+
+@task
+def work():
+    pass
+
+with DAG("branches", params={"size": 1}):
+    join = []
+"""
+# 20 tasks: a branch, three arms of six, and a join. Written out for each stage, so that its returns are literals.
+STAGE = """
+    @task.branch
+    def pick_{n}(params):
+        if params["size"] > 100:
+            return "a0_{n}"
+        return "b0_{n}" if params["size"] > 10 else "c0_{n}"
+
+    branch = join >> pick_{n}()
+    join = work.override(task_id="join_{n}", trigger_rule="{rule}")()
+    for arm in "abc":
+        chain(branch, *[work.override(task_id=f"{{arm}}{{step}}_{n}")() for step in range(6)], join)
+"""
+
 
 def check(env: dict[str, str], rule: str) -> float:
-    command = [TURNOUT, "check", str(WORKLOADS / "branches.py"), "--json"]
+    file = Path(env["AIRFLOW_HOME"], "branches.py")
+    file.write_text(HEAD + "".join(STAGE.format(n=n, rule=rule) for n in range(50)))
     began = time.perf_counter()
-    done = subprocess.run(command, env=env | {"JOIN_RULE": rule}, capture_output=True, text=True)
+    done = subprocess.run([TURNOUT, "check", file, "--json"], env=env, capture_output=True, text=True)
     took = time.perf_counter() - began
     [dag] = json.loads(done.stdout)["dags"]
     # A branch that was not read, or a wrong answer, would be no measure of the work.
