@@ -5,7 +5,7 @@ import pytest
 def database(request, turnout):
     """Adds the connection `db` to the store."""
     is_sqlite = request.param == "sqlite"
-    uri = f"sqlite:///{turnout.folder}/shop.db" if is_sqlite else request.getfixturevalue("postgres").uri
+    uri = f"sqlite://{turnout.folder}/shop.db" if is_sqlite else request.getfixturevalue("postgres").uri
     turnout("connections", "add", "db", "--conn-uri", uri)
 
 
@@ -74,7 +74,7 @@ def test_postgres_hook_and_the_retired_operator(turnout, postgres):
                 return hook.get_first("SELECT count(*) FROM people")[0]
 
             PostgresOperator(task_id="create", sql="CREATE TABLE people (id INT, name TEXT)") >> insert()
-            PostgresOperator(task_id="limit", sql="SHOW statement_timeout", runtime_parameters={"statement_timeout": "9s"})
+            PostgresOperator(task_id="limit", sql="SHOW lock_timeout", runtime_parameters={"lock_timeout": "9s"})
     """)
 
     assert run.values == {"create": None, "insert": 2, "limit": [["9s"]]}, run.logs

@@ -1,6 +1,5 @@
 """Requirements as people write them for Airflow, made fit to install without it."""
 
-import codecs
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from turnout.core.errors import Refusal
 from turnout.sdk.provider_names import BUILT_IN, PREFIX, WELL_KNOWN, normalized
+from turnout.secrets.files import decoded
 
 AIRFLOW = "apache-airflow"
 AIRFLOW_PARTS = (f"{AIRFLOW}-core", f"{AIRFLOW}-task-sdk")
@@ -90,9 +90,7 @@ class Requirements:
 
 def _logical_lines(path: Path) -> list[str]:
     try:
-        data = path.read_bytes()
-        # PowerShell writes `pip freeze > requirements.txt` as UTF-16.
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = decoded(path.read_bytes())
     except OSError as error:
         raise Refusal(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:

@@ -136,7 +136,8 @@ def _escaped(text: str | None) -> str:
 
 
 def _normal_type(conn_type: str | None) -> str | None:
-    return "postgres" if conn_type == "postgresql" else (conn_type or "").replace("-", "_") or None
+    name = (conn_type or "").strip().replace("-", "_")
+    return "postgres" if name == "postgresql" else name or None
 
 
 def _text(name: str, value: object) -> str:

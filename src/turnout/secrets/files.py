@@ -67,7 +67,7 @@ def _entries(path: Path, text_depth: int) -> dict[str, Any]:
         # A file called just .env has no suffix.
         match path.name.lower().rpartition(".")[2]:
             case "env":
-                entries: Any = _unique(_env_lines(data.decode("utf-8-sig")))
+                entries: Any = _unique(_env_lines(decoded(data)))
             case "yaml" | "yml":
                 entries = _yaml(data, text_depth)
             case _:
@@ -87,11 +87,17 @@ def _entries(path: Path, text_depth: int) -> dict[str, Any]:
     return entries
 
 
+def decoded(data: bytes) -> str:
+    """UTF-8, or the UTF-16 that PowerShell writes for `command > file`. JSON's rule tells them apart."""
+    return data.decode(json.detect_encoding(data))
+
+
 def _unique(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     entries: dict[str, T] = {}
     for name, value in pairs:
-        if entries.setdefault(name, value) != value:
+        if name in entries and entries[name] != value:
             raise Refusal(f"{name!r} is there twice, with different values. Keep one.")
+        entries[name] = value
     return entries
 
 

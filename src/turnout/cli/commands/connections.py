@@ -114,6 +114,8 @@ def import_connections(file: Path, overwrite: bool) -> None:
     records = files.read_connections(file)
     with Database() as db:
         skipped = operations.put(db, records.values(), overwrite=overwrite)
+    if not records:
+        click.echo(f"{file} holds no connections.")
     for conn_id in records:
         exists = f"Could not import connection {conn_id}: connection already exists."
         click.echo(exists if conn_id in skipped else f"Imported connection {conn_id}")

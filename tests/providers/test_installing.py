@@ -1,0 +1,181 @@
+"""The real pip and uv, in new environments, against a folder of small wheels in place of an index."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from importlib.metadata import distribution
+
+import pytest
+from harness import ROOT
+
+from turnout.core.errors import Refusal
+from turnout.operations.providers import UNDECLARED
+from turnout.operations.requirements import Requirements
+
+GREETING_DAG = """
+    from airflow.providers.greeting import GreetingHook
+
+    with DAG("greet"):
+        task(lambda: GreetingHook().greet(), task_id="greet")()
+"""
+PROVIDER = {
+    "airflow/providers/greeting/__init__.py": (
+        "from airflow.sdk import BaseHook\nfrom greeting_words import HELLO\n"
+        "class GreetingHook(BaseHook):\n    def greet(self):\n        return HELLO\n"
+    ),
+    "{info}/entry_points.txt": "[apache_airflow_provider]\nprovider_info = airflow.providers.greeting:dict\n",
+}
+AIRFLOW = {"airflow/__init__.py": "WHOSE = 'Apache'\n"}
+
+
+def write_wheel(folder, name, version, files=None, requires=()):
+    stem = f"{name.replace('-', '_')}-{version}"
+    needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
+    contents = {
+        **(files or {}),
+        "{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        "{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "{info}/RECORD": "",
+    }
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        for path, text in contents.items():
+            wheel.writestr(path.format(info=f"{stem}.dist-info"), text)
+
+
+class Environment:
+    """Has Turnout and what it imports, by links to this environment's files, and no provider, pip or uv."""
+
+    def __init__(self, turnout):
+        self._turnout, self.folder = turnout, turnout.folder / "venv"
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.folder], check=True)
+        (self.packages,) = self.folder.glob("lib/*/site-packages")
+        borrowed = turnout.folder / "borrowed"
+        borrowed.mkdir()
+        for entry in os.scandir(sysconfig.get_path("purelib")):
+            is_turnouts = entry.name.startswith(f"{distribution('turnout').name}-")
+            if is_turnouts or not (entry.name.endswith("-info") or entry.name in ("airflow", "pip")):
+                (borrowed / entry.name).symlink_to(entry.path)
+        (self.packages / "borrowed.pth").write_text(f"{ROOT / 'src'}\n{borrowed}\n")
+
+    def python(self, *args, exits=0):
+        return self._turnout(*args, program=self.folder / "bin/python", exits=exits)
+
+    def turnout(self, *args, exits=0):
+        return self.python("-m", "turnout", *args, exits=exits)
+
+
+@pytest.fixture
+def environment(turnout):
+    index = turnout.folder / "index"
+    index.mkdir()
+    write_wheel(index, "apache-airflow-providers-greeting", "1.0", PROVIDER, ["apache-airflow>=2.11", "greeting-words"])
+    write_wheel(index, "greeting-words", "1.0", {"greeting_words.py": "HELLO = 'hello'\n"})
+    write_wheel(index, "apache-airflow", "3.0.0", AIRFLOW)
+    write_wheel(index, "apache-airflow", "3.9.0", AIRFLOW)
+    write_wheel(index, "sqlalchemy", "1.4")
+    for name in UNDECLARED:
+        write_wheel(index, name, "1.0")
+    turnout.env = {name: value for name, value in turnout.env.items() if not name.startswith(("PIP_", "UV_"))}
+    turnout.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index), "PIP_CONFIG_FILE": os.devnull}
+    turnout.env |= {"UV_CONFIG_FILE": str(turnout.folder / "uv.toml"), "UV_NO_CACHE": "1"}
+    (turnout.folder / "uv.toml").write_text(f'no-index = true\nfind-links = ["{index}"]\n')
+    return Environment(turnout)
+
+
+@pytest.fixture
+def uv():
+    if not shutil.which("uv"):
+        pytest.skip("uv is not installed.")
+
+
+@pytest.mark.parametrize("installer", ["uv", "its own pip", "neither"])
+def test_the_suggested_command_installs_the_provider_and_no_airflow(request, turnout, environment, installer):
+    if installer == "uv":
+        request.getfixturevalue("uv")
+    else:
+        turnout.env["PATH"] = str(environment.folder / "bin")
+    if installer == "its own pip":
+        environment.python("-m", "ensurepip")
+    dag = turnout.write(GREETING_DAG)
+
+    headline = environment.turnout("run", dag, exits=None).stderr.splitlines()[0]
+    installed = environment.turnout(*headline.rpartition(": turnout ")[2].split())
+
+    assert installed.stdout == "Installed apache-airflow-providers-greeting 1.0\n"
+    assert "Returned value was: hello" in environment.turnout("run", dag).stdout
+    assert "apache-airflow-providers-greeting" in environment.turnout("providers", "list").stdout
+    assert not (environment.packages / "airflow/__init__.py").exists()
+
+
+def test_airflow_in_the_same_environment_is_neither_used_nor_changed(turnout, environment, uv):
+    command = ["uv", "pip", "install", "--python", environment.folder, "apache-airflow==3.0.0"]
+    subprocess.run(command, env=turnout.env, check=True)
+
+    installed = environment.turnout(
+        "providers",
+        "install",
+        "-r",
+        turnout.write("apache-airflow==3.9.0\napache-airflow-providers-greeting\n", "requirements.txt", prelude=""),
+    )
+
+    assert "Airflow 3.0.0 is in this environment too" in installed.stderr
+    assert "Returned value was: hello" in environment.turnout("run", turnout.write(GREETING_DAG)).stdout
+    assert environment.python("-c", "import airflow; print(airflow.WHOSE)").stdout == "Apache\n"
+
+
+def test_a_pin_that_would_break_turnout_installs_nothing(turnout, environment, uv):
+    file = turnout.write("apache-airflow-providers-greeting\nSQLAlchemy==1.4\n", "requirements.txt", prelude="")
+
+    refused = environment.turnout("providers", "install", "-r", file, exits=1)
+
+    assert "sqlalchemy>=2" in refused.stderr
+    assert not (environment.packages / "airflow").exists()
+
+
+def test_without_providers_the_names_for_both_versions_still_import(turnout, environment):
+    dag = turnout.write("""
+        from airflow.providers.common.compat.sdk import BaseHook, task
+
+        with DAG("both"):
+            task(lambda: BaseHook.__name__, task_id="name")()
+    """)
+
+    assert "Returned value was: BaseHook" in environment.turnout("run", dag).stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_requirements_file_written_for_airflow(tmp_path, encoding):
+    (tmp_path / "base.txt").write_text("pandas>=2 \\\n  ; python_version > '3'\napache-airflow-providers-standard\n")
+    (tmp_path / "all.txt").write_text(
+        '--constraint "https://raw.githubusercontent.com/apache/airflow/constraints-2.10.5/constraints-3.11.txt"\n'
+        "Apache_Airflow[postgres, cncf.kubernetes,statsd]==2.10.5  # pinned\n\n-r base.txt\n-c pins.txt\n",
+        encoding,
+        newline="\r\n",
+    )
+    wanted = Requirements()
+    wanted.add_file(tmp_path / "all.txt")
+
+    assert [" ".join(line.split()) for line in wanted.lines] == [
+        "apache-airflow-providers-cncf-kubernetes",
+        "apache-airflow-providers-postgres",
+        "pandas>=2 ; python_version > '3'",
+        f"-c {(tmp_path / 'pins.txt').as_uri()}",
+    ]
+    assert any("extra statsd" in note for note in wanted.notes)
+
+
+def test_names_and_mistakes(tmp_path):
+    wanted = Requirements()
+    for name in ("common.sql", "amazon[s3fs]>=9", "apache-airflow-providers-ssh", "kubernetes"):
+        wanted.add_provider(name)
+    (tmp_path / "loop.txt").write_text("-r loop.txt")
+
+    short = [line.removeprefix("apache-airflow-providers-") for line in wanted.lines]
+    assert short == ["common-sql", "amazon[s3fs]>=9", "ssh", "cncf-kubernetes"]
+    with pytest.raises(Refusal, match="is not the name of a provider"):
+        wanted.add_provider("two words")
+    with pytest.raises(Refusal, match="includes itself"):
+        wanted.add_file(tmp_path / "loop.txt")
