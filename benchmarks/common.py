@@ -15,11 +15,24 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 WORKLOADS = ROOT / "benchmarks/workloads"
 TURNOUT = str(Path(sys.executable).parent / "turnout")
+# Other systems are installed here, and kept for the next time.
+PEERS = Path(os.environ.get("BENCHMARK_PEERS", Path(tempfile.gettempdir(), "turnout-peers")))
+
+# The tests know how to start servers.
+sys.path.append(str(ROOT / "tests"))
 
 
 def compile_bytecode() -> None:
     for folder in (ROOT / "src", sysconfig.get_path("purelib")):
         compileall.compile_dir(folder, quiet=2)
+
+
+def environment(name: str, *requirements: str) -> Path:
+    """Gives the folder of its programs."""
+    folder = PEERS / name
+    call(dict(os.environ), "uv", "venv", "--no-config", "--allow-existing", "--python", sys.executable, folder)
+    call(dict(os.environ), "uv", "pip", "install", "--no-config", "--compile-bytecode", "-p", folder, *requirements)
+    return folder / "bin"
 
 
 @contextmanager

@@ -2,15 +2,13 @@
 
 import argparse
 import random
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from common import ROOT, compile_bytecode
+from common import compile_bytecode
 
-sys.path.append(str(ROOT / "tests"))
-
+# isort: split
 from chaos import run_chaos
 from deployment import Deployment
 

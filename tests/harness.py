@@ -14,6 +14,7 @@ import pytest
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent
 DATE = "2026-02-14T14:02:00+00:00"
+PATIENCE_SECONDS = int(os.environ.get("TEST_PATIENCE_SECONDS", 60))
 
 PRELUDE = """\
 import os, signal, sys, time
@@ -26,13 +27,13 @@ HERE = Path(__file__).parent
 """
 
 
-def wait_until(condition, seconds=int(os.environ.get("TEST_PATIENCE_SECONDS", 60))):
+def wait_until(condition, seconds=PATIENCE_SECONDS, pause=0.02):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             pytest.fail(f"Still false after {seconds} s: {condition}")
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

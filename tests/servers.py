@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -31,8 +32,10 @@ class PostgresServer:
     user = "turnout"
     password = "elephant-password"
 
-    def __init__(self, folder):
+    def __init__(self, folder, *, durable=False):
         self._folder = folder
+        self._fsync = "on" if durable else "off"
+        self.port = None
         self._programs = program("postgres").parent
         self._numbers = itertools.count()
         self._account = {}
@@ -51,10 +54,11 @@ class PostgresServer:
         assert initdb.wait() == 0, self._log()
 
     def start(self):
+        """Again on the port that it had, if it has run before."""
         # Another process may take the port between choosing it and listening on it.
-        for _ in range(5):
-            self.port = free_port()
-            options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "fsync=off"]
+        for port in [self.port or free_port() for _ in range(5)]:
+            self.port = port
+            options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", f"fsync={self._fsync}"]
             self._process = self._launch("postgres", "-D", "data", *options)
             wait_until(lambda: self._process.poll() is not None or "ready to accept connections" in self._log())
             if self._process.poll() is None:
@@ -91,14 +95,22 @@ class PostgresDatabase:
         return [line.split("|") for line in done.stdout.splitlines()]
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextmanager
+def running_postgres(*, durable=False):
     # Not in pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="turnout-postgres-") as folder:
-        server = PostgresServer(Path(folder))
+        server = PostgresServer(Path(folder), durable=durable)
         server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with running_postgres() as server:
         yield server
-        server.stop()
 
 
 @pytest.fixture

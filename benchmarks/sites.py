@@ -1,0 +1,125 @@
+"""Turnout and Airflow as running services, behind the commands and the few queries that they have in common."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import sqlalchemy
+from common import TURNOUT, call, environment, fresh_home
+from harness import wait_until
+from servers import free_port, running_postgres
+
+AIRFLOW = ["apache-airflow[postgres]==3.3.2", "psycopg2-binary"]
+PATIENCE_SECONDS = 3600
+
+
+class Site:
+    services: list[list[str]]
+    count_dags: str
+    # The state of a run, and when it was queued.
+    select_run: str
+    # When each successful task of a run began and ended.
+    select_tasks: str
+
+    def __init__(self, command: object, env: dict[str, str], url: str) -> None:
+        self.command, self.env = command, env
+        self.home = Path(env["AIRFLOW_HOME"])
+        self.dags = self.home / "dags"
+        self.processes: list[subprocess.Popen] = []
+        self._engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        self("db", "migrate")
+
+    def __call__(self, *args: object) -> str:
+        return call(self.env, self.command, *args)
+
+    def sql(self, query: str, **values: object) -> list[tuple]:
+        with self._engine.connect() as connection:
+            return [tuple(row) for row in connection.execute(sqlalchemy.text(query), values)]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with (self.home / "services.log").open("a") as log:
+            options = {"env": self.env, "stdout": log, "stderr": log, "start_new_session": True}
+            self.processes = [subprocess.Popen([self.command, *service], **options) for service in self.services]
+        try:
+            yield
+        finally:
+            family = self.family()
+            for process in self.processes:
+                process.send_signal(signal.SIGTERM)
+            for leftover in psutil.wait_procs(family, timeout=15)[1]:
+                with suppress(psutil.NoSuchProcess):
+                    leftover.kill()
+
+    def family(self) -> list[psutil.Process]:
+        heads = [psutil.Process(process.pid) for process in self.processes if process.poll() is None]
+        return [each for head in heads for each in (head, *head.children(recursive=True))]
+
+    def await_dags(self, count: int) -> None:
+        wait_until(lambda: self.sql(self.count_dags)[0][0] >= count, PATIENCE_SECONDS, pause=0.2)
+
+    def run(self, dag_id: str) -> tuple[str, float]:
+        """Gives the run's id, and when it was queued."""
+        self("dags", "trigger", dag_id, "-r", run_id := os.urandom(4).hex())
+        over = f"{self.select_run} AND state IN ('success', 'failed')"
+        ((state, queued_at),) = wait_until(lambda: self.sql(over, run_id=run_id), PATIENCE_SECONDS, pause=0.5)
+        assert state == "success", (self.home / "services.log").read_text()[-2000:]
+        return run_id, float(queued_at)
+
+
+class TurnoutSite(Site):
+    services = [["scheduler"]]  # noqa: RUF012
+    count_dags = "SELECT count(*) FROM turnout_dags"
+    select_run = "SELECT state, queued_at FROM turnout_runs WHERE run_id = :run_id"
+    select_tasks = """
+        SELECT t.started_at, t.ended_at FROM turnout_tasks t JOIN turnout_runs r ON r.id = t.run
+        WHERE run_id = :run_id AND t.state = 'success'
+    """
+
+
+class AirflowSite(Site):
+    services = [  # noqa: RUF012
+        ["api-server"],
+        ["scheduler", "--skip-serve-logs"],
+        ["dag-processor"],
+        ["triggerer", "--skip-serve-logs"],
+    ]
+    count_dags = "SELECT count(*) FROM serialized_dag"
+    select_run = "SELECT state, extract(epoch FROM queued_at) FROM dag_run WHERE run_id = :run_id"
+    select_tasks = """
+        SELECT extract(epoch FROM start_date), extract(epoch FROM end_date) FROM task_instance
+        WHERE run_id = :run_id AND state = 'success'
+    """
+
+
+@contextmanager
+def turnout(**more: str) -> Iterator[Site]:
+    with fresh_home() as env:
+        yield TurnoutSite(TURNOUT, env | more, f"sqlite:///{env['AIRFLOW_HOME']}/turnout.db")
+
+
+@contextmanager
+def airflow(**more: str) -> Iterator[Site]:
+    """On PostgreSQL with its LocalExecutor. Its default of 32 worker processes would swamp a small machine."""
+    programs, port = environment("airflow", *AIRFLOW), free_port()
+    with ExitStack() as stack:
+        uri = stack.enter_context(running_postgres(durable=True)).new_database().uri
+        env = stack.enter_context(fresh_home()) | {
+            "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONWARNINGS": "ignore",
+            "TMPDIR": stack.enter_context(tempfile.TemporaryDirectory()),
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": uri.replace("postgresql:", "postgresql+psycopg2:"),
+            "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+            "AIRFLOW__CORE__PARALLELISM": "6",
+            "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+            "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
+            "AIRFLOW__API__HOST": "127.0.0.1",
+            "AIRFLOW__API__PORT": str(port),
+            "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}",
+        }
+        yield AirflowSite(programs / "airflow", env | more, uri.replace("postgresql:", "postgresql+psycopg:"))
