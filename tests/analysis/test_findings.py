@@ -170,3 +170,20 @@ def test_what_a_branch_can_return(subject_of, code, results):
     branch = subject_of(f'{function}\nBranchPythonOperator(task_id="pick", python_callable=pick)').branches["pick"]
 
     assert ({each.names for each in branch.results} if branch.is_complete else None) == results
+
+
+@pytest.mark.parametrize(
+    ("function", "uses_dates"),
+    [("lambda ds: ds", True), ('lambda **context: context["ds"]', True), ("lambda: ds", False)],
+)
+def test_a_global_with_the_name_of_a_date_is_no_use_of_dates(turnout, function, uses_dates):
+    source = f"""
+        from airflow.decorators import task
+        from airflow.models import DAG
+
+        ds = "a data set"
+        with DAG("d", schedule="@daily", catchup=False):
+            task({function}, task_id="t")()
+    """
+
+    assert facts_of(load(turnout.write(source, prelude=""))).left_to_dialect == ("schedule",) * uses_dates

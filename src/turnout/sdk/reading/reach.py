@@ -163,7 +163,7 @@ def _is_library(module: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _vocabulary(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
-    """Of the code and all that is nested in it: globals and attributes, every word, and imported modules."""
+    """Of it and its nested code: globals and attributes, words that may be keys of the context, and imports."""
     names: set[str] = set()
     words: set[str] = set()
     imported: set[str] = set()
@@ -171,6 +171,10 @@ def _vocabulary(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozens
     for each in codes:
         codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
         names.update(each.co_names)
-        words.update(each.co_names, each.co_varnames, (text for text in each.co_consts if isinstance(text, str)))
-        imported.update(step.argval for step in dis.get_instructions(each) if step.opname == "IMPORT_NAME")
+        words.update(each.co_varnames, (text for text in each.co_consts if isinstance(text, str)))
+        for step in dis.get_instructions(each):
+            if step.opname == "IMPORT_NAME":
+                imported.add(step.argval)
+            elif step.opname == "LOAD_ATTR":
+                words.add(step.argval)
     return frozenset(names), frozenset(words), frozenset(imported)
