@@ -1,0 +1,1 @@
+SELECT count(*) = {{ ti.xcom_pull('fetch') }} FROM orders WHERE day = '{{ ds }}'
