@@ -305,3 +305,30 @@ asset_deliveries = Table(
     _of_event(),
     Column("run", Integer, ForeignKey(runs.c.id, ondelete="CASCADE"), index=True),
 )
+
+task_notes = Table("turnout_task_notes", metadata, *_task_key(), _required("note", Text))
+
+users = Table(
+    "turnout_users",
+    metadata,
+    Column("username", Text, primary_key=True),
+    _required("role", Text),
+    _required("password_hash", Text),
+)
+
+# Tokens that were given up by logging out, until they would have expired.
+revoked_tokens = Table(
+    "turnout_revoked_tokens", metadata, Column("token_id", Text, primary_key=True), _required("expires_at", Double)
+)
+
+# What users have done through the web server. It outlives the runs that it names.
+actions = Table(
+    "turnout_actions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("at", Double),
+    _required("user", Text),
+    _required("what", Text),
+    Column("dag_id", Text),
+    Column("run_id", Text),
+)
