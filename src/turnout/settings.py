@@ -13,6 +13,8 @@ from turnout.core.errors import Refusal, process_ending
 T = TypeVar("T")
 
 DEFAULTS: dict[str, dict[str, str]] = {
+    "api": {"host": "127.0.0.1", "port": "8080", "maximum_page_limit": "100", "fallback_page_limit": "50"},
+    "api_auth": {"jwt_secret": "", "jwt_expiration_time": "86400"},
     "core": {
         "dags_folder": "{home}/dags",
         "plugins_folder": "{home}/plugins",
@@ -74,6 +76,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "max_tasks_per_dag": "200000",
         "max_xcom_bytes": str(64 * 2**20),
         "max_log_bytes": str(2**30),
+        "max_request_bytes": str(2**20),
     },
 }
 

@@ -33,6 +33,8 @@ _WAIT_OVER = {
 }
 _STARTERS = {
     "cli": "a command",
+    "ui": "a user of the web pages",
+    "rest_api": "a call of the REST API",
     "test": "a test",
     "timetable": "its schedule",
     "asset": "updates of assets",

@@ -109,6 +109,7 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     defined_at: Location | None = None
     dialect: Literal[2, 3] = 3
     description: str | None = None
+    doc: str | None = None
     owners: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     schedule: Schedule = Never()

@@ -68,6 +68,7 @@ def freeze(dag: DAG) -> Graph:
         defined_at=dag.defined_at,
         dialect=dag.dialect,
         description=dag.description,
+        doc=str(doc).encode(errors="replace").decode() if (doc := getattr(dag, "doc_md", None)) else None,
         owners=tuple(sorted({str(task.owner) for task in ordered})),
         tags=tuple(sorted(map(str, dag.tags))),
         schedule=schedule,

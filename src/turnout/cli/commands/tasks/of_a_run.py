@@ -5,13 +5,11 @@ import sys
 
 import click
 
-from turnout import settings
 from turnout.analysis.wording import brief
 from turnout.cli import options, output
 from turnout.core.errors import Refusal
-from turnout.core.log_names import log_name
 from turnout.core.states import UNMAPPED
-from turnout.operations import catalog
+from turnout.operations import catalog, task_logs
 from turnout.operations.workspace import Workspace
 
 
@@ -58,12 +56,7 @@ def logs(dag_id: str, task_id: str, run_name: str | None, try_number: int | None
         return output.note(f"{task.key} has no log in {run.run_id}: {why}.")
     if (try_number := try_number or task.try_number) > task.try_number:
         raise Refusal(f"{task.key} has no try {try_number} in {run.run_id}. Its last is {task.try_number}.")
-    path = settings.path("logging", "base_log_folder") / log_name(dag_id, run.run_id, task.key, try_number)
-    try:
-        log = path.open("rb")
-    except OSError as error:
-        raise Refusal(f"The log {path} cannot be read: {error.strerror}.") from None
-    with log:
+    with task_logs.open_log(run, task.key, try_number) as log:
         return shutil.copyfileobj(log, sys.stdout.buffer)
 
 

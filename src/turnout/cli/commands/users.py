@@ -1,0 +1,81 @@
+"""`turnout users`."""
+
+import click
+
+from turnout.cli import groups, options, output
+from turnout.operations import users as accounts
+from turnout.operations.users import Role
+from turnout.store import users as stored
+from turnout.store.database import Database
+
+username = click.option("-u", "--username", required=True)
+password = click.option("-p", "--password", help="By default it is asked for, which keeps it out of shell history.")
+random_password = click.option("--use-random-password", "is_random", is_flag=True, help="Make one up, and print it.")
+
+
+@click.group(cls=groups.Suggesting)
+def users() -> None:
+    """Say who may log in to the web server."""
+
+
+@users.command()
+@username
+@password
+@random_password
+@click.option("-r", "--role", type=click.Choice([role.value for role in Role], case_sensitive=False), required=True)
+@options.accepted("-e", "--email")
+@options.accepted("-f", "--firstname")
+@options.accepted("-l", "--lastname")
+@options.verbose
+def create(username: str, password: str | None, is_random: bool, role: str) -> None:
+    """Add a user.
+
+    A Viewer only looks. A User also triggers, clears, marks and pauses. An Op also has Variables, connections and
+    pools. An Admin also sees what everyone has done.
+    """
+    password = _chosen(password, is_random)
+    with Database() as db:
+        accounts.create(db, username, password, Role(role))
+    click.echo(f'User "{username}" created with role "{role}"' + f" and the password {password}" * is_random)
+
+
+@users.command("reset-password")
+@username
+@password
+@random_password
+@options.verbose
+def reset_password(username: str, password: str | None, is_random: bool) -> None:
+    """Give a user a new password. That ends the user's logins and tokens."""
+    password = _chosen(password, is_random)
+    with Database() as db:
+        accounts.set_password(db, username, password)
+    click.echo(f'User "{username}" has a new password' + f": {password}" * is_random)
+
+
+@users.command()
+@username
+@options.verbose
+def delete(username: str) -> None:
+    """Remove a user. That ends the user's logins and tokens."""
+    with Database() as db:
+        accounts.delete(db, username)
+    click.echo(f'User "{username}" deleted')
+
+
+@users.command("list")
+@options.output
+@options.verbose
+def list_users(form: str) -> None:
+    """List the users, with their roles."""
+    with Database() as db:
+        output.show([{"username": user.username, "roles": [user.role]} for user in stored.everyone(db)], form)
+
+
+def _chosen(password: str | None, is_random: bool) -> str:
+    if is_random and password is not None:
+        raise click.UsageError("Give --password or --use-random-password, not both.")
+    if is_random:
+        return accounts.random_password()
+    if password is not None:
+        return password
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))

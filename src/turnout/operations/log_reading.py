@@ -1,0 +1,112 @@
+"""Parts of a log, in time and memory that do not depend on its size. Places in a log are offsets in bytes."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+WINDOW_BYTES = 2**16
+_WINDOW_LINES = 1000
+_BLOCK_BYTES = 2**20
+_SEARCH_BYTES = 2**28
+_MOST_HITS = 200
+# How much of a long line is shown on each side of a hit.
+_AROUND_HIT = 400
+
+_PREFIX = re.compile(r"\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)\] \{([^{}]*)\} ([A-Z]+) - ")
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class Line(NamedTuple):
+    """Output that did not pass through `logging` or print() has only its text. The time is UTC."""
+
+    offset: int
+    text: str
+    time: str | None = None
+    place: str | None = None
+    level: str | None = None
+
+
+class Excerpt(NamedTuple):
+    """The lines that were picked from `start` to `end`, of a log of `size` bytes."""
+
+    lines: list[Line]
+    start: int
+    end: int
+    size: int
+
+
+def size_of(log: BinaryIO) -> int:
+    return log.seek(0, os.SEEK_END)
+
+
+def before(log: BinaryIO, end: int | None = None) -> Excerpt:
+    """The last lines before `end`, by default of the whole log."""
+    size = size_of(log)
+    end = size if end is None else min(end, size)
+    log.seek(start := max(0, end - WINDOW_BYTES))
+    lines = _lines(log.read(end - start), start)
+    # The first is most likely the rest of a line.
+    lines = lines[1 if start and len(lines) > 1 else 0 :][-_WINDOW_LINES:]
+    return Excerpt(lines, lines[0].offset if lines else end, end, size)
+
+
+def after(log: BinaryIO, start: int) -> Excerpt:
+    size = size_of(log)
+    block = _block(log, start := min(start, size), size, WINDOW_BYTES)
+    lines = _lines(block, start)
+    end = lines[_WINDOW_LINES].offset if len(lines) > _WINDOW_LINES else start + len(block)
+    return Excerpt(lines[:_WINDOW_LINES], start, end, size)
+
+
+def batches(log: BinaryIO, start: int, end: int) -> Iterator[list[Line]]:
+    while block := _block(log, start, end, WINDOW_BYTES):
+        yield _lines(block, start)
+        start += len(block)
+
+
+def blocks(log: BinaryIO, end: int) -> Iterator[bytes]:
+    log.seek(0)
+    while block := log.read(min(_BLOCK_BYTES, end - log.tell())):
+        yield block
+
+
+def search(log: BinaryIO, text: str, start: int = 0) -> Excerpt:
+    """Lines that hold the text, whatever the case of its ASCII letters. To go on, search again from `end`."""
+    size, wanted = size_of(log), text.encode().lower()
+    hits: list[Line] = []
+    at = start = min(start, size)
+    while at < start + _SEARCH_BYTES and (block := _block(log, at, size, _BLOCK_BYTES)):
+        lowered, done = block.lower(), 0
+        while (found := lowered.find(wanted, done)) >= 0 and done < len(block):
+            line_start = block.rfind(b"\n", 0, found) + 1
+            done = block.find(b"\n", found) + 1 or len(block)
+            first = max(line_start, found - _AROUND_HIT)
+            hits.append(_line(block[first : min(done, found + len(wanted) + _AROUND_HIT)], at + first))
+            if len(hits) == _MOST_HITS:
+                return Excerpt(hits, start, at + done, size)
+        is_cut = not block.endswith(b"\n") and at + len(block) < size and done < len(block)
+        # Where a very long line is cut, the text may lie across the cut.
+        at += max(1, len(block) - is_cut * (len(wanted) - 1))
+    return Excerpt(hits, start, at, size)
+
+
+def _block(log: BinaryIO, start: int, end: int, most: int) -> bytes:
+    """Ends with a line, unless one line fills it."""
+    log.seek(start)
+    block = log.read(max(0, min(most, end - start)))
+    return block if start + len(block) >= end else block[: block.rfind(b"\n") + 1] or block
+
+
+def _lines(block: bytes, offset: int) -> list[Line]:
+    lines = []
+    for raw in block.removesuffix(b"\n").split(b"\n") if block else ():
+        lines.append(_line(raw, offset))
+        offset += len(raw) + 1
+    return lines
+
+
+def _line(raw: bytes, offset: int) -> Line:
+    text = _TERMINAL_CODES.sub("", raw.decode(errors="replace").rstrip("\r\n"))
+    prefix = _PREFIX.match(text)
+    return Line(offset, text[prefix.end() :], *prefix.groups()) if prefix else Line(offset, text)

@@ -1,0 +1,29 @@
+"""Opening the log of a try. Nothing else knows where logs are kept."""
+
+import os
+import stat
+from typing import BinaryIO
+
+from turnout import settings
+from turnout.core.log_names import log_name
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskKey
+from turnout.operations.names import Missing
+
+
+def open_log(run: RunRecord, key: TaskKey, try_number: int) -> BinaryIO:
+    """The file is seekable, and may still be growing."""
+    folder = settings.path("logging", "base_log_folder")
+    path = folder / log_name(run.dag_id, run.run_id, key, try_number)
+    # Tasks can write here, and so could leave a link to any file, or a pipe that never ends.
+    real = os.path.realpath(path)
+    if not real.startswith(os.path.join(os.path.realpath(folder), "")):
+        raise Missing(f"The log {path} is a link to a place outside the logs folder.")
+    try:
+        descriptor = os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError as error:
+        raise Missing(f"The log {path} cannot be read: {error.strerror}.") from None
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise Missing(f"The log {path} is not a plain file.")
+    return open(descriptor, "rb")

@@ -1,0 +1,60 @@
+"""Those who may log in to the web server, the tokens that they have given up, and what they have done."""
+
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from turnout.store.database import Database, upsert
+from turnout.store.tables import actions, revoked_tokens, users
+
+
+class UserRecord(NamedTuple):
+    username: str
+    role: str
+    password_hash: str
+
+
+class Action(NamedTuple):
+    id: int
+    at: float
+    user: str
+    what: str
+    dag_id: str | None
+    run_id: str | None
+
+
+def get(db: Database, username: str) -> UserRecord | None:
+    row = db.execute(select(users).where(users.c.username == username)).first()
+    return UserRecord(*row) if row else None
+
+
+def everyone(db: Database) -> list[UserRecord]:
+    return [UserRecord(*row) for row in db.execute(select(users).order_by(users.c.username))]
+
+
+def put(db: Database, user: UserRecord) -> None:
+    db.execute(upsert(users), user._asdict())
+
+
+def delete(db: Database, username: str) -> None:
+    db.execute(users.delete().where(users.c.username == username))
+
+
+def revoke(db: Database, token_id: str, expires_at: float, now: float) -> None:
+    with db.transaction():
+        db.execute(revoked_tokens.delete().where(revoked_tokens.c.expires_at < now))
+        db.execute(upsert(revoked_tokens), {"token_id": token_id, "expires_at": expires_at})
+
+
+def is_revoked(db: Database, token_id: str) -> bool:
+    return db.execute(select(revoked_tokens).where(revoked_tokens.c.token_id == token_id)).first() is not None
+
+
+def add_action(db: Database, at: float, user: str, what: str, dag_id: str | None, run_id: str | None) -> None:
+    with db.transaction():
+        db.execute(actions.insert(), {"at": at, "user": user, "what": what, "dag_id": dag_id, "run_id": run_id})
+
+
+def latest_actions(db: Database, before: int | None, most: int) -> list[Action]:
+    query = select(actions).order_by(actions.c.id.desc()).limit(most)
+    return [Action(*row) for row in db.execute(query if before is None else query.where(actions.c.id < before))]
