@@ -7,17 +7,18 @@ from pathlib import Path
 import click
 
 from turnout.analysis import diagrams
+from turnout.analysis.drawing import svg
 from turnout.cli import options, output
 from turnout.operations import loading
 from turnout.operations.workspace import Workspace
 
-_DRAWINGS = {"text": diagrams.as_text, "dot": diagrams.as_dot, "mermaid": diagrams.as_mermaid}
+_DRAWINGS = {"text": diagrams.as_text, "dot": diagrams.as_dot, "mermaid": diagrams.as_mermaid, "svg": svg.as_file}
 
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
 @click.option("--dag", "dag_id", metavar="ID", help="Only this DAG.")
-@click.option("--format", "form", type=click.Choice(["text", "json", "dot", "mermaid"]), default="text")
+@click.option("--format", "form", type=click.Choice([*_DRAWINGS, "json"]), default="text")
 def graph(path: Path, dag_id: str | None, form: str) -> None:
     """Show the tasks and dependencies of the DAGs in a file or folder.
 
@@ -30,7 +31,8 @@ def graph(path: Path, dag_id: str | None, form: str) -> None:
         errors = [reading.loaded.error for reading in readings if reading.loaded.error]
         for error in errors:
             output.note(error)
-        if dag_id or not (graphs or errors):
+        # An SVG file holds one picture.
+        if dag_id or not (graphs or errors) or (form == "svg" and graphs):
             graphs = [loading.choose(graphs, dag_id, str(path))]
     if form == "json":
         click.echo(json.dumps([diagrams.as_data(graph) for graph in graphs]))

@@ -1,0 +1,102 @@
+"""What there is to draw once some groups are folded: boxes, the open groups around them, and arrows."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+from turnout.core.graph import Graph, Role, TaskSpec
+from turnout.core.rules import TriggerRule
+
+# A larger DAG is first shown with its groups folded.
+_MOST_UNFOLDED = 60
+
+
+class Box(NamedTuple):
+    """A task or a folded group."""
+
+    id: str
+    title: str
+    # What sets it apart, such as a rule that is not the default.
+    note: str
+    group: str | None
+    task_ids: tuple[str, ...]
+    is_group: bool = False
+    is_mapped: bool = False
+
+
+class Arrow(NamedTuple):
+    """From one box to another, by their places in the outline."""
+
+    source: int
+    target: int
+    label: str
+    # The dependencies between tasks that it stands for.
+    edges: tuple[tuple[str, str], ...]
+
+
+class Outline(NamedTuple):
+    boxes: tuple[Box, ...]
+    # Each open group, with the one that holds it.
+    groups: tuple[tuple[str, str | None], ...]
+    arrows: tuple[Arrow, ...]
+
+
+def folded_at_first(graph: Graph) -> set[str]:
+    return {group.group_id for group in graph.groups} if len(graph.tasks) > _MOST_UNFOLDED else set()
+
+
+def groups_around(graph: Graph) -> dict[str | None, tuple[str, ...]]:
+    """For each group, the way to it from the outermost."""
+    parents = {group.group_id: group.parent for group in graph.groups}
+    ways: dict[str | None, tuple[str, ...]] = {None: ()}
+    for group_id in parents:
+        way = [group_id]
+        while parent := parents.get(way[-1]):
+            way.append(parent)
+        ways[group_id] = tuple(reversed(way))
+    return ways
+
+
+def short_name(name: str, group: str | None) -> str:
+    return name.removeprefix(f"{group}.") if group else name
+
+
+def note_on(task: TaskSpec) -> str:
+    if task.role is not Role.WORK:
+        return task.role.value
+    return "" if task.rule is TriggerRule.ALL_SUCCESS else task.rule.value
+
+
+def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
+    ways = groups_around(graph)
+    members: dict[tuple[str, bool], list[TaskSpec]] = defaultdict(list)
+    for task in graph.tasks:
+        fold = next((group for group in ways[task.group] if group in folded), None)
+        members[fold or task.task_id, fold is not None].append(task)
+    boxes = [
+        _folded(name, tasks, ways[name]) if is_group else _task(tasks[0]) for (name, is_group), tasks in members.items()
+    ]
+    place = {task_id: number for number, box in enumerate(boxes) for task_id in box.task_ids}
+    joined: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
+    for task in graph.tasks:
+        for upstream in task.upstream:
+            if place[upstream] != place[task.task_id]:
+                joined[place[upstream], place[task.task_id]].append((upstream, task.task_id))
+    labels = {(label.upstream, label.downstream): label.text for label in graph.labels}
+    arrows = [Arrow(*ends, labels.get(edges[0], ""), tuple(edges)) for ends, edges in joined.items()]
+    opened = {group: _parent(ways[group]) for box in boxes for group in ways[box.group]}
+    return Outline(tuple(boxes), tuple(opened.items()), tuple(arrows))
+
+
+def _task(task: TaskSpec) -> Box:
+    title = short_name(task.task_id, task.group)
+    return Box(task.task_id, title, note_on(task), task.group, (task.task_id,), is_mapped=bool(task.expansion))
+
+
+def _folded(group: str, tasks: list[TaskSpec], way: tuple[str, ...]) -> Box:
+    task_ids = tuple(task.task_id for task in tasks)
+    return Box(group, short_name(group, _parent(way)), "", _parent(way), task_ids, is_group=True)
+
+
+def _parent(way: tuple[str, ...]) -> str | None:
+    return way[-2] if len(way) > 1 else None

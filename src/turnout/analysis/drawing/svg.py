@@ -1,0 +1,149 @@
+"""A graph as SVG: the same for the web pages and for `turnout graph`."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from html import escape
+from importlib import resources
+
+from turnout.analysis.drawing import standing
+from turnout.analysis.drawing.glyphs import GLYPHS
+from turnout.analysis.drawing.layout import LONGEST_LABEL, LONGEST_TITLE, TITLE_CHARACTER, Point, Rectangle, lay_out
+from turnout.analysis.drawing.outline import Arrow, Box, outline, short_name
+from turnout.analysis.drawing.standing import Standing
+from turnout.analysis.summary import duration
+from turnout.core.graph import Graph
+from turnout.core.states import TaskState
+
+_NOT_REACHED = (TaskState.PENDING, TaskState.SKIPPED, TaskState.UPSTREAM_FAILED)
+_MOST_COUNTS = 3
+
+
+@dataclass(frozen=True)
+class View:
+    """With no `standings`, the DAG is drawn apart from any run."""
+
+    standings: Mapping[str, Standing] | None = None
+    folded: Collection[str] = ()
+    selected: str | None = None
+    # The selected task and those behind its state.
+    lit: Collection[str] = field(default_factory=set)
+    link_to_task: Callable[[str], str] | None = None
+    # Where a click on a group leads, to fold or unfold it.
+    link_to_fold: Callable[[str], str] | None = None
+
+
+def stylesheet() -> str:
+    return resources.files(__package__).joinpath("drawing.css").read_text()
+
+
+def as_file(graph: Graph) -> str:
+    return draw(graph, View(), style=stylesheet())
+
+
+def draw(graph: Graph, view: View, *, style: str = "") -> str:
+    shown = outline(graph, view.folded)
+    layout, parents = lay_out(shown), dict(shown.groups)
+    size = f'width="{layout.width}" height="{layout.height}" viewBox="0 0 {layout.width} {layout.height}"'
+    arrows = zip(shown.arrows, layout.arrows, strict=True)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="drawing{" tracing" * (len(view.lit) > 1)}" {size} '
+        f'role="group" aria-label="The graph of {escape(graph.dag_id)}">',
+        f"<style>{style}</style>" if style else "",
+        "<defs>",
+        *(f'<path id="g-{name}" fill-rule="evenodd" d="{path}"/>' for name, path in GLYPHS.items() if view.standings),
+        "</defs>",
+        *(_group(group, short_name(group, parents[group]), place, view) for group, place in layout.groups.items()),
+        '<g class="arrows" fill="none" stroke="#8a94a3">',
+        *(_arrow(arrow, points, view) for arrow, points in arrows),
+        "</g>",
+        *(_label(arrow.label, points) for arrow, points in zip(shown.arrows, layout.arrows, strict=True)),
+        '<g class="boxes">',
+        *(_box(box, place, view) for box, place in zip(shown.boxes, layout.boxes, strict=True)),
+        "</g></svg>",
+    ]
+    return "".join(parts)
+
+
+def _group(group: str, title: str, place: Rectangle, view: View) -> str:
+    x, y, width, height = place
+    fits = int((width - 30) / TITLE_CHARACTER)
+    name = f'<text x="{x + 10}" y="{y + 17}">{"▾ " * bool(view.link_to_fold)}{_text(title, fits)}</text>'
+    if view.link_to_fold:
+        name = f'<a href="{escape(view.link_to_fold(group))}"><title>Fold {escape(group)}</title>{name}</a>'
+    return f'<g class="group"><rect x="{x}" y="{y}" width="{width}" height="{height}" rx="10" fill="none"/>{name}</g>'
+
+
+def _arrow(arrow: Arrow, points: list[Point], view: View) -> str:
+    path = [f"M{points[0][0]} {points[0][1]}"]
+    for (x, y), (to_x, to_y) in zip(points[::2], points[1::2], strict=True):
+        bend = (to_x - x) // 2 if to_x > x else 60
+        path += [f"H{x}"] * (len(path) > 1)
+        path.append(f"H{to_x}" if y == to_y else f"C{x + bend} {y} {to_x - bend - 6} {to_y} {to_x - 6} {to_y}h6")
+    kinds = [_passage(arrow, view.standings)] if view.standings is not None else []
+    kinds += ["lit"] * any(upstream in view.lit and task in view.lit for upstream, task in arrow.edges)
+    named = f' class="{" ".join(kinds)}"' if kinds else ""
+    return f'<path{named} d="{"".join(path)}m-5-4l5 4-5 4"/>'
+
+
+def _passage(arrow: Arrow, standings: Mapping[str, Standing]) -> str:
+    """Whether the run went this way."""
+    states = [[standings[end].state if end in standings else TaskState.PENDING for end in edge] for edge in arrow.edges]
+    if any(before.finished and before not in _NOT_REACHED and after not in _NOT_REACHED for before, after in states):
+        return "taken"
+    return "passed" if all(TaskState.SKIPPED in ends for ends in states) else "open"
+
+
+def _label(text: str, points: list[Point]) -> str:
+    x, y = points[-1]
+    return f'<text class="label" x="{x - 12}" y="{y - 7}">{_text(text, LONGEST_LABEL)}</text>' if text else ""
+
+
+def _box(box: Box, place: Rectangle, view: View) -> str:
+    known = view.standings or {}
+    stands = standing.together(known[each] for each in box.task_ids if each in known) if view.standings else None
+    is_selected = not box.is_group and box.id == view.selected
+    kinds = [stands.state.value] if stands else []
+    kinds += ["lit"] * any(each in view.lit for each in box.task_ids) + ["selected"] * is_selected
+    link = view.link_to_fold if box.is_group else view.link_to_task
+    tag, target = ("a", f' href="{escape(link(box.id))}"') if link else ("g", "")
+    opening = f'<{tag} class="{" ".join(["box", *kinds])}"{target} transform="translate({place.x} {place.y})">'
+    hint = escape(f"{box.id}: {stands.in_words()}" if stands else box.id)
+    return f"{opening}<title>{hint}</title>{''.join(_inside(box, place, stands))}</{tag}>"
+
+
+def _inside(box: Box, place: Rectangle, stands: Standing | None) -> Iterator[str]:
+    is_many, left = box.is_group or box.is_mapped, 34 if stands else 14
+    shape = f'width="{place.width}" height="{place.height}" rx="8" fill="#fff"'
+    yield f'<rect x="4" y="4" {shape}/>' * is_many + f"<rect {shape}/>"
+    if stands:
+        yield f'<use href="#g-{stands.state}" x="10" y="14"/>'
+    rule = f'<tspan class="rule">{escape(box.note)}</tspan>' if box.note else ""
+    has_counts = bool(stands and is_many and stands.counts.total() > 1)
+    second = " · ".join(filter(None, [rule, "" if has_counts else _status(box, stands)]))
+    title = _text(box.title, LONGEST_TITLE) + " ▸" * box.is_group
+    yield f'<text x="{left}" y="{19 if second or has_counts else 27}">{title}</text>'
+    if second:
+        yield f'<text class="note" x="{left}" y="35">{second}</text>'
+    if stands and has_counts:
+        yield from _counts(stands, left + round((len(box.note) + 1) * 6.6) * bool(box.note))
+
+
+def _status(box: Box, stands: Standing | None) -> str:
+    if stands and stands.seconds is not None:
+        return duration(stands.seconds)
+    if box.is_group:
+        return f"{len(box.task_ids):,} task{'s' * (len(box.task_ids) > 1)}"
+    return "mapped" * box.is_mapped
+
+
+def _counts(stands: Standing, x: int) -> Iterator[str]:
+    for state, count in stands.tally()[:_MOST_COUNTS]:
+        yield f'<use class="{state}" href="#g-{state}" transform="translate({x} 26)scale(.65)"/>'
+        yield f'<text class="note" x="{x + 13}" y="35">{count}</text>'
+        x += 18 + round(len(str(count)) * 6.6)
+
+
+def _text(text: str, most: int) -> str:
+    """Cut in the middle, since long ids tend to differ at their ends."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return escape(text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}")
