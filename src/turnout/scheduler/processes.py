@@ -75,6 +75,9 @@ class Process:
                 orphan._end_if_unreported()
             self._end_if_unreported()
 
+    def hang_up_once_sent(self) -> None:
+        self._loop.defer(self.hang_up)
+
     def _signal(self, which: signal.Signals) -> None:
         self._signals.append(which)
         self._loop.defer(self._deliver_signals)

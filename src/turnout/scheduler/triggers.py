@@ -34,7 +34,7 @@ class _WaitingRoom:
         on_result = self._waits.pop(wait)
         if not self._waits:
             self._on_empty()
-            self._process.hang_up()
+            self._process.hang_up_once_sent()
         return on_result
 
     def _on_message(self, message: Upward) -> None:
