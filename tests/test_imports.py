@@ -8,13 +8,19 @@ import pytest
 
 import turnout as package
 from turnout import compat
+from turnout.compat import providers
 from turnout.compat.table import MODULES
+
+FOR_PROVIDERS = ("airflow.providers.", "turnout.compat.retired.")
 
 compat.install()
 
 
 def test_every_name_in_the_table_resolves():
-    for name in MODULES:
+    for name, sources in MODULES.items():
+        # Whether these resolve depends on which providers are installed, and tests/providers has them.
+        if providers.owns(name) or any(each.module.startswith(FOR_PROVIDERS) for each in sources.values()):
+            continue
         module = importlib.import_module(name)
         for attribute in dir(module):
             assert hasattr(module, attribute), (name, attribute)

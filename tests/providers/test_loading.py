@@ -94,9 +94,12 @@ def require(provider):
         pytest.skip(f"The {provider} provider is not installed. Run: {LARGE}")
 
 
-@pytest.mark.parametrize("provider", DAGS)
+@pytest.mark.parametrize(
+    "provider", [pytest.param(name, marks=[pytest.mark.large] if name in ("google", "mysql") else []) for name in DAGS]
+)
 def test_it_loads_renders_and_passes_check(turnout, provider):
     require(provider)
+    turnout.set("core", "dagbag_import_timeout", 0)
     source, expected = DAGS[provider]
 
     turnout("check", turnout.add_dag(source))
@@ -105,6 +108,7 @@ def test_it_loads_renders_and_passes_check(turnout, provider):
         assert text in turnout("tasks", "render", "sample", task_id, "2026-02-14").stdout
 
 
+@pytest.mark.large
 def test_the_retired_bigquery_operator_builds_a_job_for_each_query(turnout):
     require("google")
     script = """
@@ -141,7 +145,7 @@ def test_a_pod_is_built_from_the_context_and_the_local_hook(turnout):
                 return pod.metadata.labels["task_id"], pod.metadata.labels["try_number"], pod.spec.hostname
 
         with DAG("sample"):
-            OnlyBuilds(task_id="build", image="etl", namespace="data")
+            OnlyBuilds(task_id="build", image="etl", namespace="data", do_xcom_push=True)
     """)
 
     assert run.values == {"build": ["build", "1", "mutated"]}, run.logs

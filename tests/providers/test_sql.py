@@ -83,6 +83,19 @@ def test_postgres_hook_and_the_retired_operator(turnout, postgres):
     assert postgres.password not in run.logs
 
 
+def test_parameters_come_from_a_file(turnout):
+    turnout.env["AIRFLOW_CONN_SQLITE_DEFAULT"] = f"sqlite://{turnout.folder}/shop.db"
+    turnout.write('{"name": "{{ dag.dag_id }}"}', "parameters.json", prelude="")
+    run = turnout.run("""
+        from airflow.providers.sqlite.operators.sqlite import SqliteOperator
+
+        with DAG("shop"):
+            SqliteOperator(task_id="echo", sql="SELECT :name", parameters="parameters.json")
+    """)
+
+    assert run.values == {"echo": [["shop"]]}, run.logs
+
+
 def test_connections_test_logs_in(turnout, postgres):
     turnout.env["AIRFLOW_CONN_GOOD"] = postgres.uri
     turnout.env["AIRFLOW_CONN_BAD"] = postgres.uri.replace(postgres.password, "not-the-password")

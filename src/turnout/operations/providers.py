@@ -97,7 +97,8 @@ def _installer(scratch: Path) -> list[str]:
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip", "install"]
     if uv := shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):
-        return [uv, "pip", "install", "--python", sys.executable]
+        # Compiled now, as pip would: compiling a large provider could outlast the time limit of a DAG file's import.
+        return [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable]
     # Python carries a pip of its own, which can install into another environment.
     borrowed = scratch / "pip"
     if subprocess.run([sys.executable, "-m", "venv", borrowed], capture_output=True).returncode:

@@ -1,5 +1,6 @@
 """The base of every task."""
 
+import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
@@ -227,7 +228,28 @@ class BaseOperator(TaskNode, LoggingMixin):
         return templating.Renderer(self, context, jinja_env).render(content)
 
     def render_template_fields(self, context: "Context", jinja_env: "jinja2.Environment | None" = None) -> None:
+        if self._overrides("prepare_template"):
+            self.resolve_template_files()
         self._do_render_template_fields(self, self.template_fields, context, jinja_env, self._final_values)
+
+    def resolve_template_files(self) -> None:
+        """Puts the text of each template file in place of its name. SQL is left, so that its errors name its file."""
+        endings = tuple(ending for ending in self.template_ext if ending != ".sql")
+        for field in self.template_fields:
+            name = getattr(self, field, None)
+            if isinstance(name, str) and name.endswith(endings) and id(name) not in self._final_values:
+                environment = self.get_template_env()
+                assert environment.loader is not None
+                # Rendering explains a file that is missing or is not text, unless prepare_template() finds it itself.
+                with contextlib.suppress(OSError, UnicodeDecodeError):
+                    setattr(self, field, environment.loader.get_source(environment, name)[0])
+        self.prepare_template()
+
+    def prepare_template(self) -> None:
+        """Called when template files have been read, and before they are rendered."""
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(BaseOperator, method)
 
     # The ids of values that an index of a mapped task got from another task.
     _final_values: Collection[int] = ()
@@ -241,6 +263,11 @@ class BaseOperator(TaskNode, LoggingMixin):
         seen_oids: Collection[int],
     ) -> None:
         templating.Renderer(self, context, jinja_env, seen_oids).render_fields(parent, template_fields)
+
+    def _render_nested_template_fields(
+        self, content: object, context: "Context", jinja_env: "jinja2.Environment", seen_oids: set[int]
+    ) -> None:
+        templating.Renderer(self, context, jinja_env, seen_oids).render_object(content)
 
     def _templated_values(self) -> list[Any]:
         return [getattr(self, field, None) for field in self.template_fields]

@@ -123,9 +123,17 @@ class Renderer:
                 return container(map(self.render, value))
         if isinstance(value, dict):
             return {key: self.render(item) for key, item in value.items()}
+        # An operator may know the fields of objects that list none, as Kubernetes' do of a pod's parts.
+        if self._task._overrides("_render_nested_template_fields"):
+            environment = self._environment or self._task.get_template_env()
+            self._task._render_nested_template_fields(value, self._context, environment, self._finished)
+        else:
+            self.render_object(value)
+        return value
+
+    def render_object(self, value: object) -> None:
         if fields := _template_fields(value):
             self.render_fields(value, fields)
-        return value
 
     def _render_text(self, text: str) -> Any:
         if self._environment is None and not needs_jinja(text, self._task):
