@@ -52,16 +52,34 @@ def _suspicion(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -
     for parent in subject.tasks[join].upstream:
         if parent in arms:
             by_arms.setdefault(arms[parent], []).append(parent)
-    ways = []
+    picks_of_bit: dict[int, list[int]] = {}
     for choice, picked in prover.model.decisions[branch].picks.items():
         assert not isinstance(choice, bool)
-        chosen = sum(bits.get(each, 0) for each in subject.targets(branch, choice).tasks)
-        left_out = [each for each in by_arms if not each & chosen]
-        for taken in (each for each in by_arms if each & chosen):
-            apart = [parent for each in left_out if each & ~taken for parent in by_arms[each]]
-            succeeds, is_skipped = map(prover.succeeds, by_arms[taken]), map(prover.is_skipped, apart)
-            ways.append(logic.both(picked, logic.any(succeeds), logic.any(is_skipped)))
+        for child in inquiry.topology.in_order(subject.targets(branch, choice).tasks & bits.keys()):
+            picks_of_bit.setdefault(bits[child], []).append(picked)
+    is_chosen = {
+        each: logic.any(pick for bit in _bits_of(each) for pick in picks_of_bit.get(bit, ())) for each in by_arms
+    }
+    left_out = {
+        each: logic.both(-is_chosen[each], logic.any(map(prover.is_skipped, by_arms[each]))) for each in by_arms
+    }
+    # A parent on a single arm has met no other, so all such parents share this, and a wide branch stays cheap.
+    any_left_out = logic.any(left_out.values())
+    ways = [
+        logic.both(
+            is_chosen[taken],
+            logic.any(map(prover.succeeds, parents)),
+            any_left_out if taken.bit_count() == 1 else logic.any(left_out[each] for each in by_arms if each & ~taken),
+        )
+        for taken, parents in by_arms.items()
+    ]
     return logic.both(logic.any(ways), prover.succeeds(branch), prover.is_skipped(join), -prover.tasks[join].is_forced)
+
+
+def _bits_of(mask: int) -> Iterator[int]:
+    while mask:
+        yield (lowest := mask & -mask)
+        mask ^= lowest
 
 
 def _finding(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -> Finding | None:

@@ -37,7 +37,7 @@ class Task:
     is_forced: int = FALSE
     # Whether its rule could go either way, by the order of finishing.
     contested: int = FALSE
-    # For the deciders above it that still have tasks to skip: whether it can be settled before they end.
+    # For the deciders above it that still have tasks to skip: whether it can be settled before they succeed.
     is_ahead_of: dict[str, int] = field(default_factory=dict)
 
 
@@ -55,6 +55,8 @@ class Model:
         self.loose: set[str] = set()
         self._told: dict[str, dict[str, int]] = defaultdict(dict)
         self._last_target: dict[str, int] = {}
+        # For each decider, those that cannot skip a task before it does. This keeps a chain of them from costing n**3.
+        self._no_rivals: dict[str, set[str]] = {}
         self._gives_nothing: dict[str, int] = {}
         self._anyone_skips_others = any(each.skips_others for each in subject.facts.tasks.values())
         for task_id in subject.tasks:
@@ -158,11 +160,12 @@ class Model:
             )
             by_itself = logic.either(gates_in_time, is_settled)
             by_others = logic.any(
-                logic.both(told, self.tasks[by].is_ahead_of.get(decider, TRUE))
-                for by, told in task.told_by.items()
-                if by != decider
+                logic.both(task.told_by[by], self.tasks[by].is_ahead_of.get(decider, TRUE))
+                for by in self.subject.topology.in_order(task.told_by.keys() - self._no_rivals[decider])
             )
             task.is_ahead_of[decider] = TRUE if self._anyone_skips_others else logic.either(by_itself, by_others)
+            if task.is_ahead_of[decider] == FALSE:
+                self._no_rivals[decider].add(task_id)
             if decider in task.told_by:
                 can_escape = logic.both(task.told_by[decider], by_itself)
                 task.escapes[decider] = FALSE if can_escape == FALSE else logic.both(can_escape, logic.free())
@@ -215,6 +218,18 @@ class Model:
         if skips:
             self._last_target[decider] = max(map(self.subject.topology.position.__getitem__, skips))
             task.is_ahead_of[decider] = FALSE
+            self._no_rivals[decider] = {decider, *self._gates_that_bind(decider)}
+
+    def _gates_that_bind(self, decider: str) -> list[str]:
+        """The short circuits that skip nothing in any run in which the decider decides, as they would skip it too."""
+        subject, escapes = self.subject, self.tasks[decider].escapes
+        if subject.tasks[decider].expansion:
+            return []
+        return [
+            by
+            for by in escapes
+            if escapes[by] == FALSE and by not in subject.branches and not subject.tasks[by].expansion
+        ]
 
     def failure_in(self, states: States) -> int:
         return self.logic.any(states[state] for state in FAILURES)
