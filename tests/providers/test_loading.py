@@ -142,13 +142,13 @@ def test_a_pod_is_built_from_the_context_and_the_local_hook(turnout):
 
             def execute(self, context):
                 pod = self.build_pod_request_obj(context)
-                return pod.metadata.labels["task_id"], pod.metadata.labels["try_number"], pod.spec.hostname
+                print("pod", pod.metadata.labels["task_id"], pod.metadata.labels["try_number"], pod.spec.hostname)
 
         with DAG("sample"):
-            OnlyBuilds(task_id="build", image="etl", namespace="data", do_xcom_push=True)
+            OnlyBuilds(task_id="build", image="etl", namespace="data")
     """)
 
-    assert run.values == {"build": ["build", "1", "mutated"]}, run.logs
+    assert "pod build 1 mutated" in run.logs
 
 
 def test_the_command_that_task_docker_gives_its_container_calls_the_function(turnout):

@@ -67,8 +67,14 @@ def test_files_go_there_and_back(turnout, remote):
         with DAG("far", default_args={"ssh_conn_id": "remote", "remote_filepath": "/{{ dag.dag_id }}.txt"}):
             put = SFTPOperator(task_id="put", local_filepath=f"{HERE}/out.txt")
             wait = SFTPSensor(task_id="wait", sftp_conn_id="remote", path="/far.txt")
-            put >> wait >> SFTPOperator(task_id="get", local_filepath=f"{HERE}/back.txt", operation="get")
+
+            @task.sftp_sensor(sftp_conn_id="remote", path="/far.txt")
+            def arrived():
+                (HERE / "called").touch()
+
+            put >> wait >> arrived() >> SFTPOperator(task_id="get", local_filepath=f"{HERE}/back.txt", operation="get")
     """)
 
     assert run.state == "success", run.logs
     assert (remote / "far.txt").read_text() == (turnout.folder / "back.txt").read_text() == "parcel"
+    assert (turnout.folder / "called").exists()
