@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from turnout import settings
-from turnout.core.facts import Branch, DagFacts, Returned, ShortCircuit, TaskFacts
+from turnout.core import lengths
+from turnout.core.facts import Branch, DagFacts, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.gates import Gate, gates
 from turnout.core.graph import Graph
+from turnout.core.rules import TriggerRule
 from turnout.core.topology import Topology
 
 # The ids that a branch returns, or the condition of a short circuit.
@@ -34,6 +36,24 @@ class Subject:
         self.is_strict = settings.flag("turnout", "strict_branch_targets")
         self.max_map_length = settings.integer("core", "max_map_length")
         self._choices: dict[str, list[Choice]] = {}
+
+    @classmethod
+    def among(cls, facts: Iterable[DagFacts], graph: Graph) -> "Subject":
+        """`facts` are those of all DAGs of the file."""
+        return cls(graph, next((each for each in facts if each.dag_id == graph.dag_id), DagFacts(dag_id=graph.dag_id)))
+
+    @property
+    def is_straightforward(self) -> bool:
+        """Every task runs unless another fails, and any failure fails the run: there is nothing to prove."""
+        fixed = [each for each in self.graph.expansions.values() if not any(lengths.sources(each))]
+        return (
+            not self.deciders
+            and all(0 < lengths.evaluate(each, lambda _: 0) <= self.max_map_length for each in fixed)
+            and all(task.rule is TriggerRule.ALL_SUCCESS for task in self.graph.tasks)
+            and all(
+                each.self_skip is not SelfSkip.SHOWN and not each.skips_others for each in self.facts.tasks.values()
+            )
+        )
 
     @cached_property
     def gates(self) -> dict[str, list[Gate]]:

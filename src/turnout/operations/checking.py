@@ -15,18 +15,11 @@ from turnout.analysis.checks.silencing import Silencer
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.subject import Subject
 from turnout.core.errors import Refusal, listing
-from turnout.core.facts import DagFacts
 from turnout.core.graph import Graph
 from turnout.core.records import DagFile
-from turnout.runner.protocol import Loaded
 
 _COLORS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _ALONG = {Code.FAILURE_HIDDEN: "Also hidden", Code.IGNORED_ARGUMENT: "Also", Code.VERSION_DIFFERENCE: "Also"}
-
-
-def subject_of(loaded: Loaded, graph: Graph) -> Subject:
-    facts = next((each for each in loaded.facts if each.dag_id == graph.dag_id), DagFacts(dag_id=graph.dag_id))
-    return Subject(graph, facts)
 
 
 def may_define_dags(path: Path) -> bool:
@@ -44,9 +37,9 @@ def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "Checke
     return Checked(file.path, subject.graph, everything.check(subject, Silencer(text_of)), has_siblings)
 
 
-def before_run(file: DagFile, loaded: Loaded, graph: Graph) -> list[str]:
+def before_run(file: DagFile, subject: Subject, *, has_siblings: bool) -> list[str]:
     """The errors and warnings, described. Notes would be the same on every run, and are left to `check`."""
-    checked = check_dag(file, subject_of(loaded, graph), has_siblings=len(loaded.graphs) > 1)
+    checked = check_dag(file, subject, has_siblings=has_siblings)
     return [checked.describe(each) for each in checked.report.findings if each.severity is not Severity.NOTE]
 
 

@@ -8,9 +8,7 @@ from turnout.analysis.checks.inquiry import Inquiry
 from turnout.analysis.checks.silencing import Silencer
 from turnout.analysis.proof.prover import Prover
 from turnout.analysis.subject import Subject
-from turnout.core import lengths
 from turnout.core.errors import listing
-from turnout.core.facts import SelfSkip
 from turnout.core.rules import TriggerRule
 
 # The more telling causes come first, since a task that one has accounted for is left out of the rest.
@@ -33,7 +31,7 @@ def check(subject: Subject, silencer: Silencer | None = None) -> Report:
     findings = [*notes.dialect_differences(subject), *notes.ignored_arguments(subject)]
     never_runs: tuple[str, ...] = ()
     limits: list[str] = []
-    if not _is_straightforward(subject):
+    if not subject.is_straightforward:
         with closing(Prover(subject)) as prover:
             inquiry = Inquiry(subject, prover)
             never_runs = prover.never_runs
@@ -41,17 +39,6 @@ def check(subject: Subject, silencer: Silencer | None = None) -> Report:
             limits = _limits(inquiry)
     kept = [each for each in findings if not (silencer and silencer.silences(subject, each))]
     return Report(tuple(sorted(kept, key=_rank)), never_runs, tuple(limits))
-
-
-def _is_straightforward(subject: Subject) -> bool:
-    """Every task runs unless another fails, and any failure fails the run: there is nothing to prove."""
-    fixed = [each for each in subject.graph.expansions.values() if not any(lengths.sources(each))]
-    return (
-        not subject.deciders
-        and all(0 < lengths.evaluate(each, lambda _: 0) <= subject.max_map_length for each in fixed)
-        and all(task.rule is TriggerRule.ALL_SUCCESS for task in subject.graph.tasks)
-        and all(each.self_skip is not SelfSkip.SHOWN and not each.skips_others for each in subject.facts.tasks.values())
-    )
 
 
 def _limits(inquiry: Inquiry) -> list[str]:

@@ -9,6 +9,7 @@ import click
 
 from turnout import settings
 from turnout.analysis.checks.finding import Severity
+from turnout.analysis.subject import Subject
 from turnout.cli import options, output
 from turnout.core.errors import listing
 from turnout.operations import checking
@@ -32,7 +33,7 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
             readings = workspace.read(filter(checking.may_define_dags, paths) if only_dag_files else paths)
         errors = {each.file.path: each.loaded.error for each in readings if each.loaded.error}
         checked = [
-            checking.check_dag(each.file, checking.subject_of(each.loaded, graph), has_siblings=len(graphs) > 1)
+            checking.check_dag(each.file, Subject.among(each.loaded.facts, graph), has_siblings=len(graphs) > 1)
             for each in readings
             for graphs in [each.loaded.graphs]
             for graph in graphs

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from turnout.analysis.subject import Subject
 from turnout.cli import options
+from turnout.core.graph import Graph
 from turnout.operations import loading
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
+from turnout.scheduler.hosts import Host
 
 if TYPE_CHECKING:
     from turnout.operations.foreground import Finished
@@ -44,19 +47,28 @@ def run(
         workspace.hosts.inspects = False
         # Imported here, while the other process imports the DAG file.
         from turnout.core.states import RunState
-        from turnout.operations import checking, foreground
+        from turnout.operations import foreground
         from turnout.operations.console import Console
 
         graph = loading.finish_loading(workspace, host, dag_id)
-        assert host.loaded
-        for finding in checking.before_run(host.file, host.loaded, graph):
-            click.echo(f"{finding}\n", err=True)
+        _warn(host, graph)
         with Console(sys.stderr if as_json else sys.stdout) as console:
             finished = foreground.run(workspace, graph, host.file, RunRequest(conf, logical_date, run_id), console)
         console.summarize(finished)
         if as_json:
             click.echo(json.dumps(_as_data(workspace, finished)))
     sys.exit(finished.record.state is not RunState.SUCCESS)
+
+
+def _warn(host: Host, graph: Graph) -> None:
+    assert host.loaded
+    subject = Subject.among(host.loaded.facts, graph)
+    # Most DAGs have nothing to prove, and importing the checks takes longer than running a few tasks.
+    if not subject.is_straightforward:
+        from turnout.operations import checking
+
+        for finding in checking.before_run(host.file, subject, has_siblings=len(host.loaded.graphs) > 1):
+            click.echo(f"{finding}\n", err=True)
 
 
 def _as_data(workspace: Workspace, finished: "Finished") -> dict[str, object]:

@@ -11,9 +11,10 @@ import click
 from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario, parse_choice
 from turnout.analysis.simulation import DEFAULT_ITEMS, Simulation
+from turnout.analysis.subject import Subject
 from turnout.cli import options, output
 from turnout.core.errors import listing
-from turnout.operations import checking, loading
+from turnout.operations import loading
 from turnout.operations.workspace import Workspace
 
 # Outcomes multiply with each branch. A table is for reading, and JSON for a program to go through.
@@ -66,7 +67,7 @@ def simulate(
             host = loading.begin_loading(workspace, loading.read_file(file))
             graph = loading.finish_loading(workspace, host, dag_id)
         assert host.loaded
-        subject = checking.subject_of(host.loaded, graph)
+        subject = Subject.among(host.loaded.facts, graph)
         choices = {name: parse_choice(subject, name, text) for name, text in choose.items()}
         scenario = Scenario(choices, fail, skip, slow, items)
         scenario.validate(subject)
