@@ -23,10 +23,12 @@ class AlreadyExists(Refusal):
     pass
 
 
-def trigger(db: Database, version: Version, request: RunRequest) -> tuple[RunRecord, bool]:
+def trigger(
+    db: Database, version: Version, request: RunRequest, interval: Interval | None = None
+) -> tuple[RunRecord, bool]:
     """Queues a run for the scheduler. Also says whether one is running."""
     with db.transaction():
-        record = create(db, version, request, SCHEDULER)
+        record = create(db, version, request, SCHEDULER, interval)
     return record, owners.wake(SCHEDULER)
 
 

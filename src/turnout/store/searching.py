@@ -66,7 +66,7 @@ def find_runs(db: Database, search: Search) -> list[RunRecord]:
 
 
 def count_runs(db: Database, search: Search) -> int:
-    return db.execute(select(func.count()).select_from(runs).where(*_where(search, RUN_FIELDS))).scalar_one()
+    return int(db.execute(select(func.count()).select_from(runs).where(*_where(search, RUN_FIELDS))).scalar_one())
 
 
 def find_tasks(db: Database, search: Search) -> list[tuple[RunRecord, Instance]]:
@@ -79,7 +79,7 @@ def find_tasks(db: Database, search: Search) -> list[tuple[RunRecord, Instance]]
 
 def count_tasks(db: Database, search: Search) -> int:
     query = select(func.count()).select_from(tasks.join(runs)).where(*_where(search, TASK_FIELDS))
-    return db.execute(query).scalar_one()
+    return int(db.execute(query).scalar_one())
 
 
 def version_ids(db: Database, dag_ids: Collection[str] | None) -> list[int]:

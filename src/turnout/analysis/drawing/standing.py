@@ -1,4 +1,4 @@
-"""How a task stands in a run. A mapped task or a folded group stands for many, and shows the state that matters most."""
+"""How a task stands in a run. A mapped task or a folded group stands for many, and shows the most urgent state."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
