@@ -61,6 +61,7 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     most_per_run: int | None = None
     depends_on_past: bool = False
     wait_for_downstream: bool = False
+    queue: str = "default"
 
 
 class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -110,6 +111,7 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dialect: Literal[2, 3] = 3
     description: str | None = None
     doc: str | None = None
+    renders_natively: bool = False
     owners: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     schedule: Schedule = Never()

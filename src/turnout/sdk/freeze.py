@@ -68,6 +68,7 @@ def freeze(dag: DAG) -> Graph:
         defined_at=dag.defined_at,
         dialect=dag.dialect,
         description=dag.description,
+        renders_natively=bool(dag.render_template_as_native_obj),
         doc=str(doc).encode(errors="replace").decode() if (doc := getattr(dag, "doc_md", None)) else None,
         owners=tuple(sorted({str(task.owner) for task in ordered})),
         tags=tuple(sorted(map(str, dag.tags))),
@@ -160,6 +161,7 @@ def _claim(task: Any, default_rule: str) -> Claim:
         most_per_run=positive("max_active_tis_per_dagrun"),
         depends_on_past=bool(task.depends_on_past or task.wait_for_downstream),
         wait_for_downstream=bool(task.wait_for_downstream),
+        queue=str(task.queue or settings.text("operators", "default_queue")),
     )
 
 

@@ -90,6 +90,10 @@ def first_use(db: Database, version_id: int) -> float | None:
     return db.execute(select(runs.c.queued_at).where(runs.c.id == first)).scalar()
 
 
+def last_end_in(db: Database, backfill_id: int) -> float | None:
+    return db.execute(select(func.max(runs.c.ended_at)).where(runs.c.backfill_id == backfill_id)).scalar()
+
+
 def task_counts(db: Database, run_ids: Collection[int], task_ids: Collection[str]) -> Iterator[TaskCount]:
     """It may give other tasks too."""
     keys = tasks.c.run, tasks.c.task_id, tasks.c.state

@@ -1,0 +1,34 @@
+"""What `standalone` and `api-server` share. The web server is imported only when one of them runs."""
+
+import logging
+import socket
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from turnout import settings
+from turnout.cli import output
+
+host = click.option("-H", "--host", "--hostname", help="The address to listen on. By default, [api] host.")
+port = click.option("-p", "--port", type=click.IntRange(0, 65535), help="By default, [api] port. 0 takes any free one.")
+
+
+def listen(host: str | None, port: int | None) -> socket.socket:
+    from turnout.web import serving
+
+    port = settings.integer("api", "port") if port is None else port
+    listener = serving.listen(host or settings.text("api", "host"), port)
+    if not serving.is_on_loopback(listener):
+        output.note("Other machines can reach this server, and it speaks plain HTTP. Put a proxy with TLS before it.")
+    return listener
+
+
+def log_to(file: Path | None) -> None:
+    handler = logging.FileHandler(file) if file else logging.StreamHandler(sys.stdout)
+    handler.setFormatter(formatter := logging.Formatter("[%(asctime)s] %(levelname)s - %(message)s", "%F %T"))
+    formatter.converter = time.gmtime
+    for name, level in (("turnout.web", settings.log_level()), ("uvicorn", logging.WARNING)):
+        logging.getLogger(name).addHandler(handler)
+        logging.getLogger(name).setLevel(level)

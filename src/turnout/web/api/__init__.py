@@ -1,0 +1,20 @@
+"""The REST API. Routes under PRIVATE need a login, whatever more they ask for themselves."""
+
+from turnout.web.api import (
+    analysis,
+    backfills,
+    connections,
+    dags,
+    pools,
+    revisions,
+    runs,
+    system,
+    task_instances,
+    task_output,
+    variables,
+)
+
+# `task_instances` comes last of the routes of a task, since its {map_index} would match their names.
+_MODULES = (dags, runs, analysis, task_output, revisions, task_instances, variables, connections, pools, backfills)
+PRIVATE = [module.router for module in _MODULES]
+PUBLIC = [system.router]

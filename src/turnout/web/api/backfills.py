@@ -1,0 +1,173 @@
+"""Backfills."""
+
+import json
+import time
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import HTTPException, Query
+from pydantic import BaseModel, Field
+
+from turnout.core import records
+from turnout.core.timetables import Plan
+from turnout.operations import new_runs
+from turnout.operations.backfills import dates, queued
+from turnout.operations.names import Missing
+from turnout.operations.workspace import Workspace
+from turnout.secrets import masking
+from turnout.store import backfills, browsing, versions
+from turnout.store.database import Database
+from turnout.store.versions import Version
+from turnout.web import actions, finding
+from turnout.web.access import AsUser, Caller
+from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, router_for
+from turnout.web.resources import Db
+from turnout.web.values import date_of
+
+router = router_for("Backfills")
+
+ONE = "/backfills/{backfill_id}"
+
+
+class NewBackfill(Body):
+    dag_id: str
+    from_date: Moment
+    to_date: Moment
+    run_backwards: bool = False
+    dag_run_conf: dict[str, Any] | None = None
+    reprocess_behavior: Literal["none", "failed", "completed"] = "none"
+    max_active_runs: int = Field(10, ge=1, le=MOST)
+    run_on_latest_version: bool | None = None
+
+
+class Backfill(BaseModel):
+    id: int
+    dag_id: str
+    dag_display_name: str
+    from_date: datetime | None
+    to_date: datetime | None
+    dag_run_conf: dict[str, Any]
+    is_paused: bool
+    reprocess_behavior: str
+    max_active_runs: int
+    created_at: datetime | None
+    updated_at: datetime | None
+    completed_at: datetime | None
+
+
+class Backfills(BaseModel):
+    backfills: list[Backfill]
+    total_entries: int
+
+
+class PlannedRun(BaseModel):
+    logical_date: datetime | None
+
+
+class PlannedRuns(BaseModel):
+    backfills: list[PlannedRun]
+    total_entries: int
+
+
+class BackfillFilters(Paging):
+    dag_id: str | None = None
+
+
+@router.get("/backfills")
+def list_backfills(db: Db, wanted: Annotated[BackfillFilters, Query()]) -> Backfills:
+    found = backfills.find(db, wanted.dag_id)
+    page = wanted.of(found, {"id": lambda each: each.id})
+    return Backfills(backfills=[_shown(db, each) for each in page], total_entries=len(found))
+
+
+@router.post("/backfills")
+def create_backfill(caller: AsUser, db: Db, body: NewBackfill) -> Backfill:
+    version, record, plans = _planned(db, body)
+    queued.create(db, version, record, plans, caller.name)
+    actions.record(db, caller, f"created the backfill {record.id}", record.dag_id)
+    return _shown(db, record)
+
+
+@router.post("/backfills/dry_run")
+def preview_backfill(caller: AsUser, db: Db, body: NewBackfill) -> PlannedRuns:
+    _, record, plans = _planned(db, body)
+    wanted = [step.plan for step in queued.steps(db, record, plans) if step.is_wanted]
+    planned = [PlannedRun(logical_date=date_of(plan.interval.start)) for plan in wanted]
+    return PlannedRuns(backfills=planned, total_entries=len(planned))
+
+
+@router.get(ONE)
+def get_backfill(db: Db, backfill_id: NumberInPath) -> Backfill:
+    return _shown(db, _find(db, backfill_id))
+
+
+@router.put(f"{ONE}/pause")
+def pause_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+    queued.set_paused(db, backfill := _under_way(db, backfill_id), True)
+    return _recorded(db, caller, "paused", backfill)
+
+
+@router.put(f"{ONE}/unpause")
+def unpause_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+    queued.set_paused(db, backfill := _under_way(db, backfill_id), False)
+    return _recorded(db, caller, "unpaused", backfill)
+
+
+@router.put(f"{ONE}/cancel")
+def cancel_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+    queued.cancel(db, backfill := _under_way(db, backfill_id), caller.name)
+    return _recorded(db, caller, "cancelled", backfill)
+
+
+def _planned(db: Database, body: NewBackfill) -> tuple[Version, records.Backfill, list[Plan]]:
+    version = versions.load(db, finding.active_dag(db, body.dag_id).version_id)
+    new_runs.check_conf(version, body.dag_run_conf or {})
+    record = records.Backfill(
+        dag_id=body.dag_id,
+        from_date=body.from_date.timestamp(),
+        to_date=body.to_date.timestamp(),
+        max_active_runs=body.max_active_runs,
+        backwards=body.run_backwards,
+        reprocess=body.reprocess_behavior,
+        conf=json.dumps(body.dag_run_conf or {}),
+        created_at=time.time(),
+    )
+    # A timetable of the user's own is asked in a host.
+    with Workspace() as workspace:
+        span = dates.Span(record.from_date, record.to_date, record.backwards)
+        return version, record, dates.plans(workspace, version, span)
+
+
+def _find(db: Database, backfill_id: int) -> records.Backfill:
+    if not (backfill := backfills.get(db, backfill_id)):
+        raise Missing(f"There is no backfill {backfill_id}.")
+    return backfill
+
+
+def _under_way(db: Database, backfill_id: int) -> records.Backfill:
+    if not queued.is_active(db, backfill := _find(db, backfill_id)):
+        raise HTTPException(409, f"The backfill {backfill_id} has ended.")
+    return backfill
+
+
+def _recorded(db: Database, caller: Caller, done: str, backfill: records.Backfill) -> Backfill:
+    actions.record(db, caller, f"{done} the backfill {backfill.id}", backfill.dag_id)
+    return _shown(db, backfill)
+
+
+def _shown(db: Database, backfill: records.Backfill) -> Backfill:
+    changed_at = date_of(browsing.last_end_in(db, backfill.id) or backfill.created_at)
+    return Backfill(
+        id=backfill.id,
+        dag_id=backfill.dag_id,
+        dag_display_name=backfill.dag_id,
+        from_date=date_of(backfill.from_date),
+        to_date=date_of(backfill.to_date),
+        dag_run_conf=masking.redact(json.loads(backfill.conf)),
+        is_paused=backfill.is_paused,
+        reprocess_behavior=backfill.reprocess,
+        max_active_runs=backfill.max_active_runs,
+        created_at=date_of(backfill.created_at),
+        updated_at=changed_at,
+        completed_at=None if queued.is_active(db, backfill) else changed_at,
+    )

@@ -1,0 +1,89 @@
+"""Connections. A password or a sensitive extra is never given back."""
+
+from typing import Annotated, Any
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+from turnout.core.errors import Refusal
+from turnout.operations import connections
+from turnout.secrets.connections import ConnectionRecord
+from turnout.store import connections as stored
+from turnout.web import actions
+from turnout.web.access import AsOp
+from turnout.web.api.common import Body, Names, Paging, is_like, masked_by, router_for
+from turnout.web.resources import Db
+
+router = router_for("Connections")
+
+ONE = "/connections/{connection_id:path}"
+
+
+class Connection(BaseModel):
+    connection_id: str
+    conn_type: str
+    description: str | None = None
+    host: str | None = None
+    login: str | None = None
+    # Pydantic's models have a method of this name.
+    schema_: str | None = Field(None, alias="schema")
+    port: int | None = None
+    password: str | None = None
+    extra: str | None = Field(None, description="A JSON object, as text.")
+
+
+class NewConnection(Body, Connection):
+    port: int | None = Field(None, ge=0, le=65535)
+    team_name: None = None
+
+
+class Connections(BaseModel):
+    connections: list[Connection]
+    total_entries: int
+
+
+class ConnectionFilters(Paging):
+    connection_id_pattern: str | None = Field(None, max_length=1000)
+
+
+@router.get("/connections")
+def list_connections(caller: AsOp, db: Db, wanted: Annotated[ConnectionFilters, Query()]) -> Connections:
+    types = stored.types(db)
+    ids = [conn_id for conn_id in types if is_like(conn_id, wanted.connection_id_pattern)]
+    page = wanted.of(ids, {"connection_id": str, "conn_id": str, "conn_type": types.get, "id": stored.numbers(db).get})
+    return Connections(connections=[get_connection(caller, db, each) for each in page], total_entries=len(ids))
+
+
+@router.post("/connections", status_code=201)
+def add_connection(caller: AsOp, db: Db, body: NewConnection) -> Connection:
+    connections.add(db, _record(body.connection_id, body.model_dump(by_alias=True)))
+    actions.record(db, caller, f"added the connection {body.connection_id}")
+    return get_connection(caller, db, body.connection_id)
+
+
+@router.get(ONE)
+def get_connection(caller: AsOp, db: Db, connection_id: str) -> Connection:
+    return Connection(connection_id=connection_id, **connections.get(db, connection_id).redacted().fields())
+
+
+@router.patch(ONE)
+def change_connection(
+    caller: AsOp, db: Db, connection_id: str, body: NewConnection, update_mask: Names = None
+) -> Connection:
+    """Fields that are left out stay as they are, and so does a secret that is sent back as `***`."""
+    if body.connection_id != connection_id:
+        raise Refusal(f"The body has the id {body.connection_id!r}, and the address {connection_id!r}.")
+    fields = connections.get(db, connection_id).fields() | masked_by(update_mask, body)
+    connections.edit(db, _record(connection_id, fields))
+    actions.record(db, caller, f"changed the connection {connection_id}")
+    return get_connection(caller, db, connection_id)
+
+
+@router.delete(ONE, status_code=204)
+def delete_connection(caller: AsOp, db: Db, connection_id: str) -> None:
+    connections.delete(db, connection_id)
+    actions.record(db, caller, f"deleted the connection {connection_id}")
+
+
+def _record(conn_id: str, fields: dict[str, Any]) -> ConnectionRecord:
+    return ConnectionRecord(conn_id, **{name: fields[name] for name in ConnectionRecord(conn_id).fields()})

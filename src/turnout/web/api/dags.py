@@ -1,0 +1,258 @@
+"""DAGs, their tasks and their import errors."""
+
+import os
+import zlib
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import Query
+from pydantic import BaseModel, Field, create_model
+
+from turnout.core.graph import TaskSpec
+from turnout.core.states import RunState
+from turnout.core.topology import Topology
+from turnout.operations import dag_details
+from turnout.operations.names import Missing
+from turnout.store import browsing, dags, versions
+from turnout.store.dags import DagRecord
+from turnout.store.database import Database
+from turnout.web import actions, finding, values
+from turnout.web.access import AsUser
+from turnout.web.api.common import DAG, Body, Names, NumberInPath, Paging, is_like, masked_by, router_for
+from turnout.web.resources import Db
+from turnout.web.values import date_of
+
+router = router_for("DAGs")
+
+
+def _model_of(name: str, struct: type[msgspec.Struct], **instead: Any) -> Any:
+    fields: dict[str, Any] = {field.name: field.type for field in msgspec.structs.fields(struct)}
+    return create_model(name, **fields | instead)
+
+
+DagTag = _model_of("DagTag", dag_details.Tag)
+Dag = _model_of("Dag", dag_details.DagDetails, tags=list[DagTag])  # type: ignore[valid-type]
+Dags = create_model("Dags", dags=list[Dag], total_entries=int)  # type: ignore[valid-type]
+
+
+class DagInFull(Dag):  # type: ignore[misc,valid-type]
+    catchup: bool
+    concurrency: int
+    dag_run_timeout: timedelta | None
+    start_date: datetime | None
+    end_date: datetime | None
+    is_paused_upon_creation: bool
+    timezone: str
+    doc_md: str | None
+    params: dict[str, Any]
+    render_template_as_native_obj: bool
+
+
+class TimeDelta(BaseModel):
+    days: int
+    seconds: int
+    microseconds: int
+
+
+class Task(BaseModel):
+    task_id: str
+    task_display_name: str
+    operator_name: str
+    trigger_rule: str
+    upstream_task_ids: list[str]
+    downstream_task_ids: list[str]
+    is_mapped: bool
+    depends_on_past: bool
+    wait_for_downstream: bool
+    retries: int
+    retry_delay: TimeDelta | None
+    retry_exponential_backoff: float
+    execution_timeout: TimeDelta | None
+    pool: str
+    pool_slots: int
+    priority_weight: int
+    weight_rule: str
+    extra_links: list[str] = Field(default_factory=list)
+
+
+class Tasks(BaseModel):
+    tasks: list[Task]
+    total_entries: int
+
+
+class ImportProblem(BaseModel):
+    import_error_id: int
+    timestamp: datetime | None
+    filename: str
+    bundle_name: str = dag_details.BUNDLE
+    stack_trace: str
+
+
+class ImportProblems(BaseModel):
+    import_errors: list[ImportProblem]
+    total_entries: int
+
+
+class DagFilters(Paging):
+    dag_id_pattern: str | None = Field(None, max_length=1000)
+    tags: list[str] = Field([])
+    tags_match_mode: Literal["any", "all"] = "any"
+    owners: list[str] = Field([])
+    paused: bool | None = None
+    exclude_stale: bool = True
+    has_import_errors: bool | None = None
+    last_dag_run_state: RunState | None = None
+
+
+class Pausing(Body):
+    is_paused: bool
+
+
+@router.get("/dags", response_model=Dags)
+def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
+    last_states = cache(lambda: browsing.last_states(db))
+    broken = cache(lambda: {path for path, file in dags.files(db).items() if file.error})
+    matches = any if wanted.tags_match_mode == "any" else all
+
+    def has_tags(dag: DagRecord) -> bool:
+        tags = versions.load(db, dag.version_id).graph.tags
+        return matches(tag in tags for tag in wanted.tags)
+
+    found = [
+        dag
+        for dag in (dags.active(db) if wanted.exclude_stale else dags.changed_since(db, -1))
+        if is_like(dag.dag_id, wanted.dag_id_pattern)
+        and wanted.paused in (None, dag.is_paused)
+        and (not wanted.owners or set(wanted.owners) & set(dag.owners))
+        and (wanted.has_import_errors is None or wanted.has_import_errors == (dag.path in broken()))
+        and (not wanted.last_dag_run_state or last_states().get(dag.dag_id) is wanted.last_dag_run_state)
+        and (not wanted.tags or has_tags(dag))
+    ]
+    page = wanted.of(
+        sorted(found, key=lambda dag: dag.dag_id),
+        {
+            "dag_id": lambda dag: dag.dag_id,
+            "dag_display_name": lambda dag: dag.dag_id,
+            "is_paused": lambda dag: dag.is_paused,
+            "last_run_state": lambda dag: last_states().get(dag.dag_id),
+            "next_dagrun": lambda dag: dag_details.describe(db, dag).next_dagrun_logical_date,
+        },
+    )
+    return {"dags": [_described(db, dag) for dag in page], "total_entries": len(found)}
+
+
+@router.get(DAG, response_model=Dag)
+def get_dag(db: Db, dag_id: str) -> object:
+    return _described(db, finding.dag(db, dag_id))
+
+
+@router.patch(DAG, response_model=Dag)
+def pause_dag(caller: AsUser, db: Db, dag_id: str, body: Pausing, update_mask: Names = None) -> object:
+    actions.set_paused(db, caller, dag_id, masked_by(update_mask, body)["is_paused"])
+    return get_dag(db, dag_id)
+
+
+@router.get(f"{DAG}/details", response_model=DagInFull)
+def get_dag_details(db: Db, dag_id: str) -> object:
+    dag = finding.dag(db, dag_id)
+    graph = versions.load(db, dag.version_id).graph
+    return _described(db, dag) | {
+        "catchup": graph.window.catchup,
+        "concurrency": graph.max_active_tasks,
+        "dag_run_timeout": graph.timeout,
+        "start_date": date_of(graph.window.start),
+        "end_date": date_of(graph.window.end),
+        "is_paused_upon_creation": graph.paused_at_creation,
+        "timezone": str(graph.timezone),
+        "doc_md": graph.doc,
+        "params": {
+            name: {"value": values.default_of(name, param), "description": param.description, "schema": param.schema}
+            for name, param in graph.params.items()
+        },
+        "render_template_as_native_obj": graph.renders_natively,
+    }
+
+
+@router.get(f"{DAG}/tasks")
+def list_tasks(db: Db, dag_id: str) -> Tasks:
+    topology = Topology(finding.version(db, dag_id).graph)
+    tasks = [_task(topology, topology.tasks[task_id]) for task_id in sorted(topology.tasks)]
+    return Tasks(tasks=tasks, total_entries=len(tasks))
+
+
+@router.get(f"{DAG}/tasks/{{task_id}}")
+def get_task(db: Db, dag_id: str, task_id: str) -> Task:
+    graph = finding.version(db, dag_id).graph
+    return _task(Topology(graph), finding.spec(graph, task_id))
+
+
+@router.get("/importErrors")
+def list_import_errors(db: Db, paging: Annotated[Paging, Query()]) -> ImportProblems:
+    found = _import_errors(db)
+    page = paging.of(
+        found,
+        {
+            "id": lambda each: each.import_error_id,
+            "import_error_id": lambda each: each.import_error_id,
+            "timestamp": lambda each: each.timestamp,
+            "filename": lambda each: each.filename,
+        },
+    )
+    return ImportProblems(import_errors=page, total_entries=len(found))
+
+
+@router.get("/importErrors/{import_error_id}")
+def get_import_error(db: Db, import_error_id: NumberInPath) -> ImportProblem:
+    for each in _import_errors(db):
+        if each.import_error_id == import_error_id:
+            return each
+    raise Missing(f"There is no import error {import_error_id}.")
+
+
+def _described(db: Database, dag: DagRecord) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(dag_details.describe(db, dag), builtin_types=[datetime]))
+
+
+def _import_errors(db: Database) -> list[ImportProblem]:
+    """The id comes from the path, so it lasts as long as the file is broken."""
+    return [
+        ImportProblem(
+            import_error_id=zlib.crc32(os.fsencode(path)) >> 1,
+            timestamp=date_of(file.parsed_at),
+            filename=path,
+            stack_trace=file.error,
+        )
+        for path, file in dags.files(db).items()
+        if file.error
+    ]
+
+
+def _task(topology: Topology, task: TaskSpec) -> Task:
+    return Task(
+        task_id=task.task_id,
+        task_display_name=task.task_id,
+        operator_name=task.operator,
+        trigger_rule=task.rule,
+        upstream_task_ids=sorted(task.upstream),
+        downstream_task_ids=sorted(topology.downstream[task.task_id]),
+        is_mapped=bool(task.expansion),
+        depends_on_past=task.claim.depends_on_past,
+        wait_for_downstream=task.claim.wait_for_downstream,
+        retries=task.retry.times,
+        retry_delay=_delta(task.retry.delay),
+        retry_exponential_backoff=task.retry.backoff if task.retry.backoff > 1 else 0,
+        execution_timeout=_delta(task.timeout),
+        pool=task.claim.pool,
+        pool_slots=task.claim.slots,
+        priority_weight=task.claim.weight,
+        weight_rule=task.claim.weight_rule,
+    )
+
+
+def _delta(seconds: float | None) -> TimeDelta | None:
+    if seconds is None:
+        return None
+    delta = timedelta(seconds=seconds)
+    return TimeDelta(days=delta.days, seconds=delta.seconds, microseconds=delta.microseconds)

@@ -1,0 +1,66 @@
+"""The filters and cursors that the lists of runs and of task instances share."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import cast
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+from turnout.core.errors import Refusal
+from turnout.store.searching import Comparison, Condition
+from turnout.web.api.common import EVERY, Moment, Paging
+
+_CURSOR = re.compile(r"(after|skip)-([0-9]{1,9})")
+
+
+class Bounds(BaseModel):
+    logical_date_gt: Moment | None = None
+    logical_date_gte: Moment | None = None
+    logical_date_lt: Moment | None = None
+    logical_date_lte: Moment | None = None
+    run_after_gt: Moment | None = None
+    run_after_gte: Moment | None = None
+    run_after_lt: Moment | None = None
+    run_after_lte: Moment | None = None
+    start_date_gt: Moment | None = None
+    start_date_gte: Moment | None = None
+    start_date_lt: Moment | None = None
+    start_date_lte: Moment | None = None
+    end_date_gt: Moment | None = None
+    end_date_gte: Moment | None = None
+    end_date_lt: Moment | None = None
+    end_date_lte: Moment | None = None
+    duration_gt: FiniteFloat | None = None
+    duration_gte: FiniteFloat | None = None
+    duration_lt: FiniteFloat | None = None
+    duration_lte: FiniteFloat | None = None
+
+    def bounds(self) -> Iterator[Condition]:
+        for name in Bounds.model_fields:
+            if (bound := getattr(self, name)) is not None:
+                field, _, comparison = name.rpartition("_")
+                if isinstance(bound, datetime):
+                    # A reply gives a time to the microsecond, and a caller may send that back as a bound.
+                    bound = bound.timestamp() + (5e-7 if comparison in ("gt", "lte") else -5e-7)
+                yield Condition(field, cast(Comparison, comparison), bound)
+
+
+class CursorPaging(Paging):
+    cursor: str | None = Field(None, description="Empty to start, and then each `next_cursor`. Nothing is counted.")
+
+    def position(self, kind: str) -> int:
+        """The number in a cursor: the id to go on `after`, or how many entries to `skip`."""
+        if not self.cursor:
+            return 0
+        if not (parts := _CURSOR.fullmatch(self.cursor)) or parts[1] != kind:
+            raise Refusal("That is not a cursor of this list in this order. Start with an empty one.")
+        return int(parts[2])
+
+
+def among(**wanted: list[str] | list[int] | None) -> Iterator[Condition]:
+    return (Condition(field, "in", named) for field, named in wanted.items() if named)
+
+
+def named(name: str | None) -> list[str] | None:
+    return None if name in (None, EVERY) else [str(name)]

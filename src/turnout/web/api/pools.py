@@ -1,0 +1,108 @@
+"""Pools, with the use of their slots."""
+
+from typing import Annotated
+
+from fastapi import Query
+from msgspec.structs import replace
+from pydantic import BaseModel, Field
+
+from turnout.core import limits
+from turnout.core.errors import Refusal
+from turnout.operations import pool_usage, pools
+from turnout.web import actions
+from turnout.web.access import AsOp
+from turnout.web.api.common import Body, Index, Names, Paging, is_like, masked_by, router_for
+from turnout.web.resources import Db
+
+router = router_for("Pools")
+
+ONE = "/pools/{name:path}"
+
+
+class NewPool(Body):
+    name: str
+    slots: Index = Field(description="-1 for no limit.")
+    description: str | None = None
+    include_deferred: bool = False
+    team_name: None = None
+
+
+class PoolChange(Body):
+    pool: str | None = None
+    slots: Index | None = None
+    description: str | None = None
+    include_deferred: bool | None = None
+    team_name: None = None
+
+
+class Pool(BaseModel):
+    name: str
+    slots: int
+    description: str | None
+    include_deferred: bool
+    occupied_slots: int
+    running_slots: int
+    queued_slots: int = Field(default=0, description="Always 0: a task starts as soon as it has a slot.")
+    scheduled_slots: int
+    deferred_slots: int
+    open_slots: int
+
+
+class Pools(BaseModel):
+    pools: list[Pool]
+    total_entries: int
+
+
+class PoolFilters(Paging):
+    pool_name_pattern: str | None = Field(None, max_length=1000)
+
+
+@router.get("/pools")
+def list_pools(db: Db, wanted: Annotated[PoolFilters, Query()]) -> Pools:
+    usages = pool_usage.by_name(db)
+    names = [name for name in usages if is_like(name, wanted.pool_name_pattern)]
+    page = wanted.of(names, {"name": str, "pool": str, "id": names.index})
+    return Pools(pools=[_pool(usages[name]) for name in page], total_entries=len(names))
+
+
+@router.post("/pools", status_code=201)
+def add_pool(caller: AsOp, db: Db, body: NewPool) -> Pool:
+    pools.put(db, [limits.Pool(body.name, body.slots, body.description or "", body.include_deferred)], overwrite=False)
+    actions.record(db, caller, f"added the pool {body.name}")
+    return get_pool(db, body.name)
+
+
+@router.get(ONE)
+def get_pool(db: Db, name: str) -> Pool:
+    return _pool(pool_usage.by_name(db).get(name) or pool_usage.PoolUsage(pools.get(db, name), 0, 0, 0))
+
+
+@router.patch(ONE)
+def change_pool(caller: AsOp, db: Db, name: str, body: PoolChange, update_mask: Names = None) -> Pool:
+    if body.pool not in (None, name):
+        raise Refusal(f"The body has the name {body.pool!r}, and the address {name!r}. A pool cannot be renamed.")
+    changes = {field: value for field, value in masked_by(update_mask, body).items() if value is not None}
+    changes.pop("pool", None)
+    pools.put(db, [replace(pools.get(db, name), **changes)])
+    actions.record(db, caller, f"changed the pool {name}")
+    return get_pool(db, name)
+
+
+@router.delete(ONE, status_code=204)
+def delete_pool(caller: AsOp, db: Db, name: str) -> None:
+    pools.delete(db, name)
+    actions.record(db, caller, f"deleted the pool {name}")
+
+
+def _pool(usage: pool_usage.PoolUsage) -> Pool:
+    return Pool(
+        name=usage.pool.name,
+        slots=usage.pool.slots,
+        description=usage.pool.description or None,
+        include_deferred=usage.pool.include_deferred,
+        occupied_slots=usage.occupied,
+        running_slots=usage.running,
+        scheduled_slots=usage.scheduled,
+        deferred_slots=usage.deferred,
+        open_slots=usage.open,
+    )

@@ -1,0 +1,175 @@
+"""Runs: triggering, listing, waiting, marking and deleting."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from fastapi import HTTPException, Query
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from turnout.core.errors import Refusal
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED, RunState
+from turnout.core.timetables import Interval
+from turnout.core.values import RETURN_KEY
+from turnout.operations import dag_actions
+from turnout.operations.new_runs import AlreadyExists
+from turnout.operations.requests import RunRequest
+from turnout.store import runs, searching, xcoms
+from turnout.store.database import Database, DatabaseTrouble
+from turnout.store.searching import Condition, Search
+from turnout.web import actions, finding, values
+from turnout.web.access import AsUser
+from turnout.web.api import filters
+from turnout.web.api.common import DAG, EVERY, RUN, Body, Moment, Names, masked_by, router_for
+from turnout.web.api.shapes import DagRun, Shaper
+from turnout.web.resources import Db, Shared
+
+router = router_for("Runs")
+
+_LOOK_SECONDS = 0.1
+
+
+class NewRun(Body):
+    logical_date: Moment | None = Field(description="Null stands for now.")
+    dag_run_id: str | None = None
+    conf: dict[str, Any] | None = None
+    note: str | None = None
+    run_after: Moment | None = None
+    data_interval_start: Moment | None = None
+    data_interval_end: Moment | None = None
+    partition_key: None = None
+
+
+class RunChange(Body):
+    state: Literal["queued", "success", "failed"] | None = None
+    note: str | None = None
+
+
+class RunFilters(filters.CursorPaging, filters.Bounds):
+    state: list[RunState] = Field([], max_length=100)
+    run_type: list[str] = Field([], max_length=100)
+    run_id_pattern: str | None = Field(None, max_length=1000)
+
+
+class DagRuns(BaseModel):
+    dag_runs: list[DagRun]
+    total_entries: int | None
+    next_cursor: str | None = None
+
+
+@router.post(f"{DAG}/dagRuns")
+def trigger_run(caller: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
+    request = RunRequest(body.conf, body.logical_date, body.dag_run_id, "rest_api", True, body.run_after, body.note)
+    try:
+        return Shaper(db).run(actions.trigger(db, caller, dag_id, request, _interval(body)))
+    except AlreadyExists as error:
+        # Scripts look into Airflow's form of this one.
+        detail = {"reason": "Unique constraint violation", "statement": None, "orig_error": None}
+        raise HTTPException(409, detail | {"message": str(error)}) from None
+
+
+@router.get(f"{DAG}/dagRuns")
+def list_runs(db: Db, dag_id: str, wanted: Annotated[RunFilters, Query()]) -> DagRuns:
+    """Oldest first. `~` stands for every DAG."""
+    if dag_id != EVERY:
+        finding.version(db, dag_id)
+    conditions = [
+        *wanted.bounds(),
+        *filters.among(dag_id=filters.named(dag_id), state=[*wanted.state], run_type=wanted.run_type),
+        *(Condition("run_id", "like", pattern) for pattern in filters.named(wanted.run_id_pattern) or ()),
+    ]
+    search = Search(conditions, wanted.order(searching.RUN_FIELDS), wanted.size, wanted.offset)
+    if wanted.cursor is None:
+        found, total, cursor = searching.find_runs(db, search), searching.count_runs(db, search), None
+    else:
+        (found, cursor), total = _from_cursor(db, search, wanted), None
+    return DagRuns(dag_runs=list(map(Shaper(db).run, found)), total_entries=total, next_cursor=cursor)
+
+
+@router.get(RUN)
+def get_run(db: Db, dag_id: str, run_id: str) -> DagRun:
+    return Shaper(db).run(finding.run(db, dag_id, run_id))
+
+
+@router.patch(RUN)
+def change_run(caller: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange, update_mask: Names = None) -> DagRun:
+    """`queued` changes nothing: a run goes back to the queue by itself when a task of it is cleared."""
+    run, changes = finding.run(db, dag_id, run_id), masked_by(update_mask, body)
+    if changes.get("state") in (RunState.SUCCESS, RunState.FAILED):
+        actions.mark_run(db, caller, run, RunState(changes["state"]))
+    if changes.get("note") is not None:
+        actions.note_run(db, caller, run, changes["note"])
+    return get_run(db, dag_id, run_id)
+
+
+@router.delete(RUN, status_code=204)
+def delete_run(caller: AsUser, db: Db, dag_id: str, run_id: str) -> None:
+    run = finding.run(db, dag_id, run_id)
+    try:
+        dag_actions.delete_run(db, run)
+    except DatabaseTrouble:
+        raise
+    except Refusal as still_running:
+        raise HTTPException(409, str(still_running)) from None
+    actions.record(db, caller, "deleted the run", dag_id, run_id)
+
+
+@router.get(f"{RUN}/wait", response_class=StreamingResponse)
+def wait_for_run(
+    db: Db, shared: Shared, dag_id: str, run_id: str, interval: Annotated[float, Query(gt=0)], result: Names = None
+) -> StreamingResponse:
+    """A line of JSON with the state at each interval. The last has what the tasks in `result` returned."""
+    number = finding.run(db, dag_id, run_id).id
+
+    async def lines() -> AsyncIterator[str]:
+        due = 0.0
+        while not shared.is_stopping and (run := await shared.read(lambda db: runs.by_id(db, number))):
+            if run.state.finished:
+                results = {"results": await shared.read(lambda db: _results(db, number, result))} if result else {}
+                yield json.dumps({"state": run.state, **results}) + "\n"
+                return
+            if time.monotonic() >= due:
+                due = time.monotonic() + interval
+                yield json.dumps({"state": run.state}) + "\n"
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    # With no content type, the official client hands over the lines as text. It refuses that of JSON lines.
+    return StreamingResponse(lines())
+
+
+def _interval(body: NewRun) -> Interval | None:
+    start, end = body.data_interval_start, body.data_interval_end
+    if not (start or end):
+        return None
+    if not (start and end) or start > end:
+        raise Refusal("Give both data_interval_start and data_interval_end, the start first, or neither.")
+    return Interval(start.timestamp(), end.timestamp())
+
+
+def _from_cursor(db: Database, search: Search, paging: filters.CursorPaging) -> tuple[list[RunRecord], str | None]:
+    """In order of id, a page costs the same wherever it is, and runs that come and go do not shift it."""
+    size, by_id = search.limit, list(search.order) in ([], ["id"], ["-id"])
+    position = paging.position("after" if by_id else "skip")
+    onward = [Condition("id", "lt" if "-id" in search.order else "gt", position)] if by_id and position else []
+    found = searching.find_runs(
+        db, replace(search, conditions=[*search.conditions, *onward], limit=size + 1, offset=0 if by_id else position)
+    )
+    if len(found) <= size or not size:
+        return found[:size], None
+    return found[:size], f"after-{found[size - 1].id}" if by_id else f"skip-{position + size}"
+
+
+def _results(db: Database, run: int, task_ids: list[str]) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    for task_id in dict.fromkeys(task_ids):
+        for key, stored in xcoms.return_values(db, run, task_id).items():
+            if key.map_index == UNMAPPED:
+                results[task_id] = values.shown(stored, RETURN_KEY)
+            else:
+                results.setdefault(task_id, []).append(values.shown(stored, RETURN_KEY))
+    return results

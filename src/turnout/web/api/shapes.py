@@ -1,0 +1,188 @@
+"""Runs and task instances as Airflow's clients expect them."""
+
+import uuid
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from turnout.analysis.summary import hidden_failures
+from turnout.analysis.wording import brief
+from turnout.core.events import Instance
+from turnout.core.graph import TaskSpec
+from turnout.core.priorities import priorities
+from turnout.core.records import RunRecord
+from turnout.core.states import RunState, TaskKey
+from turnout.core.topology import Topology
+from turnout.operations.dag_details import BUNDLE
+from turnout.store import browsing, versions
+from turnout.store.database import Database
+from turnout.web import values
+from turnout.web.values import date_of
+
+_REASON = "Turnout's own: completes 'it is in this state because ...'."
+
+
+class DagVersion(BaseModel):
+    id: uuid.UUID
+    version_number: int = Field(description="It rises with each version of a DAG, though not by one.")
+    dag_id: str
+    dag_display_name: str
+    created_at: datetime | None = Field(description="When its first run was queued.")
+    bundle_name: str = BUNDLE
+
+
+class DagRun(BaseModel):
+    dag_run_id: str
+    dag_id: str
+    dag_display_name: str
+    run_type: str
+    state: RunState
+    logical_date: datetime | None
+    run_after: datetime | None
+    queued_at: datetime | None
+    start_date: datetime | None
+    end_date: datetime | None
+    duration: float | None
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    triggered_by: str
+    triggering_user_name: str | None
+    conf: dict[str, Any]
+    note: str | None
+    dag_versions: list[DagVersion]
+    reason: str | None = Field(description=_REASON)
+    has_failed_tasks: bool = Field(description="Turnout's own: true for a run that succeeded although tasks failed.")
+
+
+class TaskInstance(BaseModel):
+    id: uuid.UUID
+    task_id: str
+    task_display_name: str
+    dag_id: str
+    dag_display_name: str
+    dag_run_id: str
+    map_index: int
+    state: str | None
+    logical_date: datetime | None
+    run_after: datetime | None
+    start_date: datetime | None
+    end_date: datetime | None
+    duration: float | None
+    try_number: int
+    max_tries: int
+    pool: str
+    pool_slots: int
+    priority_weight: int | None
+    operator: str
+    operator_name: str
+    executor_config: str = "{}"
+    note: str | None
+    dag_version: DagVersion
+    reason: str | None = Field(description=_REASON)
+
+
+class TaskInstances(BaseModel):
+    task_instances: list[TaskInstance]
+    total_entries: int | None
+    next_cursor: str | None = None
+
+
+class _Tasks(NamedTuple):
+    specs: dict[str, TaskSpec]
+    weights: dict[str, int]
+
+
+class Shaper:
+    """For one request. It reads once what many runs or tasks have in common."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._versions: dict[int, DagVersion] = {}
+        self._tasks: dict[int, _Tasks] = {}
+        self._notes: dict[int, dict[TaskKey, str]] = {}
+
+    def run(self, run: RunRecord) -> DagRun:
+        return DagRun(
+            dag_run_id=run.run_id,
+            dag_id=run.dag_id,
+            dag_display_name=run.dag_id,
+            run_type=run.run_type,
+            state=run.state,
+            logical_date=date_of(run.logical_date),
+            run_after=date_of(run.run_after),
+            queued_at=date_of(run.queued_at),
+            start_date=date_of(run.started_at),
+            end_date=date_of(run.ended_at),
+            duration=_between(run.started_at, run.ended_at),
+            data_interval_start=date_of(run.interval_start),
+            data_interval_end=date_of(run.interval_end),
+            triggered_by=run.triggered_by,
+            triggering_user_name=run.user,
+            conf=values.conf_of(run),
+            note=run.note,
+            dag_versions=[self._version(run)],
+            reason=brief(run.reason) if run.reason else None,
+            has_failed_tasks=bool(hidden_failures(run)),
+        )
+
+    def task(self, run: RunRecord, task: Instance) -> TaskInstance:
+        specs, weights = self._tasks_of(run.version_id)
+        # A run that was cleared may have moved to a version without this task.
+        spec = specs.get(task.task_id) or TaskSpec(task_id=task.task_id)
+        if run.id not in self._notes:
+            self._notes[run.id] = browsing.notes(self._db, run.id)
+        return TaskInstance(
+            id=_id_of("task", run.id, task.key, task.try_number),
+            task_id=task.task_id,
+            task_display_name=task.task_id,
+            dag_id=run.dag_id,
+            dag_display_name=run.dag_id,
+            dag_run_id=run.run_id,
+            map_index=task.map_index,
+            state=task.state.public,
+            logical_date=date_of(run.logical_date),
+            run_after=date_of(run.run_after),
+            start_date=date_of(task.started_at),
+            end_date=date_of(task.ended_at),
+            duration=_between(task.started_at, task.ended_at),
+            try_number=task.try_number,
+            max_tries=task.max_tries,
+            pool=spec.claim.pool,
+            pool_slots=spec.claim.slots,
+            priority_weight=weights.get(task.task_id),
+            operator=spec.operator,
+            operator_name=spec.operator,
+            note=self._notes[run.id].get(task.key) or None,
+            dag_version=self._version(run),
+            reason=brief(task.reason) if task.reason else None,
+        )
+
+    def tasks(self, found: list[tuple[RunRecord, Instance]]) -> TaskInstances:
+        return TaskInstances(task_instances=[self.task(*each) for each in found], total_entries=len(found))
+
+    def _version(self, run: RunRecord) -> DagVersion:
+        if run.version_id not in self._versions:
+            self._versions[run.version_id] = DagVersion(
+                id=_id_of("version", run.version_id),
+                version_number=run.version_id,
+                dag_id=run.dag_id,
+                dag_display_name=run.dag_id,
+                created_at=date_of(browsing.first_use(self._db, run.version_id) or run.queued_at),
+            )
+        return self._versions[run.version_id]
+
+    def _tasks_of(self, version_id: int) -> _Tasks:
+        if version_id not in self._tasks:
+            topology = Topology(versions.load(self._db, version_id).graph)
+            weights = {task_id: priority.weight for task_id, priority in priorities(topology).items()}
+            self._tasks[version_id] = _Tasks(topology.tasks, weights)
+        return self._tasks[version_id]
+
+
+def _between(start: float | None, end: float | None) -> float | None:
+    return None if start is None or end is None else end - start
+
+
+def _id_of(*parts: object) -> uuid.UUID:
+    return uuid.uuid5(uuid.NAMESPACE_OID, "/".join(map(str, parts)))

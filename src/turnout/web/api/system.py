@@ -1,0 +1,87 @@
+"""Tokens, health, the version and metrics. No login stands before these routes: metrics asks for its own."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from fastapi import Depends, Request, Response
+from fastapi.security import HTTPBasic, HTTPBasicCredentials
+from pydantic import BaseModel
+
+from turnout import __version__
+from turnout.core.errors import Refusal
+from turnout.operations import names
+from turnout.scheduler import owners
+from turnout.store import browsing
+from turnout.store.database import Database
+from turnout.web import access, metrics
+from turnout.web.api.common import Body, Problem, router_for
+from turnout.web.resources import Shared
+
+router = router_for("The server", prefix="")
+
+Status = Literal["healthy", "unhealthy"]
+
+
+class Login(Body):
+    username: str
+    password: str
+
+
+class Token(BaseModel):
+    access_token: str
+
+
+class Version(BaseModel):
+    version: str
+    git_version: None = None
+
+
+@router.post("/auth/token", status_code=201, responses={429: {"model": Problem}})
+async def create_token(request: Request, shared: Shared, body: Login) -> Token:
+    user = await access.check_password(request, shared, body.username, body.password)
+    return Token(access_token=shared.tokens.issue(user))
+
+
+@router.get("/api/v2/monitor/health")
+async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
+    """It is 200 even if something is unhealthy. The scheduler does the work of all three services."""
+
+    def has_scheduler(db: Database) -> bool:
+        browsing.pulse(db)
+        return owners.is_alive(owners.SCHEDULER)
+
+    try:
+        has_database, is_scheduling = True, await shared.read(has_scheduler)
+    except Refusal:
+        has_database = is_scheduling = False
+    heartbeat = datetime.now(UTC).isoformat() if is_scheduling else None
+    services: dict[str, dict[str, str | None]] = {
+        name: {"status": _status(is_scheduling), f"latest_{name}_heartbeat": heartbeat}
+        for name in ("scheduler", "triggerer", "dag_processor")
+    }
+    return {"metadatabase": {"status": _status(has_database)}, **services}
+
+
+@router.get("/api/v2/version")
+async def get_version() -> Version:
+    return Version(version=__version__)
+
+
+@router.get("/metrics", response_class=Response, responses={429: {"model": Problem}})
+async def get_metrics(
+    request: Request,
+    shared: Shared,
+    bearer: access.Bearer,
+    basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
+) -> Response:
+    """For Prometheus, which cannot renew a token, and so may give a username and a password."""
+    if basic:
+        names.check_texts([basic.username], "The username")
+        await access.check_password(request, shared, basic.username, basic.password)
+    else:
+        await shared.read(lambda db: access.identify(request, bearer, db, shared))
+    return Response(await shared.read(shared.metrics.scrape), media_type=metrics.CONTENT_TYPE)
+
+
+def _status(is_healthy: bool) -> Status:
+    return "healthy" if is_healthy else "unhealthy"

@@ -1,0 +1,185 @@
+"""Reading task instances."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+from turnout.core.events import Instance
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED, RunState, TaskState
+from turnout.operations import catalog, explaining, tries
+from turnout.operations.names import Missing
+from turnout.store import browsing, runs, searching, versions
+from turnout.store.database import Database
+from turnout.store.searching import Condition, Search
+from turnout.web import finding
+from turnout.web.api import filters
+from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, Paging, router_for
+from turnout.web.api.shapes import Shaper, TaskInstance, TaskInstances
+from turnout.web.resources import Db
+
+router = router_for("Task instances")
+
+_Many = Annotated[list[str] | None, Field(max_length=1000)]
+
+
+class IndexFilters(filters.CursorPaging, filters.Bounds):
+    state: list[str] = Field([], max_length=100, description="`none` for no state.")
+    pool: list[str] = Field([], max_length=100)
+    map_index: list[Index] = Field([], max_length=1000)
+    try_number: list[Count] = Field([], max_length=100)
+
+
+class TaskFilters(IndexFilters):
+    task_id: str | None = None
+
+
+class Batch(Body, filters.Bounds):
+    dag_ids: _Many = None
+    dag_run_ids: _Many = None
+    task_ids: _Many = None
+    state: Annotated[list[str | None] | None, Field(max_length=100)] = None
+    pool: _Many = None
+    order_by: str | None = None
+    page_limit: Count = 100
+    page_offset: Count = 0
+
+
+class Dependency(BaseModel):
+    name: str
+    reason: str
+
+
+class Dependencies(BaseModel):
+    dependencies: list[Dependency]
+
+
+@router.get(f"{RUN}/taskInstances")
+def list_task_instances(db: Db, dag_id: str, run_id: str, wanted: Annotated[TaskFilters, Query()]) -> TaskInstances:
+    """`~` stands for every DAG or every run."""
+    return _listed(db, dag_id, run_id, wanted.task_id, wanted)
+
+
+@router.post("/dags/~/dagRuns/~/taskInstances/list")
+def search_task_instances(db: Db, body: Batch) -> TaskInstances:
+    paging = Paging(limit=body.page_limit, order_by=[body.order_by] if body.order_by else [])
+    states = [state or TaskState.PENDING.value for state in body.state or ()]
+    named = filters.among(dag_id=body.dag_ids, run_id=body.dag_run_ids, task_id=body.task_ids, state=states)
+    order, among = paging.order(searching.TASK_FIELDS), _in_pools(db, body.dag_ids, body.pool)
+    return _counted(db, Search([*body.bounds(), *named], order, paging.size, body.page_offset, among))
+
+
+@router.get(f"{TASK}/listMapped")
+def list_mapped(
+    db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated[IndexFilters, Query()]
+) -> TaskInstances:
+    run = finding.run(db, dag_id, run_id)
+    if not finding.spec(versions.load(db, run.version_id).graph, task_id).expansion:
+        raise Missing(f"{task_id} is not mapped.")
+    return _listed(db, dag_id, run_id, task_id, wanted, Condition("map_index", "gte", 0))
+
+
+@router.get(f"{TASK}/tries")
+def list_tries(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> TaskInstances:
+    run = finding.run(db, dag_id, run_id)
+    task = finding.task(db, run, task_id, map_index)
+    found = tries.of_task(task, browsing.history_of_task(db, run.id, task.key)) or [task]
+    return Shaper(db).tasks([(run, each) for each in found])
+
+
+@router.get(f"{TASK}/dependencies")
+def list_dependencies(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> Dependencies:
+    """What a task waits for. For one that has ended, see `why`."""
+    run = finding.run(db, dag_id, run_id)
+    task = finding.task(db, run, task_id, map_index)
+    if task.state.finished or task.state is TaskState.RUNNING:
+        return Dependencies(dependencies=[])
+    name = "Trigger Rule" if task.state is TaskState.PENDING and run.state is RunState.RUNNING else "Scheduling"
+    causes = explaining.explain(db, run, task_id, map_index).causes
+    return Dependencies(dependencies=[Dependency(name=name, reason=cause.text) for cause in causes])
+
+
+@router.get(TASK)
+def get_task_instance(db: Db, dag_id: str, run_id: str, task_id: str) -> TaskInstance:
+    return get_mapped_task_instance(db, dag_id, run_id, task_id, UNMAPPED)
+
+
+@router.get(f"{TASK}/{{map_index}}")
+def get_mapped_task_instance(db: Db, dag_id: str, run_id: str, task_id: str, map_index: NumberInPath) -> TaskInstance:
+    run = finding.run(db, dag_id, run_id)
+    return Shaper(db).task(run, finding.task(db, run, task_id, map_index))
+
+
+def _listed(
+    db: Database, dag_id: str, run_id: str, task_id: str | None, wanted: IndexFilters, *more: Condition
+) -> TaskInstances:
+    dag_ids, order = filters.named(dag_id), wanted.order(searching.TASK_FIELDS)
+    if EVERY not in (dag_id, run_id):
+        run = finding.run(db, dag_id, run_id)
+        if run.state is RunState.QUEUED and not more and not runs.instances(db, run.id):
+            return _of_unstarted(db, run, task_id, wanted)
+    elif dag_id != EVERY:
+        finding.version(db, dag_id)
+    named = filters.among(
+        dag_id=dag_ids,
+        run_id=filters.named(run_id),
+        task_id=filters.named(task_id),
+        state=wanted.state,
+        map_index=wanted.map_index,
+        try_number=wanted.try_number,
+    )
+    among = _in_pools(db, dag_ids, wanted.pool)
+    search = Search([*wanted.bounds(), *named, *more], order, wanted.size, wanted.offset, among)
+    if wanted.cursor is None:
+        return _counted(db, search)
+    size, skipped = wanted.size, wanted.position("skip")
+    found = searching.find_tasks(db, replace(search, limit=size + 1, offset=skipped))
+    cursor = f"skip-{skipped + size}" if len(found) > size > 0 else None
+    return Shaper(db).tasks(found[:size]).model_copy(update={"total_entries": None, "next_cursor": cursor})
+
+
+def _counted(db: Database, search: Search) -> TaskInstances:
+    page = Shaper(db).tasks(searching.find_tasks(db, search))
+    return page.model_copy(update={"total_entries": searching.count_tasks(db, search)})
+
+
+def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: IndexFilters) -> TaskInstances:
+    """A run has rows for its tasks only once it begins, but a script may list them as soon as it has triggered it."""
+    pools = {task.task_id: task.claim.pool for task in versions.load(db, run.version_id).graph.tasks}
+
+    def is_wanted(task: Instance) -> bool:
+        asked: list[tuple[Collection[object] | None, object]] = [
+            (filters.named(task_id), task.task_id),
+            (wanted.state, task.state),
+            (wanted.pool, pools.get(task.task_id)),
+            (wanted.map_index, task.map_index),
+            (wanted.try_number, task.try_number),
+        ]
+        return all(not choices or value in choices for choices, value in asked)
+
+    # Its own start and end are unset, as those of its tasks are, so it meets the bounds if they do.
+    is_within = searching.count_runs(db, Search([Condition("id", "in", [run.id]), *wanted.bounds()]))
+    found = list(filter(is_wanted, catalog.tasks_of(db, run))) if is_within else []
+    found = found[::-1] if "-task_id" in wanted.order_by else found
+    start = wanted.offset if wanted.cursor is None else wanted.position("skip")
+    end = start + wanted.size
+    cursor = f"skip-{end}" if wanted.cursor is not None and start < end < len(found) else None
+    page = Shaper(db).tasks([(run, task) for task in found[start:end]])
+    return page.model_copy(update={"total_entries": len(found), "next_cursor": cursor})
+
+
+def _in_pools(
+    db: Database, dag_ids: list[str] | None, pools: list[str] | None
+) -> dict[int, frozenset[str] | None] | None:
+    """A task's pool is in its graph, and not in its row."""
+    if not pools:
+        return None
+    found: dict[int, frozenset[str] | None] = {}
+    for version_id in searching.version_ids(db, dag_ids):
+        tasks = versions.load(db, version_id).graph.tasks
+        inside = frozenset(task.task_id for task in tasks if task.claim.pool in pools)
+        found[version_id] = None if len(inside) == len(tasks) else inside
+    return found

@@ -1,0 +1,159 @@
+"""What a task leaves behind: logs and XComs."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Annotated, Any, BinaryIO
+
+from fastapi import Header, HTTPException, Query
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from turnout.analysis.wording import brief
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED
+from turnout.operations import log_reading, task_logs
+from turnout.operations.log_reading import Line
+from turnout.operations.names import Missing
+from turnout.store import browsing
+from turnout.store.browsing import XComEntry
+from turnout.web import finding, values
+from turnout.web.api.common import TASK, Index, NumberInPath, Paging, router_for
+from turnout.web.resources import Db
+from turnout.web.values import date_of
+
+router = router_for("Logs and XComs")
+
+_JSON, _JSON_LINES = "application/json", "application/x-ndjson"
+
+
+class LogLine(BaseModel):
+    event: str
+    timestamp: datetime | None = None
+    level: str | None = None
+    logger: str | None = None
+
+
+class Log(BaseModel):
+    content: list[LogLine]
+    continuation_token: str | None
+
+
+class XCom(BaseModel):
+    key: str
+    timestamp: datetime | None
+    map_index: int
+    task_id: str
+    task_display_name: str
+    dag_id: str
+    dag_display_name: str
+    run_id: str
+    logical_date: datetime | None
+    run_after: datetime | None
+
+
+class XComWithValue(XCom):
+    value: Any
+
+
+class XComs(BaseModel):
+    xcom_entries: list[XCom]
+    total_entries: int
+
+
+class XComFilters(Paging):
+    xcom_key: str | None = None
+    map_index: Index | None = None
+
+
+@router.get(f"{TASK}/logs/{{try_number}}", response_model=Log)
+def get_log(
+    db: Db,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    try_number: NumberInPath,
+    map_index: Index = UNMAPPED,
+    token: Annotated[str, Query(pattern="^[0-9]{0,15}$")] = "",
+    accept: Annotated[str, Header()] = "*/*",
+) -> StreamingResponse:
+    """All of the log from `token` on, as a stream. While the try goes on, the reply has the token for what follows."""
+    if not any(kind in accept for kind in (_JSON, _JSON_LINES, "*/*")):
+        raise HTTPException(406, f"Logs are given as {_JSON} or {_JSON_LINES}.")
+    run = finding.run(db, dag_id, run_id)
+    task, next_token = finding.task(db, run, task_id, map_index), None
+    batches: Iterable[list[Line]]
+    if not task.launch and try_number == task.try_number:
+        why = brief(task.reason) if task.reason else "it has not started"
+        batches = [[Line(0, f"{task.key} has no log, because {why}.")]]
+    elif not 1 <= try_number <= task.try_number:
+        raise Missing(f"{task.key} has no try {try_number} in {run_id}.")
+    else:
+        log = task_logs.open_log(run, task.key, try_number)
+        size = log_reading.size_of(log)
+        batches = _read(log, min(int(token or 0), size), size)
+        next_token = str(size) if try_number == task.try_number and not task.state.finished else None
+    if _JSON_LINES in accept and _JSON not in accept:
+        lines = ("".join(f"{json.dumps(_entry(line))}\n" for line in batch) for batch in batches)
+        headers = {"Airflow-Continuation-Token": next_token} if next_token else None
+        return StreamingResponse(lines, headers=headers, media_type=_JSON_LINES)
+    return StreamingResponse(_as_json(batches, next_token), media_type=_JSON)
+
+
+@router.get(f"{TASK}/xcomEntries")
+def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated[XComFilters, Query()]) -> XComs:
+    """Without their values."""
+    run = finding.run(db, dag_id, run_id)
+    finding.instances(db, run, task_id)
+    found = browsing.xcom_entries(db, run.id, task_id, wanted.map_index, wanted.xcom_key, most=0)
+    page = wanted.of(
+        found,
+        {"key": lambda each: each.key, "map_index": lambda each: each.map_index, "timestamp": lambda each: each.at},
+    )
+    return XComs(xcom_entries=[_xcom(run, task_id, each) for each in page], total_entries=len(found))
+
+
+@router.get(f"{TASK}/xcomEntries/{{xcom_key:path}}")
+def get_xcom(
+    db: Db, dag_id: str, run_id: str, task_id: str, xcom_key: str, map_index: Index = UNMAPPED, stringify: bool = False
+) -> XComWithValue:
+    """The value is the nearest plain JSON. No object of a user's class is ever built."""
+    run = finding.run(db, dag_id, run_id)
+    if not (found := browsing.xcom_entries(db, run.id, task_id, map_index, xcom_key)):
+        raise Missing(f"{finding.task(db, run, task_id, map_index).key} has no XCom {xcom_key!r} in {run_id}.")
+    value = values.shown(found[0].value, xcom_key)
+    return XComWithValue(**dict(_xcom(run, task_id, found[0])), value=str(value) if stringify else value)
+
+
+def _read(log: BinaryIO, start: int, end: int) -> Iterator[list[Line]]:
+    with log:
+        yield from log_reading.batches(log, start, end)
+
+
+def _as_json(batches: Iterable[list[Line]], next_token: str | None) -> Iterator[str]:
+    yield '{"content":['
+    for number, batch in enumerate(batches):
+        yield "," * bool(number) + json.dumps([_entry(line) for line in batch])[1:-1]
+    yield f'],"continuation_token":{json.dumps(next_token)}}}'
+
+
+def _entry(line: Line) -> dict[str, str | None]:
+    if not (line.time and line.level):
+        return {"event": line.text}
+    timestamp = f"{line.time.replace(' ', 'T')}Z"
+    return {"timestamp": timestamp, "event": line.text, "level": line.level.lower(), "logger": line.place}
+
+
+def _xcom(run: RunRecord, task_id: str, entry: XComEntry) -> XCom:
+    return XCom(
+        key=entry.key,
+        timestamp=date_of(entry.at),
+        map_index=entry.map_index,
+        task_id=task_id,
+        task_display_name=task_id,
+        dag_id=run.dag_id,
+        dag_display_name=run.dag_id,
+        run_id=run.run_id,
+        logical_date=date_of(run.logical_date),
+        run_after=date_of(run.run_after),
+    )

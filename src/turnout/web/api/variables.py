@@ -1,0 +1,85 @@
+"""Variables. A sensitive value is never given back."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+from turnout.core.errors import Refusal
+from turnout.operations import variables
+from turnout.operations.names import Missing
+from turnout.secrets.files import VariableRecord
+from turnout.store import variables as stored
+from turnout.web import actions
+from turnout.web.access import AsOp
+from turnout.web.api.common import Body, Names, Paging, is_like, masked_by, router_for
+from turnout.web.resources import Db
+
+router = router_for("Variables")
+
+ONE = "/variables/{key:path}"
+
+
+class NewVariable(Body):
+    key: str
+    value: Any = Field(description="What is not text is stored as JSON.")
+    description: str | None = None
+    team_name: None = None
+
+
+class Variable(BaseModel):
+    key: str
+    value: str
+    description: str | None
+    is_encrypted: bool = True
+
+
+class Variables(BaseModel):
+    variables: list[Variable]
+    total_entries: int
+
+
+class VariableFilters(Paging):
+    variable_key_pattern: str | None = Field(None, max_length=1000)
+
+
+@router.get("/variables")
+def list_variables(caller: AsOp, db: Db, wanted: Annotated[VariableFilters, Query()]) -> Variables:
+    keys = [key for key in stored.keys(db) if is_like(key, wanted.variable_key_pattern)]
+    page = wanted.of(keys, {"key": str, "id": str})
+    return Variables(variables=[get_variable(caller, db, key) for key in page], total_entries=len(keys))
+
+
+@router.post("/variables", status_code=201)
+def add_variable(caller: AsOp, db: Db, body: NewVariable) -> Variable:
+    variables.put(db, [VariableRecord(body.key, _as_text(body.value), body.description)], "fail")
+    actions.record(db, caller, f"added the Variable {body.key}")
+    return get_variable(caller, db, body.key)
+
+
+@router.get(ONE)
+def get_variable(caller: AsOp, db: Db, key: str) -> Variable:
+    return Variable(**variables.redacted(variables.get(db, key))._asdict())
+
+
+@router.patch(ONE)
+def change_variable(caller: AsOp, db: Db, key: str, body: NewVariable, update_mask: Names = None) -> Variable:
+    """Where the value still has `***`, the secret stays."""
+    if body.key != key:
+        raise Refusal(f"The body has the key {body.key!r}, and the address {key!r}. A Variable cannot be renamed.")
+    fields = variables.get(db, key)._asdict() | masked_by(update_mask, body)
+    variables.edit(db, VariableRecord(key, _as_text(fields["value"]), fields["description"]))
+    actions.record(db, caller, f"changed the Variable {key}")
+    return get_variable(caller, db, key)
+
+
+@router.delete(ONE, status_code=204)
+def delete_variable(caller: AsOp, db: Db, key: str) -> None:
+    if not variables.delete(db, key):
+        raise Missing(f"Variable {key} does not exist.")
+    actions.record(db, caller, f"deleted the Variable {key}")
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

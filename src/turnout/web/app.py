@@ -1,0 +1,33 @@
+"""The application: its routes, and what stands before them."""
+
+from fastapi import APIRouter, FastAPI
+from fastapi.middleware.gzip import GZipMiddleware
+
+from turnout import __version__
+from turnout.web import access, api, errors, guards, pages
+from turnout.web.api.common import Json
+from turnout.web.resources import Resources
+
+
+def create(resources: Resources) -> FastAPI:
+    app = FastAPI(
+        title="Turnout",
+        version=__version__,
+        summary="The part of Airflow's REST API that scripts use, and routes for why, check and simulate.",
+        default_response_class=Json,
+        generate_unique_id_function=lambda route: route.name,
+        # FastAPI's own viewers load scripts from other hosts, and its document would need no login.
+        openapi_url=None,
+        redirect_slashes=False,
+    )
+    app.state.resources = resources
+    private = APIRouter(dependencies=[access.LOGIN])
+    private.add_api_route("/openapi.json", lambda: Json(app.openapi()), include_in_schema=False)
+    for router in (*api.PRIVATE, *pages.PRIVATE):
+        private.include_router(router)
+    for router in (private, *api.PUBLIC, *pages.PUBLIC):
+        app.include_router(router)
+    errors.install(app)
+    app.add_middleware(GZipMiddleware, compresslevel=3)
+    app.add_middleware(guards.Guards, metrics=resources.metrics, most_bytes=guards.most_request_bytes())
+    return app

@@ -1,0 +1,63 @@
+"""Refusals as replies: JSON in Airflow's form for programs, and a page for people."""
+
+import logging
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from starlette.exceptions import HTTPException
+
+from turnout.core.errors import Refusal
+from turnout.operations.names import Missing, Taken
+from turnout.operations.new_runs import AlreadyExists
+from turnout.store.database import DatabaseTrouble
+from turnout.web.api.common import Json
+from turnout.web.pages import links, rendering
+
+log = logging.getLogger("turnout.web")
+
+_FOR_PROGRAMS = ("/api/", "/auth/", "/metrics", "/openapi.json", "/events")
+_LONGEST_ECHO = 200
+
+
+def install(app: FastAPI) -> None:
+    for kind in (Refusal, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _reply)
+
+
+def _reply(request: Request, error: Exception) -> Response:
+    status, detail = _described(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    if request.url.path.startswith(_FOR_PROGRAMS):
+        return Json({"detail": detail}, status, headers)
+    if status == 401:
+        return RedirectResponse(links.login(links.here(request) if request.method == "GET" else None), 303)
+    if isinstance(error, RequestValidationError):
+        detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
+    return rendering.page(request, "error.html", status=status, message=detail)
+
+
+def _described(error: Exception) -> tuple[int, object]:
+    match error:
+        case RequestValidationError():
+            return 422, [
+                {
+                    "type": each["type"],
+                    "loc": each["loc"],
+                    "msg": each["msg"],
+                    "input": _echo(each["input"], each["loc"]),
+                }
+                for each in error.errors()
+            ]
+        case HTTPException():
+            return error.status_code, error.detail
+        case DatabaseTrouble():
+            # The message says where the database is, and this caller may not have logged in.
+            log.error("%s", error)
+            return 503, "The database cannot be used now. The server's log says why."
+    return 404 if isinstance(error, Missing) else 409 if isinstance(error, Taken | AlreadyExists) else 400, str(error)
+
+
+def _echo(given: object, place: tuple[object, ...]) -> str | None:
+    """Nothing of a body, which may hold a password."""
+    return given[:_LONGEST_ECHO] if isinstance(given, str) and place[0] != "body" else None

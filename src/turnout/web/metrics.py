@@ -1,0 +1,80 @@
+"""Prometheus metrics. They are read from the database at each scrape, so the scheduler does no work for them."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import prometheus_client
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from turnout.core.states import RunState, TaskState
+from turnout.operations import pool_usage
+from turnout.scheduler import owners
+from turnout.store import browsing, dags
+from turnout.store.database import Database
+
+CONTENT_TYPE = prometheus_client.CONTENT_TYPE_PLAIN_0_0_4
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = prometheus_client.CollectorRegistry()
+        self._replies = prometheus_client.Histogram(
+            "turnout_http_reply_seconds", "The time until a reply begins.", ["status"], registry=registry
+        )
+        self._changes = prometheus_client.Counter(
+            "turnout_state_changes", "Runs and tasks that entered each state.", ["of", "state"], registry=registry
+        )
+        for of, states in (("run", RunState), ("task", TaskState)):
+            for state in states:
+                self._changes.labels(of, state)
+        self._last_change: int | None = None
+        self._gauges: list[Metric] = []
+        self._lock = threading.Lock()
+        registry.register(self)
+
+    def note_reply(self, status: int, seconds: float) -> None:
+        self._replies.labels(status).observe(seconds)
+
+    def scrape(self, db: Database) -> bytes:
+        with self._lock:
+            self._last_change, counts = browsing.changes_since(db, self._last_change)
+            for (is_of_run, state), count in counts.items():
+                self._changes.labels("run" if is_of_run else "task", state).inc(count)
+            self._gauges = list(_gauges(db))
+            return prometheus_client.generate_latest(self._registry)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._gauges
+
+
+def _gauges(db: Database) -> Iterator[Metric]:
+    yield _gauge("scheduler_up", "1 if a scheduler is running.", [], {(): owners.is_alive(owners.SCHEDULER)})
+    errors = sum(bool(file.error) for file in dags.files(db).values())
+    yield _gauge("import_errors", "DAG files that do not load.", [], {(): errors})
+    paused: Counter[tuple[str, ...]] = Counter((str(dag.is_paused).lower(),) for dag in dags.active(db))
+    yield _gauge("dags", "DAGs in the DAGs folder.", ["paused"], paused)
+    runs: Counter[tuple[str, ...]] = Counter()
+    for dag_id, run_state, count in browsing.runs_under_way(db):
+        runs[dag_id, run_state] += count
+    yield _gauge("unfinished_runs", "Runs that are queued or running.", ["dag_id", "state"], runs)
+    tasks: Counter[tuple[str, ...]] = Counter()
+    for _, _, state, count in browsing.tasks_under_way(db):
+        tasks[state,] += count
+    yield _gauge("unfinished_tasks", "Tasks that have been let run and have not ended.", ["state"], tasks)
+    failed = {(dag_id,): state is RunState.FAILED for dag_id, state in browsing.last_states(db).items()}
+    yield _gauge("latest_run_failed", "1 if the DAG's latest run has failed.", ["dag_id"], failed)
+    slots = {
+        (name, use): count
+        for name, usage in pool_usage.by_name(db).items()
+        for use, count in (("open", usage.open), ("occupied", usage.occupied), ("scheduled", usage.scheduled))
+    }
+    yield _gauge("pool_slots", "Slots that are open, occupied or asked for.", ["pool", "use"], slots)
+
+
+def _gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"turnout_{name}", text, labels=labels)
+    for key, value in values.items():
+        gauge.add_metric(key, value)
+    return gauge

@@ -1,0 +1,74 @@
+"""What all requests share: connections to the database, and the parts of the server that remember something."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
+
+from turnout.operations.inspecting import Inspector
+from turnout.store.database import Database, DatabaseTrouble
+from turnout.web.metrics import Metrics
+from turnout.web.throttle import Throttle
+from turnout.web.tokens import Tokens
+
+T = TypeVar("T")
+
+_MOST_CONNECTIONS = 16
+
+
+class Resources:
+    def __init__(self) -> None:
+        self.tokens = Tokens()
+        self.throttle = Throttle()
+        # One password is checked at a time: the throttle then counts exactly, and a flood takes bounded memory.
+        self.login_turn = asyncio.Lock()
+        self.inspector = Inspector()
+        self.metrics = Metrics()
+        # Streams end when this is set, or the server would wait for them.
+        self.is_stopping = False
+        self._idle = [Database()]
+        self._places = asyncio.Semaphore(_MOST_CONNECTIONS)
+
+    @asynccontextmanager
+    async def database(self) -> AsyncIterator[Database]:
+        """A request may pass from thread to thread, but only one uses its connection at a time."""
+        async with self._places:
+            db = self._idle.pop() if self._idle else await run_in_threadpool(Database)
+            try:
+                yield db
+            except (DatabaseTrouble, asyncio.CancelledError):
+                # It may be broken, or still in use by a thread.
+                raise
+            except Exception:
+                self._idle.append(db)
+                raise
+            self._idle.append(db)
+
+    async def read(self, query: Callable[[Database], T]) -> T:
+        """For streams, which hold no connection while they wait."""
+        async with self.database() as db:
+            return await run_in_threadpool(query, db)
+
+    def close(self) -> None:
+        with suppress(DatabaseTrouble):
+            while self._idle:
+                self._idle.pop().close()
+
+
+async def resources_of(request: Request) -> Resources:
+    resources: Resources = request.app.state.resources
+    return resources
+
+
+Shared = Annotated[Resources, Depends(resources_of)]
+
+
+async def _database(shared: Shared) -> AsyncIterator[Database]:
+    async with shared.database() as db:
+        yield db
+
+
+Db = Annotated[Database, Depends(_database, scope="function")]

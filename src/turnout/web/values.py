@@ -1,0 +1,58 @@
+"""Users' values on their way in and out: what no database or reply could hold is refused, and secrets are hidden."""
+
+import json
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+from turnout import settings
+from turnout.core import values
+from turnout.core.errors import Refusal
+from turnout.core.params import ParamSpec
+from turnout.core.records import RunRecord
+from turnout.operations import names
+from turnout.secrets import masking
+
+_DEEPEST = 64
+# Well inside what Python's dates can hold, since timetables step back and forth from a date.
+_YEARS = range(1900, 9000)
+
+
+def check_json(value: object) -> None:
+    level = [value]
+    for _ in range(_DEEPEST):
+        names.check_texts(level, "The request")
+        if any(isinstance(each, float) and not math.isfinite(each) for each in level):
+            raise Refusal("The request holds NaN or an infinite number, which JSON does not have.")
+        if not (level := [part for each in level for part in _parts(each)]):
+            return
+    raise Refusal(f"The request is nested more than {_DEEPEST} levels deep.")
+
+
+def checked_date(date: datetime) -> datetime:
+    if date.year not in _YEARS:
+        raise Refusal(f"The year must be from {_YEARS[0]} to {_YEARS[-1]}.")
+    return (date if date.tzinfo else date.replace(tzinfo=settings.timezone())).astimezone(UTC)
+
+
+def date_of(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
+
+
+def conf_of(run: RunRecord) -> dict[str, Any]:
+    return dict(masking.redact(json.loads(run.conf)))
+
+
+def shown(stored: str, name: str) -> Any:
+    """An XCom or the default of a param."""
+    return masking.redact(values.plain(stored), name)
+
+
+def default_of(name: str, param: ParamSpec) -> Any:
+    return None if param.default is None else shown(param.default, name)
+
+
+def _parts(value: object) -> list[object]:
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    return value if isinstance(value, list) else []
