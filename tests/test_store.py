@@ -1,4 +1,5 @@
 import sqlite3
+from pathlib import Path
 
 import pytest
 import sqlalchemy
@@ -28,10 +29,10 @@ def test_a_commit_survives_a_power_cut():
 def test_a_database_from_a_newer_release_is_refused_and_left_alone():
     with Database() as db:
         db.connection.exec_driver_sql(f"UPDATE {tables.VERSION_TABLE} SET version_num = '9999'")
-    before = db.file.read_bytes()
+    before = Path(db.name).read_bytes()
     with pytest.raises(Refusal, match="newer Turnout"):
         Database()
-    assert db.file.read_bytes() == before
+    assert Path(db.name).read_bytes() == before
 
 
 def test_a_damaged_database_is_named():

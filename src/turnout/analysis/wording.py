@@ -15,6 +15,7 @@ from turnout.core.states import TaskState
 _DID = {
     TaskState.PENDING: ("has not finished", "have not finished"),
     TaskState.SCHEDULED: ("is waiting to start", "are waiting to start"),
+    TaskState.QUEUED: ("is queued", "are queued"),
     TaskState.RUNNING: ("is running", "are running"),
     TaskState.UP_FOR_RETRY: ("is waiting to be retried", "are waiting to be retried"),
     TaskState.UP_FOR_RESCHEDULE: ("is waiting to poke again", "are waiting to poke again"),
@@ -64,6 +65,8 @@ def brief(reason: Reason) -> str:
             return f"its process {process_ending(status)}"
         case reasons.Overran(seconds):
             return f"it ignored its execution_timeout of {seconds:g} s, and was killed"
+        case reasons.Lost(worker) if worker:
+            return f"it was interrupted: its worker {worker} died, or lost touch with the database"
         case reasons.Lost():
             return "it was interrupted: its process died while no scheduler was running"
         case reasons.NothingToMap(sources):
@@ -92,8 +95,10 @@ def brief(reason: Reason) -> str:
             return f"{user or 'a user'} cleared it"
         case reasons.Marked(user):
             return f"{user or 'a user'} marked it so"
-        case reasons.Started():
-            return "it was started"
+        case reasons.Queued(queue):
+            return f"it was sent to the queue {queue}"
+        case reasons.Started(worker):
+            return f"it was started on the worker {worker}" if worker else "it was started"
         case reasons.Completed():
             return "it ran to its end"
         case reasons.NothingToDo():

@@ -61,9 +61,19 @@ class Begin(Struct, frozen=True):
 
 
 class Admit(Struct, frozen=True):
-    """There is a slot for this scheduled task."""
+    """There is a slot for this scheduled task. With a `queue`, it waits there for a worker."""
 
     key: TaskKey
+    queue: str | None = None
+
+
+class Granted(Struct, frozen=True):
+    """A worker has taken a queued task, at a time by its own clock."""
+
+    key: TaskKey
+    launch: int
+    worker: str
+    at: float
 
 
 class Ended(Struct, frozen=True):
@@ -110,7 +120,7 @@ class FailRun(Struct, frozen=True, tag=True):
 
 
 Request = Clear | Mark | FailRun
-Event = Begin | Admit | Ended | Fired | Tick | Stop | Request
+Event = Begin | Admit | Granted | Ended | Fired | Tick | Stop | Request
 
 
 class Instance(Struct, kw_only=True):

@@ -34,8 +34,12 @@ class Ruled(_Reason, frozen=True):
     purpose: Purpose = Purpose.RULE
 
 
+class Queued(_Reason, frozen=True):
+    queue: str
+
+
 class Started(_Reason, frozen=True):
-    pass
+    worker: str | None = None
 
 
 class WaitOver(_Reason, frozen=True):
@@ -97,7 +101,9 @@ class Overran(_Reason, frozen=True):
 
 
 class Lost(_Reason, frozen=True):
-    """The try was under way when the run's owner died."""
+    """The try was under way when the run's owner died or, if one is named, its worker."""
+
+    worker: str | None = None
 
 
 class Rescheduled(_Reason, frozen=True):
@@ -149,6 +155,7 @@ Reason = (
     Failure
     | Halt
     | Ruled
+    | Queued
     | Started
     | WaitOver
     | Completed

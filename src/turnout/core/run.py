@@ -13,7 +13,7 @@ from turnout.core.graph import Role
 from turnout.core.reasons import Reason
 from turnout.core.retries import retry_delay
 from turnout.core.rules import RULES, TriggerRule
-from turnout.core.states import FAILURES, MOVES, UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.states import FAILURES, LAUNCHED, MOVES, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.tally import Tally, witnesses
 from turnout.core.topology import Topology
 
@@ -70,10 +70,13 @@ class Run:
             case events.FailRun(user):
                 self._create_missing()
                 self._halt(reasons.Marked(user))
-            case events.Admit(key):
-                self._admit(key)
+            case events.Admit(key, queue):
+                self._admit(key, queue)
+            case events.Granted(key, launch, worker, at):
+                if instance := self._current(key, launch, TaskState.QUEUED):
+                    self._grant(instance, worker, at)
             case events.Ended(key, launch, outcome):
-                if instance := self._current(key, launch, TaskState.RUNNING):
+                if instance := self._current(key, launch, *LAUNCHED):
                     self._end_try(instance, outcome)
             case events.Fired(key, launch, result):
                 if instance := self._current(key, launch, TaskState.DEFERRED):
@@ -102,9 +105,9 @@ class Run:
             return None
         return self.started_at + self.graph.timeout
 
-    def _current(self, key: TaskKey, launch: int, state: TaskState) -> Instance | None:
+    def _current(self, key: TaskKey, launch: int, *states: TaskState) -> Instance | None:
         instance = self.board.get(key)
-        return instance if instance and instance.launch == launch and instance.state is state else None
+        return instance if instance and instance.launch == launch and instance.state in states else None
 
     def _begin(self) -> None:
         if self.state is RunState.QUEUED:
@@ -170,7 +173,7 @@ class Run:
         return True
 
     def _overrule(self, instance: Instance, state: TaskState, reason: Reason) -> None:
-        if instance.state in (TaskState.RUNNING, TaskState.DEFERRED):
+        if instance.state in (*LAUNCHED, TaskState.DEFERRED):
             self._step.stop.append(instance.key)
         instance.resumes, instance.deferral = False, None
         instance.ended_at = self._now if state.finished else None
@@ -252,7 +255,7 @@ class Run:
             self._lengths[task_id] = sum(instance.items for instance in self.board.nodes[task_id].instances.values())
         return self._lengths[task_id]
 
-    def _admit(self, key: TaskKey) -> None:
+    def _admit(self, key: TaskKey, queue: str | None) -> None:
         instance = self.board.get(key)
         if instance is None or instance.state is not TaskState.SCHEDULED:
             return
@@ -260,7 +263,15 @@ class Run:
         if not instance.resumes:
             instance.try_number += 1
             instance.started_at, instance.ended_at, instance.pokes = self._now, None, 0
-        self._move(instance, TaskState.RUNNING, reasons.Started())
+        if queue is None:
+            self._move(instance, TaskState.RUNNING, reasons.Started())
+        else:
+            self._move(instance, TaskState.QUEUED, reasons.Queued(queue))
+
+    def _grant(self, instance: Instance, worker: str, at: float) -> None:
+        if not instance.resumes:
+            instance.started_at = min(max(at, instance.started_at or at), self._now)
+        self._move(instance, TaskState.RUNNING, reasons.Started(worker))
 
     def _end_try(self, instance: Instance, outcome: events.Outcome) -> None:
         if isinstance(outcome, events.NeverStarted):
@@ -331,9 +342,9 @@ class Run:
             is_teardown = self.topology.tasks[instance.task_id].role is Role.TEARDOWN
             if instance.state.finished or (is_teardown and isinstance(reason, reasons.FailedFast)):
                 continue
-            if instance.state in (TaskState.RUNNING, TaskState.DEFERRED):
+            if instance.state in (*LAUNCHED, TaskState.DEFERRED):
                 self._step.stop.append(instance.key)
-            fails = instance.state is TaskState.RUNNING and not isinstance(reason, reasons.RunTimedOut)
+            fails = instance.state in LAUNCHED and not isinstance(reason, reasons.RunTimedOut)
             self._move(instance, TaskState.FAILED if fails else TaskState.SKIPPED, reason)
 
     def _finish(self) -> None:

@@ -30,6 +30,8 @@ class RunState(StrEnum):
 class TaskState(StrEnum):
     PENDING = "none"
     SCHEDULED = "scheduled"
+    # Sent to the workers, and not yet taken by one.
+    QUEUED = "queued"
     RUNNING = "running"
     UP_FOR_RETRY = "up_for_retry"
     UP_FOR_RESCHEDULE = "up_for_reschedule"
@@ -51,12 +53,14 @@ class TaskState(StrEnum):
 
 FAILURES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
 FINISHED = FAILURES | {TaskState.SUCCESS, TaskState.SKIPPED}
+LAUNCHED = frozenset({TaskState.QUEUED, TaskState.RUNNING})
 PAUSED = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED})
 
 # Only a user, by clearing or marking, moves a task in any other way.
 MOVES: dict[TaskState, frozenset[TaskState]] = {
     TaskState.PENDING: FINISHED | {TaskState.SCHEDULED},
-    TaskState.SCHEDULED: frozenset({TaskState.RUNNING, TaskState.SKIPPED}),
+    TaskState.SCHEDULED: LAUNCHED | {TaskState.SKIPPED},
+    TaskState.QUEUED: frozenset({TaskState.RUNNING, TaskState.SCHEDULED, TaskState.FAILED, TaskState.SKIPPED}),
     TaskState.RUNNING: FINISHED - {TaskState.UPSTREAM_FAILED} | PAUSED | {TaskState.SCHEDULED},
     **dict.fromkeys(PAUSED, frozenset({TaskState.SCHEDULED, TaskState.SKIPPED})),
     **dict.fromkeys(FINISHED, frozenset()),

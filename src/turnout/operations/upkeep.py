@@ -1,13 +1,12 @@
 """Looking after the database."""
 
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
-from turnout import settings
 from turnout.core.errors import Refusal, did_you_mean, listing
 from turnout.scheduler import owners
-from turnout.store import cleaning, ownership
+from turnout.store import address, cleaning, copying, ownership
 from turnout.store.cleaning import Kind
 from turnout.store.database import Database, DatabaseTrouble
 
@@ -32,15 +31,33 @@ def connect(retries: int, pause: float, on_retry: Callable[[str], object]) -> Da
 
 
 def reset(db: Database) -> None:
+    with _undisturbed(db):
+        cleaning.erase(db)
+
+
+def copy(url: str) -> dict[str, int]:
+    if not address.is_postgres(url):
+        raise Refusal("Give the URL of a PostgreSQL database, such as postgresql://user:password@host/database.")
+    if address.postgres_url():
+        raise Refusal("The settings name PostgreSQL already. To copy from SQLite, unset [database] sql_alchemy_conn.")
+    with Database() as source, _undisturbed(source), Database(url) as target:
+        return copying.copy(source, target)
+
+
+@contextmanager
+def _undisturbed(db: Database) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             # Held to the end, so that none starts meanwhile.
             stack.enter_context(owners.only_scheduler())
+            is_running = owners.is_alive(owners.SCHEDULER)
         except Refusal:
-            raise Refusal(f"A scheduler is running for {settings.home()}. Stop it first.") from None
+            is_running = True
+        if is_running:
+            raise Refusal(f"A scheduler is running for {db.name}. Stop it first.")
         if any(map(owners.is_alive, ownership.owners(db))):
-            raise Refusal(f"Another command is running a DAG in {settings.home()}. Wait for it, or stop it first.")
-        cleaning.erase(db)
+            raise Refusal(f"Another command is running a DAG on {db.name}. Wait for it, or stop it first.")
+        yield
 
 
 def kinds_to_clean(names: Iterable[str]) -> tuple[set[Kind], list[str]]:

@@ -19,7 +19,6 @@ DESCRIPTIVE: dict[str, Any] = dict.fromkeys(
 # The same, for arguments that Airflow acts on and Turnout does not. docs/compatibility.md lists them.
 NOT_ACTED_ON: dict[str, Any] = {
     "wait_for_past_depends_before_skipping": False,
-    "queue": "default",
     "sla": None,
     "resources": None,
     "run_as_user": None,
@@ -35,6 +34,7 @@ FOR_SCHEDULER: dict[str, Any] = {
     "weight_rule": None,
     "pool": "default_pool",
     "pool_slots": 1,
+    "queue": None,
     "max_active_tis_per_dag": None,
     "max_active_tis_per_dagrun": None,
     "task_concurrency": None,

@@ -4,11 +4,10 @@ from typing import Any
 
 from msgspec import structs
 from sqlalchemy import select
-from sqlalchemy.dialects.sqlite import insert
 
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.keys import decrypt, encrypt
-from turnout.store.database import Database
+from turnout.store.database import Database, upsert
 from turnout.store.tables import connections
 
 _SECRET_FIELDS = ("password", "extra")
@@ -37,7 +36,7 @@ def put(db: Database, record: ConnectionRecord) -> None:
     """Call it in a transaction."""
     fields = structs.asdict(record)
     fields |= {name: encrypt(fields[name]) for name in _SECRET_FIELDS if fields[name]} | {"is_encrypted": True}
-    db.execute(insert(connections).values(fields).on_conflict_do_update(["conn_id"], set_=fields))
+    db.execute(upsert(connections, on=["conn_id"]), fields)
 
 
 def delete(db: Database, conn_id: str) -> bool:

@@ -1,48 +1,51 @@
 """The connection to the database, and its transactions."""
 
-import fcntl
-import os
-import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
 import sqlalchemy
 from sqlalchemy import Connection, Executable, Table
-from sqlalchemy.dialects.sqlite import Insert, insert
 from sqlalchemy.exc import DBAPIError
 
-from turnout import settings
 from turnout.core.errors import Refusal
-from turnout.store import tables
+from turnout.store import address, tables
+from turnout.store.backends import Postgres, Sqlite
 from turnout.store.prepared import Prepared
+from turnout.store.upserts import upsert
 
-_LOCK_WAIT_SECONDS = 10
+__all__ = ["Database", "DatabaseTrouble", "LeaseLost", "upsert"]
 
 
 class DatabaseTrouble(Refusal):
     """The database is locked, full, damaged or out of reach. Nothing was changed."""
 
 
-class Database:
-    """One connection, for one thread. A statement outside `transaction()` stands alone."""
+class LeaseLost(Exception):
+    """Another process may have taken our runs, or a commit is in doubt. Only what is stored can be trusted now."""
 
-    def __init__(self) -> None:
+
+class Database:
+    """One connection, for one thread. A statement outside `transaction()` stands alone.
+
+    A connection that has broken is made again at the next use.
+    """
+
+    def __init__(self, postgres_url: str | None = None) -> None:
+        url = postgres_url or address.postgres_url()
+        self._backend = Postgres(url) if url else Sqlite()
+        self.name = self._backend.name
+        # Whether other machines may be using it.
+        self.is_shared = url is not None
+        # Called first in each transaction of a lease's holder. It raises LeaseLost.
+        self.fence: Callable[[], object] | None = None
+        self._errors = (DBAPIError, self._backend.engine.dialect.loaded_dbapi.Error)
+        self._connection: Connection | None = None
         self._in_transaction = False
-        self.file = settings.made_home() / "turnout.db"
-        engine = sqlalchemy.create_engine(
-            sqlalchemy.URL.create("sqlite", database=str(self.file)),
-            isolation_level="AUTOCOMMIT",
-            poolclass=sqlalchemy.NullPool,
-            connect_args={"timeout": _LOCK_WAIT_SECONDS},
-        )
-        with self._explained():
-            self.connection: Connection = engine.connect()
-            self._cursor = self.connection.connection.cursor()
-            self.connection.exec_driver_sql("PRAGMA synchronous = FULL")
+        with self.explained():
             if self.revision() != tables.REVISION:
-                self._set_up()
-            self.connection.exec_driver_sql("PRAGMA foreign_keys = ON")
+                with self._backend.setting_up(self.connection), self.transaction():
+                    self._migrate_from(self.revision())
 
     def __enter__(self) -> Self:
         return self
@@ -51,23 +54,37 @@ class Database:
         self.close()
 
     def close(self) -> None:
-        self.connection.close()
+        if connection := self._connection:
+            self._connection = None
+            connection.invalidate()
+            connection.close()
+
+    @property
+    def connection(self) -> Connection:
+        if not self._connection:
+            if self._in_transaction:
+                raise DatabaseTrouble(f"The connection to {self.name} broke in the middle of a change.")
+            self._connection = self._backend.engine.connect()
+            self.driver: Any = self._connection.connection.driver_connection
+            self._cursor = self.driver.cursor()
+            self._backend.configure(self._connection)
+        return self._connection
 
     def execute(self, statement: Executable, parameters: Any = None) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
         try:
             return self.connection.execute(statement, parameters)
-        except DBAPIError as error:
+        except self._errors as error:
             raise self._trouble(error) from error
 
     def prepare(self, statement: Executable, columns: Iterable[str] | None = None) -> Prepared:
-        return Prepared(statement, self.connection.dialect, columns)
+        return Prepared(statement, self._backend.engine.dialect, columns)
 
     def execute_prepared(self, statement: Prepared, rows: Iterable[Mapping[str, Any]]) -> None:
         """Call it in a transaction."""
         self._cursor.executemany(statement.sql, [statement.bind(row) for row in rows])
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, exclusive: bool = True) -> Iterator[None]:
         """Takes the write lock at once, so that what is read inside still holds at the commit.
 
         Inside another, it is simply part of that one.
@@ -75,33 +92,42 @@ class Database:
         if self._in_transaction:
             yield
             return
-        with self._explained():
-            self._cursor.execute("BEGIN IMMEDIATE")
+        with self.explained():
+            connection = self.connection
             try:
+                self._cursor.execute(self._backend.begin if exclusive else "BEGIN")
                 self._in_transaction = True
+                if self.fence:
+                    self.fence()
                 yield
-                self._cursor.execute("COMMIT")
+                self._commit()
             except BaseException:
-                self.connection.connection.rollback()
+                if self._connection is connection and not self._is_broken():
+                    self.driver.rollback()
                 raise
             finally:
                 self._in_transaction = False
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """For using the connection or the driver directly."""
+        try:
+            yield
+        except self._errors as error:
+            raise self._trouble(error) from error
 
     def revision(self) -> str | None:
         if not self.connection.dialect.has_table(self.connection, tables.VERSION_TABLE):
             return None
         return str(self.connection.scalar(sqlalchemy.select(_version_table().c.version_num)))
 
-    def _set_up(self) -> None:
-        # SQLite does not wait for a lock when it changes the journal mode, so first commands take turns here.
-        folder = os.open(self.file.parent, os.O_RDONLY)
+    def _commit(self) -> None:
         try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            self.connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            with self.transaction():
-                self._migrate_from(self.revision())
-        finally:
-            os.close(folder)
+            self._cursor.execute("COMMIT")
+        except self._errors as error:
+            if self.fence:
+                raise LeaseLost(f"A commit to {self.name} has failed: {_words(error)}.") from error
+            raise
 
     def _migrate_from(self, revision: str | None) -> None:
         if revision is None:
@@ -111,7 +137,7 @@ class Database:
             self.execute(_version_table().insert(), {"version_num": tables.REVISION})
         elif revision > tables.REVISION:
             raise Refusal(
-                f"{self.file} was written by a newer Turnout: its format is {revision}, and this one reads up to "
+                f"{self.name} was written by a newer Turnout: its format is {revision}, and this one reads up to "
                 f"{tables.REVISION}. Upgrade Turnout."
             )
         elif revision < tables.REVISION:
@@ -119,27 +145,23 @@ class Database:
 
             migrations.upgrade(self.connection)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (DBAPIError, sqlite3.Error) as error:
-            raise self._trouble(error) from error
+    def _is_broken(self) -> bool:
+        return self.is_shared and self._connection is not None and self.driver.closed
 
-    def _trouble(self, error: Exception) -> DatabaseTrouble:
-        return DatabaseTrouble(f"The database {self.file} cannot be used: {getattr(error, 'orig', error)}.")
+    def _trouble(self, error: Exception) -> DatabaseTrouble | LeaseLost:
+        message = f"The database {self.name} cannot be used: {_words(error)}."
+        if self._is_broken():
+            self.close()
+            if self.fence:
+                return LeaseLost(message)
+        return DatabaseTrouble(message)
+
+
+def _words(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0]
 
 
 def _version_table() -> Table:
     """As Alembic would make it."""
     column = sqlalchemy.Column("version_num", sqlalchemy.String(32), primary_key=True)
     return Table(tables.VERSION_TABLE, sqlalchemy.MetaData(), column)
-
-
-def upsert(table: Table, *, keeping: tuple[str, ...] = ()) -> Insert:
-    """Inserts a row, or overwrites the one with its primary key, except for the columns in `keeping`."""
-    statement = insert(table)
-    updated = [column.name for column in table.c if not column.primary_key and column.name not in keeping]
-    return statement.on_conflict_do_update(
-        index_elements=table.primary_key, set_={name: statement.excluded[name] for name in updated}
-    )

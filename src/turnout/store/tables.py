@@ -7,7 +7,9 @@ from enum import Enum
 from typing import Any
 
 import msgspec
+import sqlalchemy
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Dialect,
@@ -15,9 +17,9 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
-    Text,
     TypeDecorator,
     UniqueConstraint,
 )
@@ -27,6 +29,7 @@ from turnout.core.events import Deferral, Request
 from turnout.core.graph import Graph, Timing
 from turnout.core.reasons import Reason
 from turnout.core.records import Stamp
+from turnout.core.standing import Standing
 from turnout.core.states import RunState, TaskState
 from turnout.core.timetables import Interval
 
@@ -35,11 +38,16 @@ VERSION_TABLE = "turnout_version"
 
 metadata = MetaData()
 
+# In the order of its bytes, as in SQLite, whatever the server's locale.
+Text = sqlalchemy.Text().with_variant(sqlalchemy.Text(collation="C"), "postgresql")
+# For tables that gain a row with every task. In SQLite, only INTEGER counts by itself, and has 64 bits anyway.
+LongId = BigInteger().with_variant(Integer(), "sqlite")
+
 
 class Json(TypeDecorator[Any]):
     """A value of the given type, as JSON text."""
 
-    impl = Text
+    impl = sqlalchemy.Text
     cache_ok = True
 
     def __init__(self, holds: Any) -> None:
@@ -57,7 +65,7 @@ class Json(TypeDecorator[Any]):
 class Word(TypeDecorator[Any]):
     """A member of an enum, as plain text, so that a new member needs no migration."""
 
-    impl = Text
+    impl = sqlalchemy.Text
     cache_ok = True
 
     def __init__(self, holds: type[Enum]) -> None:
@@ -218,7 +226,7 @@ tasks = Table(
 changes = Table(
     "turnout_changes",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", LongId, primary_key=True),
     _of_run(index=True),
     Column("task_id", Text),
     Column("map_index", Integer),
@@ -331,4 +339,49 @@ actions = Table(
     _required("what", Text),
     Column("dag_id", Text),
     Column("run_id", Text),
+)
+
+# The rest have rows only on PostgreSQL.
+leases = Table(
+    "turnout_leases",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    _required("expires_at", Double),
+    _required("standing", Json(Standing)),
+)
+
+tickets = Table(
+    "turnout_tickets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _of_run(index=True),
+    _required("task_id", Text),
+    _required("map_index", Integer),
+    _required("launch", Integer),
+    _required("queue", Text),
+    # Who is waiting for it. A run that has ended has no owner, but may have tasks that are still being stopped.
+    _required("owner", Text),
+    _required("order", LargeBinary),
+    Column("worker", Text, index=True),
+    Column("hostname", Text),
+    Column("granted_at", Double),
+    _required("must_stop", Boolean),
+    Column("report", LargeBinary),
+    _required("is_lost", Boolean),
+    _required("is_over", Boolean),
+)
+
+log_parts = Table(
+    "turnout_log_parts",
+    metadata,
+    Column("id", LongId, primary_key=True),
+    _of_run(),
+    _required("name", Text),
+    _required("segment", Text),
+    _required("position", BigInteger),
+    _required("size", BigInteger),
+    Column("data", LargeBinary),
+    Column("remote", Text),
+    UniqueConstraint("segment", "position"),
+    Index("turnout_log_parts_by_name", "run", "name"),
 )

@@ -2,14 +2,13 @@
 
 import contextlib
 
-from sqlalchemy import func, select
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import select
 
 from turnout.core.errors import Refusal
 from turnout.core.questions import SetVariable
 from turnout.secrets.files import VariableRecord
 from turnout.secrets.keys import decrypt, encrypt
-from turnout.store.database import Database
+from turnout.store.database import Database, upsert
 from turnout.store.tables import dag_files, variables
 
 
@@ -32,10 +31,8 @@ def put(db: Database, change: SetVariable) -> None:
     if change.value is None:
         db.execute(variables.delete().where(variables.c.key == change.key))
         return
-    token = encrypt(change.value)
-    statement = insert(variables).values(key=change.key, value=token, description=change.description)
-    description = func.coalesce(statement.excluded.description, variables.c.description)
-    db.execute(statement.on_conflict_do_update(["key"], set_={"value": token, "description": description}))
+    row = {"key": change.key, "value": encrypt(change.value), "description": change.description}
+    db.execute(upsert(variables, keeping=["description"] if change.description is None else []), row)
 
 
 def _outdate_readers(db: Database, change: SetVariable) -> None:

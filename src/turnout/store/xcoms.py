@@ -1,15 +1,15 @@
-"""Reading the values that tasks leave for each other. The journal writes them."""
+"""The values that tasks leave for each other. The journal writes most of them."""
 
 from functools import cache
 from typing import Any
 
 from sqlalchemy import Select, bindparam, select
 
-from turnout.core.questions import PullXComs
+from turnout.core.questions import PullXComs, PushXCom
 from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
 from turnout.core.values import RETURN_KEY
-from turnout.store.database import Database
+from turnout.store.database import Database, upsert
 from turnout.store.tables import runs, xcoms
 
 
@@ -44,6 +44,11 @@ def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) 
     if by_index:
         query = query.where(xcoms.c.map_index.in_(bindparam("map_indexes", expanding=True)))
     return query
+
+
+def push(db: Database, run: int, pushed: PushXCom, now: float) -> None:
+    """For a task whose run is in another process's journal."""
+    db.execute(upsert(xcoms), {"run": run, "key": pushed.key, "value": pushed.value, "at": now} | pushed.task._asdict())
 
 
 def return_values(db: Database, run: int, task_id: str | None = None) -> dict[TaskKey, str]:

@@ -15,7 +15,7 @@ from turnout.store.database import Database
 
 @click.group(cls=groups.Suggesting)
 def db() -> None:
-    """Check, upgrade, clean and reset the database."""
+    """Check, upgrade, copy, clean and reset the database."""
 
 
 @db.command()
@@ -23,7 +23,7 @@ def db() -> None:
 def migrate() -> None:
     """Make the database, or bring it up to date. Every other command does so too."""
     with Database() as database:
-        output.note(f"{database.file} is up to date, in format {database.revision()}.")
+        output.note(f"{database.name} is up to date, in format {database.revision()}.")
 
 
 for old_name in ("init", "upgrade"):
@@ -39,7 +39,7 @@ for old_name in ("init", "upgrade"):
 def check(retry: int, retry_delay: float) -> None:
     """Exit with 0 if the database can be used, and with 1 if not."""
     with upkeep.connect(retry, retry_delay, output.note) as database:
-        output.note(f"{database.file} can be used.")
+        output.note(f"{database.name} can be used.")
 
 
 @db.command("check-migrations")
@@ -48,7 +48,7 @@ def check(retry: int, retry_delay: float) -> None:
 def check_migrations(seconds: int) -> None:
     """Wait until the database is up to date, and exit with 1 if it does not get there."""
     with upkeep.connect(seconds, 1, output.note) as database:
-        output.note(f"{database.file} is up to date, in format {database.revision()}.")
+        output.note(f"{database.name} is up to date, in format {database.revision()}.")
 
 
 @db.command()
@@ -59,9 +59,23 @@ def reset(yes: bool) -> None:
     """Delete everything in the database. DAG files and logs stay."""
     with Database() as database:
         if not yes:
-            output.confirm(f"Delete every run, Variable, connection and pool in {database.file}?")
+            output.confirm(f"Delete every run, Variable, connection and pool in {database.name}?")
         upkeep.reset(database)
-        output.note(f"{database.file} is empty.")
+        output.note(f"{database.name} is empty.")
+
+
+@db.command("copy")
+@click.argument("url")
+@options.output
+@options.verbose
+def copy_to(url: str, form: str) -> None:
+    """Copy the home's SQLite database to an empty PostgreSQL one, and check that all of it arrived.
+
+    The SQLite file is left as it is.
+    """
+    counts = upkeep.copy(url)
+    output.show([{"table": table, "rows": count} for table, count in counts.items() if count], form)
+    output.note("Everything is copied and verified. To use the copy, set [database] sql_alchemy_conn to its URL.")
 
 
 @db.command()

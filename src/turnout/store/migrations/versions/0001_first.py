@@ -6,16 +6,19 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
+TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+LONG_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 
 def upgrade() -> None:
     op.create_table(
         "turnout_actions",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
-        sa.Column("user", sa.Text(), nullable=False),
-        sa.Column("what", sa.Text(), nullable=False),
-        sa.Column("dag_id", sa.Text(), nullable=True),
-        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("user", TEXT, nullable=False),
+        sa.Column("what", TEXT, nullable=False),
+        sa.Column("dag_id", TEXT, nullable=True),
+        sa.Column("run_id", TEXT, nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -29,8 +32,8 @@ def upgrade() -> None:
     op.create_index(op.f("ix_turnout_asset_events_at"), "turnout_asset_events", ["at"], unique=False)
     op.create_table(
         "turnout_asset_uses",
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("dag_id", sa.Text(), nullable=False),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("dag_id", TEXT, nullable=False),
         sa.Column("awaits", sa.Boolean(), nullable=False),
         sa.Column("declared", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("key", "dag_id"),
@@ -39,13 +42,13 @@ def upgrade() -> None:
     op.create_table(
         "turnout_backfills",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("dag_id", sa.Text(), nullable=False),
+        sa.Column("dag_id", TEXT, nullable=False),
         sa.Column("from_date", sa.Double(), nullable=False),
         sa.Column("to_date", sa.Double(), nullable=False),
         sa.Column("max_active_runs", sa.Integer(), nullable=False),
         sa.Column("backwards", sa.Boolean(), nullable=False),
-        sa.Column("reprocess", sa.Text(), nullable=False),
-        sa.Column("conf", sa.Text(), nullable=False),
+        sa.Column("reprocess", TEXT, nullable=False),
+        sa.Column("conf", TEXT, nullable=False),
         sa.Column("is_paused", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -53,70 +56,77 @@ def upgrade() -> None:
     op.create_table(
         "turnout_connections",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("conn_id", sa.Text(), nullable=False),
-        sa.Column("conn_type", sa.Text(), nullable=False),
-        sa.Column("description", sa.Text(), nullable=True),
-        sa.Column("host", sa.Text(), nullable=True),
-        sa.Column("schema", sa.Text(), nullable=True),
-        sa.Column("login", sa.Text(), nullable=True),
-        sa.Column("password", sa.Text(), nullable=True),
+        sa.Column("conn_id", TEXT, nullable=False),
+        sa.Column("conn_type", TEXT, nullable=False),
+        sa.Column("description", TEXT, nullable=True),
+        sa.Column("host", TEXT, nullable=True),
+        sa.Column("schema", TEXT, nullable=True),
+        sa.Column("login", TEXT, nullable=True),
+        sa.Column("password", TEXT, nullable=True),
         sa.Column("port", sa.Integer(), nullable=True),
-        sa.Column("extra", sa.Text(), nullable=True),
+        sa.Column("extra", TEXT, nullable=True),
         sa.Column("is_encrypted", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("conn_id"),
     )
     op.create_table(
         "turnout_dag_files",
-        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("path", TEXT, nullable=False),
         sa.Column("stamps", sa.Text(), nullable=False),
         sa.Column("variables", sa.Text(), nullable=False),
-        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("error", TEXT, nullable=True),
         sa.Column("parsed_at", sa.Double(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("path"),
     )
     op.create_table(
+        "turnout_leases",
+        sa.Column("owner", TEXT, nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("standing", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("owner"),
+    )
+    op.create_table(
         "turnout_pools",
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
         sa.Column("slots", sa.Integer(), nullable=False),
-        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("description", TEXT, nullable=False),
         sa.Column("include_deferred", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
         "turnout_revoked_tokens",
-        sa.Column("token_id", sa.Text(), nullable=False),
+        sa.Column("token_id", TEXT, nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("token_id"),
     )
     op.create_table(
         "turnout_sources",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("path", sa.Text(), nullable=False),
-        sa.Column("root", sa.Text(), nullable=False),
-        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("digest", TEXT, nullable=False),
+        sa.Column("path", TEXT, nullable=False),
+        sa.Column("root", TEXT, nullable=False),
+        sa.Column("text", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
     )
     op.create_table(
         "turnout_users",
-        sa.Column("username", sa.Text(), nullable=False),
-        sa.Column("role", sa.Text(), nullable=False),
-        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.Column("username", TEXT, nullable=False),
+        sa.Column("role", TEXT, nullable=False),
+        sa.Column("password_hash", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("username"),
     )
     op.create_table(
         "turnout_variables",
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("value", sa.Text(), nullable=False),
-        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("value", TEXT, nullable=False),
+        sa.Column("description", TEXT, nullable=True),
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_table(
         "turnout_asset_event_keys",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", TEXT, nullable=False),
         sa.Column("event", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["event"], ["turnout_asset_events.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("key", "event"),
@@ -125,8 +135,8 @@ def upgrade() -> None:
     op.create_table(
         "turnout_versions",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("dag_id", sa.Text(), nullable=False),
+        sa.Column("digest", TEXT, nullable=False),
+        sa.Column("dag_id", TEXT, nullable=False),
         sa.Column("source_id", sa.Integer(), nullable=False),
         sa.Column("graph", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -138,8 +148,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "turnout_dags",
-        sa.Column("dag_id", sa.Text(), nullable=False),
-        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("dag_id", TEXT, nullable=False),
+        sa.Column("path", TEXT, nullable=False),
         sa.Column("version_id", sa.Integer(), nullable=False),
         sa.Column("owners", sa.Text(), nullable=False),
         sa.Column("is_paused", sa.Boolean(), nullable=False),
@@ -158,13 +168,13 @@ def upgrade() -> None:
     op.create_table(
         "turnout_runs",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("dag_id", sa.Text(), nullable=False),
-        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("dag_id", TEXT, nullable=False),
+        sa.Column("run_id", TEXT, nullable=False),
         sa.Column("version_id", sa.Integer(), nullable=False),
-        sa.Column("run_type", sa.Text(), nullable=False),
+        sa.Column("run_type", TEXT, nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
-        sa.Column("conf", sa.Text(), nullable=False),
+        sa.Column("conf", TEXT, nullable=False),
         sa.Column("logical_date", sa.Double(), nullable=False),
         sa.Column("interval_start", sa.Double(), nullable=False),
         sa.Column("interval_end", sa.Double(), nullable=False),
@@ -172,10 +182,10 @@ def upgrade() -> None:
         sa.Column("queued_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
-        sa.Column("triggered_by", sa.Text(), nullable=False),
-        sa.Column("user", sa.Text(), nullable=True),
-        sa.Column("note", sa.Text(), nullable=True),
-        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("triggered_by", TEXT, nullable=False),
+        sa.Column("user", TEXT, nullable=True),
+        sa.Column("note", TEXT, nullable=True),
+        sa.Column("owner", TEXT, nullable=True),
         sa.Column("backfill_id", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(
             ["backfill_id"],
@@ -202,7 +212,7 @@ def upgrade() -> None:
     op.create_index("turnout_runs_by_version", "turnout_runs", ["version_id"], unique=False)
     op.create_table(
         "turnout_asset_deliveries",
-        sa.Column("dag_id", sa.Text(), nullable=False),
+        sa.Column("dag_id", TEXT, nullable=False),
         sa.Column("event", sa.Integer(), nullable=False),
         sa.Column("run", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(["event"], ["turnout_asset_events.id"], ondelete="CASCADE"),
@@ -213,18 +223,33 @@ def upgrade() -> None:
     op.create_index(op.f("ix_turnout_asset_deliveries_run"), "turnout_asset_deliveries", ["run"], unique=False)
     op.create_table(
         "turnout_changes",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", LONG_ID, nullable=False),
         sa.Column("run", sa.Integer(), nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=True),
+        sa.Column("task_id", TEXT, nullable=True),
         sa.Column("map_index", sa.Integer(), nullable=True),
         sa.Column("try_number", sa.Integer(), nullable=False),
-        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("state", TEXT, nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_turnout_changes_run"), "turnout_changes", ["run"], unique=False)
+    op.create_table(
+        "turnout_log_parts",
+        sa.Column("id", LONG_ID, nullable=False),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("segment", TEXT, nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=True),
+        sa.Column("remote", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("segment", "position"),
+    )
+    op.create_index("turnout_log_parts_by_name", "turnout_log_parts", ["run", "name"], unique=False)
     op.create_table(
         "turnout_requests",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -238,16 +263,16 @@ def upgrade() -> None:
     op.create_table(
         "turnout_task_notes",
         sa.Column("run", sa.Integer(), nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("task_id", TEXT, nullable=False),
         sa.Column("map_index", sa.Integer(), nullable=False),
-        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("note", TEXT, nullable=False),
         sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run", "task_id", "map_index"),
     )
     op.create_table(
         "turnout_tasks",
         sa.Column("run", sa.Integer(), nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("task_id", TEXT, nullable=False),
         sa.Column("map_index", sa.Integer(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
@@ -266,13 +291,35 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "turnout_tickets",
+        sa.Column("id", TEXT, nullable=False),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("task_id", TEXT, nullable=False),
+        sa.Column("map_index", sa.Integer(), nullable=False),
+        sa.Column("launch", sa.Integer(), nullable=False),
+        sa.Column("queue", TEXT, nullable=False),
+        sa.Column("owner", TEXT, nullable=False),
+        sa.Column("order", sa.LargeBinary(), nullable=False),
+        sa.Column("worker", TEXT, nullable=True),
+        sa.Column("hostname", TEXT, nullable=True),
+        sa.Column("granted_at", sa.Double(), nullable=True),
+        sa.Column("must_stop", sa.Boolean(), nullable=False),
+        sa.Column("report", sa.LargeBinary(), nullable=True),
+        sa.Column("is_lost", sa.Boolean(), nullable=False),
+        sa.Column("is_over", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_turnout_tickets_run"), "turnout_tickets", ["run"], unique=False)
+    op.create_index(op.f("ix_turnout_tickets_worker"), "turnout_tickets", ["worker"], unique=False)
+    op.create_table(
         "turnout_xcoms",
         sa.Column("run", sa.Integer(), nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("task_id", TEXT, nullable=False),
         sa.Column("map_index", sa.Integer(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", TEXT, nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
-        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("value", TEXT, nullable=False),
         sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run", "task_id", "map_index", "key"),
     )

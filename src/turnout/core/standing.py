@@ -1,0 +1,24 @@
+"""What the holder of a lease tells the others about itself."""
+
+from msgspec import Struct, field
+
+from turnout.core.limits import Share
+
+
+class Driving(Struct, frozen=True, tag=True):
+    """A scheduler, or a command that is running a DAG."""
+
+    hostname: str
+    # Where its tasks run, if not on workers.
+    home: str | None = None
+    runs: int = 0
+    share: Share = field(default_factory=Share)
+
+
+class Working(Struct, frozen=True, tag=True):
+    hostname: str
+    queues: tuple[str, ...]
+    slots: int
+
+
+Standing = Driving | Working
