@@ -74,7 +74,7 @@ class Inspector:
             host = loading.begin_loading(workspace, version.file)
             graph = loading.finish_loading(workspace, host, version.graph.dag_id)
             assert host.loaded
-            subject, has_siblings = checking.subject_of(host.loaded, graph), len(host.loaded.graphs) > 1
+            subject, has_siblings = Subject.among(host.loaded.facts, graph), len(host.loaded.graphs) > 1
             result.set_result((subject, checking.check_dag(version.file, subject, has_siblings=has_siblings)))
         except Exception as error:
             if not isinstance(error, Refusal):
