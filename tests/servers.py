@@ -1,6 +1,8 @@
 """Real servers on loopback, as fixtures. `.ci/install-servers` installs their programs."""
 
+import base64
 import itertools
+import json
 import os
 import pwd
 import shutil
@@ -12,15 +14,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import redis
 from harness import ROOT, wait_until
 
 
 def program(name):
-    """Its real path. The test is skipped if there is none."""
+    """Its path. The test is skipped if there is none."""
     folders = [ROOT / ".ci/tools/bin", *os.get_exec_path(), *sorted(Path("/usr/lib/postgresql").glob("*/bin"))]
     if not (found := shutil.which(name, path=os.pathsep.join(map(str, folders)))):
         pytest.skip(f"{name} is not installed. Run .ci/install-servers.")
-    return Path(found).resolve()
+    return Path(found)
 
 
 def free_port():
@@ -36,7 +39,7 @@ class PostgresServer:
         self._folder = folder
         self._fsync = "on" if durable else "off"
         self.port = None
-        self._programs = program("postgres").parent
+        self.programs = program("postgres").resolve().parent
         self._numbers = itertools.count()
         self._account = {}
         if os.getuid() == 0:
@@ -44,9 +47,6 @@ class PostgresServer:
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            if not all(parent.stat().st_mode & 0o001 for parent in self._programs.parents):
-                # A checkout in root's home is closed to other accounts.
-                self._programs = shutil.copytree(self._programs.parent, folder / "programs", symlinks=True) / "bin"
         (folder / "password").write_text(self.password)
         (folder / "password").chmod(0o644)
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256", "--pwfile=password"]
@@ -76,7 +76,7 @@ class PostgresServer:
 
     def _launch(self, name, *args):
         with (self._folder / "log").open("w") as log:
-            command = [self._programs / name, *args]
+            command = [self.programs / name, *args]
             return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **self._account)
 
     def _log(self):
@@ -85,12 +85,13 @@ class PostgresServer:
 
 class PostgresDatabase:
     def __init__(self, server, name):
+        self._psql = server.programs / "psql"
         self.password = server.password
         self.uri = f"postgresql://{server.user}:{server.password}@127.0.0.1:{server.port}/{name}"
 
     def query(self, sql):
         """The rows, each a list of texts."""
-        done = subprocess.run([program("psql"), "-XAtq", "-c", sql, self.uri], capture_output=True, text=True)
+        done = subprocess.run([self._psql, "-XAtq", "-c", sql, self.uri], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return [line.split("|") for line in done.stdout.splitlines()]
 
@@ -117,3 +118,77 @@ def postgres_server():
 def postgres(postgres_server):
     """An empty database of the test's own."""
     return postgres_server.new_database()
+
+
+class Broker:
+    """It keeps nothing on disk, so a restart loses every message."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.port = free_port()
+
+    def _launch(self, command, ready, env=None):
+        log = self._folder / f"broker-{self.port}.log"
+        with log.open("w") as output:
+            options = {"stdout": output, "stderr": output, "start_new_session": True}
+            self._process = subprocess.Popen(command, cwd=self._folder, env=env, **options)
+        wait_until(lambda: self._process.poll() is not None or ready in log.read_text(), 120)
+        assert self._process.poll() is None, log.read_text()
+        return self
+
+    def stop(self):
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+
+class Redis(Broker):
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    @property
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+    def arguments(self, message):
+        """Of the call that a message of Celery's stands for."""
+        positional, named, _ = json.loads(base64.b64decode(json.loads(message)["body"]))
+        return [*positional, *named.values()]
+
+    def start(self):
+        # By this name, since another may make it run as a different program.
+        server = program("redis-server").with_name("redis-server")
+        return self._launch([server, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""], "Ready to accept")
+
+
+class RabbitMq(Broker):
+    @property
+    def url(self):
+        return f"amqp://guest:guest@127.0.0.1:{self.port}//"
+
+    def start(self):
+        server, folder, names_port = program("rabbitmq-server", resolve=False), self._folder, str(free_port())
+        path = f"{server.readlink().parent if server.is_symlink() else server.parent}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | {
+            "PATH": path,
+            "HOME": str(folder),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": names_port,
+            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODE_PORT": str(self.port),
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1} +sbwt none",
+            "RABBITMQ_MNESIA_BASE": str(folder / "rabbit"),
+            "RABBITMQ_LOG_BASE": str(folder / "rabbit"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "no-plugins"),
+        }
+        # Or Erlang would start its name server itself, and leave it running.
+        self._names = subprocess.Popen([shutil.which("epmd", path=path)], env=env)
+        return self._launch([server.readlink() if server.is_symlink() else server], "completed with", env)
+
+    def stop(self):
+        super().stop()
+        self._names.kill()
+        self._names.wait()
