@@ -59,9 +59,28 @@ class Deployment(Turnout):
         assert process.poll() is None, process.err.read_text()
         return process
 
+    def use_postgres(self, database):
+        # As Airflow's users have it.
+        self.set("database", "sql_alchemy_conn", database.uri.replace("postgresql:", "postgresql+psycopg2:"))
+        self.url = database.uri.replace("postgresql:", "postgresql+psycopg:")
+
+    def use_celery(self, broker):
+        self.set("core", "executor", "CeleryExecutor")
+        self.set("celery", "broker_url", broker.url)
+
+    def worker(self, name="one", *flags):
+        """As on another machine: with a home of its own, and so without the DAG files or the scheduler's logs."""
+        env = self.env
+        self.env = env | {"TURNOUT_HOME": str(self.folder / name)}
+        process = self.start("celery", "worker", "-H", f"{name}@test", *flags)
+        self.env = env
+        wait_until(lambda: "is taking" in process.out.read_text() or process.poll() is not None)
+        assert process.poll() is None, process.err.read_text()
+        return process
+
     def sql(self, query, **values):
         """Straight from the database, since polling with commands would take all the processor."""
-        with sqlalchemy.create_engine(self.url, poolclass=sqlalchemy.NullPool).connect() as connection:
+        with sqlalchemy.create_engine(self.url, poolclass=sqlalchemy.NullPool).begin() as connection:
             return [tuple(row) for row in connection.execute(sqlalchemy.text(query), values)]
 
     def runs(self, dag_id="d"):

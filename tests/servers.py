@@ -157,8 +157,7 @@ class Redis(Broker):
         return [*positional, *named.values()]
 
     def start(self):
-        # By this name, since another may make it run as a different program.
-        server = program("redis-server").with_name("redis-server")
+        server = program("redis-server")
         return self._launch([server, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""], "Ready to accept")
 
 
@@ -168,8 +167,10 @@ class RabbitMq(Broker):
         return f"amqp://guest:guest@127.0.0.1:{self.port}//"
 
     def start(self):
-        server, folder, names_port = program("rabbitmq-server", resolve=False), self._folder, str(free_port())
-        path = f"{server.readlink().parent if server.is_symlink() else server.parent}{os.pathsep}{os.environ['PATH']}"
+        server, folder, names_port = program("rabbitmq-server"), self._folder, str(free_port())
+        # Erlang is beside it, and not beside the link.
+        server = server.parent / server.readlink() if server.is_symlink() else server
+        path = f"{server.parent}{os.pathsep}{os.environ['PATH']}"
         env = os.environ | {
             "PATH": path,
             "HOME": str(folder),
@@ -186,7 +187,7 @@ class RabbitMq(Broker):
         }
         # Or Erlang would start its name server itself, and leave it running.
         self._names = subprocess.Popen([shutil.which("epmd", path=path)], env=env)
-        return self._launch([server.readlink() if server.is_symlink() else server], "completed with", env)
+        return self._launch([server], "completed with", env)
 
     def stop(self):
         super().stop()

@@ -1,22 +1,13 @@
-import ast
 import json
 
 import pytest
-from harness import DATE, ROOT
-
-CASES = sorted(path.with_suffix(".py") for path in (ROOT / "tests/cases").glob("*/*.json"))
-
-
-def run_conf(case):
-    for node in ast.parse(case.read_text()).body:
-        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "RUN_CONF":
-            return ast.literal_eval(node.value)
-    return {}
+from harness import DATE
+from recorded_cases import CASES, expected_of, run_conf
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 def test_case(turnout, case):
-    expected = json.loads(case.with_suffix(".json").read_text())
+    expected = expected_of(case)
     turnout.env |= expected.get("env", {}) | {"TMPDIR": str(turnout.folder)}
 
     result = turnout.run(case, "--logical-date", DATE, "--conf", json.dumps(run_conf(case)))

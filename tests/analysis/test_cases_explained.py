@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import DATE
-from test_cases import CASES, run_conf
+from recorded_cases import CASES, run_conf
 
 from turnout.core.states import TaskState
 from turnout.operations import explaining

@@ -1,7 +1,10 @@
 """The options that Airflow's long-running commands share: going into the background, and a file with the process id."""
 
 import functools
+import logging
 import os
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,9 +41,21 @@ def service_options(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
+def default_pid_file(name: str) -> Path:
+    return settings.home() / f"turnout-{name}.pid"
+
+
+def log_to(service: ServiceOptions, logger: str, level: int) -> None:
+    handler = logging.FileHandler(service.log_file) if service.log_file else logging.StreamHandler(sys.stdout)
+    handler.setFormatter(formatter := logging.Formatter("[%(asctime)s] %(levelname)s - %(message)s", "%F %T"))
+    formatter.converter = time.gmtime
+    logging.getLogger(logger).addHandler(handler)
+    logging.getLogger(logger).setLevel(level)
+
+
 @contextmanager
 def running(name: str, service: ServiceOptions) -> Iterator[None]:
-    pid_file = service.pid or (settings.home() / f"turnout-{name}.pid" if service.daemon else None)
+    pid_file = service.pid or (default_pid_file(name) if service.daemon else None)
     settings.made_home()
     try:
         # The pid file last, so that a refusal leaves no empty one behind.

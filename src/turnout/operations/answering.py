@@ -4,16 +4,17 @@ import time
 
 from turnout.core import events, questions, reasons
 from turnout.core.errors import Refusal
+from turnout.core.events import Instance
 from turnout.core.questions import Question, Triggered, TriggerRun
 from turnout.core.records import SCHEDULER
+from turnout.core.rules import TriggerRule
 from turnout.core.states import TaskKey, TaskState
-from turnout.core.topology import Topology
 from turnout.operations import new_runs, revising
 from turnout.scheduler import owners
+from turnout.scheduler.jobs import SIBLING_HEAD_START
 from turnout.scheduler.outputs import Outputs
-from turnout.store import answers, dags, runs, versions
+from turnout.store import answers, dags, runs, versions, xcoms
 from turnout.store.database import Database
-from turnout.store.journal import Journal
 from turnout.store.versions import Version
 
 
@@ -42,15 +43,16 @@ def trigger_run(db: Database, version: Version, question: TriggerRun) -> Trigger
 
 
 class JobAnswers:
-    """For one launch of a task or, with no key, for a callback of the run."""
+    """For one launch of a task, as it stood when it began, or with no task, for a callback of the run."""
 
-    def __init__(self, db: Database, run: int, key: TaskKey | None = None, launch: int = 0) -> None:
+    EARLY_POLL_SECONDS = 0.02
+
+    def __init__(self, db: Database, run: int, task: Instance | None, outputs: Outputs) -> None:
         self._db = db
         self._run = run
-        self._key = key
-        self._launch = launch
-        self._outputs: Outputs | None = None
-        self._instance = runs.instance(db, run, key) if key else None
+        self._task = task
+        self._outputs = outputs
+        self._patient_until = time.monotonic() + SIBLING_HEAD_START
 
     def answer(self, question: Question) -> object:
         match question:
@@ -58,18 +60,23 @@ class JobAnswers:
                 self._push(question)
                 return None
             case questions.PullItem() | questions.CountItems():
-                if not self._outputs:
-                    if not (record := runs.by_id(self._db, self._run)):
-                        raise Refusal("The run has been deleted.")
-                    topology = Topology(versions.load(self._db, record.version_id).graph)
-                    self._outputs = Outputs(self._db, self._run, topology)
                 return self._outputs.answer(question)
         return answer(self._db, question)
 
+    def is_early(self, question: object) -> bool:
+        """Whether a task that has only just started asks for what an upstream task is about to give."""
+        if not isinstance(question, questions.PullXComs) or not self._task or time.monotonic() > self._patient_until:
+            return False
+        spec = self._outputs.topology.tasks[self._task.task_id]
+        asked = set(question.task_ids or ()) & set(spec.upstream)
+        # Any other task starts only once all above it have ended.
+        may_overtake = spec.expansion is not None or spec.rule is not TriggerRule.ALL_SUCCESS
+        return may_overtake and bool(asked) and runs.any_launched(self._db, self._run, asked, question.map_indexes)
+
     def state_after(self, outcome: events.Outcome) -> TaskState:
         """The state that the task's callback is for, whether or not the run's owner has come to it yet."""
-        now = runs.instance(self._db, self._run, self._key) if self._key else None
-        if not now or not self._instance or now.started_at is None:
+        now = runs.instance(self._db, self._run, self._task.key) if self._task else None
+        if not now or not self._task or now.started_at is None:
             return TaskState.PENDING
         if isinstance(now.reason, reasons.Halt | reasons.Marked):
             return now.state
@@ -79,14 +86,12 @@ class JobAnswers:
             case events.Skipped():
                 return TaskState.SKIPPED
             case events.Failed(_, may_retry):
-                tried = self._instance.try_number - (self._instance.launch > self._launch)
-                return TaskState.UP_FOR_RETRY if may_retry and tried <= now.max_tries else TaskState.FAILED
+                has_retries = may_retry and self._task.try_number <= now.max_tries
+                return TaskState.UP_FOR_RETRY if has_retries else TaskState.FAILED
         return TaskState.DEFERRED
 
     def _push(self, question: questions.PushXCom) -> None:
         with self._db.transaction():
             now = runs.instance(self._db, self._run, question.task)
-            if now and (not self._key or (now.launch == self._launch and now.started_at is not None)):
-                journal = Journal(self._db)
-                journal.push_xcom(self._run, question.task, question.key, question.value, time.time())
-                journal.commit()
+            if now and (not self._task or (now.launch == self._task.launch and now.started_at is not None)):
+                xcoms.push(self._db, self._run, question, time.time())

@@ -37,8 +37,14 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
         return everything or (record.error is not None and record.seconds < _QUICK_SECONDS)
 
     reader = Reader(workspace.hosts)
-    # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
-    folder.scan(workspace.db, reader, also, spare_outside=owners.is_alive(owners.SCHEDULER))
+    has_scheduler = owners.is_alive(owners.SCHEDULER)
+    if has_scheduler and workspace.db.is_shared:
+        # This machine's copy of the folder may be old or missing, so only what the scheduler has not seen is read.
+        here, known = settings.path("core", "dags_folder"), dags.files(workspace.db)
+        reader.add([path for path in dag_folder.find(here) if str(path) not in known], here)
+    else:
+        # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
+        folder.scan(workspace.db, reader, also, spare_outside=has_scheduler)
     for reading in workspace.drain(reader):
         folder.store(workspace.db, reading)
         if any(graph.dag_id == until for graph in reading.loaded.graphs):

@@ -23,7 +23,8 @@ from turnout.scheduler.active_run import ActiveRun, TaskFilter
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.observer import Observer
 from turnout.scheduler.services import Services
-from turnout.store import runs, versions
+from turnout.store import leases, runs, versions
+from turnout.store.database import LeaseLost
 from turnout.store.versions import Version
 
 
@@ -74,13 +75,17 @@ class Driver:
     @contextmanager
     def serving(self) -> Iterator["Driver"]:
         loop = self._workspace.loop
-        with owners.serving_as(self.owner, loop, self.engine.wake), loop.catching(self._interrupt):
-            yield self
+        try:
+            with owners.serving(self._services, {self.owner: self.engine.wake}), loop.catching(self._interrupt):
+                yield self
+        except LeaseLost as lost:
+            raise Refusal(f"{lost} Running tasks go on. To take the run up again, give its --run-id.") from None
 
     def claim(self, record: RunRecord) -> bool:
         """Takes a run that is unfinished and that nobody is driving. Call it in a transaction."""
         if record.state.finished or not record.owner or owners.is_alive(record.owner):
             return False
+        leases.revoke(self._db, record.owner)
         runs.update(self._db, record, owner=self.owner)
         return True
 

@@ -1,17 +1,19 @@
 """What keeps a queued run or a scheduled task from starting. Each answer completes "it waits because ..."."""
 
+import shlex
 import time
 from functools import cache
 
 from turnout import settings
+from turnout.core.errors import listing
 from turnout.core.events import Instance
 from turnout.core.graph import Graph
 from turnout.core.limits import Limit, Usage
 from turnout.core.records import SCHEDULER, RunRecord, iso
-from turnout.core.states import RunState, TaskState
+from turnout.core.states import LAUNCHED, RunState, TaskState
 from turnout.core.topology import Topology
 from turnout.scheduler import owners
-from turnout.store import backfills, dags, ownership, past, pools, runs, versions
+from turnout.store import backfills, dags, leases, ownership, past, pools, runs, versions
 from turnout.store.database import Database
 from turnout.store.ownership import Line
 
@@ -40,6 +42,8 @@ def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
 
 
 def of_task(db: Database, run: RunRecord, graph: Graph, task: Instance) -> str | None:
+    if task.state is TaskState.QUEUED:
+        return _in_queue(db, Topology(graph).tasks[task.task_id].claim.queue)
     if task.state.finished or (task.state is TaskState.RUNNING and owners.is_alive(run.owner or SCHEDULER)):
         return None
     if (hold := of_run(db, run, graph)) or task.state is not TaskState.SCHEDULED:
@@ -55,16 +59,24 @@ def of_task(db: Database, run: RunRecord, graph: Graph, task: Instance) -> str |
     return _worded(limit, spec.claim.slots) if limit else None
 
 
+def _in_queue(db: Database, queue: str) -> str | None:
+    workers = [each for each in leases.workers(leases.find(db)).values() if queue in each.queues]
+    if not workers:
+        return f"no worker takes from that queue. Start one with: turnout celery worker -q {shlex.quote(queue)}"
+    return f"none of its workers, {listing([each.hostname for each in workers])}, has taken it yet"
+
+
 def _is_scheduled(run: RunRecord) -> bool:
     return (run.owner or "").startswith(SCHEDULER)
 
 
 def _usage(db: Database, run: RunRecord) -> Usage:
     usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=_is_scheduled(run))
+    usage.begin_round([each.share for owner, each in leases.of_schedulers(db).items() if owner != run.owner], 0.0)
     topology_of = cache(lambda version_id: Topology(versions.load(db, version_id).graph))
     for other in ownership.held_by(db, run.owner or SCHEDULER):
         for task in runs.instances(db, other.id):
-            if task.state in (TaskState.RUNNING, TaskState.DEFERRED):
+            if task.state in (*LAUNCHED, TaskState.DEFERRED):
                 topology = topology_of(other.version_id)
                 spec = topology.tasks[task.task_id]
                 usage.add(topology.graph, other.id, spec, deferred=task.state is TaskState.DEFERRED)

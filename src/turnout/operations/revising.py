@@ -16,7 +16,7 @@ from turnout.operations import catalog
 from turnout.runner import receipts
 from turnout.scheduler import orphans, owners
 from turnout.scheduler.active_run import restored
-from turnout.store import ownership, runs, versions
+from turnout.store import leases, ownership, runs, tickets, versions
 from turnout.store.database import Database
 from turnout.store.journal import Journal
 
@@ -69,14 +69,14 @@ def holder_of(run: RunRecord) -> str | None:
 def stop_orphans(paths: Iterable[str], *, wait: bool = True) -> None:
     """Without `wait`, whichever scheduler takes the run sees it through."""
     paths = list(paths)
-    alive = [path for path in paths if orphans.send_signal(path, signal.SIGTERM)]
+    alive = [path for path in paths if receipts.send_signal(path, signal.SIGTERM)]
     if not wait:
         return
     deadline = time.monotonic() + settings.number("core", "killed_task_cleanup_time")
     while time.monotonic() < deadline and (alive := [path for path in alive if receipts.look(path).is_alive]):
         time.sleep(orphans.POLL_SECONDS)
     for path in paths:
-        orphans.send_signal(path, signal.SIGKILL)
+        receipts.send_signal(path, signal.SIGKILL)
         receipts.remove(path)
 
 
@@ -85,6 +85,8 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
     topology, stored = Topology(versions.load(db, run.version_id).graph), runs.instances(db, run.id)
     launches = {instance.key: instance.launch for instance in stored}
     core = restored(topology, run, stored, settings.integer("core", "max_map_length"))
+    if run.owner and not run.state.finished:
+        leases.revoke(db, run.owner)
     journal, was_over = Journal(db), run.state.finished
     if run.state is RunState.RUNNING:
         journal.record(run, core.apply(events.Begin(), time.time()))
@@ -93,4 +95,6 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
     owes_callback = not was_over and run.started_at is not None and run.state in topology.graph.callbacks
     if step.changes and (not run.state.finished or not was_over):
         runs.update(db, run, owner=SCHEDULER if owes_callback or not run.state.finished else None)
+    for key in step.stop if db.is_shared else ():
+        tickets.stop(db, run.id, key, launches[key])
     return [orphans.Receipts().path(run.id, topology, key, launches[key]) for key in step.stop]

@@ -9,12 +9,19 @@ from turnout.core.log_names import log_name
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
 from turnout.operations.names import Missing
+from turnout.store import address
 
 
 def open_log(run: RunRecord, key: TaskKey, try_number: int) -> BinaryIO:
     """The file is seekable, and may still be growing."""
+    name = log_name(run.dag_id, run.run_id, key, try_number)
+    if address.postgres_url():
+        from turnout.operations import shipped_logs
+
+        if shipped := shipped_logs.open_log(run.id, name):
+            return shipped
     folder = settings.path("logging", "base_log_folder")
-    path = folder / log_name(run.dag_id, run.run_id, key, try_number)
+    path = folder / name
     # Tasks can write here, and so could leave a link to any file, or a pipe that never ends.
     real = os.path.realpath(path)
     if not real.startswith(os.path.join(os.path.realpath(folder), "")):

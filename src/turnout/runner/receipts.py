@@ -7,12 +7,14 @@ a lock on it for life, and writes its id on the first line and its Report after 
 import contextlib
 import fcntl
 import os
+import signal
 from typing import NamedTuple
 
 import msgspec
 
 from turnout.runner.protocol import Report
 
+_REVOKED = b"revoked\n"
 _ENCODER = msgspec.msgpack.Encoder()
 
 
@@ -24,6 +26,7 @@ class Sighting(NamedTuple):
     is_alive: bool = False
     pid: int | None = None
     report: Report | None = None
+    exists: bool = True
 
 
 def issue(path: str) -> None:
@@ -38,7 +41,7 @@ def claim(path: str) -> int:
         raise Revoked from None
     # Unlike flock(), this lock does not pass to children that the task leaves behind.
     fcntl.lockf(receipt, fcntl.LOCK_EX)
-    if not os.fstat(receipt).st_nlink:
+    if (status := os.fstat(receipt)).st_size or not status.st_nlink:
         raise Revoked
     os.write(receipt, b"%d\n" % os.getpid())
     return receipt
@@ -63,14 +66,23 @@ def look(path: str) -> Sighting:
                 is_alive = True
             pid, _, rest = receipt.read().partition(b"\n")
             if not (pid or is_alive):
-                remove(path)
+                receipt.write(_REVOKED)
     except FileNotFoundError:
-        return Sighting()
+        return Sighting(exists=False)
     try:
         report = msgspec.msgpack.decode(rest, type=Report)
     except msgspec.DecodeError:
         report = None
     return Sighting(is_alive, int(pid) if pid.isdigit() else None, report)
+
+
+def send_signal(path: str, which: signal.Signals) -> bool:
+    """Whether the process was still alive. Only then is its id sure to be its own. SIGKILL goes to its whole group."""
+    sighting = look(path)
+    if sighting.is_alive and sighting.pid:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            (os.killpg if which is signal.SIGKILL else os.kill)(sighting.pid, which)
+    return sighting.is_alive
 
 
 def remove(path: str) -> None:

@@ -83,12 +83,13 @@ class Uplink:
 
 def _start_stand_in(work: RunTry | RunCallback) -> int:
     """A process that answers from the database in the scheduler's place. It leaves when this one does."""
-    task = work.instance and (work.instance.task_id, work.instance.map_index, work.instance.launch)
+    task = work.instance
+    about = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
     ours, theirs = socket.socketpair()
     ours.setblocking(True)
     with theirs:
         theirs.setblocking(True)
-        command = [sys.executable, "-P", "-m", "turnout.operations.stand_in", *map(str, (work.run.id, *(task or ())))]
+        command = [sys.executable, "-P", "-m", "turnout.operations.stand_in", *map(str, about)]
         as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
         os.posix_spawn(sys.executable, command, _ENVIRONMENT, file_actions=as_input, setsigmask=())
     return ours.detach()

@@ -15,7 +15,7 @@ from turnout.core.graph import TaskSpec
 from turnout.core.priorities import priorities
 from turnout.core.records import RunRecord
 from turnout.core.run import Run
-from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.runner.protocol import Report, RunCallback
 from turnout.scheduler import owners
@@ -26,7 +26,7 @@ from turnout.scheduler.orphans import adopt_all
 from turnout.scheduler.outputs import Outputs
 from turnout.scheduler.ready import Hold, ReadyQueue
 from turnout.scheduler.services import Services
-from turnout.store import assets, ownership, past, runs
+from turnout.store import assets, ownership, past, runs, tickets
 from turnout.store.versions import Version
 
 TaskFilter = Callable[[str], object]
@@ -47,6 +47,10 @@ class ActiveRun:
         self.last_turn = 0
         record.version_id = version.id
         topology, stored = Topology(version.graph), runs.instances(services.db, record.id)
+        on_workers = []
+        if stored and services.cluster:
+            with services.db.transaction():
+                on_workers = tickets.take(services.db, record.id, services.owner)
         self.core = restored(topology, record, stored, services.max_map_length)
         self.outputs = Outputs(services.db, record.id, topology)
         self._marked = marked
@@ -55,13 +59,15 @@ class ActiveRun:
         # Callbacks and triggers: they need a host, but no slot.
         self._errands: deque[Callable[[Host], object]] = deque()
         self._waits: dict[TaskKey, Callable[[], None]] = {}
-        self._deferred: set[TaskKey] = set()
+        # With what closes the log of each one's trigger.
+        self._deferred: dict[TaskKey, Callable[[], None]] = {}
         self._past_is_met: set[str] = set()
         self._timer: Timer | None = None
         self._owes_callback = True
         self._is_abandoned = False
         if stored:
-            adopt_all(self, [instance for instance in stored if instance.state is TaskState.RUNNING])
+            elsewhere = services.cluster.dispatcher.adopt(self, on_workers) if services.cluster else ()
+            adopt_all(self, [each for each in stored if each.state in LAUNCHED and each.key not in elsewhere])
         for instance in stored:
             self._follow_deferral(instance.key, instance.state)
         self.apply(events.Begin())
@@ -109,18 +115,24 @@ class ActiveRun:
         return self._priorities[key.task_id].urgency if key else None
 
     def launch_next(self) -> bool:
-        if not (key := self._next_ready()) or not (host := self._host()):
+        if not (key := self._next_ready()):
             return False
-        instance = self.core.board.nodes[key.task_id].instances[key.map_index]
+        instance, cluster = self.core.board.nodes[key.task_id].instances[key.map_index], self.services.cluster
         if self._marked and self._marked(key.task_id):
             self.apply(events.Admit(key))
             self.apply(events.Ended(key, instance.launch, events.Succeeded()))
             return True
-        receipt = self.services.receipts.issue(self.record.id, self.core.topology, key, instance.launch + 1)
-        self.apply(events.Admit(key))
+        if cluster and cluster.uses_workers:
+            self.apply(events.Admit(key, queue := self.core.topology.tasks[key.task_id].claim.queue))
+            self.occupy(key, cluster.dispatcher.launch(self, instance, queue))
+        elif host := self._host():
+            receipt = self.services.receipts.issue(self.record.id, self.core.topology, key, instance.launch + 1)
+            self.apply(events.Admit(key))
+            self.occupy(key, Try(self, host, instance, receipt))
+        else:
+            return False
         if instance.launch > 1 and not instance.deferral:
             self.services.journal.clear_xcoms(self.record.id, key)
-        self.occupy(key, Try(self, host, instance, receipt))
         return True
 
     def occupy(self, key: TaskKey, job: Job) -> None:
@@ -134,7 +146,7 @@ class ActiveRun:
     def is_current(self, key: TaskKey, launch: int) -> bool:
         """False once the launch has ended, or has been stopped."""
         instance = self.core.board.get(key)
-        return instance is not None and instance.launch == launch and instance.state is TaskState.RUNNING
+        return instance is not None and instance.launch == launch and instance.state in LAUNCHED
 
     def end_try(self, key: TaskKey, launch: int, report: Report, *, unreported: bool = False) -> None:
         """If the process has not reported, it has not run its callback either."""
@@ -160,17 +172,13 @@ class ActiveRun:
             job.kill()
 
     def _host(self) -> Host | None:
-        host = self.services.hosts.get(self.version.file)
-        if not host or not host.loaded:
-            return None
-        if host.loaded.error:
-            # This task imports the file for itself, and fails with the error in its log. The next may fare better.
-            self.services.hosts.retire(host)
-        return host
+        return self.services.hosts.loaded(self.version.file)
 
     def _next_ready(self) -> TaskKey | None:
         self._ready.let_in(self._has_its_past)
         services, record = self.services, self.record
+        if not self._ready:
+            return None
         is_held = record.dag_id in services.paused_dags or services.usage.limit_on_run(self.core.graph, record.id)
         if is_held and not self.core.state.finished:
             return None
@@ -232,11 +240,12 @@ class ActiveRun:
 
     def _follow_deferral(self, key: TaskKey, state: TaskState | RunState) -> None:
         if state is TaskState.DEFERRED:
-            self._deferred.add(key)
+            try_number = self.core.board.nodes[key.task_id].instances[key.map_index].try_number
+            self._deferred[key] = self.services.sharing_log(self.record, key, try_number)
             self._use(key, 1, deferred=True)
             self._errands.append(partial(self._watch, key))
         elif key in self._deferred:
-            self._deferred.remove(key)
+            self._deferred.pop(key)()
             self._use(key, -1, deferred=True)
 
     def _watch(self, key: TaskKey, host: Host) -> None:

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from contextlib import nullcontext
 from functools import partial
 
 from turnout.core.records import RunRecord
@@ -40,8 +41,9 @@ class Engine:
             if self._was_woken:
                 self._look_outside()
             stirred = list(services.stirred.values())
-            self._start_errands_and_tasks(stirred, admitting)
-            services.journal.commit()
+            with services.cluster.in_turn(self.runs.values()) if services.cluster and stirred else nullcontext():
+                self._start_errands_and_tasks(stirred, admitting)
+                services.journal.commit()
         except DatabaseTrouble as trouble:
             if str(trouble) != self.trouble:
                 self.trouble = str(trouble)

@@ -64,6 +64,11 @@ class Host:
     def has_died(self) -> bool:
         return self.loaded is not None and self._forks and not self._process.is_connected
 
+    @property
+    def start_up_seconds(self) -> float:
+        """How long a task may take to import the file for itself."""
+        return 0 if self._forks else settings.number("core", "dagbag_import_timeout")
+
     def start(
         self, work: Work, on_message: Callable[[Upward], object], on_exit: Callable[[int | None], object]
     ) -> Process:
@@ -150,6 +155,16 @@ class Hosts:
             return None
         host = self._current[file] = Host(self, file)
         self._sweep_later()
+        return host
+
+    def loaded(self, file: DagFile) -> Host | None:
+        """One that can start work now."""
+        host = self.get(file)
+        if not host or not host.loaded:
+            return None
+        if host.loaded.error:
+            # This task imports the file for itself, and fails with the error in its log. The next may fare better.
+            self.retire(host)
         return host
 
     def retire(self, host: Host) -> None:

@@ -1,5 +1,6 @@
 """Taking stored runs into the engine: those whose scheduler has died, and queued ones as their DAGs have room."""
 
+import math
 import signal
 import time
 from collections.abc import Iterable
@@ -14,13 +15,15 @@ from turnout.core.states import RunState
 from turnout.core.timetables import Custom
 from turnout.runner import receipts
 from turnout.runner.protocol import AskTimetable, Planned
-from turnout.scheduler import orphans, owners, timetabling
+from turnout.scheduler import owners, timetabling
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.hosts import Host
 from turnout.scheduler.loop import Timer
-from turnout.store import backfills, dags, ownership, runs, versions
+from turnout.store import backfills, dags, leases, ownership, runs, versions
 from turnout.store.ownership import Line
 from turnout.store.versions import Version
+
+_GIVE_WAY_SECONDS = 0.5
 
 
 class Intake:
@@ -31,6 +34,7 @@ class Intake:
         # Lines with a run that can begin once its file is imported. The host is None while there is no room for one.
         self._starting: dict[Line, tuple[DagFile, Host | None]] = {}
         self._to_consider: set[Line] = set()
+        self._gives_way_until: dict[Line, float] = {}
         self._not_before: dict[Line, Timer] = {}
         # Runs that are ours, and not yet in the engine. None: it waits for its timetable.
         self._taken: dict[int, tuple[RunRecord, Version, str | None] | None] = {}
@@ -42,17 +46,25 @@ class Intake:
     def recover(self) -> None:
         """Takes up what dead schedulers have left. The run of a dead `turnout run` waits for that command."""
         db, owner = self._db, self._services.owner
-        dead = [name for name in ownership.owners(db) if name.startswith(f"{SCHEDULER}-") and not owners.is_alive(name)]
+        dead = self._dead_schedulers()
         if not dead and not ownership.begun_and_unheld(db):
             return
         with db.transaction():
             for name in dead:
+                leases.inherit(db, name, owner)
                 ownership.hand_over(db, name, SCHEDULER)
             found = [record for record in ownership.begun_and_unheld(db) if record.id not in self._engine.runs]
             for record in found:
                 runs.update(db, record, owner=owner)
             taken = {record.id: (record, versions.load(db, record.version_id), None) for record in found}
         self._taken |= taken
+
+    def _dead_schedulers(self) -> set[str]:
+        cluster = self._services.cluster
+        names = {name for name in ownership.owners(self._db) if name.startswith(f"{SCHEDULER}-")}
+        if not cluster:
+            return {name for name in names if not owners.is_alive(name)}
+        return (cluster.dead_schedulers() | names) - {self._services.owner, *cluster.others}
 
     def sweep_receipts(self) -> None:
         """Those that a crash has left behind, of runs that are over or deleted."""
@@ -62,7 +74,7 @@ class Intake:
             return not record or not record.owner
 
         for receipt in self._services.receipts.of_runs(is_over):
-            orphans.send_signal(receipt, signal.SIGTERM)
+            receipts.send_signal(receipt, signal.SIGTERM)
             receipts.remove(receipt)
 
     def look(self, lines: Iterable[Line] | None = None) -> None:
@@ -70,8 +82,10 @@ class Intake:
 
     def advance(self) -> None:
         for line in list(self._to_consider):
-            if line not in self._starting and (first := self._beginnable(line)[:1]):
+            if line not in self._starting and (first := self._beginnable(line)[:1]) and not self._gives_way(line):
                 self._starting[line] = _as_it_is_now(versions.file_of(self._db, self._version_id(first[0]))), None
+            if self._gives_way_until.get(line, math.inf) <= time.monotonic():
+                del self._gives_way_until[line]
             self._to_consider.discard(line)
         for line, (file, host) in list(self._starting.items()):
             host = host or self._services.hosts.get(file, fresh=True)
@@ -86,6 +100,19 @@ class Intake:
                 del self._taken[key]
                 if error:
                     run.apply(events.Stop(reasons.Unloadable(error)))
+
+    def _gives_way(self, line: Line) -> bool:
+        """To a scheduler with fewer runs, but only briefly, in case that one is stuck."""
+        cluster = self._services.cluster
+        has_idler = cluster is not None and any(
+            other.runs < len(self._engine.runs) for other in cluster.others.values()
+        )
+        now = time.monotonic()
+        if has_idler and line not in self._gives_way_until:
+            self._gives_way_until[line] = now + _GIVE_WAY_SECONDS
+            owners.wake(SCHEDULER)
+            self._services.loop.call_later(_GIVE_WAY_SECONDS, partial(self.look, [line]))
+        return has_idler and now < self._gives_way_until[line]
 
     def _beginnable(self, line: Line) -> list[RunRecord]:
         db, dag = self._db, dags.get(self._db, line.dag_id)

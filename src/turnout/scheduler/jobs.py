@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # In Airflow a task starts about a second after the one above it, and DAGs come to rely on that: the callback of that
 # one has run, and the other indexes of it have pushed their values. This is how long we wait for each.
-_CALLBACK_HEAD_START, _SIBLING_HEAD_START = 5.0, 0.5
+_CALLBACK_HEAD_START, SIBLING_HEAD_START = 5.0, 0.5
 _SIBLING_POLL_SECONDS = 0.005
 
 
@@ -52,6 +52,11 @@ class Job(ABC):
     def _terminate(self) -> None:
         """The process alone, so that its on_kill can run before its children die."""
 
+    def _calling_back(self, hold: Hold) -> None:
+        self._holds.append(hold)
+        self._timers.append(self._services.loop.call_later(_CALLBACK_HEAD_START, hold.release))
+        self._timers.append(self._services.loop.call_later(self._services.callback_seconds, self.kill))
+
     def _close(self) -> None:
         for timer in self._timers:
             timer.cancel()
@@ -75,11 +80,6 @@ class _Forked(Job):
     def _terminate(self) -> None:
         self._process.terminate()
 
-    def _calling_back(self, hold: Hold) -> None:
-        self._holds.append(hold)
-        self._timers.append(self._services.loop.call_later(_CALLBACK_HEAD_START, hold.release))
-        self._timers.append(self._services.loop.call_later(self._services.callback_seconds, self.kill))
-
     def _on_message(self, message: Upward) -> None:
         reply(self._process, self._answer, message)
 
@@ -100,6 +100,12 @@ class Callback(_Forked):
     def __init__(self, run: "ActiveRun", host: Host, work: RunCallback, hold: Hold) -> None:
         super().__init__(run, host, work)
         self._calling_back(hold)
+        key, try_number = (work.instance.key, work.instance.try_number) if work.instance else (None, 0)
+        self._close_log = run.services.sharing_log(run.record, key, try_number)
+
+    def _on_exit(self, status: int | None) -> None:
+        self._close_log()
+        self._close()
 
 
 class Try(_Forked):
@@ -117,8 +123,7 @@ class Try(_Forked):
         self._backstop: Timer | None = None
         if timeout := run.core.topology.tasks[instance.task_id].timeout:
             # The task's own alarm comes first. This is for code that ignores it.
-            importing = self._services.import_seconds if host.loaded and host.loaded.unforkable else 0
-            late = timeout + importing + self._services.cleanup_seconds
+            late = timeout + host.start_up_seconds + self._services.cleanup_seconds
             self._backstop = self._services.loop.call_later(late, partial(self._overrun, timeout))
 
     def _overrun(self, timeout: float) -> None:
@@ -138,7 +143,7 @@ class Try(_Forked):
 
     def _is_ahead_of(self, pull: questions.PullXComs) -> bool:
         """Whether it asks for what an upstream task that has only just started is about to give."""
-        young = time.monotonic() - _SIBLING_HEAD_START
+        young = time.monotonic() - SIBLING_HEAD_START
         return pull.run_id == self._run.record.run_id and any(
             isinstance(other, Try)
             and other.began > young

@@ -1,14 +1,17 @@
 """Sleeping on sockets, signals and timers."""
 
+import contextlib
 import heapq
 import itertools
 import os
+import queue
 import selectors
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from typing import cast
 
 Callback = Callable[[], object]
 
@@ -59,9 +62,23 @@ class Loop:
         self._selector = selectors.DefaultSelector()
         self._dates, self._delays = _Timers(time.time), _Timers(time.monotonic)
         self._deferred: dict[Callback, None] = {}
+        self._posted: queue.SimpleQueue[Callback] = queue.SimpleQueue()
+        rung, self._bell = socket.socketpair()
+        self._bell.setblocking(False)
+        self.watch(descriptor := rung.detach(), lambda: os.read(descriptor, 2**16))
 
     def close(self) -> None:
+        """Closes all that is still watched, so that a task which goes on knows itself to be an orphan."""
+        for descriptor in list(self._selector.get_map()):
+            os.close(cast(int, descriptor))
         self._selector.close()
+        self._bell.close()
+
+    def post(self, callback: Callback) -> None:
+        """The one method that other threads may call."""
+        self._posted.put(callback)
+        with contextlib.suppress(OSError):
+            self._bell.send(b".")
 
     def watch(self, descriptor: int, callback: Callback) -> None:
         self._selector.register(descriptor, selectors.EVENT_READ, callback)
@@ -93,10 +110,12 @@ class Loop:
         """Sleeps until something happens, and handles all that has."""
         for key, _ in self._selector.select(min(self._dates.pause(), self._delays.pause())):
             key.data()
+        while not self._posted.empty():
+            self._posted.get()()
         self._dates.ring()
         self._delays.ring()
 
-    @contextmanager
+    @contextlib.contextmanager
     def catching(self, callback: Callable[[signal.Signals], object]) -> Iterator[None]:
         """Requests to stop arrive as events, between turns, and not as exceptions in the middle of one."""
         if threading.current_thread() is not threading.main_thread():

@@ -45,15 +45,6 @@ class Receipts:
         return [f"{self._folder}/{name}" for name, run in names if run.isdigit() and accepts(int(run))]
 
 
-def send_signal(receipt: str, which: signal.Signals) -> bool:
-    """Whether the process was still alive. Only then is its id sure to be its own."""
-    sighting = receipts.look(receipt)
-    if sighting.is_alive and sighting.pid:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            (os.killpg if which is signal.SIGKILL else os.kill)(sighting.pid, which)
-    return sighting.is_alive
-
-
 def adopt_all(run: "ActiveRun", running: list[Instance]) -> None:
     path_of = partial(run.services.receipts.path, run.record.id, run.core.topology)
     wanted = {path_of(instance.key, instance.launch): instance for instance in running}
@@ -89,7 +80,7 @@ class _Orphan(Job):
         self._services.loop.defer(self._kill_group)
 
     def _terminate(self) -> None:
-        self._services.loop.defer(partial(send_signal, self._receipt, signal.SIGTERM))
+        self._services.loop.defer(partial(receipts.send_signal, self._receipt, signal.SIGTERM))
 
     def _kill_group(self) -> None:
         if self._group:
@@ -116,9 +107,9 @@ class _Orphan(Job):
         self._close()
 
     def _unreported(self, sighting: receipts.Sighting) -> events.Outcome:
-        # Receipts are not synced, so after a power cut an empty one proves nothing.
+        # Receipts are not synced, so after a power cut an empty one proves nothing. A missing one is elsewhere.
         booted_at = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-        if not sighting.pid and self._started_at > booted_at:
+        if sighting.exists and not sighting.pid and self._started_at > booted_at:
             return events.NeverStarted()
         if self._group and isinstance(self._failure, reasons.Lost):
             return events.Failed(reasons.Died(None))

@@ -1,5 +1,7 @@
 """What the tasks of one run have returned, kept at hand for the tasks that follow them."""
 
+import os
+
 from turnout.core import values
 from turnout.core.errors import Refusal
 from turnout.core.questions import CountItems, PullItem
@@ -14,9 +16,11 @@ _SMALL_BYTES, _MOST_REMEMBERED, _MOST_SENT = 2048, 64, 16
 
 class Outputs:
     def __init__(self, db: Database, run: int, topology: Topology) -> None:
+        # Whoever else keeps outputs of this run may trust them for as long as this stays the same.
+        self.era = os.urandom(8).hex()
         self._db = db
         self._run = run
-        self._topology = topology
+        self.topology = topology
         self._recent: dict[str, str] = {}
         self._items: dict[str, list[str]] = {}
 
@@ -28,7 +32,7 @@ class Outputs:
                 del self._recent[next(iter(self._recent))]
 
     def above(self, task_id: str) -> dict[str, str]:
-        upstream = self._topology.upstream[task_id][-_MOST_SENT:]
+        upstream = self.topology.upstream[task_id][-_MOST_SENT:]
         return {parent: self._recent[parent] for parent in upstream if parent in self._recent}
 
     def answer(self, question: PullItem | CountItems) -> str | int:
@@ -46,6 +50,6 @@ class Outputs:
         """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
         if task_id not in self._items:
             outputs = list(xcoms.return_values(self._db, self._run, task_id).values())
-            is_mapped = self._topology.tasks[task_id].expansion
+            is_mapped = self.topology.tasks[task_id].expansion
             self._items[task_id] = outputs if is_mapped or not outputs else values.items(outputs[0])
         return self._items[task_id]

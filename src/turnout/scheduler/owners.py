@@ -1,17 +1,25 @@
-"""Who is driving a run. Each owner reads a named pipe in the home, so one attempt to write both finds and wakes it."""
+"""Who is driving a run: finding them, waking them, and being one.
+
+On SQLite an owner is alive while it reads its pipe in the home, and on PostgreSQL while it holds its lease.
+"""
 
 import contextlib
 import fcntl
 import os
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from turnout import settings
 from turnout.core.errors import Refusal
 from turnout.core.records import SCHEDULER
-from turnout.scheduler.loop import Loop
+from turnout.scheduler import pipes
+from turnout.scheduler.loop import Callback
+from turnout.store import address
 
-__all__ = ["SCHEDULER", "is_alive", "new_name", "only_scheduler", "serving_as", "wake"]
+if TYPE_CHECKING:
+    from turnout.scheduler.services import Services
+
+__all__ = ["SCHEDULER", "is_alive", "new_name", "only_scheduler", "serving", "wake"]
 
 
 def new_name(kind: str) -> str:
@@ -19,46 +27,41 @@ def new_name(kind: str) -> str:
 
 
 def is_alive(owner: str) -> bool:
-    return _knock(owner, b"")
+    """SCHEDULER stands for any scheduler."""
+    if not address.postgres_url():
+        return pipes.knock(owner, b"")
+    from turnout.scheduler.cluster import calls
+
+    return calls.is_alive(owner)
 
 
 def wake(owner: str) -> bool:
     """False if the owner is not alive."""
-    return _knock(owner, b".")
+    if not address.postgres_url():
+        return pipes.knock(owner, b".")
+    from turnout.scheduler.cluster import calls
 
-
-def _knock(owner: str, message: bytes) -> bool:
-    try:
-        pipe = os.open(_pipe(owner), os.O_WRONLY | os.O_NONBLOCK)
-    except OSError:
-        return False
-    # A full pipe has woken its reader already.
-    with contextlib.suppress(BlockingIOError, BrokenPipeError):
-        os.write(pipe, message)
-    os.close(pipe)
-    return True
+    return calls.wake(owner)
 
 
 @contextlib.contextmanager
-def serving_as(owner: str, loop: Loop, on_wake: Callable[[], object]) -> Iterator[None]:
-    path = _pipe(owner)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(FileExistsError):
-        os.mkfifo(path)
-    # Also for writing, or the pipe would read as ended whenever nobody is waking us.
-    pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
-    loop.watch(pipe, lambda: os.read(pipe, 2**16) and on_wake())
-    try:
+def serving(services: "Services", on_wake: Mapping[str, Callback]) -> Iterator[None]:
+    """As `services.owner`, which answers to each of these names."""
+    with contextlib.ExitStack() as stack:
+        if services.cluster:
+            stack.enter_context(services.cluster.joined(on_wake))
+        else:
+            for name, callback in on_wake.items():
+                stack.enter_context(pipes.reading(name, services.loop, callback))
         yield
-    finally:
-        loop.unwatch(pipe)
-        os.close(pipe)
-        path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def only_scheduler() -> Iterator[Callable[[], None]]:
-    """Gives a function that notes which process holds the lock, for calling once that is settled."""
+    """On SQLite. Gives a function that notes which process holds the lock, for calling once that is settled."""
+    if address.postgres_url():
+        yield lambda: None
+        return
     with open(settings.made_home() / "scheduler.lock", "a+") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -70,7 +73,3 @@ def only_scheduler() -> Iterator[Callable[[], None]]:
             ) from None
         lock.truncate(0)
         yield lambda: print(os.getpid(), file=lock, flush=True)
-
-
-def _pipe(owner: str) -> Path:
-    return settings.home() / "owners" / owner

@@ -44,9 +44,8 @@ class Service:
             settings.path("core", "dags_folder").mkdir(parents=True, exist_ok=True)
         with (
             self._loop.catching(self._stop),
-            owners.serving_as(owners.SCHEDULER, self._loop, self._woken),
-            owners.serving_as(self._services.owner, self._loop, self._engine.wake),
-            watcher.watching(self._notice_change),
+            owners.serving(self._services, {owners.SCHEDULER: self._woken, self._services.owner: self._engine.wake}),
+            watcher.watching(lambda: self._loop.post(self._notice_change)),
             contextlib.closing(self._reader),
         ):
             log.info("The scheduler is watching %s", settings.path("core", "dags_folder"))
@@ -86,6 +85,8 @@ class Service:
         for record in ended:
             self._planner.run_ended(record.dag_id)
         self._intake.look(Line(record.dag_id, record.backfill_id) for record in ended)
+        if ended and self._services.cluster and self._services.cluster.others:
+            owners.wake(owners.SCHEDULER)
         return bool(ended)
 
     def _follow_folder(self) -> None:
@@ -106,7 +107,6 @@ class Service:
 
     def _notice_change(self) -> None:
         self._folder_changed = True
-        owners.wake(owners.SCHEDULER)
 
     def _woken(self) -> None:
         self._store_changed = True

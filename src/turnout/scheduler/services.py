@@ -1,9 +1,12 @@
 """What all runs of one scheduler share."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from turnout import settings
+from turnout.core.errors import Refusal
 from turnout.core.limits import Usage
 from turnout.core.log_names import log_name
 from turnout.core.records import RunRecord
@@ -20,6 +23,7 @@ from turnout.store.journal import Journal
 
 if TYPE_CHECKING:
     from turnout.scheduler.active_run import ActiveRun
+    from turnout.scheduler.cluster.membership import Cluster
 
 
 class Services:
@@ -43,8 +47,35 @@ class Services:
         self.max_map_length = settings.integer("core", "max_map_length")
         self.cleanup_seconds = settings.number("core", "killed_task_cleanup_time")
         self.callback_seconds = settings.number("turnout", "callback_timeout")
-        self.import_seconds = settings.number("core", "dagbag_import_timeout")
         self._logs = str(settings.path("logging", "base_log_folder"))
+        self.cluster: Cluster | None = None
+        uses_workers = not foreground and _uses_workers()
+        if db.is_shared:
+            from turnout.scheduler.cluster import membership
+
+            self.cluster = membership.Cluster(self, uses_workers=uses_workers)
+        elif uses_workers:
+            raise Refusal("CeleryExecutor needs PostgreSQL. Set [database] sql_alchemy_conn.")
 
     def log_path(self, run: RunRecord, key: TaskKey | None, try_number: int) -> str:
         return os.path.join(self._logs, log_name(run.dag_id, run.run_id, key, try_number))
+
+    def sharing_log(self, run: RunRecord, key: TaskKey | None, try_number: int) -> Callable[[], None]:
+        """With workers, what callbacks and triggers write here must join the rest. Call the result at their end."""
+        if not self.cluster or not (shipper := self.cluster.shipper):
+            return lambda: None
+        segment = shipper.follow(run.id, log_name(run.dag_id, run.run_id, key, try_number))
+
+        def close() -> None:
+            self.journal.include(partial(shipper.ship_rest, segment))
+            self.loop.defer(partial(shipper.release, segment))
+
+        return close
+
+
+def _uses_workers() -> bool:
+    # Airflow takes a list, whose first is the default, and each may be a class's whole path.
+    executor = settings.text("core", "executor").partition(",")[0].strip().rpartition(".")[2]
+    if executor not in ("CeleryExecutor", "LocalExecutor", "SequentialExecutor"):
+        raise Refusal(f"[core] executor is {executor}. Turnout has LocalExecutor and CeleryExecutor.")
+    return executor == "CeleryExecutor"

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
+from turnout import settings
 from turnout.core.errors import did_you_mean
 from turnout.core.rules import TriggerRule
 from turnout.sdk import scope
@@ -34,7 +35,7 @@ FOR_SCHEDULER: dict[str, Any] = {
     "weight_rule": None,
     "pool": "default_pool",
     "pool_slots": 1,
-    "queue": None,
+    "queue": settings.text("operators", "default_queue"),
     "max_active_tis_per_dag": None,
     "max_active_tis_per_dagrun": None,
     "task_concurrency": None,

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from turnout.sdk.base_operator import BaseOperator
     from turnout.sdk.context import Context
 
+# As in Airflow. PostgreSQL could not index a much longer one.
+_LONGEST_KEY = 512
+
 
 class TaskInstanceKey(NamedTuple):
     dag_id: str
@@ -177,6 +180,8 @@ class TaskInstance:
         return self.task
 
     def xcom_push(self, key: str, value: Any) -> None:
+        if len(str(key)) > _LONGEST_KEY:
+            raise ValueError(f"An XCom's key may have {_LONGEST_KEY} characters, and this one has {len(str(key))}.")
         link.tell(PushXCom(self.record.key, str(key), stored_form(value)))
         if key == RETURN_KEY:
             self.pushed_return_value = value

@@ -41,6 +41,7 @@ class Database:
         self.fence: Callable[[], object] | None = None
         self._errors = (DBAPIError, self._backend.engine.dialect.loaded_dbapi.Error)
         self._connection: Connection | None = None
+        self.driver: Any = None
         self._in_transaction = False
         with self.explained():
             if self.revision() != tables.REVISION:
@@ -65,7 +66,7 @@ class Database:
             if self._in_transaction:
                 raise DatabaseTrouble(f"The connection to {self.name} broke in the middle of a change.")
             self._connection = self._backend.engine.connect()
-            self.driver: Any = self._connection.connection.driver_connection
+            self.driver = self._connection.connection.driver_connection
             self._cursor = self.driver.cursor()
             self._backend.configure(self._connection)
         return self._connection

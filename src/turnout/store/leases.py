@@ -57,6 +57,10 @@ def remove(db: Database, owner: str) -> Standing | None:
     return db.execute(leases.delete().where(leases.c.owner == owner).returning(leases.c.standing)).scalar()
 
 
+def remove_if_expired(db: Database, owner: str) -> None:
+    db.execute(leases.delete().where(leases.c.owner == owner, ~_IS_CURRENT))
+
+
 def inherit(db: Database, dead: str, heir: str) -> None:
     """Call it in a transaction. The slots that the dead one's tasks hold are never free in between."""
     if isinstance(estate := remove(db, dead), Driving) and (own := of_schedulers(db).get(heir)):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import LargeBinary, bindparam, func, select
 
 from turnout.store.database import Database, upsert
 from turnout.store.tables import log_parts, runs
@@ -48,7 +48,8 @@ def of_log(db: Database, run: int, name: str) -> list[Part]:
     return sorted(parts, key=lambda part: (order[part.segment], part.position))
 
 
-def data(db: Database, part: Part) -> bytes | None:
+def data(db: Database, part: Part, start: int, size: int) -> bytes | None:
     """None if it has moved."""
     is_it = log_parts.c.segment == part.segment, log_parts.c.position == part.position
-    return db.execute(select(log_parts.c.data).where(*is_it)).scalar()
+    piece = func.substr(log_parts.c.data, start + 1, size, type_=LargeBinary)
+    return db.execute(select(piece).where(*is_it)).scalar()

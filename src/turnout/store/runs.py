@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 
 from turnout.core.events import Change, Instance
 from turnout.core.records import RunRecord
-from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.store.database import Database
 from turnout.store.tables import changes, runs, tasks
 
@@ -103,6 +103,12 @@ def instance(db: Database, run: int, key: TaskKey) -> Instance | None:
 def instances(db: Database, run: int) -> list[Instance]:
     query = select(*_INSTANCE_COLUMNS).where(tasks.c.run == run).order_by(tasks.c.task_id, tasks.c.map_index)
     return [Instance(**row) for row in db.execute(query).mappings()]
+
+
+def any_launched(db: Database, run: int, task_ids: Collection[str], indexes: Collection[int] | None) -> bool:
+    query = select(tasks.c.run).where(tasks.c.run == run, tasks.c.task_id.in_(task_ids), tasks.c.state.in_(LAUNCHED))
+    of_indexes = query if indexes is None else query.where(tasks.c.map_index.in_(indexes))
+    return db.execute(of_indexes.limit(1)).first() is not None
 
 
 def history(db: Database, run: int) -> list[Change]:

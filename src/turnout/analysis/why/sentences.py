@@ -128,7 +128,8 @@ def _wait(evidence: Evidence, instance: Instance) -> str:
     if instance.state is TaskState.PENDING:
         return hold or "its run has not begun"
     if instance.state is TaskState.RUNNING:
-        return f"it began at {_clock(instance.started_at or 0)}" + (f", but {hold}" if hold else "")
+        where = f" on the worker {reason.worker}" if isinstance(reason, reasons.Started) and reason.worker else ""
+        return f"it began at {_clock(instance.started_at or 0)}{where}" + (f", but {hold}" if hold else "")
     if instance.state is TaskState.SCHEDULED:
         if isinstance(reason, reasons.WaitOver):
             return f"{brief(reason)}, {f'but {hold}' if hold else 'and nothing holds it now'}"

@@ -1,8 +1,8 @@
 """`turnout scheduler`."""
 
+import contextlib
 import itertools
 import logging
-import sys
 import time
 from collections.abc import Sequence
 
@@ -21,6 +21,7 @@ from turnout.scheduler import owners
 from turnout.scheduler.observer import Observer
 from turnout.scheduler.service import Service
 from turnout.scheduler.services import Services
+from turnout.store.database import Database, DatabaseTrouble, LeaseLost
 
 log = logging.getLogger("turnout.scheduler")
 
@@ -56,13 +57,19 @@ def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
 
     When it is stopped, running tasks go on, and the next scheduler takes them up.
     """
-    with owners.only_scheduler() as announce, daemon.running("scheduler", service), Workspace() as workspace:
+    with owners.only_scheduler() as announce, daemon.running("scheduler", service):
         announce()
-        handler = logging.FileHandler(service.log_file) if service.log_file else logging.StreamHandler(sys.stdout)
-        handler.setFormatter(formatter := logging.Formatter("[%(asctime)s] %(levelname)s - %(message)s", "%F %T"))
-        formatter.converter = time.gmtime
-        log.addHandler(handler)
-        log.setLevel(settings.log_level())
+        daemon.log_to(service, "turnout", settings.log_level())
+        while True:
+            try:
+                return _serve(num_runs)
+            except LeaseLost as lost:
+                log.error("%s Starting afresh from what is stored. Running tasks go on.", lost)
+                _await_database()
+
+
+def _serve(num_runs: int) -> None:
+    with Workspace() as workspace:
         idle_times = itertools.count(1)
 
         def has_idled_enough() -> bool:
@@ -71,3 +78,10 @@ def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
             return 0 < num_runs <= next(idle_times)
 
         Service(Services(workspace.db, workspace.hosts, _Logged())).serve(has_idled_enough)
+
+
+def _await_database() -> None:
+    while True:
+        with contextlib.suppress(DatabaseTrouble), Database():
+            return
+        time.sleep(0.5)

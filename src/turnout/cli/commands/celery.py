@@ -1,0 +1,72 @@
+"""`turnout celery worker` and `stop`."""
+
+import logging
+import os
+import signal
+import socket
+from pathlib import Path
+
+import click
+
+from turnout import settings
+from turnout.cli import daemon, groups, options
+from turnout.core.errors import Refusal
+from turnout.core.standing import Working
+from turnout.operations.workspace import Workspace
+from turnout.store import address
+
+
+@click.group(cls=groups.Suggesting)
+def celery() -> None:
+    """Run tasks for schedulers on other machines."""
+
+
+@celery.command()
+@click.option("-q", "--queues", help="Separated by commas. By default, [operators] default_queue.")
+@click.option("-c", "--concurrency", type=click.IntRange(min=1), help="By default, [celery] worker_concurrency.")
+@click.option("-H", "--celery-hostname", help="Its name in reasons and logs. By default, celery@ and the machine's.")
+@daemon.service_options
+@options.accepted("-a", "--autoscale")
+@options.accepted("-s", "--skip-serve-logs", is_flag=True)
+@options.accepted("-u", "--umask")
+@options.accepted("--without-gossip", is_flag=True)
+@options.accepted("--without-mingle", is_flag=True)
+@options.verbose
+def worker(
+    queues: str | None, concurrency: int | None, celery_hostname: str | None, service: daemon.ServiceOptions
+) -> None:
+    """Take tasks from the queues, and run each in its own process.
+
+    On SIGTERM it takes no more, and waits for those that are running. A second signal stops them.
+    """
+    if not address.postgres_url():
+        raise Refusal("Workers need PostgreSQL. Set [database] sql_alchemy_conn, as for the scheduler.")
+    # For its refusal, if Celery is not installed.
+    import turnout.scheduler.cluster.broker  # noqa: F401
+
+    # isort: split
+    from celery.utils.nodenames import default_nodename, host_format
+
+    from turnout.worker.service import Worker
+
+    names = [name.strip() for name in (queues or settings.text("operators", "default_queue")).split(",")]
+    hostname = host_format(default_nodename(celery_hostname or socket.gethostname()))
+    slots = concurrency or settings.integer("celery", "worker_concurrency")
+    with daemon.running("worker", service), Workspace() as workspace:
+        daemon.log_to(service, "turnout", settings.log_level())
+        daemon.log_to(service, "celery", logging.WARNING)
+        Worker(workspace, Working(hostname, tuple(filter(None, names)), slots)).serve()
+
+
+@celery.command()
+@click.option("--pid", "pid_file", type=click.Path(path_type=Path), help="As given to the worker.")
+@options.verbose
+def stop(pid_file: Path | None) -> None:
+    """Have a worker that was started with --daemon or --pid finish its tasks and exit."""
+    pid_file = pid_file or daemon.default_pid_file("worker")
+    try:
+        if (pid := int(pid_file.read_text())) <= 0:
+            raise ValueError(f"{pid} is no process")
+        os.kill(pid, signal.SIGTERM)
+    except (OSError, ValueError) as error:
+        raise Refusal(f"No worker could be stopped by way of {pid_file}: {error}.") from None

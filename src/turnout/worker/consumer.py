@@ -1,0 +1,90 @@
+"""Celery's worker, in a thread. It passes on the id in each message, and takes none while every slot is full.
+
+So no message waits behind a long task, and none stays unacknowledged until a broker's timeout delivers it again.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from turnout.scheduler.cluster import broker
+
+
+class Consumer:
+    """`on_ticket` and `on_exit` are called in its thread. Each ticket takes a slot, until `release`."""
+
+    def __init__(
+        self,
+        hostname: str,
+        queues: Iterable[str],
+        slots: int,
+        on_ticket: Callable[[str], object],
+        on_exit: Callable[[], object],
+    ) -> None:
+        self._slots, self._taken, self._released = slots, 0, 0
+        self._on_ticket, self._on_exit = on_ticket, on_exit
+        self._consumer: Any = None
+        self._nudged, self._nudge = os.pipe()
+        app = broker.make_app()
+        # Celery looks its tasks up there.
+        app.set_default()
+        app.task(name=broker.TASK, shared=False)(self._receive)
+        app.steps["consumer"].add(_after_connecting(self._connected))
+        self._celery: Any = app.WorkController(
+            hostname=hostname,
+            queues=[broker.queue_name(name) for name in queues],
+            pool_cls="solo",
+            concurrency=1,
+            without_gossip=True,
+            without_mingle=True,
+        )
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def release(self) -> None:
+        self._released += 1
+        os.write(self._nudge, b".")
+
+    def stop_taking(self) -> None:
+        self._slots = 0
+        os.write(self._nudge, b".")
+
+    def _run(self) -> None:
+        try:
+            self._celery.start()
+        finally:
+            self._on_exit()
+
+    def _connected(self, consumer: Any) -> None:
+        self._consumer = consumer
+        consumer.hub.add_reader(self._nudged, self._on_nudge)
+
+    def _on_nudge(self) -> None:
+        os.read(self._nudged, 2**16)
+        self._adjust()
+
+    def _receive(self, ticket_id: str) -> None:
+        self._taken += 1
+        # Before the acknowledgement, upon which RabbitMQ would send the next.
+        self._adjust()
+        self._on_ticket(str(ticket_id))
+
+    def _adjust(self) -> None:
+        tasks = self._consumer.task_consumer
+        has_room = self._taken - self._released < self._slots
+        if has_room != any(map(tasks.consuming_from, tasks.queues)):
+            (tasks.consume if has_room else tasks.cancel)()
+
+
+def _after_connecting(callback: Callable[[Any], None]) -> type:
+    from celery import bootsteps
+
+    class Step(bootsteps.StartStopStep):
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+
+        def start(self, parent: Any) -> None:
+            callback(parent)
+
+    return Step

@@ -1,0 +1,155 @@
+"""One ticket on a worker, from its grant until the database knows that its process is gone."""
+
+import os
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from turnout import settings
+from turnout.core import events, reasons
+from turnout.core.errors import Refusal
+from turnout.core.log_names import log_name
+from turnout.core.questions import Question
+from turnout.core.states import TaskState
+from turnout.operations.answering import JobAnswers
+from turnout.runner import receipts
+from turnout.runner.protocol import Answer, Report, RunTry, Upward
+from turnout.scheduler.cluster import orders
+from turnout.scheduler.cluster.orders import Order
+from turnout.scheduler.hosts import Host
+from turnout.scheduler.loop import Timer
+from turnout.scheduler.outputs import Outputs
+from turnout.scheduler.processes import Process
+from turnout.store import tickets
+from turnout.store.database import DatabaseTrouble
+
+if TYPE_CHECKING:
+    from turnout.worker.service import Worker
+
+_RETRY_SECONDS = 1.0
+
+
+class WorkerTry:
+    def __init__(self, worker: "Worker", ticket_id: str, order: Order, outputs: Outputs) -> None:
+        self.order = order
+        self._worker, self._db, self._loop = worker, worker.db, worker.loop
+        self._id = ticket_id
+        run, instance = order.run, order.instance
+        self._answers = JobAnswers(worker.db, run.id, instance, outputs)
+        self._log = worker.shipper.follow(run.id, log_name(run.dag_id, run.run_id, instance.key, instance.try_number))
+        self._receipt = os.path.join(worker.warden.folder, ticket_id)
+        self._process: Process | None = None
+        self._timers: list[Timer] = []
+        self._report: Report | None = None
+        # Why it was killed, if the process's status would not say.
+        self._failure: reasons.Failure | None = None
+        self._is_lost = self._is_stopped = self._is_gone = self._is_settled = False
+
+    @property
+    def awaits_host(self) -> bool:
+        return not (self._process or self._is_gone)
+
+    def start(self, host: Host, timeout: float | None) -> None:
+        run, instance = self.order.run, self.order.instance
+        instance.state = TaskState.RUNNING
+        if not instance.resumes:
+            instance.started_at = time.time()
+        try:
+            receipts.issue(self._receipt)
+        except OSError as error:
+            return self.write_off(reasons.Raised(type(error).__name__, str(error)))
+        work = RunTry(run=run, instance=instance, log=self._log.path, receipt=self._receipt, inputs=self.order.inputs)
+        self._process = host.start(work, self._on_message, self._on_exit)
+        if timeout:
+            # The task's own alarm comes first. This is for code that ignores it.
+            late = timeout + host.start_up_seconds + settings.number("core", "killed_task_cleanup_time")
+            self._timers.append(self._loop.call_later(late, partial(self.write_off, reasons.Overran(timeout))))
+        return None
+
+    def stop(self) -> None:
+        if not self._process:
+            self.write_off(reasons.Lost(self._worker.hostname))
+        elif not self._is_stopped:
+            self._is_stopped = True
+            self._process.terminate()
+            self._kill_after(settings.number("core", "killed_task_cleanup_time"))
+
+    def write_off(self, failure: reasons.Failure) -> None:
+        self._failure = self._failure or failure
+        if self._process and not self._is_gone:
+            self._process.kill()
+        elif not self._is_gone:
+            self._on_exit(None)
+
+    def _kill_after(self, seconds: float) -> None:
+        assert self._process is not None
+        self._timers.append(self._loop.call_later(seconds, self._process.kill))
+
+    def _on_message(self, message: Upward) -> None:
+        if isinstance(message, Report):
+            self._report = message
+            self._is_stopped |= message.was_cut_short
+            if not self._is_stopped:
+                self._cancel_timers()
+            if message.lingers:
+                self._kill_after(settings.number("turnout", "callback_timeout"))
+        self._respond(message)
+
+    def _respond(self, message: Upward) -> None:
+        """While the database is away, the task waits for it."""
+        assert self._process is not None
+        try:
+            if isinstance(message, Report):
+                self._deliver()
+                if message.lingers:
+                    self._process.send(Answer(self._answers.state_after(message.outcome)))
+            elif self._answers.is_early(message):
+                self._later(self._answers.EARLY_POLL_SECONDS, message)
+            else:
+                assert isinstance(message, Question)
+                self._process.send(Answer(self._answers.answer(message)))
+        except DatabaseTrouble as trouble:
+            self._worker.note(trouble)
+            self._later(_RETRY_SECONDS, message)
+        except Refusal as refusal:
+            self._process.send(Answer(error=str(refusal)))
+
+    def _later(self, seconds: float, message: Upward) -> None:
+        self._loop.call_later(seconds, lambda: None if self._is_gone else self._respond(message))
+
+    def _on_exit(self, status: int | None) -> None:
+        self._is_gone = True
+        self._cancel_timers()
+        if not self._report:
+            self._worker.check_lease()
+            self._report, self._is_lost = Report(events.Failed(self._failure or reasons.Died(status))), True
+        if self._process and (self._is_lost or self._is_stopped):
+            # Its children must not work on beside the next try.
+            self._process.kill()
+        self._loop.defer(self._finish)
+
+    def _finish(self) -> None:
+        try:
+            self._deliver()
+        except DatabaseTrouble as trouble:
+            self._worker.note(trouble)
+            self._loop.call_later(_RETRY_SECONDS, self._finish)
+            return
+        receipts.remove(self._receipt)
+        self._worker.shipper.release(self._log)
+        self._worker.forget(self._id)
+
+    def _deliver(self) -> None:
+        assert self._report is not None
+        if self._is_settled:
+            return
+        is_over = self._is_gone or not (self._report.lingers or self._is_stopped)
+        with self._db.transaction(exclusive=False):
+            self._worker.shipper.ship_rest(self._log)
+            report = orders.encode(self._report)
+            tickets.report(self._db, self._id, self._worker.id, report, is_lost=self._is_lost, is_over=is_over)
+        self._is_settled = is_over
+
+    def _cancel_timers(self) -> None:
+        for timer in self._timers:
+            timer.cancel()
