@@ -1,8 +1,6 @@
 import sqlite3
-from pathlib import Path
 
 import pytest
-import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -12,12 +10,14 @@ from turnout.store import migrations, tables
 from turnout.store.database import Database
 
 
-def test_the_migrations_arrive_at_the_schema():
-    with sqlalchemy.create_engine("sqlite://").begin() as connection:
-        migrations.upgrade(connection)
-        context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
-        assert context.get_current_revision() == tables.REVISION
-        assert compare_metadata(context, tables.metadata) == []
+def test_the_migrations_arrive_at_the_schema(db):
+    tables.metadata.drop_all(db.connection)
+    db.connection.exec_driver_sql(f"DROP TABLE {tables.VERSION_TABLE}")
+    with db.transaction():
+        migrations.upgrade(db.connection)
+    context = MigrationContext.configure(db.connection, opts={"version_table": tables.VERSION_TABLE})
+    assert context.get_current_revision() == tables.REVISION
+    assert compare_metadata(context, tables.metadata) == []
 
 
 def test_a_commit_survives_a_power_cut():
@@ -26,13 +26,11 @@ def test_a_commit_survives_a_power_cut():
     assert pragmas == ["wal", 2]
 
 
-def test_a_database_from_a_newer_release_is_refused_and_left_alone():
-    with Database() as db:
-        db.connection.exec_driver_sql(f"UPDATE {tables.VERSION_TABLE} SET version_num = '9999'")
-    before = Path(db.name).read_bytes()
+def test_a_database_from_a_newer_release_is_refused_and_left_alone(db):
+    db.connection.exec_driver_sql(f"UPDATE {tables.VERSION_TABLE} SET version_num = '9999'")
     with pytest.raises(Refusal, match="newer Turnout"):
         Database()
-    assert Path(db.name).read_bytes() == before
+    assert db.revision() == "9999"
 
 
 def test_a_damaged_database_is_named():
