@@ -13,6 +13,14 @@ def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("TURNOUT_HOME", str(tmp_path / "home"))
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_database(request, own_home, monkeypatch):
+    """What `Database()` opens in this process."""
+    if request.param == "postgres":
+        monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", request.getfixturevalue("postgres").uri)
+    return request.param
+
+
 @pytest.fixture
 def turnout(tmp_path):
     command = Turnout(tmp_path)

@@ -168,9 +168,9 @@ class RabbitMq(Broker):
 
     def start(self):
         server, folder, names_port = program("rabbitmq-server"), self._folder, str(free_port())
-        # Erlang is beside it, and not beside the link.
-        server = server.parent / server.readlink() if server.is_symlink() else server
-        path = f"{server.parent}{os.pathsep}{os.environ['PATH']}"
+        server = server.resolve()
+        # Erlang is in the prefix that RabbitMQ is installed under.
+        path = os.pathsep.join([*(str(prefix / "bin") for prefix in server.parents), os.environ["PATH"]])
         env = os.environ | {
             "PATH": path,
             "HOME": str(folder),

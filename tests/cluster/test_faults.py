@@ -49,9 +49,9 @@ def test_a_lost_workers_task_is_dead_before_it_is_tried_again(turnout, which):
 
 
 def test_on_rabbitmq_a_run_and_then_a_workers_death(local, tmp_path):
-    broker = RabbitMq(tmp_path)
+    broker = RabbitMq(tmp_path).start()
     try:
-        local.use_celery(broker.start())
+        local.use_celery(broker)
         local.add_dag("with DAG('fan'):\n    task(lambda n: n, task_id='t').expand(n=list(range(40)))", "fan.py")
         lose_a_worker(local, signal.SIGKILL, retries=0)
         why = " ".join(local("why", "d", "last").stdout.split())

@@ -21,7 +21,7 @@ CLEAN = ("db", "clean", "--clean-before-timestamp", "2999-01-01")
 
 
 @pytest.fixture
-def db():
+def db(each_database):
     with Database() as database:
         yield database
 

@@ -67,8 +67,8 @@ class Database:
                 raise DatabaseTrouble(f"The connection to {self.name} broke in the middle of a change.")
             self._connection = self._backend.engine.connect()
             self.driver = self._connection.connection.driver_connection
-            self._cursor = self.driver.cursor()
             self._backend.configure(self._connection)
+            self._cursor = self.driver.cursor()
         return self._connection
 
     def execute(self, statement: Executable, parameters: Any = None) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:

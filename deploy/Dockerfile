@@ -1,0 +1,6 @@
+FROM python:3.13-slim
+COPY pyproject.toml README.md /turnout/
+COPY src /turnout/src
+RUN pip install --no-cache-dir '/turnout[celery]' && useradd --create-home turnout
+USER turnout
+ENTRYPOINT ["turnout"]

@@ -1,0 +1,109 @@
+"""What must be the same on SQLite and on PostgreSQL."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from turnout.core import events, reasons
+from turnout.core.graph import Graph, TaskSpec
+from turnout.core.questions import PullXComs, SetVariable
+from turnout.core.records import DagFile, RunRecord
+from turnout.core.run import Run
+from turnout.core.states import TaskKey
+from turnout.core.topology import Topology
+from turnout.secrets.connections import ConnectionRecord
+from turnout.store import connections, dags, runs, variables, versions, xcoms
+from turnout.store.dags import FileRecord
+from turnout.store.database import Database
+from turnout.store.journal import Journal
+
+GRAPH = Graph(dag_id="d", tasks=tuple(TaskSpec(task_id=name) for name in ("b", "B", "a_b", "a.c", "é")))
+MICROSECOND = 1767355200.000001
+
+
+def add_run(db, dag_id="d"):
+    dates = dict.fromkeys(["logical_date", "interval_start", "interval_end", "run_after", "queued_at"], MICROSECOND)
+    with db.transaction():
+        version = versions.save(db, GRAPH, DagFile("d.py", "print('100%s')", ""))
+        runs.add(
+            db, run := RunRecord(dag_id=dag_id, run_id="r", version_id=version.id, reason=reasons.Started(), **dates)
+        )
+    return run
+
+
+def test_a_run_reads_back_as_the_journal_wrote_it(db):
+    record, core, journal = add_run(db), Run(Topology(GRAPH)), Journal(db)
+    failure = events.Failed(reasons.Raised("Error", "nul \0, percent %s, quote ', and 🚂"))
+    changes = []
+    for event in (events.Begin(), events.Admit(TaskKey("b")), events.Ended(TaskKey("b"), 1, failure)):
+        journal.record(record, step := core.apply(event, MICROSECOND))
+        journal.push_xcom(record.id, TaskKey("b"), "key", f'"{len(changes)}"', MICROSECOND)
+        journal.commit()
+        last, changes = len(changes), changes + step.changes
+
+    assert runs.find(db, "d", at=MICROSECOND) == [record]
+    assert runs.instances(db, record.id) == sorted(core.board, key=lambda each: each.task_id.encode())
+    assert runs.history(db, record.id)[1:] == changes
+    assert [each.value for each in xcoms.pull(db, PullXComs("d", "r", ("b",), "key", (-1,)))] == [f'"{last}"']
+
+
+def test_deleting_a_run_takes_all_of_it_and_never_frees_its_id(db):
+    record, journal = add_run(db), Journal(db)
+    journal.record(record, Run(Topology(GRAPH)).apply(events.Begin(), 0))
+    journal.commit()
+    runs.delete(db, [record.id])
+    assert (runs.instances(db, record.id), runs.history(db, record.id)) == ([], [])
+    assert add_run(db).id > record.id
+
+
+def test_ids_are_in_the_order_of_their_bytes(db):
+    for task in GRAPH.tasks:
+        add_run(db, task.task_id)
+    assert runs.dag_ids(db) == ["B", "a.c", "a_b", "b", "é"]
+
+
+def test_a_dag_keeps_its_pause_when_its_file_is_stored_again(db):
+    def store(text):
+        with db.transaction():
+            dags.record_file(db, FileRecord("d.py", (), (), None, 0, 0), DagFile("d.py", text, ""), [GRAPH])
+        return dags.get(db, "d")
+
+    before = store("old")
+    dags.set_paused(db, "d", not before.is_paused)
+    after = store("new")
+    assert (after.is_paused, after.version_id) == (not before.is_paused, before.version_id + 1)
+
+
+def test_an_import_error_may_hold_any_character(db):
+    dags.record_failure(db, FileRecord("d.py", (), (), "before \0 after", 0, 0))
+    assert dags.file(db, "d.py").error.endswith(" after")
+
+
+def test_variables_and_connections_are_overwritten(db):
+    variables.put(db, SetVariable("key", "one", "kept"))
+    variables.put(db, SetVariable("key", "two"))
+    for host in ("old", "new"):
+        connections.put(db, record := ConnectionRecord("c", "http", host=host, password="secret"))
+    assert (variables.get(db, "key"), variables.find(db, "key").description) == ("two", "kept")
+    assert (connections.get(db, "c"), len(connections.numbers(db))) == (record, 1)
+
+
+def test_a_transaction_that_fails_leaves_nothing(db):
+    with pytest.raises(ZeroDivisionError), db.transaction():
+        variables.put(db, SetVariable("key", "value"))
+        _ = 1 / 0
+    assert variables.keys(db) == []
+
+
+def test_what_a_transaction_reads_holds_until_its_commit(each_database):
+    def count_up(_):
+        with Database() as db:
+            for _ in range(10):
+                with db.transaction():
+                    variables.put(db, SetVariable("n", str(int(variables.get(db, "n") or 0) + 1)))
+
+    # They also all find the database empty, and only one may set it up.
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(count_up, range(4)))
+    with Database() as db:
+        assert variables.get(db, "n") == "40"
