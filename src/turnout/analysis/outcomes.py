@@ -24,7 +24,7 @@ def every_outcome(subject: Subject, scenario: Scenario) -> Iterator[Simulation]:
         yield run
         settled = dict(run.scenario.choose)
         for decider, taken in defaults_in(run).items():
-            others = [choice for choice in _all_choices(subject, decider) if choice != taken]
+            others = [choice for choice in all_choices(subject, decider) if choice != taken]
             open_scenarios += [replace(scenario, choose=settled | {decider: choice}) for choice in reversed(others)]
             settled[decider] = taken
 
@@ -60,7 +60,7 @@ def as_data(run: Simulation) -> dict[str, object]:
 
 def table_of_one(run: Simulation) -> str:
     lines = [*summary.untimed(run.instances), "", sentences.of_run(evidence_of(run))]
-    if open_choices := [each for each in defaults_in(run) if len(_all_choices(run.subject, each)) > 1]:
+    if open_choices := [each for each in defaults_in(run) if len(all_choices(run.subject, each)) > 1]:
         lines.append(f"For other outcomes, pass --choose {open_choices[0]}=... or --all.")
     return "\n".join(lines)
 
@@ -78,7 +78,7 @@ def table_of_all(runs: Sequence[Simulation]) -> str:
     return "\n".join([*legend, "", *lines])
 
 
-def _all_choices(subject: Subject, decider: str) -> list[Choice]:
+def all_choices(subject: Subject, decider: str) -> list[Choice]:
     failing = [each.names for each in subject.bad_results(decider)] if decider in subject.branches else []
     return list(dict.fromkeys([*subject.choices(decider), *failing]))
 

@@ -59,7 +59,7 @@ class DagDetails(Struct, frozen=True, kw_only=True):
 
 
 def describe(db: Database, dag: DagRecord) -> DagDetails:
-    version, file, plan = versions.load(db, dag.version_id), dags.file(db, dag.path), _next_run(dag)
+    version, file, plan = versions.load(db, dag.version_id), dags.file(db, dag.path), next_run(dag)
     graph = version.graph
     is_timed = not isinstance(graph.schedule, Never)
     is_periodic = is_timed and not isinstance(graph.schedule, Once)
@@ -92,7 +92,7 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
     )
 
 
-def _next_run(dag: DagRecord) -> Plan | None:
+def next_run(dag: DagRecord) -> Plan | None:
     # Asking a user's own timetable would mean importing the file, which is too dear for a list of DAGs.
     if not dag.is_active or isinstance(dag.timing.schedule, Custom):
         return None

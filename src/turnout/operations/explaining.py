@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from turnout.analysis.why import tracing
+from turnout.analysis.why import sentences, tracing
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
 from turnout.core.events import Instance
@@ -22,6 +22,11 @@ def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index:
     catalog.find_spec(evidence.topology.graph, task_id)
     asked = evidence.of(task_id) if map_index is None else [catalog.find_task(db, run, task_id, map_index)]
     return tracing.of_tasks(evidence, asked)
+
+
+def verdict(db: Database, run: RunRecord) -> str:
+    """The first sentence of the run's explanation."""
+    return sentences.of_run(evidence_of(db, run))
 
 
 def evidence_of(db: Database, run: RunRecord) -> Evidence:

@@ -85,6 +85,19 @@ def digests(db: Database, version_ids: Collection[int]) -> dict[int, str]:
     return {row.id: row.digest for row in db.execute(query)}
 
 
+def current_digests(db: Database) -> dict[int, str]:
+    query = select(versions.c.id, versions.c.digest).join(dags).where(dags.c.is_active)
+    return {row.id: row.digest for row in db.execute(query)}
+
+
+def dags_with_runs(db: Database) -> list[str]:
+    """One query that steps along the index from each DAG to the next."""
+    steps = select(func.min(runs.c.dag_id).label("dag_id")).cte(recursive=True)
+    following = select(func.min(runs.c.dag_id)).where(runs.c.dag_id > steps.c.dag_id).scalar_subquery()
+    steps = steps.union_all(select(following).where(steps.c.dag_id.is_not(None)))
+    return list(filter(None, db.execute(select(steps.c.dag_id)).scalars()))
+
+
 def first_use(db: Database, version_id: int) -> float | None:
     first = select(func.min(runs.c.id)).where(runs.c.version_id == version_id).scalar_subquery()
     return db.execute(select(runs.c.queued_at).where(runs.c.id == first)).scalar()

@@ -1,9 +1,10 @@
 """The application: its routes, and what stands before them."""
 
+from importlib import metadata
+
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
-from turnout import __version__
 from turnout.web import access, api, errors, guards, pages
 from turnout.web.api.common import Json
 from turnout.web.resources import Resources
@@ -12,7 +13,7 @@ from turnout.web.resources import Resources
 def create(resources: Resources) -> FastAPI:
     app = FastAPI(
         title="Turnout",
-        version=__version__,
+        version=metadata.version("turnout"),
         summary="The part of Airflow's REST API that scripts use, and routes for why, check and simulate.",
         default_response_class=Json,
         generate_unique_id_function=lambda route: route.name,

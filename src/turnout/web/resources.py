@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
 from turnout.operations.inspecting import Inspector
+from turnout.store import versions
 from turnout.store.database import Database, DatabaseTrouble
 from turnout.web.metrics import Metrics
 from turnout.web.throttle import Throttle
@@ -17,6 +18,7 @@ from turnout.web.tokens import Tokens
 T = TypeVar("T")
 
 _MOST_CONNECTIONS = 16
+_MOST_TAGGED = 50_000
 
 
 class Resources:
@@ -29,6 +31,7 @@ class Resources:
         self.metrics = Metrics()
         # Streams end when this is set, or the server would wait for them.
         self.is_stopping = False
+        self._tags: dict[str, tuple[str, ...]] = {}
         self._idle = [Database()]
         self._places = asyncio.Semaphore(_MOST_CONNECTIONS)
 
@@ -51,6 +54,13 @@ class Resources:
         """For streams, which hold no connection while they wait."""
         async with self.database() as db:
             return await run_in_threadpool(query, db)
+
+    def tags_of(self, db: Database, version_id: int, digest: str) -> tuple[str, ...]:
+        """They are in the graph, and a search would otherwise read every graph at every key."""
+        if digest not in self._tags:
+            self._tags = self._tags if len(self._tags) < _MOST_TAGGED else {}
+            return self._tags.setdefault(digest, versions.load(db, version_id).graph.tags)
+        return self._tags.get(digest, ())
 
     def close(self) -> None:
         with suppress(DatabaseTrouble):

@@ -18,7 +18,7 @@ _GRACE_SECONDS = 5
 def listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address[:2], family=family, backlog=1024)  # type: ignore[arg-type]
+        listener = socket.create_server(address[:2], family=family, backlog=1024)
     except (OSError, OverflowError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise Refusal(f"The server cannot listen on {host}, port {port}: {cause}. See --host and --port.") from None

@@ -33,7 +33,7 @@ class View:
 
 
 def stylesheet() -> str:
-    return resources.files(__package__).joinpath("drawing.css").read_text()
+    return resources.files(__package__).joinpath("drawing.css").read_text("utf-8")
 
 
 def as_file(graph: Graph) -> str:

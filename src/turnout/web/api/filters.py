@@ -1,7 +1,7 @@
 """The filters and cursors that the lists of runs and of task instances share."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import cast
 
@@ -58,7 +58,7 @@ class CursorPaging(Paging):
         return int(parts[2])
 
 
-def among(**wanted: list[str] | list[int] | None) -> Iterator[Condition]:
+def among(**wanted: Sequence[object] | None) -> Iterator[Condition]:
     return (Condition(field, "in", named) for field, named in wanted.items() if named)
 
 

@@ -70,7 +70,8 @@ def clear_task_instances(caller: AsUser, db: Db, dag_id: str, body: Clearing) ->
         since = body.start_date.timestamp() if body.start_date and not body.include_past else None
         until = body.end_date.timestamp() if body.end_date and not body.include_future else None
         chosen = runs.find(db, dag_id, since=since, until=until)[::-1]
-    keys = body.task_ids and [TaskKey(each) if isinstance(each, str) else TaskKey(*each) for each in body.task_ids]
+    named = [TaskKey(each) if isinstance(each, str) else TaskKey(*each) for each in body.task_ids or ()]
+    keys = None if body.task_ids is None else named
     states = {*(FAILURES if body.only_failed else ()), *[TaskState.RUNNING] * body.only_running}
     selection = Selection(keys, body.include_upstream, body.include_downstream, states or None)
     orders = actions.plan(db, caller, chosen, selection, None)

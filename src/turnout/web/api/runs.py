@@ -80,7 +80,7 @@ def list_runs(db: Db, dag_id: str, wanted: Annotated[RunFilters, Query()]) -> Da
         finding.version(db, dag_id)
     conditions = [
         *wanted.bounds(),
-        *filters.among(dag_id=filters.named(dag_id), state=[*wanted.state], run_type=wanted.run_type),
+        *filters.among(dag_id=filters.named(dag_id), state=wanted.state, run_type=wanted.run_type),
         *(Condition("run_id", "like", pattern) for pattern in filters.named(wanted.run_id_pattern) or ()),
     ]
     search = Search(conditions, wanted.order(searching.RUN_FIELDS), wanted.size, wanted.offset)

@@ -1,13 +1,13 @@
 """Tokens, health, the version and metrics. No login stands before these routes: metrics asks for its own."""
 
 from datetime import UTC, datetime
+from importlib import metadata
 from typing import Annotated, Literal
 
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
 from pydantic import BaseModel
 
-from turnout import __version__
 from turnout.core.errors import Refusal
 from turnout.operations import names
 from turnout.scheduler import owners
@@ -64,7 +64,7 @@ async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
 
 @router.get("/api/v2/version")
 async def get_version() -> Version:
-    return Version(version=__version__)
+    return Version(version=metadata.version("turnout"))
 
 
 @router.get("/metrics", response_class=Response, responses={429: {"model": Problem}})

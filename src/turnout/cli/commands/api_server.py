@@ -1,0 +1,28 @@
+"""`turnout api-server`."""
+
+import click
+
+from turnout.cli import daemon, options, output, serving
+from turnout.store import users
+from turnout.store.database import Database
+
+
+@click.command()
+@serving.host
+@serving.port
+@click.option("--proxy-headers", is_flag=True, help="Believe X-Forwarded-For and -Proto from a proxy on this machine.")
+@daemon.service_options
+@options.accepted("-w", "--workers")
+@options.accepted("-t", "--worker-timeout")
+@options.verbose
+def api_server(host: str | None, port: int | None, proxy_headers: bool, service: daemon.ServiceOptions) -> None:
+    """Serve the web pages and the REST API. Runs wait for a scheduler, which `standalone` starts too."""
+    from turnout.web.serving import Server, address_of
+
+    with Database() as db:
+        if not users.everyone(db):
+            output.note("Nobody can log in yet. Add a user with: turnout users create --username NAME --role Admin")
+    with serving.listen(host, port) as listener, daemon.running("api-server", service):
+        serving.log_to(service.log_file)
+        server = Server(proxy_headers=proxy_headers)
+        server.serve_on(listener, lambda: click.echo(f"Turnout is at {address_of(listener)}"))

@@ -1,0 +1,56 @@
+"""`turnout standalone`."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+
+from turnout.cli import options, output, serving
+from turnout.core.errors import Refusal, process_ending
+from turnout.scheduler import owners
+from turnout.store.database import Database
+
+
+@click.command()
+@serving.host
+@serving.port
+@options.verbose
+def standalone(host: str | None, port: int | None) -> None:
+    """Start the scheduler and the web server. The first time, make the user admin and print its password."""
+    from turnout.operations import users
+    from turnout.web.serving import Server, address_of
+
+    with serving.listen(host, port) as listener:
+        serving.log_to(None)
+        server = Server()
+        # Only now, when nothing can keep it from being shown.
+        with Database() as db:
+            if password := users.create_first(db):
+                click.echo(f"Log in as {users.FIRST_USER} with the password {password}")
+                output.note(f"It is shown only once. For another: turnout users reset-password -u {users.FIRST_USER}")
+        with _scheduler(on_exit=server.stop):
+            server.serve_on(listener, lambda: click.echo(f"Turnout is at {address_of(listener)}"))
+
+
+@contextmanager
+def _scheduler(on_exit: Callable[[], object]) -> Iterator[None]:
+    """In a process of its own, so that no page ever holds up its loop."""
+    if owners.is_alive(owners.SCHEDULER):
+        output.note("A scheduler is running already, so only the web server starts.")
+        yield
+        return
+    # In its own process group, so that Ctrl-C reaches it once, from here.
+    command = [sys.executable, "-P", "-m", "turnout", "scheduler"]
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+    threading.Thread(target=lambda: (process.wait(), on_exit()), daemon=True).start()
+    try:
+        yield
+    finally:
+        status = process.poll()
+        process.terminate()
+        process.wait()
+    if status:
+        raise Refusal(f"The scheduler {process_ending(status)}, so the web server has stopped too.")

@@ -1,0 +1,68 @@
+"""The plainer pages of a DAG: its graph, its runs, its findings and its code."""
+
+from typing import Literal
+
+from fastapi import Request, Response
+
+from turnout.analysis.checks.finding import Report
+from turnout.core.errors import Refusal
+from turnout.store import runs, searching
+from turnout.store.searching import Condition, Search
+from turnout.web import finding, values
+from turnout.web.pages import heading, links, what_if
+from turnout.web.pages.folding import Folding, Toggled, found
+from turnout.web.pages.links import DAG, DagId
+from turnout.web.pages.live import LIVE
+from turnout.web.pages.rendering import Number, page, page_router, see
+from turnout.web.resources import Db, Shared
+
+router = page_router()
+
+_ROWS = 50
+
+
+@router.get(f"{DAG}/graph", dependencies=LIVE)
+def graph(
+    request: Request, db: Db, shared: Shared, dag_id: DagId, toggled: Toggled = None, task: str | None = None
+) -> Response:
+    """Of the latest run, if there is one."""
+    if latest := runs.latest(db, dag_id):
+        return see(links.run(latest, task=task))
+    dag = heading.of_dag(db, shared, dag_id)
+    if address := found(request, dag.graph):
+        return see(address)
+    spec = finding.spec(dag.graph, task) if task else None
+    return page(request, "graph.html", dag=dag, spec=spec, drawing=Folding(request, dag.graph, toggled, task).drawing())
+
+
+@router.get(f"{DAG}/runs", dependencies=LIVE)
+def run_list(
+    request: Request,
+    db: Db,
+    shared: Shared,
+    dag_id: DagId,
+    state: Literal["", "queued", "running", "success", "failed"] = "",
+    start: Number = 0,
+) -> Response:
+    dag = heading.of_dag(db, shared, dag_id)
+    conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("state", "in", [state])] * bool(state)]
+    listed = searching.find_runs(db, Search(conditions, ["-logical_date"], _ROWS + 1, start))
+    rows = [(run, values.conf_of(run)) for run in listed[:_ROWS]]
+    return page(request, "runs.html", dag=dag, rows=rows, state=state, start=start, size=_ROWS, more=listed[_ROWS:])
+
+
+@router.get(f"{DAG}/checks")
+def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
+    version = finding.version(db, dag_id)
+    try:
+        report, error = finding.inspection(db, shared, version)[1].report, None
+    except Refusal as refusal:
+        report, error = Report(()), str(refusal)
+    dag = heading.of_dag(db, shared, dag_id)
+    return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link)
+
+
+@router.get(f"{DAG}/code")
+def code(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
+    dag = heading.of_dag(db, shared, dag_id)
+    return page(request, "code.html", dag=dag, version=dag.version, run=None)

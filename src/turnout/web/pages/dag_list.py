@@ -1,0 +1,76 @@
+"""The list of DAGs."""
+
+from collections import Counter
+from typing import Literal
+
+from fastapi import Request, Response
+
+from turnout import settings
+from turnout.core.states import RunState
+from turnout.store import browsing, dags, runs, versions
+from turnout.store.dags import DagRecord
+from turnout.web import actions
+from turnout.web.access import AsUser
+from turnout.web.pages import heading, links
+from turnout.web.pages.heading import Heading
+from turnout.web.pages.links import DAG, DagId
+from turnout.web.pages.live import LIVE
+from turnout.web.pages.rendering import Form, Number, page, page_router, see
+from turnout.web.resources import Db, Shared
+
+router = page_router()
+
+_ROWS, _RECENT_RUNS, _MOST_ERRORS = 50, 12, 20
+
+Show = Literal["all", "active", "paused", "running", "failed"]
+
+
+@router.get("/", dependencies=LIVE)
+def dag_list(
+    request: Request, db: Db, shared: Shared, q: str = "", tag: str = "", show: Show = "all", start: Number = 0
+) -> Response:
+    files, last_states, words = dags.files(db), browsing.last_states(db), q.casefold().split()
+    active = dags.active(db)
+    digests = browsing.current_digests(db)
+
+    def kinds_of(dag: DagRecord) -> set[str]:
+        last = last_states.get(dag.dag_id)
+        ending = {"failed"} if last is RunState.FAILED else {"running"} if last and not last.finished else set()
+        return {"all", "paused" if dag.is_paused else "active", *ending}
+
+    def matches(dag: DagRecord) -> bool:
+        tags = shared.tags_of(db, dag.version_id, digests.get(dag.version_id, ""))
+        text = " ".join([dag.dag_id, *dag.owners, *tags]).casefold()
+        return all(word in text for word in words) and (not tag or tag in tags)
+
+    def row(dag: DagRecord) -> Heading:
+        version, file = versions.load(db, dag.version_id), files.get(dag.path)
+        findings = heading.findings_of(shared, digests[version.id], version) if version.id in digests else None
+        return Heading(version, dag, file.error if file else None, findings)
+
+    found = list(filter(matches, active)) if words or tag else active
+    shown = [dag for dag in found if show in kinds_of(dag)]
+    known = {dag.dag_id for dag in active}
+    others = [each for each in browsing.dags_with_runs(db) if each not in known and q.casefold() in each.casefold()]
+    errors = [file for file in files.values() if file.error]
+    return page(
+        request,
+        "dags.html",
+        rows=[(row(dag), browsing.latest_runs(db, dag.dag_id, _RECENT_RUNS)) for dag in shown[start : start + _ROWS]],
+        others=[runs.latest(db, dag_id) for dag_id in others[:_ROWS]] if show == "all" and not (tag or start) else [],
+        counts=Counter(kind for dag in found for kind in kinds_of(dag)),
+        paging=(start, _ROWS, len(shown)),
+        errors=errors[:_MOST_ERRORS],
+        error_count=len(errors),
+        has_dags=bool(active),
+        folder=settings.path("core", "dags_folder"),
+        q=q,
+        tag=tag,
+        show=show,
+    )
+
+
+@router.post(f"{DAG}/pause")
+def set_paused(caller: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
+    actions.set_paused(db, caller, dag_id, form.get("paused") == "true")
+    return see(links.within_site(form.get("next")))

@@ -1,0 +1,165 @@
+"""Variables, connections, pools and the record of actions. The forms go through the routes of the REST API."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from fastapi import Request, Response
+from pydantic import BaseModel, ValidationError
+
+from turnout.core.errors import Refusal
+from turnout.operations.users import Role
+from turnout.store import connections as stored_connections
+from turnout.store import pools as stored_pools
+from turnout.store import users
+from turnout.store import variables as stored_variables
+from turnout.store.database import Database, DatabaseTrouble
+from turnout.web import access
+from turnout.web.access import AsAdmin, AsOp, AsViewer, Caller
+from turnout.web.api import connections, pools, variables
+from turnout.web.pages.rendering import Form, Number, page, page_router, see
+from turnout.web.resources import Db
+
+router = page_router()
+
+_ROWS = 50
+
+
+class Field(NamedTuple):
+    name: str
+    label: str
+    input: Literal["text", "lines", "number", "password", "checkbox"] = "text"
+    is_required: bool = False
+    is_listed: bool = True
+
+
+class Shelf(NamedTuple):
+    """One kind of entry. Its first field is its name."""
+
+    path: str
+    noun: str
+    readers: Role
+    fields: tuple[Field, ...]
+    names: Callable[[Database], list[str]]
+    get: Callable[[Caller, Database, str], BaseModel]
+    add: Callable[[Caller, Database, dict[str, Any]], object]
+    change: Callable[[Caller, Database, str, dict[str, Any]], object]
+    delete: Callable[[Caller, Database, str], None]
+
+
+_SHELVES = (
+    Shelf(
+        "/variables",
+        "Variable",
+        Role.OP,
+        (Field("key", "Key", is_required=True), Field("value", "Value", "lines"), Field("description", "Description")),
+        stored_variables.keys,
+        variables.get_variable,
+        lambda caller, db, given: variables.add_variable(caller, db, variables.NewVariable(**given)),
+        lambda caller, db, key, given: variables.change_variable(caller, db, key, variables.NewVariable(**given)),
+        variables.delete_variable,
+    ),
+    Shelf(
+        "/connections",
+        "connection",
+        Role.OP,
+        (
+            Field("connection_id", "Id", is_required=True),
+            Field("conn_type", "Type", is_required=True),
+            Field("host", "Host"),
+            Field("port", "Port", "number"),
+            Field("schema", "Schema"),
+            Field("login", "Login"),
+            Field("password", "Password", "password", is_listed=False),
+            Field("extra", "Extra, as JSON", "lines", is_listed=False),
+            Field("description", "Description"),
+        ),
+        lambda db: list(stored_connections.types(db)),
+        connections.get_connection,
+        lambda caller, db, given: connections.add_connection(caller, db, _connection(given)),
+        lambda caller, db, name, given: connections.change_connection(caller, db, name, _connection(given)),
+        connections.delete_connection,
+    ),
+    Shelf(
+        "/pools",
+        "pool",
+        Role.VIEWER,
+        (
+            Field("name", "Name", is_required=True),
+            Field("slots", "Slots", "number", is_required=True),
+            Field("description", "Description"),
+            Field("include_deferred", "Deferred tasks hold slots", "checkbox", is_listed=False),
+        ),
+        lambda db: list(stored_pools.by_name(db)),
+        lambda _, db, name: pools.get_pool(db, name),
+        lambda caller, db, given: pools.add_pool(caller, db, pools.NewPool(**given)),
+        lambda caller, db, name, given: pools.change_pool(caller, db, name, _pool_change(given)),
+        pools.delete_pool,
+    ),
+)
+
+
+@router.get("/activity")
+def activity(request: Request, caller: AsAdmin, db: Db, before: Number = 0) -> Response:
+    found = users.latest_actions(db, before or None, _ROWS + 1)
+    return page(request, "activity.html", actions=found[:_ROWS], has_older=len(found) > _ROWS)
+
+
+def _connection(given: dict[str, Any]) -> connections.NewConnection:
+    return connections.NewConnection.model_validate({name: value or None for name, value in given.items()})
+
+
+def _pool_change(given: dict[str, Any]) -> pools.PoolChange:
+    return pools.PoolChange(**{name: value for name, value in given.items() if name != "name"})
+
+
+def _show(request: Request, caller: Caller, db: Database, shelf: Shelf, q: str, start: int, **form: Any) -> Response:
+    def entry(name: str) -> dict[str, Any]:
+        try:
+            return shelf.get(caller, db, name).model_dump(by_alias=True)
+        except DatabaseTrouble:
+            raise
+        except Refusal as unreadable:
+            # One whose key is lost must not hide the others, and can still be deleted.
+            return {shelf.fields[0].name: name, "description": str(unreadable)}
+
+    names = [name for name in shelf.names(db) if q.casefold() in name.casefold()]
+    if form["edit"] and not form["error"]:
+        form["given"] = entry(form["edit"])
+    rows, paging = [entry(name) for name in names[start : start + _ROWS]], (start, _ROWS, len(names))
+    status = 400 if form["error"] else 200
+    return page(request, "entries.html", status=status, shelf=shelf, rows=rows, paging=paging, q=q, **form)
+
+
+def _add_routes(shelf: Shelf) -> None:
+    @router.get(shelf.path)
+    def show(request: Request, caller: AsViewer, db: Db, q: str = "", edit: str = "", start: Number = 0) -> Response:
+        access.require(caller, shelf.readers)
+        return _show(request, caller, db, shelf, q, start, edit=edit, given={}, error=None)
+
+    @router.post(shelf.path)
+    def save(request: Request, caller: AsOp, db: Db, form: Form) -> Response:
+        edit = form.get("edit", "")
+        given = {
+            field.name: field.name in form if field.input == "checkbox" else form.get(field.name, "")
+            for field in shelf.fields
+        }
+        try:
+            if "delete" in form:
+                shelf.delete(caller, db, edit)
+            elif edit:
+                shelf.change(caller, db, edit, given)
+            else:
+                shelf.add(caller, db, given)
+        except DatabaseTrouble:
+            raise
+        except Refusal as refusal:
+            error = str(refusal)
+        except ValidationError as invalid:
+            error = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in invalid.errors())
+        else:
+            return see(shelf.path)
+        return _show(request, caller, db, shelf, "", 0, edit=edit, given=given, error=error)
+
+
+for _shelf in _SHELVES:
+    _add_routes(_shelf)

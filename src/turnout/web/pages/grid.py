@@ -1,0 +1,138 @@
+"""The grid: a DAG's tasks down, and its runs across."""
+
+import statistics
+import string
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fastapi import Request, Response
+
+from turnout.analysis.drawing import outline
+from turnout.analysis.drawing.outline import Box
+from turnout.analysis.drawing.standing import Standing
+from turnout.analysis.summary import duration
+from turnout.core.graph import Graph
+from turnout.core.reasons import Decided
+from turnout.core.records import RunRecord
+from turnout.operations import explaining
+from turnout.store import browsing, searching
+from turnout.store.database import Database
+from turnout.store.searching import Condition, Search
+from turnout.web.pages import heading, links
+from turnout.web.pages.folding import Folding, Toggled
+from turnout.web.pages.links import DAG, DagId
+from turnout.web.pages.live import LIVE, RUNS_IN_VIEW
+from turnout.web.pages.rendering import Number, page, page_router, seconds_of
+from turnout.web.resources import Db, Shared
+
+router = page_router()
+
+_ROWS = 50
+
+
+class Cell(NamedTuple):
+    state: str
+    hint: str
+    link: str
+    # For a branch: the letter that stands for what it returned.
+    arm: str | None
+
+
+@dataclass
+class Row:
+    """A task, a folded group or, without tasks, the head of an open group."""
+
+    box: Box
+    depth: int
+    cells: list[Cell | None] = field(default_factory=list)
+    arms: dict[str, str] = field(default_factory=dict)
+    usual_seconds: float | None = None
+
+
+@router.get(DAG, dependencies=LIVE)
+def grid(
+    request: Request,
+    db: Db,
+    shared: Shared,
+    dag_id: DagId,
+    toggled: Toggled = None,
+    q: str = "",
+    before: Number = 0,
+    start: Number = 0,
+) -> Response:
+    dag = heading.of_dag(db, shared, dag_id)
+    conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("id", "lt", before)] * bool(before)]
+    found = searching.find_runs(db, Search(conditions, ["-id"], RUNS_IN_VIEW + 1))
+    runs, folding = found[:RUNS_IN_VIEW][::-1], Folding(request, dag.graph, toggled)
+    rows = list(_rows(dag.graph, folding, q.strip().casefold()))
+    _fill(db, shown := rows[start : start + _ROWS], runs)
+    return page(
+        request,
+        "grid.html",
+        dag=dag,
+        runs=runs,
+        rows=shown,
+        folding=folding,
+        longest=max((seconds_of(run) or 0 for run in runs), default=0),
+        has_older=len(found) > RUNS_IN_VIEW,
+        verdict=explaining.verdict(db, runs[-1]) if runs else None,
+        paging=(start, _ROWS, len(rows)),
+        q=q,
+    )
+
+
+def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
+    """In the order of the graph, but with each group's tasks together."""
+    boxes = outline.outline(graph, () if wanted else folding.folded).boxes
+    first: dict[str, int] = {}
+    places = {
+        box: [*(first.setdefault(group, number) for group in folding.ways[box.group]), number]
+        for number, box in enumerate(boxes)
+        if wanted in box.id.casefold()
+    }
+    opened: set[str] = set()
+    for box in sorted(places, key=places.__getitem__):
+        way = folding.ways[box.group]
+        for depth, group in enumerate(way):
+            if group not in opened:
+                opened.add(group)
+                parent = way[depth - 1] if depth else None
+                yield Row(Box(group, outline.short_name(group, parent), "", parent, (), is_group=True), depth)
+        yield Row(box, len(way))
+
+
+def _fill(db: Database, rows: Sequence[Row], runs: Sequence[RunRecord]) -> None:
+    run_ids, task_ids = [run.id for run in runs], [task_id for row in rows for task_id in row.box.task_ids]
+    row_of = {task_id: number for number, row in enumerate(rows) for task_id in row.box.task_ids}
+    standings: dict[tuple[int, int], Standing] = defaultdict(Standing)
+    for run_id, task_id, state, count, started_at, ended_at in browsing.task_counts(db, run_ids, task_ids):
+        if task_id in row_of:
+            standings[row_of[task_id], run_id].add(state, count, started_at, ended_at)
+    decisions = browsing.decisions(db, run_ids, [row.box.id for row in rows if not row.box.is_group])
+    addresses = [links.run(run) for run in runs]
+    for number, row in enumerate(rows):
+        box, stood = row.box, [standings.get((number, run.id)) for run in runs]
+        decided = [None if box.is_group or box.is_mapped else decisions.get((run.id, box.id)) for run in runs]
+        # In a fixed order, so that the letters stay put as runs come and go.
+        arms = sorted({_arm(each) for each in decided if each})
+        row.arms = dict(zip(arms, string.ascii_uppercase, strict=False))
+        selection = links.to("", task=None if box.is_group else box.id)
+        row.cells = [
+            _cell(stands, decision, row, address + selection) if stands else None
+            for stands, decision, address in zip(stood, decided, addresses, strict=True)
+        ]
+        seconds = [each.seconds for each in stood if each and each.seconds is not None]
+        row.usual_seconds = statistics.median(seconds) if seconds else None
+
+
+def _cell(stands: Standing, decided: Decided | None, row: Row, link: str) -> Cell:
+    hint = stands.in_words() + ("" if stands.seconds is None else f" in {duration(stands.seconds)}")
+    if not decided:
+        return Cell(stands.state, hint, link, None)
+    return Cell(stands.state, f"{hint}, and returned {decided.returned}", link, row.arms.get(_arm(decided)))
+
+
+def _arm(decided: Decided) -> str:
+    return decided.returned.replace("'", "").strip("[]") or "nothing"

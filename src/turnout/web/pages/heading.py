@@ -1,0 +1,72 @@
+"""What stands at the top of every page of a DAG, and of a run."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from turnout.analysis.checks.finding import Severity
+from turnout.core import timetables
+from turnout.core.graph import Graph
+from turnout.core.records import RunRecord
+from turnout.operations import dag_details
+from turnout.store import browsing, dags, searching, versions
+from turnout.store.dags import DagRecord
+from turnout.store.database import Database
+from turnout.store.searching import Comparison, Condition, Search
+from turnout.store.versions import Version
+from turnout.web import finding
+from turnout.web.resources import Resources
+
+
+class Heading(NamedTuple):
+    version: Version
+    # None for a DAG that has only been run from a file elsewhere.
+    record: DagRecord | None
+    import_error: str | None
+    # None until the DAG has been checked.
+    findings: Counter[Severity] | None
+
+    @property
+    def graph(self) -> Graph:
+        return self.version.graph
+
+    @property
+    def dag_id(self) -> str:
+        return self.graph.dag_id
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.record and self.record.is_active)
+
+    @property
+    def schedule(self) -> str:
+        if isinstance(self.graph.schedule, timetables.Never):
+            return "on assets" if self.graph.asset_condition else ""
+        return timetables.summary(self.graph.schedule)
+
+    @property
+    def next_run(self) -> float | None:
+        plan = dag_details.next_run(self.record) if self.record and not self.record.is_paused else None
+        return plan.run_after if plan else None
+
+
+def of_dag(db: Database, shared: Resources, dag_id: str) -> Heading:
+    record, version = dags.get(db, dag_id), finding.version(db, dag_id)
+    file = dags.file(db, record.path) if record and record.is_active else None
+    # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
+    findings = findings_of(shared, browsing.digests(db, [version.id])[version.id], version) if file else None
+    return Heading(version, record, file.error if file else None, findings)
+
+
+def findings_of(shared: Resources, digest: str, version: Version) -> Counter[Severity] | None:
+    checked = shared.inspector.peek(digest, version)
+    return Counter(each.severity for each in checked.report.findings) if checked else None
+
+
+def of_run(db: Database, shared: Resources, run: RunRecord) -> dict[str, Any]:
+    def neighbour(comparison: Comparison, order: str) -> RunRecord | None:
+        conditions = [Condition("dag_id", "in", [run.dag_id]), Condition("id", comparison, run.id)]
+        return next(iter(searching.find_runs(db, Search(conditions, [order], limit=1))), None)
+
+    dag = of_dag(db, shared, run.dag_id)
+    version = dag.version if dag.version.id == run.version_id else versions.load(db, run.version_id)
+    return {"dag": dag, "run": run, "version": version, "older": neighbour("lt", "-id"), "newer": neighbour("gt", "id")}

@@ -1,0 +1,82 @@
+"""The addresses of pages."""
+
+from typing import Annotated
+from urllib.parse import quote, unquote, urlencode
+
+from fastapi import Depends, Request
+
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED
+
+DAG = "/dags/{dag_id}"
+RUN = f"{DAG}/runs/{{run_id}}"
+TASK = f"{RUN}/tasks/{{task_id}}"
+
+
+def to(path: str, **query: object) -> str:
+    """Leaves out what is None or empty, and repeats the name for a list."""
+    text = urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True, safe=":")
+    return f"{path}?{text}" if text else path
+
+
+def dag(dag_id: str, tab: str = "", **query: object) -> str:
+    return to(f"/dags/{_segment(dag_id)}{'/' * bool(tab)}{tab}", **query)
+
+
+def run(of: RunRecord, tab: str = "", **query: object) -> str:
+    return run_named(of.dag_id, of.run_id, tab, **query)
+
+
+def run_named(dag_id: str, run_id: str, tab: str = "", **query: object) -> str:
+    return dag(dag_id, f"runs/{_segment(run_id)}{'/' * bool(tab)}{tab}", **query)
+
+
+def task(of: RunRecord, task_id: str, map_index: int = UNMAPPED, tab: str = "", **query: object) -> str:
+    path = f"tasks/{_segment(task_id)}{'/' * bool(tab)}{tab}"
+    return run(of, path, map_index=None if map_index == UNMAPPED else map_index, **query)
+
+
+def here(request: Request, **changes: object) -> str:
+    query: dict[str, object] = {name: request.query_params.getlist(name) for name in request.query_params}
+    return to(quote(request.scope["path"], safe="/:+~"), **query | changes)
+
+
+def login(then: str | None) -> str:
+    return to("/login", next=None if then == "/" else then)
+
+
+def within_site(address: str | None) -> str:
+    """Where to go next, unless a browser could take that for another host."""
+    is_ours = address and address.startswith("/") and address[1:2] not in ("/", "\\") and address.isprintable()
+    return address if address and is_ours else "/"
+
+
+def _segment(name: str) -> str:
+    """A router decodes `%2F` before it looks for slashes, and a browser resolves `..`, so these are escaped twice."""
+    name = name.replace("%", "%25").replace("/", "%2F")
+    return quote(name if name.strip(".") else name.replace(".", "%2E"), safe=":+")
+
+
+async def _dag_id(dag_id: str) -> str:
+    return _name(dag_id)
+
+
+async def _run_id(run_id: str) -> str:
+    return _name(run_id)
+
+
+async def _task_id(task_id: str) -> str:
+    return _name(task_id)
+
+
+def name_in(request: Request, parameter: str) -> str | None:
+    return _name(request.path_params[parameter]) if parameter in request.path_params else None
+
+
+def _name(segment: str) -> str:
+    return unquote(segment).replace("\0", "%00")
+
+
+DagId = Annotated[str, Depends(_dag_id)]
+RunId = Annotated[str, Depends(_run_id)]
+TaskId = Annotated[str, Depends(_task_id)]

@@ -1,0 +1,89 @@
+"""Keeping pages current. A page has a stamp of what it shows, and fetches itself again when the server sends another.
+
+The server looks at the database for that, so the scheduler does nothing for those who watch.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated, NamedTuple
+
+from fastapi import Depends, Query, Request
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import BaseModel, Field
+
+from turnout.core.states import UNMAPPED, TaskKey
+from turnout.operations import log_reading, task_logs
+from turnout.operations.names import Missing
+from turnout.scheduler import owners
+from turnout.store import browsing, runs
+from turnout.store.database import Database
+from turnout.web.pages import links, rendering
+from turnout.web.resources import Db, Resources, Shared
+
+router = rendering.page_router()
+
+RUNS_IN_VIEW = 25
+_LOOK_SECONDS = 0.3
+# The browser then connects again, and so has its login checked again.
+_STREAM_SECONDS = 120
+
+
+class Watched(BaseModel):
+    """With nothing named, every DAG."""
+
+    dag: str | None = None
+    run: str | None = None
+    log_of: str | None = None
+    map_index: int = Field(default=UNMAPPED, ge=-1, lt=2**31)
+
+
+class Live(NamedTuple):
+    watched: Watched
+    stamp: str
+    has_scheduler: bool
+
+    @property
+    def address(self) -> str:
+        return links.to("/events", **self.watched.model_dump(exclude_defaults=True))
+
+
+def _watch(request: Request, db: Db, shared: Shared) -> None:
+    """Before the page reads anything, so that a change in between makes the stamp look old and not the page."""
+    watched = Watched(dag=links.name_in(request, "dag_id"), run=links.name_in(request, "run_id"))
+    request.state.live = _look(db, shared, watched)
+
+
+LIVE = [Depends(_watch)]
+
+
+def follow_log(request: Request, key: TaskKey) -> None:
+    watched = request.state.live.watched
+    watched.log_of, watched.map_index = key
+
+
+@router.get("/events", response_class=EventSourceResponse)
+async def events(shared: Shared, watched: Annotated[Watched, Query()]) -> AsyncIterator[ServerSentEvent]:
+    last, until = None, time.monotonic() + _STREAM_SECONDS
+    while not shared.is_stopping and time.monotonic() < until:
+        if (stamp := (await shared.read(lambda db: _look(db, shared, watched))).stamp) != last:
+            yield ServerSentEvent(raw_data=(last := stamp), retry=1000)
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+def _look(db: Database, shared: Resources, watched: Watched) -> Live:
+    has_scheduler = owners.is_alive(owners.SCHEDULER)
+    signs: list[object] = [has_scheduler]
+    if watched.dag is None:
+        signs += [browsing.pulse(db), shared.inspector.done]
+    elif watched.run is None:
+        latest = browsing.latest_runs(db, watched.dag, RUNS_IN_VIEW)
+        signs += [browsing.pulse_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
+    elif run := runs.get(db, watched.dag, watched.run):
+        signs += [browsing.pulse_of(db, watched.dag, [run.id]), run.note]
+        if watched.log_of and (task := runs.instance(db, run.id, TaskKey(watched.log_of, watched.map_index))):
+            with contextlib.suppress(Missing), task_logs.open_log(run, task.key, task.try_number) as log:
+                signs.append(log_reading.size_of(log))
+    return Live(watched, hashlib.sha256(ascii(signs).encode()).hexdigest()[:12], has_scheduler)

@@ -1,0 +1,106 @@
+"""Filling in templates, which escape all that they are given, and reading forms."""
+
+import json
+from datetime import datetime
+from functools import cache, partial
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
+
+import jinja2
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from turnout import settings
+from turnout.analysis import summary
+from turnout.analysis.drawing import standing
+from turnout.analysis.wording import brief, place
+from turnout.core.errors import Refusal
+from turnout.core.records import RunRecord
+from turnout.operations import names
+from turnout.web.pages import assets, highlighting, links
+
+_MOST_FIELDS = 2000
+
+Number = Annotated[int, Query(ge=0, lt=2**31)]
+MapIndex = Annotated[int, Query(ge=-1, lt=2**31)]
+
+
+def page_router() -> APIRouter:
+    return APIRouter(include_in_schema=False)
+
+
+def page(request: Request, template: str, *, status: int = 200, **context: Any) -> Response:
+    html = (
+        _environment()
+        .get_template(template)
+        .render(
+            context,
+            user=getattr(request.state, "caller", None),
+            live=getattr(request.state, "live", None),
+            here=partial(links.here, request),
+            query=request.query_params,
+        )
+    )
+    return Response(html.encode(errors="replace"), status, media_type="text/html")
+
+
+def see(address: str) -> Response:
+    return RedirectResponse(address, 303)
+
+
+async def _form(request: Request) -> dict[str, str]:
+    try:
+        fields = parse_qsl((await request.body()).decode(), True, errors="strict", max_num_fields=_MOST_FIELDS)
+    except ValueError:
+        raise Refusal("The form cannot be read.") from None
+    names.check_texts((text for field in fields for text in field), "The form")
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
+
+
+Form = Annotated[dict[str, str], Depends(_form)]
+
+
+def look_of(run: RunRecord) -> str:
+    """The name of a run's glyph."""
+    return "flawed" if summary.hidden_failures(run) else run.state.value
+
+
+def seconds_of(run: RunRecord) -> float | None:
+    return max(0.0, run.ended_at - run.started_at) if run.started_at and run.ended_at else None
+
+
+def _word(state: str) -> str:
+    return "success, with failed tasks" if state == "flawed" else standing.word(state)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    zone = settings.timezone()
+
+    def when(timestamp: float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+        return "" if timestamp is None else datetime.fromtimestamp(timestamp, zone).strftime(form)
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("turnout.web"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(links=links, asset=assets.address, zone=str(zone))
+    environment.filters.update(
+        when=when,
+        took=lambda seconds: "" if seconds is None else summary.duration(seconds),
+        word=_word,
+        look=look_of,
+        seconds=seconds_of,
+        brief=brief,
+        place=place,
+        pretty=partial(json.dumps, indent=2, ensure_ascii=False),
+        compact=partial(json.dumps, ensure_ascii=False),
+        highlighted=highlighting.lines_of,
+        number="{:,}".format,
+        counted=lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+    )
+    return environment

@@ -1,0 +1,75 @@
+"""The pages of a run: its graph with the reasons, its details, and the code that it ran."""
+
+import itertools
+
+from fastapi import Request, Response
+
+from turnout.analysis.drawing import standing
+from turnout.analysis.why import tracing
+from turnout.core import reasons
+from turnout.operations import explaining
+from turnout.store import runs
+from turnout.web import actions, finding, values
+from turnout.web.access import AsUser
+from turnout.web.pages import heading, links
+from turnout.web.pages.folding import Folding, Toggled, found
+from turnout.web.pages.links import RUN, DagId, RunId
+from turnout.web.pages.live import LIVE
+from turnout.web.pages.rendering import Form, page, page_router, see
+from turnout.web.resources import Db, Shared
+
+router = page_router()
+
+_MOST_EVENTS = 200
+
+
+@router.get(RUN, dependencies=LIVE)
+def run_graph(
+    request: Request,
+    db: Db,
+    shared: Shared,
+    dag_id: DagId,
+    run_id: RunId,
+    toggled: Toggled = None,
+    task: str | None = None,
+) -> Response:
+    run = finding.run(db, dag_id, run_id)
+    evidence = explaining.evidence_of(db, run)
+    graph = evidence.topology.graph
+    if address := found(request, graph):
+        return see(address)
+    spec = finding.spec(graph, task) if task else None
+    instances = evidence.of(task) if task else list(evidence.board)
+    explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
+    return page(
+        request,
+        "run.html",
+        **heading.of_run(db, shared, run),
+        spec=spec,
+        instances=instances,
+        stands=standing.together(standing.by_task(instances).values()),
+        explanation=explanation,
+        drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),
+    )
+
+
+@router.get(f"{RUN}/details", dependencies=LIVE)
+def run_details(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId) -> Response:
+    run = finding.run(db, dag_id, run_id)
+    by_users = reasons.Cleared | reasons.Marked
+    changes = (each for each in runs.history(db, run.id) if not each.key or isinstance(each.reason, by_users))
+    # One clearing changes many tasks at the same instant.
+    alike = itertools.groupby(changes, lambda each: (each.at, each.state, each.key is None))
+    events = [list(group) for _, group in alike][-_MOST_EVENTS:]
+    return page(request, "run_details.html", **heading.of_run(db, shared, run), conf=values.conf_of(run), events=events)
+
+
+@router.post(f"{RUN}/note")
+def set_note(caller: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) -> Response:
+    actions.note_run(db, caller, run := finding.run(db, dag_id, run_id), form.get("note", ""))
+    return see(links.run(run, "details"))
+
+
+@router.get(f"{RUN}/code")
+def run_code(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId) -> Response:
+    return page(request, "code.html", **heading.of_run(db, shared, finding.run(db, dag_id, run_id)))

@@ -1,0 +1,135 @@
+"""The page of a task: why it is in its state, and then its log, XComs, rendered fields and history."""
+
+import threading
+from collections.abc import Iterator
+from typing import Annotated, Any, BinaryIO, Literal
+from urllib.parse import quote
+
+from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from turnout.core.errors import Refusal
+from turnout.core.events import Instance
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED
+from turnout.operations import explaining, log_reading, task_logs, tries
+from turnout.operations.names import Missing
+from turnout.operations.trials import rendering
+from turnout.operations.trials.planning import Trial
+from turnout.operations.users import Role
+from turnout.store import browsing
+from turnout.store.database import Database
+from turnout.store.versions import Version
+from turnout.web import access, finding, values
+from turnout.web.access import AsViewer
+from turnout.web.pages import heading, links, live
+from turnout.web.pages.links import TASK, DagId, RunId, TaskId
+from turnout.web.pages.live import LIVE
+from turnout.web.pages.rendering import MapIndex, Number, page, page_router, see
+from turnout.web.resources import Db, Shared
+
+router = page_router()
+
+_LONGEST_XCOM, _MOST_XCOMS, _MOST_CHANGES = 20_000, 50, 300
+# Each is a new interpreter that imports the DAG file.
+_renderings = threading.Semaphore(2)
+
+_Offset = Annotated[int | None, Field(ge=0, lt=2**62)]
+
+
+class Asked(BaseModel):
+    map_index: MapIndex = UNMAPPED
+    tab: Literal["log", "xcoms", "fields", "history"] = "log"
+    attempt: Number = 0
+    q: str = Field("", max_length=200)
+    after: _Offset = None
+    before: _Offset = None
+
+
+@router.get(TASK, dependencies=LIVE)
+def task_page(
+    request: Request,
+    caller: AsViewer,
+    db: Db,
+    shared: Shared,
+    dag_id: DagId,
+    run_id: RunId,
+    task_id: TaskId,
+    asked: Annotated[Asked, Query()],
+) -> Response:
+    run = finding.run(db, dag_id, run_id)
+    instances = finding.instances(db, run, task_id)
+    if asked.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
+        return see(links.run(run, task=task_id))
+    task, context = finding.task(db, run, task_id, asked.map_index), heading.of_run(db, shared, run)
+    history = browsing.history_of_task(db, run.id, task.key)
+    context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
+    if asked.tab == "log" and task.launch:
+        context |= _log(run, task, asked)
+        if not (task.state.finished or asked.q):
+            live.follow_log(request, task.key)
+    elif asked.tab == "xcoms":
+        context["xcoms"] = list(_xcoms(db, run, task))
+    elif asked.tab == "fields":
+        access.require(caller, Role.USER)
+        request.state.live = None
+        context |= _fields(context["version"], run, task)
+    return page(
+        request,
+        "task.html",
+        **context,
+        asked=asked,
+        task=task,
+        spec=finding.spec(context["version"].graph, task_id),
+        last_index=instances[-1].map_index,
+        note=browsing.notes(db, run.id).get(task.key),
+        explanation=explaining.explain(db, run, task_id, task.map_index),
+    )
+
+
+@router.get(f"{TASK}/log")
+def download_log(
+    db: Db, dag_id: DagId, run_id: RunId, task_id: TaskId, attempt: Number = 0, map_index: MapIndex = UNMAPPED
+) -> Response:
+    run = finding.run(db, dag_id, run_id)
+    task = finding.task(db, run, task_id, map_index)
+    log = task_logs.open_log(run, task.key, attempt := attempt or task.try_number)
+    name = quote(f"{dag_id}.{task.key}.{attempt}.log", safe="")
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+    return StreamingResponse(_whole(log), headers=headers, media_type="text/plain")
+
+
+def _whole(log: BinaryIO) -> Iterator[bytes]:
+    with log:
+        yield from log_reading.blocks(log, log_reading.size_of(log))
+
+
+def _log(run: RunRecord, task: Instance, asked: Asked) -> dict[str, Any]:
+    attempt = asked.attempt or task.try_number
+    try:
+        log = task_logs.open_log(run, task.key, attempt)
+    except Missing as missing:
+        return {"attempt": attempt, "error": str(missing)}
+    with log:
+        if asked.q:
+            excerpt = log_reading.search(log, asked.q, asked.after or 0)
+        else:
+            is_forwards = asked.after is not None
+            excerpt = log_reading.after(log, asked.after or 0) if is_forwards else log_reading.before(log, asked.before)
+    return {"attempt": attempt, "excerpt": excerpt}
+
+
+def _xcoms(db: Database, run: RunRecord, task: Instance) -> Iterator[tuple[browsing.XComEntry, bool, object]]:
+    """A value that was cut short cannot be searched for secrets, so none of it is shown."""
+    for entry in browsing.xcom_entries(db, run.id, task.task_id, task.map_index, most=_LONGEST_XCOM)[:_MOST_XCOMS]:
+        is_whole = entry.length <= _LONGEST_XCOM
+        yield entry, is_whole, values.shown(entry.value, entry.key) if is_whole else None
+
+
+def _fields(version: Version, run: RunRecord, task: Instance) -> dict[str, Any]:
+    try:
+        with _renderings:
+            return {"fields": rendering.rendered_fields(Trial(version.graph, version.file, run, task))}
+    except Refusal as refusal:
+        return {"error": str(refusal)}

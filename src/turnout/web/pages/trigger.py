@@ -1,0 +1,77 @@
+"""Triggering a run from a form."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import Request, Response
+
+from turnout.core.errors import Refusal
+from turnout.operations.requests import RunRequest, parse_conf, parse_date
+from turnout.secrets import masking
+from turnout.store import browsing
+from turnout.store.database import Database, DatabaseTrouble
+from turnout.web import actions, finding, values
+from turnout.web.access import AsUser
+from turnout.web.pages import heading, links, param_form
+from turnout.web.pages.heading import Heading
+from turnout.web.pages.links import DAG, DagId
+from turnout.web.pages.rendering import Form, page, page_router, see
+from turnout.web.resources import Db, Shared
+
+router = page_router()
+
+_RUNS_LOOKED_AT, _CONFS_OFFERED = 50, 6
+
+
+@router.get(f"{DAG}/trigger")
+def trigger_form(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: DagId, again: str = "") -> Response:
+    """`again` names a run whose conf fills the form."""
+    finding.active_dag(db, dag_id)
+    return _form(request, db, heading.of_dag(db, shared, dag_id), again, {}, None)
+
+
+@router.post(f"{DAG}/trigger")
+def trigger(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: DagId, form: Form) -> Response:
+    dag, again = heading.of_dag(db, shared, dag_id), form.get("again", "")
+    fields, others = _parts(db, dag, again)
+    try:
+        conf = parse_conf(masking.restore_stored(form.get("conf", "").strip() or "{}", json.dumps(others)))
+        values.check_json(conf := conf | param_form.conf_of(fields, form))
+        date = values.checked_date(parse_date(form["logical_date"])) if form.get("logical_date") else None
+        run_id, note = form.get("run_id", "").strip() or None, form.get("note") or None
+        run = actions.trigger(db, caller, dag_id, RunRequest(conf, date, run_id, "ui", note=note))
+    except DatabaseTrouble:
+        raise
+    except Refusal as refusal:
+        return _form(request, db, dag, again, form, str(refusal))
+    if form.get("unpause"):
+        actions.set_paused(db, caller, dag_id, False)
+    return see(links.run(run))
+
+
+def _parts(db: Database, dag: Heading, again: str) -> tuple[list[param_form.Field], dict[str, Any]]:
+    """The fields of the params, and the rest of the earlier conf."""
+    earlier, params = json.loads(finding.run(db, dag.dag_id, again).conf) if again else {}, dag.graph.params
+    return param_form.fields_of(params, earlier), {name: each for name, each in earlier.items() if name not in params}
+
+
+def _form(
+    request: Request, db: Database, dag: Heading, again: str, given: Mapping[str, str], error: str | None
+) -> Response:
+    fields, others = _parts(db, dag, again)
+    recent = [run for run in browsing.latest_runs(db, dag.dag_id, _RUNS_LOOKED_AT) if run.conf != "{}"]
+    latest_with = {run.conf: run for run in reversed(recent)}
+    offered = [(run, values.conf_of(run)) for run in recent if latest_with[run.conf] is run][:_CONFS_OFFERED]
+    return page(
+        request,
+        "trigger.html",
+        status=400 if error else 200,
+        dag=dag,
+        fields=fields,
+        others=masking.redact(others),
+        offered=offered,
+        again=again,
+        given=given,
+        error=error,
+    )
