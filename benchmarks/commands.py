@@ -23,7 +23,9 @@ def main() -> None:
         call(theirs, airflow, "db", "migrate")
         for own, other in [(["run", args.file], ["dags", "test", args.dag]), (["dags", "list"], ["dags", "list"])]:
             # The first round is left out: it makes our database, and fills the caches of both.
-            _, *rounds = [(seconds(ours, TURNOUT, *own), seconds(theirs, airflow, *other)) for _ in range(args.rounds + 1)]
+            _, *rounds = [
+                (seconds(ours, TURNOUT, *own), seconds(theirs, airflow, *other)) for _ in range(args.rounds + 1)
+            ]
             fast, slow = (statistics.median(column) for column in zip(*rounds, strict=True))
             print(f"{' '.join(other[:2])}: Turnout {fast:.2f} s, Airflow {slow:.2f} s: {slow / fast:.1f} times as fast")
 

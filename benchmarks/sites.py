@@ -12,7 +12,7 @@ import psutil
 import sqlalchemy
 from common import TURNOUT, call, environment, fresh_home
 from harness import wait_until
-from servers import free_port, running_postgres
+from servers import Redis, free_port, running_postgres
 
 AIRFLOW = ["apache-airflow[postgres]==3.3.2", "psycopg2-binary"]
 PATIENCE_SECONDS = 3600
@@ -25,6 +25,7 @@ class Site:
     select_run: str
     # When each successful task of a run began and ended.
     select_tasks: str
+    select_result: str
 
     def __init__(self, command: object, env: dict[str, str], url: str) -> None:
         self.command, self.env = command, env
@@ -80,6 +81,10 @@ class TurnoutSite(Site):
         SELECT t.started_at, t.ended_at FROM turnout_tasks t JOIN turnout_runs r ON r.id = t.run
         WHERE run_id = :run_id AND t.state = 'success'
     """
+    select_result = """
+        SELECT value FROM turnout_xcoms x JOIN turnout_runs r ON r.id = x.run
+        WHERE run_id = :run_id AND task_id = :task_id AND key = 'return_value'
+    """
 
 
 class AirflowSite(Site):
@@ -95,12 +100,31 @@ class AirflowSite(Site):
         SELECT extract(epoch FROM start_date), extract(epoch FROM end_date) FROM task_instance
         WHERE run_id = :run_id AND state = 'success'
     """
+    select_result = """
+        SELECT CAST(value AS text) FROM xcom WHERE run_id = :run_id AND task_id = :task_id AND key = 'return_value'
+    """
 
 
 @contextmanager
 def turnout(**more: str) -> Iterator[Site]:
     with fresh_home() as env:
         yield TurnoutSite(TURNOUT, env | more, f"sqlite:///{env['AIRFLOW_HOME']}/turnout.db")
+
+
+@contextmanager
+def cluster(schedulers: int = 1, workers: int = 2) -> Iterator[Site]:
+    """Turnout on PostgreSQL and Redis."""
+    with running_postgres(durable=True) as postgres, fresh_home() as env, ExitStack() as stack:
+        uri, broker = postgres.new_database().uri, Redis(Path(env["AIRFLOW_HOME"])).start()
+        stack.callback(broker.stop)
+        env |= {
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": uri,
+            "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
+            "AIRFLOW__CELERY__BROKER_URL": broker.url,
+        }
+        site = TurnoutSite(TURNOUT, env, uri.replace("postgresql:", "postgresql+psycopg:"))
+        site.services = [["scheduler"]] * schedulers + [["celery", "worker", "-H", f"w{n}"] for n in range(workers)]
+        yield site
 
 
 @contextmanager
