@@ -13,12 +13,13 @@ from turnout.store.database import Database
 class PoolUsage(NamedTuple):
     pool: Pool
     running: int
+    queued: int
     scheduled: int
     deferred: int
 
     @property
     def occupied(self) -> int:
-        return self.running + self.deferred * self.pool.include_deferred
+        return self.running + self.queued + self.deferred * self.pool.include_deferred
 
     @property
     def open(self) -> int:
@@ -32,5 +33,5 @@ def by_name(db: Database) -> dict[str, PoolUsage]:
     for version_id, task_id, state, count in browsing.tasks_under_way(db):
         if claim := claims(version_id).get(task_id):
             slots[claim.pool][state] += claim.slots * count
-    states = TaskState.RUNNING, TaskState.SCHEDULED, TaskState.DEFERRED
+    states = TaskState.RUNNING, TaskState.QUEUED, TaskState.SCHEDULED, TaskState.DEFERRED
     return {name: PoolUsage(pool, *(slots[name][each] for each in states)) for name, pool in pools.by_name(db).items()}

@@ -42,10 +42,8 @@ class Resources:
             db = self._idle.pop() if self._idle else await run_in_threadpool(Database)
             try:
                 yield db
-            except (DatabaseTrouble, asyncio.CancelledError):
-                # It may be broken, or still in use by a thread.
-                raise
             except Exception:
+                # Not after a cancellation, when a thread may still be using it.
                 self._idle.append(db)
                 raise
             self._idle.append(db)

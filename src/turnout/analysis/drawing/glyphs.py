@@ -6,7 +6,7 @@ _CLOCK = f"{_RING}M7.2 4h1.6v3.5l2.5 1.5-.8 1.4-3.3-2z"
 
 GLYPHS = {
     "none": "M8 4a4 4 0 1 0 0 8a4 4 0 1 0 0-8zM8 5.3a2.7 2.7 0 1 0 0 5.4a2.7 2.7 0 1 0 0-5.4z",
-    "queued": _CLOCK,
+    "queued": f"{_RING}M4 7h2v2H4zM7 7h2v2H7zM10 7h2v2h-2z",
     "scheduled": _CLOCK,
     "running": f"{_RING}M6.2 4.8l5.2 3.2-5.2 3.2z",
     "up_for_retry": "M8 0l8 8-8 8-8-8zM8 3.2L3.2 8 8 12.8 12.8 8zM8 6l2 2-2 2-2-2z",

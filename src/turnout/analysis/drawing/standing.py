@@ -13,6 +13,7 @@ _BY_URGENCY = (
     TaskState.UP_FOR_RETRY,
     TaskState.UP_FOR_RESCHEDULE,
     TaskState.DEFERRED,
+    TaskState.QUEUED,
     TaskState.SCHEDULED,
     TaskState.UPSTREAM_FAILED,
     TaskState.PENDING,

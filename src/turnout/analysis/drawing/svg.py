@@ -82,7 +82,9 @@ def _arrow(arrow: Arrow, points: list[Point], view: View) -> str:
     kinds = [_passage(arrow, view.standings)] if view.standings is not None else []
     kinds += ["lit"] * any(upstream in view.lit and task in view.lit for upstream, task in arrow.edges)
     named = f' class="{" ".join(kinds)}"' if kinds else ""
-    return f'<path{named} d="{"".join(path)}m-5-4l5 4-5 4"/>'
+    # Dashes would break up the head.
+    head = "" if kinds == ["passed"] else "m-6-4l5 4-5 4"
+    return f'<path{named} d="{"".join(path)}{head}"/>'
 
 
 def _passage(arrow: Arrow, standings: Mapping[str, Standing]) -> str:

@@ -42,7 +42,7 @@ class Pool(BaseModel):
     include_deferred: bool
     occupied_slots: int
     running_slots: int
-    queued_slots: int = Field(default=0, description="Always 0: a task starts as soon as it has a slot.")
+    queued_slots: int = Field(description="Held by tasks that wait for a worker.")
     scheduled_slots: int
     deferred_slots: int
     open_slots: int
@@ -74,7 +74,7 @@ def add_pool(caller: AsOp, db: Db, body: NewPool) -> Pool:
 
 @router.get(ONE)
 def get_pool(db: Db, name: str) -> Pool:
-    return _pool(pool_usage.by_name(db).get(name) or pool_usage.PoolUsage(pools.get(db, name), 0, 0, 0))
+    return _pool(pool_usage.by_name(db).get(name) or pool_usage.PoolUsage(pools.get(db, name), 0, 0, 0, 0))
 
 
 @router.patch(ONE)
@@ -102,6 +102,7 @@ def _pool(usage: pool_usage.PoolUsage) -> Pool:
         include_deferred=usage.pool.include_deferred,
         occupied_slots=usage.occupied,
         running_slots=usage.running,
+        queued_slots=usage.queued,
         scheduled_slots=usage.scheduled,
         deferred_slots=usage.deferred,
         open_slots=usage.open,

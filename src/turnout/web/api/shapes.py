@@ -73,6 +73,7 @@ class TaskInstance(BaseModel):
     max_tries: int
     pool: str
     pool_slots: int
+    queue: str
     priority_weight: int | None
     operator: str
     operator_name: str
@@ -150,6 +151,7 @@ class Shaper:
             max_tries=task.max_tries,
             pool=spec.claim.pool,
             pool_slots=spec.claim.slots,
+            queue=spec.claim.queue,
             priority_weight=weights.get(task.task_id),
             operator=spec.operator,
             operator_name=spec.operator,

@@ -16,6 +16,7 @@ from turnout.analysis.summary import duration
 from turnout.core.graph import Graph
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
+from turnout.core.topology import Topology
 from turnout.operations import explaining
 from turnout.store import browsing, searching
 from turnout.store.database import Database
@@ -84,8 +85,11 @@ def grid(
 
 
 def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
-    """In the order of the graph, but with each group's tasks together."""
-    boxes = outline.outline(graph, () if wanted else folding.folded).boxes
+    """Upstream tasks first, with each group's tasks together."""
+    order = _chain_by_chain(graph)
+    boxes = sorted(
+        outline.outline(graph, () if wanted else folding.folded).boxes, key=lambda box: order[box.task_ids[0]]
+    )
     first: dict[str, int] = {}
     places = {
         box: [*(first.setdefault(group, number) for group in folding.ways[box.group]), number]
@@ -101,6 +105,18 @@ def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
                 parent = way[depth - 1] if depth else None
                 yield Row(Box(group, outline.short_name(group, parent), "", parent, (), is_group=True), depth)
         yield Row(box, len(way))
+
+
+def _chain_by_chain(graph: Graph) -> dict[str, int]:
+    """The place of each task. The graph's own order goes level by level, which would shuffle the arms of a branch."""
+    downstream, waiting = Topology(graph).downstream, {task.task_id: len(task.upstream) for task in graph.tasks}
+    ready, order = [task_id for task_id in reversed(waiting) if not waiting[task_id]], dict[str, int]()
+    while ready:
+        order[task_id := ready.pop()] = len(order)
+        for child in reversed(downstream[task_id]):
+            waiting[child] -= 1
+            ready += [] if waiting[child] else [child]
+    return order
 
 
 def _fill(db: Database, rows: Sequence[Row], runs: Sequence[RunRecord]) -> None:

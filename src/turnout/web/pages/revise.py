@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from turnout.core.events import Instance
 from turnout.core.records import RunRecord
-from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.states import FAILURES, LAUNCHED, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.operations import catalog, revising
 from turnout.operations.selecting import Selection
 from turnout.store.database import Database
@@ -94,4 +94,4 @@ def _changes(orders: Sequence[Order], wish: Wish) -> Iterator[tuple[RunRecord, I
 def _failing(db: Database, run: RunRecord) -> Iterator[tuple[RunRecord, Instance, str]]:
     for task in catalog.tasks_of(db, run):
         if not task.state.finished:
-            yield run, task, TaskState.FAILED if task.state is TaskState.RUNNING else TaskState.SKIPPED
+            yield run, task, TaskState.FAILED if task.state in LAUNCHED else TaskState.SKIPPED

@@ -1,6 +1,7 @@
 """The pages of a run: its graph with the reasons, its details, and the code that it ran."""
 
 import itertools
+from dataclasses import replace
 
 from fastapi import Request, Response
 
@@ -34,7 +35,7 @@ def run_graph(
     task: str | None = None,
 ) -> Response:
     run = finding.run(db, dag_id, run_id)
-    evidence = explaining.evidence_of(db, run)
+    evidence = replace(explaining.evidence_of(db, run), name="This run")
     graph = evidence.topology.graph
     if address := found(request, graph):
         return see(address)

@@ -1,7 +1,7 @@
 
 // Moving about a graph or a grid: zoom, dragging, finding a task, and the arrow keys.
 
-const [SMALLEST_AT_FIRST, LARGEST_AT_FIRST, ZOOM_STEP] = [0.7, 1.2, 1.25];
+const [SMALLEST_AT_FIRST, LARGEST_AT_FIRST, ZOOM_STEP] = [0.6, 1.2, 1.25];
 let zoom = 1;
 
 function sizeOfDrawing() {
@@ -38,7 +38,8 @@ afterPatch.push((wasAskedFor) => {
 document.addEventListener("DOMContentLoaded", () => {
   const viewport = one(".viewport");
   if (!viewport) return;
-  setZoom(Math.max(zoomThatFits(), SMALLEST_AT_FIRST));
+  // What would be too small to read is shown in part.
+  setZoom(zoomThatFits() < SMALLEST_AT_FIRST ? 0.9 : zoomThatFits());
   const first = one(".box.selected") ?? one(".box.failed") ?? one(".box.running") ?? one(".box");
   first?.scrollIntoView({ block: "center", inline: "center" });
 
