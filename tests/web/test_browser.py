@@ -1,0 +1,133 @@
+"""The pages in Chromium, as people use them."""
+
+import re
+
+import pytest
+from harness import PATIENCE_SECONDS
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def visitor(browser, site):
+    """It fails the test on any error of a script, any breach of the policy, and any request to another host."""
+    context = browser.new_context(base_url=site.address)
+    page, problems = context.new_page(), []
+    page.set_default_timeout(PATIENCE_SECONDS * 1000)
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("request", lambda request: request.url.startswith(site.address) or problems.append(request.url))
+    yield page
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def page(visitor, site):
+    visitor.context.add_cookies([{"name": "turnout_login", "value": site.token("admin"), "url": site.address}])
+    return visitor
+
+
+def box(page, task_id):
+    return page.locator("a.box", has=page.locator("title", has_text=re.compile(f"^{task_id}:")))
+
+
+def expect_state(page, task_id, state):
+    expect(box(page, task_id)).to_have_class(re.compile(rf"\b{state}\b"))
+
+
+def test_from_logging_in_to_a_rerun(visitor, site):
+    page, run_id = visitor, site.new_id()
+    page.goto("/?q=fork")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(site.passwords["admin"])
+    page.get_by_role("button", name="Log in").click()
+
+    page.get_by_role("link", name="Trigger fork").click()
+    page.get_by_label("arm").select_option("right")
+    page.get_by_text("run id, date and note").click()
+    page.get_by_label("Run id").fill(run_id)
+    page.get_by_role("button", name="Start the run").click()
+
+    expect_state(page, "right", "running")
+    expect(page.locator("#run-state")).to_have_text("running")
+    site.open(f"right-{run_id}")
+    expect(page.locator("#run-state")).to_have_text("success")
+
+    box(page, "join").click()
+    why = page.get_by_role("complementary")
+    expect(why).to_contain_text("join was skipped: its rule all_success")
+    expect(why).to_contain_text("the branch choose returned 'right'")
+    expect(page.locator(".box.lit title")).to_have_text(["choose: success", "left: skipped", "join: skipped"])
+
+    why.get_by_role("link", name="What if").click()
+    expect_state(page, "right", "success")
+    page.get_by_role("group", name="choose returns").get_by_role("link", name="left").click()
+    expect_state(page, "right", "skipped")
+    box(page, "left").click()
+    page.get_by_role("group", name="left").get_by_role("link", name="fails").click()
+    expect_state(page, "left", "failed")
+    page.go_back()
+    expect_state(page, "left", "success")
+
+    page.goto(f"/dags/fork/runs/{run_id}?task=right")
+    why.get_by_role("link", name="Clear").click()
+    expect(page.get_by_role("button", name="Clear 2 tasks")).to_be_visible()
+    page.get_by_label("Downstream").uncheck()
+    (site.shared / f"right-{run_id}.open").unlink()
+    page.get_by_role("button", name="Clear 1 task").click()
+    expect_state(page, "right", "running")
+    site.open(f"right-{run_id}")
+    expect_state(page, "right", "success")
+    assert site.tasks(run_id, "fork", "try_number")["right"] == 2
+
+
+def test_a_log_grows_on_screen_while_its_task_runs(page, site):
+    run_id = site.begin("held")
+    site.reached(f"hold-{run_id}")
+    page.goto(f"/dags/held/runs/{run_id}/tasks/hold")
+    expect(page.get_by_role("log")).to_contain_text("Before the gate")
+    page.get_by_label("Search the log").fill("half typ")
+    site.open(f"hold-{run_id}")
+    expect(page.get_by_role("log")).to_contain_text("After the gate")
+    expect(page.locator("#task-state")).to_have_text("running")
+    expect(page.get_by_label("Search the log")).to_have_value("half typ")
+    site.open(f"again-{run_id}")
+    expect(page.locator("#task-state")).to_have_text("success")
+
+
+def test_by_keyboard_alone(page, site):
+    site.finished("hidden")
+    page.goto("/")
+    page.keyboard.press("/")
+    page.keyboard.type("hid")
+    expect(page.locator("a.name")).to_have_text(["hidden"])
+    page.locator("a.name").press("Enter")
+    page.wait_for_url("**/dags/hidden")
+    page.keyboard.press("2")
+    page.wait_for_url("**/runs/*")
+    for key in ("ArrowRight", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("complementary")).to_contain_text("after was stopped by a failure upstream")
+    page.keyboard.press("/")
+    page.keyboard.type("brok\n")
+    expect_state(page, "broken", "selected")
+    page.keyboard.press("l")
+    expect(page.get_by_role("log")).to_contain_text("ZeroDivisionError")
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(page):
+    light, dark = "rgb(246, 247, 249)", "rgb(14, 17, 22)"
+    page.emulate_media(color_scheme="dark")
+    page.goto("/pools")
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.get_by_role("button", name="Theme").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", light)
