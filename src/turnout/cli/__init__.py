@@ -1,6 +1,9 @@
 """The `turnout` command, which is also the `airflow` command. Commands parse, call an operation, and show."""
 
+import atexit
+import gc
 import sys
+from typing import Any
 
 import click
 
@@ -10,6 +13,13 @@ from turnout.cli.options import refusals_exit
 
 
 class _Main(groups.Lazy):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Most of what a command allocates is its imports. Searching those for garbage, as they load and again at the
+        # exit, would take a third of its time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> object:
         with refusals_exit(1):
             return super().invoke(ctx)
