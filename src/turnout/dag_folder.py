@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from importlib.util import decode_source
 from pathlib import Path
@@ -11,6 +12,8 @@ from turnout.core.errors import Refusal
 from turnout.core.records import DagFile, Stamp
 
 IGNORE_FILE = ".airflowignore"
+
+_UNDECODABLE = re.compile("[\udc80-\udcff]")
 
 
 def read(path: str | Path, root: str | Path | None = None) -> DagFile:
@@ -71,12 +74,18 @@ def python_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_ignored(parent: str, name: str, rules: list[Callable[[str], bool]]) -> bool:
+    if _UNDECODABLE.search(name):
+        warnings.warn(f"{os.path.join(parent, name)!r} is passed over, since its name is not UTF-8.", stacklevel=1)
+        return True
     # Hidden names are editors' lock files and virtual environments.
     return name.startswith((".", "__pycache__")) or any(rule(os.path.join(parent, name)) for rule in rules)
 
 
 def _ignore_rule(file: Path, top: Path) -> Callable[[str], bool]:
-    lines = [line.partition("#")[0].strip() for line in file.read_text("utf-8-sig", "replace").splitlines()]
+    try:
+        lines = [line.partition("#")[0].strip() for line in file.read_text("utf-8-sig", "replace").splitlines()]
+    except OSError as error:
+        raise Refusal(f"{file} cannot be read: {error.strerror}.") from None
     patterns = list(filter(None, lines))
     default = "regexp" if settings.integer("turnout", "dialect") == 2 else "glob"
     try:

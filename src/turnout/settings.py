@@ -103,6 +103,13 @@ SENSITIVE = {
     ("smtp", "smtp_password"),
 }
 
+# What Airflow 2 calls them.
+_OLD_NAMES = {
+    ("api", "port"): ("webserver", "web_server_port"),
+    ("dag_processor", "parsing_processes"): ("scheduler", "parsing_processes"),
+    ("dag_processor", "refresh_interval"): ("scheduler", "dag_dir_list_interval"),
+}
+
 _BOOLEANS = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
 
 
@@ -123,6 +130,8 @@ def made_home() -> Path:
 def lookup(section: str, key: str) -> str | None:
     """The setting's text, or None if it is not set and has no default."""
     value = _given(section, key)
+    if value is None and (old_name := _OLD_NAMES.get((section, key))):
+        value = _given(*old_name)
     if not value and (section, key) in SENSITIVE:
         value = _given_indirectly(section, key) or value
     if value is None and (value := DEFAULTS.get(section, {}).get(key)) and "{home}" in value:

@@ -37,7 +37,8 @@ def test_a_skipped_join_is_followed_to_its_branch_and_gets_a_fix(turnout):
         "    by_road and hold were skipped: the branch choose returned 'by_air'.",
         'Fix: give invoice (shipping.py:25) trigger_rule="none_failed_min_one_success".',
     ]
-    assert turnout("tasks", "failed-deps", "shipping", "archive", run_id).stdout == why(turnout, "shipping", "archive")
+    unmet = turnout("tasks", "failed-deps", "shipping", "archive", run_id).stdout
+    assert unmet == "Task instance dependencies not met:\n" + why(turnout, "shipping", "archive")
     assert why(turnout, "shipping", "hold") == "hold was skipped: the branch choose returned 'by_air'.\n"
     assert "it ran because its rule all_success needs choose to succeed" in why(turnout, "shipping", "by_air")
 

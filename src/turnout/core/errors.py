@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 class Refusal(Exception):
     """What was asked cannot be done. The message names the cause and the cure, and is shown without a traceback."""
 
+    # Whether the same may work if it is simply asked again.
+    is_passing = False
+
 
 def did_you_mean(word: str, known: Iterable[str], *, closeness: float = 0.6) -> str:
     """A sentence to append to an error message, or nothing if no known word is close."""

@@ -136,7 +136,9 @@ def next_run(
             interval = None if last else _instant(now if window.start is None else window.start, window)
         case Continuous():
             start = last.end if last else now if window.start is None else window.start
-            interval = Interval(start, max(start, now)) if _is_within(max(start, now), window) else None
+            # A second apart at least, or a DAG that fails at once would fill the disk with runs.
+            end = max(start + bool(last), now)
+            interval = Interval(start, end) if _is_within(end, window) else None
         case CronTrigger() | DeltaTrigger():
             interval = _next_trigger(schedule, ticks or ticks_of(schedule), window, last, now)
         case SeveralCrons(triggers):

@@ -61,6 +61,10 @@ class JobAnswers:
                 return None
             case questions.PullItem() | questions.CountItems():
                 return self._outputs.answer(question)
+            case questions.ListTasks(dag_id, run_id) if (run := runs.get(self._db, dag_id, run_id)) and (
+                run.id == self._run
+            ):
+                return list(map(self._as_it_knows_itself, runs.instances(self._db, run.id)))
         return answer(self._db, question)
 
     def is_early(self, question: object) -> bool:
@@ -89,6 +93,10 @@ class JobAnswers:
                 has_retries = may_retry and self._task.try_number <= now.max_tries
                 return TaskState.UP_FOR_RETRY if has_retries else TaskState.FAILED
         return TaskState.DEFERRED
+
+    def _as_it_knows_itself(self, stored: Instance) -> Instance:
+        """The run's owner may not have heard yet that a worker has begun this task."""
+        return self._task if self._task and (stored.key, stored.state) == (self._task.key, TaskState.QUEUED) else stored
 
     def _push(self, question: questions.PushXCom) -> None:
         with self._db.transaction():

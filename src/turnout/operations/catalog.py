@@ -32,21 +32,26 @@ class Definition(NamedTuple):
 def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None) -> None:
     """Reads the files that have changed, and stops early once it has met the DAG `until`."""
 
-    def also(record: FileRecord) -> bool:
+    def is_due(record: FileRecord) -> bool:
         # The cure for an error may be a package that has since been installed.
-        return everything or (record.error is not None and record.seconds < _QUICK_SECONDS)
+        may_be_cured = record.error is not None and record.seconds < _QUICK_SECONDS
+        return everything or may_be_cured or not folder.is_current(record)
+
+    def is_new(graphs: tuple[Graph, ...]) -> bool:
+        return bool(graphs) and not any(dags.get(workspace.db, graph.dag_id) for graph in graphs)
 
     reader = Reader(workspace.hosts)
     has_scheduler = owners.is_alive(owners.SCHEDULER)
-    if has_scheduler and workspace.db.is_shared:
-        # This machine's copy of the folder may be old or missing, so only what the scheduler has not seen is read.
+    if may_be_old := has_scheduler and workspace.db.is_shared:
+        # This machine's copy of the folder may be old or missing, so only DAGs that nobody has ever seen are stored.
         here, known = settings.path("core", "dags_folder"), dags.files(workspace.db)
         reader.add([path for path in dag_folder.find(here) if str(path) not in known], here)
     else:
         # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
-        folder.scan(workspace.db, reader, also, spare_outside=has_scheduler)
+        folder.scan(workspace.db, reader, is_due, spare_outside=has_scheduler)
     for reading in workspace.drain(reader):
-        folder.store(workspace.db, reading)
+        if not may_be_old or is_new(reading.loaded.graphs):
+            folder.store(workspace.db, reading)
         if any(graph.dag_id == until for graph in reading.loaded.graphs):
             break
 

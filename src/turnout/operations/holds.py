@@ -85,7 +85,7 @@ def _usage(db: Database, run: RunRecord) -> Usage:
 
 def _worded(limit: Limit, slots: int) -> str:
     if limit.name == "parallelism":
-        return f"{limit.size} tasks are running, which is all that [core] parallelism allows"
+        return f"{limit.size} tasks are running or queued, which is all that [core] parallelism allows"
     if limit.name != "pool":
         return f"the {'DAG' if limit.name == 'max_active_tasks' else 'task'} is at its {limit.name} of {limit.size}"
     if limit.size is None:

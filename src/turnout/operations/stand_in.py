@@ -13,7 +13,7 @@ from turnout.core.questions import Question
 from turnout.core.topology import Topology
 from turnout.operations.answering import JobAnswers
 from turnout.runner.channel import Channel, Closed
-from turnout.runner.protocol import UPWARD, Answer, Report, Upward
+from turnout.runner.protocol import Answer, Report, Upward, decode_upward
 from turnout.scheduler.outputs import Outputs
 from turnout.store import versions
 from turnout.store.database import Database, DatabaseTrouble
@@ -38,7 +38,7 @@ def main(run: str, version_id: str, *task: str) -> None:
         assert isinstance(message, Question | Report)
         return answers().state_after(message.outcome) if isinstance(message, Report) else answers().answer(message)
 
-    asker = Channel(sys.stdin.fileno(), UPWARD)
+    asker = Channel(sys.stdin.fileno(), decode_upward)
     with contextlib.suppress(Closed):
         while message := asker.receive():
             try:

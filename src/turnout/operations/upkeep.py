@@ -12,7 +12,7 @@ from turnout.store.database import Database, DatabaseTrouble
 
 _ALIASES = {"dataset_event": Kind.ASSET_EVENTS, "serialized_dag": Kind.VERSIONS}
 # Airflow's tables whose rows are, here, part of a run.
-_PARTS_OF_RUNS = ("task_instance", "task_instance_history", "task_reschedule", "task_fail", "trigger", "log")
+_PARTS_OF_RUNS = ("task_instance", "task_instance_history", "task_reschedule", "task_fail", "trigger")
 _ABSENT = (
     *("callback_request", "celery_taskmeta", "celery_tasksetmeta", "dag", "deadline", "import_error", "job"),
     *("rendered_task_instance_fields", "session", "sla_miss"),

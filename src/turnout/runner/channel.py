@@ -3,6 +3,7 @@
 import os
 import socket
 from collections import deque
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import msgspec
@@ -21,10 +22,10 @@ class Closed(ConnectionError):
 class Channel(Generic[Incoming]):
     """Owns its descriptor, and blocks if that does."""
 
-    def __init__(self, descriptor: int, decoder: msgspec.msgpack.Decoder[Incoming]) -> None:
+    def __init__(self, descriptor: int, decode: Callable[[bytearray], Incoming]) -> None:
         self.descriptor = descriptor
         self.inbox: deque[Incoming] = deque()
-        self._decoder = decoder
+        self._decode = decode
         self._socket: socket.socket | None = None
         self._received = bytearray()
         self._outbox: deque[tuple[memoryview, int | None]] = deque()
@@ -64,7 +65,7 @@ class Channel(Generic[Incoming]):
             raise Closed
         self._received += data
         while len(self._received) >= (end := _HEADER + int.from_bytes(self._received[:_HEADER])):
-            self.inbox.append(self._decoder.decode(self._received[_HEADER:end]))
+            self.inbox.append(self._decode(self._received[_HEADER:end]))
             del self._received[:end]
         return True
 

@@ -135,10 +135,25 @@ class Answer(_Message, frozen=True):
     error: str | None = None
 
 
+class Garbled(_Message, frozen=True):
+    """In place of a message in which user code has put a value of the wrong type."""
+
+    problem: str
+
+
 Work = RunTry | RunCallback | AskTimetable | WatchTriggers
 Job = Load | Work
 Downward = Job | Fork | Watch | Unwatch | Answer
-Upward = Forked | Exited | Loaded | Report | Planned | TriggerFired | Question
+Upward = Forked | Exited | Loaded | Report | Planned | TriggerFired | Question | Garbled
 
-DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
-UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)
+_DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
+_UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)
+
+decode_downward = _DOWNWARD.decode
+
+
+def decode_upward(data: bytearray) -> Upward:
+    try:
+        return _UPWARD.decode(data)
+    except msgspec.DecodeError as error:
+        return Garbled(f"An argument has the wrong type: {error}.")

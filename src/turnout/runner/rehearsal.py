@@ -17,7 +17,7 @@ from turnout.core.topology import Topology
 from turnout.runner import jobs, logs
 from turnout.runner.channel import Channel
 from turnout.runner.loading import LoadedDag
-from turnout.runner.protocol import UPWARD, RunTry
+from turnout.runner.protocol import RunTry, decode_upward
 from turnout.runner.uplink import Uplink
 from turnout.sdk import context
 from turnout.sdk.dag import DAG
@@ -39,7 +39,11 @@ def rehearse() -> None:
     with _leaving_no_trace():
         for _ in range(_ROUNDS):
             ours, theirs = socket.socketpair()
-            scheduler, uplink, unrendered = Channel(ours.detach(), UPWARD), Uplink(theirs.detach()), dict(vars(last))
+            scheduler, uplink, unrendered = (
+                Channel(ours.detach(), decode_upward),
+                Uplink(theirs.detach()),
+                dict(vars(last)),
+            )
             scheduler.send(job)
             uplink.channel.receive()
             jobs.do(job, uplink, dags, None)

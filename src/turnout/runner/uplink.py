@@ -11,7 +11,7 @@ from collections.abc import Callable
 from turnout import settings
 from turnout.runner import receipts, signals
 from turnout.runner.channel import Channel, Closed
-from turnout.runner.protocol import DOWNWARD, Answer, Downward, Report, RunCallback, RunTry, Upward
+from turnout.runner.protocol import Answer, Downward, Report, RunCallback, RunTry, Upward, decode_downward
 from turnout.sdk.exceptions import AirflowException
 
 # Their handlers raise, which halfway through an exchange would leave it half done.
@@ -23,7 +23,7 @@ _ENVIRONMENT = os.environ | {"TURNOUT_HOME": str(settings.home())}
 class Uplink:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self.channel: Channel[Downward] = Channel(descriptor, DOWNWARD)
+        self.channel: Channel[Downward] = Channel(descriptor, decode_downward)
         self.next_answer: Callable[[], Answer] = self._read_answer
         # A file to lock while asking, so that processes which a task forks take turns on the socket.
         self.turnstile: int | None = None
@@ -65,7 +65,7 @@ class Uplink:
             if not self.work:
                 raise
         self.channel.close()
-        self.channel = Channel(_start_stand_in(self.work), DOWNWARD)
+        self.channel = Channel(_start_stand_in(self.work), decode_downward)
         self.channel.send(message)
         return self.next_answer()
 

@@ -42,7 +42,8 @@ class Engine:
                 self._look_outside()
             stirred = list(services.stirred.values())
             with services.cluster.in_turn(self.runs.values()) if services.cluster and stirred else nullcontext():
-                self._start_errands_and_tasks(stirred, admitting)
+                if admitting:
+                    self._start_errands_and_tasks(stirred)
                 services.journal.commit()
         except DatabaseTrouble as trouble:
             if str(trouble) != self.trouble:
@@ -71,13 +72,13 @@ class Engine:
                 services.journal.include(partial(ownership.remove_requests, services.db, [number]))
         self._was_woken = False
 
-    def _start_errands_and_tasks(self, runs: list[ActiveRun], admitting: bool) -> None:
+    def _start_errands_and_tasks(self, runs: list[ActiveRun]) -> None:
         """The most urgent task first, and among equals the run that has waited longest, so none starves the others."""
         offers: list[tuple[int, int, int]] = []
 
         def invite(run: ActiveRun) -> None:
             run.start_errands()
-            if admitting and (urgency := run.urgency()) is not None:
+            if (urgency := run.urgency()) is not None:
                 heapq.heappush(offers, (-urgency, run.last_turn, run.record.id))
 
         for run in runs:

@@ -11,10 +11,8 @@ from turnout.store.dags import FileRecord
 from turnout.store.database import Database
 
 
-def scan(
-    db: Database, reader: Reader, also: Callable[[FileRecord], bool] = lambda _: False, *, spare_outside: bool = False
-) -> None:
-    """Forgets the files that are gone, and queues those that are new or changed, or that `also` picks.
+def scan(db: Database, reader: Reader, is_due: Callable[[FileRecord], bool], *, spare_outside: bool = False) -> None:
+    """Forgets the files that are gone, and queues those that are new or due.
 
     A file outside the DAGs folder counts as gone, unless `spare_outside`.
     """
@@ -24,7 +22,7 @@ def scan(
     if gone := {path for path in missing if not spare_outside or Path(path).is_relative_to(folder)}:
         with db.transaction():
             dags.forget_files(db, gone)
-    due = [path for path in present if not (record := known.get(str(path))) or not is_current(record) or also(record)]
+    due = [path for path in present if not (record := known.get(str(path))) or is_due(record)]
     reader.add(due, folder)
 
 

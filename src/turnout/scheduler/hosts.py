@@ -22,11 +22,14 @@ FRESH_SECONDS = 30.0
 _IMPORT_GRACE_SECONDS = 3.0
 
 
-def reply(process: Process, answer: Answerer, question: Upward) -> object:
+def reply(process: Process, answer: Answerer, question: Upward, later: Callable[[], object] | None = None) -> object:
+    """If the database is away, the process gets that as an error, unless there is a way to answer `later`."""
     assert isinstance(question, Question)
     try:
         message = Answer(answer(question))
     except Refusal as refusal:
+        if later and refusal.is_passing:
+            return later()
         message = Answer(error=str(refusal))
     process.send(message)
     return message.value

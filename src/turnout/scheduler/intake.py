@@ -157,9 +157,10 @@ class Intake:
         if graph := next((graph for graph in host.loaded.graphs if graph.dag_id == record.dag_id), None):
             return versions.save(self._db, graph, host.file), None
         last_good = versions.load(self._db, self._version_id(record))
-        if host.file != last_good.file:
+        # After an error each try imports for itself, and so follows its retries: the cause may pass.
+        if host.loaded.error or host.file != last_good.file:
             return last_good, None
-        return last_good, host.loaded.error or f"{host.file.path} no longer defines the DAG {record.dag_id}."
+        return last_good, f"{host.file.path} no longer defines the DAG {record.dag_id}."
 
     def _ask_interval(self, record: RunRecord, version: Version) -> None:
         def answered(planned: Planned) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # one has run, and the other indexes of it have pushed their values. This is how long we wait for each.
 _CALLBACK_HEAD_START, SIBLING_HEAD_START = 5.0, 0.5
 _SIBLING_POLL_SECONDS = 0.005
+_RETRY_SECONDS = 1.0
 
 
 class Job(ABC):
@@ -81,7 +82,9 @@ class _Forked(Job):
         self._process.terminate()
 
     def _on_message(self, message: Upward) -> None:
-        reply(self._process, self._answer, message)
+        if self._process.is_connected:
+            again = partial(self._services.loop.call_later, _RETRY_SECONDS, partial(self._on_message, message))
+            reply(self._process, self._answer, message, again)
 
     def _answer(self, question: Question) -> object:
         if isinstance(question, questions.PushXCom):

@@ -7,7 +7,7 @@ from turnout import settings
 from turnout.core import assets, reasons
 from turnout.core.graph import Timing
 from turnout.core.records import SCHEDULER, RunRecord, iso
-from turnout.core.timetables import Interval, Never, Plan
+from turnout.core.timetables import Custom, Interval, Never, Plan
 from turnout.runner.protocol import AskTimetable, Planned
 from turnout.scheduler import timetabling
 from turnout.scheduler.loop import Timer
@@ -16,6 +16,8 @@ from turnout.store import assets as stored_assets
 from turnout.store import dags, ownership, runs, versions
 from turnout.store.dags import DagRecord
 from turnout.store.ownership import Line
+
+_TOO_NEAR_SECONDS = 60
 
 
 class _Agenda:
@@ -32,6 +34,13 @@ class _Agenda:
     def is_due(self) -> bool:
         return self.plan is not None and self.plan.run_after <= time.time()
 
+    def holds_for(self, dag: DagRecord) -> bool:
+        """A plan is kept if it can be: asked again, a schedule without catchup might pass over a run just due."""
+        if not self.plan or (self.dag.timing, self.dag.last_interval) != (dag.timing, dag.last_interval):
+            return False
+        # A change to a user's own timetable does not show in the graph.
+        return not isinstance(dag.timing.schedule, Custom) or self.plan.run_after < time.time() + _TOO_NEAR_SECONDS
+
 
 class Planner:
     def __init__(self, services: Services) -> None:
@@ -44,6 +53,9 @@ class Planner:
         # DAGs that are at their max_active_runs, and may be owed a run.
         self._full: set[str] = set()
         self._asking = 0
+        # Asking a user's own timetable takes an import of its file, so these wait their turn.
+        self._to_ask: set[str] = set()
+        self._most_asking = max(1, settings.integer("dag_processor", "parsing_processes"))
 
     @property
     def is_busy(self) -> bool:
@@ -77,8 +89,7 @@ class Planner:
         old = self._agendas.pop(dag.dag_id, None)
         is_automatic = dag.timing.asset_condition or not isinstance(dag.timing.schedule, Never)
         is_on = is_automatic and dag.is_active and not dag.is_paused and self._follows_schedules
-        if is_on and old and old.plan and (old.dag.timing, old.dag.last_interval) == (dag.timing, dag.last_interval):
-            # Asked again, a schedule without catchup might pass over a run that is just due.
+        if is_on and old and old.holds_for(dag):
             old.dag = dag
             self._agendas[dag.dag_id] = old
             return
@@ -92,6 +103,9 @@ class Planner:
         made = bool(agenda.dag.timing.asset_condition) and self._make_asset_run(agenda.dag)
         while True:
             if agenda.needs_plan:
+                if isinstance(agenda.dag.timing.schedule, Custom) and self._asking >= self._most_asking:
+                    self._to_ask.add(agenda.dag.dag_id)
+                    return made
                 self._ask(agenda)
             if not agenda.is_due:
                 if agenda.plan and not agenda.timer:
@@ -109,7 +123,8 @@ class Planner:
         def answered(planned: Planned) -> None:
             self._asking -= 1
             agenda.plan = planned.plans[0] if planned.plans else None
-            self._to_consider.add(dag.dag_id)
+            self._to_consider |= {dag.dag_id, *self._to_ask}
+            self._to_ask.clear()
             if planned.error:
                 self._services.observer.trouble(planned.error)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from turnout.runner.channel import Channel, Closed
-from turnout.runner.protocol import UPWARD, Downward, Exited, Fork, Forked, Upward
+from turnout.runner.protocol import Answer, Downward, Exited, Fork, Forked, Garbled, Upward, decode_upward
 from turnout.scheduler.loop import Loop
 
 _numbers = itertools.count()
@@ -32,7 +32,7 @@ class Process:
         self.on_message: Callable[[Upward], object] = _ignore
         self.on_exit: Callable[[int | None], object] = _ignore
         self._loop = loop
-        self._channel: Channel[Upward] | None = Channel(connection.detach(), UPWARD)
+        self._channel: Channel[Upward] | None = Channel(connection.detach(), decode_upward)
         self._parent = parent
         self._children: dict[int, Process] = {}
         self._is_backed_up = False
@@ -122,6 +122,8 @@ class Process:
                 while child._read():
                     pass
                 child._end(status)
+            case Garbled(problem):
+                self.send(Answer(error=problem))
             case _:
                 self.on_message(message)
 

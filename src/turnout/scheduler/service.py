@@ -4,13 +4,14 @@ import contextlib
 import logging
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from turnout import settings
 from turnout.core.errors import Refusal
 from turnout.scheduler import folder, owners, watcher
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.intake import Intake
+from turnout.scheduler.loop import Timer
 from turnout.scheduler.planner import Planner
 from turnout.scheduler.reader import Reader
 from turnout.scheduler.services import Services
@@ -33,7 +34,9 @@ class Service:
         self._planner = Planner(services)
         self._reader = Reader(services.hosts)
         self._refresh_seconds = settings.number("dag_processor", "refresh_interval")
-        self._started_at = time.time()
+        # As this scheduler last read them. Another's copy of the folder has other times of change.
+        self._files: dict[str, FileRecord] = {}
+        self._retry: Timer | None = None
         self._folder_changed = self._store_changed = True
         self._sweep_is_due = True
         self._is_stopping = False
@@ -52,9 +55,9 @@ class Service:
             self._look_around()
             while not self._is_stopping:
                 if self._turn():
-                    continue
-                is_busy = self._engine.runs or self._reader.is_busy or self._intake.is_busy or self._planner.is_busy
-                if not is_busy and until():
+                    # No sleep, but a look at the sockets, so that a stream of short runs starves nothing.
+                    self._loop.call_later(0, lambda: None)
+                elif not self._is_busy and until():
                     break
                 self._loop.wait()
             self._engine.settle(admitting=False)
@@ -63,10 +66,15 @@ class Service:
             "The scheduler has stopped.%s", f" Running tasks ({left}) go on, for the next to take up." if left else ""
         )
 
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._engine.runs) or self._reader.is_busy or self._intake.is_busy or self._planner.is_busy
+
     def _turn(self) -> bool:
         """Whether there is more to do at once."""
-        try:
+        with self._retrying():
             self._follow_folder()
+        with self._retrying():
             if self._store_changed:
                 self._store_changed = False
                 self._engine.wake()
@@ -78,9 +86,6 @@ class Service:
             if self._sweep_is_due:
                 self._sweep_is_due = False
                 self._intake.sweep_receipts()
-        except Refusal as trouble:
-            log.error("%s", trouble)
-            self._loop.call_later(_RETRY_SECONDS, self._look_again)
         ended = [run.record for run in self._engine.settle()]
         for record in ended:
             self._planner.run_ended(record.dag_id)
@@ -89,21 +94,33 @@ class Service:
             owners.wake(owners.SCHEDULER)
         return bool(ended)
 
+    @contextlib.contextmanager
+    def _retrying(self) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as trouble:
+            log.error("%s", trouble)
+            if self._retry:
+                self._retry.cancel()
+            self._retry = self._loop.call_later(_RETRY_SECONDS, self._look_again)
+
     def _follow_folder(self) -> None:
         if self._folder_changed:
             self._folder_changed = False
             folder.scan(self._services.db, self._reader, self._is_due)
         for reading in self._reader.advance():
-            record = folder.store(self._services.db, reading)
+            record = self._files[reading.stamp.path] = folder.store(self._services.db, reading)
             if record.error:
                 log.error("%s", record.error)
             if not folder.is_current(record):
                 self._loop.call_later(1, self._look_again)
             self._store_changed = True
 
-    def _is_due(self, record: FileRecord) -> bool:
-        """What a file defines may hang on the environment, or on anything else that no stamp shows."""
-        return record.parsed_at < max(self._started_at, time.time() - self._refresh_seconds)
+    def _is_due(self, stored: FileRecord) -> bool:
+        """Also by age: what a file defines may hang on the environment, or on anything else that no stamp shows."""
+        own = self._files.get(stored.path)
+        is_recent = own is not None and own.parsed_at >= time.time() - self._refresh_seconds
+        return not (own and is_recent and stored.stamps and folder.is_current(own))
 
     def _notice_change(self) -> None:
         self._folder_changed = True

@@ -48,6 +48,8 @@ class Services:
         self.cleanup_seconds = settings.number("core", "killed_task_cleanup_time")
         self.callback_seconds = settings.number("turnout", "callback_timeout")
         self._logs = str(settings.path("logging", "base_log_folder"))
+        if (backend := settings.lookup("core", "xcom_backend")) and not backend.endswith(".BaseXCom"):
+            observer.trouble(f"[core] xcom_backend is {backend}, but Turnout keeps every XCom in its database.")
         self.cluster: Cluster | None = None
         uses_workers = not foreground and _uses_workers()
         if db.is_shared:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -22,17 +23,20 @@ def ask(
     on_answer: Callable[[Planned], object],
 ) -> None:
     """`on_answer` is called once: at once for a schedule that the core knows, and otherwise from the loop."""
-    schedule, window = timing.schedule, work.window or timing.window
-    if isinstance(schedule, timetables.Custom):
+    if isinstance(timing.schedule, timetables.Custom):
         _ask_in_process(hosts, replace(work, file=file()), on_answer)
-    elif work.manual_at is not None:
-        on_answer(Planned(manual=timetables.manual_interval(schedule, work.manual_at)))
     else:
-        now = time.time()
-        plans = timetables.runs_ahead(
-            lambda last: timetables.next_run(schedule, window, last, now), work.last, work.most
-        )
-        on_answer(Planned(plans))
+        on_answer(_calculated(timing.schedule, work.window or timing.window, work))
+
+
+def _calculated(schedule: timetables.Schedule, window: timetables.Window, work: AskTimetable) -> Planned:
+    try:
+        if work.manual_at is not None:
+            return Planned(manual=timetables.manual_interval(schedule, work.manual_at))
+        next_run = partial(timetables.next_run, schedule, window, now=time.time())
+        return Planned(timetables.runs_ahead(next_run, work.last, work.most))
+    except (OverflowError, ValueError) as error:
+        return Planned(error=f"The schedule of {work.dag_id} cannot be followed: {error}. Check its dates.")
 
 
 def _ask_in_process(hosts: Hosts, work: AskTimetable, on_answer: Callable[[Planned], object]) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from turnout import settings
 from turnout.core import topology
 from turnout.core.graph import DEFAULT_POOL, Claim, EdgeLabel, Graph, GroupSpec, Location, Retry, Role, TaskSpec
@@ -24,6 +26,8 @@ from turnout.sdk.states import NOTSET
 from turnout.sdk.timetables import planning, units
 
 RUN_CALLBACKS = {RunState.SUCCESS: "on_success_callback", RunState.FAILED: "on_failure_callback"}
+# Users write sys.maxsize for "for ever", and PostgreSQL's integers have 32 bits.
+_MOST_RETRIES = 10**9
 
 
 def freeze(dag: DAG) -> Graph:
@@ -51,7 +55,7 @@ def freeze(dag: DAG) -> Graph:
     paused = dag.is_paused_upon_creation
     if paused is None:
         paused = (is_timed or condition is not None) and settings.flag("core", "dags_are_paused_at_creation")
-    return Graph(
+    graph = Graph(
         dag_id=dag.dag_id,
         tasks=tuple(tasks),
         groups=tuple(
@@ -83,6 +87,12 @@ def freeze(dag: DAG) -> Graph:
         fail_fast=bool(dag.fail_fast),
         callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
     )
+    try:
+        # Making a Graph checks no types, but the scheduler's reading of it does.
+        msgspec.msgpack.decode(msgspec.msgpack.encode(graph), type=Graph)
+    except (msgspec.ValidationError, TypeError, ValueError, OverflowError) as error:
+        raise DefinitionError(TypeError(f"An argument in {dag.dag_id} is unfit: {error}."), dag.defined_at) from None
+    return graph
 
 
 def _sorted(dag: DAG) -> tuple[BaseOperator, ...]:
@@ -171,7 +181,7 @@ def _retry(task: BaseOperator, longest_delay: float) -> Retry:
     backoff = 2.0 if task.retry_exponential_backoff is True else float(task.retry_exponential_backoff or 1)
     if task.max_retry_delay:
         longest_delay = min(longest_delay, task.max_retry_delay.total_seconds())
-    return Retry(int(task.retries), task.retry_delay.total_seconds(), backoff, longest_delay)
+    return Retry(min(int(task.retries), _MOST_RETRIES), task.retry_delay.total_seconds(), backoff, longest_delay)
 
 
 def _expansions(dag: DAG) -> dict[str, Length]:

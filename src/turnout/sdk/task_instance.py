@@ -182,6 +182,8 @@ class TaskInstance:
     def xcom_push(self, key: str, value: Any) -> None:
         if len(str(key)) > _LONGEST_KEY:
             raise ValueError(f"An XCom's key may have {_LONGEST_KEY} characters, and this one has {len(str(key))}.")
+        if "\0" in str(key):
+            raise ValueError(f"The XCom key {key!r} holds a NUL, which a database cannot store.")
         link.tell(PushXCom(self.record.key, str(key), stored_form(value)))
         if key == RETURN_KEY:
             self.pushed_return_value = value
@@ -206,6 +208,7 @@ class TaskInstance:
         indexes = (
             None if map_indexes is None else (map_indexes,) if isinstance(map_indexes, int) else tuple(map_indexes)
         )
+        key = None if key is None else str(key)
         question = PullXComs(dag_id or self.dag_id, run_id or self.run_id, tasks, key, indexes, include_prior_dates)
         records = link.ask(question, list[XComRecord])
         fallback = None if default is NOTSET else default

@@ -10,7 +10,17 @@ from sqlalchemy import Column, ColumnElement, and_, exists, false, func, select,
 from turnout.core.states import RunState
 from turnout.store import tables
 from turnout.store.database import Database
-from turnout.store.tables import asset_deliveries, asset_events, backfills, dags, runs, sources, versions, xcoms
+from turnout.store.tables import (
+    actions,
+    asset_deliveries,
+    asset_events,
+    backfills,
+    dags,
+    runs,
+    sources,
+    versions,
+    xcoms,
+)
 
 Condition = ColumnElement[bool]
 
@@ -27,6 +37,7 @@ class Kind(StrEnum):
     ASSET_EVENTS = "asset_event"
     VERSIONS = "dag_version"
     SOURCES = "dag_code"
+    ACTIONS = "log"
 
 
 class _Sweep(NamedTuple):
@@ -76,7 +87,7 @@ def _sweeps(before: float, kinds: Collection[Kind], foreseen: Collection[Kind]) 
     unused_version = and_(
         ~exists().where(runs.c.version_id == versions.c.id, run_stays),
         versions.c.id.not_in(select(dags.c.version_id)),
-        _is_not_newest(versions.c.id),
+        versions.c.created_at < before,
     )
     version_goes = unused_version if Kind.VERSIONS in foreseen else false()
     in_backfill = exists().where(runs.c.backfill_id == backfills.c.id, run_stays)
@@ -92,6 +103,7 @@ def _sweeps(before: float, kinds: Collection[Kind], foreseen: Collection[Kind]) 
         Kind.ASSET_EVENTS: _Sweep(asset_events.c.id, and_(asset_events.c.at < before, ~awaited, ~delivered)),
         Kind.VERSIONS: _Sweep(versions.c.id, unused_version),
         Kind.SOURCES: _Sweep(sources.c.id, sources.c.id.not_in(select(versions.c.source_id).where(~version_goes))),
+        Kind.ACTIONS: _Sweep(actions.c.id, actions.c.at < before),
     }
     return {kind: sweep for kind, sweep in sweeps.items() if kind in kinds}
 
@@ -114,8 +126,3 @@ def _is_old_run(before: float) -> Condition:
         (runs.c.run_type != "scheduled") | is_superseded,
         ~backfill_goes_on,
     )
-
-
-def _is_not_newest(key: Column[int]) -> Condition:
-    """SQLite would give the highest id out again, while a scheduler may still remember what it stood for."""
-    return key < select(func.max(key.table.alias().c[key.name])).scalar_subquery()

@@ -20,6 +20,14 @@ __all__ = ["Database", "DatabaseTrouble", "LeaseLost", "upsert"]
 class DatabaseTrouble(Refusal):
     """The database is locked, full, damaged or out of reach. Nothing was changed."""
 
+    is_passing = True
+
+
+class Rejected(DatabaseTrouble):
+    """The database will never take this value."""
+
+    is_passing = False
+
 
 class LeaseLost(Exception):
     """Another process may have taken our runs, or a commit is in doubt. Only what is stored can be trusted now."""
@@ -39,7 +47,9 @@ class Database:
         self.is_shared = url is not None
         # Called first in each transaction of a lease's holder. It raises LeaseLost.
         self.fence: Callable[[], object] | None = None
-        self._errors = (DBAPIError, self._backend.engine.dialect.loaded_dbapi.Error)
+        dbapi = self._backend.engine.dialect.loaded_dbapi
+        self._rejections = (dbapi.DataError, dbapi.IntegrityError, OverflowError)
+        self._errors = (DBAPIError, dbapi.Error, OverflowError)
         self._connection: Connection | None = None
         self.driver: Any = None
         self._in_transaction = False
@@ -150,6 +160,8 @@ class Database:
         return self.is_shared and self._connection is not None and self.driver.closed
 
     def _trouble(self, error: Exception) -> DatabaseTrouble | LeaseLost:
+        if isinstance(getattr(error, "orig", error), self._rejections):
+            return Rejected(f"The database {self.name} rejects a value: {_words(error)}.")
         message = f"The database {self.name} cannot be used: {_words(error)}."
         if self._is_broken():
             self.close()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import Delete, Table, bindparam
+from sqlalchemy import Delete, Table, bindparam, select
 
 from turnout.core.events import Instance, Step
 from turnout.core.records import RunRecord
@@ -19,6 +19,15 @@ def _delete_of_task(table: Table) -> Delete:
 
 _RUN_COLUMNS = ("state", "reason", "started_at", "ended_at", "version_id", "owner", "interval_start", "interval_end")
 
+_OF_XCOM = [column for column in xcoms.c if column.name != "run"]
+# Nothing, if the run is gone: it may be deleted once it has ended, while a callback is still pushing.
+_PUT_XCOM = upsert(xcoms).from_select(
+    [xcoms.c.run, *_OF_XCOM],
+    select(runs.c.id, *(bindparam(column.name, type_=column.type) for column in _OF_XCOM)).where(
+        runs.c.id == bindparam("run")
+    ),
+)
+
 Row = dict[str, Any]
 
 
@@ -27,7 +36,7 @@ class Journal:
         self._db = db
         self._update_run = db.prepare(runs.update().where(runs.c.id == bindparam("run")), _RUN_COLUMNS)
         self._put_task, self._delete_task = db.prepare(upsert(tasks)), db.prepare(_delete_of_task(tasks))
-        self._put_xcom, self._delete_xcoms = db.prepare(upsert(xcoms)), db.prepare(_delete_of_task(xcoms))
+        self._put_xcom, self._delete_xcoms = db.prepare(_PUT_XCOM), db.prepare(_delete_of_task(xcoms))
         self._add_change = db.prepare(changes.insert(), set(changes.c.keys()) - {"id"})
         self._runs: dict[int, RunRecord] = {}
         # None is a task that is gone.

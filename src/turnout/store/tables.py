@@ -40,7 +40,7 @@ metadata = MetaData()
 
 # In the order of its bytes, as in SQLite, whatever the server's locale.
 Text = sqlalchemy.Text().with_variant(sqlalchemy.Text(collation="C"), "postgresql")
-# For tables that gain a row with every task. In SQLite, only INTEGER counts by itself, and has 64 bits anyway.
+# For counters that only grow. In SQLite, only INTEGER counts by itself, and has 64 bits anyway.
 LongId = BigInteger().with_variant(Integer(), "sqlite")
 
 
@@ -81,7 +81,7 @@ def _required(name: str, kind: Any, *more: Any, **options: Any) -> Column[Any]:
 
 
 def _of_run(**options: Any) -> Column[int]:
-    return _required("run", Integer, ForeignKey("turnout_runs.id", ondelete="CASCADE"), **options)
+    return _required("run", LongId, ForeignKey("turnout_runs.id", ondelete="CASCADE"), **options)
 
 
 def _task_key() -> list[Column[Any]]:
@@ -101,6 +101,7 @@ sources = Table(
     _required("path", Text),
     _required("root", Text),
     _required("text", Text),
+    sqlite_autoincrement=True,
 )
 
 versions = Table(
@@ -111,6 +112,9 @@ versions = Table(
     _required("dag_id", Text),
     _required("source_id", Integer, ForeignKey(sources.c.id)),
     _required("graph", Json(Graph)),
+    _required("created_at", Double),
+    # Schedulers and workers remember what an id stood for.
+    sqlite_autoincrement=True,
 )
 
 # The DAGs folder as it was last read.
@@ -140,7 +144,7 @@ dags = Table(
     # The interval of the last scheduled run. Kept here, so that deleting old runs does not bring them back.
     Column("last_interval", Json(Interval)),
     # Above all others once the row has changed, so the scheduler reads only what is new.
-    _required("serial", Integer, index=True),
+    _required("serial", LongId, index=True),
 )
 
 backfills = Table(
@@ -156,12 +160,13 @@ backfills = Table(
     _required("conf", Text),
     _required("is_paused", Boolean),
     _required("created_at", Double),
+    sqlite_autoincrement=True,
 )
 
 runs = Table(
     "turnout_runs",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", LongId, primary_key=True),
     _required("dag_id", Text),
     _required("run_id", Text),
     _required("version_id", Integer, ForeignKey(versions.c.id)),
@@ -185,6 +190,8 @@ runs = Table(
     UniqueConstraint("dag_id", "run_id"),
     Index("turnout_runs_by_owner", "owner", "state", "dag_id", "backfill_id", "logical_date"),
     Index("turnout_runs_by_date", "dag_id", "logical_date"),
+    Index("turnout_runs_by_due", "dag_id", "run_after"),
+    Index("turnout_runs_by_start", "dag_id", "started_at"),
     Index("turnout_runs_by_age", "dag_id", "id"),
     Index("turnout_runs_by_state", "dag_id", "state", "logical_date"),
     Index("turnout_runs_by_backfill", "backfill_id", "state"),
@@ -292,7 +299,7 @@ asset_uses = Table(
 asset_events = Table(
     "turnout_asset_events",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", LongId, primary_key=True),
     _required("at", Double, index=True),
     _required("record", Json(AssetEventRecord)),
     sqlite_autoincrement=True,
@@ -300,7 +307,7 @@ asset_events = Table(
 
 
 def _of_event() -> Column[int]:
-    return Column("event", Integer, ForeignKey(asset_events.c.id, ondelete="CASCADE"), primary_key=True, index=True)
+    return Column("event", LongId, ForeignKey(asset_events.c.id, ondelete="CASCADE"), primary_key=True, index=True)
 
 
 asset_event_keys = Table("turnout_asset_event_keys", metadata, Column("key", Text, primary_key=True), _of_event())
@@ -311,7 +318,7 @@ asset_deliveries = Table(
     metadata,
     Column("dag_id", Text, primary_key=True),
     _of_event(),
-    Column("run", Integer, ForeignKey(runs.c.id, ondelete="CASCADE"), index=True),
+    Column("run", LongId, ForeignKey(runs.c.id, ondelete="CASCADE"), index=True),
 )
 
 task_notes = Table("turnout_task_notes", metadata, *_task_key(), _required("note", Text))
@@ -333,7 +340,7 @@ revoked_tokens = Table(
 actions = Table(
     "turnout_actions",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", LongId, primary_key=True),
     _required("at", Double),
     _required("user", Text),
     _required("what", Text),

@@ -1,6 +1,7 @@
 """Versions of DAGs: a graph together with the text of its file, stored once and never changed."""
 
 import hashlib
+import time
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,7 +22,7 @@ class Version(NamedTuple):
 def save(db: Database, graph: Graph, file: DagFile) -> Version:
     """Call it in a transaction."""
     source_id = _find_or_add(db, sources, _digest(file), msgspec.structs.asdict(file))
-    row = {"dag_id": graph.dag_id, "source_id": source_id, "graph": graph}
+    row = {"dag_id": graph.dag_id, "source_id": source_id, "graph": graph, "created_at": time.time()}
     return Version(_find_or_add(db, versions, _digest((source_id, graph)), row), graph, file)
 
 

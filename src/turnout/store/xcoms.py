@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import ColumnElement, FromClause, Select, bindparam, exists, select
 
 from turnout.core.questions import PullXComs, PushXCom
 from turnout.core.records import XComRecord
@@ -14,36 +14,40 @@ from turnout.store.tables import runs, xcoms
 
 
 def pull(db: Database, question: PullXComs) -> list[XComRecord]:
+    """With prior dates, each task's values are those of the latest run that has any."""
     query = _pull_query(
         question.task_ids is not None,
         question.key is not None,
         question.map_indexes is not None,
         question.include_prior_dates,
     )
-    parameters = {name: getattr(question, name) for name in ("dag_id", "run_id", "task_ids", "key", "map_indexes")}
-    return [XComRecord(*row) for row in db.execute(query, parameters)]
+    parameters = {name: getattr(question, name) for name in ("dag_id", "run_id", "key", "map_indexes")}
+    one_by_one = question.include_prior_dates and question.task_ids
+    groups = [(task_id,) for task_id in question.task_ids or ()] if one_by_one else [question.task_ids]
+    return [XComRecord(*row) for task_ids in groups for row in db.execute(query, parameters | {"task_ids": task_ids})]
 
 
 @cache
 def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) -> Select[Any]:
     """Nearly every task pulls, and building a query costs more than running it."""
-    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.key, xcoms.c.value).join(runs)
-    query = query.where(runs.c.dag_id == bindparam("dag_id")).order_by(runs.c.logical_date, xcoms.c.at)
+
+    def matching(table: FromClause) -> list[ColumnElement[bool]]:
+        filters = [
+            (by_task, table.c.task_id.in_(bindparam("task_ids", expanding=True))),
+            (by_key, table.c.key == bindparam("key")),
+            (by_index, table.c.map_index.in_(bindparam("map_indexes", expanding=True))),
+        ]
+        return [condition for applies, condition in filters if applies]
+
+    run = select(runs.c.id).where(runs.c.dag_id == bindparam("dag_id"), runs.c.run_id == bindparam("run_id"))
     if prior_dates:
-        own = runs.alias()
-        date = select(own.c.logical_date).where(
-            own.c.dag_id == bindparam("dag_id"), own.c.run_id == bindparam("run_id")
-        )
-        query = query.where(runs.c.logical_date <= date.scalar_subquery())
-    else:
-        query = query.where(runs.c.run_id == bindparam("run_id"))
-    if by_task:
-        query = query.where(xcoms.c.task_id.in_(bindparam("task_ids", expanding=True)))
-    if by_key:
-        query = query.where(xcoms.c.key == bindparam("key"))
-    if by_index:
-        query = query.where(xcoms.c.map_index.in_(bindparam("map_indexes", expanding=True)))
-    return query
+        earlier, theirs = runs.alias(), xcoms.alias()
+        date = run.with_only_columns(runs.c.logical_date).scalar_subquery()
+        has_value = exists().where(theirs.c.run == earlier.c.id, *matching(theirs))
+        run = select(earlier.c.id).where(earlier.c.dag_id == bindparam("dag_id"), earlier.c.logical_date <= date)
+        run = run.where(has_value).order_by(earlier.c.logical_date.desc(), earlier.c.id.desc()).limit(1)
+    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.key, xcoms.c.value)
+    return query.where(xcoms.c.run == run.scalar_subquery(), *matching(xcoms)).order_by(xcoms.c.at)
 
 
 def push(db: Database, run: int, pushed: PushXCom, now: float) -> None:

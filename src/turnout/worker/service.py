@@ -80,7 +80,7 @@ class Worker:
             raise Refusal("Celery's consumer has stopped, for the reason given above.")
         log.info("The worker has stopped.")
 
-    def note(self, trouble: DatabaseTrouble) -> None:
+    def note(self, trouble: Refusal) -> None:
         if not self._trouble:
             log.error("%s Tasks go on for as long as the lease lasts, and their results are kept.", trouble)
         self._trouble = str(trouble)

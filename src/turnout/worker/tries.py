@@ -108,11 +108,12 @@ class WorkerTry:
             else:
                 assert isinstance(message, Question)
                 self._process.send(Answer(self._answers.answer(message)))
-        except DatabaseTrouble as trouble:
-            self._worker.note(trouble)
-            self._later(_RETRY_SECONDS, message)
         except Refusal as refusal:
-            self._process.send(Answer(error=str(refusal)))
+            if refusal.is_passing:
+                self._worker.note(refusal)
+                self._later(_RETRY_SECONDS, message)
+            else:
+                self._process.send(Answer(error=str(refusal)))
 
     def _later(self, seconds: float, message: Upward) -> None:
         self._loop.call_later(seconds, lambda: None if self._is_gone else self._respond(message))

@@ -70,3 +70,8 @@ def stop(pid_file: Path | None) -> None:
         os.kill(pid, signal.SIGTERM)
     except (OSError, ValueError) as error:
         raise Refusal(f"No worker could be stopped by way of {pid_file}: {error}.") from None
+
+
+@celery.command(hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+def flower() -> None:
+    raise Refusal("Turnout has no Flower: Celery only carries its messages. For tasks, see: turnout api-server")

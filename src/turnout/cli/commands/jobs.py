@@ -7,7 +7,10 @@ import click
 from turnout import settings
 from turnout.cli import groups, options
 from turnout.core.errors import Refusal
+from turnout.core.records import SCHEDULER
 from turnout.scheduler import owners
+from turnout.store import address, leases
+from turnout.store.database import Database
 
 
 @click.group(cls=groups.Suggesting)
@@ -22,16 +25,23 @@ def jobs() -> None:
     expose_value=False,
     help="The scheduler does the work of all three.",
 )
-@click.option("--hostname", help="Count only a scheduler on this machine.")
-@options.accepted("--local", is_flag=True)
+@click.option("--hostname", help="Count only a scheduler on the machine of this name.")
+@click.option("--local", is_flag=True, help="Count only a scheduler on this machine.")
 @options.accepted("--limit")
 @options.accepted("--allow-multiple", is_flag=True)
 @options.verbose
-def check(hostname: str | None) -> None:
-    """Exit with 0 if the scheduler is running, and with 1 if not."""
+def check(hostname: str | None, local: bool) -> None:
+    """Exit with 0 if a scheduler is running, and with 1 if not."""
+    here = socket.gethostname()
     # The full name is asked for last, since finding it can take a look-up in DNS.
-    if hostname and hostname != socket.gethostname() and hostname != socket.getfqdn():
-        raise Refusal(f"No alive jobs found. Only this machine, {socket.gethostname()}, can be checked from here.")
-    if not owners.is_alive(owners.SCHEDULER):
-        raise Refusal(f"No alive jobs found. No scheduler is running for {settings.home()}.")
+    if local or (hostname and hostname != here and hostname == socket.getfqdn()):
+        hostname = here
+    if address.postgres_url():
+        with Database() as db:
+            machines = {each.standing.hostname for each in leases.find(db, SCHEDULER) if each.is_alive}
+    else:
+        machines = {here} if owners.is_alive(SCHEDULER) else set()
+    if not machines or (hostname and hostname not in machines):
+        where = f"on {hostname}" if hostname else f"for {settings.home()}"
+        raise Refusal(f"No alive jobs found. No scheduler is running {where}.")
     click.echo("Found one alive job.")

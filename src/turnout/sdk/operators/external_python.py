@@ -81,9 +81,6 @@ class OtherPythonOperator(PythonOperator):
                 )
         return {name: value for name, value in wanted.items() if name not in withheld}
 
-    def get_python_source(self) -> str:
-        return packing.function_source(self.python_callable)
-
     def execute_callable(self) -> Any:
         # Packed first, so that a mistake shows before an environment is built.
         arguments = packing.pack_arguments(self.op_args, self.op_kwargs, self.serializer)
@@ -107,7 +104,7 @@ class OtherPythonOperator(PythonOperator):
             "name": code.co_name,
             "file": code.co_filename,
             "dag_module": self.python_callable.__module__ if is_in_dag_file else None,
-            "source": self.get_python_source(),
+            "source": packing.function_source(self.python_callable),
             "string_args": [str(each) for each in self.string_args],
             "serializer": serializer,
             "import_from": [*own_folder, str(settings.path("core", "dags_folder"))],

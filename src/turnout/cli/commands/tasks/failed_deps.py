@@ -3,7 +3,7 @@
 import click
 
 from turnout.cli import options
-from turnout.core.states import UNMAPPED
+from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations import catalog, explaining
 from turnout.operations.workspace import Workspace
 
@@ -20,7 +20,15 @@ def failed_deps(dag_id: str, task_id: str, run_name: str | None, map_index: int)
     """Say what keeps or kept a task from running, as `turnout why` does."""
     with Workspace() as workspace:
         run = catalog.find_run(workspace, dag_id, run_name)
-        click.echo(explaining.explain(workspace.db, run, task_id, None if map_index == UNMAPPED else map_index))
+        index = None if map_index == UNMAPPED else map_index
+        explanation = explaining.explain(workspace.db, run, task_id, index)
+        named = [each for each in catalog.tasks_of(workspace.db, run) if each.task_id == task_id]
+    are_met = all(
+        each.started_at or each.state is TaskState.SUCCESS for each in named if index in (None, each.map_index)
+    )
+    # Scripts look for Airflow's first line.
+    click.echo("Task instance dependencies are all met." if are_met else "Task instance dependencies not met:")
+    click.echo(explanation)
 
 
 COMMANDS = [failed_deps]

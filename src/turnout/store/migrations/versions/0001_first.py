@@ -13,7 +13,7 @@ LONG_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     op.create_table(
         "turnout_actions",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", LONG_ID, nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("user", TEXT, nullable=False),
         sa.Column("what", TEXT, nullable=False),
@@ -23,7 +23,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "turnout_asset_events",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", LONG_ID, nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("record", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -52,6 +52,7 @@ def upgrade() -> None:
         sa.Column("is_paused", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "turnout_connections",
@@ -109,6 +110,7 @@ def upgrade() -> None:
         sa.Column("text", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "turnout_users",
@@ -127,7 +129,7 @@ def upgrade() -> None:
     op.create_table(
         "turnout_asset_event_keys",
         sa.Column("key", TEXT, nullable=False),
-        sa.Column("event", sa.Integer(), nullable=False),
+        sa.Column("event", LONG_ID, nullable=False),
         sa.ForeignKeyConstraint(["event"], ["turnout_asset_events.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("key", "event"),
     )
@@ -139,12 +141,14 @@ def upgrade() -> None:
         sa.Column("dag_id", TEXT, nullable=False),
         sa.Column("source_id", sa.Integer(), nullable=False),
         sa.Column("graph", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
             ["source_id"],
             ["turnout_sources.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "turnout_dags",
@@ -156,7 +160,7 @@ def upgrade() -> None:
         sa.Column("is_active", sa.Boolean(), nullable=False),
         sa.Column("timing", sa.Text(), nullable=False),
         sa.Column("last_interval", sa.Text(), nullable=True),
-        sa.Column("serial", sa.Integer(), nullable=False),
+        sa.Column("serial", LONG_ID, nullable=False),
         sa.ForeignKeyConstraint(
             ["version_id"],
             ["turnout_versions.id"],
@@ -167,7 +171,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_turnout_dags_serial"), "turnout_dags", ["serial"], unique=False)
     op.create_table(
         "turnout_runs",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", LONG_ID, nullable=False),
         sa.Column("dag_id", TEXT, nullable=False),
         sa.Column("run_id", TEXT, nullable=False),
         sa.Column("version_id", sa.Integer(), nullable=False),
@@ -202,19 +206,21 @@ def upgrade() -> None:
     op.create_index("turnout_runs_by_age", "turnout_runs", ["dag_id", "id"], unique=False)
     op.create_index("turnout_runs_by_backfill", "turnout_runs", ["backfill_id", "state"], unique=False)
     op.create_index("turnout_runs_by_date", "turnout_runs", ["dag_id", "logical_date"], unique=False)
+    op.create_index("turnout_runs_by_due", "turnout_runs", ["dag_id", "run_after"], unique=False)
     op.create_index(
         "turnout_runs_by_owner",
         "turnout_runs",
         ["owner", "state", "dag_id", "backfill_id", "logical_date"],
         unique=False,
     )
+    op.create_index("turnout_runs_by_start", "turnout_runs", ["dag_id", "started_at"], unique=False)
     op.create_index("turnout_runs_by_state", "turnout_runs", ["dag_id", "state", "logical_date"], unique=False)
     op.create_index("turnout_runs_by_version", "turnout_runs", ["version_id"], unique=False)
     op.create_table(
         "turnout_asset_deliveries",
         sa.Column("dag_id", TEXT, nullable=False),
-        sa.Column("event", sa.Integer(), nullable=False),
-        sa.Column("run", sa.Integer(), nullable=True),
+        sa.Column("event", LONG_ID, nullable=False),
+        sa.Column("run", LONG_ID, nullable=True),
         sa.ForeignKeyConstraint(["event"], ["turnout_asset_events.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("dag_id", "event"),
@@ -224,7 +230,7 @@ def upgrade() -> None:
     op.create_table(
         "turnout_changes",
         sa.Column("id", LONG_ID, nullable=False),
-        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
         sa.Column("task_id", TEXT, nullable=True),
         sa.Column("map_index", sa.Integer(), nullable=True),
         sa.Column("try_number", sa.Integer(), nullable=False),
@@ -238,7 +244,7 @@ def upgrade() -> None:
     op.create_table(
         "turnout_log_parts",
         sa.Column("id", LONG_ID, nullable=False),
-        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
         sa.Column("name", TEXT, nullable=False),
         sa.Column("segment", TEXT, nullable=False),
         sa.Column("position", sa.BigInteger(), nullable=False),
@@ -253,7 +259,7 @@ def upgrade() -> None:
     op.create_table(
         "turnout_requests",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
         sa.Column("event", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
@@ -262,7 +268,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_turnout_requests_run"), "turnout_requests", ["run"], unique=False)
     op.create_table(
         "turnout_task_notes",
-        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
         sa.Column("task_id", TEXT, nullable=False),
         sa.Column("map_index", sa.Integer(), nullable=False),
         sa.Column("note", TEXT, nullable=False),
@@ -271,7 +277,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "turnout_tasks",
-        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
         sa.Column("task_id", TEXT, nullable=False),
         sa.Column("map_index", sa.Integer(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
@@ -293,7 +299,7 @@ def upgrade() -> None:
     op.create_table(
         "turnout_tickets",
         sa.Column("id", TEXT, nullable=False),
-        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
         sa.Column("task_id", TEXT, nullable=False),
         sa.Column("map_index", sa.Integer(), nullable=False),
         sa.Column("launch", sa.Integer(), nullable=False),
@@ -314,7 +320,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_turnout_tickets_worker"), "turnout_tickets", ["worker"], unique=False)
     op.create_table(
         "turnout_xcoms",
-        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
         sa.Column("task_id", TEXT, nullable=False),
         sa.Column("map_index", sa.Integer(), nullable=False),
         sa.Column("key", TEXT, nullable=False),

@@ -1,0 +1,83 @@
+"""Whatever one DAG does, the others go on."""
+
+import os
+
+import pytest
+from harness import wait_until
+
+ODD_CALLS = """
+    from airflow.sdk import Variable
+
+    with DAG("d"):
+        task(lambda ti: ti.xcom_pull("x", map_indexes="0"), task_id="wrong_type")()
+        task(lambda ti: ti.xcom_pull("x", map_indexes=2**63), task_id="too_large")()
+        task(lambda ti: ti.xcom_push("a\\0", 1), task_id="nul")()
+        task(lambda ti: ti.xcom_push(1, "one") or ti.xcom_pull("number", key=1), task_id="number", retries=sys.maxsize)()
+
+    with DAG("deleted"):
+        def push_late(context):
+            gate("callback")
+            context["ti"].xcom_push("late", 1)
+            note("pushed")
+
+        task(lambda: 1, task_id="t", on_success_callback=push_late)()
+"""
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_values_that_cannot_be_sent_or_stored(turnout, request, database):
+    if database == "postgres":
+        turnout.use_postgres(request.getfixturevalue("postgres"))
+    turnout.add_dag(ODD_CALLS)
+    turnout.add_dag("with DAG('comma', description=('text',)):\n    noting('t')", "comma.py")
+    turnout.scheduler()
+
+    turnout.trigger("r", "deleted")
+    turnout.reached("callback")
+    turnout.sql("DELETE FROM turnout_runs RETURNING id")
+    turnout.open()
+    wait_until(lambda: "pushed" in turnout.notes)
+
+    turnout.trigger()
+    turnout.ended()
+    assert turnout.tasks() == {"wrong_type": "failed", "too_large": "failed", "nul": "failed", "number": "success"}
+    assert "wrong type" in turnout.tasks(column="reason")["wrong_type"]
+    assert turnout.sql("SELECT value FROM turnout_xcoms") == [('"one"',)] * 2
+    ((error,),) = wait_until(lambda: turnout.sql("SELECT error FROM turnout_dag_files WHERE error IS NOT NULL"))
+    assert "comma.py" in error and "description" in error
+
+
+def test_odd_dates_and_names(turnout):
+    turnout.add_dag("""
+        for name, start in [("first", datetime.min), ("last", datetime(9999, 12, 31))]:
+            with DAG(name, schedule="@daily", start_date=start, catchup=True, max_active_runs=1):
+                gated("t")
+    """)
+    turnout.add_dag("DAG('unread')", os.fsdecode(b"caf\xe9.py"))
+    scheduler = turnout.scheduler()
+    wait_until(lambda: "The schedule of last cannot be followed" in scheduler.out.read_text())
+    turnout.settle()
+    assert "its name is not UTF-8" in scheduler.err.read_text()
+
+
+def test_a_bad_ignore_file_stops_no_run(turnout):
+    turnout.add_dag("with DAG('d'):\n    noting('t')")
+    turnout.trigger()
+    (turnout.home / "dags/.airflowignore").symlink_to("nowhere")
+    scheduler = turnout.scheduler()
+    assert turnout.ended() == "success"
+    assert ".airflowignore cannot be read" in scheduler.out.read_text()
+
+
+def test_an_import_that_fails_for_a_while_costs_a_try_and_not_the_run(turnout):
+    turnout.add_dag("""
+        assert not (SHARED / "down").exists()
+        with DAG("d"):
+            noting("t", retries=1000, retry_delay=0.2)
+    """)
+    turnout.trigger()
+    (turnout.shared / "down").touch()
+    turnout.scheduler()
+    wait_until(lambda: turnout.tasks(column="try_number").get("t", 0) > 1)
+    (turnout.shared / "down").unlink()
+    assert (turnout.ended(), turnout.notes) == ("success", ["t"])
