@@ -78,9 +78,12 @@ class Deployment(Turnout):
         assert process.poll() is None, process.err.read_text()
         return process
 
+    def connection(self):
+        return sqlalchemy.create_engine(self.url, poolclass=sqlalchemy.NullPool).begin()
+
     def sql(self, query, **values):
         """Straight from the database, since polling with commands would take all the processor."""
-        with sqlalchemy.create_engine(self.url, poolclass=sqlalchemy.NullPool).begin() as connection:
+        with self.connection() as connection:
             return [tuple(row) for row in connection.execute(sqlalchemy.text(query), values)]
 
     def runs(self, dag_id="d"):

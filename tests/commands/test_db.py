@@ -57,6 +57,10 @@ def test_cleaning_keeps_the_runs_that_still_matter(db):
     add_run(db, "calling back", owner="scheduler")
     add_run(db, "ended lately", ended_at=RECENT)
     add_run(db, "last scheduled", at=OLD + 9, run_type="scheduled", text="kept")
+    db.execute(tables.versions.update().values(created_at=OLD))
+    add_run(db, "of a recent version", text="recent")
+    for at in (OLD, RECENT):
+        db.execute(tables.actions.insert(), {"at": at, "user": "u", "what": "paused"})
 
     clean_as_counted(db)
 
@@ -66,7 +70,8 @@ def test_cleaning_keeps_the_runs_that_still_matter(db):
     ]
     assert column(db, tables.changes.c.run) == column(db, tables.runs.c.id)
     assert column(db, tables.backfills.c.id) == [1]
-    assert column(db, tables.sources.c.text) == ["", "kept"]
+    assert column(db, tables.sources.c.text) == ["", "kept", "recent"]
+    assert column(db, tables.actions.c.at) == [RECENT]
 
 
 def test_cleaning_keeps_the_asset_events_that_still_matter(db):

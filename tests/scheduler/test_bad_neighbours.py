@@ -12,7 +12,13 @@ ODD_CALLS = """
         task(lambda ti: ti.xcom_pull("x", map_indexes="0"), task_id="wrong_type")()
         task(lambda ti: ti.xcom_pull("x", map_indexes=2**63), task_id="too_large")()
         task(lambda ti: ti.xcom_push("a\\0", 1), task_id="nul")()
-        task(lambda ti: ti.xcom_push(1, "one") or ti.xcom_pull("number", key=1), task_id="number", retries=sys.maxsize)()
+
+        @task(retries=sys.maxsize)
+        def number(ti):
+            ti.xcom_push(1, "one")
+            return ti.xcom_pull("number", key=1)
+
+        number()
 
     with DAG("deleted"):
         def push_late(context):
@@ -34,7 +40,7 @@ def test_values_that_cannot_be_sent_or_stored(turnout, request, database):
 
     turnout.trigger("r", "deleted")
     turnout.reached("callback")
-    turnout.sql("DELETE FROM turnout_runs RETURNING id")
+    turnout("dags", "delete", "deleted", "-y")
     turnout.open()
     wait_until(lambda: "pushed" in turnout.notes)
 

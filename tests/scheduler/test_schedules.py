@@ -77,6 +77,28 @@ def test_a_timetable_of_the_users_own(turnout):
     assert sorted(turnout.notes) == ["2020-05-05", "2024-01-25", "2024-02-25"]
 
 
+def test_timetables_are_asked_in_turn_and_again_when_edited(turnout):
+    source = """
+        import pendulum
+        from airflow.timetables.base import DagRunInfo, Timetable
+
+        class Once(Timetable):
+            def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+                note("asked")
+                return None if last_automated_data_interval else DagRunInfo.exact(pendulum.datetime(YEAR, 1, 1))
+
+        for name in "abc":
+            with DAG(name, schedule=Once(), start_date=datetime(2024, 1, 1), catchup=True):
+                noting("t")
+    """
+    turnout.set("dag_processor", "parsing_processes", 1)
+    turnout.add_dag(source.replace("YEAR", "2999"))
+    turnout.scheduler()
+    wait_until(lambda: turnout.notes.count("asked") >= 3)
+    turnout.add_dag(source.replace("YEAR", "2025"))
+    assert [turnout.succeeded(1, name) for name in "abc"] == [["scheduled__2025-01-01T00:00:00+00:00"]] * 3
+
+
 def test_the_next_executions_are_shown(turnout):
     turnout.add_dag(f"dag = DAG('d', {THREE_DAYS})")
     assert turnout("dags", "next-execution", "d", "-n", 2).stdout.split() == [each.split("__")[1] for each in IDS[:2]]

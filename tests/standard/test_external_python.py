@@ -1,4 +1,4 @@
-import importlib.util
+import sys
 import textwrap
 import venv
 
@@ -176,8 +176,9 @@ def test_failures_say_what_to_do(turnout, write):
     assert f'dag.py", line {line}, in raises' in run.logs
 
 
-@pytest.mark.skipif(bool(importlib.util.find_spec("dill")), reason="dill is installed")
-def test_a_serializer_that_is_needed_and_missing_is_named():
+def test_a_serializer_that_is_needed_and_missing_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dill", None)
+
     def takes(value):
         pass
 

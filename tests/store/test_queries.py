@@ -6,7 +6,7 @@ import pytest
 
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
-from turnout.core.questions import PullXComs, SetVariable
+from turnout.core.questions import PullXComs, PushXCom, SetVariable
 from turnout.core.records import DagFile, RunRecord
 from turnout.core.run import Run
 from turnout.core.states import TaskKey
@@ -21,12 +21,12 @@ GRAPH = Graph(dag_id="d", tasks=tuple(TaskSpec(task_id=name) for name in ("b", "
 MICROSECOND = 1767355200.000001
 
 
-def add_run(db, dag_id="d"):
-    dates = dict.fromkeys(["logical_date", "interval_start", "interval_end", "run_after", "queued_at"], MICROSECOND)
+def add_run(db, dag_id="d", run_id="r", at=MICROSECOND):
+    dates = dict.fromkeys(["logical_date", "interval_start", "interval_end", "run_after", "queued_at"], at)
     with db.transaction():
         version = versions.save(db, GRAPH, DagFile("d.py", "print('100%s')", ""))
         runs.add(
-            db, run := RunRecord(dag_id=dag_id, run_id="r", version_id=version.id, reason=reasons.Started(), **dates)
+            db, run := RunRecord(dag_id=dag_id, run_id=run_id, version_id=version.id, reason=reasons.Started(), **dates)
         )
     return run
 
@@ -45,6 +45,18 @@ def test_a_run_reads_back_as_the_journal_wrote_it(db):
     assert runs.instances(db, record.id) == sorted(core.board, key=lambda each: each.task_id.encode())
     assert runs.history(db, record.id)[1:] == changes
     assert [each.value for each in xcoms.pull(db, PullXComs("d", "r", ("b",), "key", (-1,)))] == [f'"{last}"']
+
+
+def test_prior_dates_give_the_latest_value_of_each_task(db):
+    for day, task_ids in {3: [], 2: ["b"], 1: ["b", "B"], 4: ["b", "B"]}.items():
+        run = add_run(db, run_id=f"day {day}", at=day)
+        for task_id in task_ids:
+            xcoms.push(db, run.id, PushXCom(TaskKey(task_id), "key", str(day)), 0)
+
+    def pulled(task_ids):
+        return [each.value for each in xcoms.pull(db, PullXComs("d", "day 3", task_ids, "key", None, True))]
+
+    assert (pulled(("b", "B", "é")), pulled(None)) == (["2", "1"], ["2"])
 
 
 def test_deleting_a_run_takes_all_of_it_and_never_frees_its_id(db):
