@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+import warm_start
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent
@@ -84,9 +85,11 @@ class Turnout:
 
     def __call__(self, *args, program="turnout", exits=0):
         """Runs a command to its end. `exits` is the status that it must have, or None for any."""
-        done = subprocess.run(
-            [BIN / program, *map(str, args)], env=self.env, cwd=self.folder, capture_output=True, text=True
-        )
+        command = [BIN / program, *map(str, args)]
+        if program == "turnout" and warm_start.suits(self.env):
+            done = warm_start.run(command, self.env, self.folder)
+        else:
+            done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True)
         assert exits in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 
