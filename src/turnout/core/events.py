@@ -111,6 +111,14 @@ class Mark(Struct, frozen=True, tag=True):
     keys: tuple[TaskKey, ...]
     state: TaskState
     user: str | None = None
+    # The run is then judged by its tasks at once, even if it is still queued or none of them has changed.
+    ends_run: bool = False
+
+
+class QueueRun(Struct, frozen=True, tag=True):
+    """A user sends a run that has ended back to the queue, with its tasks as they are."""
+
+    user: str | None = None
 
 
 class FailRun(Struct, frozen=True, tag=True):
@@ -119,7 +127,7 @@ class FailRun(Struct, frozen=True, tag=True):
     user: str | None = None
 
 
-Request = Clear | Mark | FailRun
+Request = Clear | Mark | QueueRun | FailRun
 Event = Begin | Admit | Granted | Ended | Fired | Tick | Stop | Request
 
 

@@ -61,12 +61,17 @@ class Run:
         self._step, self._now = Step(), now
         if self.state.finished and not isinstance(event, events.Request):
             return self._step
+        ends_run = isinstance(event, events.Mark) and event.ends_run and self.state is not RunState.SUCCESS
         match event:
             case events.Begin():
                 self._begin()
             case events.Clear() | events.Mark():
-                if not self._revise(event):
+                if not self._revise(event) and not ends_run:
                     return self._step
+            case events.QueueRun(user):
+                if self.state.finished:
+                    self._queue_again(user)
+                return self._step
             case events.FailRun(user):
                 self._create_missing()
                 self._halt(reasons.Marked(user))
@@ -85,7 +90,7 @@ class Run:
                 self._tick()
             case events.Stop(reason):
                 self._halt(reason)
-        if self.state is RunState.QUEUED and not self._halted_by:
+        if self.state is RunState.QUEUED and not self._halted_by and (self.board.unfinished or not ends_run):
             return self._step
         for node, instance in self.board.to_reconsider():
             self._judge(node, instance)
@@ -165,12 +170,15 @@ class Run:
         reset = {instance.key for instance in plan.reset}
         self._lay_out([each for node in self.board.nodes.values() for each in self._collapsed(node, reset)])
         if self.state.finished and self.board.unfinished:
-            self.started_at = None
-            self._move_run(RunState.QUEUED, reasons.Cleared(request.user))
+            self._queue_again(request.user)
         elif self.state is not RunState.QUEUED:
             self._go_on()
             self._expand_fixed()
         return True
+
+    def _queue_again(self, user: str | None) -> None:
+        self.started_at = self._halted_by = None
+        self._move_run(RunState.QUEUED, reasons.Cleared(user))
 
     def _overrule(self, instance: Instance, state: TaskState, reason: Reason) -> None:
         if instance.state in (*LAUNCHED, TaskState.DEFERRED):

@@ -6,9 +6,12 @@ import queue
 import threading
 from collections import OrderedDict
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 
+from turnout import dag_folder
 from turnout.analysis.subject import Subject
 from turnout.core.errors import Refusal
+from turnout.core.records import Stamp
 from turnout.operations import checking, loading
 from turnout.operations.workspace import Workspace
 from turnout.store.versions import Version
@@ -22,6 +25,14 @@ _LINGER_SECONDS = 1.0
 Inspection = tuple[Subject, checking.Checked]
 
 
+@dataclass
+class _Job:
+    version: Version
+    result: Future[Inspection] = field(default_factory=Future)
+    # Findings rest on the helper modules too, which are no part of a version.
+    files_read: tuple[Stamp, ...] = ()
+
+
 class Inspector:
     """Works through one version at a time, so that a long list of DAGs takes at most one core."""
 
@@ -29,8 +40,8 @@ class Inspector:
         # Rises whenever there is a new result.
         self.done = 0
         self._lock = threading.Lock()
-        self._results: OrderedDict[str, Future[Inspection]] = OrderedDict()
-        self._waiting: queue.PriorityQueue[tuple[bool, int, Version, Future[Inspection]]] = queue.PriorityQueue()
+        self._jobs: OrderedDict[str, _Job] = OrderedDict()
+        self._waiting: queue.PriorityQueue[tuple[bool, int, _Job]] = queue.PriorityQueue()
         self._tickets = itertools.count()
         threading.Thread(target=self._serve, name="inspector", daemon=True).start()
 
@@ -44,42 +55,55 @@ class Inspector:
 
     def _ask(self, digest: str, version: Version, *, is_awaited: bool) -> Future[Inspection]:
         with self._lock:
-            result = self._results.get(digest)
-            # The cure for a failed import may be a package that has since been installed.
-            is_new = not result or (is_awaited and result.done() and result.exception() is not None)
-            if not result or is_new:
-                result = self._results[digest] = Future()
-            if is_new or (is_awaited and not result.done()):
-                self._waiting.put((not is_awaited, next(self._tickets), version, result))
-            self._results.move_to_end(digest)
-            if len(self._results) > _MOST_KEPT:
-                self._results.popitem(last=False)
-            return result
+            job = known = self._jobs.get(digest)
+            if not job or _is_stale(job, is_awaited):
+                job = self._jobs[digest] = _Job(version)
+            if job is not known or (is_awaited and not job.result.done()):
+                self._waiting.put((not is_awaited, next(self._tickets), job))
+            self._jobs.move_to_end(digest)
+            if len(self._jobs) > _MOST_KEPT:
+                self._jobs.popitem(last=False)
+            return job.result
 
     def _serve(self) -> None:
+        """Callers wait without a limit, so nothing may end this thread or leave a job open."""
         while True:
-            job = self._waiting.get()
-            with Workspace(inspect=True) as workspace:
-                try:
+            *_, job = self._waiting.get()
+            try:
+                with Workspace(inspect=True) as workspace:
                     while True:
-                        self._settle(workspace, *job[2:])
-                        job = self._waiting.get(timeout=_LINGER_SECONDS)
-                except queue.Empty:
-                    continue
+                        self._settle(workspace, job)
+                        *_, job = self._waiting.get(timeout=_LINGER_SECONDS)
+            except queue.Empty:
+                continue
+            except Exception:
+                log.exception("%s could not be checked.", dag_id := job.version.graph.dag_id)
+                if not job.result.done():
+                    job.result.set_exception(Refusal(f"{dag_id} could not be checked. The server's log says why."))
+                self.done += 1
 
-    def _settle(self, workspace: Workspace, version: Version, result: Future[Inspection]) -> None:
-        if result.done():
+    def _settle(self, workspace: Workspace, job: _Job) -> None:
+        if job.result.done():
             return
+        _, stored, file = job.version
+        host = loading.begin_loading(workspace, file)
         try:
-            host = loading.begin_loading(workspace, version.file)
-            graph = loading.finish_loading(workspace, host, version.graph.dag_id)
+            try:
+                graph = loading.finish_loading(workspace, host, stored.dag_id)
+            finally:
+                job.files_read = host.loaded.files_read if host.loaded else ()
             assert host.loaded
             subject, has_siblings = Subject.among(host.loaded.facts, graph), len(host.loaded.graphs) > 1
-            result.set_result((subject, checking.check_dag(version.file, subject, has_siblings=has_siblings)))
-        except Exception as error:
-            if not isinstance(error, Refusal):
-                log.exception("%s could not be checked.", version.graph.dag_id)
-            result.set_exception(error)
+            job.result.set_result((subject, checking.check_dag(file, subject, has_siblings=has_siblings)))
+        except Refusal as refusal:
+            job.result.set_exception(refusal)
         # A host that has been asked for once it has loaded counts as used, and may make room for the next.
-        workspace.hosts.get(version.file)
+        workspace.hosts.get(file)
         self.done += 1
+
+
+def _is_stale(job: _Job, is_awaited: bool) -> bool:
+    if not job.result.done():
+        return False
+    # The cure for a failed import may be a package that has since been installed.
+    return (is_awaited and job.result.exception() is not None) or not dag_folder.unchanged(job.files_read)

@@ -1,9 +1,12 @@
 """Parts of a log, in time and memory that do not depend on its size. Places in a log are offsets in bytes."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 WINDOW_BYTES = 2**16
 _WINDOW_LINES = 1000
@@ -69,6 +72,11 @@ def blocks(log: BinaryIO, end: int) -> Iterator[bytes]:
     log.seek(0)
     while block := log.read(min(_BLOCK_BYTES, end - log.tell())):
         yield block
+
+
+def begun(parts: Iterator[T]) -> Iterator[T]:
+    """Reads the first part now, so that a log which cannot be read is refused before a reply has begun."""
+    return itertools.chain(list(itertools.islice(parts, 1)), parts)
 
 
 def search(log: BinaryIO, text: str, start: int = 0) -> Excerpt:

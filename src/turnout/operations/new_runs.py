@@ -28,6 +28,8 @@ def trigger(
 ) -> tuple[RunRecord, bool]:
     """Queues a run for the scheduler. Also says whether one is running."""
     with db.transaction():
+        if request.logical_date and request.triggered_by != "cli":
+            _check_date_is_free(db, version.graph.dag_id, request.logical_date)
         record = create(db, version, request, SCHEDULER, interval)
     return record, owners.wake(SCHEDULER)
 
@@ -71,6 +73,15 @@ def check_conf(version: Version, conf: dict[str, object]) -> None:
 def date_of(request: RunRequest) -> datetime:
     now = datetime.now(UTC)
     return request.logical_date or (now if request.keeps_microseconds else now.replace(microsecond=0))
+
+
+def _check_date_is_free(db: Database, dag_id: str, date: datetime) -> None:
+    """Scripts count on this refusal to make a repeated call harmless."""
+    for earlier in runs.find(db, dag_id, at=date.timestamp(), limit=1):
+        raise AlreadyExists(
+            f"{dag_id} already has a run for {date.isoformat()}: {earlier.run_id} (its state is {earlier.state}). "
+            "Clear it, or give another logical date."
+        )
 
 
 def _date_and_id(db: Database, dag_id: str, request: RunRequest, may_repeat: bool) -> tuple[datetime, str]:

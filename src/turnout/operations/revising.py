@@ -31,7 +31,7 @@ def preview(db: Database, run: RunRecord, request: events.Clear | events.Mark) -
 def as_success(db: Database, run: RunRecord, user: str | None) -> events.Mark:
     """What makes a whole run a success. A skip is no fault, so it stays."""
     keys = tuple(task.key for task in catalog.tasks_of(db, run) if task.state is not TaskState.SKIPPED)
-    return events.Mark(keys, TaskState.SUCCESS, user)
+    return events.Mark(keys, TaskState.SUCCESS, user, ends_run=True)
 
 
 def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True) -> None:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 _BUFFER_BYTES = 2**18
 
 
-def open_log(run: int, name: str) -> BinaryIO | None:
-    joined = _Joined(run, name)
+def open_log(run: int, name: str, db: Database | None = None) -> BinaryIO | None:
+    joined = _Joined(run, name, db)
     if joined.seek(0, os.SEEK_END):
         joined.seek(0)
         return io.BufferedReader(joined, _BUFFER_BYTES)
@@ -28,17 +28,18 @@ def open_log(run: int, name: str) -> BinaryIO | None:
 
 
 class _Joined(io.RawIOBase):
-    """It has its own connection, since a download may outlast the request that opened it."""
+    """Unless it is lent a connection it makes its own, since a download may outlast the request that opened it."""
 
-    def __init__(self, run: int, name: str) -> None:
-        self._db = Database()
+    def __init__(self, run: int, name: str, db: Database | None) -> None:
+        self._is_lent = db is not None
+        self._db = db or Database()
         self._run, self._name = run, name
         self._offset = 0
         self._parts: list[Part] = []
         self._starts = [0]
 
     def close(self) -> None:
-        if hasattr(self, "_db"):
+        if hasattr(self, "_db") and not self._is_lent:
             self._db.close()
         super().close()
 

@@ -10,15 +10,16 @@ from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
 from turnout.operations.names import Missing
 from turnout.store import address
+from turnout.store.database import Database
 
 
-def open_log(run: RunRecord, key: TaskKey, try_number: int) -> BinaryIO:
-    """The file is seekable, and may still be growing."""
+def open_log(run: RunRecord, key: TaskKey, try_number: int, db: Database | None = None) -> BinaryIO:
+    """The file is seekable, and may still be growing. It may use `db` until it is closed."""
     name = log_name(run.dag_id, run.run_id, key, try_number)
     if address.postgres_url():
         from turnout.operations import shipped_logs
 
-        if shipped := shipped_logs.open_log(run.id, name):
+        if shipped := shipped_logs.open_log(run.id, name, db):
             return shipped
     folder = settings.path("logging", "base_log_folder")
     path = folder / name

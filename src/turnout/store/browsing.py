@@ -55,6 +55,10 @@ class XComEntry(NamedTuple):
     value: str
 
 
+def ping(db: Database) -> None:
+    db.execute(select(1))
+
+
 def pulse(db: Database) -> tuple[object, ...]:
     """Differs once any state, DAG or file has changed."""
     return tuple(db.execute(_PULSE).one())
@@ -98,9 +102,8 @@ def dags_with_runs(db: Database) -> list[str]:
     return list(filter(None, db.execute(select(steps.c.dag_id)).scalars()))
 
 
-def first_use(db: Database, version_id: int) -> float | None:
-    first = select(func.min(runs.c.id)).where(runs.c.version_id == version_id).scalar_subquery()
-    return db.execute(select(runs.c.queued_at).where(runs.c.id == first)).scalar()
+def version_made_at(db: Database, version_id: int) -> float:
+    return float(db.execute(select(versions.c.created_at).where(versions.c.id == version_id)).scalar_one())
 
 
 def last_end_in(db: Database, backfill_id: int) -> float | None:

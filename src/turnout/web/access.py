@@ -13,8 +13,9 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from turnout.operations import users as accounts
 from turnout.operations.users import Role
 from turnout.store import users
+from turnout.store.database import Database
 from turnout.store.users import UserRecord
-from turnout.web.resources import Db, Resources, Shared
+from turnout.web.resources import Resources, Shared
 from turnout.web.tokens import Claims
 
 log = logging.getLogger("turnout.web")
@@ -35,7 +36,12 @@ class Caller(NamedTuple):
         return self.role.includes(Role(role))
 
 
-def identify(request: Request, bearer: Bearer, db: Db, shared: Shared) -> Caller:
+async def identify(request: Request, bearer: Bearer, shared: Shared) -> Caller:
+    """It gives its connection back, since the route may have to wait for its turn."""
+    return await shared.read(lambda db: _caller(request, bearer, db, shared))
+
+
+def _caller(request: Request, bearer: Bearer, db: Database, shared: Resources) -> Caller:
     """The role is looked up each time, so that a change to a user holds at once."""
     if not (token := bearer.credentials if bearer else request.cookies.get(COOKIE)):
         raise _unknown("Log in first. For a token, POST a username and a password to /auth/token.")

@@ -15,7 +15,7 @@ from turnout.operations.requests import RunRequest
 from turnout.operations.selecting import Selection
 from turnout.store import dags, runs, users, versions
 from turnout.store.database import Database
-from turnout.web import finding
+from turnout.web import finding, values
 from turnout.web.access import Caller
 
 
@@ -35,6 +35,7 @@ def trigger(
     db: Database, caller: Caller, dag_id: str, request: RunRequest, interval: Interval | None = None
 ) -> RunRecord:
     dag = finding.active_dag(db, dag_id)
+    values.check_unmasked(request.conf)
     if (file := dags.file(db, dag.path)) and file.error:
         raise Refusal(f"The file of {dag_id} does not load now:\n{file.error}")
     run, _ = new_runs.trigger(db, versions.load(db, dag.version_id), request._replace(user=caller.name), interval)
@@ -72,8 +73,10 @@ def carry_out(db: Database, caller: Caller, orders: Sequence[Order]) -> None:
 
 
 def mark_run(db: Database, caller: Caller, run: RunRecord, state: RunState) -> None:
-    request = events.FailRun(caller.name) if state is RunState.FAILED else revising.as_success(db, run, caller.name)
-    revising.submit(db, run, request)
+    if state is RunState.SUCCESS:
+        revising.submit(db, run, revising.as_success(db, run, caller.name))
+    else:
+        revising.submit(db, run, (events.FailRun if state is RunState.FAILED else events.QueueRun)(caller.name))
     record(db, caller, f"marked the run as {state}", run.dag_id, run.run_id)
 
 

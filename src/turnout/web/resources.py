@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import Annotated, TypeVar
+from contextlib import asynccontextmanager, nullcontext, suppress
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
 from turnout.operations.inspecting import Inspector
-from turnout.store import versions
+from turnout.store import browsing, versions
 from turnout.store.database import Database, DatabaseTrouble
 from turnout.web.metrics import Metrics
 from turnout.web.throttle import Throttle
@@ -18,6 +18,8 @@ from turnout.web.tokens import Tokens
 T = TypeVar("T")
 
 _MOST_CONNECTIONS = 16
+# Requests that wait for another process hold a connection meanwhile. Together they may hold only some.
+_MOST_WAITING = {"checking": 3, "rendering": 2, "revising": 5}
 _MOST_TAGGED = 50_000
 
 
@@ -34,6 +36,7 @@ class Resources:
         self._tags: dict[str, tuple[str, ...]] = {}
         self._idle = [Database()]
         self._places = asyncio.Semaphore(_MOST_CONNECTIONS)
+        self.turns = {kind: asyncio.Semaphore(most) for kind, most in _MOST_WAITING.items()}
 
     @asynccontextmanager
     async def database(self) -> AsyncIterator[Database]:
@@ -41,6 +44,8 @@ class Resources:
         async with self._places:
             db = self._idle.pop() if self._idle else await run_in_threadpool(Database)
             try:
+                if db.is_shared:
+                    await run_in_threadpool(_drop_if_broken, db)
                 yield db
             except Exception:
                 # Not after a cancellation, when a thread may still be using it.
@@ -66,6 +71,12 @@ class Resources:
                 self._idle.pop().close()
 
 
+def _drop_if_broken(db: Database) -> None:
+    """The server may have restarted while the connection lay idle. The next use then makes a new one."""
+    with suppress(DatabaseTrouble):
+        browsing.ping(db)
+
+
 async def resources_of(request: Request) -> Resources:
     resources: Resources = request.app.state.resources
     return resources
@@ -80,3 +91,18 @@ async def _database(shared: Shared) -> AsyncIterator[Database]:
 
 
 Db = Annotated[Database, Depends(_database, scope="function")]
+
+
+def _in_turn(kind: str, when: Callable[[Request], bool] = lambda _: True) -> Any:
+    """It must come first among a route's dependencies, so that a request waits for its turn without a connection."""
+
+    async def take_turn(request: Request, shared: Shared) -> AsyncIterator[None]:
+        async with shared.turns[kind] if when(request) else nullcontext():
+            yield
+
+    return Depends(take_turn, scope="function")
+
+
+CHECKING = _in_turn("checking")
+RENDERING = _in_turn("rendering", lambda request: request.query_params.get("tab") == "fields")
+REVISING = _in_turn("revising")

@@ -10,7 +10,7 @@ from turnout.core import values
 from turnout.core.errors import Refusal
 from turnout.core.params import ParamSpec
 from turnout.core.records import RunRecord
-from turnout.operations import names
+from turnout.operations import hiding, names
 from turnout.secrets import masking
 
 _DEEPEST = 64
@@ -29,6 +29,15 @@ def check_json(value: object) -> None:
     raise Refusal(f"The request is nested more than {_DEEPEST} levels deep.")
 
 
+def check_unmasked(conf: object) -> None:
+    """A conf that was copied from a reply has stars where its secrets were."""
+    for name, text in hiding.secrets_in(conf):
+        if text == masking.MASK:
+            raise Refusal(
+                f"The conf has {masking.MASK} under {name!r}, which only hides a secret. Give the value itself."
+            )
+
+
 def checked_date(date: datetime) -> datetime:
     if date.year not in _YEARS:
         raise Refusal(f"The year must be from {_YEARS[0]} to {_YEARS[-1]}.")
@@ -40,12 +49,12 @@ def date_of(timestamp: float | None) -> datetime | None:
 
 
 def conf_of(run: RunRecord) -> dict[str, Any]:
-    return dict(masking.redact(json.loads(run.conf)))
+    return dict(hiding.hidden(json.loads(run.conf)))
 
 
 def shown(stored: str, name: str) -> Any:
     """An XCom or the default of a param."""
-    return masking.redact(values.plain(stored), name)
+    return hiding.hidden(values.plain(stored), name)
 
 
 def default_of(name: str, param: ParamSpec) -> Any:

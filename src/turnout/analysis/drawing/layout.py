@@ -4,7 +4,7 @@ An arrow that passes over columns has a lane through them, which is stacked like
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from turnout.analysis.drawing.packing import Item
 BOX_HEIGHT = 44
 LONGEST_TITLE, LONGEST_LABEL = 36, 24
 _ROW, _LANE, _COLUMN_GAP, _MARGIN = BOX_HEIGHT + 16, 12, 52, 20
+_WIDEST_GAP = 280
 _GROUP_HEAD, _GROUP_FOOT, _GROUP_SIDE, _GROUP_GAP = 22, 4, 12, 7
 # The widths of a character, in the fixed-width type of titles and of notes.
 TITLE_CHARACTER, _NOTE_CHARACTER = 7.8, 6.6
@@ -37,6 +38,8 @@ class Layout(NamedTuple):
     # An arrow curves from its first point to the second, runs straight to the third, curves again, and so on.
     arrows: list[list[Point]]
     groups: dict[str, Rectangle]
+    # The most arrows that leave or enter one box.
+    fan: int
 
 
 class _Placed(NamedTuple):
@@ -89,6 +92,9 @@ class _Layouter:
         self._groups: dict[str, Item] = {}
         self._boxes = [self._add_box(*each) for each in zip(outline.boxes, _columns(outline), strict=True)]
         self._routes = [self._route(arrow) for arrow in outline.arrows]
+        leaving = Counter(arrow.source for arrow in outline.arrows)
+        entering = Counter(arrow.target for arrow in outline.arrows)
+        self._fans = [max(leaving[box], entering[box]) for box in range(len(self._boxes))]
 
     def layout(self) -> Layout:
         height = self._stack()
@@ -113,7 +119,7 @@ class _Layouter:
             top = middle(_Placed(item, way[:-1])) - round(item.height / 2) + _GROUP_GAP
             groups[group] = Rectangle(left - side, top, right - left + 2 * side, round(item.height) - 2 * _GROUP_GAP)
         width = (lefts[-1] + widths[-1] + lefts[0]) if lefts else 2 * _MARGIN
-        return Layout(width, round(height) + 2 * _MARGIN, boxes, arrows, groups)
+        return Layout(width, round(height) + 2 * _MARGIN, boxes, arrows, groups, max(self._fans, default=0))
 
     def _add_box(self, box: Box, column: int) -> _Placed:
         way = self._ways[box.group]
@@ -155,6 +161,7 @@ class _Layouter:
             height = packing.pack(self._held[group])
             if group:
                 self._groups[group].height = height + _GROUP_HEAD + _GROUP_FOOT + 2 * _GROUP_GAP
+                self._groups[group].lean = (_GROUP_HEAD - _GROUP_FOOT) / 2
         return height
 
     def _seen_from(self, placed: _Placed, depth: int) -> tuple[Item, float]:
@@ -172,6 +179,10 @@ class _Layouter:
         count = max((box.item.first + 1 for box in self._boxes), default=0)
         side = _GROUP_SIDE * max(map(len, self._ways.values()))
         widths, gaps = [0] * count, [_COLUMN_GAP] * count
+        for placed, fan in zip(self._boxes, self._fans, strict=True):
+            # The arrows of a wide fan need room to part.
+            for column in range(max(0, placed.item.first - 1), placed.item.first + 1):
+                gaps[column] = max(gaps[column], min(fan * _LANE, _WIDEST_GAP))
         for box, placed in zip(self._outline.boxes, self._boxes, strict=True):
             widths[placed.item.first] = max(widths[placed.item.first], round(_width(box)))
         for arrow in self._outline.arrows:

@@ -19,6 +19,8 @@ class Item:
     last: int
     height: float
     top: float = 0.0
+    # How far the middle of what it holds is below its own middle.
+    lean: float = 0.0
     before: list["Tie"] = field(default_factory=list)
     after: list["Tie"] = field(default_factory=list)
 
@@ -69,7 +71,7 @@ def _wish(item: Item, *, looks_ahead: bool) -> float:
 def _place(wishes: dict[Item, float], obstacles: Sequence[Item]) -> None:
     edges = [-math.inf, *(edge for item in obstacles for edge in (item.top, item.bottom)), math.inf]
     gaps = [_Gap(top, bottom) for top, bottom in zip(edges[::2], edges[1::2], strict=True) if bottom - top >= 1]
-    for item in sorted(wishes, key=lambda item: round(wishes[item] + item.height / 2)):
+    for item in sorted(wishes, key=lambda item: round(wishes[item] + item.height / 2 + item.lean)):
         roomy = (gap for gap in gaps if gap.room >= item.height)
         min(roomy, key=lambda gap: gap.distance(wishes[item], item.height)).add(item)
     for gap in gaps:

@@ -16,6 +16,8 @@ from turnout.core.states import TaskState
 
 _NOT_REACHED = (TaskState.PENDING, TaskState.SKIPPED, TaskState.UPSTREAM_FAILED)
 _MOST_COUNTS = 3
+# More bold arrows than this at one box would merge into a black bar.
+_MOST_BOLD = 12
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def draw(graph: Graph, view: View, *, style: str = "") -> str:
         *(f'<path id="g-{name}" fill-rule="evenodd" d="{path}"/>' for name, path in GLYPHS.items() if view.standings),
         "</defs>",
         *(_group(group, short_name(group, parents[group]), place, view) for group, place in layout.groups.items()),
-        '<g class="arrows" fill="none" stroke="#8a94a3">',
+        f'<g class="arrows{" crowded" * (layout.fan > _MOST_BOLD)}" fill="none" stroke="#8a94a3">',
         *(_arrow(arrow, points, view) for arrow, points in arrows),
         "</g>",
         *(_label(arrow.label, points) for arrow, points in zip(shown.arrows, layout.arrows, strict=True)),

@@ -10,8 +10,10 @@ from contextlib import contextmanager
 import msgspec
 
 from turnout import compat
+from turnout.core import values
 from turnout.core.errors import Refusal
 from turnout.core.states import TaskState
+from turnout.operations import hiding
 from turnout.operations.trials.planning import Trial
 from turnout.operations.trials.rendering import Rendered
 from turnout.operations.trials.sandbox import Sandbox
@@ -44,12 +46,12 @@ def test(trial: Trial) -> tuple[TaskState, BaseException | None]:
         return tryout.run(), tryout.error
 
 
-def _begin(trial: Trial) -> Tryout:
+def _begin(trial: Trial, *, masks_xcoms: bool = False) -> Tryout:
     os.environ.update(trial.environment, AIRFLOW_TEST_MODE="True")
     sys.stdout, sys.stderr = _Masked(_STDOUT), _Masked(_STDERR)
     logs.configure()
     compat.install()
-    link.connect(Sandbox(trial).answer)
+    link.connect(Sandbox(trial, masks_xcoms=masks_xcoms).answer)
     return Tryout(trial.file, trial.run, trial.instance, json.loads(trial.params))
 
 
@@ -66,9 +68,11 @@ def _diverted(descriptor: int, *, to: int) -> Iterator[None]:
 
 
 def _render(trial: Trial) -> Rendered:
+    defaults = {name: values.plain(param.default) for name, param in trial.graph.params.items() if param.default}
+    hiding.mask_from_now([defaults, json.loads(trial.run.conf), json.loads(trial.params)])
     try:
-        fields = _begin(trial).render()
-        return Rendered(masking.redact({name: _plain(value) for name, value in fields.items()}))
+        fields = _begin(trial, masks_xcoms=True).render()
+        return Rendered(hiding.hidden({name: _plain(value) for name, value in fields.items()}))
     except Refusal as refusal:
         return Rendered({}, masking.masked(str(refusal)))
 

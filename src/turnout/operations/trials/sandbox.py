@@ -4,11 +4,12 @@ import logging
 
 import msgspec
 
-from turnout.core import questions
+from turnout.core import questions, values
 from turnout.core.errors import Refusal
 from turnout.core.questions import PullXComs, Question
 from turnout.core.records import XComRecord
 from turnout.core.topology import Topology
+from turnout.operations import hiding
 from turnout.operations.trials.planning import Trial
 from turnout.scheduler.outputs import Outputs
 from turnout.sdk.exceptions import AirflowException
@@ -19,8 +20,9 @@ log = logging.getLogger("airflow.task")
 
 
 class Sandbox:
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, *, masks_xcoms: bool = False) -> None:
         self._trial = trial
+        self._masks_xcoms = masks_xcoms
         self._pushed: dict[str, XComRecord] = {}
         self._variables: dict[str, str | None] = {}
 
@@ -58,6 +60,8 @@ class Sandbox:
 
     def _pull(self, db: Database, question: PullXComs) -> list[XComRecord]:
         stored, run = xcoms.pull(db, question), self._trial.run
+        for each in stored if self._masks_xcoms else ():
+            hiding.mask_from_now(values.plain(each.value), each.key)
         if (question.dag_id, question.run_id) != (run.dag_id, run.run_id):
             return stored
         if not question.include_prior_dates:

@@ -11,7 +11,7 @@ from turnout.core.states import UNMAPPED
 from turnout.operations import explaining
 from turnout.web import finding
 from turnout.web.api.common import DAG, RUN, TASK, Body, Count, Index, router_for
-from turnout.web.resources import Db, Shared
+from turnout.web.resources import CHECKING, Db, Shared
 
 router = router_for("Why, check and simulate")
 
@@ -42,13 +42,13 @@ def explain_task(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Inde
     return {"dag_id": dag_id, "run_id": run_id, "task_id": task_id} | explanation.as_data()
 
 
-@router.get(f"{DAG}/check")
+@router.get(f"{DAG}/check", dependencies=[CHECKING])
 def check_dag(db: Db, shared: Shared, dag_id: str) -> dict[str, Any]:
     _, checked = finding.inspection(db, shared, finding.version(db, dag_id))
     return checked.as_data()
 
 
-@router.post(f"{DAG}/simulate")
+@router.post(f"{DAG}/simulate", dependencies=[CHECKING])
 def simulate_dag(db: Db, shared: Shared, dag_id: str, body: WhatIf) -> dict[str, Any]:
     """No task is run, and nothing is stored."""
     subject, _ = finding.inspection(db, shared, finding.version(db, dag_id))

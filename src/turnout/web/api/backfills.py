@@ -10,18 +10,17 @@ from pydantic import BaseModel, Field
 
 from turnout.core import records
 from turnout.core.timetables import Plan
-from turnout.operations import new_runs
+from turnout.operations import hiding, new_runs
 from turnout.operations.backfills import dates, queued
 from turnout.operations.names import Missing
 from turnout.operations.workspace import Workspace
-from turnout.secrets import masking
 from turnout.store import backfills, browsing, versions
 from turnout.store.database import Database
 from turnout.store.versions import Version
-from turnout.web import actions, finding
+from turnout.web import actions, finding, values
 from turnout.web.access import AsUser, Caller
 from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, router_for
-from turnout.web.resources import Db
+from turnout.web.resources import REVISING, Db
 from turnout.web.values import date_of
 
 router = router_for("Backfills")
@@ -113,7 +112,7 @@ def unpause_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backf
     return _recorded(db, caller, "unpaused", backfill)
 
 
-@router.put(f"{ONE}/cancel")
+@router.put(f"{ONE}/cancel", dependencies=[REVISING])
 def cancel_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
     queued.cancel(db, backfill := _under_way(db, backfill_id), caller.name)
     return _recorded(db, caller, "cancelled", backfill)
@@ -121,6 +120,7 @@ def cancel_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfi
 
 def _planned(db: Database, body: NewBackfill) -> tuple[Version, records.Backfill, list[Plan]]:
     version = versions.load(db, finding.active_dag(db, body.dag_id).version_id)
+    values.check_unmasked(body.dag_run_conf)
     new_runs.check_conf(version, body.dag_run_conf or {})
     record = records.Backfill(
         dag_id=body.dag_id,
@@ -163,7 +163,7 @@ def _shown(db: Database, backfill: records.Backfill) -> Backfill:
         dag_display_name=backfill.dag_id,
         from_date=date_of(backfill.from_date),
         to_date=date_of(backfill.to_date),
-        dag_run_conf=masking.redact(json.loads(backfill.conf)),
+        dag_run_conf=hiding.hidden(json.loads(backfill.conf)),
         is_paused=backfill.is_paused,
         reprocess_behavior=backfill.reprocess,
         max_active_runs=backfill.max_active_runs,

@@ -24,6 +24,11 @@ DAG = "/dags/{dag_id}"
 RUN = f"{DAG}/dagRuns/{{run_id}}"
 TASK = f"{RUN}/taskInstances/{{task_id}}"
 
+# Airflow's filters that some list here lacks. To ignore one would hand a script more than it asked for.
+_AIRFLOWS_FILTERS = re.compile(
+    r"\w+_(pattern|gte?|lte?)|asset_dependency|bundle_(name|version)|conf_contains|executor|is_favorite|timetable_type"
+)
+
 
 class Json(JSONResponse):
     def render(self, content: Any) -> bytes:
@@ -54,6 +59,7 @@ Moment = Annotated[datetime, AfterValidator(_as_validator(values.checked_date))]
 Count = Annotated[int, Field(ge=0, le=MOST)]
 Index = Annotated[int, Field(ge=-1, le=MOST)]
 NumberInPath = Annotated[int, Path(ge=-1, le=MOST)]
+Pattern = Annotated[str | None, Field(max_length=250)]
 Names = Annotated[list[str] | None, Query(max_length=1000)]
 
 
@@ -72,6 +78,22 @@ class Paging(BaseModel):
     offset: Count = 0
     order_by: list[str] = Field([], max_length=10, description="Fields. A minus before one descends.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_every_filter(cls, given: dict[str, object]) -> object:
+        if lacking := [name for name in given if name not in cls.model_fields and _AIRFLOWS_FILTERS.fullmatch(name)]:
+            raise Refusal(f"Turnout cannot filter this list by {listing(lacking)}.")
+        return given
+
+    def choices(self, name: str) -> tuple[list[str], list[str]]:
+        """Those of `name_pattern`, and those of `name_prefix_pattern`. There are none where anything will do."""
+        like, prefix = getattr(self, f"{name}_pattern"), getattr(self, f"{name}_prefix_pattern")
+        return _choices(like), _choices(prefix)
+
+    def admits(self, **texts: str) -> bool:
+        """Whether each text meets the two patterns of its name."""
+        return all(_meets(text, *self.choices(name)) for name, text in texts.items())
+
     @property
     def size(self) -> int:
         asked = settings.integer("api", "fallback_page_limit") if self.limit is None else self.limit
@@ -85,21 +107,27 @@ class Paging(BaseModel):
 
     def of(self, entries: Sequence[T], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
         """One page of a list that is short enough to have at hand."""
+        return self.sorted(entries, keys)[self.offset : self.offset + self.size]
+
+    def sorted(self, entries: Sequence[T], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
         ordered = list(entries)
         for name in reversed(self.order(keys)):
-            ordered.sort(key=_none_first(keys[name.removeprefix("-")]), reverse=name.startswith("-"))
-        return ordered[self.offset : self.offset + self.size]
+            ordered.sort(key=_none_last(keys[name.removeprefix("-")]), reverse=name.startswith("-"))
+        return ordered
 
 
-def _none_first(key: Callable[[T], Any]) -> Callable[[T], tuple[bool, Any]]:
-    return lambda entry: ((value := key(entry)) is not None, value)
+def _none_last(key: Callable[[T], Any]) -> Callable[[T], tuple[bool, Any]]:
+    return lambda entry: ((value := key(entry)) is None, value)
 
 
-def is_like(name: str, pattern: str | None) -> bool:
-    """Anywhere in the name and in any case, with `%` for any text, `_` for any character and `|` between choices."""
-    if pattern in (None, EVERY):
-        return True
-    return any(_has_in_turn(name, choice.strip().split("%")) for choice in str(pattern).split("|"))
+def _choices(pattern: str | None) -> list[str]:
+    return [] if pattern in (None, EVERY) else [choice for each in str(pattern).split("|") if (choice := each.strip())]
+
+
+def _meets(text: str, likes: list[str], prefixes: list[str]) -> bool:
+    """A like may be anywhere in the text and in any case, with `%` for any text and `_` for any character."""
+    is_like = not likes or any(_has_in_turn(text, choice.split("%")) for choice in likes)
+    return is_like and (not prefixes or text.startswith(tuple(prefixes)))
 
 
 def _has_in_turn(name: str, parts: list[str]) -> bool:

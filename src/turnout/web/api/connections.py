@@ -11,7 +11,7 @@ from turnout.secrets.connections import ConnectionRecord
 from turnout.store import connections as stored
 from turnout.web import actions
 from turnout.web.access import AsOp
-from turnout.web.api.common import Body, Names, Paging, is_like, masked_by, router_for
+from turnout.web.api.common import Body, Names, Paging, Pattern, masked_by, router_for
 from turnout.web.resources import Db
 
 router = router_for("Connections")
@@ -43,14 +43,26 @@ class Connections(BaseModel):
 
 
 class ConnectionFilters(Paging):
-    connection_id_pattern: str | None = Field(None, max_length=1000)
+    connection_id_pattern: Pattern = None
+    connection_id_prefix_pattern: Pattern = None
 
 
 @router.get("/connections")
 def list_connections(caller: AsOp, db: Db, wanted: Annotated[ConnectionFilters, Query()]) -> Connections:
     types = stored.types(db)
-    ids = [conn_id for conn_id in types if is_like(conn_id, wanted.connection_id_pattern)]
-    page = wanted.of(ids, {"connection_id": str, "conn_id": str, "conn_type": types.get, "id": stored.numbers(db).get})
+    ids = [conn_id for conn_id in types if wanted.admits(connection_id=conn_id)]
+    page = wanted.of(
+        ids,
+        {
+            "connection_id": str,
+            "conn_id": str,
+            "conn_type": types.get,
+            "id": stored.numbers(db).get,
+            "description": lambda each: get_connection(caller, db, each).description,
+            "host": lambda each: get_connection(caller, db, each).host,
+            "port": lambda each: get_connection(caller, db, each).port,
+        },
+    )
     return Connections(connections=[get_connection(caller, db, each) for each in page], total_entries=len(ids))
 
 

@@ -4,6 +4,7 @@ import os
 import zlib
 from datetime import datetime, timedelta
 from functools import cache
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,12 +16,13 @@ from turnout.core.states import RunState
 from turnout.core.topology import Topology
 from turnout.operations import dag_details
 from turnout.operations.names import Missing
-from turnout.store import browsing, dags, versions
+from turnout.store import browsing, dags, runs, searching, versions
 from turnout.store.dags import DagRecord
 from turnout.store.database import Database
 from turnout.web import actions, finding, values
 from turnout.web.access import AsUser
-from turnout.web.api.common import DAG, Body, Names, NumberInPath, Paging, is_like, masked_by, router_for
+from turnout.web.api import filters
+from turnout.web.api.common import DAG, Body, Moment, Names, NumberInPath, Paging, Pattern, masked_by, router_for
 from turnout.web.resources import Db
 from turnout.web.values import date_of
 
@@ -95,15 +97,37 @@ class ImportProblems(BaseModel):
     total_entries: int
 
 
-class DagFilters(Paging):
-    dag_id_pattern: str | None = Field(None, max_length=1000)
+class DagFilters(Paging, filters.Bounded):
+    dag_id_pattern: Pattern = None
+    dag_id_prefix_pattern: Pattern = None
+    dag_display_name_pattern: Pattern = None
+    dag_display_name_prefix_pattern: Pattern = None
     tags: list[str] = Field([])
     tags_match_mode: Literal["any", "all"] = "any"
     owners: list[str] = Field([])
     paused: bool | None = None
     exclude_stale: bool = True
     has_import_errors: bool | None = None
+    has_asset_schedule: bool | None = None
+    bundle_name: str = dag_details.BUNDLE
     last_dag_run_state: RunState | None = None
+    # One run of the DAG must meet all of these.
+    dag_run_state: list[RunState] = Field([], max_length=100)
+    dag_run_start_date_gt: Moment | None = None
+    dag_run_start_date_gte: Moment | None = None
+    dag_run_start_date_lt: Moment | None = None
+    dag_run_start_date_lte: Moment | None = None
+    dag_run_end_date_gt: Moment | None = None
+    dag_run_end_date_gte: Moment | None = None
+    dag_run_end_date_lt: Moment | None = None
+    dag_run_end_date_lte: Moment | None = None
+
+
+class ImportFilters(Paging):
+    filename: str | None = None
+    bundle_name: str = dag_details.BUNDLE
+    filename_pattern: Pattern = None
+    filename_prefix_pattern: Pattern = None
 
 
 class Pausing(Body):
@@ -115,6 +139,14 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
     last_states = cache(lambda: browsing.last_states(db))
     broken = cache(lambda: {path for path, file in dags.files(db).items() if file.error})
     matches = any if wanted.tags_match_mode == "any" else all
+    of_run = [*wanted.bounds(), *filters.among(state=wanted.dag_run_state)]
+    with_run = searching.dags_with_run(db, of_run) if of_run else None
+
+    def last_start(dag: DagRecord) -> float | None:
+        return run.started_at if (run := runs.latest(db, dag.dag_id)) else None
+
+    def is_on_assets(dag: DagRecord) -> bool:
+        return bool(versions.load(db, dag.version_id).graph.asset_condition)
 
     def has_tags(dag: DagRecord) -> bool:
         tags = versions.load(db, dag.version_id).graph.tags
@@ -123,7 +155,10 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
     found = [
         dag
         for dag in (dags.active(db) if wanted.exclude_stale else dags.changed_since(db, -1))
-        if is_like(dag.dag_id, wanted.dag_id_pattern)
+        if wanted.admits(dag_id=dag.dag_id, dag_display_name=dag.dag_id)
+        and wanted.bundle_name == dag_details.BUNDLE
+        and (with_run is None or dag.dag_id in with_run)
+        and (wanted.has_asset_schedule is None or wanted.has_asset_schedule == is_on_assets(dag))
         and wanted.paused in (None, dag.is_paused)
         and (not wanted.owners or set(wanted.owners) & set(dag.owners))
         and (wanted.has_import_errors is None or wanted.has_import_errors == (dag.path in broken()))
@@ -136,7 +171,8 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
             "dag_id": lambda dag: dag.dag_id,
             "dag_display_name": lambda dag: dag.dag_id,
             "is_paused": lambda dag: dag.is_paused,
-            "last_run_state": lambda dag: last_states().get(dag.dag_id),
+            **dict.fromkeys(["state", "last_run_state"], lambda dag: last_states().get(dag.dag_id)),
+            **dict.fromkeys(["start_date", "last_run_start_date"], last_start),
             "next_dagrun": lambda dag: dag_details.describe(db, dag).next_dagrun_logical_date,
         },
     )
@@ -176,10 +212,11 @@ def get_dag_details(db: Db, dag_id: str) -> object:
 
 
 @router.get(f"{DAG}/tasks")
-def list_tasks(db: Db, dag_id: str) -> Tasks:
+def list_tasks(db: Db, dag_id: str, order_by: str = "task_id") -> Tasks:
     topology = Topology(finding.version(db, dag_id).graph)
     tasks = [_task(topology, topology.tasks[task_id]) for task_id in sorted(topology.tasks)]
-    return Tasks(tasks=tasks, total_entries=len(tasks))
+    keys = {name: attrgetter(name) for name, field in Task.model_fields.items() if field.annotation in (str, int, bool)}
+    return Tasks(tasks=Paging(order_by=[order_by]).sorted(tasks, keys), total_entries=len(tasks))
 
 
 @router.get(f"{DAG}/tasks/{{task_id}}")
@@ -189,15 +226,23 @@ def get_task(db: Db, dag_id: str, task_id: str) -> Task:
 
 
 @router.get("/importErrors")
-def list_import_errors(db: Db, paging: Annotated[Paging, Query()]) -> ImportProblems:
-    found = _import_errors(db)
-    page = paging.of(
+def list_import_errors(db: Db, wanted: Annotated[ImportFilters, Query()]) -> ImportProblems:
+    found = [
+        each
+        for each in _import_errors(db)
+        if wanted.admits(filename=each.filename)
+        and wanted.filename in (None, each.filename)
+        and wanted.bundle_name == each.bundle_name
+    ]
+    page = wanted.of(
         found,
         {
             "id": lambda each: each.import_error_id,
             "import_error_id": lambda each: each.import_error_id,
             "timestamp": lambda each: each.timestamp,
             "filename": lambda each: each.filename,
+            "bundle_name": lambda each: each.bundle_name,
+            "stacktrace": lambda each: each.stack_trace,
         },
     )
     return ImportProblems(import_errors=page, total_entries=len(found))

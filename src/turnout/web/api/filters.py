@@ -1,4 +1,4 @@
-"""The filters and cursors that the lists of runs and of task instances share."""
+"""The filters and cursors that the lists which the database makes share."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,19 @@ from turnout.web.api.common import EVERY, Moment, Paging
 _CURSOR = re.compile(r"(after|skip)-([0-9]{1,9})")
 
 
-class Bounds(BaseModel):
+class Bounded(BaseModel):
+    def bounds(self) -> Iterator[Condition]:
+        """From the fields whose names end in a comparison."""
+        for name, bound in self:
+            field, _, comparison = name.rpartition("_")
+            if bound is not None and comparison in ("gt", "gte", "lt", "lte"):
+                if isinstance(bound, datetime):
+                    # A reply gives a time to the microsecond, and a caller may send that back as a bound.
+                    bound = bound.timestamp() + (5e-7 if comparison in ("gt", "lte") else -5e-7)
+                yield Condition(field.removeprefix("dag_run_"), cast(Comparison, comparison), bound)
+
+
+class DateBounds(Bounded):
     logical_date_gt: Moment | None = None
     logical_date_gte: Moment | None = None
     logical_date_lt: Moment | None = None
@@ -23,6 +35,9 @@ class Bounds(BaseModel):
     run_after_gte: Moment | None = None
     run_after_lt: Moment | None = None
     run_after_lte: Moment | None = None
+
+
+class Bounds(DateBounds):
     start_date_gt: Moment | None = None
     start_date_gte: Moment | None = None
     start_date_lt: Moment | None = None
@@ -35,15 +50,6 @@ class Bounds(BaseModel):
     duration_gte: FiniteFloat | None = None
     duration_lt: FiniteFloat | None = None
     duration_lte: FiniteFloat | None = None
-
-    def bounds(self) -> Iterator[Condition]:
-        for name in Bounds.model_fields:
-            if (bound := getattr(self, name)) is not None:
-                field, _, comparison = name.rpartition("_")
-                if isinstance(bound, datetime):
-                    # A reply gives a time to the microsecond, and a caller may send that back as a bound.
-                    bound = bound.timestamp() + (5e-7 if comparison in ("gt", "lte") else -5e-7)
-                yield Condition(field, cast(Comparison, comparison), bound)
 
 
 class CursorPaging(Paging):
@@ -60,6 +66,14 @@ class CursorPaging(Paging):
 
 def among(**wanted: Sequence[object] | None) -> Iterator[Condition]:
     return (Condition(field, "in", named) for field, named in wanted.items() if named)
+
+
+def patterns(wanted: Paging, **fields: str) -> Iterator[Condition]:
+    """From the two patterns of each name, for the field that it stands for."""
+    for name, field in fields.items():
+        likes, prefixes = wanted.choices(name)
+        yield from [Condition(field, "like", likes)] if likes else []
+        yield from [Condition(field, "prefix", prefixes)] if prefixes else []
 
 
 def named(name: str | None) -> list[str] | None:

@@ -11,7 +11,7 @@ from turnout.core.errors import Refusal
 from turnout.operations import pool_usage, pools
 from turnout.web import actions
 from turnout.web.access import AsOp
-from turnout.web.api.common import Body, Index, Names, Paging, is_like, masked_by, router_for
+from turnout.web.api.common import Body, Index, Names, Paging, Pattern, masked_by, router_for
 from turnout.web.resources import Db
 
 router = router_for("Pools")
@@ -54,13 +54,14 @@ class Pools(BaseModel):
 
 
 class PoolFilters(Paging):
-    pool_name_pattern: str | None = Field(None, max_length=1000)
+    pool_name_pattern: Pattern = None
+    pool_name_prefix_pattern: Pattern = None
 
 
 @router.get("/pools")
 def list_pools(db: Db, wanted: Annotated[PoolFilters, Query()]) -> Pools:
     usages = pool_usage.by_name(db)
-    names = [name for name in usages if is_like(name, wanted.pool_name_pattern)]
+    names = [name for name in usages if wanted.admits(pool_name=name)]
     page = wanted.of(names, {"name": str, "pool": str, "id": names.index})
     return Pools(pools=[_pool(usages[name]) for name in page], total_entries=len(names))
 

@@ -12,16 +12,18 @@ from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
 from turnout.operations import catalog, selecting
 from turnout.operations.selecting import Selection
-from turnout.store import browsing, runs
+from turnout.store import browsing, searching
 from turnout.store.database import Database
+from turnout.store.searching import Condition
 from turnout.web import actions, finding
 from turnout.web.access import AsUser, Caller
 from turnout.web.actions import Order
 from turnout.web.api.common import DAG, RUN, TASK, Body, Index, Moment, Names, NumberInPath, masked_by, router_for
 from turnout.web.api.shapes import DagRun, Shaper, TaskInstances
-from turnout.web.resources import Db
+from turnout.web.resources import REVISING, Db
 
 router = router_for("Clearing and marking")
+router.dependencies.append(REVISING)
 
 
 class Reach(Body):
@@ -64,16 +66,16 @@ def clear_task_instances(caller: AsUser, db: Db, dag_id: str, body: Clearing) ->
     finding.version(db, dag_id)
     if not (body.reset_dag_runs or body.dry_run):
         raise Refusal("reset_dag_runs cannot be false: a run always goes on when a task of it is cleared.")
-    if body.dag_run_id is not None:
-        chosen = _reached(db, finding.run(db, dag_id, body.dag_run_id), body)
-    else:
-        since = body.start_date.timestamp() if body.start_date and not body.include_past else None
-        until = body.end_date.timestamp() if body.end_date and not body.include_future else None
-        chosen = runs.find(db, dag_id, since=since, until=until)[::-1]
     named = [TaskKey(each) if isinstance(each, str) else TaskKey(*each) for each in body.task_ids or ()]
     keys = None if body.task_ids is None else named
     states = {*(FAILURES if body.only_failed else ()), *[TaskState.RUNNING] * body.only_running}
     selection = Selection(keys, body.include_upstream, body.include_downstream, states or None)
+    if body.dag_run_id is not None:
+        chosen = _reached(db, finding.run(db, dag_id, body.dag_run_id), body, selection)
+    else:
+        since = body.start_date.timestamp() if body.start_date and not body.include_past else None
+        until = body.end_date.timestamp() if body.end_date and not body.include_future else None
+        chosen = _between(db, dag_id, since, until, selection)
     orders = actions.plan(db, caller, chosen, selection, None)
     if body.dry_run:
         return Shaper(db).tasks(_reset(orders))
@@ -161,14 +163,26 @@ def _marking(db: Database, dag_id: str, run_id: str, key: TaskKey, reach: Reach)
         finding.instances(db, run, key.task_id)
     else:
         finding.task(db, run, *key)
-    return _reached(db, run, reach), Selection([key], reach.include_upstream, reach.include_downstream)
+    selection = Selection([key], reach.include_upstream, reach.include_downstream)
+    return _reached(db, run, reach, selection), selection
 
 
-def _reached(db: Database, run: RunRecord, reach: Reach) -> list[RunRecord]:
+def _reached(db: Database, run: RunRecord, reach: Reach, selection: Selection) -> list[RunRecord]:
     if not (reach.include_past or reach.include_future):
         return [run]
     since = None if reach.include_past else run.logical_date
-    return runs.find(db, run.dag_id, since=since, until=None if reach.include_future else run.logical_date)[::-1]
+    return _between(db, run.dag_id, since, None if reach.include_future else run.logical_date, selection)
+
+
+def _between(db: Database, dag_id: str, since: float | None, until: float | None, chosen: Selection) -> list[RunRecord]:
+    """Only runs with a task in one of the chosen states, so that clearing failures does not read the whole history."""
+    of_run = [Condition("dag_id", "in", [dag_id])]
+    of_run += [] if since is None else [Condition("logical_date", "gte", since)]
+    of_run += [] if until is None else [Condition("logical_date", "lte", until)]
+    of_task = [Condition("state", "in", list(chosen.states))] if chosen.states else []
+    if of_task and chosen.keys is not None and not (chosen.upstream or chosen.downstream):
+        of_task.append(Condition("task_id", "in", {key.task_id for key in chosen.keys}))
+    return searching.runs_with_tasks(db, of_run, of_task)
 
 
 def _reset(orders: Sequence[Order]) -> list[tuple[RunRecord, Instance]]:

@@ -25,9 +25,9 @@ from turnout.store.searching import Condition, Search
 from turnout.web import actions, finding, values
 from turnout.web.access import AsUser
 from turnout.web.api import filters
-from turnout.web.api.common import DAG, EVERY, RUN, Body, Moment, Names, masked_by, router_for
+from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, Pattern, masked_by, router_for
 from turnout.web.api.shapes import DagRun, Shaper
-from turnout.web.resources import Db, Shared
+from turnout.web.resources import REVISING, Db, Shared
 
 router = router_for("Runs")
 
@@ -53,7 +53,17 @@ class RunChange(Body):
 class RunFilters(filters.CursorPaging, filters.Bounds):
     state: list[RunState] = Field([], max_length=100)
     run_type: list[str] = Field([], max_length=100)
-    run_id_pattern: str | None = Field(None, max_length=1000)
+    dag_version: list[Count] = Field([], max_length=100)
+    dag_id_pattern: Pattern = None
+    dag_id_prefix_pattern: Pattern = None
+    run_id_pattern: Pattern = None
+    run_id_prefix_pattern: Pattern = None
+    triggering_user_name_pattern: Pattern = None
+    triggering_user_name_prefix_pattern: Pattern = None
+    updated_at_gt: Moment | None = None
+    updated_at_gte: Moment | None = None
+    updated_at_lt: Moment | None = None
+    updated_at_lte: Moment | None = None
 
 
 class DagRuns(BaseModel):
@@ -81,7 +91,8 @@ def list_runs(db: Db, dag_id: str, wanted: Annotated[RunFilters, Query()]) -> Da
     conditions = [
         *wanted.bounds(),
         *filters.among(dag_id=filters.named(dag_id), state=wanted.state, run_type=wanted.run_type),
-        *(Condition("run_id", "like", pattern) for pattern in filters.named(wanted.run_id_pattern) or ()),
+        *filters.among(version_number=wanted.dag_version),
+        *filters.patterns(wanted, dag_id="dag_id", run_id="run_id", triggering_user_name="triggering_user_name"),
     ]
     search = Search(conditions, wanted.order(searching.RUN_FIELDS), wanted.size, wanted.offset)
     if wanted.cursor is None:
@@ -96,11 +107,11 @@ def get_run(db: Db, dag_id: str, run_id: str) -> DagRun:
     return Shaper(db).run(finding.run(db, dag_id, run_id))
 
 
-@router.patch(RUN)
+@router.patch(RUN, dependencies=[REVISING])
 def change_run(caller: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange, update_mask: Names = None) -> DagRun:
-    """`queued` changes nothing: a run goes back to the queue by itself when a task of it is cleared."""
+    """`queued` clears no task, so the run ends again unless its DAG has gained tasks."""
     run, changes = finding.run(db, dag_id, run_id), masked_by(update_mask, body)
-    if changes.get("state") in (RunState.SUCCESS, RunState.FAILED):
+    if changes.get("state"):
         actions.mark_run(db, caller, run, RunState(changes["state"]))
     if changes.get("note") is not None:
         actions.note_run(db, caller, run, changes["note"])
@@ -128,15 +139,21 @@ def wait_for_run(
 
     async def lines() -> AsyncIterator[str]:
         due = 0.0
-        while not shared.is_stopping and (run := await shared.read(lambda db: runs.by_id(db, number))):
-            if run.state.finished:
-                results = {"results": await shared.read(lambda db: _results(db, number, result))} if result else {}
-                yield json.dumps({"state": run.state, **results}) + "\n"
-                return
-            if time.monotonic() >= due:
-                due = time.monotonic() + interval
-                yield json.dumps({"state": run.state}) + "\n"
-            await asyncio.sleep(_LOOK_SECONDS)
+        try:
+            while not shared.is_stopping and (run := await shared.read(lambda db: runs.by_id(db, number))):
+                if run.state.finished:
+                    results = {"results": await shared.read(lambda db: _results(db, number, result))} if result else {}
+                    yield json.dumps({"state": run.state, **results}) + "\n"
+                    return
+                if time.monotonic() >= due:
+                    due = time.monotonic() + interval
+                    yield json.dumps({"state": run.state}) + "\n"
+                await asyncio.sleep(_LOOK_SECONDS)
+            problem = "The server is stopping." if shared.is_stopping else "The run has been deleted."
+        except DatabaseTrouble:
+            problem = "The database cannot be used now."
+        # It is too late for a status.
+        yield json.dumps({"state": None, "detail": problem}) + "\n"
 
     # With no content type, the official client hands over the lines as text. It refuses that of JSON lines.
     return StreamingResponse(lines())

@@ -28,7 +28,7 @@ class DagVersion(BaseModel):
     version_number: int = Field(description="It rises with each version of a DAG, though not by one.")
     dag_id: str
     dag_display_name: str
-    created_at: datetime | None = Field(description="When its first run was queued.")
+    created_at: datetime | None
     bundle_name: str = BUNDLE
 
 
@@ -170,7 +170,7 @@ class Shaper:
                 version_number=run.version_id,
                 dag_id=run.dag_id,
                 dag_display_name=run.dag_id,
-                created_at=date_of(browsing.first_use(self._db, run.version_id) or run.queued_at),
+                created_at=date_of(browsing.version_made_at(self._db, run.version_id)),
             )
         return self._versions[run.version_id]
 

@@ -79,7 +79,7 @@ async def get_metrics(
         names.check_texts([basic.username], "The username")
         await access.check_password(request, shared, basic.username, basic.password)
     else:
-        await shared.read(lambda db: access.identify(request, bearer, db, shared))
+        await access.identify(request, bearer, shared)
     return Response(await shared.read(shared.metrics.scrape), media_type=metrics.CONTENT_TYPE)
 
 

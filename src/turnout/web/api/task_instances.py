@@ -7,7 +7,9 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
+from turnout.core.errors import Refusal
 from turnout.core.events import Instance
+from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskState
 from turnout.operations import catalog, explaining, tries
@@ -17,7 +19,7 @@ from turnout.store.database import Database
 from turnout.store.searching import Condition, Search
 from turnout.web import finding
 from turnout.web.api import filters
-from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, Paging, router_for
+from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, Pattern, router_for
 from turnout.web.api.shapes import Shaper, TaskInstance, TaskInstances
 from turnout.web.resources import Db
 
@@ -31,6 +33,48 @@ class IndexFilters(filters.CursorPaging, filters.Bounds):
     pool: list[str] = Field([], max_length=100)
     map_index: list[Index] = Field([], max_length=1000)
     try_number: list[Count] = Field([], max_length=100)
+    version_number: list[Count] = Field([], max_length=100)
+    queue: list[str] = Field([], max_length=100)
+    operator: list[str] = Field([], max_length=100)
+    task_group_id: str | None = None
+    dag_id_pattern: Pattern = None
+    dag_id_prefix_pattern: Pattern = None
+    run_id_pattern: Pattern = None
+    run_id_prefix_pattern: Pattern = None
+    task_display_name_pattern: Pattern = None
+    task_display_name_prefix_pattern: Pattern = None
+    pool_name_pattern: Pattern = None
+    pool_name_prefix_pattern: Pattern = None
+    queue_name_pattern: Pattern = None
+    queue_name_prefix_pattern: Pattern = None
+    operator_name_pattern: Pattern = None
+    operator_name_prefix_pattern: Pattern = None
+
+    def of_run(self) -> list[Condition]:
+        patterns = filters.patterns(self, dag_id="dag_id", run_id="run_id")
+        return [*patterns, *filters.among(version_number=self.version_number)]
+
+    @property
+    def needs_graphs(self) -> bool:
+        patterned = ("task_display_name", "pool_name", "queue_name", "operator_name")
+        named = self.pool or self.queue or self.operator or self.task_group_id
+        return bool(named) or any(any(self.choices(name)) for name in patterned)
+
+    def tasks_in(self, graph: Graph) -> frozenset[str]:
+        """Those that meet the filters on what is in a graph, and not in a task's row."""
+        groups = {self.task_group_id}
+        while inner := {each.group_id for each in graph.groups if each.parent in groups} - groups:
+            groups |= inner
+        return frozenset(
+            task.task_id
+            for task in graph.tasks
+            if task.group in groups
+            and (not self.pool or task.claim.pool in self.pool)
+            and (not self.queue or task.claim.queue in self.queue)
+            and (not self.operator or task.operator in self.operator)
+            and self.admits(task_display_name=task.task_id, operator_name=task.operator)
+            and self.admits(pool_name=task.claim.pool, queue_name=task.claim.queue)
+        )
 
 
 class TaskFilters(IndexFilters):
@@ -43,6 +87,8 @@ class Batch(Body, filters.Bounds):
     task_ids: _Many = None
     state: Annotated[list[str | None] | None, Field(max_length=100)] = None
     pool: _Many = None
+    queue: _Many = None
+    executor: _Many = None
     order_by: str | None = None
     page_limit: Count = 100
     page_offset: Count = 0
@@ -65,10 +111,13 @@ def list_task_instances(db: Db, dag_id: str, run_id: str, wanted: Annotated[Task
 
 @router.post("/dags/~/dagRuns/~/taskInstances/list")
 def search_task_instances(db: Db, body: Batch) -> TaskInstances:
-    paging = Paging(limit=body.page_limit, order_by=[body.order_by] if body.order_by else [])
+    if body.executor:
+        raise Refusal("Turnout cannot filter this list by executor.")
+    paging = IndexFilters(limit=body.page_limit, order_by=[body.order_by] if body.order_by else [])
+    paging.pool, paging.queue = body.pool or [], body.queue or []
     states = [state or TaskState.PENDING.value for state in body.state or ()]
     named = filters.among(dag_id=body.dag_ids, run_id=body.dag_run_ids, task_id=body.task_ids, state=states)
-    order, among = paging.order(searching.TASK_FIELDS), _in_pools(db, body.dag_ids, body.pool)
+    order, among = paging.order(searching.TASK_FIELDS), _by_version(db, body.dag_ids, paging)
     return _counted(db, Search([*body.bounds(), *named], order, paging.size, body.page_offset, among))
 
 
@@ -131,8 +180,8 @@ def _listed(
         map_index=wanted.map_index,
         try_number=wanted.try_number,
     )
-    among = _in_pools(db, dag_ids, wanted.pool)
-    search = Search([*wanted.bounds(), *named, *more], order, wanted.size, wanted.offset, among)
+    among = _by_version(db, dag_ids, wanted)
+    search = Search([*wanted.bounds(), *wanted.of_run(), *named, *more], order, wanted.size, wanted.offset, among)
     if wanted.cursor is None:
         return _counted(db, search)
     size, skipped = wanted.size, wanted.position("skip")
@@ -148,20 +197,19 @@ def _counted(db: Database, search: Search) -> TaskInstances:
 
 def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: IndexFilters) -> TaskInstances:
     """A run has rows for its tasks only once it begins, but a script may list them as soon as it has triggered it."""
-    pools = {task.task_id: task.claim.pool for task in versions.load(db, run.version_id).graph.tasks}
+    task_ids = wanted.tasks_in(versions.load(db, run.version_id).graph)
 
     def is_wanted(task: Instance) -> bool:
         asked: list[tuple[Collection[object] | None, object]] = [
             (filters.named(task_id), task.task_id),
             (wanted.state, task.state),
-            (wanted.pool, pools.get(task.task_id)),
             (wanted.map_index, task.map_index),
             (wanted.try_number, task.try_number),
         ]
-        return all(not choices or value in choices for choices, value in asked)
+        return task.task_id in task_ids and all(not choices or value in choices for choices, value in asked)
 
     # Its own start and end are unset, as those of its tasks are, so it meets the bounds if they do.
-    is_within = searching.count_runs(db, Search([Condition("id", "in", [run.id]), *wanted.bounds()]))
+    is_within = searching.count_runs(db, Search([Condition("id", "in", [run.id]), *wanted.bounds(), *wanted.of_run()]))
     found = list(filter(is_wanted, catalog.tasks_of(db, run))) if is_within else []
     found = found[::-1] if "-task_id" in wanted.order_by else found
     start = wanted.offset if wanted.cursor is None else wanted.position("skip")
@@ -171,15 +219,13 @@ def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: Ind
     return page.model_copy(update={"total_entries": len(found), "next_cursor": cursor})
 
 
-def _in_pools(
-    db: Database, dag_ids: list[str] | None, pools: list[str] | None
+def _by_version(
+    db: Database, dag_ids: list[str] | None, wanted: IndexFilters
 ) -> dict[int, frozenset[str] | None] | None:
-    """A task's pool is in its graph, and not in its row."""
-    if not pools:
+    if not wanted.needs_graphs:
         return None
     found: dict[int, frozenset[str] | None] = {}
     for version_id in searching.version_ids(db, dag_ids):
-        tasks = versions.load(db, version_id).graph.tasks
-        inside = frozenset(task.task_id for task in tasks if task.claim.pool in pools)
-        found[version_id] = None if len(inside) == len(tasks) else inside
+        inside = wanted.tasks_in(graph := versions.load(db, version_id).graph)
+        found[version_id] = None if len(inside) == len(graph.tasks) else inside
     return found

@@ -10,15 +10,19 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from turnout.analysis.wording import brief
+from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
+from turnout.core.topology import Topology
 from turnout.operations import log_reading, task_logs
 from turnout.operations.log_reading import Line
 from turnout.operations.names import Missing
-from turnout.store import browsing
-from turnout.store.browsing import XComEntry
+from turnout.store import browsing, searching, versions
+from turnout.store.database import Database
+from turnout.store.searching import Condition, FoundXCom, Search
 from turnout.web import finding, values
-from turnout.web.api.common import TASK, Index, NumberInPath, Paging, router_for
+from turnout.web.api import filters
+from turnout.web.api.common import EVERY, TASK, Index, NumberInPath, Paging, Pattern, router_for
 from turnout.web.resources import Db
 from turnout.web.values import date_of
 
@@ -61,9 +65,18 @@ class XComs(BaseModel):
     total_entries: int
 
 
-class XComFilters(Paging):
+class XComFilters(Paging, filters.DateBounds):
     xcom_key: str | None = None
     map_index: Index | None = None
+    map_index_filter: Index | None = None
+    xcom_key_pattern: Pattern = None
+    xcom_key_prefix_pattern: Pattern = None
+    dag_display_name_pattern: Pattern = None
+    dag_display_name_prefix_pattern: Pattern = None
+    run_id_pattern: Pattern = None
+    run_id_prefix_pattern: Pattern = None
+    task_id_pattern: Pattern = None
+    task_id_prefix_pattern: Pattern = None
 
 
 @router.get(f"{TASK}/logs/{{try_number}}", response_model=Log)
@@ -83,7 +96,7 @@ def get_log(
     run = finding.run(db, dag_id, run_id)
     task, next_token = finding.task(db, run, task_id, map_index), None
     batches: Iterable[list[Line]]
-    if not task.launch and try_number == task.try_number:
+    if not task.launch and try_number in (0, task.try_number):
         why = brief(task.reason) if task.reason else "it has not started"
         batches = [[Line(0, f"{task.key} has no log, because {why}.")]]
     elif not 1 <= try_number <= task.try_number:
@@ -91,7 +104,7 @@ def get_log(
     else:
         log = task_logs.open_log(run, task.key, try_number)
         size = log_reading.size_of(log)
-        batches = _read(log, min(int(token or 0), size), size)
+        batches = log_reading.begun(_read(log, min(int(token or 0), size), size))
         next_token = str(size) if try_number == task.try_number and not task.state.finished else None
     if _JSON_LINES in accept and _JSON not in accept:
         lines = ("".join(f"{json.dumps(_entry(line))}\n" for line in batch) for batch in batches)
@@ -102,15 +115,24 @@ def get_log(
 
 @router.get(f"{TASK}/xcomEntries")
 def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated[XComFilters, Query()]) -> XComs:
-    """Without their values."""
-    run = finding.run(db, dag_id, run_id)
-    finding.instances(db, run, task_id)
-    found = browsing.xcom_entries(db, run.id, task_id, wanted.map_index, wanted.xcom_key, most=0)
-    page = wanted.of(
-        found,
-        {"key": lambda each: each.key, "map_index": lambda each: each.map_index, "timestamp": lambda each: each.at},
-    )
-    return XComs(xcom_entries=[_xcom(run, task_id, each) for each in page], total_entries=len(found))
+    """Without their values. `~` stands for every DAG, every run or every task."""
+    if EVERY not in (dag_id, run_id):
+        run = finding.run(db, dag_id, run_id)
+        if task_id != EVERY:
+            finding.instances(db, run, task_id)
+    elif dag_id != EVERY:
+        finding.version(db, dag_id)
+    indexes = [each for each in (wanted.map_index, wanted.map_index_filter) if each is not None]
+    conditions = [
+        *wanted.bounds(),
+        *filters.among(dag_id=filters.named(dag_id), run_id=filters.named(run_id), task_id=filters.named(task_id)),
+        *filters.among(key=None if wanted.xcom_key is None else [wanted.xcom_key]),
+        *(Condition("map_index", "in", [index]) for index in indexes),
+        *filters.patterns(wanted, xcom_key="key", dag_display_name="dag_id", run_id="run_id", task_id="task_id"),
+    ]
+    search = Search(conditions, wanted.order(searching.XCOM_FIELDS), wanted.size, wanted.offset)
+    found, total = searching.find_xcoms(db, search)
+    return XComs(xcom_entries=list(map(_xcom, found)), total_entries=total)
 
 
 @router.get(f"{TASK}/xcomEntries/{{xcom_key:path}}")
@@ -119,10 +141,22 @@ def get_xcom(
 ) -> XComWithValue:
     """The value is the nearest plain JSON. No object of a user's class is ever built."""
     run = finding.run(db, dag_id, run_id)
-    if not (found := browsing.xcom_entries(db, run.id, task_id, map_index, xcom_key)):
-        raise Missing(f"{finding.task(db, run, task_id, map_index).key} has no XCom {xcom_key!r} in {run_id}.")
-    value = values.shown(found[0].value, xcom_key)
-    return XComWithValue(**dict(_xcom(run, task_id, found[0])), value=str(value) if stringify else value)
+    task, at = finding.task(db, run, task_id, map_index), None
+    if found := browsing.xcom_entries(db, run.id, task_id, map_index, xcom_key):
+        value, at = values.shown(found[0].value, xcom_key), found[0].at
+    elif xcom_key == searching.DECISION_KEY and isinstance(task.reason, Decided):
+        value, at = _decision(db, run, task_id, task.reason), task.ended_at
+    if at is None:
+        raise Missing(f"{task.key} has no XCom {xcom_key!r} in {run_id}.")
+    entry = _xcom(FoundXCom(run, task.key, xcom_key, at))
+    return XComWithValue(**dict(entry), value=str(value) if stringify else value)
+
+
+def _decision(db: Database, run: RunRecord, task_id: str, decided: Decided) -> dict[str, list[str]]:
+    if decided.how != "branch":
+        return {"skipped": list(decided.skips)}
+    below = Topology(versions.load(db, run.version_id).graph).downstream.get(task_id, ())
+    return {"followed": sorted(set(below).difference(decided.skips))}
 
 
 def _read(log: BinaryIO, start: int, end: int) -> Iterator[list[Line]]:
@@ -144,11 +178,12 @@ def _entry(line: Line) -> dict[str, str | None]:
     return {"timestamp": timestamp, "event": line.text, "level": line.level.lower(), "logger": line.place}
 
 
-def _xcom(run: RunRecord, task_id: str, entry: XComEntry) -> XCom:
+def _xcom(found: FoundXCom) -> XCom:
+    run, (task_id, map_index), key, at = found
     return XCom(
-        key=entry.key,
-        timestamp=date_of(entry.at),
-        map_index=entry.map_index,
+        key=key,
+        timestamp=date_of(at),
+        map_index=map_index,
         task_id=task_id,
         task_display_name=task_id,
         dag_id=run.dag_id,

@@ -13,7 +13,7 @@ from turnout.secrets.files import VariableRecord
 from turnout.store import variables as stored
 from turnout.web import actions
 from turnout.web.access import AsOp
-from turnout.web.api.common import Body, Names, Paging, is_like, masked_by, router_for
+from turnout.web.api.common import Body, Names, Paging, Pattern, masked_by, router_for
 from turnout.web.resources import Db
 
 router = router_for("Variables")
@@ -41,13 +41,16 @@ class Variables(BaseModel):
 
 
 class VariableFilters(Paging):
-    variable_key_pattern: str | None = Field(None, max_length=1000)
+    variable_key_pattern: Pattern = None
+    variable_key_prefix_pattern: Pattern = None
 
 
 @router.get("/variables")
 def list_variables(caller: AsOp, db: Db, wanted: Annotated[VariableFilters, Query()]) -> Variables:
-    keys = [key for key in stored.keys(db) if is_like(key, wanted.variable_key_pattern)]
-    page = wanted.of(keys, {"key": str, "id": str})
+    keys = [key for key in stored.keys(db) if wanted.admits(variable_key=key)]
+    page = wanted.of(
+        keys, {"key": str, "id": str, "description": lambda key: get_variable(caller, db, key).description}
+    )
     return Variables(variables=[get_variable(caller, db, key) for key in page], total_entries=len(keys))
 
 

@@ -6,7 +6,8 @@ from fastapi import Request, Response
 
 from turnout.analysis.checks.finding import Report
 from turnout.core.errors import Refusal
-from turnout.store import runs, searching
+from turnout.core.graph import Graph
+from turnout.store import runs, searching, versions
 from turnout.store.searching import Condition, Search
 from turnout.web import finding, values
 from turnout.web.pages import heading, links, what_if
@@ -14,7 +15,7 @@ from turnout.web.pages.folding import Folding, Toggled, found
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.rendering import Number, page, page_router, see
-from turnout.web.resources import Db, Shared
+from turnout.web.resources import CHECKING, Db, Shared
 
 router = page_router()
 
@@ -25,14 +26,21 @@ _ROWS = 50
 def graph(
     request: Request, db: Db, shared: Shared, dag_id: DagId, toggled: Toggled = None, task: str | None = None
 ) -> Response:
-    """Of the latest run, if there is one."""
-    if latest := runs.latest(db, dag_id):
+    """Of the latest run, unless the DAG has another shape by now."""
+    dag, latest = heading.of_dag(db, shared, dag_id), runs.latest(db, dag_id)
+    if latest and (
+        latest.version_id == dag.version.id or _shape(versions.load(db, latest.version_id).graph) == _shape(dag.graph)
+    ):
         return see(links.run(latest, task=task))
-    dag = heading.of_dag(db, shared, dag_id)
     if address := found(request, dag.graph):
         return see(address)
     spec = finding.spec(dag.graph, task) if task else None
-    return page(request, "graph.html", dag=dag, spec=spec, drawing=Folding(request, dag.graph, toggled, task).drawing())
+    drawing = Folding(request, dag.graph, toggled, task).drawing()
+    return page(request, "graph.html", dag=dag, spec=spec, latest=latest, drawing=drawing)
+
+
+def _shape(graph: Graph) -> set[object]:
+    return {(task.task_id, frozenset(task.upstream), task.rule, task.group, task.expansion) for task in graph.tasks}
 
 
 @router.get(f"{DAG}/runs", dependencies=LIVE)
@@ -51,7 +59,7 @@ def run_list(
     return page(request, "runs.html", dag=dag, rows=rows, state=state, start=start, size=_ROWS, more=listed[_ROWS:])
 
 
-@router.get(f"{DAG}/checks")
+@router.get(f"{DAG}/checks", dependencies=[CHECKING])
 def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
     version = finding.version(db, dag_id)
     try:

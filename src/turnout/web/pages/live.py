@@ -19,7 +19,7 @@ from turnout.operations import log_reading, task_logs
 from turnout.operations.names import Missing
 from turnout.scheduler import owners
 from turnout.store import browsing, runs
-from turnout.store.database import Database
+from turnout.store.database import Database, DatabaseTrouble
 from turnout.web.pages import links, rendering
 from turnout.web.resources import Db, Resources, Shared
 
@@ -67,10 +67,12 @@ def follow_log(request: Request, key: TaskKey) -> None:
 @router.get("/events", response_class=EventSourceResponse)
 async def events(shared: Shared, watched: Annotated[Watched, Query()]) -> AsyncIterator[ServerSentEvent]:
     last, until = None, time.monotonic() + _STREAM_SECONDS
-    while not shared.is_stopping and time.monotonic() < until:
-        if (stamp := (await shared.read(lambda db: _look(db, shared, watched))).stamp) != last:
-            yield ServerSentEvent(raw_data=(last := stamp), retry=1000)
-        await asyncio.sleep(_LOOK_SECONDS)
+    # The browser then fetches the page, which tells it of the trouble.
+    with contextlib.suppress(DatabaseTrouble):
+        while not shared.is_stopping and time.monotonic() < until:
+            if (stamp := (await shared.read(lambda db: _look(db, shared, watched))).stamp) != last:
+                yield ServerSentEvent(raw_data=(last := stamp), retry=1000)
+            await asyncio.sleep(_LOOK_SECONDS)
 
 
 def _look(db: Database, shared: Resources, watched: Watched) -> Live:
@@ -84,6 +86,6 @@ def _look(db: Database, shared: Resources, watched: Watched) -> Live:
     elif run := runs.get(db, watched.dag, watched.run):
         signs += [browsing.pulse_of(db, watched.dag, [run.id]), run.note]
         if watched.log_of and (task := runs.instance(db, run.id, TaskKey(watched.log_of, watched.map_index))):
-            with contextlib.suppress(Missing), task_logs.open_log(run, task.key, task.try_number) as log:
+            with contextlib.suppress(Missing), task_logs.open_log(run, task.key, task.try_number, db) as log:
                 signs.append(log_reading.size_of(log))
     return Live(watched, hashlib.sha256(ascii(signs).encode()).hexdigest()[:12], has_scheduler)

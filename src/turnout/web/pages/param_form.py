@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from turnout.core import values as stored_values
 from turnout.core.errors import Refusal
 from turnout.core.params import ParamSpec
+from turnout.operations import hiding
 from turnout.secrets import masking
 
 Kind = Literal["choice", "boolean", "integer", "number", "string", "json"]
@@ -32,7 +33,7 @@ class Field(NamedTuple):
 
     @property
     def text(self) -> str:
-        shown = masking.redact(self.initial, self.name)
+        shown = hiding.hidden(self.initial, self.name)
         if not self.has_initial or (shown is None and self.kind not in ("json", "choice")):
             return ""
         if self.kind == "string" or shown == masking.MASK:
@@ -49,15 +50,18 @@ def fields_of(params: Mapping[str, ParamSpec], earlier: Mapping[str, Any]) -> li
     return fields
 
 
-def conf_of(fields: list[Field], form: Mapping[str, str]) -> dict[str, Any]:
-    conf = {}
+def conf_of(fields: list[Field], form: Mapping[str, str], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """What was typed as JSON wins over a field that was left alone, and loses to one that was changed."""
+    untouched, changed = {}, {}
     for field in fields:
         text = form.get(field.key, "false" if field.kind == "boolean" else field.text)
-        if text != field.text:
-            conf[field.name] = _value(field, text)
+        if field.kind == "boolean" and text == "false" and not field.has_initial:
+            untouched[field.name] = False
+        elif text != field.text:
+            changed[field.name] = _value(field, text)
         elif field.has_initial and not _is_left_to_default(field):
-            conf[field.name] = field.initial
-    return conf
+            untouched[field.name] = field.initial
+    return {**untouched, **typed, **changed}
 
 
 def _is_left_to_default(field: Field) -> bool:
@@ -65,7 +69,7 @@ def _is_left_to_default(field: Field) -> bool:
     default = field.param.default
     if default is None or stored_values.plain(default) != field.initial:
         return False
-    return stored_values.TAG in default or masking.redact(field.initial, field.name) != field.initial
+    return stored_values.TAG in default or hiding.hidden(field.initial, field.name) != field.initial
 
 
 def _kind(name: str, schema: Mapping[str, Any], initial: object) -> Kind:
@@ -75,7 +79,7 @@ def _kind(name: str, schema: Mapping[str, Any], initial: object) -> Kind:
     if types:
         kind = types[0] if types in (["boolean"], ["integer"], ["number"], ["string"]) else "json"
     # Only a text field can hold the mask.
-    if masking.is_sensitive(name):
+    if hiding.is_secret(name) and (kind in ("string", "json") or isinstance(initial, str)):
         return "string" if kind == "string" else "json"
     if isinstance(schema.get("enum"), list):
         return "choice"

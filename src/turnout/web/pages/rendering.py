@@ -80,6 +80,13 @@ def _environment() -> jinja2.Environment:
     def when(timestamp: float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
         return "" if timestamp is None else datetime.fromtimestamp(timestamp, zone).strftime(form)
 
+    def clock(utc: str | None) -> str:
+        """The time of a log's line. A task can print what only looks like one."""
+        try:
+            return when(datetime.fromisoformat(f"{utc}Z").timestamp(), "%H:%M:%S") if utc else ""
+        except (ValueError, OverflowError):
+            return ""
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("turnout.web"),
         autoescape=True,
@@ -91,6 +98,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(links=links, asset=assets.address, zone=str(zone))
     environment.filters.update(
         when=when,
+        clock=clock,
         took=lambda seconds: "" if seconds is None else summary.duration(seconds),
         word=_word,
         look=look_of,

@@ -18,9 +18,10 @@ from turnout.web.actions import Order
 from turnout.web.pages import heading, links
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.rendering import MapIndex, page, page_router, see
-from turnout.web.resources import Db, Shared
+from turnout.web.resources import REVISING, Db, Shared
 
 router = page_router()
+router.dependencies.append(REVISING)
 
 _MOST_SHOWN = 200
 

@@ -1,6 +1,5 @@
 """The page of a task: why it is in its state, and then its log, XComs, rendered fields and history."""
 
-import threading
 from collections.abc import Iterator
 from typing import Annotated, Any, BinaryIO, Literal
 from urllib.parse import quote
@@ -14,12 +13,11 @@ from turnout.core.events import Instance
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
 from turnout.operations import explaining, log_reading, task_logs, tries
-from turnout.operations.names import Missing
 from turnout.operations.trials import rendering
 from turnout.operations.trials.planning import Trial
 from turnout.operations.users import Role
 from turnout.store import browsing
-from turnout.store.database import Database
+from turnout.store.database import Database, DatabaseTrouble
 from turnout.store.versions import Version
 from turnout.web import access, finding, values
 from turnout.web.access import AsViewer
@@ -27,13 +25,11 @@ from turnout.web.pages import heading, links, live
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.rendering import MapIndex, Number, page, page_router, see
-from turnout.web.resources import Db, Shared
+from turnout.web.resources import RENDERING, Db, Shared
 
 router = page_router()
 
 _LONGEST_XCOM, _MOST_XCOMS, _MOST_CHANGES = 20_000, 50, 300
-# Each is a new interpreter that imports the DAG file.
-_renderings = threading.Semaphore(2)
 
 _Offset = Annotated[int | None, Field(ge=0, lt=2**62)]
 
@@ -47,7 +43,7 @@ class Asked(BaseModel):
     before: _Offset = None
 
 
-@router.get(TASK, dependencies=LIVE)
+@router.get(TASK, dependencies=[RENDERING, *LIVE])
 def task_page(
     request: Request,
     caller: AsViewer,
@@ -66,7 +62,7 @@ def task_page(
     history = browsing.history_of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
     if asked.tab == "log" and task.launch:
-        context |= _log(run, task, asked)
+        context |= _log(db, run, task, asked)
         if not (task.state.finished or asked.q):
             live.follow_log(request, task.key)
     elif asked.tab == "xcoms":
@@ -97,7 +93,7 @@ def download_log(
     log = task_logs.open_log(run, task.key, attempt := attempt or task.try_number)
     name = quote(f"{dag_id}.{task.key}.{attempt}.log", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-    return StreamingResponse(_whole(log), headers=headers, media_type="text/plain")
+    return StreamingResponse(log_reading.begun(_whole(log)), headers=headers, media_type="text/plain")
 
 
 def _whole(log: BinaryIO) -> Iterator[bytes]:
@@ -105,19 +101,21 @@ def _whole(log: BinaryIO) -> Iterator[bytes]:
         yield from log_reading.blocks(log, log_reading.size_of(log))
 
 
-def _log(run: RunRecord, task: Instance, asked: Asked) -> dict[str, Any]:
+def _log(db: Database, run: RunRecord, task: Instance, asked: Asked) -> dict[str, Any]:
     attempt = asked.attempt or task.try_number
     try:
-        log = task_logs.open_log(run, task.key, attempt)
-    except Missing as missing:
-        return {"attempt": attempt, "error": str(missing)}
-    with log:
-        if asked.q:
-            excerpt = log_reading.search(log, asked.q, asked.after or 0)
-        else:
-            is_forwards = asked.after is not None
-            excerpt = log_reading.after(log, asked.after or 0) if is_forwards else log_reading.before(log, asked.before)
-    return {"attempt": attempt, "excerpt": excerpt}
+        with task_logs.open_log(run, task.key, attempt, db) as log:
+            return {"attempt": attempt, "excerpt": _excerpt(log, asked)}
+    except DatabaseTrouble:
+        raise
+    except Refusal as refusal:
+        return {"attempt": attempt, "error": str(refusal)}
+
+
+def _excerpt(log: BinaryIO, asked: Asked) -> log_reading.Excerpt:
+    if asked.q:
+        return log_reading.search(log, asked.q, asked.after or 0)
+    return log_reading.before(log, asked.before) if asked.after is None else log_reading.after(log, asked.after)
 
 
 def _xcoms(db: Database, run: RunRecord, task: Instance) -> Iterator[tuple[browsing.XComEntry, bool, object]]:
@@ -129,7 +127,6 @@ def _xcoms(db: Database, run: RunRecord, task: Instance) -> Iterator[tuple[brows
 
 def _fields(version: Version, run: RunRecord, task: Instance) -> dict[str, Any]:
     try:
-        with _renderings:
-            return {"fields": rendering.rendered_fields(Trial(version.graph, version.file, run, task))}
+        return {"fields": rendering.rendered_fields(Trial(version.graph, version.file, run, task))}
     except Refusal as refusal:
         return {"error": str(refusal)}

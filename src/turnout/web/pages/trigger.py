@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from turnout.core.errors import Refusal
+from turnout.operations import hiding
 from turnout.operations.requests import RunRequest, parse_conf, parse_date
 from turnout.secrets import masking
 from turnout.store import browsing
@@ -37,7 +38,7 @@ def trigger(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: Da
     fields, others = _parts(db, dag, again)
     try:
         conf = parse_conf(masking.restore_stored(form.get("conf", "").strip() or "{}", json.dumps(others)))
-        values.check_json(conf := conf | param_form.conf_of(fields, form))
+        values.check_json(conf := param_form.conf_of(fields, form, conf))
         date = values.checked_date(parse_date(form["logical_date"])) if form.get("logical_date") else None
         run_id, note = form.get("run_id", "").strip() or None, form.get("note") or None
         run = actions.trigger(db, caller, dag_id, RunRequest(conf, date, run_id, "ui", note=note))
@@ -69,7 +70,7 @@ def _form(
         status=400 if error else 200,
         dag=dag,
         fields=fields,
-        others=masking.redact(others),
+        others=hiding.hidden(others),
         offered=offered,
         again=again,
         given=given,

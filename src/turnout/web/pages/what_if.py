@@ -22,9 +22,10 @@ from turnout.web.pages import heading, links
 from turnout.web.pages.folding import Folding, Toggled, found
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.rendering import page, page_router, see
-from turnout.web.resources import Db, Shared
+from turnout.web.resources import CHECKING, Db, Shared
 
 router = page_router()
+router.dependencies.append(CHECKING)
 
 _FATES = {"succeeds": "", "fails": "fail", "skips itself": "skip", "is slow": "slow"}
 _ITEM_COUNTS = (0, 1, 2, 5)

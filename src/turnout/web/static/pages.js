@@ -41,7 +41,7 @@ async function show(address, remember) {
     const reply = await fetch(address, { signal: mine.signal });
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (new URL(reply.url).pathname !== location.pathname) return location.assign(reply.url);
-    if (!reply.ok) return remember && location.assign(address);
+    if (!reply.ok) return remember ? location.assign(address) : warn(reply.status >= 500);
     if (remember) history[remember](null, "", reply.url);
     const log = one("[data-follows]");
     const wasAtEnd = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
@@ -51,8 +51,9 @@ async function show(address, remember) {
     if (remember || wasAtEnd) showEndOfLog();
     afterPatch.forEach((hook) => hook(Boolean(remember)));
     listen();
+    if (stream?.readyState === EventSource.OPEN) delete root.dataset.offline;
   } catch (error) {
-    if (error.name !== "AbortError") root.dataset.offline = "";
+    if (error.name !== "AbortError") warn(true);
   } finally {
     if (loading === mine) loading = null;
   }
@@ -79,7 +80,24 @@ function listen() {
     if (data !== document.body.dataset.stamp) catchUp();
   };
   // Fetching the page tells a server that is gone from a login that has ended, and from a stream that simply did.
-  stream.onerror = catchUp;
+  stream.onerror = ({ target }) => {
+    if (target.readyState === EventSource.CLOSED) warn(true);
+    catchUp();
+  };
+}
+
+let retrying;
+
+// Says that the page may be out of date. After an error reply, a browser never opens a stream again by itself.
+function warn(mayPass) {
+  root.dataset.offline = "";
+  clearTimeout(retrying);
+  if (!mayPass || !stream) return;
+  retrying = setTimeout(() => {
+    if (stream?.readyState === EventSource.CLOSED) stream = null;
+    listen();
+    catchUp();
+  }, 1500);
 }
 
 async function catchUp() {
