@@ -1,5 +1,6 @@
 """What the benchmarks share. Each compares things that it measures in turns, so a busy machine skews both alike."""
 
+import argparse
 import compileall
 import json
 import os
@@ -8,7 +9,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,6 +26,17 @@ sys.path.append(str(ROOT / "tests"))
 def compile_bytecode() -> None:
     for folder in (ROOT / "src", sysconfig.get_path("purelib")):
         compileall.compile_dir(folder, quiet=2)
+
+
+def run_parts(description: str | None, *parts: Callable[[], None]) -> None:
+    """Those that the command line names, or all."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(by_name), help=", ".join(by_name))
+    names = parser.parse_args().parts
+    compile_bytecode()
+    for name in names:
+        by_name[name]()
 
 
 def environment(name: str, *requirements: str) -> Path:

@@ -1,6 +1,5 @@
 """The scheduler over time: with many stored runs, over many tasks, after a crash, and as files change."""
 
-import argparse
 import signal
 import sqlite3
 import statistics
@@ -9,7 +8,7 @@ from contextlib import closing
 
 import psutil
 import sites
-from common import compile_bytecode, seconds
+from common import run_parts, seconds
 from harness import wait_until
 from sites import Site
 
@@ -109,14 +108,5 @@ def new_files() -> None:
     print(f"from saving a file to its DAG being stored: {statistics.median(delays[1:]):.2f} s")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (stored_runs, restarts, new_files, many_tasks)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    compile_bytecode()
-    for name in parser.parse_args().parts:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, stored_runs, restarts, new_files, many_tasks)

@@ -1,6 +1,5 @@
 """Whether a task costs more in a large run, in a large backfill, or beside many waiting sensors."""
 
-import argparse
 import contextlib
 import json
 import statistics
@@ -9,7 +8,7 @@ import time
 
 import psutil
 import sites
-from common import TURNOUT, WORKLOADS, compile_bytecode, floor_ms, fresh_home
+from common import TURNOUT, WORKLOADS, fresh_home, run_parts
 from contestants import outcome_of, run_turnout
 from endurance import FIVE_TASKS
 from harness import wait_until
@@ -43,7 +42,7 @@ def with_peak_memory(workload: str, size: int) -> tuple[float, float]:
     return outcome_of(None, [(task["started_at"], task["ended_at"]) for task in tasks]).ms, peak / 1e6
 
 
-def large_runs(sizes: list[int]) -> None:
+def large_runs(sizes: tuple[int, ...] = (1000, 10_000)) -> None:
     for workload in ("chain", "fan"):
         base = statistics.median(with_peak_memory(workload, 1000)[0] for _ in range(3))
         for size in sizes:
@@ -53,7 +52,11 @@ def large_runs(sizes: list[int]) -> None:
             )
 
 
-def backfill(_: list[int]) -> None:
+def huge_runs() -> None:
+    large_runs((100_000,))
+
+
+def backfill() -> None:
     chain = statistics.median(run_turnout("chain", 200).ms for _ in range(3))
     with sites.turnout(AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE="False") as site, site.running():
         arguments = "schedule='@daily', start_date=datetime(2020, 1, 1), is_paused_upon_creation=False"
@@ -64,7 +67,7 @@ def backfill(_: list[int]) -> None:
     print(f"a backfill of 1,000 five-task runs: {outcome.ms:.1f} ms a task, {outcome.ms / chain:.2f} times the chain")
 
 
-def sensors(_: list[int]) -> None:
+def sensors() -> None:
     def chain_ms(site: sites.Site) -> float:
         return outcome_of(None, site.sql(site.select_tasks, run_id=site.run("chain")[0])).ms
 
@@ -83,17 +86,5 @@ def sensors(_: list[int]) -> None:
     )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (backfill, sensors, large_runs)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000, 100_000])
-    args = parser.parse_args()
-    compile_bytecode()
-    print(f"the floor: {floor_ms():.1f} ms")
-    for name in args.parts:
-        parts[name](args.sizes)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, backfill, sensors, large_runs, huge_runs)

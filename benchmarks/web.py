@@ -1,6 +1,5 @@
 """The web server: what pages weigh, what stored runs and a huge log cost it, and what it costs the scheduler."""
 
-import argparse
 import re
 import statistics
 import threading
@@ -11,7 +10,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import psutil
 import sites
-from common import WORKLOADS, compile_bytecode
+from common import WORKLOADS, run_parts
 from contestants import outcome_of
 from endurance import add_dag, copy_first_run
 from harness import wait_until
@@ -137,14 +136,5 @@ def browsing() -> None:
             print(f"beside {name}, the chain takes {ratio:.2f} times as long")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (weight, stored_runs, huge_log, browsing)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    compile_bytecode()
-    for name in parser.parse_args().parts:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, weight, stored_runs, huge_log, browsing)

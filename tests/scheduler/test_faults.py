@@ -153,6 +153,28 @@ def test_a_second_scheduler_refuses(turnout):
     turnout.settle()
 
 
+def test_a_pull_finds_a_result_that_came_in_the_same_turn(turnout):
+    source = """
+        with DAG("d"):
+            @task(trigger_rule="always")
+            def eager(ti):
+                gate("eager")
+                note("pulling")
+                note(ti.xcom_pull("middle"))
+
+            task(lambda: gate("middle") or "value", task_id="middle")() >> eager()
+    """
+    scheduler, middle = at_the_middle(turnout, source)
+    turnout.reached("eager")
+    scheduler.send_signal(signal.SIGSTOP)
+    turnout.open("middle")
+    wait_until(lambda: not is_alive(middle))
+    turnout.open("eager")
+    wait_until(lambda: "pulling" in turnout.notes)
+    scheduler.send_signal(signal.SIGCONT)
+    assert (turnout.ended(), turnout.notes[-1]) == ("success", "value")
+
+
 def test_a_locked_database_is_waited_for(turnout):
     scheduler, _ = at_the_middle(turnout)
     with closing(sqlite3.connect(turnout.home / "turnout.db", isolation_level=None)) as other:

@@ -139,6 +139,9 @@ class Try(_Forked):
             self._on_report(message)
         elif isinstance(message, questions.PullXComs) and self._is_ahead_of(message):
             loop.call_later(_SIBLING_POLL_SECONDS, lambda: loop.defer(partial(self._on_message, message)))
+        elif isinstance(message, questions.PullXComs) and self._services.journal.holds_xcoms:
+            # What it asks for may have come in this very turn.
+            loop.defer(partial(self._on_message, message))
         elif isinstance(message, questions.PushXCom) and self._was_cleared():
             self._process.send(Answer())
         else:

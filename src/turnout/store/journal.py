@@ -67,6 +67,10 @@ class Journal:
     def push_xcom(self, run: int, task: TaskKey, key: str, value: str, now: float) -> None:
         self._xcoms.append(_of_task(run, task) | {"key": key, "value": value, "at": now})
 
+    @property
+    def holds_xcoms(self) -> bool:
+        return bool(self._xcoms)
+
     def clear_xcoms(self, run: int, task: TaskKey) -> None:
         self._cleared.append(_of_task(run, task))
 
