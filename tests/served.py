@@ -20,9 +20,12 @@ from airflow.sdk import Label, Param, TaskGroup
 MARKUP = {MARKUP!r}
 
 with DAG("fork", tags=["sales"], params={{"arm": Param("left", enum=["left", "right"])}}):
-    choose = task.branch(lambda params: params["arm"], task_id="choose")()
+    @task.branch
+    def choose(params):
+        return "left" if params["arm"] == "left" else "right"
+
     join = EmptyOperator(task_id="join")
-    choose >> [gated("left", "left-{{run_id}}"), gated("right", "right-{{run_id}}")] >> join
+    choose() >> [gated("left", "left-{{run_id}}"), gated("right", "right-{{run_id}}")] >> join
 
 with DAG("etl", tags=["sales", "daily"], default_args={{"owner": "data"}}):
     @task
@@ -62,12 +65,15 @@ with DAG("idle", is_paused_upon_creation=True):
 FORM = {{
     "count": Param(type="integer", minimum=1),
     "dry": True,
+    "max_tokens": 512,
     "tables": ["a"],
     "label": Param(None, type=["null", "string"]),
     "api_token": os.environ["TEST_SECRET"],
 }}
 with DAG("form", params=FORM):
-    task(lambda params: params["api_token"][::-1], task_id="show")()
+    command = "echo {{{{ params.api_token }}}} {{{{ params.password }}}} {{{{ ti.xcom_pull('log_in').secret }}}}"
+    log_in = task(lambda params: {{"secret": params["api_token"][::-1]}}, task_id="log_in")()
+    log_in >> BashOperator(task_id="show", bash_command=command)
 
 with DAG("markup", description=MARKUP, doc_md=MARKUP, tags=[MARKUP], params={{MARKUP: Param(MARKUP, description=MARKUP)}}):
     @task
@@ -90,6 +96,7 @@ class Site(Deployment):
     def serve(self):
         self.env["TEST_SECRET"] = SECRET
         self.set("scheduler", "allowed_run_id_pattern", ".*")
+        self.set("core", "default_timezone", "Asia/Kolkata")
         self.add_dag(DAGS)
         self.add_dag(f"raise ImportError({MARKUP!r})", "broken.py")
         self.server = self.start("standalone", "--port", 0)

@@ -1,7 +1,16 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from served import Site
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `--dist=loadgroup`, one worker takes them all, and the site is set up once."""
+    for item in items:
+        if "site" in item.fixturenames and item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.xdist_group("site"))
 
 
 @pytest.fixture(scope="session")

@@ -103,6 +103,18 @@ def test_a_log_grows_on_screen_while_its_task_runs(page, site):
     expect(page.locator("#task-state")).to_have_text("success")
 
 
+def test_a_page_warns_when_its_stream_is_refused_and_then_recovers(page, site):
+    run_id = site.begin("held")
+    # Not an event stream, which a browser takes as it takes an error, but without a word in the console.
+    page.route("**/events?*", lambda route: route.fulfill(status=204))
+    page.goto(f"/dags/held/runs/{run_id}")
+    expect(warning := page.get_by_text("Not connected")).to_be_visible()
+    page.unroute("**/events?*")
+    expect(warning).to_be_hidden()
+    site.open(f"hold-{run_id}"), site.open(f"again-{run_id}")
+    expect(page.locator("#run-state")).to_have_text("success")
+
+
 def test_by_keyboard_alone(page, site):
     site.finished("hidden")
     page.goto("/")

@@ -1,11 +1,20 @@
 """Scripts on Airflow's official client, against the real server."""
 
+import inspect
 import json
+import re
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
+import sqlalchemy
 from harness import wait_until
 from served import MARKUP, SECRET
+
+from turnout.store.database import Database
+from turnout.web.api import revisions
+
+ORDINARY = {"max_tokens": 512, "use_proxy": False, "next_page_token": "abc", "tokenizer": "bpe", "secret_name": "db"}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +51,8 @@ def test_dags_are_listed_filtered_and_paged(api, airflow):
     assert ids(tags=["sales"]) == ["etl", "fork"]
     assert ids(tags=["sales", "daily"], tags_match_mode="all") == ids(owners=["data"]) == ["etl"]
     assert ids(dag_id_pattern="h%d_n") == ["hidden"]
+    assert (ids(dag_id_prefix_pattern="f|hi"), ids(dag_id_prefix_pattern="F|ork")) == (["fork", "form", "hidden"], [])
+    assert ids(dag_run_start_date_lt=day(1)) == ids(has_asset_schedule=True) == []
     assert ids(paused=True) == ["idle"]
     assert ids(order_by=["-dag_id"], limit=2, offset=1) == ["idle", "hidden"]
     assert (ids(limit=0), api.DAG.get_dags(limit=0).total_entries) == ([], 8)
@@ -57,6 +68,7 @@ def test_a_dag_and_its_tasks_are_described(api):
     assert api.DAG.get_dag_details("form").params["api_token"]["value"] == "***"
     tasks = {task.task_id: task for task in api.Task.get_tasks("etl").tasks}
     assert (tasks["double"].is_mapped, tasks["double"].downstream_task_ids) == (True, ["report.say"])
+    assert api.Task.get_tasks("etl", order_by="-retries").tasks[0].task_id == "report.flaky"
     assert api.Task.get_task("etl", "report.flaky").retries == 1
 
 
@@ -74,10 +86,12 @@ def test_a_paused_dag_holds_its_run_and_says_why(api, airflow, site):
 
 
 def test_a_run_is_triggered_and_waited_for(api, airflow):
-    body = airflow.TriggerDAGRunPostBody(logical_date=None, conf={"n": 1, "password": SECRET}, note="why not")
+    body = airflow.TriggerDAGRunPostBody(logical_date=None, conf=ORDINARY | {"dbPassword": SECRET}, note="why not")
     run = api.DagRun.trigger_dag_run("etl", body)
     assert (run.triggered_by.value, run.triggering_user_name, run.note) == ("rest_api", "admin", "why not")
-    assert run.conf == {"n": 1, "password": "***"}
+    assert run.conf == ORDINARY | {"dbPassword": "***"}
+    with pytest.raises(airflow.exceptions.BadRequestException, match="under 'dbPassword'"):
+        api.DagRun.trigger_dag_run("etl", airflow.TriggerDAGRunPostBody(logical_date=None, conf=run.conf))
     reply = api.DagRun.wait_dag_run_until_finished("etl", run.dag_run_id, 3600, result=["double"])
     last = json.loads(reply.splitlines()[-1]) if isinstance(reply, str) else reply
     assert last == {"state": "success", "results": {"double": [2, 4, 6]}}
@@ -116,6 +130,37 @@ def test_runs_are_filtered_ordered_and_walked_by_cursor(api, site):
     assert walked(order_by=["-id"]) == made[::-1]
     assert walked(order_by=["-logical_date"]) == [made[0], made[2], made[1]]
     assert (listed(state=["success"], limit=1).total_entries, listed(run_type=["scheduled"]).total_entries) == (3, 0)
+    for name, some, none in [
+        ("run_id_prefix_pattern", "x|r", "R"),
+        ("dag_id_pattern", "x|A_L", "daily\\"),
+        ("triggering_user_name_pattern", "dmi", "dana"),
+        ("updated_at_gte", day(1), datetime(2200, 1, 1, tzinfo=UTC)),
+    ]:
+        assert [listed(**{name: each}).total_entries for each in (some, none)] == [3, 0], name
+    again = site.http.post("/api/v2/dags/daily/dagRuns", json={"logical_date": day(1).isoformat(), "dag_run_id": "x"})
+    assert (again.status_code, made[1] in again.json()["detail"]["message"]) == (409, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "method", "path"),
+    [
+        ("DAG", "get_dags", "/dags"),
+        ("DagRun", "get_dag_runs", "/dags/{dag_id}/dagRuns"),
+        ("TaskInstance", "get_task_instances", "/dags/{dag_id}/dagRuns/{run_id}/taskInstances"),
+        ("XCom", "get_xcom_entries", "/dags/{dag_id}/dagRuns/{run_id}/taskInstances/{task_id}/xcomEntries"),
+        ("Variable", "get_variables", "/variables"),
+        ("Connection", "get_connections", "/connections"),
+        ("Pool", "get_pools", "/pools"),
+        ("Backfill", "list_backfills", "/backfills"),
+        ("ImportError", "get_import_errors", "/importErrors"),
+    ],
+)
+def test_no_filter_of_the_client_is_ignored(api, site, kind, method, path):
+    described = site.http.get("/openapi.json").json()["paths"][f"/api/v2{path}"]["get"]["parameters"]
+    offered = {name for name in inspect.signature(getattr(getattr(api, kind), method)).parameters if name[0] != "_"}
+    for name in offered - {each["name"] for each in described} - {"dag_run_id"}:
+        reply = site.http.get("/api/v2" + re.sub("{.*?}", "~", path), params={name: "1"})
+        assert (reply.status_code, reply.json()) == (400, {"detail": f"Turnout cannot filter this list by {name}."})
 
 
 def test_task_instances_with_their_indexes_and_tries(api, airflow, site):
@@ -123,6 +168,13 @@ def test_task_instances_with_their_indexes_and_tries(api, airflow, site):
     assert tasks.get_task_instances("etl", run_id, pool=["default_pool"]).total_entries == 6
     assert tasks.get_task_instances("etl", run_id, pool=["narrow"]).total_entries == 0
     assert states(tasks.get_task_instances("~", run_id, try_number=[2])) == {"report.flaky": "success"}
+    assert set(states(tasks.get_task_instances("etl", run_id, task_group_id="report"))) == {
+        "report.say",
+        "report.flaky",
+    }
+    assert set(states(tasks.get_task_instances("etl", run_id, operator=["BashOperator"]))) == {"report.say"}
+    for nothing in ({"queue": ["gpu"]}, {"run_id_pattern": "other"}, {"task_display_name_prefix_pattern": "say"}):
+        assert tasks.get_task_instances("etl", run_id, **nothing).total_entries == 0
     page = tasks.get_task_instances("etl", run_id, limit=4, cursor="")
     assert len(tasks.get_task_instances("etl", run_id, cursor=page.next_cursor).task_instances) == 2
     assert [each.map_index for each in tasks.get_mapped_task_instances("etl", run_id, "double").task_instances] == [
@@ -156,6 +208,14 @@ def test_xcoms_come_as_json_and_without_secrets(api, site):
     assert api.XCom.get_xcom_entry("etl", "numbers", run_id, "return_value").actual_instance.value == [1, 2, 3]
     assert value("double", "return_value", map_index=1, stringify=True) == "4"
     assert value("numbers", "login") == {"user": "u", "password": "***"}
+    every = api.XCom.get_xcom_entries("~", run_id, "~", xcom_key_prefix_pattern="return", order_by=["-map_index"])
+    assert [(each.task_id, each.map_index) for each in every.xcom_entries[:2]] == [("double", 2), ("double", 1)]
+
+
+def test_a_branch_shows_its_decision_as_airflows_xcom(site):
+    path = f"/api/v2/dags/fork/dagRuns/{site.finished('fork')}/taskInstances/choose/xcomEntries"
+    assert [each["key"] for each in site.http.get(path).json()["xcom_entries"]] == ["return_value", "skipmixin_key"]
+    assert site.http.get(f"{path}/skipmixin_key").json()["value"] == {"followed": ["left"]}
 
 
 def test_a_log_is_followed_by_its_token(api, airflow, site):
@@ -169,6 +229,10 @@ def test_a_log_is_followed_by_its_token(api, airflow, site):
     assert events(first)[-1] == "Before the gate"
     assert api.Pool.get_pool("narrow").running_slots >= 1
     assert states(api.TaskInstance.get_task_instances("~", run_id, pool=["narrow"])) == {"hold": "running"}
+    for order, expected in [("start_date", ["hold", "last"]), ("-start_date", ["last", "hold"])]:
+        assert list(states(api.TaskInstance.get_task_instances("held", run_id, order_by=[order]))) == expected
+    assert "held" in [dag.dag_id for dag in api.DAG.get_dags(dag_run_state=["running"]).dags]
+    assert "daily" not in [dag.dag_id for dag in api.DAG.get_dags(dag_run_state=["running"]).dags]
     site.open(f"hold-{run_id}"), site.open(f"again-{run_id}")
     site.ended(run_id, "held")
     rest = api.TaskInstance.get_log("held", run_id, "hold", 1, token=first.continuation_token)
@@ -227,6 +291,48 @@ def test_a_running_run_is_failed_and_only_then_deleted(api, airflow, site):
     assert site.tasks(run_id, "held") == {"hold": "failed", "last": "skipped"}
     wait_until(lambda: site.http.delete(f"/api/v2/dags/held/dagRuns/{run_id}").status_code == 204)
     assert run_id not in site.runs("held")
+
+
+def test_a_run_ends_in_the_state_that_it_is_given(site):
+    def mark(dag_id, run_id, state):
+        return site.http.patch(f"/api/v2/dags/{dag_id}/dagRuns/{run_id}", json={"state": state}).json()["state"]
+
+    clean, waiting = site.finished("daily"), site.begin("idle")
+    assert [mark("daily", clean, state) for state in ("failed", "success")] == ["failed", "success"]
+    assert [mark("idle", waiting, state) for state in ("success", "queued", "success")] == [
+        "success",
+        "queued",
+        "success",
+    ]
+    assert mark("daily", clean, "failed") == "failed"
+    mark("daily", clean, "queued")
+    assert (site.ended(clean, "daily"), site.tasks(clean, "daily", "try_number")) == ("success", {"only": 1})
+
+
+def test_waiting_for_a_run_that_is_deleted_says_so(site):
+    path = f"/api/v2/dags/idle/dagRuns/{site.begin('idle')}"
+    with site.http.stream("GET", f"{path}/wait?interval=3600") as reply:
+        lines = reply.iter_lines()
+        assert json.loads(next(lines)) == {"state": "queued"}
+        site.http.delete(path).raise_for_status()
+        assert list(map(json.loads, lines)) == [{"state": None, "detail": "The run has been deleted."}]
+
+
+def test_clearing_failures_in_all_runs_reads_only_runs_that_have_some(site, monkeypatch):
+    monkeypatch.setenv("TURNOUT_HOME", str(site.home))
+    failed, clean = site.finished("daily"), site.finished("daily")
+    site.http.patch(f"/api/v2/dags/daily/dagRuns/{failed}/taskInstances/only", json={"new_state": "failed"})
+
+    def cleared():
+        with Database() as db:
+            statements = []
+            sqlalchemy.event.listen(db.connection, "before_execute", lambda _, each, *__: statements.append(each))
+            reply = revisions.clear_task_instances(SimpleNamespace(name="me"), db, "daily", revisions.Clearing())
+            return [each.dag_run_id for each in reply.task_instances], len(statements)
+
+    before = cleared()
+    site.http.delete(f"/api/v2/dags/daily/dagRuns/{clean}").raise_for_status()
+    assert (before[0], cleared()) == ([failed], before)
 
 
 def test_variables(api, airflow, site):

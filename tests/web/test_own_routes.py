@@ -2,9 +2,18 @@
 
 import json
 import re
+import socket
+from contextlib import ExitStack
 
-from harness import ROOT
+import pytest
+from harness import PATIENCE_SECONDS, ROOT
 from prometheus_client.parser import text_string_to_metric_families
+
+from turnout import dag_folder
+from turnout.core.errors import Refusal
+from turnout.core.graph import Graph
+from turnout.operations.inspecting import Inspector
+from turnout.store.versions import Version
 
 
 def test_why_gives_what_the_command_gives(site):
@@ -58,11 +67,61 @@ def test_metrics_count_what_happens_and_take_a_password(site):
 
 def test_the_docs_list_every_route_and_no_other(site):
     page = (ROOT / "docs/api.md").read_text()
-    short = dict(re.findall(r"^- `([A-Z]+)` is `(\S+)`", page, re.MULTILINE))
+    short = dict(re.findall(r"`([DRTB])` is\s`(\S+)`", page))
     documented = set()
-    for methods, path in re.findall(r"^\| ([A-Z, ]+) \| `(\S+)` \|", page, re.MULTILINE):
-        while (first := path.partition("/")[0]) in short:
-            path = short[first] + path.removeprefix(first)
-        documented |= {(method.lower(), path) for method in methods.split(", ")}
+    for methods, paths in re.findall(
+        r"((?:[A-Z]{3,6}(?:, | ))+)((?:`\S+`(?:, )?)+)", "".join(re.findall(r"\n\|.*", page))
+    ):
+        for path in re.findall(r"`(\S+)`", paths):
+            while (first := path.partition("/")[0]) in short:
+                path = short[first] + path.removeprefix(first)
+            documented |= {(method.lower(), path) for method in re.findall(r"\w+", methods)}
     paths = site.http.get("/openapi.json").json()["paths"]
     assert documented == {(method, path.removeprefix("/api/v2")) for path in paths for method in paths[path]}
+
+
+def test_findings_follow_a_helper_module(site):
+    def never_runs(rule):
+        site.write(f"RULE = {rule!r}", "helped/rules.py", prelude="")
+        return lambda: site.http.get("/api/v2/dags/helped/check").json()["never_runs"]
+
+    before = never_runs("all_success")
+    source = """
+        from rules import RULE
+
+        with DAG("helped"):
+            choose = task.branch(lambda: "left", task_id="choose")()
+            choose >> [noting("left"), noting("right")] >> noting("join", trigger_rule=RULE)
+    """
+    site("run", site.write(source, "helped/helped.py"))
+    assert "join" in before()
+    assert "join" not in never_runs("none_failed_min_one_success")()
+
+
+def test_checks_that_hang_leave_room_for_other_requests(site):
+    source = (
+        f"if os.path.exists({str(site.folder / 'hang')!r}):\n    gate('import')\nwith DAG('hanging'):\n    noting('t')"
+    )
+    site("run", site.write(source, "hanging.py"))
+    (site.folder / "hang").touch()
+    request = f"GET /api/v2/dags/hanging/check HTTP/1.0\r\nAuthorization: Bearer {site.token('admin')}\r\n\r\n"
+    with ExitStack() as stack:
+        stack.callback(site.open, "import")
+        address = site.http.base_url.host, site.http.base_url.port
+        waiting = [stack.enter_context(socket.create_connection(address)) for _ in range(20)]
+        for each in waiting:
+            each.sendall(request.encode())
+        site.reached("import")
+        assert site.http.get("/api/v2/pools", timeout=PATIENCE_SECONDS).status_code == 200
+        site.open("import")
+        assert {each.recv(12, socket.MSG_WAITALL) for each in waiting} == {b"HTTP/1.1 200"}
+
+
+def test_the_inspector_outlives_a_failure_of_its_own(tmp_path, monkeypatch):
+    (path := tmp_path / "dag.py").write_text("from airflow import DAG\ndag = DAG('d')")
+    inspector, version = Inspector(), Version(1, Graph(dag_id="d", tasks=()), dag_folder.read(path))
+    with monkeypatch.context() as broken:
+        broken.setenv("AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT", "soon")
+        with pytest.raises(Refusal):
+            inspector.inspect("digest", version)
+    assert inspector.inspect("digest", version)[0].graph.dag_id == "d"

@@ -2,7 +2,9 @@
 
 import json
 import re
+from datetime import datetime
 from html import unescape
+from zoneinfo import ZoneInfo
 
 from harness import wait_until
 from served import MARKUP, SECRET, Site
@@ -94,6 +96,8 @@ def test_a_task_shows_its_tries_xcoms_and_rendered_fields(site):
     assert f"bash_command echo {run_id}" in page("report.say", tab="fields")
     download = site.http.get(f"/dags/etl/runs/{run_id}/tasks/numbers/log")
     assert download.text == site("tasks", "logs", "etl", "numbers", run_id).stdout
+    logged = datetime.fromisoformat(download.text[1:20] + "Z").astimezone(ZoneInfo("Asia/Kolkata"))
+    assert f"{logged:%H:%M:%S} Starting" in page("numbers")
     assert "ran, then up for retry" in site.http.get(f"/dags/etl/runs/{run_id}/timeline").text
 
 
@@ -111,11 +115,18 @@ def test_the_form_gives_a_typed_conf_and_keeps_secrets(site):
     assert SECRET not in site.http.get("/dags/form/trigger").text
     assert "must be a number" in trigger(**{"param.count": "many"}).text
     assert "less than the minimum" in trigger(**{"param.count": "0"}).text
-    given = {"param.count": "2", "param.tables": '["b"]', "param.api_token": "***", "conf": '{"password": "mine"}'}
+    given = {"param.count": "2", "param.tables": '["b"]', "param.api_token": "***", "conf": '{"password": "my-own"}'}
     first, conf = conf_of(site, trigger(**given))
-    assert conf == {"count": 2, "dry": False, "tables": ["b"], "label": None, "password": "mine"}
-    assert "mine" not in site.http.get("/dags/form/trigger", params={"again": first}).text
+    assert conf == {"count": 2, "dry": False, "max_tokens": 512, "tables": ["b"], "label": None, "password": "my-own"}
+    assert "my-own" not in site.http.get("/dags/form/trigger", params={"again": first}).text
     assert conf_of(site, trigger(again=first, conf='{"password": "***"}'))[1] == conf
+    assert "only hides a secret" in trigger(again=first, conf='{"moved": {"password": "***"}}').text
+    assert 'type="number" name="param.max_tokens" value="512"' in site.http.get("/dags/form/trigger").text
+    typed = conf_of(site, trigger(**{"param.count": "2", "conf": '{"count": 9, "max_tokens": 1}'}))[1]
+    assert (typed["count"], typed["max_tokens"]) == (2, 1)
+    site.ended(first, "form")
+    fields = site.http.get(f"/dags/form/runs/{first}/tasks/show?tab=fields").text
+    assert "bash_command echo *** *** ***" in visible(fields)
 
 
 def test_marking_is_previewed_and_recorded(site):
@@ -156,6 +167,23 @@ def test_a_run_keeps_its_code_and_its_pages_wherever_its_file_is(site):
     assert "not in the DAGs folder elsewhere" in visible(site.http.get("/").text)
 
 
+def test_the_graph_shows_a_task_that_no_run_has_had_yet(site):
+    def edit(source):
+        path = site.add_dag(f"with DAG('edited'):\n    {source}", "edited.py")
+        site("dags", "reserialize")
+        return path
+
+    edit("noting('old')")
+    run_id = site.finished("edited")
+    path = edit("noting('old') >> noting('new')")
+    try:
+        [link] = re.findall(r'href="([^"]*graph\?task=new)"', site.http.get("/dags/edited").text)
+        assert f'runs/{run_id}">its latest run' in site.http.get(link, follow_redirects=True).text
+    finally:
+        path.unlink()
+        site("dags", "delete", "edited", "-y")
+
+
 def test_pages_and_routes_work_on_postgres(tmp_path, postgres):
     site = Site(tmp_path)
     site.use_postgres(postgres)
@@ -169,5 +197,21 @@ def test_pages_and_routes_work_on_postgres(tmp_path, postgres):
         )
         assert site.http.patch(f"{tasks}/numbers", json={"note": "n"}).json()["task_instances"][0]["note"] == "n"
         assert "turnout_scheduler_up 1" in site.http.get("/metrics").text
+        listed = site.http.get(f"{tasks}/~/xcomEntries", params={"xcom_key_pattern": "LOG|\\", "order_by": "timestamp"})
+        assert [each["key"] for each in listed.json()["xcom_entries"]] == ["login"]
+
+        log = f"dag_id=etl/run_id={run_id}/task_id=numbers/try=1.log"
+        postgres.query(
+            "INSERT INTO turnout_log_parts (run, name, segment, position, size, remote) "
+            f"SELECT id, '{log}', 's', 0, 10, 'gone.log' FROM turnout_runs"
+        )
+        page = site.http.get(f"/dags/etl/runs/{run_id}/tasks/numbers").text
+        assert ("numbers succeeded" in page, "is in the remote folder" in page) == (True, True)
+        assert site.http.get(f"{tasks}/numbers/logs/1").status_code == 400
+        postgres.query(
+            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+        assert site.http.get("/api/v2/pools").status_code == 200
     finally:
         site.close()

@@ -33,9 +33,7 @@ def check_unmasked(conf: object) -> None:
     """A conf that was copied from a reply has stars where its secrets were."""
     for name, text in hiding.secrets_in(conf):
         if text == masking.MASK:
-            raise Refusal(
-                f"The conf has {masking.MASK} under {name!r}, which only hides a secret. Give the value itself."
-            )
+            raise Refusal(f"The conf has {text} under {name!r}, which only hides a secret. Give the value itself.")
 
 
 def checked_date(date: datetime) -> datetime:

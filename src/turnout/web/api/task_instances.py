@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query
 from pydantic import BaseModel, Field
@@ -113,8 +113,14 @@ def list_task_instances(db: Db, dag_id: str, run_id: str, wanted: Annotated[Task
 def search_task_instances(db: Db, body: Batch) -> TaskInstances:
     if body.executor:
         raise Refusal("Turnout cannot filter this list by executor.")
-    paging = IndexFilters(limit=body.page_limit, order_by=[body.order_by] if body.order_by else [])
-    paging.pool, paging.queue = body.pool or [], body.queue or []
+    order_by = [body.order_by] if body.order_by else []
+    given: dict[str, Any] = {
+        "limit": body.page_limit,
+        "order_by": order_by,
+        "pool": body.pool or [],
+        "queue": body.queue or [],
+    }
+    paging = IndexFilters.model_construct(None, **given)
     states = [state or TaskState.PENDING.value for state in body.state or ()]
     named = filters.among(dag_id=body.dag_ids, run_id=body.dag_run_ids, task_id=body.task_ids, state=states)
     order, among = paging.order(searching.TASK_FIELDS), _by_version(db, body.dag_ids, paging)
