@@ -75,7 +75,8 @@ with DAG("form", params=FORM):
     log_in = task(lambda params: {{"secret": params["api_token"][::-1]}}, task_id="log_in")()
     log_in >> BashOperator(task_id="show", bash_command=command)
 
-with DAG("markup", description=MARKUP, doc_md=MARKUP, tags=[MARKUP], params={{MARKUP: Param(MARKUP, description=MARKUP)}}):
+MARKED_UP = {{MARKUP: Param(MARKUP, description=MARKUP)}}
+with DAG("markup", description=MARKUP, doc_md=MARKUP, tags=[MARKUP], params=MARKED_UP):
     @task
     def shout(ti):
         print(MARKUP)
@@ -96,7 +97,6 @@ class Site(Deployment):
     def serve(self):
         self.env["TEST_SECRET"] = SECRET
         self.set("scheduler", "allowed_run_id_pattern", ".*")
-        self.set("core", "default_timezone", "Asia/Kolkata")
         self.add_dag(DAGS)
         self.add_dag(f"raise ImportError({MARKUP!r})", "broken.py")
         self.server = self.start("standalone", "--port", 0)

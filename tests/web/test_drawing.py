@@ -39,6 +39,16 @@ def holds(outer, inner):
     return across and outer.y <= inner.y and inner.y + inner.height <= outer.y + outer.height
 
 
+def test_a_wide_fan_has_room_and_keeps_its_order_when_a_group_opens():
+    groups = tuple(GroupSpec(f"g{number}") for number in range(20))
+    inside = (TaskSpec(task_id=f"t{each.group_id}", upstream=("start",), group=each.group_id) for each in groups)
+    graph = Graph(dag_id="d", tasks=(TaskSpec(task_id="start"), *inside), groups=groups)
+    start, *others = lay_out(outline(graph, [each.group_id for each in groups if each.group_id != "g3"])).boxes
+    assert others == sorted(others, key=lambda box: box.y)
+    assert others[0].x - start.x - start.width > 200
+    assert 'class="arrows crowded"' in svg.draw(graph, svg.View())
+
+
 @pytest.mark.parametrize("folds", [False, True])
 def test_nothing_overlaps_in_random_graphs(folds):
     for seed in range(150):

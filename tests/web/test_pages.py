@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from harness import wait_until
 from served import MARKUP, SECRET, Site
+from servers import PostgresDatabase
 
 
 def crawl(client, start, *, within):
@@ -96,8 +97,6 @@ def test_a_task_shows_its_tries_xcoms_and_rendered_fields(site):
     assert f"bash_command echo {run_id}" in page("report.say", tab="fields")
     download = site.http.get(f"/dags/etl/runs/{run_id}/tasks/numbers/log")
     assert download.text == site("tasks", "logs", "etl", "numbers", run_id).stdout
-    logged = datetime.fromisoformat(download.text[1:20] + "Z").astimezone(ZoneInfo("Asia/Kolkata"))
-    assert f"{logged:%H:%M:%S} Starting" in page("numbers")
     assert "ran, then up for retry" in site.http.get(f"/dags/etl/runs/{run_id}/timeline").text
 
 
@@ -184,13 +183,19 @@ def test_the_graph_shows_a_task_that_no_run_has_had_yet(site):
         site("dags", "delete", "edited", "-y")
 
 
-def test_pages_and_routes_work_on_postgres(tmp_path, postgres):
+def test_pages_and_routes_work_on_postgres(tmp_path, postgres, postgres_server):
     site = Site(tmp_path)
     site.use_postgres(postgres)
+    site.set("core", "default_timezone", "Asia/Kolkata")
     try:
         run_id = site.serve().finished("etl")
         pages = crawl(site.http, "/", within=r"/(dags/etl(?!.*(fields|what-if|checks))|pools|activity|\?)")
         assert any("Counting" in text for text in pages.values())
+        numbers = f"/dags/etl/runs/{run_id}/tasks/numbers"
+        logged = datetime.fromisoformat(site.http.get(f"{numbers}/log").text[1:20] + "Z")
+        assert f"{logged.astimezone(ZoneInfo('Asia/Kolkata')):%H:%M:%S} Starting" in visible(
+            site.http.get(numbers).text
+        )
         tasks = f"/api/v2/dags/etl/dagRuns/{run_id}/taskInstances"
         assert (
             site.http.get(tasks, params={"pool": "default_pool", "order_by": "-duration"}).json()["total_entries"] == 6
@@ -205,7 +210,13 @@ def test_pages_and_routes_work_on_postgres(tmp_path, postgres):
             "INSERT INTO turnout_log_parts (run, name, segment, position, size, remote) "
             f"SELECT id, '{log}', 's', 0, 10, 'gone.log' FROM turnout_runs"
         )
-        page = site.http.get(f"/dags/etl/runs/{run_id}/tasks/numbers").text
+        # Watching a log takes no connection beyond those that the server has.
+        control, name = PostgresDatabase(postgres_server, "postgres"), postgres.uri.rpartition("/")[2]
+        control.query(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        page = site.http.get(numbers).text
+        with site.http.stream("GET", "/events", params={"dag": "etl", "run": run_id, "log_of": "numbers"}) as stream:
+            assert next(stream.iter_lines()).startswith("data:")
+        control.query(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
         assert ("numbers succeeded" in page, "is in the remote folder" in page) == (True, True)
         assert site.http.get(f"{tasks}/numbers/logs/1").status_code == 400
         postgres.query(

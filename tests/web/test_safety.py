@@ -7,6 +7,7 @@ import jwt
 import pytest
 from served import PASSWORD
 
+from turnout.operations import hiding
 from turnout.web.throttle import WINDOW_SECONDS, Throttle
 
 ROLES = ["Viewer", "User", "Op", "admin"]
@@ -149,6 +150,11 @@ def test_a_conf_that_could_not_be_shown_again_is_refused(site, conf):
 def test_every_reply_has_the_content_security_policy(site, path):
     policy = site.http.get(path).headers["content-security-policy"]
     assert ("default-src 'none'" in policy, "unsafe" in policy) == (True, False)
+
+
+def test_names_of_secrets_are_known_however_they_are_spelled():
+    names = ["PASSWORD", "dbpassword", "apiKey", "x-api-key", "secretkey", "tokens", "secret_id", "page_token_secret"]
+    assert hiding.hidden({name: ["text", 1] for name in names}) == {name: ["***", 1] for name in names}
 
 
 def test_no_route_reads_outside_the_logs_folder(site):

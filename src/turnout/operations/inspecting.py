@@ -86,6 +86,8 @@ class Inspector:
         if job.result.done():
             return
         _, stored, file = job.version
+        # The host of the last inspection may still be about, with the helper modules as they were.
+        workspace.hosts.get(file, fresh=True)
         host = loading.begin_loading(workspace, file)
         try:
             try:
