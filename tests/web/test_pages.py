@@ -193,9 +193,8 @@ def test_pages_and_routes_work_on_postgres(tmp_path, postgres, postgres_server):
         assert any("Counting" in text for text in pages.values())
         numbers = f"/dags/etl/runs/{run_id}/tasks/numbers"
         logged = datetime.fromisoformat(site.http.get(f"{numbers}/log").text[1:20] + "Z")
-        assert f"{logged.astimezone(ZoneInfo('Asia/Kolkata')):%H:%M:%S} Starting" in visible(
-            site.http.get(numbers).text
-        )
+        local = logged.astimezone(ZoneInfo("Asia/Kolkata"))
+        assert f"{local:%H:%M:%S} Starting" in visible(site.http.get(numbers).text)
         tasks = f"/api/v2/dags/etl/dagRuns/{run_id}/taskInstances"
         assert (
             site.http.get(tasks, params={"pool": "default_pool", "order_by": "-duration"}).json()["total_entries"] == 6
