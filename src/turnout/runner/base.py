@@ -10,7 +10,7 @@ from typing import NoReturn
 from turnout import compat
 from turnout.runner import forking, jobs, loading, logs, rehearsal
 from turnout.runner.channel import Closed
-from turnout.runner.protocol import Load, Work
+from turnout.runner.protocol import Load, Loaded, Work
 from turnout.runner.uplink import Uplink
 from turnout.sdk import link
 from turnout.sdk.dag import DAG
@@ -19,9 +19,11 @@ from turnout.sdk.dag import DAG
 def main(descriptor: int, given: DAG | None = None) -> NoReturn:
     """Every process of the tree leaves through here, by os._exit: what it has inherited is not its own to clean up."""
     status = 0
+    # Held until the exit. To free the DAGs, each task would write to every page of them.
+    loads: list[tuple[loading.Dags, Loaded]] = []
     try:
         _prepare()
-        _live(Uplink(descriptor), given)
+        _live(Uplink(descriptor), given, loads)
     except Closed:
         pass
     except BaseException:
@@ -42,7 +44,7 @@ def _prepare() -> None:
     rehearsal.rehearse()
 
 
-def _live(own: Uplink, given: DAG | None) -> None:
+def _live(own: Uplink, given: DAG | None, loads: list[tuple[loading.Dags, Loaded]]) -> None:
     dags: loading.Dags = {}
     while uplink := forking.serve(own):
         atexit._clear()
@@ -52,6 +54,7 @@ def _live(own: Uplink, given: DAG | None) -> None:
             assert isinstance(job, Work)
             return jobs.do(job, uplink, dags, given)
         dags, loaded = loading.load(job.file, given, inspect=job.inspect)
+        loads.append((dags, loaded))
         forking.flush_streams()
         uplink.send(loaded)
         if loaded.error or loaded.unforkable:
