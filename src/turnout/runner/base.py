@@ -7,6 +7,8 @@ import sys
 import traceback
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from turnout import compat
 from turnout.runner import forking, jobs, loading, logs, rehearsal
 from turnout.runner.channel import Closed
@@ -53,15 +55,29 @@ def _live(own: Uplink, given: DAG | None, loads: list[tuple[loading.Dags, Loaded
         if not isinstance(job, Load):
             assert isinstance(job, Work)
             return jobs.do(job, uplink, dags, given)
-        dags, loaded = loading.load(job.file, given, inspect=job.inspect)
+        dags, loaded = loading.load(job.file, given)
         loads.append((dags, loaded))
         forking.flush_streams()
-        uplink.send(loaded)
+        if job.inspect and not loaded.error:
+            _send_with_facts(uplink, dags, loaded)
+        else:
+            uplink.send(loaded)
         if loaded.error or loaded.unforkable:
             return None
         loading.warm(dags.values())
         own = uplink
     return None
+
+
+def _send_with_facts(uplink: Uplink, dags: loading.Dags, loaded: Loaded) -> None:
+    def send() -> None:
+        from turnout.sdk.reading.facts import facts_of
+
+        uplink.send(replace(loaded, facts=tuple(facts_of(each.dag) for each in dags.values())))
+
+    # Reading code leaves imports and garbage behind, which would make every fork from here dearer.
+    if loaded.unforkable or not forking.done_in_child(send):
+        send()
 
 
 if __name__ == "__main__":

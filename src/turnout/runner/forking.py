@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 
 from turnout.runner import signals
 from turnout.runner.channel import Closed
@@ -54,6 +55,17 @@ def serve(uplink: Uplink) -> Uplink | None:
                     channel.read(sockets)
     _see_off(children)
     return None
+
+
+def done_in_child(work: Callable[[], object]) -> bool:
+    """Waits for it. False if it has failed."""
+    if (pid := _fork()) == 0:
+        try:
+            work()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return pid is not None and os.waitpid(pid, 0)[1] == 0
 
 
 def flush_streams() -> None:

@@ -5,10 +5,7 @@ from collections.abc import Collection
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from turnout import settings
-from turnout.core.facts import DagFacts
 from turnout.core.records import DagFile
 from turnout.core.timetables import Never
 from turnout.core.topology import Topology
@@ -33,7 +30,7 @@ class ImportTimeout(BaseException):
     """Not an Exception, so that a loop of retries in the file does not swallow it."""
 
 
-def load(file: DagFile, given: DAG | None, *, inspect: bool = False) -> tuple[Dags, Loaded]:
+def load(file: DagFile, given: DAG | None) -> tuple[Dags, Loaded]:
     """`given` is a DAG that this process has had from birth, by dag.test(). Its file is not imported again."""
     footprint = Footprint()
     seconds = settings.number("core", "dagbag_import_timeout")
@@ -48,14 +45,7 @@ def load(file: DagFile, given: DAG | None, *, inspect: bool = False) -> tuple[Da
     except BaseException as error:
         return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=footprint.files_read(error))
     graphs = tuple(each.topology.graph for each in dags.values())
-    loaded = Loaded(graphs, None, footprint.files_read(None), footprint.unforkable())
-    return dags, replace(loaded, facts=_facts(dags)) if inspect else loaded
-
-
-def _facts(dags: Dags) -> tuple[DagFacts, ...]:
-    from turnout.sdk.reading.facts import facts_of
-
-    return tuple(facts_of(each.dag) for each in dags.values())
+    return dags, Loaded(graphs, None, footprint.files_read(None), footprint.unforkable())
 
 
 def warm(dags: Collection[LoadedDag]) -> None:

@@ -4,6 +4,7 @@ What a forked process costs is the memory pages that it writes to. Python writes
 first times: it fills caches, and specialises bytecode. Done here, that is done for every task.
 """
 
+import logging
 import os
 import signal
 import socket
@@ -28,9 +29,14 @@ from turnout.sdk.freeze import freeze
 _ROUNDS = 10
 
 
+def _step(number: int) -> int:
+    logging.getLogger("airflow.task").info("Step %s", str(number))
+    return number + 1
+
+
 def rehearse() -> None:
     with DAG("rehearsal", catchup=False) as dag:
-        step = task(lambda number: number + 1, task_id="step", execution_timeout=None)
+        step = task(_step, task_id="step", execution_timeout=None)
         last = step(step(0)).operator
     dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag)))}
     dates = dict.fromkeys(("logical_date", "interval_start", "interval_end", "run_after", "queued_at"), 0.0)
