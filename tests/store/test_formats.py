@@ -1,0 +1,46 @@
+"""What each release has stored still opens. `formats` has a dump of one home for each, which is never edited."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from deployment import Deployment
+from sqlalchemy import select
+
+from turnout.operations import users
+from turnout.store import tables
+from turnout.store.database import Database
+
+DUMPS = sorted(Path(__file__).parent.glob("formats/*.sql"))
+FERNET_KEY = "b25seS1mb3ItdGhlLXRlc3RzLW9mLXRoaXMtZm9ybWE="
+
+
+def test_the_current_format_has_a_dump():
+    assert DUMPS[-1].stem == tables.REVISION
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
+def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
+    with closing(Deployment(tmp_path)) as turnout:
+        turnout.set("core", "fernet_key", FERNET_KEY)
+        turnout.home.mkdir()
+        with closing(sqlite3.connect(turnout.home / "turnout.db")) as raw:
+            raw.executescript(dump.read_text())
+            names = [
+                name for (name,) in raw.execute("SELECT name FROM sqlite_master") if name in tables.metadata.tables
+            ]
+            counts = {name: raw.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names}
+
+        with Database() as db:
+            assert {name: len(db.execute(select(tables.metadata.tables[name])).all()) for name in names} == counts
+            assert users.authenticate(db, "ops", "only for a test").role == "Op"
+        assert turnout("variables", "get", "region").stdout == "emea\n"
+        assert turnout.rows("connections", "get", "db")[0]["password"] == "hunter22"
+        assert "ZeroDivisionError" in turnout("why", "kept", "after").stdout
+
+        (run_id,) = turnout.runs("waiting")
+        assert turnout.tasks(run_id, "waiting")["wait"] == "deferred"
+        turnout.scheduler()
+        assert turnout.ended(run_id, "waiting") == "success"
+        assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'total'") == [("3",)]
