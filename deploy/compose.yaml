@@ -1,4 +1,4 @@
-# Set POSTGRES_PASSWORD, FERNET_KEY and DAGS_FOLDER, and then:
+# Set POSTGRES_PASSWORD, FERNET_KEY (openssl rand -base64 32 | tr +/ -_) and DAGS_FOLDER, and then:
 #   docker compose up --detach
 #   docker compose run --rm web users create --username admin --role Admin
 x-turnout: &turnout

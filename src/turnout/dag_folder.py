@@ -73,6 +73,13 @@ def python_files(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
+def is_ignored(file: Path) -> bool:
+    """By an ignore file in any folder above it."""
+    file = Path(os.path.abspath(file))
+    above = [folder / IGNORE_FILE for folder in file.parents if (folder / IGNORE_FILE).exists()]
+    return any(_ignore_rule(each, above[-1].parent)(str(file)) for each in above)
+
+
 def _is_ignored(parent: str, name: str, rules: list[Callable[[str], bool]]) -> bool:
     if _UNDECODABLE.search(name):
         warnings.warn(f"{os.path.join(parent, name)!r} is passed over, since its name is not UTF-8.", stacklevel=1)

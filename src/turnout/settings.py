@@ -114,7 +114,7 @@ _BOOLEANS = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
 
 
 def home() -> Path:
-    return _absolute(os.environ.get("TURNOUT_HOME") or os.environ.get("AIRFLOW_HOME") or "~/turnout")
+    return absolute(os.environ.get("TURNOUT_HOME") or os.environ.get("AIRFLOW_HOME") or "~/turnout")
 
 
 def made_home() -> Path:
@@ -159,7 +159,7 @@ def flag(section: str, key: str) -> bool:
 
 
 def path(section: str, key: str) -> Path:
-    return _absolute(os.path.expandvars(text(section, key)))
+    return absolute(os.path.expandvars(text(section, key)))
 
 
 def timezone() -> tzinfo:
@@ -221,7 +221,7 @@ def _parsed(section: str, key: str, parse: Callable[[str], T], expected: str) ->
         raise Refusal(f"The setting [{section}] {key} is {value!r}, but must be {expected}.") from None
 
 
-def _absolute(location: str) -> Path:
+def absolute(location: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(location)))
 
 

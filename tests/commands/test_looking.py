@@ -111,3 +111,25 @@ def test_scripts_for_airflow_2_get_its_columns(turnout):
     turnout.set("turnout", "dialect", 2)
     assert list(turnout.rows("dags", "list")[0]) == ["dag_id", "fileloc", "owners", "is_paused"]
     assert turnout.rows("tasks", "states-for-dag-run", "d", DATE)[0]["execution_date"] == DATE
+
+
+def test_a_part_of_the_dags_folder_imports_from_the_whole_and_keeps_its_ignores(turnout):
+    turnout.add_dag("NAME = 'd'", "common.py")
+    file = turnout.add_dag("from common import NAME\ndag = DAG(NAME)", "team/d.py")
+    assert "Checked d " in turnout("check", file.parent).stdout
+    turnout.write("old/", "home/dags/.airflowignore", prelude="")
+    turnout("check", "--only-dag-files", file, turnout.add_dag("1 / 0", "team/old/broken.py"))
+
+
+def test_a_dag_that_moves_to_another_file_is_found_there(turnout):
+    turnout.set("dag_processor", "parsing_processes", 1)
+    turnout.add_dag("", "a.py"), turnout.add_dag("dag = DAG('d')", "b.py")
+    turnout("dags", "list")
+    turnout.add_dag("", "b.py"), turnout.add_dag("with DAG('d'):\n    task(lambda: 1, task_id='moved')()", "a.py")
+    assert turnout("tasks", "list", "d").stdout == "moved\n"
+
+
+def test_a_date_is_triggered_once(turnout):
+    turnout.add_dag("dag = DAG('d')")
+    turnout("dags", "trigger", "d", "-l", "2026-02-14", "-r", "first")
+    assert "first" in turnout("dags", "trigger", "d", "-l", "2026-02-14", "-r", "second", exits=1).stderr

@@ -81,3 +81,19 @@ def test_airflow_2s_form_needs_no_scheduler(turnout):
     (turnout.shared / DAYS[1]).unlink()
     turnout(*command, "--rerun-failed-tasks")
     assert sorted(turnout.notes) == DAYS
+
+
+def test_some_tasks_of_a_draft_then_again_and_then_the_rest(turnout):
+    source = """
+        with DAG("d", schedule="@daily", start_date=datetime(2020, 1, 1)):
+            task(lambda: note("extract") or (SHARED / "data").read_text(), task_id="extract")() >> noting("publish")
+    """
+    turnout.add_dag(source.replace('"extract") or', '"deployed") or'))
+    turnout("dags", "list")
+    command = ["dags", "backfill", "d", "-s", DAYS[0], "-S", turnout.write(source, "draft.py")]
+    turnout(*command, "-t", "extract", exits=1)
+    (turnout.shared / "data").touch()
+    turnout(*command, "-t", "extract", "--rerun-failed-tasks")
+    assert turnout.notes == ["extract", "extract"]
+    turnout(*command)
+    assert turnout.notes == ["extract", "extract", "publish"]

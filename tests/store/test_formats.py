@@ -39,8 +39,7 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
         assert turnout.rows("connections", "get", "db")[0]["password"] == "hunter22"
         assert "ZeroDivisionError" in turnout("why", "kept", "after").stdout
 
-        (run_id,) = turnout.runs("waiting")
-        assert turnout.tasks(run_id, "waiting")["wait"] == "deferred"
+        assert [turnout.tasks(run_id, "waiting")["wait"] for run_id in turnout.runs("waiting")] == ["deferred"] * 2
         turnout.scheduler()
-        assert turnout.ended(run_id, "waiting") == "success"
-        assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'total'") == [("3",)]
+        turnout.succeeded(2, "waiting")
+        assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'total'") == [("3",)] * 2

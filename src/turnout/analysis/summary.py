@@ -41,9 +41,9 @@ def untimed(instances: Sequence[Instance]) -> list[str]:
 def verdict(run: RunRecord, instances: Sequence[Instance]) -> str:
     counts = Counter(instance.state for instance in instances)
     tally = ", ".join(f"{counts[state]:,} {state}" for state in TaskState if counts[state]) or "no tasks"
-    took = duration((run.ended_at or 0) - (run.started_at or 0))
+    took = f" in {duration(run.ended_at - run.started_at)}" if run.ended_at and run.started_at else ""
     ended = click.style("succeeded" if run.state is RunState.SUCCESS else "failed", fg=COLORS[run.state], bold=True)
-    line = f"{run.dag_id} {run.run_id} {ended} in {took} ({tally})"
+    line = f"{run.dag_id} {run.run_id} {ended}{took} ({tally})"
     if run.state is RunState.SUCCESS:
         return f"{line}, although {caveat}." if (caveat := hidden_failures(run)) else f"{line}."
     return (

@@ -45,12 +45,13 @@ def default_pid_file(name: str) -> Path:
     return settings.home() / f"turnout-{name}.pid"
 
 
-def log_to(service: ServiceOptions, logger: str, level: int) -> None:
-    handler = logging.FileHandler(service.log_file) if service.log_file else logging.StreamHandler(sys.stdout)
+def log_to(file: Path | None, levels: dict[str, int]) -> None:
+    handler = logging.FileHandler(file) if file else logging.StreamHandler(sys.stdout)
     handler.setFormatter(formatter := logging.Formatter("[%(asctime)s] %(levelname)s - %(message)s", "%F %T"))
     formatter.converter = time.gmtime
-    logging.getLogger(logger).addHandler(handler)
-    logging.getLogger(logger).setLevel(level)
+    for name, level in levels.items():
+        logging.getLogger(name).addHandler(handler)
+        logging.getLogger(name).setLevel(level)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Writing what an export command gives."""
+"""The files that commands write: exports and drawings."""
 
 import os
 from pathlib import Path
@@ -26,3 +26,22 @@ def write(text: str, path: Path, done: str) -> None:
         raise Refusal(f"{path} cannot be written: {error.strerror}.") from None
     # It may be /dev/stdout.
     click.echo(done, err=not path.is_file() or path.is_symlink())
+
+
+def save_drawing(dot: str, path: Path) -> None:
+    import shutil
+    import subprocess
+
+    try:
+        if path.suffix in ("", ".dot", ".gv"):
+            path.write_text(dot + "\n", "utf-8")
+        elif not shutil.which("dot"):
+            raise Refusal(f"Drawing {path} takes Graphviz's `dot` program. Install it, or save a .dot file.")
+        else:
+            drawn = subprocess.run(["dot", f"-T{path.suffix[1:]}"], input=dot.encode(), capture_output=True, check=True)
+            path.write_bytes(drawn.stdout)
+    except subprocess.CalledProcessError as error:
+        raise Refusal(f"Graphviz cannot draw {path}: {error.stderr.decode(errors='replace').strip()}") from None
+    except OSError as error:
+        raise Refusal(f"{path} cannot be written: {error.strerror}.") from None
+    output.note(f"File {path} saved")

@@ -54,18 +54,14 @@ def _debug_logging(context: click.Context, option: click.Parameter, wanted: bool
         os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "DEBUG"
 
 
-def _absolute(path: str) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
-
-
 def _use_folder(context: click.Context, option: click.Parameter, path: str | None) -> None:
     if path:
-        os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(_absolute(path))
+        os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(settings.absolute(path))
 
 
 def _look_in(context: click.Context, option: click.Parameter, path: str | None) -> None:
     # Scripts name a part of the DAGs folder to spare Airflow the rest. Here, unchanged files cost nothing anyway.
-    if path and not _absolute(path).is_relative_to(settings.path("core", "dags_folder")):
+    if path and not settings.absolute(path).is_relative_to(settings.path("core", "dags_folder")):
         _use_folder(context, option, path)
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import click
 from msgspec import Struct, structs
@@ -63,25 +62,6 @@ def note_hidden_failures(runs: Sequence[RunRecord], most: int = 10) -> None:
         note(line)
     if len(notes) > most:
         note(f"The same goes for {len(notes) - most:,} more.")
-
-
-def save_drawing(dot: str, path: Path) -> None:
-    import shutil
-    import subprocess
-
-    try:
-        if path.suffix in ("", ".dot", ".gv"):
-            path.write_text(dot + "\n", "utf-8")
-        elif not shutil.which("dot"):
-            raise Refusal(f"Drawing {path} takes Graphviz's `dot` program. Install it, or save a .dot file.")
-        else:
-            drawn = subprocess.run(["dot", f"-T{path.suffix[1:]}"], input=dot.encode(), capture_output=True, check=True)
-            path.write_bytes(drawn.stdout)
-    except subprocess.CalledProcessError as error:
-        raise Refusal(f"Graphviz cannot draw {path}: {error.stderr.decode(errors='replace').strip()}") from None
-    except OSError as error:
-        raise Refusal(f"{path} cannot be written: {error.strerror}.") from None
-    note(f"File {path} saved")
 
 
 def when(timestamp: float | None) -> str:

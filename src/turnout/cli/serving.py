@@ -2,14 +2,12 @@
 
 import logging
 import socket
-import sys
-import time
 from pathlib import Path
 
 import click
 
 from turnout import settings
-from turnout.cli import output
+from turnout.cli import daemon, output
 
 host = click.option("-H", "--host", "--hostname", help="The address to listen on. By default, [api] host.")
 port = click.option("-p", "--port", type=click.IntRange(0, 65535), help="By default, [api] port. 0 takes any free one.")
@@ -26,9 +24,4 @@ def listen(host: str | None, port: int | None) -> socket.socket:
 
 
 def log_to(file: Path | None) -> None:
-    handler = logging.FileHandler(file) if file else logging.StreamHandler(sys.stdout)
-    handler.setFormatter(formatter := logging.Formatter("[%(asctime)s] %(levelname)s - %(message)s", "%F %T"))
-    formatter.converter = time.gmtime
-    for name, level in (("turnout.web", settings.log_level()), ("uvicorn", logging.WARNING)):
-        logging.getLogger(name).addHandler(handler)
-        logging.getLogger(name).setLevel(level)
+    daemon.log_to(file, {"turnout.web": settings.log_level(), "uvicorn": logging.WARNING})

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from turnout.cli import output
 from turnout.scheduler import owners
+from turnout.store.dags import DagRecord
 
 # Long enough for a scheduler that a script has only just started, or that is being restarted.
 _PATIENCE_SECONDS = 10
@@ -19,3 +20,10 @@ def while_a_scheduler_runs() -> Iterator[None]:
         if owners.is_alive(owners.SCHEDULER):
             seen_at = time.monotonic()
     output.note(f"No scheduler has been running for {_PATIENCE_SECONDS} s.")
+
+
+def note_obstacles(what_stays: str, dag: DagRecord, *, has_scheduler: bool) -> None:
+    if dag.is_paused:
+        output.note(f"{dag.dag_id} is paused, so {what_stays} queued until: turnout dags unpause {dag.dag_id}")
+    if not has_scheduler:
+        output.note(f"No scheduler is running, so {what_stays} queued until you start one: turnout scheduler")

@@ -52,7 +52,7 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
     for reading in workspace.drain(reader):
         if not may_be_old or is_new(reading.loaded.graphs):
             folder.store(workspace.db, reading)
-        if any(graph.dag_id == until for graph in reading.loaded.graphs):
+        if until and (met := dags.get(workspace.db, until)) and met.is_active and met.path == reading.file.path:
             break
 
 
@@ -72,6 +72,10 @@ def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
     if not file or not folder.is_current(file):
         refresh(workspace, until=dag_id)
         dag = dags.get(db, dag_id)
+        if dag and not dag.is_active:
+            # It may have moved to a file that was read first, and so was taken for a duplicate.
+            refresh(workspace, until=dag_id)
+            dag = dags.get(db, dag_id)
     if not dag or not dag.is_active:
         raise _not_in_folder(db, dag_id, [each.dag_id for each in dags.active(db)])
     return dag

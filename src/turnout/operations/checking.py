@@ -24,7 +24,7 @@ _ALONG = {Code.FAILURE_HIDDEN: "Also hidden", Code.IGNORED_ARGUMENT: "Also", Cod
 
 def may_define_dags(path: Path) -> bool:
     """A hook is handed every Python file that changed. Those that a scan would not import are left alone."""
-    return not path.is_file() or dag_folder.mentions_dags(path)
+    return not path.is_file() or (dag_folder.mentions_dags(path) and not dag_folder.is_ignored(path))
 
 
 def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "Checked":

@@ -1,13 +1,9 @@
 """Why a stored run, or a task of it, is in its state. No DAG file is imported."""
 
-from functools import cache
-
 from turnout.analysis.why import sentences, tracing
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
-from turnout.core.events import Instance
 from turnout.core.records import RunRecord
-from turnout.core.states import TaskState
 from turnout.core.topology import Topology
 from turnout.operations import catalog, holds
 from turnout.store import runs, versions
@@ -31,14 +27,9 @@ def verdict(db: Database, run: RunRecord) -> str:
 
 def evidence_of(db: Database, run: RunRecord) -> Evidence:
     _, graph, file = versions.load(db, run.version_id)
-
-    # The same holds all indexes of a task, and finding it reads every active run.
-    @cache
-    def hold_on(task_id: str, state: TaskState) -> str | None:
-        return holds.of_task(db, run, graph, Instance(task_id=task_id, state=state))
-
+    topology = Topology(graph)
     return Evidence(
-        Topology(graph),
+        topology,
         f"The run {run.run_id} of {run.dag_id}",
         run.state,
         run.reason,
@@ -46,5 +37,5 @@ def evidence_of(db: Database, run: RunRecord) -> Evidence:
         runs.history(db, run.id),
         file,
         holds.of_run(db, run, graph),
-        lambda task: hold_on(task.task_id, task.state),
+        holds.of_tasks(db, run, topology),
     )

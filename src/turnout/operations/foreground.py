@@ -30,7 +30,6 @@ from turnout.store.versions import Version
 
 class Finished(NamedTuple):
     record: RunRecord
-    graph: Graph
     instances: list[Instance]
 
 
@@ -58,7 +57,7 @@ def run(
                 record = new_runs.create(db, version, request, driver.owner, interval)
         active = driver.engine.take(record, version, marked)
         driver.drive()
-    return Finished(record, version.graph, list(active.core.board))
+    return Finished(record, list(active.core.board))
 
 
 class Driver:

@@ -2,7 +2,8 @@
 
 import shlex
 import time
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 from turnout import settings
 from turnout.core.errors import listing
@@ -41,22 +42,31 @@ def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
     return None
 
 
-def of_task(db: Database, run: RunRecord, graph: Graph, task: Instance) -> str | None:
-    if task.state is TaskState.QUEUED:
-        return _in_queue(db, Topology(graph).tasks[task.task_id].claim.queue)
-    if task.state.finished or (task.state is TaskState.RUNNING and owners.is_alive(run.owner or SCHEDULER)):
-        return None
-    if (hold := of_run(db, run, graph)) or task.state is not TaskState.SCHEDULED:
-        return hold
-    topology = Topology(graph)
-    spec = topology.tasks[task.task_id]
-    if _is_scheduled(run) and (blocker := past.blocker(db, run, topology, task.task_id)):
-        setting = "depends_on_past" if blocker.task_id == task.task_id else "wait_for_downstream"
-        state = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
-        return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {state}"
-    usage = _usage(db, run)
-    limit = usage.limit_on_task(graph, run.id, spec) or usage.limit_on_run(graph, run.id)
-    return _worded(limit, spec.claim.slots) if limit else None
+def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Instance], str | None]:
+    """What many tasks have in common is looked up once, and only if it is needed."""
+    graph = topology.graph
+    on_run = cache(partial(of_run, db, run, graph))
+    usage = cache(partial(_usage, db, run))
+    in_queue = cache(partial(_in_queue, db))
+    is_driven = cache(lambda: owners.is_alive(run.owner or SCHEDULER))
+
+    @cache
+    def hold_on(task_id: str, state: TaskState) -> str | None:
+        spec = topology.tasks[task_id]
+        if state is TaskState.QUEUED:
+            return in_queue(spec.claim.queue)
+        if state.finished or (state is TaskState.RUNNING and is_driven()):
+            return None
+        if on_run() or state is not TaskState.SCHEDULED:
+            return on_run()
+        if _is_scheduled(run) and (blocker := past.blocker(db, run, topology, task_id)):
+            setting = "depends_on_past" if blocker.task_id == task_id else "wait_for_downstream"
+            standing = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
+            return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {standing}"
+        limit = usage().limit_on_task(graph, run.id, spec) or usage().limit_on_run(graph, run.id)
+        return _worded(limit, spec.claim.slots) if limit else None
+
+    return lambda task: hold_on(task.task_id, task.state)
 
 
 def _in_queue(db: Database, queue: str) -> str | None:

@@ -28,7 +28,7 @@ def trigger(
 ) -> tuple[RunRecord, bool]:
     """Queues a run for the scheduler. Also says whether one is running."""
     with db.transaction():
-        if request.logical_date and request.triggered_by != "cli":
+        if request.logical_date:
             _check_date_is_free(db, version.graph.dag_id, request.logical_date)
         record = create(db, version, request, SCHEDULER, interval)
     return record, owners.wake(SCHEDULER)

@@ -43,7 +43,9 @@ class Reader:
         """A file that is already on its way is left at that. Its stamp will show if it has changed since."""
         fresh = [path for path in paths if path not in self._queued]
         self._queued.update(fresh)
-        self._waiting += [(path, found_in if found_in.is_dir() else None) for path in fresh]
+        # A part of the DAGs folder imports from the whole.
+        is_own_root = found_in.is_dir() and not found_in.is_relative_to(settings.path("core", "dags_folder"))
+        self._waiting += [(path, found_in if is_own_root else None) for path in fresh]
 
     def advance(self) -> Iterator[Reading]:
         """Starts what there is room for, and gives what has finished."""

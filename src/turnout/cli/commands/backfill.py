@@ -79,10 +79,7 @@ def create(
             output.show([_step(step) for step in queued.steps(db, record, plans)], form)
             return
         queued.create(db, version, record, plans, new_runs.user())
-        if dag.is_paused:
-            output.note(f"{dag_id} is paused, so the runs stay queued until: turnout dags unpause {dag_id}")
-        if not owners.is_alive(SCHEDULER):
-            output.note("No scheduler is running, so the runs stay queued until you start one: turnout scheduler")
+        waiting.note_obstacles("the runs stay", dag, has_scheduler=owners.is_alive(SCHEDULER))
         has_succeeded = not wait or _follow(db, record)
         output.show([_row(db, record)], form)
     sys.exit(not has_succeeded)

@@ -53,8 +53,7 @@ def worker(
     hostname = host_format(default_nodename(celery_hostname or socket.gethostname()))
     slots = concurrency or settings.integer("celery", "worker_concurrency")
     with daemon.running("worker", service), Workspace() as workspace:
-        daemon.log_to(service, "turnout", settings.log_level())
-        daemon.log_to(service, "celery", logging.WARNING)
+        daemon.log_to(service.log_file, {"turnout": settings.log_level(), "celery": logging.WARNING})
         Worker(workspace, Working(hostname, tuple(filter(None, names)), slots)).serve()
 
 

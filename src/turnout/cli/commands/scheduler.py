@@ -59,7 +59,7 @@ def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
     """
     with owners.only_scheduler() as announce, daemon.running("scheduler", service):
         announce()
-        daemon.log_to(service, "turnout", settings.log_level())
+        daemon.log_to(service.log_file, {"turnout": settings.log_level()})
         while True:
             try:
                 return _serve(num_runs)

@@ -68,14 +68,20 @@ def _take(db: Database, driver: Driver, version: Version, plan: Plan, order: Ord
             record.owner = driver.owner
             runs.add(db, record)
             return record, version
+        # An earlier backfill may have run only some of the tasks.
+        had = frozenset(task.task_id for task in versions.load(db, record.version_id).graph.tasks)
+        wanted = order.task_ids or frozenset(task.task_id for task in version.graph.tasks)
         if record.state.finished and order.again != "none":
-            keys = None if order.task_ids is None else [TaskKey(task_id) for task_id in order.task_ids]
+            keys = None if order.task_ids is None else [TaskKey(task_id) for task_id in order.task_ids & had]
             target = selecting.in_run(db, record, selecting.Selection(keys, states=_STATES[order.again]))
             revising.submit(db, record, events.Clear(target.keys, user))
             record = runs.by_id(db, record.id) or record
+        if record.state.finished and wanted - had:
+            revising.submit(db, record, events.QueueRun(user))
+            record = runs.by_id(db, record.id) or record
         if record.state is RunState.QUEUED and not revising.holder_of(record):
             runs.update(db, record, owner=driver.owner)
-            return record, versions.save(db, _adapted(version.graph, None, order.pool), version.file)
+            return record, versions.save(db, _adapted(version.graph, wanted | had, order.pool), version.file)
         return record, versions.load(db, record.version_id) if driver.claim(record) else None
 
 

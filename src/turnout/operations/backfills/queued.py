@@ -29,7 +29,7 @@ def steps(db: Database, backfill: Backfill, plans: list[Plan]) -> list[Step]:
     return [Step(plan, run, not run or run.state in _RUN_AGAIN[backfill.reprocess]) for plan, run in found]
 
 
-def create(db: Database, version: Version, backfill: Backfill, plans: list[Plan], user: str | None) -> list[Step]:
+def create(db: Database, version: Version, backfill: Backfill, plans: list[Plan], user: str | None) -> None:
     """Gives the record its id. All of its runs are queued, or none."""
     with db.transaction():
         if active := next((each for each in backfills.find(db, backfill.dag_id) if is_active(db, each)), None):
@@ -49,7 +49,6 @@ def create(db: Database, version: Version, backfill: Backfill, plans: list[Plan]
                 runs.update(db, run, backfill_id=backfill.id, conf=run.conf if backfill.conf == "{}" else backfill.conf)
                 revising.submit(db, run, events.Clear(selecting.in_run(db, run, selecting.Selection()).keys, user))
     owners.wake(SCHEDULER)
-    return taken
 
 
 def find(db: Database, backfill_id: int) -> Backfill:

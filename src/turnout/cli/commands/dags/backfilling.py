@@ -3,6 +3,7 @@
 import json
 import sys
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 import click
@@ -36,7 +37,7 @@ from turnout.store import pools, runs, versions
 @options.accepted("-I", "--ignore-first-depends-on-past", is_flag=True)
 @options.accepted("-l", "--local", is_flag=True)
 @options.accepted("-x", "--donot-pickle", is_flag=True)
-@options.subdir
+@options.source
 @options.verbose
 def backfill(
     dag_id: str,
@@ -52,6 +53,7 @@ def backfill(
     continue_on_failures: bool,
     pool: str | None,
     yes: bool,
+    path: Path | None,
 ) -> None:
     """Run a range of past dates now, with no scheduler. Exits with 1 unless all of them succeed."""
     from turnout.operations.backfills import here
@@ -61,7 +63,10 @@ def backfill(
         raise click.UsageError("Give --start-date, --end-date or both.")
     with Workspace() as workspace:
         db = workspace.db
-        version = versions.load(db, catalog.find_dag(workspace, dag_id).version_id)
+        graph, file, error = catalog.find_definition(workspace, dag_id, path)
+        output.note_old_version(error)
+        with db.transaction():
+            version = versions.save(db, graph, file)
         new_runs.check_conf(version, conf or {})
         if pool and pool not in pools.by_name(db):
             raise Refusal(f"There is no pool {pool!r}. See: turnout pools list")

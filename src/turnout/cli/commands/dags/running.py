@@ -10,10 +10,11 @@ from typing import Any
 import click
 
 from turnout.analysis import diagrams, summary
-from turnout.cli import options, output, waiting
+from turnout.cli import exports, options, output, waiting
 from turnout.core.errors import Refusal
+from turnout.core.events import Instance
 from turnout.core.records import RunRecord
-from turnout.core.states import RunState
+from turnout.core.states import FAILURES, RunState, TaskState
 from turnout.operations import catalog, loading, new_runs
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
@@ -48,10 +49,7 @@ def trigger(
         if (file := stored_dags.file(db, dag.path)) and file.error:
             output.note(f"{file.error}\nThe run will use the last version that loaded.")
         run, has_scheduler = new_runs.trigger(db, versions.load(db, dag.version_id), request)
-        if dag.is_paused:
-            output.note(f"{dag_id} is paused, so the run stays queued until: turnout dags unpause {dag_id}")
-        if not has_scheduler:
-            output.note("No scheduler is running, so the run stays queued until you start one: turnout scheduler")
+        waiting.note_obstacles("the run stays", dag, has_scheduler=has_scheduler)
         if wait:
             run = _wait_for(db, run)
         output.show([_triggered(run)], form)
@@ -121,13 +119,18 @@ def test(
         with Console(sys.stdout) as console:
             finished = foreground.run(workspace, graph, host.file, request, console, marked)
     console.summarize(finished)
-    dot = diagrams.as_dot(graph, {task.task_id: task.state for task in finished.instances})
+    dot = diagrams.as_dot(graph, {task.task_id: task.state for task in sorted(finished.instances, key=_trouble)})
     if show_dagrun:
         click.echo(dot)
     if save_dagrun:
-        output.save_drawing(dot, save_dagrun)
+        exports.save_drawing(dot, save_dagrun)
     if finished.record.state is RunState.FAILED:
         raise Refusal("DagRun failed")
+
+
+def _trouble(task: Instance) -> tuple[bool, bool]:
+    """A mapped task is drawn as failed if any index has, and as skipped only if all are."""
+    return task.state in FAILURES, task.state is not TaskState.SKIPPED
 
 
 COMMANDS = [trigger, test]

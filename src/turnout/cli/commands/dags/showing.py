@@ -7,7 +7,7 @@ import click
 from msgspec import structs
 
 from turnout.analysis import diagrams
-from turnout.cli import options, output
+from turnout.cli import exports, options, output
 from turnout.operations import catalog, dag_details
 from turnout.operations.workspace import Workspace
 
@@ -37,7 +37,7 @@ def show(dag_id: str, save: Path | None, path: Path | None) -> None:
     output.note_old_version(definition.error)
     dot = diagrams.as_dot(definition.graph)
     if save:
-        output.save_drawing(dot, save)
+        exports.save_drawing(dot, save)
     else:
         click.echo(dot)
 
