@@ -54,11 +54,17 @@ def test_a_connection_gives_the_folder(data, monkeypatch, connection):
     assert not poke("rows.csv", fs_conn_id="inbox")
 
 
+def test_the_default_connection_may_be_a_stored_one(data, turnout):
+    extra = json.dumps({"path": str(data / "full")})
+    turnout("connections", "add", "fs_default", "--conn-type", "fs", "--conn-extra", extra)
+    assert poke("a/b/rows.csv")
+
+
 def test_a_missing_or_broken_connection_is_named(monkeypatch):
-    with pytest.raises(AirflowException, match=r"'inbox' is not defined\. Set AIRFLOW_CONN_INBOX"):
+    with pytest.raises(AirflowException, match="no connection 'inbox'.*AIRFLOW_CONN_INBOX"):
         poke("rows.csv", fs_conn_id="inbox")
     monkeypatch.setenv("AIRFLOW_CONN_INBOX", '{"password": "hunter2"')
-    with pytest.raises(AirflowException, match="cannot be read as a connection") as raised:
+    with pytest.raises(AirflowException, match="AIRFLOW_CONN_INBOX cannot be read") as raised:
         poke("rows.csv", fs_conn_id="inbox")
     assert "hunter2" not in str(raised.value)
 

@@ -71,6 +71,7 @@ class Attempt:
 
     def _execute(self) -> tuple[Outcome, dict[str, str]]:
         try:
+            _skip_outside_own_dates(self._ti)
             return execution.execute(self._ti, self._began)
         except exceptions.TaskDeferred as deferred:
             return self._deferral(deferred), {}
@@ -126,6 +127,16 @@ class Attempt:
         # A task that the run's timeout skipped did not skip itself.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
             callbacks.call(task_callbacks.by_state(ti.task).get(state), ti.context)
+
+
+def _skip_outside_own_dates(ti: TaskInstance) -> None:
+    """A start_date counts only on the schedule, since many files pass now(). A backfill heeds neither date."""
+    task, run = ti.task, ti.dag_run.record
+    if run.run_type == "scheduled" and task._start_date and run.logical_date < task._start_date.timestamp():
+        raise exceptions.AirflowSkipException("The run's date is before the task's start_date.")
+    end = task._end_date
+    if end and end != task.dag._end_date and run.run_type != "backfill" and run.logical_date > end.timestamp():
+        raise exceptions.AirflowSkipException("The run's date is after the task's end_date.")
 
 
 def raised(error: BaseException) -> reasons.Raised:

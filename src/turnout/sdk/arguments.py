@@ -48,6 +48,7 @@ PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_ALERTS
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
     """Wraps one class's __init__. Each class in the chain takes from default_args what it names itself."""
     parameters = named_parameters(init, skip=1)
+    takes_more = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(init).parameters.values())
     required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
 
     @functools.wraps(init)
@@ -58,6 +59,9 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
         if is_outermost:
             self.defined_at = scope.user_location()
             self._defaults = {}
+            if takes_more and scope.open_dags and "task_group" not in kwargs:
+                # Subclasses read it from their **kwargs.
+                kwargs.setdefault("dag", scope.current_dag())
         self._defaults = self._defaults | inherited_defaults(kwargs) | (kwargs.pop("default_args", None) or {})
         offered = {"dag": scope.current_dag()} | self._defaults if scope.open_dags else self._defaults
         kwargs = {name: offered[name] for name in offered.keys() & parameters.keys()} | kwargs
@@ -72,10 +76,7 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
 
 
 def inherited_defaults(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    group = kwargs.get("task_group")
-    dag = kwargs.get("dag") or (group.dag if group else scope.current_dag())
-    group = group or scope.current_group(dag)
-    dag = dag or (group and group.dag)
+    dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
     return (dag.default_args if dag else {}) | (group.default_args if group else {})
 
 

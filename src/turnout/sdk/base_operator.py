@@ -48,6 +48,8 @@ class BaseOperator(TaskNode, LoggingMixin):
 
     start_date = dates.DateAttribute()
     end_date = dates.DateAttribute()
+    _start_date: datetime | None
+    _end_date: datetime | None
 
     # Set by with_defaults before any __init__ runs.
     defined_at: Location
@@ -78,6 +80,7 @@ class BaseOperator(TaskNode, LoggingMixin):
         execution_timeout: timedelta | float | None = None,
         params: Mapping[str, Any] | None = None,
         do_xcom_push: bool = True,
+        xcom_push: bool | None = None,
         multiple_outputs: bool = False,
         on_execute_callback: Callbacks = None,
         on_success_callback: Callbacks = None,
@@ -119,7 +122,8 @@ class BaseOperator(TaskNode, LoggingMixin):
             dates.as_timedelta(execution_timeout, "execution_timeout") if execution_timeout else None
         )
 
-        self.do_xcom_push = do_xcom_push
+        # The second is Airflow 1.10's name for it.
+        self.do_xcom_push = do_xcom_push if xcom_push is None else xcom_push
         self.multiple_outputs = multiple_outputs
         self.on_execute_callback = on_execute_callback
         self.on_success_callback = on_success_callback
@@ -134,9 +138,7 @@ class BaseOperator(TaskNode, LoggingMixin):
         self.render_template_as_native_obj = render_template_as_native_obj
         self.owner = owner or settings.text("operators", "default_owner")
 
-        dag = dag or (task_group.dag if task_group else scope.current_dag())
-        task_group = task_group or scope.current_group(dag)
-        dag = dag or (task_group.dag if task_group else None)
+        dag, task_group = scope.placement(dag, task_group)
         self.start_date = dates.as_date(start_date, "start_date") or (dag and dag._start_date)
         self.end_date = dates.as_date(end_date, "end_date") or (dag and dag._end_date)
         self.params = ParamsDict(dag.params if dag else None)

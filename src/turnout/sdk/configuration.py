@@ -6,6 +6,7 @@ from typing import Any
 
 from turnout import settings
 from turnout.core.errors import Refusal
+from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowConfigException
 from turnout.sdk.helpers import import_string
 from turnout.sdk.states import NOTSET
@@ -67,3 +68,10 @@ conf = Configuration()
 AIRFLOW_HOME = str(settings.home())
 DAGS_FOLDER = str(settings.path("core", "dags_folder"))
 PLUGINS_FOLDER = str(settings.path("core", "plugins_folder"))
+
+
+def __getattr__(name: str) -> Any:
+    # It takes pendulum, which most tasks never load.
+    if name == "TIMEZONE":
+        return dates.default_timezone()
+    raise AttributeError(name)

@@ -13,4 +13,5 @@ class LoggingMixin:
 
     @property
     def log(self) -> logging.Logger:
-        return self.logger()
+        # Not by way of logger(), since operators often set an attribute of that name.
+        return LoggingMixin.logger()

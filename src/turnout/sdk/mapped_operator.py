@@ -98,7 +98,7 @@ class MappedOperator(BaseOperator):
         task.__init__(**self.partial_kwargs | values)  # type: ignore[misc]
         task._stand_in_for(self)
         task.trigger_rule, task.task_display_name = self.trigger_rule, self.task_display_name
-        task.start_date, task.end_date = self._start_date, self._end_date  # type: ignore[attr-defined]
+        task.start_date, task.end_date = self._start_date, self._end_date
         task.params, own_params = type(self.params)(self.params), task.params
         task.params.update(own_params)
         task._final_values = {id(argument.value) for argument in item.values() if not argument.from_file}

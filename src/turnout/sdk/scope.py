@@ -17,7 +17,8 @@ open_dags: "list[DAG]" = []
 open_groups: "list[TaskGroup]" = []
 open_blocks: "list[SetupTeardownBlock]" = []
 # While a file is being imported: the DAGs that it made in a `with` block or by @dag, which need no global name.
-registered_dags: "list[DAG] | None" = None
+# Each comes with the file whose import made it.
+registered_dags: "list[tuple[DAG, str]] | None" = None
 
 
 def current_dag() -> "DAG | None":
@@ -28,6 +29,21 @@ def current_group(dag: "DAG | None") -> "TaskGroup | None":
     if open_groups and dag in (None, open_groups[-1].dag):
         return open_groups[-1]
     return dag.task_group if dag else None
+
+
+def placement(dag: "DAG | None", group: "TaskGroup | None") -> "tuple[DAG | None, TaskGroup | None]":
+    """Where a new task goes: what it was given, or else the open blocks."""
+    dag = dag or (group.dag if group else current_dag())
+    group = group or current_group(dag)
+    return dag or (group.dag if group else None), group
+
+
+def running_module() -> str:
+    """The file whose top level is being run."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_code.co_filename
 
 
 def user_location() -> Location:

@@ -78,7 +78,7 @@ ROWS: Rows = [
     ("decorators.task_group sdk.definitions.decorators.task_group", {"decorators.task_group": "task_group"}),
     ("exceptions sdk.exceptions", {"exceptions": "*"}),
     ("configuration sdk.configuration", {"configuration": "conf AIRFLOW_HOME"}),
-    ("settings", {"configuration": "conf AIRFLOW_HOME DAGS_FOLDER PLUGINS_FOLDER"}),
+    ("settings", {"configuration": "conf AIRFLOW_HOME DAGS_FOLDER PLUGINS_FOLDER TIMEZONE"}),
     ("macros sdk.execution_time.macros sdk.definitions.macros", {"macros": "*"}),
     ("notifications.basenotifier sdk.bases.notifier", {"notifier": "BaseNotifier"}),
     ("sensors.base sdk.bases.sensor", {"sensors.base": "BaseSensorOperator PokeReturnValue poke_mode_only"}),

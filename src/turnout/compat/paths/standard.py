@@ -30,6 +30,7 @@ ROWS: Rows = [
         "sensors.filesystem contrib.sensors.file_sensor standard.sensors.filesystem",
         {"sensors.filesystem": "FileSensor"},
     ),
+    ("hooks.filesystem contrib.hooks.fs_hook standard.hooks.filesystem", {"sensors.filesystem": "FSHook"}),
     ("sensors.time_sensor standard.sensors.time", {"sensors.temporal": "TimeSensor TimeSensorAsync"}),
     (
         "sensors.time_delta sensors.time_delta_sensor standard.sensors.time_delta",
