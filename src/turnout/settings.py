@@ -13,7 +13,13 @@ from turnout.core.errors import Refusal, process_ending
 T = TypeVar("T")
 
 DEFAULTS: dict[str, dict[str, str]] = {
-    "api": {"host": "127.0.0.1", "port": "8080", "maximum_page_limit": "100", "fallback_page_limit": "50"},
+    "api": {
+        "base_url": "http://localhost:8080",
+        "host": "127.0.0.1",
+        "port": "8080",
+        "maximum_page_limit": "100",
+        "fallback_page_limit": "50",
+    },
     "api_auth": {"jwt_secret": "", "jwt_expiration_time": "86400"},
     "core": {
         "dags_folder": "{home}/dags",
@@ -105,10 +111,12 @@ SENSITIVE = {
 
 # What Airflow 2 calls them.
 _OLD_NAMES = {
+    ("api", "base_url"): ("webserver", "base_url"),
     ("api", "port"): ("webserver", "web_server_port"),
     ("dag_processor", "parsing_processes"): ("scheduler", "parsing_processes"),
     ("dag_processor", "refresh_interval"): ("scheduler", "dag_dir_list_interval"),
 }
+_NEW_NAMES = {old: new for new, old in _OLD_NAMES.items()}
 
 _BOOLEANS = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
 
@@ -129,6 +137,7 @@ def made_home() -> Path:
 
 def lookup(section: str, key: str) -> str | None:
     """The setting's text, or None if it is not set and has no default."""
+    section, key = _NEW_NAMES.get((section, key), (section, key))
     value = _given(section, key)
     if value is None and (old_name := _OLD_NAMES.get((section, key))):
         value = _given(*old_name)

@@ -157,7 +157,7 @@ def test_the_command_that_task_docker_gives_its_container_calls_the_function(tur
         from airflow.providers.docker.operators.docker import DockerOperator
 
         def run_without_docker(self, context):
-            command = self.command.replace("/tmp/", f"{HERE}/")
+            command = self.command.replace("/tmp/script.", f"{HERE}/script.")
             subprocess.run(command, shell=True, check=True, env=os.environ | self.environment)
             return pickle.loads((HERE / "script.out").read_bytes())
 

@@ -61,7 +61,7 @@ def test_the_default_connection_may_be_a_stored_one(data, turnout):
 
 
 def test_a_missing_or_broken_connection_is_named(monkeypatch):
-    with pytest.raises(AirflowException, match="no connection 'inbox'.*AIRFLOW_CONN_INBOX"):
+    with pytest.raises(AirflowException, match=r"no connection 'inbox'.*AIRFLOW_CONN_INBOX"):
         poke("rows.csv", fs_conn_id="inbox")
     monkeypatch.setenv("AIRFLOW_CONN_INBOX", '{"password": "hunter2"')
     with pytest.raises(AirflowException, match="AIRFLOW_CONN_INBOX cannot be read") as raised:

@@ -66,6 +66,7 @@ class ListTasks(_Question, frozen=True):
 
     dag_id: str
     run_id: str
+    task_ids: tuple[str, ...] | None = None
 
 
 class FindRuns(_Question, frozen=True):

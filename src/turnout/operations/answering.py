@@ -61,10 +61,9 @@ class JobAnswers:
                 return None
             case questions.PullItem() | questions.CountItems():
                 return self._outputs.answer(question)
-            case questions.ListTasks(dag_id, run_id) if (run := runs.get(self._db, dag_id, run_id)) and (
-                run.id == self._run
-            ):
-                return list(map(self._as_it_knows_itself, runs.instances(self._db, run.id)))
+            case questions.ListTasks(dag_id, run_id, task_ids):
+                if (run := runs.get(self._db, dag_id, run_id)) and run.id == self._run:
+                    return list(map(self._as_it_knows_itself, runs.instances(self._db, run.id, task_ids)))
         return answer(self._db, question)
 
     def is_early(self, question: object) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from turnout import dag_folder, settings
-from turnout.core.records import Stamp
+from turnout.core.records import DagFile, Stamp
 from turnout.sdk.scope import OUR_FOLDER
 
 _INSTALLED = (OUR_FOLDER, *(os.path.join(prefix, "lib", "python") for prefix in (sys.prefix, sys.base_prefix)))
@@ -54,17 +54,23 @@ class Footprint:
         own = [path for path in paths if isinstance(path, str) and os.path.isabs(path)]
         return tuple(dag_folder.stamp(path) for path in sorted(own) if not path.startswith(_INSTALLED + _NEVER_STILL))
 
-    def unforkable(self) -> str | None:
+    def unforkable(self, file: DagFile) -> str | None:
         """Why a forked task would not be as well off as one that imported the file itself."""
         if settings.flag("turnout", "import_per_task"):
             return "[turnout] import_per_task is set"
         if sys.platform == "darwin":
             return "forking after an import is not safe on macOS"
+        if _seeds_at_top_level(file):
+            return "it seeds a random generator, and a forked task would get a new seed"
         if threading.active_count() > 1 or _has_native_threads():
             return "its import leaves a thread running"
         if any(map(_is_shared_state, _descriptors() - self._descriptors)):
             return "its import leaves a connection or a file open"
         return None
+
+
+def _seeds_at_top_level(file: DagFile) -> bool:
+    return "seed(" in file.text and "seed" in compile(file.text, file.path, "exec", dont_inherit=True).co_names
 
 
 def _descriptors() -> set[int]:

@@ -45,7 +45,7 @@ def load(file: DagFile, given: DAG | None) -> tuple[Dags, Loaded]:
     except BaseException as error:
         return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=footprint.files_read(error))
     graphs = tuple(each.topology.graph for each in dags.values())
-    return dags, Loaded(graphs, None, footprint.files_read(None), footprint.unforkable())
+    return dags, Loaded(graphs, None, footprint.files_read(None), footprint.unforkable(file))
 
 
 def warm(dags: Collection[LoadedDag]) -> None:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from turnout.sdk.context import OLD_PROVIDERS
+from turnout.sdk.context import OLD_PROVIDERS, Context
 
 
 def signature(function: Callable[..., Any]) -> inspect.Signature:
@@ -40,6 +40,18 @@ def determine_kwargs(func: Callable[..., Any], args: Collection[Any], kwargs: Ma
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
     names = kwargs if takes_all else [each.name for each in parameters if each.name in kwargs]
     return {name: kwargs[name] for name in names if name not in by_position}
+
+
+def kwargs_for(task: Any, context: Context) -> dict[str, Any]:
+    """What the python_callable of an operator takes, of its op_kwargs and the context."""
+    offered = context.copy()
+    if task.has_dag() and task.dag.dialect == 3:
+        # In a file written for Airflow 3, `conf={...}` among the parameters is no request for the context.
+        for name, parameter in signature(task.python_callable).parameters.items():
+            if name in OLD_PROVIDERS and parameter.default is not None and parameter.default is not parameter.empty:
+                offered.pop(name, None)
+    offered.update(task.op_kwargs)
+    return determine_kwargs(task.python_callable, task.op_args, offered)
 
 
 def make_kwargs_callable(func: Callable[..., Any]) -> Callable[..., Any]:

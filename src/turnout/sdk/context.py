@@ -108,7 +108,7 @@ def _of_previous_success(attribute: str) -> Provider:
 
 def _params(context: Context) -> dict[str, Any]:
     params = ParamsDict(context["dag"].params)
-    params.update(context["task"].params)
+    params.update(context["task"].params or {})
     if context["dag_run"].conf and settings.flag("core", "dag_run_conf_overrides_params"):
         params.update(context["dag_run"].conf)
     return params.validate()
@@ -199,7 +199,9 @@ def get_current_context() -> Context:
 
 
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:
-    ti = context["ti"]
+    # Tests of operators pass an empty context.
+    if not (ti := context.get("ti")):
+        return {}
     values = {
         "dag_owner": str(ti.task.owner),
         "dag_id": ti.dag_id,

@@ -9,7 +9,7 @@ from turnout import settings
 from turnout.core import topology
 from turnout.core.errors import did_you_mean
 from turnout.core.graph import Location
-from turnout.sdk import arguments, dates, link, scope
+from turnout.sdk import arguments, dates, link, scope, secrets
 from turnout.sdk.base_operator import BaseOperator, Callbacks
 from turnout.sdk.exceptions import AirflowDagCycleException, TaskNotFound
 from turnout.sdk.ids import TakenIds, validate_key
@@ -151,7 +151,7 @@ class DAG:
     def __exit__(self, *exception: object) -> None:
         scope.open_dags.pop()
         if self.auto_register and scope.registered_dags is not None:
-            scope.registered_dags.append(self)
+            scope.registered_dags.append((self, scope.running_module()))
 
     @property
     def schedule_interval(self) -> Any:
@@ -289,14 +289,17 @@ class DAG:
         *,
         logical_date: datetime | None = None,
         run_after: datetime | None = None,
+        conn_file_path: str | None = None,
+        variable_file_path: str | None = None,
         mark_success_pattern: Any = None,
         use_executor: bool = False,
     ) -> "DagRun | None":
         """Runs the DAG now, as `turnout run` would, and returns the finished run."""
         date = logical_date or execution_date or run_after
-        return link.run_here(
-            self, logical_date=date and dates.make_aware(date), conf=run_conf, mark_success=mark_success_pattern
-        )
+        with secrets.from_files(conn_file_path, variable_file_path):
+            return link.run_here(
+                self, logical_date=date and dates.make_aware(date), conf=run_conf, mark_success=mark_success_pattern
+            )
 
 
 def check_cycle(dag: DAG) -> None:

@@ -79,7 +79,10 @@ class DagRun:
         return [TaskInstance(each, self) for each in instances if not wanted or each.state.public in wanted]
 
     def get_task_instance(self, task_id: str, *, map_index: int = UNMAPPED) -> "TaskInstance | None":
-        return next((ti for ti in self.get_task_instances() if ti.record.key == (task_id, map_index)), None)
+        from turnout.sdk.task_instance import TaskInstance
+
+        instances = link.ask(ListTasks(self.dag_id, self.run_id, (task_id,)), list[Instance])
+        return next((TaskInstance(each, self) for each in instances if each.map_index == map_index), None)
 
     def get_previous_dagrun(self, state: str | None = None) -> "DagRun | None":
         question = FindRuns(self.dag_id, states=(state,) if state else None, before=self.record.logical_date, limit=1)

@@ -195,8 +195,8 @@ def _param_spec(dag: DAG, name: str, param: Param) -> ParamSpec:
     if param.value is NOTSET:
         return ParamSpec(None, param.schema, param.description)
     if problem := violation(param.value, param.schema):
-        # None is how Airflow's users write "to be filled in at the trigger".
-        if param.value is None and dag.schedule is None:
+        # This is how Airflow's users write "to be filled in at the trigger".
+        if dag.schedule is None:
             return ParamSpec(None, param.schema, param.description)
         raise DefinitionError(
             ParamValidationError(f"The default of the param {name!r} is invalid: {problem}"), dag.defined_at

@@ -5,9 +5,10 @@ import os
 import re
 import sys
 import zlib
+from pathlib import Path
 from types import ModuleType
 
-from turnout import settings
+from turnout import dag_folder, settings
 from turnout.core.records import DagFile
 from turnout.sdk import scope
 from turnout.sdk.dag import DAG
@@ -22,7 +23,7 @@ def import_dags(file: DagFile) -> dict[str, DAG]:
     sys.modules[module.__name__] = module
     # With no time of change, the entry is never checked against the disk: tracebacks show the text that ran.
     linecache.cache[file.path] = (len(file.text), None, file.text.splitlines(keepends=True), file.path)
-    outer, registered = scope.registered_dags, list[DAG]()
+    outer, registered = scope.registered_dags, list[tuple[DAG, str]]()
     scope.registered_dags = registered
     try:
         exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(module))
@@ -34,7 +35,13 @@ def import_dags(file: DagFile) -> dict[str, DAG]:
         raise AirflowException(message).with_traceback(leaving.__traceback__) from None
     finally:
         scope.registered_dags = outer
-    return _by_id([*registered, *(value for value in vars(module).values() if issubclass(type(value), DAG))], file)
+    own = [dag for dag, maker in registered if maker == file.path or not _is_read_by_itself(Path(maker), file.root)]
+    return _by_id([*own, *(value for value in vars(module).values() if issubclass(type(value), DAG))], file)
+
+
+def _is_read_by_itself(module: Path, root: str) -> bool:
+    """Then its DAGs are its own, although another file has imported it for an asset or a constant."""
+    return module.is_relative_to(root) and dag_folder.mentions_dags(module) and not dag_folder.is_ignored(module)
 
 
 def extend_path(*dag_folders: str) -> None:
@@ -49,14 +56,20 @@ def _module_name(path: str) -> str:
     return f"dag_file_{zlib.crc32(os.fsencode(path)):08x}_{stem}"
 
 
+def _is_repeat(first: DAG, second: DAG) -> bool:
+    """As when a @dag function is called twice."""
+    return (first.defined_at, first.task_ids) == (second.defined_at, second.task_ids)
+
+
 def _by_id(dags: list[DAG], file: DagFile) -> dict[str, DAG]:
     found: dict[str, DAG] = {}
     for dag in dags:
         dag.fileloc = file.path
-        if (first := found.setdefault(dag.dag_id, dag)) is not dag:
+        if (first := found.setdefault(dag.dag_id, dag)) is not dag and not _is_repeat(first, dag):
             error = AirflowDagDuplicatedIdException(
                 f"The DAG id {dag.dag_id!r} is already used at {first.defined_at.file}:{first.defined_at.line}. "
                 "Give each DAG its own id."
             )
             raise scope.DefinitionError(error, dag.defined_at)
+        found[dag.dag_id] = dag
     return found

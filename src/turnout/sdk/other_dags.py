@@ -67,9 +67,8 @@ def tasks_in_group(graph: Graph, group_id: str) -> list[str]:
 def task_states(run: RunRecord, task_ids: Sequence[str]) -> list[str | None]:
     """One state for each instance of the tasks. A task that the run does not have counts as one with no state."""
     states: dict[str, list[str | None]] = {task_id: [] for task_id in task_ids}
-    for instance in link.ask(ListTasks(run.dag_id, run.run_id), list[Instance]):
-        if instance.task_id in states:
-            states[instance.task_id].append(instance.state.public)
+    for instance in link.ask(ListTasks(run.dag_id, run.run_id, tuple(task_ids)), list[Instance]):
+        states[instance.task_id].append(instance.state.public)
     return [state for found in states.values() for state in found or [None]]
 
 

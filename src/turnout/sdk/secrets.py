@@ -19,6 +19,23 @@ from turnout.secrets import masking
 
 if TYPE_CHECKING:
     from turnout.sdk.connection import Connection
+    from turnout.sdk.secrets_backends import LocalFilesystemBackend
+
+# Looked in before all else.
+_overrides: "list[LocalFilesystemBackend]" = []
+
+
+@contextlib.contextmanager
+def from_files(connections: str | None, variables: str | None) -> Iterator[None]:
+    """For dag.test(), whose tasks are forked from this process."""
+    from turnout.sdk.secrets_backends import LocalFilesystemBackend
+
+    connections, variables = (path and os.path.abspath(path) for path in (connections, variables))
+    _overrides.append(LocalFilesystemBackend(variables, connections))
+    try:
+        yield
+    finally:
+        _overrides.pop()
 
 
 def find_variable(key: str) -> str | None:
@@ -58,6 +75,8 @@ def explaining(what_failed: str) -> Iterator[None]:
 
 def _from_backend(method: str, name: str) -> Any:
     """A backend that fails is an error. Going on to the next source could give a task some other system's password."""
+    if _overrides and (found := getattr(_overrides[-1], method)(name)) is not None:
+        return found
     if not (path := settings.text("secrets", "backend")):
         return None
     backend = _backend(path, settings.text("secrets", "backend_kwargs"), os.getpid())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import io
 import json
 import math
 import sys
@@ -70,9 +71,11 @@ def _scalar_to_json(value: Any) -> object:
         return _tagged("uuid", str(value))
     if _is_instance(value, "numpy", "generic"):
         return _to_json(value.item())
+    if _is_instance(value, "pandas", "DataFrame"):
+        return _tagged("dataframe", value.to_parquet().hex())
     raise TypeError(
         f"A value of type {type(value).__qualname__} cannot be passed between tasks. Use JSON types, tuples, sets, "
-        "dates, Decimals or dataclasses; write anything else to a file or a table, and pass on where it is."
+        "dates, Decimals, dataclasses or DataFrames; write anything else to a file, and pass on where it is."
     )
 
 
@@ -177,6 +180,7 @@ _FROM_VALUE: dict[str, Callable[[Any], object]] = {
     "path": Path,
     "decimal": lambda text: importlib.import_module("decimal").Decimal(text),
     "uuid": lambda text: importlib.import_module("uuid").UUID(text),
+    "dataframe": lambda text: importlib.import_module("pandas").read_parquet(io.BytesIO(bytes.fromhex(text))),
 }
 _FROM_NODE = {"object": _object, "enum": _object, "datetime": _datetime, "pendulum": _datetime}
 

@@ -86,7 +86,9 @@ class TaskInstance:
     # The stored return values of some unmapped upstream tasks.
     inputs: Mapping[str, str] = MappingProxyType({})
 
-    def __init__(self, record: Instance, dag_run: DagRun) -> None:
+    def __init__(self, record: Instance | None = None, dag_run: DagRun | None = None, /, *_: Any, **__: Any) -> None:
+        if not isinstance(record, Instance) or not dag_run:
+            raise TypeError("Turnout has no database models. Get a task's instance by dag_run.get_task_instance(id).")
         self.record = record
         self.dag_run = dag_run
         self.dag_id = dag_run.dag_id
@@ -108,7 +110,8 @@ class TaskInstance:
         return TaskInstanceState(state) if (state := self.record.state.public) else None
 
     def current_state(self) -> TaskInstanceState | None:
-        return self.state
+        now = self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
+        return (now or self).state
 
     @property
     def key(self) -> TaskInstanceKey:
@@ -141,12 +144,11 @@ class TaskInstance:
 
     @property
     def log_url(self) -> str:
-        from pathlib import Path
+        from urllib.parse import quote
 
-        from turnout.core.log_names import log_name
-
-        name = log_name(self.dag_id, self.run_id, self.record.key, self.try_number)
-        return Path(settings.path("logging", "base_log_folder"), name).as_uri()
+        path = f"/dags/{quote(self.dag_id)}/runs/{quote(self.run_id, safe='')}/tasks/{quote(self.task_id)}"
+        index = "" if self.map_index == UNMAPPED else f"&map_index={self.map_index}"
+        return f"{settings.text('api', 'base_url').rstrip('/')}{path}?attempt={self.try_number}{index}"
 
     def get_dagrun(self) -> DagRun:
         return self.dag_run

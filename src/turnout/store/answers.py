@@ -19,9 +19,9 @@ def answer(db: Database, question: Question) -> object:
             return None
         case questions.GetConnection(conn_id):
             return connections.get(db, conn_id)
-        case questions.ListTasks(dag_id, run_id):
+        case questions.ListTasks(dag_id, run_id, task_ids):
             run = runs.get(db, dag_id, run_id)
-            return runs.instances(db, run.id) if run else []
+            return runs.instances(db, run.id, task_ids) if run else []
         case questions.FindRuns(dag_id, run_id, states, at, before, limit):
             return runs.find(db, dag_id, run_id=run_id, states=states, at=at, before=before, limit=limit)
         case questions.FindDag(dag_id):

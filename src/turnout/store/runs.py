@@ -100,8 +100,9 @@ def instance(db: Database, run: int, key: TaskKey) -> Instance | None:
     return Instance(**row) if row else None
 
 
-def instances(db: Database, run: int) -> list[Instance]:
+def instances(db: Database, run: int, task_ids: Collection[str] | None = None) -> list[Instance]:
     query = select(*_INSTANCE_COLUMNS).where(tasks.c.run == run).order_by(tasks.c.task_id, tasks.c.map_index)
+    query = query if task_ids is None else query.where(tasks.c.task_id.in_(task_ids))
     return [Instance(**row) for row in db.execute(query).mappings()]
 
 

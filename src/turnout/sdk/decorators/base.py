@@ -29,18 +29,13 @@ class DecoratedOperator(BaseOperator):
         kwargs_to_upstream: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        parameters = callables.signature(python_callable).parameters
-        unfilled = list(parameters)[len(op_args or ()) :]
-        defaults = {name: self._defaults[name] for name in unfilled if name in self._defaults}
-        call = {
-            "python_callable": python_callable,
-            "op_args": op_args or (),
-            "op_kwargs": {**defaults, **(op_kwargs or {})},
-        }
-        _check_call(python_callable, op_args or (), {**defaults, **(op_kwargs or {})})
         self.python_callable: Callable[..., Any] = python_callable
-        self.op_args: Any = call["op_args"]
-        self.op_kwargs: Any = call["op_kwargs"]
+        self.op_args: Any = op_args or ()
+        unfilled = list(callables.signature(python_callable).parameters)[len(self.op_args) :]
+        defaults = {name: self._defaults[name] for name in unfilled if name in self._defaults}
+        self.op_kwargs: Any = {**defaults, **(op_kwargs or {})}
+        _check_call(python_callable, self.op_args, self.op_kwargs)
+        call = {"python_callable": python_callable, "op_args": self.op_args, "op_kwargs": self.op_kwargs}
         passed_on = call if _wraps_a_callable(type(self).__mro__) else {}
         super().__init__(**{**(kwargs_to_upstream or {}), **passed_on, **kwargs})
 

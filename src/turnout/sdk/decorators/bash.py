@@ -20,10 +20,7 @@ class BashTask(DecoratedOperator, BashOperator):
         super().__init__(**kwargs)
 
     def execute(self, context: Context) -> Any:
-        offered = context.copy()
-        offered.update(self.op_kwargs)
-        kwargs = callables.determine_kwargs(self.python_callable, self.op_args, offered)
-        command = callables.finish(self.python_callable(*self.op_args, **kwargs))
+        command = callables.finish(self.python_callable(*self.op_args, **callables.kwargs_for(self, context)))
         if not isinstance(command, str) or not command.strip():
             raise TypeError(f"A @task.bash function must return the command to run, but returned {command!r}.")
         self.bash_command = self.render_template(command, context)

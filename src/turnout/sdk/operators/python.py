@@ -8,7 +8,7 @@ from turnout.core import skips
 from turnout.sdk import callables
 from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.branching import BranchMixIn, SkipMixin
-from turnout.sdk.context import OLD_PROVIDERS, Context
+from turnout.sdk.context import Context
 
 
 class PythonOperator(BaseOperator):
@@ -49,14 +49,7 @@ class PythonOperator(BaseOperator):
         return result
 
     def determine_kwargs(self, context: Context) -> Mapping[str, Any]:
-        offered = context.copy()
-        if self.has_dag() and self.dag.dialect == 3:
-            # In a file written for Airflow 3, `conf={...}` among the parameters is no request for the context.
-            for name, parameter in callables.signature(self.python_callable).parameters.items():
-                if name in OLD_PROVIDERS and parameter.default is not None and parameter.default is not parameter.empty:
-                    offered.pop(name, None)
-        offered.update(self.op_kwargs)
-        return callables.determine_kwargs(self.python_callable, self.op_args, offered)
+        return callables.kwargs_for(self, context)
 
     def execute_callable(self) -> Any:
         return callables.finish(self.python_callable(*self.op_args, **self.op_kwargs))

@@ -32,10 +32,7 @@ class PythonSensor(BaseSensorOperator):
 
     def poke(self, context: Context) -> PokeReturnValue:
         context["templates_dict"] = self.templates_dict
-        offered = context.copy()
-        offered.update(self.op_kwargs)
-        kwargs = callables.determine_kwargs(self.python_callable, self.op_args, offered)
-        result = callables.finish(self.python_callable(*self.op_args, **kwargs))
+        result = callables.finish(self.python_callable(*self.op_args, **callables.kwargs_for(self, context)))
         return result if isinstance(result, PokeReturnValue) else PokeReturnValue(bool(result))
 
     def _uses_dates(self) -> bool:

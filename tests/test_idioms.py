@@ -1,0 +1,99 @@
+"""Things that real DAG files do."""
+
+import logging
+
+import pytest
+from airflow.operators.bash import BashOperator
+from airflow.sdk import DAG, BaseOperator
+
+from turnout.sdk.serialization import decode, encode
+
+
+def test_in_a_run(turnout):
+    turnout.write("with DAG('other'):\n    pass\nTABLE = 'orders'", "other.py")
+    turnout.set("webserver", "base_url", "https://example.com/")
+    source = """
+        from airflow.sdk import Param, dag
+        from airflow.settings import TIMEZONE
+        from other import TABLE
+
+        @dag(params={"name": Param("", type="string", minLength=1)})
+        def d():
+            task(lambda: 1, task_id="retired", end_date=datetime(2020, 1, 1))()
+            task(lambda: 1, task_id="begins_now", start_date=datetime.now())()
+            task(lambda ti: ti.log_url, task_id="link")()
+            task.bash(lambda execution_date="kept": f"echo {execution_date}", task_id="default")()
+
+            @task
+            def follows(dag_run):
+                other = dag_run.get_task_instance("awaited")
+                (HERE / "looked").touch()
+                while other.current_state() != "success":
+                    time.sleep(0.02)
+
+            @task
+            def awaited():
+                while not (HERE / "looked").exists():
+                    time.sleep(0.02)
+
+            follows(), awaited()
+
+        d()
+        again = d()
+    """
+    run = turnout.run(source, "--conf", '{"name": "n"}', "-l", "2026-01-01", "-r", "a+b")
+    assert {name for name, state in run.states.items() if state != "success"} == {"retired"}
+    assert (run.states["retired"], run.values["default"]) == ("skipped", "kept")
+    assert run.values["link"] == "https://example.com/dags/d/runs/a%2Bb/tasks/link?attempt=1"
+
+
+def test_a_seed_at_the_top_holds_in_every_task(turnout):
+    run = turnout.run("""
+        import random
+
+        random.seed(42)
+        with DAG("d"):
+            [task(lambda: random.randrange(100), task_id=name)() for name in "ab"]
+    """)
+    assert run.values == {"a": 81, "b": 81}
+
+
+def test_an_operator_of_ones_own():
+    class Own(BaseOperator):
+        def __init__(self, **kwargs):
+            self.logger, self.made_in = logging.getLogger(__name__), kwargs["dag"].dag_id
+            super().__init__(**kwargs)
+
+    with DAG("d"):
+        own = Own(task_id="own", xcom_push=False)
+    assert (own.made_in, own.log.name, own.do_xcom_push) == ("d", "airflow.task", False)
+
+
+def test_an_operator_is_tried_with_an_empty_context():
+    assert BashOperator(task_id="t", bash_command="echo hello").execute(context={}) == "hello"
+
+
+def test_a_task_instance_cannot_be_made_and_says_how_to_get_one():
+    from airflow.models import TaskInstance
+
+    with pytest.raises(TypeError, match="get_task_instance"):
+        TaskInstance(task=None, execution_date=None)
+
+
+def test_a_dataframe_passes_between_tasks():
+    import pandas as pd
+
+    frame = pd.DataFrame({"n": [1, 2], "at": pd.to_datetime(["2026-01-01", None])}, index=["a", "b"])
+    pd.testing.assert_frame_equal(decode(encode({"rows": frame}))["rows"], frame)
+
+
+def test_a_test_run_takes_variables_from_a_file(turnout):
+    turnout.write("region: emea", "variables.yaml", prelude="")
+    script = turnout.write("""
+        from airflow.sdk import Variable
+
+        with DAG("d") as dag:
+            task(lambda: print("in", Variable.get("region")), task_id="t")()
+        dag.test(variable_file_path="variables.yaml")
+    """)
+    assert "in emea" in turnout(script, program="python").stdout
