@@ -133,7 +133,7 @@ def test_runs_are_filtered_ordered_and_walked_by_cursor(api, site):
     for name, some, none in [
         ("run_id_prefix_pattern", "x|r", "R"),
         ("dag_id_pattern", "x|A_L", "daily\\"),
-        ("triggering_user_name_pattern", "dmi", "dana"),
+        ("triggering_user_name_pattern", "dmi", "other"),
         ("updated_at_gte", day(1), datetime(2200, 1, 1, tzinfo=UTC)),
     ]:
         assert [listed(**{name: each}).total_entries for each in (some, none)] == [3, 0], name
