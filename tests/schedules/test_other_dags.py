@@ -38,6 +38,7 @@ def other(scheduler, stored, run_record):
         ListTasks: lambda asked: [
             Instance(task_id=task_id, map_index=index, state=TaskState(state))
             for (task_id, index), state in zip(keys, states[asked.run_id], strict=True)
+            if task_id in asked.task_ids
         ],
         TriggerRun: lambda asked: Triggered(asked.run_id),
         PushXCom: lambda _: None,
