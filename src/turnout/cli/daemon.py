@@ -1,6 +1,7 @@
 """The options that Airflow's long-running commands share: going into the background, and a file with the process id."""
 
 import functools
+import gc
 import logging
 import os
 import sys
@@ -69,11 +70,18 @@ def running(name: str, service: ServiceOptions) -> Iterator[None]:
             pid_file.write_text(f"{os.getpid()}\n")
     except OSError as error:
         raise Refusal(f"{error.filename} cannot be written: {error.strerror}.") from None
+    settle_in()
     try:
         yield
     finally:
         if pid_file:
             pid_file.unlink(missing_ok=True)
+
+
+def settle_in() -> None:
+    """A command puts off collecting garbage, which a service cannot afford. Its imports need never be searched."""
+    gc.freeze()
+    gc.set_threshold(2000)
 
 
 def _detach(name: str, service: ServiceOptions, pid_file: Path) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import click
 
-from turnout.cli import options, output, serving
+from turnout.cli import daemon, options, output, serving
 from turnout.core.errors import Refusal, process_ending
 from turnout.scheduler import owners
 from turnout.store.database import Database
@@ -26,6 +26,7 @@ def standalone(host: str | None, port: int | None) -> None:
     with serving.listen(host, port) as listener:
         serving.log_to(None)
         server = Server()
+        daemon.settle_in()
         # Only now, when nothing can keep it from being shown.
         with Database() as db:
             if password := users.create_first(db):
