@@ -81,4 +81,8 @@ def _send_with_facts(uplink: Uplink, dags: loading.Dags, loaded: Loaded) -> None
 
 
 if __name__ == "__main__":
+    os.setsid()
+    # Ignoring it drops a Ctrl-C that came before, and was meant for the scheduler.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     main(int(sys.argv[1]))

@@ -1,6 +1,7 @@
 """Starting the process that all others are forked from."""
 
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -21,7 +22,8 @@ def new_interpreter(ours: socket.socket, theirs: socket.socket) -> int:
         [sys.executable, "-P", "-m", "turnout.runner.base", str(theirs.fileno())],
         os.environ,
         file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
-        setsid=True,
+        # Until it has made its session. Builds of Python for old systems, such as conda's, lack `setsid=`.
+        setsigmask=[signal.SIGINT],
     )
 
 
