@@ -8,7 +8,7 @@ from msgspec import structs
 
 from turnout.core.errors import Refusal, did_you_mean
 from turnout.operations import names
-from turnout.secrets import masking
+from turnout.secrets import masking, redaction
 from turnout.secrets.connections import ConnectionRecord, json_object, to_uri
 from turnout.store import connections
 from turnout.store.database import Database
@@ -24,6 +24,11 @@ def get(db: Database, conn_id: str) -> ConnectionRecord:
     if not (record := connections.get(db, conn_id)):
         raise _missing(db, conn_id)
     return record
+
+
+def redacted(record: ConnectionRecord) -> ConnectionRecord:
+    extra = record.extra and redaction.redact_stored(record.extra, "extra")
+    return structs.replace(record, password=record.password and masking.MASK, extra=extra)
 
 
 def add(db: Database, record: ConnectionRecord) -> None:
@@ -50,7 +55,7 @@ def edit(db: Database, edited: ConnectionRecord) -> None:
         record = structs.replace(
             edited,
             password=stored.password if edited.password == masking.MASK else edited.password,
-            extra=edited.extra and masking.restore_stored(edited.extra, stored.extra or ""),
+            extra=edited.extra and redaction.restore_stored(edited.extra, stored.extra or ""),
         )
         _check(record)
         connections.put(db, record)

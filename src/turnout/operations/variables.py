@@ -7,7 +7,7 @@ from typing import Any, Literal
 from turnout.core.errors import did_you_mean, listing
 from turnout.core.questions import SetVariable
 from turnout.operations import names
-from turnout.secrets import masking
+from turnout.secrets import redaction
 from turnout.secrets.files import VariableRecord
 from turnout.store import variables
 from turnout.store.database import Database
@@ -26,7 +26,7 @@ def get(db: Database, key: str) -> VariableRecord:
 
 
 def redacted(record: VariableRecord) -> VariableRecord:
-    return record._replace(value=masking.redact_stored(record.value, record.key))
+    return record._replace(value=redaction.redact_stored(record.value, record.key))
 
 
 def put(db: Database, records: Collection[VariableRecord], if_exists: IfExists = "overwrite") -> list[str]:
@@ -47,7 +47,7 @@ def edit(db: Database, edited: VariableRecord) -> None:
     """For a record that was shown redacted: where it still has a mask, the secret stays."""
     _check(edited)
     with db.transaction():
-        value = masking.restore_stored(edited.value, get(db, edited.key).value)
+        value = redaction.restore_stored(edited.value, get(db, edited.key).value)
         variables.put(db, SetVariable(edited.key, value, edited.description))
 
 

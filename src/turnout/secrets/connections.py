@@ -9,7 +9,6 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from msgspec import Struct, structs
 
 from turnout.core.errors import Refusal, did_you_mean
-from turnout.secrets import masking
 
 # The key of a URI's query under which an extra travels whole, if it is more than names and texts.
 EXTRA_KEY = "__extra__"
@@ -36,10 +35,6 @@ class ConnectionRecord(Struct, frozen=True):
     def fields(self) -> dict[str, Any]:
         """All but the id."""
         return {name: value for name, value in structs.asdict(self).items() if name != "conn_id"}
-
-    def redacted(self) -> "ConnectionRecord":
-        extra = self.extra and masking.redact_stored(self.extra, "extra")
-        return structs.replace(self, password=self.password and masking.MASK, extra=extra)
 
 
 def from_text(conn_id: str, text: str) -> ConnectionRecord:

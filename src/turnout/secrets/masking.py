@@ -72,64 +72,18 @@ def _spellings(text: str) -> set[str]:
     return {text, *escaped, *(line.strip() for line in text.splitlines())}
 
 
-def known() -> tuple[str, ...]:
-    return _known
-
-
 def masked(text: str) -> str:
     for secret in _known:
         text = text.replace(secret, MASK)
     return text
 
 
-def redact(value: Any, name: str | None = None) -> Any:
-    """A copy that is fit to show: without the known secrets, and without whatever has a sensitive name."""
-    return _redacted(value, is_sensitive(name))
-
-
-def _redacted(value: Any, is_secret: bool) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _redacted(item, is_secret or is_sensitive(name)) for name, item in value.items()}
-    if isinstance(value, list | tuple | set):
-        items = [_redacted(item, is_secret) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    if is_secret and value is not None:
-        return MASK
-    return masked(value) if isinstance(value, str) else value
-
-
 def mask_stored(text: str, name: str) -> None:
     """Hides a Variable or an extra: all of it if its name is sensitive, and otherwise the sensitive fields in it."""
-    mask_secret([text, _parsed(text)], name)
+    mask_secret([text, json_in(text)], name)
 
 
-def redact_stored(text: str, name: str) -> str:
-    """A Variable or an extra as it may be shown. It is the same text if it holds no secret."""
-    if is_sensitive(name):
-        return MASK
-    fields = _parsed(text)
-    shown = redact(fields)
-    return masked(text) if shown == fields else json.dumps(shown)
-
-
-def restore_stored(edited: str, original: str) -> str:
-    """Undoes redact_stored() in what someone has edited: a mask that they left alone stands for the secret under it."""
-    if edited == MASK:
-        return original
-    fields = _parsed(edited)
-    restored = _restored(fields, _parsed(original))
-    return edited if restored == fields else json.dumps(restored)
-
-
-def _restored(edited: Any, original: Any) -> Any:
-    if isinstance(edited, dict) and isinstance(original, dict):
-        return {name: _restored(item, original.get(name, item)) for name, item in edited.items()}
-    if isinstance(edited, list) and isinstance(original, list):
-        return [*map(_restored, edited, original), *edited[len(original) :]]
-    return original if edited == MASK else edited
-
-
-def _parsed(text: str) -> Any:
+def json_in(text: str) -> Any:
     """The JSON in the text, or None."""
     try:
         return json.loads(text)

@@ -30,7 +30,7 @@ def list_connections(show_values: bool, hide_sensitive: bool, only: str | None, 
     """List the connections in the database."""
     with Database() as db:
         if show_values:
-            numbers, shown = stored.numbers(db), [each.redacted() for each in operations.everything(db)]
+            numbers, shown = stored.numbers(db), list(map(operations.redacted, operations.everything(db)))
             hidden = dict.fromkeys(("extra_dejson", "get_uri") if hide_sensitive else (), masking.MASK)
             rows = [_row(each, numbers.get(each.conn_id)) | hidden for each in shown]
         else:

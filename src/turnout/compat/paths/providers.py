@@ -2,7 +2,10 @@
 
 from turnout.compat.paths import Rows
 
-_MASKING = {"turnout.secrets.masking": "mask_secret redact should_hide_value_for_key=is_sensitive"}
+_MASKING = {
+    "turnout.secrets.masking": "mask_secret should_hide_value_for_key=is_sensitive",
+    "turnout.secrets.redaction": "redact",
+}
 
 ROWS: Rows = [
     ("sdk sdk.bases.hook hooks hooks.base hooks.base_hook", {"hook": "BaseHook"}),

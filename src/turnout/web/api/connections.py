@@ -75,7 +75,7 @@ def add_connection(caller: AsOp, db: Db, body: NewConnection) -> Connection:
 
 @router.get(ONE)
 def get_connection(caller: AsOp, db: Db, connection_id: str) -> Connection:
-    return Connection(connection_id=connection_id, **connections.get(db, connection_id).redacted().fields())
+    return Connection(connection_id=connection_id, **connections.redacted(connections.get(db, connection_id)).fields())
 
 
 @router.patch(ONE)

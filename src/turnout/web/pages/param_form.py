@@ -8,7 +8,7 @@ from turnout.core import values as stored_values
 from turnout.core.errors import Refusal
 from turnout.core.params import ParamSpec
 from turnout.operations import hiding
-from turnout.secrets import masking
+from turnout.secrets import masking, redaction
 
 Kind = Literal["choice", "boolean", "integer", "number", "string", "json"]
 
@@ -92,7 +92,7 @@ def _value(field: Field, text: str) -> Any:
     if field.kind == "string":
         return text
     try:
-        return json.loads(masking.restore_stored(text, json.dumps(field.initial)))
+        return json.loads(redaction.restore_stored(text, json.dumps(field.initial)))
     except (ValueError, RecursionError):
         wanted = "a number" if field.kind in ("integer", "number") else 'JSON, where text has "quotes"'
         raise Refusal(f"The param {field.name} must be {wanted}.") from None

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from turnout.core.errors import Refusal
 from turnout.operations import hiding
 from turnout.operations.requests import RunRequest, parse_conf, parse_date
-from turnout.secrets import masking
+from turnout.secrets import redaction
 from turnout.store import browsing
 from turnout.store.database import Database, DatabaseTrouble
 from turnout.web import actions, finding, values
@@ -37,7 +37,7 @@ def trigger(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: Da
     dag, again = heading.of_dag(db, shared, dag_id), form.get("again", "")
     fields, others = _parts(db, dag, again)
     try:
-        conf = parse_conf(masking.restore_stored(form.get("conf", "").strip() or "{}", json.dumps(others)))
+        conf = parse_conf(redaction.restore_stored(form.get("conf", "").strip() or "{}", json.dumps(others)))
         values.check_json(conf := param_form.conf_of(fields, form, conf))
         date = values.checked_date(parse_date(form["logical_date"])) if form.get("logical_date") else None
         run_id, note = form.get("run_id", "").strip() or None, form.get("note") or None
