@@ -10,7 +10,7 @@ import click
 from turnout import settings
 from turnout.analysis.checks.finding import Severity
 from turnout.analysis.subject import Subject
-from turnout.cli import options, output
+from turnout.cli import findings, options, output
 from turnout.core.errors import listing
 from turnout.operations import checking
 from turnout.operations.workspace import Workspace
@@ -53,10 +53,10 @@ def _show(checked: list[checking.Checked], errors: dict[str, str], *, for_github
     for path, error in errors.items():
         if for_github:
             line = found[1] if (found := re.search(rf"{re.escape(path)}:(\d+)", error)) else 1
-            click.echo(checking.github_annotation("error", error, file=checking.nearby(path), line=line))
+            click.echo(findings.github_annotation("error", error, file=checking.nearby(path), line=line))
         else:
             output.note(f"{error}\n")
     for each in checked:
         for finding in each.report.findings:
-            click.echo(each.annotation(finding) if for_github else f"{each.describe(finding)}\n")
-    click.echo(checking.summary(checked, len(errors)))
+            click.echo(findings.annotation(each, finding) if for_github else f"{findings.describe(each, finding)}\n")
+    click.echo(findings.summary(checked, len(errors)))

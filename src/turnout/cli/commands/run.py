@@ -65,9 +65,9 @@ def _warn(host: Host, graph: Graph) -> None:
     subject = Subject.among(host.loaded.facts, graph)
     # Most DAGs have nothing to prove, and importing the checks takes longer than running a few tasks.
     if not subject.is_straightforward:
-        from turnout.operations import checking
+        from turnout.cli import findings
 
-        for finding in checking.before_run(host.file, subject, has_siblings=len(host.loaded.graphs) > 1):
+        for finding in findings.before_run(host.file, subject, has_siblings=len(host.loaded.graphs) > 1):
             click.echo(f"{finding}\n", err=True)
 
 
