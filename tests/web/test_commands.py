@@ -36,6 +36,23 @@ def test_the_server_alone_says_what_is_missing(turnout):
     assert "Nobody can log in yet" in server.err.read_text()
 
 
+def test_a_frozen_scheduler_is_unhealthy_until_it_wakes(turnout):
+    server, scheduler = turnout.start("api-server", "--port", 0), turnout.start("scheduler")
+    health = f"{address_of(server)}/api/v2/monitor/health"
+    scheduler_of(turnout, scheduler)
+    scheduler.send_signal(signal.SIGSTOP)
+    try:
+        os.waitpid(scheduler.pid, os.WUNTRACED)
+        # As if its last beat were long ago.
+        os.utime(turnout.home / "scheduler.lock", (0, 0))
+        assert "has been silent" in turnout("jobs", "check", exits=1).stderr
+        assert httpx.get(health, trust_env=False).json()["scheduler"]["status"] == "unhealthy"
+    finally:
+        scheduler.send_signal(signal.SIGCONT)
+    wait_until(lambda: httpx.get(health, trust_env=False).json()["scheduler"]["status"] == "healthy", pause=0.2)
+    turnout("jobs", "check")
+
+
 def test_a_port_that_is_taken_is_refused_before_a_password_is_spent(turnout):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = turnout("standalone", "--port", taken.getsockname()[1], exits=1)

@@ -6,20 +6,35 @@ On SQLite an owner is alive while it reads its pipe in the home, and on PostgreS
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnout import settings
 from turnout.core.errors import Refusal
 from turnout.core.records import SCHEDULER
 from turnout.scheduler import pipes
-from turnout.scheduler.loop import Callback
+from turnout.scheduler.loop import Callback, Loop
 from turnout.store import address
 
 if TYPE_CHECKING:
     from turnout.scheduler.services import Services
 
-__all__ = ["SCHEDULER", "is_alive", "new_name", "only_scheduler", "serving", "wake"]
+__all__ = [
+    "SCHEDULER",
+    "SILENT_SECONDS",
+    "is_alive",
+    "is_scheduler_healthy",
+    "keep_beating",
+    "new_name",
+    "only_scheduler",
+    "serving",
+    "wake",
+]
+
+_BEAT_SECONDS = 10
+SILENT_SECONDS = 60
 
 
 def new_name(kind: str) -> str:
@@ -33,6 +48,23 @@ def is_alive(owner: str) -> bool:
     from turnout.scheduler.cluster import calls
 
     return calls.is_alive(owner)
+
+
+def is_scheduler_healthy() -> bool:
+    """Alive, and not frozen. A frozen one loses its lease on PostgreSQL, but keeps its pipe and its runs on SQLite."""
+    if not is_alive(SCHEDULER):
+        return False
+    with contextlib.suppress(OSError):
+        return bool(address.postgres_url()) or time.time() - _lock_file().stat().st_mtime < SILENT_SECONDS
+    return True
+
+
+def keep_beating(loop: Loop) -> None:
+    """From the loop, so that the beat stops if that hangs."""
+    if not address.postgres_url():
+        with contextlib.suppress(OSError):
+            os.utime(_lock_file())
+        loop.call_later(_BEAT_SECONDS, lambda: keep_beating(loop))
 
 
 def wake(owner: str) -> bool:
@@ -62,7 +94,8 @@ def only_scheduler() -> Iterator[Callable[[], None]]:
     if address.postgres_url():
         yield lambda: None
         return
-    with open(settings.made_home() / "scheduler.lock", "a+") as lock:
+    settings.made_home()
+    with open(_lock_file(), "a+") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -73,3 +106,7 @@ def only_scheduler() -> Iterator[Callable[[], None]]:
             ) from None
         lock.truncate(0)
         yield lambda: print(os.getpid(), file=lock, flush=True)
+
+
+def _lock_file() -> Path:
+    return settings.home() / "scheduler.lock"

@@ -52,6 +52,7 @@ class Service:
             contextlib.closing(self._reader),
         ):
             log.info("The scheduler is watching %s", settings.path("core", "dags_folder"))
+            owners.keep_beating(self._loop)
             self._look_around()
             while not self._is_stopping:
                 if self._turn():

@@ -50,7 +50,8 @@ class Metrics:
 
 
 def _gauges(db: Database) -> Iterator[Metric]:
-    yield _gauge("scheduler_up", "1 if a scheduler is running.", [], {(): owners.is_alive(owners.SCHEDULER)})
+    is_up = owners.is_scheduler_healthy()
+    yield _gauge("scheduler_up", "1 if a scheduler is running, and not frozen.", [], {(): is_up})
     errors = sum(bool(file.error) for file in dags.files(db).values())
     yield _gauge("import_errors", "DAG files that do not load.", [], {(): errors})
     paused: Counter[tuple[str, ...]] = Counter((str(dag.is_paused).lower(),) for dag in dags.active(db))

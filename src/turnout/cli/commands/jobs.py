@@ -31,7 +31,7 @@ def jobs() -> None:
 @options.accepted("--allow-multiple", is_flag=True)
 @options.verbose
 def check(hostname: str | None, local: bool) -> None:
-    """Exit with 0 if a scheduler is running, and with 1 if not."""
+    """Exit with 0 if a scheduler is running, and with 1 if there is none or it is frozen."""
     here = socket.gethostname()
     # The full name is asked for last, since finding it can take a look-up in DNS.
     if local or (hostname and hostname != here and hostname == socket.getfqdn()):
@@ -39,8 +39,15 @@ def check(hostname: str | None, local: bool) -> None:
     if address.postgres_url():
         with Database() as db:
             machines = {each.standing.hostname for each in leases.find(db, SCHEDULER) if each.is_alive}
+    elif owners.is_scheduler_healthy():
+        machines = {here}
+    elif owners.is_alive(SCHEDULER):
+        raise Refusal(
+            f"No alive jobs found. The scheduler for {settings.home()} has been silent for over "
+            f"{owners.SILENT_SECONDS} s. If it stays so, restart it: running tasks go on."
+        )
     else:
-        machines = {here} if owners.is_alive(SCHEDULER) else set()
+        machines = set()
     if not machines or (hostname and hostname not in machines):
         where = f"on {hostname}" if hostname else f"for {settings.home()}"
         raise Refusal(f"No alive jobs found. No scheduler is running {where}.")

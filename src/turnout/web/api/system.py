@@ -48,7 +48,7 @@ async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
 
     def has_scheduler(db: Database) -> bool:
         browsing.pulse(db)
-        return owners.is_alive(owners.SCHEDULER)
+        return owners.is_scheduler_healthy()
 
     try:
         has_database, is_scheduling = True, await shared.read(has_scheduler)
