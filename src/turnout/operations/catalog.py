@@ -1,5 +1,6 @@
 """Finding DAGs and runs by the names that users give. It works whether or not a scheduler is running."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ from turnout.core.errors import Refusal, did_you_mean, listing
 from turnout.core.events import Instance
 from turnout.core.graph import Graph, TaskSpec
 from turnout.core.records import DagFile, RunRecord
-from turnout.core.states import UNMAPPED
+from turnout.core.states import UNMAPPED, TaskKey
 from turnout.operations import loading
+from turnout.operations.names import Missing
 from turnout.operations.requests import parse_date
 from turnout.operations.workspace import Workspace
 from turnout.scheduler import folder, owners
@@ -105,7 +107,7 @@ def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Def
 def find_spec(graph: Graph, task_id: str) -> TaskSpec:
     specs = {task.task_id: task for task in graph.tasks}
     if task_id not in specs:
-        raise Refusal(f"{graph.dag_id} has no task {task_id!r}.{did_you_mean(task_id, specs)}")
+        raise _no_such_task(graph.dag_id, task_id, specs)
     return specs[task_id]
 
 
@@ -149,17 +151,28 @@ def tasks_of(db: Database, run: RunRecord) -> list[Instance]:
     return [Instance(task_id=task_id) for task_id in task_ids]
 
 
-def find_task(db: Database, run: RunRecord, task_id: str, map_index: int) -> Instance:
+def find_instances(db: Database, run: RunRecord, task_id: str) -> list[Instance]:
+    """Every index of the task."""
     instances = tasks_of(db, run)
-    by_index = {each.map_index: each for each in instances if each.task_id == task_id}
-    if not by_index:
-        hint = did_you_mean(task_id, {each.task_id for each in instances})
-        raise Refusal(f"The run {run.run_id} of {run.dag_id} has no task {task_id!r}.{hint}")
-    if map_index in by_index:
-        return by_index[map_index]
-    if UNMAPPED in by_index:
-        raise Refusal(f"{task_id} has no indexes in this run. Leave out --map-index.")
-    raise Refusal(f"{task_id} is mapped. Give --map-index, from 0 to {max(by_index)}.")
+    if not (found := [each for each in instances if each.task_id == task_id]):
+        raise _no_such_task(f"The run {run.run_id} of {run.dag_id}", task_id, {each.task_id for each in instances})
+    return found
+
+
+def find_task(db: Database, run: RunRecord, task_id: str, map_index: int, option: str = "--map-index") -> Instance:
+    """`option` is how the user gives an index."""
+    if stored := runs.instance(db, run.id, TaskKey(task_id, map_index)):
+        return stored
+    last = find_instances(db, run, task_id)[-1]
+    if last.map_index == map_index:
+        return last
+    if last.map_index == UNMAPPED:
+        raise Missing(f"{task_id} has no indexes in this run. Leave out {option}.")
+    raise Missing(f"{task_id} is mapped. Give {option}, from 0 to {last.map_index}.")
+
+
+def _no_such_task(place: str, task_id: str, known: Iterable[str]) -> Missing:
+    return Missing(f"{place} has no task {task_id!r}.{did_you_mean(task_id, known)}")
 
 
 def _by_date(db: Database, dag_id: str, text: str) -> RunRecord | None:

@@ -2,9 +2,7 @@
 
 from turnout.core.errors import did_you_mean
 from turnout.core.events import Instance
-from turnout.core.graph import Graph, TaskSpec
 from turnout.core.records import RunRecord
-from turnout.core.states import UNMAPPED, TaskKey
 from turnout.operations import catalog
 from turnout.operations.inspecting import Inspection
 from turnout.operations.names import Missing
@@ -45,29 +43,8 @@ def run(db: Database, dag_id: str, run_id: str) -> RunRecord:
     return found
 
 
-def spec(graph: Graph, task_id: str) -> TaskSpec:
-    if not (found := next((task for task in graph.tasks if task.task_id == task_id), None)):
-        hint = did_you_mean(task_id, (task.task_id for task in graph.tasks))
-        raise Missing(f"{graph.dag_id} has no task {task_id!r}.{hint}")
-    return found
-
-
-def instances(db: Database, of: RunRecord, task_id: str) -> list[Instance]:
-    """Every index of the task."""
-    if not (found := [each for each in catalog.tasks_of(db, of) if each.task_id == task_id]):
-        raise Missing(f"The run {of.run_id} of {of.dag_id} has no task {task_id!r}.")
-    return found
-
-
 def task(db: Database, of: RunRecord, task_id: str, map_index: int) -> Instance:
-    if stored := runs.instance(db, of.id, TaskKey(task_id, map_index)):
-        return stored
-    last = instances(db, of, task_id)[-1]
-    if last.map_index == map_index:
-        return last
-    if last.map_index == UNMAPPED:
-        raise Missing(f"{task_id} has no indexes in this run. Leave out map_index.")
-    raise Missing(f"{task_id} is mapped. Give a map_index from 0 to {last.map_index}.")
+    return catalog.find_task(db, of, task_id, map_index, option="map_index")
 
 
 def _no_dag(db: Database, dag_id: str) -> Missing:

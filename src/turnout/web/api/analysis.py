@@ -8,7 +8,7 @@ from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.core.states import UNMAPPED
-from turnout.operations import explaining
+from turnout.operations import catalog, explaining
 from turnout.web import finding
 from turnout.web.api.common import DAG, RUN, TASK, Body, Count, Index, router_for
 from turnout.web.resources import CHECKING, Db, Shared
@@ -36,7 +36,7 @@ def explain_run(db: Db, dag_id: str, run_id: str) -> dict[str, Any]:
 def explain_task(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> dict[str, Any]:
     """Without an index, every index of a mapped task."""
     run = finding.run(db, dag_id, run_id)
-    finding.instances(db, run, task_id)
+    catalog.find_instances(db, run, task_id)
     index = None if map_index == UNMAPPED else finding.task(db, run, task_id, map_index).map_index
     explanation = explaining.explain(db, run, task_id, index)
     return {"dag_id": dag_id, "run_id": run_id, "task_id": task_id} | explanation.as_data()

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, create_model
 from turnout.core.graph import TaskSpec
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
-from turnout.operations import dag_details
+from turnout.operations import catalog, dag_details
 from turnout.operations.names import Missing
 from turnout.store import browsing, dags, runs, searching, versions
 from turnout.store.dags import DagRecord
@@ -222,7 +222,7 @@ def list_tasks(db: Db, dag_id: str, order_by: str = "task_id") -> Tasks:
 @router.get(f"{DAG}/tasks/{{task_id}}")
 def get_task(db: Db, dag_id: str, task_id: str) -> Task:
     graph = finding.version(db, dag_id).graph
-    return _task(Topology(graph), finding.spec(graph, task_id))
+    return _task(Topology(graph), catalog.find_spec(graph, task_id))
 
 
 @router.get("/importErrors")

@@ -160,7 +160,7 @@ def mark_index(
 def _marking(db: Database, dag_id: str, run_id: str, key: TaskKey, reach: Reach) -> tuple[list[RunRecord], Selection]:
     run = finding.run(db, dag_id, run_id)
     if key.map_index == UNMAPPED:
-        finding.instances(db, run, key.task_id)
+        catalog.find_instances(db, run, key.task_id)
     else:
         finding.task(db, run, *key)
     selection = Selection([key], reach.include_upstream, reach.include_downstream)

@@ -132,7 +132,7 @@ def list_mapped(
     db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated[IndexFilters, Query()]
 ) -> TaskInstances:
     run = finding.run(db, dag_id, run_id)
-    if not finding.spec(versions.load(db, run.version_id).graph, task_id).expansion:
+    if not catalog.find_spec(versions.load(db, run.version_id).graph, task_id).expansion:
         raise Missing(f"{task_id} is not mapped.")
     return _listed(db, dag_id, run_id, task_id, wanted, Condition("map_index", "gte", 0))
 

@@ -14,7 +14,7 @@ from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
 from turnout.core.topology import Topology
-from turnout.operations import log_reading, task_logs
+from turnout.operations import catalog, log_reading, task_logs
 from turnout.operations.log_reading import Line
 from turnout.operations.names import Missing
 from turnout.store import browsing, searching, versions
@@ -119,7 +119,7 @@ def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated
     if EVERY not in (dag_id, run_id):
         run = finding.run(db, dag_id, run_id)
         if task_id != EVERY:
-            finding.instances(db, run, task_id)
+            catalog.find_instances(db, run, task_id)
     elif dag_id != EVERY:
         finding.version(db, dag_id)
     indexes = [each for each in (wanted.map_index, wanted.map_index_filter) if each is not None]

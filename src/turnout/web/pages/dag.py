@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from turnout.analysis.checks.finding import Report
 from turnout.core.errors import Refusal
 from turnout.core.graph import Graph
+from turnout.operations import catalog
 from turnout.store import runs, searching, versions
 from turnout.store.searching import Condition, Search
 from turnout.web import finding, values
@@ -34,7 +35,7 @@ def graph(
         return see(links.run(latest, task=task))
     if address := found(request, dag.graph):
         return see(address)
-    spec = finding.spec(dag.graph, task) if task else None
+    spec = catalog.find_spec(dag.graph, task) if task else None
     drawing = Folding(request, dag.graph, toggled, task).drawing()
     return page(request, "graph.html", dag=dag, spec=spec, latest=latest, drawing=drawing)
 

@@ -80,7 +80,7 @@ def _orders(db: Database, caller: Caller, run: RunRecord, wish: Wish) -> list[Or
         request = revising.as_success(db, run, caller.name)
         return [Order(run, request, revising.preview(db, run, request))] if wish.action == "success" else []
     if wish.task:
-        finding.instances(db, run, wish.task)
+        catalog.find_instances(db, run, wish.task)
     keys = [TaskKey(wish.task, wish.map_index)] if wish.task else None
     selection = Selection(keys, wish.upstream, wish.downstream, FAILURES if wish.only_failed else None)
     return actions.plan(db, caller, [run], selection, None if wish.action == "clear" else TaskState(wish.action))

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from turnout.analysis.drawing import standing
 from turnout.analysis.why import tracing
 from turnout.core import reasons
-from turnout.operations import explaining
+from turnout.operations import catalog, explaining
 from turnout.store import runs
 from turnout.web import actions, finding, values
 from turnout.web.access import AsUser
@@ -39,7 +39,7 @@ def run_graph(
     graph = evidence.topology.graph
     if address := found(request, graph):
         return see(address)
-    spec = finding.spec(graph, task) if task else None
+    spec = catalog.find_spec(graph, task) if task else None
     instances = evidence.of(task) if task else list(evidence.board)
     explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
     return page(

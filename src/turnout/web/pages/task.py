@@ -12,7 +12,7 @@ from turnout.core.errors import Refusal
 from turnout.core.events import Instance
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
-from turnout.operations import explaining, log_reading, task_logs, tries
+from turnout.operations import catalog, explaining, log_reading, task_logs, tries
 from turnout.operations.trials import rendering
 from turnout.operations.trials.planning import Trial
 from turnout.operations.users import Role
@@ -55,7 +55,7 @@ def task_page(
     asked: Annotated[Asked, Query()],
 ) -> Response:
     run = finding.run(db, dag_id, run_id)
-    instances = finding.instances(db, run, task_id)
+    instances = catalog.find_instances(db, run, task_id)
     if asked.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
         return see(links.run(run, task=task_id))
     task, context = finding.task(db, run, task_id, asked.map_index), heading.of_run(db, shared, run)
@@ -77,7 +77,7 @@ def task_page(
         **context,
         asked=asked,
         task=task,
-        spec=finding.spec(context["version"].graph, task_id),
+        spec=catalog.find_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
         note=browsing.notes(db, run.id).get(task.key),
         explanation=explaining.explain(db, run, task_id, task.map_index),

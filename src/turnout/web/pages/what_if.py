@@ -15,7 +15,7 @@ from turnout.core import reasons
 from turnout.core.errors import Refusal
 from turnout.core.events import Instance
 from turnout.core.states import TaskState
-from turnout.operations import checking
+from turnout.operations import catalog, checking
 from turnout.store import runs
 from turnout.web import finding
 from turnout.web.pages import heading, links
@@ -70,7 +70,7 @@ def what_if(
     if like:
         scenario = _as_it_went(subject, runs.instances(db, finding.run(db, dag_id, like).id))
         return see(link(dag_id, scenario, task if task in subject.tasks else None))
-    spec, scenario = finding.spec(subject.graph, task) if task else None, _asked(request, subject)
+    spec, scenario = catalog.find_spec(subject.graph, task) if task else None, _asked(request, subject)
     scenario.validate(subject)
     run = Simulation(subject, scenario)
     run.require_named_indexes()
