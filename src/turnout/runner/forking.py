@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import os
 import select
 import signal
@@ -10,10 +11,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from turnout.runner import signals
+from turnout.runner import huge_pages, signals
 from turnout.runner.channel import Closed
 from turnout.runner.protocol import Exited, Fork, Forked
 from turnout.runner.uplink import Uplink
+
+# By then, forking small pages has cost about what it does to gather them.
+_FORKS_BEFORE_GATHERING = 16
 
 
 def serve(uplink: Uplink) -> Uplink | None:
@@ -30,11 +34,14 @@ def serve(uplink: Uplink) -> Uplink | None:
     poller = select.poll()
     poller.register(woken, select.POLLIN)
     poller.register(channel.descriptor, select.POLLIN)
+    forks = itertools.count()
     with contextlib.suppress(Closed):
         while True:
             while channel.inbox:
                 order, descriptor = channel.inbox.popleft(), sockets.popleft()
                 assert isinstance(order, Fork)
+                if next(forks) == _FORKS_BEFORE_GATHERING:
+                    huge_pages.gather()
                 if (pid := _fork()) == 0:
                     signal.set_wakeup_fd(-1)
                     signals.handle(signal.SIGCHLD, signals.DEFAULT)
