@@ -13,7 +13,7 @@ from turnout.core.assets import AssetEvent
 from turnout.core.events import Deferral, Instance, Outcome, TriggerResult
 from turnout.core.facts import DagFacts
 from turnout.core.graph import Graph
-from turnout.core.questions import Question
+from turnout.core.questions import PullItem, Question
 from turnout.core.records import DagFile, RunRecord, Stamp
 from turnout.core.timetables import Interval, Plan, Window
 
@@ -70,6 +70,8 @@ class RunTry(_Work, frozen=True, kw_only=True):
     receipt: str | None = None
     # What some of the upstream tasks returned, which saves asking for it.
     inputs: dict[str, str] = {}
+    # For an index of a mapped task: the question that it is sure to ask, with the answer.
+    item: tuple[PullItem, str] | None = None
 
 
 class Report(_Message, frozen=True):

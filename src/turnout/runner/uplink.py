@@ -45,6 +45,8 @@ class Uplink:
         return None
 
     def ask(self, message: Upward) -> object:
+        if isinstance(self.work, RunTry) and self.work.item and message == self.work.item[0]:
+            return self.work.item[1]
         mask = signals.mask(signal.SIG_BLOCK, _INTERRUPTIONS)
         try:
             with self._lock:

@@ -113,11 +113,15 @@ class Callback(_Forked):
 
 class Try(_Forked):
     def __init__(self, run: "ActiveRun", host: Host, instance: Instance, receipt: str) -> None:
-        log, inputs = (
-            run.services.log_path(run.record, instance.key, instance.try_number),
-            run.outputs.above(instance.task_id),
+        work = RunTry(
+            run=run.record,
+            instance=instance,
+            log=run.services.log_path(run.record, instance.key, instance.try_number),
+            receipt=receipt,
+            inputs=run.outputs.above(instance.task_id),
+            item=run.outputs.item_of(instance.key),
         )
-        super().__init__(run, host, RunTry(run=run.record, instance=instance, log=log, receipt=receipt, inputs=inputs))
+        super().__init__(run, host, work)
         self.began = time.monotonic()
         self._key, self._launch = instance.key, instance.launch
         self._receipt = receipt

@@ -4,6 +4,7 @@ import os
 
 from turnout.core import values
 from turnout.core.errors import Refusal
+from turnout.core.lengths import OutputOf
 from turnout.core.questions import CountItems, PullItem
 from turnout.core.states import UNMAPPED, TaskKey
 from turnout.core.topology import Topology
@@ -34,6 +35,16 @@ class Outputs:
     def above(self, task_id: str) -> dict[str, str]:
         upstream = self.topology.upstream[task_id][-_MOST_SENT:]
         return {parent: self._recent[parent] for parent in upstream if parent in self._recent}
+
+    def item_of(self, key: TaskKey) -> tuple[PullItem, str] | None:
+        """Only from memory, so the first indexes of a map ask for theirs."""
+        expansion = self.topology.tasks[key.task_id].expansion
+        if not expansion or not isinstance(source := self.topology.graph.expansions[expansion], OutputOf):
+            return None
+        items = self._items.get(source.task_id, ())
+        if key.map_index >= len(items) or len(items[key.map_index]) > _SMALL_BYTES:
+            return None
+        return PullItem(source.task_id, key.map_index), items[key.map_index]
 
     def answer(self, question: PullItem | CountItems) -> str | int:
         items = self.items(question.task_id)
