@@ -150,3 +150,30 @@ def test_secrets_are_masked(turnout):
     turnout.env["AIRFLOW_VAR_API_TOKEN"] = "open-sesame"
     assert json.loads(turnout("tasks", "render", "d", "call", "--json").stdout)["op_args"] == ["Bearer ***"]
     assert "sending Bearer ***" in turnout("tasks", "test", "d", "call").stdout
+
+
+def test_what_the_task_forks_neither_calls_back_nor_minds_our_signals(turnout):
+    turnout.add_dag(
+        """
+        import multiprocessing
+
+        @task(on_success_callback=lambda _: print("called back"))
+        def forks():
+            if (child := os.fork()) == 0:
+                sys.exit()
+            os.waitpid(child, 0)
+            ready = multiprocessing.Event()
+            worker = multiprocessing.get_context("fork").Process(target=lambda: ready.set() or time.sleep(600))
+            worker.start()
+            ready.wait()
+            worker.terminate()
+            worker.join()
+            print("the worker's status is", worker.exitcode)
+
+        with DAG("d"):
+            forks()
+        """
+    )
+    printed = turnout("tasks", "test", "d", "forks").stdout
+    assert printed.count("called back") == 1
+    assert "the worker's status is -15" in printed

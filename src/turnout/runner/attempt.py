@@ -14,6 +14,7 @@ from turnout.core.events import Outcome
 from turnout.core.states import TaskState
 from turnout.runner import alarm, callbacks, execution, logs, signals
 from turnout.runner.forking import flush_streams
+from turnout.runner.own_process import CUT_SHORT, OwnProcess
 from turnout.runner.protocol import Report
 from turnout.runner.uplink import Uplink
 from turnout.sdk import exceptions, task_callbacks, tracebacks
@@ -23,14 +24,13 @@ from turnout.sdk.task_instance import TaskInstance
 log = logging.getLogger("airflow.task")
 
 _NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
-_CUT_SHORT = (exceptions.AirflowTaskTimeout, exceptions.AirflowTaskTerminated)
 
 
 class Attempt:
     def __init__(self, ti: TaskInstance, uplink: Uplink) -> None:
         self._ti = ti
         self._uplink = uplink
-        self._pid = os.getpid()
+        self._process = OwnProcess()
         self._began = time.time()
         self._was_cut_short = False
         self._asset_events: tuple[AssetEvent, ...] = ()
@@ -52,13 +52,13 @@ class Attempt:
 
     def _outcome(self) -> tuple[Outcome, dict[str, str]]:
         try:
-            signals.handle(signal.SIGTERM, self._terminate)
+            signals.handle(signal.SIGTERM, self._process.terminate)
             try:
                 ended = self._execute()
                 if self._ti.task.outlets and isinstance(ended[0], events.Succeeded):
                     self._asset_events = tuple(outlets.emitted(self._ti.context))
             finally:
-                self._leave_if_forked()
+                self._process.leave_if_forked()
                 signals.handle(signal.SIGTERM, lambda *_: None)
                 flush_streams()
                 logs.reopen()
@@ -95,23 +95,10 @@ class Attempt:
     def _failure(self, error: BaseException) -> events.Failed:
         log.error("Task failed with exception", exc_info=error)
         self._ti.context["exception"] = error
-        if isinstance(error, _CUT_SHORT):
+        if isinstance(error, CUT_SHORT):
             self._was_cut_short = True
             callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
         return events.Failed(raised(error), may_retry=not isinstance(error, _NO_RETRY))
-
-    def _terminate(self, *_: object) -> None:
-        if os.getpid() != self._pid:
-            # A worker of multiprocessing inherits the handler, and its pool expects it to die of the signal.
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)
-        raise exceptions.AirflowTaskTerminated("The task was told to stop.")
-
-    def _leave_if_forked(self) -> None:
-        """A child that the task forked must not report in its name."""
-        if os.getpid() != self._pid:
-            flush_streams()
-            os._exit(0)
 
     def _end_children(self) -> None:
         """Asks nicely, and waits a little. The scheduler kills what is left of the group when this process ends."""

@@ -6,7 +6,6 @@ import logging
 import signal
 import time
 from collections.abc import Mapping
-from typing import NoReturn
 
 from msgspec.structs import replace
 
@@ -15,14 +14,13 @@ from turnout.core.events import Deferral, Instance, TriggerResult
 from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import TaskState
 from turnout.runner import callbacks, execution, loading, logs, triggerer
+from turnout.runner.own_process import CUT_SHORT, OwnProcess
 from turnout.sdk import context, exceptions, task_callbacks, tracebacks
 from turnout.sdk.dag_run import DagRun
 from turnout.sdk.serialization import encode
 from turnout.sdk.task_instance import TaskInstance
 
 log = logging.getLogger("airflow.task")
-
-_CUT_SHORT = (exceptions.AirflowTaskTimeout, exceptions.AirflowTaskTerminated, KeyboardInterrupt)
 
 
 class Tryout:
@@ -37,6 +35,7 @@ class Tryout:
         self._dag, self._topology = dags[run.dag_id]
         self._dag.get_task(instance.task_id).params.update(params)
         self._run = run
+        self._process = OwnProcess()
         self._record = replace(instance, state=TaskState.RUNNING, started_at=time.time())
         self._ti = self._enter()
         self.error: BaseException | None = None
@@ -64,7 +63,7 @@ class Tryout:
         return ti
 
     def _outcome(self) -> TaskState:
-        signal.signal(signal.SIGTERM, _terminate)
+        signal.signal(signal.SIGTERM, self._process.terminate)
         try:
             while not self._launch():
                 self._ti = self._enter()
@@ -74,7 +73,7 @@ class Tryout:
         except BaseException as error:
             log.error("Task failed with exception", exc_info=error)
             self.error = self._ti.context["exception"] = error
-            if isinstance(error, _CUT_SHORT):
+            if isinstance(error, (*CUT_SHORT, KeyboardInterrupt)):
                 callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
             return TaskState.FAILED
         finally:
@@ -97,6 +96,8 @@ class Tryout:
         except SystemExit as leaving:
             if leaving.code:
                 raise
+        finally:
+            self._process.leave_if_forked()
         return True
 
     def _wait_for(self, deferred: exceptions.TaskDeferred, deadline: float | None) -> Deferral:
@@ -121,7 +122,3 @@ class Tryout:
             return TriggerResult(encode(event.payload), event.ends_as)
 
         return replace(deferral, result=asyncio.run(result()))
-
-
-def _terminate(*_: object) -> NoReturn:
-    raise exceptions.AirflowTaskTerminated("The task was told to stop.")

@@ -1,0 +1,29 @@
+"""Telling a task's own process from those that its code forks, which inherit our handlers and our stack."""
+
+import os
+import signal
+
+from turnout.runner.forking import flush_streams
+from turnout.sdk import exceptions
+
+# After these, what the task started may still be running.
+CUT_SHORT = (exceptions.AirflowTaskTimeout, exceptions.AirflowTaskTerminated)
+
+
+class OwnProcess:
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+
+    def terminate(self, *_: object) -> None:
+        """A handler of SIGTERM."""
+        if os.getpid() != self._pid:
+            # A pool of multiprocessing expects its workers to die of the signal.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+        raise exceptions.AirflowTaskTerminated("The task was told to stop.")
+
+    def leave_if_forked(self) -> None:
+        """A child that the task forked must not report in its name."""
+        if os.getpid() != self._pid:
+            flush_streams()
+            os._exit(0)
