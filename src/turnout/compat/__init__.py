@@ -10,5 +10,7 @@ def install() -> None:
     """From here on `airflow` is ours in this process, even if the real one is installed."""
     if not any(isinstance(finder, Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, Finder())
-        sys.modules.pop("airflow", None)
+        # A test suite may have imported the real one, and a DAG made of both has no tasks.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "airflow"]:
+            del sys.modules[name]
         importlib.import_module("airflow")
