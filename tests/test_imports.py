@@ -81,3 +81,12 @@ def test_a_dag_bag_as_users_tests_use_it(turnout):
     assert (bag.dag_ids, bag.size(), bag.get_dag("good").task_ids, bag.get_dag("other")) == (["good"], 1, ["one"], None)
     assert set(bag.import_errors) == {str(broken), str(twin)}
     assert "already used in" in bag.import_errors[str(twin)]
+
+
+def test_a_missing_name_is_not_passed_off_as_a_typing_error():
+    with pytest.raises(ImportError, match=r"BaseXCom\..* lists what is missing"):
+        from airflow.models.xcom import BaseXCom  # noqa: F401
+    with pytest.raises(ImportError, match=r"hitl\. docs/compatibility\.md"):
+        importlib.import_module("airflow.providers.standard.operators.hitl")
+    with pytest.raises(ImportError, match="Did you mean 'python'"):
+        importlib.import_module("airflow.operators.pyton")

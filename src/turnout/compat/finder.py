@@ -12,8 +12,6 @@ from turnout.compat import providers
 from turnout.compat.table import EVERYTHING, MODULES
 from turnout.core.errors import did_you_mean
 
-_SEE_DOCS = " docs/compatibility.md lists what is missing."
-
 
 class AirflowModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
@@ -27,8 +25,7 @@ class AirflowModule(ModuleType):
         elif name in self.__dir__():
             value = getattr(importlib.import_module(sources[EVERYTHING].module), name)
         else:
-            hint = did_you_mean(name, self.__dir__()) or _SEE_DOCS
-            message = f"Turnout does not have {self.__name__}.{name}.{hint}"
+            message = _lacking(f"{self.__name__}.{name}", did_you_mean(name, self.__dir__()))
             # An import statement would put its own words in place of an AttributeError's.
             raise (ImportError if _is_importing_name(sys._getframe(1)) else AttributeError)(message)
         self.__dict__[name] = value
@@ -48,6 +45,11 @@ class AirflowModule(ModuleType):
 
     def _is_submodule(self, name: str) -> bool:
         return f"{self.__name__}.{name}" in MODULES and name not in MODULES[self.__name__]
+
+
+def _lacking(name: str, guess: str) -> str:
+    """The pointer stays beside a guess, since a name that is missing is often close to one that is there."""
+    return f"Turnout does not have {name}.{guess} docs/compatibility.md lists what is missing."
 
 
 def _is_importing_name(frame: FrameType) -> bool:
@@ -71,8 +73,10 @@ class Finder:
             return None
         if is_providers:
             raise ModuleNotFoundError(providers.why_missing(name), name=name)
-        hint = did_you_mean(name, MODULES, closeness=0.9) or _SEE_DOCS
-        raise ModuleNotFoundError(f"Turnout does not have {name}.{hint}", name=name)
+        # Whole paths share so much that any two in a package would look alike.
+        package, _, last = name.rpartition(".")
+        siblings = (each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == package)
+        raise ModuleNotFoundError(_lacking(name, did_you_mean(last, siblings, closeness=0.8)), name=name)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return AirflowModule(spec.name)
