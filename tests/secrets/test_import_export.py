@@ -26,6 +26,19 @@ def test_airflows_export_comes_back_out_unchanged(turnout, kind):
     assert stat.S_IMODE(again.stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize("kind", ["connections", "variables", "pools"])
+@pytest.mark.parametrize("ending", ["yaml", "env"])
+def test_an_export_is_imported_whatever_it_is_called(turnout, kind, ending):
+    turnout(kind, "import", EXPORTED / f"{kind}.json")
+    names = exported(turnout, kind).keys()
+    turnout(kind, "export", f"saved.{ending}")
+    turnout.env["TURNOUT_HOME"] = str(turnout.folder / "other")
+
+    turnout(kind, "import", f"saved.{ending}")
+
+    assert exported(turnout, kind).keys() == names
+
+
 def test_uris_are_spelled_as_airflow_spells_them():
     records = files.read_connections(EXPORTED / "connections.json")
 

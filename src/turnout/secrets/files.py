@@ -66,7 +66,8 @@ def _entries(path: Path, text_depth: int) -> dict[str, Any]:
         data = path.read_bytes()
         # A file called just .env has no suffix.
         match path.name.lower().rpartition(".")[2]:
-            case "env":
+            # The exports of Variables and pools are JSON, whatever the file is called.
+            case "env" if not decoded(data).lstrip().startswith("{"):
                 entries: Any = _unique(_env_lines(decoded(data)))
             case "yaml" | "yml":
                 entries = _yaml(data, text_depth)
