@@ -1,7 +1,9 @@
 """`turnout.testing`, used as a user's suite would."""
 
 import os
-from datetime import UTC, datetime
+import subprocess
+import sys
+from datetime import UTC, date, datetime
 
 import pytest
 from harness import ROOT
@@ -116,6 +118,39 @@ def test_slips_are_value_errors(turnout, pipeline):
         (lambda: simulate(pipeline, fail="fecth"), "Did you mean 'fetch'"),
         (lambda: simulate(pipeline).why("fecth"), "Did you mean 'fetch'"),
         (lambda: run(pipeline, replace={"fecth": 1}), "Did you mean 'fetch'"),
+        (lambda: run(pipeline, replace={"double[0]": 1}), "Replace 'double' with a function"),
     ]:
         with pytest.raises(ValueError, match=message):
             slip()
+
+
+def test_a_logical_date_may_be_text(pipeline):
+    assert run(pipeline, replace={"fetch": [1]}, logical_date="2026-02-14").values["total"] == (2, "2026-02-14")
+
+
+def test_an_argument_of_the_wrong_type_is_named(pipeline):
+    for slip, message in [
+        (lambda: run(pipeline, logical_date=date(2026, 2, 14)), "logical_date must be a datetime"),
+        (lambda: pipeline.test(logical_date=date(2026, 2, 14)), "logical_date must be a datetime"),
+        (lambda: run(pipeline, conf='{"kg": 1}'), "conf must be a dict"),
+        (lambda: pipeline.test(run_conf='{"kg": 1}'), "conf must be a dict"),
+        (lambda: run(lambda: pipeline), "If it is a @dag function, call it"),
+        (lambda: simulate(None), "but is None"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            slip()
+
+
+def test_a_suite_that_has_imported_another_airflow(turnout):
+    turnout.write("", "airflow/__init__.py", prelude="")
+    turnout.write("DAG = task = None", "airflow/sdk.py", prelude="")
+    script = f"""\
+import airflow.sdk
+assert airflow.sdk.DAG is None
+from turnout.testing import simulate
+print(simulate({str(SHIPPING)!r}).state)
+"""
+
+    done = subprocess.run([sys.executable, "-c", script], cwd=turnout.folder, capture_output=True, text=True)
+
+    assert done.stdout == "success\n", done.stderr

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import sys
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, NoReturn
@@ -20,6 +21,7 @@ from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
 from turnout.runner import base
 from turnout.runner.forking import flush_streams
+from turnout.sdk import dates
 from turnout.sdk.dag import DAG
 from turnout.sdk.dag_run import DagRun
 from turnout.sdk.exceptions import AirflowException
@@ -36,12 +38,19 @@ def answer(question: Question) -> object:
 
 
 def test_dag(
-    dag: DAG, *, logical_date: datetime | None, conf: dict[str, Any] | None, mark_success: str | re.Pattern[str] | None
+    dag: DAG,
+    *,
+    logical_date: datetime | str | None,
+    conf: dict[str, Any] | None,
+    mark_success: str | re.Pattern[str] | None,
 ) -> DagRun:
+    if not isinstance(conf, Mapping | None):
+        raise TypeError(f"A run's conf must be a dict, but is a {type(conf).__name__}.")
+    date = dates.as_date(logical_date or None, "logical_date")
     dag.validate()
     # In a notebook there is no file.
     file = dag_folder.read(dag.fileloc) if os.path.isfile(dag.fileloc) else DagFile(dag.fileloc, "", dag.folder)
-    request = RunRequest(conf, logical_date, triggered_by="test")
+    request = RunRequest(conf, date and dates.make_aware(date), triggered_by="test")
     marked = re.compile(mark_success).fullmatch if mark_success else None
     try:
         with Workspace(partial(_fork_with, dag)) as workspace:

@@ -297,9 +297,7 @@ class DAG:
         """Runs the DAG now, as `turnout run` would, and returns the finished run."""
         date = logical_date or execution_date or run_after
         with secrets.from_files(conn_file_path, variable_file_path):
-            return link.run_here(
-                self, logical_date=date and dates.make_aware(date), conf=run_conf, mark_success=mark_success_pattern
-            )
+            return link.run_here(self, logical_date=date, conf=run_conf, mark_success=mark_success_pattern)
 
 
 def check_cycle(dag: DAG) -> None:

@@ -16,7 +16,7 @@ from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Choice, Subject
 from turnout.core.errors import Refusal
 from turnout.operations import loading
-from turnout.sdk import dates, serialization
+from turnout.sdk import serialization
 from turnout.sdk.dag import DAG
 from turnout.sdk.freeze import freeze
 from turnout.sdk.importing import import_dags
@@ -53,7 +53,7 @@ def simulate(
     items: Mapping[str, int] | None = None,
 ) -> Result:
     """How the DAG would end, without running a task. The arguments are the options of `turnout simulate`."""
-    dag = dag if isinstance(dag, DAG) else load(dag)
+    dag = _dag_of(dag)
     choices: dict[str, Choice] = {
         name: choice if isinstance(choice, bool) else _names(choice or ()) for name, choice in (choose or {}).items()
     }
@@ -71,7 +71,7 @@ def run(
     *,
     replace: Mapping[str, object] | None = None,
     conf: dict[str, Any] | None = None,
-    logical_date: datetime | None = None,
+    logical_date: datetime | str | None = None,
 ) -> Result:
     """Runs the DAG for real, in a temporary home. Retries do not wait for their delay.
 
@@ -83,16 +83,24 @@ def run(
     from turnout.store.database import Database
     from turnout.testing.stand_ins import replacing, retrying_at_once
 
-    dag = dag if isinstance(dag, DAG) else load(dag)
-    date = logical_date and dates.make_aware(logical_date)
+    dag = _dag_of(dag)
     with _temporary_home(), _as_value_error():
         with replacing(dag, replace or {}), retrying_at_once(dag):
-            run_id = in_script.test_dag(dag, logical_date=date, conf=conf, mark_success=None).run_id
+            run_id = in_script.test_dag(dag, logical_date=logical_date, conf=conf, mark_success=None).run_id
         with Database() as db:
             record = runs.get(db, dag.dag_id, run_id)
             assert record is not None
             values = {str(key): serialization.decode(each) for key, each in xcoms.return_values(db, record.id).items()}
             return Result(explaining.evidence_of(db, record), values)
+
+
+def _dag_of(source: Source) -> DAG:
+    if isinstance(source, DAG):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return load(source)
+    cure = "If it is a @dag function, call it." if callable(source) else "load() gives the DAG of a file."
+    raise TypeError(f"dag must be a DAG of Turnout's or a path, but is {source!r}. {cure}")
 
 
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:

@@ -23,6 +23,8 @@ def replacing(dag: DAG, stand_ins: Mapping[str, object]) -> Iterator[None]:
     tasks = {task.task_id: task for task in dag.tasks}
     with ExitStack() as undo:
         for task_id, stand_in in stand_ins.items():
+            if task_id not in tasks and (mapped := task_id.partition("[")[0]) in tasks:
+                raise Refusal(f"One index cannot be replaced. Replace {mapped!r} with a function of its arguments.")
             if task_id not in tasks:
                 raise Refusal(f"{dag.dag_id} has no task {task_id!r}.{did_you_mean(task_id, tasks)}")
             undo.enter_context(mock.patch.dict(vars(tasks[task_id]), _changes(tasks[task_id], stand_in)))
