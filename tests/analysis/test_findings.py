@@ -137,6 +137,32 @@ def test_each_fault_is_one_finding(subject_of, expected, body):
     assert finding.fix or finding.code == "ignored-argument"
 
 
+@pytest.mark.parametrize(("other", "is_offered"), [("b", False), ("aside", True)])
+def test_a_strict_rule_is_offered_for_a_missing_input_only_if_the_task_could_still_run(subject_of, other, is_offered):
+    body = f"""
+        @task(trigger_rule=JOIN)
+        def join(one, other):
+            return one + other
+        a, b, aside = (task(lambda: 1, task_id=name)() for name in ("a", "b", "aside"))
+        either() >> [a, b]
+        join(a, {other})
+    """
+
+    [finding] = check(subject_of(body)).findings
+
+    assert (finding.code, "all_success" in finding.fix) == ("missing-input", is_offered)
+
+
+def test_what_is_not_analysed_names_its_dag_among_several(turnout):
+    file = turnout.write("""
+        for name in ("one", "two"):
+            with DAG(name):
+                task.branch(lambda params: params["arm"], task_id="pick")() >> task(print, task_id="a")()
+    """)
+
+    assert "in one, what pick can return; in two, what pick can return." in turnout("check", file).stdout
+
+
 def test_an_unread_branch_proves_no_never_and_says_what_it_assumes(subject_of):
     body = 'task.branch(lambda params: params["arm"], task_id="pick")() >> [step("a"), step("b")] >> step("join")'
 

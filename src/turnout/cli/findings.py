@@ -52,7 +52,11 @@ def summary(checked: Sequence[Checked], unloadable: int) -> str:
     parts += [f"{_counted(unloadable, 'file')} that did not load"] if unloadable else []
     tasks = _counted(sum(len(each.graph.tasks) for each in checked), "task")
     what = checked[0].graph.dag_id if len(checked) == 1 else _counted(len(checked), "DAG")
-    limits = [limit for each in checked for limit in each.report.not_analysed]
+    limits = [
+        limit if len(checked) == 1 else f"in {each.graph.dag_id}, {limit}"
+        for each in checked
+        for limit in each.report.not_analysed
+    ]
     caveat = f" Not analysed: {'; '.join(limits[:3])}{'; more in --json' * (len(limits) > 3)}." if limits else ""
     return f"Checked {what} ({tasks}): {listing(parts) or 'no problems'}.{caveat}"
 

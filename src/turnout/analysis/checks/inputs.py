@@ -26,9 +26,9 @@ def missing_inputs(inquiry: Inquiry) -> Iterator[Finding]:
         missing = [each for each in sources if _gives_one_value(inquiry, each, task_id) and _is_skipped(run, each)]
         reported.update(missing)
         strict = (
-            []
-            if spec.role is Role.TEARDOWN
-            else [fixes.rule(subject, run.scenario, [task_id], TriggerRule.ALL_SUCCESS)]
+            [fixes.rule(subject, run.scenario, [task_id], TriggerRule.ALL_SUCCESS)]
+            if spec.role is not Role.TEARDOWN and _all_can_succeed(inquiry, spec.upstream)
+            else []
         )
         other_way = fixes.first_that_works(strict, lambda fixed: not fixed.ran(task_id), [task_id])  # noqa: B023
         yield Finding(
@@ -53,6 +53,12 @@ def without_input(inquiry: Inquiry, task_id: str, sources: Sequence[str]) -> Sim
     needed = [prover.as_read, prover.no_upset, prover.no_failure, prover.tasks[task_id].runs, lacks]
     run = inquiry.simulate(needed, [task_id, *sources])
     return run if run and run.ran(task_id) and any(_is_skipped(run, each) for each in sources) else None
+
+
+def _all_can_succeed(inquiry: Inquiry, task_ids: Sequence[str]) -> bool:
+    """The arms of one branch cannot, and all_success would then skip their join in every run."""
+    prover = inquiry.prover
+    return inquiry.logic.possible([prover.as_read, prover.no_upset, *map(prover.succeeds, task_ids)])
 
 
 def _gives_one_value(inquiry: Inquiry, source: str, taker: str) -> bool:
