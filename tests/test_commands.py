@@ -17,8 +17,11 @@ RUN = f"manual__{DATE}"
 def test_trigger_and_look_at_the_states_under_airflows_name(turnout):
     turnout.add_dag(SHIPPING)
     turnout.start("scheduler")
-    turnout("dags", "trigger", "shipping", "-l", DATE, "--wait", program="airflow")
+    waited = turnout("dags", "trigger", "shipping", "-l", DATE, "--wait", program="airflow").stderr
 
+    assert (
+        waited.index("\nchoose ") < waited.index("\nby_air ") < waited.index("\ninvoice ") < waited.index("\narchive ")
+    )
     table = turnout("tasks", "states-for-dag-run", "shipping", RUN, program="airflow").stdout.splitlines()
 
     cells = [[cell.strip() for cell in line.split("|")] for line in table]

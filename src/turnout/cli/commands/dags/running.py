@@ -54,7 +54,7 @@ def trigger(
             run = _wait_for(db, run)
         output.show([_triggered(run)], form)
         if wait and run.state.finished:
-            output.note(summary.table(run, runs.instances(db, run.id)))
+            output.note(summary.table(run, _in_graph_order(db, run)))
     sys.exit(wait and run.state is not RunState.SUCCESS)
 
 
@@ -65,6 +65,11 @@ def _wait_for(db: Database, run: RunRecord) -> RunRecord:
         if (run := current).state.finished:
             break
     return run
+
+
+def _in_graph_order(db: Database, run: RunRecord) -> list[Instance]:
+    places = {task.task_id: place for place, task in enumerate(versions.load(db, run.version_id).graph.tasks)}
+    return sorted(runs.instances(db, run.id), key=lambda each: places.get(each.task_id, len(places)))
 
 
 def _triggered(run: RunRecord) -> output.Row:
