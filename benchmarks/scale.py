@@ -1,6 +1,7 @@
 """Whether a task costs more in a large run, in a large backfill, or beside many waiting sensors."""
 
 import contextlib
+import functools
 import json
 import statistics
 import subprocess
@@ -42,14 +43,17 @@ def with_peak_memory(workload: str, size: int) -> tuple[float, float]:
     return outcome_of(None, [(task["started_at"], task["ended_at"]) for task in tasks]).ms, peak / 1e6
 
 
+@functools.cache
+def baselines() -> dict[str, float]:
+    """Taken once, and first: a small run can be twice as slow just after a large one."""
+    return {name: statistics.median(with_peak_memory(name, 1000)[0] for _ in range(3)) for name in ("chain", "fan")}
+
+
 def large_runs(sizes: tuple[int, ...] = (1000, 10_000)) -> None:
-    for workload in ("chain", "fan"):
-        base = statistics.median(with_peak_memory(workload, 1000)[0] for _ in range(3))
+    for workload, base in baselines().items():
         for size in sizes:
             ms, megabytes = with_peak_memory(workload, size)
-            print(
-                f"{workload} of {size:,}: {ms:.1f} ms a task, {ms / base:.2f} times that of 1,000; {megabytes:.0f} MB"
-            )
+            print(f"{workload} of {size:,}: {ms:.1f} ms a task, {ms / base:.2f} times {base:.1f}; {megabytes:.0f} MB")
 
 
 def huge_runs() -> None:
