@@ -1,5 +1,7 @@
 """Each limit holds tasks back, lets them go when there is room, and is named by `why`."""
 
+import shlex
+
 import pytest
 from harness import wait_until
 
@@ -43,12 +45,12 @@ def test_a_limit_on_tasks(turnout, dag, task, words):
 
 
 def test_a_task_waits_for_its_pool_to_exist(turnout):
-    turnout.add_dag("with DAG('d'):\n    noting('t', pool='later')")
+    turnout.add_dag("with DAG('d'):\n    noting('t', pool='much later')")
     turnout.scheduler()
     turnout.trigger()
     wait_until(lambda: turnout.tasks() == {"t": "scheduled"})
-    assert "its pool later does not exist" in why(turnout, "t")
-    turnout("pools", "set", "later", 1, "")
+    _, cure = why(turnout, "t").split("its pool much later does not exist. Make it with: turnout")
+    turnout(*shlex.split(cure))
     assert turnout.ended() == "success"
 
 

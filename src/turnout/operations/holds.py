@@ -99,7 +99,8 @@ def _worded(limit: Limit, slots: int) -> str:
     if limit.name != "pool":
         return f"the {'DAG' if limit.name == 'max_active_tasks' else 'task'} is at its {limit.name} of {limit.size}"
     if limit.size is None:
-        return f"its pool {limit.pool} does not exist. Make it with: turnout pools set {limit.pool} {slots} ''"
+        cure = shlex.join(["turnout", "pools", "set", str(limit.pool), str(slots)])
+        return f"its pool {limit.pool} does not exist. Make it with: {cure}"
     if slots > limit.size:
         return f"it needs {slots} of the slots of the pool {limit.pool}, which has {limit.size}"
     return f"the pool {limit.pool} is full: running tasks hold too many of its {limit.size} slots"

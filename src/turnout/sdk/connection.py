@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -68,9 +69,9 @@ class Connection(LoggingMixin):
     def get(cls, conn_id: str) -> "Connection":
         if found := secrets.find_connection(str(conn_id)):
             return found
+        cure = f"turnout connections add {shlex.quote(str(conn_id))} --conn-uri URI"
         raise AirflowNotFoundException(
-            f"There is no connection {conn_id!r}. Add it with `turnout connections add {conn_id} --conn-uri URI`, "
-            f"or set AIRFLOW_CONN_{str(conn_id).upper()}."
+            f"There is no connection {conn_id!r}. Add it with `{cure}`, or set AIRFLOW_CONN_{str(conn_id).upper()}."
         )
 
     get_connection_from_secrets = get

@@ -43,8 +43,10 @@ def _switch(name: str, paused: bool, help_text: str) -> click.Command:
                 dag_actions.set_paused(workspace.db, dag.dag_id, paused)
         if not changing:
             output.note(f"No {'unpaused' if paused else 'paused'} DAGs were found")
+        else:
+            changed = listing([dag.dag_id for dag in changing])
+            output.note(f"{name.capitalize()}d {changed}. As in Airflow, is_paused shows how it was before.")
         if changing or form in ("json", "yaml"):
-            # As in Airflow, the column shows how it was before.
             output.show([{"dag_id": dag.dag_id, "is_paused": dag.is_paused} for dag in changing], form)
 
     return switch
