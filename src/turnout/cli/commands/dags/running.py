@@ -15,6 +15,7 @@ from turnout.core.errors import Refusal
 from turnout.core.events import Instance
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, RunState, TaskState
+from turnout.core.topology import Topology
 from turnout.operations import catalog, loading, new_runs
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
@@ -68,8 +69,8 @@ def _wait_for(db: Database, run: RunRecord) -> RunRecord:
 
 
 def _in_graph_order(db: Database, run: RunRecord) -> list[Instance]:
-    places = {task.task_id: place for place, task in enumerate(versions.load(db, run.version_id).graph.tasks)}
-    return sorted(runs.instances(db, run.id), key=lambda each: places.get(each.task_id, len(places)))
+    position = Topology(versions.load(db, run.version_id).graph).position
+    return sorted(runs.instances(db, run.id), key=lambda each: position.get(each.task_id, len(position)))
 
 
 def _triggered(run: RunRecord) -> output.Row:
