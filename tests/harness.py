@@ -64,6 +64,8 @@ class RunResult:
 class Turnout:
     def __init__(self, folder):
         self.folder = folder
+        # Where its programs are. A test in tests/environments points it at another environment.
+        self.bin = BIN
         self.home = folder / "home"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "TURNOUT"))}
         self.env = inherited | {"TURNOUT_HOME": str(self.home), "COLUMNS": "200"}
@@ -85,8 +87,8 @@ class Turnout:
 
     def __call__(self, *args, program="turnout", exits=0):
         """Runs a command to its end. `exits` is the status that it must have, or None for any."""
-        command = [BIN / program, *map(str, args)]
-        if program == "turnout" and warm_start.suits(self.env):
+        command = [self.bin / program, *map(str, args)]
+        if program == "turnout" and self.bin == BIN and warm_start.suits(self.env):
             done = warm_start.run(command, self.env, self.folder)
         else:
             done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True)
@@ -107,7 +109,7 @@ class Turnout:
         out, err = (self.folder / f"{len(self._started)}.{name}" for name in ("out", "err"))
         with out.open("w") as stdout, err.open("w") as stderr:
             process = subprocess.Popen(
-                [BIN / "turnout", *map(str, args)], env=self.env, cwd=self.folder, stdout=stdout, stderr=stderr
+                [self.bin / "turnout", *map(str, args)], env=self.env, cwd=self.folder, stdout=stdout, stderr=stderr
             )
         process.out, process.err = out, err
         self._started.append(process)

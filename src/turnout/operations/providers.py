@@ -65,7 +65,9 @@ def install(wanted: Requirements) -> None:
         constraints.write_text("\n".join([*_own_needs(), *barred, ""]), encoding="utf-8")
         options = ["--find-links", name, "--requirement", str(requirements), "--constraint", str(constraints)]
         command = _installer(folder)
-        if status := subprocess.run([*command, *options], stdout=sys.stderr).returncode:
+        # uv then compiles, as pip does: compiling a large provider could outlast the time limit of a DAG file's import.
+        environment = {"UV_COMPILE_BYTECODE": "true", **os.environ}
+        if status := subprocess.run([*command, *options], stdout=sys.stderr, env=environment).returncode:
             raise Refusal(f"The installer {process_ending(status)}. Its reason is above.")
     importlib.metadata.MetadataPathFinder().invalidate_caches()
 
@@ -97,8 +99,7 @@ def _installer(scratch: Path) -> list[str]:
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip", "install"]
     if uv := shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):
-        # Compiled now, as pip would: compiling a large provider could outlast the time limit of a DAG file's import.
-        return [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable]
+        return [uv, "pip", "install", "--python", sys.executable]
     # Python carries a pip of its own, which can install into another environment.
     borrowed = scratch / "pip"
     if subprocess.run([sys.executable, "-m", "venv", borrowed], capture_output=True).returncode:

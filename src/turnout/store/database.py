@@ -81,7 +81,7 @@ class Database:
             self._cursor = self.driver.cursor()
         return self._connection
 
-    def execute(self, statement: Executable, parameters: Any = None) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
+    def execute(self, statement: Executable, parameters: Any = None) -> "sqlalchemy.CursorResult[*tuple[Any, ...]]":
         try:
             return self.connection.execute(statement, parameters)
         except self._errors as error:

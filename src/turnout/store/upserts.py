@@ -3,25 +3,24 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ClauseElement, Insert, Table
+from sqlalchemy import Insert, Table
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql import SyntaxExtension
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.visitors import InternalTraversal
 
 
-class _OnConflict(SyntaxExtension, ClauseElement):
-    _traverse_internals = [("sql", InternalTraversal.dp_string)]  # noqa: RUF012
+class _Upsert(Insert):
+    # What SQLAlchemy's cache of compiled statements tells them apart by.
+    _traverse_internals = [*Insert._traverse_internals, ("on_conflict", InternalTraversal.dp_string)]  # noqa: RUF012
 
-    def __init__(self, sql: str) -> None:
-        self.sql = sql
-
-    def apply_to_insert(self, insert_stmt: Insert) -> None:
-        insert_stmt.apply_syntax_extension_point(self.append_replacing_same_type, "post_values")
+    def __init__(self, table: Table, on_conflict: str) -> None:
+        super().__init__(table)
+        self.on_conflict = on_conflict
 
 
-@compiles(_OnConflict)
-def _compile(clause: _OnConflict, *_: Any, **__: Any) -> str:
-    return clause.sql
+@compiles(_Upsert)
+def _compile(statement: _Upsert, compiler: SQLCompiler, **options: Any) -> str:
+    return f"{compiler.visit_insert(statement, **options)} {statement.on_conflict}"  # type: ignore[no-untyped-call]
 
 
 def upsert(table: Table, *, on: Collection[str] = (), keeping: Collection[str] = ()) -> Insert:
@@ -30,4 +29,5 @@ def upsert(table: Table, *, on: Collection[str] = (), keeping: Collection[str] =
     updated = [column.name for column in table.c if not column.primary_key and column.name not in (*key, *keeping)]
     target = ", ".join(f'"{name}"' for name in key)
     assignments = ", ".join(f'"{name}" = excluded."{name}"' for name in updated)
-    return table.insert().ext(_OnConflict(f"ON CONFLICT ({target}) DO UPDATE SET {assignments}"))
+    # Inline, or SQLAlchemy would add a RETURNING for the new key, which must come after our clause.
+    return _Upsert(table, f"ON CONFLICT ({target}) DO UPDATE SET {assignments}").inline()
