@@ -28,7 +28,7 @@ def refusal(turnout, *args):
         (OPENING + "    E(task_id='../../etc')\n", 2, ["task_id", "../../etc"]),
         ("x = 1\nsys.exit(0)\n", 1, ["exit(0)", "__main__"]),
         ("from airflow.operators.bash import BashOperater\n", 0, ["Turnout does not have", "'BashOperator'?"]),
-        ("import airflow.www.app\n", 0, ["Turnout does not have airflow.www"]),
+        ("import airflow.migrations.env\n", 0, ["Turnout does not have airflow.migrations"]),
         ("with DAG('d'): pass\nwith DAG('d'): pass\n", 1, ["already used"]),
         ("input()\n", 0, ["EOFError"]),
     ],

@@ -12,13 +12,20 @@ from turnout.compat import providers
 from turnout.compat.table import EVERYTHING, MODULES
 from turnout.core.errors import did_you_mean
 
+# The files that have asked for a name that cannot work.
+importers_of_stand_ins: set[str] = set()
+
 
 class AirflowModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return [each for each in self.__dir__() if not each.startswith("_") and not self._is_submodule(each)]
         sources = MODULES[self.__name__]
-        if source := sources.get(name):
+        source = sources.get(name)
+        if source and source.why:
+            importers_of_stand_ins.add(sys._getframe(1).f_code.co_filename)
+            return source.load()
+        if source:
             value = source.load()
         elif self._is_submodule(name):
             value = importlib.import_module(f"{self.__name__}.{name}")

@@ -3,22 +3,27 @@
 A row of it maps Airflow modules (without `airflow.`, and `standard.` for `providers.standard.`) to what they hold:
 modules of `turnout.sdk`, or others by their full path, each with names.
 `Old=New` gives a name another spelling, and `*` gives all of them.
+paths/unavailable.py has the names that cannot work.
 """
 
 import importlib
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from turnout.compat.paths import authoring, providers, retired, schedules, standard
+from turnout.compat.paths import authoring, deployment, providers, retired, schedules, standard, unavailable
 from turnout.sdk.provider_names import FAMILIES
 
 
 class Source(NamedTuple):
     module: str
     name: str
+    # For a name that cannot work: the reason, and what to do instead.
+    why: str | None = None
 
     def load(self) -> Any:
-        return getattr(importlib.import_module(self.module), self.name)
+        module = importlib.import_module(self.module)
+        return module.make(self.name, self.why) if self.why else getattr(module, self.name)
 
 
 EVERYTHING = "*"
@@ -28,17 +33,25 @@ def _full_name(path: str) -> str:
     return "airflow" if path == "airflow" else "airflow." + path.replace("standard.", "providers.standard.", 1)
 
 
+def _rows() -> Iterator[tuple[str, dict[str, Source]]]:
+    for paths, names, why in unavailable.ROWS:
+        yield paths, {each.strip("@()"): Source("turnout.compat.stand_ins", each, why) for each in names.split()}
+    for subject in (authoring, standard, schedules, deployment, providers, retired):
+        for paths, contents in subject.ROWS:
+            sources = {
+                spelling.partition("=")[0]: Source(
+                    module if module.startswith(("turnout.", "airflow.")) else f"turnout.sdk.{module}",
+                    spelling.rpartition("=")[2],
+                )
+                for module, names in contents.items()
+                for spelling in names.split()
+            }
+            yield paths, sources
+
+
 def _modules() -> dict[str, dict[str, Source]]:
     modules: dict[str, dict[str, Source]] = defaultdict(dict)
-    for paths, contents in [*authoring.ROWS, *standard.ROWS, *schedules.ROWS, *providers.ROWS, *retired.ROWS]:
-        sources = {
-            spelling.partition("=")[0]: Source(
-                module if module.startswith(("turnout.", "airflow.")) else f"turnout.sdk.{module}",
-                spelling.rpartition("=")[2],
-            )
-            for module, names in contents.items()
-            for spelling in names.split()
-        }
+    for paths, sources in _rows():
         for path in paths.split():
             name = _full_name(path)
             modules[name] |= sources

@@ -63,6 +63,14 @@ class TaskFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ignored_arguments: tuple[str, ...] = ()
 
 
+class Unavailable(Struct, frozen=True):
+    """A name of Airflow's that cannot work, and a line that has it."""
+
+    name: str
+    why: str
+    where: Location
+
+
 class DagFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dag_id: str
     tasks: dict[str, TaskFacts] = field(default_factory=dict)
@@ -71,3 +79,5 @@ class DagFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ignored_arguments: tuple[str, ...] = ()
     # What the file leaves to the dialect, without showing which Airflow it was written for.
     left_to_dialect: tuple[Literal["catchup", "schedule"], ...] = ()
+    # In the DAG's file, and in the modules that it imports.
+    unavailable: tuple[Unavailable, ...] = ()

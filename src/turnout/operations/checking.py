@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnout import dag_folder
 from turnout.analysis.checks import everything
-from turnout.analysis.checks.finding import Finding, Report, Severity
+from turnout.analysis.checks.finding import Code, Finding, Report, Severity
 from turnout.analysis.checks.silencing import Silencer
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.subject import Subject
@@ -69,6 +69,19 @@ class Checked:
             "contrast": self.command(finding.contrast),
             "fix": finding.fix,
         }
+
+
+def without_repeats(checked: Iterable[Checked]) -> list[Checked]:
+    """A line of a helper module is reported with the first DAG that imports it, and not with every one."""
+    first: dict[Finding, Checked] = {}
+
+    def is_first(finding: Finding, dag: Checked) -> bool:
+        return finding.code is not Code.UNAVAILABLE_NAME or first.setdefault(finding, dag) is dag
+
+    return [
+        replace(dag, report=replace(dag.report, findings=tuple(f for f in dag.report.findings if is_first(f, dag))))
+        for dag in checked
+    ]
 
 
 def severities(checked: Iterable[Checked]) -> set[Severity]:

@@ -71,9 +71,12 @@ def _live(own: Uplink, given: DAG | None, loads: list[tuple[loading.Dags, Loaded
 
 def _send_with_facts(uplink: Uplink, dags: loading.Dags, loaded: Loaded) -> None:
     def send() -> None:
+        from turnout.compat.uses import unavailable_names
         from turnout.sdk.reading.facts import facts_of
 
-        uplink.send(replace(loaded, facts=tuple(facts_of(each.dag) for each in dags.values())))
+        names = unavailable_names()
+        facts = tuple(replace(facts_of(each.dag), unavailable=names) for each in dags.values())
+        uplink.send(replace(loaded, facts=facts))
 
     # Reading code leaves imports and garbage behind, which would make every fork from here dearer.
     if loaded.unforkable or not forking.done_in_child(send):

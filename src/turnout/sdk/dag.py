@@ -45,6 +45,8 @@ class DAG:
     end_date = dates.DateAttribute()
     _start_date: datetime | None
     _end_date: datetime | None
+    # Set by the SubDagOperator that runs this DAG.
+    parent_dag: "DAG | None" = None
 
     def __init__(
         self,
@@ -196,6 +198,16 @@ class DAG:
     @property
     def teardowns(self) -> list[BaseOperator]:
         return [task for task in self.tasks if task.is_teardown]
+
+    @property
+    def is_subdag(self) -> bool:
+        return self.parent_dag is not None
+
+    @property
+    def subdags(self) -> "list[DAG]":
+        """At any depth."""
+        children = [child for task in self.tasks if isinstance(child := vars(task).get("subdag"), DAG)]
+        return [each for child in children for each in (child, *child.subdags)]
 
     @property
     def task(self) -> "TaskDecorators":

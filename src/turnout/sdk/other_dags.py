@@ -1,6 +1,7 @@
 """Looking at other DAGs and their runs, for the tasks and triggers that wait on them."""
 
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
 from turnout.core.errors import did_you_mean
@@ -81,3 +82,17 @@ def checked_states(given: Collection[str | None] | None, known: type[StrEnum], a
             cure = did_you_mean(str(state), names, closeness=0.8) or f" Use any of: {', '.join(names)}."
             raise ValueError(f"{argument} has {str(state)!r}, which is not a state of what it waits for.{cure}")
     return [None if state is None else str(state) for state in given or ()]
+
+
+def conf_text(conf: object) -> str:
+    try:
+        values = json.loads(conf) if conf and isinstance(conf, str) else conf or {}
+        text = json.dumps(dict(values)) if isinstance(values, Mapping) else None
+    except (TypeError, ValueError):
+        text = None
+    if text is None:
+        raise ValueError(
+            f"conf must be a dict of JSON values, or the JSON text of one, but is {conf!r:.200}. "
+            "In a template, add `| tojson`."
+        )
+    return text

@@ -29,6 +29,11 @@ class AirflowPlugin:
         """Called once in each process that loads the plugin."""
 
 
+def listener(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """`hookimpl` only marks a function. `check` names the listeners of each plugin as unused."""
+    return function or listener
+
+
 class Plugins(NamedTuple):
     macros: dict[str, SimpleNamespace]
     # What went wrong, by file or entry point.

@@ -28,12 +28,16 @@ def formatted(error: BaseException) -> str:
     return masked("".join(_trimmed(error).format()).rstrip())
 
 
+def is_users(file: str) -> bool:
+    return not file.startswith((OUR_FOLDER, "<", *_LIBRARIES))
+
+
 def origin(error: BaseException) -> Location | None:
     """The last line of the user's own code that the error passed through."""
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         return Location(error.filename, error.lineno)
     lines = [Location(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return next((line for line in reversed(lines) if not line.file.startswith((OUR_FOLDER, "<", *_LIBRARIES))), None)
+    return next((line for line in reversed(lines) if is_users(line.file)), None)
 
 
 def message(error: BaseException, longest: int = 2000) -> str:
@@ -47,17 +51,31 @@ def message(error: BaseException, longest: int = 2000) -> str:
 
 
 def import_failure(error: BaseException, path: str) -> str:
-    """A first line of `file:line: what is wrong`, and below it the source lines that led there."""
+    """A first line of `file:line: what is wrong`, below it the source lines that led there, and then its causes."""
+    parts = [_described(error, path)]
+    error = error.error if isinstance(error, DefinitionError) else error
+    seen = [error]
+    while (cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__)) is not None:
+        if any(cause is each for each in seen):
+            break
+        # One that never left our own code has nothing to add to what we made of it.
+        if any(map(_is_shown, traceback.extract_tb(cause.__traceback__))) or cause.__traceback__ is None:
+            parts.append(f"{'Caused by' if error.__cause__ else 'While handling'} {_described(cause, None)}")
+        seen.append(error := cause)
+    return "\n".join(parts)
+
+
+def _described(error: BaseException, path: str | None) -> str:
     where = origin(error)
     if isinstance(error, DefinitionError):
         where, error = error.where, error.error
     place = f"{where.file}:{where.line}" if where else path
-    headline = f"{place}: {type(error).__name__}: {message(error)}"
+    headline = ": ".join(filter(None, [place, type(error).__name__, message(error)]))
     frames = _trimmed(error).stack
     if isinstance(error, SyntaxError):
         source = "".join(traceback.format_exception_only(error)[1:-1])
-    elif len(frames) > 1:
+    elif len(frames) > 1 or not where:
         source = "".join(frames.format())
     else:
-        source = f"    {linecache.getline(where.file, where.line).strip()}" if where else ""
+        source = f"    {linecache.getline(where.file, where.line).strip()}"
     return f"{headline}\n{masked(source)}".rstrip()

@@ -28,7 +28,11 @@ _CHECKS = (
 
 
 def check(subject: Subject, silencer: Silencer | None = None) -> Report:
-    findings = [*notes.dialect_differences(subject), *notes.ignored_arguments(subject)]
+    findings = [
+        *notes.dialect_differences(subject),
+        *notes.ignored_arguments(subject),
+        *notes.unavailable_names(subject),
+    ]
     never_runs: tuple[str, ...] = ()
     limits: list[str] = []
     if not subject.is_straightforward:

@@ -19,6 +19,7 @@ class Code(StrEnum):
     ORDER_DEPENDENT = "order-dependent"
     VERSION_DIFFERENCE = "version-difference"
     IGNORED_ARGUMENT = "ignored-argument"
+    UNAVAILABLE_NAME = "unavailable-name"
 
 
 class Severity(StrEnum):

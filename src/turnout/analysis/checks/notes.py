@@ -1,4 +1,4 @@
-"""version-difference and ignored-argument: nothing is wrong with the DAG, but it may not do what its author expects."""
+"""version-difference, ignored-argument and unavailable-name: a sound DAG may not do what its author expects."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -43,6 +43,15 @@ def ignored_arguments(subject: Subject) -> Iterator[Finding]:
             subject.tasks[first].defined_at,
             takes_along=tuple(others),
         )
+
+
+def unavailable_names(subject: Subject) -> Iterator[Finding]:
+    by_cause = defaultdict(list)
+    for each in subject.facts.unavailable:
+        by_cause[each.where.file, each.why].append(each)
+    for (_, why), uses in by_cause.items():
+        message = f"{listing([each.name for each in uses])} can be imported, but not used. {why}"
+        yield Finding(Code.UNAVAILABLE_NAME, Severity.WARNING, None, message, uses[0].where)
 
 
 def dialect_differences(subject: Subject) -> Iterator[Finding]:

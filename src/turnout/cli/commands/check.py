@@ -44,7 +44,7 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
         failures = [{"file": path, "error": error} for path, error in errors.items()]
         click.echo(json.dumps({"dags": [each.as_data() for each in checked], "import_errors": failures}))
     else:
-        _show(checked, errors, for_github=form == "github")
+        _show(checking.without_repeats(checked), errors, for_github=form == "github")
     failing = {Severity.ERROR, Severity.WARNING} if strict else {Severity.ERROR}
     sys.exit(2 if errors else 1 if failing & checking.severities(checked) else 0)
 

@@ -1,6 +1,5 @@
 """A task that starts a run of another DAG."""
 
-import json
 import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -105,7 +104,7 @@ class TriggerDagRunOperator(BaseOperator):
             run_id=str(self.trigger_run_id or f"manual__{iso(logical_date)}"),
             logical_date=logical_date,
             run_after=run_after,
-            conf=_conf_text(self.conf),
+            conf=other_dags.conf_text(self.conf),
             reset=bool(self.reset_dag_run),
             note=self.note,
         )
@@ -148,17 +147,3 @@ def _is_true(value: object) -> bool:
 def _seconds(value: object, name: str, *, default: float) -> float:
     date = dates.as_date(value or None, name)
     return dates.make_aware(date).timestamp() if date else default
-
-
-def _conf_text(conf: object) -> str:
-    try:
-        values = json.loads(conf) if conf and isinstance(conf, str) else conf or {}
-        text = json.dumps(dict(values)) if isinstance(values, Mapping) else None
-    except (TypeError, ValueError):
-        text = None
-    if text is None:
-        raise ValueError(
-            f"conf must be a dict of JSON values, or the JSON text of one, but is {conf!r:.200}. "
-            "In a template, add `| tojson`."
-        )
-    return text

@@ -1,0 +1,74 @@
+"""Names that cannot work in Turnout, and that files import all the same.
+
+A row has Airflow modules, their names, and sentences that say why and what to do instead. `turnout check` shows those
+with the line that imports the name, and using the name raises an error that has them.
+
+- `Name` can be subclassed and used in annotations. Calling it raises.
+- `Name()` can also be called, as a file does to declare something. Using the result raises.
+- `@name` decorates, with or without arguments. Calling the decorated function raises.
+"""
+
+_WEB = "Turnout's web server runs no plugins. Serve the page from your own application, which can call the REST API."
+_ACCESS = "Turnout has its own users and roles: see `turnout users`."
+_EXECUTORS = "Turnout runs tasks itself, or on Celery workers. For a pod of its own, use KubernetesPodOperator."
+_JOBS = "Turnout keeps no table of jobs. `turnout jobs check` says whether a scheduler is alive."
+_LOGS = "Turnout writes task logs itself. To keep them elsewhere, set [logging] remote_base_log_folder."
+_DEADLINES = "Deadlines are not acted on, so no alert is sent. Use dagrun_timeout with an on_failure_callback."
+_LISTENERS = "Listeners are never called. Use callbacks, which a cluster policy can add to every task and DAG."
+_SERIALIZED = "Turnout stores DAGs in a form of its own. Load them with DagBag, or ask the REST API."
+_COMMANDS = "Airflow's commands are not there as functions. Run the `turnout` command, or ask the REST API."
+_RULES = "What a task waits for cannot be extended. Use a trigger rule, a sensor or a short circuit."
+
+_DEADLINE_NAMES = "BaseDeadlineReference() DeadlineAlert() DeadlineReference()"
+
+ROWS: list[tuple[str, str, str]] = [
+    ("www.app", "@csrf cached_app create_app", _WEB),
+    ("www.auth", "@has_access @has_access_dag @has_access_view @has_access_configuration", _WEB),
+    ("www.decorators", "@action_logging @gzipped", _WEB),
+    ("www.views", "AirflowBaseView() AirflowModelView() Airflow DagRunModelView TaskInstanceModelView", _WEB),
+    ("www.utils", "UIAlert() CustomSQLAInterface() wrapped_markdown", _WEB),
+    ("utils.airflow_flask_app", "AirflowApp get_airflow_app", _WEB),
+    ("api_connexion.security", "@requires_access @requires_access_dag @requires_access_custom_view", _WEB),
+    ("api_fastapi.core_api.security", "GetUserDep get_user @requires_access_dag @requires_access_view", _WEB),
+    ("api_fastapi.app www.extensions.init_auth_manager", "get_auth_manager", _ACCESS),
+    ("www.security", "AirflowSecurityManager", _ACCESS),
+    ("www.security_manager", "AirflowSecurityManagerV2", _ACCESS),
+    (
+        "auth.managers.models.resource_details api_fastapi.auth.managers.models.resource_details",
+        "AccessView DagAccessEntity DagDetails",
+        _ACCESS,
+    ),
+    ("auth.managers.models.base_user api_fastapi.auth.managers.models.base_user", "BaseUser", _ACCESS),
+    ("executors.base_executor", "BaseExecutor", _EXECUTORS),
+    ("executors.executor_loader", "ExecutorLoader", _EXECUTORS),
+    ("executors.celery_executor", "CeleryExecutor()", _EXECUTORS),
+    ("executors.debug_executor", "DebugExecutor()", _EXECUTORS),
+    ("executors.kubernetes_executor", "KubernetesExecutor()", _EXECUTORS),
+    ("executors.local_executor", "LocalExecutor()", _EXECUTORS),
+    ("executors.sequential_executor", "SequentialExecutor()", _EXECUTORS),
+    ("jobs jobs.base_job", "BaseJob", _JOBS),
+    ("jobs.job", "Job run_job", _JOBS),
+    ("jobs.backfill_job_runner", "BackfillJobRunner", _JOBS),
+    ("jobs.local_task_job_runner", "LocalTaskJobRunner", _JOBS),
+    ("jobs.scheduler_job_runner", "SchedulerJobRunner", _JOBS),
+    ("jobs.triggerer_job_runner", "TriggererJobRunner", _JOBS),
+    ("config_templates.airflow_local_settings", "DEFAULT_LOGGING_CONFIG", _LOGS),
+    ("utils.log.file_processor_handler", "FileProcessorHandler", _LOGS),
+    ("utils.log.file_task_handler", "FileTaskHandler", _LOGS),
+    ("utils.log.log_reader", "TaskLogReader", "Read the file at ti.log_filepath, or ask the REST API."),
+    ("sdk sdk.definitions.deadline", _DEADLINE_NAMES, _DEADLINES),
+    ("sdk.definitions.deadline", "VariableInterval() @deadline_reference", _DEADLINES),
+    ("sdk sdk.definitions.callback sdk.definitions.deadline", "AsyncCallback() SyncCallback()", _DEADLINES),
+    ("listeners.listener", "get_listener_manager", _LISTENERS),
+    ("serialization.serialized_objects", "BaseSerialization SerializedBaseOperator SerializedDAG", _SERIALIZED),
+    ("models.serialized_dag", "SerializedDagModel", _SERIALIZED),
+    ("cli.cli_parser", "get_parser", _COMMANDS),
+    ("api.common.delete_dag", "delete_dag", _COMMANDS),
+    (
+        "api.common.mark_tasks",
+        "set_state set_dag_run_state_to_failed set_dag_run_state_to_queued set_dag_run_state_to_success",
+        "Call set_state() on the task instance or the run.",
+    ),
+    ("ti_deps.deps.base_ti_dep", "BaseTIDep", _RULES),
+    ("ti_deps.dep_context", "DepContext", _RULES),
+]

@@ -1,0 +1,69 @@
+"""Where the files that this process has imported name something that cannot work.
+
+It reads their text, and so also finds an import inside a function, which would otherwise show only in a run.
+"""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+
+from turnout.compat import finder
+from turnout.compat.table import MODULES
+from turnout.core.facts import Unavailable
+from turnout.core.graph import Location
+from turnout.sdk import tracebacks
+from turnout.sdk.reading.source import text_of
+
+_WHY = {
+    f"{module}.{name}": source.why for module, names in MODULES.items() for name, source in names.items() if source.why
+}
+_LAST_WORDS = {name.rpartition(".")[2] for name in _WHY}
+
+
+def unavailable_names() -> tuple[Unavailable, ...]:
+    files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
+    own = {file for file in files if isinstance(file, str) and file.endswith(".py") and tracebacks.is_users(file)}
+    # A team may install its helpers as a package. Providers import such names for the sake of Airflow's servers.
+    installed = {file for file in finder.importers_of_stand_ins if "/airflow/providers/" not in file}
+    return tuple(found for file in sorted(own | installed) for found in _in_file(file))
+
+
+def _in_file(path: str) -> list[Unavailable]:
+    text = text_of(path)
+    if "airflow" not in text or _LAST_WORDS.isdisjoint(re.findall(r"\w+", text)):
+        return []
+    try:
+        nodes = list(_running(ast.parse(text)))
+    except (SyntaxError, ValueError):
+        return []
+    imported = [(local, name, node.lineno) for node in nodes for local, name in _imports(node)]  # type: ignore[attr-defined]
+    meanings = {local: name for local, name, _ in imported}
+    named = [(line, name) for _, name, line in imported]
+    named += [(node.lineno, _dotted(node, meanings)) for node in nodes if isinstance(node, ast.Attribute)]
+    first_lines = {name: line for line, name in sorted(named, reverse=True) if name in _WHY}
+    return [Unavailable(name, _WHY[name], Location(path, line)) for name, line in reversed(first_lines.items())]
+
+
+def _running(node: ast.AST) -> Iterator[ast.AST]:
+    """All that is below the node, but for what only a type checker reads."""
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):  # type: ignore[attr-defined]
+        yield child
+        yield from _running(child)
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """The names that a statement binds, each with its full name."""
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            yield (alias.asname, alias.name) if alias.asname else (top, top)
+    elif isinstance(node, ast.ImportFrom) and not node.level:
+        yield from ((alias.asname or alias.name, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def _dotted(node: ast.expr, meanings: dict[str, str]) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value, meanings)}.{node.attr}"
+    return meanings.get(node.id, "") if isinstance(node, ast.Name) else ""
