@@ -104,3 +104,15 @@ def test_a_cached_environment_is_built_once(turnout):
 
     turnout.env["AIRFLOW_VAR_PYTHON_VIRTUALENV_OPERATOR_CACHE_KEY"] = "next"
     assert place not in builds_and_places()[1]
+
+
+def test_the_serializer_is_installed_in_an_isolated_environment(turnout):
+    run = turnout.run("""
+        with DAG("serializer"):
+            @task.virtualenv(serializer="dill", system_site_packages=False, index_urls=[])
+            def uses_dill():
+                import dill
+
+            uses_dill()
+    """)
+    assert "could not be installed" in run.reasons["uses_dill"] and "distribution found for dill" in run.logs

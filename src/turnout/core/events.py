@@ -38,6 +38,8 @@ class Skipped(Struct, frozen=True, tag=True):
 class Failed(Struct, frozen=True, tag=True):
     reason: Failure
     may_retry: bool = True
+    # In place of the task's own delay before the next try.
+    delay: float | None = None
 
 
 class PokeLater(Struct, frozen=True, tag=True):

@@ -296,9 +296,10 @@ class Run:
                     self._force_skips(instance, reason)
             case events.Skipped(skip):
                 self._move(instance, TaskState.SKIPPED, skip)
-            case events.Failed(failure, may_retry) if may_retry and instance.try_number <= instance.max_tries:
-                retry = self.topology.tasks[instance.task_id].retry
-                delay = retry_delay(retry, instance.try_number, seed=f"{instance.key}#{self.started_at}")
+            case events.Failed(failure, may_retry, delay) if may_retry and instance.try_number <= instance.max_tries:
+                if delay is None:
+                    retry = self.topology.tasks[instance.task_id].retry
+                    delay = retry_delay(retry, instance.try_number, seed=f"{instance.key}#{self.started_at}")
                 instance.ended_at = self._now
                 self._move(instance, TaskState.UP_FOR_RETRY, failure, due_at=self._now + delay)
             case events.Failed(failure):

@@ -12,15 +12,15 @@ def unchosen(topology: Topology, branch: str, chosen: Collection[str]) -> tuple[
         return ()
     # A branch spares every descendant of a task that it chose, even its own direct children.
     spared = topology.descendants(chosen, up_to=others[-1])
-    return _within_reach(topology, branch, (task for task in others if task not in spared))
+    return within_reach(topology, branch, (task for task in others if task not in spared))
 
 
 def cut_off(topology: Topology, gate: str, *, all_descendants: bool) -> tuple[str, ...]:
     below = topology.descendants([gate]) if all_descendants else topology.downstream[gate]
-    return _within_reach(topology, gate, (task for task in below if topology.tasks[task].role is not Role.TEARDOWN))
+    return within_reach(topology, gate, (task for task in below if topology.tasks[task].role is not Role.TEARDOWN))
 
 
-def _within_reach(topology: Topology, decider: str, targets: Iterable[str]) -> tuple[str, ...]:
+def within_reach(topology: Topology, decider: str, targets: Iterable[str]) -> tuple[str, ...]:
     """One index of a mapped task decides for that index alone: in its own group, and in mapped tasks just below it."""
     expansion = topology.tasks[decider].expansion
     if expansion is None:

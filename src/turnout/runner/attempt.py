@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import time
+from typing import TYPE_CHECKING
 
 from turnout import settings
 from turnout.core import events, reasons
@@ -20,6 +21,9 @@ from turnout.runner.uplink import Uplink
 from turnout.sdk import exceptions, task_callbacks, tracebacks
 from turnout.sdk.assets import outlets
 from turnout.sdk.task_instance import TaskInstance
+
+if TYPE_CHECKING:
+    from turnout.sdk.retry_policies import RetryPolicy
 
 log = logging.getLogger("airflow.task")
 
@@ -98,7 +102,23 @@ class Attempt:
         if isinstance(error, CUT_SHORT):
             self._was_cut_short = True
             callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
-        return events.Failed(raised(error), may_retry=not isinstance(error, _NO_RETRY))
+        may_retry = not isinstance(error, _NO_RETRY)
+        if may_retry and (policy := vars(self._ti.task).get("retry_policy")):
+            try:
+                return self._by_policy(policy, error)
+            except Exception:
+                log.exception("The retry_policy failed, so the task's own settings decide.")
+        return events.Failed(raised(error), may_retry)
+
+    def _by_policy(self, policy: "RetryPolicy", error: BaseException) -> events.Failed:
+        ti = self._ti
+        decision = policy.evaluate(
+            exception=error, try_number=ti.try_number, max_tries=ti.max_tries, context=ti.context
+        )
+        action = decision.action.value
+        log.info("The retry_policy decided: %s. %s", action, decision.reason or "")
+        delay = decision.retry_delay if action == "retry" else None
+        return events.Failed(raised(error), action != "fail", None if delay is None else delay.total_seconds())
 
     def _end_children(self) -> None:
         """Asks nicely, and waits a little. The scheduler kills what is left of the group when this process ends."""

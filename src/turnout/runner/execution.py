@@ -14,11 +14,10 @@ from turnout.core.reasons import Completed
 from turnout.core.states import UNMAPPED, TaskState
 from turnout.core.values import RETURN_KEY
 from turnout.runner import alarm, callbacks, logs
-from turnout.sdk import callables, exceptions
+from turnout.sdk import callables, exceptions, task_callbacks
 from turnout.sdk.base_operator import TRIGGER_FAILED
 from turnout.sdk.context import context_to_airflow_vars
 from turnout.sdk.helpers import import_string
-from turnout.sdk.mapped_operator import MappedOperator
 from turnout.sdk.serialization import decode, encode
 from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
 from turnout.secrets.masking import masked
@@ -36,7 +35,7 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
             task._pre_execute_hook(context)
         task.pre_execute(context)
         if not ti.record.deferral:
-            callbacks.call(task.on_execute_callback, context)
+            callbacks.call(task_callbacks.given(task, "on_execute_callback"), context)
         result = callables.finish(_resume(ti, ti.record.deferral) if ti.record.deferral else _start(ti))
         if isinstance(result, GeneratorType) and inspect.isgeneratorfunction(task.execute):
             result = context["outlet_events"].collect(result)
@@ -53,8 +52,6 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
 
 
 def prepare(ti: TaskInstance) -> None:
-    if isinstance(ti.task, MappedOperator):
-        ti.task = ti.context["task"] = ti.task.unmap(ti.context)
     ti.task.render_template_fields(ti.context)
 
 

@@ -9,14 +9,16 @@ from turnout import settings
 from turnout.core.errors import did_you_mean
 from turnout.core.rules import TriggerRule
 from turnout.sdk import scope
+from turnout.sdk.states import WeightRule
 
 if TYPE_CHECKING:
     from turnout.sdk.base_operator import BaseOperator
 
 # What every operator accepts and keeps as an attribute, with its default, though the run does not depend on it.
-DESCRIPTIVE: dict[str, Any] = dict.fromkeys(
-    ["doc", "doc_md", "doc_json", "doc_yaml", "doc_rst", "logger_name", "provide_context", "allow_nested_operators"]
-)
+DESCRIPTIVE: dict[str, Any] = {
+    **dict.fromkeys(["doc", "doc_md", "doc_json", "doc_yaml", "doc_rst", "logger_name", "provide_context"]),
+    "allow_nested_operators": True,
+}
 # The same, for arguments that Airflow acts on and Turnout does not. docs/compatibility.md lists them.
 NOT_ACTED_ON: dict[str, Any] = {
     "wait_for_past_depends_before_skipping": False,
@@ -26,13 +28,14 @@ NOT_ACTED_ON: dict[str, Any] = {
     "executor": None,
     "executor_config": None,
 }
+_WEIGHT_RULE = settings.text("core", "default_task_weight_rule")
 # The same, for arguments that only the scheduler reads, from the frozen graph.
 FOR_SCHEDULER: dict[str, Any] = {
     "depends_on_past": False,
     "ignore_first_depends_on_past": False,
     "wait_for_downstream": False,
     "priority_weight": 1,
-    "weight_rule": None,
+    "weight_rule": WeightRule.__members__.get(_WEIGHT_RULE.upper(), _WEIGHT_RULE),
     "pool": "default_pool",
     "pool_slots": 1,
     "queue": settings.text("operators", "default_queue"),
@@ -41,8 +44,8 @@ FOR_SCHEDULER: dict[str, Any] = {
     "task_concurrency": None,
 }
 # The same, for arguments that are read only when a try fails.
-FOR_ALERTS: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True}
-PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_ALERTS
+FOR_FAILURES: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True, "retry_policy": None}
+PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_FAILURES
 
 
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
@@ -65,6 +68,9 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
         self._defaults = self._defaults | inherited_defaults(kwargs) | (kwargs.pop("default_args", None) or {})
         offered = {"dag": scope.current_dag()} | self._defaults if scope.open_dags else self._defaults
         kwargs = {name: offered[name] for name in offered.keys() & parameters.keys()} | kwargs
+        if self._defaults and (takes_more or "default_args" in parameters):
+            # Subclasses read these too, for the mixins that they call by hand.
+            kwargs["default_args"] = self._defaults
         if missing := [name for name in required if name not in kwargs]:
             refuse_unknown(type(self), [name for name in kwargs if did_you_mean(name, missing)])
             raise TypeError(f"{type(self).__name__} needs the argument {' and '.join(map(repr, missing))}.")
@@ -73,6 +79,13 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
             self._follow_inputs()
 
     return wrapper
+
+
+def declare(init: Callable[..., None], defaults: Mapping[str, Any]) -> None:
+    """Lists in a signature what its ** parameter takes, since DAG factories pass on only what they find there."""
+    *named, rest = inspect.signature(init).parameters.values()
+    more = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in defaults.items()]
+    init.__signature__ = inspect.Signature([*named, *more, rest])  # type: ignore[attr-defined]
 
 
 def inherited_defaults(kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,7 +101,7 @@ def named_parameters(function: Callable[..., Any], skip: int = 0) -> dict[str, i
 @functools.cache
 def accepted(operator_class: type) -> frozenset[str]:
     inits = [vars(cls)["__init__"] for cls in operator_class.__mro__[:-1] if "__init__" in vars(cls)]
-    return frozenset(PASSIVE).union(*(named_parameters(init, skip=1) for init in inits))
+    return frozenset[str]().union(*(named_parameters(init, skip=1) for init in inits))
 
 
 def refuse_unknown(operator_class: type, names: Collection[str]) -> None:

@@ -1,9 +1,10 @@
 """The base of every task."""
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 from turnout import settings
 from turnout.core.graph import Location
@@ -14,6 +15,7 @@ from turnout.sdk.exceptions import TaskDeferralError, TaskDeferralTimeout, TaskD
 from turnout.sdk.ids import validate_key
 from turnout.sdk.logging_mixin import LoggingMixin
 from turnout.sdk.params import ParamsDict
+from turnout.sdk.task_callbacks import CallbackAttribute
 from turnout.sdk.task_node import TaskNode
 from turnout.sdk.xcom_arg import XComArg
 
@@ -32,6 +34,22 @@ Callbacks: TypeAlias = "Callable[[Context], object] | Sequence[Callable[[Context
 TRIGGER_FAILED = "__fail__"
 
 
+def _total_weight(task: Any) -> int:
+    counted = [] if task.weight_rule == "absolute" else task.get_flat_relatives(task.weight_rule == "upstream")
+    return sum(each.priority_weight for each in [task, *counted])
+
+
+# Attributes that are worked out when read. They are no properties, since subclasses use these names for their own.
+_DERIVED: dict[str, Callable[[Any], Any]] = {
+    "default_args": lambda task: dict(task._defaults) or None,
+    "executor_config": lambda task: vars(task).setdefault("executor_config", {}),
+    "operator_class": type,
+    "priority_weight_total": _total_weight,
+    "extra_links": lambda task: sorted(link.name for link in task.operator_extra_links),
+    "operator_extra_link_dict": lambda task: {link.name: link for link in task.operator_extra_links},
+}
+
+
 class BaseOperator(TaskNode, LoggingMixin):
     """Subclasses implement execute(), and name in `template_fields` the attributes to render before it is called."""
 
@@ -44,7 +62,17 @@ class BaseOperator(TaskNode, LoggingMixin):
     ui_color = "#fff"
     ui_fgcolor = "#000"
     is_mapped = False
+    is_async = False
     inherits_from_empty_operator = False
+    start_from_trigger = False
+    start_trigger_args: Any = None
+    _logger_family = "operators"
+
+    on_execute_callback = CallbackAttribute()
+    on_success_callback = CallbackAttribute()
+    on_failure_callback = CallbackAttribute()
+    on_retry_callback = CallbackAttribute()
+    on_skipped_callback = CallbackAttribute()
 
     start_date = dates.DateAttribute()
     end_date = dates.DateAttribute()
@@ -105,6 +133,9 @@ class BaseOperator(TaskNode, LoggingMixin):
             raise TypeError(f"{type(self).__name__} passes the argument {unknown.pop()!r} on, and nothing takes it.")
         for name, value in ({n: v for n, v in self._defaults.items() if n in arguments.PASSIVE} | passive).items():
             setattr(self, name, value)
+        if "executor_config" in vars(self):
+            # Its own, since default_args give one dict to many tasks and policies change it in place.
+            vars(self)["executor_config"] = copy.copy(vars(self)["executor_config"]) or {}
         validate_key(task_id, what="task_id")
 
         self.trigger_rule = arguments.trigger_rule(trigger_rule)
@@ -147,16 +178,28 @@ class BaseOperator(TaskNode, LoggingMixin):
         self._place(task_id, dag, task_group)
         self.task_display_name = task_display_name or self.task_id
 
+    arguments.declare(__init__, arguments.PASSIVE)
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
             # Only reached for what is not set, so the passive arguments cost nothing until they are given.
+            if name in _DERIVED:
+                return _DERIVED[name](self)
             if name in arguments.PASSIVE:
                 return arguments.PASSIVE[name]
             return super().__getattribute__(name)
 
     def __repr__(self) -> str:
         return f"<Task({self.task_type}): {self.__dict__.get('task_id')}>"
+
+    @property
+    def _logger_name(self) -> str | None:
+        return vars(self).get("logger_name")
+
+    @_logger_name.setter
+    def _logger_name(self, name: str | None) -> None:
+        vars(self)["logger_name"] = name
 
     @classmethod
     def partial(cls, **kwargs: Any) -> "OperatorPartial":
@@ -176,6 +219,29 @@ class BaseOperator(TaskNode, LoggingMixin):
     @property
     def output(self) -> XComArg:
         return XComArg(self)
+
+    def add_inlets(self, inlets: Iterable[Any]) -> None:
+        self.inlets.extend(inlets)
+
+    def add_outlets(self, outlets: Iterable[Any]) -> None:
+        self.outlets.extend(outlets)
+
+    def get_inlet_defs(self) -> list[Any]:
+        return self.inlets
+
+    def get_outlet_defs(self) -> list[Any]:
+        return self.outlets
+
+    def dry_run(self) -> None:
+        """Logs the text of each template field."""
+        self.log.info("Dry run")
+        for field in self.template_fields:
+            if isinstance(text := getattr(self, field), str) and text:
+                self.log.info("%s: %s", field, text)
+
+    def prepare_for_execution(self) -> Self:
+        """A copy, whose fields can be rendered while this task keeps its templates."""
+        return copy.copy(self)
 
     def execute(self, context: "Context") -> Any:
         raise NotImplementedError(f"{self.task_type} has no execute method.")
@@ -233,6 +299,9 @@ class BaseOperator(TaskNode, LoggingMixin):
         if self._overrides("prepare_template"):
             self.resolve_template_files()
         self._do_render_template_fields(self, self.template_fields, context, jinja_env, self._final_values)
+        for entity in (*(self.inlets or ()), *(self.outlets or ())):
+            if not isinstance(entity, BaseOperator):
+                templating.Renderer(self, context, jinja_env).render_object(entity)
 
     def resolve_template_files(self) -> None:
         """Puts the text of each template file in place of its name. SQL is left, so that its errors name its file."""

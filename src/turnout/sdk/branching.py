@@ -27,7 +27,10 @@ class SkipMixin(LoggingMixin):
         """Takes Airflow 3's (ti, tasks) and Airflow 2's (dag_run, execution_date, tasks)."""
         if tasks is None:
             tasks = args[min(len(args), 3) - 1]
-        self._decide("skip", None, tuple(task.task_id for task in tasks if isinstance(task, BaseOperator)))
+        self._skip_ids(tuple(task.task_id for task in tasks if isinstance(task, BaseOperator)))
+
+    def _skip_ids(self, task_ids: tuple[str, ...]) -> None:
+        self._decide("skip", None, task_ids)
 
     def skip_all_except(self, ti: "TaskInstance", branch_task_ids: Choice) -> None:
         self.log.info("Following branch %s", branch_task_ids)

@@ -199,19 +199,21 @@ def get_current_context() -> Context:
 
 
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:
-    # Tests of operators pass an empty context.
+    # Tests of operators pass an empty context, or a part of one.
     if not (ti := context.get("ti")):
         return {}
+    task = getattr(ti, "task", None)
     values = {
-        "dag_owner": str(ti.task.owner),
-        "dag_id": ti.dag_id,
-        "task_id": ti.task_id,
-        "logical_date": context["ts"],
-        "execution_date": context["ts"],
-        "try_number": str(ti.try_number),
-        "dag_run_id": ti.run_id,
+        "dag_owner": getattr(task, "owner", None),
+        "dag_id": getattr(ti, "dag_id", None),
+        "task_id": getattr(ti, "task_id", None),
+        "logical_date": context.get("ts"),
+        "execution_date": context.get("ts"),
+        "try_number": getattr(ti, "try_number", None),
+        "dag_run_id": getattr(ti, "run_id", None),
     }
     return {
-        f"AIRFLOW_CTX_{name.upper()}" if in_env_var_format else f"airflow.ctx.{name}": value
+        f"AIRFLOW_CTX_{name.upper()}" if in_env_var_format else f"airflow.ctx.{name}": str(value)
         for name, value in values.items()
+        if value is not None
     }

@@ -1,6 +1,8 @@
 """Dates as DAG files see them. Pendulum is imported only on use, since every task pays for what its host has loaded."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, overload
 
 from turnout import settings
@@ -81,6 +83,64 @@ def parse(string: str, timezone: tzinfo | None = None, *, strict: bool = False) 
 def days_ago(n: int, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> datetime:
     today = datetime.now(default_timezone()).replace(hour=hour, minute=minute, second=second, microsecond=microsecond)
     return today - timedelta(days=n)
+
+
+def utc_epoch() -> datetime:
+    return datetime.fromtimestamp(0, UTC)
+
+
+def parse_timezone(name: str | int) -> tzinfo:
+    import pendulum
+
+    return pendulum.timezone(name)
+
+
+def datetime_to_nano(datetime: datetime) -> int:
+    return (make_aware(datetime) - utc_epoch()) // timedelta(microseconds=1) * 1000
+
+
+def td_format(td_object: timedelta | float | None) -> str | None:
+    """Such as 1d:2h:3M:4s. A month is 30 days, and a year 12 of those."""
+    if not td_object:
+        return None
+    left = max(0, int(td_object.total_seconds() if isinstance(td_object, timedelta) else td_object))
+    parts = []
+    for unit, seconds in {"y": 360 * 86400, "m": 30 * 86400, "d": 86400, "h": 3600, "M": 60, "s": 1}.items():
+        count, left = divmod(left, seconds)
+        parts += [f"{count}{unit}"] if count else []
+    return ":".join(parts) or "<1s"
+
+
+def date_range(
+    start_date: datetime, end_date: datetime | None = None, num: int | None = None, delta: Any = None
+) -> list[datetime]:
+    """From the start to the end, or else `num` dates, which go backwards if it is negative.
+
+    `delta` is a length of time or a cron expression.
+    """
+    if end_date and num:
+        raise ValueError("Give date_range only one of end_date and num.")
+    start, end = make_aware(start_date), make_aware(end_date or utcnow())
+    if end_date and start > end:
+        raise ValueError(f"The start_date {start} is after the end_date {end}.")
+    if not delta:
+        return []
+    steps = _steps(start, delta, backwards=(num or 0) < 0)
+    return sorted(islice(steps, abs(num)) if num else takewhile(lambda moment: moment <= end, steps))
+
+
+def _steps(moment: datetime, delta: Any, *, backwards: bool) -> Iterator[datetime]:
+    from croniter import croniter
+
+    from turnout.core.ticks import PRESETS
+
+    while True:
+        yield moment
+        if isinstance(delta, str):
+            ticks = croniter(PRESETS.get(delta, delta), moment)
+            moment = ticks.get_prev(datetime) if backwards else ticks.get_next(datetime)
+        else:
+            moment = moment - abs(delta) if backwards else moment + abs(delta)
 
 
 def as_timedelta(value: timedelta | float, name: str) -> timedelta:

@@ -47,6 +47,9 @@ class DependencyMixin:
     def _exits(self) -> "Sequence[BaseOperator]":
         return self.leaves
 
+    def _precede(self, node: "DependencyMixin") -> None:
+        """Tells a task group what comes after it. A task learns that from its edges."""
+
     def _follow(self, parents: "Sequence[BaseOperator]", label: str | None) -> None:
         for child in self.roots:
             for parent in parents:
@@ -88,6 +91,7 @@ def connect(upstream: Nodes, downstream: Nodes, label: str | None = None) -> Non
                 connect(above, node._below, node.label)
             else:
                 node._follow(parents, label)
+                above._precede(node)
 
 
 def _flat(nodes: object) -> list[DependencyMixin]:

@@ -146,6 +146,10 @@ class RemovedInAirflow3Warning(DeprecationWarning):
     pass
 
 
+class RemovedInAirflow4Warning(DeprecationWarning):
+    pass
+
+
 # A traceback should name each as users import it.
 for _class in list(globals().values()):
     if isinstance(_class, type) and _class.__module__ == __name__:

@@ -38,11 +38,10 @@ def freeze(dag: DAG) -> Graph:
     ordered = _sorted(dag)
     position = {task.task_id: place for place, task in enumerate(ordered)}
     longest_delay = settings.number("core", "max_task_retry_delay")
-    weight_rule = settings.text("core", "default_task_weight_rule")
     tasks = []
     for task in ordered:
         try:
-            tasks.append(_task_spec(task, position, longest_delay, weight_rule))
+            tasks.append(_task_spec(task, position, longest_delay))
         except (TypeError, ValueError) as error:
             raise DefinitionError(error, task.defined_at) from None
     try:
@@ -108,7 +107,7 @@ def _closing_edge(dag: DAG, cycle: list[str]) -> Location | None:
     return next((where for edge, where in reversed(dag.edges_made_at.items()) if edge in edges), dag.defined_at)
 
 
-def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: float, weight_rule: str) -> TaskSpec:
+def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: float) -> TaskSpec:
     rule = arguments.trigger_rule(task.trigger_rule)
     role = Role.TEARDOWN if task.is_teardown else Role.SETUP if task.is_setup else Role.WORK
     if task.is_setup and task.is_teardown:
@@ -119,10 +118,10 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
             "matter. Remove one of them, or make the task a teardown."
         )
     callbacks = tuple(state.value for state in task_callbacks.by_state(task))
-    claim = _claim(task, weight_rule)
+    claim = _claim(task)
     has_effects = (
-        task.on_execute_callback
-        or task.on_success_callback
+        task_callbacks.given(task, "on_execute_callback")
+        or task_callbacks.given(task, "on_success_callback")
         or task._pre_execute_hook
         or task._post_execute_hook
         or task.outlets
@@ -149,7 +148,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
     )
 
 
-def _claim(task: Any, default_rule: str) -> Claim:
+def _claim(task: Any) -> Claim:
     def positive(name: str) -> int | None:
         if (given := getattr(task, name)) is None:
             return None
@@ -157,7 +156,8 @@ def _claim(task: Any, default_rule: str) -> Claim:
             raise ValueError(f"{task.task_id} has {name}={number}, so it could never run. Make it at least 1.")
         return number
 
-    rule: Any = getattr(task.weight_rule, "value", task.weight_rule) or default_rule
+    rule: Any = task.weight_rule or arguments.PASSIVE["weight_rule"]
+    rule = getattr(rule, "value", rule)
     if rule not in ("downstream", "upstream", "absolute"):
         raise ValueError(f"{task.task_id} has the weight_rule {rule!r}. Use 'downstream', 'upstream' or 'absolute'.")
     if not isinstance(weight := 1 if task.priority_weight is None else task.priority_weight, int):

@@ -1,8 +1,14 @@
 """Small functions from airflow.utils that DAG files and plugins import."""
 
+import functools
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from turnout.sdk.states import NOTSET
+
+if TYPE_CHECKING:
+    import jinja2
 
 T = TypeVar("T")
 
@@ -26,6 +32,43 @@ def chunks(items: Sequence[T], chunk_size: int) -> Iterator[Sequence[T]]:
 
 def exactly_one(*args: object) -> bool:
     return sum(map(bool, args)) == 1
+
+
+def at_most_one(*args: object) -> bool:
+    return sum(each is not NOTSET and bool(each) for each in args) <= 1
+
+
+def is_container(obj: object) -> bool:
+    return isinstance(obj, Iterable) and not isinstance(obj, str)
+
+
+def as_tuple(obj: Any) -> tuple[Any, ...]:
+    return tuple(obj) if is_container(obj) else (obj,)
+
+
+def as_flattened_list(iterable: Iterable[Iterable[T]]) -> list[T]:
+    return [item for part in iterable for item in part]
+
+
+def partition(pred: Callable[[T], object], iterable: Iterable[T]) -> tuple[Iterator[T], Iterator[T]]:
+    """The items that fail the test, and those that pass it."""
+    tested = [(item, pred(item)) for item in iterable]
+    return (item for item, passed in tested if not passed), (item for item, passed in tested if passed)
+
+
+def reduce_in_chunks(fn: Callable[..., T], iterable: Sequence[Any], initializer: T, chunk_size: int = 0) -> T:
+    return functools.reduce(fn, chunks(iterable, chunk_size or len(iterable) or 1), initializer)
+
+
+def parse_template_string(template_string: str) -> "tuple[str | None, jinja2.Template | None]":
+    """The text if it has no placeholder, and otherwise its template."""
+    import jinja2
+
+    return (None, jinja2.Template(template_string)) if "{{" in template_string else (template_string, None)
+
+
+def render_template_to_string(template: "jinja2.Template", context: Mapping[str, Any]) -> str:
+    return str(template.render(context))
 
 
 def merge_dicts(dict1: Mapping[Any, Any], dict2: Mapping[Any, Any]) -> dict[Any, Any]:

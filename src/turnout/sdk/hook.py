@@ -8,9 +8,11 @@ from turnout.sdk.logging_mixin import LoggingMixin
 
 
 class BaseHook(LoggingMixin):
+    _logger_family = "hooks"
+
     def __init__(self, logger_name: str | None = None) -> None:
-        """All of a task's loggers write to its one log, so the name changes nothing."""
         super().__init__()
+        self._logger_name = logger_name
 
     @classmethod
     def get_connection(cls, conn_id: str) -> Connection:

@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-__all__ = ["datetime", "datetime_diff_for_humans", "ds_add", "ds_format", "json", "time", "timedelta"]
+__all__ = [
+    "datetime",
+    "datetime_diff_for_humans",
+    "ds_add",
+    "ds_format",
+    "ds_format_locale",
+    "json",
+    "time",
+    "timedelta",
+]
 
 _LATE: dict[str, Sequence[str]] = {
     "uuid": ["uuid"],
@@ -40,6 +49,16 @@ def ds_add(ds: str, days: int) -> str:
 
 def ds_format(ds: str, input_format: str, output_format: str) -> str:
     return datetime.strptime(str(ds), input_format).strftime(output_format)
+
+
+def ds_format_locale(ds: str, input_format: str, output_format: str, locale: Any = None) -> str:
+    """`output_format` is Babel's, such as "EEEE d MMMM yyyy"."""
+    try:
+        babel = importlib.import_module("babel.dates")
+    except ModuleNotFoundError:
+        raise ImportError("macros.ds_format_locale needs Babel. Install it with: pip install babel") from None
+    moment = datetime.strptime(str(ds), input_format)
+    return str(babel.format_datetime(moment, output_format, locale=locale or babel.LC_TIME or "en_US"))
 
 
 def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:

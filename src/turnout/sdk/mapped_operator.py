@@ -1,6 +1,7 @@
 """A task that becomes one instance for each item: partial(...).expand(...)."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from turnout.sdk import arguments
@@ -8,10 +9,18 @@ from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.expand_input import ExpandInput, KeywordSets, Product
 
 if TYPE_CHECKING:
+    import jinja2
+
     from turnout.sdk.context import Context
 
 # The scheduler needs these before any item exists, so they cannot vary by item.
 _SHARED = {"task_id", "dag", "task_group", "trigger_rule", "retries", "retry_delay", "retry_exponential_backoff"}
+# The arguments that are kept as attributes, which a file or a policy may change after expand().
+_CHANGEABLE = arguments.accepted(BaseOperator) - {"task_id", "task_group", "params", "default_args"}
+_OF_THE_CLASS = (
+    *("template_fields", "template_ext", "template_fields_renderers", "ui_color", "ui_fgcolor"),
+    *("custom_operator_name", "inherits_from_empty_operator"),
+)
 
 
 class OperatorPartial:
@@ -53,10 +62,14 @@ class MappedOperator(BaseOperator):
         self.expand_input = expand_input
         self._expands_op_kwargs = expands_op_kwargs
         self._strict = strict
-        self.template_ext = operator_class.template_ext
-        self.custom_operator_name = operator_class.custom_operator_name
-        self.inherits_from_empty_operator = operator_class.inherits_from_empty_operator
+        for name in _OF_THE_CLASS:
+            setattr(self, name, getattr(operator_class, name))
         super().__init__(**kwargs)
+        self._as_made = {
+            name: copy.copy(value) if isinstance(value, list | dict) else value
+            for name, value in vars(self).items()
+            if name in _CHANGEABLE
+        }
         if self.task_group and self.task_group.closest_mapped():
             raise NotImplementedError("A task cannot be expanded inside a task group that is itself expanded.")
 
@@ -79,6 +92,19 @@ class MappedOperator(BaseOperator):
             **{name: value for name, value in kwargs.items() if name in arguments.accepted(BaseOperator)},
         )
 
+    def __repr__(self) -> str:
+        return f"<Mapped({self.task_type}): {self.__dict__.get('task_id')}>"
+
+    @property
+    def python_callable(self) -> Callable[..., Any]:
+        if "python_callable" not in self.partial_kwargs:
+            raise AttributeError(f"{self!r} has no python_callable that all its instances share.")
+        return self.partial_kwargs["python_callable"]  # type: ignore[no-any-return]
+
+    @python_callable.setter
+    def python_callable(self, function: Callable[..., Any]) -> None:
+        self.partial_kwargs["python_callable"] = function
+
     @property
     def task_type(self) -> str:
         return self.operator_class.__name__
@@ -95,7 +121,7 @@ class MappedOperator(BaseOperator):
         # Built in no DAG, so that making it adds no task and no edge.
         task = self.operator_class.__new__(self.operator_class)
         task.defined_at, task._defaults = self.defined_at, defaults
-        task.__init__(**self.partial_kwargs | values)  # type: ignore[misc]
+        task.__init__(**self.partial_kwargs | self._changes() | values)  # type: ignore[misc]
         task._stand_in_for(self)
         task.trigger_rule, task.task_display_name = self.trigger_rule, self.task_display_name
         task.start_date, task.end_date = self._start_date, self._end_date
@@ -103,6 +129,21 @@ class MappedOperator(BaseOperator):
         task.params.update(own_params)
         task._final_values = {id(argument.value) for argument in item.values() if not argument.from_file}
         return task
+
+    def _changes(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name in _CHANGEABLE and value != self._as_made.get(name)
+        }
+
+    def render_template_fields(self, context: "Context", jinja_env: "jinja2.Environment | None" = None) -> None:
+        """Puts the operator for the context's index in the context, and renders that."""
+        context["task"] = context["ti"].task = self.unmap(context)
+        context["task"].render_template_fields(context, jinja_env)
+
+    def dry_run(self) -> None:
+        raise NotImplementedError(f"{self!r} has no fields to show until a run expands it.")
 
     def _templated_values(self) -> list[Any]:
         shared = [self.partial_kwargs.get(field) for field in self.operator_class.template_fields]

@@ -43,12 +43,19 @@ class Param:
             "schema": self.schema,
         }
 
+    serialize = dump
+
+    @staticmethod
+    def deserialize(data: Mapping[str, Any], version: int) -> "Param":
+        return Param(data["value"], data["description"], schema=data["schema"])
+
 
 class ParamsDict(MutableMapping[str, Any]):
     """Holds Params and gives their values. A plain value that is put over a Param must fit that Param's schema."""
 
-    def __init__(self, dict_obj: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, dict_obj: Mapping[str, Any] | None = None, suppress_exception: bool = False) -> None:
         self._params: dict[str, Param] = {}
+        self.suppress_exception = suppress_exception
         if dict_obj is not None and not isinstance(dict_obj, Mapping):
             raise TypeError(f"params must be a dict, but is {dict_obj!r}.")
         self.update(dict_obj or {})
@@ -67,10 +74,9 @@ class ParamsDict(MutableMapping[str, Any]):
         else:
             self._params[name] = Param(value)
 
-    @staticmethod
-    def _resolve(name: str, param: Param, value: Any) -> Any:
+    def _resolve(self, name: str, param: Param, value: Any) -> Any:
         try:
-            return param.resolve(value)
+            return param.resolve(value, self.suppress_exception)
         except ParamValidationError as error:
             raise ParamValidationError(f"Invalid input for param {name}: {error}") from None
 
@@ -102,7 +108,7 @@ class ParamsDict(MutableMapping[str, Any]):
         return {name: param.resolve(suppress_exception=True) for name, param in self._params.items()}
 
     def validate(self) -> dict[str, Any]:
-        return dict(self)
+        return dict(ParamsDict(self) if self.suppress_exception else self)
 
 
 class DagParam(Resolvable):

@@ -41,6 +41,8 @@ class State:
     success_states = frozenset({SUCCESS, SKIPPED})
     finished = failed_states | success_states | {REMOVED}
     unfinished = frozenset(task_states) - finished
+    finished_dr_states = frozenset({RunState.SUCCESS, RunState.FAILED})
+    unfinished_dr_states = frozenset(RunState) - finished_dr_states
 
 
 class DagRunType(StrEnum):

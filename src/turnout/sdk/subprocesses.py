@@ -22,6 +22,10 @@ class SubprocessHook(LoggingMixin):
     """The command stays in the task's process group, so whatever stops the task stops it and its children too."""
 
     sub_process: "subprocess.Popen[bytes] | None" = None
+    _logger_family = "hooks"
+
+    def __init__(self, logger_name: str | None = None) -> None:
+        self._logger_name = logger_name
 
     def run_command(
         self,

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from turnout.core import topology
 from turnout.sdk import scope
 from turnout.sdk.dependencies import DependencyMixin
+from turnout.sdk.exceptions import AirflowDagCycleException
 from turnout.sdk.ids import validate_key
+from turnout.sdk.task_node import DAGNode
 
 if TYPE_CHECKING:
     from turnout.sdk.base_operator import BaseOperator
@@ -13,7 +16,7 @@ if TYPE_CHECKING:
     from turnout.sdk.expand_input import ExpandInput
 
 
-class TaskGroup(DependencyMixin):
+class TaskGroup(DAGNode):
     expand_input: "ExpandInput | None" = None
 
     def __init__(
@@ -36,12 +39,16 @@ class TaskGroup(DependencyMixin):
         if not dag:
             raise RuntimeError("A TaskGroup needs a DAG. Make it inside `with DAG(...)`, or pass dag=.")
         self.dag: DAG = dag
+        self.dag_id = dag.dag_id
         self.prefix_group_id = prefix_group_id
         self.tooltip, self.ui_color, self.ui_fgcolor, self.doc_md = tooltip, ui_color, ui_fgcolor, doc_md
         self.children: dict[str, BaseOperator | TaskGroup] = {}
         self.default_args = dict(default_args or {})
         self.parent_group = None if group_id is None else parent_group or scope.current_group(dag)
         self._upstream: dict[str, BaseOperator] = {}
+        self.upstream_task_ids, self.downstream_task_ids = set(), set()
+        self.upstream_group_ids: set[str | None] = set()
+        self.downstream_group_ids: set[str | None] = set()
         if group_id is not None and self.parent_group is not None:
             validate_key(group_id, 200, what="group_id")
             if add_suffix_on_collision:
@@ -83,8 +90,46 @@ class TaskGroup(DependencyMixin):
         return self.parent_group
 
     @property
-    def upstream_task_ids(self) -> set[str]:
-        return set(self._upstream)
+    def upstream_join_id(self) -> str:
+        return f"{self.group_id}.upstream_join_id"
+
+    @property
+    def downstream_join_id(self) -> str:
+        return f"{self.group_id}.downstream_join_id"
+
+    @property
+    def used_group_ids(self) -> set[str | None]:
+        return {None, *self.dag.task_dict, *self.dag.task_group_dict}
+
+    def get_dag(self) -> "DAG":
+        return self.dag
+
+    def get_task_group_dict(self) -> "dict[str | None, TaskGroup]":
+        """This group and all that are inside it, by id."""
+        found = {self.group_id: self}
+        for child in self.children.values():
+            if isinstance(child, TaskGroup):
+                found |= child.get_task_group_dict()
+        return found
+
+    def topological_sort(self) -> "list[BaseOperator | TaskGroup]":
+        """Its own tasks and groups, each after those that it depends on."""
+        tasks = {
+            name: list(child) if isinstance(child, TaskGroup) else [child] for name, child in self.children.items()
+        }
+        holder = {task.task_id: name for name, held in tasks.items() for task in held}
+        upstream = {
+            name: {holder[parent] for task in held for parent in task.upstream_task_ids if parent in holder} - {name}
+            for name, held in tasks.items()
+        }
+        try:
+            return [self.children[name] for name in topology.sort(upstream)]
+        except topology.Cycle as cycle:
+            raise AirflowDagCycleException(f"These have no order, since they wait for each other: {cycle}.") from None
+
+    def hierarchical_alphabetical_sort(self) -> "list[BaseOperator | TaskGroup]":
+        """Its own groups by id, and then its tasks."""
+        return sorted(self.children.values(), key=lambda child: (not isinstance(child, TaskGroup), child.node_id))
 
     def child_id(self, label: str) -> str:
         return f"{self.group_id}.{label}" if self.group_id and self.prefix_group_id else label
@@ -135,7 +180,14 @@ class TaskGroup(DependencyMixin):
 
     def _follow(self, parents: "Sequence[BaseOperator]", label: str | None) -> None:
         self._upstream.update((parent.task_id, parent) for parent in parents)
+        self.upstream_task_ids.update(self._upstream)
         super()._follow(parents, label)
+
+    def _precede(self, node: DependencyMixin) -> None:
+        self.downstream_task_ids.update(task.task_id for task in node.roots)
+        if isinstance(node, TaskGroup):
+            self.downstream_group_ids.add(node.group_id)
+            node.upstream_group_ids.add(self.group_id)
 
 
 class MappedTaskGroup(TaskGroup):

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
+from turnout import settings
 from turnout.sdk import scope
+from turnout.sdk.dependencies import DependencyMixin
 from turnout.sdk.setup_teardown import SetupTeardownMixin
 
 if TYPE_CHECKING:
@@ -12,7 +14,50 @@ if TYPE_CHECKING:
     from turnout.sdk.task_group import TaskGroup
 
 
-class TaskNode(SetupTeardownMixin):
+class DAGNode(DependencyMixin):
+    """A task or a task group, and the tasks on either side of it."""
+
+    upstream_task_ids: set[str]
+    downstream_task_ids: set[str]
+
+    def get_dag(self) -> "DAG | None":
+        raise NotImplementedError
+
+    def has_dag(self) -> bool:
+        return self.get_dag() is not None
+
+    @property
+    def _tasks_by_id(self) -> "dict[str, BaseOperator]":
+        return dag.task_dict if (dag := self.get_dag()) else {}
+
+    @property
+    def upstream_list(self) -> "list[BaseOperator]":
+        return self.get_direct_relatives(upstream=True)
+
+    @property
+    def downstream_list(self) -> "list[BaseOperator]":
+        return self.get_direct_relatives(upstream=False)
+
+    def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
+        return self.upstream_task_ids if upstream else self.downstream_task_ids
+
+    def get_direct_relatives(self, upstream: bool = False) -> "list[BaseOperator]":
+        return [self._tasks_by_id[task_id] for task_id in sorted(self.get_direct_relative_ids(upstream))]
+
+    def get_flat_relative_ids(self, *, upstream: bool = False) -> set[str]:
+        found: set[str] = set()
+        frontier = self.get_direct_relative_ids(upstream)
+        while frontier:
+            found |= frontier
+            tasks = map(self._tasks_by_id.__getitem__, frontier)
+            frontier = {other for task in tasks for other in task.get_direct_relative_ids(upstream)} - found
+        return found
+
+    def get_flat_relatives(self, upstream: bool = False) -> "list[BaseOperator]":
+        return [self._tasks_by_id[task_id] for task_id in sorted(self.get_flat_relative_ids(upstream=upstream))]
+
+
+class TaskNode(SetupTeardownMixin, DAGNode):
     task_id: str
     task_group: "TaskGroup | None" = None
     is_setup = False
@@ -23,8 +68,8 @@ class TaskNode(SetupTeardownMixin):
     def _place(self, label: str, dag: "DAG | None", group: "TaskGroup | None") -> None:
         self.label = label
         self.task_id = group.child_id(label) if group else label
-        self.upstream_task_ids: set[str] = set()
-        self.downstream_task_ids: set[str] = set()
+        self.upstream_task_ids = set()
+        self.downstream_task_ids = set()
         self.task_group = group
         if dag:
             dag.add_task(self._task)
@@ -51,15 +96,16 @@ class TaskNode(SetupTeardownMixin):
     def dag(self, dag: "DAG") -> None:
         dag.add_task(self._task)
 
-    def has_dag(self) -> bool:
-        return self._dag is not None
-
     def get_dag(self) -> "DAG | None":
         return self._dag
 
     @property
     def dag_id(self) -> str:
         return self._dag.dag_id if self._dag else "adhoc_airflow"
+
+    @property
+    def _dialect(self) -> int:
+        return self._dag.dialect if self._dag else settings.integer("turnout", "dialect")
 
     @property
     def node_id(self) -> str:
@@ -77,31 +123,21 @@ class TaskNode(SetupTeardownMixin):
     def roots(self) -> "Sequence[BaseOperator]":
         return [self._task]
 
-    @property
-    def upstream_list(self) -> "list[BaseOperator]":
-        return self.get_direct_relatives(upstream=True)
+    def get_closest_mapped_task_group(self) -> "TaskGroup | None":
+        return self.task_group.closest_mapped() if self.task_group else None
 
-    @property
-    def downstream_list(self) -> "list[BaseOperator]":
-        return self.get_direct_relatives(upstream=False)
+    def get_needs_expansion(self) -> bool:
+        return self.expansion_id is not None
 
-    def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
-        return self.upstream_task_ids if upstream else self.downstream_task_ids
+    def get_upstreams_only_setups(self) -> "list[BaseOperator]":
+        """The setups that this task relies on: those with no teardown, or with one that waits for it."""
+        below = self.get_flat_relative_ids()
 
-    def get_direct_relatives(self, upstream: bool = False) -> "list[BaseOperator]":
-        return [self.dag.task_dict[task_id] for task_id in sorted(self.get_direct_relative_ids(upstream))]
+        def covers(setup: "BaseOperator") -> bool:
+            teardowns = {task.task_id for task in setup.downstream_list if task.is_teardown}
+            return not teardowns or not teardowns.isdisjoint(below)
 
-    def get_flat_relative_ids(self, *, upstream: bool = False) -> set[str]:
-        found: set[str] = set()
-        frontier = self.get_direct_relative_ids(upstream)
-        while frontier:
-            found |= frontier
-            tasks = map(self.dag.task_dict.__getitem__, frontier)
-            frontier = {other for task in tasks for other in task.get_direct_relative_ids(upstream)} - found
-        return found
-
-    def get_flat_relatives(self, upstream: bool = False) -> "list[BaseOperator]":
-        return [self.dag.task_dict[task_id] for task_id in sorted(self.get_flat_relative_ids(upstream=upstream))]
+        return [task for task in self.get_flat_relatives(upstream=True) if task.is_setup and covers(task)]
 
     def _add_upstream(self, parent: "BaseOperator", label: str | None) -> None:
         dag = self._dag or parent._dag

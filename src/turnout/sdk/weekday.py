@@ -6,6 +6,10 @@ from enum import IntEnum
 from turnout.core.errors import did_you_mean
 
 
+class UnknownDayError(ValueError, AttributeError, TypeError):
+    """Airflow raises AttributeError for a misspelt day, and TypeError for what is not text."""
+
+
 class WeekDay(IntEnum):
     """Numbered as `datetime.isoweekday` numbers them."""
 
@@ -25,7 +29,7 @@ class WeekDay(IntEnum):
             return cls[day.upper()]
         hint = did_you_mean(str(day).title(), [each.name.title() for each in cls])
         cure = hint or " Use a full name, such as 'Monday', or WeekDay.MONDAY."
-        raise ValueError(f"{day!r} is not a day of the week.{cure}")
+        raise UnknownDayError(f"{day!r} is not a day of the week.{cure}")
 
     @classmethod
     def get_weekday_number(cls, week_day_str: str) -> "WeekDay":

@@ -38,6 +38,10 @@ class XComArg(Resolvable, SetupTeardownMixin):
     def roots(self) -> "Sequence[BaseOperator]":
         return list(self.references())
 
+    def iter_references(self) -> "Iterator[tuple[BaseOperator, str]]":
+        """Each task that it comes from, with the key of the XCom."""
+        yield self.operator, self.key
+
     def length(self) -> lengths.Length:
         raise NotImplementedError
 
@@ -92,6 +96,14 @@ class PlainXComArg(XComArg):
     def is_teardown(self) -> bool:
         return self.operator.is_teardown
 
+    @property
+    def on_failure_fail_dagrun(self) -> bool:
+        return self.operator.on_failure_fail_dagrun
+
+    @on_failure_fail_dagrun.setter
+    def on_failure_fail_dagrun(self, value: bool) -> None:
+        self.operator.on_failure_fail_dagrun = value
+
     def references(self) -> "Iterator[BaseOperator]":
         yield self.operator
 
@@ -139,6 +151,10 @@ class _Derived(XComArg):
     def references(self) -> "Iterator[BaseOperator]":
         for part in self._parts:
             yield from part.references()
+
+    def iter_references(self) -> "Iterator[tuple[BaseOperator, str]]":
+        for part in self._parts:
+            yield from part.iter_references()
 
     def _values(self, context: "Context") -> list[Any]:
         values = [part.resolve(context) for part in self._parts]

@@ -6,6 +6,32 @@ _DECORATORS = {"decorators.dag": "dag", "decorators.task": "task setup teardown"
 _CHAINS = {"dependencies": "chain chain_linear cross_downstream"}
 _SENSOR = {"sensors.base": "BaseSensorOperator PokeReturnValue"}
 _STATES = {"states": "State TaskInstanceState", "turnout.core.states": "DagRunState=RunState"}
+_DEFAULTS = {
+    "operator_defaults": "DEFAULT_OWNER DEFAULT_POOL_NAME DEFAULT_POOL_SLOTS DEFAULT_PRIORITY_WEIGHT DEFAULT_QUEUE "
+    "DEFAULT_RETRIES DEFAULT_RETRY_DELAY DEFAULT_TRIGGER_RULE DEFAULT_WEIGHT_RULE"
+}
+# By Airflow's module: the variant of @task, our module for its operator, and the operator's name there and here.
+_VARIANTS = {
+    "python": ("python", "operators", "_PythonDecoratedOperator", "PythonTask"),
+    "branch_python": ("branch", "operators", "_BranchPythonDecoratedOperator", "BranchTask"),
+    "short_circuit": ("short_circuit", "operators", "_ShortCircuitDecoratedOperator", "ShortCircuitTask"),
+    "sensor": ("sensor", "operators", "DecoratedSensorOperator", "SensorTask"),
+    "bash": ("bash", "bash", "_BashDecoratedOperator", "BashTask"),
+    "python_virtualenv": ("virtualenv", "other_python", "_PythonVirtualenvDecoratedOperator", "VirtualenvTask"),
+    "branch_virtualenv": (
+        "branch_virtualenv",
+        "other_python",
+        "_BranchPythonVirtualenvDecoratedOperator",
+        "BranchVirtualenvTask",
+    ),
+    "external_python": ("external_python", "other_python", "_PythonExternalDecoratedOperator", "ExternalPythonTask"),
+    "branch_external_python": (
+        "branch_external_python",
+        "other_python",
+        "_BranchExternalPythonDecoratedOperator",
+        "BranchExternalPythonTask",
+    ),
+}
 
 ROWS: Rows = [
     ("airflow", {"dag": "DAG", "exceptions": "AirflowException", "xcom_arg": "XComArg", "version": "__version__"}),
@@ -66,20 +92,56 @@ ROWS: Rows = [
     ("models.mappedoperator sdk.definitions.mappedoperator", {"mapped_operator": "MappedOperator OperatorPartial"}),
     ("models.param sdk.definitions.param", {"params": "Param ParamsDict DagParam"}),
     ("models.variable sdk.definitions.variable", {"variable": "Variable"}),
-    ("models.xcom_arg sdk.definitions.xcom_arg", {"xcom_arg": "XComArg PlainXComArg"}),
+    (
+        "models.xcom_arg sdk.definitions.xcom_arg",
+        {"xcom_arg": "XComArg PlainXComArg ConcatXComArg MapXComArg ZipXComArg"},
+    ),
     ("models.xcom utils.xcom", {"turnout.core.values": "XCOM_RETURN_KEY=RETURN_KEY"}),
     ("models.skipmixin sdk.bases.skipmixin standard.utils.skipmixin", {"branching": "SkipMixin"}),
     ("models.taskmixin sdk.definitions._internal.mixins", {"dependencies": "DependencyMixin"}),
-    ("decorators sdk.definitions.decorators", _DECORATORS),
+    ("models.taskmixin sdk.definitions._internal.node", {"task_node": "DAGNode"}),
+    (
+        "models.abstractoperator sdk.definitions._internal.abstractoperator",
+        {"base_operator": "AbstractOperator=BaseOperator", **_DEFAULTS},
+    ),
+    ("models.baseoperator sdk.bases.operator", _DEFAULTS),
+    ("models.operator sdk.types", {"base_operator": "Operator=BaseOperator"}),
+    ("models.base", {"ids": "ID_LEN=MAX_ID_LENGTH"}),
+    ("lineage.entities", {"lineage_entities": "Column File Table Tag User"}),
+    (
+        "sdk sdk.definitions.retry_policy",
+        {"retry_policies": "ExceptionRetryPolicy RetryAction RetryDecision RetryPolicy RetryRule"},
+    ),
+    ("decorators sdk.definitions.decorators", {**_DECORATORS, "decorators.base": "TaskDecorator"}),
+    *(
+        row
+        for module, (variant, holder, theirs, ours) in _VARIANTS.items()
+        for row in [
+            (
+                f"decorators decorators.{module} standard.decorators.{module}",
+                {"decorators.factories": f"{variant}_task"},
+            ),
+            (f"decorators.{module} standard.decorators.{module}", {f"decorators.{holder}": f"{theirs}={ours}"}),
+        ]
+    ),
+    (
+        "decorators decorators.condition sdk.definitions.decorators.condition",
+        {"decorators.factories": "run_if skip_if"},
+    ),
+    (
+        "decorators decorators.setup_teardown sdk.definitions.decorators.setup_teardown",
+        {"decorators.task": "setup_task=setup teardown_task=teardown"},
+    ),
     (
         "decorators.base sdk.bases.decorator",
         {"decorators.base": "DecoratedOperator TaskDecorator task_decorator_factory"},
     ),
     ("decorators.task_group sdk.definitions.decorators.task_group", {"decorators.task_group": "task_group"}),
     ("exceptions sdk.exceptions", {"exceptions": "*"}),
+    ("sdk._shared.configuration.exceptions", {"exceptions": "AirflowConfigException"}),
     ("configuration sdk.configuration", {"configuration": "conf AIRFLOW_HOME"}),
     ("settings", {"configuration": "conf AIRFLOW_HOME DAGS_FOLDER PLUGINS_FOLDER TIMEZONE"}),
-    ("macros sdk.execution_time.macros sdk.definitions.macros", {"macros": "*"}),
+    ("macros sdk.macros sdk.execution_time.macros sdk.definitions.macros", {"macros": "*"}),
     ("notifications.basenotifier sdk.bases.notifier", {"notifier": "BaseNotifier"}),
     ("sensors.base sdk.bases.sensor", {"sensors.base": "BaseSensorOperator PokeReturnValue poke_mode_only"}),
     ("sensors sensors.base_sensor_operator operators.sensors", {"sensors.base": "BaseSensorOperator"}),
@@ -106,10 +168,19 @@ ROWS: Rows = [
     ("hooks.subprocess standard.hooks.subprocess", {"subprocesses": "SubprocessHook SubprocessResult"}),
     ("utils.context sdk.definitions.context", {"context": "Context get_current_context"}),
     ("utils.dag_cycle_tester", {"dag": "check_cycle test_cycle=check_cycle"}),
-    ("utils.dates", {"dates": "days_ago"}),
+    ("utils.dates", {"dates": "date_range datetime_to_nano days_ago parse_execution_date=parse"}),
     ("utils utils.decorators", {"helpers": "apply_defaults"}),
     ("utils.edgemodifier sdk.definitions.edges", {"dependencies": "EdgeModifier Label"}),
-    ("utils.helpers", {**_CHAINS, "helpers": "chunks exactly_one merge_dicts", "ids": "validate_key"}),
+    (
+        "utils.helpers",
+        {
+            **_CHAINS,
+            "helpers": "as_flattened_list as_tuple at_most_one chunks exactly_one is_container merge_dicts "
+            "parse_template_string partition reduce_in_chunks render_template_to_string",
+            "ids": "validate_key",
+        },
+    ),
+    ("utils.file", {"file_helpers": "list_py_file_paths mkdirs TemporaryDirectory"}),
     ("utils.log.logging_mixin", {"logging_mixin": "LoggingMixin"}),
     ("utils.module_loading sdk.module_loading", {"helpers": "import_string"}),
     (
@@ -124,7 +195,7 @@ ROWS: Rows = [
         "utils.timezone sdk.timezone",
         {
             "dates": "coerce_datetime convert_to_utc datetime=aware_datetime from_timestamp is_localized is_naive "
-            "make_aware make_naive parse utc utcnow"
+            "make_aware make_naive parse parse_timezone td_format utc utc_epoch utcnow"
         },
     ),
     ("utils.trigger_rule task.trigger_rule", {"turnout.core.rules": "TriggerRule"}),

@@ -21,6 +21,12 @@ ROWS: Rows = [
             "operators.virtualenv": "PythonVirtualenvOperator BranchPythonVirtualenvOperator",
         },
     ),
+    ("utils.python_virtualenv standard.utils.python_virtualenv", {"interpreters.virtualenv": "prepare_virtualenv"}),
+    ("standard.exceptions", {"exceptions": "AirflowException"}),
+    (
+        "standard.sensors.asset",
+        {"sensors.asset": "AssetEventSensor DataIntervalEnd DataIntervalStart LogicalDate RunAfter RunStart"},
+    ),
     ("sensors.bash contrib.sensors.bash_sensor standard.sensors.bash", {"sensors.bash": "BashSensor"}),
     (
         "sensors.date_time sensors.date_time_sensor standard.sensors.date_time",

@@ -102,6 +102,10 @@ class TaskDecorator:
     def __repr__(self) -> str:
         return f"<the @task function {getattr(self.function, '__name__', self.function)}>"
 
+    @property
+    def multiple_outputs(self) -> bool:
+        return bool(self.kwargs["multiple_outputs"])
+
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
         if context.current is not None and not scope.open_dags and "dag" not in self.kwargs:
             raise RuntimeError(

@@ -4,6 +4,7 @@ Arguments go out pickled, straight to the task's own child. Nothing that comes b
 """
 
 import ast
+import dataclasses
 import importlib
 import inspect
 import io
@@ -12,6 +13,7 @@ from datetime import datetime
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from turnout.sdk.assets.declarations import Asset
 from turnout.sdk.dag_run import DagRun
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.task_instance import MappedResults
@@ -65,6 +67,15 @@ def pack_arguments(args: Collection[Any], kwargs: Mapping[str, Any], serializer:
         raise _unfit(error, f"Install {serializer} where Turnout is installed.") from None
     except Exception as error:
         raise _unfit(error, "Pass plain data.") from None
+
+
+def plain_entity(entity: object) -> object:
+    """An inlet or an outlet with its fields and without its class, which the other Python may not have."""
+    if isinstance(entity, Asset):
+        return SimpleNamespace(**entity.serialize())
+    if dataclasses.is_dataclass(entity) and not isinstance(entity, type):
+        return SimpleNamespace(**dataclasses.asdict(entity))
+    return str(entity)
 
 
 def _unfit(error: Exception, cure: str) -> AirflowException:

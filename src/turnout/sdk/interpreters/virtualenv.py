@@ -23,6 +23,24 @@ def is_venv_installed() -> bool:
     return True
 
 
+def prepare_virtualenv(
+    venv_directory: str,
+    python_bin: str | None,
+    system_site_packages: bool,
+    requirements: Sequence[str] | None = None,
+    requirements_file_path: str | None = None,
+    pip_install_options: Sequence[str] | None = None,
+    index_urls: Sequence[str] | None = None,
+) -> str:
+    """Builds an environment in the folder, or adds to the one that is there, and gives its interpreter."""
+    if requirements is not None and requirements_file_path is not None:
+        raise ValueError("Give only one of requirements and requirements_file_path.")
+    listed = [f"-r {os.path.abspath(requirements_file_path)}"] if requirements_file_path else requirements or ()
+    wanted = Virtualenv(listed, None, system_site_packages, pip_install_options or (), index_urls)
+    wanted.build(Path(venv_directory).absolute(), SubprocessHook(), python_bin)
+    return str(_interpreter(Path(venv_directory)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Virtualenv:
     """What an environment is to be. `index_urls` of None means the installer's own indexes, and empty means none."""
@@ -37,7 +55,7 @@ class Virtualenv:
     def temporary(self, hook: SubprocessHook) -> Iterator[Path]:
         """Gives the interpreter of a new environment, and removes that afterwards."""
         with tempfile.TemporaryDirectory(prefix="turnout-venv-", ignore_cleanup_errors=True) as folder:
-            self._build(Path(folder), hook)
+            self.build(Path(folder), hook)
             yield _interpreter(Path(folder))
 
     def cached(self, cache: Path, cache_key: object, hook: SubprocessHook) -> Path:
@@ -53,14 +71,14 @@ class Virtualenv:
             else:
                 # What a failed or killed build left.
                 shutil.rmtree(folder, ignore_errors=True)
-                self._build(folder, hook)
+                self.build(folder, hook)
                 finished.touch()
         return _interpreter(folder)
 
-    def _build(self, folder: Path, hook: SubprocessHook) -> None:
+    def build(self, folder: Path, hook: SubprocessHook, python: str | None = None) -> None:
         hook.log.info("Creating a virtual environment in %s", folder)
         uv = _uv()
-        if hook.run_command(self._create_command(folder, uv)).exit_code:
+        if hook.run_command(self._create_command(folder, uv, python)).exit_code:
             raise AirflowException(
                 f"A virtual environment of Python {self.python_version or sys.version.split()[0]} could not be "
                 "created. The task's log says why; check that this version is installed, with its venv module."
@@ -70,11 +88,11 @@ class Virtualenv:
         if self.system_site_packages:
             _share_our_packages(folder)
 
-    def _create_command(self, folder: Path, uv: str | None) -> list[str]:
+    def _create_command(self, folder: Path, uv: str | None, python: str | None) -> list[str]:
         options = ["--system-site-packages"] if self.system_site_packages else []
-        python = f"python{self.python_version}" if self.python_version else sys.executable
+        python = python or (f"python{self.python_version}" if self.python_version else sys.executable)
         if uv:
-            return [uv, "venv", "--no-project", f"--python={python}", *options, str(folder)]
+            return [uv, "venv", "--no-project", "--allow-existing", f"--python={python}", *options, str(folder)]
         if not shutil.which(python):
             raise AirflowException(f"There is no {python} on the PATH. Install it, or change python_version.")
         # Installing pip takes seconds.

@@ -36,6 +36,7 @@ class BashOperator(BaseOperator):
 
     template_fields: Sequence[str] = ("bash_command", "env", "cwd")
     template_ext: Sequence[str] = (".sh", ".bash")
+    template_fields_renderers: Mapping[str, str] = {"bash_command": "bash", "env": "json"}
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from turnout.sdk.subprocesses import SubprocessHook
 
 _GUEST = Path(packing.__file__).with_name("guest.py")
 
+_LINEAGE = ("inlets", "outlets")
 # The keys whose values are data. The others are live objects, which mean nothing outside the task's process.
 _SENT_CONTEXT = frozenset(
     {
@@ -31,8 +33,20 @@ _SENT_CONTEXT = frozenset(
         *("execution_date", "next_execution_date", "prev_execution_date", "prev_execution_date_success"),
         *("prev_data_interval_start_success", "prev_data_interval_end_success"),
         *("prev_start_date_success", "prev_end_date_success"),
+        *_LINEAGE,
     }
 )
+
+
+class OtherPythonError(AirflowException, subprocess.CalledProcessError):
+    """Airflow raises one or the other, by how the function ended."""
+
+    def __init__(self, message: str, returncode: int, cmd: Sequence[str]) -> None:
+        subprocess.CalledProcessError.__init__(self, returncode, cmd)
+        self._message = message
+
+    def __str__(self) -> str:
+        return self._message
 
 
 class OtherPythonOperator(PythonOperator):
@@ -79,7 +93,11 @@ class OtherPythonOperator(PythonOperator):
                     f"{each.name!r} cannot be sent to another Python. Pass the values that the function needs from it "
                     """as templated arguments, such as try_number="{{ ti.try_number }}"."""
                 )
-        return {name: value for name, value in wanted.items() if name not in withheld}
+        sent = {name: value for name, value in wanted.items() if name not in withheld}
+        for name in _LINEAGE:
+            if name in sent and name not in self.op_kwargs:
+                sent[name] = [packing.plain_entity(each) for each in sent[name]]
+        return sent
 
     def execute_callable(self) -> Any:
         # Packed first, so that a mistake shows before an environment is built.
@@ -94,7 +112,7 @@ class OtherPythonOperator(PythonOperator):
             self.log.info("Calling %s in %s", self.python_callable.__name__, python)
             command = [str(python), "-u", str(script), name]
             exit_code = self.subprocess_hook.run_command(command, self._environment(), cwd=os.getcwd()).exit_code
-            return self._result(exit_code, folder / "outcome.json")
+            return self._result(command, exit_code, folder / "outcome.json")
 
     def _request(self, serializer: str) -> dict[str, Any]:
         own_folder = [str(self.dag.folder)] if self.has_dag() else []
@@ -114,17 +132,18 @@ class OtherPythonOperator(PythonOperator):
         given = {name: str(value) for name, value in (self.env_vars or {}).items()}
         return {**os.environ, **given} if self.inherit_env else given
 
-    def _result(self, exit_code: int, outcome_file: Path) -> Any:
+    def _result(self, command: Sequence[str], exit_code: int, outcome_file: Path) -> Any:
         name = self.python_callable.__name__
         if exit_code in self.skip_on_exit_code:
             raise AirflowSkipException(f"{name} exited with code {exit_code}, which is in skip_on_exit_code.")
         # There is none after sys.exit() or a crash.
         outcome = serialization.decode(outcome_file.read_text("utf-8")) if outcome_file.exists() else {}
         if "error" in outcome:
-            raise AirflowException(f"{name} failed in the other Python. {outcome['error']}")
+            raise OtherPythonError(f"{name} failed in the other Python. {outcome['error']}", exit_code, command)
         if exit_code:
             ending = f"exited with code {exit_code}" if exit_code > 0 else f"was killed by signal {-exit_code}"
-            raise AirflowException(f"The Python that was to run {name} {ending}. The task's log has its output.")
+            message = f"The Python that was to run {name} {ending}. The task's log has its output."
+            raise OtherPythonError(message, exit_code, command)
         return outcome.get("result")
 
     def on_kill(self) -> None:

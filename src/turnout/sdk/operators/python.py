@@ -8,7 +8,13 @@ from turnout.core import skips
 from turnout.sdk import callables
 from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.branching import BranchMixIn, SkipMixin
-from turnout.sdk.context import Context
+from turnout.sdk.context import Context, get_current_context
+from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.task_instance import TaskInstance
+
+
+class NotCallableError(AirflowException, TypeError):
+    pass
 
 
 class PythonOperator(BaseOperator):
@@ -29,7 +35,7 @@ class PythonOperator(BaseOperator):
     ) -> None:
         super().__init__(**kwargs)
         if not callable(python_callable):
-            raise TypeError(
+            raise NotCallableError(
                 f"python_callable must be a function, but is {python_callable!r}. Pass the function without calling it."
             )
         self.python_callable = python_callable
@@ -68,6 +74,9 @@ class BranchPythonOperator(PythonOperator, BranchMixIn):
 class ShortCircuitOperator(PythonOperator, SkipMixin):
     """If the function's result is false, all that follows is skipped, except teardowns."""
 
+    # The function's result, once it has been false.
+    _stopped_by: Sequence[object] = ()
+
     def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.ignore_downstream_trigger_rules = ignore_downstream_trigger_rules
@@ -79,7 +88,28 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
             self.log.info("Proceeding with downstream tasks...")
         else:
             self.log.info("Skipping downstream tasks...")
-            topology = context["ti"].topology
-            skipped = skips.cut_off(topology, self.task_id, all_descendants=self.ignore_downstream_trigger_rules)
-            self._decide("short_circuit", condition, skipped)
+            self._stopped_by = [condition]
+            if self.downstream_task_ids:
+                below = self.get_flat_relatives() if self.ignore_downstream_trigger_rules else self.downstream_list
+                self.skip(**self._about(context), tasks=[task for task in below if not task.is_teardown])
+            elif isinstance(context.get("ti"), TaskInstance):
+                self._skip_ids(())
         return condition
+
+    def _about(self, context: Context) -> dict[str, Any]:
+        """The other arguments of skip(), which a subclass may have defined for either version of Airflow."""
+        takes = callables.signature(self.skip).parameters
+        if "ti" in takes or ("dag_run" not in takes and self._dialect == 3):
+            return {"ti": context.get("ti")}
+        offered = {
+            "dag_run": context.get("dag_run"),
+            "execution_date": context.get("logical_date"),
+            "map_index": getattr(context.get("ti"), "map_index", -1),
+        }
+        return callables.determine_kwargs(self.skip, (), offered)
+
+    def _skip_ids(self, task_ids: tuple[str, ...]) -> None:
+        if not self._stopped_by:
+            return super()._skip_ids(task_ids)
+        reached = skips.within_reach(get_current_context()["ti"].topology, self.task_id, task_ids)
+        return self._decide("short_circuit", self._stopped_by[0], reached)

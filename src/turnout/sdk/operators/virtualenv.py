@@ -51,8 +51,10 @@ class PythonVirtualenvOperator(OtherPythonOperator):
         if self.index_urls_from_connection_ids:
             # Going on would install whatever a public index has under the same names.
             raise AirflowFailException("Turnout does not have index_urls_from_connection_ids. Use index_urls.")
+        # A function may import the serializer that it was given, whether or not its arguments need it.
+        needed = serializer if self.system_site_packages else self.serializer
         wanted = Virtualenv(
-            requirements=sorted(_texts(self.requirements)) + ([] if serializer == "pickle" else [serializer]),
+            requirements=sorted(_texts(self.requirements)) + ([] if needed == "pickle" else [needed]),
             python_version=self.python_version,
             system_site_packages=self.system_site_packages,
             pip_install_options=_texts(self.pip_install_options),

@@ -13,7 +13,7 @@ from turnout.sdk.reading.returns import UNREADABLE, Return, returns, tests_fixed
 from turnout.sdk.xcom_arg import XComArg
 
 # A subclass that has its own version of one of these may decide by something other than the function's result.
-_DECIDING = ("execute", "execute_callable", "do_branch", "skip_all_except", "pre_execute")
+_DECIDING = ("execute", "execute_callable", "do_branch", "skip", "skip_all_except", "pre_execute")
 _CONFIGURED = ("follow_task_ids_if_true", "follow_task_ids_if_false")
 
 

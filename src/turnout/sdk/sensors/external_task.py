@@ -71,6 +71,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         # With a poke_interval meant for whole processes, a trigger would notice a minute late.
         self.poll_interval = self.poke_interval if "poke_interval" in kwargs else poll_interval or 2.0
         self._has_checked_existence = False
+        self.external_dates_filter: str | None = None
 
     def execute(self, context: Context) -> Any:
         if not self.deferrable:
@@ -84,12 +85,16 @@ class ExternalTaskSensor(BaseSensorOperator):
             self._check_for_existence()
             self._has_checked_existence = True
         trigger = self._trigger(context)
-        dates = ", ".join(date.isoformat() for date in trigger.logical_dates)
-        self.log.info("Poking for %s on %s ...", self._awaited, dates)
+        self.external_dates_filter = ",".join(date.isoformat() for date in trigger.logical_dates)
+        self.log.info("Poking for %s on %s ...", self._awaited, self.external_dates_filter.replace(",", ", "))
         return self._is_over(trigger.status())
 
-    def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        self._is_over(event["status"])
+    def execute_complete(self, context: Context, event: dict[str, Any] | None = None) -> None:
+        status = event["status"] if event else None
+        if status not in ("success", "skipped", "failed"):
+            error = AirflowSkipException if self.soft_fail else other_dags.ExternalTaskNotFoundError
+            raise error(f"The wait for {self._awaited} ended with the status {status!r}.")
+        self._is_over(status)
 
     def _get_dttm_filter(self, context: Context) -> list[datetime]:
         date = context["logical_date"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from turnout.sdk import secrets
 from turnout.sdk.context import Context
+from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.hook import BaseHook
 from turnout.sdk.sensors.deferrable import DeferrableSensor
 from turnout.sdk.triggers.file import FileTrigger, find_file
@@ -58,6 +59,10 @@ class FileSensor(DeferrableSensor):
             trigger = FileTrigger(self.path, self.recursive, self.poke_interval)
             self.defer(trigger=trigger, method_name="execute_complete", timeout=self.timeout)
         return None
+
+    def execute_complete(self, context: Context, event: Any = None) -> None:
+        if not event:
+            raise AirflowException(f"The wait for {self.filepath} ended, and it was not found.")
 
     def _uses_dates(self) -> bool:
         return False

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from time import sleep
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from turnout.sdk import dates
 from turnout.sdk.context import Context
 from turnout.sdk.sensors.deferrable import DeferrableSensor
 from turnout.sdk.triggers.temporal import DateTimeTrigger, TimeDeltaTrigger, as_moment
+
+if TYPE_CHECKING:
+    from pendulum import DateTime
 
 
 class _MomentSensor(DeferrableSensor):
@@ -58,10 +61,16 @@ class TimeSensor(_MomentSensor):
             )
         self.target_time = target_time
 
-    def _target(self, context: Context) -> datetime:
+    @property
+    def target_datetime(self) -> "DateTime":
+        """Today's."""
+        return dates.coerce_datetime(self._target(None)).in_timezone("UTC")
+
+    def _target(self, context: Context | None) -> datetime:
         # Not today: with a target of 23:59, a poke just after midnight would wait for another day.
-        began = getattr(context.get("ti"), "start_date", None) or dates.utcnow()
-        zone = self.target_time.tzinfo or self.dag.timezone
+        began = None if context is None else getattr(context.get("ti"), "start_date", None)
+        began = began if isinstance(began, datetime) else dates.utcnow()
+        zone = self.target_time.tzinfo or (self.dag.timezone if self.has_dag() else dates.default_timezone())
         return datetime.combine(began.astimezone(zone).date(), self.target_time, zone)
 
 

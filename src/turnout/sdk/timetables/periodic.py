@@ -59,10 +59,16 @@ class _Steps:
 
 
 class CronMixin(PeriodicTimetable):
-    def __init__(self, cron: str, timezone: TimeZone) -> None:
+    def __init__(
+        self, cron: str | None = None, timezone: TimeZone | None = None, *, expression: str | None = None
+    ) -> None:
+        # The second is Airflow 3's name for it.
+        cron = expression if cron is None else cron
+        if timezone is None:
+            raise TypeError(f"{type(self).__name__} needs a timezone, such as timezone='UTC'.")
         if not isinstance(cron, str):
             raise TypeError(f"A cron expression is text, such as '0 6 * * *', not {cron!r}.")
-        self._expression = PRESETS.get(cron, cron)
+        self._expression = self.expression = PRESETS.get(cron, cron)
         self._zone = units.zone(timezone)
 
     @property
@@ -121,9 +127,15 @@ class DeltaDataIntervalTimetable(DeltaMixin):
 
 class CronTriggerTimetable(CronMixin):
     def __init__(
-        self, cron: str, *, timezone: TimeZone, interval: Any = timedelta(), run_immediately: bool | timedelta = False
+        self,
+        cron: str | None = None,
+        *,
+        timezone: TimeZone,
+        interval: Any = timedelta(),
+        run_immediately: bool | timedelta = False,
+        expression: str | None = None,
     ) -> None:
-        super().__init__(cron, timezone)
+        super().__init__(cron, timezone, expression=expression)
         self._interval = interval
         self._run_immediately = run_immediately
 
