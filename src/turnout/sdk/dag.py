@@ -143,6 +143,8 @@ class DAG:
         self.task_group = TaskGroup(None, dag=self)
         self._max_tasks = settings.integer("turnout", "max_tasks_per_dag")
 
+    arguments.declare(__init__, DESCRIPTIVE | NOT_ACTED_ON)
+
     def __repr__(self) -> str:
         return f"<DAG: {self.dag_id}>"
 
