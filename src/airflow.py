@@ -4,3 +4,4 @@ from turnout import compat
 
 # Puts the real module in this one's place.
 compat.install()
+compat.log_as_airflow()

@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 from functools import cache
@@ -125,6 +126,15 @@ def home() -> Path:
     return absolute(os.environ.get("TURNOUT_HOME") or os.environ.get("AIRFLOW_HOME") or "~/turnout")
 
 
+def airflow_home() -> Path:
+    """Where a team's code expects its own files: the home, unless AIRFLOW_HOME names another folder."""
+    return absolute(os.environ.get("AIRFLOW_HOME") or str(home()))
+
+
+def export_airflow_home() -> None:
+    os.environ["AIRFLOW_HOME"] = str(airflow_home())
+
+
 def made_home() -> Path:
     try:
         home().mkdir(parents=True, exist_ok=True)
@@ -138,9 +148,9 @@ def made_home() -> Path:
 def lookup(section: str, key: str) -> str | None:
     """The setting's text, or None if it is not set and has no default."""
     section, key = _NEW_NAMES.get((section, key), (section, key))
-    value = _given(section, key)
+    value = given(section, key)
     if value is None and (old_name := _OLD_NAMES.get((section, key))):
-        value = _given(*old_name)
+        value = given(*old_name)
     if not value and (section, key) in SENSITIVE:
         value = _given_indirectly(section, key) or value
     if value is None and (value := DEFAULTS.get(section, {}).get(key)) and "{home}" in value:
@@ -164,7 +174,11 @@ def number(section: str, key: str) -> float:
 
 
 def flag(section: str, key: str) -> bool:
-    return _parsed(section, key, lambda value: _BOOLEANS[value.strip().lower()], "True or False")
+    return _parsed(section, key, truth, "True or False")
+
+
+def truth(value: str) -> bool:
+    return _BOOLEANS[value.strip().lower()]
 
 
 def path(section: str, key: str) -> Path:
@@ -189,20 +203,31 @@ def log_level() -> int:
 
 
 def in_config_file() -> dict[tuple[str, str], str]:
-    return _config_file(os.environ.get("TURNOUT_HOME"), os.environ.get("AIRFLOW_HOME"))
+    return _config_of_home(os.environ.get("TURNOUT_HOME") or os.environ.get("AIRFLOW_HOME"))
 
 
-def _given(section: str, key: str) -> str | None:
-    value = os.environ.get(f"AIRFLOW__{section.replace('.', '_')}__{key}".upper())
+def names() -> set[tuple[str, str]]:
+    """Those that have a default, and whatever else airflow.cfg or the environment sets."""
+    known = {(section, key) for section, values in DEFAULTS.items() for key in values}
+    matches = filter(None, (re.fullmatch(r"AIRFLOW__(.+?)__(.+)", name) for name in os.environ))
+    return known | {(match[1].lower(), match[2].lower()) for match in matches} | in_config_file().keys()
+
+
+def variable(section: str, key: str) -> str:
+    return f"AIRFLOW__{section.replace('.', '_')}__{key}".upper()
+
+
+def given(section: str, key: str) -> str | None:
+    value = os.environ.get(variable(section, key))
     if value is not None:
         return value
     return in_config_file().get((section, key))
 
 
 def _given_indirectly(section: str, key: str) -> str | None:
-    if command := _given(section, f"{key}_cmd"):
+    if command := given(section, f"{key}_cmd"):
         return _output_of(command, f"[{section}] {key}_cmd")
-    if _given(section, f"{key}_secret"):
+    if given(section, f"{key}_secret"):
         raise Refusal(
             f"[{section}] {key}_secret is set, but settings are not read from a secrets backend. Use {key}_cmd."
         )
@@ -235,8 +260,12 @@ def absolute(location: str) -> Path:
 
 
 @cache
-def _config_file(*_what_picks_the_home: str | None) -> dict[tuple[str, str], str]:
-    file = home() / "airflow.cfg"
+def _config_of_home(_what_picks_the_home: str | None) -> dict[tuple[str, str], str]:
+    return _config_file(home() / "airflow.cfg")
+
+
+@cache
+def _config_file(file: Path) -> dict[tuple[str, str], str]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         parser.read(file, encoding="utf-8-sig")

@@ -1,8 +1,10 @@
 """Airflow's import paths, of versions 1.10, 2 and 3, answered by Turnout's own code."""
 
 import importlib
+import logging
 import sys
 
+from turnout import settings
 from turnout.compat.finder import Finder
 
 
@@ -14,3 +16,11 @@ def install() -> None:
         for name in [name for name in sys.modules if name.partition(".")[0] == "airflow"]:
             del sys.modules[name]
         importlib.import_module("airflow")
+
+
+def log_as_airflow() -> None:
+    """In a script or a test suite, importing Airflow turns on the INFO lines. A level that the user chose stays."""
+    if logging.root.level == logging.WARNING and logging.lastResort:
+        logging.root.setLevel(settings.log_level())
+        # It writes to standard error until the program adds a handler of its own.
+        logging.lastResort.setLevel(logging.NOTSET)

@@ -1,6 +1,5 @@
 """The settings in force, for showing."""
 
-import os
 import re
 
 from turnout import settings
@@ -9,7 +8,6 @@ Sections = dict[str, dict[str, str]]
 
 _HIDDEN = "< hidden >"
 
-_VARIABLE = re.compile(r"AIRFLOW__(.+?)__(.+)")
 # Settings that end in _kwargs, _config and the like are JSON, which may hold anything.
 _SECRET_NAME = re.compile(
     r"passw|passphrase|secret|token|credential|authorization|apikey|api_key|access_key|private_key|headers"
@@ -22,7 +20,7 @@ _URL_WITH_LOGIN = re.compile(r"://.*@")
 def in_force() -> Sections:
     """Those that have a default, and whatever else airflow.cfg or the environment sets. Secrets are hidden."""
     sections: Sections = {}
-    for section, key in sorted(names()):
+    for section, key in sorted(settings.names()):
         if (value := settings.lookup(section, key)) is not None:
             sections.setdefault(section, {})[key] = _HIDDEN if _is_secret(section, key, value) else value
     return sections
@@ -33,12 +31,6 @@ def defaults() -> Sections:
         section: {key: value.replace("{home}", str(settings.home())) for key, value in sorted(values.items())}
         for section, values in sorted(settings.DEFAULTS.items())
     }
-
-
-def names() -> set[tuple[str, str]]:
-    known = {(section, key) for section, values in settings.DEFAULTS.items() for key in values}
-    in_environment = {(match[1].lower(), match[2].lower()) for match in map(_VARIABLE.fullmatch, os.environ) if match}
-    return known | in_environment | settings.in_config_file().keys()
 
 
 def _is_secret(section: str, key: str, value: str) -> bool:

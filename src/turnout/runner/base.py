@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from turnout import compat
+from turnout import compat, settings
 from turnout.runner import forking, jobs, loading, logs, rehearsal
 from turnout.runner.channel import Closed
 from turnout.runner.protocol import Load, Loaded, Work
@@ -41,6 +41,7 @@ def _prepare() -> None:
     atexit._clear()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    settings.export_airflow_home()
     logs.configure()
     compat.install()
     rehearsal.rehearse()

@@ -80,12 +80,15 @@ def asset_factory(scheme: str) -> str | None:
     return next((each.get("factory") for _, each in _offered("asset-uris") if scheme in each["schemes"]), None)
 
 
-def default_setting(section: str, key: str) -> str | None:
-    for provider in installed().values():
-        option = provider.data.get("config", {}).get(section, {}).get("options", {}).get(key, {})
-        if option.get("default") is not None:
-            return str(option["default"])
-    return None
+@functools.cache
+def default_settings() -> dict[tuple[str, str], str]:
+    return {
+        (section, key): str(option["default"])
+        for provider in installed().values()
+        for section, described in provider.data.get("config", {}).items()
+        for key, option in described.get("options", {}).items()
+        if option.get("default") is not None
+    }
 
 
 class ProvidersManager:

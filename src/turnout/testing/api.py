@@ -19,7 +19,7 @@ from turnout.operations import loading
 from turnout.sdk import serialization
 from turnout.sdk.dag import DAG
 from turnout.sdk.freeze import freeze
-from turnout.sdk.importing import import_dags
+from turnout.sdk.importing import extend_path, import_dags
 from turnout.sdk.reading.facts import facts_of
 from turnout.testing.result import Result
 
@@ -28,6 +28,7 @@ Source = DAG | str | os.PathLike[str]
 # The settings that could lead out of the temporary home, to real data.
 _HIDDEN = (
     "TURNOUT_HOME",
+    "AIRFLOW_HOME",
     "AIRFLOW__DATABASE__",
     "AIRFLOW__CORE__SQL_ALCHEMY_CONN",
     "AIRFLOW__LOGGING__BASE_LOG_FOLDER",
@@ -39,6 +40,7 @@ def load(path: str | os.PathLike[str], dag_id: str | None = None) -> DAG:
     with _temporary_home(), _as_value_error():
         file = loading.read_file(Path(path))
         compat.install()
+        compat.log_as_airflow()
         dags = import_dags(file)
         return dags[loading.choose([freeze(dag) for dag in dags.values()], dag_id, file.path, "dag_id").dag_id]
 
@@ -109,13 +111,17 @@ def _names(given: str | Iterable[str]) -> tuple[str, ...]:
 
 @contextmanager
 def _temporary_home() -> Iterator[None]:
+    # The team's policies and helper modules are in the real one.
+    extend_path()
+    airflow_home = os.environ.get("AIRFLOW_HOME")
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_HIDDEN)}
     with tempfile.TemporaryDirectory(prefix="turnout-test-") as home:
-        os.environ["TURNOUT_HOME"] = home
+        os.environ.update(TURNOUT_HOME=home, AIRFLOW_HOME=airflow_home or home)
         try:
             yield
         finally:
             os.environ.pop("TURNOUT_HOME", None)
+            os.environ.pop("AIRFLOW_HOME", None)
             os.environ.update(hidden)
             sys.path[:] = [entry for entry in sys.path if not str(entry).startswith(home)]
 

@@ -8,6 +8,15 @@ ROWS: Rows = [
     ("api.common.trigger_dag api.common.experimental.trigger_dag", {"api_client": "trigger_dag"}),
     ("api.client.local_client", {"api_client": "Client"}),
     ("api.client", {"api_client": "get_current_api_client=Client"}),
+    (
+        "configuration",
+        {
+            "configuration": "AIRFLOW_CONFIG AirflowConfigParser=Configuration as_dict get get_airflow_home "
+            "getboolean getfloat getint getsection has_option remove_option set",
+            "exceptions": "AirflowConfigException",
+        },
+    ),
+    ("settings", {"configuration": "LOGGING_LEVEL LOG_FORMAT SIMPLE_LOG_FORMAT"}),
     ("executors.executor_constants", {f"{_RETIRED}.executor_names": "*"}),
     ("listeners", {"plugins": "hookimpl=listener"}),
     ("models.dag sdk.definitions.dag", {f"{_RETIRED}.annotations": "DagStateChangeCallback=Callback"}),

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from turnout import compat
+from turnout import compat, settings
 from turnout.core import values
 from turnout.core.errors import Refusal
 from turnout.core.states import TaskState
@@ -48,6 +48,7 @@ def test(trial: Trial) -> tuple[TaskState, BaseException | None]:
 
 def _begin(trial: Trial, *, masks_xcoms: bool = False) -> Tryout:
     os.environ.update(trial.environment, AIRFLOW_TEST_MODE="True")
+    settings.export_airflow_home()
     sys.stdout, sys.stderr = _Masked(_STDOUT), _Masked(_STDERR)
     logs.configure()
     compat.install()
