@@ -3,6 +3,7 @@
 import asyncio
 import email.policy
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -86,3 +87,28 @@ def mailbox(turnout, loop):
     turnout.env["AIRFLOW_CONN_SMTP_DEFAULT"] = json.dumps({"conn_type": "smtp", **fields})
     yield SimpleNamespace(messages=messages, port=port)
     loop(lambda: asyncio.sleep(0, server.close()))
+
+
+@pytest.fixture
+def s3(turnout):
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = "http://{}:{}".format(*server.get_host_and_port())
+    # Nothing of whoever runs the tests may be used, and nothing but the server may be reached.
+    turnout.env = {name: value for name, value in turnout.env.items() if not name.startswith("AWS_")} | {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "no_proxy": "127.0.0.1",
+    }
+    extra = {"endpoint_url": endpoint, "region_name": "us-east-1"}
+    fields = {"conn_type": "aws", "login": "dummy-id", "password": "dummy-secret", "extra": extra}
+    turnout("connections", "add", "aws_default", "--conn-json", json.dumps(fields))
+    yield endpoint
+    server.stop()

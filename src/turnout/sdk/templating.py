@@ -21,6 +21,13 @@ class Resolvable:
         return iter(())
 
 
+class Templated:
+    """A value whose text, as str() gives it, is a template."""
+
+    def _with_text(self, text: str) -> Any:
+        raise NotImplementedError
+
+
 class LiteralValue(Resolvable):
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -50,6 +57,8 @@ def contents(value: object) -> Iterator[object]:
         value = stack.pop()
         if isinstance(value, str | Resolvable):
             yield value
+        elif isinstance(value, Templated):
+            yield str(value)
         elif id(value) not in seen:
             seen.add(id(value))
             if isinstance(value, list | tuple | set):
@@ -116,6 +125,8 @@ class Renderer:
             return self._render_text(value)
         if isinstance(value, Resolvable):
             return value.resolve(self._context)
+        if isinstance(value, Templated):
+            return value._with_text(str(self._render_text(str(value), may_name_file=False)))
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return type(value)(*map(self.render, value))
         for container in (list, tuple, set):
@@ -135,10 +146,11 @@ class Renderer:
         if fields := _template_fields(value):
             self.render_fields(value, fields)
 
-    def _render_text(self, text: str) -> Any:
+    def _render_text(self, text: str, *, may_name_file: bool = True) -> Any:
         if self._environment is None and not needs_jinja(text, self._task):
             return text.removesuffix("\n")
         from turnout.sdk import jinja
 
         environment = self._environment or self._task.get_template_env()
-        return jinja.render(environment, text, self._context, is_file=text.endswith(tuple(self._task.template_ext)))
+        is_file = may_name_file and text.endswith(tuple(self._task.template_ext))
+        return jinja.render(environment, text, self._context, is_file=is_file)

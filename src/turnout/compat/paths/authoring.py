@@ -107,6 +107,10 @@ ROWS: Rows = [
     ("models.baseoperator sdk.bases.operator", _DEFAULTS),
     ("models.operator sdk.types", {"base_operator": "Operator=BaseOperator"}),
     ("models.base", {"ids": "ID_LEN=MAX_ID_LENGTH"}),
+    ("sdk sdk.io sdk.io.path io io.path", {"turnout.compat.object_storage": "ObjectStoragePath"}),
+    ("sdk.io sdk.io.fs io", {"io.stores": "get_fs has_fs"}),
+    ("sdk.io sdk.io.store io io.store", {"io.stores": "attach ObjectStore"}),
+    ("sdk.io sdk.io.typedef io.typedef", {"io.stores": "Properties"}),
     ("lineage.entities", {"lineage_entities": "Column File Table Tag User"}),
     (
         "sdk sdk.definitions.retry_policy",

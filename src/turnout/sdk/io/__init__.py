@@ -1,0 +1,1 @@
+"""Files in object stores, through fsspec and Airflow's connections."""
