@@ -153,11 +153,11 @@ class ObjectStoragePath(ProxyUPath, Templated):
             return False
         return bool(super().samefile(other_path.__wrapped__))
 
-    def open(self, mode: str = "r", *args: Any, **kwargs: Any) -> IO[Any]:
+    def open(self, mode: str = "r", *args: Any, **kwargs: Any) -> IO[Any]:  # type: ignore[override]
         self._report(is_output="r" not in mode)
         return super().open(mode, *args, **kwargs)
 
-    def stat(self, *, follow_symlinks: bool = True) -> StatResult:  # type: ignore[override]
+    def stat(self, *, follow_symlinks: bool = True) -> StatResult:
         return StatResult(self.fs.info(self.path), protocol=self.protocol, conn_id=self.conn_id)
 
     def size(self) -> int:
