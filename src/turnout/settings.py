@@ -95,6 +95,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "max_tasks_per_dag": "200000",
         "max_xcom_bytes": str(64 * 2**20),
         "max_log_bytes": str(2**30),
+        "query_timeout": "30",
+        "max_query_rows": "200000",
         "max_request_bytes": str(2**20),
     },
 }

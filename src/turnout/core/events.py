@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from turnout.core.graph import Claim
 from turnout.core.reasons import Completed, Decided, Failure, Halt, Reason, SkippedItself
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 
@@ -154,6 +155,8 @@ class Instance(Struct, kw_only=True):
     due_at: float | None = None
     items: int = 0
     deferral: Deferral | None = None
+    # What task_instance_mutation_hook gave this try, in place of its task's own.
+    claim: Claim | None = None
 
     @property
     def key(self) -> TaskKey:

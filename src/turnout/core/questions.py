@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from turnout.core.assets import Alias, ByName, ByUri
 from turnout.core.graph import Graph
+from turnout.core.sql import Cell, RowChange
 from turnout.core.states import TaskKey
 
 
@@ -78,6 +79,7 @@ class FindRuns(_Question, frozen=True):
     at: float | None = None
     before: float | None = None
     limit: int | None = None
+    run_types: tuple[str, ...] | None = None
 
 
 class FindDag(_Question, frozen=True):
@@ -136,6 +138,27 @@ class ListTriggeringEvents(_Question, frozen=True):
     run_id: str
 
 
+class GetSqlDialect(_Question, frozen=True):
+    """Answer: str, SQLAlchemy's name for the kind of database."""
+
+
+class RunSql(_Question, frozen=True):
+    """Answer: SqlResult | SqlFailure. It runs once for each set of parameters, and sees the `pending` changes."""
+
+    sql: str
+    parameters: tuple[dict[str, Cell], ...] = ({},)
+    pending: tuple[RowChange, ...] = ()
+
+
+class CommitChanges(_Question, frozen=True):
+    """Answer: SqlResult | SqlFailure. `user` is who a marking or a clearing is put down to."""
+
+    changes: tuple[RowChange, ...]
+    user: str | None = None
+
+
+# These may take long, so a scheduler or a worker answers them on a thread.
+SessionQuestion = RunSql | CommitChanges
 Question = (
     PullXComs
     | PullItem
@@ -151,4 +174,6 @@ Question = (
     | FindAsset
     | FindAssetEvents
     | ListTriggeringEvents
+    | GetSqlDialect
+    | SessionQuestion
 )

@@ -10,6 +10,7 @@ from turnout.core.records import SCHEDULER
 from turnout.core.rules import TriggerRule
 from turnout.core.states import TaskKey, TaskState
 from turnout.operations import new_runs, revising
+from turnout.operations.sessions import answering as session_answers
 from turnout.scheduler import owners
 from turnout.scheduler.jobs import SIBLING_HEAD_START
 from turnout.scheduler.outputs import Outputs
@@ -19,6 +20,8 @@ from turnout.store.versions import Version
 
 
 def answer(db: Database, question: Question) -> object:
+    if isinstance(question, questions.SessionQuestion):
+        return session_answers.answer(db, question)
     if not isinstance(question, TriggerRun):
         return answers.answer(db, question)
     if not (dag := dags.get(db, question.dag_id)):

@@ -1,5 +1,7 @@
 """Pausing a DAG, looking ahead in its schedule, and deleting its history."""
 
+from collections.abc import Collection
+
 from turnout.core.errors import Refusal, listing
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import RunState
@@ -29,10 +31,11 @@ def next_runs(workspace: Workspace, dag: DagRecord, most: int) -> tuple[Plan, ..
     return timetables.ask(workspace, graph, file, work).plans
 
 
-def delete_run(db: Database, run: RunRecord) -> None:
+def delete_runs(db: Database, records: Collection[RunRecord]) -> None:
+    ids = [run.id for run in records]
     with db.transaction():
-        _refuse_if_under_way([current] if (current := runs.by_id(db, run.id)) else [])
-        runs.delete(db, [run.id])
+        refuse_if_under_way([current for run in ids if (current := runs.by_id(db, run))])
+        runs.delete(db, ids)
     owners.wake(SCHEDULER)
 
 
@@ -41,7 +44,7 @@ def delete(db: Database, dag_id: str) -> int:
     deleted = 0
     while True:
         with db.transaction():
-            _refuse_if_under_way(ownership.owned_of(db, dag_id))
+            refuse_if_under_way(ownership.owned_of(db, dag_id))
             batch = runs.find(db, dag_id, limit=_RUNS_PER_TRANSACTION)
             deleted += runs.delete(db, [run.id for run in batch])
             if len(batch) < _RUNS_PER_TRANSACTION:
@@ -52,11 +55,11 @@ def delete(db: Database, dag_id: str) -> int:
     return deleted
 
 
-def _refuse_if_under_way(records: list[RunRecord]) -> None:
+def refuse_if_under_way(records: list[RunRecord]) -> None:
     def is_held(run: RunRecord) -> bool:
         return run.owner is not None and run.owner != SCHEDULER and owners.is_alive(run.owner)
 
-    if busy := [run for run in records if run.state is RunState.RUNNING or is_held(run)]:
+    if busy := [run for run in records if (run.state is RunState.RUNNING and run.owner) or is_held(run)]:
         raise Refusal(
             f"{busy[0].dag_id} is still running, in {listing([run.run_id for run in busy])}. Wait for that, "
             f"or end it with: turnout dags mark {busy[0].dag_id} {busy[0].run_id} failed"

@@ -15,7 +15,7 @@ from turnout import dag_folder
 from turnout.core.errors import Refusal
 from turnout.core.questions import Question
 from turnout.core.records import DagFile
-from turnout.operations import foreground, loading
+from turnout.operations import answering, foreground, loading
 from turnout.operations.console import Console
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
@@ -25,14 +25,13 @@ from turnout.sdk import dates
 from turnout.sdk.dag import DAG
 from turnout.sdk.dag_run import DagRun
 from turnout.sdk.exceptions import AirflowException
-from turnout.store import answers
 from turnout.store.database import Database
 
 
 def answer(question: Question) -> object:
     try:
         with Database() as db:
-            return msgspec.to_builtins(answers.answer(db, question))
+            return msgspec.to_builtins(answering.answer(db, question))
     except Refusal as refusal:
         raise AirflowException(str(refusal)) from None
 

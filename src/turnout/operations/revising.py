@@ -34,6 +34,14 @@ def as_success(db: Database, run: RunRecord, user: str | None) -> events.Mark:
     return events.Mark(keys, TaskState.SUCCESS, user, ends_run=True)
 
 
+def mark_run(db: Database, run: RunRecord, state: RunState, user: str | None) -> None:
+    """A state that is no ending sends a run that has ended back to the queue."""
+    if state is RunState.SUCCESS:
+        submit(db, run, as_success(db, run, user))
+    else:
+        submit(db, run, (events.FailRun if state is RunState.FAILED else events.QueueRun)(user))
+
+
 def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True) -> None:
     """With `wait`, the change is committed when this returns."""
     number, deadline, pause = None, time.monotonic() + _PATIENCE_SECONDS, 0.002
@@ -93,7 +101,8 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
     journal.record(run, step := core.apply(request, time.time()))
     journal.commit()
     owes_callback = not was_over and run.started_at is not None and run.state in topology.graph.callbacks
-    if step.changes and (not run.state.finished or not was_over):
+    # An unfinished run with no owner is one whose tasks a script runs by hand.
+    if step.changes and (run.owner if not was_over else not run.state.finished):
         runs.update(db, run, owner=SCHEDULER if owes_callback or not run.state.finished else None)
     for key in step.stop if db.is_shared else ():
         tickets.stop(db, run.id, key, launches[key])

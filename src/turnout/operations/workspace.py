@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from turnout import dag_folder
 from turnout.core.errors import Refusal
-from turnout.core.questions import Question
+from turnout.core.questions import Question, SessionQuestion
 from turnout.scheduler.base_process import Spawner, new_interpreter
 from turnout.scheduler.hosts import Hosts
 from turnout.scheduler.loop import Loop
@@ -60,5 +60,8 @@ class Workspace:
 
     def _answer(self, question: Question) -> object:
         from turnout.operations import answering
+        from turnout.operations.sessions.answering import answer_on_thread
 
+        if isinstance(question, SessionQuestion):
+            return answer_on_thread(question)
         return answering.answer(self.db, question)

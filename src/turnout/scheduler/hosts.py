@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -23,10 +25,17 @@ _IMPORT_GRACE_SECONDS = 3.0
 
 
 def reply(process: Process, answer: Answerer, question: Upward, later: Callable[[], object] | None = None) -> object:
-    """If the database is away, the process gets that as an error, unless there is a way to answer `later`."""
+    """If the database is away, the process gets that as an error, unless there is a way to answer `later`.
+
+    An answer that takes long is a Future, and goes out when it is done.
+    """
     assert isinstance(question, Question)
     try:
         message = Answer(answer(question))
+        if isinstance(future := message.value, Future):
+            when_done = partial(reply, process, lambda _: future.result(), question, later)
+            future.add_done_callback(lambda _: process.loop.post(when_done))
+            return None
     except Refusal as refusal:
         if later and refusal.is_passing:
             return later()

@@ -31,7 +31,7 @@ class Process:
         self.has_ended = False
         self.on_message: Callable[[Upward], object] = _ignore
         self.on_exit: Callable[[int | None], object] = _ignore
-        self._loop = loop
+        self.loop = loop
         self._channel: Channel[Upward] | None = Channel(connection.detach(), decode_upward)
         self._parent = parent
         self._children: dict[int, Process] = {}
@@ -42,13 +42,13 @@ class Process:
     def send(self, message: Downward, handing_over: int | None = None) -> None:
         if self._channel:
             self._channel.queue(message, handing_over)
-            self._loop.defer(self._flush)
+            self.loop.defer(self._flush)
 
     def fork(self) -> "Process":
         """For the base or a host. The child can be sent its job at once."""
         ours, theirs = socket.socketpair()
         number = next(_numbers)
-        child = self._children[number] = Process(self._loop, ours, self)
+        child = self._children[number] = Process(self.loop, ours, self)
         self.send(Fork(number), theirs.detach())
         return child
 
@@ -66,7 +66,7 @@ class Process:
     def hang_up(self) -> None:
         """A process that is waiting for a message leaves when its socket closes."""
         if self._channel:
-            self._loop.unwatch(self._channel.descriptor)
+            self.loop.unwatch(self._channel.descriptor)
             self._channel.close()
             self._channel = None
             orphans, self._children = self._children, {}
@@ -76,11 +76,11 @@ class Process:
             self._end_if_unreported()
 
     def hang_up_once_sent(self) -> None:
-        self._loop.defer(self.hang_up)
+        self.loop.defer(self.hang_up)
 
     def _signal(self, which: signal.Signals) -> None:
         self._signals.append(which)
-        self._loop.defer(self._deliver_signals)
+        self.loop.defer(self._deliver_signals)
 
     def _deliver_signals(self) -> None:
         while self.pid and self._signals:
@@ -93,11 +93,11 @@ class Process:
         with contextlib.suppress(Closed):
             if self._channel and self._channel.flush() == self._is_backed_up:
                 self._is_backed_up = not self._is_backed_up
-                self._loop.also_when_writable(self._channel.descriptor, self._is_backed_up)
+                self.loop.also_when_writable(self._channel.descriptor, self._is_backed_up)
 
     def _on_ready(self) -> None:
         if self._is_backed_up:
-            self._loop.defer(self._flush)
+            self.loop.defer(self._flush)
         self._read()
 
     def _read(self) -> bool:
@@ -117,7 +117,7 @@ class Process:
             case Forked(number, pid) if child := self._children.get(number):
                 child.pid = pid
                 if child._signals:
-                    self._loop.defer(child._deliver_signals)
+                    self.loop.defer(child._deliver_signals)
             case Exited(number, status) if child := self._children.pop(number, None):
                 while child._read():
                     pass

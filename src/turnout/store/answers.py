@@ -22,8 +22,10 @@ def answer(db: Database, question: Question) -> object:
         case questions.ListTasks(dag_id, run_id, task_ids):
             run = runs.get(db, dag_id, run_id)
             return runs.instances(db, run.id, task_ids) if run else []
-        case questions.FindRuns(dag_id, run_id, states, at, before, limit):
-            return runs.find(db, dag_id, run_id=run_id, states=states, at=at, before=before, limit=limit)
+        case questions.FindRuns(dag_id, run_id, states, at, before, limit, types):
+            return runs.find(db, dag_id, run_id=run_id, states=states, at=at, before=before, limit=limit, types=types)
+        case questions.GetSqlDialect():
+            return db.connection.dialect.name
         case questions.FindDag(dag_id):
             dag = dags.get(db, dag_id)
             return KnownDag(versions.load(db, dag.version_id).graph, dag.is_paused) if dag and dag.is_active else None

@@ -49,7 +49,12 @@ def get(db: Database, dag_id: str) -> DagRecord | None:
 
 
 def set_paused(db: Database, dag_id: str, paused: bool) -> None:
-    """Call it in a transaction."""
+    """Call it in a transaction. A DAG that has only been run from elsewhere keeps this for when it is in the folder."""
+    if not get(db, dag_id) and (latest := versions.latest(db, dag_id)):
+        version_id, graph, source = latest
+        absent = DagRecord(dag_id, source.path, version_id, graph.owners, paused, False, Timing.of(graph))
+        db.execute(_PUT_DAG, structs.asdict(absent))
+        assets.record_uses(db, graph)
     db.execute(dags.update().where(dags.c.dag_id == dag_id).values(is_paused=paused, serial=_next_serial(db)))
 
 

@@ -41,6 +41,7 @@ def find(
     until: float | None = None,
     before: float | None = None,
     with_backfills: bool = True,
+    types: Collection[str] | None = None,
     limit: int | None = None,
 ) -> list[RunRecord]:
     """Latest logical date first. All bounds are on the logical date."""
@@ -54,6 +55,7 @@ def find(
         None if until is None else date <= until,
         None if before is None else date < before,
         None if with_backfills else runs.c.run_type != "backfill",
+        None if types is None else runs.c.run_type.in_(types),
     ]
     query = select(runs).where(runs.c.dag_id == dag_id, *(each for each in conditions if each is not None))
     return _records(db, query.order_by(date.desc(), runs.c.id.desc()).limit(limit))
@@ -120,6 +122,14 @@ def history(db: Database, run: int) -> list[Change]:
         else Change(TaskKey(row.task_id, row.map_index), row.try_number, TaskState(row.state), row.reason, row.at)
         for row in rows
     ]
+
+
+def with_changes(db: Database, change_ids: Collection[int]) -> set[int]:
+    """The runs that these changes of state belong to."""
+    if not (wanted := set(change_ids)):
+        return set()
+    query = select(changes.c.id, changes.c.run).where(changes.c.id.between(min(wanted), max(wanted)))
+    return {run for change, run in db.execute(query) if change in wanted}
 
 
 def _records(db: Database, query: Select[Any]) -> list[RunRecord]:

@@ -26,14 +26,14 @@ from sqlalchemy import (
 
 from turnout.core.assets import AssetEventRecord, AssetSpec
 from turnout.core.events import Deferral, Request
-from turnout.core.graph import Graph, Timing
+from turnout.core.graph import Claim, Graph, Timing
 from turnout.core.reasons import Reason
 from turnout.core.records import Stamp
 from turnout.core.standing import Standing
 from turnout.core.states import RunState, TaskState
 from turnout.core.timetables import Interval
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "turnout_version"
 
 metadata = MetaData()
@@ -115,6 +115,21 @@ versions = Table(
     _required("created_at", Double),
     # Schedulers and workers remember what an id stood for.
     sqlite_autoincrement=True,
+)
+
+# What a version's graph says of each task, again, so that SQL from DAG code can filter and join by it.
+version_tasks = Table(
+    "turnout_version_tasks",
+    metadata,
+    Column("version_id", Integer, ForeignKey(versions.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("task_id", Text, primary_key=True),
+    _required("operator", Text),
+    _required("pool", Text),
+    _required("pool_slots", BigInteger),
+    _required("queue", Text),
+    _required("priority_weight", BigInteger),
+    _required("retries", Integer),
+    sqlite_with_rowid=False,
 )
 
 # The DAGs folder as it was last read.
@@ -226,9 +241,11 @@ tasks = Table(
     Column("due_at", Double),
     _required("items", Integer),
     Column("deferral", Json(Deferral)),
+    Column("claim", Json(Claim)),
     sqlite_with_rowid=False,
 )
 
+_IS_QUEUED = sqlalchemy.text("state = 'queued'")
 # Every change of state, with its reason. With no task_id, it is the run's.
 changes = Table(
     "turnout_changes",
@@ -241,6 +258,10 @@ changes = Table(
     _required("state", Text),
     _required("reason", Json(Reason)),
     _required("at", Double),
+    # Few changes are in it: a run's clearings, and the tries that were sent to workers.
+    Index(
+        "turnout_changes_queued", "run", "task_id", "map_index", sqlite_where=_IS_QUEUED, postgresql_where=_IS_QUEUED
+    ),
 )
 
 xcoms = Table(

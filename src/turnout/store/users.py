@@ -1,5 +1,6 @@
 """Those who may log in to the web server, the tokens that they have given up, and what they have done."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -53,6 +54,10 @@ def is_revoked(db: Database, token_id: str) -> bool:
 def add_action(db: Database, at: float, user: str, what: str, dag_id: str | None, run_id: str | None) -> None:
     with db.transaction():
         db.execute(actions.insert(), {"at": at, "user": user, "what": what, "dag_id": dag_id, "run_id": run_id})
+
+
+def delete_actions(db: Database, ids: Collection[int]) -> None:
+    db.execute(actions.delete().where(actions.c.id.in_(ids)))
 
 
 def latest_actions(db: Database, before: int | None, most: int) -> list[Action]:

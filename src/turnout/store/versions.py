@@ -5,12 +5,13 @@ import time
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Table, select
+from sqlalchemy import Table, func, select
 
 from turnout.core.graph import Graph
 from turnout.core.records import DagFile
+from turnout.store import task_rows
 from turnout.store.database import Database
-from turnout.store.tables import sources, versions
+from turnout.store.tables import sources, version_tasks, versions
 
 
 class Version(NamedTuple):
@@ -21,15 +22,24 @@ class Version(NamedTuple):
 
 def save(db: Database, graph: Graph, file: DagFile) -> Version:
     """Call it in a transaction."""
-    source_id = _find_or_add(db, sources, _digest(file), msgspec.structs.asdict(file))
-    row = {"dag_id": graph.dag_id, "source_id": source_id, "graph": graph, "created_at": time.time()}
-    return Version(_find_or_add(db, versions, _digest((source_id, graph)), row), graph, file)
+    digest = _digest(file)
+    source_id = _find(db, sources, digest) or _add(db, sources, digest, msgspec.structs.asdict(file))
+    if not (version_id := _find(db, versions, digest := _digest((source_id, graph)))):
+        row = {"dag_id": graph.dag_id, "source_id": source_id, "graph": graph, "created_at": time.time()}
+        version_id = _add(db, versions, digest, row)
+        db.execute_prepared(db.prepare(version_tasks.insert()), task_rows.of_version(version_id, graph))
+    return Version(version_id, graph, file)
 
 
 def load(db: Database, version_id: int) -> Version:
     query = select(versions.c.graph, sources.c.path, sources.c.text, sources.c.root).join(sources)
     graph, *file = db.execute(query.where(versions.c.id == version_id)).one()
     return Version(version_id, graph, DagFile(*file))
+
+
+def latest(db: Database, dag_id: str) -> Version | None:
+    version_id = db.execute(select(func.max(versions.c.id)).where(versions.c.dag_id == dag_id)).scalar()
+    return load(db, version_id) if version_id else None
 
 
 def file_of(db: Database, version_id: int) -> DagFile:
@@ -41,6 +51,9 @@ def _digest(value: object) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(value)).hexdigest()
 
 
-def _find_or_add(db: Database, table: Table, digest: str, row: dict[str, Any]) -> int:
-    found: int | None = db.execute(select(table.c.id).where(table.c.digest == digest)).scalar()
-    return found or db.execute(table.insert().returning(table.c.id), row | {"digest": digest}).scalar_one()
+def _find(db: Database, table: Table, digest: str) -> int | None:
+    return db.execute(select(table.c.id).where(table.c.digest == digest)).scalar()
+
+
+def _add(db: Database, table: Table, digest: str, row: dict[str, Any]) -> int:
+    return int(db.execute(table.insert().returning(table.c.id), row | {"digest": digest}).scalar_one())

@@ -1,5 +1,6 @@
 """The values that tasks leave for each other. The journal writes most of them."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -53,6 +54,12 @@ def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) 
 def push(db: Database, run: int, pushed: PushXCom, now: float) -> None:
     """For a task whose run is in another process's journal."""
     db.execute(upsert(xcoms), {"run": run, "key": pushed.key, "value": pushed.value, "at": now} | pushed.task._asdict())
+
+
+def delete(db: Database, keys: Iterable[tuple[int, TaskKey, str]]) -> None:
+    """By run, task and key. Call it in a transaction."""
+    statement = xcoms.delete().where(*(column == bindparam(column.name) for column in xcoms.primary_key))
+    db.execute_prepared(db.prepare(statement), ({"run": run, "key": key} | task._asdict() for run, task, key in keys))
 
 
 def return_values(db: Database, run: int, task_id: str | None = None) -> dict[TaskKey, str]:

@@ -73,10 +73,7 @@ def carry_out(db: Database, caller: Caller, orders: Sequence[Order]) -> None:
 
 
 def mark_run(db: Database, caller: Caller, run: RunRecord, state: RunState) -> None:
-    if state is RunState.SUCCESS:
-        revising.submit(db, run, revising.as_success(db, run, caller.name))
-    else:
-        revising.submit(db, run, (events.FailRun if state is RunState.FAILED else events.QueueRun)(caller.name))
+    revising.mark_run(db, run, state, caller.name)
     record(db, caller, f"marked the run as {state}", run.dag_id, run.run_id)
 
 

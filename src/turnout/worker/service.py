@@ -40,7 +40,7 @@ _RUNS_REMEMBERED = 64
 
 class Worker:
     def __init__(self, workspace: Workspace, standing: Working) -> None:
-        self.db, self.loop, self._hosts = workspace.db, workspace.loop, workspace.hosts
+        self.db, self.loop, self.hosts = workspace.db, workspace.loop, workspace.hosts
         self.id, self.hostname, self._standing = owners.new_name("worker"), standing.hostname, standing
         self.shipper = Shipper(self.db, self.loop, log.error)
         self._consumer = Consumer(
@@ -109,7 +109,7 @@ class Worker:
             self.note(trouble)
         for each in [each for each in self._tries.values() if each.awaits_host]:
             file, topology = self._version(each.order.run.version_id, each.order.dags_folder)
-            if host := self._hosts.loaded(file):
+            if host := self.hosts.loaded(file):
                 each.start(host, topology.tasks[each.order.instance.task_id].timeout)
 
     def _ask_for(self, ticket_id: str) -> None:
@@ -136,7 +136,7 @@ class Worker:
     def _begin_era(self, era: str, run: int, version_id: int, their_folder: str) -> Outputs:
         file, topology = self._version(version_id, their_folder)
         # As in the scheduler, a new run does not get an import that is out of date.
-        self._hosts.get(file, fresh=True)
+        self.hosts.get(file, fresh=True)
         return Outputs(self.db, run, topology)
 
     def _announce(self) -> None:

@@ -9,14 +9,14 @@ from turnout import settings
 from turnout.core import events, reasons
 from turnout.core.errors import Refusal
 from turnout.core.log_names import log_name
-from turnout.core.questions import Question
+from turnout.core.questions import Question, SessionQuestion
 from turnout.core.states import TaskState
 from turnout.operations.answering import JobAnswers
 from turnout.runner import receipts
 from turnout.runner.protocol import Answer, Report, RunTry, Upward
 from turnout.scheduler.cluster import orders
 from turnout.scheduler.cluster.orders import Order
-from turnout.scheduler.hosts import Host
+from turnout.scheduler.hosts import Host, reply
 from turnout.scheduler.loop import Timer
 from turnout.scheduler.outputs import Outputs
 from turnout.scheduler.processes import Process
@@ -103,6 +103,8 @@ class WorkerTry:
                 self._deliver()
                 if message.lingers:
                     self._process.send(Answer(self._answers.state_after(message.outcome)))
+            elif isinstance(message, SessionQuestion):
+                reply(self._process, self._worker.hosts.answer, message, partial(self._later, _RETRY_SECONDS, message))
             elif self._answers.is_early(message):
                 self._later(self._answers.EARLY_POLL_SECONDS, message)
             else:

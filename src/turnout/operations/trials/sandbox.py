@@ -3,13 +3,16 @@
 import logging
 
 import msgspec
+from msgspec.structs import replace
 
 from turnout.core import questions, values
 from turnout.core.errors import Refusal
 from turnout.core.questions import PullXComs, Question
 from turnout.core.records import XComRecord
+from turnout.core.sql import RowChange, SqlResult
 from turnout.core.topology import Topology
 from turnout.operations import hiding
+from turnout.operations.sessions import answering as session_answers
 from turnout.operations.trials.planning import Trial
 from turnout.scheduler.outputs import Outputs
 from turnout.sdk.exceptions import AirflowException
@@ -25,6 +28,7 @@ class Sandbox:
         self._masks_xcoms = masks_xcoms
         self._pushed: dict[str, XComRecord] = {}
         self._variables: dict[str, str | None] = {}
+        self._changes: list[RowChange] = []
 
     def answer(self, question: Question) -> object:
         # A connection for each question, since a task may ask from a thread or a process of its own.
@@ -51,6 +55,12 @@ class Sandbox:
                 return None
             case questions.GetVariable(key) if key in self._variables:
                 return self._variables[key]
+            case questions.RunSql():
+                return session_answers.answer(db, replace(question, pending=(*self._changes, *question.pending)))
+            case questions.CommitChanges(changes):
+                log.info("Nothing is stored in a test. Only this test's queries see its %d changed rows.", len(changes))
+                self._changes += changes
+                return SqlResult()
             case questions.TriggerRun():
                 raise Refusal(f"A test of one task starts no run of {question.dag_id}. Use: turnout dags test")
         return answers.answer(db, question)

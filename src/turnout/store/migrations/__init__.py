@@ -6,8 +6,13 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
 
+from turnout.store import task_rows
+
 
 def upgrade(connection: Connection, revision: str = "head") -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     command.upgrade(config, revision)
+    if revision == "head":
+        # Not in a migration, since it runs today's code, which only today's tables suit.
+        task_rows.add_missing(connection)

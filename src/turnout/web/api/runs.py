@@ -122,7 +122,7 @@ def change_run(caller: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange
 def delete_run(caller: AsUser, db: Db, dag_id: str, run_id: str) -> None:
     run = finding.run(db, dag_id, run_id)
     try:
-        dag_actions.delete_run(db, run)
+        dag_actions.delete_runs(db, [run])
     except DatabaseTrouble:
         raise
     except Refusal as still_running:

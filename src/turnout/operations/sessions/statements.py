@@ -1,0 +1,186 @@
+"""Running one session's SQL against the views. A write changes nothing yet: it gives the changes that it stands for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from turnout.core.errors import Refusal, listing
+from turnout.core.questions import RunSql
+from turnout.core.sql import HIDDEN, Cell, RowChange, SqlResult, pack, unpack
+from turnout.operations.names import Taken
+from turnout.operations.sessions import parsing, rules
+from turnout.operations.sessions.parsing import Tokens, Write
+from turnout.operations.sessions.rules import RULES
+from turnout.store import tables, views
+from turnout.store.database import Database
+from turnout.store.readers import NoSuchTable, Reader, Rows
+
+Parameters = Mapping[str, object]
+
+# Airflow's other tables that DAG code is known to read.
+_NOT_KEPT = {
+    "ab_user": "`turnout users list` shows the users.",
+    "job": "`turnout jobs check` tells whether a scheduler is alive.",
+    "rendered_task_instance_fields": "`turnout tasks render` shows a task's fields.",
+    "serialized_dag": "DagBag() loads the DAGs themselves.",
+    "session": "A login is a signed token, which needs no cleaning.",
+    "sla_miss": "It does not act on `sla`.",
+    "task_reschedule": "A task's context has task_reschedule_count.",
+}
+
+
+def run(db: Database, question: RunSql) -> SqlResult:
+    """Gives the rows of the last statement, and the changes of all."""
+    session = _Session(Reader.of(db), question.pending)
+    changes: list[RowChange] = []
+    result = None
+    for statement in parsing.statements(question.sql):
+        session.hold(changes)
+        for packed in question.parameters:
+            parameters = {name: unpack(cell) for name, cell in packed.items()}
+            if isinstance(statement, Write):
+                result = None
+                changes += session.changes(statement, parameters)
+            else:
+                result = session.fetch(statement.tokens, parameters)
+    rows = [list(map(pack, row)) for row in result.rows] if result else []
+    return SqlResult(result.columns if result else None, rows, tuple(changes))
+
+
+class _Session:
+    def __init__(self, reader: Reader, pending: Sequence[RowChange]) -> None:
+        self._reader = reader
+        self._earlier = self._pending = pending
+        self._views: dict[str, str] = {}
+
+    def hold(self, changes: Sequence[RowChange]) -> None:
+        """What follows sees these too."""
+        self._pending, self._views = [*self._earlier, *changes], {}
+
+    def fetch(self, tokens: Tokens, parameters: Parameters) -> Rows:
+        names = set(map(parsing.name_of, tokens))
+        if own := names & tables.metadata.tables.keys():
+            raise Refusal(f"{own.pop()} is one of Turnout's own tables, which change between releases. {_offer()}")
+        query = parsing.render(tokens, parameters, self._reader.literal)
+        if definitions := [f"{name} AS NOT MATERIALIZED ({self._view(name)})" for name in views.NAMES if name in names]:
+            # In brackets, the query may have a WITH of its own.
+            query = f"WITH {', '.join(definitions)} SELECT * FROM ({query}) AS query"
+        try:
+            return self._reader.fetch(query)
+        except NoSuchTable as error:
+            raise _no_such_table(names, str(error)) from None
+
+    def changes(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
+        if write.table not in RULES:
+            raise _no_such_table({write.table}, f"There is no table {write.table} to write to.")
+        match write.verb:
+            case "insert":
+                return self._inserted(write, parameters)
+            case "update":
+                return self._updated(write, parameters)
+            case "delete":
+                return self._deleted(write, parameters)
+
+    def _inserted(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
+        rows = [self._evaluated(row, parameters) for row in write.rows]
+        for row in rows or self.fetch([*write.prefix, *write.source], parameters).rows:
+            if len(row) != len(write.columns):
+                raise Refusal(f"The INSERT names {len(write.columns)} columns, and gives {len(row)} values.")
+            values = {
+                column: pack(value) for column, value in zip(write.columns, row, strict=True) if value is not None
+            }
+            rules.check_insert(write.table, values)
+            values = {"map_index": -1} | values if write.table == "xcom" else values
+            key = {column: values.get(column) for column in RULES[write.table].key}
+            self._check_is_free(write.table, key)
+            yield _change("insert", write.table, key, values, values)
+
+    def _updated(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
+        rules.check_update(write.table, write.columns)
+        expressions = dict(zip(write.columns, write.rows[0], strict=True))
+        known = {name: value[0] for name, each in expressions.items() if (value := parsing.constant(each, parameters))}
+        unknown = [name for name in expressions if name not in known]
+        selected = [*_of(write, "*"), *(token for name in unknown for token in (", ", *expressions[name]))]
+        found = self._matching(write, selected, parameters)
+        width = len(found.columns) - len(unknown)
+        for row in found.rows:
+            before = dict(zip(found.columns, map(pack, row[:width]), strict=False))
+            values = {name: pack(value) for name, value in (*known.items(), *zip(unknown, row[width:], strict=True))}
+            yield _change("update", write.table, before, values, before | values)
+
+    def _deleted(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
+        key = RULES[write.table].key
+        selected = [token for column in key for token in (", ", *_of(write, column))]
+        # Only once a row matches, so that a cleaning which finds nothing to do goes on.
+        for row in self._matching(write, [" DISTINCT", *selected[1:]], parameters).rows:
+            rules.check_delete(write.table)
+            yield RowChange("delete", write.table, tuple(row))
+
+    def _matching(self, write: Write, selected: Tokens, parameters: Parameters) -> Rows:
+        others = [", ", *write.other_tables] if write.other_tables else []
+        source = [" FROM", f" {write.table}", *write.alias, *others]
+        return self.fetch([*write.prefix, " SELECT", *selected, *source, *write.condition], parameters)
+
+    def _evaluated(self, row: Sequence[Tokens], parameters: Parameters) -> Sequence[Any]:
+        return [
+            (parsing.constant(each, parameters) or self.fetch(["SELECT ", *each], parameters).rows[0])[0]
+            for each in row
+        ]
+
+    def _check_is_free(self, table: str, key: Mapping[str, Cell]) -> None:
+        if missing := [column for column, value in key.items() if value is None]:
+            raise Refusal(f"A new row of {table} needs {listing(missing, most=5)}.")
+        condition = " AND ".join(f"{column} = {self._reader.literal(value)}" for column, value in key.items())
+        if self._reader.fetch(f"SELECT 1 FROM ({self._view(table)}) AS view WHERE {condition}").rows:
+            raise Taken(f"{table} already has a row with {condition}.")
+
+    def _view(self, name: str) -> str:
+        if name not in self._views:
+            self._views[name] = self._with_pending(name, views.definition(self._reader, name))
+        return self._views[name]
+
+    def _with_pending(self, name: str, view: str) -> str:
+        """Without the rows that the session has changed or deleted, and with those that it has changed or added."""
+        key, rows = RULES[name].key, dict[tuple[Cell, ...], dict[str, Cell]]()
+        for change in self._pending:
+            if change.table == name:
+                # An update may change the key itself.
+                rows[change.key] = {}
+                if change.row:
+                    rows[tuple(change.row[column] for column in key)] = change.row
+        if not rows:
+            return view
+        same_key = " AND ".join(f"stored.{column} = gone.column{place}" for place, column in enumerate(key, 1))
+        kept = f"""
+            SELECT stored.* FROM ({view}) AS stored LEFT JOIN {self._reader.values(rows)} AS gone ON {same_key}
+            WHERE gone.column1 IS NULL
+        """
+        if not any(rows.values()):
+            return kept
+        casts = self._reader.like(view)
+        added = self._reader.values([unpack(row.get(column)) for column in casts] for row in rows.values() if row)
+        columns = ", ".join(cast.format(f"column{place}") for place, cast in enumerate(casts.values(), 1))
+        return f"{kept} UNION ALL SELECT {columns} FROM {added} AS added"
+
+
+def _of(write: Write, column: str) -> Tokens:
+    return [*(write.alias or [f" {write.table}"]), ".", column]
+
+
+def _change(
+    verb: Any, table: str, before: Mapping[str, Cell], values: dict[str, Cell], row: dict[str, Cell]
+) -> RowChange:
+    rule = RULES[table]
+    if any(values.get(column) == HIDDEN for column in rule.secrets):
+        raise Refusal(f"SQL sees {HIDDEN} for a secret in {table}, so it cannot copy one. Use the model's attribute.")
+    hidden = {column: HIDDEN for column in rule.secrets if row.get(column)}
+    return RowChange(verb, table, tuple(before[column] for column in rule.key), values, row | hidden)
+
+
+def _no_such_table(names: set[str], message: str) -> Refusal:
+    for name in sorted(names & _NOT_KEPT.keys()):
+        return Refusal(f"Turnout keeps no table {name}. {_NOT_KEPT[name]}")
+    return Refusal(f"{message} {_offer()}")
+
+
+def _offer() -> str:
+    return f"A session has {listing(views.NAMES, most=len(views.NAMES))}."

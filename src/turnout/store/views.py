@@ -1,0 +1,267 @@
+"""Our tables under the names and with the columns of Airflow's, 2 and 3 at once.
+
+None is stored. Each is put before a query that names it, so none can clash with a real Airflow in the same database.
+"""
+
+import hashlib
+import time
+from collections.abc import Callable
+
+from sqlalchemy import func, select
+
+from turnout.core import timetables
+from turnout.core.assets import AssetSpec
+from turnout.core.graph import Claim
+from turnout.core.sql import HIDDEN
+from turnout.store import dags, pools, tables
+from turnout.store.dags import DagRecord
+from turnout.store.readers import Reader
+
+
+def definition(sql: Reader, name: str) -> str:
+    return _VIEWS[name](sql)
+
+
+def _dag_run(sql: Reader) -> str:
+    at = sql.timestamp
+    return f"""
+        SELECT id, dag_id, run_id, state, run_type, run_type IN ('manual', 'operator_triggered') AS external_trigger,
+            {at("logical_date")} AS logical_date, {at("logical_date")} AS execution_date,
+            {at("interval_start")} AS data_interval_start, {at("interval_end")} AS data_interval_end,
+            {at("run_after")} AS run_after, {at("queued_at")} AS queued_at,
+            {at("started_at")} AS start_date, {at("ended_at")} AS end_date,
+            {at("coalesce(ended_at, started_at, queued_at)")} AS updated_at,
+            conf, note, triggered_by, "user" AS triggering_user_name, backfill_id,
+            (SELECT count(*) FROM turnout_changes c WHERE c.run = r.id AND c.state = 'queued' AND c.task_id IS NULL
+                AND c.at > r.queued_at) AS clear_number
+        FROM turnout_runs r
+    """
+
+
+def _task_instance(sql: Reader) -> str:
+    def claimed(column: str, field: str, kind: str) -> str:
+        """A policy may have given the try its own."""
+        own = f"coalesce(CAST({sql.json_text('t.claim', field)} AS {kind}), {sql.literal(getattr(Claim(), field))})"
+        return f"CASE WHEN t.claim IS NULL THEN v.{column} ELSE {own} END AS {column}"
+
+    at, of_task = sql.timestamp, "x.run = t.run AND x.task_id = t.task_id AND x.map_index = t.map_index"
+    last_queued = f"FROM turnout_changes x WHERE {of_task} AND x.state = 'queued'"
+    # A run's owner hears only after a moment that a worker has begun a task.
+    is_begun = f"t.state = 'queued' AND EXISTS (SELECT 1 FROM turnout_tickets x WHERE {of_task} AND x.worker <> '')"
+    columns = f"""
+        r.dag_id, r.run_id, coalesce(t.map_index, -1) AS map_index,
+        CASE WHEN {is_begun} THEN 'running' ELSE nullif(t.state, 'none') END AS state,
+        coalesce(t.try_number, 0) AS try_number, coalesce(t.max_tries, v.retries) AS max_tries,
+        {at("r.logical_date")} AS logical_date, {at("r.logical_date")} AS execution_date,
+        {at("t.started_at")} AS start_date, {at("t.ended_at")} AS end_date, t.ended_at - t.started_at AS duration,
+        coalesce((SELECT {at("max(x.at)")} {last_queued}), {at("t.started_at")}) AS queued_dttm,
+        {at("coalesce(t.ended_at, t.started_at, r.queued_at)")} AS updated_at,
+        (SELECT {sql.json_text("x.reason", "worker")} FROM turnout_changes x WHERE {of_task} AND x.state = 'running'
+            AND x.id > (SELECT max(x.id) {last_queued}) ORDER BY x.id LIMIT 1) AS hostname,
+        v.operator, {claimed("pool", "pool", "text")}, {claimed("pool_slots", "slots", "bigint")},
+        {claimed("queue", "queue", "text")}, {claimed("priority_weight", "weight", "bigint")},
+        (SELECT x.note FROM turnout_task_notes x WHERE {of_task}) AS note
+    """
+    # A run has rows for its tasks only once it begins.
+    return f"""
+        SELECT t.task_id, {columns} FROM turnout_runs r JOIN turnout_tasks t ON t.run = r.id
+        LEFT JOIN turnout_version_tasks v ON v.version_id = r.version_id AND v.task_id = t.task_id
+        UNION ALL
+        SELECT v.task_id, {columns} FROM turnout_runs r JOIN turnout_version_tasks v ON v.version_id = r.version_id
+        LEFT JOIN turnout_tasks t ON t.run = r.id WHERE r.state = 'queued' AND t.run IS NULL
+    """
+
+
+def _task_fail(sql: Reader) -> str:
+    at = sql.timestamp
+    return f"""
+        SELECT id, dag_id, run_id, task_id, map_index, {at("logical_date")} AS execution_date,
+            {at("began")} AS start_date, {at("ended")} AS end_date, CAST(ended - began AS integer) AS duration
+        FROM (
+            SELECT c.id, r.dag_id, r.run_id, c.task_id, c.map_index, r.logical_date, c.at AS ended,
+                (SELECT min(x.at) FROM turnout_changes x WHERE x.run = c.run AND x.task_id = c.task_id
+                    AND x.map_index = c.map_index AND x.try_number = c.try_number AND x.state = 'running') AS began
+            FROM turnout_runs r JOIN turnout_changes c ON c.run = r.id
+            WHERE c.task_id IS NOT NULL AND c.state IN ('failed', 'up_for_retry')
+        ) AS failures
+    """
+
+
+def _xcom(sql: Reader) -> str:
+    at = sql.timestamp
+    return f"""
+        SELECT r.dag_id, r.run_id, x.task_id, x.map_index, x.key, x.value, r.id AS dag_run_id,
+            {at("x.at")} AS timestamp, {at("r.logical_date")} AS logical_date, {at("r.logical_date")} AS execution_date
+        FROM turnout_runs r JOIN turnout_xcoms x ON x.run = r.id
+    """
+
+
+def _log(sql: Reader) -> str:
+    """An even id is that of a task's change of state, and an odd one that of something that a user did."""
+    at = sql.timestamp
+    return f"""
+        SELECT 2 * c.id AS id, {at("c.at")} AS dttm, r.dag_id, r.run_id, c.task_id, c.map_index, c.try_number,
+            CASE c.state WHEN 'up_for_retry' THEN 'failed' ELSE c.state END AS event,
+            {at("r.logical_date")} AS logical_date, {at("r.logical_date")} AS execution_date,
+            NULL AS owner, NULL AS extra
+        FROM turnout_runs r JOIN turnout_changes c ON c.run = r.id
+        WHERE c.try_number > 0 AND c.state IN ('running', 'success', 'failed', 'up_for_retry', 'skipped', 'deferred')
+        UNION ALL
+        SELECT 2 * a.id + 1, {at("a.at")}, a.dag_id, a.run_id, NULL, NULL, NULL,
+            CASE WHEN a.what LIKE '%paused the DAG' THEN 'paused' WHEN a.what = 'triggered a run' THEN 'trigger'
+                WHEN a.what LIKE 'cleared %' THEN 'clear' ELSE a.what END,
+            NULL, NULL, a."user", a.what
+        FROM turnout_actions a
+    """
+
+
+# Those of the folder, and those that have only been run from a file elsewhere.
+_ALL_DAGS = """(
+    SELECT dag_id, version_id, is_paused, is_active FROM turnout_dags
+    UNION ALL
+    SELECT dag_id, max(id), false, true FROM turnout_versions
+    WHERE dag_id NOT IN (SELECT dag_id FROM turnout_dags) GROUP BY dag_id
+) AS d JOIN turnout_versions v ON v.id = d.version_id"""
+
+
+def _dag(sql: Reader) -> str:
+    def of_graph(name: str, default: str = "NULL", kind: str = "text") -> str:
+        return f"coalesce(CAST({sql.json_text('v.graph', name)} AS {kind}), {default})"
+
+    def planned(column: int) -> str:
+        return sql.timestamp(f"CAST(n.column{column} AS double precision)")
+
+    schedules = sql.values([_schedule_of(dag) for dag in dags.active(sql.db)] or [[None] * 6])
+    return f"""
+        SELECT d.dag_id, d.is_paused, d.is_active, NOT d.is_active AS is_stale, false AS is_subdag, s.path AS fileloc,
+            {sql.timestamp("coalesce(f.parsed_at, v.created_at)")} AS last_parsed_time,
+            f.error IS NOT NULL AS has_import_errors,
+            (SELECT {"string_agg" if sql.db.is_shared else "group_concat"}(o.value, ', ')
+                FROM {sql.json_items("v.graph", "owners")} o) AS owners,
+            {of_graph("description")} AS description,
+            {of_graph("max_active_tasks", "16", "integer")} AS max_active_tasks,
+            {of_graph("max_active_runs", "16", "integer")} AS max_active_runs,
+            n.column2 AS schedule_interval, n.column2 AS timetable_summary,
+            {planned(3)} AS next_dagrun, {planned(4)} AS next_dagrun_data_interval_start,
+            {planned(5)} AS next_dagrun_data_interval_end, {planned(6)} AS next_dagrun_create_after
+        FROM {_ALL_DAGS} JOIN turnout_sources s ON s.id = v.source_id
+        LEFT JOIN turnout_dag_files f ON f.path = s.path
+        LEFT JOIN {schedules} AS n ON n.column1 = d.dag_id
+    """
+
+
+def _schedule_of(dag: DagRecord) -> list[object]:
+    schedule = dag.timing.schedule
+    if isinstance(schedule, timetables.Never):
+        return [dag.dag_id, "Asset" if dag.timing.asset_condition else None, *[None] * 4]
+    # Only the DAG's file could work out the next run of a timetable of the user's own.
+    is_known = not isinstance(schedule, timetables.Custom)
+    plan = timetables.next_run(schedule, dag.timing.window, dag.last_interval, time.time()) if is_known else None
+    times = [plan.interval.start, *plan.interval, plan.run_after] if plan else [None] * 4
+    return [dag.dag_id, timetables.summary(schedule), *times]
+
+
+def _dag_tag(sql: Reader) -> str:
+    tags = sql.json_items("v.graph", "tags")
+    return f"SELECT d.dag_id, tag.value AS name FROM {_ALL_DAGS} CROSS JOIN {tags} tag"
+
+
+def _import_error(sql: Reader) -> str:
+    return f"""
+        SELECT row_number() OVER (ORDER BY path) AS id, {sql.timestamp("parsed_at")} AS timestamp,
+            path AS filename, error AS stacktrace
+        FROM turnout_dag_files WHERE error IS NOT NULL
+    """
+
+
+def _connection(sql: Reader) -> str:
+    return f"""
+        SELECT id, conn_id, conn_type, description, host, schema, login, port,
+            CASE WHEN password <> '' THEN '{HIDDEN}' END AS password,
+            CASE WHEN extra <> '' THEN '{HIDDEN}' END AS extra, is_encrypted, is_encrypted AS is_extra_encrypted
+        FROM turnout_connections c
+    """
+
+
+def _variable(sql: Reader) -> str:
+    return f"""
+        SELECT row_number() OVER (ORDER BY key) AS id, key, '{HIDDEN}' AS val, description, true AS is_encrypted
+        FROM turnout_variables v
+    """
+
+
+def _slot_pool(sql: Reader) -> str:
+    listed = enumerate(pools.by_name(sql.db).values(), 1)
+    rows = sql.values(
+        [number, each.name, each.slots, each.description, each.include_deferred] for number, each in listed
+    )
+    return f"""
+        SELECT column1 AS id, column2 AS pool, column3 AS slots, column4 AS description, column5 AS include_deferred
+        FROM {rows} AS pools
+    """
+
+
+def _asset(sql: Reader) -> str:
+    """Those that a DAG declares, and those that have only been updated through an alias."""
+    uses, keys, events = tables.asset_uses, tables.asset_event_keys, tables.asset_events
+    latest = select(func.max(keys.c.event)).where(keys.c.key.like("uri:%")).group_by(keys.c.key)
+    updated = sql.db.execute(select(events.c.record).where(events.c.id.in_(latest))).scalars()
+    declared = sql.db.execute(select(uses.c.declared).where(uses.c.declared.is_not(None))).scalars()
+    assets: dict[str, AssetSpec] = {each.uri: each for each in [*(each.event.asset for each in updated), *declared]}
+    rows = [[_asset_id(uri), uri, each.name, each.group, each.extra] for uri, each in assets.items()]
+    return f"""
+        SELECT CAST(column1 AS bigint) AS id, column2 AS uri, column3 AS name, column4 AS "group", column5 AS extra
+        FROM {sql.values(rows or [[None] * 5])} AS assets WHERE column2 IS NOT NULL
+    """
+
+
+def _asset_id(uri: str) -> int:
+    """We identify an asset by its URI, and Airflow's tables by a number. This one fits a float too."""
+    return int.from_bytes(hashlib.sha256(uri.encode()).digest()[:6])
+
+
+def _asset_event(sql: Reader) -> str:
+    def field(*path: str | int) -> str:
+        return sql.json_text("e.record", *path)
+
+    return f"""
+        SELECT e.id, a.id AS asset_id, a.id AS dataset_id, {sql.timestamp("e.at")} AS timestamp,
+            coalesce({field("event", "extra")}, '{{}}') AS extra,
+            {field("source_dag_id")} AS source_dag_id, {field("source_run_id")} AS source_run_id,
+            {field("source_task", 0)} AS source_task_id, CAST({field("source_task", 1)} AS integer) AS source_map_index
+        FROM turnout_asset_events e JOIN turnout_asset_event_keys k ON k.event = e.id
+        JOIN ({_asset(sql)}) AS a ON k.key = 'uri:' || a.uri
+    """
+
+
+def _asset_dag_run_queue(sql: Reader) -> str:
+    return f"""
+        SELECT a.id AS asset_id, a.id AS dataset_id, d.dag_id AS target_dag_id,
+            {sql.timestamp("min(e.at)")} AS created_at
+        FROM turnout_asset_deliveries d JOIN turnout_asset_events e ON e.id = d.event
+        JOIN turnout_asset_event_keys k ON k.event = e.id
+        JOIN ({_asset(sql)}) AS a ON k.key = 'uri:' || a.uri
+        WHERE d.run IS NULL GROUP BY a.id, d.dag_id
+    """
+
+
+_VIEWS: dict[str, Callable[[Reader], str]] = {
+    "asset": _asset,
+    "asset_dag_run_queue": _asset_dag_run_queue,
+    "asset_event": _asset_event,
+    "connection": _connection,
+    "dag": _dag,
+    "dag_run": _dag_run,
+    "dag_tag": _dag_tag,
+    "dataset": _asset,
+    "dataset_dag_run_queue": _asset_dag_run_queue,
+    "dataset_event": _asset_event,
+    "import_error": _import_error,
+    "log": _log,
+    "slot_pool": _slot_pool,
+    "task_fail": _task_fail,
+    "task_instance": _task_instance,
+    "variable": _variable,
+    "xcom": _xcom,
+}
+NAMES = tuple(_VIEWS)
