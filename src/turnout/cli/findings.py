@@ -9,6 +9,7 @@ from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.subject import Subject
 from turnout.core.errors import listing
 from turnout.core.records import DagFile
+from turnout.operations import plugins
 from turnout.operations.checking import Checked, check_dag, nearby
 
 _COLORS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
@@ -34,6 +35,14 @@ def annotation(checked: Checked, finding: Finding) -> str:
     return github_annotation(level, "\n".join(_details(checked, finding)), file=nearby(path), line=line, title=title)
 
 
+def plugin_note(note: plugins.Note, *, for_github: bool) -> str:
+    if for_github:
+        title = f"{plugins.CODE} in {note.plugin}"
+        return github_annotation("notice", note.message, file=nearby(note.file), line=note.line, title=title)
+    label = click.style(f"{Severity.NOTE}[{plugins.CODE}]", fg=_COLORS[Severity.NOTE], bold=True)
+    return f"{nearby(note.file)}:{note.line}: {label} in {note.plugin}\n  {note.message}\n"
+
+
 def _details(checked: Checked, finding: Finding) -> Iterator[str]:
     yield finding.message
     if finding.takes_along:
@@ -46,8 +55,9 @@ def _details(checked: Checked, finding: Finding) -> Iterator[str]:
         yield f"Fix: {finding.fix}."
 
 
-def summary(checked: Sequence[Checked], unloadable: int) -> str:
+def summary(checked: Sequence[Checked], unloadable: int, plugin_notes: int) -> str:
     counts = Counter(finding.severity for each in checked for finding in each.report.findings)
+    counts[Severity.NOTE] += plugin_notes
     parts = [_counted(counts[severity], severity) for severity in Severity if counts[severity]]
     parts += [f"{_counted(unloadable, 'file')} that did not load"] if unloadable else []
     tasks = _counted(sum(len(each.graph.tasks) for each in checked), "task")

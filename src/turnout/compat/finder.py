@@ -14,6 +14,7 @@ from turnout.core.errors import did_you_mean
 
 # The files that have asked for a name that cannot work.
 importers_of_stand_ins: set[str] = set()
+_MACROS = ("airflow.macros", "airflow.sdk.execution_time.macros")
 
 
 class AirflowModule(ModuleType):
@@ -31,6 +32,8 @@ class AirflowModule(ModuleType):
             value = importlib.import_module(f"{self.__name__}.{name}")
         elif name in self.__dir__():
             value = getattr(importlib.import_module(sources[EVERYTHING].module), name)
+        elif self.__name__ in _MACROS and (macros := _macro(name)):
+            value = macros
         else:
             message = _lacking(f"{self.__name__}.{name}", did_you_mean(name, self.__dir__()))
             # An import statement would put its own words in place of an AttributeError's.
@@ -54,6 +57,11 @@ class AirflowModule(ModuleType):
         return f"{self.__name__}.{name}" in MODULES and name not in MODULES[self.__name__]
 
 
+def _macro(name: str) -> Any:
+    """One that is imported only on request, or those of a plugin."""
+    return getattr(importlib.import_module("turnout.sdk.macros"), name, None)
+
+
 def _lacking(name: str, guess: str) -> str:
     """The pointer stays beside a guess, since a name that is missing is often close to one that is there."""
     return f"Turnout does not have {name}.{guess} docs/compatibility.md lists what is missing."
@@ -75,18 +83,21 @@ class Finder:
             if name == providers.ROOT:
                 spec.submodule_search_locations = providers.folders()
             return spec
+        package, _, last = name.rpartition(".")
+        if package in _MACROS and isinstance(macros := _macro(last), ModuleType):
+            return ModuleSpec(name, self, loader_state=macros)  # type: ignore[arg-type]
         # Whoever only asks if there is such a module expects None.
         if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
             return None
         if is_providers:
             raise ModuleNotFoundError(providers.why_missing(name), name=name)
         # Whole paths share so much that any two in a package would look alike.
-        package, _, last = name.rpartition(".")
         siblings = (each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == package)
         raise ModuleNotFoundError(_lacking(name, did_you_mean(last, siblings, closeness=0.8)), name=name)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return AirflowModule(spec.name)
+        return ModuleType(spec.name) if spec.loader_state else AirflowModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        pass
+        if module.__spec__ and (macros := module.__spec__.loader_state):
+            vars(module).update({name: value for name, value in vars(macros).items() if not name.startswith("__")})

@@ -81,3 +81,15 @@ class DagFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     left_to_dialect: tuple[Literal["catchup", "schedule"], ...] = ()
     # In the DAG's file, and in the modules that it imports.
     unavailable: tuple[Unavailable, ...] = ()
+
+
+class PluginFacts(Struct, frozen=True, omit_defaults=True):
+    name: str
+    where: Location | None
+    macros: tuple[str, ...] = ()
+    timetables: tuple[str, ...] = ()
+    # The parts that it has and Turnout does not act on.
+    unused: tuple[str, ...] = ()
+    has_on_load: bool = False
+    # Why none of it is used, if so.
+    idle_because: str | None = None

@@ -31,7 +31,7 @@ class Definition(NamedTuple):
     error: str | None = None
 
 
-def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None) -> None:
+def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None, plugins: bool = False) -> None:
     """Reads the files that have changed, and stops early once it has met the DAG `until`."""
 
     def is_due(record: FileRecord) -> bool:
@@ -51,6 +51,8 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
     else:
         # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
         folder.scan(workspace.db, reader, is_due, spare_outside=has_scheduler)
+        if plugins:
+            folder.scan_plugins(workspace.db, reader, is_due)
     for reading in workspace.drain(reader):
         if not may_be_old or is_new(reading.loaded.graphs):
             folder.store(workspace.db, reading)
@@ -59,10 +61,10 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
 
 
 def import_errors(workspace: Workspace, path: Path | None, *, everything: bool = False) -> dict[str, str]:
-    """By file: of the DAGs folder or, if given, of the files at `path`."""
+    """By file: of the DAGs folder and the plugins or, if given, of the files at `path`."""
     if path:
-        return {each.file.path: each.loaded.error for each in workspace.read([path]) if each.loaded.error}
-    refresh(workspace, everything=everything)
+        return {each.file.path: error for each in workspace.read([path]) if (error := each.loaded.import_error)}
+    refresh(workspace, everything=everything, plugins=True)
     return {file.path: file.error for file in dags.files(workspace.db).values() if file.error}
 
 
@@ -95,10 +97,16 @@ def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Def
     if path is None:
         dag = find_dag(workspace, dag_id)
         version, file = versions.load(workspace.db, dag.version_id), dags.file(workspace.db, dag.path)
+        # The error may be about another DAG of the file, which a cluster policy refuses.
+        for reading in workspace.read([Path(dag.path)]) if file and file.error and Path(dag.path).exists() else ():
+            for graph in reading.loaded.graphs:
+                if graph.dag_id == dag_id:
+                    return Definition(graph, reading.file)
         return Definition(version.graph, version.file, file.error if file else None)
     readings = workspace.read([path])
     files = {graph.dag_id: each.file for each in readings for graph in each.loaded.graphs}
-    if dag_id not in files and (errors := [each.loaded.error for each in readings if each.loaded.error]):
+    errors = [error for each in readings if (error := each.loaded.import_error)]
+    if dag_id not in files and errors:
         raise _no_such_dag(dag_id, path, list(files), errors)
     graph = loading.choose([graph for each in readings for graph in each.loaded.graphs], dag_id, str(path))
     return Definition(graph, files[dag_id])

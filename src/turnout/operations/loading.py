@@ -34,6 +34,8 @@ def finish_loading(workspace: Workspace, host: Host, dag_id: str | None) -> Grap
         workspace.loop.flush()
     if host.loaded.error:
         raise Refusal(host.loaded.error)
+    if host.loaded.refused and dag_id not in {graph.dag_id for graph in host.loaded.graphs}:
+        raise Refusal(host.loaded.refused)
     return choose(host.loaded.graphs, dag_id, host.file.path)
 
 

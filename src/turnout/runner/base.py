@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from turnout import compat, settings
+from turnout import compat, extensions, settings
 from turnout.runner import forking, jobs, loading, logs, rehearsal
 from turnout.runner.channel import Closed
 from turnout.runner.protocol import Load, Loaded, Work
@@ -45,6 +45,8 @@ def _prepare() -> None:
     logs.configure()
     compat.install()
     rehearsal.rehearse()
+    # Each import asks, and inherits the answer.
+    extensions.has_entry_points(extensions.POLICY_GROUP)
 
 
 def _live(own: Uplink, given: DAG | None, loads: list[tuple[loading.Dags, Loaded]]) -> None:
@@ -56,6 +58,10 @@ def _live(own: Uplink, given: DAG | None, loads: list[tuple[loading.Dags, Loaded
         if not isinstance(job, Load):
             assert isinstance(job, Work)
             return jobs.do(job, uplink, dags, given)
+        if not job.file.text and job.file.path == str(extensions.plugins_folder()):
+            from turnout.runner import plugin_survey
+
+            return uplink.send(plugin_survey.survey(job.file, lambda seconds: None))
         dags, loaded = loading.load(job.file, given)
         loads.append((dags, loaded))
         forking.flush_streams()

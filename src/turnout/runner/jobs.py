@@ -63,7 +63,9 @@ def do(work: Work, uplink: Uplink, dags: Dags, given: DAG | None) -> None:
 
 def _enter(run: RunRecord, instance: Instance, log_path: str, dags: Dags) -> TaskInstance:
     if run.dag_id not in dags:
-        raise DagNotFound(f"Imported again for this task, the file no longer defines the DAG {run.dag_id}.")
+        raise DagNotFound(
+            f"Imported again for this task, the file no longer defines the DAG {run.dag_id}, or a policy refuses it."
+        )
     dag, topology = dags[run.dag_id]
     ti = TaskInstance(instance, DagRun(run, dag))
     ti.task, ti.topology, ti.log_filepath = dag.get_task(instance.task_id), topology, log_path

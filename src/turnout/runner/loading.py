@@ -1,21 +1,23 @@
 """Loading a DAG file into this process."""
 
 import importlib
-from collections.abc import Collection
-from contextlib import nullcontext
+import os
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from turnout import settings
+from turnout import extensions, settings
 from turnout.core.records import DagFile
 from turnout.core.timetables import Never
 from turnout.core.topology import Topology
 from turnout.runner import alarm
 from turnout.runner.footprint import Footprint
 from turnout.runner.protocol import Loaded
-from turnout.sdk import templating, tracebacks
+from turnout.sdk import policies, templating, tracebacks
 from turnout.sdk.dag import DAG
 from turnout.sdk.freeze import freeze
-from turnout.sdk.importing import import_dags
+from turnout.sdk.importing import import_dags, load_policies
+from turnout.sdk.scope import DefinitionError
 
 
 class LoadedDag(NamedTuple):
@@ -30,22 +32,38 @@ class ImportTimeout(BaseException):
     """Not an Exception, so that a loop of retries in the file does not swallow it."""
 
 
-def load(file: DagFile, given: DAG | None) -> tuple[Dags, Loaded]:
+# Told how long the next step of an import may take, where that is not what the scheduler counts on.
+Announcer = Callable[[float], object]
+
+
+def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) -> tuple[Dags, Loaded]:
     """`given` is a DAG that this process has had from birth, by dag.test(). Its file is not imported again."""
-    footprint = Footprint()
-    seconds = settings.number("core", "dagbag_import_timeout")
+    footprint, violations = Footprint(), list[DefinitionError]()
+    seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps()
+    try:
+        with footprint.watching():
+            with time_limit(seconds):
+                load_policies(file.root, os.path.dirname(file.path))
+                own_seconds = policies.import_timeout(file.path)
+            if announce and policies.in_force:
+                announce(own_seconds)
+            with time_limit(own_seconds):
+                found = [given] if given else import_dags(file, violations).values()
+        dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
+    except BaseException as error:
+        files_read = footprint.files_read(error) + candidates
+        return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=files_read)
+    graphs, files_read = tuple(each.topology.graph for each in dags.values()), footprint.files_read(None) + candidates
+    refused = tracebacks.violations(violations, file.path)
+    return dags, Loaded(graphs, None, files_read, footprint.unforkable(file), refused=refused)
+
+
+def time_limit(seconds: float) -> AbstractContextManager[None]:
     timeout = ImportTimeout(
         f"The file was still being imported after {seconds:g} s. "
         "Move slow work into a task, or raise [core] dagbag_import_timeout."
     )
-    try:
-        with footprint.watching(), alarm.raising_after(seconds, timeout) if seconds > 0 else nullcontext():
-            found = [given] if given else import_dags(file).values()
-        dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
-    except BaseException as error:
-        return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=footprint.files_read(error))
-    graphs = tuple(each.topology.graph for each in dags.values())
-    return dags, Loaded(graphs, None, footprint.files_read(None), footprint.unforkable(file))
+    return alarm.raising_after(seconds, timeout) if seconds > 0 else nullcontext()
 
 
 def warm(dags: Collection[LoadedDag]) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from turnout.core.assets import AssetEvent
 from turnout.core.events import Deferral, Instance, Outcome, TriggerResult
-from turnout.core.facts import DagFacts
+from turnout.core.facts import DagFacts, PluginFacts
 from turnout.core.graph import Graph
 from turnout.core.questions import PullItem, Question
 from turnout.core.records import DagFile, RunRecord, Stamp
@@ -56,6 +56,15 @@ class Loaded(_Message, frozen=True):
     # Why tasks must not be forked from this import, if so.
     unforkable: str | None = None
     facts: tuple[DagFacts, ...] = ()
+    # What cluster policies have against some of the file's DAGs, which are not among the graphs.
+    refused: str | None = None
+    # These two answer a Load of the plugins.
+    plugins: tuple[PluginFacts, ...] = ()
+    plugin_errors: dict[str, str] = {}
+
+    @property
+    def import_error(self) -> str | None:
+        return self.error or self.refused
 
 
 class _Work(_Message, frozen=True, kw_only=True):

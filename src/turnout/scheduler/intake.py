@@ -160,7 +160,7 @@ class Intake:
         # After an error each try imports for itself, and so follows its retries: the cause may pass.
         if host.loaded.error or host.file != last_good.file:
             return last_good, None
-        return last_good, f"{host.file.path} no longer defines the DAG {record.dag_id}."
+        return last_good, host.loaded.refused or f"{host.file.path} no longer defines the DAG {record.dag_id}."
 
     def _ask_interval(self, record: RunRecord, version: Version) -> None:
         def answered(planned: Planned) -> None:

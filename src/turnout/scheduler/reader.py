@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from turnout import dag_folder, settings
+from turnout import dag_folder, extensions, settings
 from turnout.core.errors import Refusal
 from turnout.core.records import DagFile, Stamp
 from turnout.runner.protocol import Loaded
@@ -47,6 +47,10 @@ class Reader:
         is_own_root = found_in.is_dir() and not found_in.is_relative_to(settings.path("core", "dags_folder"))
         self._waiting += [(path, found_in if is_own_root else None) for path in fresh]
 
+    def add_plugins(self) -> None:
+        """All in one process, since most files there are helpers that import the same libraries."""
+        self.add([folder := extensions.plugins_folder()], folder)
+
     def advance(self) -> Iterator[Reading]:
         """Starts what there is room for, and gives what has finished."""
         for stamp, host in list(self._loading):
@@ -59,7 +63,8 @@ class Reader:
             path, root = self._waiting.popleft()
             stamp = dag_folder.stamp(str(path))
             try:
-                self._loading.append((stamp, Host(self._hosts, dag_folder.read(path, root))))
+                file = extensions.all_plugins() if path == extensions.plugins_folder() else dag_folder.read(path, root)
+                self._loading.append((stamp, Host(self._hosts, file)))
                 self._hosts.loop.call_later(_PATIENCE_SECONDS, lambda: None)
             except Refusal as refusal:
                 self._queued.discard(path)

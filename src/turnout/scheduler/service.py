@@ -109,10 +109,11 @@ class Service:
         if self._folder_changed:
             self._folder_changed = False
             folder.scan(self._services.db, self._reader, self._is_due)
+            folder.scan_plugins(self._services.db, self._reader, self._is_due)
         for reading in self._reader.advance():
             record = self._files[reading.stamp.path] = folder.store(self._services.db, reading)
-            if record.error:
-                log.error("%s", record.error)
+            for error in filter(None, [record.error, *reading.loaded.plugin_errors.values()]):
+                log.error("%s", error)
             if not folder.is_current(record):
                 self._loop.call_later(1, self._look_again)
             self._store_changed = True

@@ -1,4 +1,4 @@
-"""Hearing of changes to DAG files and plugins."""
+"""Hearing of changes to DAG files, plugins and policies."""
 
 import contextlib
 import threading
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import watchfiles
 
-from turnout import settings
+from turnout import extensions, settings
 
 _STEP_MS = 200
 _CHECK_MS = 1000
@@ -17,7 +17,7 @@ _CHECK_MS = 1000
 def watching(on_change: Callable[[], object]) -> Iterator[None]:
     """`on_change` is called in another thread."""
     stop = threading.Event()
-    folders = [settings.path("core", name) for name in ("dags_folder", "plugins_folder")]
+    folders = [settings.path("core", "dags_folder"), extensions.plugins_folder(), *extensions.config_folders()]
 
     def keep_watching() -> None:
         while not stop.is_set():

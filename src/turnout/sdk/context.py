@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from turnout import settings
 from turnout.core.records import iso
 from turnout.core.states import RunState
-from turnout.sdk import macros
+from turnout.sdk import macros, policies
 from turnout.sdk.assets.inlets import InletEvents, TriggeringEvents
 from turnout.sdk.assets.outlets import OutletEvents
 from turnout.sdk.configuration import conf
@@ -212,6 +212,9 @@ def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool 
         "try_number": getattr(ti, "try_number", None),
         "dag_run_id": getattr(ti, "run_id", None),
     }
+    if policies.in_force:
+        for name, text in policies.context_vars(context).items():
+            values.setdefault(name.removeprefix("AIRFLOW_CTX_").removeprefix("airflow.ctx."), text)
     return {
         f"AIRFLOW_CTX_{name.upper()}" if in_env_var_format else f"airflow.ctx.{name}": str(value)
         for name, value in values.items()

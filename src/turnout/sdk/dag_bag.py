@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from turnout import dag_folder as folders
 from turnout import settings
 from turnout.core.errors import Refusal
-from turnout.sdk import tracebacks
+from turnout.sdk import policies, tracebacks
 from turnout.sdk.dag import DAG
+from turnout.sdk.exceptions import AirflowClusterPolicySkipDag
 from turnout.sdk.freeze import freeze
-from turnout.sdk.importing import import_dags
+from turnout.sdk.importing import import_dags, load_policies
 from turnout.sdk.logging_mixin import LoggingMixin
+from turnout.sdk.scope import DefinitionError
 
 
 class FileLoadStat(NamedTuple):
@@ -67,11 +69,18 @@ class DagBag(LoggingMixin):
 
     def bag_dag(self, dag: DAG, root_dag: DAG | None = None) -> None:
         dag.validate()
+        load_policies(self.dag_folder)
+        try:
+            if not policies.admits(dag):
+                raise AirflowClusterPolicySkipDag(f"A cluster policy skips the DAG {dag.dag_id}.")
+        except DefinitionError as violation:
+            raise violation.error from violation.error.__cause__
         self.dags[dag.dag_id] = dag
 
     def _load(self, path: Path, root: Path | None) -> list[DAG]:
+        violations: list[DefinitionError] = []
         try:
-            dags = import_dags(folders.read(path, root))
+            dags = import_dags(folders.read(path, root), violations)
             for dag in dags.values():
                 freeze(dag)
                 if (first := self.dags.get(dag.dag_id, dag)).fileloc != dag.fileloc:
@@ -82,6 +91,8 @@ class DagBag(LoggingMixin):
             self.import_errors[str(path)] = tracebacks.import_failure(error, str(path))
         else:
             self.import_errors.pop(str(path), None)
+            if refused := tracebacks.violations(violations, str(path)):
+                self.import_errors[str(path)] = refused
             self.dags |= dags
             return list(dags.values())
         return []

@@ -102,6 +102,18 @@ class AirflowClusterPolicyViolation(AirflowException):
     pass
 
 
+class AirflowClusterPolicySkipDag(AirflowException):
+    """Leaves the DAG out, with no import error."""
+
+
+class AirflowClusterPolicyError(AirflowException):
+    """A cluster policy has itself failed."""
+
+
+class AirflowPluginException(AirflowException):
+    pass
+
+
 class AirflowTimetableInvalid(AirflowException):
     pass
 

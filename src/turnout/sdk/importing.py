@@ -8,16 +8,37 @@ import zlib
 from pathlib import Path
 from types import ModuleType
 
-from turnout import dag_folder, settings
+from turnout import dag_folder, extensions
 from turnout.core.records import DagFile
-from turnout.sdk import scope
+from turnout.sdk import policies, scope
 from turnout.sdk.dag import DAG
 from turnout.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowException
 
 
-def import_dags(file: DagFile) -> dict[str, DAG]:
-    """Raises whatever the file raises."""
-    extend_path(file.root, os.path.dirname(file.path))
+def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = None) -> dict[str, DAG]:
+    """The DAGs that the cluster's policies admit. Raises whatever the file raises.
+
+    With a list for `violations`, a DAG that a policy refuses does not take the file's other DAGs with it.
+    """
+    load_policies(file.root, os.path.dirname(file.path))
+    admitted = {}
+    for dag in _defined_in(file).values():
+        try:
+            if policies.admits(dag):
+                admitted[dag.dag_id] = dag
+        except scope.DefinitionError as violation:
+            if violations is None:
+                raise violation.error from violation.error.__cause__
+            violations.append(violation)
+    return admitted
+
+
+def load_policies(dags_folder: str, *more_folders: str) -> None:
+    extend_path(dags_folder, *more_folders)
+    policies.load(dags_folder)
+
+
+def _defined_in(file: DagFile) -> dict[str, DAG]:
     module = ModuleType(_module_name(file.path))
     module.__file__ = file.path
     sys.modules[module.__name__] = module
@@ -46,7 +67,7 @@ def _is_read_by_itself(module: Path, root: str) -> bool:
 
 def extend_path(*dag_folders: str) -> None:
     # At the end, so that a DAG file called calendar.py hides no module of Python's.
-    folders = [*dag_folders, str(settings.home() / "config"), str(settings.path("core", "plugins_folder"))]
+    folders = [*dag_folders, *map(str, extensions.config_folders()), str(extensions.plugins_folder())]
     sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
 
 

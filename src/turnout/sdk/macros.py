@@ -36,11 +36,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(name)
     from turnout.sdk import plugins
 
-    found = plugins.loaded()
-    if name not in found.macros:
-        failures = "".join(f" The plugin {source} failed with {error}." for source, error in found.failures.items())
-        raise AttributeError(f"There is no macro or plugin {name!r}.{failures}")
-    return found.macros[name]
+    return plugins.current().macros(name)
 
 
 def ds_add(ds: str, days: int) -> str:

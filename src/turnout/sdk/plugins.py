@@ -1,17 +1,26 @@
-"""Plugins. They are imported only when a template asks for a macro that is not built in."""
+"""Plugins. A task imports them only when it asks for a macro that is not built in."""
 
 import functools
 import importlib.util
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from turnout import dag_folder, settings
+from turnout import extensions
 
 log = logging.getLogger("airflow.plugins_manager")
+
+# The parts that Airflow acts on, or once did, and Turnout does not.
+UNUSED_PARTS = (
+    *("admin_views", "appbuilder_menu_items", "appbuilder_views", "external_views", "flask_blueprints", "menu_links"),
+    *("fastapi_apps", "fastapi_root_middlewares", "react_apps", "global_operator_extra_links", "operator_extra_links"),
+    *("listeners", "hook_lineage_readers", "executors", "ti_deps", "priority_weight_strategies"),
+    *("deadline_references", "partition_mappers", "windows", "hooks", "operators", "sensors"),
+)
 
 
 class AirflowPlugin:
@@ -21,12 +30,21 @@ class AirflowPlugin:
     """
 
     name: str | None = None
-    macros: Sequence[Callable[..., Any]] = ()
-    timetables: Sequence[type] = ()
+    macros: Sequence[Callable[..., Any]] = []
+    timetables: Sequence[type] = []
+
+    @classmethod
+    def validate(cls) -> None:
+        if not cls.name:
+            raise ValueError(f"The plugin {cls.__name__} has no name. Give its class one: name = 'my_plugin'.")
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
         """Called once in each process that loads the plugin."""
+
+
+for _part in UNUSED_PARTS:
+    setattr(AirflowPlugin, _part, [])
 
 
 def listener(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -34,45 +52,100 @@ def listener(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return function or listener
 
 
-class Plugins(NamedTuple):
-    macros: dict[str, SimpleNamespace]
-    # What went wrong, by file or entry point.
-    failures: dict[str, str]
+class Source(NamedTuple):
+    """A file of the plugins folder, or an entry point."""
+
+    name: str
+    classes: Callable[[], list[Any]]
+    # False for a file that looks like a helper module.
+    is_likely: bool = True
+    provider: str | None = None
 
 
-def loaded() -> Plugins:
-    return _load(settings.path("core", "plugins_folder"))
-
-
-@functools.cache
-def _load(folder: Path) -> Plugins:
-    plugins = Plugins({}, {})
-    for source, find in _sources(folder):
-        # One broken plugin must not take the others with it.
-        try:
-            for plugin in find():
-                _register(plugin, plugins)
-        except Exception as error:
-            log.exception("The plugin %s cannot be loaded.", source)
-            plugins.failures[source] = f"{type(error).__name__}: {error}"
-    return plugins
-
-
-def _sources(folder: Path) -> Iterator[tuple[str, Callable[[], list[Any]]]]:
-    from importlib.metadata import entry_points
-
-    if folder.is_dir():
+class Plugins:
+    def __init__(self, folder: Path) -> None:
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
-        for path in dag_folder.find(folder, safe_mode=False):
-            yield str(path), functools.partial(_defined_in, path, folder)
-    for entry in entry_points(group="airflow.plugins"):
-        yield entry.value, lambda entry=entry: [entry.load()]  # type: ignore[misc]
+        self.pending = deque(sorted([*_files(folder), *_entry_points()], key=lambda source: not source.is_likely))
+        self.found: dict[str, AirflowPlugin] = {}
+        # Those whose name another had taken.
+        self.displaced: list[type[AirflowPlugin]] = []
+        self.failures: dict[Source, BaseException] = {}
+
+    def load_next(self) -> None:
+        source = self.pending.popleft()
+        # One broken plugin must not take the others with it.
+        try:
+            for plugin in source.classes():
+                self._register(plugin)
+        except (Exception, SystemExit) as error:
+            self.failures[source] = error
+
+    def macros(self, name: str) -> ModuleType:
+        """Imports no more of the folder than it must."""
+        while name not in self.found and self.pending:
+            self.load_next()
+        if name not in self.found:
+            # Jinja puts its own words in place of the error's.
+            for source, error in self.failures.items():
+                log.error("The plugin %s cannot be loaded.", source.name, exc_info=error)
+            raise AttributeError(f"There is no macro or plugin {name!r}.")
+        module = ModuleType(name)
+        vars(module).update({macro.__name__: macro for macro in self.found[name].macros})
+        return module
+
+    def _register(self, plugin: Any) -> None:
+        if not (isinstance(plugin, type) and issubclass(plugin, AirflowPlugin)):
+            raise TypeError(f"{plugin!r} is not a subclass of AirflowPlugin.")
+        plugin.validate()
+        if not (first := self.found.get(str(plugin.name))):
+            instance = plugin()
+            instance.on_load()
+            self.found[str(instance.name)] = instance
+        elif type(first).__qualname__ != plugin.__qualname__ and plugin not in self.displaced:
+            self.displaced.append(plugin)
+
+
+def current() -> Plugins:
+    return _of_folder(extensions.plugins_folder())
+
+
+_of_folder = functools.cache(Plugins)
+
+
+def _files(folder: Path) -> list[Source]:
+    return [
+        Source(str(path), functools.partial(_defined_in, path, folder), _mentions_plugins(path))
+        for path in extensions.plugin_files()
+    ]
+
+
+def _mentions_plugins(path: Path) -> bool:
+    try:
+        return b"Plugin" in path.read_bytes()
+    except OSError:
+        return True
+
+
+def _entry_points() -> list[Source]:
+    if not extensions.has_entry_points(extensions.PLUGIN_GROUP):
+        return []
+    from importlib.metadata import EntryPoint, entry_points
+
+    def source(entry: EntryPoint) -> Source:
+        is_provider = entry.dist and entry.dist.entry_points.select(group="apache_airflow_provider")
+        return Source(
+            entry.value, lambda: [entry.load()], provider=entry.dist.name if entry.dist and is_provider else None
+        )
+
+    return list(map(source, entry_points(group=extensions.PLUGIN_GROUP)))
 
 
 def _defined_in(path: Path, folder: Path) -> list[Any]:
-    classes = [value for value in vars(_module(path, folder)).values() if isinstance(value, type)]
-    return [cls for cls in classes if issubclass(cls, AirflowPlugin) and cls is not AirflowPlugin]
+    classes = [value for value in vars(_module(path, folder)).values() if issubclass(type(value), type)]
+    plugins = [cls for cls in classes if AirflowPlugin in cls.__mro__[1:]]
+    # A class with no name may be the base of the others.
+    return [cls for cls in plugins if cls.name or not cls.__subclasses__()]
 
 
 def _module(path: Path, folder: Path) -> ModuleType:
@@ -88,11 +161,3 @@ def _module(path: Path, folder: Path) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _register(plugin: type[AirflowPlugin], plugins: Plugins) -> None:
-    if not plugin.name:
-        raise ValueError(f"The plugin {plugin.__name__} has no name. Give its class one: name = 'my_plugin'.")
-    if plugin.name not in plugins.macros:
-        plugin().on_load()
-        plugins.macros[plugin.name] = SimpleNamespace(**{macro.__name__: macro for macro in plugin.macros})

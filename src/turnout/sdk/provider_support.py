@@ -4,7 +4,6 @@ import contextlib
 import functools
 import getpass
 import hashlib
-import importlib.util
 import inspect
 import logging
 import os
@@ -64,14 +63,6 @@ class Stats:
         log.debug("Metric %s: %s %s", stat, value, details)
 
     timing = gauge
-
-
-def pod_mutation_hook(pod: object) -> None:
-    """Applies the function of this name in airflow_local_settings.py, if there is one."""
-    if importlib.util.find_spec("airflow_local_settings"):
-        local_settings = importlib.import_module("airflow_local_settings")
-        if mutate := getattr(local_settings, "pod_mutation_hook", None):
-            mutate(pod)
 
 
 def is_arg_set(value: object) -> bool:

@@ -65,6 +65,10 @@ def import_failure(error: BaseException, path: str) -> str:
     return "\n".join(parts)
 
 
+def violations(errors: list[DefinitionError], path: str) -> str | None:
+    return "\n".join(import_failure(each, path) for each in errors) or None
+
+
 def _described(error: BaseException, path: str | None) -> str:
     where = origin(error)
     if isinstance(error, DefinitionError):
@@ -78,4 +82,4 @@ def _described(error: BaseException, path: str | None) -> str:
         source = "".join(frames.format())
     else:
         source = f"    {linecache.getline(where.file, where.line).strip()}"
-    return f"{headline}\n{masked(source)}".rstrip()
+    return "\n".join([f"{headline}\n{masked(source)}".rstrip(), *map(masked, getattr(error, "__notes__", ()))])

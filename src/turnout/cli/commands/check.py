@@ -12,7 +12,7 @@ from turnout.analysis.checks.finding import Severity
 from turnout.analysis.subject import Subject
 from turnout.cli import findings, options, output
 from turnout.core.errors import listing
-from turnout.operations import checking
+from turnout.operations import checking, plugins
 from turnout.operations.workspace import Workspace
 
 
@@ -31,7 +31,8 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
         paths = paths or (settings.path("core", "dags_folder"),)
         with Workspace(inspect=True) as workspace:
             readings = workspace.read(filter(checking.may_define_dags, paths) if only_dag_files else paths)
-        errors = {each.file.path: each.loaded.error for each in readings if each.loaded.error}
+            survey = plugins.Survey((), {}) if only_dag_files else plugins.survey(workspace)
+        errors = survey.errors | {each.file.path: error for each in readings if (error := each.loaded.import_error)}
         checked = [
             checking.check_dag(each.file, Subject.among(each.loaded.facts, graph), has_siblings=len(graphs) > 1)
             for each in readings
@@ -42,14 +43,18 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
             output.note(f"There is no DAG in {listing([str(path) for path in paths])}.")
     if as_json or form == "json":
         failures = [{"file": path, "error": error} for path, error in errors.items()]
-        click.echo(json.dumps({"dags": [each.as_data() for each in checked], "import_errors": failures}))
+        notes = [{"code": plugins.CODE, "severity": Severity.NOTE, **note._asdict()} for note in survey.notes]
+        dags = [each.as_data() for each in checked]
+        click.echo(json.dumps({"dags": dags, "import_errors": failures} | ({"plugins": notes} if notes else {})))
     else:
-        _show(checking.without_repeats(checked), errors, for_github=form == "github")
+        _show(checking.without_repeats(checked), errors, survey.notes, for_github=form == "github")
     failing = {Severity.ERROR, Severity.WARNING} if strict else {Severity.ERROR}
     sys.exit(2 if errors else 1 if failing & checking.severities(checked) else 0)
 
 
-def _show(checked: list[checking.Checked], errors: dict[str, str], *, for_github: bool) -> None:
+def _show(
+    checked: list[checking.Checked], errors: dict[str, str], notes: list[plugins.Note], *, for_github: bool
+) -> None:
     for path, error in errors.items():
         if for_github:
             line = found[1] if (found := re.search(rf"{re.escape(path)}:(\d+)", error)) else 1
@@ -59,4 +64,6 @@ def _show(checked: list[checking.Checked], errors: dict[str, str], *, for_github
     for each in checked:
         for finding in each.report.findings:
             click.echo(findings.annotation(each, finding) if for_github else f"{findings.describe(each, finding)}\n")
-    click.echo(findings.summary(checked, len(errors)))
+    for note in notes:
+        click.echo(findings.plugin_note(note, for_github=for_github))
+    click.echo(findings.summary(checked, len(errors), len(notes)))

@@ -28,7 +28,7 @@ def graph(path: Path, dag_id: str | None, form: str) -> None:
         with Workspace() as workspace:
             readings = workspace.read([path])
         graphs = [graph for reading in readings for graph in reading.loaded.graphs]
-        errors = [reading.loaded.error for reading in readings if reading.loaded.error]
+        errors = [error for reading in readings if (error := reading.loaded.import_error)]
         for error in errors:
             output.note(error)
         # An SVG file holds one picture.

@@ -21,6 +21,8 @@ ROWS: Rows = [
     ("listeners", {"plugins": "hookimpl=listener"}),
     ("models.dag sdk.definitions.dag", {f"{_RETIRED}.annotations": "DagStateChangeCallback=Callback"}),
     ("models.baseoperator models.abstractoperator", {f"{_RETIRED}.annotations": "TaskStateChangeCallback=Callback"}),
+    ("policies", {"policy_packages": "hookimpl"}),
+    ("settings", {"policies": "dag_policy pod_mutation_hook task_instance_mutation_hook task_policy"}),
     ("security.permissions", {f"{_RETIRED}.permissions": "*"}),
     ("www.utils", {f"{_RETIRED}.www": "get_attr_renderer"}),
 ]

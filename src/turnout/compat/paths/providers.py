@@ -22,7 +22,6 @@ ROWS: Rows = [
     ("sdk.providers_manager_runtime", {"providers": "ProvidersManagerTaskRuntime=ProvidersManager"}),
     ("lineage.hook sdk.lineage", {"lineage": "HookLineage HookLineageCollector get_hook_lineage_collector"}),
     ("stats sdk.observability.stats", {"provider_support": "Stats"}),
-    ("settings", {"provider_support": "pod_mutation_hook"}),
     ("utils.email", {"mail": "build_mime_message get_email_address_list send_email send_email_smtp"}),
     ("operators.email operators.email_operator", {"operators.email": "EmailOperator"}),
     ("utils.hashlib_wrapper", {"provider_support": "md5"}),

@@ -39,7 +39,7 @@ def report(form: str, path: Path | None) -> None:
         # The home is made on first use, and its DAGs folder with it.
         settings.made_home()
         readings = workspace.read([path or settings.path("core", "dags_folder")])
-    for error in filter(None, (each.loaded.error for each in readings)):
+    for error in filter(None, (each.loaded.import_error for each in readings)):
         output.note(error)
     rows = [
         {

@@ -52,8 +52,8 @@ def _stored(workspace: Workspace, columns: list[str], everything: bool) -> list[
 def _read_from(workspace: Workspace, path: Path) -> list[output.Row]:
     rows = []
     for reading in workspace.read([path]):
-        if reading.loaded.error:
-            output.note(reading.loaded.error)
+        if reading.loaded.import_error:
+            output.note(reading.loaded.import_error)
         for graph in reading.loaded.graphs:
             dag = stored_dags.get(workspace.db, graph.dag_id)
             is_paused = dag.is_paused if dag else graph.paused_at_creation

@@ -1,0 +1,29 @@
+"""`turnout plugins`."""
+
+import click
+
+from turnout.cli import options, output
+from turnout.operations import plugins as operation
+from turnout.operations.workspace import Workspace
+
+
+@click.command()
+@options.output
+@options.verbose
+def plugins(form: str) -> None:
+    """List the plugins, with the parts that work and those that are not acted on."""
+    with Workspace() as workspace:
+        survey = operation.survey(workspace)
+    for error in survey.errors.values():
+        output.note(error)
+    rows = [
+        {
+            "name": each.name,
+            "source": each.where and each.where.file,
+            "macros": list(each.macros),
+            "timetables": list(each.timetables),
+            "unused": [each.idle_because] if each.idle_because else list(each.unused),
+        }
+        for each in survey.plugins
+    ]
+    output.show(rows, form)

@@ -1,0 +1,107 @@
+"""Importing every plugin, to say which of them fail and what in the others goes unused."""
+
+import contextlib
+import inspect
+import os
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+
+from turnout import dag_folder, extensions, settings
+from turnout.core.facts import PluginFacts
+from turnout.core.graph import Location
+from turnout.core.records import DagFile
+from turnout.runner import loading
+from turnout.runner.protocol import Loaded
+from turnout.sdk import importing, plugins, policies, tracebacks
+
+# What Airflow's web server and database take from airflow_local_settings.
+_UNUSED_SETTINGS = ("DASHBOARD_UIALERTS", "STATE_COLORS", "create_metadata_engine", "create_async_metadata_engine")
+_OF_AIRFLOWS_WEB_SERVER = (
+    "flask",
+    "flask_admin",
+    "flask_appbuilder",
+    "flask_babel",
+    "flask_login",
+    "flask_wtf",
+    "wtforms",
+)
+
+
+def survey(file: DagFile, announce: loading.Announcer) -> Loaded:
+    importing.extend_path(file.root)
+    seconds = settings.number("core", "dagbag_import_timeout")
+    # The last is where a package with a plugin would be installed.
+    stamps = tuple(dag_folder.stamp(str(path)) for path in [*extensions.plugin_files(), sysconfig.get_path("purelib")])
+    facts = list(_of_local_settings(file.root))
+    found = plugins.current()
+    while found.pending:
+        source = found.pending[0]
+        announce(seconds)
+        try:
+            with loading.time_limit(seconds):
+                found.load_next()
+        except loading.ImportTimeout as error:
+            found.failures[source] = error
+    errors = {}
+    for source, failure in found.failures.items():
+        if source.provider:
+            # Its plugin is for Airflow's servers, and is not the team's to mend.
+            reason = f"{type(failure).__name__}: {tracebacks.message(failure)}"
+            facts.append(PluginFacts(source.provider, None, idle_because=f"it does not import here: {reason}"))
+        elif source.is_likely or not _is_repeat(source, failure, found):
+            errors[source.name] = tracebacks.import_failure(failure, source.name) + _cure(source, failure)
+    facts += map(_of_plugin, found.found.values())
+    facts += [PluginFacts(str(cls.name), _place(cls), idle_because="another has its name") for cls in found.displaced]
+    return Loaded(files_read=stamps, plugins=tuple(facts), plugin_errors=errors)
+
+
+def _of_local_settings(dags_folder: str) -> Iterator[PluginFacts]:
+    # If it is broken, every DAG file says so.
+    with contextlib.suppress(Exception):
+        offered = policies.local_settings(dags_folder)
+        if unused := tuple(name for name in _UNUSED_SETTINGS if name in offered):
+            where = Location(str(sys.modules[extensions.LOCAL_SETTINGS].__file__), 1)
+            yield PluginFacts(extensions.LOCAL_SETTINGS, where, unused=unused)
+
+
+def _of_plugin(plugin: plugins.AirflowPlugin) -> PluginFacts:
+    unused = [part for part in plugins.UNUSED_PARTS if getattr(plugin, part)]
+    return PluginFacts(
+        str(plugin.name),
+        _place(type(plugin)),
+        macros=tuple(getattr(each, "__name__", repr(each)) for each in plugin.macros),
+        timetables=tuple(getattr(each, "__name__", repr(each)) for each in plugin.timetables),
+        unused=tuple(unused),
+        has_on_load=inspect.getattr_static(plugin, "on_load") is not vars(plugins.AirflowPlugin)["on_load"],
+    )
+
+
+def _place(plugin: type) -> Location | None:
+    try:
+        return Location(inspect.getfile(plugin), inspect.getsourcelines(plugin)[1])
+    except (OSError, TypeError):
+        return None
+
+
+def _is_repeat(source: plugins.Source, error: BaseException, found: plugins.Plugins) -> bool:
+    """Whether it fails only because it imports another file of the folder, which has the error to its name."""
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    files += [error.filename or ""] if isinstance(error, SyntaxError) else []
+    failing = {each.name for each in found.failures}
+    last = next((file for file in reversed(files) if file in failing), source.name)
+    return last != source.name and any(
+        each.name == last and repr(other) == repr(error) for each, other in found.failures.items()
+    )
+
+
+def _cure(source: plugins.Source, error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in _OF_AIRFLOWS_WEB_SERVER:
+        return (
+            f"\nAirflow brought {error.name} for its web server. Turnout shows no plugin's pages, so remove them, or "
+            f"keep the plugin's other parts with: pip install {error.name.replace('_', '-')}"
+        )
+    if os.path.isabs(source.name) and not source.is_likely:
+        return "\nAs in Airflow, every file in the plugins folder is imported. To leave one out, use .airflowignore."
+    return ""
