@@ -22,6 +22,7 @@ from airflow.sensors.weekday import DayOfWeekSensor
 from airflow.timetables.trigger import CronTriggerTimetable
 from airflow.utils import dates, helpers, timezone
 from airflow.utils.file import list_py_file_paths
+from airflow.utils.log.colored_log import CustomTTYColoredFormatter
 from airflow.utils.task_group import TaskGroup
 from airflow.utils.weight_rule import WeightRule
 
@@ -68,6 +69,17 @@ def test_values_of_a_task():
 
 def test_signatures_name_every_argument():
     assert {"pool", "queue", "email", "doc_md", "retries"} <= inspect.signature(BaseOperator.__init__).parameters.keys()
+    assert {"doc_md", "access_control", "tags"} <= inspect.signature(DAG.__init__).parameters.keys()
+
+
+def test_a_factory_may_pass_none_for_the_schedule_beside_a_timetable():
+    timetable = CronTriggerTimetable("0 1 * * 3", timezone="UTC")
+    assert DAG("both", schedule=None, timetable=timetable).timetable is timetable
+
+
+def test_colours_are_left_out_of_a_log_line():
+    formatter = CustomTTYColoredFormatter(fmt="%(log_color)s%(message)s%(reset)s")
+    assert formatter.format(logging.makeLogRecord({"msg": "plain"})) == "plain"
 
 
 def test_a_subclass_sees_default_args_and_the_task_s_own_win():

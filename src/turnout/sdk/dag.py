@@ -103,6 +103,8 @@ class DAG:
         self.params.update(ParamsDict(self.default_args.pop("params", None)))
 
         schedules = [given for given in (schedule, schedule_interval, timetable or NOTSET) if given is not NOTSET]
+        # Factories pass None for the spellings that they do not use.
+        schedules = [given for given in schedules if given is not None] or schedules[:1]
         if len(schedules) > 1:
             raise ValueError("Give a DAG only one of schedule, schedule_interval and timetable.")
         self.dialect: Literal[2, 3] = 2 if schedule_interval is not NOTSET else _configured_dialect()

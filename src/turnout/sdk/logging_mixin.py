@@ -1,6 +1,7 @@
-"""`self.log`, for operators, hooks and triggers."""
+"""`self.log`, for operators, hooks and triggers, and a formatter for handlers of one's own."""
 
 import logging
+import re
 
 
 class LoggingMixin:
@@ -20,3 +21,11 @@ class LoggingMixin:
             return logging.getLogger(".".join(filter(None, ["airflow.task", self._logger_family, self._logger_name])))
         # Not by way of logger(), since operators often set an attribute of that name.
         return LoggingMixin.logger()
+
+
+class CustomTTYColoredFormatter(logging.Formatter):
+    """Takes a format with colours, such as %(blue)s. A task's log is a file, so they are left out, as in Airflow."""
+
+    def __init__(self, fmt: str | None = None, datefmt: str | None = None, **colours: object) -> None:
+        names = re.findall(r"%\((\w+)\)s", fmt or "")
+        super().__init__(fmt, datefmt, defaults=dict.fromkeys(names, ""))

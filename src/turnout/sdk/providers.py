@@ -2,13 +2,17 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnout.core.errors import did_you_mean
 from turnout.sdk import provider_names
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.helpers import import_string
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 log = logging.getLogger("airflow.providers_manager")
 
@@ -35,20 +39,39 @@ class DialectInfo(NamedTuple):
     provider_name: str
 
 
+_loaded: dict[str, Provider] = {}
+
+
 @functools.cache
-def installed() -> dict[str, Provider]:
-    """By the name of the package."""
+def _unloaded() -> "dict[str, EntryPoint]":
     from importlib.metadata import entry_points
 
-    found = {}
-    for entry in entry_points(group="apache_airflow_provider"):
-        if entry.dist and (name := provider_names.normalized(entry.dist.name)) not in provider_names.BUILT_IN:
-            # One broken provider must not take the others with it.
-            try:
-                found[name] = Provider(entry.dist.version, entry.load()())
-            except Exception as error:
+    entries = entry_points(group="apache_airflow_provider")
+    named = {provider_names.normalized(entry.dist.name): entry for entry in entries if entry.dist}
+    return {name: entry for name, entry in named.items() if name not in provider_names.BUILT_IN}
+
+
+def installed() -> dict[str, Provider]:
+    """By the name of the package."""
+    waiting = _unloaded()
+    for name in list(waiting):
+        # A provider's own import may lead back here.
+        if not (entry := waiting.pop(name, None)) or not entry.dist:
+            continue
+        # One broken provider must not take the others with it.
+        try:
+            _loaded[name] = Provider(entry.dist.version, entry.load()())
+        except Exception as error:
+            if _is_being_imported(entry.module.partition(".")[0]):
+                waiting[name] = entry
+            else:
                 log.warning("The provider %s cannot be loaded: %s: %s", name, type(error).__name__, error)
-    return dict(sorted(found.items()))
+    return dict(sorted(_loaded.items()))
+
+
+def _is_being_imported(package: str) -> bool:
+    """A package that reads a setting as it is imported cannot describe itself until that is over."""
+    return getattr(getattr(sys.modules.get(package), "__spec__", None), "_initializing", False)
 
 
 def _offered(kind: str) -> Iterator[tuple[str, Mapping[str, str]]]:

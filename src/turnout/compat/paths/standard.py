@@ -22,6 +22,7 @@ ROWS: Rows = [
         },
     ),
     ("utils.python_virtualenv standard.utils.python_virtualenv", {"interpreters.virtualenv": "prepare_virtualenv"}),
+    ("utils.log.colored_log", {"logging_mixin": "CustomTTYColoredFormatter"}),
     ("standard.exceptions", {"exceptions": "AirflowException"}),
     (
         "standard.sensors.asset",
