@@ -33,6 +33,15 @@ def test_a_change_to_a_sibling_module_is_seen(turnout):
     wait_until(lambda: active(turnout) == {"other"})
 
 
+def test_a_new_file_for_a_factory_is_seen(turnout):
+    turnout.write("one", "home/dags/specs/a/one.txt", prelude="")
+    turnout.add_dag("for spec in HERE.rglob('*.txt'):\n    globals()[spec.stem] = DAG(spec.read_text())")
+    turnout.scheduler()
+    wait_until(lambda: active(turnout) == {"one"})
+    turnout.write("two", "home/dags/specs/b/two.txt", prelude="")
+    wait_until(lambda: active(turnout) == {"one", "two"})
+
+
 def test_a_broken_file_leaves_the_last_good_version(turnout):
     turnout.open()
     turnout.add_dag(SAYS.format("good"))

@@ -42,9 +42,12 @@ class Footprint:
         finally:
             builtins.open = io.open = real_open
 
-    def files_read(self, error: BaseException | None) -> tuple[Stamp, ...]:
+    def files_read(self, root: str, error: BaseException | None) -> tuple[Stamp, ...]:
         modules = [module for name, module in list(sys.modules.items()) if name not in self._modules]
         paths = self._opened | {getattr(module, "__dict__", {}).get("__file__") for module in modules}
+        # A factory reads every file of some kind in a folder, so a new file beside those that it read is a change.
+        configs = [Path(path) for path in self._opened if not path.endswith(".py")]
+        paths |= {str(folder) for config in configs for folder in config.parents if folder.is_relative_to(root)}
         if error:
             # A module that failed is no longer among those loaded, and mending it must count as a change.
             import traceback

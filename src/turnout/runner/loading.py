@@ -51,9 +51,10 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
                 found = [given] if given else import_dags(file, violations).values()
         dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
     except BaseException as error:
-        files_read = footprint.files_read(error) + candidates
+        files_read = footprint.files_read(file.root, error) + candidates
         return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=files_read)
-    graphs, files_read = tuple(each.topology.graph for each in dags.values()), footprint.files_read(None) + candidates
+    graphs = tuple(each.topology.graph for each in dags.values())
+    files_read = footprint.files_read(file.root, None) + candidates
     refused = tracebacks.violations(violations, file.path)
     return dags, Loaded(graphs, None, files_read, footprint.unforkable(file), refused=refused)
 
