@@ -1,3 +1,6 @@
+import contextlib
+import sqlite3
+
 import pytest
 
 
@@ -104,3 +107,19 @@ def test_connections_test_logs_in(turnout, postgres):
     refused = turnout("connections", "test", "bad", exits=1)
 
     assert "password authentication failed" in refused.stdout + refused.stderr
+
+
+def test_generic_transfer_by_its_old_path(turnout):
+    for name in ("source", "target"):
+        turnout.env[f"AIRFLOW_CONN_{name.upper()}"] = f"sqlite://{turnout.folder}/{name}.db"
+    run = turnout.run("""
+        from airflow.operators.generic_transfer import GenericTransfer
+
+        with DAG("transfer"):
+            GenericTransfer(
+                task_id="transfer", sql="SELECT 42", source_conn_id="source", destination_conn_id="target",
+                destination_table="answers", preoperator="CREATE TABLE answers (answer INTEGER)",
+            )
+    """)
+    with contextlib.closing(sqlite3.connect(turnout.folder / "target.db")) as target:
+        assert target.execute("SELECT * FROM answers").fetchall() == [(42,)], run.logs

@@ -20,9 +20,10 @@ from airflow.sensors.filesystem import FileSensor
 from airflow.sensors.time_sensor import TimeSensor
 from airflow.sensors.weekday import DayOfWeekSensor
 from airflow.timetables.trigger import CronTriggerTimetable
-from airflow.utils import dates, helpers, timezone
+from airflow.utils import dates, helpers, operator_helpers, timezone
 from airflow.utils.file import list_py_file_paths
 from airflow.utils.log.colored_log import CustomTTYColoredFormatter
+from airflow.utils.state import State
 from airflow.utils.task_group import TaskGroup
 from airflow.utils.weight_rule import WeightRule
 
@@ -98,6 +99,10 @@ def test_a_mapped_task_shows_its_function_and_fields():
         doubled = python_task(lambda x: 2 * x, task_id="double").expand(x=[1])
         bash = BashOperator.partial(task_id="bash").expand(bash_command=["true"])
     assert doubled.operator.python_callable(4) == 8
+    assert (doubled.operator.op_kwargs_expand_input.value, bash.expand_input.value) == (
+        {"x": [1]},
+        {"bash_command": ["true"]},
+    )
     assert list(doubled.zip(bash.output).iter_references()) == [
         (doubled.operator, "return_value"),
         (bash, "return_value"),
@@ -198,6 +203,17 @@ def test_helpers(tmp_path):
     assert ParamsDict({"n": Param("x", type="integer")}, suppress_exception=True)["n"] is None
     assert CronTriggerTimetable(expression="@daily", timezone="UTC").expression == "0 0 * * *"
     assert task(multiple_outputs=True)(dict).multiple_outputs
+
+
+def test_operator_helpers():
+    made = EmptyOperator(task_id="a", email=["a@example.com", "b@example.com"])
+    variables = operator_helpers.context_to_airflow_vars({"ti": mock.Mock(task=made), "ts": "now"}, True)
+    assert set(variables) == {
+        each["env_var_format"] for each in operator_helpers.AIRFLOW_VAR_NAME_FORMAT_MAPPING.values()
+    }
+    assert variables["AIRFLOW_CTX_DAG_EMAIL"] == "a@example.com,b@example.com"
+    assert operator_helpers.KeywordParameters.determine(lambda ds: 0, (), {"ds": 1, "ts": 2}).unpacking() == {"ds": 1}
+    assert (State.color("failed"), State.color(State.SHUTDOWN)) == ("red", "white")
 
 
 def test_date_range():

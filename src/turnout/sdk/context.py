@@ -203,8 +203,10 @@ def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool 
     if not (ti := context.get("ti")):
         return {}
     task = getattr(ti, "task", None)
+    email = getattr(task, "__dict__", {}).get("email")
     values = {
         "dag_owner": getattr(task, "owner", None),
+        "dag_email": email if isinstance(email, str | None) else ",".join(map(str, email)),
         "dag_id": getattr(ti, "dag_id", None),
         "task_id": getattr(ti, "task_id", None),
         "logical_date": context.get("ts"),

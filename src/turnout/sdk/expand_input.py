@@ -23,6 +23,9 @@ class Argument(NamedTuple):
 
 
 class ExpandInput:
+    # As the file gave it. Tests of DAGs look here.
+    value: Any
+
     def __init__(self, sources: Sequence[Source]) -> None:
         self.sources = sources
         parts = tuple(map(_length, sources))
@@ -50,7 +53,7 @@ class Product(ExpandInput):
     def __init__(self, keywords: Mapping[str, object]) -> None:
         if not keywords:
             raise TypeError("expand() needs at least one argument to map over.")
-        self.names = list(keywords)
+        self.value, self.names = keywords, list(keywords)
         super().__init__([_source(value, f"expand({name}=...)") for name, value in keywords.items()])
 
     def arguments(self, index: int) -> dict[str, Argument]:
@@ -68,6 +71,7 @@ class KeywordSets(ExpandInput):
     """expand_kwargs([...]): one dict of arguments for each index."""
 
     def __init__(self, sets: object) -> None:
+        self.value = sets
         source = _source(sets, "expand_kwargs()")
         if not isinstance(source, XComArg):
             for item in source:

@@ -61,6 +61,8 @@ class MappedOperator(BaseOperator):
         self.partial_kwargs = partial_kwargs
         self.expand_input = expand_input
         self._expands_op_kwargs = expands_op_kwargs
+        if expands_op_kwargs:
+            self.op_kwargs_expand_input = expand_input
         self._strict = strict
         for name in _OF_THE_CLASS:
             setattr(self, name, getattr(operator_class, name))

@@ -13,31 +13,35 @@ from turnout.sdk import link
 from turnout.sdk.exceptions import AirflowException
 
 
-class ExternalDagNotFoundError(AirflowException):
+class AirflowExternalTaskSensorException(AirflowException):
     pass
 
 
-class ExternalTaskNotFoundError(AirflowException):
+class ExternalDagNotFoundError(AirflowExternalTaskSensorException):
     pass
 
 
-class ExternalTaskGroupNotFoundError(AirflowException):
+class ExternalTaskNotFoundError(AirflowExternalTaskSensorException):
     pass
 
 
-class ExternalDagFailedError(AirflowException):
+class ExternalTaskGroupNotFoundError(AirflowExternalTaskSensorException):
     pass
 
 
-class ExternalTaskFailedError(AirflowException):
+class ExternalDagFailedError(AirflowExternalTaskSensorException):
     pass
 
 
-class ExternalTaskGroupFailedError(AirflowException):
+class ExternalTaskFailedError(AirflowExternalTaskSensorException):
     pass
 
 
-class DuplicateStateError(AirflowException, ValueError):
+class ExternalTaskGroupFailedError(AirflowExternalTaskSensorException):
+    pass
+
+
+class DuplicateStateError(AirflowExternalTaskSensorException, ValueError):
     pass
 
 

@@ -1,6 +1,7 @@
 """Airflow's enumerations. They are strings, so they compare equal to the states that the core uses."""
 
 from enum import Enum, StrEnum
+from typing import ClassVar
 
 from turnout.core.states import RunState
 
@@ -35,6 +36,9 @@ class State:
     SKIPPED = TaskInstanceState.SKIPPED
     DEFERRED = TaskInstanceState.DEFERRED
 
+    # Airflow 2 has this state, and no task here reaches it.
+    SHUTDOWN = "shutdown"
+
     task_states = (None, *TaskInstanceState)
     dag_states = tuple(RunState)
     failed_states = frozenset({FAILED, UPSTREAM_FAILED})
@@ -43,6 +47,27 @@ class State:
     unfinished = frozenset(task_states) - finished
     finished_dr_states = frozenset({RunState.SUCCESS, RunState.FAILED})
     unfinished_dr_states = frozenset(RunState) - finished_dr_states
+
+    state_color: ClassVar[dict[str | None, str]] = {
+        None: "lightblue",
+        SCHEDULED: "tan",
+        QUEUED: "gray",
+        RUNNING: "lime",
+        DEFERRED: "mediumpurple",
+        RESTARTING: "violet",
+        UP_FOR_RESCHEDULE: "turquoise",
+        UP_FOR_RETRY: "gold",
+        SUCCESS: "green",
+        SKIPPED: "hotpink",
+        FAILED: "red",
+        UPSTREAM_FAILED: "orange",
+        REMOVED: "lightgrey",
+    }
+
+    @classmethod
+    def color(cls, state: str | None) -> str:
+        """Airflow's colour for a state, which alerts use."""
+        return cls.state_color.get(state, "white")
 
 
 class DagRunType(StrEnum):

@@ -192,6 +192,8 @@ ROWS: Rows = [
         {"callables": "determine_kwargs make_kwargs_callable", "context": "context_to_airflow_vars"},
     ),
     ("sdk.execution_time.context", {"context": "context_to_airflow_vars"}),
+    ("utils.operator_helpers sdk.execution_time.context", {"operator_helpers": "AIRFLOW_VAR_NAME_FORMAT_MAPPING"}),
+    ("utils.operator_helpers sdk.bases.decorator", {"operator_helpers": "KeywordParameters"}),
     ("utils.state", _STATES),
     ("utils.task_group sdk.definitions.taskgroup", {"task_group": "TaskGroup MappedTaskGroup"}),
     ("utils.template sdk.definitions.template", {"templating": "literal"}),

@@ -72,7 +72,8 @@ _OWN_ROWS: Rows = [
         "standard.exceptions",
         {
             "other_dags": "DuplicateStateError ExternalDagFailedError ExternalDagNotFoundError ExternalTaskFailedError "
-            "ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError ExternalTaskNotFoundError"
+            "ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError ExternalTaskNotFoundError "
+            "AirflowExternalTaskSensorException"
         },
     ),
     ("plugins_manager sdk.plugins_manager", {"plugins": "AirflowPlugin"}),
