@@ -23,7 +23,7 @@ def refusals_exit(status: int) -> Iterator[None]:
         sys.exit(status)
 
 
-class _Parsed(click.ParamType[object]):
+class _Parsed(click.ParamType):  # type: ignore[type-arg]  # Older releases of Click take no argument.
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name = name
         self._parse = parse

@@ -14,7 +14,7 @@ from turnout.scheduler import owners
 from turnout.store import browsing, dags
 from turnout.store.database import Database
 
-CONTENT_TYPE = prometheus_client.CONTENT_TYPE_PLAIN_0_0_4
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Metrics:

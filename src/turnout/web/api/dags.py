@@ -30,13 +30,14 @@ router = router_for("DAGs")
 
 
 def _model_of(name: str, struct: type[msgspec.Struct], **instead: Any) -> Any:
-    fields: dict[str, Any] = {field.name: field.type for field in msgspec.structs.fields(struct)}
-    return create_model(name, **fields | instead)
+    types = {field.name: field.type for field in msgspec.structs.fields(struct)} | instead
+    fields: dict[str, Any] = {field: (kind, ...) for field, kind in types.items()}
+    return create_model(name, **fields)
 
 
 DagTag = _model_of("DagTag", dag_details.Tag)
 Dag = _model_of("Dag", dag_details.DagDetails, tags=list[DagTag])  # type: ignore[valid-type]
-Dags = create_model("Dags", dags=list[Dag], total_entries=int)  # type: ignore[valid-type]
+Dags = create_model("Dags", dags=(list[Dag], ...), total_entries=(int, ...))  # type: ignore[valid-type]
 
 
 class DagInFull(Dag):  # type: ignore[misc,valid-type]

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Query, Request
-from fastapi.sse import EventSourceResponse, ServerSentEvent
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from turnout.core.states import UNMAPPED, TaskKey
@@ -29,6 +29,10 @@ RUNS_IN_VIEW = 25
 _LOOK_SECONDS = 0.3
 # The browser then connects again, and so has its login checked again.
 _STREAM_SECONDS = 120
+# A proxy closes a connection that is silent for long.
+_QUIET_SECONDS = 15
+# Older releases of Starlette would hold events back to compress them, and nginx to send them together.
+_UNBUFFERED = {"Content-Encoding": "identity", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 class Watched(BaseModel):
@@ -64,14 +68,22 @@ def follow_log(request: Request, key: TaskKey) -> None:
     watched.log_of, watched.map_index = key
 
 
-@router.get("/events", response_class=EventSourceResponse)
-async def events(shared: Shared, watched: Annotated[Watched, Query()]) -> AsyncIterator[ServerSentEvent]:
-    last, until = None, time.monotonic() + _STREAM_SECONDS
+@router.get("/events")
+async def events(shared: Shared, watched: Annotated[Watched, Query()]) -> StreamingResponse:
+    return StreamingResponse(_stamps(shared, watched), media_type="text/event-stream", headers=_UNBUFFERED)
+
+
+async def _stamps(shared: Resources, watched: Watched) -> AsyncIterator[str]:
+    last, quiet_until, until = None, 0.0, time.monotonic() + _STREAM_SECONDS
     # The browser then fetches the page, which tells it of the trouble.
     with contextlib.suppress(DatabaseTrouble):
         while not shared.is_stopping and time.monotonic() < until:
             if (stamp := (await shared.read(lambda db: _look(db, shared, watched))).stamp) != last:
-                yield ServerSentEvent(raw_data=(last := stamp), retry=1000)
+                last, quiet_until = stamp, time.monotonic() + _QUIET_SECONDS
+                yield f"data: {stamp}\nretry: 1000\n\n"
+            elif time.monotonic() > quiet_until:
+                quiet_until += _QUIET_SECONDS
+                yield ": ping\n\n"
             await asyncio.sleep(_LOOK_SECONDS)
 
 
