@@ -27,6 +27,7 @@ class Source(NamedTuple):
 
 
 EVERYTHING = "*"
+_NOT_IN_SDK = ("airflow", "functools", "turnout", "typing")
 
 
 def _full_name(path: str) -> str:
@@ -40,7 +41,7 @@ def _rows() -> Iterator[tuple[str, dict[str, Source]]]:
         for paths, contents in subject.ROWS:
             sources = {
                 spelling.partition("=")[0]: Source(
-                    module if module.startswith(("turnout.", "airflow.")) else f"turnout.sdk.{module}",
+                    module if module.partition(".")[0] in _NOT_IN_SDK else f"turnout.sdk.{module}",
                     spelling.rpartition("=")[2],
                 )
                 for module, names in contents.items()

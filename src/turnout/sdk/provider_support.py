@@ -4,12 +4,15 @@ import contextlib
 import functools
 import getpass
 import hashlib
+import importlib
 import inspect
 import logging
 import os
 import pkgutil
+import random
 import re
 import signal
+import string
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
@@ -29,10 +32,23 @@ log = logging.getLogger("airflow.task")
 
 # What a decorator passes for the argument that its function will supply.
 SET_DURING_EXECUTION = NOTSET
+# Some transfers refuse to put more than this in an XCom. Turnout's own limit is [turnout] max_xcom_bytes.
+MAX_XCOM_SIZE = 49344
 
 getuser = getpass.getuser
 is_async_callable = inspect.iscoroutinefunction
 md5 = functools.partial(hashlib.md5, usedforsecurity=False)
+
+
+class _ImportedOnUse:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module(self._module), name)
+
+
+SERIALIZERS = {name: _ImportedOnUse(name) for name in ("pickle", "dill", "cloudpickle")}
 
 
 class BaseAsyncOperator(BaseOperator):
@@ -85,6 +101,10 @@ def iter_namespace(package: ModuleType) -> Iterator[pkgutil.ModuleInfo]:
 def qualname(value: Any) -> str:
     named = value if hasattr(value, "__qualname__") else type(value)
     return f"{named.__module__}.{named.__qualname__}"
+
+
+def get_random_string(length: int = 8, choices: str = string.ascii_letters + string.digits) -> str:
+    return "".join(random.choices(choices, k=length))
 
 
 def to_boolean(text: str | None) -> bool:

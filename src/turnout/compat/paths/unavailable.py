@@ -62,6 +62,7 @@ ROWS: list[tuple[str, str, str]] = [
     ("listeners.listener", "get_listener_manager", _LISTENERS),
     ("serialization.serialized_objects", "BaseSerialization SerializedBaseOperator SerializedDAG", _SERIALIZED),
     ("models.serialized_dag", "SerializedDagModel", _SERIALIZED),
+    ("security.kerberos", "renew_from_kt", "Turnout renews no Kerberos tickets. Run kinit or k5start beside it."),
     ("cli.cli_parser", "get_parser", _COMMANDS),
     ("api.common.delete_dag", "delete_dag", _COMMANDS),
     (
