@@ -86,6 +86,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "dialect": "3",
         "strict_branch_targets": "True",
         "import_per_task": "False",
+        "beside_airflow": "False",
         "callback_timeout": "300",
         "max_backfill_runs": "10000",
         "max_hosts": "16",

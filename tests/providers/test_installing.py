@@ -1,17 +1,19 @@
 """The real pip and uv, in new environments, against a folder of small wheels in place of an index."""
 
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import zipfile
-from importlib.metadata import distribution
+from importlib.metadata import distribution, distributions
 
 import pytest
 from harness import ROOT
 
 from turnout.core.errors import Refusal
+from turnout.operations import placeholders
 from turnout.operations.providers import UNDECLARED
 from turnout.operations.requirements import Requirements
 
@@ -40,9 +42,10 @@ def write_wheel(folder, name, version, files=None, requires=()):
         "{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "{info}/RECORD": "",
     }
-    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(file := folder / f"{stem}-py3-none-any.whl", "w") as wheel:
         for path, text in contents.items():
             wheel.writestr(path.format(info=f"{stem}.dist-info"), text)
+    return file
 
 
 class Environment:
@@ -62,6 +65,9 @@ class Environment:
 
     def python(self, *args, exits=0):
         return self._turnout(*args, program=self.folder / "bin/python", exits=exits)
+
+    def versions(self):
+        return {each.name: each.version for each in distributions(path=[str(self.packages)])}
 
     def turnout(self, *args, exits=0):
         return self.python("-m", "turnout", *args, exits=exits)
@@ -123,16 +129,78 @@ def test_airflow_in_the_same_environment_is_neither_used_nor_changed(turnout, en
 
     assert "Airflow 3.0.0 is in this environment too" in installed.stderr
     assert "Returned value was: hello" in environment.turnout("run", turnout.write(GREETING_DAG)).stdout
+    turnout.set("turnout", "beside_airflow", True)
+    assert environment.turnout("providers", "list").stderr == ""
     assert environment.python("-c", "import airflow; print(airflow.WHOSE)").stdout == "Apache\n"
 
 
 def test_a_pin_that_would_break_turnout_installs_nothing(turnout, environment, uv):
-    file = turnout.write("apache-airflow-providers-greeting\nSQLAlchemy==1.4\n", "requirements.txt", prelude="")
+    write_wheel(turnout.folder / "index", "old-models", "1.0", requires=["sqlalchemy<2"])
+    pins = "apache-airflow-providers-greeting\nSQLAlchemy==1.4.*\nclick~=7.1\njinja2<4\npyjwt==1; os_name == 'nt'\n"
 
-    refused = environment.turnout("providers", "install", "-r", file, exits=1)
+    refused = environment.turnout("providers", "install", "-r", turnout.write(pins, "pins.txt", prelude=""), exits=1)
+    indirect = environment.turnout("providers", "install", "greeting", "old-models", exits=1)
 
-    assert "sqlalchemy>=2" in refused.stderr
-    assert not (environment.packages / "airflow").exists()
+    assert [line.split(",")[0] for line in refused.stderr.splitlines()[1:-1]] == ["  SQLAlchemy==1.4.*", "  click~=7.1"]
+    assert "sqlalchemy>=2" in indirect.stderr
+    assert environment.versions() == {}
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environment, uv, installer):
+    if installer == "pip":
+        environment.python("-m", "ensurepip")
+    index = turnout.folder / "index"
+    for part in ("core", "task-sdk", "providers-standard"):
+        write_wheel(index, f"apache-airflow-{part}", "1.0", AIRFLOW)
+    write_wheel(index, "greeting", "1.0")
+    write_wheel(index, "factory", "1.0", requires=["apache-airflow[statsd]>=2.4,<3.0", "apache-airflow-task-sdk==1.0"])
+    write_wheel(index, "apache-airflow-providers-ssh", "3.12.0", requires=["paramiko", "apache-airflow-core"])
+    write_wheel(index, "paramiko", "3.5")
+    write_wheel(index, "paramiko", "5.0")
+    (turnout.folder / "our wheels").mkdir()
+    ours = write_wheel(turnout.folder / "our wheels", "ours", "1.0", requires=["apache-airflow-providers-standard"])
+
+    done = environment.turnout("providers", "install", "factory", "ssh", "greeting", ours.relative_to(turnout.folder))
+
+    versions = environment.versions()
+    assert [versions[name].partition("+")[2] for name in placeholders.VERSIONS] == ["turnout"] * 4
+    assert (versions["factory"], versions["ours"], versions["paramiko"]) == ("1.0", "1.0", "3.5")
+    assert "apache-airflow-providers-greeting" in versions and "greeting" not in versions
+    assert "Found no provider factory" in done.stderr
+    assert not (environment.packages / "airflow/__init__.py").exists()
+
+
+@pytest.mark.parametrize(
+    ("objection", "version"),
+    [
+        ("ours 1.0 depends on apache-airflow<3 and >=2.4", "2.99"),
+        (
+            "Because ours depends on\n apache-airflow[ssh]==2.10.5 and you require apache-airflow==3.3.2+turnout",
+            "2.10.5",
+        ),
+        ("a depends on apache-airflow~=2.9.1\nb depends on apache-airflow<2.11.0", "2.9.1"),
+        ("ours depends on apache-airflow==2.10.*, we can conclude", "2.10.99"),
+        ("ours depends on apache-airflow>=3.9", placeholders.VERSIONS["apache-airflow"]),
+        ("ours depends on apache-airflow-client<2", placeholders.VERSIONS["apache-airflow"]),
+    ],
+)
+def test_a_placeholder_goes_as_low_as_it_must_and_never_higher(objection, version):
+    assert placeholders.lowered(placeholders.VERSIONS, objection) == placeholders.VERSIONS | {"apache-airflow": version}
+
+
+def test_the_hashes_of_a_lock_file_are_checked(turnout, environment, uv):
+    (wheel,) = turnout.folder.glob("index/apache_airflow_providers_greeting-*")
+    lock = "apache-airflow==3.0.0 --hash=sha256:00\napache-airflow-providers-greeting==1.0 \\\n  --hash=sha256:{}\n"
+
+    environment.turnout(
+        "providers", "install", "-r", turnout.write(lock.format("0" * 64), "a.txt", prelude=""), exits=1
+    )
+    assert environment.versions() == {}
+
+    right = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    environment.turnout("providers", "install", "-r", turnout.write(lock.format(right), "a.txt", prelude=""))
+    assert "Returned value was: hello" in environment.turnout("run", turnout.write(GREETING_DAG)).stdout
 
 
 def test_without_providers_the_names_for_both_versions_still_import(turnout, environment):
@@ -169,13 +237,19 @@ def test_a_requirements_file_written_for_airflow(tmp_path, encoding):
 
 def test_names_and_mistakes(tmp_path):
     wanted = Requirements()
-    for name in ("common.sql", "amazon[s3fs]>=9", "apache-airflow-providers-ssh", "kubernetes"):
-        wanted.add_provider(name)
+    providers = ("common.sql", "amazon[s3fs]>=9", "apache-airflow-providers-ssh", "kubernetes", "airbyte")
+    packages = ["gusty==0.6", "ours @ git+https://example.com/ours@v1"]
+    places = [".", "../ours[all]", "ours-1.0-py3-none-any.whl", "git+ssh://git@example.com/ours"]
+    for name in (*providers, *packages, *places, "airflow", "standard"):
+        wanted.add_named(name, lambda package: package.endswith("airbyte"))
     (tmp_path / "loop.txt").write_text("-r loop.txt")
 
-    short = [line.removeprefix("apache-airflow-providers-") for line in wanted.lines]
-    assert short == ["common-sql", "amazon[s3fs]>=9", "ssh", "cncf-kubernetes"]
-    with pytest.raises(Refusal, match="is not the name of a provider"):
-        wanted.add_provider("two words")
+    in_full = [
+        f"apache-airflow-providers-{each}" for each in ("common-sql", "amazon[s3fs]>=9", "ssh", "cncf-kubernetes")
+    ]
+    assert wanted.lines == [*in_full, "apache-airflow-providers-airbyte", *packages]
+    assert [place.removeprefix("./") for place in wanted.places] == places
+    with pytest.raises(Refusal, match="is not a provider"):
+        wanted.add_named("two words", bool)
     with pytest.raises(Refusal, match="includes itself"):
         wanted.add_file(tmp_path / "loop.txt")

@@ -2,12 +2,13 @@
 
 import atexit
 import gc
+import os
 import sys
 from typing import Any
 
 import click
 
-from turnout import __version__
+from turnout import __version__, settings
 from turnout.cli import groups
 from turnout.cli.options import refusals_exit
 
@@ -22,7 +23,28 @@ class _Main(groups.Lazy):
 
     def invoke(self, ctx: click.Context) -> object:
         with refusals_exit(1):
+            # Before the command is imported, which fails if Airflow has replaced a library with too old a one.
+            if "remove-airflow" not in ctx.args:
+                _warn_of_real_airflow()
             return super().invoke(ctx)
+
+
+def _warn_of_real_airflow() -> None:
+    """Where there is none, it costs a look for one file."""
+    on_disk = any(os.path.exists(os.path.join(folder, "airflow", "__init__.py")) for folder in sys.path)
+    if not on_disk or settings.flag("turnout", "beside_airflow"):
+        return
+    from turnout.operations import placeholders
+
+    # A team's own package may have that name.
+    if version := next(iter(placeholders.real().values()), None):
+        click.echo(
+            f"Airflow {version} is in this environment too. `turnout` does not use it, but `python my_dag.py`, pytest "
+            "and the `airflow` command do, and it may have replaced libraries that Turnout needs.\n"
+            "To undo that: turnout providers remove-airflow\n"
+            "To keep both, and not see this again: export AIRFLOW__TURNOUT__BESIDE_AIRFLOW=True",
+            err=True,
+        )
 
 
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

@@ -1,30 +1,47 @@
-"""Installing provider packages into this environment without Airflow, and listing them.
-
-Every provider requires apache-airflow. An empty package of that name meets the requirement under pip and uv alike,
-and goes on meeting it when someone installs a provider by hand.
-"""
+"""Installing providers and other packages for Airflow into this environment without Airflow, and listing them."""
 
 import importlib.metadata
-import importlib.util
-import os
 import shutil
-import subprocess
-import sys
+import sysconfig
 import tempfile
-import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
 from turnout.core.errors import Refusal, process_ending
-from turnout.operations.requirements import AIRFLOW, AIRFLOW_PARTS, Requirements
-from turnout.sdk.provider_names import BUILT_IN, normalized
-from turnout.sdk.version import __version__ as airflow_version
+from turnout.operations import placeholders
+from turnout.operations.installer import Installer
+from turnout.operations.requirements import Requirements
+from turnout.sdk.provider_names import BUILT_IN, PREFIX, normalized
 
-_PLACEHOLDER_MARK = "+turnout"
-# Providers import these without declaring them, because Airflow brings them.
-UNDECLARED = ("deprecated", "dill", "lazy-object-proxy", "python-slugify", "tabulate", "tenacity")
+Say = Callable[[str], object]
+
+# Providers and packages such as Cosmos import these without declaring them, because Airflow brings them.
+UNDECLARED = (
+    "aiohttp",
+    "asgiref",
+    "attrs",
+    "deprecated",
+    "dill",
+    "httpx",
+    "importlib-metadata",
+    "lazy-object-proxy",
+    "methodtools",
+    "psutil",
+    "python-slugify",
+    "pytz",
+    "requests",
+    "rich",
+    "structlog",
+    "tabulate",
+    "tenacity",
+    "universal-pathlib",
+)
+# Releases of providers, each with a bound that it needs and does not declare. Airflow's constraints stood in for it.
+_MISSING_BOUNDS = (("ssh<4.1.3", "paramiko<4"),)
 
 
 class InstalledProvider(NamedTuple):
@@ -42,66 +59,85 @@ def installed() -> list[InstalledProvider]:
     return sorted(each for each in found if each.package_name not in BUILT_IN)
 
 
-def real_airflow() -> str | None:
-    """Its version, if it shares this environment."""
-    try:
-        version = importlib.metadata.version(AIRFLOW)
-    except importlib.metadata.PackageNotFoundError:
-        return None
-    return None if version.endswith(_PLACEHOLDER_MARK) else version
+def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
+    with _installer() as installer:
+        wanted = Requirements()
+        for file in files:
+            wanted.add_file(file)
+        for name in names:
+            wanted.add_named(name, lambda package: _is_offered(installer, wanted, package))
+        for note in wanted.notes:
+            say(note)
+        if not wanted.lines and not wanted.places:
+            return
+        wanted.refuse_pins_below(_own_needs())
+        # An installer that sees one hash wants one for everything, so such lines go first, and by themselves.
+        if hashed := wanted.take_hashed():
+            _succeed(installer.install("--no-deps", *installer.options([*wanted.index_options(), *hashed])))
+        _install(installer, wanted, say)
+        if bounds := list(_missing_bounds(say)):
+            wanted.lines += bounds
+            _install(installer, wanted, say)
 
 
-def install(wanted: Requirements) -> None:
-    """The installer's own output goes to standard error."""
-    with tempfile.TemporaryDirectory(prefix="turnout-") as name:
-        folder = Path(name)
-        if version := real_airflow():
-            # Named, so that the installer keeps to what Airflow requires of other packages.
-            airflow, barred = f"{AIRFLOW}=={version}", []
-        else:
-            airflow, barred = _write_placeholder(folder), [f"{part}<0" for part in AIRFLOW_PARTS]
-        requirements, constraints = folder / "requirements.txt", folder / "constraints.txt"
-        requirements.write_text("\n".join([*wanted.lines, airflow, *UNDECLARED, ""]), encoding="utf-8")
-        constraints.write_text("\n".join([*_own_needs(), *barred, ""]), encoding="utf-8")
-        options = ["--find-links", name, "--requirement", str(requirements), "--constraint", str(constraints)]
-        command = _installer(folder)
-        # uv then compiles, as pip does: compiling a large provider could outlast the time limit of a DAG file's import.
-        environment = {"UV_COMPILE_BYTECODE": "true", **os.environ}
-        if status := subprocess.run([*command, *options], stdout=sys.stderr, env=environment).returncode:
-            raise Refusal(f"The installer {process_ending(status)}. Its reason is above.")
+def remove_airflow() -> None:
+    """Puts placeholders where real Airflow is, and puts back what installing it took from Turnout."""
+    with _installer() as installer:
+        requirements = [*placeholders.write(installer.scratch, placeholders.VERSIONS), *map(str, _own_needs())]
+        _succeed(installer.install(*installer.options(requirements)))
+    # Airflow's command has overwritten ours, and has now gone with Airflow.
+    if any(importlib.metadata.distributions(name="airflow-command")):
+        scripts = Path(sysconfig.get_path("scripts"))
+        shutil.copy(scripts / "turnout", scripts / "airflow")
+
+
+@contextmanager
+def _installer() -> Iterator[Installer]:
+    with tempfile.TemporaryDirectory(prefix="turnout-") as scratch:
+        yield Installer(Path(scratch))
     importlib.metadata.MetadataPathFinder().invalidate_caches()
 
 
-def _own_needs() -> list[str]:
-    """As constraints, so that nothing which is installed can break Turnout."""
+def _is_offered(installer: Installer, wanted: Requirements, package: str) -> bool:
+    return not installer.objection("--no-deps", *installer.options([*wanted.index_options(), package]))
+
+
+def _install(installer: Installer, wanted: Requirements, say: Say) -> None:
+    # Real Airflow is named, so that the installer keeps to what it requires of other packages.
+    real = placeholders.real()
+    kept = [f"{name}=={version}" for name, version in real.items()]
+    versions = {name: version for name, version in placeholders.VERSIONS.items() if name not in real}
+    if placeholders.AIRFLOW in real:
+        versions = {}
+    while True:
+        requirements = [*wanted.lines, *kept, *placeholders.write(installer.scratch, versions), *UNDECLARED]
+        # With Turnout's own needs as constraints, nothing that is installed can break it.
+        options = [*installer.options(requirements, map(str, _own_needs())), *wanted.places]
+        if not (status := installer.install(*options)):
+            return
+        older = placeholders.lowered(versions, installer.objection(*options) or "")
+        if older == versions:
+            _succeed(status)
+        say("\nA package asks for an older Airflow. Trying again, with placeholders of a version that it takes.\n")
+        versions = older
+
+
+def _succeed(status: int) -> None:
+    if status:
+        raise Refusal(f"The installer {process_ending(status)}. Its reason is above.")
+
+
+def _missing_bounds(say: Say) -> Iterator[str]:
+    importlib.metadata.MetadataPathFinder().invalidate_caches()
+    versions = {normalized(each.name): each.version for each in importlib.metadata.distributions() if each.name}
+    for provider, library in ((Requirement(PREFIX + old), Requirement(bound)) for old, bound in _MISSING_BOUNDS):
+        release, found = versions.get(provider.name), versions.get(library.name)
+        if release and found and release in provider.specifier and found not in library.specifier:
+            say(f"{provider.name} {release} needs {library}, though it does not say so.")
+            yield str(library)
+
+
+def _own_needs() -> list[Requirement]:
     needs = map(Requirement, importlib.metadata.requires("turnout") or ())
-    return [f"{need.name}{need.specifier}" for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
-
-
-def _write_placeholder(folder: Path) -> str:
-    """Returns the requirement that it meets."""
-    version = airflow_version + _PLACEHOLDER_MARK
-    stem = f"apache_airflow-{version}"
-    files = {
-        "METADATA": f"Metadata-Version: 2.1\nName: {AIRFLOW}\nVersion: {version}\n"
-        "Summary: Empty. Turnout put it here so that installing a provider does not install Airflow.\n",
-        "WHEEL": "Wheel-Version: 1.0\nGenerator: turnout\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        "RECORD": "".join(f"{stem}.dist-info/{name},,\n" for name in ("METADATA", "WHEEL", "RECORD")),
-    }
-    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
-        for name, text in files.items():
-            wheel.writestr(f"{stem}.dist-info/{name}", text)
-    return f"{AIRFLOW}=={version}"
-
-
-def _installer(scratch: Path) -> list[str]:
-    """An environment that has pip was most likely made with it, and its settings name the index to use."""
-    if importlib.util.find_spec("pip"):
-        return [sys.executable, "-m", "pip", "install"]
-    if uv := shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):
-        return [uv, "pip", "install", "--python", sys.executable]
-    # Python carries a pip of its own, which can install into another environment.
-    borrowed = scratch / "pip"
-    if subprocess.run([sys.executable, "-m", "venv", borrowed], capture_output=True).returncode:
-        raise Refusal("There is neither pip nor uv to install with, and this Python cannot make a pip. Install uv.")
-    return [str(borrowed / "bin" / "python"), "-m", "pip", "--python", sys.executable, "install"]
+    applying = [need for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
+    return [Requirement(f"{need.name}{need.specifier}") for need in applying]

@@ -2,17 +2,17 @@
 
 import re
 import shlex
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from turnout.core.errors import Refusal
-from turnout.sdk.provider_names import BUILT_IN, PREFIX, WELL_KNOWN, normalized
+from turnout.operations.placeholders import AIRFLOW, VERSIONS
+from turnout.sdk.provider_names import PREFIX, WELL_KNOWN, normalized
 from turnout.secrets.files import decoded
-
-AIRFLOW = "apache-airflow"
-AIRFLOW_PARTS = (f"{AIRFLOW}-core", f"{AIRFLOW}-task-sdk")
 
 # The extras of apache-airflow that are not spelled like their provider.
 _OLD_EXTRAS = {
@@ -26,7 +26,10 @@ _OLD_EXTRAS = {
     "spark": "apache-spark",
 }
 _PATH_OPTION = re.compile(r"(--(?:requirement|constraint|find-links)|-[rcf])[\s=]*(.+)")
-# They pin libraries to the releases that Airflow needs, and Turnout needs later ones.
+_INDEX_OPTION = re.compile(r"-[if]|--(index-url|extra-index-url|no-index|find-links|trusted-host)")
+# A path, an archive or a URL, as opposed to a name, or a name with a URL after it.
+_PLACE = re.compile(r"\.|[^@;]*(/|\.(whl|zip|tar\.gz)(\[.*])?$)")
+# Airflow 2's pin SQLAlchemy 1.4, and all of them pin Airflow's own parts.
 _AIRFLOWS_CONSTRAINTS = re.compile(r"/apache/airflow/.*constraints-")
 
 
@@ -34,17 +37,31 @@ _AIRFLOWS_CONSTRAINTS = re.compile(r"/apache/airflow/.*constraints-")
 class Requirements:
     # In the form of a requirements file.
     lines: list[str] = field(default_factory=list)
+    # Paths and URLs that were named on the command line.
+    places: list[str] = field(default_factory=list)
     # What was left out, and why.
     notes: list[str] = field(default_factory=list)
 
-    def add_provider(self, name: str) -> None:
-        """Takes postgres, cncf.kubernetes, 'amazon[s3fs]>=9', or the whole name of the package."""
-        try:
-            requirement = Requirement(name)
-        except InvalidRequirement:
-            raise Refusal(f"{name!r} is not the name of a provider, such as postgres or 'amazon>=9'.") from None
+    def add_named(self, name: str, is_offered: Callable[[str], bool]) -> None:
+        """Takes a provider, such as postgres or 'amazon[s3fs]>=9', or whatever else pip takes.
+
+        Many providers share their short name with a library. The provider is meant, if the index offers one.
+        """
+        if _PLACE.match(name) and not name.startswith("-"):
+            # uv would read a bare relative path with a space in it as a name.
+            self.places.append(name if "://" in name or name.startswith((".", "/", "~")) else f"./{name}")
+            return
+        if not (requirement := _parsed(name)) or " --" in name:
+            raise Refusal(f"{name!r} is not a provider, such as postgres or 'amazon>=9', nor a package, path or URL.")
         short = normalized(requirement.name).removeprefix("airflow-providers-")
-        requirement.name = short if short.startswith(AIRFLOW) else PREFIX + _OLD_EXTRAS.get(short, short)
+        short = _OLD_EXTRAS.get(short, short)
+        if short == "airflow":
+            requirement.name = AIRFLOW
+        elif not requirement.url and not short.startswith(AIRFLOW):
+            if short in (*WELL_KNOWN, *_OLD_EXTRAS.values(), "standard") or is_offered(PREFIX + short):
+                requirement.name = PREFIX + short
+            else:
+                self.notes.append(f"Found no provider {short}, so installing the package {requirement.name}.")
         self._add(str(requirement))
 
     def add_file(self, path: Path, including: tuple[Path, ...] = ()) -> None:
@@ -66,17 +83,36 @@ class Requirements:
                 place = target if "://" in target else (path.parent / target).absolute().as_uri()
                 self.lines.append(f"{name} {shlex.quote(place)}")
 
+    def index_options(self) -> list[str]:
+        return [line for line in self.lines if _INDEX_OPTION.match(line)]
+
+    def take_hashed(self) -> list[str]:
+        """Returns the lines that have hashes, and keeps their pins without."""
+        hashed = [line for line in self.lines if " --hash" in line]
+        self.lines = [line.partition(" --hash")[0] for line in self.lines if line != "--require-hashes"]
+        return hashed
+
+    def refuse_pins_below(self, needs: Iterable[Requirement]) -> None:
+        """The installer would refuse them too, but one at a time, and with no word of whose need it is."""
+        floors = {normalized(need.name): each.version for need in needs for each in need.specifier}
+        problems = [
+            f"  {pin.name}{pin.specifier}, where Turnout needs {floor} or later"
+            for pin in map(_parsed, self.lines)
+            if pin and _applies(pin) and (floor := floors.get(normalized(pin.name))) and _is_below(pin, floor)
+        ]
+        if problems:
+            heading = "Nothing was installed, since Turnout shares this environment and cannot run on:"
+            raise Refusal("\n".join([heading, *dict.fromkeys(problems), "Raise or remove each of these pins."]))
+
     def _add(self, line: str) -> None:
-        try:
-            requirement = Requirement(line.partition(" --")[0])
-        except InvalidRequirement:
+        if not (requirement := _parsed(line)):
             # An option, a path or a mistake, all of which the installer knows best.
             self.lines.append(line)
             return
         name = normalized(requirement.name)
-        if name not in (AIRFLOW, *AIRFLOW_PARTS, *BUILT_IN):
+        if name not in VERSIONS:
             self.lines.append(line)
-        elif not requirement.marker or requirement.marker.evaluate():
+        elif _applies(requirement):
             self.notes.append(f"Left out {name}, since Turnout takes its place.")
             for extra in sorted(map(normalized, requirement.extras)) if name == AIRFLOW else ():
                 self._add_extra(_OLD_EXTRAS.get(extra, extra))
@@ -86,6 +122,22 @@ class Requirements:
             self.lines.append(PREFIX + extra)
         else:
             self.notes.append(f"Left out its extra {extra}. If DAG files import a provider of that name, install it.")
+
+
+def _parsed(line: str) -> Requirement | None:
+    try:
+        return Requirement(line.partition(" --")[0])
+    except InvalidRequirement:
+        return None
+
+
+def _applies(requirement: Requirement) -> bool:
+    return not requirement.marker or requirement.marker.evaluate()
+
+
+def _is_below(pin: Requirement, floor: str) -> bool:
+    caps = [each for each in pin.specifier if each.operator in ("==", "~=", "<", "<=") and floor not in each]
+    return any(Version(cap.version.removesuffix(".*")) <= Version(floor) for cap in caps)
 
 
 def _logical_lines(path: Path) -> list[str]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from turnout.cli import groups, options, output
+from turnout.operations import placeholders
 from turnout.operations import providers as operations
-from turnout.operations.requirements import Requirements
 
 
 @click.group(cls=groups.Suggesting)
@@ -33,24 +33,21 @@ def list_providers(form: str) -> None:
     help="Install what a requirements file lists, except Airflow.",
 )
 def install(names: tuple[str, ...], files: tuple[Path, ...]) -> None:
-    """Install providers, such as postgres or 'amazon>=9', into Turnout's environment, without Airflow."""
+    """Install providers and other packages into Turnout's environment, without Airflow.
+
+    Name a provider, such as postgres or 'amazon>=9', a package, such as astronomer-cosmos, a path or a URL.
+    """
     if not names and not files:
         raise click.UsageError("Name a provider, such as postgres, or a requirements file with -r.")
-    wanted = Requirements()
-    for name in names:
-        wanted.add_provider(name)
-    for file in files:
-        wanted.add_file(file)
-    for note in wanted.notes:
-        click.echo(note, err=True)
     before = operations.installed()
-    if wanted.lines:
-        operations.install(wanted)
+    operations.install(names, files, say=lambda note: click.echo(note, err=True))
     added = [f"Installed {each.package_name} {each.version}" for each in operations.installed() if each not in before]
     click.echo("\n".join(added) or "No provider had to be installed.")
-    if version := operations.real_airflow():
-        click.echo(
-            f"Airflow {version} is in this environment too. `turnout` does not use it, "
-            "but `python my_dag.py` and pytest import it in Turnout's place.",
-            err=True,
-        )
+
+
+@providers.command("remove-airflow")
+def remove_airflow() -> None:
+    """Uninstall real Airflow from Turnout's environment, and restore what it replaced. Providers stay."""
+    found = placeholders.real()
+    operations.remove_airflow()
+    click.echo("\n".join(f"Removed {name} {version}" for name, version in found.items()) or "Airflow was not there.")
