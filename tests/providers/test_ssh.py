@@ -1,46 +1,4 @@
-import asyncio
 import base64
-import json
-
-import asyncssh
-import pytest
-
-
-class Server(asyncssh.SSHServer):
-    def password_auth_supported(self):
-        return True
-
-    def validate_password(self, username, password):
-        return (username, password) == ("courier", "shell-password")
-
-
-@pytest.fixture
-def remote(turnout, loop):
-    """The folder that the server's commands and files are in."""
-    folder = turnout.folder / "remote"
-    folder.mkdir()
-
-    async def run_command(session):
-        process = await asyncio.create_subprocess_shell(session.command, cwd=folder, stdout=asyncio.subprocess.PIPE)
-        output, _ = await process.communicate()
-        session.stdout.write(output.decode())
-        session.exit(process.returncode)
-
-    key = asyncssh.generate_private_key("ssh-ed25519")
-    options = {
-        "server_factory": Server,
-        "server_host_keys": [key],
-        "process_factory": run_command,
-        "sftp_factory": lambda channel: asyncssh.SFTPServer(channel, chroot=folder),
-    }
-    server = loop(lambda: asyncssh.listen("127.0.0.1", 0, **options))
-    extra = {"host_key": key.export_public_key().decode().strip(), "no_host_key_check": False, "look_for_keys": False}
-    fields = {"host": "127.0.0.1", "port": server.get_port(), "login": "courier", "password": "shell-password"}
-    # So that no key, agent or ssh_config of whoever runs the tests is used.
-    turnout.env |= {"HOME": str(turnout.folder), "SSH_AUTH_SOCK": ""}
-    turnout.env["AIRFLOW_CONN_REMOTE"] = json.dumps({"conn_type": "ssh", **fields, "extra": extra})
-    yield folder
-    loop(lambda: asyncio.sleep(0, server.close()))
 
 
 def test_commands(turnout, remote):
