@@ -115,3 +115,10 @@ def test_a_policy_gives_a_file_its_own_time_limit(turnout):
     turnout.write("def get_dagbag_import_timeout(path): return 0.05 if 'slow' in path else None", SETTINGS, prelude="")
     slow = turnout.add_dag("time.sleep(60)", "slow.py")
     assert "still being imported after 0.05 s" in turnout("check", slow, exits=2).stderr
+
+
+def test_a_policy_can_lift_the_time_limit(turnout):
+    turnout.set("core", "dagbag_import_timeout", 0.5)
+    turnout.write("def get_dagbag_import_timeout(path): return 0", SETTINGS, prelude="")
+    # Longer than the limit and the grace that the scheduler adds to it.
+    assert turnout("check", turnout.add_dag("time.sleep(3.7)\ndag = DAG('d')")).stdout.startswith("Checked d ")

@@ -63,6 +63,12 @@ class Begin(Struct, frozen=True):
     """Start the run, or take up one that was restored."""
 
 
+class Placed(Struct, frozen=True):
+    """The cluster's mutation hook has said what these scheduled tasks need for their next try."""
+
+    claims: dict[TaskKey, Claim]
+
+
 class Admit(Struct, frozen=True):
     """There is a slot for this scheduled task. With a `queue`, it waits there for a worker."""
 
@@ -131,7 +137,7 @@ class FailRun(Struct, frozen=True, tag=True):
 
 
 Request = Clear | Mark | QueueRun | FailRun
-Event = Begin | Admit | Granted | Ended | Fired | Tick | Stop | Request
+Event = Begin | Placed | Admit | Granted | Ended | Fired | Tick | Stop | Request
 
 
 class Instance(Struct, kw_only=True):

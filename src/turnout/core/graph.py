@@ -62,6 +62,8 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     depends_on_past: bool = False
     wait_for_downstream: bool = False
     queue: str = "default"
+    # In the claim of one try: why the cluster's mutation hook gave it none. The try then fails.
+    fault: str | None = None
 
 
 class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -126,6 +128,8 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timeout: float | None = None
     fail_fast: bool = False
     callbacks: tuple[str, ...] = ()
+    # Whether each try gets its claim from the cluster's task_instance_mutation_hook.
+    has_mutation_hook: bool = False
 
 
 class Timing(Struct, frozen=True, omit_defaults=True):

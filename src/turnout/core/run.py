@@ -75,6 +75,10 @@ class Run:
             case events.FailRun(user):
                 self._create_missing()
                 self._halt(reasons.Marked(user))
+            case events.Placed(claims):
+                for key, claim in claims.items():
+                    if (instance := self.board.get(key)) and instance.state is TaskState.SCHEDULED:
+                        instance.claim, self._step.touched[key] = claim, instance
             case events.Admit(key, queue):
                 self._admit(key, queue)
             case events.Granted(key, launch, worker, at):
@@ -186,7 +190,7 @@ class Run:
         instance.resumes, instance.deferral = False, None
         instance.ended_at = self._now if state.finished else None
         if state is TaskState.PENDING:
-            instance.started_at, instance.items = None, 0
+            instance.started_at, instance.items, instance.claim = None, 0, None
             instance.max_tries = instance.try_number + self.topology.tasks[instance.task_id].retry.times
             self._step.cleared.append(instance.key)
         self._record(instance, state, reason, None)

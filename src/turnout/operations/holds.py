@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable
 from functools import cache, partial
 
+from msgspec.structs import replace
+
 from turnout import settings
 from turnout.core.errors import listing
 from turnout.core.events import Instance
-from turnout.core.graph import Graph
+from turnout.core.graph import Claim, Graph, TaskSpec
 from turnout.core.limits import Limit, Usage
 from turnout.core.records import SCHEDULER, RunRecord, iso
 from turnout.core.states import LAUNCHED, RunState, TaskState
@@ -51,8 +53,8 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Inst
     is_driven = cache(lambda: owners.is_alive(run.owner or SCHEDULER))
 
     @cache
-    def hold_on(task_id: str, state: TaskState) -> str | None:
-        spec = topology.tasks[task_id]
+    def hold_on(task_id: str, state: TaskState, claim: Claim | None) -> str | None:
+        spec = _claiming(topology.tasks[task_id], claim)
         if state is TaskState.QUEUED:
             return in_queue(spec.claim.queue)
         if state.finished or (state is TaskState.RUNNING and is_driven()):
@@ -66,7 +68,11 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Inst
         limit = usage().limit_on_task(graph, run.id, spec) or usage().limit_on_run(graph, run.id)
         return _worded(limit, spec.claim.slots) if limit else None
 
-    return lambda task: hold_on(task.task_id, task.state)
+    return lambda task: hold_on(task.task_id, task.state, task.claim)
+
+
+def _claiming(spec: TaskSpec, claim: Claim | None) -> TaskSpec:
+    return replace(spec, claim=claim) if claim else spec
 
 
 def _in_queue(db: Database, queue: str) -> str | None:
@@ -88,7 +94,7 @@ def _usage(db: Database, run: RunRecord) -> Usage:
         for task in runs.instances(db, other.id):
             if task.state in (*LAUNCHED, TaskState.DEFERRED):
                 topology = topology_of(other.version_id)
-                spec = topology.tasks[task.task_id]
+                spec = _claiming(topology.tasks[task.task_id], task.claim)
                 usage.add(topology.graph, other.id, spec, deferred=task.state is TaskState.DEFERRED)
     return usage
 

@@ -30,8 +30,8 @@ class PoolUsage(NamedTuple):
 def by_name(db: Database) -> dict[str, PoolUsage]:
     claims = cache(lambda version: {task.task_id: task.claim for task in versions.load(db, version).graph.tasks})
     slots: dict[str, Counter[TaskState]] = defaultdict(Counter)
-    for version_id, task_id, state, count in browsing.tasks_under_way(db):
-        if claim := claims(version_id).get(task_id):
+    for (version_id, task_id), own, state, count in browsing.tasks_under_way(db):
+        if claim := own or claims(version_id).get(task_id):
             slots[claim.pool][state] += claim.slots * count
     states = TaskState.RUNNING, TaskState.QUEUED, TaskState.SCHEDULED, TaskState.DEFERRED
     return {name: PoolUsage(pool, *(slots[name][each] for each in states)) for name, pool in pools.by_name(db).items()}

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import traceback
+from functools import partial
 from typing import NoReturn
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from turnout import compat, extensions, settings
 from turnout.runner import forking, jobs, loading, logs, rehearsal
 from turnout.runner.channel import Closed
-from turnout.runner.protocol import Load, Loaded, Work
+from turnout.runner.protocol import Importing, Load, Loaded, Work
 from turnout.runner.uplink import Uplink
 from turnout.sdk import link
 from turnout.sdk.dag import DAG
@@ -58,11 +59,12 @@ def _live(own: Uplink, given: DAG | None, loads: list[tuple[loading.Dags, Loaded
         if not isinstance(job, Load):
             assert isinstance(job, Work)
             return jobs.do(job, uplink, dags, given)
+        announce = partial(_announce, uplink)
         if not job.file.text and job.file.path == str(extensions.plugins_folder()):
             from turnout.runner import plugin_survey
 
-            return uplink.send(plugin_survey.survey(job.file, lambda seconds: None))
-        dags, loaded = loading.load(job.file, given)
+            return uplink.send(plugin_survey.survey(job.file, announce))
+        dags, loaded = loading.load(job.file, given, announce)
         loads.append((dags, loaded))
         forking.flush_streams()
         if job.inspect and not loaded.error:
@@ -74,6 +76,10 @@ def _live(own: Uplink, given: DAG | None, loads: list[tuple[loading.Dags, Loaded
         loading.warm(dags.values())
         own = uplink
     return None
+
+
+def _announce(uplink: Uplink, seconds: float) -> None:
+    uplink.send(Importing(seconds))
 
 
 def _send_with_facts(uplink: Uplink, dags: loading.Dags, loaded: Loaded) -> None:

@@ -14,7 +14,7 @@ from turnout.core.reasons import Completed
 from turnout.core.states import UNMAPPED, TaskState
 from turnout.core.values import RETURN_KEY
 from turnout.runner import alarm, callbacks, logs
-from turnout.sdk import callables, exceptions, task_callbacks
+from turnout.sdk import callables, exceptions, policies, task_callbacks
 from turnout.sdk.base_operator import TRIGGER_FAILED
 from turnout.sdk.context import context_to_airflow_vars
 from turnout.sdk.helpers import import_string
@@ -25,6 +25,10 @@ from turnout.secrets.masking import masked
 
 def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
     """Any other outcome is raised."""
+    if ti.record.claim or policies.MUTATION_HOOK in policies.in_force:
+        from turnout.runner import mutation
+
+        mutation.apply(ti)
     with _time_limit(ti, began):
         prepare(ti)
     task, context = ti.task, ti.context

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 
 from turnout.core.events import Failed, Instance
@@ -11,7 +12,17 @@ from turnout.core.states import TaskState
 from turnout.runner import callbacks, execution, loading, logs, receipts
 from turnout.runner.attempt import Attempt, raised
 from turnout.runner.loading import Dags
-from turnout.runner.protocol import AskTimetable, Planned, Report, RunCallback, RunTry, WatchTriggers, Work
+from turnout.runner.protocol import (
+    AskClaims,
+    AskTimetable,
+    Claims,
+    Planned,
+    Report,
+    RunCallback,
+    RunTry,
+    WatchTriggers,
+    Work,
+)
 from turnout.runner.uplink import Uplink
 from turnout.sdk import context, link, task_callbacks
 from turnout.sdk.context import Context
@@ -38,6 +49,8 @@ def do(work: Work, uplink: Uplink, dags: Dags, given: DAG | None) -> None:
         assert work.file is not None
         dags, loaded = loading.load(work.file, given)
         return uplink.send(Planned(error=loaded.error) if loaded.error else planning.answer(work, dags))
+    if isinstance(work, AskClaims):
+        return uplink.send(_claims(work, dags, given))
     uplink.work = work
     try:
         if isinstance(work, RunTry) and work.receipt:
@@ -71,6 +84,22 @@ def _enter(run: RunRecord, instance: Instance, log_path: str, dags: Dags) -> Tas
     ti.task, ti.topology, ti.log_filepath = dag.get_task(instance.task_id), topology, log_path
     ti.context = context.current = Context.of(ti)
     return ti
+
+
+def _claims(work: AskClaims, dags: Dags, given: DAG | None) -> Claims:
+    from turnout.runner import mutation
+
+    error = None
+    if work.file:
+        dags, loaded = loading.load(work.file, given)
+        error = loaded.error
+
+    def enter(instance: Instance) -> TaskInstance:
+        if error:
+            raise ImportError(error)
+        return _enter(work.run, instance, os.devnull, dags)
+
+    return Claims(tuple(mutation.claim_for(each, enter) for each in work.instances))
 
 
 def _call_back(work: RunCallback, dags: Dags) -> None:

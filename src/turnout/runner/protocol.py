@@ -12,7 +12,7 @@ from msgspec import Struct
 from turnout.core.assets import AssetEvent
 from turnout.core.events import Deferral, Instance, Outcome, TriggerResult
 from turnout.core.facts import DagFacts, PluginFacts
-from turnout.core.graph import Graph
+from turnout.core.graph import Claim, Graph
 from turnout.core.questions import PullItem, Question
 from turnout.core.records import DagFile, RunRecord, Stamp
 from turnout.core.timetables import Interval, Plan, Window
@@ -46,6 +46,12 @@ class Load(_Message, frozen=True):
     file: DagFile
     # Whether to read the tasks' code for facts.
     inspect: bool = False
+
+
+class Importing(_Message, frozen=True):
+    """From a host: what it does next may take this long, in place of [core] dagbag_import_timeout."""
+
+    seconds: float
 
 
 class Loaded(_Message, frozen=True):
@@ -120,6 +126,17 @@ class Planned(_Message, frozen=True):
     error: str | None = None
 
 
+class AskClaims(_Work, frozen=True, kw_only=True):
+    """What the cluster's mutation hook gives the next try of each. They come with their tasks' own claims."""
+
+    run: RunRecord
+    instances: tuple[Instance, ...]
+
+
+class Claims(_Message, frozen=True):
+    claims: tuple[Claim, ...]
+
+
 class WatchTriggers(_Work, frozen=True, kw_only=True):
     pass
 
@@ -152,10 +169,10 @@ class Garbled(_Message, frozen=True):
     problem: str
 
 
-Work = RunTry | RunCallback | AskTimetable | WatchTriggers
+Work = RunTry | RunCallback | AskTimetable | AskClaims | WatchTriggers
 Job = Load | Work
 Downward = Job | Fork | Watch | Unwatch | Answer
-Upward = Forked | Exited | Loaded | Report | Planned | TriggerFired | Question | Garbled
+Upward = Forked | Exited | Importing | Loaded | Report | Planned | Claims | TriggerFired | Question | Garbled
 
 _DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
 _UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)

@@ -24,6 +24,7 @@ from turnout.scheduler.jobs import Callback, Job, Try
 from turnout.scheduler.loop import Timer
 from turnout.scheduler.orphans import adopt_all
 from turnout.scheduler.outputs import Outputs
+from turnout.scheduler.placing import Placer
 from turnout.scheduler.ready import Hold, ReadyQueue
 from turnout.scheduler.services import Services
 from turnout.store import assets, ownership, past, runs, tickets
@@ -54,8 +55,11 @@ class ActiveRun:
         self.core = restored(topology, record, stored, services.max_map_length)
         self.outputs = Outputs(services.db, record.id, topology)
         self._marked = marked
-        self._priorities = priorities(topology)
-        self._ready = ReadyQueue(topology.tasks, self._priorities)
+        weights = priorities(topology)
+        self._placer = placer = Placer(self, weights, self._look_again) if version.graph.has_mutation_hook else None
+        self._spec = placer.spec if placer else lambda key: topology.tasks[key.task_id]
+        self._priority = placer.priority if placer else lambda key: weights[key.task_id]
+        self._ready = ReadyQueue(self._spec, self._priority)
         # Callbacks and triggers: they need a host, but no slot.
         self._errands: deque[Callable[[Host], object]] = deque()
         self._waits: dict[TaskKey, Callable[[], None]] = {}
@@ -94,6 +98,8 @@ class ActiveRun:
                 cancel()
         if step.cleared:
             self._ready.withdraw(step.cleared)
+            if self._placer:
+                self._placer.forget(step.cleared)
         self._ready.extend(step.ready)
         self._set_timer(None if self.core.state.finished else self.core.next_due)
         self.stir()
@@ -109,10 +115,15 @@ class ActiveRun:
         while self._errands and (host := self._host()):
             self._errands.popleft()(host)
 
+    def add_errand(self, errand: Callable[[Host], object]) -> None:
+        if not self.core.state.finished:
+            self._errands.append(errand)
+            self.stir()
+
     def urgency(self) -> int | None:
         """Of the task that would start next, if any can."""
         key = self._next_ready()
-        return self._priorities[key.task_id].urgency if key else None
+        return self._priority(key).urgency if key else None
 
     def launch_next(self) -> bool:
         if not (key := self._next_ready()):
@@ -123,7 +134,7 @@ class ActiveRun:
             self.apply(events.Ended(key, instance.launch, events.Succeeded()))
             return True
         if cluster and cluster.uses_workers:
-            self.apply(events.Admit(key, queue := self.core.topology.tasks[key.task_id].claim.queue))
+            self.apply(events.Admit(key, queue := self._spec(key).claim.queue))
             self.occupy(key, cluster.dispatcher.launch(self, instance, queue))
         elif host := self._host():
             receipt = self.services.receipts.issue(self.record.id, self.core.topology, key, instance.launch + 1)
@@ -175,7 +186,7 @@ class ActiveRun:
         return self.services.hosts.loaded(self.version.file)
 
     def _next_ready(self) -> TaskKey | None:
-        self._ready.let_in(self._has_its_past)
+        self._ready.let_in(self._may_queue)
         services, record = self.services, self.record
         if not self._ready:
             return None
@@ -190,6 +201,9 @@ class ActiveRun:
 
     def _has_room(self, task: TaskSpec) -> bool:
         return not self.services.usage.limit_on_task(self.core.graph, self.record.id, task)
+
+    def _may_queue(self, key: TaskKey) -> bool:
+        return self._has_its_past(key) and (not self._placer or self._placer.is_placed(key))
 
     def _has_its_past(self, key: TaskKey) -> bool:
         if not self.services.pasts or key.task_id in self._past_is_met:
@@ -206,7 +220,7 @@ class ActiveRun:
             self.stir()
 
     def _use(self, key: TaskKey, count: int, *, deferred: bool = False) -> None:
-        task = self.core.topology.tasks[key.task_id]
+        task = self._placer.holding(key, count, deferred=deferred) if self._placer else self._spec(key)
         self.services.usage.add(self.core.graph, self.record.id, task, count, deferred=deferred)
 
     def _keep_results(self, key: TaskKey, report: Report) -> None:

@@ -11,9 +11,9 @@ from turnout import dag_folder, settings
 from turnout.core.errors import Refusal, process_ending
 from turnout.core.questions import GetVariable, Question
 from turnout.core.records import DagFile
-from turnout.runner.protocol import Answer, Load, Loaded, Upward, WatchTriggers, Work
+from turnout.runner.protocol import Answer, Importing, Load, Loaded, Upward, WatchTriggers, Work
 from turnout.scheduler.base_process import Base, Spawner, new_interpreter
-from turnout.scheduler.loop import Loop
+from turnout.scheduler.loop import Loop, Timer
 from turnout.scheduler.processes import Process
 
 Answerer = Callable[[Question], object]
@@ -59,8 +59,8 @@ class Host:
         self._process = hosts.base.fork()
         self._process.on_message, self._process.on_exit = self._on_message, self._on_exit
         self._process.send(Load(file, hosts.inspects))
-        if (limit := settings.number("core", "dagbag_import_timeout")) > 0:
-            hosts.loop.call_later(limit + _IMPORT_GRACE_SECONDS, lambda: self._give_up(limit))
+        self._timer: Timer | None = None
+        self._allow(settings.number("core", "dagbag_import_timeout"))
 
     @property
     def is_fresh(self) -> bool:
@@ -79,7 +79,7 @@ class Host:
     @property
     def start_up_seconds(self) -> float:
         """How long a task may take to import the file for itself."""
-        return 0 if self._forks else settings.number("core", "dagbag_import_timeout")
+        return 0 if self._forks else max(self._limit, 0)
 
     def start(
         self, work: Work, on_message: Callable[[Upward], object], on_exit: Callable[[int | None], object]
@@ -120,6 +120,8 @@ class Host:
     def _on_message(self, message: Upward) -> None:
         if isinstance(message, Loaded):
             self._settle(message)
+        elif isinstance(message, Importing):
+            self._allow(message.seconds)
         else:
             value = reply(self._process, self._hosts.answer, message)
             if isinstance(message, GetVariable):
@@ -127,6 +129,13 @@ class Host:
 
     def _on_exit(self, status: int | None) -> None:
         self._settle(Loaded(error=f"{self.file.path}: the process that was importing it {process_ending(status)}."))
+
+    def _allow(self, limit: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._limit = limit
+        if limit > 0:
+            self._timer = self._hosts.loop.call_later(limit + _IMPORT_GRACE_SECONDS, lambda: self._give_up(limit))
 
     def _give_up(self, limit: float) -> None:
         if not self.loaded:

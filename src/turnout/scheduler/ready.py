@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import Priority
@@ -27,9 +27,9 @@ class Hold:
 class ReadyQueue:
     """Tasks that the same limits would hold share a lane, so a full pool costs one look however many wait for it."""
 
-    def __init__(self, specs: Mapping[str, TaskSpec], priorities: Mapping[str, Priority]) -> None:
-        self._specs = specs
-        self._priorities = priorities
+    def __init__(self, spec: Callable[[TaskKey], TaskSpec], priority: Callable[[TaskKey], Priority]) -> None:
+        self._spec = spec
+        self._priority = priority
         self._arriving: deque[TaskKey | Hold] = deque()
         self._lanes: dict[object, list[tuple[int, int, TaskKey]]] = {}
 
@@ -44,7 +44,7 @@ class ReadyQueue:
         while self._arriving and not (isinstance(head := self._arriving[0], Hold) and not head.is_released):
             key = self._arriving.popleft()
             if isinstance(key, TaskKey) and accepts(key):
-                entry = -self._priorities[key.task_id].weight, next(_arrivals), key
+                entry = -self._priority(key).weight, next(_arrivals), key
                 heapq.heappush(self._lanes.setdefault(self._lane(key), []), entry)
 
     def best(self, is_scheduled: Callable[[TaskKey], bool], has_room: Callable[[TaskSpec], bool]) -> TaskKey | None:
@@ -55,7 +55,7 @@ class ReadyQueue:
             if not lane:
                 del self._lanes[name]
         heads = sorted(lane[0] for lane in self._lanes.values())
-        return next((key for _, _, key in heads if has_room(self._specs[key.task_id])), None)
+        return next((key for _, _, key in heads if has_room(self._spec(key))), None)
 
     def withdraw(self, keys: Iterable[TaskKey]) -> None:
         """For tasks that were cleared: they may be scheduled again at once, but must arrive anew."""
@@ -64,6 +64,6 @@ class ReadyQueue:
         self._lanes = {name: sorted(each for each in lane if each[2] not in gone) for name, lane in self._lanes.items()}
 
     def _lane(self, key: TaskKey) -> object:
-        claim = self._specs[key.task_id].claim
+        claim = self._spec(key).claim
         has_own_limit = claim.most_per_dag is not None or claim.most_per_run is not None
         return claim.pool, claim.slots, has_own_limit and key.task_id

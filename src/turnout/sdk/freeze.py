@@ -12,7 +12,7 @@ from turnout.core.params import ParamSpec, violation
 from turnout.core.rules import TriggerRule
 from turnout.core.states import RunState
 from turnout.core.timetables import Never, Window
-from turnout.sdk import arguments, task_callbacks
+from turnout.sdk import arguments, policies, task_callbacks
 from turnout.sdk.assets.declarations import frozen_targets
 from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.dag import DAG
@@ -85,6 +85,7 @@ def freeze(dag: DAG) -> Graph:
         timeout=dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None,
         fail_fast=bool(dag.fail_fast),
         callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
+        has_mutation_hook=policies.MUTATION_HOOK in policies.in_force,
     )
     try:
         # Making a Graph checks no types, but the scheduler's reading of it does.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Text, bindparam, func, select, type_coerce
 
 from turnout.core.events import Change
+from turnout.core.graph import Claim
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
@@ -152,13 +153,13 @@ def runs_under_way(db: Database) -> list[tuple[str, RunState, int]]:
     return [(dag_id, state, count) for _, state, dag_id, count in rows if not state.finished]
 
 
-def tasks_under_way(db: Database) -> list[tuple[int, str, TaskState, int]]:
-    """Those that have been let run and have not ended: how many, by version, task and state."""
-    keys = runs.c.version_id, tasks.c.task_id, tasks.c.state
+def tasks_under_way(db: Database) -> list[tuple[tuple[int, str], Claim | None, TaskState, int]]:
+    """Those that have been let run and have not ended: how many, by version and task, own claim and state."""
+    keys = runs.c.version_id, tasks.c.task_id, tasks.c.claim, tasks.c.state
     begun = [state for state in TaskState if not state.finished and state is not TaskState.PENDING]
     query = select(*keys, func.count()).join_from(runs, tasks).where(tasks.c.state.in_(begun)).group_by(*keys)
     rows = db.execute(query.where(runs.c.id.in_(select(runs.c.id).where(_UNDER_WAY))))
-    return [(version, task_id, state, count) for version, task_id, state, count in rows]
+    return [((version, task_id), claim, state, count) for version, task_id, claim, state, count in rows]
 
 
 def xcom_entries(
