@@ -59,7 +59,7 @@ def lowered(versions: Mapping[str, str], objection: str) -> dict[str, str]:
     for name, version in versions.items():
         # pip writes "<3 and >=2.4" where uv writes ">=2.4,<3".
         demands = re.findall(
-            rf"(?:depends on|satisfies the requirement) {name}(?:\[[^]]*])?((?:{_CLAUSE}(?:, ?| and )?)+)", words
+            rf"(?:depends? on|satisfies the requirement) {name}(?:\[[^]]*])?((?:{_CLAUSE}(?:, ?| and )?)+)", words
         )
         wanted = SpecifierSet(",".join(re.findall(_CLAUSE, " ".join(demands))))
         candidates = [version, *(near for clause in wanted for near in _near(clause.version))]

@@ -40,8 +40,12 @@ UNDECLARED = (
     "tenacity",
     "universal-pathlib",
 )
-# Releases of providers, each with a bound that it needs and does not declare. Airflow's constraints stood in for it.
-_MISSING_BOUNDS = (("ssh<4.1.3", "paramiko<4"),)
+# Old releases, each with a bound that it needs and that nothing declares. Airflow's constraints stood in for these.
+_MISSING_BOUNDS = (
+    (f"{PREFIX}ssh<4.1.3", "paramiko<4"),
+    ("pandas<2.1.2", "numpy<2"),
+    ("numpy<2", "pyarrow<26"),
+)
 
 
 class InstalledProvider(NamedTuple):
@@ -74,10 +78,10 @@ def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
         # An installer that sees one hash wants one for everything, so such lines go first, and by themselves.
         if hashed := wanted.take_hashed():
             _succeed(installer.install("--no-deps", *installer.options([*wanted.index_options(), *hashed])))
-        _install(installer, wanted, say)
-        if bounds := list(_missing_bounds(say)):
+        versions = _install(installer, wanted, placeholders.VERSIONS, say)
+        while bounds := [bound for bound in _missing_bounds(say) if bound not in wanted.lines]:
             wanted.lines += bounds
-            _install(installer, wanted, say)
+            _install(installer, wanted, versions, say)
 
 
 def remove_airflow() -> None:
@@ -102,11 +106,12 @@ def _is_offered(installer: Installer, wanted: Requirements, package: str) -> boo
     return not installer.objection("--no-deps", *installer.options([*wanted.index_options(), package]))
 
 
-def _install(installer: Installer, wanted: Requirements, say: Say) -> None:
+def _install(installer: Installer, wanted: Requirements, versions: dict[str, str], say: Say) -> dict[str, str]:
+    """Takes the versions that placeholders should have, and returns those that they got."""
     # Real Airflow is named, so that the installer keeps to what it requires of other packages.
     real = placeholders.real()
     kept = [f"{name}=={version}" for name, version in real.items()]
-    versions = {name: version for name, version in placeholders.VERSIONS.items() if name not in real}
+    versions = {name: version for name, version in versions.items() if name not in real}
     if placeholders.AIRFLOW in real:
         versions = {}
     while True:
@@ -114,7 +119,7 @@ def _install(installer: Installer, wanted: Requirements, say: Say) -> None:
         # With Turnout's own needs as constraints, nothing that is installed can break it.
         options = [*installer.options(requirements, map(str, _own_needs())), *wanted.places]
         if not (status := installer.install(*options)):
-            return
+            return versions
         older = placeholders.lowered(versions, installer.objection(*options) or "")
         if older == versions:
             _succeed(status)
@@ -130,11 +135,11 @@ def _succeed(status: int) -> None:
 def _missing_bounds(say: Say) -> Iterator[str]:
     importlib.metadata.MetadataPathFinder().invalidate_caches()
     versions = {normalized(each.name): each.version for each in importlib.metadata.distributions() if each.name}
-    for provider, library in ((Requirement(PREFIX + old), Requirement(bound)) for old, bound in _MISSING_BOUNDS):
-        release, found = versions.get(provider.name), versions.get(library.name)
-        if release and found and release in provider.specifier and found not in library.specifier:
-            say(f"{provider.name} {release} needs {library}, though it does not say so.")
-            yield str(library)
+    for old, bound in (map(Requirement, pair) for pair in _MISSING_BOUNDS):
+        release, found = versions.get(old.name), versions.get(bound.name)
+        if release and found and release in old.specifier and found not in bound.specifier:
+            say(f"{old.name} {release} does not work with {bound.name} {found}. Installing {bound}.")
+            yield str(bound)
 
 
 def _own_needs() -> list[Requirement]:

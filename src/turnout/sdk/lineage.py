@@ -48,6 +48,12 @@ class HookLineageCollector:
     def add_output_asset(self, context: object, **description: Any) -> None:
         _keep(self._outputs, (context, description))
 
+    def add_input_dataset(self, context: object, **description: Any) -> None:
+        self.add_input_asset(context, **_in_todays_words(description))
+
+    def add_output_dataset(self, context: object, **description: Any) -> None:
+        self.add_output_asset(context, **_in_todays_words(description))
+
     def add_extra(self, context: object, key: str, value: Any) -> None:
         _keep(self._extra, ExtraLineageInfo(key, value, context))
 
@@ -73,6 +79,10 @@ class HookLineageCollector:
 
     def _assets(self, mentions: list[_Mention]) -> list[AssetLineageInfo]:
         return [AssetLineageInfo(asset, hook) for hook, told in mentions if (asset := self.create_asset(**told))]
+
+
+def _in_todays_words(description: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("dataset", "asset"): value for key, value in description.items()}
 
 
 def _keep(entries: list[Any], entry: object) -> None:

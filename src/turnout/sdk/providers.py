@@ -100,7 +100,8 @@ def hook_class(conn_type: str | None) -> Any:
 
 
 def asset_factory(scheme: str) -> str | None:
-    return next((each.get("factory") for _, each in _offered("asset-uris") if scheme in each["schemes"]), None)
+    offers = (*_offered("asset-uris"), *_offered("dataset-uris"))
+    return next((each.get("factory") for _, each in offers if scheme in each["schemes"]), None)
 
 
 @functools.cache
