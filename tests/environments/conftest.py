@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT
+from provider_servers import loop, remote, s3, web  # noqa: F401
 
 KEPT_IN = Path(os.environ.get("TEST_ENVIRONMENTS_FOLDER", ROOT / ".ci/tools/environments"))
 # A change to one of these can change what is installed.
-DECIDING_FILES = ("pyproject.toml", "src/turnout/operations/providers.py", "src/turnout/operations/requirements.py")
+DECIDING_FILES = ("pyproject.toml", "src/turnout/operations/providers.py", "src/turnout/operations/placeholders.py")
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "SCARF_NO_ANALYTICS": "true", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 NO_CLOUD_METADATA = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 
@@ -26,7 +27,12 @@ def pytest_itemcollected(item):
 
 
 @pytest.fixture
-def use_environment(turnout):
+def uv():
+    return shutil.which("uv") or pytest.skip("uv is not installed.")
+
+
+@pytest.fixture
+def use_environment(turnout, uv):
     """`use_environment(name, *requirements)` makes `turnout` run in an environment that has those, and returns its
     folder. The environment is shared with other tests and kept for the next run, so do not change it."""
 
@@ -38,8 +44,6 @@ def use_environment(turnout):
         turnout.env.pop("PYTHONDONTWRITEBYTECODE", None)
         return folder
 
-    if not shutil.which("uv"):
-        pytest.skip("uv is not installed.")
     return use
 
 
