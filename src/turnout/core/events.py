@@ -112,6 +112,10 @@ class Clear(Struct, frozen=True, tag=True):
 
     keys: tuple[TaskKey, ...]
     user: str | None = None
+    # False if the subdags of these tasks are to stay as they are, or have orders of their own.
+    with_subdags: bool = True
+    # For a subdag: its run then has no owner, and so does not begin, until the parent's task asks for it.
+    awaits_parent: bool = False
 
 
 class Mark(Struct, frozen=True, tag=True):

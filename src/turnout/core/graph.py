@@ -88,6 +88,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inlets: tuple[Target, ...] = ()
     outlets: tuple[Target, ...] = ()
     dependent: Dependent | None = None
+    # The id of the DAG that a SubDagOperator runs.
+    subdag: str | None = None
 
 
 class GroupSpec(Struct, frozen=True, omit_defaults=True):
@@ -130,6 +132,8 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     callbacks: tuple[str, ...] = ()
     # Whether each try gets its claim from the cluster's task_instance_mutation_hook.
     has_mutation_hook: bool = False
+    # For a subdag, the id of the DAG that runs it.
+    parent: str | None = None
 
 
 class Timing(Struct, frozen=True, omit_defaults=True):

@@ -110,6 +110,15 @@ class TriggerRun(_Question, frozen=True, kw_only=True):
     note: str | None = None
 
 
+class RunSubDag(_Question, frozen=True):
+    """Answer: Triggered. `run_id` is that of the parent's run, and `conf` is JSON."""
+
+    dag_id: str
+    parent_dag_id: str
+    run_id: str
+    conf: str
+
+
 class Triggered(Struct, frozen=True):
     run_id: str
     existed: bool = False
@@ -171,6 +180,7 @@ Question = (
     | FindRuns
     | FindDag
     | TriggerRun
+    | RunSubDag
     | FindAsset
     | FindAssetEvents
     | ListTriggeringEvents

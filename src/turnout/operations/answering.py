@@ -5,11 +5,11 @@ import time
 from turnout.core import events, questions, reasons
 from turnout.core.errors import Refusal
 from turnout.core.events import Instance
-from turnout.core.questions import Question, Triggered, TriggerRun
+from turnout.core.questions import Question, RunSubDag, Triggered, TriggerRun
 from turnout.core.records import SCHEDULER
 from turnout.core.rules import TriggerRule
 from turnout.core.states import TaskKey, TaskState
-from turnout.operations import new_runs, revising
+from turnout.operations import new_runs, revising, subdags
 from turnout.operations.sessions import answering as session_answers
 from turnout.scheduler import owners
 from turnout.scheduler.jobs import SIBLING_HEAD_START
@@ -22,7 +22,7 @@ from turnout.store.versions import Version
 def answer(db: Database, question: Question) -> object:
     if isinstance(question, questions.SessionQuestion):
         return session_answers.answer(db, question)
-    if not isinstance(question, TriggerRun):
+    if not isinstance(question, TriggerRun | RunSubDag):
         return answers.answer(db, question)
     if not (dag := dags.get(db, question.dag_id)):
         raise Refusal(f"There is no DAG {question.dag_id!r}.")
@@ -31,7 +31,9 @@ def answer(db: Database, question: Question) -> object:
     return triggered
 
 
-def trigger_run(db: Database, version: Version, question: TriggerRun) -> Triggered:
+def trigger_run(db: Database, version: Version, question: TriggerRun | RunSubDag) -> Triggered:
+    if isinstance(question, RunSubDag):
+        return subdags.run(db, version, question)
     with db.transaction():
         same_date = runs.find(db, question.dag_id, at=question.logical_date, limit=1)
         if not (earlier := runs.get(db, question.dag_id, question.run_id) or next(iter(same_date), None)):

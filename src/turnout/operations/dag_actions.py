@@ -19,10 +19,16 @@ _RUNS_PER_TRANSACTION = 200
 
 
 def set_paused(db: Database, dag_id: str, paused: bool) -> None:
-    """Tasks that are running go on. No other starts while the DAG is paused."""
+    """Tasks that are running go on. No other starts while the DAG is paused. Its subdags follow it."""
     with db.transaction():
-        dags.set_paused(db, dag_id, paused)
+        for each in _with_subdags(db, dag_id):
+            dags.set_paused(db, each, paused)
     owners.wake(SCHEDULER)
+
+
+def _with_subdags(db: Database, dag_id: str) -> list[str]:
+    tasks = versions.load(db, dag.version_id).graph.tasks if (dag := dags.get(db, dag_id)) else ()
+    return [dag_id, *(each for task in tasks if task.subdag for each in _with_subdags(db, task.subdag))]
 
 
 def next_runs(workspace: Workspace, dag: DagRecord, most: int) -> tuple[Plan, ...]:
@@ -41,6 +47,10 @@ def delete_runs(db: Database, records: Collection[RunRecord]) -> None:
 
 def delete(db: Database, dag_id: str) -> int:
     """Returns the number of runs and tasks. Their logs stay, and so does the DAG's file."""
+    return sum(_delete_one(db, each) for each in _with_subdags(db, dag_id))
+
+
+def _delete_one(db: Database, dag_id: str) -> int:
     deleted = 0
     while True:
         with db.transaction():

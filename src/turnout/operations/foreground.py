@@ -10,7 +10,7 @@ from turnout.core import events, reasons
 from turnout.core.errors import Refusal
 from turnout.core.events import Instance
 from turnout.core.graph import Graph
-from turnout.core.questions import FindDag, KnownDag, Question, TriggerRun
+from turnout.core.questions import FindDag, KnownDag, Question, RunSubDag, TriggerRun
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
 from turnout.core.states import RunState
 from turnout.core.timetables import Custom
@@ -55,7 +55,7 @@ def run(
             else:
                 version = versions.save(db, graph, file)
                 record = new_runs.create(db, version, request, driver.owner, interval)
-        active = driver.engine.take(record, version, marked)
+        active = driver.take(record, version, marked)
         driver.drive()
     return Finished(record, list(active.core.board))
 
@@ -88,12 +88,21 @@ class Driver:
         runs.update(self._db, record, owner=self.owner)
         return True
 
+    def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> ActiveRun:
+        """A run that goes on after its command was killed brings along the runs of its subdags."""
+        for task in version.graph.tasks:
+            if task.subdag:
+                with self._db.transaction():
+                    if (child := runs.get(self._db, task.subdag, record.run_id)) and self.claim(child):
+                        self._triggered.append((child, versions.load(self._db, child.version_id)))
+        return self.engine.take(record, version, marked)
+
     def drive(self, *, until_one_ends: bool = False) -> list[ActiveRun]:
         """Returns the runs that have ended."""
         ended: list[ActiveRun] = []
         while self.engine.runs and not (until_one_ends and ended):
             if self._triggered:
-                self.engine.take(*self._triggered.popleft())
+                self.take(*self._triggered.popleft())
             elif over := self.engine.settle():
                 ended += over
             elif len(self._interruptions) > 1 and self.engine.trouble:
@@ -117,7 +126,7 @@ class Driver:
 
     def _answer(self, question: Question) -> object:
         """A run that a task triggers is driven here too, unless it is of the DAGs folder and a scheduler is running."""
-        if not isinstance(question, FindDag | TriggerRun):
+        if not isinstance(question, FindDag | TriggerRun | RunSubDag):
             return self._workspace.hosts.answer(question)
         from turnout.operations import answering
 

@@ -24,6 +24,8 @@ from turnout.store.ownership import Line
 def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
     if run.state.finished:
         return None
+    if graph.parent and run.state is RunState.QUEUED and not run.owner:
+        return f"it is a subdag, and begins when its task in {graph.parent} does"
     if not _is_scheduled(run):
         is_gone = not run.owner or not owners.is_alive(run.owner)
         return f"the command that was running it is gone. Run it again with --run-id {run.run_id}" if is_gone else None

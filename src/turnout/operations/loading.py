@@ -46,6 +46,7 @@ def choose(graphs: Sequence[Graph], dag_id: str | None, path: str, option: str =
         raise Refusal(
             f"{path} defines no DAG. Make one in a `with DAG(...):` block, or by calling a function marked @dag."
         )
+    graphs = [graph for graph in graphs if not graph.parent]
     if dag_id is None and len(graphs) > 1:
         raise Refusal(f"{path} defines {len(graphs)} DAGs: {ids}. Choose one with {option}.")
     if dag_id is not None and dag_id not in by_id:

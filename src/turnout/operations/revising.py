@@ -12,7 +12,7 @@ from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.revision import Revision
 from turnout.core.states import RunState, TaskState
 from turnout.core.topology import Topology
-from turnout.operations import catalog
+from turnout.operations import catalog, selecting
 from turnout.runner import receipts
 from turnout.scheduler import orphans, owners
 from turnout.scheduler.active_run import restored
@@ -44,6 +44,10 @@ def mark_run(db: Database, run: RunRecord, state: RunState, user: str | None) ->
 
 def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True) -> None:
     """With `wait`, the change is committed when this returns."""
+    if isinstance(request, events.Clear) and request.with_subdags:
+        for child in selecting.subdag_runs(db, run, request.keys):
+            keys = selecting.in_run(db, child, selecting.Selection()).keys
+            submit(db, child, events.Clear(keys, request.user, awaits_parent=True), wait=wait)
     number, deadline, pause = None, time.monotonic() + _PATIENCE_SECONDS, 0.002
     while True:
         with db.transaction():
@@ -103,7 +107,8 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
     owes_callback = not was_over and run.started_at is not None and run.state in topology.graph.callbacks
     # An unfinished run with no owner is one whose tasks a script runs by hand.
     if step.changes and (run.owner if not was_over else not run.state.finished):
-        runs.update(db, run, owner=SCHEDULER if owes_callback or not run.state.finished else None)
+        is_parked = isinstance(request, events.Clear) and request.awaits_parent and run.state is RunState.QUEUED
+        runs.update(db, run, owner=SCHEDULER if owes_callback or not (run.state.finished or is_parked) else None)
     for key in step.stop if db.is_shared else ():
         tickets.stop(db, run.id, key, launches[key])
     return [orphans.Receipts().path(run.id, topology, key, launches[key]) for key in step.stop]

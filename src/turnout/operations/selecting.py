@@ -2,11 +2,11 @@
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from turnout.core.errors import Refusal, did_you_mean
-from turnout.core.events import Instance
+from turnout.core.events import Clear, Instance
 from turnout.core.graph import Dependent
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
@@ -72,8 +72,49 @@ def _widened(topology: Topology, named: Collection[TaskKey], selection: Selectio
     return keys
 
 
-def with_dependents(db: Database, targets: Iterable[Target], states: Collection[TaskState] | None) -> list[Target]:
-    """Adds the tasks that an ExternalTaskMarker among them names, with all that is below those."""
+def subdag_runs(db: Database, run: RunRecord, keys: Iterable[TaskKey]) -> list[RunRecord]:
+    named = {key.task_id for key in keys}
+    tasks = versions.load(db, run.version_id).graph.tasks
+    found = (runs.get(db, task.subdag, run.run_id) for task in tasks if task.subdag and task.task_id in named)
+    return list(filter(None, found))
+
+
+def clearings(
+    db: Database,
+    targets: Collection[Target],
+    states: Collection[TaskState] | None,
+    user: str | None,
+    *,
+    subdags: bool = True,
+    parents: bool = True,
+) -> list[tuple[RunRecord, Clear]]:
+    """For the targets and all that must run again with them. A subdag comes before its parent, which would not wait."""
+    targets, named = list(targets), {target.run.id for target in targets if target.keys}
+    for target in targets if parents else ():
+        if target.keys and (above := _in_parent(db, target.run, states)):
+            named.add(above.run.id)
+            targets.append(above)
+    found = _with_dependents(db, targets, states, lambda child: subdags and child.id not in named)
+    awaited = {child.id for run, keys in found for child in subdag_runs(db, run, keys)}
+    found.sort(key=lambda target: -target.run.dag_id.count(".") if target.run.id in awaited else 0)
+    return [(run, Clear(keys, user, with_subdags=False, awaits_parent=run.id in awaited)) for run, keys in found]
+
+
+def _in_parent(db: Database, run: RunRecord, states: Collection[TaskState] | None) -> Target | None:
+    """The task that runs this subdag, with all that is below it."""
+    parent_id = versions.load(db, run.version_id).graph.parent
+    if not parent_id or not (parent := runs.get(db, parent_id, run.run_id)):
+        return None
+    keys = [
+        TaskKey(task.task_id) for task in versions.load(db, parent.version_id).graph.tasks if task.subdag == run.dag_id
+    ]
+    return in_run(db, parent, Selection(keys, downstream=True, states=states))
+
+
+def _with_dependents(
+    db: Database, targets: Iterable[Target], states: Collection[TaskState] | None, enters: Callable[[RunRecord], bool]
+) -> list[Target]:
+    """Adds the tasks of subdags, and those that an ExternalTaskMarker names with all that is below them."""
     found: dict[int, Target] = {}
     frontier: deque[tuple[Target, int | None]] = deque((target, None) for target in targets)
     while frontier:
@@ -82,6 +123,8 @@ def with_dependents(db: Database, targets: Iterable[Target], states: Collection[
         if not (new := set(keys) - set(known)):
             continue
         found[run.id] = Target(run, (*known, *sorted(new)))
+        children = filter(enters, subdag_runs(db, run, new))
+        frontier += [(in_run(db, child, Selection(states=states)), depth_left) for child in children]
         for task in versions.load(db, run.version_id).graph.tasks:
             if not task.dependent or TaskKey(task.task_id) not in new:
                 continue

@@ -48,7 +48,7 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
             if announce and policies.in_force:
                 announce(own_seconds)
             with time_limit(own_seconds):
-                found = [given] if given else import_dags(file, violations).values()
+                found = [given, *given.subdags] if given else import_dags(file, violations).values()
         dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
     except BaseException as error:
         files_read = footprint.files_read(file.root, error) + candidates

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ _NOT_ACTED_ON = ("executor", "executor_config", "run_as_user", "max_tries", "sta
 _FIXED_IN_THE_GRAPH = ("pool", "pool_slots", "priority_weight", "queue", "retries")
 
 
-def claim_for(instance: Instance, enter: Callable[[Instance], TaskInstance]) -> Claim:
+def claim_for(instance: Instance, enter: Callable[[Instance], Any]) -> Claim:
     """The instance comes with its task's own claim. As in Airflow, its try_number counts the tries before this one."""
     own = instance.claim
     assert own is not None
@@ -37,7 +38,7 @@ def claim_for(instance: Instance, enter: Callable[[Instance], TaskInstance]) -> 
         return replace(own, fault=f"it raised {type(error).__name__}: {tracebacks.message(error)}{place}")
 
 
-def apply(ti: TaskInstance) -> None:
+def apply(ti: Any) -> None:
     """In the try, so that the task finds whatever else the hook has set."""
     if (claim := ti.record.claim) and claim.fault:
         raise AirflowClusterPolicyError(f"{policies.MUTATION_HOOK} gave this try no place: {claim.fault}")
@@ -49,7 +50,7 @@ def apply(ti: TaskInstance) -> None:
             log.warning("%s sets %s, which Turnout does not act on.", policies.MUTATION_HOOK, listing(changed, most=9))
 
 
-def _call(ti: TaskInstance, own: Claim) -> None:
+def _call(ti: Any, own: Claim) -> None:
     # From the task's own values each time, since a hook may add to what it finds.
     ti.queue, ti.pool, ti.pool_slots, ti.priority_weight = own.queue, own.pool, own.slots, own.weight
     policies.call(policies.MUTATION_HOOK, task_instance=ti, dag_run=ti.dag_run)

@@ -45,13 +45,15 @@ def freeze(dag: DAG) -> Graph:
         except (TypeError, ValueError) as error:
             raise DefinitionError(error, task.defined_at) from None
     try:
-        schedule = dag.timetable._frozen()
-        condition = dag.timetable.asset_condition._frozen() if dag.timetable.asset_condition else None
+        # Only its parent's task starts a subdag, whatever schedule it was given.
+        schedule = Never() if dag.is_subdag else dag.timetable._frozen()
+        assets = None if dag.is_subdag else dag.timetable.asset_condition
+        condition = assets._frozen() if assets else None
         is_timed = not isinstance(schedule, Never)
         timezone = units.zone(dag.timezone) if is_timed else "UTC"
     except (TypeError, ValueError) as error:
         raise DefinitionError(error, dag.defined_at) from None
-    paused = dag.is_paused_upon_creation
+    paused = False if dag.is_subdag else dag.is_paused_upon_creation
     if paused is None:
         paused = (is_timed or condition is not None) and settings.flag("core", "dags_are_paused_at_creation")
     graph = Graph(
@@ -86,6 +88,7 @@ def freeze(dag: DAG) -> Graph:
         fail_fast=bool(dag.fail_fast),
         callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
         has_mutation_hook=policies.MUTATION_HOOK in policies.in_force,
+        parent=dag.parent_dag.dag_id if dag.parent_dag else None,
     )
     try:
         # Making a Graph checks no types, but the scheduler's reading of it does.
@@ -146,6 +149,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         inlets=frozen_targets(task.inlets),
         outlets=frozen_targets(task.outlets),
         dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
+        subdag=subdag.dag_id if isinstance(subdag := vars(task).get("subdag"), DAG) and subdag.is_subdag else None,
     )
 
 

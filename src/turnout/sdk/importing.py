@@ -21,11 +21,12 @@ def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = 
     With a list for `violations`, a DAG that a policy refuses does not take the file's other DAGs with it.
     """
     load_policies(file.root, os.path.dirname(file.path))
-    admitted = {}
+    admitted: dict[str, DAG] = {}
     for dag in _defined_in(file).values():
+        family = [dag, *dag.subdags]
         try:
-            if policies.admits(dag):
-                admitted[dag.dag_id] = dag
+            if all(map(policies.admits, family)):
+                admitted |= _by_id(family, file)
         except scope.DefinitionError as violation:
             if violations is None:
                 raise violation.error from violation.error.__cause__
@@ -39,6 +40,7 @@ def load_policies(dags_folder: str, *more_folders: str) -> None:
 
 
 def _defined_in(file: DagFile) -> dict[str, DAG]:
+    """Without the subdags, which come and go with their parents."""
     module = ModuleType(_module_name(file.path))
     module.__file__ = file.path
     sys.modules[module.__name__] = module
@@ -57,7 +59,8 @@ def _defined_in(file: DagFile) -> dict[str, DAG]:
     finally:
         scope.registered_dags = outer
     own = [dag for dag, maker in registered if maker == file.path or not _is_read_by_itself(Path(maker), file.root)]
-    return _by_id([*own, *(value for value in vars(module).values() if issubclass(type(value), DAG))], file)
+    found = [*own, *(value for value in vars(module).values() if issubclass(type(value), DAG))]
+    return _by_id([dag for dag in found if not dag.is_subdag], file)
 
 
 def _is_read_by_itself(module: Path, root: str) -> bool:

@@ -54,13 +54,12 @@ def plan(
 ) -> list[Order]:
     """Marks the tasks with `state` or, without one, clears them."""
     targets = [selecting.in_run(db, run, selection) for run in of_runs]
-    if state is None:
-        targets = selecting.with_dependents(db, targets, selection.states)
-    orders = []
-    for run, keys in targets:
-        request = events.Clear(keys, caller.name) if state is None else events.Mark(keys, state, caller.name)
-        orders.append(Order(run, request, revising.preview(db, run, request)))
-    return orders
+    requests = (
+        selecting.clearings(db, targets, selection.states, caller.name)
+        if state is None
+        else [(run, events.Mark(keys, state, caller.name)) for run, keys in targets]
+    )
+    return [Order(run, request, revising.preview(db, run, request)) for run, request in requests]
 
 
 def carry_out(db: Database, caller: Caller, orders: Sequence[Order]) -> None:

@@ -67,6 +67,10 @@ _OWN_ROWS: Rows = [
         "triggers.external_task standard.triggers.external_task",
         {"triggers.external_task": "DagStateTrigger WorkflowTrigger"},
     ),
+    (
+        "operators.subdag operators.subdag_operator",
+        {"operators.subdag": "SkippedStatePropagationOptions SubDagOperator SubDagTrigger"},
+    ),
     ("standard.triggers.file", {"triggers.directory": "DirectoryFileDeleteTrigger"}),
     (
         "standard.exceptions",

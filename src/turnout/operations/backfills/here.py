@@ -45,7 +45,7 @@ def run(
             if waiting and len(ours) < at_once and not driver.was_interrupted:
                 record, taken = _take(workspace.db, driver, version, waiting.popleft(), order)
                 if taken:
-                    driver.engine.take(record, taken, (lambda _: True) if order.marks_success else None)
+                    driver.take(record, taken, (lambda _: True) if order.marks_success else None)
                     ours.add(record.id)
                 ended = [] if taken else [record]
             else:

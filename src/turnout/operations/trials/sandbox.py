@@ -61,7 +61,7 @@ class Sandbox:
                 log.info("Nothing is stored in a test. Only this test's queries see its %d changed rows.", len(changes))
                 self._changes += changes
                 return SqlResult()
-            case questions.TriggerRun():
+            case questions.TriggerRun() | questions.RunSubDag():
                 raise Refusal(f"A test of one task starts no run of {question.dag_id}. Use: turnout dags test")
         return answers.answer(db, question)
 

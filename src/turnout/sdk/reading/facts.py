@@ -80,7 +80,8 @@ class _TaskReader:
         return TaskFacts(
             self_skip=SelfSkip.UNKNOWN if varies and self_skip is SelfSkip.NO else self_skip,
             decides=deciders.read(task, cls, given, bound, signs),
-            skips_others=issubclass(cls, SkipMixin) and not is_ours(cls) and Sign.SKIPS_OTHERS in signs,
+            skips_others=bool(given.get("propagate_skipped_state"))
+            or (issubclass(cls, SkipMixin) and not is_ours(cls) and Sign.SKIPS_OTHERS in signs),
             inputs=tuple(dict.fromkeys(taken)),
             pulls=tuple(pulls),
             ignored_arguments=_asked_for(given, arguments.NOT_ACTED_ON)

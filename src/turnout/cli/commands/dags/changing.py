@@ -22,10 +22,7 @@ def clear(dag_id: str, run_name: str, only_failed: bool, only_running: bool, dry
     with Workspace() as workspace:
         db, states = workspace.db, revisions.wanted_states(only_failed, only_running)
         target = selecting.in_run(db, catalog.find_run(workspace, dag_id, run_name), selecting.Selection(states=states))
-        targets = selecting.with_dependents(db, [target], states)
-        revisions.clear(
-            db, [(run, events.Clear(keys, new_runs.user())) for run, keys in targets], yes=yes, dry_run=dry_run
-        )
+        revisions.clear(db, selecting.clearings(db, [target], states, new_runs.user()), yes=yes, dry_run=dry_run)
 
 
 @click.command()

@@ -32,8 +32,8 @@ downstream = click.option("-d", "--downstream", is_flag=True, help="And all task
 @revisions.only_running
 @revisions.dry_run
 @options.yes
-@options.accepted("-x", "--exclude-subdags", is_flag=True)
-@options.accepted("-X", "--exclude-parentdag", is_flag=True)
+@click.option("-x", "--exclude-subdags", is_flag=True, help="Leave the tasks of subdags as they are.")
+@click.option("-X", "--exclude-parentdag", is_flag=True, help="For a subdag, leave its parent's tasks as they are.")
 @options.bundle
 @options.subdir
 @options.verbose
@@ -52,6 +52,8 @@ def clear(
     only_running: bool,
     dry_run: bool,
     yes: bool,
+    exclude_subdags: bool,
+    exclude_parentdag: bool,
 ) -> None:
     """Run tasks again. Their earlier tries, logs and reasons are kept.
 
@@ -68,8 +70,10 @@ def clear(
             task_ids = selecting.matching(task_regex or "", selecting.task_ids(db, chosen), "task")
             keys = [TaskKey(task_id, map_index) for task_id in task_ids]
         selection = selecting.Selection(keys, upstream, downstream, wanted)
-        targets = selecting.with_dependents(db, [selecting.in_run(db, run, selection) for run in chosen], wanted)
-        orders = [(run, events.Clear(keys, new_runs.user())) for run, keys in targets]
+        targets = [selecting.in_run(db, run, selection) for run in chosen]
+        orders = selecting.clearings(
+            db, targets, wanted, new_runs.user(), subdags=not exclude_subdags, parents=not exclude_parentdag
+        )
         revisions.clear(db, orders, yes=yes, dry_run=dry_run)
 
 
