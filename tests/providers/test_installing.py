@@ -142,7 +142,7 @@ def test_a_pin_that_would_break_turnout_installs_nothing(turnout, environment, u
     indirect = environment.turnout("providers", "install", "greeting", "old-models", exits=1)
 
     assert [line.split(",")[0] for line in refused.stderr.splitlines()[1:-1]] == ["  SQLAlchemy==1.4.*", "  click~=7.1"]
-    assert "sqlalchemy>=2" in indirect.stderr
+    assert "Turnout itself needs sqlalchemy>=2" in indirect.stderr
     assert environment.versions() == {}
 
 
@@ -154,14 +154,16 @@ def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environme
     for part in ("core", "task-sdk", "providers-standard"):
         write_wheel(index, f"apache-airflow-{part}", "1.0", AIRFLOW)
     write_wheel(index, "greeting", "1.0")
-    write_wheel(index, "factory", "1.0", requires=["apache-airflow[statsd]>=2.4,<3.0", "apache-airflow-task-sdk==1.0"])
+    write_wheel(
+        index, "factory", "1.0", requires=["apache-airflow[statsd,ssh]>=2.4,<3.0", "apache-airflow-task-sdk==1.0"]
+    )
     write_wheel(index, "apache-airflow-providers-ssh", "3.12.0", requires=["paramiko", "apache-airflow-core"])
     write_wheel(index, "paramiko", "3.5")
     write_wheel(index, "paramiko", "5.0")
     (turnout.folder / "our wheels").mkdir()
     ours = write_wheel(turnout.folder / "our wheels", "ours", "1.0", requires=["apache-airflow-providers-standard"])
 
-    done = environment.turnout("providers", "install", "factory", "ssh", "greeting", ours.relative_to(turnout.folder))
+    done = environment.turnout("providers", "install", "factory", "greeting", ours.relative_to(turnout.folder))
 
     versions = environment.versions()
     assert [versions[name].partition("+")[2] for name in placeholders.VERSIONS] == ["turnout"] * 4
@@ -219,7 +221,8 @@ def test_a_requirements_file_written_for_airflow(tmp_path, encoding):
     (tmp_path / "base.txt").write_text("pandas>=2 \\\n  ; python_version > '3'\napache-airflow-providers-standard\n")
     (tmp_path / "all.txt").write_text(
         '--constraint "https://raw.githubusercontent.com/apache/airflow/constraints-2.10.5/constraints-3.11.txt"\n'
-        "Apache_Airflow[postgres, cncf.kubernetes,statsd]==2.10.5  # pinned\n\n-r base.txt\n-c pins.txt\n",
+        "Apache_Airflow[postgres, cncf.kubernetes,statsd]==2.10.5  # pinned\n\n-r base.txt\n-c pins.txt\n"
+        "Flask-AppBuilder==4.5.2\nmarshmallow-sqlalchemy==1.4\n",
         encoding,
         newline="\r\n",
     )
@@ -231,6 +234,7 @@ def test_a_requirements_file_written_for_airflow(tmp_path, encoding):
         "apache-airflow-providers-postgres",
         "pandas>=2 ; python_version > '3'",
         f"-c {(tmp_path / 'pins.txt').as_uri()}",
+        "marshmallow-sqlalchemy==1.4",
     ]
     assert any("extra statsd" in note for note in wanted.notes)
 

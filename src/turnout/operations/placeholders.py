@@ -13,6 +13,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from turnout.sdk.provider_names import PREFIX, WELL_KNOWN
 from turnout.sdk.version import __version__ as airflow_version
 
 AIRFLOW = "apache-airflow"
@@ -22,6 +23,18 @@ VERSIONS = {
     f"{AIRFLOW}-core": airflow_version,
     f"{AIRFLOW}-task-sdk": "1.3.2",
     f"{AIRFLOW}-providers-standard": "1.22.1",
+}
+# The common extras of apache-airflow, each with its provider.
+EXTRAS = {
+    **{name: name for name in sorted(WELL_KNOWN)},
+    "aws": "amazon",
+    "azure": "microsoft-azure",
+    "gcp": "google",
+    "gcp-api": "google",
+    "kubernetes": "cncf-kubernetes",
+    "mssql": "microsoft-mssql",
+    "s3": "amazon",
+    "spark": "apache-spark",
 }
 _MARK = "+turnout"
 _CLAUSE = r"[<>=!~]=?\d+(?:\.\d+)*(?:\.\*)?"
@@ -40,8 +53,12 @@ def write(folder: Path, versions: Mapping[str, str]) -> list[str]:
     """Returns the requirements that only these wheels meet."""
     for name, version in versions.items():
         stem = f"{name.replace('-', '_')}-{version}{_MARK}"
+        extras = "".join(
+            f"Provides-Extra: {extra}\nRequires-Dist: {PREFIX}{provider}; extra == '{extra}'\n"
+            for extra, provider in (EXTRAS.items() if name == AIRFLOW else ())
+        )
         files = {
-            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}{_MARK}\n"
+            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}{_MARK}\n{extras}"
             "Summary: Empty. Turnout put it here so that installing a provider does not install Airflow.\n",
             "WHEEL": "Wheel-Version: 1.0\nGenerator: turnout\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             "RECORD": "".join(f"{stem}.dist-info/{file},,\n" for file in ("METADATA", "WHEEL", "RECORD")),

@@ -1,6 +1,7 @@
 """Installing providers and other packages for Airflow into this environment without Airflow, and listing them."""
 
 import importlib.metadata
+import re
 import shutil
 import sysconfig
 import tempfile
@@ -78,6 +79,7 @@ def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
         # An installer that sees one hash wants one for everything, so such lines go first, and by themselves.
         if hashed := wanted.take_hashed():
             _succeed(installer.install("--no-deps", *installer.options([*wanted.index_options(), *hashed])))
+            say("The packages with hashes are installed. Next comes what they expect of Airflow.")
         versions = _install(installer, wanted, placeholders.VERSIONS, say)
         while bounds := [bound for bound in _missing_bounds(say) if bound not in wanted.lines]:
             wanted.lines += bounds
@@ -120,16 +122,18 @@ def _install(installer: Installer, wanted: Requirements, versions: dict[str, str
         options = [*installer.options(requirements, map(str, _own_needs())), *wanted.places]
         if not (status := installer.install(*options)):
             return versions
-        older = placeholders.lowered(versions, installer.objection(*options) or "")
-        if older == versions:
-            _succeed(status)
+        objection = installer.objection(*options) or ""
+        if (older := placeholders.lowered(versions, objection)) == versions:
+            # The installer words a constraint as if the user or some other package had asked for it.
+            named = [str(need) for need in _own_needs() if re.search(rf"\s{need.name}[<=>]", objection, re.IGNORECASE)]
+            _succeed(status, f" Turnout itself needs {', '.join(named)}." if named else "")
         say("\nA package asks for an older Airflow. Trying again, with placeholders of a version that it takes.\n")
         versions = older
 
 
-def _succeed(status: int) -> None:
+def _succeed(status: int, hint: str = "") -> None:
     if status:
-        raise Refusal(f"The installer {process_ending(status)}. Its reason is above.")
+        raise Refusal(f"The installer {process_ending(status)}. Its reason is above.{hint}")
 
 
 def _missing_bounds(say: Say) -> Iterator[str]:

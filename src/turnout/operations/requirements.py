@@ -10,21 +10,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from turnout.core.errors import Refusal
-from turnout.operations.placeholders import AIRFLOW, VERSIONS
-from turnout.sdk.provider_names import PREFIX, WELL_KNOWN, normalized
+from turnout.operations.placeholders import AIRFLOW, EXTRAS, VERSIONS
+from turnout.sdk.provider_names import PREFIX, normalized
 from turnout.secrets.files import decoded
 
-# The extras of apache-airflow that are not spelled like their provider.
-_OLD_EXTRAS = {
-    "aws": "amazon",
-    "azure": "microsoft-azure",
-    "gcp": "google",
-    "gcp-api": "google",
-    "kubernetes": "cncf-kubernetes",
-    "mssql": "microsoft-mssql",
-    "s3": "amazon",
-    "spark": "apache-spark",
-}
+# Every lock file of Airflow 2 has these parts of its web server. Below these releases they need SQLAlchemy 1.4.
+_WEB_SERVER = {f"{PREFIX}fab": "3", "flask-appbuilder": "5", "marshmallow-sqlalchemy": "0.29"}
 _PATH_OPTION = re.compile(r"(--(?:requirement|constraint|find-links)|-[rcf])[\s=]*(.+)")
 _INDEX_OPTION = re.compile(r"-[if]|--(index-url|extra-index-url|no-index|find-links|trusted-host)")
 # A path, an archive or a URL, as opposed to a name, or a name with a URL after it.
@@ -54,11 +45,11 @@ class Requirements:
         if not (requirement := _parsed(name)) or " --" in name:
             raise Refusal(f"{name!r} is not a provider, such as postgres or 'amazon>=9', nor a package, path or URL.")
         short = normalized(requirement.name).removeprefix("airflow-providers-")
-        short = _OLD_EXTRAS.get(short, short)
+        short = EXTRAS.get(short, short)
         if short == "airflow":
             requirement.name = AIRFLOW
         elif not requirement.url and not short.startswith(AIRFLOW):
-            if short in (*WELL_KNOWN, *_OLD_EXTRAS.values(), "standard") or is_offered(PREFIX + short):
+            if short in (*EXTRAS.values(), "standard") or is_offered(PREFIX + short):
                 requirement.name = PREFIX + short
             else:
                 self.notes.append(f"Found no provider {short}, so installing the package {requirement.name}.")
@@ -110,16 +101,18 @@ class Requirements:
             self.lines.append(line)
             return
         name = normalized(requirement.name)
-        if name not in VERSIONS:
+        if name in _WEB_SERVER and _is_below(requirement, _WEB_SERVER[name]):
+            self.notes.append(f"Left out {name}, which is for Airflow 2's web server and needs SQLAlchemy 1.4.")
+        elif name not in VERSIONS:
             self.lines.append(line)
         elif _applies(requirement):
             self.notes.append(f"Left out {name}, since Turnout takes its place.")
             for extra in sorted(map(normalized, requirement.extras)) if name == AIRFLOW else ():
-                self._add_extra(_OLD_EXTRAS.get(extra, extra))
+                self._add_extra(extra)
 
     def _add_extra(self, extra: str) -> None:
-        if extra in WELL_KNOWN:
-            self.lines.append(PREFIX + extra)
+        if extra in EXTRAS:
+            self.lines.append(PREFIX + EXTRAS[extra])
         else:
             self.notes.append(f"Left out its extra {extra}. If DAG files import a provider of that name, install it.")
 
