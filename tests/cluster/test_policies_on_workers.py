@@ -13,7 +13,7 @@ def task_instance_mutation_hook(task_instance):
 
 
 def test_the_hook_sends_the_task_of_a_subdag_to_another_queue(turnout):
-    for home in ("home", "one", "two"):
+    for home in ("home", "two"):
         turnout.write(SETTINGS, f"{home}/config/airflow_local_settings.py", prelude="")
     turnout.add_dag("""
     from airflow.operators.subdag import SubDagOperator
@@ -24,9 +24,10 @@ def test_the_hook_sends_the_task_of_a_subdag_to_another_queue(turnout):
         SubDagOperator(task_id="sub", subdag=child)
     """)
     turnout.scheduler()
-    turnout.worker("one", "-c", 1)
+    bare = turnout.worker("one", "-c", 1)
     turnout.trigger("r", "d", "--conf", '{"queue": "gpu"}')
     wait_until(lambda: turnout.tasks(dag_id="d.sub") == {"t": "queued"})
     turnout.worker("two", "-q", "gpu")
     assert turnout.ended() == "success"
     assert turnout.notes == ["platform two"]
+    assert "without the scheduler's task_instance_mutation_hook and task_policy" in bare.err.read_text()

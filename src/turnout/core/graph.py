@@ -130,10 +130,14 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timeout: float | None = None
     fail_fast: bool = False
     callbacks: tuple[str, ...] = ()
-    # Whether each try gets its claim from the cluster's task_instance_mutation_hook.
-    has_mutation_hook: bool = False
+    # The cluster policies that were in force, by the names of their hooks.
+    policies: tuple[str, ...] = ()
     # For a subdag, the id of the DAG that runs it.
     parent: str | None = None
+
+    @property
+    def has_mutation_hook(self) -> bool:
+        return "task_instance_mutation_hook" in self.policies
 
 
 class Timing(Struct, frozen=True, omit_defaults=True):

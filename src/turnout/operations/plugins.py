@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from turnout import extensions
+from turnout.analysis.checks.finding import Code
 from turnout.core.errors import listing
 from turnout.core.facts import PluginFacts
 from turnout.operations.workspace import Workspace
 from turnout.scheduler.reader import Reader
 
-CODE = "unused-plugin-part"
+CODE = Code.UNUSED_PLUGIN_PART
 
 
 class Note(NamedTuple):

@@ -87,7 +87,7 @@ def freeze(dag: DAG) -> Graph:
         timeout=dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None,
         fail_fast=bool(dag.fail_fast),
         callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
-        has_mutation_hook=policies.MUTATION_HOOK in policies.in_force,
+        policies=tuple(sorted(policies.in_force)),
         parent=dag.parent_dag.dag_id if dag.parent_dag else None,
     )
     try:

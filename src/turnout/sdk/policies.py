@@ -4,7 +4,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from importlib.machinery import PathFinder
+from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -59,7 +59,11 @@ def _import_local_settings(dags_folder: str) -> ModuleType | None:
         return None
     module = sys.modules[LOCAL_SETTINGS] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        if isinstance(spec.loader, SourceFileLoader):
+            # A cached .pyc would hide an edit that kept the file's size and came within the same second.
+            exec(spec.loader.source_to_code(spec.loader.get_data(spec.loader.path), spec.loader.path), vars(module))
+        else:
+            spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[LOCAL_SETTINGS]
         raise

@@ -1,6 +1,7 @@
 """Errors as their users need them: with the user's frames, and none of ours."""
 
 import linecache
+import os
 import sysconfig
 import traceback
 
@@ -9,10 +10,11 @@ from turnout.sdk.scope import OUR_FOLDER, DefinitionError
 from turnout.secrets.masking import masked
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_IMPORTLIB = os.path.join(sysconfig.get_path("stdlib"), "importlib", "")
 
 
 def _is_shown(frame: traceback.FrameSummary) -> bool:
-    return not frame.filename.startswith((OUR_FOLDER, "<frozen "))
+    return not frame.filename.startswith((OUR_FOLDER, "<frozen ", _IMPORTLIB))
 
 
 def _trimmed(error: BaseException) -> traceback.TracebackException:

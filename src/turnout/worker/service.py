@@ -11,7 +11,8 @@ from pathlib import Path
 
 from turnout import settings
 from turnout.core import reasons
-from turnout.core.errors import Refusal
+from turnout.core.errors import Refusal, listing
+from turnout.core.graph import Graph
 from turnout.core.records import DagFile
 from turnout.core.standing import Working
 from turnout.core.topology import Topology
@@ -19,6 +20,7 @@ from turnout.operations.workspace import Workspace
 from turnout.scheduler import owners
 from turnout.scheduler.cluster import orders
 from turnout.scheduler.cluster.shipping import Shipper
+from turnout.scheduler.hosts import Host
 from turnout.scheduler.loop import Timer
 from turnout.scheduler.outputs import Outputs
 from turnout.store import leases, tickets, versions
@@ -110,6 +112,7 @@ class Worker:
         for each in [each for each in self._tries.values() if each.awaits_host]:
             file, topology = self._version(each.order.run.version_id, each.order.dags_folder)
             if host := self.hosts.loaded(file):
+                _compare_policies(host, topology.graph)
                 each.start(host, topology.tasks[each.order.instance.task_id].timeout)
 
     def _ask_for(self, ticket_id: str) -> None:
@@ -198,3 +201,10 @@ class Worker:
         self._has_failed = True
         if not self._is_stopping:
             self._stop()
+
+
+def _compare_policies(host: Host, graph: Graph) -> None:
+    for own in host.loaded.graphs[:1] if graph.policies and host.loaded else ():
+        if lacking := listing([name for name in graph.policies if name not in own.policies], most=6):
+            cure = "Give this worker the same airflow_local_settings and packages."
+            log.warning("A task of %s runs without the scheduler's %s. %s", graph.dag_id, lacking, cure)

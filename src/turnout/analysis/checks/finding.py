@@ -20,6 +20,7 @@ class Code(StrEnum):
     VERSION_DIFFERENCE = "version-difference"
     IGNORED_ARGUMENT = "ignored-argument"
     UNAVAILABLE_NAME = "unavailable-name"
+    UNUSED_PLUGIN_PART = "unused-plugin-part"
 
 
 class Severity(StrEnum):
