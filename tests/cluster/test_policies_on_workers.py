@@ -30,4 +30,4 @@ def test_the_hook_sends_the_task_of_a_subdag_to_another_queue(turnout):
     turnout.worker("two", "-q", "gpu")
     assert turnout.ended() == "success"
     assert turnout.notes == ["platform two"]
-    assert "without the scheduler's task_instance_mutation_hook and task_policy" in bare.err.read_text()
+    assert "without the scheduler's task_instance_mutation_hook and task_policy" in bare.out.read_text()
