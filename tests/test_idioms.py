@@ -2,7 +2,6 @@
 
 import logging
 
-import pytest
 from airflow.operators.bash import BashOperator
 from airflow.sdk import DAG, BaseOperator
 
@@ -71,13 +70,6 @@ def test_an_operator_of_ones_own():
 
 def test_an_operator_is_tried_with_an_empty_context():
     assert BashOperator(task_id="t", bash_command="echo hello").execute(context={}) == "hello"
-
-
-def test_a_task_instance_cannot_be_made_and_says_how_to_get_one():
-    from airflow.models import TaskInstance
-
-    with pytest.raises(TypeError, match="get_task_instance"):
-        TaskInstance(task=None, execution_date=None)
 
 
 def test_a_dataframe_passes_between_tasks():

@@ -40,9 +40,9 @@ def test_modules_are_attributes_and_hide_no_name():
 
     assert airflow.utils.dates.days_ago(0).hour == 0
     assert airflow.decorators.task_group is package.task_group
-    assert not hasattr(airflow.models, "SlaMiss")
-    with pytest.raises(ImportError, match=r"Turnout does not have airflow\.models\.SlaMiss"):
-        from airflow.models import SlaMiss  # noqa: F401
+    assert not hasattr(airflow.models, "DagPickle")
+    with pytest.raises(ImportError, match=r"Turnout does not have airflow\.models\.DagPickle"):
+        from airflow.models import DagPickle  # noqa: F401
 
 
 def test_a_type_checker_resolves_our_names(tmp_path):

@@ -58,7 +58,7 @@ def test_check_gives_the_file_and_line_and_a_use_says_why(turnout):
 
 
 def test_what_a_top_level_does_works_and_any_use_raises():
-    from airflow.jobs.job import Job
+    from airflow.jobs.scheduler_job_runner import SchedulerJobRunner as Job
     from airflow.sdk import DeadlineAlert
     from airflow.security import permissions
     from airflow.www.app import csrf

@@ -54,7 +54,7 @@ def context_of(run_record):
 
     def context(dag, *interval, **fields):
         [task_id] = dag.task_ids
-        run = DagRun(run_record(dag.dag_id, *interval, **fields), dag)
-        return Context.of(TaskInstance(Instance(task_id=task_id), run))
+        run = DagRun.of(run_record(dag.dag_id, *interval, **fields), dag)
+        return Context.of(TaskInstance.of(Instance(task_id=task_id), run))
 
     return context

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.models import history
 
 
 class NotAvailable(AirflowException):
@@ -14,7 +15,9 @@ class NotAvailable(AirflowException):
 @functools.cache
 def make(spelling: str, why: str) -> Any:
     """paths/unavailable.py says what the spellings mean."""
-    name = spelling.strip("@()")
+    name = spelling.strip("@()<>")
+    if spelling.startswith("<"):
+        return getattr(history, name)
     if spelling.startswith("@"):
         return _Decorator(name, why)
     if spelling.endswith("()"):

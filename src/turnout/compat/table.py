@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from turnout.compat.paths import authoring, deployment, providers, retired, schedules, standard, unavailable
+from turnout.compat.paths import authoring, database, deployment, providers, retired, schedules, standard, unavailable
 from turnout.sdk.provider_names import FAMILIES
 
 
@@ -36,8 +36,8 @@ def _full_name(path: str) -> str:
 
 def _rows() -> Iterator[tuple[str, dict[str, Source]]]:
     for paths, names, why in unavailable.ROWS:
-        yield paths, {each.strip("@()"): Source("turnout.compat.stand_ins", each, why) for each in names.split()}
-    for subject in (authoring, standard, schedules, deployment, providers, retired):
+        yield paths, {each.strip("@()<>"): Source("turnout.compat.stand_ins", each, why) for each in names.split()}
+    for subject in (authoring, database, standard, schedules, deployment, providers, retired):
         for paths, contents in subject.ROWS:
             sources = {
                 spelling.partition("=")[0]: Source(

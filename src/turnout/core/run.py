@@ -17,6 +17,8 @@ from turnout.core.states import FAILURES, LAUNCHED, MOVES, UNMAPPED, RunState, T
 from turnout.core.tally import Tally, witnesses
 from turnout.core.topology import Topology
 
+_RETRY_IS_DUE = reasons.WaitOver("retry_delay")
+
 
 class IllegalMove(Exception):
     """A bug in the core."""
@@ -136,7 +138,8 @@ class Run:
             elif instance.state is TaskState.FAILED and self.graph.fail_fast:
                 self._halted_by = self._halted_by or reasons.FailedFast(instance.key)
             elif instance.state is TaskState.SCHEDULED:
-                self._step.ready.append(instance.key)
+                if instance.reason != _RETRY_IS_DUE or not self._waits_again(instance):
+                    self._step.ready.append(instance.key)
             elif instance.due_at is not None:
                 heapq.heappush(self._timers, (instance.due_at, instance.key))
 
@@ -344,9 +347,20 @@ class Run:
             if instance.state is TaskState.DEFERRED:
                 self._step.stop.append(key)
                 self._resume(instance, TriggerResult(timed_out=True))
-            else:
-                waited = reasons.WaitOver("next_poke" if instance.resumes else "retry_delay")
-                self._move(instance, TaskState.SCHEDULED, waited)
+            elif instance.resumes:
+                self._move(instance, TaskState.SCHEDULED, reasons.WaitOver("next_poke"))
+            elif not self._waits_again(instance):
+                self._move(instance, TaskState.SCHEDULED, _RETRY_IS_DUE)
+
+    def _waits_again(self, instance: Instance) -> bool:
+        """A task above one that is to be retried may have been cleared or marked. If so, its rule decides anew."""
+        node = self.board.nodes[instance.task_id]
+        decisions = (gate.decide(instance.map_index) for gate in node.gates)
+        if all(decision and decision[0] is TaskState.SCHEDULED for decision in decisions):
+            return False
+        self._record(instance, TaskState.PENDING, _RETRY_IS_DUE, None)
+        self.board.reconsider(node, instance.map_index)
+        return True
 
     def _halt(self, reason: reasons.Halt | reasons.Marked) -> None:
         """End all that is unfinished. Only fail_fast lets teardowns go on, and only a timeout skips a running task."""

@@ -1,10 +1,11 @@
-"""For user code that runs as a plain script, with no scheduler above it: dag.test(), and Variables."""
+"""For user code that runs as a plain script, with no scheduler above it: dag.test(), ti.run(), and its questions."""
 
 import os
 import re
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from typing import Any, NoReturn
@@ -13,27 +14,93 @@ import msgspec
 
 from turnout import dag_folder
 from turnout.core.errors import Refusal
+from turnout.core.graph import Graph
 from turnout.core.questions import Question
-from turnout.core.records import DagFile
-from turnout.operations import answering, foreground, loading
+from turnout.core.records import DagFile, RunRecord
+from turnout.core.states import RunState, TaskKey
+from turnout.core.topology import Topology
+from turnout.operations import answering, foreground, loading, script_runs
 from turnout.operations.console import Console
+from turnout.operations.new_runs import AlreadyExists
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
 from turnout.runner import base
 from turnout.runner.forking import flush_streams
-from turnout.sdk import dates
+from turnout.runner.tryout import Tryout
+from turnout.scheduler.outputs import Outputs
+from turnout.sdk import context, dates, link
+from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.dag import DAG
 from turnout.sdk.dag_run import DagRun
-from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.exceptions import AirflowException, DagRunAlreadyExists
+from turnout.sdk.freeze import freeze
+from turnout.sdk.task_instance import TaskInstance
+from turnout.sdk.timetables.base import DagRunInfo
 from turnout.store.database import Database
 
 
-def answer(question: Question) -> object:
+def answer(question: Question, ask: Callable[[Database, Question], object] = answering.answer) -> object:
+    with _database() as db:
+        return msgspec.to_builtins(ask(db, question))
+
+
+@contextmanager
+def _database() -> Iterator[Database]:
     try:
         with Database() as db:
-            return msgspec.to_builtins(answering.answer(db, question))
+            yield db
+    except AlreadyExists as refusal:
+        raise DagRunAlreadyExists(str(refusal)) from None
     except Refusal as refusal:
         raise AirflowException(str(refusal)) from None
+
+
+def create_run(dag: DAG, record: RunRecord) -> RunRecord:
+    graph, file = _stored_form(dag)
+    with _database() as db:
+        script_runs.create(db, graph, file, record)
+    return record
+
+
+def instance_to_run(task: BaseOperator, info: DagRunInfo) -> TaskInstance:
+    run = task.dag.get_dagrun(info.logical_date) or task.dag.create_dagrun(
+        RunState.RUNNING, info.logical_date, data_interval=info.data_interval
+    )
+    return TaskInstance(task, run_id=run.run_id)
+
+
+def run_task(ti: TaskInstance, *, test_mode: bool) -> None:
+    """Raises what the task raises."""
+    graph, file = _stored_form(ti.task.dag)
+    topology = Topology(graph)
+    with _database() as db:
+        run, instance = script_runs.begin_try(db, graph, file, ti.run_id, TaskKey(ti.task_id, ti.map_index))
+
+    def ask(db: Database, question: Question) -> object:
+        return answering.JobAnswers(db, run.id, None, Outputs(db, run.id, topology)).answer(question)
+
+    try:
+        with link.connected(partial(answer, ask=ask)):
+            tryout = Tryout(ti.task, topology, run, instance, test_mode=test_mode)
+            state = tryout.run()
+    finally:
+        context.current = None
+    with _database() as db:
+        script_runs.end_try(db, run, instance, state, tryout.reason, tryout.xcoms)
+    ti.task = tryout.ti.task
+    ti.refresh_from_db()
+    if tryout.error:
+        raise tryout.error
+
+
+def _stored_form(dag: DAG) -> tuple[Graph, DagFile]:
+    dag.validate()
+    return freeze(dag), _file_of(dag)
+
+
+def _file_of(dag: DAG) -> DagFile:
+    # In a notebook there is no file.
+    return dag_folder.read(dag.fileloc) if os.path.isfile(dag.fileloc) else DagFile(dag.fileloc, "", dag.folder)
 
 
 def test_dag(
@@ -47,8 +114,7 @@ def test_dag(
         raise TypeError(f"A run's conf must be a dict, but is a {type(conf).__name__}.")
     date = dates.as_date(logical_date or None, "logical_date")
     dag.validate()
-    # In a notebook there is no file.
-    file = dag_folder.read(dag.fileloc) if os.path.isfile(dag.fileloc) else DagFile(dag.fileloc, "", dag.folder)
+    file = _file_of(dag)
     request = RunRequest(conf, date and dates.make_aware(date), triggered_by="test")
     marked = re.compile(mark_success).fullmatch if mark_success else None
     try:
@@ -59,7 +125,7 @@ def test_dag(
     except Refusal as refusal:
         raise AirflowException(str(refusal)) from None
     console.summarize(finished)
-    return DagRun(finished.record, dag)
+    return DagRun.of(finished.record, dag)
 
 
 def _fork_with(dag: DAG, ours: socket.socket, theirs: socket.socket) -> int:

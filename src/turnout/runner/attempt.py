@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("airflow.task")
 
-_NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
+NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
 
 
 class Attempt:
@@ -102,7 +102,7 @@ class Attempt:
         if isinstance(error, CUT_SHORT):
             self._was_cut_short = True
             callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
-        may_retry = not isinstance(error, _NO_RETRY)
+        may_retry = not isinstance(error, NO_RETRY)
         if may_retry and (policy := vars(self._ti.task).get("retry_policy")):
             try:
                 return self._by_policy(policy, error)

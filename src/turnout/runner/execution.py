@@ -11,7 +11,7 @@ from typing import Any
 from turnout import settings
 from turnout.core.events import Deferral, Succeeded
 from turnout.core.reasons import Completed
-from turnout.core.states import UNMAPPED, TaskState
+from turnout.core.states import TaskState
 from turnout.core.values import RETURN_KEY
 from turnout.runner import alarm, callbacks, logs
 from turnout.sdk import callables, exceptions, policies, task_callbacks
@@ -50,7 +50,7 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
         if task._post_execute_hook:
             task._post_execute_hook(context, result)
         task.post_execute(context, result)
-        if task.map_index_template and ti.map_index != UNMAPPED:
+        if task.map_index_template and ti.is_mapped:
             logs.note(f"This index is named {task.render_template(task.map_index_template, context)}")
     return Succeeded(ti.decision or Completed(), items), xcoms
 

@@ -80,7 +80,7 @@ def _enter(run: RunRecord, instance: Instance, log_path: str, dags: Dags) -> Tas
             f"Imported again for this task, the file no longer defines the DAG {run.dag_id}, or a policy refuses it."
         )
     dag, topology = dags[run.dag_id]
-    ti = TaskInstance(instance, DagRun(run, dag))
+    ti = TaskInstance.of(instance, DagRun.of(run, dag))
     ti.task, ti.topology, ti.log_filepath = dag.get_task(instance.task_id), topology, log_path
     ti.context = context.current = Context.of(ti)
     return ti
@@ -120,6 +120,6 @@ def _call_back(work: RunCallback, dags: Dags) -> None:
     if last:
         values = _enter(work.run, last, work.log, dags).context
     else:
-        values = Context(dag=dag, dag_run=DagRun(work.run, dag), run_id=work.run.run_id)
+        values = Context(dag=dag, dag_run=DagRun.of(work.run, dag), run_id=work.run.run_id)
     values["reason"] = work.cause
     return callbacks.call(getattr(dag, RUN_CALLBACKS[work.run.state]), values)

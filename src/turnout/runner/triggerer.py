@@ -88,7 +88,7 @@ def rebuilt(deferral: Deferral) -> BaseTrigger:
 def _trigger(order: Watch, dags: Dags) -> BaseTrigger:
     trigger = rebuilt(order.deferral)
     loaded = dags.get(order.run.dag_id)
-    trigger.task_instance = TaskInstance(order.instance, DagRun(order.run, loaded.dag if loaded else None))
+    trigger.task_instance = TaskInstance.of(order.instance, DagRun.of(order.run, loaded.dag if loaded else None))
     return trigger
 
 

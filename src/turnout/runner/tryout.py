@@ -6,16 +6,22 @@ import logging
 import signal
 import time
 from collections.abc import Mapping
+from typing import Self
 
 from msgspec.structs import replace
 
+from turnout.core import reasons
 from turnout.core.errors import Refusal
 from turnout.core.events import Deferral, Instance, TriggerResult
+from turnout.core.reasons import Reason
 from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import TaskState
+from turnout.core.topology import Topology
 from turnout.runner import callbacks, execution, loading, logs, triggerer
+from turnout.runner.attempt import NO_RETRY, raised
 from turnout.runner.own_process import CUT_SHORT, OwnProcess
 from turnout.sdk import context, exceptions, task_callbacks, tracebacks
+from turnout.sdk.base_operator import BaseOperator
 from turnout.sdk.dag_run import DagRun
 from turnout.sdk.serialization import encode
 from turnout.sdk.task_instance import TaskInstance
@@ -24,74 +30,90 @@ log = logging.getLogger("airflow.task")
 
 
 class Tryout:
-    """Imports the file. The caller has connected `link` to whatever is to answer the task's questions."""
+    """The caller has connected `link` to whatever is to answer the task's questions."""
 
-    def __init__(self, file: DagFile, run: RunRecord, instance: Instance, params: Mapping[str, object]) -> None:
+    def __init__(
+        self, task: BaseOperator, topology: Topology, run: RunRecord, instance: Instance, *, test_mode: bool
+    ) -> None:
+        self._task, self._topology, self._run = task, topology, run
+        self._process = OwnProcess()
+        self._record = replace(instance, state=TaskState.RUNNING, started_at=time.time())
+        self._test_mode = test_mode
+        self.ti = self._enter()
+        # How it ended.
+        self.error: BaseException | None = None
+        self.reason: Reason = reasons.Completed()
+        self.xcoms: dict[str, str] = {}
+
+    @classmethod
+    def of_file(cls, file: DagFile, run: RunRecord, instance: Instance, params: Mapping[str, object]) -> Self:
         dags, loaded = loading.load(file, None)
         if loaded.error:
             raise Refusal(loaded.error)
         if run.dag_id not in dags or not dags[run.dag_id].dag.has_task(instance.task_id):
             raise Refusal(f"Imported again, {file.path} no longer defines {instance.task_id} in {run.dag_id}.")
-        self._dag, self._topology = dags[run.dag_id]
-        self._dag.get_task(instance.task_id).params.update(params)
-        self._run = run
-        self._process = OwnProcess()
-        self._record = replace(instance, state=TaskState.RUNNING, started_at=time.time())
-        self._ti = self._enter()
-        self.error: BaseException | None = None
+        dag, topology = dags[run.dag_id]
+        dag.get_task(instance.task_id).params.update(params)
+        return cls(dag.get_task(instance.task_id), topology, run, instance, test_mode=True)
 
     def render(self) -> dict[str, object]:
         try:
-            execution.prepare(self._ti)
+            execution.prepare(self.ti)
         except Exception as error:
             raise Refusal(f"{self._record.key} cannot be rendered:\n{tracebacks.formatted(error)}") from None
-        return {field: getattr(self._ti.task, field) for field in self._ti.task.template_fields}
+        return {field: getattr(self.ti.task, field) for field in self.ti.task.template_fields}
 
     def run(self) -> TaskState:
-        """One try, with its callbacks and no retry."""
+        """One try, with its callbacks. In `test_mode` it counts as the last."""
         logs.note(f"Trying out {self._record.key} for {self._run.run_id}")
-        self._record.state, self._record.ended_at = self._outcome(), time.time()
-        callbacks.call(task_callbacks.by_state(self._ti.task).get(self._record.state), self._ti.context)
-        return self._record.state
+        state = self._outcome()
+        if state is TaskState.FAILED and not self._test_mode and not isinstance(self.error, NO_RETRY):
+            state = TaskState.UP_FOR_RETRY if self.ti.is_eligible_to_retry() else state
+        self._record.state, self._record.ended_at = state, time.time()
+        callbacks.call(task_callbacks.by_state(self.ti.task).get(state), self.ti.context)
+        return state
 
     def _enter(self) -> TaskInstance:
         """Each launch gets a task that is yet to be rendered, as it would in a process of its own."""
-        ti = TaskInstance(self._record, DagRun(self._run, self._dag))
-        ti.task, ti.topology, ti.log_filepath = copy.copy(ti.task), self._topology, "/dev/stdout"
+        ti = TaskInstance.of(self._record, DagRun.of(self._run, self._task.dag))
+        ti.task, ti.topology, ti.log_filepath = copy.copy(self._task), self._topology, "/dev/stdout"
         ti.context = context.current = context.Context.of(ti)
-        ti.context["test_mode"] = True
+        ti.context["test_mode"] = ti.test_mode = self._test_mode
         return ti
 
     def _outcome(self) -> TaskState:
-        signal.signal(signal.SIGTERM, self._process.terminate)
+        handler = signal.signal(signal.SIGTERM, self._process.terminate)
         try:
             while not self._launch():
-                self._ti = self._enter()
+                self.ti = self._enter()
         except exceptions.AirflowSkipException as skip:
             log.info("Marking task %s as SKIPPED: %s", self._record.key, skip)
+            self.reason = reasons.SkippedItself(tracebacks.message(skip), tracebacks.origin(skip))
             return TaskState.SKIPPED
         except BaseException as error:
             log.error("Task failed with exception", exc_info=error)
-            self.error = self._ti.context["exception"] = error
+            self.error = self.ti.context["exception"] = error
+            self.reason = raised(error)
             if isinstance(error, (*CUT_SHORT, KeyboardInterrupt)):
-                callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
+                callbacks.call(lambda _: self.ti.task.on_kill(), self.ti.context)
             return TaskState.FAILED
         finally:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, handler)
         return TaskState.SUCCESS
 
     def _launch(self) -> bool:
         """False if the task has waited for something, and is to be launched again."""
         began = time.time()
         try:
-            execution.execute(self._ti, began)
+            succeeded, self.xcoms = execution.execute(self.ti, began)
+            self.reason = succeeded.reason
         except exceptions.AirflowRescheduleException as later:
             log.info("Not yet. The next poke is at %s.", later.reschedule_date)
             time.sleep(max(0.0, later.reschedule_date.timestamp() - time.time()))
             self._record.pokes, self._record.deferral = self._record.pokes + 1, None
             return False
         except exceptions.TaskDeferred as deferred:
-            self._record.deferral = self._wait_for(deferred, execution.deadline(self._ti, began))
+            self._record.deferral = self._wait_for(deferred, execution.deadline(self.ti, began))
             return False
         except SystemExit as leaving:
             if leaving.code:
@@ -104,7 +126,7 @@ class Tryout:
         # Built again from its stored form, as in a run, so that a faulty serialize() shows here too.
         deferral = execution.stored_deferral(deferred)
         trigger = triggerer.rebuilt(deferral)
-        trigger.task_instance = self._ti
+        trigger.task_instance = self.ti
         limits = [deadline - time.time()] if deadline else []
         limits += [deferred.timeout.total_seconds()] if deferred.timeout else []
         log.info("Deferred until %s fires.", type(deferred.trigger).__name__)

@@ -10,7 +10,7 @@ from turnout import settings
 from turnout.core.graph import Location
 from turnout.core.rules import TriggerRule
 from turnout.core.values import RETURN_KEY
-from turnout.sdk import arguments, dates, scope, templating
+from turnout.sdk import arguments, dates, link, scope, templating
 from turnout.sdk.exceptions import TaskDeferralError, TaskDeferralTimeout, TaskDeferred
 from turnout.sdk.ids import validate_key
 from turnout.sdk.logging_mixin import LoggingMixin
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from turnout.sdk.dag import DAG
     from turnout.sdk.mapped_operator import OperatorPartial
     from turnout.sdk.task_group import TaskGroup
+    from turnout.sdk.task_instance import TaskInstance
     from turnout.sdk.triggers.base import BaseTrigger
 
 Callbacks: TypeAlias = "Callable[[Context], object] | Sequence[Callable[[Context], object]] | None"
@@ -238,6 +239,31 @@ class BaseOperator(TaskNode, LoggingMixin):
         for field in self.template_fields:
             if isinstance(text := getattr(self, field), str) and text:
                 self.log.info("%s: %s", field, text)
+
+    def run(
+        self, start_date: datetime | None = None, end_date: datetime | None = None, *_: Any, **options: Any
+    ) -> None:
+        """For tests: one try in this process for each date of the schedule, in runs that are made if need be."""
+        latest = end_date or self.end_date or dates.utcnow()
+        for info in self.dag.iter_dagrun_infos_between(start_date or self.start_date, latest, align=False):
+            link.script("task.run()").instance_to_run(self, info).run(**options)
+
+    def clear(
+        self,
+        start_date: datetime | None = None,
+        end_date: datetime | None = None,
+        upstream: bool = False,
+        downstream: bool = False,
+        session: object = None,
+    ) -> Any:
+        above = self.get_flat_relative_ids(upstream=True) if upstream else ()
+        below = self.get_flat_relative_ids(upstream=False) if downstream else ()
+        return self.dag.clear([self.task_id, *above, *below], start_date, end_date, session=session)
+
+    def get_task_instances(
+        self, start_date: datetime | None = None, end_date: datetime | None = None, session: object = None
+    ) -> "list[TaskInstance]":
+        return self.dag._task_instances(start_date, end_date, session, task_id=self.task_id)
 
     def prepare_for_execution(self) -> Self:
         """A copy, whose fields can be rendered while this task keeps its templates."""

@@ -8,25 +8,40 @@ from typing import Any, Self
 
 from msgspec import structs
 
-from turnout.sdk import providers, secrets, tracebacks
+from turnout.core.questions import GetConnection
+from turnout.sdk import link, providers, secrets, tracebacks
 from turnout.sdk.exceptions import AirflowException, AirflowNotFoundException
 from turnout.sdk.logging_mixin import LoggingMixin
+from turnout.sdk.models.base import Column, Model
 from turnout.secrets import connections, masking
 from turnout.secrets.connections import ConnectionRecord
 
 
-class Connection(LoggingMixin):
+def _secret(name: str) -> Column[str | None]:
+    def stored(connection: "Connection") -> str | None:
+        record = link.ask(GetConnection(connection.conn_id), ConnectionRecord | None)
+        return getattr(Connection.of(record), name) if record else None
+
+    return Column(str, stored, secret=True)
+
+
+class Connection(Model, LoggingMixin):
+    __tablename__ = "connection"
+    _key = ("conn_id",)
     EXTRA_KEY = connections.EXTRA_KEY
 
-    conn_id: str
-    conn_type: str | None
-    description: str | None
-    host: str | None
-    schema: str | None
-    login: str | None
-    password: str | None
-    port: int | None
-    extra: str | None
+    id = Column[int | None](int)
+    conn_id = Column[str](str)
+    conn_type = Column[str | None](str)
+    description = Column[str | None](str)
+    host = Column[str | None](str)
+    schema = Column[str | None](str)
+    login = Column[str | None](str)
+    password = _secret("password")
+    port = Column[int | None](int)
+    extra = _secret("extra")
+    is_encrypted = Column[bool | None](bool)
+    is_extra_encrypted = Column[bool | None](bool)
 
     def __init__(
         self,
@@ -49,7 +64,7 @@ class Connection(LoggingMixin):
                 raise AirflowException("Give a Connection either a uri or its fields, and not both.")
             with secrets.explaining(f"The connection {conn_id!r} cannot be read."):
                 record = structs.replace(connections.from_uri(record.conn_id, uri), description=description)
-        vars(self).update(structs.asdict(record))
+        super().__init__(**structs.asdict(record))
         masking.mask_secret(self.password)
         if self.extra:
             masking.mask_stored(self.extra, "extra")
@@ -68,6 +83,7 @@ class Connection(LoggingMixin):
     @classmethod
     def get(cls, conn_id: str) -> "Connection":
         if found := secrets.find_connection(str(conn_id)):
+            found._is_stored = True
             return found
         cure = f"turnout connections add {shlex.quote(str(conn_id))} --conn-uri URI"
         raise AirflowNotFoundException(
@@ -95,6 +111,11 @@ class Connection(LoggingMixin):
     def as_json(self) -> str:
         fields = self.record.fields() | {"extra": self.extra_dejson or None}
         return json.dumps({name: value for name, value in fields.items() if value is not None})
+
+    def parse_from_uri(self, uri: str) -> None:
+        fields = structs.asdict(self.from_uri(uri, self.conn_id).record)
+        for name in fields.keys() - {"description"}:
+            setattr(self, name, fields[name])
 
     def get_uri(self) -> str:
         return connections.to_uri(self.record)

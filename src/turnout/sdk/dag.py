@@ -1,18 +1,23 @@
 """The DAG."""
 
 import os
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta, tzinfo
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from turnout import settings
 from turnout.core import topology
 from turnout.core.errors import did_you_mean
 from turnout.core.graph import Location
-from turnout.sdk import arguments, dates, link, scope, secrets
+from turnout.sdk import arguments, dates, link, scope, secrets, subsets
 from turnout.sdk.base_operator import BaseOperator, Callbacks
+from turnout.sdk.dag_history import DagHistory
+from turnout.sdk.derived import derived
 from turnout.sdk.exceptions import AirflowDagCycleException, TaskNotFound
 from turnout.sdk.ids import TakenIds, validate_key
+from turnout.sdk.logging_mixin import LoggingMixin
 from turnout.sdk.params import DagParam, ParamsDict
 from turnout.sdk.states import NOTSET
 from turnout.sdk.task_group import TaskGroup
@@ -40,7 +45,7 @@ NOT_ACTED_ON: dict[str, Any] = {
 }
 
 
-class DAG:
+class DAG(DagHistory, LoggingMixin):
     start_date = dates.DateAttribute()
     end_date = dates.DateAttribute()
     _start_date: datetime | None
@@ -93,7 +98,6 @@ class DAG:
         self.description = description
         if isinstance(tags, str):
             raise TypeError(f"tags must be a list: tags=[{tags!r}].")
-        self.tags = set(tags or ())
         self.defined_at = scope.user_location()
         self.fileloc = os.path.abspath(self.defined_at.file)
         self.auto_register = auto_register
@@ -108,6 +112,8 @@ class DAG:
         if len(schedules) > 1:
             raise ValueError("Give a DAG only one of schedule, schedule_interval and timetable.")
         self.dialect: Literal[2, 3] = 2 if schedule_interval is not NOTSET else _configured_dialect()
+        self.tags: Any = list(tags or ()) if self.dialect == 2 else set(tags or ())
+        self.owner_links: dict[str, str] = passive.get("owner_links") or {}
         self.schedule = schedules[0] if schedules else timedelta(days=1) if self.dialect == 2 else None
         self.start_date = dates.as_date(start_date or self.default_args.get("start_date"), "start_date")
         self.end_date = dates.as_date(end_date or self.default_args.get("end_date"), "end_date")
@@ -166,6 +172,32 @@ class DAG:
     @property
     def concurrency(self) -> int:
         return self.max_active_tasks
+
+    @derived
+    def fail_stop(self) -> bool:
+        return self.fail_fast
+
+    @derived
+    def safe_dag_id(self) -> str:
+        return self.dag_id.replace(".", "__dot__")
+
+    @derived
+    def relative_fileloc(self) -> Path | str:
+        path, folder = Path(self.fileloc), settings.path("core", "dags_folder")
+        relative = path.relative_to(folder) if path.is_relative_to(folder) else path
+        return relative if self.dialect == 2 else str(relative)
+
+    @derived
+    def filepath(self) -> str:
+        return str(self.relative_fileloc)
+
+    @derived
+    def has_on_success_callback(self) -> bool:
+        return bool(self.on_success_callback)
+
+    @derived
+    def has_on_failure_callback(self) -> bool:
+        return bool(self.on_failure_callback)
 
     @property
     def timezone(self) -> tzinfo:
@@ -226,6 +258,20 @@ class DAG:
         interval = last.data_interval if isinstance(last, DagRunInfo) else last
         return planning.next_info(self, interval, restricted=restricted)
 
+    def iter_dagrun_infos_between(
+        self, earliest: datetime | None, latest: datetime, *, align: bool = True
+    ) -> Iterator[DagRunInfo]:
+        return planning.infos_between(self, earliest, latest, align=align)
+
+    def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> "list[DateTime]":
+        infos = self.iter_dagrun_infos_between(start_date, end_date or dates.utcnow())
+        return [info.logical_date or info.run_after for info in infos]
+
+    def infer_automated_data_interval(self, logical_date: datetime) -> DataInterval:
+        start = dates.coerce_datetime(logical_date)
+        info = next(self.iter_dagrun_infos_between(start, start), None)
+        return (info and info.data_interval) or DataInterval(start, self.following_schedule(start) or start)
+
     def following_schedule(self, dttm: datetime) -> "DateTime | None":
         return planning.following(self.timetable, dttm)
 
@@ -281,6 +327,34 @@ class DAG:
             message = f"The DAG {self.dag_id} has a cycle: {cycle}. Remove one of these dependencies."
             raise AirflowDagCycleException(message) from cycle
         return tuple(self.task_dict[task_id] for task_id in order)
+
+    def partial_subset(
+        self,
+        task_ids_or_regex: Any = None,
+        include_downstream: bool = False,
+        include_upstream: bool = True,
+        include_direct_upstream: bool = False,
+        *,
+        task_ids: Any = None,
+    ) -> Self:
+        """A copy with only some tasks. Text is a regular expression, or in Airflow 3 a part of an id."""
+        named = task_ids if task_ids_or_regex is None else task_ids_or_regex
+        return subsets.subset(self, named, include_downstream, include_upstream, include_direct_upstream)
+
+    sub_dag = partial_subset
+
+    def resolve_template_files(self) -> None:
+        for task in self.tasks:
+            task.resolve_template_files()
+
+    def cli(self) -> None:
+        """`python my_dag.py tasks list` is then `turnout tasks list my_dag`, for this file."""
+        if len(words := sys.argv[1:]) < 2 or words[0] not in ("dags", "tasks"):
+            sys.exit(
+                f"Give a command of `turnout dags` or `turnout tasks`, without the DAG's id: {sys.argv[0]} dags test"
+            )
+        command = [*words[:2], self.dag_id, *words[2:], "--subdir", self.fileloc]
+        os.execv(sys.executable, [sys.executable, "-m", "turnout", *command])
 
     def check_cycle(self) -> None:
         self.topological_sort()

@@ -1,104 +1,236 @@
 """`dag_run`: a run, as user code sees it."""
 
 import json
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from turnout.core.events import Instance
-from turnout.core.questions import FindRuns, ListTasks
+from turnout.core.questions import FindRuns
 from turnout.core.records import RunRecord
-from turnout.core.states import UNMAPPED
+from turnout.core.states import UNMAPPED, RunState
 from turnout.sdk import dates, link
+from turnout.sdk.derived import derived
+from turnout.sdk.logging_mixin import LoggingMixin
+from turnout.sdk.models.base import Column, Model, Related, date_column
+from turnout.sdk.models.transactions import choices
 from turnout.sdk.states import DagRunType
 
 if TYPE_CHECKING:
-    import pendulum
+    from pendulum import DateTime
 
+    from turnout.sdk.assets.inlets import PastEvent
     from turnout.sdk.dag import DAG
+    from turnout.sdk.models.dags import DagModel
     from turnout.sdk.task_instance import TaskInstance
 
-
-class RecordedDate:
-    """A time from the object's `record`, as a pendulum DateTime."""
-
-    def __init__(self, field: str) -> None:
-        self._field = field
-
-    def __get__(self, instance: Any, owner: type | None = None) -> "pendulum.DateTime":
-        return self if instance is None else dates.from_timestamp(getattr(instance.record, self._field))  # type: ignore[return-value]
+_BY_HAND = (DagRunType.MANUAL, DagRunType.OPERATOR_TRIGGERED)
 
 
-class DagRun:
-    logical_date = execution_date = RecordedDate("logical_date")
-    data_interval_start = RecordedDate("interval_start")
-    data_interval_end = RecordedDate("interval_end")
-    run_after = RecordedDate("run_after")
-    queued_at = RecordedDate("queued_at")
-    start_date = RecordedDate("started_at")
-    end_date = RecordedDate("ended_at")
+def recorded_date(field: str) -> "Column[DateTime]":
+    return date_column(lambda model: dates.from_timestamp(getattr(model.record, field)))
 
-    def __init__(self, record: RunRecord, dag: "DAG | None" = None) -> None:
-        self.record = record
-        self.dag = dag
-        self.id = record.id
-        self.dag_id = record.dag_id
-        self.run_id = record.run_id
-        self.state = record.state
-        self.triggered_by = record.triggered_by
-        self.triggering_user_name = record.user
+
+def _recorded(field: str, convert: Callable[[Any], object] = lambda value: value) -> Callable[["DagRun"], Any]:
+    return lambda run: convert(getattr(run.record, field))
+
+
+class Recorded(Model, LoggingMixin):
+    """A model that a task is sent a record of. What the record lacks is asked for when it is read."""
+
+    _is_stored = True
+
+    def _unknown(self, column: Column[Any]) -> Any:
+        stored = None if self._row else self._first(**self._identity)
+        return stored and getattr(stored, column.name)
+
+
+class DagRun(Recorded):
+    __tablename__ = "dag_run"
+    _key = ("dag_id", "run_id")
+
+    id = Column[int](int, _recorded("id"))
+    dag_id = Column[str](str, _recorded("dag_id"))
+    run_id = Column[str](str, _recorded("run_id"))
+    state = Column[RunState](RunState, _recorded("state"))
+    run_type = Column[DagRunType](DagRunType, _recorded("run_type", DagRunType))
+    external_trigger = Column[bool](bool, lambda run: run.run_type in _BY_HAND)
+    logical_date = recorded_date("logical_date")
+    execution_date = recorded_date("logical_date")
+    data_interval_start = recorded_date("interval_start")
+    data_interval_end = recorded_date("interval_end")
+    run_after = recorded_date("run_after")
+    queued_at = recorded_date("queued_at")
+    start_date = recorded_date("started_at")
+    end_date = recorded_date("ended_at")
+    updated_at = date_column()
+    conf = Column[dict[str, Any]](dict, _recorded("conf", json.loads))
+    note = Column[str | None](str, _recorded("note"))
+    triggered_by = Column[str](str, _recorded("triggered_by"))
+    triggering_user_name = Column[str | None](str, _recorded("user"))
+    backfill_id = Column[int | None](int, _recorded("backfill_id"))
+    clear_number = Column[int](int)
+    dag_model: "Related[DagModel | None]" = Related("dag", dag_id="dag_id")
+    task_instances: "Related[tuple[TaskInstance, ...]]" = Related(
+        "task_instance", many=True, dag_id="dag_id", run_id="run_id"
+    )
+
+    dag: "DAG | None" = None
+
+    def __init__(
+        self,
+        dag_id: str = "",
+        run_id: str = "",
+        *,
+        execution_date: datetime | None = None,
+        logical_date: datetime | None = None,
+        data_interval: tuple[datetime, datetime] | None = None,
+        conf: dict[str, Any] | None = None,
+        state: str | None = None,
+        run_type: str | None = None,
+        **columns: Any,
+    ) -> None:
+        """A run that is not stored, as a test makes one."""
+        now = time.time()
+        at = _seconds(logical_date or execution_date) or now
+        start, end = (_seconds(each) or at for each in data_interval or (None, None))
+        self.record = RunRecord(
+            dag_id=dag_id,
+            run_id=run_id,
+            version_id=0,
+            run_type=DagRunType(run_type or DagRunType.MANUAL).value,
+            state=RunState(state or RunState.QUEUED),
+            logical_date=at,
+            interval_start=start,
+            interval_end=end,
+            run_after=end,
+            queued_at=now,
+        )
+        super().__init__(conf=conf or {}, **{"clear_number": 0} | columns)
+
+    @classmethod
+    def of(cls, record: RunRecord, dag: "DAG | None" = None) -> "DagRun":
+        run = object.__new__(DagRun)
+        run.record, run.dag = record, dag
+        return run
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """For one that came from a query."""
+        interval = (self.data_interval_start, self.data_interval_end)
+        given = {"logical_date": self.logical_date, "data_interval": interval, "run_type": self.run_type}
+        return DagRun(self.dag_id, self.run_id, state=self.state, **given).record  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"<DagRun {self.dag_id} {self.run_id}: {self.state}>"
 
-    @property
-    def run_type(self) -> DagRunType:
-        return DagRunType(self.record.run_type)
+    @derived
+    def is_backfill(self) -> bool:
+        return self.run_type == DagRunType.BACKFILL_JOB
 
-    @property
-    def external_trigger(self) -> bool:
-        return self.run_type in (DagRunType.MANUAL, DagRunType.OPERATOR_TRIGGERED)
+    @derived
+    def consumed_asset_events(self) -> "list[PastEvent]":
+        from turnout.sdk.assets.inlets import triggering_events
 
-    @cached_property
-    def conf(self) -> dict[str, Any]:
-        conf: dict[str, Any] = json.loads(self.record.conf)
-        return conf
+        return triggering_events(self)
+
+    consumed_dataset_events = consumed_asset_events
 
     def get_state(self) -> str:
         return self.state
 
+    def set_state(self, state: str, session: object = None) -> None:
+        """As marking the run does: its unfinished tasks end with it."""
+        self._store(session or self._session, state=RunState(state))
+
     def get_dag(self) -> "DAG | None":
         return self.dag
 
-    def get_task_instances(self, state: str | Iterable[str | None] | None = None) -> "list[TaskInstance]":
+    def get_task_instances(
+        self, state: str | Iterable[str | None] | None = None, session: object = None
+    ) -> "list[TaskInstance]":
+        return self._task_instances(session, state=choices(state))
+
+    def get_task_instance(
+        self, task_id: str, session: object = None, *, map_index: int = UNMAPPED
+    ) -> "TaskInstance | None":
+        return next(iter(self._task_instances(session, task_id=[task_id], map_index=map_index)), None)
+
+    def _task_instances(self, session: object, **conditions: Any) -> "list[TaskInstance]":
         from turnout.sdk.task_instance import TaskInstance
 
-        wanted = {state} if isinstance(state, str) else set(state or ())
-        instances = link.ask(ListTasks(self.dag_id, self.run_id), list[Instance])
-        return [TaskInstance(each, self) for each in instances if not wanted or each.state.public in wanted]
+        found = TaskInstance._select(session, "ORDER BY task_id, map_index", **self._identity, **conditions)
+        return [each._in(self.dag, self) for each in found]
 
-    def get_task_instance(self, task_id: str, *, map_index: int = UNMAPPED) -> "TaskInstance | None":
-        from turnout.sdk.task_instance import TaskInstance
+    def get_previous_dagrun(self, state: str | None = None, session: object = None) -> "DagRun | None":
+        states = (state,) if state else None
+        return latest_run(FindRuns(self.dag_id, states=states, before=self.record.logical_date, limit=1), self.dag)
 
-        instances = link.ask(ListTasks(self.dag_id, self.run_id, (task_id,)), list[Instance])
-        return next((TaskInstance(each, self) for each in instances if each.map_index == map_index), None)
-
-    def get_previous_dagrun(self, state: str | None = None) -> "DagRun | None":
-        question = FindRuns(self.dag_id, states=(state,) if state else None, before=self.record.logical_date, limit=1)
-        return next((DagRun(record, self.dag) for record in link.ask(question, list[RunRecord])), None)
+    def get_previous_scheduled_dagrun(self, session: object = None) -> "DagRun | None":
+        question = FindRuns(self.dag_id, before=self.record.logical_date, limit=1, run_types=_NOT_BY_HAND)
+        return latest_run(question, self.dag)
 
     @classmethod
     def find(
         cls,
-        dag_id: str,
-        run_id: str | None = None,
-        execution_date: datetime | None = None,
+        dag_id: str | Iterable[str] | None = None,
+        run_id: str | Iterable[str] | None = None,
+        execution_date: datetime | Iterable[datetime] | None = None,
         state: str | None = None,
+        external_trigger: bool | None = None,
+        no_backfills: bool = False,
+        run_type: str | None = None,
+        session: object = None,
+        execution_start_date: datetime | None = None,
+        execution_end_date: datetime | None = None,
+        *,
+        logical_date: datetime | Iterable[datetime] | None = None,
+        logical_start_date: datetime | None = None,
+        logical_end_date: datetime | None = None,
+    ) -> list[Self]:
+        """Oldest first."""
+        return cls._select(
+            session,
+            "ORDER BY logical_date, id",
+            dag_id=choices(dag_id),
+            run_id=choices(run_id),
+            logical_date=choices(logical_date or execution_date),
+            logical_date__from=logical_start_date or execution_start_date,
+            logical_date__until=logical_end_date or execution_end_date,
+            state=choices(state),
+            external_trigger=external_trigger,
+            run_type=run_type,
+            run_type__not=DagRunType.BACKFILL_JOB if no_backfills else None,
+        )
+
+    @classmethod
+    def get_latest_runs(cls, session: object = None) -> list[Self]:
+        latest = "AND (dag_id, logical_date) IN (SELECT dag_id, max(logical_date) FROM dag_run GROUP BY dag_id)"
+        return cls._select(session, latest)
+
+    @staticmethod
+    def generate_run_id(
+        run_type: str,
+        execution_date: datetime | None = None,
         *,
         logical_date: datetime | None = None,
-    ) -> "list[DagRun]":
-        """Oldest first."""
-        date = logical_date or execution_date
-        question = FindRuns(dag_id, run_id, (state,) if state else None, at=date.timestamp() if date else None)
-        return [cls(record) for record in reversed(link.ask(question, list[RunRecord]))]
+        run_after: datetime | None = None,
+    ) -> str:
+        return f"{DagRunType(run_type)}__{(logical_date or execution_date or run_after or dates.utcnow()).isoformat()}"
+
+
+_NOT_BY_HAND = tuple(each.value for each in DagRunType if each not in _BY_HAND)
+
+
+def latest_run(question: FindRuns, dag: "DAG | None") -> DagRun | None:
+    """By an index, since the context and templates ask this in every task."""
+    return next((DagRun.of(record, dag) for record in link.ask(question, list[RunRecord])), None)
+
+
+def get_last_dagrun(dag_id: str, session: object = None, include_externally_triggered: bool = False) -> DagRun | None:
+    return latest_run(FindRuns(dag_id, limit=1, run_types=None if include_externally_triggered else _NOT_BY_HAND), None)
+
+
+def _seconds(date: datetime | None) -> float | None:
+    return dates.make_aware(date).timestamp() if date else None

@@ -130,6 +130,18 @@ class DagNotFound(AirflowNotFoundException):
     pass
 
 
+class DagRunNotFound(AirflowNotFoundException):
+    pass
+
+
+class TaskInstanceNotFound(AirflowNotFoundException):
+    pass
+
+
+class PoolNotFound(AirflowNotFoundException):
+    pass
+
+
 class DagRunAlreadyExists(AirflowBadRequest):
     pass
 

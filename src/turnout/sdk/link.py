@@ -1,12 +1,14 @@
 """The way from user code to whoever keeps the database."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import msgspec
 
 from turnout.core.questions import Question
 from turnout.sdk import scope
+from turnout.sdk.exceptions import AirflowException
 
 if TYPE_CHECKING:
     from turnout.sdk.dag import DAG
@@ -44,10 +46,30 @@ def _send(question: Question) -> object:
     return in_script.answer(question)
 
 
-def run_here(dag: "DAG", **options: Any) -> "DagRun | None":
-    if _scheduler or scope.registered_dags is not None:
-        # A file that calls dag.test() unguarded is being imported by us, which must not start a run.
-        return None
+@contextlib.contextmanager
+def connected(answer: Callable[[Question], object]) -> Iterator[None]:
+    """For a script, while it runs a task itself."""
+    global _scheduler
+    _scheduler = answer
+    try:
+        yield
+    finally:
+        _scheduler = None
+
+
+def is_script() -> bool:
+    return not _scheduler and scope.registered_dags is None
+
+
+def script(what: str) -> Any:
+    """What only a plain script or a test can do."""
+    if not is_script():
+        raise AirflowException(f"{what} works in a test or a script, and not while Turnout loads or runs a DAG.")
     from turnout.operations import in_script
 
-    return in_script.test_dag(dag, **options)
+    return in_script
+
+
+def run_here(dag: "DAG", **options: Any) -> "DagRun | None":
+    # A file that calls dag.test() unguarded is being imported by us, which must not start a run.
+    return script("dag.test()").test_dag(dag, **options) if is_script() else None

@@ -1,28 +1,38 @@
 """`ti`: one task in one run, as user code sees it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cache, cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 from turnout import settings
 from turnout.core.events import Instance
-from turnout.core.questions import ListTasks, PullXComs, PushXCom
+from turnout.core.graph import DEFAULT_POOL
+from turnout.core.questions import PullXComs, PushXCom
 from turnout.core.reasons import Decided
 from turnout.core.records import XComRecord
-from turnout.core.states import UNMAPPED
+from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.values import RETURN_KEY
 from turnout.sdk import link
-from turnout.sdk.dag_run import DagRun, RecordedDate
+from turnout.sdk.dag_run import DagRun, recorded_date
+from turnout.sdk.derived import derived
+from turnout.sdk.exceptions import DagRunNotFound
+from turnout.sdk.models import transactions
+from turnout.sdk.models.base import Column, Related, date_column
 from turnout.sdk.serialization import decode, encode
 from turnout.sdk.states import NOTSET, TaskInstanceState
+from turnout.sdk.task_queries import TaskQueries
 
 if TYPE_CHECKING:
-    import pendulum
+    import uuid
 
     from turnout.core.topology import Topology
     from turnout.sdk.base_operator import BaseOperator
     from turnout.sdk.context import Context
+    from turnout.sdk.dag import DAG
+    from turnout.sdk.models.dags import DagModel
 
 # As in Airflow. PostgreSQL could not index a much longer one.
 _LONGEST_KEY = 512
@@ -75,120 +85,260 @@ def stored_form(value: object) -> str:
     return stored
 
 
-class TaskInstance:
-    start_date = RecordedDate("started_at")
-    end_date = RecordedDate("ended_at")
+def checked_key(key: object) -> str:
+    if len(text := str(key)) > _LONGEST_KEY:
+        raise ValueError(f"An XCom's key may have {_LONGEST_KEY} characters, and this one has {len(text)}.")
+    if "\0" in text:
+        raise ValueError(f"The XCom key {key!r} holds a NUL, which a database cannot store.")
+    return text
+
+
+def _claimed(field: str, of_task: Callable[[Any], object]) -> Callable[["TaskInstance"], object]:
+    """A policy may have given this try its own."""
+    return lambda ti: getattr(ti.record.claim, field) if ti.record.claim else ti.task and of_task(ti.task)
+
+
+def _duration(ti: "TaskInstance") -> float | None:
+    started_at, ended_at = ti.record.started_at, ti.record.ended_at
+    return None if started_at is None or ended_at is None else ended_at - started_at
+
+
+def _hostname(_: object) -> str:
+    import socket
+
+    return socket.gethostname()
+
+
+class TaskInstance(TaskQueries):
+    __tablename__ = "task_instance"
+    _key = ("task_id", "dag_id", "run_id", "map_index")
+
+    task_id = Column[str](str)
+    dag_id = Column[str](str)
+    run_id = Column[str](str)
+    map_index = Column[int](int)
+    state = Column[TaskInstanceState | None](
+        TaskInstanceState, lambda ti: ti.record.state.public and TaskInstanceState(ti.record.state)
+    )
+    try_number = Column[int](int, lambda ti: ti.record.try_number)
+    max_tries = Column[int](int, lambda ti: ti.record.max_tries)
+    logical_date = date_column(lambda ti: ti.get_dagrun().logical_date)
+    execution_date = date_column(lambda ti: ti.get_dagrun().logical_date)
+    start_date = recorded_date("started_at")
+    end_date = recorded_date("ended_at")
+    duration = Column[float | None](float, _duration)
+    queued_dttm = date_column()
+    updated_at = date_column()
+    hostname = Column[str | None](str, _hostname)
+    operator = Column[str](str, lambda ti: ti.task and ti.task.task_type)
+    pool = Column[str](str, _claimed("pool", lambda task: task.pool or DEFAULT_POOL))
+    pool_slots = Column[int](int, _claimed("slots", lambda task: task.pool_slots))
+    queue = Column[str](str, _claimed("queue", lambda task: task.queue or settings.text("operators", "default_queue")))
+    priority_weight = Column[int](int, _claimed("weight", lambda task: task.priority_weight_total))
+    note = Column[str | None](str)
+    dag_run = Related[DagRun]("dag_run", dag_id="dag_id", run_id="run_id")
+    dag_model: "Related[DagModel | None]" = Related("dag", dag_id="dag_id")
+
+    # None where the DAG is not at hand, as for one that a query gave.
+    task: "BaseOperator" = None  # type: ignore[assignment]
+    test_mode = False
 
     # Only on the instance that this process is running.
     context: "Context"
     topology: "Topology"
     log_filepath: str
+    decision: Decided | None = None
+    pushed_return_value: Any = None
     # The stored return values of some unmapped upstream tasks.
     inputs: Mapping[str, str] = MappingProxyType({})
 
-    def __init__(self, record: Instance | None = None, dag_run: DagRun | None = None, /, *_: Any, **__: Any) -> None:
-        if not isinstance(record, Instance) or not dag_run:
-            raise TypeError("Turnout has no database models. Get a task's instance by dag_run.get_task_instance(id).")
-        self.record = record
-        self.dag_run = dag_run
-        self.dag_id = dag_run.dag_id
-        self.run_id = dag_run.run_id
-        self.task_id = record.task_id
-        self.map_index = record.map_index
-        self.try_number = record.try_number
-        self.max_tries = record.max_tries
-        self.decision: Decided | None = None
-        self.pushed_return_value: Any = None
-        if dag_run.dag and dag_run.dag.has_task(self.task_id):
-            self.task: BaseOperator = dag_run.dag.get_task(self.task_id)
+    def __init__(
+        self,
+        task: "BaseOperator",
+        execution_date: datetime | None = None,
+        run_id: str | None = None,
+        state: str | None = None,
+        map_index: int = UNMAPPED,
+        dag_version_id: object = None,
+    ) -> None:
+        """It knows nothing of what is stored until refresh_from_db() is called."""
+        self.task, self.dag_id, self.task_id, self.map_index = task, task.dag_id, task.task_id, map_index
+        self.record = Instance(task_id=task.task_id, map_index=map_index, max_tries=task.retries)
+        if execution_date and not run_id:
+            if not (run := DagRun._first(dag_id=task.dag_id, logical_date=execution_date)):
+                raise DagRunNotFound(f"{task.dag_id} has no run for {execution_date}. dag.create_dagrun() makes one.")
+            self.dag_run, run.dag, run_id = run, task.get_dag(), run.run_id
+        self.run_id = run_id  # type: ignore[assignment]
+        if state:
+            self.state = TaskInstanceState(state)
+
+    @classmethod
+    def of(cls, record: Instance, dag_run: DagRun) -> "TaskInstance":
+        ti = object.__new__(TaskInstance)
+        ti.record, ti.task_id, ti.map_index = record, record.task_id, record.map_index
+        ti.dag_id, ti.run_id = dag_run.record.dag_id, dag_run.record.run_id
+        return ti._in(dag_run.dag, dag_run)
+
+    def _in(self, dag: "DAG | None", dag_run: DagRun | None = None) -> Self:
+        if dag_run:
+            self.dag_run = dag_run
+        if dag and dag.has_task(self.task_id):
+            self.task = dag.get_task(self.task_id)
+            if self._row:
+                # The view has the operator's name, which for a decorated task is not its class.
+                self._row = {**self._row, "operator": self.task.task_type}
+        return self
+
+    @cached_property
+    def record(self) -> Instance:
+        """For one that came from a query."""
+        tries = {"try_number": self.try_number, "max_tries": self.max_tries}
+        return Instance(task_id=self.task_id, map_index=self.map_index, state=TaskState(self.state or "none"), **tries)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        return f"<TaskInstance: {self.dag_id}.{self.record.key} {self.run_id} [{self.state}]>"
+        return f"<TaskInstance: {self.dag_id}.{TaskKey(self.task_id, self.map_index)} {self.run_id} [{self.state}]>"
 
     @property
-    def state(self) -> TaskInstanceState | None:
-        return TaskInstanceState(state) if (state := self.record.state.public) else None
+    def _is_running_here(self) -> bool:
+        return "context" in vars(self)
 
-    def current_state(self) -> TaskInstanceState | None:
-        now = self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
-        return (now or self).state
-
-    @property
+    @derived
     def key(self) -> TaskInstanceKey:
         return TaskInstanceKey(self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index)
 
-    @property
-    def logical_date(self) -> "pendulum.DateTime":
-        return self.dag_run.logical_date
+    @derived
+    def id(self) -> "uuid.UUID":
+        """Each try has its own."""
+        import uuid
 
-    execution_date = logical_date
+        return uuid.uuid5(uuid.NAMESPACE_URL, repr(self.key))
 
-    @property
-    def duration(self) -> float | None:
-        started_at, ended_at = self.record.started_at, self.record.ended_at
-        return None if started_at is None or ended_at is None else ended_at - started_at
+    @derived
+    def job_id(self) -> int | None:
+        return self.id.int % 2**31 if self.try_number else None
 
-    @property
-    def operator(self) -> str:
-        return self.task.task_type
+    @derived
+    def pid(self) -> int | None:
+        return os.getpid() if self._is_running_here else None
 
-    @property
+    @derived
+    def unixname(self) -> str:
+        from turnout.sdk.provider_support import getuser
+
+        return getuser()
+
+    @derived
+    def operator_name(self) -> str:
+        return self.task.operator_name if self.task else self.operator
+
+    @derived
     def task_display_name(self) -> str:
-        return self.task.task_display_name
+        return self.task.task_display_name if self.task else self.task_id
 
-    @property
-    def hostname(self) -> str:
-        import socket
+    @derived
+    def executor_config(self) -> dict[str, Any]:
+        return getattr(self.task, "executor_config", {})
 
-        return socket.gethostname()
+    @derived
+    def is_mapped(self) -> bool:
+        return self.map_index != UNMAPPED
 
-    @property
+    @derived
+    def rendered_map_index(self) -> str | None:
+        """Known only where the task runs, since the template may name what the task has put in its context."""
+        if not (self._is_running_here and self.is_mapped and (template := self.task.map_index_template)):
+            return None
+        import jinja2
+
+        try:
+            return str(self.task.render_template(template, self.context))
+        except jinja2.UndefinedError:
+            # As for a callback of a task that failed before it set the value.
+            return None
+
+    @derived
+    def prev_attempted_tries(self) -> int:
+        return self.try_number
+
+    @derived
+    def next_try_number(self) -> int:
+        return self.try_number + 1
+
+    def is_eligible_to_retry(self) -> bool:
+        return bool(self.task.retries if self.task else self.max_tries) and self.try_number <= self.max_tries
+
+    @derived
     def log_url(self) -> str:
-        from urllib.parse import quote
+        return self._url(f"tasks/{_quoted(self.task_id)}?attempt={self.try_number}")
 
-        path = f"/dags/{quote(self.dag_id)}/runs/{quote(self.run_id, safe='')}/tasks/{quote(self.task_id)}"
-        index = "" if self.map_index == UNMAPPED else f"&map_index={self.map_index}"
-        return f"{settings.text('api', 'base_url').rstrip('/')}{path}?attempt={self.try_number}{index}"
+    @derived
+    def mark_success_url(self) -> str:
+        """The page asks before it marks."""
+        return self._url(f"revise?action=success&task={_quoted(self.task_id)}")
 
-    def get_dagrun(self) -> DagRun:
-        return self.dag_run
+    def _url(self, page: str) -> str:
+        run = f"{settings.text('api', 'base_url').rstrip('/')}/dags/{_quoted(self.dag_id)}/runs/{_quoted(self.run_id)}"
+        return f"{run}/{page}{f'&map_index={self.map_index}' if self.is_mapped else ''}"
 
-    def get_previous_dagrun(self, state: str | None = None) -> DagRun | None:
-        return self.dag_run.get_previous_dagrun(state)
+    def get_dagrun(self, session: object = None) -> DagRun:
+        if not (run := self.dag_run):
+            raise DagRunNotFound(f"{self.dag_id} has no run {self.run_id}. dag.create_dagrun() makes one.")
+        run.dag = run.dag or (self.task.get_dag() if self.task else None)
+        self.dag_run = run
+        return run
 
-    def get_previous_ti(self, state: str | None = None) -> "TaskInstance | None":
-        run = self.get_previous_dagrun(state)
-        return run.get_task_instance(self.task_id, map_index=self.map_index) if run else None
+    def current_state(self, session: object = None) -> TaskInstanceState | None:
+        return (self._first(session, **self._identity) or self).state
 
-    @staticmethod
-    def get_task_states(
-        dag_id: str, run_ids: Iterable[str], task_ids: Collection[str] | None = None, map_index: int | None = None
-    ) -> dict[str, dict[str, str | None]]:
-        """By run, and then by `task_id`, or `task_id_index` if mapped. Providers' triggers ask before they cancel."""
-        return {
-            run_id: {
-                each.task_id if each.map_index == UNMAPPED else f"{each.task_id}_{each.map_index}": each.state.public
-                for each in link.ask(ListTasks(dag_id, run_id), list[Instance])
-                if (task_ids is None or each.task_id in task_ids) and map_index in (None, each.map_index)
-            }
-            for run_id in run_ids
-        }
+    def set_state(self, state: str | None, session: object = None) -> bool:
+        """As marking the task does or, for None, clearing it. Returns whether that is a change."""
+        if state == self.state:
+            return False
+        self._store(session, state=state and TaskInstanceState(state))
+        return True
 
-    def get_template_context(self) -> "Context":
-        return self.context
+    def error(self, session: object = None) -> None:
+        self._store(None, state=TaskInstanceState.FAILED)
 
-    def render_templates(self, context: "Context | None" = None) -> "BaseOperator":
-        self.task.render_template_fields(context or self.context)
+    def get_template_context(self, session: object = None, ignore_param_exceptions: bool = True) -> "Context":
+        from turnout.sdk.context import Context
+
+        if self._is_running_here:
+            return self.context
+        self.get_dagrun()
+        return Context.of(self)
+
+    def render_templates(self, context: "Context | None" = None, jinja_env: Any = None) -> "BaseOperator":
+        self.task.render_template_fields(context or self.get_template_context(), *filter(None, [jinja_env]))
         return self.task
 
-    def xcom_push(self, key: str, value: Any) -> None:
-        if len(str(key)) > _LONGEST_KEY:
-            raise ValueError(f"An XCom's key may have {_LONGEST_KEY} characters, and this one has {len(str(key))}.")
-        if "\0" in str(key):
-            raise ValueError(f"The XCom key {key!r} holds a NUL, which a database cannot store.")
-        link.tell(PushXCom(self.record.key, str(key), stored_form(value)))
+    def dry_run(self) -> None:
+        self.task = self.task.prepare_for_execution()
+        self.render_templates().dry_run()
+
+    def run(self, *_: Any, mark_success: bool = False, test_mode: bool = False, **_ignoring: Any) -> None:
+        """For tests: one try in this process, whatever the state of this task and of those above it."""
+        if mark_success:
+            self.set_state(TaskInstanceState.SUCCESS)
+        else:
+            link.script("ti.run()").run_task(self, test_mode=test_mode)
+
+    _run_raw_task = run
+
+    def clear_xcom_data(self, session: object = None) -> None:
+        with transactions.joining(session) as transaction:
+            transactions.delete(transaction, "xcom", self._identity)
+
+    def xcom_push(self, key: str, value: Any, execution_date: datetime | None = None, session: object = None) -> None:
+        if execution_date and execution_date < self.logical_date:
+            raise ValueError(f"An XCom cannot be for {execution_date}, which is before its run's {self.logical_date}.")
+        if not self._is_running_here:
+            row = self._identity | {"key": checked_key(key)}
+            return transactions.replace("xcom", row, {"value": stored_form(value)}, session)
+        link.tell(PushXCom(self.record.key, checked_key(key), stored_form(value)))
         if key == RETURN_KEY:
             self.pushed_return_value = value
+        return None
 
     def xcom_pull(
         self,
@@ -196,13 +346,14 @@ class TaskInstance:
         dag_id: str | None = None,
         key: str | None = RETURN_KEY,
         include_prior_dates: bool = False,
+        session: object = None,
         *,
         map_indexes: int | Iterable[int] | None = None,
         default: Any = NOTSET,
         run_id: str | None = None,
     ) -> Any:
         """One value for one task; a list for several tasks or indexes; a sequence for a mapped task."""
-        dag = self.dag_run.dag
+        dag = self.task.get_dag() if self.task else self.get_dagrun().dag
         is_dialect_2 = dag is not None and dag.dialect == 2
         if task_ids is None and not is_dialect_2:
             task_ids, map_indexes = self.task_id, self.map_index if map_indexes is None else map_indexes
@@ -234,3 +385,21 @@ class TaskInstance:
             # Airflow 2 closes the gaps; Airflow 3 keeps each value in its place.
             if index in found[task_id] or not is_dialect_2
         ]
+
+
+def clear_task_instances(
+    tis: Iterable[TaskInstance], session: object = None, *_: Any, dag_run_state: object = "queued", **__: Any
+) -> None:
+    """They run again, and a run that has ended goes back to the queue."""
+    if dag_run_state is False:
+        raise ValueError("Clearing a task always lets its run go on. Leave out dag_run_state=False.")
+    cleared = list(tis)
+    transactions.update(TaskInstance.__tablename__, {"state": None}, [ti._identity for ti in cleared], session)
+    for ti in cleared:
+        ti._remember({"state": None})
+
+
+def _quoted(name: str) -> str:
+    from urllib.parse import quote
+
+    return quote(name, safe="")

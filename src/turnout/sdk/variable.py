@@ -3,14 +3,40 @@
 import json
 from typing import Any
 
-from turnout.core.questions import SetVariable
+from turnout.core.questions import GetVariable, SetVariable
 from turnout.sdk import link, secrets
 from turnout.sdk.exceptions import AirflowNotFoundException, VariableNotFound
+from turnout.sdk.models.base import Column, Model
 from turnout.sdk.states import NOTSET
 from turnout.secrets import masking
 
 
-class Variable:
+def _stored_value(variable: "Variable") -> str | None:
+    text: str | None = link.ask(GetVariable(variable.key), str | None) if variable.key else None
+    masking.mask_stored(text or "", variable.key or "")
+    return text
+
+
+class Variable(Model):
+    __tablename__ = "variable"
+    _key = ("key",)
+
+    id = Column[int](int)
+    key = Column[str](str)
+    val = Column[str | None](str, _stored_value, secret=True)
+    description = Column[str | None](str)
+    is_encrypted = Column[bool](bool)
+
+    def __init__(self, key: str | None = None, val: str | None = None, description: str | None = None) -> None:
+        """For a session to add."""
+        super().__init__(key=key, val=val, description=description)
+
+    def get_val(self) -> str | None:
+        return self.val
+
+    def set_val(self, value: str | None) -> None:
+        self.val = value
+
     @classmethod
     def get(cls, key: str, default: Any = NOTSET, deserialize_json: bool = False, *, default_var: Any = NOTSET) -> Any:
         text = secrets.find_variable(key)
@@ -21,13 +47,15 @@ class Variable:
         return default_var if default is NOTSET else default
 
     @classmethod
-    def set(cls, key: str, value: Any, description: str | None = None, serialize_json: bool = False) -> None:
+    def set(
+        cls, key: str, value: Any, description: str | None = None, serialize_json: bool = False, session: object = None
+    ) -> None:
         text = json.dumps(value, indent=2) if serialize_json else str(value)
         masking.mask_stored(text, key)
         link.tell(SetVariable(key, text, description))
 
     @classmethod
-    def update(cls, key: str, value: Any, serialize_json: bool = False) -> None:
+    def update(cls, key: str, value: Any, serialize_json: bool = False, session: object = None) -> None:
         cls.get(key)
         cls.set(key, value, serialize_json=serialize_json)
 
@@ -40,7 +68,7 @@ class Variable:
             return default
 
     @classmethod
-    def delete(cls, key: str) -> None:
+    def delete(cls, key: str, session: object = None) -> None:
         link.tell(SetVariable(key, None))
 
 

@@ -4,6 +4,7 @@ None is stored. Each is put before a query that names it, so none can clash with
 """
 
 import hashlib
+import socket
 import time
 from collections.abc import Callable
 
@@ -48,6 +49,10 @@ def _task_instance(sql: Reader) -> str:
     last_queued = f"FROM turnout_changes x WHERE {of_task} AND x.state = 'queued'"
     # A run's owner hears only after a moment that a worker has begun a task.
     is_begun = f"t.state = 'queued' AND EXISTS (SELECT 1 FROM turnout_tickets x WHERE {of_task} AND x.worker <> '')"
+    worker = f"""
+        SELECT {sql.json_text("x.reason", "worker")} FROM turnout_changes x WHERE {of_task} AND x.state = 'running'
+        AND x.id > (SELECT max(x.id) {last_queued}) ORDER BY x.id LIMIT 1
+    """
     columns = f"""
         r.dag_id, r.run_id, coalesce(t.map_index, -1) AS map_index,
         CASE WHEN {is_begun} THEN 'running' ELSE nullif(t.state, 'none') END AS state,
@@ -56,8 +61,7 @@ def _task_instance(sql: Reader) -> str:
         {at("t.started_at")} AS start_date, {at("t.ended_at")} AS end_date, t.ended_at - t.started_at AS duration,
         coalesce((SELECT {at("max(x.at)")} {last_queued}), {at("t.started_at")}) AS queued_dttm,
         {at("coalesce(t.ended_at, t.started_at, r.queued_at)")} AS updated_at,
-        (SELECT {sql.json_text("x.reason", "worker")} FROM turnout_changes x WHERE {of_task} AND x.state = 'running'
-            AND x.id > (SELECT max(x.id) {last_queued}) ORDER BY x.id LIMIT 1) AS hostname,
+        CASE WHEN t.launch > 0 THEN coalesce(({worker}), {sql.literal(socket.gethostname())}) END AS hostname,
         v.operator, {claimed("pool", "pool", "text")}, {claimed("pool_slots", "slots", "bigint")},
         {claimed("queue", "queue", "text")}, {claimed("priority_weight", "weight", "bigint")},
         (SELECT x.note FROM turnout_task_notes x WHERE {of_task}) AS note

@@ -6,6 +6,7 @@ with the line that imports the name, and using the name raises an error that has
 - `Name` can be subclassed and used in annotations. Calling it raises.
 - `Name()` can also be called, as a file does to declare something. Using the result raises.
 - `@name` decorates, with or without arguments. Calling the decorated function raises.
+- `<Name>` is a model in sdk/models/history.py. A query can be built from it, and running that raises.
 """
 
 _WEB = "Turnout's web server runs no plugins. Serve the page from your own application, which can call the REST API."
@@ -46,8 +47,17 @@ ROWS: list[tuple[str, str, str]] = [
     ("executors.kubernetes_executor", "KubernetesExecutor()", _EXECUTORS),
     ("executors.local_executor", "LocalExecutor()", _EXECUTORS),
     ("executors.sequential_executor", "SequentialExecutor()", _EXECUTORS),
-    ("jobs jobs.base_job", "BaseJob", _JOBS),
-    ("jobs.job", "Job run_job", _JOBS),
+    ("jobs jobs.base_job", "<BaseJob>", _JOBS),
+    ("jobs.job", "<Job> run_job", _JOBS),
+    ("models models.slamiss", "<SlaMiss>", "`sla` is not acted on, so no miss is on record."),
+    ("models models.taskreschedule", "<TaskReschedule>", "Pokes are only counted: see task_reschedule_count."),
+    (
+        "models models.renderedtifields",
+        "<RenderedTaskInstanceFields>",
+        "See `turnout tasks render`, which stores none.",
+    ),
+    ("models.base", "Base metadata", "A session has only Airflow's tables. Keep your own in a database of yours."),
+    ("utils.db", "resetdb", "Give the tests a home of their own, with TURNOUT_HOME, or run `turnout db reset`."),
     ("jobs.backfill_job_runner", "BackfillJobRunner", _JOBS),
     ("jobs.local_task_job_runner", "LocalTaskJobRunner", _JOBS),
     ("jobs.scheduler_job_runner", "SchedulerJobRunner", _JOBS),

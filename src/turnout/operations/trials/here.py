@@ -53,7 +53,7 @@ def _begin(trial: Trial, *, masks_xcoms: bool = False) -> Tryout:
     logs.configure()
     compat.install()
     link.connect(Sandbox(trial, masks_xcoms=masks_xcoms).answer)
-    return Tryout(trial.file, trial.run, trial.instance, json.loads(trial.params))
+    return Tryout.of_file(trial.file, trial.run, trial.instance, json.loads(trial.params))
 
 
 @contextmanager

@@ -132,6 +132,13 @@ def _asked_for(key: object) -> assets.ByName | assets.ByUri | assets.Alias:
     return assets.ByUri(target.uri) if isinstance(target, assets.AssetSpec) else target
 
 
+def triggering_events(run: DagRun) -> list[PastEvent]:
+    if run.run_type != "asset_triggered":
+        return []
+    question = ListTriggeringEvents(run.dag_id, run.run_id)
+    return [PastEvent(record) for record in link.ask(question, list[assets.AssetEventRecord])]
+
+
 class TriggeringEvents(_ByAsset):
     """The updates that started a run. Its keys are assets, or in Airflow 2's form their URIs."""
 
@@ -141,10 +148,7 @@ class TriggeringEvents(_ByAsset):
 
     @cached_property
     def _events(self) -> list[PastEvent]:
-        if self._dag_run.run_type != "asset_triggered":
-            return []
-        question = ListTriggeringEvents(self._dag_run.dag_id, self._dag_run.run_id)
-        return [PastEvent(record) for record in link.ask(question, list[assets.AssetEventRecord])]
+        return triggering_events(self._dag_run)
 
     def __getitem__(self, key: object) -> list[PastEvent]:
         target = target_of(key)

@@ -1,5 +1,6 @@
 """What a DAG's `schedule` argument means, and the runs that follow from it."""
 
+from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +79,20 @@ def next_info(
             "Return DagRunInfo.interval(start, end), DagRunInfo.exact(at) or None."
         )
     return info
+
+
+def infos_between(dag: "DAG", earliest: datetime | None, latest: datetime, *, align: bool) -> Iterator[DagRunInfo]:
+    """Both ends are on the logical date. Without `align`, a run comes first at `earliest` if the schedule has none."""
+    if not (earliest := earliest or dates.from_timestamp(window(dag).start)):
+        raise ValueError(f"{dag.dag_id} has no start_date, so give the first date.")
+    start, end = dates.coerce_datetime(earliest), dates.coerce_datetime(latest)
+    between = Window(start.timestamp(), end.timestamp(), catchup=True)
+    info = next_info(dag, None, between=between)
+    if not align and not (info and info.logical_date == start):
+        yield DagRunInfo.interval(start, (info.logical_date or info.run_after) if info else end)
+    while info:
+        yield info
+        info = next_info(dag, info.data_interval, between=between)
 
 
 def next_run(dag: "DAG", last: Interval | None, between: Window | None = None) -> Plan | None:

@@ -1,0 +1,23 @@
+"""Sessions, and the models that only they and their methods use."""
+
+from turnout.compat.paths import Rows
+
+_SESSIONS = {"models.sessions": "NEW_SESSION create_session provide_session"}
+_ASSETS = "AssetDagRunQueue AssetEvent AssetModel"
+_DATASETS = "DatasetDagRunQueue=AssetDagRunQueue DatasetEvent=AssetEvent DatasetModel=AssetModel"
+
+ROWS: Rows = [
+    ("utils.session utils.db", _SESSIONS),
+    ("utils.db", {"models.sessions": "initdb upgradedb=initdb merge_conn"}),
+    ("settings", {"models.sessions": "Session engine"}),
+    ("models models.dag", {"models.dags": "DagModel DagTag"}),
+    ("models.dag", {"dag_run": "DagRun get_last_dagrun"}),
+    ("models models.errors", {"models.dags": "ImportError=ParseImportError ParseImportError"}),
+    ("models models.pool", {"models.pools": "Pool"}),
+    ("models models.log", {"models.history": "Log"}),
+    ("models models.taskfail", {"models.history": "TaskFail"}),
+    ("models models.taskinstance", {"task_instance": "clear_task_instances"}),
+    ("models.xcom", {"xcom": "XComModel=XCom"}),
+    ("models.asset", {"models.assets": _ASSETS}),
+    ("models.dataset", {"models.assets": _DATASETS}),
+]

@@ -1,0 +1,17 @@
+"""An attribute that is worked out at each reading, until someone sets it."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class derived(Generic[T]):
+    """Unlike a property, it lets users' code and tests assign to it, as they can in Airflow."""
+
+    def __init__(self, read: Callable[[Any], T]) -> None:
+        self._read = read
+        self.__doc__ = read.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        return self if instance is None else self._read(instance)  # type: ignore[return-value]

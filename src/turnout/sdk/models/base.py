@@ -1,0 +1,170 @@
+"""What a model is: a plain class, whose attributes become SQLAlchemy's columns when a query first names one."""
+
+import importlib
+import json
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+
+from turnout.core.sql import HIDDEN, unpack
+from turnout.sdk import dates
+from turnout.sdk.models import transactions
+from turnout.sdk.serialization import decode
+
+if TYPE_CHECKING:
+    from pendulum import DateTime
+
+T = TypeVar("T")
+
+# By the name of the table.
+MODELS: dict[str, type["Model"]] = {}
+
+
+def mapped(model: type) -> Any:
+    """The subclass that SQLAlchemy has mapped. Asking for it is what loads SQLAlchemy."""
+    return importlib.import_module("turnout.sdk.orm.mapping").mapped(model)
+
+
+class Column(Generic[T]):
+    """`kind` is `dict` for JSON, and `object` for a value that is stored as an XCom is.
+
+    `read` gives the value for an object that came from no query and, for a secret, what the query has hidden.
+    """
+
+    def __init__(self, kind: type, read: Callable[[Any], Any] | None = None, *, secret: bool = False) -> None:
+        self.kind = kind
+        self.read = read
+        self.secret = secret
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: "Model | None", owner: type["Model"]) -> T:
+        if instance is None:
+            value = self if owner._is_mapped else getattr(mapped(owner), self.name)
+        elif self.name in instance._row and not (self.secret and instance._row[self.name] == HIDDEN):
+            value = self.from_sql(unpack(instance._row[self.name]))
+        else:
+            value = self.read(instance) if self.read else instance._unknown(self)
+        if instance is not None and self.kind is dict:
+            # So that a change to it is still there at the next reading.
+            vars(instance)[self.name] = value
+        return value  # type: ignore[return-value]
+
+    def from_sql(self, value: Any) -> Any:
+        if value is None:
+            return None
+        if self.kind is datetime:
+            return dates.convert_to_utc(value if isinstance(value, datetime) else datetime.fromisoformat(value + "Z"))
+        if self.kind in (dict, object):
+            return json.loads(value) if self.kind is dict else decode(value)
+        return self.kind(value) if self.kind is bool or issubclass(self.kind, Enum) else value
+
+
+def date_column(read: Callable[[Any], Any] | None = None) -> "Column[DateTime]":
+    return Column(datetime, read)
+
+
+class Related(Generic[T]):
+    """The rows of another table that have the same values: theirs by the keys of `on`, and ours by its values."""
+
+    def __init__(self, table: str, *, many: bool = False, **on: str) -> None:
+        self.table = table
+        self.many = many
+        self.on = on
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: "Model | None", owner: type["Model"]) -> T:
+        if instance is None:
+            return self if owner._is_mapped else getattr(mapped(owner), f"_{self.name}")  # type: ignore[return-value]
+        found: T = instance._related(self)
+        return found
+
+
+class ModelClass(type):
+    def __clause_element__(cls) -> Any:
+        """What SQLAlchemy asks of anything that a statement names."""
+        return mapped(cls).__mapper__.__clause_element__()
+
+    def __getattr__(cls, name: str) -> Any:
+        if name in ("__table__", "__mapper__", "_state") and "__tablename__" in vars(cls):
+            return getattr(mapped(cls), name)
+        raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+
+
+class Model(metaclass=ModelClass):
+    __tablename__: ClassVar[str]
+    # The columns that identify a row.
+    _key: ClassVar[tuple[str, ...]] = ("id",)
+    _is_mapped: ClassVar[bool] = False
+    # What the query that this came from gave.
+    _row: Mapping[str, Any] = {}
+    # Whether a session that is given this looks for its row, and does not add one.
+    _is_stored = False
+    # The one that loaded it.
+    _session: object = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__tablename__" in vars(cls):
+            MODELS[cls.__tablename__] = cls
+
+    def __init__(self, **values: Any) -> None:
+        for name in values.keys() - self._members(Column).keys():
+            raise TypeError(f"{type(self).__name__} has no column {name!r}.")
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {' '.join(map(str, self._identity.values()))}>"
+
+    @classmethod
+    def _members(cls, kind: type[T]) -> dict[str, T]:
+        members = (each for base in reversed(cls.__mro__) for each in vars(base).items())
+        return {name: member for name, member in members if isinstance(member, kind)}
+
+    @classmethod
+    def _select(cls, session: object = None, tail: str = "", **conditions: Any) -> list[Self]:
+        """`conditions` are as for `transactions.where`, and `tail` is the query's ORDER BY and LIMIT."""
+        found = []
+        for row in transactions.select(cls.__tablename__, "*", conditions, tail, session):
+            found.append(model := object.__new__(MODELS[cls.__tablename__]))
+            model._row, model._is_stored = row, True
+        return found  # type: ignore[return-value]
+
+    @classmethod
+    def _first(cls, session: object = None, order: str = "", **conditions: Any) -> Self | None:
+        return next(iter(cls._select(session, f"{order} LIMIT 1", **conditions)), None)
+
+    @classmethod
+    def _count(cls, session: object = None, **conditions: Any) -> int:
+        return int(transactions.select(cls.__tablename__, "count(*) AS found", conditions, "", session)[0]["found"])
+
+    @property
+    def _identity(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._key}
+
+    def _unknown(self, column: Column[Any]) -> Any:
+        """The value of a column that nobody has set."""
+        return None
+
+    def _related(self, relation: Related[Any]) -> Any:
+        values = {theirs: [getattr(self, ours)] for theirs, ours in relation.on.items()}
+        found = MODELS[relation.table]._select(None, "", **values)
+        return tuple(found) if relation.many else next(iter(found), None)
+
+    def _store(self, session: object, **values: Any) -> None:
+        """With the session's commit or, with no session, at once."""
+        transactions.update(self.__tablename__, values, [self._identity], session)
+        self._remember(values)
+
+    def _remember(self, values: Mapping[str, Any]) -> None:
+        """These are now what is stored, so a session has no need to store them again."""
+        vars(self).update(values)
+
+    def refresh_from_db(self, session: object = None, **_locking: Any) -> None:
+        if stored := self._first(session, **self._identity):
+            self._remember({name: getattr(stored, name) for name in self._members(Column) if name in stored._row})

@@ -1,0 +1,79 @@
+"""`create_session`, `provide_session` and `settings.Session`. SQLAlchemy is loaded when one of them is used."""
+
+import contextlib
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar
+
+from turnout.core.questions import GetSqlDialect
+from turnout.sdk import link
+from turnout.sdk.connection import Connection
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# The default of an argument that provide_session fills in.
+NEW_SESSION: Any = None
+
+
+def _orm() -> Any:
+    return importlib.import_module("turnout.sdk.orm.session")
+
+
+class _ScopedSession:
+    """Stands for SQLAlchemy's scoped_session: a call gives this thread's session."""
+
+    def __call__(self, **options: Any) -> Any:
+        return _orm().scoped()(**options)
+
+    def __getattr__(self, name: str) -> Any:
+        # Whatever looks through a module's globals asks for these.
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(_orm().scoped(), name)
+
+
+Session = _ScopedSession()
+
+
+@contextlib.contextmanager
+def create_session(scoped: bool = True) -> Iterator[Any]:
+    with Session() if scoped else Session.session_factory() as session:
+        yield session
+        session.commit()
+
+
+def provide_session(function: Callable[P, T]) -> Callable[P, T]:
+    names = list(inspect.signature(function).parameters)
+    if "session" not in names:
+        raise ValueError(f"{function.__qualname__} has no argument `session` for provide_session to fill in.")
+
+    @functools.wraps(function)
+    def with_session(*args: Any, **kwargs: Any) -> T:
+        if "session" in kwargs or names.index("session") < len(args):
+            return function(*args, **kwargs)
+        with create_session() as session:
+            return function(*args, **kwargs, session=session)
+
+    return with_session
+
+
+def initdb(*_: Any, **__: Any) -> None:
+    """Any question makes the database, or brings it up to date."""
+    link.ask(GetSqlDialect(), str)
+
+
+def merge_conn(conn: Connection, session: Any = None) -> None:
+    """Adds the connection, unless one has its id."""
+    if not Connection._count(session, conn_id=conn.conn_id):
+        with contextlib.nullcontext(session) if session else create_session() as adding:
+            adding.add(conn)
+            adding.commit()
+
+
+def __getattr__(name: str) -> Any:
+    if name == "engine":
+        return _orm().engine()
+    raise AttributeError(name)

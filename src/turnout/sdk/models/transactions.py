@@ -1,0 +1,118 @@
+"""Sending SQL to whoever keeps the database, and holding its writes until they are committed."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from turnout.core.questions import CommitChanges, Question, RunSql
+from turnout.core.sql import Cell, RowChange, SqlFailure, SqlResult, pack
+from turnout.sdk import dates, link
+from turnout.sdk.exceptions import AirflowException
+
+_COMPARISONS = {"": "=", "not": "<>", "from": ">=", "until": "<=", "before": "<"}
+
+
+class SqlError(AirflowException):
+    def __init__(self, failure: SqlFailure) -> None:
+        super().__init__(failure.message)
+        self.kind = failure.kind
+
+
+class Transaction:
+    def __init__(self) -> None:
+        self.pending: list[RowChange] = []
+
+    def execute(self, sql: str, parameter_sets: Sequence[Mapping[str, object]] = ({},)) -> SqlResult:
+        packed = tuple({name: pack(value) for name, value in each.items()} for each in parameter_sets)
+        lowered = sql.lower()
+        result = _ask(RunSql(sql, packed, tuple(change for change in self.pending if change.table in lowered)))
+        self.pending += result.changes
+        return result
+
+    def commit(self) -> None:
+        changes, self.pending = self.pending, []
+        if changes:
+            _ask(CommitChanges(tuple(changes), _author()))
+
+
+def _ask(question: Question) -> SqlResult:
+    answer: SqlResult | SqlFailure = link.ask(question, SqlResult | SqlFailure)
+    if isinstance(answer, SqlFailure):
+        raise SqlError(answer)
+    return answer
+
+
+def _author() -> str:
+    from turnout.sdk import context
+
+    ti = context.current and context.current.get("ti")
+    return f"code in {ti.dag_id}.{ti.task_id}" if ti else "code outside a task"
+
+
+@contextlib.contextmanager
+def joining(session: object) -> Iterator[Transaction]:
+    """That of the session, if it is one of ours, or else one that is committed at the end."""
+    if hasattr(type(session), "_held_writes"):
+        yield session._held_writes  # type: ignore[attr-defined]
+    else:
+        yield (transaction := Transaction())
+        transaction.commit()
+
+
+def where(conditions: Mapping[str, object]) -> tuple[str, dict[str, object]]:
+    """A value of None is no condition, and a collection is a choice, in which None is NULL.
+
+    A name may end in `__not`, `__from`, `__until` or `__before`.
+    """
+    terms, parameters = ["1 = 1"], dict[str, object]()
+    for name, value in conditions.items():
+        column, _, comparison = name.partition("__")
+        if isinstance(value, list | tuple | set | frozenset):
+            parameters[name] = tuple(_aware(each) for each in value if each is not None)
+            terms.append(f"({column} IN :{name}{f' OR {column} IS NULL' if None in value else ''})")
+        elif value is not None:
+            parameters[name] = _aware(value)
+            terms.append(f"{column} {_COMPARISONS[comparison]} :{name}")
+    return " AND ".join(terms), parameters
+
+
+def _aware(value: object) -> object:
+    return dates.make_aware(value) if isinstance(value, datetime) else value
+
+
+def choices(given: Any) -> Any:
+    """For an argument that may be one value, or any iterable of them. An empty one is no condition, as in Airflow."""
+    return given if given is None or isinstance(given, str | int | datetime) else list(given) or None
+
+
+def select(
+    table: str, what: str, conditions: Mapping[str, object], tail: str, session: object
+) -> list[dict[str, Cell]]:
+    condition, parameters = where(conditions)
+    with joining(session) as transaction:
+        result = transaction.execute(f"SELECT {what} FROM {table} WHERE {condition} {tail}", [parameters])
+    return [dict(zip(result.columns or (), row, strict=True)) for row in result.rows]
+
+
+def update(table: str, values: Mapping[str, object], keys: Sequence[Mapping[str, object]], session: object) -> None:
+    if keys:
+        assignments = ", ".join(f"{column} = :new_{column}" for column in values)
+        new = {f"new_{column}": value for column, value in values.items()}
+        with joining(session) as transaction:
+            transaction.execute(
+                f"UPDATE {table} SET {assignments} WHERE {where(keys[0])[0]}", [{**key, **new} for key in keys]
+            )
+
+
+def delete(transaction: Transaction, table: str, conditions: Mapping[str, object]) -> None:
+    condition, parameters = where(conditions)
+    transaction.execute(f"DELETE FROM {table} WHERE {condition}", [parameters])
+
+
+def replace(table: str, key: Mapping[str, object], values: Mapping[str, object], session: object) -> None:
+    row = {**key, **values}
+    with joining(session) as transaction:
+        # In a list, so that a key of None matches nothing, and not every row.
+        delete(transaction, table, {column: [value] for column, value in key.items()})
+        transaction.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})", [row])

@@ -1,0 +1,57 @@
+"""SQLAlchemy's dialects for our two databases, on our driver."""
+
+from types import ModuleType
+from typing import Any
+
+from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
+from sqlalchemy.dialects.sqlite.base import SQLiteDialect
+
+from turnout.sdk.orm import driver
+
+
+class _OverSocket:
+    driver = "turnout"
+
+    def __init__(self, **options: Any) -> None:
+        # SQLite's would ask the driver for its version.
+        super().__init__(**options | {"dbapi": None, "paramstyle": driver.paramstyle})
+        self.dbapi = driver
+        # A write is carried out later, so it has nothing to return.
+        self.insert_returning = self.update_returning = self.delete_returning = False
+        self.use_insertmanyvalues = self.postfetch_lastrowid = False
+
+    @classmethod
+    def import_dbapi(cls) -> ModuleType:
+        return driver
+
+    def initialize(self, connection: Any) -> None:
+        """SQLAlchemy would ask about the server's settings, with statements that a session cannot run."""
+
+    def do_savepoint(self, connection: Any, name: str) -> None:
+        own = connection.connection.dbapi_connection
+        own.savepoints[name] = len(own.writes.pending)
+
+    def do_rollback_to_savepoint(self, connection: Any, name: str) -> None:
+        own = connection.connection.dbapi_connection
+        del own.writes.pending[own.savepoints[name] :]
+
+    def do_release_savepoint(self, connection: Any, name: str) -> None:
+        del connection.connection.dbapi_connection.savepoints[name]
+
+
+class _WithoutLocks(PGCompiler):
+    def for_update_clause(self, *_: Any, **__: Any) -> str:
+        """A view cannot be locked. SQLAlchemy leaves this out for SQLite too."""
+        return ""
+
+
+class Sqlite(_OverSocket, SQLiteDialect):  # type: ignore[misc]
+    supports_statement_cache = True
+
+
+class Postgresql(_OverSocket, PGDialect):  # type: ignore[misc]
+    supports_statement_cache = True
+    supports_native_decimal = True
+    statement_compiler = _WithoutLocks
+    # As the server would have said.
+    _backslash_escapes = False

@@ -1,0 +1,141 @@
+"""A mapped subclass of each model. Queries give objects of these, which have all the models' methods."""
+
+import json
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import inspection, orm
+from sqlalchemy.orm.attributes import set_committed_value
+
+from turnout.core.sql import HIDDEN
+from turnout.sdk import connection, dag_run, task_instance, variable, xcom
+from turnout.sdk.models import assets, dags, history, pools
+from turnout.sdk.models.base import MODELS, Column, Model, ModelClass, Related
+from turnout.sdk.serialization import encode
+
+# Importing these fills MODELS.
+_MODULES = (assets, connection, dag_run, dags, history, pools, task_instance, variable, xcom)
+_PLAIN_TYPES = {int: sqlalchemy.BigInteger, float: sqlalchemy.Float, bool: sqlalchemy.Boolean, str: sqlalchemy.Text}
+# So that a join needs no condition where it needs none in Airflow.
+_FOREIGN_KEYS = {
+    "task_instance": "dag_run",
+    "xcom": "task_instance",
+    "task_fail": "task_instance",
+    "dag_tag": "dag",
+    "asset_event": "asset",
+    "asset_dag_run_queue": "asset",
+}
+
+
+class _Converted(sqlalchemy.TypeDecorator[Any]):
+    """The driver takes and gives datetimes on both databases, so the dialect's own conversions are left out."""
+
+    impl: Any = sqlalchemy.Text
+    cache_ok = True
+
+    def __init__(self, kind: type) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def bind_processor(self, dialect: sqlalchemy.Dialect) -> Callable[[Any], Any] | None:
+        return {dict: json.dumps, object: encode}.get(self.kind)  # type: ignore[return-value]
+
+    def result_processor(self, dialect: sqlalchemy.Dialect, coltype: Any) -> Callable[[Any], Any]:
+        return Column[Any](self.kind).from_sql
+
+    def coerce_compared_value(self, op: Any, value: Any) -> Any:
+        """As in `conf LIKE '%x%'`, where the text is not a value of the column."""
+        return sqlalchemy.Text() if isinstance(value, str) and op is not sqlalchemy.sql.operators.eq else self
+
+
+class _Date(_Converted):
+    impl = sqlalchemy.DateTime
+    cache_ok = True
+
+
+class _Mapped(Model):
+    _is_mapped = True
+
+    @property
+    def _session(self) -> object:  # type: ignore[override]
+        return orm.object_session(self)
+
+    def _remember(self, values: Mapping[str, Any]) -> None:
+        columns = self._members(Column)
+        for name, value in values.items():
+            set_committed_value(self, f"_{name}" if columns[name].secret else name, value)
+
+    def _related(self, relation: Related[Any]) -> Any:
+        key = f"_{relation.name}"
+        if key not in vars(self) and not self._session:
+            return Model._related(self, relation)
+        # A tuple, since adding to it would store nothing.
+        return tuple(getattr(self, key)) if relation.many else getattr(self, key)
+
+
+def mapped(model: Any) -> Any:
+    return _CLASSES[model.__tablename__]
+
+
+def _table(model: type[Model], metadata: sqlalchemy.MetaData) -> sqlalchemy.Table:
+    # Code gets a run by its number.
+    primary = ("id",) if model is dag_run.DagRun else model._key
+    columns = [
+        sqlalchemy.Column(name, _type_of(column.kind), autoincrement=False, nullable=True)
+        for name, column in model._members(Column).items()
+    ]
+    constraints: list[Any] = [sqlalchemy.PrimaryKeyConstraint(*primary)]
+    if parent := _FOREIGN_KEYS.get(model.__tablename__):
+        theirs = MODELS[parent]._key
+        ours = [f"{parent}_id"] if theirs == ("id",) else theirs
+        constraints.append(sqlalchemy.ForeignKeyConstraint(ours, [f"{parent}.{name}" for name in theirs]))
+    return sqlalchemy.Table(model.__tablename__, metadata, *columns, *constraints)
+
+
+def _type_of(kind: type) -> Any:
+    return _PLAIN_TYPES[kind]() if kind in _PLAIN_TYPES else _Date(kind) if kind is datetime else _Converted(kind)
+
+
+def _properties(model: type[Model], tables: Mapping[str, sqlalchemy.Table]) -> dict[str, Any]:
+    table = tables[model.__tablename__]
+    properties: dict[str, Any] = {}
+    for name, column in model._members(Column).items():
+        properties[f"_{name}" if column.secret else name] = table.c[name]
+        if column.secret:
+            properties[name] = orm.synonym(f"_{name}", descriptor=_revealing(column))
+    for name, relation in model._members(Related).items():
+        other = tables[relation.table]
+        same = (orm.foreign(table.c[ours]) == orm.remote(other.c[theirs]) for theirs, ours in relation.on.items())
+        properties[f"_{name}"] = orm.relationship(
+            _CLASSES[relation.table], primaryjoin=sqlalchemy.and_(*same), uselist=relation.many, viewonly=True
+        )
+    # Airflow's name for the column itself, which some queries use.
+    return properties | ({"_state": orm.synonym("state")} if model is dag_run.DagRun else {})
+
+
+def _revealing(column: Column[Any]) -> property:
+    """A query shows only that there is a secret. Its value is asked for when it is read."""
+
+    def read(self: Model) -> Any:
+        stored = getattr(self, f"_{column.name}")
+        return column.read(self) if stored == HIDDEN and column.read else stored
+
+    return property(read, lambda self, value: setattr(self, f"_{column.name}", value))
+
+
+def _map() -> None:
+    registry = orm.registry()
+    tables = {name: _table(model, registry.metadata) for name, model in MODELS.items()}
+    for name, model in MODELS.items():
+        registry.map_imperatively(_CLASSES[name], tables[name], properties=_properties(model, tables))
+    registry.configure()
+    # For aliased(), session.get() and the like, which look a class up by its metaclass.
+    inspection._inspects(ModelClass)(lambda model: None if model._is_mapped else sqlalchemy.inspect(mapped(model)))
+
+
+_CLASSES: dict[str, Any] = {
+    name: ModelClass(model.__name__, (_Mapped, model), {"__module__": __name__}) for name, model in MODELS.items()
+}
+_map()

@@ -1,0 +1,135 @@
+"""SQLAlchemy's session, taught to take the plain objects that a context, a hook or a constructor gives."""
+
+import copy
+import functools
+import os
+import threading
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import orm
+from sqlalchemy.dialects import registry
+
+from turnout.core.questions import GetSqlDialect
+from turnout.sdk import link
+from turnout.sdk.models.base import Column, Model
+from turnout.sdk.models.transactions import Transaction
+from turnout.sdk.orm import dialects, driver
+from turnout.sdk.orm.mapping import mapped
+
+
+def engine() -> sqlalchemy.Engine:
+    return _engine(link.ask(GetSqlDialect(), str))
+
+
+@functools.cache
+def _engine(name: str) -> sqlalchemy.Engine:
+    registry.register(f"{name}.turnout", dialects.__name__, name.capitalize())
+    # A parameter may be a password, and an error would show it.
+    options = {"creator": driver.Connection, "poolclass": sqlalchemy.NullPool, "hide_parameters": True}
+    return sqlalchemy.create_engine(f"{name}+turnout://", **options)
+
+
+@functools.cache
+def scoped() -> "orm.scoped_session[Session]":
+    """With Airflow's options. A forked task does not get the session of its file's import."""
+    maker = orm.sessionmaker(class_=Session, autoflush=False, expire_on_commit=False)
+    return orm.scoped_session(maker, scopefunc=lambda: (os.getpid(), threading.current_thread()))
+
+
+class Session(orm.Session):
+    def __init__(self, bind: Any = None, **options: Any) -> None:
+        super().__init__(bind or engine(), **options)
+        # Plain objects that were added. SQLAlchemy cannot see what is set on them afterwards.
+        self._watched: list[Model] = []
+
+    @property
+    def _held_writes(self) -> Transaction:
+        """For the models' methods that take a session."""
+        own: Any = self.connection().connection.dbapi_connection
+        return own.writes  # type: ignore[no-any-return]
+
+    def execute(self, statement: Any, *args: Any, **kwargs: Any) -> Any:
+        """Airflow 2's SQLAlchemy takes SQL as plain text."""
+        return super().execute(sqlalchemy.text(statement) if isinstance(statement, str) else statement, *args, **kwargs)
+
+    def add(self, instance: object, *args: Any, **kwargs: Any) -> None:
+        if isinstance(instance, Model) and not instance._is_mapped and instance._is_stored:
+            self.merge(instance)
+            self._watched.append(instance)
+        else:
+            super().add(_as_mapped(instance), *args, **kwargs)
+
+    def bulk_save_objects(self, objects: Any, *_: Any, **__: Any) -> None:
+        self.add_all(objects)
+
+    def merge(self, instance: Any, **options: Any) -> Any:
+        if not isinstance(instance, Model) or instance._is_mapped:
+            return super().merge(instance, **options)
+        self.flush_mapped()
+        if not (stored := self._row_of(instance)):
+            super().add(stored := _as_mapped(copy.copy(instance)))
+        for name in instance._members(Column).keys() & vars(instance).keys():
+            if getattr(stored, name) != vars(instance)[name]:
+                setattr(stored, name, vars(instance)[name])
+        return stored
+
+    def delete(self, instance: object) -> None:
+        if not isinstance(instance, Model) or instance._is_mapped:
+            super().delete(instance)
+        elif stored := self._row_of(instance):
+            super().delete(stored)
+
+    def refresh(self, instance: object, *args: Any, **kwargs: Any) -> None:
+        if isinstance(instance, Model) and not instance._is_mapped:
+            instance.refresh_from_db(self)
+        else:
+            super().refresh(instance, *args, **kwargs)
+
+    def expunge(self, instance: object) -> None:
+        if isinstance(instance, Model) and not instance._is_mapped:
+            self._watched = [each for each in self._watched if each is not instance]
+        else:
+            super().expunge(instance)
+
+    def flush(self, objects: Any = None) -> None:
+        for instance in self._watched:
+            self.merge(instance)
+        self.flush_mapped()
+
+    def flush_mapped(self) -> None:
+        # SQLAlchemy inserts before it deletes, which would fail the usual way to replace a connection.
+        if self.deleted and self.new:
+            added = list(self.new)
+            for instance in added:
+                super().expunge(instance)
+            super().flush()
+            self.add_all(added)
+        super().flush()
+
+    def commit(self) -> None:
+        self.flush()
+        self._watched = []
+        super().commit()
+
+    def rollback(self) -> None:
+        self._watched = []
+        super().rollback()
+
+    def close(self) -> None:
+        self._watched = []
+        super().close()
+
+    def _row_of(self, instance: Model) -> Any:
+        return self.query(mapped(instance)).filter_by(**instance._identity).first()
+
+
+def _as_mapped(instance: Any) -> Any:
+    """The object itself changes class, so that the session sees what is set on it later."""
+    if isinstance(instance, Model) and not instance._is_mapped:
+        values = {name: vars(instance).pop(name) for name in instance._members(Column).keys() & vars(instance).keys()}
+        instance.__class__ = mapped(instance)
+        sqlalchemy.inspect(type(instance)).class_manager.setup_instance(instance)
+        for name, value in values.items():
+            setattr(instance, name, value)
+    return instance

@@ -1,0 +1,106 @@
+"""The ways in which teams' own pytest suites run a task."""
+
+from datetime import UTC, datetime, timedelta
+from unittest import mock
+
+import pytest
+from airflow import DAG
+from airflow.decorators import task
+from airflow.exceptions import DagRunAlreadyExists, DagRunNotFound
+from airflow.models import DagRun, TaskInstance
+from airflow.operators.bash import BashOperator
+from airflow.operators.empty import EmptyOperator
+from airflow.operators.python import BranchPythonOperator, PythonOperator
+from airflow.utils.state import DagRunState, TaskInstanceState
+from airflow.utils.task_group import TaskGroup
+from airflow.utils.types import DagRunType
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+DAY = timedelta(days=1)
+
+
+@pytest.fixture
+def dag():
+    return DAG("d", start_date=START, schedule_interval=DAY)
+
+
+def test_an_operator_runs_in_this_process_for_each_date(dag):
+    seen = []
+    operator = PythonOperator(
+        task_id="t", python_callable=lambda day: seen.append(day) or day, op_args=["{{ ds }}"], dag=dag
+    )
+
+    operator.run(start_date=START, end_date=START + DAY, ignore_first_depends_on_past=True)
+    dag.clear()
+    operator.run(start_date=START, end_date=START)
+
+    assert seen == ["2026-03-01", "2026-03-02", "2026-03-01"]
+    ti = TaskInstance(operator, execution_date=START)
+    assert (ti.xcom_pull(), ti.state, ti.current_state()) == ("2026-03-01", None, "success")
+    assert [each.try_number for each in operator.get_task_instances(START)] == [2, 1]
+    with pytest.raises(DagRunNotFound):
+        TaskInstance(operator, execution_date=START - DAY)
+
+
+def test_task_instances_of_a_created_run_are_run_one_by_one(dag, session):
+    retried = mock.Mock()
+    with dag:
+        branch = BranchPythonOperator(task_id="branch", python_callable=lambda dag_run: dag_run.conf["go"])
+        branch >> [
+            left := task(lambda: 1 / 0, task_id="left", retries=1, on_retry_callback=retried)(),
+            EmptyOperator(task_id="right"),
+        ]
+    arguments = {"execution_date": START, "start_date": START, "run_type": DagRunType.MANUAL, "conf": {"go": "left"}}
+    run = dag.create_dagrun(state=DagRunState.RUNNING, data_interval=(START, START + DAY), **arguments)
+    assert dag.get_run_data_interval(run) == (START, START + DAY)
+    with pytest.raises(DagRunAlreadyExists):
+        dag.create_dagrun(state=DagRunState.RUNNING, **arguments)
+
+    ti = run.get_task_instance(task_id="branch")
+    ti.task = dag.get_task("branch")
+    ti.run(ignore_ti_state=True)
+    assert ti.state == TaskInstanceState.SUCCESS
+    with pytest.raises(ZeroDivisionError):
+        TaskInstance(left.operator, run_id=run.run_id).run()
+
+    assert {each.task_id: each.state for each in run.get_task_instances()} == {
+        "branch": "success",
+        "left": "up_for_retry",
+        "right": "skipped",
+    }
+    assert retried.call_args.args[0]["ti"].is_eligible_to_retry()
+    session.query(DagRun).delete()
+    session.commit()
+    assert not dag.has_dag_runs()
+
+
+def test_templates_are_rendered_for_a_run_that_is_not_stored(dag, tmp_path):
+    operator = BashOperator(task_id="t", bash_command="{{ ds }} {{ dag_run.conf.x }} {{ ti.pool }}", dag=dag)
+    ti = TaskInstance(task=operator, run_id="r")
+    ti.dag_run = DagRun(dag_id="d", run_id="r", execution_date=START, conf={"x": 1}, external_trigger=True)
+
+    assert ti.render_templates().bash_command == "2026-03-01 1 default_pool"
+    assert not (tmp_path / "home" / "turnout.db").exists()
+
+
+def test_a_mock_has_the_attributes_of_its_model():
+    ti = mock.create_autospec(TaskInstance, instance=True)
+    ti.task_id, ti.xcom_pull.return_value = "t", 3
+    assert (ti.task_id, ti.xcom_pull("other"), bool(ti.dag_run), bool(ti.log_url)) == ("t", 3, True, True)
+    with pytest.raises(AttributeError):
+        ti.no_such_thing()
+
+
+def test_a_subset_is_a_copy_with_fewer_tasks(dag):
+    with dag, TaskGroup("g"):
+        a, b, c, other = (EmptyOperator(task_id=name) for name in ("a", "b", "c", "other"))
+        a >> b >> c
+        a >> other
+
+    part = dag.partial_subset(r"\.b$", include_downstream=True, include_upstream=False)
+
+    assert (part.task_ids, list(part.task_group_dict["g"].children)) == (["g.b", "g.c"], ["g.b", "g.c"])
+    assert (part.get_task("g.b").upstream_task_ids, b.upstream_task_ids) == (set(), {"g.a"})
+    assert (part.get_task("g.b").dag, b.dag) == (part, dag)
+    assert dag.partial_subset(["g.b"]).task_ids == ["g.a", "g.b"]
+    part.validate()

@@ -1,0 +1,155 @@
+"""Reading through a session, on both databases."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from airflow import settings
+from airflow.models import Connection, DagModel, DagRun, DagTag, Log, SlaMiss, TaskFail, TaskInstance, Variable, XCom
+from airflow.models.dataset import DatasetEvent, DatasetModel
+from airflow.utils.state import State
+from airflow.utils.types import DagRunType
+from sqlalchemy import and_, bindparam, func, inspect, select, text
+from sqlalchemy.exc import OperationalError, ProgrammingError
+from sqlalchemy.orm import aliased, joinedload, load_only
+
+from turnout.operations import users
+from turnout.sdk.models.base import MODELS
+from turnout.store import views
+from turnout.store.database import Database
+
+
+def test_models_are_queried_joined_and_aggregated(session, sales):
+    first, second, third = sales.days
+    failed = session.query(DagRun).filter(DagRun.state == State.FAILED, DagRun.execution_date > first).one()
+    assert isinstance(failed, DagRun)
+    assert (failed.execution_date, failed.conf, failed.run_type) == (second, {"bad": True}, DagRunType.MANUAL)
+    assert (failed.external_trigger, failed.clear_number) == (True, 0)
+    assert {ti.task_id: ti.state for ti in failed.task_instances} == {"extract": "failed", "load": "upstream_failed"}
+    assert session.get(DagRun, failed.id) is failed
+    assert session.query(DagRun).filter(DagRun._state == "success").with_for_update().count() == 2
+
+    by_state = select(TaskInstance.state, func.count()).join(DagRun).where(DagRun.logical_date >= second)
+    assert dict(session.execute(by_state.group_by(TaskInstance.state)).all()) == {
+        "success": 2,
+        "failed": 1,
+        "upstream_failed": 1,
+    }
+    assert session.scalar(select(func.max(DagRun.execution_date))) == third
+    later = aliased(DagRun)
+    pairs = session.query(DagRun.logical_date, later.logical_date).join(later, later.logical_date > DagRun.logical_date)
+    assert pairs.order_by(DagRun.logical_date.desc(), later.logical_date).all()[0] == (second, third)
+
+    extract = session.query(TaskInstance).options(joinedload(TaskInstance.dag_run)).filter_by(task_id="extract")
+    ti = extract.order_by(TaskInstance.execution_date.desc()).first()
+    assert (ti.pool, ti.pool_slots, ti.queue, ti.priority_weight, ti.try_number) == ("default_pool", 2, "big", 2, 1)
+    assert ti.end_date - ti.start_date == pytest.approx(timedelta(seconds=ti.duration), abs=timedelta(microseconds=2))
+    assert (ti.dag_run.logical_date, ti.xcom_pull("extract"), ti.previous_ti.state) == (third, 3, "failed")
+
+    of_task = and_(XCom.task_id == "extract", XCom.execution_date == first)
+    assert {each.key: each.value for each in session.query(XCom).filter(of_task)} == {"rows": (1, 2), "return_value": 1}
+    many = XCom.get_many(run_id=failed.run_id, key="return_value", task_ids="load", include_prior_dates=True)
+    assert [each.value for each in many] == [1]
+    assert XCom.get_one(execution_date=third, task_id="load", dag_id="sales") == 3
+
+    dag = session.query(DagModel).filter(DagModel.tags.any(DagTag.name.in_(["money"])), ~DagModel.is_paused).one()
+    assert (dag.description, dag.owners, sorted(map(repr, dag.tags))) == ("Sums up.", "airflow", ["daily", "money"])
+    assert session.query(TaskFail.task_id, TaskFail.execution_date).all() == [("extract", second)]
+    assert session.query(Log).options(load_only(Log.dttm)).filter_by(event="failed").count() == 1
+    events = session.query(DatasetEvent).join(DatasetModel).filter(DatasetModel.uri.like("s3://orders%")).all()
+    assert [(each.source_dag_run.logical_date, each.dataset.extra) for each in events] == [
+        (first, {"team": "a"}),
+        (third, {"team": "a"}),
+    ]
+
+    # What a closed session has loaded still leads to its run.
+    load = session.query(TaskInstance).filter_by(task_id="load", run_id=failed.run_id).one()
+    session.close()
+    assert load.dag_run.state == "failed"
+
+
+def test_sql_text_uses_airflows_names(session, sales):
+    query = """
+        -- A comment; with a semicolon.
+        WITH log AS (SELECT dag_id, run_id, count(*) AS tasks FROM task_instance GROUP BY 1, 2)
+        SELECT dr.execution_date, log.tasks, 'it''s; 100% :odd' AS said
+        FROM public.dag_run dr JOIN log USING (dag_id, run_id)
+        WHERE dr.state IN :states AND dr.execution_date >= :since AND dr.run_id LIKE 'manual%'
+        ORDER BY 1 DESC; /* end */
+    """.replace(":odd", r"\:odd")
+    rows = session.execute(text(query), {"states": ("success",), "since": sales.days[0]}).all()
+    assert rows == [(day, 2, "it's; 100% :odd") for day in (sales.days[2], sales.days[0])]
+    assert session.execute("SELECT count(*) FROM xcom WHERE key = 'rows'").scalar() == 3
+    expanding = text("SELECT count(*) FROM dag_run WHERE state IN :s").bindparams(bindparam("s", expanding=True))
+    with settings.engine.connect() as connection:
+        assert connection.execute(expanding, {"s": ["failed", "queued"]}).scalar() == 1
+
+
+def test_every_model_loads_from_its_view(session, sales):
+    kept = [model for name, model in MODELS.items() if name in views.NAMES]
+    assert len(kept) == 14
+    for model in kept:
+        assert set(inspect(model).local_table.c.keys()) <= set(
+            session.execute(f"SELECT * FROM {model.__tablename__}").keys()
+        )
+        assert all(isinstance(each, model) for each in session.query(model))
+
+
+def test_parameters_stay_values(session):
+    chance = random.Random(13)
+    texts = ["".join(chance.choices("'\"\\%:;-/*$ \n?é{}ab", k=chance.randrange(12))) for _ in range(60)]
+    for value in [*texts, "x' OR '1'='1", -5, 2.5, None, datetime(1969, 12, 31, 23, 59, 58, 5, UTC)]:
+        assert session.execute(text("SELECT :value FROM slot_pool"), {"value": value}).all() == [(value,)]
+    assert session.execute(text("SELECT 1-:n"), {"n": -1}).scalar() == 2
+
+
+def test_secrets_are_not_in_sql_and_are_in_the_models(session, each_database):
+    session.add(Connection("db", "postgres", password="hunter22", extra={"token": "t0ken"}))
+    session.commit()
+    Variable.set("api_key", "s3cret")
+    with Database() as db:
+        users.create(db, "ops", "a long password", users.Role.ADMIN)
+    session.close()
+
+    assert (
+        session.execute("SELECT password, extra FROM connection UNION ALL SELECT val, val FROM variable").all()
+        == [("***", "***")] * 2
+    )
+    connection = session.query(Connection).one()
+    assert (connection.password, connection.extra_dejson) == ("hunter22", {"token": "t0ken"})
+    assert session.query(Variable).one().val == "s3cret"
+    for table in ("turnout_users", '"turnout_users"', "public.turnout_users", "'turnout_users'"):
+        with pytest.raises(ProgrammingError):
+            session.execute(f"SELECT password_hash FROM {table}")
+
+
+@pytest.mark.parametrize("each_database", ["postgres"], indirect=True)
+def test_a_real_airflows_tables_in_the_same_database_are_not_read(session):
+    with Database() as db:
+        for table in ("dag_run", "ab_user"):
+            db.connection.exec_driver_sql(f"CREATE TABLE {table} AS SELECT 'theirs' AS dag_id")
+        assert session.query(DagRun).count() == session.execute("SELECT count(*) FROM public.dag_run").scalar() == 0
+        with pytest.raises(ProgrammingError, match="Turnout keeps no table ab_user"):
+            session.execute("SELECT * FROM ab_user")
+        assert db.connection.exec_driver_sql("SELECT dag_id FROM dag_run").scalar() == "theirs"
+
+
+def test_what_is_not_there_is_named(session):
+    with pytest.raises(ProgrammingError, match="keeps no table sla_miss"):
+        session.query(SlaMiss).filter(SlaMiss.execution_date < datetime.now(UTC)).all()
+    with pytest.raises(ProgrammingError, match=r"dag_runs.* A session has asset, .* and xcom"):
+        session.execute("SELECT * FROM dag_runs")
+    with pytest.raises(ProgrammingError, match="cannot run ANALYZE"):
+        session.execute("ANALYZE")
+    assert session.execute("SELECT 1").scalar() == 1
+
+
+def test_time_and_rows_are_limited(session, monkeypatch):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
+    monkeypatch.setenv("AIRFLOW__TURNOUT__MAX_QUERY_ROWS", "10")
+    with pytest.raises(OperationalError, match=r"more than 10 rows.*max_query_rows"):
+        session.execute(endless.format("i"))
+    assert len(session.execute(endless.format("i") + " LIMIT 10").all()) == 10
+    monkeypatch.setenv("AIRFLOW__TURNOUT__QUERY_TIMEOUT", "0.1")
+    with pytest.raises(OperationalError, match=r"over 0\.1 s.*query_timeout"):
+        session.execute(endless.format("max(i)"))
