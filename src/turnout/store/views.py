@@ -137,7 +137,8 @@ def _dag(sql: Reader) -> str:
 
     schedules = sql.values([_schedule_of(dag) for dag in dags.active(sql.db)] or [[None] * 6])
     return f"""
-        SELECT d.dag_id, d.is_paused, d.is_active, NOT d.is_active AS is_stale, false AS is_subdag, s.path AS fileloc,
+        SELECT d.dag_id, d.is_paused, d.is_active, NOT d.is_active AS is_stale, s.path AS fileloc,
+            {of_graph("parent")} IS NOT NULL AS is_subdag,
             {sql.timestamp("coalesce(f.parsed_at, v.created_at)")} AS last_parsed_time,
             f.error IS NOT NULL AS has_import_errors,
             (SELECT {"string_agg" if sql.db.is_shared else "group_concat"}(o.value, ', ')
