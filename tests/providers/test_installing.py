@@ -182,6 +182,7 @@ def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environme
             "2.10.5",
         ),
         ("a depends on apache-airflow~=2.9.1\nb depends on apache-airflow<2.11.0", "2.9.1"),
+        ("Collecting apache-airflow==3.3.2+turnout\nCollecting apache-airflow[http]==2.10.5 (from ours)", "2.10.5"),
         ("ours depends on apache-airflow==2.10.*, we can conclude", "2.10.99"),
         ("ours depends on apache-airflow>=3.9", placeholders.VERSIONS["apache-airflow"]),
         ("ours depends on apache-airflow-client<2", placeholders.VERSIONS["apache-airflow"]),

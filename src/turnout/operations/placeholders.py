@@ -37,7 +37,9 @@ EXTRAS = {
     "spark": "apache-spark",
 }
 _MARK = "+turnout"
-_CLAUSE = r"[<>=!~]=?\d+(?:\.\d+)*(?:\.\*)?"
+_CLAUSE = r"[<>=!~]=?\d+(?:\.\d+)*(?:\.\*)?(?![\d.]*\+)"
+# What pip and uv write before a package's requirement.
+_DEMANDING = "(?:depends? on|satisfies the requirement|Collecting)"
 
 
 def real() -> dict[str, str]:
@@ -75,9 +77,7 @@ def lowered(versions: Mapping[str, str], objection: str) -> dict[str, str]:
     result = dict(versions)
     for name, version in versions.items():
         # pip writes "<3 and >=2.4" where uv writes ">=2.4,<3".
-        demands = re.findall(
-            rf"(?:depends? on|satisfies the requirement) {name}(?:\[[^]]*])?((?:{_CLAUSE}(?:, ?| and )?)+)", words
-        )
+        demands = re.findall(rf"{_DEMANDING} {name}(?:\[[^]]*])?((?:{_CLAUSE}(?:, ?| and )?)+)", words)
         wanted = SpecifierSet(",".join(re.findall(_CLAUSE, " ".join(demands))))
         candidates = [version, *(near for clause in wanted for near in _near(clause.version))]
         suitable = [each for each in wanted.filter(candidates) if Version(each) <= Version(version)]

@@ -80,17 +80,20 @@ def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
         if hashed := wanted.take_hashed():
             _succeed(installer.install("--no-deps", *installer.options([*wanted.index_options(), *hashed])))
             say("The packages with hashes are installed. Next comes what they expect of Airflow.")
-        versions = _install(installer, wanted, placeholders.VERSIONS, say)
+        # Real Airflow is named, so that the installer keeps to what it requires of other packages.
+        real = placeholders.real()
+        wanted.lines += [f"{name}=={version}" for name, version in real.items()]
+        absent = {name: version for name, version in placeholders.VERSIONS.items() if name not in real}
+        versions = _install(installer, wanted, {} if placeholders.AIRFLOW in real else absent, say)
         while bounds := [bound for bound in _missing_bounds(say) if bound not in wanted.lines]:
             wanted.lines += bounds
             _install(installer, wanted, versions, say)
 
 
-def remove_airflow() -> None:
+def remove_airflow(say: Say) -> None:
     """Puts placeholders where real Airflow is, and puts back what installing it took from Turnout."""
     with _installer() as installer:
-        requirements = [*placeholders.write(installer.scratch, placeholders.VERSIONS), *map(str, _own_needs())]
-        _succeed(installer.install(*installer.options(requirements)))
+        _install(installer, Requirements([str(need) for need in _own_needs()]), placeholders.VERSIONS, say)
     # Airflow's command has overwritten ours, and has now gone with Airflow.
     if any(importlib.metadata.distributions(name="airflow-command")):
         scripts = Path(sysconfig.get_path("scripts"))
@@ -110,12 +113,8 @@ def _is_offered(installer: Installer, wanted: Requirements, package: str) -> boo
 
 def _install(installer: Installer, wanted: Requirements, versions: dict[str, str], say: Say) -> dict[str, str]:
     """Takes the versions that placeholders should have, and returns those that they got."""
-    # Real Airflow is named, so that the installer keeps to what it requires of other packages.
-    real = placeholders.real()
-    kept = [f"{name}=={version}" for name, version in real.items()]
-    versions = {name: version for name, version in versions.items() if name not in real}
-    if placeholders.AIRFLOW in real:
-        versions = {}
+    # An installer heeds the needs only of what it is asked for. Airflow 2 leaves fab, which needs SQLAlchemy 1.4.
+    kept = [each.package_name for each in installed() if each.package_name != f"{PREFIX}fab"]
     while True:
         requirements = [*wanted.lines, *kept, *placeholders.write(installer.scratch, versions), *UNDECLARED]
         # With Turnout's own needs as constraints, nothing that is installed can break it.
