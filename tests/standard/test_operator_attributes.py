@@ -73,9 +73,12 @@ def test_signatures_name_every_argument():
     assert {"doc_md", "access_control", "tags"} <= inspect.signature(DAG.__init__).parameters.keys()
 
 
-def test_a_factory_may_pass_none_for_the_schedule_beside_a_timetable():
+def test_a_factory_may_give_none_for_what_it_does_not_use():
     timetable = CronTriggerTimetable("0 1 * * 3", timezone="UTC")
-    assert DAG("both", schedule=None, timetable=timetable).timetable is timetable
+    dag = DAG("both", schedule=None, timetable=timetable)
+    dag.tags = None
+    dag.validate()
+    assert dag.timetable is timetable
 
 
 def test_colours_are_left_out_of_a_log_line():

@@ -76,7 +76,7 @@ def freeze(dag: DAG) -> Graph:
         renders_natively=bool(dag.render_template_as_native_obj),
         doc=str(doc).encode(errors="replace").decode() if (doc := getattr(dag, "doc_md", None)) else None,
         owners=tuple(sorted({str(task.owner) for task in ordered})),
-        tags=tuple(sorted(map(str, dag.tags))),
+        tags=tuple(sorted(map(str, dag.tags or ()))),
         schedule=schedule,
         window=planning.window(dag) if is_timed else Window(),
         timezone=timezone,
