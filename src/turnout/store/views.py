@@ -45,7 +45,7 @@ def _task_instance(sql: Reader) -> str:
         own = f"coalesce(CAST({sql.json_text('t.claim', field)} AS {kind}), {sql.literal(getattr(Claim(), field))})"
         return f"CASE WHEN t.claim IS NULL THEN v.{column} ELSE {own} END AS {column}"
 
-    at, of_task = sql.timestamp, "x.run = t.run AND x.task_id = t.task_id AND x.map_index = t.map_index"
+    at, of_task = sql.timestamp, "x.run = r.id AND x.task_id = v.task_id AND x.map_index = coalesce(t.map_index, -1)"
     last_queued = f"FROM turnout_changes x WHERE {of_task} AND x.state = 'queued'"
     # A run's owner hears only after a moment that a worker has begun a task.
     is_begun = f"t.state = 'queued' AND EXISTS (SELECT 1 FROM turnout_tickets x WHERE {of_task} AND x.worker <> '')"
@@ -53,8 +53,9 @@ def _task_instance(sql: Reader) -> str:
         SELECT {sql.json_text("x.reason", "worker")} FROM turnout_changes x WHERE {of_task} AND x.state = 'running'
         AND x.id > (SELECT max(x.id) {last_queued}) ORDER BY x.id LIMIT 1
     """
-    columns = f"""
-        r.dag_id, r.run_id, coalesce(t.map_index, -1) AS map_index,
+    # From the version's tasks, since a run has rows of its own only once it begins.
+    return f"""
+        SELECT r.dag_id, r.run_id, v.task_id, coalesce(t.map_index, -1) AS map_index,
         CASE WHEN {is_begun} THEN 'running' ELSE nullif(t.state, 'none') END AS state,
         coalesce(t.try_number, 0) AS try_number, coalesce(t.max_tries, v.retries) AS max_tries,
         {at("r.logical_date")} AS logical_date, {at("r.logical_date")} AS execution_date,
@@ -65,14 +66,8 @@ def _task_instance(sql: Reader) -> str:
         v.operator, {claimed("pool", "pool", "text")}, {claimed("pool_slots", "slots", "bigint")},
         {claimed("queue", "queue", "text")}, {claimed("priority_weight", "weight", "bigint")},
         (SELECT x.note FROM turnout_task_notes x WHERE {of_task}) AS note
-    """
-    # A run has rows for its tasks only once it begins.
-    return f"""
-        SELECT t.task_id, {columns} FROM turnout_runs r JOIN turnout_tasks t ON t.run = r.id
-        LEFT JOIN turnout_version_tasks v ON v.version_id = r.version_id AND v.task_id = t.task_id
-        UNION ALL
-        SELECT v.task_id, {columns} FROM turnout_runs r JOIN turnout_version_tasks v ON v.version_id = r.version_id
-        LEFT JOIN turnout_tasks t ON t.run = r.id WHERE r.state = 'queued' AND t.run IS NULL
+        FROM turnout_runs r JOIN turnout_version_tasks v ON v.version_id = r.version_id
+        LEFT JOIN turnout_tasks t ON t.run = r.id AND t.task_id = v.task_id
     """
 
 

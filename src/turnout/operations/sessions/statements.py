@@ -16,6 +16,8 @@ from turnout.store.readers import NoSuchTable, Reader, Rows
 
 Parameters = Mapping[str, object]
 
+# A control character, which no id has.
+_BETWEEN = "\x1f"
 # Airflow's other tables that DAG code is known to read.
 _NOT_KEPT = {
     "ab_user": "`turnout users list` shows the users.",
@@ -149,11 +151,10 @@ class _Session:
                     rows[tuple(change.row[column] for column in key)] = change.row
         if not rows:
             return view
-        same_key = " AND ".join(f"stored.{column} = gone.column{place}" for place, column in enumerate(key, 1))
-        kept = f"""
-            SELECT stored.* FROM ({view}) AS stored LEFT JOIN {self._reader.values(rows)} AS gone ON {same_key}
-            WHERE gone.column1 IS NULL
-        """
+        # In this form, both databases look a row up in the list. In others, one of them goes through it for each row.
+        joined_key = f" || '{_BETWEEN}' || ".join(f"CAST({column} AS text)" for column in key)
+        gone = self._reader.literal(tuple(_BETWEEN.join(map(str, each)) for each in rows))
+        kept = f"SELECT * FROM ({view}) AS stored WHERE ({joined_key} IN {gone}) IS NOT TRUE"
         if not any(rows.values()):
             return kept
         casts = self._reader.like(view)

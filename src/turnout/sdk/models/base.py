@@ -3,12 +3,11 @@
 import importlib
 import json
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from turnout.core.sql import HIDDEN, unpack
-from turnout.sdk import dates
 from turnout.sdk.models import transactions
 from turnout.sdk.serialization import decode
 
@@ -56,10 +55,18 @@ class Column(Generic[T]):
         if value is None:
             return None
         if self.kind is datetime:
-            return dates.convert_to_utc(value if isinstance(value, datetime) else datetime.fromisoformat(value + "Z"))
+            return _as_pendulum(value if isinstance(value, datetime) else datetime.fromisoformat(value + "Z"))
         if self.kind in (dict, object):
             return json.loads(value) if self.kind is dict else decode(value)
         return self.kind(value) if self.kind is bool or issubclass(self.kind, Enum) else value
+
+
+def _as_pendulum(moment: datetime) -> "DateTime":
+    """A query may give a million, and pendulum.instance is many times slower."""
+    import pendulum
+
+    at = moment.astimezone(UTC) if moment.tzinfo else moment
+    return pendulum.DateTime(at.year, at.month, at.day, at.hour, at.minute, at.second, at.microsecond, pendulum.UTC)
 
 
 def date_column(read: Callable[[Any], Any] | None = None) -> "Column[DateTime]":

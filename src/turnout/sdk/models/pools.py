@@ -93,7 +93,11 @@ class Pool(Model):
         return float("inf") if self.slots == -1 else self.slots
 
     def _slots_in(self, *states: str) -> int:
-        what, conditions = "CAST(coalesce(sum(pool_slots), 0) AS bigint) AS slots", {"pool": self.pool, "state": states}
         # Only a run that is under way has tasks in these states, and there are few of those.
-        tail = "AND (dag_id, run_id) IN (SELECT dag_id, run_id FROM dag_run WHERE state = 'running')"
-        return int(transactions.select("task_instance", what, conditions, tail, None)[0]["slots"])
+        query = """
+            SELECT CAST(coalesce(sum(pool_slots), 0) AS bigint) FROM task_instance
+            WHERE pool = :pool AND state IN :states AND (dag_id, run_id) IN (
+                SELECT dag_id, run_id FROM dag_run WHERE state = 'running'
+            )
+        """
+        return int(transactions.Transaction().execute(query, [{"pool": self.pool, "states": states}]).rows[0][0])
