@@ -12,6 +12,7 @@ from airflow.exceptions import AirflowException, AirflowSkipException
 from airflow.hooks.subprocess import SubprocessHook
 from airflow.models import BaseOperator
 from airflow.models.param import Param, ParamsDict
+from airflow.models.renderedtifields import RenderedTaskInstanceFields
 from airflow.operators.bash import BashOperator
 from airflow.operators.empty import EmptyOperator
 from airflow.operators.python import PythonOperator, ShortCircuitOperator
@@ -186,6 +187,11 @@ def test_mistakes_raise_what_airflow_does(make, errors):
     for error in errors:
         with pytest.raises(error):
             make()
+
+
+def test_writing_rendered_fields_names_the_cure():
+    with pytest.raises(AirflowException, match="should_store_compiled_sql"):
+        RenderedTaskInstanceFields(mock.Mock(), render_templates=False)
 
 
 def test_helpers(tmp_path):

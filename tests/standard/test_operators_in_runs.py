@@ -77,14 +77,15 @@ def test_retry_policies(turnout):
 def test_asset_event_sensor(turnout):
     run = turnout.run("""
         from airflow.providers.standard.sensors.asset import AssetEventSensor, RunStart
-        from airflow.sdk import Asset
+        from airflow.sdk import Asset, AssetAlias
 
         ORDERS = Asset("orders")
 
         with DAG("events", default_args={"asset": ORDERS, "timeout": 0, "soft_fail": True}):
-            @task(outlets=[ORDERS])
+            @task(outlets=[AssetAlias("tables")])
             def update(outlet_events):
-                outlet_events[ORDERS].extra = {"rows": 3}
+                # By its name, as Airflow 2 allows.
+                outlet_events["tables"].add(ORDERS, extra={"rows": 3})
 
             update() >> [
                 AssetEventSensor(task_id="found", after=RunStart()),

@@ -37,15 +37,16 @@ def declared(reference: assets.ByName | assets.ByUri) -> assets.AssetSpec:
 
 
 class OutletEvent:
-    def __init__(self, target: assets.Target) -> None:
+    def __init__(self, key: object) -> None:
         self.extra: dict[str, Any] = {}
-        self._target = target
+        # Airflow 2 takes an alias by its name.
+        self._may_be_alias = isinstance(key, AssetAlias | str)
         self._added: list[tuple[assets.Target, Mapping[str, Any] | None]] = []
 
     def add(self, asset: BaseAsset | str, extra: Mapping[str, Any] | None = None) -> None:
         """Updates an asset through this alias."""
         added = target_of(Asset(asset) if isinstance(asset, str) else asset)
-        if not isinstance(self._target, assets.Alias) or isinstance(added, assets.Alias):
+        if not self._may_be_alias or isinstance(added, assets.Alias):
             raise TypeError("add() puts an asset under an alias: outlet_events[AssetAlias(...)].add(Asset(...)).")
         self._added.append((added, extra))
 
@@ -59,7 +60,7 @@ class OutletEvents(Mapping[Any, OutletEvent]):
         target = target_of(key)
         identity = assets.ByUri(target.uri) if isinstance(target, assets.AssetSpec) else target
         if identity not in self._events:
-            self._events[identity] = OutletEvent(target)
+            self._events[identity] = OutletEvent(key)
             self._keys.append(key)
         return self._events[identity]
 
@@ -99,7 +100,8 @@ class OutletEvents(Mapping[Any, OutletEvent]):
         if not isinstance(outlet, assets.Alias):
             asset = _resolved(outlet)
             yield asset, self._extra_of(asset)
-        elif event := self._events.get(outlet):
+            return
+        for event in filter(None, map(self._events.get, (outlet, target_of(outlet.name)))):
             for added, extra in event._added:
                 yield _resolved(added), extra or {}
 

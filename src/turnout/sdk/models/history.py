@@ -3,6 +3,7 @@
 Those have models all the same, since a cleaning DAG names their columns at its top level. A query of one is refused.
 """
 
+from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.models.base import Column, Model, date_column
 
 
@@ -59,6 +60,12 @@ class RenderedTaskInstanceFields(_OfTask):
     _key = ("dag_id", "task_id", "run_id", "map_index")
 
     rendered_fields = Column[dict[str, object]](dict)
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise AirflowException(
+            "Turnout stores no rendered fields: it renders them when they are shown. Cosmos writes them before its "
+            'release 1.10, so upgrade it, or pass operator_args={"should_store_compiled_sql": False}.'
+        )
 
 
 class Job(Model):
