@@ -145,7 +145,7 @@ def databricks(turnout, web):
         result = {"result_state": "SUCCESS" if run_id > 0 else "FAILED", "state_message": "Out of disk"}
         state = {"life_cycle_state": "TERMINATED", **result} if run_id in looked_at else {"life_cycle_state": "RUNNING"}
         looked_at.add(run_id)
-        return 200, {"run_id": run_id, "state": state, "run_page_url": f"http://{web.address}/{run_id}", "tasks": []}
+        return 200, {"run_id": run_id, "job_id": 7, "state": state, "run_page_url": f"http://{web.address}/{run_id}"}
 
     web.answers |= {
         "/api/*/jobs/runs/submit": [(200, {"run_id": 1}), (200, {"run_id": 2})],

@@ -36,8 +36,8 @@ def test_every_operator_sensor_hook_trigger_and_transfer_imports(turnout, pins):
     errors = json.loads(turnout(Path(__file__).with_name("import_all.py"), program="python").stdout)
 
     assert {module: error for module, error in errors.items() if error} == {}
-    for pin in PINS[pins].replace("common-compat==1.6.1", "").split():
-        assert any(f"providers.{pin.partition('=')[0].replace('-', '.')}.operators" in each for each in errors), pin
+    for provider in (pin.partition("=")[0].replace("-", ".") for pin in PINS[pins].split()):
+        assert any(module.startswith(f"airflow.providers.{provider}.") for module in errors), provider
 
 
 @with_pins("2024", "2025")

@@ -6,7 +6,7 @@ import pytest
 from harness import ROOT
 
 DAG = 'with DAG("one"): task(lambda: 1, task_id="one")()'
-WHOSE = "import airflow; print(airflow.DAG.__module__)"
+WHOSE = "from airflow.sdk import DAG, ObjectStoragePath; print(DAG.__module__)"
 
 
 @pytest.mark.parametrize("airflow", ["2.11.2", "3.3.2"])

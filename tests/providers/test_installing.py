@@ -223,7 +223,7 @@ def test_a_requirements_file_written_for_airflow(tmp_path, encoding):
     (tmp_path / "all.txt").write_text(
         '--constraint "https://raw.githubusercontent.com/apache/airflow/constraints-2.10.5/constraints-3.11.txt"\n'
         "Apache_Airflow[postgres, cncf.kubernetes,statsd]==2.10.5  # pinned\n\n-r base.txt\n-c pins.txt\n"
-        "Flask-AppBuilder==4.5.2\nmarshmallow-sqlalchemy==1.4\n",
+        "Flask-AppBuilder==4.5.2\nuniversal_pathlib==0.2.6\nmarshmallow-sqlalchemy==1.4\n",
         encoding,
         newline="\r\n",
     )

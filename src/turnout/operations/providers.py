@@ -93,7 +93,7 @@ def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
 def remove_airflow(say: Say) -> None:
     """Puts placeholders where real Airflow is, and puts back what installing it took from Turnout."""
     with _installer() as installer:
-        _install(installer, Requirements([str(need) for need in _own_needs()]), placeholders.VERSIONS, say)
+        _install(installer, Requirements([str(need) for need in _own_needs("io")]), placeholders.VERSIONS, say)
     # Airflow's command has overwritten ours, and has now gone with Airflow.
     if any(importlib.metadata.distributions(name="airflow-command")):
         scripts = Path(sysconfig.get_path("scripts"))
@@ -145,7 +145,7 @@ def _missing_bounds(say: Say) -> Iterator[str]:
             yield str(bound)
 
 
-def _own_needs() -> list[Requirement]:
+def _own_needs(extra: str = "") -> list[Requirement]:
     needs = map(Requirement, importlib.metadata.requires("turnout") or ())
-    applying = [need for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
+    applying = [need for need in needs if not need.marker or need.marker.evaluate({"extra": extra})]
     return [Requirement(f"{need.name}{need.specifier}") for need in applying]

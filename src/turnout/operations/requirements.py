@@ -14,8 +14,14 @@ from turnout.operations.placeholders import AIRFLOW, EXTRAS, VERSIONS
 from turnout.sdk.provider_names import PREFIX, normalized
 from turnout.secrets.files import decoded
 
-# Every lock file of Airflow 2 has these parts of its web server. Below these releases they need SQLAlchemy 1.4.
-_WEB_SERVER = {f"{PREFIX}fab": "3", "flask-appbuilder": "5", "marshmallow-sqlalchemy": "0.29"}
+_WEB_SERVER = "is for Airflow 2's web server and needs SQLAlchemy 1.4"
+# A lock file of Airflow 2 pins these for Airflow's sake. Each has the first release that can stay, and why no older.
+_AIRFLOWS_PINS = {
+    f"{PREFIX}fab": ("3", _WEB_SERVER),
+    "flask-appbuilder": ("5", _WEB_SERVER),
+    "marshmallow-sqlalchemy": ("0.29", _WEB_SERVER),
+    "universal-pathlib": ("0.3.8", "is too old for Turnout's ObjectStoragePath"),
+}
 _PATH_OPTION = re.compile(r"(--(?:requirement|constraint|find-links)|-[rcf])[\s=]*(.+)")
 _INDEX_OPTION = re.compile(r"-[if]|--(index-url|extra-index-url|no-index|find-links|trusted-host)")
 # A path, an archive or a URL, as opposed to a name, or a name with a URL after it.
@@ -101,8 +107,9 @@ class Requirements:
             self.lines.append(line)
             return
         name = normalized(requirement.name)
-        if name in _WEB_SERVER and _is_below(requirement, _WEB_SERVER[name]):
-            self.notes.append(f"Left out {name}, which is for Airflow 2's web server and needs SQLAlchemy 1.4.")
+        floor, why = _AIRFLOWS_PINS.get(name, ("", ""))
+        if floor and _is_below(requirement, floor):
+            self.notes.append(f"Left out {name}{requirement.specifier}, which {why}.")
         elif name not in VERSIONS:
             self.lines.append(line)
         elif _applies(requirement):
