@@ -111,3 +111,16 @@ def test_airflow_2s_operator_and_settings(turnout, mailbox):
     assert message.recipients == ["al@example.com", "c@example.com", "b@example.com"]
     assert "b@example.com" not in message.as_string()
     assert (attachment.get_filename(), attachment.get_content()) == ("report.csv", "a,b\n")
+
+
+def test_a_message_that_a_task_has_built_is_sent(turnout, mailbox):
+    turnout.run("""
+        from email.mime.text import MIMEText
+        from airflow.utils.email import send_mime_email
+
+        with DAG("post"):
+            task(lambda: send_mime_email("me@example.com", ["a@example.com"], MIMEText("Hi")), task_id="send")()
+    """)
+
+    [sent] = mailbox.messages
+    assert (sent.recipients, body(sent).strip()) == (["a@example.com"], "Hi")

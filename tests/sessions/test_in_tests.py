@@ -7,12 +7,16 @@ import pytest
 from airflow import DAG
 from airflow.decorators import task
 from airflow.exceptions import DagRunAlreadyExists, DagRunNotFound
-from airflow.models import DagRun, TaskInstance
+from airflow.models import DagRun, TaskInstance, Variable
+from airflow.models.dag import DagContext
+from airflow.models.taskinstance import set_current_context
 from airflow.operators.bash import BashOperator
 from airflow.operators.empty import EmptyOperator
-from airflow.operators.python import BranchPythonOperator, PythonOperator
+from airflow.operators.python import BranchPythonOperator, PythonOperator, get_current_context
+from airflow.secrets.local_filesystem import load_variables
+from airflow.secrets.metastore import MetastoreBackend
 from airflow.utils.state import DagRunState, TaskInstanceState
-from airflow.utils.task_group import TaskGroup
+from airflow.utils.task_group import TaskGroup, TaskGroupContext
 from airflow.utils.types import DagRunType
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -104,3 +108,21 @@ def test_a_subset_is_a_copy_with_fewer_tasks(dag):
     assert (part.get_task("g.b").dag, b.dag) == (part, dag)
     assert dag.partial_subset(["g.b"]).task_ids == ["g.a", "g.b"]
     part.validate()
+
+
+def test_a_factory_finds_its_dag_and_a_function_its_context(dag):
+    with dag, TaskGroup("g") as group:
+        assert (DagContext.get_current_dag(), TaskGroupContext.get_current_task_group(None)) == (dag, group)
+    DagContext.push_context_managed_dag(dag)
+    assert EmptyOperator(task_id="t").dag is DagContext.pop_context_managed_dag()
+    assert DagContext.get_current_dag() is None
+    with set_current_context({"ds": "today"}):
+        assert get_current_context()["ds"] == "today"
+
+
+def test_the_stored_secrets_are_reached_past_the_environment(monkeypatch, tmp_path):
+    (file := tmp_path / "variables.json").write_text('{"region": "emea"}')
+    Variable.set("region", load_variables(str(file))["region"])
+    monkeypatch.setenv("AIRFLOW_VAR_REGION", "apac")
+    backend = MetastoreBackend()
+    assert (backend.get_variable("region"), backend.get_connection("none")) == ("emea", None)

@@ -3,10 +3,12 @@
 import random
 
 import pytest
+from airflow.api.common import mark_tasks
 from airflow.exceptions import AirflowException
 from airflow.hooks.base import BaseHook
 from airflow.models import Connection, DagModel, DagRun, DagTag, Log, Pool, TaskInstance, Variable, XCom
 from airflow.models.taskinstance import clear_task_instances
+from airflow.triggers.external_task import TaskStateTrigger
 from airflow.utils.db import merge_conn
 from airflow.utils.session import create_session
 from sqlalchemy import delete, text, update
@@ -204,3 +206,21 @@ def test_any_other_write_names_the_way_and_changes_nothing(session, sales):
             session.commit()
         session.close()
     assert everything() == before
+
+
+def test_tasks_and_runs_are_marked_through_the_api(sales):
+    first, second, third = DagRun.find("sales")
+    tasks = {"tasks": [sales.get_task("extract")], "run_id": second.run_id, "downstream": True, "future": True}
+
+    foreseen = mark_tasks.set_state(state="failed", **tasks)
+    assert states(third) == {"extract": "success", "load": "success"}
+    assert [ti.key for ti in mark_tasks.set_state(state="failed", commit=True, **tasks)] == [ti.key for ti in foreseen]
+    assert (len(foreseen), set(states(first).values()), set(states(third).values())) == (3, {"success"}, {"failed"})
+
+    assert len(mark_tasks.set_dag_run_state_to_success(dag=sales, run_id=second.run_id, commit=True)) == 2
+    assert [run.state for run in DagRun.find("sales")] == ["success", "success", "failed"]
+
+    def status(date):
+        return TaskStateTrigger("sales", [date], first.logical_date, task_id="load").status()
+
+    assert [*map(status, [second.logical_date, third.logical_date, first.start_date])] == ["success", None, "timeout"]

@@ -27,7 +27,7 @@ class Source(NamedTuple):
 
 
 EVERYTHING = "*"
-_NOT_IN_SDK = ("airflow", "functools", "turnout", "typing")
+_NOT_IN_SDK = ("airflow", "functools", "socket", "turnout", "typing")
 
 
 def _full_name(path: str) -> str:

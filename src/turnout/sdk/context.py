@@ -1,5 +1,6 @@
 """The context that tasks, templates and callbacks receive. Each value is worked out when first asked for."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
@@ -196,6 +197,17 @@ def get_current_context() -> Context:
     if current is None:
         raise AirflowException("There is no context here: get_current_context() works only inside a running task.")
     return current
+
+
+@contextlib.contextmanager
+def set_current_context(context: Context) -> Iterator[Context]:
+    """For a test of a function that calls get_current_context()."""
+    global current
+    before, current = current, context
+    try:
+        yield context
+    finally:
+        current = before
 
 
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:

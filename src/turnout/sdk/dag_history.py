@@ -129,6 +129,8 @@ class DagHistory:
         def is_among(ti: TaskInstance, named: Collection[object]) -> bool:
             return ti.task_id in named or (ti.task_id, ti.map_index) in named
 
+        if not include_subdags and self._self.subdags:
+            raise ValueError("Clearing from code takes subdags along. Use `turnout tasks clear --exclude-subdags`.")
         states = [*(State.failed_states if only_failed else ()), *([State.RUNNING] if only_running else ())]
         # A subset of a DAG clears only its own tasks.
         named = set(self._self.task_ids if task_ids is None else task_ids)

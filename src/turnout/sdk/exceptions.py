@@ -166,6 +166,10 @@ class AirflowProviderDeprecationWarning(DeprecationWarning):
     pass
 
 
+class AirflowContextDeprecationWarning(DeprecationWarning):
+    pass
+
+
 class RemovedInAirflow3Warning(DeprecationWarning):
     pass
 

@@ -6,7 +6,7 @@ import re
 import smtplib
 import ssl
 from collections.abc import Iterable, Mapping
-from email.message import EmailMessage
+from email.message import EmailMessage, Message
 from email.utils import formatdate, getaddresses, make_msgid
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -95,8 +95,18 @@ def send_email_smtp(
         mime_charset,
         custom_headers,
     )
-    if dryrun:
-        return
+    if not dryrun:
+        _send(server, conn_id, message, recipients)
+
+
+def send_mime_email(
+    e_from: str, e_to: Addresses, mime_msg: Message, conn_id: str = "smtp_default", dryrun: bool = False
+) -> None:
+    if not dryrun:
+        _send(_server(conn_id), conn_id, mime_msg, get_email_address_list(e_to), e_from)
+
+
+def _send(server: _Server, conn_id: str, message: Message, recipients: list[str], sender: str | None = None) -> None:
     if not server.host:
         raise NoMailServer(f"There is no mail server. Set [smtp] smtp_host, or add the connection {conn_id}.")
     with _connect(server) as client:
@@ -104,7 +114,7 @@ def send_email_smtp(
             client.starttls(context=_tls())
         if server.user and server.password:
             client.login(server.user, server.password)
-        refused = client.send_message(message, to_addrs=[address for _, address in getaddresses(recipients)])
+        refused = client.send_message(message, sender, [address for _, address in getaddresses(recipients)])
     if refused:
         log.warning("The mail server refused these recipients: %s", refused)
     log.info("Sent an e-mail to %s.", ", ".join(each for each in recipients if each not in refused))

@@ -6,6 +6,7 @@ from pathlib import Path
 from turnout.sdk.connection import Connection
 from turnout.sdk.logging_mixin import LoggingMixin
 from turnout.sdk.secrets import explaining
+from turnout.sdk.variable import Variable
 from turnout.secrets import connections, files
 
 
@@ -38,6 +39,22 @@ class EnvironmentVariablesBackend(BaseSecretsBackend):
 
     def get_variable(self, key: str) -> str | None:
         return os.environ.get(f"AIRFLOW_VAR_{key.upper()}")
+
+
+class MetastoreBackend(BaseSecretsBackend):
+    def get_connection(self, conn_id: str, session: object = None) -> Connection | None:
+        return Connection._first(session, conn_id=[conn_id])
+
+    def get_variable(self, key: str, session: object = None) -> str | None:
+        return found.val if (found := Variable._first(session, key=[key])) else None
+
+
+def load_variables(file_path: str) -> dict[str, str]:
+    return {key: record.value for key, record in files.read_variables(Path(file_path)).items()}
+
+
+def load_connections_dict(file_path: str) -> dict[str, Connection]:
+    return {conn_id: Connection.of(record) for conn_id, record in files.read_connections(Path(file_path)).items()}
 
 
 class LocalFilesystemBackend(BaseSecretsBackend, LoggingMixin):

@@ -17,7 +17,13 @@ ROWS: Rows = [
     ("models models.log", {"models.history": "Log"}),
     ("models models.taskfail", {"models.history": "TaskFail"}),
     ("models models.taskinstance", {"task_instance": "clear_task_instances"}),
-    ("models.xcom", {"xcom": "XComModel=XCom"}),
+    ("models.xcom", {"xcom": "BaseXCom=XCom XComModel=XCom"}),
+    ("sdk.bases.xcom", {"xcom": "BaseXCom=XCom"}),
+    ("secrets.metastore", {"secrets_backends": "MetastoreBackend"}),
+    (
+        "api.common.mark_tasks",
+        {"marking": "set_dag_run_state_to_failed set_dag_run_state_to_queued set_dag_run_state_to_success set_state"},
+    ),
     ("models.asset", {"models.assets": _ASSETS}),
     ("models.dataset", {"models.assets": _DATASETS}),
 ]

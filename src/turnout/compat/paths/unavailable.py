@@ -75,11 +75,13 @@ ROWS: list[tuple[str, str, str]] = [
     ("security.kerberos", "renew_from_kt", "Turnout renews no Kerberos tickets. Run kinit or k5start beside it."),
     ("cli.cli_parser", "get_parser", _COMMANDS),
     ("api.common.delete_dag", "delete_dag", _COMMANDS),
-    (
-        "api.common.mark_tasks",
-        "set_state set_dag_run_state_to_failed set_dag_run_state_to_queued set_dag_run_state_to_success",
-        "Call set_state() on the task instance or the run.",
-    ),
+    ("utils.db_cleanup", "run_cleanup", "Run `turnout db clean`, as in a BashOperator."),
+    ("models.crypto", "get_fernet", "Secrets are encrypted as they are stored, and decrypted as they are read."),
+    ("models.dagcode", "DagCode", "Read the file at DagModel.fileloc, or ask the REST API."),
+    ("models.trigger", "Trigger", "A deferral is part of its task instance, whose state is `deferred`."),
+    ("task.priority_strategy", "PriorityWeightStrategy", "Set priority_weight, or use task_instance_mutation_hook."),
+    ("lineage.backend", "LineageBackend", "Lineage goes to no backend. Send it from a callback."),
+    ("www.fab_security.manager", "BaseSecurityManager", _ACCESS),
     ("ti_deps.deps.base_ti_dep", "BaseTIDep", _RULES),
     ("ti_deps.dep_context", "DepContext", _RULES),
 ]

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, overload
 from msgspec.structs import replace
 
 from turnout.core import assets
-from turnout.core.questions import FindAssetEvents, ListTriggeringEvents
+from turnout.core.questions import FindAssetEvents, FindRuns, ListTriggeringEvents
 from turnout.sdk import dates, link
 from turnout.sdk.assets.declarations import AssetAlias, BaseAsset, thawed
 from turnout.sdk.assets.outlets import named, target_of
-from turnout.sdk.dag_run import DagRun
+from turnout.sdk.dag_run import DagRun, latest_run
 from turnout.sdk.serialization import decode
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class PastEvent:
     def source_dag_run(self) -> DagRun | None:
         if not (self.source_dag_id and self.source_run_id):
             return None
-        return next(iter(DagRun.find(self.source_dag_id, self.source_run_id)), None)
+        return latest_run(FindRuns(self.source_dag_id, self.source_run_id, limit=1), None)
 
     @property
     def source_task_instance(self) -> "TaskInstance | None":

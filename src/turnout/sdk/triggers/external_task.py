@@ -1,7 +1,7 @@
 """Triggers that wait for another DAG."""
 
 from collections.abc import AsyncIterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from turnout.sdk import dates, other_dags
@@ -72,6 +72,47 @@ class WorkflowTrigger(BaseTrigger):
         elif not task_ids:
             return [[run.state.value] if run else [] for run in runs]
         return [other_dags.task_states(run, task_ids) if run else [] for run in runs]
+
+
+class TaskStateTrigger(BaseTrigger):
+    """Airflow 2's. It waits for one task, and gives up if no run has come within a minute of `trigger_start_time`."""
+
+    _PATIENCE = timedelta(minutes=1)
+
+    def __init__(
+        self,
+        dag_id: str,
+        execution_dates: Sequence[datetime],
+        trigger_start_time: datetime,
+        states: Sequence[str | None] | None = None,
+        task_id: str | None = None,
+        poll_interval: float = 2.0,
+    ) -> None:
+        self.dag_id = dag_id
+        self.execution_dates = list(execution_dates)
+        self.trigger_start_time = trigger_start_time
+        self.states = _texts(states or ["success"])
+        self.task_id = task_id
+        self.poll_interval = poll_interval
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        names = ("dag_id", "execution_dates", "trigger_start_time", "states", "task_id", "poll_interval")
+        return "airflow.triggers.external_task.TaskStateTrigger", {name: getattr(self, name) for name in names}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        import asyncio
+
+        while not (status := self.status()):
+            await asyncio.sleep(self.poll_interval)
+        yield TriggerEvent({"status": status})
+
+    def status(self) -> str | None:
+        tasks = [self.task_id] if self.task_id else None
+        wait = WorkflowTrigger(
+            self.dag_id, logical_dates=self.execution_dates, external_task_ids=tasks, allowed_states=self.states
+        )
+        is_late = dates.utcnow() - dates.make_aware(self.trigger_start_time) > self._PATIENCE
+        return wait.status() or ("timeout" if is_late and not any(wait._states()) else None)
 
 
 class DagStateTrigger(BaseTrigger):
