@@ -36,7 +36,8 @@ def test_every_operator_sensor_hook_trigger_and_transfer_imports(turnout, pins):
     errors = json.loads(turnout(Path(__file__).with_name("import_all.py"), program="python").stdout)
 
     assert {module: error for module, error in errors.items() if error} == {}
-    for provider in (pin.partition("=")[0].replace("-", ".") for pin in PINS[pins].split()):
+    # That one has no such module.
+    for provider in {pin.partition("=")[0].replace("-", ".") for pin in PINS[pins].split()} - {"common.compat"}:
         assert any(module.startswith(f"airflow.providers.{provider}.") for module in errors), provider
 
 
