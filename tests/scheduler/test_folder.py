@@ -1,5 +1,9 @@
 """The scheduler follows the DAGs folder."""
 
+import os
+import sys
+
+import pytest
 from harness import wait_until
 
 SAYS = "with DAG('d'):\n    gated('first') >> task(lambda: note({!r}), task_id='second')()"
@@ -66,6 +70,21 @@ def test_files_that_hang_or_crash_delay_no_other(turnout):
     turnout.scheduler()
     turnout.succeeded(1)
     assert "SIGKILL" in wait_until(lambda: errors(turnout))[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells whether a process is computing.")
+def test_no_more_imports_compute_at_once_than_there_are_cores(turnout):
+    for number in range(4):
+        busy = "until = time.process_time() + 0.3\nwhile time.process_time() < until: pass"
+        turnout.add_dag(f"note('begins')\n{busy}\nnote('ends')\ndag = DAG('d{number}')", f"d{number}.py")
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        turnout("dags", "reserialize")
+    finally:
+        os.sched_setaffinity(0, cores)
+    # A file may be caught waiting for a moment, which lets one more in.
+    assert turnout.notes.index("ends") < 4 == turnout.notes.count("ends")
 
 
 def test_a_run_keeps_its_version_even_across_a_restart(turnout):

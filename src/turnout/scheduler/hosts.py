@@ -77,6 +77,10 @@ class Host:
         return self.loaded is not None and self._forks and not self._process.is_connected
 
     @property
+    def is_computing(self) -> bool:
+        return self._process.is_computing
+
+    @property
     def start_up_seconds(self) -> float:
         """How long a task may take to import the file for itself."""
         return 0 if self._forks else max(self._limit, 0)

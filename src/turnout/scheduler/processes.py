@@ -7,6 +7,7 @@ import signal
 import socket
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from turnout.runner.channel import Channel, Closed
 from turnout.runner.protocol import Answer, Downward, Exited, Fork, Forked, Garbled, Upward, decode_upward
@@ -55,6 +56,16 @@ class Process:
     @property
     def is_connected(self) -> bool:
         return self._channel is not None
+
+    @property
+    def is_computing(self) -> bool:
+        """Whether it is starting, or wants a core or the disk, and is not waiting. Only Linux tells."""
+        if self.pid is None:
+            return self.is_connected
+        try:
+            return Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()[0] in (b"R", b"D")
+        except OSError:
+            return False
 
     def terminate(self) -> None:
         self._signal(signal.SIGTERM)

@@ -1,5 +1,7 @@
 """Importing many DAG files, several at a time, each in a process of its own."""
 
+import os
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,8 +16,10 @@ from turnout.scheduler.hosts import Host, Hosts
 
 # A file that takes longer makes room for another, so one that hangs delays no other.
 _PATIENCE_SECONDS = 1.0
-# Up to this many times [dag_processor] parsing_processes, since the cause may be a busy machine.
+# Up to this many times [dag_processor] parsing_processes.
 _MOST_OVERBOOKED = 4
+# Nothing tells when an import stops computing and starts to wait.
+_LOOK_AGAIN_SECONDS = 0.1
 
 
 class Reading(NamedTuple):
@@ -31,6 +35,9 @@ class Reader:
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
         self._at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
+        # Imports of large libraries that share a core would all outlast [core] dagbag_import_timeout together.
+        self._most_computing = min(self._at_once, _cores())
+        self._will_look_again = False
         self._waiting: deque[tuple[Path, Path | None]] = deque()
         self._queued: set[Path] = set()
         self._loading: list[tuple[Stamp, Host]] = []
@@ -65,15 +72,28 @@ class Reader:
             try:
                 file = extensions.all_plugins() if path == extensions.plugins_folder() else dag_folder.read(path, root)
                 self._loading.append((stamp, Host(self._hosts, file)))
-                self._hosts.loop.call_later(_PATIENCE_SECONDS, lambda: None)
             except Refusal as refusal:
                 self._queued.discard(path)
                 yield Reading(stamp, DagFile(str(path), "", ""), Loaded(error=str(refusal)))
+        if self._waiting and not self._will_look_again:
+            self._will_look_again = True
+            self._hosts.loop.call_later(_LOOK_AGAIN_SECONDS, self._wake)
 
     def close(self) -> None:
         for _, host in self._loading:
             host.close()
 
+    def _wake(self) -> None:
+        self._will_look_again = False
+
     def _has_room(self) -> bool:
         recent = sum(host.born_at > time.monotonic() - _PATIENCE_SECONDS for _, host in self._loading)
-        return recent < self._at_once and len(self._loading) < self._at_once * _MOST_OVERBOOKED
+        return (
+            recent < self._at_once
+            and len(self._loading) < self._at_once * _MOST_OVERBOOKED
+            and sum(host.is_computing for _, host in self._loading) < self._most_computing
+        )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
