@@ -139,9 +139,20 @@ def test_what_is_not_there_is_named(session):
         session.query(SlaMiss).filter(SlaMiss.execution_date < datetime.now(UTC)).all()
     with pytest.raises(ProgrammingError, match=r"dag_runs.* A session has asset, .* and xcom"):
         session.execute("SELECT * FROM dag_runs")
-    with pytest.raises(ProgrammingError, match="cannot run ANALYZE"):
-        session.execute("ANALYZE")
+    with pytest.raises(ProgrammingError, match="cannot run TRUNCATE"):
+        session.execute("TRUNCATE xcom")
     assert session.execute("SELECT 1").scalar() == 1
+
+
+def test_what_a_cleaning_dag_for_sqlalchemy_1_does(session, sales, caplog):
+    latest = session.query(func.max(DagRun.execution_date)).group_by(DagRun.dag_id).from_self()
+    old = session.query(DagRun).options(load_only(DagRun.execution_date)).filter(DagRun.execution_date.notin_(latest))
+    assert old.delete(synchronize_session=False) == 2
+    session.execute("ANALYZE")
+    session.execute(text("vacuum full dag_run;"))
+    session.commit()
+    assert [run.execution_date for run in session.query(DagRun)] == sales.days[-1:]
+    assert "ANALYZE is skipped" in caplog.text and "VACUUM is skipped" in caplog.text
 
 
 def test_time_and_rows_are_limited(session, monkeypatch):

@@ -31,6 +31,8 @@ class SqlResult(Struct, frozen=True, tag=True):
     columns: tuple[str, ...] | None = None
     rows: list[list[Cell]] = []
     changes: tuple[RowChange, ...] = ()
+    # Warnings for the task's log.
+    notices: tuple[str, ...] = ()
 
 
 class SqlFailure(Struct, frozen=True, tag=True):

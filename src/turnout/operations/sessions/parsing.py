@@ -18,10 +18,17 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _READS = ("select", "values")
+_UPKEEP = ("analyze", "analyse", "vacuum")
 
 
 class Query(NamedTuple):
     tokens: Tokens
+
+
+class Upkeep(NamedTuple):
+    """It would change no row. Cleaning DAGs end with one."""
+
+    verb: str
 
 
 class Write(NamedTuple):
@@ -39,7 +46,7 @@ class Write(NamedTuple):
     source: Tokens
 
 
-def statements(sql: str) -> list[Query | Write]:
+def statements(sql: str) -> list[Query | Write | Upkeep]:
     # A comment is dropped, and leaves a space.
     tokens = [" " * bool(each["gap"]) + each["token"] for each in _TOKEN.finditer(sql) if each["token"]]
     if not (parts := [part for part in _split(_without_schema(tokens), ";") if part]):
@@ -111,11 +118,13 @@ def _cut(tokens: Tokens, *words: str) -> tuple[Tokens, Tokens]:
     return tokens[:at], tokens[at:]
 
 
-def _statement(tokens: Tokens) -> Query | Write:
+def _statement(tokens: Tokens) -> Query | Write | Upkeep:
     prefix, rest = _cut(tokens, *_READS, "insert", "update", "delete") if name_of(tokens[0]) == "with" else ([], tokens)
     verb = name_of(rest[0]) if rest else "select"
     if verb in (*_READS, "("):
         return Query(tokens)
+    if verb in _UPKEEP:
+        return Upkeep(verb.upper())
     if verb not in _WRITES:
         raise Refusal(
             f"A session cannot run {verb.upper()}. It runs SELECT, and the INSERT, UPDATE and DELETE that "

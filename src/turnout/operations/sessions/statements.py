@@ -8,7 +8,7 @@ from turnout.core.questions import RunSql
 from turnout.core.sql import HIDDEN, Cell, RowChange, SqlResult, pack, unpack
 from turnout.operations.names import Taken
 from turnout.operations.sessions import parsing, rules
-from turnout.operations.sessions.parsing import Tokens, Write
+from turnout.operations.sessions.parsing import Tokens, Upkeep, Write
 from turnout.operations.sessions.rules import RULES
 from turnout.store import tables, views
 from turnout.store.database import Database
@@ -34,8 +34,13 @@ def run(db: Database, question: RunSql) -> SqlResult:
     """Gives the rows of the last statement, and the changes of all."""
     session = _Session(Reader.of(db), question.pending)
     changes: list[RowChange] = []
+    notices: list[str] = []
     result = None
     for statement in parsing.statements(question.sql):
+        if isinstance(statement, Upkeep):
+            result = None
+            notices.append(f"{statement.verb} is skipped, since a session's tables are views. See `turnout db --help`.")
+            continue
         session.hold(changes)
         for packed in question.parameters:
             parameters = {name: unpack(cell) for name, cell in packed.items()}
@@ -45,7 +50,7 @@ def run(db: Database, question: RunSql) -> SqlResult:
             else:
                 result = session.fetch(statement.tokens, parameters)
     rows = [list(map(pack, row)) for row in result.rows] if result else []
-    return SqlResult(result.columns if result else None, rows, tuple(changes))
+    return SqlResult(result.columns if result else None, rows, tuple(changes), tuple(notices))
 
 
 class _Session:

@@ -1,6 +1,7 @@
 """Sending SQL to whoever keeps the database, and holding its writes until they are committed."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -28,6 +29,8 @@ class Transaction:
         lowered = sql.lower()
         result = _ask(RunSql(sql, packed, tuple(change for change in self.pending if change.table in lowered)))
         self.pending += result.changes
+        for notice in result.notices:
+            logging.getLogger("airflow.session").warning(notice)
         return result
 
     def commit(self) -> None:

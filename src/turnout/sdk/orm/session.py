@@ -37,9 +37,15 @@ def scoped() -> "orm.scoped_session[Session]":
     return orm.scoped_session(maker, scopefunc=lambda: (os.getpid(), threading.current_thread()))
 
 
+class Query(orm.Query[Any]):
+    def from_self(self, *entities: Any) -> Any:
+        """The widely copied cleaning DAG calls this. SQLAlchemy 2 has it under a private name."""
+        return self._legacy_from_self(*entities)
+
+
 class Session(orm.Session):
     def __init__(self, bind: Any = None, **options: Any) -> None:
-        super().__init__(bind or engine(), **options)
+        super().__init__(bind or engine(), **{"query_cls": Query, **options})
         # Plain objects that were added. SQLAlchemy cannot see what is set on them afterwards.
         self._watched: list[Model] = []
 
