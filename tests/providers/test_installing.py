@@ -146,6 +146,17 @@ def test_a_pin_that_would_break_turnout_installs_nothing(turnout, environment, u
     assert environment.versions() == {}
 
 
+@pytest.mark.parametrize(("asked", "installed"), [("sqlalchemy>=2", "2.0.50"), ("SQLAlchemy==2.1.*", "2.1.1")])
+def test_a_postgresql_url_goes_on_meaning_psycopg2(turnout, environment, uv, asked, installed):
+    for name, version in [("sqlalchemy", "2.0.50"), ("sqlalchemy", "2.1.1"), ("psycopg2-binary", "2.9.10")]:
+        write_wheel(turnout.folder / "index", name, version)
+
+    done = environment.turnout("providers", "install", "psycopg2-binary", asked)
+
+    assert environment.versions()["sqlalchemy"] == installed
+    assert "sqlalchemy<2.1" in done.stderr
+
+
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environment, uv, installer):
     if installer == "pip":

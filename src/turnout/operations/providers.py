@@ -46,6 +46,9 @@ _MISSING_BOUNDS = (
     (f"{PREFIX}ssh<4.1.3", "paramiko<4"),
     ("pandas<2.1.2", "numpy<2"),
     ("numpy<2", "pyarrow<26"),
+    # From 2.1 on, a postgresql:// URL means psycopg 3. Hooks and DAG code that give one expect psycopg2.
+    ("psycopg2", "sqlalchemy<2.1"),
+    ("psycopg2-binary", "sqlalchemy<2.1"),
 )
 
 
@@ -85,7 +88,7 @@ def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
         wanted.lines += [f"{name}=={version}" for name, version in real.items()]
         absent = {name: version for name, version in placeholders.VERSIONS.items() if name not in real}
         versions = _install(installer, wanted, {} if placeholders.AIRFLOW in real else absent, say)
-        while bounds := [bound for bound in _missing_bounds(say) if bound not in wanted.lines]:
+        while bounds := [bound for bound in _missing_bounds(wanted, say) if bound not in wanted.lines]:
             wanted.lines += bounds
             _install(installer, wanted, versions, say)
 
@@ -135,14 +138,18 @@ def _succeed(status: int, hint: str = "") -> None:
         raise Refusal(f"The installer {process_ending(status)}. Its reason is above.{hint}")
 
 
-def _missing_bounds(say: Say) -> Iterator[str]:
+def _missing_bounds(wanted: Requirements, say: Say) -> Iterator[str]:
     importlib.metadata.MetadataPathFinder().invalidate_caches()
     versions = {normalized(each.name): each.version for each in importlib.metadata.distributions() if each.name}
     for old, bound in (map(Requirement, pair) for pair in _MISSING_BOUNDS):
         release, found = versions.get(old.name), versions.get(bound.name)
         if release and found and release in old.specifier and found not in bound.specifier:
-            say(f"{old.name} {release} does not work with {bound.name} {found}. Installing {bound}.")
-            yield str(bound)
+            clash = f"{old.name} {release} does not work as it should with {bound.name} {found}."
+            if wanted.rules_out(bound):
+                say(f"{clash} That is what you asked for, so it stays. {bound} would work.")
+            else:
+                say(f"{clash} Installing {bound}.")
+                yield str(bound)
 
 
 def _own_needs(extra: str = "") -> list[Requirement]:

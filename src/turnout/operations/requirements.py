@@ -89,6 +89,13 @@ class Requirements:
         self.lines = [line.partition(" --hash")[0] for line in self.lines if line != "--require-hashes"]
         return hashed
 
+    def rules_out(self, cap: Requirement) -> bool:
+        """Whether a line asks for a release that is not below a cap such as `numpy<2`."""
+        (limit,) = (Version(each.version) for each in cap.specifier)
+        pins = [pin for pin in map(_parsed, self.lines) if pin and _applies(pin) and normalized(pin.name) == cap.name]
+        floors = [each for pin in pins for each in pin.specifier if each.operator in ("==", "~=", ">", ">=")]
+        return any(Version(floor.version.removesuffix(".*")) >= limit for floor in floors)
+
     def refuse_pins_below(self, needs: Iterable[Requirement]) -> None:
         """The installer would refuse them too, but one at a time, and with no word of whose need it is."""
         floors = {normalized(need.name): each.version for need in needs for each in need.specifier}
