@@ -91,3 +91,19 @@ def test_the_subdag_must_be_named_after_its_task(turnout, dag_id):
     turnout.add_dag(FAMILY.replace('child("d.sub")', f"child({dag_id!r})"))
     [error] = json.loads(turnout("check", "--json", exits=2).stdout)["import_errors"]
     assert f"must be 'd.sub', but is {dag_id!r}" in error["error"]
+
+
+def test_a_pool_that_the_waiting_task_would_fill_is_refused(turnout):
+    source = """
+        from airflow.operators.subdag import SubDagOperator
+
+        with DAG("{0}.sub") as child:
+            task(lambda: 1, task_id="t", pool="{0}")()
+        with DAG("{0}"):
+            SubDagOperator(task_id="sub", subdag=child, pool="{0}")
+    """
+    for name, options in [("counts", ["--include-deferred"]), ("ignores", [])]:
+        turnout("pools", "set", name, 1, "", *options)
+        turnout.add_dag(source.format(name), f"{name}.py")
+    (error,) = json.loads(turnout("dags", "list-import-errors", "-o", "json", exits=None).stdout)
+    assert "sub would fill the pool counts" in error["error"]

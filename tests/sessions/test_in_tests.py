@@ -87,6 +87,18 @@ def test_templates_are_rendered_for_a_run_that_is_not_stored(dag, tmp_path):
     assert not (tmp_path / "home" / "turnout.db").exists()
 
 
+def test_a_mapped_task_is_rendered_with_what_its_run_has_returned(dag):
+    with dag:
+        commands = PythonOperator(task_id="commands", python_callable=lambda: ["ls", "pwd"])
+        mapped = BashOperator.partial(task_id="t", cwd="{{ ds }}").expand(bash_command=commands.output)
+    run = dag.create_dagrun(run_id="r", execution_date=START, state="running")
+    TaskInstance(commands, run_id=run.run_id).run()
+
+    rendered = TaskInstance(mapped, run_id=run.run_id, map_index=1).render_templates()
+
+    assert (rendered.bash_command, rendered.cwd) == ("pwd", "2026-03-01")
+
+
 def test_a_mock_has_the_attributes_of_its_model():
     ti = mock.create_autospec(TaskInstance, instance=True)
     ti.task_id, ti.xcom_pull.return_value = "t", 3

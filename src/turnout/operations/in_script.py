@@ -5,7 +5,7 @@ import re
 import socket
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import partial
 from typing import Any, NoReturn
@@ -15,9 +15,9 @@ import msgspec
 from turnout import dag_folder
 from turnout.core.errors import Refusal
 from turnout.core.graph import Graph
-from turnout.core.questions import Question
+from turnout.core.questions import CountItems, PullItem, Question
 from turnout.core.records import DagFile, RunRecord
-from turnout.core.states import RunState, TaskKey
+from turnout.core.states import UNMAPPED, RunState, TaskKey
 from turnout.core.topology import Topology
 from turnout.operations import answering, foreground, loading, script_runs
 from turnout.operations.console import Console
@@ -36,6 +36,7 @@ from turnout.sdk.exceptions import AirflowException, DagRunAlreadyExists
 from turnout.sdk.freeze import freeze
 from turnout.sdk.task_instance import TaskInstance
 from turnout.sdk.timetables.base import DagRunInfo
+from turnout.store import runs
 from turnout.store.database import Database
 
 
@@ -91,6 +92,21 @@ def run_task(ti: TaskInstance, *, test_mode: bool) -> None:
     ti.refresh_from_db()
     if tryout.error:
         raise tryout.error
+
+
+def answering_for(ti: TaskInstance) -> AbstractContextManager[None]:
+    """The items that a mapped task receives are those of its run."""
+
+    def ask(db: Database, question: Question) -> object:
+        if not isinstance(question, PullItem | CountItems):
+            return answering.answer(db, question)
+        if not (run := runs.get(db, ti.dag_id, ti.run_id)):
+            raise Refusal(f"{ti.task_id} is mapped over an output of the run {ti.run_id}, which is not stored.")
+        if ti.map_index == UNMAPPED:
+            raise Refusal(f"{ti.task_id} is mapped. Give its TaskInstance a map_index.")
+        return Outputs(db, run.id, Topology(freeze(ti.task.dag))).answer(question)
+
+    return link.connected(partial(answer, ask=ask))
 
 
 def _stored_form(dag: DAG) -> tuple[Graph, DagFile]:

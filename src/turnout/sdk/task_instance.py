@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from functools import cache, cached_property
 from types import MappingProxyType
@@ -309,7 +310,9 @@ class TaskInstance(TaskQueries):
         return Context.of(self)
 
     def render_templates(self, context: "Context | None" = None, jinja_env: Any = None) -> "BaseOperator":
-        self.task.render_template_fields(context or self.get_template_context(), *filter(None, [jinja_env]))
+        needs_items = link.is_script() and self.task.expansion_id
+        with link.script("ti.render_templates()").answering_for(self) if needs_items else nullcontext():
+            self.task.render_template_fields(context or self.get_template_context(), *filter(None, [jinja_env]))
         return self.task
 
     def dry_run(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from enum import Enum
 from typing import Any
 
+from turnout.core.graph import DEFAULT_POOL
 from turnout.core.questions import RunSubDag, Triggered
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskState
@@ -13,6 +14,7 @@ from turnout.sdk import link, other_dags
 from turnout.sdk.context import Context
 from turnout.sdk.dag import DAG
 from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.models.pools import Pool
 from turnout.sdk.sensors.base import BaseSensorOperator
 from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
 
@@ -54,6 +56,17 @@ class SubDagOperator(BaseSensorOperator):
             SkippedStatePropagationOptions(propagate_skipped_state) if propagate_skipped_state else None
         )
         subdag.parent_dag = self.dag
+        self._validate_pool(session)
+
+    def _validate_pool(self, session: object) -> None:
+        """Teams' tests patch this by Airflow's name for it, so as to need no database."""
+        if self.pool in (None, DEFAULT_POOL) or all(task.pool != self.pool for task in self.subdag.tasks):
+            return
+        if (pool := Pool.get_pool(self.pool, session)) and pool.include_deferred and pool.slots == self.pool_slots:
+            raise AirflowException(
+                f"{self.task_id} would fill the pool {self.pool}, which counts deferred tasks, so its subdag's tasks "
+                "in that pool would never run. Give the pool more slots, or this task another pool."
+            )
 
     def execute(self, context: Context) -> None:
         run = context["dag_run"]
