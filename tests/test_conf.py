@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from turnout import DAG, settings
+from turnout.scheduler import ignored_settings
 from turnout.sdk.configuration import conf
 from turnout.sdk.exceptions import AirflowConfigException
 
@@ -78,3 +79,36 @@ def test_importing_airflow_turns_on_info_lines():
     script = "import logging, airflow; logging.getLogger('team').info('seen'); logging.getLogger('team').debug('not')"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("", "seen\n")
+
+
+def test_a_teams_own_file_is_read_as_airflow_reads_it(monkeypatch, tmp_path):
+    (file := tmp_path / "team.cfg").write_text(
+        "[core]\nfernet_key = $FERNET_KEY\nparallelism = ${SLOTS}\n"
+        "[database]\nsql_alchemy_conn = postgresql://etl:p%%40ss$UNSET@db/etl\n"
+        "[logging]\nbase_log_folder = {AIRFLOW_HOME}/task-logs\n"
+        "[smtp]\nsmtp_password_cmd = echo '$SLOTS'\n"
+    )
+    for name, value in {"AIRFLOW_CONFIG": file, "AIRFLOW_HOME": tmp_path, "FERNET_KEY": "key=", "SLOTS": 7}.items():
+        monkeypatch.setenv(name, str(value))
+    assert settings.integer("core", "parallelism") == 32
+
+    monkeypatch.delenv("TURNOUT_HOME")
+    monkeypatch.delenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", raising=False)
+    assert (settings.integer("core", "parallelism"), settings.text("core", "fernet_key")) == (7, "key=")
+    assert settings.text("database", "sql_alchemy_conn") == "postgresql://etl:p%40ss$UNSET@db/etl"
+    assert settings.path("logging", "base_log_folder") == tmp_path / "task-logs"
+    assert settings.text("smtp", "smtp_password") == "$SLOTS"
+    assert conf.as_dict(display_source=True, display_sensitive=True)["core"]["fernet_key"] == ("key=", "airflow.cfg")
+
+
+def test_settings_that_would_be_missed_are_warned_of(monkeypatch):
+    def warned_of(**where):
+        return [warning.split()[1] for warning in ignored_settings.warnings(**where)]
+
+    monkeypatch.setenv("AIRFLOW__CORE__XCOM_BACKEND", "airflow.models.xcom.BaseXCom")
+    monkeypatch.setenv("AIRFLOW__METRICS__STATSD_ON", "False")
+    for name in ("CORE__ENABLE_XCOM_PICKLING", "SENTRY__SENTRY_ON", "LOGGING__REMOTE_LOGGING"):
+        monkeypatch.setenv(f"AIRFLOW__{name}", "True")
+    assert warned_of(uses_workers=False, foreground=True) == ["enable_xcom_pickling"]
+    assert warned_of(uses_workers=True, foreground=False) == ["enable_xcom_pickling", "sentry_on"]
+    assert warned_of(uses_workers=False, foreground=False) == ["enable_xcom_pickling", "sentry_on", "remote_logging"]

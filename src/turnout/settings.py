@@ -1,4 +1,4 @@
-"""Settings, by Airflow's conventions: AIRFLOW__SECTION__KEY, then airflow.cfg in the home, then the default."""
+"""Settings, by Airflow's conventions: AIRFLOW__SECTION__KEY, then airflow.cfg, then the default."""
 
 import configparser
 import os
@@ -134,6 +134,19 @@ def airflow_home() -> Path:
     return absolute(os.environ.get("AIRFLOW_HOME") or str(home()))
 
 
+def config_file() -> Path:
+    """AIRFLOW_CONFIG yields to TURNOUT_HOME as AIRFLOW_HOME does, since it may be that of a real Airflow."""
+    named = None if os.environ.get("TURNOUT_HOME") else os.environ.get("AIRFLOW_CONFIG")
+    return absolute(os.path.expandvars(named)) if named else home() / "airflow.cfg"
+
+
+def locations() -> dict[str, str]:
+    """The variables that lead a process in any working directory to this home and these settings."""
+    if os.environ.get("TURNOUT_HOME"):
+        return {"TURNOUT_HOME": str(home())}
+    return {"AIRFLOW_HOME": str(home()), "AIRFLOW_CONFIG": str(config_file())}
+
+
 def export_airflow_home() -> None:
     os.environ["AIRFLOW_HOME"] = str(airflow_home())
 
@@ -141,7 +154,7 @@ def export_airflow_home() -> None:
 def made_home() -> Path:
     try:
         home().mkdir(parents=True, exist_ok=True)
-        if os.environ.get("AIRFLOW__CORE__DAGS_FOLDER") is None and not (home() / "airflow.cfg").exists():
+        if os.environ.get("AIRFLOW__CORE__DAGS_FOLDER") is None and not config_file().exists():
             (home() / "dags").mkdir(exist_ok=True)
     except OSError as error:
         raise Refusal(f"The home {home()} cannot be made: {error.strerror}. Set TURNOUT_HOME.") from None
@@ -185,7 +198,7 @@ def truth(value: str) -> bool:
 
 
 def path(section: str, key: str) -> Path:
-    return absolute(os.path.expandvars(text(section, key)))
+    return absolute(text(section, key))
 
 
 def timezone() -> tzinfo:
@@ -206,7 +219,8 @@ def log_level() -> int:
 
 
 def in_config_file() -> dict[tuple[str, str], str]:
-    return _config_of_home(os.environ.get("TURNOUT_HOME") or os.environ.get("AIRFLOW_HOME"))
+    picks = os.environ.get("TURNOUT_HOME") or (os.environ.get("AIRFLOW_HOME"), os.environ.get("AIRFLOW_CONFIG"))
+    return _config_picked_by(picks)
 
 
 def names() -> set[tuple[str, str]]:
@@ -221,10 +235,15 @@ def variable(section: str, key: str) -> str:
 
 
 def given(section: str, key: str) -> str | None:
+    """As in Airflow, $NAME stands for an environment variable, and the file writes a percent sign as two."""
     value = os.environ.get(variable(section, key))
-    if value is not None:
-        return value
-    return in_config_file().get((section, key))
+    if value is None and (value := in_config_file().get((section, key))):
+        value = value.replace("%%", "%")
+        # Files that began as a copy of Airflow's template still have this.
+        if "{AIRFLOW_HOME}" in value:
+            value = value.replace("{AIRFLOW_HOME}", str(airflow_home()))
+    # A command is left to expand its own variables, with its own quoting.
+    return os.path.expandvars(value) if value and not key.endswith("_cmd") else value
 
 
 def _given_indirectly(section: str, key: str) -> str | None:
@@ -263,12 +282,12 @@ def absolute(location: str) -> Path:
 
 
 @cache
-def _config_of_home(_what_picks_the_home: str | None) -> dict[tuple[str, str], str]:
-    return _config_file(home() / "airflow.cfg")
+def _config_picked_by(_variables: object) -> dict[tuple[str, str], str]:
+    return _read_config(config_file())
 
 
 @cache
-def _config_file(file: Path) -> dict[tuple[str, str], str]:
+def _read_config(file: Path) -> dict[tuple[str, str], str]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         parser.read(file, encoding="utf-8-sig")

@@ -17,7 +17,7 @@ from turnout.sdk.exceptions import AirflowException
 # Their handlers raise, which halfway through an exchange would leave it half done.
 _INTERRUPTIONS = (signal.SIGALRM, signal.SIGTERM)
 # As it was before any user code ran.
-_ENVIRONMENT = os.environ | {"TURNOUT_HOME": str(settings.home())}
+_ENVIRONMENT = os.environ | settings.locations()
 
 
 class Uplink:

@@ -11,7 +11,7 @@ from turnout.core.limits import Usage
 from turnout.core.log_names import log_name
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
-from turnout.scheduler import owners
+from turnout.scheduler import ignored_settings, owners
 from turnout.scheduler.hosts import Hosts
 from turnout.scheduler.observer import Observer
 from turnout.scheduler.orphans import Receipts
@@ -48,10 +48,10 @@ class Services:
         self.cleanup_seconds = settings.number("core", "killed_task_cleanup_time")
         self.callback_seconds = settings.number("turnout", "callback_timeout")
         self._logs = str(settings.path("logging", "base_log_folder"))
-        if (backend := settings.lookup("core", "xcom_backend")) and not backend.endswith(".BaseXCom"):
-            observer.trouble(f"[core] xcom_backend is {backend}, but Turnout keeps every XCom in its database.")
         self.cluster: Cluster | None = None
         uses_workers = not foreground and _uses_workers()
+        for warning in ignored_settings.warnings(uses_workers=uses_workers, foreground=foreground):
+            observer.trouble(warning)
         if db.is_shared:
             from turnout.scheduler.cluster import membership
 

@@ -198,7 +198,7 @@ conf = Configuration()
 
 # Each is worked out when it is first imported: a test may have set the home by then, and a zone takes pendulum.
 _CONSTANTS: dict[str, Callable[[], object]] = {
-    "AIRFLOW_CONFIG": lambda: str(settings.home() / "airflow.cfg"),
+    "AIRFLOW_CONFIG": lambda: str(settings.config_file()),
     "AIRFLOW_HOME": get_airflow_home,
     "DAGS_FOLDER": lambda: str(settings.path("core", "dags_folder")),
     "LOGGING_LEVEL": settings.log_level,

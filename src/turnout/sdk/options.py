@@ -51,12 +51,9 @@ def _given(name: Name) -> Option | None:
             return None
     elif (text := settings.given(*name)) is None:
         return None
-    in_file = settings.in_config_file().get(name)
-    source = "env var" if settings.variable(*name) in os.environ else "airflow.cfg" if in_file == text else "cmd"
-    if name not in settings.SENSITIVE:
-        # Airflow's own airflow.cfg doubles the percent signs of its log formats.
-        text = os.path.expanduser(os.path.expandvars(text.replace("%%", "%") if source == "airflow.cfg" else text))
-    return Option(text, source)
+    in_file = settings.given(*name) == text
+    source = "env var" if settings.variable(*name) in os.environ else "airflow.cfg" if in_file else "cmd"
+    return Option(text if name in settings.SENSITIVE else os.path.expanduser(text), source)
 
 
 def _spellings(name: Name) -> list[Name]:
