@@ -157,6 +157,17 @@ def test_a_postgresql_url_goes_on_meaning_psycopg2(turnout, environment, uv, ask
     assert "sqlalchemy<2.1" in done.stderr
 
 
+def test_an_old_docker_client_gets_the_requests_that_it_works_with(turnout, environment, uv):
+    write_wheel(turnout.folder / "index", "docker", "6.1.3", requires=["requests"])
+    for version in ("2.31.0", "2.32.3"):
+        write_wheel(turnout.folder / "index", "requests", version)
+    (turnout.folder / "requirements.txt").write_text("docker==6.*")
+
+    environment.turnout("providers", "install", "-r", "requirements.txt")
+
+    assert environment.versions()["requests"] == "2.31.0"
+
+
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environment, uv, installer):
     if installer == "pip":

@@ -44,6 +44,9 @@ UNDECLARED = (
 # Old releases, each with a bound that it needs and that nothing declares. Airflow's constraints stood in for these.
 _MISSING_BOUNDS = (
     (f"{PREFIX}ssh<4.1.3", "paramiko<4"),
+    ("pysftp", "paramiko<4"),
+    ("docker<7.1", "requests<2.32"),
+    ("docker<6.1", "urllib3<2"),
     ("pandas<2.1.2", "numpy<2"),
     ("numpy<2", "pyarrow<26"),
     # From 2.1 on, a postgresql:// URL means psycopg 3. Hooks and DAG code that give one expect psycopg2.
