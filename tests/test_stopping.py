@@ -1,6 +1,7 @@
 """Ctrl-C, timeouts and fail_fast: what is stopped is stopped whole, and that is recorded."""
 
 import signal
+from pathlib import Path
 
 import pytest
 from harness import is_alive, wait_until
@@ -120,6 +121,34 @@ def test_callbacks_run_for_a_task_whose_process_was_killed(turnout):
     """)
     cause = "The try failed: its process was killed by SIGSEGV."
     assert result.values["after"].splitlines() == [f"up_for_retry 1 {cause}", f"failed 2 {cause}"]
+
+
+def test_a_retry_callback_reads_the_logs_by_airflows_names_and_gives_up(turnout):
+    result = turnout.run(f"""{NOTES}
+        from airflow.configuration import conf
+
+        def judge(context):
+            ti = context["ti"]
+            folder = Path(conf.get("logging", "base_log_folder"), f"dag_id=d/run_id={{ti.run_id}}/task_id=fails")
+            for number in range(1, ti.try_number + 1):
+                note((folder / f"attempt={{number}}.log").read_text().count(f"error {{number}}") > 0)
+            if ti.try_number == 2:
+                ti.set_state("skipped")
+
+        @task(retries=5, retry_delay=0, on_retry_callback=judge)
+        def fails(ti):
+            raise ValueError(f"error {{ti.try_number}}")
+
+        @task(on_success_callback=lambda context: note(Path(context["ti"].log_filepath).with_name("attempt=1.log")))
+        def works(): ...
+
+        with DAG("d"):
+            fails(), works()
+    """)
+    assert result.states == {"fails": "skipped", "works": "success"}
+    first, second, third, link = sorted(notes(turnout), reverse=True)
+    assert first == second == third == "True"
+    assert Path(link).with_name("try=1.log").exists() and not Path(link).is_symlink()
 
 
 def test_a_callback_that_fails_or_hangs_changes_no_state(turnout):

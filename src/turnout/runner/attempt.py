@@ -133,7 +133,7 @@ class Attempt:
         ti.record.state, ti.record.ended_at = state, time.time()
         # A task that the run's timeout skipped did not skip itself.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
-            callbacks.call(task_callbacks.by_state(ti.task).get(state), ti.context)
+            callbacks.call_for_state(ti, state)
 
 
 def _skip_outside_own_dates(ti: TaskInstance) -> None:

@@ -24,7 +24,7 @@ from turnout.runner.protocol import (
     Work,
 )
 from turnout.runner.uplink import Uplink
-from turnout.sdk import context, link, task_callbacks
+from turnout.sdk import context, link
 from turnout.sdk.context import Context
 from turnout.sdk.dag import DAG
 from turnout.sdk.dag_run import DagRun
@@ -110,7 +110,7 @@ def _call_back(work: RunCallback, dags: Dags) -> None:
         with contextlib.suppress(Exception):
             execution.prepare(ti)
         ti.context["exception"] = AirflowException(f"The try failed: {work.cause}.")
-        return callbacks.call(task_callbacks.by_state(ti.task).get(work.instance.state), ti.context)
+        return callbacks.call_for_state(ti, work.instance.state)
     dag = dags[work.run.dag_id].dag
     instances = [
         each for each in link.ask(ListTasks(dag.dag_id, work.run.run_id), list[Instance]) if dag.has_task(each.task_id)
