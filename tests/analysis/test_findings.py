@@ -213,3 +213,36 @@ def test_a_global_with_the_name_of_a_date_is_no_use_of_dates(turnout, function, 
     """
 
     assert facts_of(load(turnout.write(source, prelude=""))).left_to_dialect == ("schedule",) * uses_dates
+
+
+def test_a_providers_operator_skips_itself_only_if_it_is_set_to(turnout, monkeypatch):
+    library = """
+        from airflow.exceptions import AirflowSkipException
+        from airflow.models import BaseOperator
+
+        class ContainerSkipped(AirflowSkipException): ...
+
+        class Container(BaseOperator):
+            def __init__(self, skip_on_exit_code=(), **kwargs):
+                super().__init__(**kwargs)
+                self.skip_on_exit_code = skip_on_exit_code
+
+            def execute(self, context):
+                if self.wait() in self.skip_on_exit_code:
+                    raise ContainerSkipped
+
+        class Empty(BaseOperator):
+            def execute(self, context):
+                raise AirflowSkipException
+    """
+    monkeypatch.syspath_prepend(turnout.write(library, "site-packages/some_containers.py", prelude="").parent)
+    source = """
+        from some_containers import Container, Empty
+
+        with DAG("d"):
+            Container(task_id="plain"), Container(task_id="set", skip_on_exit_code=[3]), Empty(task_id="always")
+    """
+
+    tasks = facts_of(load(turnout.write(source))).tasks
+
+    assert [tasks[name].self_skip.name for name in ("plain", "set", "always")] == ["UNKNOWN", "SHOWN", "SHOWN"]

@@ -1,5 +1,6 @@
 """The ways in which teams' own pytest suites run a task."""
 
+import logging
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -138,3 +139,12 @@ def test_the_stored_secrets_are_reached_past_the_environment(monkeypatch, tmp_pa
     monkeypatch.setenv("AIRFLOW_VAR_REGION", "apac")
     backend = MetastoreBackend()
     assert (backend.get_variable("region"), backend.get_connection("none")) == ("emea", None)
+
+
+def test_a_task_that_runs_in_a_test_prints_its_log(dag, capsys, caplog):
+    caplog.set_level(logging.INFO)
+    PythonOperator(task_id="t", python_callable=lambda: logging.info("Already %s.", "there"), dag=dag).run(START, START)
+    logging.info("Afterwards")
+
+    out = capsys.readouterr().out
+    assert (out.count("} INFO - Already there.\n"), "Afterwards" in out) == (1, False)

@@ -24,7 +24,7 @@ from turnout.operations.console import Console
 from turnout.operations.new_runs import AlreadyExists
 from turnout.operations.requests import RunRequest
 from turnout.operations.workspace import Workspace
-from turnout.runner import base
+from turnout.runner import base, logs
 from turnout.runner.forking import flush_streams
 from turnout.runner.tryout import Tryout
 from turnout.scheduler.outputs import Outputs
@@ -81,7 +81,7 @@ def run_task(ti: TaskInstance, *, test_mode: bool) -> None:
         return answering.JobAnswers(db, run.id, None, Outputs(db, run.id, topology)).answer(question)
 
     try:
-        with link.connected(partial(answer, ask=ask)):
+        with link.connected(partial(answer, ask=ask)), logs.to_standard_output():
             tryout = Tryout(ti.task, topology, run, instance, test_mode=test_mode)
             state = tryout.run()
     finally:

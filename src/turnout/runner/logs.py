@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import time
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import BinaryIO
 
@@ -20,6 +21,14 @@ _LONGEST_LINE = 2**20
 current_log: ContextVar[str | None] = ContextVar("current_log", default=None)
 
 
+def _now() -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())
+
+
+def _line(level: str, place: str, text: str) -> str:
+    return f"[{_now()}] {{{place}}} {level} - {masked(text)}\n"
+
+
 class _Sink:
     """Standard error, which in a task's process is its log file."""
 
@@ -29,11 +38,10 @@ class _Sink:
     def write(self, level: str, place: str, text: str) -> None:
         if self.room < 0:
             return
-        when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())
-        data = f"[{when}] {{{place}}} {level} - {masked(text)}\n".encode(errors="backslashreplace")
+        data = _line(level, place, text).encode(errors="backslashreplace")
         self.room -= len(data)
         if self.room < 0:
-            data = f"[{when}] The log has reached [turnout] max_log_bytes. Further output is dropped.\n".encode()
+            data = f"[{_now()}] The log has reached [turnout] max_log_bytes. Further output is dropped.\n".encode()
         # A full disk costs the task its log, not its work.
         with contextlib.suppress(OSError):
             if path := current_log.get():
@@ -47,12 +55,16 @@ _sink = _Sink()
 
 
 class _Handler(logging.Handler):
+    def __init__(self, write: Callable[[str, str, str], object] = _sink.write) -> None:
+        super().__init__()
+        self._write = write
+
     def emit(self, record: logging.LogRecord) -> None:
         try:
             text = record.getMessage()
             if record.exc_info and record.exc_info[1]:
                 text += "\n" + tracebacks.formatted(record.exc_info[1])
-            _sink.write(record.levelname, f"{record.filename}:{record.lineno}", text)
+            self._write(record.levelname, f"{record.filename}:{record.lineno}", text)
         except Exception:
             self.handleError(record)
 
@@ -105,6 +117,17 @@ def configure() -> None:
     """Before any DAG file is imported, so that its logging.basicConfig() adds no second handler."""
     logging.basicConfig(handlers=[_Handler()], level=settings.log_level(), force=True)
     _sink.limit = settings.integer("turnout", "max_log_bytes")
+
+
+@contextlib.contextmanager
+def to_standard_output() -> Iterator[None]:
+    """For a task that runs in a test's process. Airflow prints its log there, and tests read it with capsys."""
+    stream = sys.stdout
+    logging.root.addHandler(handler := _Handler(lambda *parts: stream.write(_line(*parts))))
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
 
 
 _PRINTED = _Printed("INFO", _STDOUT), _Printed("WARNING", _STDERR)

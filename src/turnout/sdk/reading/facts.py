@@ -15,12 +15,11 @@ from turnout.sdk.dag import DAG
 from turnout.sdk.mapped_operator import MappedOperator
 from turnout.sdk.operators.bash import BashOperator
 from turnout.sdk.reading import deciders, inputs, shell
-from turnout.sdk.reading.reach import DATE_NAMES, Reach, Sign, is_ours
+from turnout.sdk.reading.reach import DATE_NAMES, SKIP_SETTINGS, Reach, Sign, is_ours
 from turnout.sdk.reading.source import text_of
 
 # Arguments of particular operators that are accepted and not acted on, with their defaults.
 _NOT_ACTED_ON_BY_SOME = {"expect_airflow": True, "expect_pendulum": False}
-_SKIP_SETTINGS = ("soft_fail", "never_fail", "skip_when_already_exists", "skipped_states")
 # The code that a task runs besides its class, by the names that a task or a partial() has for it.
 _CODE = (
     *("python_callable", "op_args", "op_kwargs", "output_processor"),
@@ -90,7 +89,7 @@ class _TaskReader:
 
 
 def _self_skip(cls: type[BaseOperator], given: Mapping[str, Any], signs: Sign) -> SelfSkip:
-    if Sign.RAISES_SKIP in signs or any(map(given.get, _SKIP_SETTINGS)):
+    if Sign.RAISES_SKIP in signs or any(map(given.get, SKIP_SETTINGS)):
         return SelfSkip.SHOWN
     if issubclass(cls, BashOperator):
         by_exit = shell.self_skip(given.get("bash_command"), given.get("skip_on_exit_code", 99))

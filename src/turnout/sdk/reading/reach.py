@@ -37,6 +37,8 @@ _SIGNS_OF_NAMES = {
     # A trigger may end its task, and an operator may be run by hand inside another.
     **dict.fromkeys(["defer", "TaskDeferred", "poke"], Sign.OPAQUE),
 }
+# An operator's settings that make it skip.
+SKIP_SETTINGS = ("soft_fail", "never_fail", "skip_when_already_exists", "skipped_states")
 _LIBRARIES = tuple({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
 _PLAIN = (str, bytes, int, float, bool, type(None))
 _MOST_OBJECTS = 5000
@@ -118,6 +120,9 @@ def _function_parts(function: FunctionType, *, is_root: bool) -> Iterator[object
         yield NOTHING if is_trusted else Sign.OPAQUE
         return
     names, words, imported = _vocabulary(function.__code__)
+    if _is_library(module) and not names.isdisjoint((*SKIP_SETTINGS, "skip_on_exit_code")):
+        # A provider's operator skips only if the task has that setting, which is read from the task.
+        names -= {name for name in names if name == "AirflowSkipException" or _is_skip(function.__globals__.get(name))}
     yield from (_SIGNS_OF_NAMES[name] for name in names & _SIGNS_OF_NAMES.keys())
     yield NOTHING if words.isdisjoint(DATE_NAMES) else Sign.USES_DATES
     yield from (NOTHING if _is_standard(name) or name.startswith("airflow") else Sign.OPAQUE for name in imported)
@@ -128,6 +133,10 @@ def _function_parts(function: FunctionType, *, is_root: bool) -> Iterator[object
     for each in outer:
         if type(each) is ModuleType and _module_sign(each.__name__, each) is NOTHING:
             yield from (vars(each)[name] for name in names & vars(each).keys())
+
+
+def _is_skip(thing: object) -> bool:
+    return issubclass(type(thing), type) and AirflowSkipException in getattr(thing, "__mro__", ())
 
 
 def _class_parts(cls: type, *, is_root: bool) -> Iterator[object]:
