@@ -60,11 +60,12 @@ class SubDagOperator(BaseSensorOperator):
 
     def _validate_pool(self, session: object) -> None:
         """Teams' tests patch this by Airflow's name for it, so as to need no database."""
-        if self.pool in (None, DEFAULT_POOL) or all(task.pool != self.pool for task in self.subdag.tasks):
+        name, slots = vars(self).get("pool"), vars(self).get("pool_slots", 1)
+        if not name or name == DEFAULT_POOL or all(vars(task).get("pool") != name for task in self.subdag.tasks):
             return
-        if (pool := Pool.get_pool(self.pool, session)) and pool.include_deferred and pool.slots == self.pool_slots:
+        if (pool := Pool.get_pool(name, session)) and pool.include_deferred and pool.slots == slots:
             raise AirflowException(
-                f"{self.task_id} would fill the pool {self.pool}, which counts deferred tasks, so its subdag's tasks "
+                f"{self.task_id} would fill the pool {name}, which counts deferred tasks, so its subdag's tasks "
                 "in that pool would never run. Give the pool more slots, or this task another pool."
             )
 
