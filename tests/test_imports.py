@@ -90,3 +90,16 @@ def test_a_missing_name_is_not_passed_off_as_a_typing_error():
         importlib.import_module("airflow.providers.standard.operators.hitl")
     with pytest.raises(ImportError, match="Did you mean 'python'"):
         importlib.import_module("airflow.operators.pyton")
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("import airflow.bogus", "No module named 'airflow.bogus'"),
+        ("import airflow.providers.bogus", "No module named 'airflow.providers.bogus'"),
+        ("from airflow.models import Bogus", "cannot import name 'Bogus' from 'airflow.models'"),
+    ],
+)
+def test_a_failed_import_begins_with_pythons_own_words(statement, words):
+    with pytest.raises(ImportError, match=f"^{words}"):
+        exec(statement)

@@ -37,7 +37,9 @@ class AirflowModule(ModuleType):
         else:
             message = _lacking(f"{self.__name__}.{name}", did_you_mean(name, self.__dir__()))
             # An import statement would put its own words in place of an AttributeError's.
-            raise (ImportError if _is_importing_name(sys._getframe(1)) else AttributeError)(message)
+            if _is_importing_name(sys._getframe(1)):
+                raise ImportError(f"cannot import name {name!r} from {self.__name__!r}. {message}", name=self.__name__)
+            raise AttributeError(message)
         self.__dict__[name] = value
         return value
 
@@ -67,6 +69,11 @@ def _lacking(name: str, guess: str) -> str:
     return f"Turnout does not have {name}.{guess} docs/compatibility.md lists what is missing."
 
 
+def _no_module(name: str, why: str) -> ModuleNotFoundError:
+    """Python's own words come first, since tests and fallbacks look for them."""
+    return ModuleNotFoundError(f"No module named {name!r}. {why}", name=name)
+
+
 def _is_importing_name(frame: FrameType) -> bool:
     return frame.f_code.co_code[frame.f_lasti] == opcode.opmap["IMPORT_FROM"]
 
@@ -90,10 +97,10 @@ class Finder:
         if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
             return None
         if is_providers:
-            raise ModuleNotFoundError(providers.why_missing(name), name=name)
+            raise _no_module(name, providers.why_missing(name))
         # Whole paths share so much that any two in a package would look alike.
         siblings = (each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == package)
-        raise ModuleNotFoundError(_lacking(name, did_you_mean(last, siblings, closeness=0.8)), name=name)
+        raise _no_module(name, _lacking(name, did_you_mean(last, siblings, closeness=0.8)))
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return ModuleType(spec.name) if spec.loader_state else AirflowModule(spec.name)

@@ -49,7 +49,7 @@ def why_missing(name: str) -> str:
     release = getattr(sys.modules.get(_package(name)), "__dict__", {}).get("__version__")
     if release:
         return f"The {provider} provider has no module {name} in its release {release}."
-    return f"{name} is not installed. {provider_names.how_to_install(provider)}"
+    return provider_names.how_to_install(provider)
 
 
 def _package(name: str) -> str:
