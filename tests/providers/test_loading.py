@@ -12,6 +12,10 @@ DAGS = {
     "cncf-kubernetes": (
         """
         from airflow.contrib.operators.kubernetes_pod_operator import KubernetesPodOperator as Oldest
+        from airflow.kubernetes.k8s_model import K8SModel, append_to_pod
+        from airflow.kubernetes.kube_client import get_kube_client
+        from airflow.kubernetes.pod_generator import PodGenerator, extend_object_field
+        from airflow.kubernetes.pod_generator import make_safe_label_value, merge_objects
         from airflow.kubernetes.secret import Secret
         from airflow.providers.cncf.kubernetes.operators.job import KubernetesJobOperator
         from airflow.providers.cncf.kubernetes.operators.kubernetes_pod import KubernetesPodOperator

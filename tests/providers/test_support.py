@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import sys
 
 import pytest
 from harness import wait_until
@@ -120,3 +121,13 @@ def test_a_timeout_inside_a_task_leaves_the_tasks_own_limit_running(turnout):
     """)
 
     assert run.values == {"wait": ["inner", True]}
+
+
+def test_what_providers_of_2023_take_from_airflow():
+    from airflow import PY39, PY313
+    from airflow.utils.decorators import remove_task_decorator
+
+    source = '@setup\n@task.docker(\n    image="a)"\n)\n@functools.cache\ndef f():\n    return "@setup"\n'
+
+    assert remove_task_decorator(source, "@task.docker") == "@functools.cache\ndef f():\n    return '@setup'"
+    assert (True, sys.version_info >= (3, 13)) == (PY39, PY313)

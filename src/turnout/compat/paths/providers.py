@@ -49,5 +49,7 @@ ROWS: Rows = [
         "decorators.base sdk.bases.decorator",
         {"callables": "determine_kwargs", "provider_support": "get_unique_task_id is_async_callable"},
     ),
+    ("utils.decorators utils.python_virtualenv", {"interpreters.script": "remove_task_decorator"}),
+    ("airflow", {"version": "PY36 PY37 PY38 PY39 PY310 PY311 PY312 PY313"}),
     ("utils.python_virtualenv standard.utils.python_virtualenv", {"interpreters.script": "write_python_script"}),
 ]

@@ -54,6 +54,12 @@ ROWS: Rows = [
         {f"{_KUBERNETES}.operators.pod": "KubernetesPodOperator"},
     ),
     ("kubernetes.secret contrib.kubernetes.secret", {f"{_KUBERNETES}.secret": "Secret"}),
+    (
+        "kubernetes.pod_generator",
+        {f"{_KUBERNETES}.pod_generator": "PodGenerator extend_object_field make_safe_label_value merge_objects"},
+    ),
+    ("kubernetes.kube_client", {f"{_KUBERNETES}.kube_client": "get_kube_client"}),
+    ("kubernetes.k8s_model", {f"{_KUBERNETES}.k8s_model": "K8SModel append_to_pod"}),
     ("operators.slack_operator", {"airflow.providers.slack.operators.slack": "SlackAPIPostOperator"}),
     ("contrib.operators.slack_webhook_operator", {f"{_RETIRED}.slack": "SlackWebhookOperator"}),
     ("contrib.hooks.gcs_hook", {f"{_GOOGLE}.hooks.gcs": "GoogleCloudStorageHook=GCSHook"}),

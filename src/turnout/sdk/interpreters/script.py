@@ -1,5 +1,6 @@
 """The script in which @task.docker runs a function. It needs nothing of Turnout's in the container."""
 
+import ast
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,3 +25,14 @@ with open(sys.argv[2], "wb") as file:
 
 def write_python_script(jinja_context: Mapping[str, Any], filename: str, **_: object) -> None:
     Path(filename).write_text(_SCRIPT.format_map(jinja_context), encoding="utf-8")
+
+
+def remove_task_decorator(python_source: str, task_decorator_name: str) -> str:
+    """The function's source without the decorators that only Airflow has. The name is given as "@task.docker"."""
+    unwanted = {task_decorator_name.removeprefix("@"), "setup", "teardown", "task.run_if", "task.skip_if"}
+    module = ast.parse(python_source)
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            kept = (each for each in node.decorator_list if ast.unparse(each).partition("(")[0] not in unwanted)
+            node.decorator_list = list(kept)
+    return ast.unparse(module)
