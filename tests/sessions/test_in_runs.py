@@ -65,7 +65,11 @@ def test_code_changes_its_own_run_through_the_runs_owner(deployment):
             def read(value):
                 note(f"read {value}")
 
-            use(prepare()), hopeless()
+            @task(on_failure_callback=lambda context: context["ti"].set_state("success"))
+            def forgiven():
+                raise ValueError
+
+            use(prepare()), hopeless(), forgiven() >> noting("went_on")
             secret = task(lambda: 7, task_id="secret")()
             secret >> tidy() >> read(secret)
     """)
@@ -79,7 +83,7 @@ def test_code_changes_its_own_run_through_the_runs_owner(deployment):
 
     assert deployment.ended() == "success"
     assert deployment.tasks()["hopeless"] == "skipped"
-    assert {"use 1", "use 2", "read None"} < set(deployment.notes)
+    assert {"use 1", "use 2", "read None", "went_on"} < set(deployment.notes)
     assert any(note.startswith("d is still running, in r.") for note in deployment.notes)
     assert "code in d.hopeless marked it so" in deployment("why", "d", "hopeless").stdout
 
@@ -141,6 +145,62 @@ def test_a_task_whose_scheduler_has_died_keeps_its_session(tmp_path):
 
         wait_until(lambda: "running" in deployment.notes)
         assert deployment("variables", "get", "left").stdout == "behind\n"
+
+
+def test_writes_without_a_commit_are_stored_unless_the_code_fails(turnout):
+    result = turnout.run("""
+        from airflow.models import Variable
+        from airflow.settings import Session
+
+        def add(key):
+            Session().add(Variable(key, "1"))
+            Session().flush()
+
+        def alert(context):
+            add(f"{context['ti'].state}_{context['ti'].duration is not None}")
+
+        with DAG("d"):
+            task(add, task_id="forgets")("forgotten")
+
+            @task(on_failure_callback=alert)
+            def fails(ti):
+                ti.refresh_from_db()
+                add("half")
+                raise ValueError
+
+            fails()
+    """)
+
+    assert result.states == {"forgets": "success", "fails": "failed"}
+    assert [row["key"] for row in turnout.rows("variables", "list")] == ["failed_True", "forgotten"]
+
+
+def test_a_list_that_is_replaced_before_its_map_runs_fails_only_that(turnout):
+    result = turnout.run("""
+        from airflow.models import XCom
+
+        with DAG("d"):
+            items = task(lambda: [1], task_id="items")()
+            spoil = task(lambda run_id: XCom.set("return_value", 5, "items", "d", run_id=run_id), task_id="spoil")()
+            items >> spoil >> task(lambda n: n, task_id="each").expand(n=items)
+    """)
+
+    assert "items now has 0 items" in result.reasons["each[0]"]
+
+
+def test_a_result_that_cannot_be_sent_fails_only_its_task(turnout, postgres):
+    turnout.set("database", "sql_alchemy_conn", postgres.uri)
+    result = turnout.run(r"""
+        from airflow.settings import Session
+
+        with DAG("d"):
+            ask = lambda document: str(Session().execute("SELECT CAST(:it AS json)", {"it": document}).scalar())
+            task(ask, task_id="large")(str(2**70))
+            task(ask, task_id="half_a_character")(r'"\ud800"')
+    """)
+
+    assert result.states == {"large": "success", "half_a_character": "failed"}
+    assert result.values["large"] == str(2**70)
 
 
 OTHER_RUNS = """

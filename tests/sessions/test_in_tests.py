@@ -1,6 +1,8 @@
 """The ways in which teams' own pytest suites run a task."""
 
 import logging
+import pickle
+from abc import ABC
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -8,7 +10,7 @@ import pytest
 from airflow import DAG
 from airflow.decorators import task
 from airflow.exceptions import DagRunAlreadyExists, DagRunNotFound
-from airflow.models import DagRun, TaskInstance, Variable
+from airflow.models import Connection, DagRun, TaskInstance, Variable
 from airflow.models.dag import DagContext
 from airflow.models.taskinstance import set_current_context
 from airflow.operators.bash import BashOperator
@@ -148,3 +150,18 @@ def test_a_task_that_runs_in_a_test_prints_its_log(dag, capsys, caplog):
 
     out = capsys.readouterr().out
     assert (out.count("} INFO - Already there.\n"), "Afterwards" in out) == (1, False)
+
+
+def test_models_are_plain_objects_to_code_that_opens_no_session(monkeypatch):
+    class Vaulted(Connection, ABC):
+        password = property(lambda self: "from the vault")
+
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", "http://me:secret@shop")
+    found = Connection.get("shop")
+    assert Connection(**vars(found)).get_uri() == pickle.loads(pickle.dumps(found)).get_uri() == "http://me:secret@shop"
+    assert Vaulted("shop").password == "from the vault"
+
+    dag = DAG("d")
+    run = dag.create_dagrun("running", run_id="r")
+    dag.log = run.log = dag.is_subdag = True
+    assert "{dag_id} {run_id}".format(**vars(run)) == "d r"

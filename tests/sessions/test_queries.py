@@ -1,7 +1,9 @@
 """Reading through a session, on both databases."""
 
+import pickle
 import random
 from datetime import UTC, datetime, timedelta
+from inspect import getattr_static
 
 import pytest
 from airflow import settings
@@ -13,9 +15,9 @@ from sqlalchemy import and_, bindparam, func, inspect, select, text
 from sqlalchemy.exc import OperationalError, ProgrammingError
 from sqlalchemy.orm import aliased, joinedload, load_only
 
+from turnout.core.sql import TABLES
 from turnout.operations import users
 from turnout.sdk.models.base import MODELS
-from turnout.store import views
 from turnout.store.database import Database
 
 
@@ -86,13 +88,24 @@ def test_sql_text_uses_airflows_names(session, sales):
 
 
 def test_every_model_loads_from_its_view(session, sales):
-    kept = [model for name, model in MODELS.items() if name in views.NAMES]
+    kept = [model for name, model in MODELS.items() if name in TABLES]
     assert len(kept) == 14
     for model in kept:
         assert set(inspect(model).local_table.c.keys()) <= set(
             session.execute(f"SELECT * FROM {model.__tablename__}").keys()
         )
         assert all(isinstance(each, model) for each in session.query(model))
+    for name in inspect(settings.engine).get_table_names():
+        assert inspect(settings.engine).has_table(name) and session.execute(f"SELECT * FROM {name}").keys()
+    assert not inspect(settings.engine).has_table("sla_miss")
+
+
+def test_what_a_query_gives_has_every_method_of_its_model(session, sales):
+    run = session.query(DagRun).filter_by(state="failed").one()
+    assert [ti.task_id for ti in run.get_task_instances("failed")] == [run.get_task_instance("extract").task_id]
+    assert pickle.loads(pickle.dumps(run)).run_id == run.run_id
+    for model in MODELS.values():
+        assert not [name for name in inspect(model).attrs.keys() if callable(getattr_static(model, name, None))]  # noqa: SIM118
 
 
 def test_parameters_stay_values(session):

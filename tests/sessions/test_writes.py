@@ -4,10 +4,11 @@ import random
 
 import pytest
 from airflow.api.common import mark_tasks
-from airflow.exceptions import AirflowException
+from airflow.exceptions import AirflowException, TaskInstanceNotFound
 from airflow.hooks.base import BaseHook
 from airflow.models import Connection, DagModel, DagRun, DagTag, Log, Pool, TaskInstance, Variable, XCom
 from airflow.models.taskinstance import clear_task_instances
+from airflow.settings import Session
 from airflow.triggers.external_task import TaskStateTrigger
 from airflow.utils.db import merge_conn
 from airflow.utils.session import create_session
@@ -143,7 +144,8 @@ def test_xcoms_and_old_runs_are_deleted(session, sales):
 def test_states_are_set_and_tasks_cleared(session, sales):
     first, second, third = DagRun.find("sales")
     second.get_task_instance("extract").set_state("success")
-    assert states(second) == {"extract": "success", "load": None}
+    # Nothing of an old run starts again for that.
+    assert (states(second), len(DagRun.find(state="failed"))) == ({"extract": "success", "load": "upstream_failed"}, 1)
 
     load = first.get_task_instance("load")
     load.state = "skipped"
@@ -159,12 +161,58 @@ def test_states_are_set_and_tasks_cleared(session, sales):
     run.set_state("failed")
     run.note = "Given up."
     session.commit()
-    assert [(each.run_id, each.note) for each in DagRun.find("sales", state="failed")] == [(third.run_id, "Given up.")]
+    assert [(each.state, each.note) for each in DagRun.find("sales", third.run_id)] == [("failed", "Given up.")]
 
     assert sales.clear(["load"], end_date=first.logical_date) == 1
     assert states(first) == {"extract": "success", "load": None}
     with pytest.raises(AirflowException, match="Only the scheduler makes a task 'running'"):
         first.get_task_instance("load").set_state("running")
+
+
+def test_what_a_method_finds_with_a_session_is_stored_by_its_commits(session, sales):
+    for run in DagRun.find("sales", state="success", session=session):
+        run.state = "failed"
+        run.get_task_instance("load", session).note = "Wrong."
+        session.commit()
+    sales.get_last_dagrun(session, include_externally_triggered=True).note = "Last."
+    DagModel.get_dagmodel("sales", session).is_paused = True
+    Pool.get_default_pool(Session).slots = 5
+    session.commit()
+
+    assert [(run.state, run.note) for run in DagRun.find("sales")] == [*[("failed", None)] * 2, ("failed", "Last.")]
+    assert [run.get_task_instance("load").note for run in DagRun.find("sales")] == ["Wrong.", None, "Wrong."]
+    assert (sales.is_paused, Pool.get_default_pool().slots) == (True, 5)
+
+
+def test_a_secret_outlives_its_row_in_what_a_query_gave(session):
+    session.add_all([Connection("old", "http", password="secret", extra='{"a": 1}'), Variable("old", "1")])
+    session.flush()
+    session.expunge_all()
+    assert session.query(Variable).one().val == "1"
+    session.commit()
+    connection, variable = session.query(Connection).one(), session.query(Variable).one()
+    session.delete(connection)
+    session.commit()
+    Variable.delete("old")
+
+    assert (connection.password, connection.extra_dejson, variable.val) == ("secret", {"a": 1}, "1")
+    assert "secret" not in repr(vars(connection))
+
+
+def test_a_task_instance_that_names_no_stored_task_changes_none(session, sales):
+    before = session.execute("SELECT * FROM task_instance").all(), session.query(XCom).count()
+    loose = TaskInstance(sales.get_task("load"))
+
+    loose.refresh_from_db()
+    loose.clear_xcom_data()
+    clear_task_instances([loose])
+    with pytest.raises(TaskInstanceNotFound):
+        loose.set_state("failed")
+    with pytest.raises(AirflowException, match=r"integer|`int`"):
+        XCom.set("k", 1, "load", "sales", run_id=DagRun.find("sales")[0].run_id, map_index="first")
+
+    assert loose.run_id is None
+    assert (session.execute("SELECT * FROM task_instance").all(), session.query(XCom).count()) == before
 
 
 def test_a_dag_is_paused(session, sales):

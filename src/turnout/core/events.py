@@ -126,6 +126,8 @@ class Mark(Struct, frozen=True, tag=True):
     user: str | None = None
     # The run is then judged by its tasks at once, even if it is still queued or none of them has changed.
     ends_run: bool = False
+    # Whether the tasks below, which a failure of these has stopped, now run.
+    frees_downstream: bool = True
 
 
 class QueueRun(Struct, frozen=True, tag=True):

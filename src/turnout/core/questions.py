@@ -164,6 +164,8 @@ class CommitChanges(_Question, frozen=True):
 
     changes: tuple[RowChange, ...]
     user: str | None = None
+    # The dag_id and run_id of the task whose code this is.
+    own_run: tuple[str, str] | None = None
 
 
 # These may take long, so a scheduler or a worker answers them on a thread.

@@ -26,7 +26,8 @@ def plan(topology: Topology, instances: Iterable[Instance], request: Clear | Mar
     named = {instance.key for key in request.keys for instance in tasks.at(key)}
     if isinstance(request, Mark):
         marked = {key for key in named if tasks.by_key[key].state is not request.state}
-        freed = set() if request.state is TaskState.FAILED else _stopped_below(tasks, marked) - named
+        frees = request.frees_downstream and request.state is not TaskState.FAILED
+        freed = _stopped_below(tasks, marked) - named if frees else set()
         return Revision(tasks.in_order(marked), tasks.in_order(freed), [])
     left = {key for key in named if (decider := _decider(tasks, key)) and decider not in named}
     reset = named - left

@@ -11,6 +11,11 @@ from msgspec import Struct
 Cell = Any
 # What the views show in place of a secret.
 HIDDEN = "***"
+TABLES = (
+    *("asset", "asset_dag_run_queue", "asset_event", "connection", "dag", "dag_run", "dag_tag"),
+    *("dataset", "dataset_dag_run_queue", "dataset_event", "import_error", "log", "slot_pool"),
+    *("task_fail", "task_instance", "variable", "xcom"),
+)
 
 
 class RowChange(Struct, frozen=True, array_like=True):
@@ -45,6 +50,9 @@ class SqlFailure(Struct, frozen=True, tag=True):
 def pack(value: object) -> Cell:
     if isinstance(value, Enum):
         return pack(value.value)
+    if isinstance(value, int) and value.bit_length() > 63:
+        # MessagePack has no place for it.
+        return ["int", str(value)]
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, list | tuple | set | frozenset):
@@ -79,6 +87,7 @@ _UNPACKERS: dict[str, Callable[[Any], object]] = {
     "tuple": lambda items: tuple(map(unpack, items)),
     "dict": lambda pairs: {key: unpack(item) for key, item in pairs},
     "timedelta": lambda seconds: timedelta(seconds=seconds),
+    "int": int,
     "bytes": bytes.fromhex,
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,

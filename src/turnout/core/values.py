@@ -27,7 +27,8 @@ def items(stored: str) -> list[str]:
     node = json.loads(stored)
     if isinstance(node, dict):
         if TAG in node and node[TAG] != "dict":
-            node = node["value"]
+            node = node.get("value")
         else:
             node = [{TAG: "tuple", "value": pair} for pair in (node["value"] if TAG in node else node.items())]
-    return [json.dumps(item) for item in node]
+    # XCom.set may have replaced the list with anything.
+    return [json.dumps(item) for item in node] if isinstance(node, list) else []

@@ -130,7 +130,7 @@ class Attempt:
 
     def _call_back(self, state: TaskState, outcome: Outcome) -> None:
         ti = self._ti
-        ti.record.state, ti.record.ended_at = state, time.time()
+        ti._end(state, time.time())
         # A task that the run's timeout skipped did not skip itself.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
             callbacks.call_for_state(ti, state)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnout.core.states import TaskState
+from turnout.runner import leftovers
 from turnout.sdk import arguments, callables, task_callbacks
 from turnout.sdk.base_operator import Callbacks
 from turnout.sdk.context import Context
@@ -17,7 +18,8 @@ log = logging.getLogger("airflow.task")
 def call(callbacks: Callbacks, context: Context) -> None:
     for callback in arguments.as_list(callbacks):
         try:
-            callables.finish(callback(context))
+            with leftovers.committing():
+                callables.finish(callback(context))
         except (Exception, SystemExit):
             log.exception("The callback %s failed.", getattr(callback, "__name__", type(callback).__name__))
 

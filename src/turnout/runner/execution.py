@@ -13,7 +13,7 @@ from turnout.core.events import Deferral, Succeeded
 from turnout.core.reasons import Completed
 from turnout.core.states import TaskState
 from turnout.core.values import RETURN_KEY
-from turnout.runner import alarm, callbacks, logs
+from turnout.runner import alarm, callbacks, leftovers, logs
 from turnout.sdk import callables, exceptions, policies, task_callbacks
 from turnout.sdk.base_operator import TRIGGER_FAILED
 from turnout.sdk.context import context_to_airflow_vars
@@ -34,7 +34,7 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
     # An index of a mapped task may have a limit of its own.
-    with _time_limit(ti, began):
+    with leftovers.committing(), _time_limit(ti, began):
         if task._pre_execute_hook:
             task._pre_execute_hook(context)
         task.pre_execute(context)

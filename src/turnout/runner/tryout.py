@@ -69,7 +69,7 @@ class Tryout:
         state = self._outcome()
         if state is TaskState.FAILED and not self._test_mode and not isinstance(self.error, NO_RETRY):
             state = TaskState.UP_FOR_RETRY if self.ti.is_eligible_to_retry() else state
-        self._record.state, self._record.ended_at = state, time.time()
+        self.ti._end(state, time.time())
         callbacks.call(task_callbacks.by_state(self.ti.task).get(state), self.ti.context)
         return state
 

@@ -28,6 +28,8 @@ def _secret(name: str) -> Column[str | None]:
 class Connection(Model, LoggingMixin):
     __tablename__ = "connection"
     _key = ("conn_id",)
+    # Apart from the fields, which code takes from vars().
+    __slots__ = ("_is_stored",)
     EXTRA_KEY = connections.EXTRA_KEY
 
     id = Column[int | None](int)
@@ -64,7 +66,9 @@ class Connection(Model, LoggingMixin):
                 raise AirflowException("Give a Connection either a uri or its fields, and not both.")
             with secrets.explaining(f"The connection {conn_id!r} cannot be read."):
                 record = structs.replace(connections.from_uri(record.conn_id, uri), description=description)
-        super().__init__(**structs.asdict(record))
+        # Not by assignment, since a subclass may have made one of them a property.
+        vars(self).update(structs.asdict(record))
+        self._is_stored = False
         masking.mask_secret(self.password)
         if self.extra:
             masking.mask_stored(self.extra, "extra")

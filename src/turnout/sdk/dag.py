@@ -235,11 +235,11 @@ class DAG(DagHistory, LoggingMixin):
     def teardowns(self) -> list[BaseOperator]:
         return [task for task in self.tasks if task.is_teardown]
 
-    @property
+    @derived
     def is_subdag(self) -> bool:
         return self.parent_dag is not None
 
-    @property
+    @derived
     def subdags(self) -> "list[DAG]":
         """At any depth."""
         children = [child for task in self.tasks if isinstance(child := vars(task).get("subdag"), DAG)]

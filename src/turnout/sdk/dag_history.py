@@ -67,7 +67,7 @@ class DagHistory:
         if not ((date := logical_date or execution_date) or run_id):
             raise TypeError("get_dagrun needs a run's date or its run_id.")
         at = dates.make_aware(date).timestamp() if date else None
-        return latest_run(FindRuns(self.dag_id, run_id, at=at, limit=1), self._self)
+        return latest_run(FindRuns(self.dag_id, run_id, at=at, limit=1), self._self, session)
 
     def get_dagruns_between(self, start_date: datetime, end_date: datetime, session: object = None) -> list[DagRun]:
         return self._own(

@@ -14,7 +14,7 @@ from turnout.sdk import dates, link
 from turnout.sdk.derived import derived
 from turnout.sdk.logging_mixin import LoggingMixin
 from turnout.sdk.models.base import Column, Model, Related, date_column
-from turnout.sdk.models.transactions import choices
+from turnout.sdk.models.transactions import choices, exactly, is_ours
 from turnout.sdk.states import DagRunType
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Recorded(Model, LoggingMixin):
     _is_stored = True
 
     def _unknown(self, column: Column[Any]) -> Any:
-        stored = None if self._row else self._first(**self._identity)
+        stored = None if self._row else self._as_stored()
         return stored and getattr(stored, column.name)
 
 
@@ -113,6 +113,8 @@ class DagRun(Recorded):
     def of(cls, record: RunRecord, dag: "DAG | None" = None) -> "DagRun":
         run = object.__new__(DagRun)
         run.record, run.dag = record, dag
+        # For code that formats a message with vars().
+        run.id, run.dag_id, run.run_id = record.id, record.dag_id, record.run_id
         return run
 
     @cached_property
@@ -160,16 +162,17 @@ class DagRun(Recorded):
     def _task_instances(self, session: object, **conditions: Any) -> "list[TaskInstance]":
         from turnout.sdk.task_instance import TaskInstance
 
-        found = TaskInstance._select(session, "ORDER BY task_id, map_index", **self._identity, **conditions)
+        found = TaskInstance._select(session, "ORDER BY task_id, map_index", **exactly(self._identity), **conditions)
         return [each._in(self.dag, self) for each in found]
 
     def get_previous_dagrun(self, state: str | None = None, session: object = None) -> "DagRun | None":
         states = (state,) if state else None
-        return latest_run(FindRuns(self.dag_id, states=states, before=self.record.logical_date, limit=1), self.dag)
+        question = FindRuns(self.dag_id, states=states, before=self.record.logical_date, limit=1)
+        return latest_run(question, self.dag, session)
 
     def get_previous_scheduled_dagrun(self, session: object = None) -> "DagRun | None":
         question = FindRuns(self.dag_id, before=self.record.logical_date, limit=1, run_types=_NOT_BY_HAND)
-        return latest_run(question, self.dag)
+        return latest_run(question, self.dag, session)
 
     @classmethod
     def find(
@@ -223,13 +226,17 @@ class DagRun(Recorded):
 _NOT_BY_HAND = tuple(each.value for each in DagRunType if each not in _BY_HAND)
 
 
-def latest_run(question: FindRuns, dag: "DAG | None") -> DagRun | None:
+def latest_run(question: FindRuns, dag: "DAG | None", session: object = None) -> DagRun | None:
     """By an index, since the context and templates ask this in every task."""
-    return next((DagRun.of(record, dag) for record in link.ask(question, list[RunRecord])), None)
+    run = next((DagRun.of(record, dag) for record in link.ask(question, list[RunRecord])), None)
+    if run and is_ours(session) and (run := DagRun._first(session, id=run.id)):
+        run.dag = dag
+    return run
 
 
 def get_last_dagrun(dag_id: str, session: object = None, include_externally_triggered: bool = False) -> DagRun | None:
-    return latest_run(FindRuns(dag_id, limit=1, run_types=None if include_externally_triggered else _NOT_BY_HAND), None)
+    question = FindRuns(dag_id, limit=1, run_types=None if include_externally_triggered else _NOT_BY_HAND)
+    return latest_run(question, None, session)
 
 
 def _seconds(date: datetime | None) -> float | None:

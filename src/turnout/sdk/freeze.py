@@ -46,14 +46,14 @@ def freeze(dag: DAG) -> Graph:
             raise DefinitionError(error, task.defined_at) from None
     try:
         # Only its parent's task starts a subdag, whatever schedule it was given.
-        schedule = Never() if dag.is_subdag else dag.timetable._frozen()
-        assets = None if dag.is_subdag else dag.timetable.asset_condition
+        schedule = Never() if dag.parent_dag else dag.timetable._frozen()
+        assets = None if dag.parent_dag else dag.timetable.asset_condition
         condition = assets._frozen() if assets else None
         is_timed = not isinstance(schedule, Never)
         timezone = units.zone(dag.timezone) if is_timed else "UTC"
     except (TypeError, ValueError) as error:
         raise DefinitionError(error, dag.defined_at) from None
-    paused = False if dag.is_subdag else dag.is_paused_upon_creation
+    paused = False if dag.parent_dag else dag.is_paused_upon_creation
     if paused is None:
         paused = (is_timed or condition is not None) and settings.flag("core", "dags_are_paused_at_creation")
     graph = Graph(
@@ -149,7 +149,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         inlets=frozen_targets(task.inlets),
         outlets=frozen_targets(task.outlets),
         dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
-        subdag=subdag.dag_id if isinstance(subdag := vars(task).get("subdag"), DAG) and subdag.is_subdag else None,
+        subdag=subdag.dag_id if isinstance(subdag := vars(task).get("subdag"), DAG) and subdag.parent_dag else None,
     )
 
 

@@ -60,7 +60,7 @@ def _defined_in(file: DagFile) -> dict[str, DAG]:
         scope.registered_dags = outer
     own = [dag for dag, maker in registered if maker == file.path or not _is_read_by_itself(Path(maker), file.root)]
     found = [*own, *(value for value in vars(module).values() if issubclass(type(value), DAG))]
-    return _by_id([dag for dag in found if not dag.is_subdag], file)
+    return _by_id([dag for dag in found if not dag.parent_dag], file)
 
 
 def _is_read_by_itself(module: Path, root: str) -> bool:

@@ -3,6 +3,8 @@
 import logging
 import re
 
+from turnout.sdk.derived import derived
+
 
 class LoggingMixin:
     _logger_family = ""
@@ -15,7 +17,7 @@ class LoggingMixin:
     def logger(cls) -> logging.Logger:
         return logging.getLogger("airflow.task")
 
-    @property
+    @derived
     def log(self) -> logging.Logger:
         if self._logger_name is not None:
             return logging.getLogger(".".join(filter(None, ["airflow.task", self._logger_family, self._logger_name])))

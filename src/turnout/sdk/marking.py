@@ -40,6 +40,8 @@ def set_state(
     ]
     if commit:
         transactions.update(TaskInstance.__tablename__, {"state": state}, [ti._identity for ti in changed], session)
+        for ti in changed:
+            ti._remember({"state": TaskInstanceState(state)})
     return changed
 
 

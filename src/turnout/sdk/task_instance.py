@@ -19,7 +19,7 @@ from turnout.core.values import RETURN_KEY
 from turnout.sdk import link
 from turnout.sdk.dag_run import DagRun, recorded_date
 from turnout.sdk.derived import derived
-from turnout.sdk.exceptions import DagRunNotFound
+from turnout.sdk.exceptions import DagRunNotFound, TaskInstanceNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Related, date_column
 from turnout.sdk.serialization import decode, encode
@@ -203,6 +203,12 @@ class TaskInstance(TaskQueries):
     def _is_running_here(self) -> bool:
         return "context" in vars(self)
 
+    def _end(self, state: TaskState, at: float) -> None:
+        """Its callbacks must see this, and not what refresh_from_db() found while it ran."""
+        self.record.state, self.record.ended_at = state, at
+        for name in ("state", "end_date", "duration"):
+            vars(self).pop(name, None)
+
     @derived
     def key(self) -> TaskInstanceKey:
         return TaskInstanceKey(self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index)
@@ -289,13 +295,14 @@ class TaskInstance(TaskQueries):
         return run
 
     def current_state(self, session: object = None) -> TaskInstanceState | None:
-        return (self._first(session, **self._identity) or self).state
+        return (self._as_stored(session) or self).state
 
     def set_state(self, state: str | None, session: object = None) -> bool:
         """As marking the task does or, for None, clearing it. Returns whether that is a change."""
         if state == self.state:
             return False
-        self._store(session, state=state and TaskInstanceState(state))
+        if not self._store(session, state=state and TaskInstanceState(state)):
+            raise TaskInstanceNotFound(f"{self.dag_id} has no run {self.run_id} with the task {self.record.key}.")
         return True
 
     def error(self, session: object = None) -> None:
@@ -330,7 +337,7 @@ class TaskInstance(TaskQueries):
 
     def clear_xcom_data(self, session: object = None) -> None:
         with transactions.joining(session) as transaction:
-            transactions.delete(transaction, "xcom", self._identity)
+            transactions.delete(transaction, "xcom", transactions.exactly(self._identity))
 
     def xcom_push(self, key: str, value: Any, execution_date: datetime | None = None, session: object = None) -> None:
         if execution_date and execution_date < self.logical_date:

@@ -23,7 +23,7 @@ class TaskQueries(Recorded):
         return cast("TaskInstance", self)
 
     def get_previous_dagrun(self, state: str | None = None, session: object = None) -> DagRun | None:
-        return self._ti.get_dagrun().get_previous_dagrun(state)
+        return self._ti.get_dagrun().get_previous_dagrun(state, session)
 
     def get_previous_ti(
         self,
@@ -42,7 +42,7 @@ class TaskQueries(Recorded):
             found = ti._first(session, "ORDER BY logical_date DESC", logical_date__before=before, **task)
             return found and found._in(dag)
         run = self.get_previous_dagrun(state)
-        return run.get_task_instance(ti.task_id, map_index=index) if run else None
+        return run.get_task_instance(ti.task_id, session, map_index=index) if run else None
 
     @derived
     def previous_ti(self) -> "TaskInstance | None":

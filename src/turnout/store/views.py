@@ -264,4 +264,3 @@ _VIEWS: dict[str, Callable[[Reader], str]] = {
     "variable": _variable,
     "xcom": _xcom,
 }
-NAMES = tuple(_VIEWS)

@@ -3,6 +3,8 @@
 import threading
 from concurrent.futures import Future
 
+import msgspec
+
 from turnout.core.errors import Refusal
 from turnout.core.questions import RunSql, SessionQuestion
 from turnout.core.sql import SqlFailure, SqlResult
@@ -35,7 +37,8 @@ def answer_on_thread(question: SessionQuestion) -> Future[object]:
     def work() -> None:
         try:
             with Database() as db:
-                future.set_result(answer(db, question))
+                # Encoded here, since a value that cannot be would raise in the scheduler's loop.
+                future.set_result(msgspec.Raw(msgspec.msgpack.encode(answer(db, question))))
         except Refusal as refusal:
             future.set_exception(refusal)
         except Exception as error:

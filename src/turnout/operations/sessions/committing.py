@@ -35,7 +35,7 @@ _ROWS_PER_TRANSACTION, _RUNS_PER_TRANSACTION = 5000, 200
 
 def commit(db: Database, question: CommitChanges) -> None:
     """Connections, Variables, pools and pauses change together or not at all. The rest follows, once all is checked."""
-    history = _History(db, question.user)
+    history = _History(db, question)
     steps = history.plan([change for change in question.changes if change.table not in _SETTINGS])
     if settings := [change for change in question.changes if change.table in _SETTINGS]:
         with db.transaction():
@@ -106,9 +106,9 @@ Step = Callable[[], object]
 class _History:
     """Changes to runs and to what belongs to them."""
 
-    def __init__(self, db: Database, user: str | None) -> None:
+    def __init__(self, db: Database, question: CommitChanges) -> None:
         self._db = db
-        self._user = user
+        self._user, self._own_run = question.user, question.own_run
         self._find_run = cache(partial(runs.get, db))
 
     def plan(self, changes: Sequence[RowChange]) -> list[Step]:
@@ -133,8 +133,11 @@ class _History:
         return steps
 
     def _run_of(self, change: RowChange) -> RunRecord:
-        if not (run := self._find_run(*change.key[:2])):
-            raise Missing(f"{change.key[0]} has no run {change.key[1]}.")
+        return self._run_named(*change.key[:2])
+
+    def _run_named(self, dag_id: str, run_id: str) -> RunRecord:
+        if not (run := self._find_run(dag_id, run_id)):
+            raise Missing(f"{dag_id} has no run {run_id}.")
         return run
 
     def _update_run(self, change: RowChange) -> Iterator[Step]:
@@ -154,9 +157,10 @@ class _History:
             if "state" in change.values:
                 keys[run.dag_id, run.run_id, change.values["state"]].append(key)
         for (dag_id, run_id, state), named in keys.items():
-            yield partial(revising.submit, self._db, self._find_run(dag_id, run_id), self._request(named, state))  # type: ignore[arg-type]
+            run = self._run_named(dag_id, run_id)
+            yield partial(revising.submit, self._db, run, self._request(run, named, state))
 
-    def _request(self, keys: Sequence[TaskKey], state: str | None) -> events.Request:
+    def _request(self, run: RunRecord, keys: Sequence[TaskKey], state: str | None) -> events.Request:
         if state is None:
             return events.Clear(tuple(keys), self._user)
         if state not in (endings := [each.value for each in TaskState if each.finished]):
@@ -164,21 +168,25 @@ class _History:
                 f"Only the scheduler makes a task {state!r}. Code can set {', '.join(endings)}, or None, which clears "
                 "the task so that it runs again."
             )
-        return events.Mark(tuple(keys), TaskState(state), self._user)
+        # Tidying up old failures must start nothing. A callback's own run may have ended only a moment before.
+        goes_on = not run.state.finished or (run.dag_id, run.run_id) == self._own_run
+        return events.Mark(tuple(keys), TaskState(state), self._user, frees_downstream=goes_on)
 
     def _change_xcoms(self, verb: str, changes: Sequence[RowChange]) -> Iterator[Step]:
         if verb == "delete":
             changes = [change for change in changes if self._find_run(*change.key[:2])]
-        keys = [(self._run_of(change).id, TaskKey(*change.key[2:4]), change.key[4]) for change in changes]
+        # SQLite would store a text as an index, and whoever read it next would fail.
+        named = [_converted(change.key, tuple[str, str, str, int, str]) for change in changes]
+        keys = [(self._run_named(*each[:2]).id, TaskKey(*each[2:4]), each[4]) for each in named]
         if verb == "delete":
             yield from self._in_batches(partial(xcoms.delete, self._db), keys, _ROWS_PER_TRANSACTION)
         else:
             for (run_number, task, key), change in zip(keys, changes, strict=True):
                 pushed = PushXCom(task, key, _json(change.values.get("value", "null")))
                 yield partial(self._alone, xcoms.push, self._db, run_number, pushed, time.time())
-        for key in {change.key[:2] for change in changes if change.key[4] == RETURN_KEY}:
+        for names in {change.key[:2] for change in changes if change.key[4] == RETURN_KEY}:
             # An owner keeps return values in memory, until any request comes.
-            if (run := self._find_run(*key)) and revising.holder_of(run):
+            if (run := self._find_run(*names)) and revising.holder_of(run):
                 yield partial(revising.submit, self._db, run, events.Clear(()))
 
     def _delete_parts(self, table: str, changes: Sequence[RowChange], deleted_runs: set[int]) -> Iterator[Step]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from turnout.core.errors import Refusal, listing
 from turnout.core.questions import RunSql
-from turnout.core.sql import HIDDEN, Cell, RowChange, SqlResult, pack, unpack
+from turnout.core.sql import HIDDEN, TABLES, Cell, RowChange, SqlResult, pack, unpack
 from turnout.operations.names import Taken
 from turnout.operations.sessions import parsing, rules
 from turnout.operations.sessions.parsing import Tokens, Upkeep, Write
@@ -68,7 +68,7 @@ class _Session:
         if own := names & tables.metadata.tables.keys():
             raise Refusal(f"{own.pop()} is one of Turnout's own tables, which change between releases. {_offer()}")
         query = parsing.render(tokens, parameters, self._reader.literal)
-        if definitions := [f"{name} AS NOT MATERIALIZED ({self._view(name)})" for name in views.NAMES if name in names]:
+        if definitions := [f"{name} AS NOT MATERIALIZED ({self._view(name)})" for name in TABLES if name in names]:
             # In brackets, the query may have a WITH of its own.
             query = f"WITH {', '.join(definitions)} SELECT * FROM ({query}) AS query"
         try:
@@ -189,4 +189,4 @@ def _no_such_table(names: set[str], message: str) -> Refusal:
 
 
 def _offer() -> str:
-    return f"A session has {listing(views.NAMES, most=len(views.NAMES))}."
+    return f"A session has {listing(TABLES, most=len(TABLES))}."

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+from abc import ABCMeta
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from enum import Enum
@@ -82,16 +83,19 @@ class Related(Generic[T]):
         self.on = on
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        # SQLAlchemy's relationship. It must not hide a method of the model.
+        self.mapped_name = f"_related_{name}"
 
     def __get__(self, instance: "Model | None", owner: type["Model"]) -> T:
         if instance is None:
-            return self if owner._is_mapped else getattr(mapped(owner), f"_{self.name}")  # type: ignore[return-value]
+            return self if owner._is_mapped else getattr(mapped(owner), self.mapped_name)  # type: ignore[return-value]
         found: T = instance._related(self)
         return found
 
 
-class ModelClass(type):
+class ModelClass(ABCMeta):
+    """Users' subclasses of a model may be abstract too."""
+
     def __clause_element__(cls) -> Any:
         """What SQLAlchemy asks of anything that a statement names."""
         return mapped(cls).__mapper__.__clause_element__()
@@ -135,7 +139,16 @@ class Model(metaclass=ModelClass):
 
     @classmethod
     def _select(cls, session: object = None, tail: str = "", **conditions: Any) -> list[Self]:
-        """`conditions` are as for `transactions.where`, and `tail` is the query's ORDER BY and LIMIT."""
+        """`conditions` are as for `transactions.where`, and `tail` is the query's ORDER BY and LIMIT.
+
+        With a session, the objects belong to it, so its commit stores what is set on them.
+        """
+        if transactions.is_ours(session):
+            return session._load(cls, *transactions.where(conditions), tail)  # type: ignore[attr-defined, no-any-return]
+        return cls._snapshots(session, tail, conditions)
+
+    @classmethod
+    def _snapshots(cls, session: object, tail: str, conditions: Mapping[str, Any]) -> list[Self]:
         found = []
         for row in transactions.select(cls.__tablename__, "*", conditions, tail, session):
             found.append(model := object.__new__(MODELS[cls.__tablename__]))
@@ -154,6 +167,10 @@ class Model(metaclass=ModelClass):
     def _identity(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._key}
 
+    def _as_stored(self, session: object = None) -> Self | None:
+        """Its row as it is now, whatever a session has loaded before."""
+        return next(iter(self._snapshots(session, "", transactions.exactly(self._identity))), None)
+
     def _unknown(self, column: Column[Any]) -> Any:
         """The value of a column that nobody has set."""
         return None
@@ -163,15 +180,16 @@ class Model(metaclass=ModelClass):
         found = MODELS[relation.table]._select(None, "", **values)
         return tuple(found) if relation.many else next(iter(found), None)
 
-    def _store(self, session: object, **values: Any) -> None:
-        """With the session's commit or, with no session, at once."""
-        transactions.update(self.__tablename__, values, [self._identity], session)
+    def _store(self, session: object, **values: Any) -> bool:
+        """With the session's commit or, with no session, at once. Returns whether it has a row."""
+        found = transactions.update(self.__tablename__, values, [self._identity], session)
         self._remember(values)
+        return bool(found)
 
     def _remember(self, values: Mapping[str, Any]) -> None:
         """These are now what is stored, so a session has no need to store them again."""
         vars(self).update(values)
 
     def refresh_from_db(self, session: object = None, **_locking: Any) -> None:
-        if stored := self._first(session, **self._identity):
+        if stored := self._as_stored(session):
             self._remember({name: getattr(stored, name) for name in self._members(Column) if name in stored._row})

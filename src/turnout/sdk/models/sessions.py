@@ -28,6 +28,14 @@ class _ScopedSession:
     def __call__(self, **options: Any) -> Any:
         return _orm().scoped()(**options)
 
+    @property
+    def _held_writes(self) -> Any:
+        """Code also passes this itself as `session=`."""
+        return self()._held_writes
+
+    def _load(self, *query: Any) -> Any:
+        return self()._load(*query)
+
     def __getattr__(self, name: str) -> Any:
         # Whatever looks through a module's globals asks for these.
         if name.startswith("_"):

@@ -36,7 +36,7 @@ class Transaction:
     def commit(self) -> None:
         changes, self.pending = self.pending, []
         if changes:
-            _ask(CommitChanges(tuple(changes), _author()))
+            _ask(_signed(tuple(changes)))
 
 
 def _ask(question: Question) -> SqlResult:
@@ -46,17 +46,23 @@ def _ask(question: Question) -> SqlResult:
     return answer
 
 
-def _author() -> str:
+def _signed(changes: tuple[RowChange, ...]) -> CommitChanges:
     from turnout.sdk import context
 
-    ti = context.current and context.current.get("ti")
-    return f"code in {ti.dag_id}.{ti.task_id}" if ti else "code outside a task"
+    if ti := context.current and context.current.get("ti"):
+        return CommitChanges(changes, f"code in {ti.dag_id}.{ti.task_id}", (ti.dag_id, ti.run_id))
+    return CommitChanges(changes, "code outside a task")
+
+
+def is_ours(session: object) -> bool:
+    """A test may pass a mock."""
+    return hasattr(type(session), "_held_writes")
 
 
 @contextlib.contextmanager
 def joining(session: object) -> Iterator[Transaction]:
     """That of the session, if it is one of ours, or else one that is committed at the end."""
-    if hasattr(type(session), "_held_writes"):
+    if is_ours(session):
         yield session._held_writes  # type: ignore[attr-defined]
     else:
         yield (transaction := Transaction())
@@ -80,6 +86,11 @@ def where(conditions: Mapping[str, object]) -> tuple[str, dict[str, object]]:
     return " AND ".join(terms), parameters
 
 
+def exactly(values: Mapping[str, object]) -> dict[str, Any]:
+    """As conditions in which None does not match every row."""
+    return {column: [value] for column, value in values.items()}
+
+
 def _aware(value: object) -> object:
     return dates.make_aware(value) if isinstance(value, datetime) else value
 
@@ -98,14 +109,16 @@ def select(
     return [dict(zip(result.columns or (), row, strict=True)) for row in result.rows]
 
 
-def update(table: str, values: Mapping[str, object], keys: Sequence[Mapping[str, object]], session: object) -> None:
-    if keys:
-        assignments = ", ".join(f"{column} = :new_{column}" for column in values)
-        new = {f"new_{column}": value for column, value in values.items()}
-        with joining(session) as transaction:
-            transaction.execute(
-                f"UPDATE {table} SET {assignments} WHERE {where(keys[0])[0]}", [{**key, **new} for key in keys]
-            )
+def update(table: str, values: Mapping[str, object], keys: Sequence[Mapping[str, object]], session: object) -> int:
+    """Returns how many rows it found."""
+    if not keys:
+        return 0
+    assignments = ", ".join(f"{column} = :new_{column}" for column in values)
+    condition = " AND ".join(f"{column} = :{column}" for column in keys[0])
+    new = {f"new_{column}": value for column, value in values.items()}
+    with joining(session) as transaction:
+        sql = f"UPDATE {table} SET {assignments} WHERE {condition}"
+        return len(transaction.execute(sql, [{**key, **new} for key in keys]).changes)
 
 
 def delete(transaction: Transaction, table: str, conditions: Mapping[str, object]) -> None:
@@ -116,6 +129,5 @@ def delete(transaction: Transaction, table: str, conditions: Mapping[str, object
 def replace(table: str, key: Mapping[str, object], values: Mapping[str, object], session: object) -> None:
     row = {**key, **values}
     with joining(session) as transaction:
-        # In a list, so that a key of None matches nothing, and not every row.
-        delete(transaction, table, {column: [value] for column, value in key.items()})
+        delete(transaction, table, exactly(key))
         transaction.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})", [row])

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
+from turnout.core.sql import TABLES
 from turnout.sdk.orm import driver
 
 
@@ -26,6 +27,13 @@ class _OverSocket:
 
     def initialize(self, connection: Any) -> None:
         """SQLAlchemy would ask about the server's settings, with statements that a session cannot run."""
+
+    def has_table(self, connection: Any, table_name: str, *_: Any, **__: Any) -> bool:
+        """The database's own catalogue knows nothing of the views."""
+        return table_name in self.get_table_names(connection)
+
+    def get_table_names(self, *_: Any, **__: Any) -> list[str]:
+        return list(TABLES)
 
     def do_savepoint(self, connection: Any, name: str) -> None:
         own = connection.connection.dbapi_connection

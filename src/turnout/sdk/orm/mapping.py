@@ -1,5 +1,6 @@
 """A mapped subclass of each model. Queries give objects of these, which have all the models' methods."""
 
+import contextlib
 import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -11,7 +12,8 @@ from sqlalchemy.orm.attributes import set_committed_value
 
 from turnout.core.sql import HIDDEN
 from turnout.sdk import connection, dag_run, task_instance, variable, xcom
-from turnout.sdk.models import assets, dags, history, pools
+from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.models import assets, dags, history, pools, transactions
 from turnout.sdk.models.base import MODELS, Column, Model, ModelClass, Related
 from turnout.sdk.serialization import encode
 
@@ -68,7 +70,7 @@ class _Mapped(Model):
             set_committed_value(self, f"_{name}" if columns[name].secret else name, value)
 
     def _related(self, relation: Related[Any]) -> Any:
-        key = f"_{relation.name}"
+        key = relation.mapped_name
         if key not in vars(self) and not self._session:
             return Model._related(self, relation)
         # A tuple, since adding to it would store nothing.
@@ -105,10 +107,10 @@ def _properties(model: type[Model], tables: Mapping[str, sqlalchemy.Table]) -> d
         properties[f"_{name}" if column.secret else name] = table.c[name]
         if column.secret:
             properties[name] = orm.synonym(f"_{name}", descriptor=_revealing(column))
-    for name, relation in model._members(Related).items():
+    for relation in model._members(Related).values():
         other = tables[relation.table]
         same = (orm.foreign(table.c[ours]) == orm.remote(other.c[theirs]) for theirs, ours in relation.on.items())
-        properties[f"_{name}"] = orm.relationship(
+        properties[relation.mapped_name] = orm.relationship(
             _CLASSES[relation.table], primaryjoin=sqlalchemy.and_(*same), uselist=relation.many, viewonly=True
         )
     # Airflow's name for the column itself, which some queries use.
@@ -116,13 +118,31 @@ def _properties(model: type[Model], tables: Mapping[str, sqlalchemy.Table]) -> d
 
 
 def _revealing(column: Column[Any]) -> property:
-    """A query shows only that there is a secret. Its value is asked for when it is read."""
+    """A query shows only that there is a secret."""
 
-    def read(self: Model) -> Any:
-        stored = getattr(self, f"_{column.name}")
-        return column.read(self) if stored == HIDDEN and column.read else stored
+    def read(self: Any) -> Any:
+        if (stored := getattr(self, f"_{column.name}")) != HIDDEN or not column.read:
+            return stored
+        fetched = sqlalchemy.inspect(self).info
+        return fetched[column.name] if column.name in fetched else column.read(self)
 
     return property(read, lambda self, value: setattr(self, f"_{column.name}", value))
+
+
+def _fetch_secrets(instance: Any, *_: object) -> None:
+    """With the row, since code may read them after it has deleted or renamed that."""
+    fetched, key = sqlalchemy.inspect(instance).info, tuple(instance._identity.values())
+    session: Any = instance._session
+    held: dict[str, Any] = {}
+    for change in session._held_writes.pending if transactions.is_ours(session) else ():
+        if (change.table, change.key) == (instance.__tablename__, key):
+            held |= change.values
+    fetched.clear()
+    for name, column in instance._members(Column).items():
+        if column.secret and vars(instance).get(f"_{name}") == HIDDEN:
+            # One that cannot be decrypted raises when it is read, so that its row can still be deleted.
+            with contextlib.suppress(AirflowException):
+                fetched[name] = held[name] if name in held else column.read(instance)
 
 
 def _map() -> None:
@@ -130,6 +150,9 @@ def _map() -> None:
     tables = {name: _table(model, registry.metadata) for name, model in MODELS.items()}
     for name, model in MODELS.items():
         registry.map_imperatively(_CLASSES[name], tables[name], properties=_properties(model, tables))
+    for model in (connection.Connection, variable.Variable):
+        for event in ("load", "refresh"):
+            sqlalchemy.event.listen(mapped(model), event, _fetch_secrets, restore_load_context=True)
     registry.configure()
     # For aliased(), session.get() and the like, which look a class up by its metaclass.
     inspection._inspects(ModelClass)(lambda model: None if model._is_mapped else sqlalchemy.inspect(mapped(model)))
@@ -138,4 +161,6 @@ def _map() -> None:
 _CLASSES: dict[str, Any] = {
     name: ModelClass(model.__name__, (_Mapped, model), {"__module__": __name__}) for name, model in MODELS.items()
 }
+# Where pickle looks for them.
+globals().update({each.__name__: each for each in _CLASSES.values()})
 _map()

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import logging
 import os
 import threading
 from typing import Any
@@ -37,6 +38,16 @@ def scoped() -> "orm.scoped_session[Session]":
     return orm.scoped_session(maker, scopefunc=lambda: (os.getpid(), threading.current_thread()))
 
 
+def settle(*, commits: bool) -> None:
+    """Deals with the writes that this thread's session still holds."""
+    if scoped().registry.has() and (session := scoped()()).is_active and session._has_writes:
+        if commits:
+            session.commit()
+        else:
+            logging.getLogger("airflow.session").warning("The session's writes since its last commit are not stored.")
+            session.rollback()
+
+
 class Query(orm.Query[Any]):
     def from_self(self, *entities: Any) -> Any:
         """The widely copied cleaning DAG calls this. SQLAlchemy 2 has it under a private name."""
@@ -54,6 +65,15 @@ class Session(orm.Session):
         """For the models' methods that take a session."""
         own: Any = self.connection().connection.dbapi_connection
         return own.writes  # type: ignore[no-any-return]
+
+    def _load(self, model: type[Model], condition: str, parameters: dict[str, object], tail: str) -> list[Any]:
+        statement = sqlalchemy.text(f"SELECT * FROM {model.__tablename__} WHERE {condition} {tail}")
+        return list(self.scalars(sqlalchemy.select(mapped(model)).from_statement(statement), parameters))
+
+    @property
+    def _has_writes(self) -> bool:
+        has_flushed = self.in_transaction() and self._held_writes.pending
+        return bool(has_flushed or self._watched or self.new or self.deleted or any(map(self.is_modified, self.dirty)))
 
     def execute(self, statement: Any, *args: Any, **kwargs: Any) -> Any:
         """Airflow 2's SQLAlchemy takes SQL as plain text."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from turnout.sdk import dates
 from turnout.sdk.context import Context
+from turnout.sdk.derived import derived
 from turnout.sdk.sensors.deferrable import DeferrableSensor
 from turnout.sdk.triggers.temporal import DateTimeTrigger, TimeDeltaTrigger, as_moment
 
@@ -61,7 +62,7 @@ class TimeSensor(_MomentSensor):
             )
         self.target_time = target_time
 
-    @property
+    @derived
     def target_datetime(self) -> "DateTime":
         """Today's."""
         return dates.coerce_datetime(self._target(None)).in_timezone("UTC")

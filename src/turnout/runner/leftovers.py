@@ -1,0 +1,26 @@
+"""What a task or a callback has written to its session and not committed.
+
+Airflow stores a task's state through that same session, so code that forgets to commit works there.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from turnout.sdk import exceptions
+
+_NO_FAILURE = (exceptions.AirflowSkipException, exceptions.AirflowRescheduleException, exceptions.TaskDeferred)
+
+
+@contextmanager
+def committing() -> Iterator[None]:
+    """Unless the code fails, since it may then have done half of a change."""
+    has_failed = False
+    try:
+        yield
+    except BaseException as error:
+        has_failed = bool(error.code) if isinstance(error, SystemExit) else not isinstance(error, _NO_FAILURE)
+        raise
+    finally:
+        if sessions := sys.modules.get("turnout.sdk.orm.session"):
+            sessions.settle(commits=not has_failed)
