@@ -234,15 +234,24 @@ def test_a_providers_operator_skips_itself_only_if_it_is_set_to(turnout, monkeyp
         class Empty(BaseOperator):
             def execute(self, context):
                 raise AirflowSkipException
+
+        class Dbt(BaseOperator):
+            skip_exit_code = 99
+
+            def execute(self, context):
+                if self.wait() == self.skip_exit_code:
+                    raise AirflowSkipException
     """
     monkeypatch.syspath_prepend(turnout.write(library, "site-packages/some_containers.py", prelude="").parent)
     source = """
-        from some_containers import Container, Empty
+        from some_containers import Container, Dbt, Empty
 
         with DAG("d"):
             Container(task_id="plain"), Container(task_id="set", skip_on_exit_code=[3]), Empty(task_id="always")
+            Dbt(task_id="dbt")
     """
 
     tasks = facts_of(load(turnout.write(source))).tasks
 
-    assert [tasks[name].self_skip.name for name in ("plain", "set", "always")] == ["UNKNOWN", "SHOWN", "SHOWN"]
+    skips = {name: task.self_skip.name for name, task in tasks.items()}
+    assert skips == {"plain": "UNKNOWN", "set": "SHOWN", "always": "SHOWN", "dbt": "UNKNOWN"}

@@ -39,6 +39,8 @@ _SIGNS_OF_NAMES = {
 }
 # An operator's settings that make it skip.
 SKIP_SETTINGS = ("soft_fail", "never_fail", "skip_when_already_exists", "skipped_states")
+# Cosmos gives every task a skip_exit_code, with which dbt never exits.
+_SKIP_CONDITIONS = (*SKIP_SETTINGS, "skip_on_exit_code", "skip_exit_code")
 _LIBRARIES = tuple({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
 _PLAIN = (str, bytes, int, float, bool, type(None))
 _MOST_OBJECTS = 5000
@@ -120,7 +122,7 @@ def _function_parts(function: FunctionType, *, is_root: bool) -> Iterator[object
         yield NOTHING if is_trusted else Sign.OPAQUE
         return
     names, words, imported = _vocabulary(function.__code__)
-    if _is_library(module) and not names.isdisjoint((*SKIP_SETTINGS, "skip_on_exit_code")):
+    if _is_library(module) and not names.isdisjoint(_SKIP_CONDITIONS):
         # A provider's operator skips only if the task has that setting, which is read from the task.
         names -= {name for name in names if name == "AirflowSkipException" or _is_skip(function.__globals__.get(name))}
     yield from (_SIGNS_OF_NAMES[name] for name in names & _SIGNS_OF_NAMES.keys())
