@@ -51,6 +51,9 @@ def test_a_hook_that_fails_fails_the_try_and_what_is_in_vain_is_said(turnout):
     def task_instance_mutation_hook(task_instance):
         name = task_instance.task_id
         task_instance.queue, task_instance.executor_config = "special", {"image": "large"}
+        task_instance.priority_weight = name == "fine"
+        if name == "garbled":
+            task_instance.pool = chr(0xD800)
         if name == "dies":
             os._exit(3)
         task_instance.pool_slots = 1 / 0 if name == "raises" else int(name != "unfit")
@@ -58,12 +61,13 @@ def test_a_hook_that_fails_fails_the_try_and_what_is_in_vain_is_said(turnout):
     turnout.write(hook, SETTINGS, prelude="")
     result = turnout.run("""
     with DAG("d"):
-        names = "fine", "raises", "unfit", "dies"
-        fine, raises, unfit, dies = (task(lambda ti: ti.queue, task_id=name)() for name in names)
+        names = "fine", "raises", "unfit", "garbled", "dies"
+        fine, *_, dies = (task(lambda ti: ti.queue, task_id=name)() for name in names)
         fine >> dies
     """)
     assert result.values["fine"] == "special"
     assert "sets ti.executor_config, which Turnout does not act on" in result.logs
     assert "it raised ZeroDivisionError" in result.reasons["raises"]
     assert "pool_slots is 0" in result.reasons["unfit"]
+    assert "a character that a name cannot have" in result.reasons["garbled"]
     assert "its process exited with status 3" in result.reasons["dies"]

@@ -26,12 +26,16 @@ def claim_for(instance: Instance, enter: Callable[[Instance], Any]) -> Claim:
     assert own is not None
     try:
         _call(ti := enter(instance), own)
-        if (slots := arguments.whole_number(ti.pool_slots, "pool_slots")) < 1:
-            raise ValueError(f"pool_slots is {slots}, but must be at least 1.")
+        # A value that cannot be sent or stored would fail every task that is placed along with this one.
+        if not 1 <= (slots := arguments.whole_number(ti.pool_slots, "pool_slots")) < 2**31:
+            raise ValueError(f"pool_slots is {slots}, but must be at least 1, and fit in 32 bits.")
         if not isinstance(ti.priority_weight, int):
             raise TypeError(f"priority_weight is {ti.priority_weight!r}, but must be a whole number.")
-        weight = max(-(2**31), min(ti.priority_weight, 2**31 - 1))
-        return replace(own, queue=str(ti.queue or own.queue), pool=str(ti.pool or own.pool), slots=slots, weight=weight)
+        weight = max(-(2**31), min(int(ti.priority_weight), 2**31 - 1))
+        queue, pool = str(ti.queue or own.queue), str(ti.pool or own.pool)
+        if not (queue + pool).isprintable():
+            raise ValueError(f"The queue {queue!r} or the pool {pool!r} has a character that a name cannot have.")
+        return replace(own, queue=queue, pool=pool, slots=slots, weight=weight)
     except Exception as error:
         where = tracebacks.origin(error)
         place = f", at {where.file}:{where.line}" if where else ""
