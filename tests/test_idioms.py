@@ -89,3 +89,24 @@ def test_a_test_run_takes_variables_from_a_file(turnout):
         dag.test(variable_file_path="variables.yaml")
     """)
     assert "in emea" in turnout(script, program="python").stdout
+
+
+def test_names_that_the_context_has_only_lately_stay_the_files_own(turnout):
+    result = turnout.run("""
+        with DAG("d"):
+            task(lambda partition_date, partition_key="own": [partition_date, partition_key], task_id="t")("given")
+
+            @task
+            def expiry(task_state_store):
+                task_state_store.set("old", 1, retention=timedelta(0))
+                return task_state_store.get("old", "expired")
+
+            expiry()
+    """)
+    assert result.values == {"t": ["given", "own"], "expiry": "expired"}
+    for arguments in ("user_defined_macros={'partition_date': 'own'}", "schedule_interval=None"):
+        result = turnout.run(f"""
+            with DAG("d", {arguments}):
+                task(lambda **context: context.get("partition_date", "absent"), task_id="t")()
+        """)
+        assert result.values == {"t": "absent"}

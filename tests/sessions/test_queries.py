@@ -84,6 +84,8 @@ def test_sql_text_uses_airflows_names(session, sales):
     assert session.execute("SELECT count(*) FROM xcom WHERE key = 'rows'").scalar() == 3
     expanding = text("SELECT count(*) FROM dag_run WHERE state IN :s").bindparams(bindparam("s", expanding=True))
     with settings.engine.connect() as connection:
+        as_psycopg2 = "SELECT count(*) FROM dag_run WHERE state = %(state)s"
+        assert connection.exec_driver_sql(as_psycopg2, {"state": "success"}).scalar() == 2
         assert connection.execute(expanding, {"s": ["failed", "queued"]}).scalar() == 1
 
 

@@ -156,6 +156,7 @@ def test_states_are_set_and_tasks_cleared(session, sales):
     assert (states(first)["load"], states(third)) == ("skipped", {"extract": None, "load": None})
     third.refresh_from_db()
     assert (third.state, third.clear_number) == ("queued", 1)
+    assert DagRun.active_runs_of_dags(["sales", "other"])["sales"] == len(DagRun.find("sales", state="queued"))
 
     run = session.query(DagRun).filter_by(run_id=third.run_id).one()
     run.set_state("failed")

@@ -56,6 +56,26 @@ class SetVariable(_Question, frozen=True):
     description: str | None = None
 
 
+class GetTaskState(_Question, frozen=True):
+    """Answer: str | None."""
+
+    dag_id: str
+    run_id: str
+    task: TaskKey
+    key: str
+
+
+class SetTaskState(_Question, frozen=True):
+    """A value of None deletes the key or, with no key, all of the task's."""
+
+    dag_id: str
+    run_id: str
+    task: TaskKey
+    key: str | None
+    value: str | None
+    expires_at: float | None = None
+
+
 class GetConnection(_Question, frozen=True):
     """Answer: ConnectionRecord | None."""
 
@@ -177,6 +197,8 @@ Question = (
     | PushXCom
     | GetVariable
     | SetVariable
+    | GetTaskState
+    | SetTaskState
     | GetConnection
     | ListTasks
     | FindRuns

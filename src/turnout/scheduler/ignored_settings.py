@@ -9,6 +9,8 @@ _OF_TASKS = {
     ("core", "xcom_backend"): "keeps every XCom in its database",
     ("core", "enable_xcom_pickling"): "stores XComs as JSON, so a task that pushes some other object fails",
     ("core", "default_impersonation"): "runs every task as its own user",
+    ("state_store", "clear_on_success"): "keeps a task's state for as long as its run",
+    ("workers", "state_store_backend"): "keeps a task's state in its database",
 }
 # These matter only to a deployment.
 _OF_SERVICES = {

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from turnout.sdk.context import OLD_PROVIDERS, Context
+from turnout.sdk.context import ORDINARY_NAMES, Context
 
 
 def signature(function: Callable[..., Any]) -> inspect.Signature:
@@ -31,8 +31,8 @@ def determine_kwargs(func: Callable[..., Any], args: Collection[Any], kwargs: Ma
     parameters = list(signature(func).parameters.values())
     by_position = {each.name for each in parameters[: len(args)] if each.kind <= each.POSITIONAL_OR_KEYWORD}
     for name in by_position:
-        # A key that Airflow 3 dropped is an ordinary name in files written for it.
-        if name in kwargs and name not in OLD_PROVIDERS:
+        # A key that only some releases of Airflow have is an ordinary name in files written for the others.
+        if name in kwargs and name not in ORDINARY_NAMES:
             raise ValueError(
                 f"The argument {name!r} is passed by position, but the context has a value of that name too. "
                 f"Pass it as {name}=..., or rename it."
@@ -48,7 +48,7 @@ def kwargs_for(task: Any, context: Context) -> dict[str, Any]:
     if task.has_dag() and task.dag.dialect == 3:
         # In a file written for Airflow 3, `conf={...}` among the parameters is no request for the context.
         for name, parameter in signature(task.python_callable).parameters.items():
-            if name in OLD_PROVIDERS and parameter.default is not None and parameter.default is not parameter.empty:
+            if name in ORDINARY_NAMES and parameter.default is not None and parameter.default is not parameter.empty:
                 offered.pop(name, None)
     offered.update(task.op_kwargs)
     return determine_kwargs(task.python_callable, task.op_args, offered)

@@ -14,6 +14,7 @@ from turnout.sdk.assets.outlets import OutletEvents
 from turnout.sdk.configuration import conf
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.params import ParamsDict
+from turnout.sdk.task_state import TaskStateStore
 from turnout.sdk.timetables.base import DataInterval
 from turnout.sdk.variable import ConnectionAccessor, VariableAccessor
 from turnout.sdk.xcom_arg import count
@@ -37,7 +38,9 @@ class Context(MutableMapping[str, Any]):
         context = cls(ti=ti, task_instance=ti, task=ti.task, dag=ti.task.dag, dag_run=ti.dag_run, run_id=ti.run_id)
         # Made at once, so that every copy of the context writes to the same one.
         context["outlet_events"] = OutletEvents()
-        context._providers = PROVIDERS
+        dag = ti.task.dag
+        has_own_meaning = dag.dialect == 2 or not _PARTITION_KEYS.isdisjoint(dag.user_defined_macros or ())
+        context._providers = PROVIDERS if has_own_meaning else _WITH_PARTITIONS
         return context
 
     def __getitem__(self, key: str) -> Any:
@@ -179,6 +182,7 @@ PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
     "outlets": _of_task("outlets"),
     "inlet_events": lambda context: InletEvents(context["task"].inlets),
     "triggering_asset_events": lambda context: TriggeringEvents(context["dag_run"], by_uri=False),
+    "task_state_store": lambda context: TaskStateStore(context["ti"]),
     "map_index_template": _of_task("map_index_template"),
     "expanded_ti_count": _expanded_count,
     "task_reschedule_count": lambda context: context["ti"].record.pokes,
@@ -186,8 +190,13 @@ PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
         f"{context['dag'].dag_id}__{context['ti'].task_id}__{context['ds_nodash']}"
     ),
 }
+# Airflow has these only since 3.3, and older files use the names for values of their own.
+_PARTITION_KEYS = frozenset({"partition_key", "partition_date"})
+_WITH_PARTITIONS = PROVIDERS | {key: _of_run(key) for key in _PARTITION_KEYS}
+# A function's parameter of such a name may be an ordinary one.
+ORDINARY_NAMES = frozenset({*OLD_PROVIDERS, *_PARTITION_KEYS, "task_state_store"})
 KEYS = frozenset(
-    {*PROVIDERS, "ti", "task_instance", "task", "dag", "dag_run", "run_id", "templates_dict", "outlet_events"}
+    {*_WITH_PARTITIONS, "ti", "task_instance", "task", "dag", "dag_run", "run_id", "templates_dict", "outlet_events"}
 )
 
 current: Context | None = None

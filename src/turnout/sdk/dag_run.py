@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property
@@ -77,6 +78,8 @@ class DagRun(Recorded):
     )
 
     dag: "DAG | None" = None
+    # No run is for a partition.
+    partition_key = partition_date = None
 
     def __init__(
         self,
@@ -206,6 +209,14 @@ class DagRun(Recorded):
             run_type=run_type,
             run_type__not=DagRunType.BACKFILL_JOB if no_backfills else None,
         )
+
+    @staticmethod
+    def active_runs_of_dags(
+        dag_ids: Iterable[str] | None = None, only_running: bool = False, session: object = None
+    ) -> dict[str, int]:
+        states = [RunState.RUNNING] if only_running else [RunState.RUNNING, RunState.QUEUED]
+        named = None if dag_ids is None else list(dag_ids)
+        return dict(Counter(run.dag_id for run in DagRun._select(session, dag_id=named, state=states)))
 
     @classmethod
     def get_latest_runs(cls, session: object = None) -> list[Self]:

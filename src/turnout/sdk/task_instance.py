@@ -178,6 +178,8 @@ class TaskInstance(TaskQueries):
         ti = object.__new__(TaskInstance)
         ti.record, ti.task_id, ti.map_index = record, record.task_id, record.map_index
         ti.dag_id, ti.run_id = dag_run.record.dag_id, dag_run.record.run_id
+        # For code that formats a message with vars().
+        ti.try_number, ti.max_tries = record.try_number, record.max_tries
         return ti._in(dag_run.dag, dag_run)
 
     def _in(self, dag: "DAG | None", dag_run: DagRun | None = None) -> Self:

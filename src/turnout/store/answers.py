@@ -3,7 +3,7 @@
 from turnout.core import questions
 from turnout.core.errors import Refusal
 from turnout.core.questions import KnownDag, Question
-from turnout.store import assets, connections, dags, runs, variables, versions, xcoms
+from turnout.store import assets, connections, dags, runs, task_state, variables, versions, xcoms
 from turnout.store.database import Database
 
 
@@ -16,6 +16,11 @@ def answer(db: Database, question: Question) -> object:
         case questions.SetVariable():
             with db.transaction():
                 variables.put(db, question)
+            return None
+        case questions.GetTaskState():
+            return task_state.get(db, question)
+        case questions.SetTaskState():
+            task_state.put(db, question)
             return None
         case questions.GetConnection(conn_id):
             return connections.get(db, conn_id)

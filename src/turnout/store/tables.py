@@ -273,6 +273,16 @@ xcoms = Table(
     _required("value", Text),
 )
 
+# Unlike XComs, these outlive a try.
+task_state = Table(
+    "turnout_task_state",
+    metadata,
+    *_task_key(),
+    Column("key", Text, primary_key=True),
+    _required("value", Text),
+    Column("expires_at", Double),
+)
+
 variables = Table(
     "turnout_variables",
     metadata,

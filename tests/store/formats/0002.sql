@@ -303,6 +303,17 @@ CREATE TABLE turnout_task_notes (
 	PRIMARY KEY (run, task_id, map_index), 
 	FOREIGN KEY(run) REFERENCES turnout_runs (id) ON DELETE CASCADE
 );
+CREATE TABLE turnout_task_state (
+	run INTEGER NOT NULL, 
+	task_id TEXT NOT NULL, 
+	map_index INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	value TEXT NOT NULL, 
+	expires_at DOUBLE, 
+	PRIMARY KEY (run, task_id, map_index, "key"), 
+	FOREIGN KEY(run) REFERENCES turnout_runs (id) ON DELETE CASCADE
+);
+INSERT INTO "turnout_task_state" VALUES(1,'broken',-1,'job','{"id": 7}',NULL);
 CREATE TABLE turnout_tasks (
 	run INTEGER NOT NULL, 
 	task_id TEXT NOT NULL, 
@@ -326,7 +337,7 @@ CREATE TABLE turnout_tasks (
 
 ;
 INSERT INTO "turnout_tasks" VALUES(1,'after',-1,'upstream_failed','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["failed",1,[["broken",-1]]]]}',0,0,0,0,0,NULL,1.79827642790903019899e+09,NULL,0,NULL,NULL);
-INSERT INTO "turnout_tasks" VALUES(1,'broken',-1,'failed','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',4,3,4,0,0,1.79827642789282631874e+09,1.79827642790903019899e+09,NULL,0,NULL,NULL);
+INSERT INTO "turnout_tasks" VALUES(1,'broken',-1,'failed','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',4,3,4,0,0,1.79827642789282631874e+09,1.79827642790903019899e+09,NULL,0,NULL,'{"weight":2,"queue":"retries"}');
 INSERT INTO "turnout_tasks" VALUES(1,'choose',-1,'success','{"kind":"Decided","how":"branch","returned":"''broken''","skips":["other"]}',2,1,2,0,0,1.79827642785187149046e+09,1.79827642786867475509e+09,NULL,0,NULL,NULL);
 INSERT INTO "turnout_tasks" VALUES(1,'each.same',0,'success','{"kind":"Completed"}',2,1,2,0,0,1.79827642767908549301e+09,1.79827642781793689726e+09,NULL,0,NULL,NULL);
 INSERT INTO "turnout_tasks" VALUES(1,'each.same',1,'success','{"kind":"Completed"}',2,1,2,0,0,1.7982764276793651581e+09,1.7982764278511826992e+09,NULL,0,NULL,NULL);

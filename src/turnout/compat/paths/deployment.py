@@ -26,6 +26,7 @@ ROWS: Rows = [
     ("models.dag", {f"{_RETIRED}.scopes": "DagContext"}),
     ("utils.task_group", {f"{_RETIRED}.scopes": "TaskGroupContext"}),
     ("models.taskinstance sdk.execution_time.context", {"context": "set_current_context"}),
+    ("sdk.execution_time.context", {"task_state": "NEVER_EXPIRE TaskStateStoreAccessor=TaskStateStore"}),
     ("models.taskmixin", {"dependencies": "TaskMixin=DependencyMixin"}),
     ("sdk.types", {"task_instance": "TaskInstance TaskInstanceKey"}),
     ("secrets.local_filesystem", {"secrets_backends": "load_connections_dict load_variables"}),

@@ -57,6 +57,11 @@ ROWS: list[tuple[str, str, str]] = [
         "See `turnout tasks render`, which stores none.",
     ),
     ("models.base", "Base metadata", "A session has only Airflow's tables. Keep your own in a database of yours."),
+    (
+        "settings",
+        "SQL_ALCHEMY_CONN",
+        "Airflow's tables are only in a session. Use settings.engine or settings.Session.",
+    ),
     ("utils.db", "resetdb", "Give the tests a home of their own, with TURNOUT_HOME, or run `turnout db reset`."),
     ("jobs.backfill_job_runner", "BackfillJobRunner", _JOBS),
     ("jobs.local_task_job_runner", "LocalTaskJobRunner", _JOBS),

@@ -28,6 +28,7 @@ class Sandbox:
         self._masks_xcoms = masks_xcoms
         self._pushed: dict[str, XComRecord] = {}
         self._variables: dict[str, str | None] = {}
+        self._state: dict[str, str | None] = {}
         self._changes: list[RowChange] = []
 
     def answer(self, question: Question) -> object:
@@ -55,6 +56,12 @@ class Sandbox:
                 return None
             case questions.GetVariable(key) if key in self._variables:
                 return self._variables[key]
+            case questions.SetTaskState(key=key, value=value):
+                self._state = {} if key is None else self._state | {key: value}
+                return None
+            case questions.GetTaskState(key=key):
+                # What the real task has kept could lead the test to take over its job.
+                return self._state.get(key)
             case questions.RunSql():
                 return session_answers.answer(db, replace(question, pending=(*self._changes, *question.pending)))
             case questions.CommitChanges(changes):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -79,6 +80,9 @@ class Cursor:
     def executemany(self, sql: str, parameter_sets: Sequence[Mapping[str, object]]) -> None:
         if not all(isinstance(each, Mapping) for each in parameter_sets):
             raise ProgrammingError("A session's parameters go by name. Write :name, and pass a dict.")
+        names = parameter_sets[0] if parameter_sets else {}
+        # As Airflow's driver for PostgreSQL takes them, in SQL that SQLAlchemy passes on unread.
+        sql = re.sub(r"%\((\w+)\)s", lambda found: f":{found[1]}" if found[1] in names else found[0], sql)
         with _as_driver_error():
             result = self._writes.execute(sql, parameter_sets)
         self.description = result.columns and [(name, *[None] * 6) for name in result.columns]  # type: ignore[assignment]

@@ -1,4 +1,4 @@
-"""For SQL from DAG code, the tasks of each version and when things were queued. For policies, each try's own claim."""
+"""Adds the tasks of each version as rows, the task state store, a try's own claim, and an index of queuings."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,6 +7,7 @@ revision = "0002"
 down_revision = "0001"
 
 TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+LONG_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
@@ -23,6 +24,17 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["version_id"], ["turnout_versions.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("version_id", "task_id"),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "turnout_task_state",
+        sa.Column("run", LONG_ID, nullable=False),
+        sa.Column("task_id", TEXT, nullable=False),
+        sa.Column("map_index", sa.Integer(), nullable=False),
+        sa.Column("key", TEXT, nullable=False),
+        sa.Column("value", TEXT, nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run", "task_id", "map_index", "key"),
     )
     op.add_column("turnout_tasks", sa.Column("claim", sa.Text(), nullable=True))
     is_queued = sa.text("state = 'queued'")
