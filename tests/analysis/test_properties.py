@@ -103,7 +103,8 @@ def test_the_scenario_of_every_finding_shows_it(features):
             if finding.scenario or finding.code is not Code.BAD_BRANCH_TARGET:
                 assert shows(subject, finding), f"seed {seed}: {finding}"
                 codes[finding.code] += 1
-    assert set(codes) == set(Code) - {Code.VERSION_DIFFERENCE, Code.IGNORED_ARGUMENT}
+    about_code = {Code.VERSION_DIFFERENCE, Code.IGNORED_ARGUMENT, Code.UNAVAILABLE_NAME, Code.UNUSED_PLUGIN_PART}
+    assert set(codes) == set(Code) - about_code
 
 
 def random_run(seed, features):

@@ -55,6 +55,8 @@ def context_of(run_record):
     def context(dag, *interval, **fields):
         [task_id] = dag.task_ids
         run = DagRun.of(run_record(dag.dag_id, *interval, **fields), dag)
-        return Context.of(TaskInstance.of(Instance(task_id=task_id), run))
+        ti = TaskInstance.of(Instance(task_id=task_id), run)
+        ti.context = Context.of(ti)
+        return ti.context
 
     return context
