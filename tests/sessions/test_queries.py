@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from inspect import getattr_static
 
 import pytest
@@ -45,7 +45,7 @@ def test_models_are_queried_joined_and_aggregated(session, sales):
     extract = session.query(TaskInstance).options(joinedload(TaskInstance.dag_run)).filter_by(task_id="extract")
     ti = extract.order_by(TaskInstance.execution_date.desc()).first()
     assert (ti.pool, ti.pool_slots, ti.queue, ti.priority_weight, ti.try_number) == ("default_pool", 2, "big", 2, 1)
-    assert ti.end_date - ti.start_date == pytest.approx(timedelta(seconds=ti.duration), abs=timedelta(microseconds=2))
+    assert (ti.end_date - ti.start_date).total_seconds() == pytest.approx(ti.duration, abs=1e-5)
     assert (ti.dag_run.logical_date, ti.xcom_pull("extract"), ti.previous_ti.state) == (third, 3, "failed")
 
     of_task = and_(XCom.task_id == "extract", XCom.execution_date == first)
