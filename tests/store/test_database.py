@@ -6,6 +6,7 @@ from alembic.migration import MigrationContext
 
 from turnout import settings
 from turnout.core.errors import Refusal
+from turnout.core.graph import Graph, TaskSpec
 from turnout.store import migrations, tables
 from turnout.store.database import Database
 
@@ -18,6 +19,21 @@ def test_the_migrations_arrive_at_the_schema(db):
     context = MigrationContext.configure(db.connection, opts={"version_table": tables.VERSION_TABLE})
     assert context.get_current_revision() == tables.REVISION
     assert compare_metadata(context, tables.metadata) == []
+
+
+def test_an_upgrade_gives_the_stored_versions_their_task_rows(db):
+    tables.metadata.drop_all(db.connection)
+    db.connection.exec_driver_sql(f"DROP TABLE {tables.VERSION_TABLE}")
+    graph = Graph(dag_id="d", tasks=(TaskSpec(task_id="a"), TaskSpec(task_id="b", upstream=("a",))))
+    with db.transaction():
+        migrations.upgrade(db.connection, "0001")
+        db.execute(tables.sources.insert().values(id=1, digest="", path="", root="", text=""))
+        db.execute(tables.versions.insert().values(digest="", dag_id="d", source_id=1, graph=graph, created_at=0))
+
+    with Database() as upgraded:
+        rows = upgraded.execute(tables.version_tasks.select()).all()
+
+    assert {row.task_id: row.priority_weight for row in rows} == {"a": 2, "b": 1}
 
 
 def test_a_commit_survives_a_power_cut():
