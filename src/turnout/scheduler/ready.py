@@ -30,28 +30,33 @@ class ReadyQueue:
     def __init__(self, spec: Callable[[TaskKey], TaskSpec], priority: Callable[[TaskKey], Priority]) -> None:
         self._spec = spec
         self._priority = priority
-        self._arriving: deque[TaskKey | Hold] = deque()
+        self._arriving: deque[tuple[int, TaskKey | Hold]] = deque()
+        # Only a task's last arrival counts. By an earlier one, its retry could overtake a hold.
+        self._last_arrival: dict[TaskKey | Hold, int] = {}
         self._lanes: dict[object, list[tuple[int, int, TaskKey]]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._lanes)
 
     def extend(self, arrivals: Iterable[TaskKey | Hold]) -> None:
-        self._arriving += arrivals
+        for each in arrivals:
+            number = self._last_arrival[each] = next(_arrivals)
+            self._arriving.append((number, each))
 
     def let_in(self, accepts: Callable[[TaskKey], bool]) -> None:
         """Moves arrivals into their lanes, as far as the first hold."""
-        while self._arriving and not (isinstance(head := self._arriving[0], Hold) and not head.is_released):
-            key = self._arriving.popleft()
-            if isinstance(key, TaskKey) and accepts(key):
-                entry = -self._priority(key).weight, next(_arrivals), key
-                heapq.heappush(self._lanes.setdefault(self._lane(key), []), entry)
+        while self._arriving and not (isinstance(head := self._arriving[0][1], Hold) and not head.is_released):
+            number, key = self._arriving.popleft()
+            if isinstance(key, TaskKey) and self._last_arrival.get(key) == number and accepts(key):
+                heapq.heappush(self._lanes.setdefault(self._lane(key), []), (-self._priority(key).weight, number, key))
+            else:
+                self._forget(number, key)
 
     def best(self, is_scheduled: Callable[[TaskKey], bool], has_room: Callable[[TaskSpec], bool]) -> TaskKey | None:
         """A task leaves the queue by ceasing to be scheduled."""
         for name, lane in list(self._lanes.items()):
-            while lane and not is_scheduled(lane[0][2]):
-                heapq.heappop(lane)
+            while lane and not (self._last_arrival.get(key := lane[0][2]) == lane[0][1] and is_scheduled(key)):
+                self._forget(*heapq.heappop(lane)[1:])
             if not lane:
                 del self._lanes[name]
         heads = sorted(lane[0] for lane in self._lanes.values())
@@ -59,9 +64,12 @@ class ReadyQueue:
 
     def withdraw(self, keys: Iterable[TaskKey]) -> None:
         """For tasks that were cleared: they may be scheduled again at once, but must arrive anew."""
-        gone = set(keys)
-        self._arriving = deque(each for each in self._arriving if each not in gone)
-        self._lanes = {name: sorted(each for each in lane if each[2] not in gone) for name, lane in self._lanes.items()}
+        for key in keys:
+            self._last_arrival.pop(key, None)
+
+    def _forget(self, number: int, key: TaskKey | Hold) -> None:
+        if self._last_arrival.get(key) == number:
+            del self._last_arrival[key]
 
     def _lane(self, key: TaskKey) -> object:
         claim = self._spec(key).claim
