@@ -30,6 +30,9 @@ def test_code_changes_its_own_run_through_the_runs_owner(deployment):
         from airflow.models.taskinstance import clear_task_instances
         from airflow.utils.session import create_session, provide_session
 
+        # Loads SQLAlchemy now, since a retry waits only a few seconds for its callback.
+        DagRun.dag_id
+
         @provide_session
         def retry_prepare(context, session=None):
             above = [ti for ti in context["dag_run"].get_task_instances(session=session) if ti.task_id == "prepare"]
