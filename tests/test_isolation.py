@@ -162,6 +162,20 @@ def test_a_task_may_use_multiprocessing_and_threads(turnout):
     assert result.values["fan_out"] == [[n * n for n in range(40)]] * 2
 
 
+def test_a_process_that_a_task_forks_has_no_handler_of_sigterm(turnout):
+    result = turnout.run("""
+        @task
+        def fork():
+            if not (child := os.fork()):
+                os._exit(signal.getsignal(signal.SIGTERM) != signal.SIG_DFL)
+            return [os.waitpid(child, 0)[1], callable(signal.getsignal(signal.SIGTERM))]
+
+        with DAG("d"):
+            fork()
+    """)
+    assert result.values["fork"] == [0, True]
+
+
 def test_a_task_never_loads_the_database_library(turnout):
     result = turnout.run("""
         with DAG("d"):

@@ -3,6 +3,7 @@
 import os
 import signal
 
+from turnout.runner import signals
 from turnout.runner.forking import flush_streams
 from turnout.sdk import exceptions
 
@@ -27,3 +28,12 @@ class OwnProcess:
         if os.getpid() != self._pid:
             flush_streams()
             os._exit(0)
+
+
+def _die_of_sigterm() -> None:
+    """A handler in Python never runs if the signal comes just as a pool's worker blocks on a lock."""
+    if isinstance(getattr(signals.handler(signal.SIGTERM), "__self__", None), OwnProcess):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+os.register_at_fork(after_in_child=_die_of_sigterm)

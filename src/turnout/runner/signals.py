@@ -9,4 +9,5 @@ from collections.abc import Callable, Iterable
 DEFAULT: int = _signal.SIG_DFL
 
 handle: Callable[[int, Callable[..., object] | int], object] = _signal.signal
+handler: Callable[[int], object] = _signal.getsignal
 mask: Callable[[int, Iterable[int]], set[int]] = _signal.pthread_sigmask
