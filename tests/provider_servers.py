@@ -32,6 +32,10 @@ def loop():
     events.close()
 
 
+def _as_bytes(value):
+    return value if isinstance(value, bytes) else json.dumps(value).encode()
+
+
 @pytest.fixture
 def web(turnout):
     """Set `answers[path]` to a list of (status, JSON value). They are given in turn, and the last one for good.
@@ -42,6 +46,9 @@ def web(turnout):
     answers, requests = {}, []
 
     class Handler(BaseHTTPRequestHandler):
+        # The head and the body leave together. HttpTrigger 4.11 hangs up after the head, and keeps what came with it.
+        wbufsize = 2**16
+
         def answer(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             request = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=body)
@@ -50,9 +57,16 @@ def web(turnout):
             self.send_response(status)
             for header in dict([("Content-Type", "application/json"), *headers]).items():
                 self.send_header(*header)
-            self.end_headers()
-            for part in value if isinstance(value, Generator) else [value]:
-                self.wfile.write(part if isinstance(part, bytes) else json.dumps(part).encode())
+            if isinstance(value, Generator):
+                self.end_headers()
+                self.wfile.flush()
+                for part in value:
+                    self.wfile.write(_as_bytes(part))
+                    self.wfile.flush()
+            else:
+                self.send_header("Content-Length", str(len(body := _as_bytes(value))))
+                self.end_headers()
+                self.wfile.write(body)
 
         def answer_to(self, request):
             path = self.path.partition("?")[0]
