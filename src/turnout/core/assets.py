@@ -15,11 +15,11 @@ class Watcher(Struct, frozen=True):
     trigger_kwargs: str
 
 
-class _Term(Struct, frozen=True, tag=True, omit_defaults=True):
+class _Term(Struct, frozen=True, omit_defaults=True):
     pass
 
 
-class AssetSpec(_Term, frozen=True):
+class AssetSpec(_Term, frozen=True, tag="AssetSpec"):
     """The URI is what identifies an asset. `extra` is encoded as in values.py."""
 
     name: str
@@ -29,25 +29,25 @@ class AssetSpec(_Term, frozen=True):
     watchers: tuple[Watcher, ...] = ()
 
 
-class ByName(_Term, frozen=True):
+class ByName(_Term, frozen=True, tag="ByName"):
     name: str
 
 
-class ByUri(_Term, frozen=True):
+class ByUri(_Term, frozen=True, tag="ByUri"):
     uri: str
 
 
-class Alias(_Term, frozen=True):
+class Alias(_Term, frozen=True, tag="Alias"):
     """Stands for whichever assets a task adds to it while it runs."""
 
     name: str
 
 
-class AllOf(_Term, frozen=True):
+class AllOf(_Term, frozen=True, tag="AllOf"):
     terms: "tuple[Condition, ...]"
 
 
-class AnyOf(_Term, frozen=True):
+class AnyOf(_Term, frozen=True, tag="AnyOf"):
     terms: "tuple[Condition, ...]"
 
 

@@ -26,33 +26,33 @@ class TriggerResult(Struct, frozen=True, omit_defaults=True):
     timed_out: bool = False
 
 
-class Succeeded(Struct, frozen=True, tag=True):
+class Succeeded(Struct, frozen=True, tag="Succeeded"):
     reason: Completed | Decided = Completed()
     # How many items the output gives to a task that is mapped over it.
     items: int = 0
 
 
-class Skipped(Struct, frozen=True, tag=True):
+class Skipped(Struct, frozen=True, tag="Skipped"):
     reason: SkippedItself
 
 
-class Failed(Struct, frozen=True, tag=True):
+class Failed(Struct, frozen=True, tag="Failed"):
     reason: Failure
     may_retry: bool = True
     # In place of the task's own delay before the next try.
     delay: float | None = None
 
 
-class PokeLater(Struct, frozen=True, tag=True):
+class PokeLater(Struct, frozen=True, tag="PokeLater"):
     at: float
 
 
-class Deferred(Struct, frozen=True, tag=True):
+class Deferred(Struct, frozen=True, tag="Deferred"):
     deferral: Deferral
     timeout_at: float | None = None
 
 
-class NeverStarted(Struct, frozen=True, tag=True):
+class NeverStarted(Struct, frozen=True, tag="NeverStarted"):
     """The launch was stored, but its owner died before any process took it up."""
 
 
@@ -107,7 +107,7 @@ class Stop(Struct, frozen=True):
     reason: Halt
 
 
-class Clear(Struct, frozen=True, tag=True):
+class Clear(Struct, frozen=True, tag="Clear"):
     """A user wants these tasks to run again."""
 
     keys: tuple[TaskKey, ...]
@@ -118,7 +118,7 @@ class Clear(Struct, frozen=True, tag=True):
     awaits_parent: bool = False
 
 
-class Mark(Struct, frozen=True, tag=True):
+class Mark(Struct, frozen=True, tag="Mark"):
     """A user says how these tasks have ended."""
 
     keys: tuple[TaskKey, ...]
@@ -130,13 +130,13 @@ class Mark(Struct, frozen=True, tag=True):
     frees_downstream: bool = True
 
 
-class QueueRun(Struct, frozen=True, tag=True):
+class QueueRun(Struct, frozen=True, tag="QueueRun"):
     """A user sends a run that has ended back to the queue, with its tasks as they are."""
 
     user: str | None = None
 
 
-class FailRun(Struct, frozen=True, tag=True):
+class FailRun(Struct, frozen=True, tag="FailRun"):
     """A user says that the run has failed."""
 
     user: str | None = None

@@ -25,13 +25,13 @@ class Returned(Struct, frozen=True, omit_defaults=True):
     may_be_dead: bool = False
 
 
-class Branch(Struct, frozen=True, omit_defaults=True, tag=True):
+class Branch(Struct, frozen=True, omit_defaults=True, tag="Branch"):
     results: tuple[Returned, ...] = ()
     # Whether it can return nothing but `results`.
     is_complete: bool = False
 
 
-class ShortCircuit(Struct, frozen=True, omit_defaults=True, tag=True):
+class ShortCircuit(Struct, frozen=True, omit_defaults=True, tag="ShortCircuit"):
     all_descendants: bool = True
     conditions: tuple[bool, ...] = (True, False)
 

@@ -8,11 +8,11 @@ from turnout.core.sql import Cell, RowChange
 from turnout.core.states import TaskKey
 
 
-class _Question(Struct, frozen=True, tag=True):
+class _Question(Struct, frozen=True):
     pass
 
 
-class PullXComs(_Question, frozen=True):
+class PullXComs(_Question, frozen=True, tag="PullXComs"):
     """Answer: list[XComRecord], oldest first. A filter that is None lets everything through."""
 
     dag_id: str
@@ -23,32 +23,32 @@ class PullXComs(_Question, frozen=True):
     include_prior_dates: bool = False
 
 
-class PullItem(_Question, frozen=True):
+class PullItem(_Question, frozen=True, tag="PullItem"):
     """Answer: str, one item of a task's output. A mapped task asks for its own item, never for the whole list."""
 
     task_id: str
     position: int
 
 
-class CountItems(_Question, frozen=True):
+class CountItems(_Question, frozen=True, tag="CountItems"):
     """Answer: int."""
 
     task_id: str
 
 
-class PushXCom(_Question, frozen=True):
+class PushXCom(_Question, frozen=True, tag="PushXCom"):
     task: TaskKey
     key: str
     value: str
 
 
-class GetVariable(_Question, frozen=True):
+class GetVariable(_Question, frozen=True, tag="GetVariable"):
     """Answer: str | None."""
 
     key: str
 
 
-class SetVariable(_Question, frozen=True):
+class SetVariable(_Question, frozen=True, tag="SetVariable"):
     """A value of None deletes the Variable."""
 
     key: str
@@ -56,7 +56,7 @@ class SetVariable(_Question, frozen=True):
     description: str | None = None
 
 
-class GetTaskState(_Question, frozen=True):
+class GetTaskState(_Question, frozen=True, tag="GetTaskState"):
     """Answer: str | None."""
 
     dag_id: str
@@ -65,7 +65,7 @@ class GetTaskState(_Question, frozen=True):
     key: str
 
 
-class SetTaskState(_Question, frozen=True):
+class SetTaskState(_Question, frozen=True, tag="SetTaskState"):
     """A value of None deletes the key or, with no key, all of the task's."""
 
     dag_id: str
@@ -76,13 +76,13 @@ class SetTaskState(_Question, frozen=True):
     expires_at: float | None = None
 
 
-class GetConnection(_Question, frozen=True):
+class GetConnection(_Question, frozen=True, tag="GetConnection"):
     """Answer: ConnectionRecord | None."""
 
     conn_id: str
 
 
-class ListTasks(_Question, frozen=True):
+class ListTasks(_Question, frozen=True, tag="ListTasks"):
     """Answer: list[Instance]."""
 
     dag_id: str
@@ -90,7 +90,7 @@ class ListTasks(_Question, frozen=True):
     task_ids: tuple[str, ...] | None = None
 
 
-class FindRuns(_Question, frozen=True):
+class FindRuns(_Question, frozen=True, tag="FindRuns"):
     """Answer: list[RunRecord], latest logical date first. Bounds are on the logical date."""
 
     dag_id: str
@@ -102,7 +102,7 @@ class FindRuns(_Question, frozen=True):
     run_types: tuple[str, ...] | None = None
 
 
-class FindDag(_Question, frozen=True):
+class FindDag(_Question, frozen=True, tag="FindDag"):
     """Answer: KnownDag | None."""
 
     dag_id: str
@@ -115,7 +115,7 @@ class KnownDag(Struct, frozen=True):
     paused: bool
 
 
-class TriggerRun(_Question, frozen=True, kw_only=True):
+class TriggerRun(_Question, frozen=True, kw_only=True, tag="TriggerRun"):
     """Answer: Triggered. `conf` is JSON.
 
     If the DAG has a run with this id or this logical date, no other is made. With `reset`, that one is cleared.
@@ -130,7 +130,7 @@ class TriggerRun(_Question, frozen=True, kw_only=True):
     note: str | None = None
 
 
-class RunSubDag(_Question, frozen=True):
+class RunSubDag(_Question, frozen=True, tag="RunSubDag"):
     """Answer: Triggered. `run_id` is that of the parent's run, and `conf` is JSON."""
 
     dag_id: str
@@ -144,13 +144,13 @@ class Triggered(Struct, frozen=True):
     existed: bool = False
 
 
-class FindAsset(_Question, frozen=True):
+class FindAsset(_Question, frozen=True, tag="FindAsset"):
     """Answer: AssetSpec | None, as some DAG declares it."""
 
     reference: ByName | ByUri
 
 
-class FindAssetEvents(_Question, frozen=True):
+class FindAssetEvents(_Question, frozen=True, tag="FindAssetEvents"):
     """Answer: list[AssetEventRecord], oldest first. The bounds are inclusive, and the limit applies after ordering."""
 
     target: ByName | ByUri | Alias
@@ -160,18 +160,18 @@ class FindAssetEvents(_Question, frozen=True):
     limit: int | None = None
 
 
-class ListTriggeringEvents(_Question, frozen=True):
+class ListTriggeringEvents(_Question, frozen=True, tag="ListTriggeringEvents"):
     """Answer: list[AssetEventRecord], oldest first: the updates that started the run."""
 
     dag_id: str
     run_id: str
 
 
-class GetSqlDialect(_Question, frozen=True):
+class GetSqlDialect(_Question, frozen=True, tag="GetSqlDialect"):
     """Answer: str, SQLAlchemy's name for the kind of database."""
 
 
-class RunSql(_Question, frozen=True):
+class RunSql(_Question, frozen=True, tag="RunSql"):
     """Answer: SqlResult | SqlFailure. It runs once for each set of parameters, and sees the `pending` changes."""
 
     sql: str
@@ -179,7 +179,7 @@ class RunSql(_Question, frozen=True):
     pending: tuple[RowChange, ...] = ()
 
 
-class CommitChanges(_Question, frozen=True):
+class CommitChanges(_Question, frozen=True, tag="CommitChanges"):
     """Answer: SqlResult | SqlFailure. `user` is who a marking or a clearing is put down to."""
 
     changes: tuple[RowChange, ...]

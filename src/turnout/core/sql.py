@@ -30,7 +30,7 @@ class RowChange(Struct, frozen=True, array_like=True):
     row: dict[str, Cell] = {}
 
 
-class SqlResult(Struct, frozen=True, tag=True):
+class SqlResult(Struct, frozen=True, tag="SqlResult"):
     """A query has columns and rows, and a write has changes."""
 
     columns: tuple[str, ...] | None = None
@@ -40,7 +40,7 @@ class SqlResult(Struct, frozen=True, tag=True):
     notices: tuple[str, ...] = ()
 
 
-class SqlFailure(Struct, frozen=True, tag=True):
+class SqlFailure(Struct, frozen=True, tag="SqlFailure"):
     """`kind` is the name of the exception in Python's database API."""
 
     kind: Literal["ProgrammingError", "IntegrityError", "OperationalError"]

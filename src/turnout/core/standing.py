@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from turnout.core.limits import Share
 
 
-class Driving(Struct, frozen=True, tag=True):
+class Driving(Struct, frozen=True, tag="Driving"):
     """A scheduler, or a command that is running a DAG."""
 
     hostname: str
@@ -15,7 +15,7 @@ class Driving(Struct, frozen=True, tag=True):
     share: Share = field(default_factory=Share)
 
 
-class Working(Struct, frozen=True, tag=True):
+class Working(Struct, frozen=True, tag="Working"):
     hostname: str
     queues: tuple[str, ...]
     slots: int

@@ -32,23 +32,23 @@ class Window(Struct, frozen=True, omit_defaults=True):
     catchup: bool = False
 
 
-class _Schedule(Struct, frozen=True, tag=True, omit_defaults=True):
+class _Schedule(Struct, frozen=True, omit_defaults=True):
     pass
 
 
-class Never(_Schedule, frozen=True):
+class Never(_Schedule, frozen=True, tag="Never"):
     pass
 
 
-class Once(_Schedule, frozen=True):
+class Once(_Schedule, frozen=True, tag="Once"):
     pass
 
 
-class Continuous(_Schedule, frozen=True):
+class Continuous(_Schedule, frozen=True, tag="Continuous"):
     """A run starts when the one before it has ended."""
 
 
-class CronTrigger(_Schedule, frozen=True):
+class CronTrigger(_Schedule, frozen=True, tag="CronTrigger"):
     """A run at each tick, whose interval reaches back by `covers`."""
 
     cron: Cron
@@ -57,26 +57,26 @@ class CronTrigger(_Schedule, frozen=True):
     run_immediately: bool | float = False
 
 
-class SeveralCrons(_Schedule, frozen=True):
+class SeveralCrons(_Schedule, frozen=True, tag="SeveralCrons"):
     triggers: tuple[CronTrigger, ...]
 
 
-class DeltaTrigger(_Schedule, frozen=True):
+class DeltaTrigger(_Schedule, frozen=True, tag="DeltaTrigger"):
     every: Span
     covers: Span = Span()
 
 
-class CronIntervals(_Schedule, frozen=True):
+class CronIntervals(_Schedule, frozen=True, tag="CronIntervals"):
     """A run for the time between each two ticks, once that time is over."""
 
     cron: Cron
 
 
-class DeltaIntervals(_Schedule, frozen=True):
+class DeltaIntervals(_Schedule, frozen=True, tag="DeltaIntervals"):
     every: Span
 
 
-class Events(_Schedule, frozen=True):
+class Events(_Schedule, frozen=True, tag="Events"):
     """`times` are in order. With `restrict_manual_runs`, a manual run is for the latest of them."""
 
     times: tuple[float, ...]
@@ -84,7 +84,7 @@ class Events(_Schedule, frozen=True):
     description: str | None = None
 
 
-class Custom(_Schedule, frozen=True):
+class Custom(_Schedule, frozen=True, tag="Custom"):
     """A timetable class of the user's own. Only a process that has imported the DAG file can work out its runs."""
 
     class_name: str

@@ -18,29 +18,29 @@ from turnout.core.records import DagFile, RunRecord, Stamp
 from turnout.core.timetables import Interval, Plan, Window
 
 
-class _Message(Struct, frozen=True, tag=True, omit_defaults=True):
+class _Message(Struct, frozen=True, omit_defaults=True):
     pass
 
 
-class Fork(_Message, frozen=True):
+class Fork(_Message, frozen=True, tag="Fork"):
     """To the base or a host. It comes with the socket that the new process is to use."""
 
     child: int
 
 
-class Forked(_Message, frozen=True):
+class Forked(_Message, frozen=True, tag="Forked"):
     child: int
     pid: int
 
 
-class Exited(_Message, frozen=True):
+class Exited(_Message, frozen=True, tag="Exited"):
     """A negative status is a signal. None: the process could not be made."""
 
     child: int
     status: int | None
 
 
-class Load(_Message, frozen=True):
+class Load(_Message, frozen=True, tag="Load"):
     """Import the file, answer with Loaded, and then serve as its host."""
 
     file: DagFile
@@ -48,13 +48,13 @@ class Load(_Message, frozen=True):
     inspect: bool = False
 
 
-class Importing(_Message, frozen=True):
+class Importing(_Message, frozen=True, tag="Importing"):
     """From a host: what it does next may take this long, in place of [core] dagbag_import_timeout."""
 
     seconds: float
 
 
-class Loaded(_Message, frozen=True):
+class Loaded(_Message, frozen=True, tag="Loaded"):
     graphs: tuple[Graph, ...] = ()
     error: str | None = None
     # Besides the DAG file itself.
@@ -78,7 +78,7 @@ class _Work(_Message, frozen=True, kw_only=True):
     file: DagFile | None = None
 
 
-class RunTry(_Work, frozen=True, kw_only=True):
+class RunTry(_Work, frozen=True, kw_only=True, tag="RunTry"):
     run: RunRecord
     instance: Instance
     log: str
@@ -89,7 +89,7 @@ class RunTry(_Work, frozen=True, kw_only=True):
     item: tuple[PullItem, str] | None = None
 
 
-class Report(_Message, frozen=True):
+class Report(_Message, frozen=True, tag="Report"):
     """If the process `lingers`, for callbacks or to end its children, it is answered with the task's new state."""
 
     outcome: Outcome
@@ -99,7 +99,7 @@ class Report(_Message, frozen=True):
     asset_events: tuple[AssetEvent, ...] = ()
 
 
-class RunCallback(_Work, frozen=True, kw_only=True):
+class RunCallback(_Work, frozen=True, kw_only=True, tag="RunCallback"):
     """For the state of the run or, if given, of a task whose own process is gone."""
 
     run: RunRecord
@@ -109,7 +109,7 @@ class RunCallback(_Work, frozen=True, kw_only=True):
     cause: str
 
 
-class AskTimetable(_Work, frozen=True, kw_only=True):
+class AskTimetable(_Work, frozen=True, kw_only=True, tag="AskTimetable"):
     """For the interval of a run that is triggered at `manual_at`, or else for the runs that follow `last`."""
 
     dag_id: str
@@ -120,28 +120,28 @@ class AskTimetable(_Work, frozen=True, kw_only=True):
     window: Window | None = None
 
 
-class Planned(_Message, frozen=True):
+class Planned(_Message, frozen=True, tag="Planned"):
     plans: tuple[Plan, ...] = ()
     manual: Interval | None = None
     error: str | None = None
 
 
-class AskClaims(_Work, frozen=True, kw_only=True):
+class AskClaims(_Work, frozen=True, kw_only=True, tag="AskClaims"):
     """What the cluster's mutation hook gives the next try of each. They come with their tasks' own claims."""
 
     run: RunRecord
     instances: tuple[Instance, ...]
 
 
-class Claims(_Message, frozen=True):
+class Claims(_Message, frozen=True, tag="Claims"):
     claims: tuple[Claim, ...]
 
 
-class WatchTriggers(_Work, frozen=True, kw_only=True):
+class WatchTriggers(_Work, frozen=True, kw_only=True, tag="WatchTriggers"):
     pass
 
 
-class Watch(_Message, frozen=True):
+class Watch(_Message, frozen=True, tag="Watch"):
     wait: int
     run: RunRecord
     instance: Instance
@@ -149,21 +149,21 @@ class Watch(_Message, frozen=True):
     log: str
 
 
-class Unwatch(_Message, frozen=True):
+class Unwatch(_Message, frozen=True, tag="Unwatch"):
     wait: int
 
 
-class TriggerFired(_Message, frozen=True):
+class TriggerFired(_Message, frozen=True, tag="TriggerFired"):
     wait: int
     result: TriggerResult
 
 
-class Answer(_Message, frozen=True):
+class Answer(_Message, frozen=True, tag="Answer"):
     value: Any = None
     error: str | None = None
 
 
-class Garbled(_Message, frozen=True):
+class Garbled(_Message, frozen=True, tag="Garbled"):
     """In place of a message in which user code has put a value of the wrong type."""
 
     problem: str
