@@ -9,9 +9,9 @@ from recorded_cases import CASES, expected_of, run_conf
 
 from turnout.cli import main
 from turnout.core.states import TaskState
-from turnout.operations import explaining
+from turnout.operations.runs import explain
 from turnout.store import runs
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
@@ -37,8 +37,8 @@ def assert_explained(dag_id):
     with Database() as db:
         run = runs.latest(db, dag_id)
         others = [each for each in runs.instances(db, run.id) if each.state is not TaskState.SUCCESS]
-        answers = {each.key: explaining.explain(db, run, *each.key) for each in others}
-        whole = explaining.explain(db, run)
+        answers = {each.key: explain.explain(db, run, *each.key) for each in others}
+        whole = explain.explain(db, run)
     # For reading them all, with pytest -s.
     print(whole)
     for key, answer in answers.items():

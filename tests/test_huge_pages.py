@@ -1,6 +1,6 @@
 """A large host gathers its heap, and its tasks cannot tell."""
 
-from turnout.runner.huge_pages import well_filled
+from turnout.runner.forking.huge_pages import well_filled
 
 HUGE = 2**21
 

@@ -5,7 +5,7 @@ import logging
 from airflow.operators.bash import BashOperator
 from airflow.sdk import DAG, BaseOperator
 
-from turnout.sdk.serialization import decode, encode
+from turnout.sdk.runtime.serialization import decode, encode
 
 
 def test_in_a_run(turnout):

@@ -8,7 +8,7 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from turnout import settings
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.records import DagFile, Stamp
 
 IGNORE_FILE = ".airflowignore"
@@ -25,9 +25,9 @@ def read(path: str | Path, root: str | Path | None = None) -> DagFile:
     try:
         return DagFile(str(path), decode_source(path.read_bytes()), str(root))
     except OSError as error:
-        raise Refusal(f"{path} cannot be read: {error.strerror}.") from None
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     except (SyntaxError, UnicodeDecodeError) as error:
-        raise Refusal(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
+        raise UserError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
 
 
 def duplicate_id(dag_id: str, path: str, first_path: str) -> str:
@@ -92,7 +92,7 @@ def _ignore_rule(file: Path, top: Path) -> Callable[[str], bool]:
     try:
         lines = [line.partition("#")[0].strip() for line in file.read_text("utf-8-sig", "replace").splitlines()]
     except OSError as error:
-        raise Refusal(f"{file} cannot be read: {error.strerror}.") from None
+        raise UserError(f"{file} cannot be read: {error.strerror}.") from None
     patterns = list(filter(None, lines))
     default = "regexp" if settings.integer("turnout", "dialect") == 2 else "glob"
     try:
@@ -104,7 +104,7 @@ def _ignore_rule(file: Path, top: Path) -> Callable[[str], bool]:
         spec = GitIgnoreSpec.from_lines(patterns)
         return lambda path: spec.match_file(path.removeprefix(f"{file.parent}/"))
     except (re.error, ValueError) as error:
-        raise Refusal(f"{file} has a bad pattern: {error}. See [core] dag_ignore_file_syntax.") from None
+        raise UserError(f"{file} has a bad pattern: {error}. See [core] dag_ignore_file_syntax.") from None
 
 
 def mentions_dags(path: Path) -> bool:

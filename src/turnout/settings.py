@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from turnout.core.errors import Refusal, process_ending
+from turnout.core.errors import UserError, process_ending
 
 T = TypeVar("T")
 
@@ -157,7 +157,7 @@ def made_home() -> Path:
         if os.environ.get("AIRFLOW__CORE__DAGS_FOLDER") is None and not config_file().exists():
             (home() / "dags").mkdir(exist_ok=True)
     except OSError as error:
-        raise Refusal(f"The home {home()} cannot be made: {error.strerror}. Set TURNOUT_HOME.") from None
+        raise UserError(f"The home {home()} cannot be made: {error.strerror}. Set TURNOUT_HOME.") from None
     return home()
 
 
@@ -177,7 +177,7 @@ def lookup(section: str, key: str) -> str | None:
 def text(section: str, key: str) -> str:
     value = lookup(section, key)
     if value is None:
-        raise Refusal(f"The setting [{section}] {key} is not set.")
+        raise UserError(f"The setting [{section}] {key} is not set.")
     return value
 
 
@@ -250,7 +250,7 @@ def _given_indirectly(section: str, key: str) -> str | None:
     if command := given(section, f"{key}_cmd"):
         return _output_of(command, f"[{section}] {key}_cmd")
     if given(section, f"{key}_secret"):
-        raise Refusal(
+        raise UserError(
             f"[{section}] {key}_secret is set, but settings are not read from a secrets backend. Use {key}_cmd."
         )
     return None
@@ -264,9 +264,9 @@ def _output_of(command: str, setting: str) -> str:
     try:
         return subprocess.run(shlex.split(command), stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
     except subprocess.CalledProcessError as error:
-        raise Refusal(f"The command of {setting} {process_ending(error.returncode)}.") from None
+        raise UserError(f"The command of {setting} {process_ending(error.returncode)}.") from None
     except (OSError, ValueError) as error:
-        raise Refusal(f"The command of {setting} cannot be run: {error}.") from None
+        raise UserError(f"The command of {setting} cannot be run: {error}.") from None
 
 
 def _parsed(section: str, key: str, parse: Callable[[str], T], expected: str) -> T:
@@ -274,7 +274,7 @@ def _parsed(section: str, key: str, parse: Callable[[str], T], expected: str) ->
     try:
         return parse(value)
     except (KeyError, ValueError):
-        raise Refusal(f"The setting [{section}] {key} is {value!r}, but must be {expected}.") from None
+        raise UserError(f"The setting [{section}] {key} is {value!r}, but must be {expected}.") from None
 
 
 def absolute(location: str) -> Path:
@@ -292,5 +292,5 @@ def _read_config(file: Path) -> dict[tuple[str, str], str]:
     try:
         parser.read(file, encoding="utf-8-sig")
     except (configparser.Error, UnicodeDecodeError) as error:
-        raise Refusal(f"{file} cannot be read as UTF-8 text with [sections] and key = value lines: {error}") from None
+        raise UserError(f"{file} cannot be read as UTF-8 text with [sections] and key = value lines: {error}") from None
     return {(section, key): value for section in parser.sections() for key, value in parser[section].items()}

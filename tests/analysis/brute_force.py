@@ -10,7 +10,7 @@ from turnout.analysis.subject import Subject
 from turnout.core import events, reasons, skips
 from turnout.core.facts import Branch, DagFacts, Input, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.graph import Role
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskState
 from turnout.core.topology import Topology
 
@@ -79,14 +79,14 @@ def tasks_that_can_run(subject):
     outcomes = {task_id: outcomes_of(subject, task_id) for task_id in subject.tasks}
     can_run, seen, paths = set(), set(), [(events.Begin(),)]
     while paths and len(can_run) < len(subject.tasks):
-        path, run = paths.pop(), Run(topology)
+        path, run = paths.pop(), RunStateMachine(topology)
         for event in path:
             run.apply(event, 0.0)
-        position = tuple((each.key, each.state, each.items, getattr(each.reason, "skips", ())) for each in run.board)
+        position = tuple((each.key, each.state, each.items, getattr(each.reason, "skips", ())) for each in run.table)
         if position in seen:
             continue
         seen.add(position)
-        for each in run.board:
+        for each in run.table:
             if each.state is TaskState.SCHEDULED:
                 paths.append((*path, events.Admit(each.key)))
             elif each.state is TaskState.RUNNING:

@@ -7,7 +7,7 @@ from turnout.analysis.why import tracing
 from turnout.analysis.why.evidence import Evidence
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.testing import simulate
@@ -105,11 +105,11 @@ def test_a_success_with_a_failed_task_says_why_it_counts():
 def explained(task_id, *happenings):
     """What why says after these events, in a run of a >> b in which a has been launched."""
     topology = Topology(Graph(dag_id="d", tasks=(TaskSpec(task_id="a"), TaskSpec(task_id="b", upstream=("a",)))))
-    run, history = Run(topology), []
+    run, history = RunStateMachine(topology), []
     for now, event in enumerate([events.Begin(), events.Admit(A), *happenings]):
         history += run.apply(event, now).changes
     reason = [change.reason for change in history if change.key is None][-1]
-    evidence = Evidence(topology, "The run", run.state, reason, list(run.board), history)
+    evidence = Evidence(topology, "The run", run.state, reason, list(run.table), history)
     return str(tracing.of_tasks(evidence, evidence.of(task_id)))
 
 

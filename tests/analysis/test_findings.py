@@ -6,8 +6,8 @@ import pytest
 
 from turnout.analysis.checks.everything import check
 from turnout.analysis.subject import Subject
-from turnout.sdk.freeze import freeze
-from turnout.sdk.reading.facts import facts_of
+from turnout.sdk.definition.freeze import freeze
+from turnout.sdk.static_analysis.facts import facts_of
 from turnout.testing import load
 
 HEAD = """

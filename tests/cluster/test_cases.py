@@ -11,9 +11,9 @@ from recorded_cases import CASES, expected_of, run_conf
 from turnout.cli import main
 from turnout.core.states import TaskKey
 from turnout.core.values import plain
-from turnout.operations import task_logs
+from turnout.operations.logs import task_logs
 from turnout.store import runs, xcoms
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 def outcome(db, case):

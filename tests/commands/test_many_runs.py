@@ -10,7 +10,7 @@ from turnout.cli import main
 from turnout.core.graph import Graph, TaskSpec
 from turnout.core.records import Backfill, DagFile
 from turnout.store import backfills, tables, versions
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 DATES = ("logical_date", "interval_start", "interval_end", "run_after", "queued_at", "ended_at")
 

@@ -10,10 +10,10 @@ from harness import ROOT
 from random_dags import random_graph
 
 from turnout.analysis.wording import brief
-from turnout.core import events, reasons, revision, skips
-from turnout.core.events import Instance
+from turnout.core import clear_and_mark, events, reasons, skips
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Role
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskState
 from turnout.core.topology import Topology
 
@@ -34,7 +34,7 @@ class Driver:
         graph = random_graph(rng, rng.randint(1, 14), mapping=seed % 2, teardown=seed % 3 == 0, retries=True)
         graph = msgspec.structs.replace(graph, fail_fast=rng.random() < 0.05, timeout=rng.choice([None] * 9 + [20]))
         self.topology = Topology(graph)
-        self.run = Run(self.topology)
+        self.run = RunStateMachine(self.topology)
         self.now = 0.0
         self.stored = {}
         self.delivered = []
@@ -59,7 +59,7 @@ class Driver:
         for key in step.removed:
             self.stored.pop(key, None)
         self.stored |= {key: msgspec.structs.replace(instance) for key, instance in step.touched.items()}
-        assert self.stored == {instance.key: instance for instance in self.run.board}
+        assert self.stored == {instance.key: instance for instance in self.run.table}
 
     def check_rule(self, key):
         spec = self.topology.tasks[key.task_id]
@@ -106,8 +106,8 @@ class Driver:
             yield events.Tick()
 
     def restart(self):
-        stored = msgspec.json.decode(msgspec.json.encode(list(self.stored.values())), type=list[Instance])
-        self.run = Run(self.topology, stored, started_at=self.run.started_at)
+        stored = msgspec.json.decode(msgspec.json.encode(list(self.stored.values())), type=list[TaskInstanceRecord])
+        self.run = RunStateMachine(self.topology, stored, started_at=self.run.started_at)
         assert self.apply(events.Begin()).changes == []
 
     def drive(self):
@@ -170,12 +170,12 @@ class Meddler(Driver):
     def apply(self, event):
         if not isinstance(event, events.Clear | events.Mark):
             return super().apply(event)
-        preview = revision.plan(self.topology, list(self.stored.values()), event)
+        preview = clear_and_mark.plan(self.topology, list(self.stored.values()), event)
         step = self.run.apply(event, self.now)
         for kind, foreseen in [(reasons.Marked, preview.marked), (reasons.Cleared, preview.reset)]:
             changed = {change.key for change in step.changes if change.key and isinstance(change.reason, kind)}
             assert changed - set(step.removed) <= {each.key for each in foreseen} | set(step.touched) - set(self.stored)
-        assert all(self.run.board.get(each.key) is None or each.key in step.touched for each in preview.marked)
+        assert all(self.run.table.get(each.key) is None or each.key in step.touched for each in preview.marked)
         self.keep(step)
         return step
 
@@ -187,7 +187,7 @@ def test_every_run_ends_however_it_is_cleared_and_marked(batch):
         try:
             driver.drive()
             driver.apply(driver.request())
-            driver.run = Run(driver.topology, map(msgspec.structs.replace, driver.stored.values()))
+            driver.run = RunStateMachine(driver.topology, map(msgspec.structs.replace, driver.stored.values()))
             driver.drive()
             assert all(task.state.finished and task.reason for task in driver.stored.values())
         except AssertionError as error:

@@ -7,10 +7,10 @@ import pytest
 from harness import ROOT
 
 from turnout.core import events, reasons
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph, TaskSpec
 from turnout.core.rules import TriggerRule
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey, TaskState
 from turnout.core.topology import Topology
 
@@ -26,13 +26,13 @@ def decide(rule, states):
     parents = [TaskSpec(task_id=f"parent_{number}") for number in range(len(states))]
     child = TaskSpec(task_id="child", rule=TriggerRule(rule), upstream=tuple(task.task_id for task in parents))
     stored = [
-        Instance(task_id=task.task_id, state=state, reason=reasons.Started())
+        TaskInstanceRecord(task_id=task.task_id, state=state, reason=reasons.Started())
         for task, state in zip(parents, states, strict=True)
     ]
     graph = Graph(dag_id="rules", tasks=(*parents, child))
-    run = Run(Topology(graph), [*stored, Instance(task_id="child")], started_at=0)
+    run = RunStateMachine(Topology(graph), [*stored, TaskInstanceRecord(task_id="child")], started_at=0)
     run.apply(events.Begin(), 0)
-    state = run.board.get(TaskKey("child")).state
+    state = run.table.get(TaskKey("child")).state
     return DECISIONS.get(state, state.value)
 
 

@@ -15,7 +15,11 @@ from provider_servers import loop, remote, s3, web  # noqa: F401
 
 KEPT_IN = Path(os.environ.get("TEST_ENVIRONMENTS_FOLDER", ROOT / ".ci/tools/environments"))
 # A change to one of these can change what is installed.
-DECIDING_FILES = ("pyproject.toml", "src/turnout/operations/providers.py", "src/turnout/operations/placeholders.py")
+DECIDING_FILES = (
+    "pyproject.toml",
+    "src/turnout/operations/packages/providers.py",
+    "src/turnout/operations/packages/placeholders.py",
+)
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "SCARF_NO_ANALYTICS": "true", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 NO_CLOUD_METADATA = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 

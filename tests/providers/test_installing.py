@@ -12,10 +12,10 @@ from importlib.metadata import distribution, distributions
 import pytest
 from harness import ROOT
 
-from turnout.core.errors import Refusal
-from turnout.operations import placeholders
-from turnout.operations.providers import UNDECLARED
-from turnout.operations.requirements import Requirements
+from turnout.core.errors import UserError
+from turnout.operations.packages import placeholders
+from turnout.operations.packages.providers import UNDECLARED
+from turnout.operations.packages.requirements import Requirements
 
 GREETING_DAG = """
     from airflow.providers.greeting import GreetingHook
@@ -276,7 +276,7 @@ def test_names_and_mistakes(tmp_path):
     ]
     assert wanted.lines == [*in_full, "apache-airflow-providers-airbyte", *packages]
     assert [place.removeprefix("./") for place in wanted.places] == places
-    with pytest.raises(Refusal, match="is not a provider"):
+    with pytest.raises(UserError, match="is not a provider"):
         wanted.add_named("two words", bool)
-    with pytest.raises(Refusal, match="includes itself"):
+    with pytest.raises(UserError, match="includes itself"):
         wanted.add_file(tmp_path / "loop.txt")

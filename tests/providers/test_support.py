@@ -9,14 +9,15 @@ from harness import wait_until
 
 from turnout import compat
 from turnout.compat.table import MODULES
-from turnout.sdk import provider_names
+from turnout.sdk.extensions import provider_names
 
 
 def test_a_dag_without_providers_loads_nothing_for_them(turnout):
     run = turnout.run("""
         from airflow.providers.standard.operators.python import PythonOperator
 
-        HEAVY = ("importlib.metadata", "cryptography", "smtplib", "turnout.sdk.providers", "turnout.sdk.connection")
+        HEAVY = ("importlib.metadata", "cryptography", "smtplib")
+        HEAVY += ("turnout.sdk.extensions.providers", "turnout.sdk.runtime.connection")
 
         with DAG("plain", default_args={"email": "ops@example.com"}):
             PythonOperator(task_id="look", python_callable=lambda: [name for name in HEAVY if name in sys.modules])

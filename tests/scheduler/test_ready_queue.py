@@ -1,7 +1,7 @@
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import Priority
 from turnout.core.states import TaskKey
-from turnout.scheduler.ready import Hold, ReadyQueue
+from turnout.scheduler.ready_queue import Barrier, ReadyQueue
 
 
 def test_a_retry_does_not_overtake_its_callback_by_an_earlier_place_in_the_queue():
@@ -15,7 +15,7 @@ def test_a_retry_does_not_overtake_its_callback_by_an_earlier_place_in_the_queue
     queue.extend([key, key])
     assert best() == key
 
-    queue.extend([callback := Hold(lambda: None), key])
+    queue.extend([callback := Barrier(lambda: None), key])
     assert best() is None
     callback.release()
     assert best() == key

@@ -1,14 +1,14 @@
 import msgspec
 import pytest
 
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph
-from turnout.core.questions import Question
 from turnout.core.records import RunRecord
-from turnout.sdk import link
-from turnout.sdk.context import Context
-from turnout.sdk.dag_run import DagRun
-from turnout.sdk.freeze import freeze
+from turnout.core.task_requests import ApiRequest
+from turnout.sdk.definition.freeze import freeze
+from turnout.sdk.runtime import client
+from turnout.sdk.runtime.context import Context
+from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.task_instance import TaskInstance
 
 
@@ -20,7 +20,7 @@ class ScriptedScheduler:
         self.asked = []
 
     def __call__(self, question):
-        question = msgspec.json.decode(msgspec.json.encode(question), type=Question)
+        question = msgspec.json.decode(msgspec.json.encode(question), type=ApiRequest)
         self.asked.append(question)
         return msgspec.to_builtins(self.answers[type(question)](question))
 
@@ -28,7 +28,7 @@ class ScriptedScheduler:
 @pytest.fixture
 def scheduler(monkeypatch):
     scripted = ScriptedScheduler()
-    monkeypatch.setattr(link, "_scheduler", scripted)
+    monkeypatch.setattr(client, "_scheduler", scripted)
     return scripted
 
 
@@ -55,7 +55,7 @@ def context_of(run_record):
     def context(dag, *interval, **fields):
         [task_id] = dag.task_ids
         run = DagRun.of(run_record(dag.dag_id, *interval, **fields), dag)
-        ti = TaskInstance.of(Instance(task_id=task_id), run)
+        ti = TaskInstance.of(TaskInstanceRecord(task_id=task_id), run)
         ti.context = Context.of(ti)
         return ti.context
 

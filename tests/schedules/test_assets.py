@@ -12,10 +12,10 @@ from airflow.timetables.datasets import DatasetOrTimeSchedule
 
 from turnout.core import timetables
 from turnout.core.assets import Alias, AssetEvent, AssetEventRecord, AssetSpec, ByName, ByUri, is_met
-from turnout.core.questions import FindAsset, FindAssetEvents, FindRuns, ListTriggeringEvents
 from turnout.core.states import TaskKey
+from turnout.core.task_requests import FindAsset, FindAssetEvents, FindRuns, ListTriggeringEvents
 from turnout.sdk.assets.outlets import emitted
-from turnout.sdk.serialization import decode, find_class
+from turnout.sdk.runtime.serialization import decode, find_class
 
 ORDERS = Asset("orders", "s3://lake/orders")
 ORDERS_SPEC = AssetSpec("orders", "s3://lake/orders")

@@ -10,11 +10,11 @@ from airflow.sdk import DAG, TaskGroup
 from airflow.sensors.external_task import ExternalTaskMarker, ExternalTaskSensor
 from harness import DATE
 
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Dependent
-from turnout.core.questions import FindDag, FindRuns, KnownDag, ListTasks, PushXCom, Triggered, TriggerRun
 from turnout.core.states import RunState, TaskState
-from turnout.sdk.serialization import decode, encode
+from turnout.core.task_requests import FindDag, FindRuns, KnownDag, ListTasks, PushXCom, TriggeredRun, TriggerRun
+from turnout.sdk.runtime.serialization import decode, encode
 
 DAY = 86400.0
 
@@ -36,11 +36,11 @@ def other(scheduler, stored, run_record):
         FindDag: lambda asked: KnownDag(stored(dag), paused=False) if asked.dag_id == "other" else None,
         FindRuns: lambda asked: [run for run in runs if asked.at == run.logical_date or asked.run_id == run.run_id],
         ListTasks: lambda asked: [
-            Instance(task_id=task_id, map_index=index, state=TaskState(state))
+            TaskInstanceRecord(task_id=task_id, map_index=index, state=TaskState(state))
             for (task_id, index), state in zip(keys, states[asked.run_id], strict=True)
             if task_id in asked.task_ids
         ],
-        TriggerRun: lambda asked: Triggered(asked.run_id),
+        TriggerRun: lambda asked: TriggeredRun(asked.run_id),
         PushXCom: lambda _: None,
     }
     return dag
@@ -166,7 +166,7 @@ def test_a_run_is_triggered_with_its_date_and_conf(trigger, scheduler):
 
 
 def test_a_run_that_exists_is_an_error_a_skip_or_a_reset(trigger, scheduler):
-    scheduler.answers[TriggerRun] = lambda _: Triggered("earlier", existed=True)
+    scheduler.answers[TriggerRun] = lambda _: TriggeredRun("earlier", existed=True)
     with pytest.raises(DagRunAlreadyExists, match="reset_dag_run=True"):
         trigger()
     with pytest.raises(AirflowSkipException):

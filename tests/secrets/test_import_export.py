@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.secrets import connections, files
 
 EXPORTED = Path(__file__).parent / "exported"
@@ -76,7 +76,7 @@ def test_every_format_as_windows_saves_it(tmp_path, ending, encoding):
 def test_a_fault_is_named_without_quoting_a_secret(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
 
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(UserError) as refusal:
         files.read_connections(tmp_path / name)
 
     assert cause in str(refusal.value)

@@ -16,9 +16,9 @@ from sqlalchemy.exc import OperationalError, ProgrammingError
 from sqlalchemy.orm import aliased, joinedload, load_only
 
 from turnout.core.sql import TABLES
-from turnout.operations import users
+from turnout.operations.admin import users
 from turnout.sdk.models.base import MODELS
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 def test_models_are_queried_joined_and_aggregated(session, sales):

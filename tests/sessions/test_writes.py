@@ -15,9 +15,9 @@ from airflow.utils.session import create_session
 from sqlalchemy import delete, text, update
 from sqlalchemy.exc import IntegrityError, ProgrammingError
 
-from turnout.operations import connections, pools, variables
+from turnout.operations.admin import connections, pools, variables
 from turnout.store import dags
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 def stored(kind):

@@ -1,6 +1,6 @@
 import pytest
 
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from turnout import settings
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.graph import Graph, TaskSpec
 from turnout.store import migrations, tables
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 def test_the_migrations_arrive_at_the_schema(db):
@@ -44,14 +44,14 @@ def test_a_commit_survives_a_power_cut():
 
 def test_a_database_from_a_newer_release_is_refused_and_left_alone(db):
     db.connection.exec_driver_sql(f"UPDATE {tables.VERSION_TABLE} SET version_num = '9999'")
-    with pytest.raises(Refusal, match="newer Turnout"):
+    with pytest.raises(UserError, match="newer Turnout"):
         Database()
     assert db.revision() == "9999"
 
 
 def test_a_damaged_database_is_named():
     (settings.made_home() / "turnout.db").write_text("not a database" * 100)
-    with pytest.raises(Refusal, match=r"turnout\.db cannot be used: file is not a database"):
+    with pytest.raises(UserError, match=r"turnout\.db cannot be used: file is not a database"):
         Database()
 
 

@@ -8,9 +8,9 @@ import pytest
 from deployment import Deployment
 from sqlalchemy import select
 
-from turnout.operations import users
+from turnout.operations.admin import users
 from turnout.store import tables
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 DUMPS = sorted(Path(__file__).parent.glob("formats/*.sql"))
 FERNET_KEY = "b25seS1mb3ItdGhlLXRlc3RzLW9mLXRoaXMtZm9ybWE="

@@ -6,16 +6,16 @@ import pytest
 
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
-from turnout.core.questions import PullXComs, PushXCom, SetVariable
 from turnout.core.records import DagFile, RunRecord
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey
+from turnout.core.task_requests import PullXComs, PushXCom, SetVariable
 from turnout.core.topology import Topology
 from turnout.secrets.connections import ConnectionRecord
 from turnout.store import connections, dags, runs, variables, versions, xcoms
 from turnout.store.dags import FileRecord
-from turnout.store.database import Database
-from turnout.store.journal import Journal
+from turnout.store.db.database import Database
+from turnout.store.write_batch import WriteBatch
 
 GRAPH = Graph(dag_id="d", tasks=tuple(TaskSpec(task_id=name) for name in ("b", "B", "a_b", "a.c", "é")))
 MICROSECOND = 1767355200.000001
@@ -32,7 +32,7 @@ def add_run(db, dag_id="d", run_id="r", at=MICROSECOND):
 
 
 def test_a_run_reads_back_as_the_journal_wrote_it(db):
-    record, core, journal = add_run(db), Run(Topology(GRAPH)), Journal(db)
+    record, core, journal = add_run(db), RunStateMachine(Topology(GRAPH)), WriteBatch(db)
     failure = events.Failed(reasons.Raised("Error", "nul \0, percent %s, quote ', and 🚂"))
     changes = []
     for event in (events.Begin(), events.Admit(TaskKey("b")), events.Ended(TaskKey("b"), 1, failure)):
@@ -42,7 +42,7 @@ def test_a_run_reads_back_as_the_journal_wrote_it(db):
         last, changes = len(changes), changes + step.changes
 
     assert runs.find(db, "d", at=MICROSECOND) == [record]
-    assert runs.instances(db, record.id) == sorted(core.board, key=lambda each: each.task_id.encode())
+    assert runs.instances(db, record.id) == sorted(core.table, key=lambda each: each.task_id.encode())
     assert runs.history(db, record.id)[1:] == changes
     assert [each.value for each in xcoms.pull(db, PullXComs("d", "r", ("b",), "key", (-1,)))] == [f'"{last}"']
 
@@ -60,8 +60,8 @@ def test_prior_dates_give_the_latest_value_of_each_task(db):
 
 
 def test_deleting_a_run_takes_all_of_it_and_never_frees_its_id(db):
-    record, journal = add_run(db), Journal(db)
-    journal.record(record, Run(Topology(GRAPH)).apply(events.Begin(), 0))
+    record, journal = add_run(db), WriteBatch(db)
+    journal.record(record, RunStateMachine(Topology(GRAPH)).apply(events.Begin(), 0))
     journal.commit()
     runs.delete(db, [record.id])
     assert (runs.instances(db, record.id), runs.history(db, record.id)) == ([], [])

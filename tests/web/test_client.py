@@ -11,8 +11,8 @@ import sqlalchemy
 from harness import wait_until
 from served import MARKUP, SECRET
 
-from turnout.store.database import Database
-from turnout.web.api import revisions
+from turnout.store.db.database import Database
+from turnout.web.api import clear_and_mark
 
 ORDINARY = {"max_tokens": 512, "use_proxy": False, "next_page_token": "abc", "tokenizer": "bpe", "secret_name": "db"}
 
@@ -327,7 +327,9 @@ def test_clearing_failures_in_all_runs_reads_only_runs_that_have_some(site, monk
         with Database() as db:
             statements = []
             sqlalchemy.event.listen(db.connection, "before_execute", lambda _, each, *__: statements.append(each))
-            reply = revisions.clear_task_instances(SimpleNamespace(name="me"), db, "daily", revisions.Clearing())
+            reply = clear_and_mark.clear_task_instances(
+                SimpleNamespace(name="me"), db, "daily", clear_and_mark.Clearing()
+            )
             return [each.dag_run_id for each in reply.task_instances], len(statements)
 
     before = cleared()

@@ -8,11 +8,11 @@ import pytest
 from harness import ROOT
 
 from turnout.analysis.drawing import svg
+from turnout.analysis.drawing.display_state import DisplayState, by_task
 from turnout.analysis.drawing.glyphs import GLYPHS
 from turnout.analysis.drawing.layout import Rectangle, lay_out
 from turnout.analysis.drawing.outline import groups_around, outline
-from turnout.analysis.drawing.standing import Standing, by_task
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import EdgeLabel, Graph, GroupSpec, TaskSpec
 from turnout.core.states import TaskState
 
@@ -75,7 +75,7 @@ def test_a_long_chain_is_one_straight_line():
 def test_every_state_has_a_shape_of_its_own_and_can_stand_for_many():
     assert len({GLYPHS[state] for state in TaskState}) == len(TaskState)
     for state in TaskState:
-        (stands := Standing()).add(state, 2, None, None)
+        (stands := DisplayState()).add(state, 2, None, None)
         assert (stands.state, stands.tally()) == (state, [(state, 2)])
 
 
@@ -83,7 +83,7 @@ def test_the_path_taken_is_strong_and_labels_stay_text():
     tasks = (TaskSpec(task_id="a"), *(TaskSpec(task_id=name, upstream=("a",)) for name in "bcd"))
     graph = Graph(dag_id="d", tasks=tasks, labels=(EdgeLabel("a", "b", "<b>&\x07"),))
     states = zip("abcd", ["success", "running", "skipped", "none"], strict=True)
-    view = svg.View(by_task(Instance(task_id=name, state=TaskState(state)) for name, state in states))
+    view = svg.View(by_task(TaskInstanceRecord(task_id=name, state=TaskState(state)) for name, state in states))
     drawing = ElementTree.fromstring(svg.draw(graph, view))
     assert [arrow.get("class") for arrow in drawing.find("*[@class='arrows']")] == ["taken", "passed", "open"]
     assert drawing.find("*[@class='label']").text == "<b>& "

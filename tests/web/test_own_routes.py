@@ -10,9 +10,9 @@ from harness import PATIENCE_SECONDS, ROOT
 from prometheus_client.parser import text_string_to_metric_families
 
 from turnout import dag_folder
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.graph import Graph
-from turnout.operations.inspecting import Inspector
+from turnout.operations.dags.inspector import Inspector
 from turnout.store.versions import Version
 
 
@@ -122,6 +122,6 @@ def test_the_inspector_outlives_a_failure_of_its_own(tmp_path, monkeypatch):
     inspector, version = Inspector(), Version(1, Graph(dag_id="d", tasks=()), dag_folder.read(path))
     with monkeypatch.context() as broken:
         broken.setenv("AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT", "soon")
-        with pytest.raises(Refusal):
+        with pytest.raises(UserError):
             inspector.inspect("digest", version)
     assert inspector.inspect("digest", version)[0].graph.dag_id == "d"

@@ -7,8 +7,8 @@ import jwt
 import pytest
 from served import PASSWORD
 
-from turnout.operations import hiding
-from turnout.web.throttle import WINDOW_SECONDS, Throttle
+from turnout.secrets import masked_values
+from turnout.web.auth.throttle import WINDOW_SECONDS, Throttle
 
 ROLES = ["Viewer", "User", "Op", "admin"]
 OPEN = {"/auth/token", "/api/v2/monitor/health", "/api/v2/version", "/login", "/static/{name}"}
@@ -154,7 +154,7 @@ def test_every_reply_has_the_content_security_policy(site, path):
 
 def test_names_of_secrets_are_known_however_they_are_spelled():
     names = ["PASSWORD", "dbpassword", "apiKey", "x-api-key", "secretkey", "tokens", "secret_id", "page_token_secret"]
-    assert hiding.hidden({name: ["text", 1] for name in names}) == {name: ["***", 1] for name in names}
+    assert masked_values.hidden({name: ["text", 1] for name in names}) == {name: ["***", 1] for name in names}
 
 
 def test_no_route_reads_outside_the_logs_folder(site):

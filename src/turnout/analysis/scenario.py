@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from turnout.analysis.subject import Choice, Subject
-from turnout.core.errors import Refusal, did_you_mean, listing
+from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.facts import ShortCircuit
 from turnout.core.states import UNMAPPED, TaskKey
 
@@ -41,16 +41,16 @@ class Scenario:
         for name in [*self.choose, *self.fail, *self.skip, *self.slow, *self.items]:
             _require_task(subject, key_of(name))
         for name in set(self.fail) & set(self.skip):
-            raise Refusal(f"{name} cannot both fail and skip itself. Keep one.")
+            raise UserError(f"{name} cannot both fail and skip itself. Keep one.")
         for name, choice in self.choose.items():
             _require_choice(subject, key_of(name).task_id, choice)
         for name, count in self.items.items():
             if name not in subject.topology.map_sources:
                 sources = listing(sorted(subject.topology.map_sources), most=10)
                 cure = f"Tasks are mapped over {sources}." if sources else "Leave out its items."
-                raise Refusal(f"No task is mapped over the output of {name}. {cure}")
+                raise UserError(f"No task is mapped over the output of {name}. {cure}")
             if count < 0:
-                raise Refusal(f"{name} cannot give {count} items. Give 0 or more.")
+                raise UserError(f"{name} cannot give {count} items. Give 0 or more.")
 
 
 def key_of(name: str) -> TaskKey:
@@ -72,9 +72,11 @@ def shown(choice: Choice) -> str:
 
 def _require_task(subject: Subject, key: TaskKey) -> None:
     if key.task_id not in subject.tasks:
-        raise Refusal(f"{subject.graph.dag_id} has no task {key.task_id!r}.{did_you_mean(key.task_id, subject.tasks)}")
+        raise UserError(
+            f"{subject.graph.dag_id} has no task {key.task_id!r}.{did_you_mean(key.task_id, subject.tasks)}"
+        )
     if key.map_index != UNMAPPED and not subject.tasks[key.task_id].expansion:
-        raise Refusal(f"{key.task_id} is not mapped. Leave out [{key.map_index}].")
+        raise UserError(f"{key.task_id} is not mapped. Leave out [{key.map_index}].")
 
 
 def _require_choice(subject: Subject, task_id: str, choice: Choice) -> None:
@@ -82,17 +84,17 @@ def _require_choice(subject: Subject, task_id: str, choice: Choice) -> None:
     if decides is None:
         others = listing(list(subject.deciders), most=10)
         cure = f"Choose for {others}." if others else f"{subject.graph.dag_id} has none."
-        raise Refusal(f"{task_id} is not a branch or a short circuit. {cure}")
+        raise UserError(f"{task_id} is not a branch or a short circuit. {cure}")
     if isinstance(decides, ShortCircuit):
         if not isinstance(choice, bool):
-            raise Refusal(f"{task_id} is a short circuit. Choose true or false for it.")
+            raise UserError(f"{task_id} is a short circuit. Choose true or false for it.")
         return
     children = subject.topology.downstream[task_id]
     cure = f"Choose among {listing(children, most=10)}." if children else "It has no downstream tasks."
     if isinstance(choice, bool):
-        raise Refusal(f"{task_id} is a branch, not a short circuit. {cure}")
+        raise UserError(f"{task_id} is a branch, not a short circuit. {cure}")
     # A wrong name that the branch itself returns is something to simulate. Any other is a slip.
     returned = {name for result in decides.results for name in result.names}
     for name in subject.targets(task_id, choice).invalid:
         if name not in returned:
-            raise Refusal(f"{name!r} is not directly downstream of {task_id}.{did_you_mean(name, children)} {cure}")
+            raise UserError(f"{name!r} is not directly downstream of {task_id}.{did_you_mean(name, children)} {cure}")

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from turnout.analysis.scenario import Scenario, key_of, shown
 from turnout.analysis.subject import Choice, Subject
 from turnout.core import events, reasons, skips
-from turnout.core.errors import Refusal, listing
-from turnout.core.events import Instance
+from turnout.core.errors import UserError, listing
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.facts import ShortCircuit
 from turnout.core.graph import Role
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
 
@@ -32,20 +32,20 @@ class Simulation:
         # What each decider that ran has decided, be it by the scenario or by default.
         self.decisions: dict[TaskKey, Choice] = {}
         self._fail, self._skip, self._slow = set(scenario.fail), set(scenario.skip), set(scenario.slow)
-        self._run = Run(self._topology(only), max_map_length=subject.max_map_length)
+        self._run = RunStateMachine(self._topology(only), max_map_length=subject.max_map_length)
         self._queue: list[tuple[bool, int, TaskKey]] = []
         self.reason: reasons.Reason | None = None
         self._play()
         self.state = self._run.state
 
     @cached_property
-    def instances(self) -> list[Instance]:
-        return list(self._run.board)
+    def instances(self) -> list[TaskInstanceRecord]:
+        return list(self._run.table)
 
-    def of(self, task_id: str) -> list[Instance]:
-        return list(self._run.board.nodes[task_id].instances.values())
+    def of(self, task_id: str) -> list[TaskInstanceRecord]:
+        return list(self._run.table.nodes[task_id].instances.values())
 
-    def first(self, task_id: str) -> Instance:
+    def first(self, task_id: str) -> TaskInstanceRecord:
         return self.of(task_id)[0]
 
     def states(self, *task_ids: str) -> set[TaskState]:
@@ -60,7 +60,7 @@ class Simulation:
         for key in map(key_of, [*scenario.choose, *scenario.fail, *scenario.skip, *scenario.slow]):
             count = sum(each.map_index != UNMAPPED for each in self.of(key.task_id))
             if 0 < count <= key.map_index:
-                raise Refusal(f"{key.task_id} has no index {key.map_index} in this run. Its last is {count - 1}.")
+                raise UserError(f"{key.task_id} has no index {key.map_index} in this run. Its last is {count - 1}.")
 
     def _topology(self, only: Collection[str]) -> Topology:
         whole, graph = self.subject.topology, self.subject.graph
@@ -81,7 +81,7 @@ class Simulation:
         while self._queue:
             key = heapq.heappop(self._queue)[2]
             self._apply(events.Admit(key))
-            instance = self._run.board.get(key)
+            instance = self._run.table.get(key)
             if instance and instance.state is TaskState.RUNNING:
                 self._apply(events.Ended(key, instance.launch, self._outcome(key)))
 

@@ -9,7 +9,7 @@ import click
 
 from turnout.analysis.wording import brief
 from turnout.core import reasons
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskState
 
@@ -24,7 +24,7 @@ class _Row(NamedTuple):
     why: str
 
 
-def table(run: RunRecord, instances: Sequence[Instance]) -> str:
+def table(run: RunRecord, instances: Sequence[TaskInstanceRecord]) -> str:
     rows = list(_rows(instances))
     shown = rows if len(rows) <= _MOST_ROWS else [row for row in rows if row.state is not TaskState.SUCCESS]
     lines = _aligned(shown[:_MOST_ROWS])
@@ -33,12 +33,12 @@ def table(run: RunRecord, instances: Sequence[Instance]) -> str:
     return "\n".join(["", *lines, "", verdict(run, instances), ""])
 
 
-def untimed(instances: Sequence[Instance]) -> list[str]:
+def untimed(instances: Sequence[TaskInstanceRecord]) -> list[str]:
     """The lines of the table for a simulated run, in which nothing takes time."""
     return _aligned([row._replace(time="") for row in _rows(instances)])
 
 
-def verdict(run: RunRecord, instances: Sequence[Instance]) -> str:
+def verdict(run: RunRecord, instances: Sequence[TaskInstanceRecord]) -> str:
     counts = Counter(instance.state for instance in instances)
     tally = ", ".join(f"{counts[state]:,} {state}" for state in TaskState if counts[state]) or "no tasks"
     took = f" in {duration(run.ended_at - run.started_at)}" if run.ended_at and run.started_at else ""
@@ -66,13 +66,13 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def _why(instance: Instance) -> str:
+def _why(instance: TaskInstanceRecord) -> str:
     tries = f"try {instance.try_number}" if instance.try_number > 1 else ""
     is_plain = instance.state is TaskState.SUCCESS and not isinstance(instance.reason, reasons.Decided)
     return ": ".join(filter(None, [tries, "" if is_plain or not instance.reason else brief(instance.reason)]))
 
 
-def _rows(instances: Sequence[Instance]) -> Iterator[_Row]:
+def _rows(instances: Sequence[TaskInstanceRecord]) -> Iterator[_Row]:
     """Neighbouring indexes of a mapped task share a row if they ended alike."""
     for (task_id, state, why), alike in itertools.groupby(
         instances, lambda each: (each.task_id, each.state, _why(each))

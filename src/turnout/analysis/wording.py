@@ -7,7 +7,7 @@ from turnout.core import reasons
 from turnout.core.errors import listing, process_ending
 from turnout.core.gates import Purpose
 from turnout.core.graph import Location
-from turnout.core.reasons import Reason, Witnesses
+from turnout.core.reasons import Reason, UpstreamStates
 from turnout.core.rules import RULES
 from turnout.core.states import TaskState
 
@@ -124,7 +124,7 @@ def needs(reason: reasons.Ruled) -> str:
     return f"its rule {reason.rule} needs {wanted}"
 
 
-def names(witnesses: Witnesses) -> str:
+def names(witnesses: UpstreamStates) -> str:
     return listing([str(key) for key in witnesses.first], witnesses.count)
 
 
@@ -136,7 +136,7 @@ def place(where: Location) -> str:
     return f"{os.path.basename(where.file)}:{where.line}"
 
 
-def _facts(witnesses: Sequence[Witnesses]) -> str:
+def _facts(witnesses: Sequence[UpstreamStates]) -> str:
     return ", and ".join(f"{names(each)} {did(each.state, each.count)}" for each in witnesses)
 
 

@@ -34,7 +34,7 @@ def _warn_of_real_airflow() -> None:
     on_disk = any(os.path.exists(os.path.join(folder, "airflow", "__init__.py")) for folder in sys.path)
     if not on_disk or settings.flag("turnout", "beside_airflow"):
         return
-    from turnout.operations import placeholders
+    from turnout.operations.packages import placeholders
 
     # A team's own package may have that name.
     if version := next(iter(placeholders.real().values()), None):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import click
 
 from turnout import settings
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
@@ -69,7 +69,7 @@ def running(name: str, service: ServiceOptions) -> Iterator[None]:
         elif pid_file:
             pid_file.write_text(f"{os.getpid()}\n")
     except OSError as error:
-        raise Refusal(f"{error.filename} cannot be written: {error.strerror}.") from None
+        raise UserError(f"{error.filename} cannot be written: {error.strerror}.") from None
     settle_in()
     try:
         yield

@@ -22,9 +22,9 @@ class Suggesting(click.Group):
         name, command, rest = super().resolve_command(ctx, args)
         # Click parses resiliently when a shell asks it for completions.
         if ctx.resilient_parsing and command and not isinstance(command, click.Group):
-            from turnout.cli import completing
+            from turnout.cli import shell_completion
 
-            completing.offer_ids(command)
+            shell_completion.offer_ids(command)
         return name, command, rest
 
 

@@ -10,15 +10,15 @@ from typing import Any
 import click
 
 from turnout import settings
-from turnout.core.errors import Refusal
-from turnout.operations import requests
+from turnout.control import run_request
+from turnout.core.errors import UserError
 
 
 @contextmanager
 def refusals_exit(status: int) -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
+    except UserError as refusal:
         click.echo(str(refusal), err=True)
         sys.exit(status)
 
@@ -31,7 +31,7 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]  # Older releases of C
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
         try:
             return self._parse(value) if isinstance(value, str) else value
-        except Refusal as refusal:
+        except UserError as refusal:
             self.fail(str(refusal), param, ctx)
 
 
@@ -41,11 +41,11 @@ def _pattern(text: str) -> object:
     try:
         return re.compile(text)
     except re.error as error:
-        raise Refusal(f"It is not a regular expression: {error}.") from None
+        raise UserError(f"It is not a regular expression: {error}.") from None
 
 
-CONF = _Parsed("json", requests.parse_conf)
-DATE = _Parsed("date", requests.parse_date)
+CONF = _Parsed("json", run_request.parse_conf)
+DATE = _Parsed("date", run_request.parse_date)
 PATTERN = _Parsed("regex", _pattern)
 
 

@@ -61,7 +61,7 @@ class AirflowModule(ModuleType):
 
 def _macro(name: str) -> Any:
     """One that is imported only on request, or those of a plugin."""
-    return getattr(importlib.import_module("turnout.sdk.macros"), name, None)
+    return getattr(importlib.import_module("turnout.sdk.templates.macros"), name, None)
 
 
 def _lacking(name: str, guess: str) -> str:

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from turnout.compat.table import MODULES
-from turnout.sdk import provider_names
+from turnout.sdk.extensions import provider_names
 
 ROOT = "airflow.providers"
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from turnout.compat.paths import authoring, database, deployment, providers, retired, schedules, standard, unavailable
-from turnout.sdk.provider_names import FAMILIES
+from turnout.sdk.extensions.provider_names import FAMILIES
 
 
 class Source(NamedTuple):

@@ -12,8 +12,8 @@ from turnout.compat import finder
 from turnout.compat.table import MODULES
 from turnout.core.facts import Unavailable
 from turnout.core.graph import Location
-from turnout.sdk import tracebacks
-from turnout.sdk.reading.source import text_of
+from turnout.sdk.runtime import tracebacks
+from turnout.sdk.static_analysis.source import text_of
 
 _WHY = {
     f"{module}.{name}": source.why for module, names in MODULES.items() for name, source in names.items() if source.why

@@ -3,11 +3,19 @@
 from collections.abc import Iterable, Sequence
 
 
-class Refusal(Exception):
+class UserError(Exception):
     """What was asked cannot be done. The message names the cause and the cure, and is shown without a traceback."""
 
     # Whether the same may work if it is simply asked again.
-    is_passing = False
+    is_transient = False
+
+
+class NotFound(UserError):
+    """Nothing has that name."""
+
+
+class AlreadyExists(UserError):
+    """Something has that name already."""
 
 
 def did_you_mean(word: str, known: Iterable[str], *, closeness: float = 0.6) -> str:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from turnout.core.graph import Claim
+from turnout.core.graph import Resources
 from turnout.core.reasons import Completed, Decided, Failure, Halt, Reason, SkippedItself
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 
@@ -66,7 +66,7 @@ class Begin(Struct, frozen=True):
 class Placed(Struct, frozen=True):
     """The cluster's mutation hook has said what these scheduled tasks need for their next try."""
 
-    claims: dict[TaskKey, Claim]
+    claims: dict[TaskKey, Resources]
 
 
 class Admit(Struct, frozen=True):
@@ -76,7 +76,7 @@ class Admit(Struct, frozen=True):
     queue: str | None = None
 
 
-class Granted(Struct, frozen=True):
+class Claimed(Struct, frozen=True):
     """A worker has taken a queued task, at a time by its own clock."""
 
     key: TaskKey
@@ -143,10 +143,10 @@ class FailRun(Struct, frozen=True, tag="FailRun"):
 
 
 Request = Clear | Mark | QueueRun | FailRun
-Event = Begin | Placed | Admit | Granted | Ended | Fired | Tick | Stop | Request
+Event = Begin | Placed | Admit | Claimed | Ended | Fired | Tick | Stop | Request
 
 
-class Instance(Struct, kw_only=True):
+class TaskInstanceRecord(Struct, kw_only=True):
     """One task, or one index of a mapped task, in one run. Until it expands, a mapped task has one, at UNMAPPED."""
 
     task_id: str
@@ -168,7 +168,7 @@ class Instance(Struct, kw_only=True):
     items: int = 0
     deferral: Deferral | None = None
     # What task_instance_mutation_hook gave this try, in place of its task's own.
-    claim: Claim | None = None
+    claim: Resources | None = None
 
     @property
     def key(self) -> TaskKey:
@@ -190,7 +190,7 @@ class Step(Struct):
 
     changes: list[Change] = field(default_factory=list)
     # To store: instances that are new or changed, and those that are gone. One that went and came again is in both.
-    touched: dict[TaskKey, Instance] = field(default_factory=dict)
+    touched: dict[TaskKey, TaskInstanceRecord] = field(default_factory=dict)
     removed: list[TaskKey] = field(default_factory=list)
     # Tasks whose XComs no longer hold.
     cleared: list[TaskKey] = field(default_factory=list)

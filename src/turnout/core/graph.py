@@ -50,7 +50,7 @@ class Dependent(Struct, frozen=True, omit_defaults=True):
 DEFAULT_POOL = "default_pool"
 
 
-class Claim(Struct, frozen=True, omit_defaults=True):
+class Resources(Struct, frozen=True, omit_defaults=True):
     """What a task needs, besides its upstream tasks, before it may start."""
 
     pool: str = DEFAULT_POOL
@@ -81,7 +81,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Succeeds without a process.
     noop: bool = False
     retry: Retry = Retry()
-    claim: Claim = Claim()
+    claim: Resources = Resources()
     timeout: float | None = None
     # The states that have a callback, which must run even if the task's own process cannot run it.
     callbacks: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ class _Reason(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
     pass
 
 
-class Witnesses(Struct, frozen=True, array_like=True):
+class UpstreamStates(Struct, frozen=True, array_like=True):
     """The tasks that were in one state: how many, and the first few by name."""
 
     state: TaskState
@@ -30,7 +30,7 @@ class Ruled(_Reason, frozen=True, tag="Ruled"):
 
     rule: TriggerRule
     total: int = 0
-    witnesses: tuple[Witnesses, ...] = ()
+    witnesses: tuple[UpstreamStates, ...] = ()
     purpose: Purpose = Purpose.RULE
 
 
@@ -145,8 +145,8 @@ class Marked(_Reason, frozen=True, tag="Marked"):
 class LeavesEnded(_Reason, frozen=True, tag="LeavesEnded"):
     """The run ended as its last tasks did. `failed` counts failed tasks anywhere, which a successful run may have."""
 
-    failed_leaves: tuple[Witnesses, ...] = ()
-    failed: Witnesses | None = None
+    failed_leaves: tuple[UpstreamStates, ...] = ()
+    failed: UpstreamStates | None = None
 
 
 Failure = Raised | Died | Overran | Lost

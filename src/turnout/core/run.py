@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from turnout.core import events, lengths, reasons, revision
-from turnout.core.board import Board, Node
-from turnout.core.events import Change, Event, Instance, Step, TriggerResult
+from turnout.core import clear_and_mark, events, lengths, reasons
+from turnout.core.events import Change, Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.gates import Purpose
 from turnout.core.graph import Role
 from turnout.core.reasons import Reason
@@ -15,6 +14,7 @@ from turnout.core.retries import retry_delay
 from turnout.core.rules import RULES, TriggerRule
 from turnout.core.states import FAILURES, LAUNCHED, MOVES, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.tally import Tally, witnesses
+from turnout.core.task_table import Node, TaskTable
 from turnout.core.topology import Topology
 
 _RETRY_IS_DUE = reasons.WaitOver("retry_delay")
@@ -24,13 +24,13 @@ class IllegalMove(Exception):
     """A bug in the core."""
 
 
-class Run:
+class RunStateMachine:
     """A new run or, given what was stored of it, one that goes on where it was."""
 
     def __init__(
         self,
         topology: Topology,
-        instances: Iterable[Instance] = (),
+        instances: Iterable[TaskInstanceRecord] = (),
         *,
         started_at: float | None = None,
         ended_as: RunState | None = None,
@@ -48,13 +48,13 @@ class Run:
         self._obsolete = [instance.key for instance in stored if not self._fits(instance)]
         self._lay_out(filter(self._fits, stored))
 
-    def _fits(self, instance: Instance) -> bool:
+    def _fits(self, instance: TaskInstanceRecord) -> bool:
         spec = self.topology.tasks.get(instance.task_id)
         return spec is not None and (instance.map_index == UNMAPPED or spec.expansion is not None)
 
-    def _lay_out(self, instances: Iterable[Instance]) -> None:
-        self.board = Board(self.topology)
-        self.board.add(instances)
+    def _lay_out(self, instances: Iterable[TaskInstanceRecord]) -> None:
+        self.table = TaskTable(self.topology)
+        self.table.add(instances)
         self._halted_by: Reason | None = None
         self._timers: list[tuple[float, TaskKey]] = []
         self._lengths: dict[str, int] = {}
@@ -79,11 +79,11 @@ class Run:
                 self._halt(reasons.Marked(user))
             case events.Placed(claims):
                 for key, claim in claims.items():
-                    if (instance := self.board.get(key)) and instance.state is TaskState.SCHEDULED:
+                    if (instance := self.table.get(key)) and instance.state is TaskState.SCHEDULED:
                         instance.claim, self._step.touched[key] = claim, instance
             case events.Admit(key, queue):
                 self._admit(key, queue)
-            case events.Granted(key, launch, worker, at):
+            case events.Claimed(key, launch, worker, at):
                 if instance := self._current(key, launch, TaskState.QUEUED):
                     self._grant(instance, worker, at)
             case events.Ended(key, launch, outcome):
@@ -96,11 +96,11 @@ class Run:
                 self._tick()
             case events.Stop(reason):
                 self._halt(reason)
-        if self.state is RunState.QUEUED and not self._halted_by and (self.board.unfinished or not ends_run):
+        if self.state is RunState.QUEUED and not self._halted_by and (self.table.unfinished or not ends_run):
             return self._step
-        for node, instance in self.board.to_reconsider():
+        for node, instance in self.table.to_reconsider():
             self._judge(node, instance)
-        if not self.board.unfinished:
+        if not self.table.unfinished:
             self._finish()
         return self._step
 
@@ -116,8 +116,8 @@ class Run:
             return None
         return self.started_at + self.graph.timeout
 
-    def _current(self, key: TaskKey, launch: int, *states: TaskState) -> Instance | None:
-        instance = self.board.get(key)
+    def _current(self, key: TaskKey, launch: int, *states: TaskState) -> TaskInstanceRecord | None:
+        instance = self.table.get(key)
         return instance if instance and instance.launch == launch and instance.state in states else None
 
     def _begin(self) -> None:
@@ -132,7 +132,7 @@ class Run:
 
     def _go_on(self) -> None:
         """Works out again what is not stored."""
-        for instance in list(self.board):
+        for instance in list(self.table):
             if isinstance(instance.reason, reasons.Decided):
                 self._force_skips(instance, instance.reason)
             elif instance.state is TaskState.FAILED and self.graph.fail_fast:
@@ -144,29 +144,29 @@ class Run:
                 heapq.heappush(self._timers, (instance.due_at, instance.key))
 
     def _create_missing(self) -> None:
-        for task_id, node in self.board.nodes.items():
+        for task_id, node in self.table.nodes.items():
             if not node.instances:
-                self._add([Instance(task_id=task_id, max_tries=node.spec.retry.times)])
+                self._add([TaskInstanceRecord(task_id=task_id, max_tries=node.spec.retry.times)])
 
     def _expand_fixed(self) -> None:
         """A length that the file itself gives is known before anything runs."""
-        for node in self.board.nodes.values():
+        for node in self.table.nodes.values():
             placeholder = node.instances.get(UNMAPPED) if node.spec.expansion else None
             if placeholder and placeholder.state is TaskState.PENDING and not self._sources(node):
                 self._expand(node)
 
-    def _add(self, instances: list[Instance]) -> None:
+    def _add(self, instances: list[TaskInstanceRecord]) -> None:
         self._step.touched.update((instance.key, instance) for instance in instances)
-        self.board.add(instances)
+        self.table.add(instances)
 
-    def _drop(self, instance: Instance) -> None:
+    def _drop(self, instance: TaskInstanceRecord) -> None:
         self._step.touched.pop(instance.key, None)
         self._step.removed.append(instance.key)
 
     def _revise(self, request: events.Clear | events.Mark) -> bool:
         """Whether anything has changed. The tallies cannot count backwards, so the board is laid out anew."""
         self._create_missing()
-        plan = revision.plan(self.topology, self.board, request)
+        plan = clear_and_mark.plan(self.topology, self.table, request)
         if not (plan.marked or plan.reset):
             return False
         for instance in plan.reset:
@@ -175,8 +175,8 @@ class Run:
             for instance in plan.marked:
                 self._overrule(instance, request.state, reasons.Marked(request.user))
         reset = {instance.key for instance in plan.reset}
-        self._lay_out([each for node in self.board.nodes.values() for each in self._collapsed(node, reset)])
-        if self.state.finished and self.board.unfinished:
+        self._lay_out([each for node in self.table.nodes.values() for each in self._collapsed(node, reset)])
+        if self.state.finished and self.table.unfinished:
             self._queue_again(request.user)
         elif self.state is not RunState.QUEUED:
             self._go_on()
@@ -187,7 +187,7 @@ class Run:
         self.started_at = self._halted_by = None
         self._move_run(RunState.QUEUED, reasons.Cleared(user))
 
-    def _overrule(self, instance: Instance, state: TaskState, reason: Reason) -> None:
+    def _overrule(self, instance: TaskInstanceRecord, state: TaskState, reason: Reason) -> None:
         if instance.state in (*LAUNCHED, TaskState.DEFERRED):
             self._step.stop.append(instance.key)
         instance.resumes, instance.deferral = False, None
@@ -198,7 +198,7 @@ class Run:
             self._step.cleared.append(instance.key)
         self._record(instance, state, reason, None)
 
-    def _collapsed(self, node: Node, reset: set[TaskKey]) -> list[Instance]:
+    def _collapsed(self, node: Node, reset: set[TaskKey]) -> list[TaskInstanceRecord]:
         """A mapped task that is cleared whole expands anew, since its length may change. Its tries count on."""
         instances = list(node.instances.values())
         if UNMAPPED in node.instances or not all(instance.key in reset for instance in instances):
@@ -210,7 +210,7 @@ class Run:
         self._step.touched[placeholder.key] = placeholder
         return [placeholder]
 
-    def _judge(self, node: Node, instance: Instance) -> None:
+    def _judge(self, node: Node, instance: TaskInstanceRecord) -> None:
         """Decide a task that has not started, if the tasks above it now allow a decision."""
         forced = node.forced_skips.get(instance.map_index) or node.forced_skips.get(UNMAPPED)
         if forced and instance.started_at is None and not instance.state.finished:
@@ -248,7 +248,7 @@ class Run:
         # A source with one value must have produced it. A mapped source gives whatever its indexes produced.
         single = Tally()
         for source in sources:
-            if instance := self.board.get(TaskKey(source)):
+            if instance := self.table.get(TaskKey(source)):
                 single.add(instance.key, instance.state)
         verdict = RULES[TriggerRule.ALL_SUCCESS].decide(single.counts.keys())
         assert verdict is not None
@@ -262,16 +262,16 @@ class Run:
         if length > self._max_map_length:
             return self._fail(placeholder, reasons.TooLongToMap(length, self._max_map_length))
         self._add([replace(placeholder, map_index=index) for index in range(length)])
-        self.board.remove(placeholder)
+        self.table.remove(placeholder)
         return self._drop(placeholder)
 
     def _output_length(self, task_id: str) -> int:
         if task_id not in self._lengths:
-            self._lengths[task_id] = sum(instance.items for instance in self.board.nodes[task_id].instances.values())
+            self._lengths[task_id] = sum(instance.items for instance in self.table.nodes[task_id].instances.values())
         return self._lengths[task_id]
 
     def _admit(self, key: TaskKey, queue: str | None) -> None:
-        instance = self.board.get(key)
+        instance = self.table.get(key)
         if instance is None or instance.state is not TaskState.SCHEDULED:
             return
         instance.launch += 1
@@ -283,12 +283,12 @@ class Run:
         else:
             self._move(instance, TaskState.QUEUED, reasons.Queued(queue))
 
-    def _grant(self, instance: Instance, worker: str, at: float) -> None:
+    def _grant(self, instance: TaskInstanceRecord, worker: str, at: float) -> None:
         if not instance.resumes:
             instance.started_at = min(max(at, instance.started_at or at), self._now)
         self._move(instance, TaskState.RUNNING, reasons.Started(worker))
 
-    def _end_try(self, instance: Instance, outcome: events.Outcome) -> None:
+    def _end_try(self, instance: TaskInstanceRecord, outcome: events.Outcome) -> None:
         if isinstance(outcome, events.NeverStarted):
             instance.try_number -= not instance.resumes
             self._move(instance, TaskState.SCHEDULED, reasons.WaitOver("restart"))
@@ -318,20 +318,20 @@ class Run:
                 instance.deferral = deferral
                 self._move(instance, TaskState.DEFERRED, reasons.WaitingOnTrigger(deferral.trigger), due_at=timeout_at)
 
-    def _fail(self, instance: Instance, reason: Reason) -> None:
+    def _fail(self, instance: TaskInstanceRecord, reason: Reason) -> None:
         self._move(instance, TaskState.FAILED, reason)
         if self.graph.fail_fast and not self._halted_by:
             self._halt(reasons.FailedFast(instance.key))
 
-    def _force_skips(self, decider: Instance, decision: reasons.Decided) -> None:
+    def _force_skips(self, decider: TaskInstanceRecord, decision: reasons.Decided) -> None:
         reason = reasons.SkippedBy(decider.key, decision.how, decision.returned)
         for task_id in decision.skips:
             # The file may have made other tasks when it was imported for this try than when the run began.
-            if node := self.board.nodes.get(task_id):
+            if node := self.table.nodes.get(task_id):
                 node.forced_skips.setdefault(decider.map_index, reason)
-                self.board.reconsider(node, decider.map_index)
+                self.table.reconsider(node, decider.map_index)
 
-    def _resume(self, instance: Instance, result: TriggerResult) -> None:
+    def _resume(self, instance: TaskInstanceRecord, result: TriggerResult) -> None:
         assert instance.deferral is not None
         instance.deferral = replace(instance.deferral, result=result)
         self._move(instance, TaskState.SCHEDULED, reasons.WaitOver("timeout" if result.timed_out else "trigger"))
@@ -341,7 +341,7 @@ class Run:
             self._halt(reasons.RunTimedOut(self.graph.timeout or 0))
         while self._timers and self._timers[0][0] <= self._now:
             due_at, key = heapq.heappop(self._timers)
-            instance = self.board.get(key)
+            instance = self.table.get(key)
             if instance is None or instance.due_at != due_at:
                 continue
             if instance.state is TaskState.DEFERRED:
@@ -352,20 +352,20 @@ class Run:
             elif not self._waits_again(instance):
                 self._move(instance, TaskState.SCHEDULED, _RETRY_IS_DUE)
 
-    def _waits_again(self, instance: Instance) -> bool:
+    def _waits_again(self, instance: TaskInstanceRecord) -> bool:
         """A task above one that is to be retried may have been cleared or marked. If so, its rule decides anew."""
-        node = self.board.nodes[instance.task_id]
+        node = self.table.nodes[instance.task_id]
         decisions = (gate.decide(instance.map_index) for gate in node.gates)
         if all(decision and decision[0] is TaskState.SCHEDULED for decision in decisions):
             return False
         self._record(instance, TaskState.PENDING, _RETRY_IS_DUE, None)
-        self.board.reconsider(node, instance.map_index)
+        self.table.reconsider(node, instance.map_index)
         return True
 
     def _halt(self, reason: reasons.Halt | reasons.Marked) -> None:
         """End all that is unfinished. Only fail_fast lets teardowns go on, and only a timeout skips a running task."""
         self._halted_by = reason
-        for instance in list(self.board):
+        for instance in list(self.table):
             is_teardown = self.topology.tasks[instance.task_id].role is Role.TEARDOWN
             if instance.state.finished or (is_teardown and isinstance(reason, reasons.FailedFast)):
                 continue
@@ -378,7 +378,7 @@ class Run:
         if self._halted_by:
             return self._move_run(RunState.FAILED, self._halted_by)
         everything, leaves, leaf_ids = Tally(), Tally(), set(self.topology.leaves)
-        for instance in self.board:
+        for instance in self.table:
             if instance.state in FAILURES:
                 everything.add(instance.key, instance.state)
                 if instance.task_id in leaf_ids:
@@ -391,7 +391,9 @@ class Run:
         self.state = state
         self._step.changes.append(Change(None, 0, state, reason, self._now))
 
-    def _move(self, instance: Instance, state: TaskState, reason: Reason, *, due_at: float | None = None) -> None:
+    def _move(
+        self, instance: TaskInstanceRecord, state: TaskState, reason: Reason, *, due_at: float | None = None
+    ) -> None:
         if state not in MOVES[instance.state]:
             raise IllegalMove(f"{instance} cannot become {state}, for {reason}")
         key = self._record(instance, state, reason, due_at)
@@ -401,9 +403,9 @@ class Run:
             self._step.ready.append(key)
         elif state.finished:
             instance.ended_at = self._now
-            self.board.finish(instance)
+            self.table.finish(instance)
 
-    def _record(self, instance: Instance, state: TaskState, reason: Reason, due_at: float | None) -> TaskKey:
+    def _record(self, instance: TaskInstanceRecord, state: TaskState, reason: Reason, due_at: float | None) -> TaskKey:
         key = instance.key
         instance.state, instance.reason, instance.due_at = state, reason, due_at
         self._step.changes.append(Change(key, instance.try_number, state, reason, self._now))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Set
 
 from turnout.core.gates import Gate
-from turnout.core.reasons import Ruled, Witnesses
+from turnout.core.reasons import Ruled, UpstreamStates
 from turnout.core.rules import RULES
 from turnout.core.states import FINISHED, UNMAPPED, TaskKey, TaskState
 
@@ -37,14 +37,14 @@ class Tally:
         return True
 
 
-def witnesses(tallies: Iterable[Tally], states: Set[TaskState]) -> tuple[Witnesses, ...]:
+def witnesses(tallies: Iterable[Tally], states: Set[TaskState]) -> tuple[UpstreamStates, ...]:
     counts: dict[TaskState, int] = defaultdict(int)
     named: dict[TaskState, list[TaskKey]] = defaultdict(list)
     for tally in tallies:
         for state in tally.first.keys() & states:
             counts[state] += tally.counts[state]
             named[state] += tally.first[state]
-    return tuple(Witnesses(state, counts[state], tuple(sorted(named[state]))) for state in sorted(counts))
+    return tuple(UpstreamStates(state, counts[state], tuple(sorted(named[state]))) for state in sorted(counts))
 
 
 class GateTally:

@@ -7,28 +7,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from turnout import dag_folder
-from turnout.core.errors import Refusal
-from turnout.core.questions import Question, SessionQuestion
-from turnout.scheduler.base_process import Spawner, new_interpreter
-from turnout.scheduler.hosts import Hosts
-from turnout.scheduler.loop import Loop
-from turnout.scheduler.reader import Reader, Reading
+from turnout.core.errors import UserError
+from turnout.core.task_requests import ApiRequest, SessionRequest
+from turnout.parsing.parser import DagParser, ParseResult
+from turnout.processes.dag_processes import DagProcessPool
+from turnout.processes.fork_server import Spawner, new_interpreter
+from turnout.processes.loop import Loop
 
 if TYPE_CHECKING:
-    from turnout.store.database import Database
+    from turnout.store.db.database import Database
 
 
 class Workspace:
     def __init__(self, spawn: Spawner = new_interpreter, *, inspect: bool = False) -> None:
         self.loop = Loop()
-        self.hosts = Hosts(self.loop, self._answer, spawn)
-        self.hosts.inspects = inspect
+        self.dag_processes = DagProcessPool(self.loop, self._answer, spawn)
+        self.dag_processes.inspects = inspect
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.hosts.close()
+        self.dag_processes.close()
         self.loop.close()
         if "db" in vars(self):
             self.db.close()
@@ -36,20 +36,20 @@ class Workspace:
     @cached_property
     def db(self) -> "Database":
         # SQLAlchemy is slow to import, and a DAG file can be loading meanwhile.
-        from turnout.store.database import Database
+        from turnout.store.db.database import Database
 
         return Database()
 
-    def read(self, paths: Iterable[Path]) -> list[Reading]:
+    def read(self, paths: Iterable[Path]) -> list[ParseResult]:
         """Imports these files, and the DAG files in these folders. Nothing is stored."""
-        reader = Reader(self.hosts)
+        reader = DagParser(self.dag_processes)
         for path in paths:
             if not path.exists():
-                raise Refusal(f"There is no file or folder {path}.")
+                raise UserError(f"There is no file or folder {path}.")
             reader.add(dag_folder.find(path.absolute()), path.absolute())
         return sorted(self.drain(reader), key=lambda reading: reading.file.path)
 
-    def drain(self, reader: Reader) -> Iterator[Reading]:
+    def drain(self, reader: DagParser) -> Iterator[ParseResult]:
         with closing(reader):
             while True:
                 yield from reader.advance()
@@ -58,10 +58,10 @@ class Workspace:
                 self.loop.flush()
                 self.loop.wait()
 
-    def _answer(self, question: Question) -> object:
-        from turnout.operations import answering
-        from turnout.operations.sessions.answering import answer_on_thread
+    def _answer(self, question: ApiRequest) -> object:
+        from turnout.operations.sessions.handlers import answer_on_thread
+        from turnout.task_api import handlers
 
-        if isinstance(question, SessionQuestion):
+        if isinstance(question, SessionRequest):
             return answer_on_thread(question)
-        return answering.answer(self.db, question)
+        return handlers.answer(self.db, question)

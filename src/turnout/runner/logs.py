@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import BinaryIO
 
 from turnout import settings
-from turnout.sdk import tracebacks
+from turnout.sdk.runtime import tracebacks
 from turnout.secrets.masking import masked
 
 _STDOUT, _STDERR = 1, 2

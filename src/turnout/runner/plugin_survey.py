@@ -12,9 +12,11 @@ from turnout import dag_folder, extensions, settings
 from turnout.core.facts import PluginFacts
 from turnout.core.graph import Location
 from turnout.core.records import DagFile
-from turnout.runner import loading
-from turnout.runner.protocol import Loaded
-from turnout.sdk import importing, plugins, policies, tracebacks
+from turnout.runner import loader
+from turnout.runner.ipc.protocol import Loaded
+from turnout.sdk.definition import dag_file
+from turnout.sdk.extensions import plugins, policies
+from turnout.sdk.runtime import tracebacks
 
 # What Airflow's web server and database take from airflow_local_settings.
 _UNUSED_SETTINGS = ("DASHBOARD_UIALERTS", "STATE_COLORS", "create_metadata_engine", "create_async_metadata_engine")
@@ -29,8 +31,8 @@ _OF_AIRFLOWS_WEB_SERVER = (
 )
 
 
-def survey(file: DagFile, announce: loading.Announcer) -> Loaded:
-    importing.extend_path(file.root)
+def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
+    dag_file.extend_path(file.root)
     seconds = settings.number("core", "dagbag_import_timeout")
     # The last is where a package with a plugin would be installed.
     stamps = tuple(dag_folder.stamp(str(path)) for path in [*extensions.plugin_files(), sysconfig.get_path("purelib")])
@@ -40,9 +42,9 @@ def survey(file: DagFile, announce: loading.Announcer) -> Loaded:
         source = found.pending[0]
         announce(seconds)
         try:
-            with loading.time_limit(seconds):
+            with loader.time_limit(seconds):
                 found.load_next()
-        except loading.ImportTimeout as error:
+        except loader.ImportTimeout as error:
             found.failures[source] = error
     errors = {}
     for source, failure in found.failures.items():

@@ -9,16 +9,16 @@ from collections.abc import Awaitable, Callable
 
 from turnout.core.events import Deferral, TriggerResult
 from turnout.runner import logs
-from turnout.runner.channel import Closed
-from turnout.runner.loading import Dags
-from turnout.runner.protocol import Answer, Downward, TriggerFired, Unwatch, Watch
-from turnout.runner.uplink import Uplink
-from turnout.sdk import tracebacks
-from turnout.sdk.dag_run import DagRun
-from turnout.sdk.helpers import import_string
-from turnout.sdk.serialization import decode, encode, find_class
+from turnout.runner.ipc.channel import Closed
+from turnout.runner.ipc.connection import SupervisorConnection
+from turnout.runner.ipc.protocol import ApiResponse, Downward, TriggerFired, Unwatch, Watch
+from turnout.runner.loader import Dags
+from turnout.sdk.runtime import tracebacks
+from turnout.sdk.runtime.dag_run import DagRun
+from turnout.sdk.runtime.serialization import decode, encode, find_class
 from turnout.sdk.task_instance import TaskInstance
 from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
+from turnout.sdk.utils.helpers import import_string
 
 log = logging.getLogger("airflow.task")
 
@@ -26,12 +26,12 @@ _CLEANUP_SECONDS = 5
 _TASK_STOPPED = "The task was stopped."
 
 
-def serve(uplink: Uplink, dags: Dags) -> None:
+def serve(uplink: SupervisorConnection, dags: Dags) -> None:
     logs.capture_prints()
     asyncio.run(_serve(uplink, dags))
 
 
-async def _serve(uplink: Uplink, dags: Dags) -> None:
+async def _serve(uplink: SupervisorConnection, dags: Dags) -> None:
     orders = _read_in_thread(uplink)
     waits: dict[int, asyncio.Task[None]] = {}
     while order := await orders.get():
@@ -47,26 +47,30 @@ async def _serve(uplink: Uplink, dags: Dags) -> None:
         await asyncio.wait(waits.values(), timeout=_CLEANUP_SECONDS)
 
 
-def _read_in_thread(uplink: Uplink) -> "asyncio.Queue[Downward | None]":
+def _read_in_thread(uplink: SupervisorConnection) -> "asyncio.Queue[Downward | None]":
     """A trigger that asks a question blocks the event loop, so something else must be reading when the answer comes."""
-    loop, orders, answers = asyncio.get_running_loop(), asyncio.Queue[Downward | None](), queue.SimpleQueue[Answer]()
+    loop, orders, answers = (
+        asyncio.get_running_loop(),
+        asyncio.Queue[Downward | None](),
+        queue.SimpleQueue[ApiResponse](),
+    )
     uplink.next_answer = answers.get
 
     def read() -> None:
         with contextlib.suppress(Closed):
             while message := uplink.channel.receive():
-                if isinstance(message, Answer):
+                if isinstance(message, ApiResponse):
                     answers.put(message)
                 else:
                     loop.call_soon_threadsafe(orders.put_nowait, message)
-        answers.put(Answer(error="The scheduler has gone."))
+        answers.put(ApiResponse(error="The scheduler has gone."))
         loop.call_soon_threadsafe(orders.put_nowait, None)
 
     threading.Thread(target=read, daemon=True).start()
     return orders
 
 
-async def _watch(order: Watch, uplink: Uplink, dags: Dags) -> None:
+async def _watch(order: Watch, uplink: SupervisorConnection, dags: Dags) -> None:
     logs.current_log.set(order.log)
     try:
         event = await first_event(_trigger(order, dags))

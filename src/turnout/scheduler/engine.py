@@ -6,35 +6,35 @@ from contextlib import nullcontext
 from functools import partial
 
 from turnout.core.records import RunRecord
-from turnout.scheduler.active_run import ActiveRun, TaskFilter
-from turnout.scheduler.services import Services
+from turnout.scheduler.context import SchedulerContext
+from turnout.scheduler.run_driver import RunDriver, TaskFilter
 from turnout.store import ownership, pools
-from turnout.store.database import DatabaseTrouble
+from turnout.store.db.database import DatabaseUnavailable
 from turnout.store.versions import Version
 
 _RETRY_SECONDS = 1.0
 
 
 class Engine:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: SchedulerContext) -> None:
         self.services = services
         # By the run's id.
-        self.runs: dict[int, ActiveRun] = {}
+        self.runs: dict[int, RunDriver] = {}
         self.trouble: str | None = None
         self._turns = itertools.count(1)
         self._was_woken = False
         # Requests that have been carried out, until that is committed.
         self._obeyed: set[int] = set()
 
-    def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> ActiveRun:
-        run = self.runs[record.id] = ActiveRun(self.services, record, version, marked)
+    def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> RunDriver:
+        run = self.runs[record.id] = RunDriver(self.services, record, version, marked)
         return run
 
     def wake(self) -> None:
         """Another process has changed something in the database."""
         self._was_woken = True
 
-    def settle(self, *, admitting: bool = True) -> list[ActiveRun]:
+    def settle(self, *, admitting: bool = True) -> list[RunDriver]:
         """Carries out all that follows from the events so far. Returns the runs that are now over."""
         services = self.services
         try:
@@ -44,8 +44,8 @@ class Engine:
             with services.cluster.in_turn(self.runs.values()) if services.cluster and stirred else nullcontext():
                 if admitting:
                     self._start_errands_and_tasks(stirred)
-                services.journal.commit()
-        except DatabaseTrouble as trouble:
+                services.batch.commit()
+        except DatabaseUnavailable as trouble:
             if str(trouble) != self.trouble:
                 self.trouble = str(trouble)
                 services.observer.trouble(f"{trouble} Nothing starts until it can; no result is lost meanwhile.")
@@ -69,14 +69,14 @@ class Engine:
             if (run := self.runs.get(run_id)) and not run.core.state.finished and number not in self._obeyed:
                 run.obey(request)
                 self._obeyed.add(number)
-                services.journal.include(partial(ownership.remove_requests, services.db, [number]))
+                services.batch.include(partial(ownership.remove_requests, services.db, [number]))
         self._was_woken = False
 
-    def _start_errands_and_tasks(self, runs: list[ActiveRun]) -> None:
+    def _start_errands_and_tasks(self, runs: list[RunDriver]) -> None:
         """The most urgent task first, and among equals the run that has waited longest, so none starves the others."""
         offers: list[tuple[int, int, int]] = []
 
-        def invite(run: ActiveRun) -> None:
+        def invite(run: RunDriver) -> None:
             run.start_errands()
             if (urgency := run.urgency()) is not None:
                 heapq.heappush(offers, (-urgency, run.last_turn, run.record.id))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from turnout.core.events import Change
 from turnout.core.records import RunRecord
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 
 
 class Observer:
     """Hears only of what is committed. It is called from the scheduler's loop, so it must not block."""
 
-    def changed(self, record: RunRecord, run: Run, changes: Sequence[Change]) -> None:
+    def changed(self, record: RunRecord, run: RunStateMachine, changes: Sequence[Change]) -> None:
         pass
 
     def log_opened(self, path: str, label: str) -> None:

@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Callable
 
 from turnout.core.errors import process_ending
-from turnout.core.events import Instance, TriggerResult
+from turnout.core.events import TaskInstanceRecord, TriggerResult
 from turnout.core.records import DagFile, RunRecord
-from turnout.runner.protocol import TriggerFired, Unwatch, Upward, Watch, WatchTriggers
-from turnout.scheduler.hosts import Answerer, Host, reply
+from turnout.processes.dag_processes import Answerer, DagProcess, reply
+from turnout.runner.ipc.protocol import TriggerFired, Unwatch, Upward, Watch, WatchTriggers
 
 OnResult = Callable[[TriggerResult], object]
 
 _numbers = itertools.count()
 
 
-class _WaitingRoom:
-    def __init__(self, host: Host, answer: Answerer, on_empty: Callable[[], object]) -> None:
+class _TriggerProcess:
+    def __init__(self, host: DagProcess, answer: Answerer, on_empty: Callable[[], object]) -> None:
         self._waits: dict[int, OnResult] = {}
         self._answer = answer
         self._on_empty = on_empty
@@ -51,15 +51,15 @@ class _WaitingRoom:
 class Triggers:
     def __init__(self, answer: Answerer) -> None:
         self._answer = answer
-        self._rooms: dict[DagFile, _WaitingRoom] = {}
+        self._rooms: dict[DagFile, _TriggerProcess] = {}
 
     def watch(
-        self, host: Host, run: RunRecord, instance: Instance, log: str, on_result: OnResult
+        self, host: DagProcess, run: RunRecord, instance: TaskInstanceRecord, log: str, on_result: OnResult
     ) -> Callable[[], None]:
         """Returns a function that cancels the wait."""
         assert instance.deferral is not None
         if host.file not in self._rooms:
-            self._rooms[host.file] = _WaitingRoom(host, self._answer, lambda: self._rooms.pop(host.file))
+            self._rooms[host.file] = _TriggerProcess(host, self._answer, lambda: self._rooms.pop(host.file))
         room, wait = self._rooms[host.file], next(_numbers)
         room.watch(Watch(wait, run, instance, instance.deferral, log), on_result)
         return lambda: room.cancel(wait)

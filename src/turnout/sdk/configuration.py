@@ -8,11 +8,11 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from turnout import settings
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowConfigException
-from turnout.sdk.helpers import import_string
 from turnout.sdk.states import NOTSET
+from turnout.sdk.utils.helpers import import_string
 from turnout.secrets.masking import is_sensitive, mask_secret
 
 if TYPE_CHECKING:
@@ -176,7 +176,7 @@ def _find(section: str, key: str, *, asks_providers: bool) -> "Option | None":
     name = section.lower(), key.lower()
     try:
         option = options.find(name, asks_providers=asks_providers)
-    except Refusal as refusal:
+    except UserError as refusal:
         raise AirflowConfigException(str(refusal)) from None
     if option and option.source != "default" and name[1] in {key for _, key in settings.SENSITIVE}:
         mask_secret(option.text)

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from turnout.sdk import providers
 from turnout.sdk.assets.declarations import Asset
-from turnout.sdk.helpers import import_string
+from turnout.sdk.extensions import providers
+from turnout.sdk.utils.helpers import import_string
 
 # A task may run a million statements.
 _MOST_KEPT = 100

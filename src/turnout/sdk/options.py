@@ -87,6 +87,6 @@ def _moves() -> list[tuple[Name, Name]]:
 
 
 def _providers_defaults() -> dict[Name, str]:
-    from turnout.sdk import providers
+    from turnout.sdk.extensions import providers
 
     return providers.default_settings()

@@ -2,26 +2,26 @@
 
 from turnout.core.rules import TriggerRule
 from turnout.sdk.assets.declarations import Asset
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.branching import BaseBranchOperator
-from turnout.sdk.context import Context, get_current_context
-from turnout.sdk.dag import DAG
-from turnout.sdk.dag_bag import DagBag
 from turnout.sdk.decorators.dag import dag
 from turnout.sdk.decorators.task import setup, task, teardown
 from turnout.sdk.decorators.task_group import task_group
-from turnout.sdk.dependencies import Label, chain, chain_linear, cross_downstream
+from turnout.sdk.definition.base_operator import BaseOperator
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.dag_bag import DagBag
+from turnout.sdk.definition.dependencies import Label, chain, chain_linear, cross_downstream
+from turnout.sdk.definition.params import Param
+from turnout.sdk.definition.task_group import TaskGroup
+from turnout.sdk.definition.xcom_arg import XComArg
 from turnout.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
-from turnout.sdk.notifier import BaseNotifier
+from turnout.sdk.notify.notifier import BaseNotifier
 from turnout.sdk.operators.bash import BashOperator
+from turnout.sdk.operators.branch import BaseBranchOperator
 from turnout.sdk.operators.empty import EmptyOperator
 from turnout.sdk.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
-from turnout.sdk.params import Param
+from turnout.sdk.runtime.context import Context, get_current_context
+from turnout.sdk.runtime.variable import Variable
 from turnout.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
-from turnout.sdk.task_group import TaskGroup
 from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
-from turnout.sdk.variable import Variable
-from turnout.sdk.xcom_arg import XComArg
 
 __all__ = [
     "DAG",

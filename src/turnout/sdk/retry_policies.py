@@ -6,11 +6,11 @@ from datetime import timedelta
 from enum import Enum
 from typing import TYPE_CHECKING
 
-from turnout.sdk import arguments
-from turnout.sdk.helpers import import_string
+from turnout.sdk.definition import arguments
+from turnout.sdk.utils.helpers import import_string
 
 if TYPE_CHECKING:
-    from turnout.sdk.context import Context
+    from turnout.sdk.runtime.context import Context
 
 
 class RetryAction(Enum):

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from turnout.sdk.logging_mixin import LoggingMixin
+from turnout.sdk.utils.logging_mixin import LoggingMixin
 
 # A longer line is logged in pieces, so that output without newlines cannot fill the memory.
 _LONGEST_LINE = 2**20

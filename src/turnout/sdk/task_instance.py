@@ -9,31 +9,31 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 from turnout import settings
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import DEFAULT_POOL
-from turnout.core.questions import PullXComs, PushXCom
 from turnout.core.reasons import Decided
 from turnout.core.records import XComRecord
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
+from turnout.core.task_requests import PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
-from turnout.sdk import link
-from turnout.sdk.dag_run import DagRun, recorded_date
-from turnout.sdk.derived import derived
 from turnout.sdk.exceptions import DagRunNotFound, TaskInstanceNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Related, date_column
-from turnout.sdk.serialization import decode, encode
+from turnout.sdk.runtime import client
+from turnout.sdk.runtime.dag_run import DagRun, recorded_date
+from turnout.sdk.runtime.serialization import decode, encode
+from turnout.sdk.runtime.task_queries import TaskQueries
 from turnout.sdk.states import NOTSET, TaskInstanceState
-from turnout.sdk.task_queries import TaskQueries
+from turnout.sdk.utils.derived import derived
 
 if TYPE_CHECKING:
     import uuid
 
     from turnout.core.topology import Topology
-    from turnout.sdk.base_operator import BaseOperator
-    from turnout.sdk.context import Context
-    from turnout.sdk.dag import DAG
+    from turnout.sdk.definition.base_operator import BaseOperator
+    from turnout.sdk.definition.dag import DAG
     from turnout.sdk.models.dags import DagModel
+    from turnout.sdk.runtime.context import Context
 
 # As in Airflow. PostgreSQL could not index a much longer one.
 _LONGEST_KEY = 512
@@ -164,7 +164,7 @@ class TaskInstance(TaskQueries):
     ) -> None:
         """It knows nothing of what is stored until refresh_from_db() is called."""
         self.task, self.dag_id, self.task_id, self.map_index = task, task.dag_id, task.task_id, map_index
-        self.record = Instance(task_id=task.task_id, map_index=map_index, max_tries=task.retries)
+        self.record = TaskInstanceRecord(task_id=task.task_id, map_index=map_index, max_tries=task.retries)
         if execution_date and not run_id:
             if not (run := DagRun._first(dag_id=task.dag_id, logical_date=execution_date)):
                 raise DagRunNotFound(f"{task.dag_id} has no run for {execution_date}. dag.create_dagrun() makes one.")
@@ -174,7 +174,7 @@ class TaskInstance(TaskQueries):
             self.state = TaskInstanceState(state)
 
     @classmethod
-    def of(cls, record: Instance, dag_run: DagRun) -> "TaskInstance":
+    def of(cls, record: TaskInstanceRecord, dag_run: DagRun) -> "TaskInstance":
         ti = object.__new__(TaskInstance)
         ti.record, ti.task_id, ti.map_index = record, record.task_id, record.map_index
         ti.dag_id, ti.run_id = dag_run.record.dag_id, dag_run.record.run_id
@@ -193,10 +193,12 @@ class TaskInstance(TaskQueries):
         return self
 
     @cached_property
-    def record(self) -> Instance:
+    def record(self) -> TaskInstanceRecord:
         """For one that came from a query."""
-        tries = {"try_number": self.try_number, "max_tries": self.max_tries}
-        return Instance(task_id=self.task_id, map_index=self.map_index, state=TaskState(self.state or "none"), **tries)  # type: ignore[arg-type]
+        state = TaskState(self.state or "none")
+        record = TaskInstanceRecord(task_id=self.task_id, map_index=self.map_index, state=state)
+        record.try_number, record.max_tries = self.try_number, self.max_tries
+        return record
 
     def __repr__(self) -> str:
         return f"<TaskInstance: {self.dag_id}.{TaskKey(self.task_id, self.map_index)} {self.run_id} [{self.state}]>"
@@ -232,7 +234,7 @@ class TaskInstance(TaskQueries):
 
     @derived
     def unixname(self) -> str:
-        from turnout.sdk.provider_support import getuser
+        from turnout.sdk.extensions.provider_support import getuser
 
         return getuser()
 
@@ -311,7 +313,7 @@ class TaskInstance(TaskQueries):
         self._store(None, state=TaskInstanceState.FAILED)
 
     def get_template_context(self, session: object = None, ignore_param_exceptions: bool = True) -> "Context":
-        from turnout.sdk.context import Context
+        from turnout.sdk.runtime.context import Context
 
         if self._is_running_here:
             return self.context
@@ -319,8 +321,8 @@ class TaskInstance(TaskQueries):
         return Context.of(self)
 
     def render_templates(self, context: "Context | None" = None, jinja_env: Any = None) -> "BaseOperator":
-        needs_items = link.is_script() and self.task.expansion_id
-        with link.script("ti.render_templates()").answering_for(self) if needs_items else nullcontext():
+        needs_items = client.is_script() and self.task.expansion_id
+        with client.script("ti.render_templates()").answering_for(self) if needs_items else nullcontext():
             self.task.render_template_fields(context or self.get_template_context(), *filter(None, [jinja_env]))
         return self.task
 
@@ -333,7 +335,7 @@ class TaskInstance(TaskQueries):
         if mark_success:
             self.set_state(TaskInstanceState.SUCCESS)
         else:
-            link.script("ti.run()").run_task(self, test_mode=test_mode)
+            client.script("ti.run()").run_task(self, test_mode=test_mode)
 
     _run_raw_task = run
 
@@ -347,7 +349,7 @@ class TaskInstance(TaskQueries):
         if not self._is_running_here:
             row = self._identity | {"key": checked_key(key)}
             return transactions.replace("xcom", row, {"value": stored_form(value)}, session)
-        link.tell(PushXCom(self.record.key, checked_key(key), stored_form(value)))
+        client.send(PushXCom(self.record.key, checked_key(key), stored_form(value)))
         if key == RETURN_KEY:
             self.pushed_return_value = value
         return None
@@ -375,7 +377,7 @@ class TaskInstance(TaskQueries):
         )
         key = None if key is None else str(key)
         question = PullXComs(dag_id or self.dag_id, run_id or self.run_id, tasks, key, indexes, include_prior_dates)
-        records = link.ask(question, list[XComRecord])
+        records = client.request(question, list[XComRecord])
         fallback = None if default is NOTSET else default
         if tasks is None:
             return decode(records[-1].value) if records else fallback

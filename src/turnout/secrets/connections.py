@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from msgspec import Struct, structs
 
-from turnout.core.errors import Refusal, did_you_mean
+from turnout.core.errors import UserError, did_you_mean
 
 # The key of a URI's query under which an extra travels whole, if it is more than names and texts.
 EXTRA_KEY = "__extra__"
@@ -49,11 +49,11 @@ def from_fields(conn_id: str, fields: Mapping[str, Any]) -> ConnectionRecord:
     given = {name: value for name, value in fields.items() if value is not None}
     for name in given:
         if name not in _FIELDS:
-            raise Refusal(f"A connection has no field {name!r}.{did_you_mean(name, _FIELDS) or ' Put it in extra.'}")
+            raise UserError(f"A connection has no field {name!r}.{did_you_mean(name, _FIELDS) or ' Put it in extra.'}")
     if given.pop("conn_id", conn_id) != conn_id:
-        raise Refusal("Its field conn_id names another connection. Remove that field.")
+        raise UserError("Its field conn_id names another connection. Remove that field.")
     if "extra" in given and "extra_dejson" in given:
-        raise Refusal("It has both extra and extra_dejson. Keep one.")
+        raise UserError("It has both extra and extra_dejson. Keep one.")
     extra = given.pop("extra_dejson", given.pop("extra", None))
     values: dict[str, Any] = {name: _text(name, given[name]) for name in _TEXT_FIELDS if name in given}
     if extra is not None:
@@ -62,20 +62,20 @@ def from_fields(conn_id: str, fields: Mapping[str, Any]) -> ConnectionRecord:
         values["conn_type"] = _normal_type(values.get("conn_type"))
         return ConnectionRecord(conn_id, port=_port(given.get("port")), **values)
     if clashing := sorted(given.keys() - {"uri", "description"}):
-        raise Refusal(f"It has both a URI and {clashing[0]}. Keep one.")
+        raise UserError(f"It has both a URI and {clashing[0]}. Keep one.")
     return structs.replace(from_uri(conn_id, _text("uri", given["uri"])), **values)
 
 
 def from_uri(conn_id: str, uri: str) -> ConnectionRecord:
     if not (match := _URI.fullmatch(uri.strip())):
-        raise Refusal("It is neither JSON nor a URI such as postgres://login:password@host:5432/database.")
+        raise UserError("It is neither JSON nor a URI such as postgres://login:password@host:5432/database.")
     try:
         parts = urlsplit(f"//{match['rest']}")
         port = parts.port
     except ValueError:
-        raise Refusal(f"The host and port of its URI cannot be read. {_ESCAPE_ADVICE}") from None
+        raise UserError(f"The host and port of its URI cannot be read. {_ESCAPE_ADVICE}") from None
     if "@" in parts.fragment or ("@" in parts.path and not parts.username and port is not None):
-        raise Refusal(f"Its URI has an @ after the host. {_ESCAPE_ADVICE}")
+        raise UserError(f"Its URI has an @ after the host. {_ESCAPE_ADVICE}")
     host = unquote(parts.hostname or "")
     if "/" in host:
         # A path, in which case matters.
@@ -111,16 +111,16 @@ def json_object(text: str, subject: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        raise Refusal(f"{subject} is not valid JSON: {error}.") from None
+        raise UserError(f"{subject} is not valid JSON: {error}.") from None
     if not isinstance(value, dict):
-        raise Refusal(f'{subject} must be a JSON object, such as {{"key": "value"}}.')
+        raise UserError(f'{subject} must be a JSON object, such as {{"key": "value"}}.')
     return value
 
 
 def _query(extra: str) -> str:
     try:
         fields = json_object(extra, "The extra")
-    except Refusal:
+    except UserError:
         fields = {}
     is_flat = fields and all(isinstance(value, str) for value in fields.values())
     return "?" + urlencode(fields if is_flat else {EXTRA_KEY: extra})
@@ -137,7 +137,7 @@ def _normal_type(conn_type: str | None) -> str | None:
 
 def _text(name: str, value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int):
-        raise Refusal(f"Its {name} must be text. Put it in quotes.")
+        raise UserError(f"Its {name} must be text. Put it in quotes.")
     return str(value)
 
 
@@ -145,5 +145,5 @@ def _port(value: object) -> int | None:
     if value is None or value == "":
         return None
     if not (digits := re.fullmatch(r"\s*([0-9]{1,5})(\.0)?\s*", str(value))) or int(digits[1]) > 65535:
-        raise Refusal(f"Its port must be a whole number up to 65535, but is {value!r}.")
+        raise UserError(f"Its port must be a whole number up to 65535, but is {value!r}.")
     return int(digits[1])

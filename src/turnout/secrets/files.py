@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.secrets import connections
 from turnout.secrets.connections import ConnectionRecord
 
@@ -35,8 +35,8 @@ def read(path: Path, kind: str, convert: Callable[[str, Any], T], *, text_depth:
     for name, value in _entries(path, text_depth).items():
         try:
             entries[name] = convert(name, value)
-        except Refusal as refusal:
-            raise Refusal(f"{path}: the {kind} {name!r} cannot be read. {refusal}") from None
+        except UserError as refusal:
+            raise UserError(f"{path}: the {kind} {name!r} cannot be read. {refusal}") from None
     return entries
 
 
@@ -45,7 +45,7 @@ def _variable(key: str, value: Any) -> VariableRecord:
     if isinstance(value, dict) and "value" in value and value.keys() <= {"value", "description"}:
         value, description = value["value"], value.get("description")
     if not isinstance(description, str | None):
-        raise Refusal("Its description must be text. Put it in quotes.")
+        raise UserError("Its description must be text. Put it in quotes.")
     return VariableRecord(
         key, value if isinstance(value, str) else json.dumps(value, indent=2, default=str), description
     )
@@ -58,7 +58,7 @@ def _connection(conn_id: str, value: Any) -> ConnectionRecord:
         return connections.from_text(conn_id, value)
     if isinstance(value, dict):
         return connections.from_fields(conn_id, value)
-    raise Refusal("It must be a URI, or an object with fields such as conn_type and host.")
+    raise UserError("It must be a URI, or an object with fields such as conn_type and host.")
 
 
 def _entries(path: Path, text_depth: int) -> dict[str, Any]:
@@ -74,17 +74,17 @@ def _entries(path: Path, text_depth: int) -> dict[str, Any]:
             case _:
                 entries = json.loads(data, object_pairs_hook=_unique)
     except OSError as error:
-        raise Refusal(f"{path} cannot be read: {error.strerror}.") from None
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
-        raise Refusal(f"{path} is not UTF-8 text, at byte {error.start}. Save it as UTF-8.") from None
+        raise UserError(f"{path} is not UTF-8 text, at byte {error.start}. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
-        raise Refusal(f"{path} is not valid JSON: {error}." if error.doc.strip() else f"{path} is empty.") from None
+        raise UserError(f"{path} is not valid JSON: {error}." if error.doc.strip() else f"{path} is empty.") from None
     except RecursionError:
-        raise Refusal(f"{path} is nested too deeply.") from None
-    except Refusal as refusal:
-        raise Refusal(f"{path}: {refusal}") from None
+        raise UserError(f"{path} is nested too deeply.") from None
+    except UserError as refusal:
+        raise UserError(f"{path}: {refusal}") from None
     if not isinstance(entries, dict):
-        raise Refusal(f"{path} must hold one object, with an entry for each name.")
+        raise UserError(f"{path} must hold one object, with an entry for each name.")
     return entries
 
 
@@ -97,7 +97,7 @@ def _unique(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     entries: dict[str, T] = {}
     for name, value in pairs:
         if name in entries and entries[name] != value:
-            raise Refusal(f"{name!r} is there twice, with different values. Keep one.")
+            raise UserError(f"{name!r} is there twice, with different values. Keep one.")
         entries[name] = value
     return entries
 
@@ -107,7 +107,7 @@ def _env_lines(text: str) -> Iterable[tuple[str, str]]:
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), start=1):
         if line and not line.startswith("#"):
             if not (match := _ENV_LINE.fullmatch(line)):
-                raise Refusal(f"line {number} is not of the form name=value.")
+                raise UserError(f"line {number} is not of the form name=value.")
             yield match["name"], match["value"]
 
 
@@ -126,14 +126,14 @@ def _yaml(data: bytes, text_depth: int) -> Any:
     try:
         loader = yaml.SafeLoader(data)
         if (root := loader.get_single_node()) is None:
-            raise Refusal("it is empty.")
+            raise UserError("it is empty.")
         keep_as_text(root, text_depth)
         return loader.construct_document(root)
     except yaml.reader.ReaderError as error:
-        raise Refusal(f"it is not UTF-8 text, at position {error.position}. Save it as UTF-8.") from None
+        raise UserError(f"it is not UTF-8 text, at position {error.position}. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         # Its own message would quote the line, and with it perhaps a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Refusal(f"line {line} is not valid YAML: {error.problem}.") from None
+        raise UserError(f"line {line} is not valid YAML: {error.problem}.") from None
     except ValueError as error:
-        raise Refusal(f"it has a date that does not exist: {error}. Put it in quotes.") from None
+        raise UserError(f"it has a date that does not exist: {error}. Put it in quotes.") from None

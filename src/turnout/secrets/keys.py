@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnout import settings
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 
 # Imported when first needed, since most runs touch no secret.
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def decrypt(token: str, subject: str) -> str:
         problem = "there is no key"
     except InvalidToken:
         problem = "it was encrypted with another key"
-    raise Refusal(
+    raise UserError(
         f"{subject} cannot be decrypted: {problem}. Restore {file()}, add the key to [core] fernet_key, "
         "or delete the entry and set it again."
     )
@@ -66,7 +66,7 @@ def _saved() -> list[str]:
     except FileNotFoundError:
         return []
     except (OSError, UnicodeDecodeError) as error:
-        raise Refusal(f"The key file {file()} cannot be read: {error}.") from None
+        raise UserError(f"The key file {file()} cannot be read: {error}.") from None
 
 
 def _cipher() -> "MultiFernet | None":
@@ -78,7 +78,9 @@ def _cipher() -> "MultiFernet | None":
         try:
             fernets += map(Fernet, keys)
         except ValueError:
-            raise Refusal(f"{source} holds something that is not a Fernet key: 32 bytes in URL-safe base64.") from None
+            raise UserError(
+                f"{source} holds something that is not a Fernet key: 32 bytes in URL-safe base64."
+            ) from None
     return MultiFernet(fernets) if fernets else None
 
 
@@ -94,4 +96,4 @@ def _save(keys: Sequence[str]) -> None:
         os.fsync(folder)
         os.close(folder)
     except OSError as error:
-        raise Refusal(f"The key file {file()} cannot be written: {error.strerror}.") from None
+        raise UserError(f"The key file {file()} cannot be written: {error.strerror}.") from None

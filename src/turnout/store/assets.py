@@ -5,8 +5,8 @@ from sqlalchemy import ColumnElement, func, select
 from turnout.core import assets
 from turnout.core.assets import AssetEvent, AssetEventRecord, AssetSpec, Target
 from turnout.core.graph import Graph
-from turnout.core.questions import FindAssetEvents
-from turnout.store.database import Database
+from turnout.core.task_requests import FindAssetEvents
+from turnout.store.db.database import Database
 from turnout.store.tables import asset_deliveries, asset_event_keys, asset_events, asset_uses, dags
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from turnout.core.records import Backfill, RunRecord
 from turnout.core.states import RunState
 from turnout.store import runs as stored_runs
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.store.tables import backfills, runs
 
 

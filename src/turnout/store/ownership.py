@@ -9,13 +9,13 @@ from turnout.core.events import Request
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import RunState
 from turnout.store import runs as stored_runs
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.store.tables import requests, runs
 
 _UNFINISHED = runs.c.state.in_([RunState.QUEUED, RunState.RUNNING])
 
 
-class Line(NamedTuple):
+class RunQueue(NamedTuple):
     """The runs that share one max_active_runs: those of a backfill, or all others of a DAG."""
 
     dag_id: str
@@ -54,18 +54,18 @@ def hand_over(db: Database, owner: str, heir: str | None, run: int | None = None
     db.execute(runs.update().where(runs.c.owner == owner, *only).values(owner=heir))
 
 
-def waiting_lines(db: Database) -> list[Line]:
+def waiting_queues(db: Database) -> list[RunQueue]:
     query = select(runs.c.dag_id, runs.c.backfill_id).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED)
-    return [Line(*row) for row in db.execute(query.distinct())]
+    return [RunQueue(*row) for row in db.execute(query.distinct())]
 
 
-def waiting(db: Database, line: Line, most: int, *, backwards: bool = False) -> list[RunRecord]:
+def waiting(db: Database, line: RunQueue, most: int, *, backwards: bool = False) -> list[RunRecord]:
     query = select(runs).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED, line.holds_run())
     query = query.order_by(runs.c.logical_date.desc() if backwards else runs.c.logical_date).limit(most)
     return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 
-def count_unfinished(db: Database, line: Line, *, held: bool) -> int:
+def count_unfinished(db: Database, line: RunQueue, *, held: bool) -> int:
     """Of the runs that are the schedulers' business, which those of `turnout run` are not."""
     names = [name for name in owners(db) if name.startswith(SCHEDULER) and not (held and name == SCHEDULER)]
     query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, line.holds_run())

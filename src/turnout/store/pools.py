@@ -6,7 +6,7 @@ from sqlalchemy import select
 from turnout import settings
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.limits import Pool
-from turnout.store.database import Database, upsert
+from turnout.store.db.database import Database, upsert
 from turnout.store.tables import pools
 
 

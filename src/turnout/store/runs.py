@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import structs
 from sqlalchemy import ColumnElement, Select, func, select
 
-from turnout.core.events import Change, Instance
+from turnout.core.events import Change, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.store.tables import changes, runs, tasks
 
 _INSTANCE_COLUMNS = [column for column in tasks.c if column.name != "run"]
@@ -96,16 +96,16 @@ def dag_ids(db: Database) -> list[str]:
     return found[1:]
 
 
-def instance(db: Database, run: int, key: TaskKey) -> Instance | None:
+def instance(db: Database, run: int, key: TaskKey) -> TaskInstanceRecord | None:
     is_it = tasks.c.run == run, tasks.c.task_id == key.task_id, tasks.c.map_index == key.map_index
     row = db.execute(select(*_INSTANCE_COLUMNS).where(*is_it)).mappings().first()
-    return Instance(**row) if row else None
+    return TaskInstanceRecord(**row) if row else None
 
 
-def instances(db: Database, run: int, task_ids: Collection[str] | None = None) -> list[Instance]:
+def instances(db: Database, run: int, task_ids: Collection[str] | None = None) -> list[TaskInstanceRecord]:
     query = select(*_INSTANCE_COLUMNS).where(tasks.c.run == run).order_by(tasks.c.task_id, tasks.c.map_index)
     query = query if task_ids is None else query.where(tasks.c.task_id.in_(task_ids))
-    return [Instance(**row) for row in db.execute(query).mappings()]
+    return [TaskInstanceRecord(**row) for row in db.execute(query).mappings()]
 
 
 def any_launched(db: Database, run: int, task_ids: Collection[str], indexes: Collection[int] | None) -> bool:

@@ -26,10 +26,10 @@ from sqlalchemy import (
 
 from turnout.core.assets import AssetEventRecord, AssetSpec
 from turnout.core.events import Deferral, Request
-from turnout.core.graph import Claim, Graph, Timing
+from turnout.core.graph import Graph, Resources, Timing
+from turnout.core.lease_info import LeaseInfo
 from turnout.core.reasons import Reason
 from turnout.core.records import Stamp
-from turnout.core.standing import Standing
 from turnout.core.states import RunState, TaskState
 from turnout.core.timetables import Interval
 
@@ -241,7 +241,7 @@ tasks = Table(
     Column("due_at", Double),
     _required("items", Integer),
     Column("deferral", Json(Deferral)),
-    Column("claim", Json(Claim)),
+    Column("claim", Json(Resources)),
     sqlite_with_rowid=False,
 )
 
@@ -385,7 +385,7 @@ leases = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     _required("expires_at", Double),
-    _required("standing", Json(Standing)),
+    _required("standing", Json(LeaseInfo)),
 )
 
 tickets = Table(

@@ -4,10 +4,10 @@ import time
 
 from sqlalchemy import ColumnElement, or_, select
 
-from turnout.core.errors import Refusal
-from turnout.core.questions import GetTaskState, SetTaskState
+from turnout.core.errors import UserError
+from turnout.core.task_requests import GetTaskState, SetTaskState
 from turnout.store import runs
-from turnout.store.database import Database, upsert
+from turnout.store.db.database import Database, upsert
 from turnout.store.tables import task_state
 
 
@@ -21,7 +21,7 @@ def get(db: Database, question: GetTaskState) -> str | None:
 def put(db: Database, change: SetTaskState) -> None:
     with db.transaction():
         if not (run := runs.get(db, change.dag_id, change.run_id)):
-            raise Refusal(f"{change.dag_id} has no run {change.run_id} to keep a task's state in.")
+            raise UserError(f"{change.dag_id} has no run {change.run_id} to keep a task's state in.")
         if change.value is None:
             db.execute(task_state.delete().where(*_matching(run.id, change)))
         else:

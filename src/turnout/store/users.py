@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from turnout.store.database import Database, upsert
+from turnout.store.db.database import Database, upsert
 from turnout.store.tables import actions, revoked_tokens, users
 
 

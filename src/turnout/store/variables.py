@@ -4,11 +4,11 @@ import contextlib
 
 from sqlalchemy import select
 
-from turnout.core.errors import Refusal
-from turnout.core.questions import SetVariable
+from turnout.core.errors import UserError
+from turnout.core.task_requests import SetVariable
 from turnout.secrets.files import VariableRecord
 from turnout.secrets.keys import decrypt, encrypt
-from turnout.store.database import Database, upsert
+from turnout.store.db.database import Database, upsert
 from turnout.store.tables import dag_files, variables
 
 
@@ -38,7 +38,7 @@ def put(db: Database, change: SetVariable) -> None:
 def _outdate_readers(db: Database, change: SetVariable) -> None:
     """A DAG file that read the Variable at import may now define something else."""
     # A value whose key is lost can still be replaced.
-    with contextlib.suppress(Refusal):
+    with contextlib.suppress(UserError):
         if change.value == get(db, change.key):
             return
     for path, read in db.execute(

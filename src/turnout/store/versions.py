@@ -10,7 +10,7 @@ from sqlalchemy import Table, func, select
 from turnout.core.graph import Graph
 from turnout.core.records import DagFile
 from turnout.store import task_rows
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.store.tables import sources, version_tasks, versions
 
 

@@ -12,18 +12,18 @@ from sqlalchemy import func, select
 
 from turnout.core import timetables
 from turnout.core.assets import AssetSpec
-from turnout.core.graph import Claim
+from turnout.core.graph import Resources
 from turnout.core.sql import HIDDEN
 from turnout.store import dags, pools, tables
 from turnout.store.dags import DagRecord
-from turnout.store.readers import Reader
+from turnout.store.db.readers import SqlReader
 
 
-def definition(sql: Reader, name: str) -> str:
+def definition(sql: SqlReader, name: str) -> str:
     return _VIEWS[name](sql)
 
 
-def _dag_run(sql: Reader) -> str:
+def _dag_run(sql: SqlReader) -> str:
     at = sql.timestamp
     return f"""
         SELECT id, dag_id, run_id, state, run_type, run_type IN ('manual', 'operator_triggered') AS external_trigger,
@@ -39,10 +39,10 @@ def _dag_run(sql: Reader) -> str:
     """
 
 
-def _task_instance(sql: Reader) -> str:
+def _task_instance(sql: SqlReader) -> str:
     def claimed(column: str, field: str, kind: str) -> str:
         """A policy may have given the try its own."""
-        own = f"coalesce(CAST({sql.json_text('t.claim', field)} AS {kind}), {sql.literal(getattr(Claim(), field))})"
+        own = f"coalesce(CAST({sql.json_text('t.claim', field)} AS {kind}), {sql.literal(getattr(Resources(), field))})"
         return f"CASE WHEN t.claim IS NULL THEN v.{column} ELSE {own} END AS {column}"
 
     at, of_task = sql.timestamp, "x.run = r.id AND x.task_id = v.task_id AND x.map_index = coalesce(t.map_index, -1)"
@@ -71,7 +71,7 @@ def _task_instance(sql: Reader) -> str:
     """
 
 
-def _task_fail(sql: Reader) -> str:
+def _task_fail(sql: SqlReader) -> str:
     at = sql.timestamp
     return f"""
         SELECT id, dag_id, run_id, task_id, map_index, {at("logical_date")} AS execution_date,
@@ -86,7 +86,7 @@ def _task_fail(sql: Reader) -> str:
     """
 
 
-def _xcom(sql: Reader) -> str:
+def _xcom(sql: SqlReader) -> str:
     at = sql.timestamp
     return f"""
         SELECT r.dag_id, r.run_id, x.task_id, x.map_index, x.key, x.value, r.id AS dag_run_id,
@@ -95,7 +95,7 @@ def _xcom(sql: Reader) -> str:
     """
 
 
-def _log(sql: Reader) -> str:
+def _log(sql: SqlReader) -> str:
     """An even id is that of a task's change of state, and an odd one that of something that a user did."""
     at = sql.timestamp
     return f"""
@@ -123,7 +123,7 @@ _ALL_DAGS = """(
 ) AS d JOIN turnout_versions v ON v.id = d.version_id"""
 
 
-def _dag(sql: Reader) -> str:
+def _dag(sql: SqlReader) -> str:
     def of_graph(name: str, default: str = "NULL", kind: str = "text") -> str:
         return f"coalesce(CAST({sql.json_text('v.graph', name)} AS {kind}), {default})"
 
@@ -161,12 +161,12 @@ def _schedule_of(dag: DagRecord) -> list[object]:
     return [dag.dag_id, timetables.summary(schedule), *times]
 
 
-def _dag_tag(sql: Reader) -> str:
+def _dag_tag(sql: SqlReader) -> str:
     tags = sql.json_items("v.graph", "tags")
     return f"SELECT d.dag_id, tag.value AS name FROM {_ALL_DAGS} CROSS JOIN {tags} tag"
 
 
-def _import_error(sql: Reader) -> str:
+def _import_error(sql: SqlReader) -> str:
     return f"""
         SELECT row_number() OVER (ORDER BY path) AS id, {sql.timestamp("parsed_at")} AS timestamp,
             path AS filename, error AS stacktrace
@@ -174,7 +174,7 @@ def _import_error(sql: Reader) -> str:
     """
 
 
-def _connection(sql: Reader) -> str:
+def _connection(sql: SqlReader) -> str:
     return f"""
         SELECT id, conn_id, conn_type, description, host, schema, login, port,
             CASE WHEN password <> '' THEN '{HIDDEN}' END AS password,
@@ -183,14 +183,14 @@ def _connection(sql: Reader) -> str:
     """
 
 
-def _variable(sql: Reader) -> str:
+def _variable(sql: SqlReader) -> str:
     return f"""
         SELECT row_number() OVER (ORDER BY key) AS id, key, '{HIDDEN}' AS val, description, true AS is_encrypted
         FROM turnout_variables v
     """
 
 
-def _slot_pool(sql: Reader) -> str:
+def _slot_pool(sql: SqlReader) -> str:
     listed = enumerate(pools.by_name(sql.db).values(), 1)
     rows = sql.values(
         [number, each.name, each.slots, each.description, each.include_deferred] for number, each in listed
@@ -201,7 +201,7 @@ def _slot_pool(sql: Reader) -> str:
     """
 
 
-def _asset(sql: Reader) -> str:
+def _asset(sql: SqlReader) -> str:
     """Those that a DAG declares, and those that have only been updated through an alias."""
     uses, keys, events = tables.asset_uses, tables.asset_event_keys, tables.asset_events
     latest = select(func.max(keys.c.event)).where(keys.c.key.like("uri:%")).group_by(keys.c.key)
@@ -220,7 +220,7 @@ def _asset_id(uri: str) -> int:
     return int.from_bytes(hashlib.sha256(uri.encode()).digest()[:6])
 
 
-def _asset_event(sql: Reader) -> str:
+def _asset_event(sql: SqlReader) -> str:
     def field(*path: str | int) -> str:
         return sql.json_text("e.record", *path)
 
@@ -234,7 +234,7 @@ def _asset_event(sql: Reader) -> str:
     """
 
 
-def _asset_dag_run_queue(sql: Reader) -> str:
+def _asset_dag_run_queue(sql: SqlReader) -> str:
     return f"""
         SELECT a.id AS asset_id, a.id AS dataset_id, d.dag_id AS target_dag_id,
             {sql.timestamp("min(e.at)")} AS created_at
@@ -245,7 +245,7 @@ def _asset_dag_run_queue(sql: Reader) -> str:
     """
 
 
-_VIEWS: dict[str, Callable[[Reader], str]] = {
+_VIEWS: dict[str, Callable[[SqlReader], str]] = {
     "asset": _asset,
     "asset_dag_run_queue": _asset_dag_run_queue,
     "asset_event": _asset_event,

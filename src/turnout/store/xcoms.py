@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Select, bindparam, exists, select
 
-from turnout.core.questions import PullXComs, PushXCom
 from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
+from turnout.core.task_requests import PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
-from turnout.store.database import Database, upsert
+from turnout.store.db.database import Database, upsert
 from turnout.store.tables import runs, xcoms
 
 

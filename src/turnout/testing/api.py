@@ -14,13 +14,13 @@ from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Choice, Subject
-from turnout.core.errors import Refusal
-from turnout.operations import loading
-from turnout.sdk import serialization
-from turnout.sdk.dag import DAG
-from turnout.sdk.freeze import freeze
-from turnout.sdk.importing import extend_path, import_dags
-from turnout.sdk.reading.facts import facts_of
+from turnout.core.errors import UserError
+from turnout.operations.dags import loader
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.dag_file import extend_path, import_dags
+from turnout.sdk.definition.freeze import freeze
+from turnout.sdk.runtime import serialization
+from turnout.sdk.static_analysis.facts import facts_of
 from turnout.testing.result import Result
 
 Source = DAG | str | os.PathLike[str]
@@ -38,11 +38,11 @@ _HIDDEN = (
 def load(path: str | os.PathLike[str], dag_id: str | None = None) -> DAG:
     """Imports a DAG file, and raises whatever it raises. `dag_id` is needed if the file has several DAGs."""
     with _temporary_home(), _as_value_error():
-        file = loading.read_file(Path(path))
+        file = loader.read_file(Path(path))
         compat.install()
         compat.log_as_airflow()
         dags = import_dags(file)
-        return dags[loading.choose([freeze(dag) for dag in dags.values()], dag_id, file.path, "dag_id").dag_id]
+        return dags[loader.choose([freeze(dag) for dag in dags.values()], dag_id, file.path, "dag_id").dag_id]
 
 
 def simulate(
@@ -80,20 +80,20 @@ def run(
     `replace` gives tasks a value to return, an exception to raise, or a function to call in place of their work.
     """
     # A suite that only simulates does not pay for SQLAlchemy.
-    from turnout.operations import explaining, in_script
+    from turnout.operations.runs import explain, scripts
     from turnout.store import runs, xcoms
-    from turnout.store.database import Database
-    from turnout.testing.stand_ins import replacing, retrying_at_once
+    from turnout.store.db.database import Database
+    from turnout.testing.stubs import replacing, retrying_at_once
 
     dag = _dag_of(dag)
     with _temporary_home(), _as_value_error():
         with replacing(dag, replace or {}), retrying_at_once(dag):
-            run_id = in_script.test_dag(dag, logical_date=logical_date, conf=conf, mark_success=None).run_id
+            run_id = scripts.test_dag(dag, logical_date=logical_date, conf=conf, mark_success=None).run_id
         with Database() as db:
             record = runs.get(db, dag.dag_id, run_id)
             assert record is not None
             values = {str(key): serialization.decode(each) for key, each in xcoms.return_values(db, record.id).items()}
-            return Result(explaining.evidence_of(db, record), values)
+            return Result(explain.evidence_of(db, record), values)
 
 
 def _dag_of(source: Source) -> DAG:
@@ -130,5 +130,5 @@ def _temporary_home() -> Iterator[None]:
 def _as_value_error() -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
+    except UserError as refusal:
         raise ValueError(str(refusal)) from None

@@ -17,7 +17,7 @@ class Result:
         self._evidence = evidence
         # "success" or "failed".
         self.state: str = evidence.state.value
-        self.states: dict[str, str] = {str(each.key): each.state.value for each in evidence.board}
+        self.states: dict[str, str] = {str(each.key): each.state.value for each in evidence.table}
         # What tasks returned. Empty for a simulation.
         self.values: dict[str, Any] = dict(values)
 

@@ -5,12 +5,13 @@ from importlib import metadata
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
-from turnout.web import access, api, errors, guards, pages
+from turnout.web import api, errors, pages
 from turnout.web.api.common import Json
-from turnout.web.resources import Resources
+from turnout.web.app_state import AppState
+from turnout.web.auth import access, guards
 
 
-def create(resources: Resources) -> FastAPI:
+def create(resources: AppState) -> FastAPI:
     app = FastAPI(
         title="Turnout",
         version=metadata.version("turnout"),

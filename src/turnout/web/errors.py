@@ -7,10 +7,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from turnout.core.errors import Refusal
-from turnout.operations.names import Missing, Taken
-from turnout.operations.new_runs import AlreadyExists
-from turnout.store.database import DatabaseTrouble
+from turnout.control.create_run import RunAlreadyExists
+from turnout.core.errors import AlreadyExists, NotFound, UserError
+from turnout.store.db.database import DatabaseUnavailable
 from turnout.web.api.common import Json
 from turnout.web.pages import links, rendering
 
@@ -21,7 +20,7 @@ _LONGEST_ECHO = 200
 
 
 def install(app: FastAPI) -> None:
-    for kind in (Refusal, HTTPException, RequestValidationError):
+    for kind in (UserError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _reply)
 
 
@@ -51,11 +50,13 @@ def _described(error: Exception) -> tuple[int, object]:
             ]
         case HTTPException():
             return error.status_code, error.detail
-        case DatabaseTrouble():
+        case DatabaseUnavailable():
             # The message says where the database is, and this caller may not have logged in.
             log.error("%s", error)
             return 503, "The database cannot be used now. The server's log says why."
-    return 404 if isinstance(error, Missing) else 409 if isinstance(error, Taken | AlreadyExists) else 400, str(error)
+    return 404 if isinstance(error, NotFound) else 409 if isinstance(
+        error, AlreadyExists | RunAlreadyExists
+    ) else 400, str(error)
 
 
 def _echo(given: object, place: tuple[object, ...]) -> str | None:

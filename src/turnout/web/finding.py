@@ -1,16 +1,15 @@
 """From the names in a request to what is stored. The DAGs folder is the scheduler's to read."""
 
-from turnout.core.errors import did_you_mean
-from turnout.core.events import Instance
+from turnout.core.errors import NotFound, did_you_mean
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.operations import catalog
-from turnout.operations.inspecting import Inspection
-from turnout.operations.names import Missing
-from turnout.store import browsing, dags, runs, versions
+from turnout.operations.dags import lookup
+from turnout.operations.dags.inspector import Inspection
+from turnout.store import dags, page_queries, runs, versions
 from turnout.store.dags import DagRecord
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.store.versions import Version
-from turnout.web.resources import Resources
+from turnout.web.app_state import AppState
 
 
 def dag(db: Database, dag_id: str) -> DagRecord:
@@ -21,7 +20,7 @@ def dag(db: Database, dag_id: str) -> DagRecord:
 
 def active_dag(db: Database, dag_id: str) -> DagRecord:
     if not (found := dag(db, dag_id)).is_active:
-        raise Missing(f"No file in the DAGs folder defines {dag_id} any longer.")
+        raise NotFound(f"No file in the DAGs folder defines {dag_id} any longer.")
     return found
 
 
@@ -32,20 +31,20 @@ def version(db: Database, dag_id: str) -> Version:
     return versions.load(db, known.version_id)
 
 
-def inspection(db: Database, shared: Resources, of: Version) -> Inspection:
-    return shared.inspector.inspect(browsing.digests(db, [of.id])[of.id], of)
+def inspection(db: Database, shared: AppState, of: Version) -> Inspection:
+    return shared.inspector.inspect(page_queries.digests(db, [of.id])[of.id], of)
 
 
 def run(db: Database, dag_id: str, run_id: str) -> RunRecord:
     if not (found := runs.get(db, dag_id, run_id)):
         version(db, dag_id)
-        raise Missing(f"{dag_id} has no run {run_id!r}.")
+        raise NotFound(f"{dag_id} has no run {run_id!r}.")
     return found
 
 
-def task(db: Database, of: RunRecord, task_id: str, map_index: int) -> Instance:
-    return catalog.find_task(db, of, task_id, map_index, option="map_index")
+def task(db: Database, of: RunRecord, task_id: str, map_index: int) -> TaskInstanceRecord:
+    return lookup.find_task(db, of, task_id, map_index, option="map_index")
 
 
-def _no_dag(db: Database, dag_id: str) -> Missing:
-    return Missing(f"There is no DAG {dag_id!r}.{did_you_mean(dag_id, (each.dag_id for each in dags.active(db)))}")
+def _no_dag(db: Database, dag_id: str) -> NotFound:
+    return NotFound(f"There is no DAG {dag_id!r}.{did_you_mean(dag_id, (each.dag_id for each in dags.active(db)))}")

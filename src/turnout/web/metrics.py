@@ -8,11 +8,11 @@ from typing import Any
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from turnout.control import owners
 from turnout.core.states import RunState, TaskState
-from turnout.operations import pool_usage
-from turnout.scheduler import owners
-from turnout.store import browsing, dags
-from turnout.store.database import Database
+from turnout.operations.admin import pool_usage
+from turnout.store import dags, page_queries
+from turnout.store.db.database import Database
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -39,7 +39,7 @@ class Metrics:
 
     def scrape(self, db: Database) -> bytes:
         with self._lock:
-            self._last_change, counts = browsing.changes_since(db, self._last_change)
+            self._last_change, counts = page_queries.changes_since(db, self._last_change)
             for (is_of_run, state), count in counts.items():
                 self._changes.labels("run" if is_of_run else "task", state).inc(count)
             self._gauges = list(_gauges(db))
@@ -57,14 +57,14 @@ def _gauges(db: Database) -> Iterator[Metric]:
     paused: Counter[tuple[str, ...]] = Counter((str(dag.is_paused).lower(),) for dag in dags.active(db))
     yield _gauge("dags", "DAGs in the DAGs folder.", ["paused"], paused)
     runs: Counter[tuple[str, ...]] = Counter()
-    for dag_id, run_state, count in browsing.runs_under_way(db):
+    for dag_id, run_state, count in page_queries.runs_under_way(db):
         runs[dag_id, run_state] += count
     yield _gauge("unfinished_runs", "Runs that are queued or running.", ["dag_id", "state"], runs)
     tasks: Counter[tuple[str, ...]] = Counter()
-    for _, _, state, count in browsing.tasks_under_way(db):
+    for _, _, state, count in page_queries.tasks_under_way(db):
         tasks[state,] += count
     yield _gauge("unfinished_tasks", "Tasks that have been let run and have not ended.", ["state"], tasks)
-    failed = {(dag_id,): state is RunState.FAILED for dag_id, state in browsing.last_states(db).items()}
+    failed = {(dag_id,): state is RunState.FAILED for dag_id, state in page_queries.last_states(db).items()}
     yield _gauge("latest_run_failed", "1 if the DAG's latest run has failed.", ["dag_id"], failed)
     slots = {
         (name, use): count

@@ -7,11 +7,11 @@ from typing import Any
 
 from turnout import settings
 from turnout.core import values
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.params import ParamSpec
 from turnout.core.records import RunRecord
-from turnout.operations import hiding, names
-from turnout.secrets import masking
+from turnout.operations.admin import names
+from turnout.secrets import masked_values, masking
 
 _DEEPEST = 64
 # Well inside what Python's dates can hold, since timetables step back and forth from a date.
@@ -23,22 +23,22 @@ def check_json(value: object) -> None:
     for _ in range(_DEEPEST):
         names.check_texts(level, "The request")
         if any(isinstance(each, float) and not math.isfinite(each) for each in level):
-            raise Refusal("The request holds NaN or an infinite number, which JSON does not have.")
+            raise UserError("The request holds NaN or an infinite number, which JSON does not have.")
         if not (level := [part for each in level for part in _parts(each)]):
             return
-    raise Refusal(f"The request is nested more than {_DEEPEST} levels deep.")
+    raise UserError(f"The request is nested more than {_DEEPEST} levels deep.")
 
 
 def check_unmasked(conf: object) -> None:
     """A conf that was copied from a reply has stars where its secrets were."""
-    for name, text in hiding.secrets_in(conf):
+    for name, text in masked_values.secrets_in(conf):
         if text == masking.MASK:
-            raise Refusal(f"The conf has {text} under {name!r}, which only hides a secret. Give the value itself.")
+            raise UserError(f"The conf has {text} under {name!r}, which only hides a secret. Give the value itself.")
 
 
 def checked_date(date: datetime) -> datetime:
     if date.year not in _YEARS:
-        raise Refusal(f"The year must be from {_YEARS[0]} to {_YEARS[-1]}.")
+        raise UserError(f"The year must be from {_YEARS[0]} to {_YEARS[-1]}.")
     return (date if date.tzinfo else date.replace(tzinfo=settings.timezone())).astimezone(UTC)
 
 
@@ -47,12 +47,12 @@ def date_of(timestamp: float | None) -> datetime | None:
 
 
 def conf_of(run: RunRecord) -> dict[str, Any]:
-    return dict(hiding.hidden(json.loads(run.conf)))
+    return dict(masked_values.hidden(json.loads(run.conf)))
 
 
 def shown(stored: str, name: str) -> Any:
     """An XCom or the default of a param."""
-    return hiding.hidden(values.plain(stored), name)
+    return masked_values.hidden(values.plain(stored), name)
 
 
 def default_of(name: str, param: ParamSpec) -> Any:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from turnout.scheduler.cluster import broker
+from turnout.executors.remote import celery
 
 
 class Consumer:
@@ -26,14 +26,14 @@ class Consumer:
         self._on_ticket, self._on_exit = on_ticket, on_exit
         self._consumer: Any = None
         self._nudged, self._nudge = os.pipe()
-        app = broker.make_app()
+        app = celery.make_app()
         # Celery looks its tasks up there.
         app.set_default()
-        app.task(name=broker.TASK, shared=False)(self._receive)
+        app.task(name=celery.TASK, shared=False)(self._receive)
         app.steps["consumer"].add(_after_connecting(self._connected))
         self._celery: Any = app.WorkController(
             hostname=hostname,
-            queues=[broker.queue_name(name) for name in queues],
+            queues=[celery.queue_name(name) for name in queues],
             pool_cls="solo",
             concurrency=1,
             without_gossip=True,

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from html import escape
 from importlib import resources
 
-from turnout.analysis.drawing import standing
+from turnout.analysis.drawing import display_state
+from turnout.analysis.drawing.display_state import DisplayState
 from turnout.analysis.drawing.glyphs import GLYPHS
 from turnout.analysis.drawing.layout import LONGEST_LABEL, LONGEST_TITLE, TITLE_CHARACTER, Point, Rectangle, lay_out
 from turnout.analysis.drawing.outline import Arrow, Box, outline, short_name
-from turnout.analysis.drawing.standing import Standing
 from turnout.analysis.summary import duration
 from turnout.core.graph import Graph
 from turnout.core.states import TaskState
@@ -24,7 +24,7 @@ _MOST_BOLD = 12
 class View:
     """With no `standings`, the DAG is drawn apart from any run."""
 
-    standings: Mapping[str, Standing] | None = None
+    standings: Mapping[str, DisplayState] | None = None
     folded: Collection[str] = ()
     selected: str | None = None
     # The selected task and those behind its state.
@@ -89,7 +89,7 @@ def _arrow(arrow: Arrow, points: list[Point], view: View) -> str:
     return f'<path{named} d="{"".join(path)}{head}"/>'
 
 
-def _passage(arrow: Arrow, standings: Mapping[str, Standing]) -> str:
+def _passage(arrow: Arrow, standings: Mapping[str, DisplayState]) -> str:
     """Whether the run went this way."""
     states = [[standings[end].state if end in standings else TaskState.PENDING for end in edge] for edge in arrow.edges]
     if any(before.finished and before not in _NOT_REACHED and after not in _NOT_REACHED for before, after in states):
@@ -104,7 +104,7 @@ def _label(text: str, points: list[Point]) -> str:
 
 def _box(box: Box, place: Rectangle, view: View) -> str:
     known = view.standings or {}
-    stands = standing.together(known[each] for each in box.task_ids if each in known) if view.standings else None
+    stands = display_state.together(known[each] for each in box.task_ids if each in known) if view.standings else None
     is_selected = not box.is_group and box.id == view.selected
     kinds = [stands.state.value] if stands else []
     kinds += ["lit"] * any(each in view.lit for each in box.task_ids) + ["selected"] * is_selected
@@ -115,7 +115,7 @@ def _box(box: Box, place: Rectangle, view: View) -> str:
     return f"{opening}<title>{hint}</title>{''.join(_inside(box, place, stands))}</{tag}>"
 
 
-def _inside(box: Box, place: Rectangle, stands: Standing | None) -> Iterator[str]:
+def _inside(box: Box, place: Rectangle, stands: DisplayState | None) -> Iterator[str]:
     is_many, left = box.is_group or box.is_mapped, 34 if stands else 14
     shape = f'width="{place.width}" height="{place.height}" rx="8" fill="#fff"'
     yield f'<rect x="4" y="4" {shape}/>' * is_many + f"<rect {shape}/>"
@@ -132,7 +132,7 @@ def _inside(box: Box, place: Rectangle, stands: Standing | None) -> Iterator[str
         yield from _counts(stands, left + round((len(box.note) + 1) * 6.6) * bool(box.note))
 
 
-def _status(box: Box, stands: Standing | None) -> str:
+def _status(box: Box, stands: DisplayState | None) -> str:
     if stands and stands.seconds is not None:
         return duration(stands.seconds)
     if box.is_group:
@@ -140,7 +140,7 @@ def _status(box: Box, stands: Standing | None) -> str:
     return "mapped" * box.is_mapped
 
 
-def _counts(stands: Standing, x: int) -> Iterator[str]:
+def _counts(stands: DisplayState, x: int) -> Iterator[str]:
     for state, count in stands.tally()[:_MOST_COUNTS]:
         yield f'<use class="{state}" href="#g-{state}" transform="translate({x} 26)scale(.65)"/>'
         yield f'<text class="note" x="{x + 13}" y="35">{count}</text>'

@@ -7,13 +7,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from turnout.core import reasons
-from turnout.core.board import Board
-from turnout.core.events import Change, Instance
+from turnout.core.events import Change, TaskInstanceRecord
 from turnout.core.graph import Location
-from turnout.core.reasons import Reason, Ruled, Witnesses
+from turnout.core.reasons import Reason, Ruled, UpstreamStates
 from turnout.core.records import DagFile
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.tally import NAMED_WITNESSES, GateTally
+from turnout.core.task_table import TaskTable
 from turnout.core.topology import Topology
 
 
@@ -24,45 +24,47 @@ class Evidence:
     name: str
     state: RunState
     reason: Reason | None
-    instances: Sequence[Instance]
+    instances: Sequence[TaskInstanceRecord]
     history: Sequence[Change] = ()
     file: DagFile | None = None
     # What holds the run, and what holds a task. Each completes "it waits because ...".
     hold: str | None = None
-    hold_on: Callable[[Instance], str | None] = lambda _: None
+    hold_on: Callable[[TaskInstanceRecord], str | None] = lambda _: None
 
     @cached_property
-    def board(self) -> Board:
-        board = Board(self.topology)
+    def table(self) -> TaskTable:
+        board = TaskTable(self.topology)
         # A run that was cleared may have moved to a version of its DAG with other tasks.
         board.add(each for each in self.instances if each.task_id in board.nodes)
-        board.add([Instance(task_id=task_id) for task_id, node in board.nodes.items() if not node.instances])
+        board.add([TaskInstanceRecord(task_id=task_id) for task_id, node in board.nodes.items() if not node.instances])
         return board
 
-    def of(self, task_id: str) -> list[Instance]:
-        return list(self.board.nodes[task_id].instances.values())
+    def of(self, task_id: str) -> list[TaskInstanceRecord]:
+        return list(self.table.nodes[task_id].instances.values())
 
-    def in_order(self, instances: Iterable[Instance]) -> list[Instance]:
+    def in_order(self, instances: Iterable[TaskInstanceRecord]) -> list[TaskInstanceRecord]:
         return sorted(instances, key=lambda each: (self.topology.position[each.task_id], each.map_index))
 
-    def ruling(self, instance: Instance) -> Ruled | None:
+    def ruling(self, instance: TaskInstanceRecord) -> Ruled | None:
         """The rule that ended the task or, for one that is pending, that it has yet to meet."""
         if instance.state is TaskState.PENDING:
             return self._awaited(instance)
         return instance.reason if instance.state.finished and isinstance(instance.reason, Ruled) else None
 
-    def culprits(self, instance: Instance) -> list[Instance]:
+    def culprits(self, instance: TaskInstanceRecord) -> list[TaskInstanceRecord]:
         """The tasks behind its state, as they were then. A success needs no explaining, and is left out."""
         if isinstance(instance.reason, reasons.FailedFast):
-            return self.witnesses([Witnesses(TaskState.FAILED, 1, (instance.reason.culprit,))], [])
+            return self.witnesses([UpstreamStates(TaskState.FAILED, 1, (instance.reason.culprit,))], [])
         if not (ruling := self.ruling(instance)):
             return []
-        gates = [each for each in self.board.nodes[instance.task_id].gates if each.gate.purpose is ruling.purpose]
+        gates = [each for each in self.table.nodes[instance.task_id].gates if each.gate.purpose is ruling.purpose]
         if instance.state is TaskState.PENDING:
             return [each for each in self._seen_by(instance, gates[0]) if not each.state.finished]
         return self.witnesses(ruling.witnesses, (each for gate in gates for each in self._seen_by(instance, gate)))
 
-    def witnesses(self, named: Iterable[Witnesses], among: Iterable[Instance]) -> list[Instance]:
+    def witnesses(
+        self, named: Iterable[UpstreamStates], among: Iterable[TaskInstanceRecord]
+    ) -> list[TaskInstanceRecord]:
         """A reason names only its first few witnesses. The others are found `among` the tasks that it judged."""
         named = [each for each in named if each.state is not TaskState.SUCCESS]
         found = {key: self._as_it_was(key, each.state) for each in named for key in each.first}
@@ -71,10 +73,10 @@ class Evidence:
         return self.in_order(each for each in found.values() if each.task_id in self.topology.tasks)
 
     def state_now(self, key: TaskKey) -> TaskState | None:
-        instance = self.board.get(key) if key.task_id in self.board.nodes else None
+        instance = self.table.get(key) if key.task_id in self.table.nodes else None
         return instance.state if instance else None
 
-    def let_run_by(self, instance: Instance) -> Ruled | None:
+    def let_run_by(self, instance: TaskInstanceRecord) -> Ruled | None:
         starts = (each for each in reversed(self._changes.get(instance.key, ())) if each.state is TaskState.SCHEDULED)
         return next((each.reason for each in starts if isinstance(each.reason, Ruled)), None)
 
@@ -89,29 +91,29 @@ class Evidence:
             by_key.setdefault(change.key, []).append(change)
         return by_key
 
-    def _as_it_was(self, key: TaskKey, state: TaskState) -> Instance:
+    def _as_it_was(self, key: TaskKey, state: TaskState) -> TaskInstanceRecord:
         """A user may have cleared or marked a task after others had been judged by it."""
         if self.state_now(key) is state:
-            return self.board.nodes[key.task_id].instances[key.map_index]
-        then = Instance(task_id=key.task_id, map_index=key.map_index, state=state)
+            return self.table.nodes[key.task_id].instances[key.map_index]
+        then = TaskInstanceRecord(task_id=key.task_id, map_index=key.map_index, state=state)
         change = next((each for each in reversed(self._changes.get(key, ())) if each.state is state), None)
         return replace(then, reason=change.reason, try_number=change.try_number) if change else then
 
-    def _awaited(self, instance: Instance) -> Ruled | None:
+    def _awaited(self, instance: TaskInstanceRecord) -> Ruled | None:
         if self.hold or self.state is RunState.QUEUED:
             return None
-        for tally in self.board.nodes[instance.task_id].gates:
+        for tally in self.table.nodes[instance.task_id].gates:
             seen = [] if tally.decide(instance.map_index) else self._seen_by(instance, tally)
             if waiting := [each.key for each in seen if not each.state.finished]:
-                witnesses = Witnesses(TaskState.PENDING, len(waiting), tuple(waiting[:NAMED_WITNESSES]))
+                witnesses = UpstreamStates(TaskState.PENDING, len(waiting), tuple(waiting[:NAMED_WITNESSES]))
                 return Ruled(tally.gate.rule, len(seen), (witnesses,), tally.gate.purpose)
         return None
 
-    def _seen_by(self, instance: Instance, tally: GateTally) -> list[Instance]:
+    def _seen_by(self, instance: TaskInstanceRecord, tally: GateTally) -> list[TaskInstanceRecord]:
         """Within a mapped group, an index sees only the same index."""
         expansion = self.topology.tasks[instance.task_id].expansion
-        seen: list[Instance] = []
-        for node in map(self.board.nodes.__getitem__, tally.gate.tasks):
+        seen: list[TaskInstanceRecord] = []
+        for node in map(self.table.nodes.__getitem__, tally.gate.tasks):
             is_own = instance.map_index != UNMAPPED and node.spec.expansion == expansion
             same = node.instances.get(instance.map_index) if is_own else None
             seen += [same] if same else node.instances.values()

@@ -13,7 +13,7 @@ from turnout.analysis.subject import Choice, Subject
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.sentences import outlasts_a_skip
 from turnout.core import reasons, skips
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.facts import Branch, DagFacts, ShortCircuit, TaskFacts
 from turnout.core.gates import Purpose
 from turnout.core.rules import RULES, RUN, TriggerRule
@@ -24,7 +24,7 @@ from turnout.core.topology import Topology
 _MOST_TRIED = 3
 
 
-def for_tasks(evidence: Evidence, instances: Sequence[Instance]) -> tuple[str, ...]:
+def for_tasks(evidence: Evidence, instances: Sequence[TaskInstanceRecord]) -> tuple[str, ...]:
     skipped = next((each for each in instances if each.state is TaskState.SKIPPED), None)
     if not skipped or not (run := _replay(evidence, [skipped.task_id])):
         return ()
@@ -33,10 +33,10 @@ def for_tasks(evidence: Evidence, instances: Sequence[Instance]) -> tuple[str, .
 
 
 def for_run(evidence: Evidence) -> tuple[str, ...]:
-    hides = evidence.state is RunState.SUCCESS and any(each.state is TaskState.FAILED for each in evidence.board)
+    hides = evidence.state is RunState.SUCCESS and any(each.state is TaskState.FAILED for each in evidence.table)
     # Nobody asked about these tasks, so only a skip that is unlikely to be meant gets a fix.
     suspects = {
-        each.task_id: each for each in evidence.board if _is_join(evidence, each) or _is_overridden(evidence, each)
+        each.task_id: each for each in evidence.table if _is_join(evidence, each) or _is_overridden(evidence, each)
     }
     if not (hides or suspects) or not (run := _replay(evidence, ())):
         return ()
@@ -46,7 +46,7 @@ def for_run(evidence: Evidence) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, found)))
 
 
-def _against_skip(evidence: Evidence, run: Simulation, skipped: Instance, *, was_asked: bool) -> str | None:
+def _against_skip(evidence: Evidence, run: Simulation, skipped: TaskInstanceRecord, *, was_asked: bool) -> str | None:
     def works(fixed: Simulation) -> bool:
         alike = [each for each in fixed.of(skipped.task_id) if each.map_index == skipped.map_index]
         return any(each.try_number for each in alike or fixed.of(skipped.task_id))
@@ -54,7 +54,9 @@ def _against_skip(evidence: Evidence, run: Simulation, skipped: Instance, *, was
     return fixes.first_that_works(_candidates(evidence, run, skipped, was_asked), works, [skipped.task_id])
 
 
-def _candidates(evidence: Evidence, run: Simulation, skipped: Instance, was_asked: bool) -> Iterator[fixes.Fix]:
+def _candidates(
+    evidence: Evidence, run: Simulation, skipped: TaskInstanceRecord, was_asked: bool
+) -> Iterator[fixes.Fix]:
     chain = _chain(evidence, [skipped])
     if joins := _task_ids(each for each in chain if _is_join(evidence, each)):
         yield from (fixes.rule(run.subject, run.scenario, joins, rule) for rule in fixes.JOIN_RULES)
@@ -69,11 +71,11 @@ def _candidates(evidence: Evidence, run: Simulation, skipped: Instance, was_aske
             yield fix._replace(text=f"if {skipped.task_id} should run all the same, {fix.text}")
 
 
-def _task_ids(instances: Iterable[Instance]) -> list[str]:
+def _task_ids(instances: Iterable[TaskInstanceRecord]) -> list[str]:
     return list(dict.fromkeys(each.task_id for each in instances))
 
 
-def _chain(evidence: Evidence, starts: Iterable[Instance]) -> list[Instance]:
+def _chain(evidence: Evidence, starts: Iterable[TaskInstanceRecord]) -> list[TaskInstanceRecord]:
     """These tasks and the skipped tasks behind them. One index stands for all of a task that were skipped alike."""
     found = list(starts)
     seen = {(each.task_id, type(each.reason)) for each in found}
@@ -85,7 +87,7 @@ def _chain(evidence: Evidence, starts: Iterable[Instance]) -> list[Instance]:
     return evidence.in_order(found)
 
 
-def _is_skipped_by_rule(evidence: Evidence, instance: Instance) -> bool:
+def _is_skipped_by_rule(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
     """By a rule that a success would have met."""
     ruling = evidence.ruling(instance) if instance.state is TaskState.SKIPPED else None
     if not ruling or ruling.purpose is not Purpose.RULE:
@@ -94,12 +96,12 @@ def _is_skipped_by_rule(evidence: Evidence, instance: Instance) -> bool:
     return verdict is not None and verdict.state is RUN
 
 
-def _succeeded_above(evidence: Evidence, instance: Instance) -> set[str]:
+def _succeeded_above(evidence: Evidence, instance: TaskInstanceRecord) -> set[str]:
     parents = evidence.topology.upstream[instance.task_id]
     return {parent for parent in parents if any(each.state is TaskState.SUCCESS for each in evidence.of(parent))}
 
 
-def _is_join(evidence: Evidence, instance: Instance) -> bool:
+def _is_join(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
     """The path that a branch chose has come this far, and an arm that it did not choose stops the task."""
     topology = evidence.topology
     if len(topology.upstream[instance.task_id]) < 2 or not _is_skipped_by_rule(evidence, instance):
@@ -111,7 +113,7 @@ def _is_join(evidence: Evidence, instance: Instance) -> bool:
     return not succeeded.isdisjoint(branches | topology.descendants(branches, up_to=instance.task_id))
 
 
-def _gathers(evidence: Evidence, instance: Instance) -> bool:
+def _gathers(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
     """It collects from several tasks or from a map, and the skip of some may be no reason to do without it."""
     if not _is_skipped_by_rule(evidence, instance):
         return False
@@ -129,7 +131,7 @@ def _gathers(evidence: Evidence, instance: Instance) -> bool:
     )
 
 
-def _is_overridden(evidence: Evidence, instance: Instance) -> bool:
+def _is_overridden(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
     if not isinstance(instance.reason, reasons.SkippedBy):
         return False
     topology, rule = evidence.topology, evidence.topology.tasks[instance.task_id].rule
@@ -145,14 +147,14 @@ def _replay(evidence: Evidence, only: Sequence[str]) -> Simulation | None:
     topology = evidence.topology
     facts: dict[str, TaskFacts] = {}
     choose: dict[str, Choice] = {}
-    for each in evidence.board:
+    for each in evidence.table:
         if isinstance(each.reason, reasons.Decided) and each.reason.how != "skip":
             decides, choose[str(each.key)] = _decision(topology, each.task_id, each.reason)
             facts[each.task_id] = TaskFacts(decides=decides)
     scenario = Scenario(
         choose,
-        fail=tuple(str(each.key) for each in evidence.board if each.state is TaskState.FAILED),
-        skip=tuple(str(each.key) for each in evidence.board if isinstance(each.reason, reasons.SkippedItself)),
+        fail=tuple(str(each.key) for each in evidence.table if each.state is TaskState.FAILED),
+        skip=tuple(str(each.key) for each in evidence.table if isinstance(each.reason, reasons.SkippedItself)),
         items={source: max(each.items for each in evidence.of(source)) for source in topology.map_sources},
     )
     run = Simulation(Subject(topology.graph, DagFacts(dag_id=topology.graph.dag_id, tasks=facts)), scenario, only)

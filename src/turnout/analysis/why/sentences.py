@@ -8,7 +8,7 @@ from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.wording import brief, did, names, needs, place
 from turnout.core import reasons
 from turnout.core.errors import listing
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Location, Role
 from turnout.core.records import iso
 from turnout.core.rules import RULES, RUN, TriggerRule
@@ -30,7 +30,7 @@ class Account(NamedTuple):
     because: str
     where: Location | None
 
-    def about(self, instances: Sequence[Instance]) -> str:
+    def about(self, instances: Sequence[TaskInstanceRecord]) -> str:
         because = self.because
         if len(instances) > 1:
             because = re.sub("^its ", "their ", re.sub("^it ", "each ", because))
@@ -40,7 +40,7 @@ class Account(NamedTuple):
         return _ended(f"{listed(instances)} {verb}{self.aside}{': ' if because else ''}{because}")
 
 
-def account(evidence: Evidence, instance: Instance) -> Account:
+def account(evidence: Evidence, instance: TaskInstanceRecord) -> Account:
     reason = instance.reason
     where = reason.where if isinstance(reason, reasons.Raised | reasons.SkippedItself) else None
     aside, defined_at = _aside(evidence, instance), evidence.topology.tasks[instance.task_id].defined_at
@@ -51,7 +51,7 @@ def account(evidence: Evidence, instance: Instance) -> Account:
     return Account(instance.state, aside, because, where)
 
 
-def listed(instances: Sequence[Instance]) -> str:
+def listed(instances: Sequence[TaskInstanceRecord]) -> str:
     first, last = instances[0], instances[-1]
     is_range = all(each.task_id == first.task_id for each in instances) and len(instances) > 2
     if is_range and last.map_index - first.map_index == len(instances) - 1:
@@ -66,7 +66,7 @@ def of_run(evidence: Evidence) -> str:
         cleared = f" again, since {brief(reason)}" if isinstance(reason, reasons.Cleared) else ""
         if evidence.hold or evidence.state is RunState.QUEUED:
             return _ended(f"{name} {state}{cleared}: {evidence.hold or 'nothing holds it, so it is about to begin'}")
-        return f"{name} is running: {evidence.board.unfinished:,} of its tasks {_have(evidence)} yet to finish."
+        return f"{name} is running: {evidence.table.unfinished:,} of its tasks {_have(evidence)} yet to finish."
     if evidence.state is RunState.SUCCESS and isinstance(reason, reasons.LeavesEnded) and reason.failed:
         return f"{name} succeeded although {names(reason.failed)} failed: {_why_it_counts(evidence)}."
     ended = "succeeded" if evidence.state is RunState.SUCCESS else "failed"
@@ -79,18 +79,18 @@ def outlasts_a_skip(rule: TriggerRule) -> bool:
 
 
 def _have(evidence: Evidence) -> str:
-    return "has" if evidence.board.unfinished == 1 else "have"
+    return "has" if evidence.table.unfinished == 1 else "have"
 
 
 def _why_it_counts(evidence: Evidence) -> str:
     topology = evidence.topology
-    failed = {each.task_id for each in evidence.board if each.state in FAILURES}
+    failed = {each.task_id for each in evidence.table if each.state in FAILURES}
     if all(topology.tasks[task_id].role is Role.TEARDOWN for task_id in failed):
         return "a teardown counts towards a run's state only with on_failure_fail_dagrun=True"
     return f"only a run's last tasks decide its state, and {listing(topology.leaves)} did not fail"
 
 
-def _aside(evidence: Evidence, instance: Instance) -> str:
+def _aside(evidence: Evidence, instance: TaskInstanceRecord) -> str:
     if (now := evidence.state_now(instance.key)) is not instance.state:
         return f" at the time (it has been cleared or marked since{f', and its state is now {now}' if now else ''})"
     if isinstance(instance.reason, reasons.Cleared):
@@ -101,7 +101,7 @@ def _aside(evidence: Evidence, instance: Instance) -> str:
     return f" on try {instance.try_number}" if is_tried and instance.try_number > 1 else ""
 
 
-def _ending(evidence: Evidence, instance: Instance) -> str:
+def _ending(evidence: Evidence, instance: TaskInstanceRecord) -> str:
     reason, rule = instance.reason, evidence.topology.tasks[instance.task_id].rule
     match reason:
         case None:
@@ -117,11 +117,11 @@ def _ending(evidence: Evidence, instance: Instance) -> str:
     return brief(reason)
 
 
-def _ended_with_run(evidence: Evidence, instance: Instance) -> bool:
+def _ended_with_run(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
     return any(change.key is None and change.at == instance.ended_at for change in evidence.history)
 
 
-def _wait(evidence: Evidence, instance: Instance) -> str:
+def _wait(evidence: Evidence, instance: TaskInstanceRecord) -> str:
     if ruling := evidence.ruling(instance):
         return _ruled(ruling)
     reason, hold = instance.reason, evidence.hold_on(instance)

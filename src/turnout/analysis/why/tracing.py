@@ -8,7 +8,7 @@ from turnout.analysis.why.explanation import Cause, Explanation
 from turnout.analysis.why.sentences import Account
 from turnout.analysis.wording import did
 from turnout.core import reasons
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import RunState, TaskKey, TaskState
 
 # Beyond these, tasks are summed up: in a chain, side by side, by depth, and in all.
@@ -18,7 +18,7 @@ _DEEPEST = 6
 _MOST_SENTENCES = 30
 
 
-def of_tasks(evidence: Evidence, instances: Sequence[Instance]) -> Explanation:
+def of_tasks(evidence: Evidence, instances: Sequence[TaskInstanceRecord]) -> Explanation:
     # The indexes of a mapped task that did not succeed are the ones that the question is about.
     ordered = sorted(evidence.in_order(instances), key=lambda each: each.state is TaskState.SUCCESS)
     return Explanation(_Tracer(evidence).abreast(ordered, 0), remedies.for_tasks(evidence, instances))
@@ -31,22 +31,22 @@ def of_run(evidence: Evidence) -> Explanation:
     run = Cause(sentences.of_run(evidence), state=evidence.state, is_root=not culprits, causes=causes)
     if not evidence.state.finished:
         return Explanation((run,))
-    others = [each for each in evidence.board if each.state is not TaskState.SUCCESS and each.key not in tracer.told]
+    others = [each for each in evidence.table if each.state is not TaskState.SUCCESS and each.key not in tracer.told]
     above_others = {culprit.key for each in others for culprit in evidence.culprits(each)}
     last = [each for each in others if each.key not in above_others]
     return Explanation((run, *tracer.abreast(last, 0)), remedies.for_run(evidence))
 
 
-def _behind_run(evidence: Evidence) -> list[Instance]:
+def _behind_run(evidence: Evidence) -> list[TaskInstanceRecord]:
     if evidence.state is RunState.RUNNING and not evidence.hold:
-        return [each for each in evidence.board if not each.state.finished and each.state is not TaskState.PENDING]
+        return [each for each in evidence.table if not each.state.finished and each.state is not TaskState.PENDING]
     match evidence.reason:
         case reasons.LeavesEnded(failed_leaves) if failed_leaves:
             return evidence.witnesses(
                 failed_leaves, (each for leaf in evidence.topology.leaves for each in evidence.of(leaf))
             )
         case reasons.LeavesEnded() | reasons.FailedFast():
-            failed = [each for each in evidence.board if each.state is TaskState.FAILED]
+            failed = [each for each in evidence.table if each.state is TaskState.FAILED]
             return [each for each in failed if not isinstance(each.reason, reasons.FailedFast)]
     return []
 
@@ -60,7 +60,7 @@ class _Tracer:
         # Those of them whose sentence has come already.
         self._written: set[TaskKey] = set()
 
-    def behind(self, culprits: Sequence[Instance], depth: int) -> tuple[Cause, ...]:
+    def behind(self, culprits: Sequence[TaskInstanceRecord], depth: int) -> tuple[Cause, ...]:
         fresh = [each for each in culprits if each.key not in self.told]
         to_the_roots = depth >= _DEEPEST or self._sentences >= _MOST_SENTENCES
         relays, ends = self._climb(fresh, to_the_roots=to_the_roots)
@@ -70,8 +70,8 @@ class _Tracer:
         beside = self.abreast([each for each in ends if each.key in direct], depth)
         return (*beside, self._summary(relays, ends, depth))
 
-    def abreast(self, instances: Sequence[Instance], depth: int) -> tuple[Cause, ...]:
-        alike: dict[Account, list[Instance]] = {}
+    def abreast(self, instances: Sequence[TaskInstanceRecord], depth: int) -> tuple[Cause, ...]:
+        alike: dict[Account, list[TaskInstanceRecord]] = {}
         for instance in instances:
             alike.setdefault(sentences.account(self._evidence, instance), []).append(instance)
         self.told.update(each.key for each in instances)
@@ -86,7 +86,7 @@ class _Tracer:
             causes.append(self._summary(*self._climb(others, to_the_roots=True), depth))
         return tuple(causes)
 
-    def _cause(self, account: Account, group: list[Instance], depth: int) -> Cause:
+    def _cause(self, account: Account, group: list[TaskInstanceRecord], depth: int) -> Cause:
         self._sentences += 1
         self._written.update(_keys(group))
         # Tasks with one account have named the same culprits.
@@ -100,7 +100,7 @@ class _Tracer:
         code = self._evidence.code_at(account.where) if account.where else None
         return Cause(text, _keys(group), account.state, not culprits, account.where, code, causes)
 
-    def _summary(self, relays: list[Instance], ends: list[Instance], depth: int) -> Cause:
+    def _summary(self, relays: list[TaskInstanceRecord], ends: list[TaskInstanceRecord], depth: int) -> Cause:
         self._sentences += 1
         self.told.update(_keys(relays))
         self._written.update(_keys(relays))
@@ -109,10 +109,12 @@ class _Tracer:
         text = f"{_fared(relays)} in turn, {source}{'' if causes else f' {self._pointer(ends)}'}."
         return Cause(text, _keys(relays), _state(relays), causes=causes)
 
-    def _pointer(self, instances: Sequence[Instance]) -> str:
+    def _pointer(self, instances: Sequence[TaskInstanceRecord]) -> str:
         return "(see above)" if self._written.issuperset(_keys(instances)) else "(see below)"
 
-    def _climb(self, starts: Sequence[Instance], *, to_the_roots: bool) -> tuple[list[Instance], list[Instance]]:
+    def _climb(
+        self, starts: Sequence[TaskInstanceRecord], *, to_the_roots: bool
+    ) -> tuple[list[TaskInstanceRecord], list[TaskInstanceRecord]]:
         """The tasks that only handed on what befell those above them, nearest first, and the tasks where that began."""
         relays, ends = [], []
         queue, queued = list(starts), {each.key for each in starts}
@@ -135,14 +137,14 @@ class _Tracer:
         return relays, self._evidence.in_order(ends)
 
 
-def _fared(instances: Sequence[Instance]) -> str:
+def _fared(instances: Sequence[TaskInstanceRecord]) -> str:
     state = _state(instances)
     return f"{sentences.listed(instances)} {did(state, len(instances)) if state else 'did not succeed'}"
 
 
-def _keys(instances: Sequence[Instance]) -> tuple[TaskKey, ...]:
+def _keys(instances: Sequence[TaskInstanceRecord]) -> tuple[TaskKey, ...]:
     return tuple(each.key for each in instances)
 
 
-def _state(instances: Sequence[Instance]) -> TaskState | None:
+def _state(instances: Sequence[TaskInstanceRecord]) -> TaskState | None:
     return instances[0].state if all(each.state is instances[0].state for each in instances) else None

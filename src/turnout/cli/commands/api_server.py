@@ -2,14 +2,15 @@
 
 import click
 
-from turnout.cli import daemon, options, output, serving
+from turnout.cli import daemon, options, web_server
+from turnout.cli.render import output
 from turnout.store import users
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 @click.command()
-@serving.host
-@serving.port
+@web_server.host
+@web_server.port
 @click.option("--proxy-headers", is_flag=True, help="Believe X-Forwarded-For and -Proto from a proxy on this machine.")
 @daemon.service_options
 @options.accepted("-w", "--workers")
@@ -17,12 +18,12 @@ from turnout.store.database import Database
 @options.verbose
 def api_server(host: str | None, port: int | None, proxy_headers: bool, service: daemon.ServiceOptions) -> None:
     """Serve the web pages and the REST API. Runs wait for a scheduler, which `standalone` starts too."""
-    from turnout.web.serving import Server, address_of
+    from turnout.web.server import Server, address_of
 
     with Database() as db:
         if not users.everyone(db):
             output.note("Nobody can log in yet. Add a user with: turnout users create --username NAME --role Admin")
-    with serving.listen(host, port) as listener, daemon.running("api-server", service):
-        serving.log_to(service.log_file)
+    with web_server.listen(host, port) as listener, daemon.running("api-server", service):
+        web_server.log_to(service.log_file)
         server = Server(proxy_headers=proxy_headers)
         server.serve_on(listener, lambda: click.echo(f"Turnout is at {address_of(listener)}"))

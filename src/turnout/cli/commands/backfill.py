@@ -8,16 +8,17 @@ from typing import Any, Literal
 
 import click
 
-from turnout.cli import options, output, waiting
+from turnout.cli import options, progress
 from turnout.cli.groups import Suggesting
+from turnout.cli.render import output
+from turnout.control import create_run, owners
 from turnout.core.records import SCHEDULER, Backfill, iso
 from turnout.core.states import RunState
-from turnout.operations import catalog, new_runs
 from turnout.operations.backfills import dates, queued
+from turnout.operations.dags import lookup
 from turnout.operations.workspace import Workspace
-from turnout.scheduler import owners
 from turnout.store import backfills, versions
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 backfill_id = click.argument("backfill_id", metavar="ID", type=click.IntRange(1, 2**31 - 1))
 
@@ -71,15 +72,15 @@ def create(
         created_at=time.time(),
     )
     with Workspace() as workspace:
-        db, dag = workspace.db, catalog.find_dag(workspace, dag_id)
+        db, dag = workspace.db, lookup.find_dag(workspace, dag_id)
         version = versions.load(db, dag.version_id)
-        new_runs.check_conf(version, conf or {})
+        create_run.check_conf(version, conf or {})
         plans = dates.plans(workspace, version, dates.Span(record.from_date, record.to_date, run_backwards))
         if dry_run:
             output.show([_step(step) for step in queued.steps(db, record, plans)], form)
             return
-        queued.create(db, version, record, plans, new_runs.user())
-        waiting.note_obstacles("the runs stay", dag, has_scheduler=owners.is_alive(SCHEDULER))
+        queued.create(db, version, record, plans, create_run.user())
+        progress.note_obstacles("the runs stay", dag, has_scheduler=owners.is_alive(SCHEDULER))
         has_succeeded = not wait or _follow(db, record)
         output.show([_row(db, record)], form)
     sys.exit(not has_succeeded)
@@ -93,7 +94,7 @@ def _step(step: queued.Step) -> output.Row:
 
 def _follow(db: Database, record: Backfill) -> bool:
     shown = None
-    for _ in waiting.while_a_scheduler_runs():
+    for _ in progress.while_a_scheduler_runs():
         counts = backfills.progress(db, record.id)
         done, total = counts[RunState.SUCCESS] + counts[RunState.FAILED], sum(counts.values())
         if done != shown:
@@ -118,7 +119,7 @@ def list_backfills(dag_id: str | None, form: str) -> None:
     """List backfills, with how many of their runs are in each state."""
     with Workspace() as workspace:
         if dag_id:
-            catalog.require_known(workspace, dag_id)
+            lookup.require_known(workspace, dag_id)
         output.show([_row(workspace.db, record) for record in backfills.find(workspace.db, dag_id)], form)
 
 
@@ -146,4 +147,4 @@ def unpause(backfill_id: int) -> None:
 def cancel(backfill_id: int) -> None:
     """Fail those of its runs that have not begun."""
     with Database() as db:
-        click.echo(f"Cancelled {queued.cancel(db, queued.find(db, backfill_id), new_runs.user())} run(s).")
+        click.echo(f"Cancelled {queued.cancel(db, queued.find(db, backfill_id), create_run.user())} run(s).")

@@ -10,10 +10,10 @@ import click
 
 from turnout import settings
 from turnout.cli import daemon, groups, options
-from turnout.core.errors import Refusal
-from turnout.core.standing import Working
+from turnout.core.errors import UserError
+from turnout.core.lease_info import WorkerInfo
 from turnout.operations.workspace import Workspace
-from turnout.store import address
+from turnout.store.db import address
 
 
 @click.group(cls=groups.Suggesting)
@@ -40,21 +40,21 @@ def worker(
     On SIGTERM it takes no more, and waits for those that are running. A second signal stops them.
     """
     if not address.postgres_url():
-        raise Refusal("Workers need PostgreSQL. Set [database] sql_alchemy_conn, as for the scheduler.")
+        raise UserError("Workers need PostgreSQL. Set [database] sql_alchemy_conn, as for the scheduler.")
     # For its refusal, if Celery is not installed.
-    import turnout.scheduler.cluster.broker  # noqa: F401
+    import turnout.executors.remote.celery  # noqa: F401
 
     # isort: split
     from celery.utils.nodenames import default_nodename, host_format
 
-    from turnout.worker.service import Worker
+    from turnout.worker.daemon import Worker
 
     names = [name.strip() for name in (queues or settings.text("operators", "default_queue")).split(",")]
     hostname = host_format(default_nodename(celery_hostname or socket.gethostname()))
     slots = concurrency or settings.integer("celery", "worker_concurrency")
     with daemon.running("worker", service), Workspace() as workspace:
         daemon.log_to(service.log_file, {"turnout": settings.log_level(), "celery": logging.WARNING})
-        Worker(workspace, Working(hostname, tuple(filter(None, names)), slots)).serve()
+        Worker(workspace, WorkerInfo(hostname, tuple(filter(None, names)), slots)).serve()
 
 
 @celery.command()
@@ -68,9 +68,9 @@ def stop(pid_file: Path | None) -> None:
             raise ValueError(f"{pid} is no process")
         os.kill(pid, signal.SIGTERM)
     except (OSError, ValueError) as error:
-        raise Refusal(f"No worker could be stopped by way of {pid_file}: {error}.") from None
+        raise UserError(f"No worker could be stopped by way of {pid_file}: {error}.") from None
 
 
 @celery.command(hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 def flower() -> None:
-    raise Refusal("Turnout has no Flower: Celery only carries its messages. For tasks, see: turnout api-server")
+    raise UserError("Turnout has no Flower: Celery only carries its messages. For tasks, see: turnout api-server")

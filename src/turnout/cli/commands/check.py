@@ -10,9 +10,11 @@ import click
 from turnout import settings
 from turnout.analysis.checks.finding import Severity
 from turnout.analysis.subject import Subject
-from turnout.cli import findings, options, output
+from turnout.cli import options
+from turnout.cli.render import findings, output
 from turnout.core.errors import listing
-from turnout.operations import checking, plugins
+from turnout.operations.admin import plugins
+from turnout.operations.dags import checks
 from turnout.operations.workspace import Workspace
 
 
@@ -30,11 +32,11 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
     with options.refusals_exit(2):
         paths = paths or (settings.path("core", "dags_folder"),)
         with Workspace(inspect=True) as workspace:
-            readings = workspace.read(filter(checking.may_define_dags, paths) if only_dag_files else paths)
+            readings = workspace.read(filter(checks.may_define_dags, paths) if only_dag_files else paths)
             survey = plugins.Survey((), {}) if only_dag_files else plugins.survey(workspace)
         errors = survey.errors | {each.file.path: error for each in readings if (error := each.loaded.import_error)}
         checked = [
-            checking.check_dag(each.file, Subject.among(each.loaded.facts, graph), has_siblings=len(graphs) > 1)
+            checks.check_dag(each.file, Subject.among(each.loaded.facts, graph), has_siblings=len(graphs) > 1)
             for each in readings
             for graphs in [each.loaded.graphs]
             for graph in graphs
@@ -47,18 +49,18 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
         dags = [each.as_data() for each in checked]
         click.echo(json.dumps({"dags": dags, "import_errors": failures} | ({"plugins": notes} if notes else {})))
     else:
-        _show(checking.without_repeats(checked), errors, survey.notes, for_github=form == "github")
+        _show(checks.without_repeats(checked), errors, survey.notes, for_github=form == "github")
     failing = {Severity.ERROR, Severity.WARNING} if strict else {Severity.ERROR}
-    sys.exit(2 if errors else 1 if failing & checking.severities(checked) else 0)
+    sys.exit(2 if errors else 1 if failing & checks.severities(checked) else 0)
 
 
 def _show(
-    checked: list[checking.Checked], errors: dict[str, str], notes: list[plugins.Note], *, for_github: bool
+    checked: list[checks.Checked], errors: dict[str, str], notes: list[plugins.Note], *, for_github: bool
 ) -> None:
     for path, error in errors.items():
         if for_github:
             line = found[1] if (found := re.search(rf"{re.escape(path)}:(\d+)", error)) else 1
-            click.echo(findings.github_annotation("error", error, file=checking.nearby(path), line=line))
+            click.echo(findings.github_annotation("error", error, file=checks.nearby(path), line=line))
         else:
             output.note(f"{error}\n")
     for each in checked:

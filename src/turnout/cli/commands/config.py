@@ -6,9 +6,10 @@ import sys
 import click
 
 from turnout import settings
-from turnout.cli import groups, options, output
-from turnout.core.errors import Refusal, did_you_mean
-from turnout.operations import configuration
+from turnout.cli import groups, options
+from turnout.cli.render import output
+from turnout.core.errors import UserError, did_you_mean
+from turnout.operations.admin import configuration
 
 
 @click.group(cls=groups.Suggesting)
@@ -41,7 +42,7 @@ def list_settings(section: str | None, defaults: bool) -> None:
     """Print the settings in force, in the form of airflow.cfg, with secrets hidden."""
     sections = configuration.defaults() if defaults else configuration.in_force()
     if section and section not in sections:
-        raise Refusal(f"There is no section {section!r}.{did_you_mean(section, sections)}")
+        raise UserError(f"There is no section {section!r}.{did_you_mean(section, sections)}")
     ini = configparser.ConfigParser(interpolation=None)
     ini.read_dict({section: sections[section]} if section else sections)
     ini.write(sys.stdout)

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import click
 
-from turnout.cli import exports, groups, options, output
-from turnout.core.errors import Refusal
-from turnout.operations import connections as operations
+from turnout.cli import groups, options
+from turnout.cli.render import exports, output
+from turnout.core.errors import UserError
+from turnout.operations.admin import connections as operations
 from turnout.secrets import files, masking
 from turnout.secrets.connections import ConnectionRecord, from_fields, json_object, to_uri
 from turnout.store import connections as stored
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 _FILE_FORMATS = ("json", "yaml", "env")
 
@@ -45,9 +46,9 @@ def list_connections(show_values: bool, hide_sensitive: bool, only: str | None, 
 @options.verbose
 def get(conn_id: str, form: str) -> None:
     """Show a connection as a task would get it, unmasked."""
-    from turnout.operations import lookups
+    from turnout.operations.admin import secret_lookup
 
-    record = lookups.connection(conn_id)
+    record = secret_lookup.connection(conn_id)
     with Database() as db:
         number = stored.numbers(db).get(conn_id) if stored.get(db, conn_id) == record else None
     output.show([_row(record, number)], form)
@@ -71,11 +72,11 @@ def add(conn_id: str, as_json: str | None, **flags: str | None) -> None:
     fields = json_object(as_json, "--conn-json") if as_json else {}
     given = {name: value for name, value in flags.items() if value is not None}
     if twice := sorted(fields.keys() & given.keys()):
-        raise Refusal(f"The {twice[0]} is given both in --conn-json and by itself. Keep one.")
+        raise UserError(f"The {twice[0]} is given both in --conn-json and by itself. Keep one.")
     try:
         record = from_fields(conn_id, fields | given)
-    except Refusal as refusal:
-        raise Refusal(f"The connection {conn_id} was not added. {refusal}") from None
+    except UserError as refusal:
+        raise UserError(f"The connection {conn_id} was not added. {refusal}") from None
     with Database() as db:
         operations.add(db, record)
     click.echo(f"Successfully added `conn_id`={conn_id}")
@@ -97,11 +98,11 @@ def delete(conn_id: str) -> None:
 @options.verbose
 def test(conn_id: str) -> None:
     """Try a connection, with the hook of its provider."""
-    from turnout.operations import lookups
+    from turnout.operations.admin import secret_lookup
 
-    works, message = lookups.test_connection(conn_id)
+    works, message = secret_lookup.test_connection(conn_id)
     if not works:
-        raise Refusal(f"Connection failed! {masking.masked(message)}")
+        raise UserError(f"Connection failed! {masking.masked(message)}")
     click.echo("Connection success!")
 
 
@@ -131,9 +132,9 @@ def export(file: Path, file_format: str | None, serialization_format: str | None
     ending = "json" if file == exports.STANDARD_OUTPUT else file.name.lower().rpartition(".")[2].replace("yml", "yaml")
     file_format = file_format or ending
     if file_format not in _FILE_FORMATS:
-        raise Refusal(f"The name of {file} must end in .json, .yaml or .env, or else give --file-format.")
+        raise UserError(f"The name of {file} must end in .json, .yaml or .env, or else give --file-format.")
     if serialization_format and file_format != "env":
-        raise Refusal("--serialization-format is only for the format env.")
+        raise UserError("--serialization-format is only for the format env.")
     with Database() as db:
         records = operations.everything(db)
     text = operations.exported(records, file_format, as_uris=serialization_format != "json")

@@ -5,12 +5,13 @@ from datetime import datetime
 
 import click
 
-from turnout.cli import groups, options, output
+from turnout.cli import groups, options
+from turnout.cli.render import output
 from turnout.core.errors import listing
-from turnout.operations import upkeep
-from turnout.store import cleaning
-from turnout.store.cleaning import Kind
-from turnout.store.database import Database
+from turnout.operations.admin import maintenance
+from turnout.store import cleanup
+from turnout.store.cleanup import Kind
+from turnout.store.db.database import Database
 
 
 @click.group(cls=groups.Suggesting)
@@ -38,7 +39,7 @@ for old_name in ("init", "upgrade"):
 @options.verbose
 def check(retry: int, retry_delay: float) -> None:
     """Exit with 0 if the database can be used, and with 1 if not."""
-    with upkeep.connect(retry, retry_delay, output.note) as database:
+    with maintenance.connect(retry, retry_delay, output.note) as database:
         output.note(f"{database.name} can be used.")
 
 
@@ -47,7 +48,7 @@ def check(retry: int, retry_delay: float) -> None:
 @options.verbose
 def check_migrations(seconds: int) -> None:
     """Wait until the database is up to date, and exit with 1 if it does not get there."""
-    with upkeep.connect(seconds, 1, output.note) as database:
+    with maintenance.connect(seconds, 1, output.note) as database:
         output.note(f"{database.name} is up to date, in format {database.revision()}.")
 
 
@@ -60,7 +61,7 @@ def reset(yes: bool) -> None:
     with Database() as database:
         if not yes:
             output.confirm(f"Delete every run, Variable, connection and pool in {database.name}?")
-        upkeep.reset(database)
+        maintenance.reset(database)
         output.note(f"{database.name} is empty.")
 
 
@@ -73,7 +74,7 @@ def copy_to(url: str, form: str) -> None:
 
     The SQLite file is left as it is.
     """
-    counts = upkeep.copy(url)
+    counts = maintenance.copy(url)
     output.show([{"table": table, "rows": count} for table, count in counts.items() if count], form)
     output.note("Everything is copied and verified. To use the copy, set [database] sql_alchemy_conn to its URL.")
 
@@ -92,17 +93,17 @@ def clean(date: datetime, tables: str, dry_run: bool, batch_size: int, yes: bool
 
     Unfinished runs are kept, as is each DAG's last scheduled run. The scheduler can go on running.
     """
-    kinds, remarks = upkeep.kinds_to_clean(name.strip() for name in tables.split(","))
+    kinds, remarks = maintenance.kinds_to_clean(name.strip() for name in tables.split(","))
     for remark in remarks:
         output.note(remark)
     with Database() as database:
         if dry_run:
-            counts = cleaning.count(database, date.timestamp(), kinds)
+            counts = cleanup.count(database, date.timestamp(), kinds)
             output.note("This is a dry run, and deletes nothing.")
         else:
             if not yes:
-                _confirm_cleaning(cleaning.count(database, date.timestamp(), kinds))
-            counts = cleaning.clean(database, date.timestamp(), kinds, batch_size)
+                _confirm_cleaning(cleanup.count(database, date.timestamp(), kinds))
+            counts = cleanup.clean(database, date.timestamp(), kinds, batch_size)
     output.show([{"table": kind, "rows": count} for kind, count in counts.items()], form)
 
 

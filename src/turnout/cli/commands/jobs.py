@@ -6,11 +6,12 @@ import click
 
 from turnout import settings
 from turnout.cli import groups, options
-from turnout.core.errors import Refusal
+from turnout.control import owners
+from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
-from turnout.scheduler import owners
-from turnout.store import address, leases
-from turnout.store.database import Database
+from turnout.store.cluster import leases
+from turnout.store.db import address
+from turnout.store.db.database import Database
 
 
 @click.group(cls=groups.Suggesting)
@@ -42,7 +43,7 @@ def check(hostname: str | None, local: bool) -> None:
     elif owners.is_scheduler_healthy():
         machines = {here}
     elif owners.is_alive(SCHEDULER):
-        raise Refusal(
+        raise UserError(
             f"No alive jobs found. The scheduler for {settings.home()} has been silent for over "
             f"{owners.SILENT_SECONDS} s. If it stays so, restart it: running tasks go on."
         )
@@ -50,5 +51,5 @@ def check(hostname: str | None, local: bool) -> None:
         machines = set()
     if not machines or (hostname and hostname not in machines):
         where = f"on {hostname}" if hostname else f"for {settings.home()}"
-        raise Refusal(f"No alive jobs found. No scheduler is running {where}.")
+        raise UserError(f"No alive jobs found. No scheduler is running {where}.")
     click.echo("Found one alive job.")

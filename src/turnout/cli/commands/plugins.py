@@ -2,8 +2,9 @@
 
 import click
 
-from turnout.cli import options, output
-from turnout.operations import plugins as operation
+from turnout.cli import options
+from turnout.cli.render import output
+from turnout.operations.admin import plugins as operation
 from turnout.operations.workspace import Workspace
 
 

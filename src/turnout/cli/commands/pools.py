@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from turnout.cli import exports, groups, options, output
+from turnout.cli import groups, options
+from turnout.cli.render import exports, output
 from turnout.core.limits import Pool
-from turnout.operations import pools as operations
-from turnout.store.database import Database
+from turnout.operations.admin import pools as operations
+from turnout.store.db.database import Database
 
 
 @click.group(cls=groups.Suggesting)

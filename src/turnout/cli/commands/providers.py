@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from turnout.cli import groups, options, output
-from turnout.operations import placeholders
-from turnout.operations import providers as operations
+from turnout.cli import groups, options
+from turnout.cli.render import output
+from turnout.operations.packages import placeholders
+from turnout.operations.packages import providers as operations
 
 
 @click.group(cls=groups.Suggesting)

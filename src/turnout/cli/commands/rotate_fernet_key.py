@@ -3,9 +3,9 @@
 import click
 
 from turnout.cli import options
-from turnout.operations import rotation
+from turnout.operations.admin import key_rotation
 from turnout.secrets import keys
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 @click.command("rotate-fernet-key")
@@ -13,6 +13,6 @@ from turnout.store.database import Database
 def rotate_fernet_key() -> None:
     """Encrypt all Variables and connections with a new key."""
     with Database() as db:
-        variables, connections = rotation.rotate(db)
+        variables, connections = key_rotation.rotate(db)
     key = "the first key of [core] fernet_key" if keys.is_configured() else f"a new key, which is in {keys.file()}"
     click.echo(f"Encrypted {variables} Variable(s) and {connections} connection(s) with {key}.")

@@ -10,14 +10,14 @@ import click
 
 from turnout.analysis.subject import Subject
 from turnout.cli import options
+from turnout.control.run_request import RunRequest
 from turnout.core.graph import Graph
-from turnout.operations import loading
-from turnout.operations.requests import RunRequest
+from turnout.operations.dags import loader
 from turnout.operations.workspace import Workspace
-from turnout.scheduler.hosts import Host
+from turnout.processes.dag_processes import DagProcess
 
 if TYPE_CHECKING:
-    from turnout.operations.foreground import Finished
+    from turnout.operations.runs.foreground import Finished
 
 
 @click.command()
@@ -42,15 +42,15 @@ def run(
     Exits with 0 if the run succeeded, 1 if it failed, and 2 if it could not begin.
     """
     with options.refusals_exit(2), Workspace(inspect=True) as workspace:
-        host = loading.begin_loading(workspace, loading.read_file(file))
+        host = loader.begin_loading(workspace, loader.read_file(file))
         # Files that the run loads later are not checked.
-        workspace.hosts.inspects = False
+        workspace.dag_processes.inspects = False
         # Imported here, while the other process imports the DAG file.
         from turnout.core.states import RunState
-        from turnout.operations import foreground
-        from turnout.operations.console import Console
+        from turnout.operations.runs import foreground
+        from turnout.operations.runs.console import Console
 
-        graph = loading.finish_loading(workspace, host, dag_id)
+        graph = loader.finish_loading(workspace, host, dag_id)
         _warn(host, graph)
         with Console(sys.stderr if as_json else sys.stdout) as console:
             finished = foreground.run(workspace, graph, host.file, RunRequest(conf, logical_date, run_id), console)
@@ -60,12 +60,12 @@ def run(
     sys.exit(finished.record.state is not RunState.SUCCESS)
 
 
-def _warn(host: Host, graph: Graph) -> None:
+def _warn(host: DagProcess, graph: Graph) -> None:
     assert host.loaded
     subject = Subject.among(host.loaded.facts, graph)
     # Most DAGs have nothing to prove, and importing the checks takes longer than running a few tasks.
     if not subject.is_straightforward:
-        from turnout.cli import findings
+        from turnout.cli.render import findings
 
         for finding in findings.before_run(host.file, subject, has_siblings=len(host.loaded.graphs) > 1):
             click.echo(f"{finding}\n", err=True)

@@ -12,16 +12,16 @@ from turnout import settings
 from turnout.analysis import summary
 from turnout.analysis.wording import brief
 from turnout.cli import daemon, options
+from turnout.control import owners
 from turnout.core.events import Change
 from turnout.core.records import RunRecord
-from turnout.core.run import Run
+from turnout.core.run import RunStateMachine
 from turnout.core.states import RunState, TaskState
 from turnout.operations.workspace import Workspace
-from turnout.scheduler import owners
+from turnout.scheduler.context import SchedulerContext
+from turnout.scheduler.daemon import Scheduler
 from turnout.scheduler.observer import Observer
-from turnout.scheduler.service import Service
-from turnout.scheduler.services import Services
-from turnout.store.database import Database, DatabaseTrouble, LeaseLost
+from turnout.store.db.database import Database, DatabaseUnavailable, LeaseLost
 
 log = logging.getLogger("turnout.scheduler")
 
@@ -29,10 +29,10 @@ log = logging.getLogger("turnout.scheduler")
 class _Logged(Observer):
     """A line when a run starts, when it ends, and when a try fails. At the level DEBUG, one for every change."""
 
-    def changed(self, record: RunRecord, run: Run, changes: Sequence[Change]) -> None:
+    def changed(self, record: RunRecord, run: RunStateMachine, changes: Sequence[Change]) -> None:
         for change in changes:
             if not change.key and change.state.finished:
-                log.info("%s", click.unstyle(summary.verdict(record, list(run.board))))
+                log.info("%s", click.unstyle(summary.verdict(record, list(run.table))))
             elif change.state is RunState.RUNNING:
                 log.info("%s %s has started.", record.dag_id, record.run_id)
             elif change.key:
@@ -77,11 +77,11 @@ def _serve(num_runs: int) -> None:
                 workspace.loop.call_later(1, lambda: None)
             return 0 < num_runs <= next(idle_times)
 
-        Service(Services(workspace.db, workspace.hosts, _Logged())).serve(has_idled_enough)
+        Scheduler(SchedulerContext(workspace.db, workspace.dag_processes, _Logged())).serve(has_idled_enough)
 
 
 def _await_database() -> None:
     while True:
-        with contextlib.suppress(DatabaseTrouble), Database():
+        with contextlib.suppress(DatabaseUnavailable), Database():
             return
         time.sleep(0.5)

@@ -12,9 +12,10 @@ from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario, parse_choice
 from turnout.analysis.simulation import DEFAULT_ITEMS, Simulation
 from turnout.analysis.subject import Subject
-from turnout.cli import options, output
+from turnout.cli import options
+from turnout.cli.render import output
 from turnout.core.errors import listing
-from turnout.operations import loading
+from turnout.operations.dags import loader
 from turnout.operations.workspace import Workspace
 
 # Outcomes multiply with each branch. A table is for reading, and JSON for a program to go through.
@@ -64,8 +65,8 @@ def simulate(
     """
     with options.refusals_exit(2):
         with Workspace(inspect=True) as workspace:
-            host = loading.begin_loading(workspace, loading.read_file(file))
-            graph = loading.finish_loading(workspace, host, dag_id)
+            host = loader.begin_loading(workspace, loader.read_file(file))
+            graph = loader.finish_loading(workspace, host, dag_id)
         assert host.loaded
         subject = Subject.among(host.loaded.facts, graph)
         choices = {name: parse_choice(subject, name, text) for name, text in choose.items()}

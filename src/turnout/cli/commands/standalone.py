@@ -8,23 +8,24 @@ from contextlib import contextmanager
 
 import click
 
-from turnout.cli import daemon, options, output, serving
-from turnout.core.errors import Refusal, process_ending
-from turnout.scheduler import owners
-from turnout.store.database import Database
+from turnout.cli import daemon, options, web_server
+from turnout.cli.render import output
+from turnout.control import owners
+from turnout.core.errors import UserError, process_ending
+from turnout.store.db.database import Database
 
 
 @click.command()
-@serving.host
-@serving.port
+@web_server.host
+@web_server.port
 @options.verbose
 def standalone(host: str | None, port: int | None) -> None:
     """Start the scheduler and the web server. The first time, make the user admin and print its password."""
-    from turnout.operations import users
-    from turnout.web.serving import Server, address_of
+    from turnout.operations.admin import users
+    from turnout.web.server import Server, address_of
 
-    with serving.listen(host, port) as listener:
-        serving.log_to(None)
+    with web_server.listen(host, port) as listener:
+        web_server.log_to(None)
         server = Server()
         daemon.settle_in()
         # Only now, when nothing can keep it from being shown.
@@ -54,4 +55,4 @@ def _scheduler(on_exit: Callable[[], object]) -> Iterator[None]:
         process.terminate()
         process.wait()
     if status:
-        raise Refusal(f"The scheduler {process_ending(status)}, so the web server has stopped too.")
+        raise UserError(f"The scheduler {process_ending(status)}, so the web server has stopped too.")

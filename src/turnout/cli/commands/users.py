@@ -2,11 +2,12 @@
 
 import click
 
-from turnout.cli import groups, options, output
-from turnout.operations import users as accounts
-from turnout.operations.users import Role
+from turnout.cli import groups, options
+from turnout.cli.render import output
+from turnout.operations.admin import users as accounts
+from turnout.operations.admin.users import Role
 from turnout.store import users as stored
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 username = click.option("-u", "--username", required=True)
 password = click.option("-p", "--password", help="By default it is asked for, which keeps it out of shell history.")

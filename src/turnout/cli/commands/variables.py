@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
-from turnout.cli import exports, groups, options, output
-from turnout.core.errors import Refusal
-from turnout.operations import variables as operations
+from turnout.cli import groups, options
+from turnout.cli.render import exports, output
+from turnout.core.errors import UserError
+from turnout.operations.admin import variables as operations
 from turnout.secrets import files, masking
 from turnout.secrets.files import VariableRecord
 from turnout.store import variables as stored
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 
 
 @click.group(cls=groups.Suggesting)
@@ -42,15 +43,15 @@ def list_variables(show_values: bool, hide_sensitive: bool, form: str) -> None:
 @options.verbose
 def get(key: str, default: str | None, is_json: bool) -> None:
     """Print a Variable as a task would get it, unmasked."""
-    from turnout.operations import lookups
+    from turnout.operations.admin import secret_lookup
 
-    value = lookups.variable(key)
+    value = secret_lookup.variable(key)
     if value is None and default is None:
-        raise Refusal(f"Variable {key} does not exist")
+        raise UserError(f"Variable {key} does not exist")
     try:
         click.echo(default if value is None else str(json.loads(value)) if is_json else value, color=True)
     except json.JSONDecodeError as error:
-        raise Refusal(f"The Variable {key} is not valid JSON: {error}.") from None
+        raise UserError(f"The Variable {key} is not valid JSON: {error}.") from None
 
 
 # So that a value may be a negative number.

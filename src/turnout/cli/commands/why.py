@@ -4,7 +4,8 @@ import json
 
 import click
 
-from turnout.operations import catalog, explaining
+from turnout.operations.dags import lookup
+from turnout.operations.runs import explain
 from turnout.operations.workspace import Workspace
 
 
@@ -19,7 +20,7 @@ def why(dag_id: str, task_id: str | None, run_name: str | None, map_index: int |
     if map_index is not None and task_id is None:
         raise click.UsageError("--map-index needs a task.")
     with Workspace() as workspace:
-        run = catalog.find_run(workspace, dag_id, run_name)
-        explanation = explaining.explain(workspace.db, run, task_id, map_index)
+        run = lookup.find_run(workspace, dag_id, run_name)
+        explanation = explain.explain(workspace.db, run, task_id, map_index)
     asked = {"dag_id": dag_id, "run_id": run.run_id, "task_id": task_id}
     click.echo(json.dumps(asked | explanation.as_data()) if as_json else str(explanation))

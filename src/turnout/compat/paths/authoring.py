@@ -3,12 +3,12 @@
 from turnout.compat.paths import Rows
 
 _DECORATORS = {"decorators.dag": "dag", "decorators.task": "task setup teardown", "decorators.task_group": "task_group"}
-_CHAINS = {"dependencies": "chain chain_linear cross_downstream"}
+_CHAINS = {"definition.dependencies": "chain chain_linear cross_downstream"}
 _SENSOR = {"sensors.base": "BaseSensorOperator PokeReturnValue"}
 _STATES = {"states": "State TaskInstanceState", "turnout.core.states": "DagRunState=RunState"}
 _DEFAULTS = {
-    "operator_defaults": "DEFAULT_OWNER DEFAULT_POOL_NAME DEFAULT_POOL_SLOTS DEFAULT_PRIORITY_WEIGHT DEFAULT_QUEUE "
-    "DEFAULT_RETRIES DEFAULT_RETRY_DELAY DEFAULT_TRIGGER_RULE DEFAULT_WEIGHT_RULE"
+    "definition.operator_defaults": "DEFAULT_OWNER DEFAULT_POOL_NAME DEFAULT_POOL_SLOTS DEFAULT_PRIORITY_WEIGHT "
+    "DEFAULT_QUEUE DEFAULT_RETRIES DEFAULT_RETRY_DELAY DEFAULT_TRIGGER_RULE DEFAULT_WEIGHT_RULE"
 }
 # By Airflow's module: the variant of @task, our module for its operator, and the operator's name there and here.
 _VARIANTS = {
@@ -34,79 +34,98 @@ _VARIANTS = {
 }
 
 ROWS: Rows = [
-    ("airflow", {"dag": "DAG", "exceptions": "AirflowException", "xcom_arg": "XComArg", "version": "__version__"}),
+    (
+        "airflow",
+        {
+            "definition.dag": "DAG",
+            "exceptions": "AirflowException",
+            "definition.xcom_arg": "XComArg",
+            "version": "__version__",
+        },
+    ),
     ("version", {"version": "version=__version__"}),
     (
         "sdk",
         {
             **_DECORATORS,
             **_SENSOR,
-            "base_operator": "BaseOperator",
-            "branching": "BaseBranchOperator BranchMixIn SkipMixin",
+            "definition.base_operator": "BaseOperator",
+            "operators.branch": "BaseBranchOperator BranchMixIn SkipMixin",
             "configuration": "conf",
-            "context": "Context get_current_context",
-            "dag": "DAG",
-            "dependencies": "chain chain_linear cross_downstream EdgeModifier Label",
-            "links": "BaseOperatorLink",
-            "notifier": "BaseNotifier",
-            "params": "Param ParamsDict",
+            "runtime.context": "Context get_current_context",
+            "definition.dag": "DAG",
+            "definition.dependencies": "chain chain_linear cross_downstream EdgeModifier Label",
+            "extensions.links": "BaseOperatorLink",
+            "notify.notifier": "BaseNotifier",
+            "definition.params": "Param ParamsDict",
             "states": "TaskInstanceState WeightRule",
-            "task_group": "TaskGroup",
+            "definition.task_group": "TaskGroup",
             "task_instance": "TaskInstance",
-            "templating": "literal",
+            "templates.template_fields": "literal",
             "turnout.core.rules": "TriggerRule",
             "turnout.core.states": "DagRunState=RunState",
-            "variable": "Variable",
-            "xcom_arg": "XComArg",
+            "runtime.variable": "Variable",
+            "definition.xcom_arg": "XComArg",
         },
     ),
     (
         "models",
         {
-            "base_operator": "BaseOperator Operator=BaseOperator",
-            "branching": "SkipMixin",
-            "dag": "DAG",
-            "dag_bag": "DagBag",
-            "dag_run": "DagRun",
-            "links": "BaseOperatorLink",
-            "mapped_operator": "MappedOperator",
-            "params": "Param",
+            "definition.base_operator": "BaseOperator Operator=BaseOperator",
+            "operators.branch": "SkipMixin",
+            "definition.dag": "DAG",
+            "definition.dag_bag": "DagBag",
+            "runtime.dag_run": "DagRun",
+            "extensions.links": "BaseOperatorLink",
+            "definition.mapped_operator": "MappedOperator",
+            "definition.params": "Param",
             "task_instance": "TaskInstance",
-            "variable": "Variable",
+            "runtime.variable": "Variable",
         },
     ),
-    ("models.dag sdk.definitions.dag", {"dag": "DAG", "decorators.dag": "dag"}),
-    ("models.dagbag dag_processing.dagbag", {"dag_bag": "DagBag"}),
-    ("models.dagrun", {"dag_run": "DagRun"}),
+    ("models.dag sdk.definitions.dag", {"definition.dag": "DAG", "decorators.dag": "dag"}),
+    ("models.dagbag dag_processing.dagbag", {"definition.dag_bag": "DagBag"}),
+    ("models.dagrun", {"runtime.dag_run": "DagRun"}),
     (
         "models.taskinstance models.taskinstancekey",
-        {"task_instance": "TaskInstance TaskInstanceKey", "context": "Context"},
+        {"task_instance": "TaskInstance TaskInstanceKey", "runtime.context": "Context"},
     ),
     ("sdk.execution_time.task_runner", {"task_instance": "RuntimeTaskInstance=TaskInstance"}),
-    ("sdk.types", {"task_instance": "RuntimeTaskInstanceProtocol=TaskInstance", "dag_run": "DagRunProtocol=DagRun"}),
+    (
+        "sdk.types",
+        {"task_instance": "RuntimeTaskInstanceProtocol=TaskInstance", "runtime.dag_run": "DagRunProtocol=DagRun"},
+    ),
     (
         "models.baseoperator sdk.bases.operator",
-        {**_CHAINS, "base_operator": "BaseOperator", "mapped_operator": "OperatorPartial", "links": "BaseOperatorLink"},
+        {
+            **_CHAINS,
+            "definition.base_operator": "BaseOperator",
+            "definition.mapped_operator": "OperatorPartial",
+            "extensions.links": "BaseOperatorLink",
+        },
     ),
-    ("models.baseoperatorlink sdk.bases.operatorlink", {"links": "BaseOperatorLink"}),
-    ("models.mappedoperator sdk.definitions.mappedoperator", {"mapped_operator": "MappedOperator OperatorPartial"}),
-    ("models.param sdk.definitions.param", {"params": "Param ParamsDict DagParam"}),
-    ("models.variable sdk.definitions.variable", {"variable": "Variable"}),
+    ("models.baseoperatorlink sdk.bases.operatorlink", {"extensions.links": "BaseOperatorLink"}),
+    (
+        "models.mappedoperator sdk.definitions.mappedoperator",
+        {"definition.mapped_operator": "MappedOperator OperatorPartial"},
+    ),
+    ("models.param sdk.definitions.param", {"definition.params": "Param ParamsDict DagParam"}),
+    ("models.variable sdk.definitions.variable", {"runtime.variable": "Variable"}),
     (
         "models.xcom_arg sdk.definitions.xcom_arg",
-        {"xcom_arg": "XComArg PlainXComArg ConcatXComArg MapXComArg ZipXComArg"},
+        {"definition.xcom_arg": "XComArg PlainXComArg ConcatXComArg MapXComArg ZipXComArg"},
     ),
     ("models.xcom utils.xcom", {"turnout.core.values": "XCOM_RETURN_KEY=RETURN_KEY"}),
-    ("models.skipmixin sdk.bases.skipmixin standard.utils.skipmixin", {"branching": "SkipMixin"}),
-    ("models.taskmixin sdk.definitions._internal.mixins", {"dependencies": "DependencyMixin"}),
-    ("models.taskmixin sdk.definitions._internal.node", {"task_node": "DAGNode"}),
+    ("models.skipmixin sdk.bases.skipmixin standard.utils.skipmixin", {"operators.branch": "SkipMixin"}),
+    ("models.taskmixin sdk.definitions._internal.mixins", {"definition.dependencies": "DependencyMixin"}),
+    ("models.taskmixin sdk.definitions._internal.node", {"definition.task_node": "DAGNode"}),
     (
         "models.abstractoperator sdk.definitions._internal.abstractoperator",
-        {"base_operator": "AbstractOperator=BaseOperator", **_DEFAULTS},
+        {"definition.base_operator": "AbstractOperator=BaseOperator", **_DEFAULTS},
     ),
     ("models.baseoperator sdk.bases.operator", _DEFAULTS),
-    ("models.operator sdk.types", {"base_operator": "Operator=BaseOperator"}),
-    ("models.base", {"ids": "ID_LEN=MAX_ID_LENGTH"}),
+    ("models.operator sdk.types", {"definition.base_operator": "Operator=BaseOperator"}),
+    ("models.base", {"definition.ids": "ID_LEN=MAX_ID_LENGTH"}),
     ("sdk sdk.io sdk.io.path io io.path", {"turnout.compat.object_storage": "ObjectStoragePath"}),
     ("sdk.io sdk.io.fs io", {"io.stores": "get_fs has_fs"}),
     ("sdk.io sdk.io.store io io.store", {"io.stores": "attach ObjectStore"}),
@@ -145,15 +164,15 @@ ROWS: Rows = [
     ("sdk._shared.configuration.exceptions", {"exceptions": "AirflowConfigException"}),
     ("configuration sdk.configuration", {"configuration": "conf AIRFLOW_HOME"}),
     ("settings", {"configuration": "conf AIRFLOW_HOME DAGS_FOLDER PLUGINS_FOLDER TIMEZONE"}),
-    ("macros sdk.macros sdk.execution_time.macros sdk.definitions.macros", {"macros": "*"}),
-    ("notifications.basenotifier sdk.bases.notifier", {"notifier": "BaseNotifier"}),
+    ("macros sdk.macros sdk.execution_time.macros sdk.definitions.macros", {"templates.macros": "*"}),
+    ("notifications.basenotifier sdk.bases.notifier", {"notify.notifier": "BaseNotifier"}),
     ("sensors.base sdk.bases.sensor", {"sensors.base": "BaseSensorOperator PokeReturnValue poke_mode_only"}),
     ("sensors sensors.base_sensor_operator operators.sensors", {"sensors.base": "BaseSensorOperator"}),
     ("triggers.base", {"triggers.base": "*"}),
-    ("operators", {"base_operator": "BaseOperator"}),
+    ("operators", {"definition.base_operator": "BaseOperator"}),
     (
         "operators.branch operators.branch_operator sdk.bases.branch standard.operators.branch",
-        {"branching": "BaseBranchOperator BranchMixIn"},
+        {"operators.branch": "BaseBranchOperator BranchMixIn"},
     ),
     ("operators operators.bash operators.bash_operator standard.operators.bash", {"operators.bash": "BashOperator"}),
     (
@@ -164,39 +183,42 @@ ROWS: Rows = [
         "operators operators.python operators.python_operator standard.operators.python",
         {
             "operators.python": "PythonOperator BranchPythonOperator ShortCircuitOperator",
-            "context": "get_current_context",
+            "runtime.context": "get_current_context",
         },
     ),
     ("operators.python", {"decorators.task": "task"}),
     ("sensors.python contrib.sensors.python_sensor standard.sensors.python", {"sensors.python": "PythonSensor"}),
     ("hooks.subprocess standard.hooks.subprocess", {"subprocesses": "SubprocessHook SubprocessResult"}),
-    ("utils.context sdk.definitions.context", {"context": "Context get_current_context"}),
-    ("utils.dag_cycle_tester", {"dag": "check_cycle test_cycle=check_cycle"}),
+    ("utils.context sdk.definitions.context", {"runtime.context": "Context get_current_context"}),
+    ("utils.dag_cycle_tester", {"definition.dag": "check_cycle test_cycle=check_cycle"}),
     ("utils.dates", {"dates": "date_range datetime_to_nano days_ago parse_execution_date=parse"}),
-    ("utils utils.decorators", {"helpers": "apply_defaults"}),
-    ("utils.edgemodifier sdk.definitions.edges", {"dependencies": "EdgeModifier Label"}),
+    ("utils utils.decorators", {"utils.helpers": "apply_defaults"}),
+    ("utils.edgemodifier sdk.definitions.edges", {"definition.dependencies": "EdgeModifier Label"}),
     (
         "utils.helpers",
         {
             **_CHAINS,
-            "helpers": "as_flattened_list as_tuple at_most_one chunks exactly_one is_container merge_dicts "
+            "utils.helpers": "as_flattened_list as_tuple at_most_one chunks exactly_one is_container merge_dicts "
             "parse_template_string partition reduce_in_chunks render_template_to_string",
-            "ids": "validate_key",
+            "definition.ids": "validate_key",
         },
     ),
-    ("utils.file", {"file_helpers": "list_py_file_paths mkdirs TemporaryDirectory"}),
-    ("utils.log.logging_mixin", {"logging_mixin": "LoggingMixin"}),
-    ("utils.module_loading sdk.module_loading", {"helpers": "import_string"}),
+    ("utils.file", {"utils.file_helpers": "list_py_file_paths mkdirs TemporaryDirectory"}),
+    ("utils.log.logging_mixin", {"utils.logging_mixin": "LoggingMixin"}),
+    ("utils.module_loading sdk.module_loading", {"utils.helpers": "import_string"}),
     (
         "utils.operator_helpers",
-        {"callables": "determine_kwargs make_kwargs_callable", "context": "context_to_airflow_vars"},
+        {"runtime.callables": "determine_kwargs make_kwargs_callable", "runtime.context": "context_to_airflow_vars"},
     ),
-    ("sdk.execution_time.context", {"context": "context_to_airflow_vars"}),
-    ("utils.operator_helpers sdk.execution_time.context", {"operator_helpers": "AIRFLOW_VAR_NAME_FORMAT_MAPPING"}),
-    ("utils.operator_helpers sdk.bases.decorator", {"operator_helpers": "KeywordParameters"}),
+    ("sdk.execution_time.context", {"runtime.context": "context_to_airflow_vars"}),
+    (
+        "utils.operator_helpers sdk.execution_time.context",
+        {"utils.operator_helpers": "AIRFLOW_VAR_NAME_FORMAT_MAPPING"},
+    ),
+    ("utils.operator_helpers sdk.bases.decorator", {"utils.operator_helpers": "KeywordParameters"}),
     ("utils.state", _STATES),
-    ("utils.task_group sdk.definitions.taskgroup", {"task_group": "TaskGroup MappedTaskGroup"}),
-    ("utils.template sdk.definitions.template", {"templating": "literal"}),
+    ("utils.task_group sdk.definitions.taskgroup", {"definition.task_group": "TaskGroup MappedTaskGroup"}),
+    ("utils.template sdk.definitions.template", {"templates.template_fields": "literal"}),
     (
         "utils.timezone sdk.timezone",
         {

@@ -11,18 +11,21 @@ ROWS: Rows = [
     ("utils.db", {"models.sessions": "initdb upgradedb=initdb merge_conn"}),
     ("settings", {"models.sessions": "Session engine"}),
     ("models models.dag", {"models.dags": "DagModel DagTag"}),
-    ("models.dag", {"dag_run": "DagRun get_last_dagrun"}),
+    ("models.dag", {"runtime.dag_run": "DagRun get_last_dagrun"}),
     ("models models.errors", {"models.dags": "ImportError=ParseImportError ParseImportError"}),
     ("models models.pool", {"models.pools": "Pool"}),
     ("models models.log", {"models.history": "Log"}),
     ("models models.taskfail", {"models.history": "TaskFail"}),
     ("models models.taskinstance", {"task_instance": "clear_task_instances"}),
-    ("models.xcom", {"xcom": "BaseXCom=XCom XComModel=XCom"}),
-    ("sdk.bases.xcom", {"xcom": "BaseXCom=XCom"}),
-    ("secrets.metastore", {"secrets_backends": "MetastoreBackend"}),
+    ("models.xcom", {"runtime.xcom": "BaseXCom=XCom XComModel=XCom"}),
+    ("sdk.bases.xcom", {"runtime.xcom": "BaseXCom=XCom"}),
+    ("secrets.metastore", {"runtime.secrets_backends": "MetastoreBackend"}),
     (
         "api.common.mark_tasks",
-        {"marking": "set_dag_run_state_to_failed set_dag_run_state_to_queued set_dag_run_state_to_success set_state"},
+        {
+            "runtime.mark_tasks": "set_dag_run_state_to_failed set_dag_run_state_to_queued "
+            "set_dag_run_state_to_success set_state"
+        },
     ),
     ("models.asset", {"models.assets": _ASSETS}),
     ("models.dataset", {"models.assets": _DATASETS}),

@@ -57,7 +57,7 @@ _OWN_ROWS: Rows = [
     ),
     (
         "operators.trigger_dagrun standard.operators.trigger_dagrun",
-        {"operators.trigger_dagrun": "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID", "other_dags": "DagIsPaused"},
+        {"operators.trigger_dagrun": "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID", "runtime.other_dags": "DagIsPaused"},
     ),
     (
         "sensors operators.sensors sensors.external_task sensors.external_task_sensor standard.sensors.external_task",
@@ -75,12 +75,12 @@ _OWN_ROWS: Rows = [
     (
         "standard.exceptions",
         {
-            "other_dags": "DuplicateStateError ExternalDagFailedError ExternalDagNotFoundError ExternalTaskFailedError "
-            "ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError ExternalTaskNotFoundError "
-            "AirflowExternalTaskSensorException"
+            "runtime.other_dags": "DuplicateStateError ExternalDagFailedError ExternalDagNotFoundError "
+            "ExternalTaskFailedError ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError "
+            "ExternalTaskNotFoundError AirflowExternalTaskSensorException"
         },
     ),
-    ("plugins_manager sdk.plugins_manager", {"plugins": "AirflowPlugin"}),
+    ("plugins_manager sdk.plugins_manager", {"extensions.plugins": "AirflowPlugin"}),
     ("utils.dag_parsing_context sdk.definitions.context", _PARSING),
 ]
 

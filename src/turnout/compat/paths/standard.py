@@ -22,7 +22,7 @@ ROWS: Rows = [
         },
     ),
     ("utils.python_virtualenv standard.utils.python_virtualenv", {"interpreters.virtualenv": "prepare_virtualenv"}),
-    ("utils.log.colored_log", {"logging_mixin": "CustomTTYColoredFormatter"}),
+    ("utils.log.colored_log", {"utils.logging_mixin": "CustomTTYColoredFormatter"}),
     ("standard.exceptions", {"exceptions": "AirflowException"}),
     (
         "standard.sensors.asset",

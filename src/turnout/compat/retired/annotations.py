@@ -2,6 +2,6 @@
 
 from collections.abc import Callable
 
-from turnout.sdk.context import Context
+from turnout.sdk.runtime.context import Context
 
 Callback = Callable[[Context], None]

@@ -1,8 +1,8 @@
 """Airflow 2's ways for a factory to find the DAG and the task group whose `with` block it is in."""
 
-from turnout.sdk import scope
-from turnout.sdk.dag import DAG
-from turnout.sdk.task_group import TaskGroup
+from turnout.sdk.definition import scope
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.task_group import TaskGroup
 
 
 class DagContext:

@@ -4,15 +4,15 @@ import time
 from typing import NamedTuple
 
 from turnout import settings
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.records import RunRecord, iso
 from turnout.core.timetables import Continuous, Never, Once, Plan, Window
-from turnout.operations import timetables
+from turnout.operations.dags import timetables
 from turnout.operations.workspace import Workspace
-from turnout.runner.protocol import AskTimetable
-from turnout.scheduler.planner import queued_run
+from turnout.runner.ipc.protocol import AskTimetable
+from turnout.scheduler.run_creator import queued_run
 from turnout.store import runs
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.store.versions import Version
 
 
@@ -29,18 +29,18 @@ def plans(workspace: Workspace, version: Version, span: Span) -> list[Plan]:
     graph, most = version.graph, settings.integer("turnout", "max_backfill_runs")
     if isinstance(graph.schedule, Never | Once | Continuous):
         cure = f"To run it for one date: turnout dags trigger {graph.dag_id} -l DATE"
-        raise Refusal(f"{graph.dag_id} has no repeating schedule, so it has no dates to fill. {cure}")
+        raise UserError(f"{graph.dag_id} has no repeating schedule, so it has no dates to fill. {cure}")
     if span.since > span.until:
-        raise Refusal(f"The first date, {iso(span.since)}, is after the last, {iso(span.until)}.")
+        raise UserError(f"The first date, {iso(span.since)}, is after the last, {iso(span.until)}.")
     if span.backwards and looks_back(version):
-        raise Refusal(f"{graph.dag_id} cannot be filled backwards, since tasks of it depend on their past.")
+        raise UserError(f"{graph.dag_id} cannot be filled backwards, since tasks of it depend on their past.")
     now = time.time()
     work = AskTimetable(dag_id=graph.dag_id, most=most + 1, window=Window(span.since, min(span.until, now), True))
     found = [plan for plan in timetables.ask(workspace, graph, version.file, work).plans if plan.run_after <= now]
     if len(found) > most:
-        raise Refusal(f"That is more than {most:,} runs. Split the range, or raise [turnout] max_backfill_runs.")
+        raise UserError(f"That is more than {most:,} runs. Split the range, or raise [turnout] max_backfill_runs.")
     if not found:
-        raise Refusal(f"The schedule of {graph.dag_id} has no past run from {iso(span.since)} to {iso(span.until)}.")
+        raise UserError(f"The schedule of {graph.dag_id} has no past run from {iso(span.since)} to {iso(span.until)}.")
     return found[::-1] if span.backwards else found
 
 
@@ -57,7 +57,7 @@ def new_run(db: Database, version: Version, plan: Plan, conf: str, user: str | N
     graph = version.graph
     run_id = f"backfill__{iso(plan.interval.start if graph.dialect == 2 else plan.run_after)}"
     if other := runs.get(db, graph.dag_id, run_id):
-        raise Refusal(
+        raise UserError(
             f"{graph.dag_id} already has a run {run_id}, for another logical date: {iso(other.logical_date)}."
         )
     record = queued_run(graph.dag_id, version.id, run_id, plan, "backfill", "backfill")

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
+from turnout.control import owners, submit
+from turnout.control.create_run import RunAlreadyExists
 from turnout.core import events
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER, Backfill, RunRecord
 from turnout.core.states import RunState
 from turnout.core.timetables import Plan
-from turnout.operations import revising, selecting
 from turnout.operations.backfills import dates
-from turnout.operations.new_runs import AlreadyExists
-from turnout.scheduler import owners
+from turnout.operations.runs import task_selection
 from turnout.store import backfills, runs
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.store.versions import Version
 
 _RUN_AGAIN = {"none": (), "failed": (RunState.FAILED,), "completed": (RunState.FAILED, RunState.SUCCESS)}
@@ -33,12 +33,12 @@ def create(db: Database, version: Version, backfill: Backfill, plans: list[Plan]
     """Gives the record its id. All of its runs are queued, or none."""
     with db.transaction():
         if active := next((each for each in backfills.find(db, backfill.dag_id) if is_active(db, each)), None):
-            raise AlreadyExists(
+            raise RunAlreadyExists(
                 f"{backfill.dag_id} has a backfill under way. Wait for it, or: turnout backfill cancel {active.id}"
             )
         taken = steps(db, backfill, plans)
         if not any(step.is_wanted for step in taken):
-            raise Refusal("Every date has a run already. To run them again, see --reprocess-behavior.")
+            raise UserError("Every date has a run already. To run them again, see --reprocess-behavior.")
         backfills.add(db, backfill)
         for plan, run, is_wanted in taken:
             if not run:
@@ -47,13 +47,15 @@ def create(db: Database, version: Version, backfill: Backfill, plans: list[Plan]
                 runs.add(db, run)
             elif is_wanted:
                 runs.update(db, run, backfill_id=backfill.id, conf=run.conf if backfill.conf == "{}" else backfill.conf)
-                revising.submit(db, run, events.Clear(selecting.in_run(db, run, selecting.Selection()).keys, user))
+                submit.submit(
+                    db, run, events.Clear(task_selection.in_run(db, run, task_selection.Selection()).keys, user)
+                )
     owners.wake(SCHEDULER)
 
 
 def find(db: Database, backfill_id: int) -> Backfill:
     if not (backfill := backfills.get(db, backfill_id)):
-        raise Refusal(f"There is no backfill {backfill_id}. See: turnout backfill list")
+        raise UserError(f"There is no backfill {backfill_id}. See: turnout backfill list")
     return backfill
 
 
@@ -74,7 +76,7 @@ def cancel(db: Database, backfill: Backfill, user: str | None) -> int:
     set_paused(db, backfill, True)
     waiting = backfills.waiting_runs(db, backfill.id)
     for run in waiting:
-        revising.submit(db, run, events.FailRun(user))
+        submit.submit(db, run, events.FailRun(user))
     # So that a run of it which is cleared later is not held back.
     set_paused(db, backfill, False)
     return len(waiting)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from turnout.core.errors import Refusal, listing
+from turnout.core.errors import UserError, listing
 
 
 class Rule(NamedTuple):
@@ -71,17 +71,17 @@ def check_update(table: str, columns: Collection[str]) -> None:
     allowed = (*rule.updates, *(_WITH_STATE if "state" in columns else ()))
     if others := [column for column in columns if column not in allowed]:
         may = f" It can change {listing(list(rule.updates), most=9)}." if rule.updates else ""
-        raise Refusal(f"A session cannot change {listing(others)} in {table}.{may} {rule.advice}".strip())
+        raise UserError(f"A session cannot change {listing(others)} in {table}.{may} {rule.advice}".strip())
 
 
 def check_insert(table: str, columns: Collection[str]) -> None:
     rule = RULES[table]
     if not rule.inserts:
-        raise Refusal(f"A session cannot add a row to {table}. {rule.advice}")
+        raise UserError(f"A session cannot add a row to {table}. {rule.advice}")
     if others := [column for column in columns if column not in (*rule.inserts, *_DERIVED)]:
-        raise Refusal(f"{table} has no column {listing(others)}. It has {listing(list(rule.inserts), most=9)}.")
+        raise UserError(f"{table} has no column {listing(others)}. It has {listing(list(rule.inserts), most=9)}.")
 
 
 def check_delete(table: str) -> None:
     if not RULES[table].deletes:
-        raise Refusal(f"A session cannot delete from {table}. {RULES[table].advice}")
+        raise UserError(f"A session cannot delete from {table}. {RULES[table].advice}")

@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from turnout.core.errors import Refusal, listing
-from turnout.core.questions import RunSql
+from turnout.core.errors import AlreadyExists, UserError, listing
 from turnout.core.sql import HIDDEN, TABLES, Cell, RowChange, SqlResult, pack, unpack
-from turnout.operations.names import Taken
-from turnout.operations.sessions import parsing, rules
-from turnout.operations.sessions.parsing import Tokens, Upkeep, Write
+from turnout.core.task_requests import RunSql
+from turnout.operations.sessions import rules, sql_parser
 from turnout.operations.sessions.rules import RULES
+from turnout.operations.sessions.sql_parser import Tokens, Upkeep, Write
 from turnout.store import tables, views
-from turnout.store.database import Database
-from turnout.store.readers import NoSuchTable, Reader, Rows
+from turnout.store.db.database import Database
+from turnout.store.db.readers import NoSuchTable, Rows, SqlReader
 
 Parameters = Mapping[str, object]
 
@@ -32,11 +31,11 @@ _NOT_KEPT = {
 
 def run(db: Database, question: RunSql) -> SqlResult:
     """Gives the rows of the last statement, and the changes of all."""
-    session = _Session(Reader.of(db), question.pending)
+    session = _Session(SqlReader.of(db), question.pending)
     changes: list[RowChange] = []
     notices: list[str] = []
     result = None
-    for statement in parsing.statements(question.sql):
+    for statement in sql_parser.statements(question.sql):
         if isinstance(statement, Upkeep):
             result = None
             notices.append(f"{statement.verb} is skipped, since a session's tables are views. See `turnout db --help`.")
@@ -54,7 +53,7 @@ def run(db: Database, question: RunSql) -> SqlResult:
 
 
 class _Session:
-    def __init__(self, reader: Reader, pending: Sequence[RowChange]) -> None:
+    def __init__(self, reader: SqlReader, pending: Sequence[RowChange]) -> None:
         self._reader = reader
         self._earlier = self._pending = pending
         self._views: dict[str, str] = {}
@@ -64,10 +63,10 @@ class _Session:
         self._pending, self._views = [*self._earlier, *changes], {}
 
     def fetch(self, tokens: Tokens, parameters: Parameters) -> Rows:
-        names = set(map(parsing.name_of, tokens))
+        names = set(map(sql_parser.name_of, tokens))
         if own := names & tables.metadata.tables.keys():
-            raise Refusal(f"{own.pop()} is one of Turnout's own tables, which change between releases. {_offer()}")
-        query = parsing.render(tokens, parameters, self._reader.literal)
+            raise UserError(f"{own.pop()} is one of Turnout's own tables, which change between releases. {_offer()}")
+        query = sql_parser.render(tokens, parameters, self._reader.literal)
         if definitions := [f"{name} AS NOT MATERIALIZED ({self._view(name)})" for name in TABLES if name in names]:
             # In brackets, the query may have a WITH of its own.
             query = f"WITH {', '.join(definitions)} SELECT * FROM ({query}) AS query"
@@ -91,7 +90,7 @@ class _Session:
         rows = [self._evaluated(row, parameters) for row in write.rows]
         for row in rows or self.fetch([*write.prefix, *write.source], parameters).rows:
             if len(row) != len(write.columns):
-                raise Refusal(f"The INSERT names {len(write.columns)} columns, and gives {len(row)} values.")
+                raise UserError(f"The INSERT names {len(write.columns)} columns, and gives {len(row)} values.")
             values = {
                 column: pack(value) for column, value in zip(write.columns, row, strict=True) if value is not None
             }
@@ -104,7 +103,9 @@ class _Session:
     def _updated(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
         rules.check_update(write.table, write.columns)
         expressions = dict(zip(write.columns, write.rows[0], strict=True))
-        known = {name: value[0] for name, each in expressions.items() if (value := parsing.constant(each, parameters))}
+        known = {
+            name: value[0] for name, each in expressions.items() if (value := sql_parser.constant(each, parameters))
+        }
         unknown = [name for name in expressions if name not in known]
         selected = [*_of(write, "*"), *(token for name in unknown for token in (", ", *expressions[name]))]
         found = self._matching(write, selected, parameters)
@@ -129,16 +130,16 @@ class _Session:
 
     def _evaluated(self, row: Sequence[Tokens], parameters: Parameters) -> Sequence[Any]:
         return [
-            (parsing.constant(each, parameters) or self.fetch(["SELECT ", *each], parameters).rows[0])[0]
+            (sql_parser.constant(each, parameters) or self.fetch(["SELECT ", *each], parameters).rows[0])[0]
             for each in row
         ]
 
     def _check_is_free(self, table: str, key: Mapping[str, Cell]) -> None:
         if missing := [column for column, value in key.items() if value is None]:
-            raise Refusal(f"A new row of {table} needs {listing(missing, most=5)}.")
+            raise UserError(f"A new row of {table} needs {listing(missing, most=5)}.")
         condition = " AND ".join(f"{column} = {self._reader.literal(value)}" for column, value in key.items())
         if self._reader.fetch(f"SELECT 1 FROM ({self._view(table)}) AS view WHERE {condition}").rows:
-            raise Taken(f"{table} already has a row with {condition}.")
+            raise AlreadyExists(f"{table} already has a row with {condition}.")
 
     def _view(self, name: str) -> str:
         if name not in self._views:
@@ -177,15 +178,15 @@ def _change(
 ) -> RowChange:
     rule = RULES[table]
     if any(values.get(column) == HIDDEN for column in rule.secrets):
-        raise Refusal(f"SQL sees {HIDDEN} for a secret in {table}, so it cannot copy one. Use the model's attribute.")
+        raise UserError(f"SQL sees {HIDDEN} for a secret in {table}, so it cannot copy one. Use the model's attribute.")
     hidden = {column: HIDDEN for column in rule.secrets if row.get(column)}
     return RowChange(verb, table, tuple(before[column] for column in rule.key), values, row | hidden)
 
 
-def _no_such_table(names: set[str], message: str) -> Refusal:
+def _no_such_table(names: set[str], message: str) -> UserError:
     for name in sorted(names & _NOT_KEPT.keys()):
-        return Refusal(f"Turnout keeps no table {name}. {_NOT_KEPT[name]}")
-    return Refusal(f"{message} {_offer()}")
+        return UserError(f"Turnout keeps no table {name}. {_NOT_KEPT[name]}")
+    return UserError(f"{message} {_offer()}")
 
 
 def _offer() -> str:

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 from turnout.core import assets
-from turnout.sdk.serialization import decode, encode
+from turnout.sdk.runtime.serialization import decode, encode
 from turnout.sdk.triggers.base import BaseTrigger
 
 

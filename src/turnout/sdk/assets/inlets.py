@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, overload
 from msgspec.structs import replace
 
 from turnout.core import assets
-from turnout.core.questions import FindAssetEvents, FindRuns, ListTriggeringEvents
-from turnout.sdk import dates, link
+from turnout.core.task_requests import FindAssetEvents, FindRuns, ListTriggeringEvents
+from turnout.sdk import dates
 from turnout.sdk.assets.declarations import AssetAlias, BaseAsset, thawed
 from turnout.sdk.assets.outlets import named, target_of
-from turnout.sdk.dag_run import DagRun, latest_run
-from turnout.sdk.serialization import decode
+from turnout.sdk.runtime import client
+from turnout.sdk.runtime.dag_run import DagRun, latest_run
+from turnout.sdk.runtime.serialization import decode
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -77,7 +78,7 @@ class PastEvents(Sequence[PastEvent]):
 
     @cached_property
     def _events(self) -> list[PastEvent]:
-        return [PastEvent(record) for record in link.ask(self._question, list[assets.AssetEventRecord])]
+        return [PastEvent(record) for record in client.request(self._question, list[assets.AssetEventRecord])]
 
     def __len__(self) -> int:
         return len(self._events)
@@ -136,7 +137,7 @@ def triggering_events(run: DagRun) -> list[PastEvent]:
     if run.run_type != "asset_triggered":
         return []
     question = ListTriggeringEvents(run.dag_id, run.run_id)
-    return [PastEvent(record) for record in link.ask(question, list[assets.AssetEventRecord])]
+    return [PastEvent(record) for record in client.request(question, list[assets.AssetEventRecord])]
 
 
 class TriggeringEvents(_ByAsset):

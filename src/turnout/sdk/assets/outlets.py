@@ -5,11 +5,11 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from turnout.core import assets
-from turnout.core.questions import FindAsset
-from turnout.sdk import link
+from turnout.core.task_requests import FindAsset
 from turnout.sdk.assets.declarations import Asset, AssetAlias, BaseAsset, Metadata, frozen_targets
 from turnout.sdk.exceptions import AirflowNotFoundException
-from turnout.sdk.serialization import encode
+from turnout.sdk.runtime import client
+from turnout.sdk.runtime.serialization import encode
 
 log = logging.getLogger("airflow.task")
 
@@ -29,7 +29,7 @@ def named(name: str | None, uri: str | None) -> BaseAsset:
 
 
 def declared(reference: assets.ByName | assets.ByUri) -> assets.AssetSpec:
-    spec: assets.AssetSpec | None = link.ask(FindAsset(reference), assets.AssetSpec | None)
+    spec: assets.AssetSpec | None = client.request(FindAsset(reference), assets.AssetSpec | None)
     if spec is None:
         wanted = f"named {reference.name!r}" if isinstance(reference, assets.ByName) else f"at {reference.uri!r}"
         raise AirflowNotFoundException(f"No DAG declares an asset {wanted}. Check the spelling, or declare it.")

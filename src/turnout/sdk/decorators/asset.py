@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from turnout.core.assets import ByName
-from turnout.sdk import callables
 from turnout.sdk.assets.declarations import Asset, AssetAll, AssetWatcher, BaseAsset, thawed
 from turnout.sdk.assets.outlets import declared
-from turnout.sdk.context import Context
-from turnout.sdk.dag import DAG
 from turnout.sdk.decorators.base import TaskDecorator
+from turnout.sdk.definition.dag import DAG
 from turnout.sdk.operators.python import PythonOperator
+from turnout.sdk.runtime import callables
+from turnout.sdk.runtime.context import Context
 
 Function = Callable[..., Any]
 

@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
 from turnout.core.errors import did_you_mean
-from turnout.sdk import arguments, callables, context, scope
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.expand_input import ExpandInput, KeywordSets, Product
-from turnout.sdk.mapped_operator import MappedOperator
-from turnout.sdk.xcom_arg import XComArg
+from turnout.sdk.definition import arguments, scope
+from turnout.sdk.definition.base_operator import BaseOperator
+from turnout.sdk.definition.expand_input import ExpandInput, KeywordSets, Product
+from turnout.sdk.definition.mapped_operator import MappedOperator
+from turnout.sdk.definition.xcom_arg import XComArg
+from turnout.sdk.runtime import callables, context
 
 
 class DecoratedOperator(BaseOperator):

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from turnout.sdk import callables
-from turnout.sdk.context import Context
 from turnout.sdk.decorators.base import DecoratedOperator
 from turnout.sdk.operators.bash import BashOperator
+from turnout.sdk.runtime import callables
+from turnout.sdk.runtime.context import Context
 
 
 class BashTask(DecoratedOperator, BashOperator):

@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, overload
 
-from turnout.sdk import scope
-from turnout.sdk.dag import DAG
+from turnout.sdk.definition import scope
+from turnout.sdk.definition.dag import DAG
 
 Function = Callable[..., Any]
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, Protocol, cast, overload
 
 from turnout.core.errors import did_you_mean
-from turnout.sdk.context import Context
 from turnout.sdk.decorators.base import TaskDecorator, task_decorator_factory
 from turnout.sdk.exceptions import AirflowSkipException
-from turnout.sdk.helpers import import_string
+from turnout.sdk.runtime.context import Context
+from turnout.sdk.utils.helpers import import_string
 
 Function = Callable[..., Any]
 
@@ -78,7 +78,7 @@ def _from_provider(name: str) -> Any:
     # Python and its tools probe objects for such names, which must not set off the import of every provider.
     if name.startswith("_"):
         raise AttributeError(name)
-    from turnout.sdk import provider_names, providers
+    from turnout.sdk.extensions import provider_names, providers
 
     offered = providers.task_decorators()
     if name in offered:

@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self, overload
 
-from turnout.sdk import arguments
-from turnout.sdk.expand_input import ExpandInput, KeywordSets, MappedArgument, Product
-from turnout.sdk.task_group import MappedTaskGroup, TaskGroup
+from turnout.sdk.definition import arguments
+from turnout.sdk.definition.expand_input import ExpandInput, KeywordSets, MappedArgument, Product
+from turnout.sdk.definition.task_group import MappedTaskGroup, TaskGroup
 
 Function = Callable[..., Any]
 

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from turnout.sdk.assets.declarations import Asset
-from turnout.sdk.dag_run import DagRun
 from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.task_instance import MappedResults
 
 SERIALIZERS = ("pickle", "dill", "cloudpickle")

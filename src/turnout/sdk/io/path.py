@@ -12,7 +12,7 @@ from upath.extensions import ProxyUPath
 
 from turnout.sdk.io import stores
 from turnout.sdk.lineage import get_hook_lineage_collector
-from turnout.sdk.templating import Templated
+from turnout.sdk.templates.template_fields import Templated
 
 # With a colon it is a login and a password, which are fsspec's to read.
 _WITH_CONNECTION = re.compile(r"([\w+.-]+://)([^/@:]*)@(.*)", re.DOTALL)

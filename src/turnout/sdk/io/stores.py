@@ -6,7 +6,8 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from turnout.sdk import callables, provider_names, providers
+from turnout.sdk.extensions import provider_names, providers
+from turnout.sdk.runtime import callables
 
 log = logging.getLogger("airflow.task")
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     pass
 
 if TYPE_CHECKING:
-    from turnout.sdk.dag_run import DagRun
+    from turnout.sdk.runtime.dag_run import DagRun
     from turnout.sdk.task_instance import TaskInstance
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from turnout.core.sql import HIDDEN, unpack
 from turnout.sdk.models import transactions
-from turnout.sdk.serialization import decode
+from turnout.sdk.runtime.serialization import decode
 
 if TYPE_CHECKING:
     from pendulum import DateTime

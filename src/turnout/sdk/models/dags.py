@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Self
 
-from turnout.sdk.dag_run import DagRun, get_last_dagrun
 from turnout.sdk.models.base import Column, Model, Related, date_column
+from turnout.sdk.runtime.dag_run import DagRun, get_last_dagrun
 
 
 class DagTag(Model):

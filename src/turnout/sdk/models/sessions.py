@@ -7,9 +7,9 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
-from turnout.core.questions import GetSqlDialect
-from turnout.sdk import link
-from turnout.sdk.connection import Connection
+from turnout.core.task_requests import GetSqlDialect
+from turnout.sdk.runtime import client
+from turnout.sdk.runtime.connection import Connection
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -70,7 +70,7 @@ def provide_session(function: Callable[P, T]) -> Callable[P, T]:
 
 def initdb(*_: Any, **__: Any) -> None:
     """Any question makes the database, or brings it up to date."""
-    link.ask(GetSqlDialect(), str)
+    client.request(GetSqlDialect(), str)
 
 
 def merge_conn(conn: Connection, session: Any = None) -> None:

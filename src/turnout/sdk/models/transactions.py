@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from turnout.core.questions import CommitChanges, Question, RunSql
 from turnout.core.sql import Cell, RowChange, SqlFailure, SqlResult, pack
-from turnout.sdk import dates, link
+from turnout.core.task_requests import ApiRequest, CommitChanges, RunSql
+from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.runtime import client
 
 _COMPARISONS = {"": "=", "not": "<>", "from": ">=", "until": "<=", "before": "<"}
 
@@ -39,15 +40,15 @@ class Transaction:
             _ask(_signed(tuple(changes)))
 
 
-def _ask(question: Question) -> SqlResult:
-    answer: SqlResult | SqlFailure = link.ask(question, SqlResult | SqlFailure)
+def _ask(question: ApiRequest) -> SqlResult:
+    answer: SqlResult | SqlFailure = client.request(question, SqlResult | SqlFailure)
     if isinstance(answer, SqlFailure):
         raise SqlError(answer)
     return answer
 
 
 def _signed(changes: tuple[RowChange, ...]) -> CommitChanges:
-    from turnout.sdk import context
+    from turnout.sdk.runtime import context
 
     if ti := context.current and context.current.get("ti"):
         return CommitChanges(changes, f"code in {ti.dag_id}.{ti.task_id}", (ti.dag_id, ti.run_id))

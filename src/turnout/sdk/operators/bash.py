@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.context import Context, context_to_airflow_vars
+from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
+from turnout.sdk.runtime.context import Context, context_to_airflow_vars
 from turnout.sdk.subprocesses import SubprocessHook, SubprocessResult
 
 # Linux refuses a single argument of 128 KiB or more.

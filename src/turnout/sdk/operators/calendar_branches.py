@@ -4,8 +4,8 @@ from datetime import datetime, time, timedelta
 from typing import Any
 
 from turnout.sdk import dates
-from turnout.sdk.branching import BaseBranchOperator, Choice
-from turnout.sdk.context import Context
+from turnout.sdk.operators.branch import BaseBranchOperator, Choice
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.weekday import WeekDay, WeekDays
 
 Bound = datetime | time | None

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from turnout.sdk import mail
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.context import Context
+from turnout.sdk.definition.base_operator import BaseOperator
+from turnout.sdk.notify import mail
+from turnout.sdk.runtime.context import Context
 
 
 class EmailOperator(BaseOperator):

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from turnout.sdk.base_operator import BaseOperator
+from turnout.sdk.definition.base_operator import BaseOperator
 
 if TYPE_CHECKING:
-    from turnout.sdk.context import Context
+    from turnout.sdk.runtime.context import Context
 
 
 class EmptyOperator(BaseOperator):

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from turnout.core.graph import Dependent
-from turnout.sdk import arguments, dates
+from turnout.sdk import dates
+from turnout.sdk.definition import arguments
 from turnout.sdk.operators.empty import EmptyOperator
 
 

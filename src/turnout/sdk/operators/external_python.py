@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from turnout import settings
-from turnout.sdk import callables, serialization
-from turnout.sdk.context import Context
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
 from turnout.sdk.interpreters import packing
 from turnout.sdk.operators.bash import exit_codes
 from turnout.sdk.operators.python import BranchPythonOperator, PythonOperator
+from turnout.sdk.runtime import callables, serialization
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.subprocesses import SubprocessHook
 
 _GUEST = Path(packing.__file__).with_name("guest.py")

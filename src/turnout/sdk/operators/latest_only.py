@@ -1,8 +1,8 @@
 """A task that lets only the latest scheduled run go on."""
 
 from turnout.sdk import dates
-from turnout.sdk.branching import BaseBranchOperator, Choice
-from turnout.sdk.context import Context
+from turnout.sdk.operators.branch import BaseBranchOperator, Choice
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.timetables.base import DataInterval, TimeRestriction
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from turnout.core import skips
-from turnout.sdk import callables
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.branching import BranchMixIn, SkipMixin
-from turnout.sdk.context import Context, get_current_context
+from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.operators.branch import BranchMixIn, SkipMixin
+from turnout.sdk.runtime import callables
+from turnout.sdk.runtime.context import Context, get_current_context
 from turnout.sdk.task_instance import TaskInstance
 
 

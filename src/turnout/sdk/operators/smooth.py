@@ -1,7 +1,7 @@
 """Airflow's joke of an operator, which some first DAGs use."""
 
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.context import Context
+from turnout.sdk.definition.base_operator import BaseOperator
+from turnout.sdk.runtime.context import Context
 
 
 class SmoothOperator(BaseOperator):

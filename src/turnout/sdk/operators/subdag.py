@@ -7,14 +7,14 @@ from enum import Enum
 from typing import Any
 
 from turnout.core.graph import DEFAULT_POOL
-from turnout.core.questions import RunSubDag, Triggered
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskState
-from turnout.sdk import link, other_dags
-from turnout.sdk.context import Context
-from turnout.sdk.dag import DAG
+from turnout.core.task_requests import RunSubDag, TriggeredRun
+from turnout.sdk.definition.dag import DAG
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.models.pools import Pool
+from turnout.sdk.runtime import client, other_dags
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.base import BaseSensorOperator
 from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
 
@@ -73,7 +73,7 @@ class SubDagOperator(BaseSensorOperator):
         run = context["dag_run"]
         # As in Airflow, what the parent was triggered with wins.
         conf = other_dags.conf_text(json.loads(other_dags.conf_text(self.conf)) | run.conf)
-        found = link.ask(RunSubDag(self.subdag.dag_id, run.dag_id, run.run_id, conf), Triggered)
+        found = client.request(RunSubDag(self.subdag.dag_id, run.dag_id, run.run_id, conf), TriggeredRun)
         self.log.info("%s the run %s of %s", "Found" if found.existed else "Created", run.run_id, self.subdag.dag_id)
         trigger = SubDagTrigger(self.subdag.dag_id, run.run_id)
         self.defer(trigger=trigger, method_name="execute_complete", timeout=self.timeout)

@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from turnout import settings
-from turnout.core.questions import Triggered, TriggerRun
 from turnout.core.records import iso
 from turnout.core.states import RunState
-from turnout.sdk import dates, link, other_dags
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.context import Context
+from turnout.core.task_requests import TriggeredRun, TriggerRun
+from turnout.sdk import dates
+from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException, DagNotFound, DagRunAlreadyExists
+from turnout.sdk.runtime import client, other_dags
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.triggers.external_task import DagStateTrigger
 
 XCOM_RUN_ID = "trigger_run_id"
@@ -77,14 +78,14 @@ class TriggerDagRunOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         question = self._question()
         self._check_target()
-        triggered = link.ask(question, Triggered)
+        triggered = client.request(question, TriggeredRun)
         if triggered.existed and not self.reset_dag_run:
             message = f"The DAG {self.trigger_dag_id} already has the run {triggered.run_id}."
             if _is_true(self.skip_when_already_exists):
                 raise AirflowSkipException(message)
             raise DagRunAlreadyExists(f"{message} To run it again, set reset_dag_run=True.")
         self.trigger_run_id = triggered.run_id
-        self.log.info("%s %s %s", "Cleared" if triggered.existed else "Triggered", question.dag_id, triggered.run_id)
+        self.log.info("%s %s %s", "Cleared" if triggered.existed else "TriggeredRun", question.dag_id, triggered.run_id)
         context["ti"].xcom_push(XCOM_RUN_ID, triggered.run_id)
         context["ti"].xcom_push(XCOM_LOGICAL_DATE_ISO, iso(question.logical_date))
         if _is_true(self.wait_for_completion):

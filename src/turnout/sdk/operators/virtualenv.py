@@ -10,8 +10,8 @@ from turnout.sdk.exceptions import AirflowFailException
 from turnout.sdk.interpreters.virtualenv import Virtualenv
 from turnout.sdk.operators.external_python import OtherPythonOperator
 from turnout.sdk.operators.python import BranchPythonOperator, PythonOperator
-from turnout.sdk.templating import Resolvable
-from turnout.sdk.variable import Variable
+from turnout.sdk.runtime.variable import Variable
+from turnout.sdk.templates.template_fields import Resolvable
 
 # Changing one of these Variables, Airflow 2's and Airflow 3's, retires every cached environment.
 _CACHE_KEYS = ("PythonVirtualenvOperator.cache_key", "python_virtualenv_operator_cache_key")

@@ -11,11 +11,12 @@ from sqlalchemy import inspection, orm
 from sqlalchemy.orm.attributes import set_committed_value
 
 from turnout.core.sql import HIDDEN
-from turnout.sdk import connection, dag_run, task_instance, variable, xcom
+from turnout.sdk import task_instance
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.models import assets, dags, history, pools, transactions
 from turnout.sdk.models.base import MODELS, Column, Model, ModelClass, Related
-from turnout.sdk.serialization import encode
+from turnout.sdk.runtime import connection, dag_run, variable, xcom
+from turnout.sdk.runtime.serialization import encode
 
 # Importing these fills MODELS.
 _MODULES = (assets, connection, dag_run, dags, history, pools, task_instance, variable, xcom)

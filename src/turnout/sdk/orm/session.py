@@ -11,16 +11,16 @@ import sqlalchemy
 from sqlalchemy import orm
 from sqlalchemy.dialects import registry
 
-from turnout.core.questions import GetSqlDialect
-from turnout.sdk import link
+from turnout.core.task_requests import GetSqlDialect
 from turnout.sdk.models.base import Column, Model
 from turnout.sdk.models.transactions import Transaction
 from turnout.sdk.orm import dialects, driver
 from turnout.sdk.orm.mapping import mapped
+from turnout.sdk.runtime import client
 
 
 def engine() -> sqlalchemy.Engine:
-    return _engine(link.ask(GetSqlDialect(), str))
+    return _engine(client.request(GetSqlDialect(), str))
 
 
 @functools.cache

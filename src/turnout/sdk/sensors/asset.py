@@ -6,7 +6,7 @@ from typing import Any
 
 from turnout.sdk.assets.declarations import BaseAsset
 from turnout.sdk.assets.inlets import InletEvents, PastEvent
-from turnout.sdk.context import Context
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
 
 

@@ -6,10 +6,8 @@ from datetime import timedelta
 from typing import Any
 
 from turnout import settings
-from turnout.sdk import callables, dates
-from turnout.sdk.base_operator import BaseOperator
-from turnout.sdk.branching import SkipMixin
-from turnout.sdk.context import Context
+from turnout.sdk import dates
+from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -19,6 +17,9 @@ from turnout.sdk.exceptions import (
     AirflowTaskTimeout,
     TaskDeferralTimeout,
 )
+from turnout.sdk.operators.branch import SkipMixin
+from turnout.sdk.runtime import callables
+from turnout.sdk.runtime.context import Context
 
 
 @dataclass

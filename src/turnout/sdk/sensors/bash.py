@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from turnout.sdk.context import Context
 from turnout.sdk.exceptions import AirflowFailException
 from turnout.sdk.operators.bash import run_bash
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.base import BaseSensorOperator
 from turnout.sdk.subprocesses import SubprocessHook
 

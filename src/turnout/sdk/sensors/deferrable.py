@@ -3,7 +3,7 @@
 from typing import Any
 
 from turnout import settings
-from turnout.sdk.context import Context
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.base import BaseSensorOperator
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from turnout import settings
 from turnout.core.errors import did_you_mean
 from turnout.core.states import RunState
-from turnout.sdk import callables, other_dags
-from turnout.sdk.context import Context
 from turnout.sdk.exceptions import AirflowSkipException
+from turnout.sdk.runtime import callables, other_dags
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.base import BaseSensorOperator
 from turnout.sdk.states import TaskInstanceState
 from turnout.sdk.triggers.external_task import WorkflowTrigger

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from turnout.sdk import secrets
-from turnout.sdk.context import Context
 from turnout.sdk.exceptions import AirflowException
-from turnout.sdk.hook import BaseHook
+from turnout.sdk.extensions.hook import BaseHook
+from turnout.sdk.runtime import secrets
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.deferrable import DeferrableSensor
 from turnout.sdk.triggers.file import FileTrigger, find_file
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from turnout.sdk import callables
-from turnout.sdk.context import Context
+from turnout.sdk.runtime import callables
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
 
 

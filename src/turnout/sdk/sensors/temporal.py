@@ -6,10 +6,10 @@ from time import sleep
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from turnout.sdk import dates
-from turnout.sdk.context import Context
-from turnout.sdk.derived import derived
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.deferrable import DeferrableSensor
 from turnout.sdk.triggers.temporal import DateTimeTrigger, TimeDeltaTrigger, as_moment
+from turnout.sdk.utils.derived import derived
 
 if TYPE_CHECKING:
     from pendulum import DateTime

@@ -3,7 +3,7 @@
 from typing import Any
 
 from turnout.sdk import dates
-from turnout.sdk.context import Context
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.sensors.base import BaseSensorOperator
 from turnout.sdk.weekday import WeekDay, WeekDays
 

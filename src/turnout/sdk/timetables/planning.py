@@ -16,7 +16,7 @@ from turnout.sdk.timetables.base import DagRunInfo, DataInterval, TimeRestrictio
 if TYPE_CHECKING:
     from pendulum import DateTime
 
-    from turnout.sdk.dag import DAG
+    from turnout.sdk.definition.dag import DAG
 
 _UNRESTRICTED = TimeRestriction(None, None, catchup=True)
 

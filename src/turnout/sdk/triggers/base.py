@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from turnout.core.states import TaskState
-from turnout.sdk.logging_mixin import LoggingMixin
+from turnout.sdk.utils.logging_mixin import LoggingMixin
 
 
 @dataclass

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from turnout.sdk import dates, other_dags
+from turnout.sdk import dates
+from turnout.sdk.runtime import other_dags
 from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
 
 _PATH = "airflow.providers.standard.triggers.external_task"

@@ -3,10 +3,10 @@
 from turnout.web.api import (
     analysis,
     backfills,
+    clear_and_mark,
     connections,
     dags,
     pools,
-    revisions,
     runs,
     system,
     task_instances,
@@ -15,6 +15,6 @@ from turnout.web.api import (
 )
 
 # `task_instances` comes last of the routes of a task, since its {map_index} would match their names.
-_MODULES = (dags, runs, analysis, task_output, revisions, task_instances, variables, connections, pools, backfills)
+_MODULES = (dags, runs, analysis, task_output, clear_and_mark, task_instances, variables, connections, pools, backfills)
 PRIVATE = [module.router for module in _MODULES]
 PUBLIC = [system.router]

@@ -8,10 +8,11 @@ from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.core.states import UNMAPPED
-from turnout.operations import catalog, explaining
+from turnout.operations.dags import lookup
+from turnout.operations.runs import explain
 from turnout.web import finding
 from turnout.web.api.common import DAG, RUN, TASK, Body, Count, Index, router_for
-from turnout.web.resources import CHECKING, Db, Shared
+from turnout.web.app_state import CHECKING, Db, Shared
 
 router = router_for("Why, check and simulate")
 
@@ -28,7 +29,7 @@ class WhatIf(Body):
 
 @router.get(f"{RUN}/why")
 def explain_run(db: Db, dag_id: str, run_id: str) -> dict[str, Any]:
-    explanation = explaining.explain(db, finding.run(db, dag_id, run_id))
+    explanation = explain.explain(db, finding.run(db, dag_id, run_id))
     return {"dag_id": dag_id, "run_id": run_id, "task_id": None} | explanation.as_data()
 
 
@@ -36,9 +37,9 @@ def explain_run(db: Db, dag_id: str, run_id: str) -> dict[str, Any]:
 def explain_task(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> dict[str, Any]:
     """Without an index, every index of a mapped task."""
     run = finding.run(db, dag_id, run_id)
-    catalog.find_instances(db, run, task_id)
+    lookup.find_instances(db, run, task_id)
     index = None if map_index == UNMAPPED else finding.task(db, run, task_id, map_index).map_index
-    explanation = explaining.explain(db, run, task_id, index)
+    explanation = explain.explain(db, run, task_id, index)
     return {"dag_id": dag_id, "run_id": run_id, "task_id": task_id} | explanation.as_data()
 
 

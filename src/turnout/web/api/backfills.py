@@ -8,19 +8,20 @@ from typing import Annotated, Any, Literal
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
 
+from turnout.control import create_run
 from turnout.core import records
+from turnout.core.errors import NotFound
 from turnout.core.timetables import Plan
-from turnout.operations import hiding, new_runs
 from turnout.operations.backfills import dates, queued
-from turnout.operations.names import Missing
 from turnout.operations.workspace import Workspace
-from turnout.store import backfills, browsing, versions
-from turnout.store.database import Database
+from turnout.secrets import masked_values
+from turnout.store import backfills, page_queries, versions
+from turnout.store.db.database import Database
 from turnout.store.versions import Version
 from turnout.web import actions, finding, values
-from turnout.web.access import AsUser, Caller
 from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, router_for
-from turnout.web.resources import REVISING, Db
+from turnout.web.app_state import REVISING, Db
+from turnout.web.auth.access import AsUser, Caller
 from turnout.web.values import date_of
 
 router = router_for("Backfills")
@@ -121,7 +122,7 @@ def cancel_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfi
 def _planned(db: Database, body: NewBackfill) -> tuple[Version, records.Backfill, list[Plan]]:
     version = versions.load(db, finding.active_dag(db, body.dag_id).version_id)
     values.check_unmasked(body.dag_run_conf)
-    new_runs.check_conf(version, body.dag_run_conf or {})
+    create_run.check_conf(version, body.dag_run_conf or {})
     record = records.Backfill(
         dag_id=body.dag_id,
         from_date=body.from_date.timestamp(),
@@ -140,7 +141,7 @@ def _planned(db: Database, body: NewBackfill) -> tuple[Version, records.Backfill
 
 def _find(db: Database, backfill_id: int) -> records.Backfill:
     if not (backfill := backfills.get(db, backfill_id)):
-        raise Missing(f"There is no backfill {backfill_id}.")
+        raise NotFound(f"There is no backfill {backfill_id}.")
     return backfill
 
 
@@ -156,14 +157,14 @@ def _recorded(db: Database, caller: Caller, done: str, backfill: records.Backfil
 
 
 def _shown(db: Database, backfill: records.Backfill) -> Backfill:
-    changed_at = date_of(browsing.last_end_in(db, backfill.id) or backfill.created_at)
+    changed_at = date_of(page_queries.last_end_in(db, backfill.id) or backfill.created_at)
     return Backfill(
         id=backfill.id,
         dag_id=backfill.dag_id,
         dag_display_name=backfill.dag_id,
         from_date=date_of(backfill.from_date),
         to_date=date_of(backfill.to_date),
-        dag_run_conf=hiding.hidden(json.loads(backfill.conf)),
+        dag_run_conf=masked_values.hidden(json.loads(backfill.conf)),
         is_paused=backfill.is_paused,
         reprocess_behavior=backfill.reprocess,
         max_active_runs=backfill.max_active_runs,

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from turnout import settings
-from turnout.core.errors import Refusal, listing
+from turnout.core.errors import UserError, listing
 from turnout.web import values
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ def _as_validator(check: Callable[[T], Any]) -> Callable[[T], Any]:
     def validate(value: T) -> Any:
         try:
             return check(value)
-        except Refusal as refusal:
+        except UserError as refusal:
             raise ValueError(str(refusal)) from None
 
     return validate
@@ -82,7 +82,7 @@ class Paging(BaseModel):
     @classmethod
     def _has_every_filter(cls, given: dict[str, object]) -> object:
         if lacking := [name for name in given if name not in cls.model_fields and _AIRFLOWS_FILTERS.fullmatch(name)]:
-            raise Refusal(f"Turnout cannot filter this list by {listing(lacking)}.")
+            raise UserError(f"Turnout cannot filter this list by {listing(lacking)}.")
         return given
 
     def choices(self, name: str) -> tuple[list[str], list[str]]:
@@ -102,7 +102,7 @@ class Paging(BaseModel):
     def order(self, fields: Collection[str]) -> list[str]:
         for name in self.order_by:
             if name.removeprefix("-") not in fields:
-                raise Refusal(f"This list cannot be ordered by {name!r}, but by {listing(sorted(fields), most=20)}.")
+                raise UserError(f"This list cannot be ordered by {name!r}, but by {listing(sorted(fields), most=20)}.")
         return self.order_by
 
     def of(self, entries: Sequence[T], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
@@ -145,5 +145,5 @@ def masked_by(update_mask: list[str] | None, body: BaseModel) -> dict[str, Any]:
     fields = body.model_dump(by_alias=True)
     named = [name for each in update_mask or () for name in each.split(",")]
     if unknown := [name for name in named if name not in fields]:
-        raise Refusal(f"update_mask names {listing(unknown)}, but there is only {listing(list(fields), most=20)}.")
+        raise UserError(f"update_mask names {listing(unknown)}, but there is only {listing(list(fields), most=20)}.")
     return {name: fields[name] for name in named} or body.model_dump(by_alias=True, exclude_unset=True)

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from turnout.core.errors import Refusal
-from turnout.operations import connections
+from turnout.core.errors import UserError
+from turnout.operations.admin import connections
 from turnout.secrets.connections import ConnectionRecord
 from turnout.store import connections as stored
 from turnout.web import actions
-from turnout.web.access import AsOp
 from turnout.web.api.common import Body, Names, Paging, Pattern, masked_by, router_for
-from turnout.web.resources import Db
+from turnout.web.app_state import Db
+from turnout.web.auth.access import AsOp
 
 router = router_for("Connections")
 
@@ -84,7 +84,7 @@ def change_connection(
 ) -> Connection:
     """Fields that are left out stay as they are, and so does a secret that is sent back as `***`."""
     if body.connection_id != connection_id:
-        raise Refusal(f"The body has the id {body.connection_id!r}, and the address {connection_id!r}.")
+        raise UserError(f"The body has the id {body.connection_id!r}, and the address {connection_id!r}.")
     fields = connections.get(db, connection_id).fields() | masked_by(update_mask, body)
     connections.edit(db, _record(connection_id, fields))
     actions.record(db, caller, f"changed the connection {connection_id}")

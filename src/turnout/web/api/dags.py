@@ -11,19 +11,19 @@ import msgspec
 from fastapi import Query
 from pydantic import BaseModel, Field, create_model
 
+from turnout.core.errors import NotFound
 from turnout.core.graph import TaskSpec
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
-from turnout.operations import catalog, dag_details
-from turnout.operations.names import Missing
-from turnout.store import browsing, dags, runs, searching, versions
+from turnout.operations.dags import dag_details, lookup
+from turnout.store import dags, page_queries, runs, searches, versions
 from turnout.store.dags import DagRecord
-from turnout.store.database import Database
+from turnout.store.db.database import Database
 from turnout.web import actions, finding, values
-from turnout.web.access import AsUser
 from turnout.web.api import filters
 from turnout.web.api.common import DAG, Body, Moment, Names, NumberInPath, Paging, Pattern, masked_by, router_for
-from turnout.web.resources import Db
+from turnout.web.app_state import Db
+from turnout.web.auth.access import AsUser
 from turnout.web.values import date_of
 
 router = router_for("DAGs")
@@ -137,11 +137,11 @@ class Pausing(Body):
 
 @router.get("/dags", response_model=Dags)
 def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
-    last_states = cache(lambda: browsing.last_states(db))
+    last_states = cache(lambda: page_queries.last_states(db))
     broken = cache(lambda: {path for path, file in dags.files(db).items() if file.error})
     matches = any if wanted.tags_match_mode == "any" else all
     of_run = [*wanted.bounds(), *filters.among(state=wanted.dag_run_state)]
-    with_run = searching.dags_with_run(db, of_run) if of_run else None
+    with_run = searches.dags_with_run(db, of_run) if of_run else None
 
     def last_start(dag: DagRecord) -> float | None:
         return run.started_at if (run := runs.latest(db, dag.dag_id)) else None
@@ -223,7 +223,7 @@ def list_tasks(db: Db, dag_id: str, order_by: str = "task_id") -> Tasks:
 @router.get(f"{DAG}/tasks/{{task_id}}")
 def get_task(db: Db, dag_id: str, task_id: str) -> Task:
     graph = finding.version(db, dag_id).graph
-    return _task(Topology(graph), catalog.find_spec(graph, task_id))
+    return _task(Topology(graph), lookup.find_spec(graph, task_id))
 
 
 @router.get("/importErrors")
@@ -254,7 +254,7 @@ def get_import_error(db: Db, import_error_id: NumberInPath) -> ImportProblem:
     for each in _import_errors(db):
         if each.import_error_id == import_error_id:
             return each
-    raise Missing(f"There is no import error {import_error_id}.")
+    raise NotFound(f"There is no import error {import_error_id}.")
 
 
 def _described(db: Database, dag: DagRecord) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from typing import cast
 
 from pydantic import BaseModel, Field, FiniteFloat
 
-from turnout.core.errors import Refusal
-from turnout.store.searching import Comparison, Condition
+from turnout.core.errors import UserError
+from turnout.store.searches import Comparison, Condition
 from turnout.web.api.common import EVERY, Moment, Paging
 
 _CURSOR = re.compile(r"(after|skip)-([0-9]{1,9})")
@@ -60,7 +60,7 @@ class CursorPaging(Paging):
         if not self.cursor:
             return 0
         if not (parts := _CURSOR.fullmatch(self.cursor)) or parts[1] != kind:
-            raise Refusal("That is not a cursor of this list in this order. Start with an empty one.")
+            raise UserError("That is not a cursor of this list in this order. Start with an empty one.")
         return int(parts[2])
 
 

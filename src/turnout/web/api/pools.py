@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from turnout.core import limits
-from turnout.core.errors import Refusal
-from turnout.operations import pool_usage, pools
+from turnout.core.errors import UserError
+from turnout.operations.admin import pool_usage, pools
 from turnout.web import actions
-from turnout.web.access import AsOp
 from turnout.web.api.common import Body, Index, Names, Paging, Pattern, masked_by, router_for
-from turnout.web.resources import Db
+from turnout.web.app_state import Db
+from turnout.web.auth.access import AsOp
 
 router = router_for("Pools")
 
@@ -81,7 +81,7 @@ def get_pool(db: Db, name: str) -> Pool:
 @router.patch(ONE)
 def change_pool(caller: AsOp, db: Db, name: str, body: PoolChange, update_mask: Names = None) -> Pool:
     if body.pool not in (None, name):
-        raise Refusal(f"The body has the name {body.pool!r}, and the address {name!r}. A pool cannot be renamed.")
+        raise UserError(f"The body has the name {body.pool!r}, and the address {name!r}. A pool cannot be renamed.")
     changes = {field: value for field, value in masked_by(update_mask, body).items() if value is not None}
     changes.pop("pool", None)
     pools.put(db, [replace(pools.get(db, name), **changes)])

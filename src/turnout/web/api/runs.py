@@ -11,23 +11,23 @@ from fastapi import HTTPException, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from turnout.core.errors import Refusal
+from turnout.control.create_run import RunAlreadyExists
+from turnout.control.run_request import RunRequest
+from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState
 from turnout.core.timetables import Interval
 from turnout.core.values import RETURN_KEY
-from turnout.operations import dag_actions
-from turnout.operations.new_runs import AlreadyExists
-from turnout.operations.requests import RunRequest
-from turnout.store import runs, searching, xcoms
-from turnout.store.database import Database, DatabaseTrouble
-from turnout.store.searching import Condition, Search
+from turnout.operations.dags import pause
+from turnout.store import runs, searches, xcoms
+from turnout.store.db.database import Database, DatabaseUnavailable
+from turnout.store.searches import Condition, Search
 from turnout.web import actions, finding, values
-from turnout.web.access import AsUser
 from turnout.web.api import filters
 from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, Pattern, masked_by, router_for
 from turnout.web.api.shapes import DagRun, Shaper
-from turnout.web.resources import REVISING, Db, Shared
+from turnout.web.app_state import REVISING, Db, Shared
+from turnout.web.auth.access import AsUser
 
 router = router_for("Runs")
 
@@ -77,7 +77,7 @@ def trigger_run(caller: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
     request = RunRequest(body.conf, body.logical_date, body.dag_run_id, "rest_api", True, body.run_after, body.note)
     try:
         return Shaper(db).run(actions.trigger(db, caller, dag_id, request, _interval(body)))
-    except AlreadyExists as error:
+    except RunAlreadyExists as error:
         # Scripts look into Airflow's form of this one.
         detail = {"reason": "Unique constraint violation", "statement": None, "orig_error": None}
         raise HTTPException(409, detail | {"message": str(error)}) from None
@@ -94,9 +94,9 @@ def list_runs(db: Db, dag_id: str, wanted: Annotated[RunFilters, Query()]) -> Da
         *filters.among(version_number=wanted.dag_version),
         *filters.patterns(wanted, dag_id="dag_id", run_id="run_id", triggering_user_name="triggering_user_name"),
     ]
-    search = Search(conditions, wanted.order(searching.RUN_FIELDS), wanted.size, wanted.offset)
+    search = Search(conditions, wanted.order(searches.RUN_FIELDS), wanted.size, wanted.offset)
     if wanted.cursor is None:
-        found, total, cursor = searching.find_runs(db, search), searching.count_runs(db, search), None
+        found, total, cursor = searches.find_runs(db, search), searches.count_runs(db, search), None
     else:
         (found, cursor), total = _from_cursor(db, search, wanted), None
     return DagRuns(dag_runs=list(map(Shaper(db).run, found)), total_entries=total, next_cursor=cursor)
@@ -122,10 +122,10 @@ def change_run(caller: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange
 def delete_run(caller: AsUser, db: Db, dag_id: str, run_id: str) -> None:
     run = finding.run(db, dag_id, run_id)
     try:
-        dag_actions.delete_runs(db, [run])
-    except DatabaseTrouble:
+        pause.delete_runs(db, [run])
+    except DatabaseUnavailable:
         raise
-    except Refusal as still_running:
+    except UserError as still_running:
         raise HTTPException(409, str(still_running)) from None
     actions.record(db, caller, "deleted the run", dag_id, run_id)
 
@@ -150,7 +150,7 @@ def wait_for_run(
                     yield json.dumps({"state": run.state}) + "\n"
                 await asyncio.sleep(_LOOK_SECONDS)
             problem = "The server is stopping." if shared.is_stopping else "The run has been deleted."
-        except DatabaseTrouble:
+        except DatabaseUnavailable:
             problem = "The database cannot be used now."
         # It is too late for a status.
         yield json.dumps({"state": None, "detail": problem}) + "\n"
@@ -164,7 +164,7 @@ def _interval(body: NewRun) -> Interval | None:
     if not (start or end):
         return None
     if not (start and end) or start > end:
-        raise Refusal("Give both data_interval_start and data_interval_end, the start first, or neither.")
+        raise UserError("Give both data_interval_start and data_interval_end, the start first, or neither.")
     return Interval(start.timestamp(), end.timestamp())
 
 
@@ -173,7 +173,7 @@ def _from_cursor(db: Database, search: Search, paging: filters.CursorPaging) -> 
     size, by_id = search.limit, list(search.order) in ([], ["id"], ["-id"])
     position = paging.position("after" if by_id else "skip")
     onward = [Condition("id", "lt" if "-id" in search.order else "gt", position)] if by_id and position else []
-    found = searching.find_runs(
+    found = searches.find_runs(
         db, replace(search, conditions=[*search.conditions, *onward], limit=size + 1, offset=0 if by_id else position)
     )
     if len(found) <= size or not size:

@@ -8,15 +8,15 @@ from pydantic import BaseModel, Field
 
 from turnout.analysis.summary import hidden_failures
 from turnout.analysis.wording import brief
-from turnout.core.events import Instance
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import priorities
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey
 from turnout.core.topology import Topology
-from turnout.operations.dag_details import BUNDLE
-from turnout.store import browsing, versions
-from turnout.store.database import Database
+from turnout.operations.dags.dag_details import BUNDLE
+from turnout.store import page_queries, versions
+from turnout.store.db.database import Database
 from turnout.web import values
 from turnout.web.values import date_of
 
@@ -127,12 +127,12 @@ class Shaper:
             has_failed_tasks=bool(hidden_failures(run)),
         )
 
-    def task(self, run: RunRecord, task: Instance) -> TaskInstance:
+    def task(self, run: RunRecord, task: TaskInstanceRecord) -> TaskInstance:
         specs, weights = self._tasks_of(run.version_id)
         # A run that was cleared may have moved to a version without this task.
         spec = specs.get(task.task_id) or TaskSpec(task_id=task.task_id)
         if run.id not in self._notes:
-            self._notes[run.id] = browsing.notes(self._db, run.id)
+            self._notes[run.id] = page_queries.notes(self._db, run.id)
         return TaskInstance(
             id=_id_of("task", run.id, task.key, task.try_number),
             task_id=task.task_id,
@@ -160,7 +160,7 @@ class Shaper:
             reason=brief(task.reason) if task.reason else None,
         )
 
-    def tasks(self, found: list[tuple[RunRecord, Instance]]) -> TaskInstances:
+    def tasks(self, found: list[tuple[RunRecord, TaskInstanceRecord]]) -> TaskInstances:
         return TaskInstances(task_instances=[self.task(*each) for each in found], total_entries=len(found))
 
     def _version(self, run: RunRecord) -> DagVersion:
@@ -170,7 +170,7 @@ class Shaper:
                 version_number=run.version_id,
                 dag_id=run.dag_id,
                 dag_display_name=run.dag_id,
-                created_at=date_of(browsing.version_made_at(self._db, run.version_id)),
+                created_at=date_of(page_queries.version_made_at(self._db, run.version_id)),
             )
         return self._versions[run.version_id]
 

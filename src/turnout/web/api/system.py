@@ -8,14 +8,15 @@ from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
 from pydantic import BaseModel
 
-from turnout.core.errors import Refusal
-from turnout.operations import names
-from turnout.scheduler import owners
-from turnout.store import browsing
-from turnout.store.database import Database
-from turnout.web import access, metrics
+from turnout.control import owners
+from turnout.core.errors import UserError
+from turnout.operations.admin import names
+from turnout.store import page_queries
+from turnout.store.db.database import Database
+from turnout.web import metrics
 from turnout.web.api.common import Body, Problem, router_for
-from turnout.web.resources import Shared
+from turnout.web.app_state import Shared
+from turnout.web.auth import access
 
 router = router_for("The server", prefix="")
 
@@ -47,12 +48,12 @@ async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
     """It is 200 even if something is unhealthy. The scheduler does the work of all three services."""
 
     def has_scheduler(db: Database) -> bool:
-        browsing.pulse(db)
+        page_queries.pulse(db)
         return owners.is_scheduler_healthy()
 
     try:
         has_database, is_scheduling = True, await shared.read(has_scheduler)
-    except Refusal:
+    except UserError:
         has_database = is_scheduling = False
     heartbeat = datetime.now(UTC).isoformat() if is_scheduling else None
     services: dict[str, dict[str, str | None]] = {

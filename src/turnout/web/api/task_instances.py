@@ -7,21 +7,21 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from turnout.core.errors import Refusal
-from turnout.core.events import Instance
+from turnout.core.errors import NotFound, UserError
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskState
-from turnout.operations import catalog, explaining, tries
-from turnout.operations.names import Missing
-from turnout.store import browsing, runs, searching, versions
-from turnout.store.database import Database
-from turnout.store.searching import Condition, Search
+from turnout.operations.dags import lookup
+from turnout.operations.runs import explain, tries
+from turnout.store import page_queries, runs, searches, versions
+from turnout.store.db.database import Database
+from turnout.store.searches import Condition, Search
 from turnout.web import finding
 from turnout.web.api import filters
 from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, Pattern, router_for
 from turnout.web.api.shapes import Shaper, TaskInstance, TaskInstances
-from turnout.web.resources import Db
+from turnout.web.app_state import Db
 
 router = router_for("Task instances")
 
@@ -112,7 +112,7 @@ def list_task_instances(db: Db, dag_id: str, run_id: str, wanted: Annotated[Task
 @router.post("/dags/~/dagRuns/~/taskInstances/list")
 def search_task_instances(db: Db, body: Batch) -> TaskInstances:
     if body.executor:
-        raise Refusal("Turnout cannot filter this list by executor.")
+        raise UserError("Turnout cannot filter this list by executor.")
     order_by = [body.order_by] if body.order_by else []
     given: dict[str, Any] = {
         "limit": body.page_limit,
@@ -123,7 +123,7 @@ def search_task_instances(db: Db, body: Batch) -> TaskInstances:
     paging = IndexFilters.model_construct(None, **given)
     states = [state or TaskState.PENDING.value for state in body.state or ()]
     named = filters.among(dag_id=body.dag_ids, run_id=body.dag_run_ids, task_id=body.task_ids, state=states)
-    order, among = paging.order(searching.TASK_FIELDS), _by_version(db, body.dag_ids, paging)
+    order, among = paging.order(searches.TASK_FIELDS), _by_version(db, body.dag_ids, paging)
     return _counted(db, Search([*body.bounds(), *named], order, paging.size, body.page_offset, among))
 
 
@@ -132,8 +132,8 @@ def list_mapped(
     db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated[IndexFilters, Query()]
 ) -> TaskInstances:
     run = finding.run(db, dag_id, run_id)
-    if not catalog.find_spec(versions.load(db, run.version_id).graph, task_id).expansion:
-        raise Missing(f"{task_id} is not mapped.")
+    if not lookup.find_spec(versions.load(db, run.version_id).graph, task_id).expansion:
+        raise NotFound(f"{task_id} is not mapped.")
     return _listed(db, dag_id, run_id, task_id, wanted, Condition("map_index", "gte", 0))
 
 
@@ -141,7 +141,7 @@ def list_mapped(
 def list_tries(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> TaskInstances:
     run = finding.run(db, dag_id, run_id)
     task = finding.task(db, run, task_id, map_index)
-    found = tries.of_task(task, browsing.history_of_task(db, run.id, task.key)) or [task]
+    found = tries.of_task(task, page_queries.history_of_task(db, run.id, task.key)) or [task]
     return Shaper(db).tasks([(run, each) for each in found])
 
 
@@ -153,7 +153,7 @@ def list_dependencies(db: Db, dag_id: str, run_id: str, task_id: str, map_index:
     if task.state.finished or task.state is TaskState.RUNNING:
         return Dependencies(dependencies=[])
     name = "Trigger Rule" if task.state is TaskState.PENDING and run.state is RunState.RUNNING else "Scheduling"
-    causes = explaining.explain(db, run, task_id, map_index).causes
+    causes = explain.explain(db, run, task_id, map_index).causes
     return Dependencies(dependencies=[Dependency(name=name, reason=cause.text) for cause in causes])
 
 
@@ -171,7 +171,7 @@ def get_mapped_task_instance(db: Db, dag_id: str, run_id: str, task_id: str, map
 def _listed(
     db: Database, dag_id: str, run_id: str, task_id: str | None, wanted: IndexFilters, *more: Condition
 ) -> TaskInstances:
-    dag_ids, order = filters.named(dag_id), wanted.order(searching.TASK_FIELDS)
+    dag_ids, order = filters.named(dag_id), wanted.order(searches.TASK_FIELDS)
     if EVERY not in (dag_id, run_id):
         run = finding.run(db, dag_id, run_id)
         if run.state is RunState.QUEUED and not more and not runs.instances(db, run.id):
@@ -191,21 +191,21 @@ def _listed(
     if wanted.cursor is None:
         return _counted(db, search)
     size, skipped = wanted.size, wanted.position("skip")
-    found = searching.find_tasks(db, replace(search, limit=size + 1, offset=skipped))
+    found = searches.find_tasks(db, replace(search, limit=size + 1, offset=skipped))
     cursor = f"skip-{skipped + size}" if len(found) > size > 0 else None
     return Shaper(db).tasks(found[:size]).model_copy(update={"total_entries": None, "next_cursor": cursor})
 
 
 def _counted(db: Database, search: Search) -> TaskInstances:
-    page = Shaper(db).tasks(searching.find_tasks(db, search))
-    return page.model_copy(update={"total_entries": searching.count_tasks(db, search)})
+    page = Shaper(db).tasks(searches.find_tasks(db, search))
+    return page.model_copy(update={"total_entries": searches.count_tasks(db, search)})
 
 
 def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: IndexFilters) -> TaskInstances:
     """A run has rows for its tasks only once it begins, but a script may list them as soon as it has triggered it."""
     task_ids = wanted.tasks_in(versions.load(db, run.version_id).graph)
 
-    def is_wanted(task: Instance) -> bool:
+    def is_wanted(task: TaskInstanceRecord) -> bool:
         asked: list[tuple[Collection[object] | None, object]] = [
             (filters.named(task_id), task.task_id),
             (wanted.state, task.state),
@@ -215,8 +215,8 @@ def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: Ind
         return task.task_id in task_ids and all(not choices or value in choices for choices, value in asked)
 
     # Its own start and end are unset, as those of its tasks are, so it meets the bounds if they do.
-    is_within = searching.count_runs(db, Search([Condition("id", "in", [run.id]), *wanted.bounds(), *wanted.of_run()]))
-    found = list(filter(is_wanted, catalog.tasks_of(db, run))) if is_within else []
+    is_within = searches.count_runs(db, Search([Condition("id", "in", [run.id]), *wanted.bounds(), *wanted.of_run()]))
+    found = list(filter(is_wanted, lookup.tasks_of(db, run))) if is_within else []
     found = found[::-1] if "-task_id" in wanted.order_by else found
     start = wanted.offset if wanted.cursor is None else wanted.position("skip")
     end = start + wanted.size
@@ -231,7 +231,7 @@ def _by_version(
     if not wanted.needs_graphs:
         return None
     found: dict[int, frozenset[str] | None] = {}
-    for version_id in searching.version_ids(db, dag_ids):
+    for version_id in searches.version_ids(db, dag_ids):
         inside = wanted.tasks_in(graph := versions.load(db, version_id).graph)
         found[version_id] = None if len(inside) == len(graph.tasks) else inside
     return found

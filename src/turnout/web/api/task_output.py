@@ -10,20 +10,21 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from turnout.analysis.wording import brief
+from turnout.core.errors import NotFound
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
 from turnout.core.topology import Topology
-from turnout.operations import catalog, log_reading, task_logs
-from turnout.operations.log_reading import Line
-from turnout.operations.names import Missing
-from turnout.store import browsing, searching, versions
-from turnout.store.database import Database
-from turnout.store.searching import Condition, FoundXCom, Search
+from turnout.operations.dags import lookup
+from turnout.operations.logs import log_reader, task_logs
+from turnout.operations.logs.log_reader import Line
+from turnout.store import page_queries, searches, versions
+from turnout.store.db.database import Database
+from turnout.store.searches import Condition, FoundXCom, Search
 from turnout.web import finding, values
 from turnout.web.api import filters
 from turnout.web.api.common import EVERY, TASK, Index, NumberInPath, Paging, Pattern, router_for
-from turnout.web.resources import Db
+from turnout.web.app_state import Db
 from turnout.web.values import date_of
 
 router = router_for("Logs and XComs")
@@ -100,11 +101,11 @@ def get_log(
         why = brief(task.reason) if task.reason else "it has not started"
         batches = [[Line(0, f"{task.key} has no log, because {why}.")]]
     elif not 1 <= try_number <= task.try_number:
-        raise Missing(f"{task.key} has no try {try_number} in {run_id}.")
+        raise NotFound(f"{task.key} has no try {try_number} in {run_id}.")
     else:
         log = task_logs.open_log(run, task.key, try_number)
-        size = log_reading.size_of(log)
-        batches = log_reading.begun(_read(log, min(int(token or 0), size), size))
+        size = log_reader.size_of(log)
+        batches = log_reader.begun(_read(log, min(int(token or 0), size), size))
         next_token = str(size) if try_number == task.try_number and not task.state.finished else None
     if _JSON_LINES in accept and _JSON not in accept:
         lines = ("".join(f"{json.dumps(_entry(line))}\n" for line in batch) for batch in batches)
@@ -119,7 +120,7 @@ def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated
     if EVERY not in (dag_id, run_id):
         run = finding.run(db, dag_id, run_id)
         if task_id != EVERY:
-            catalog.find_instances(db, run, task_id)
+            lookup.find_instances(db, run, task_id)
     elif dag_id != EVERY:
         finding.version(db, dag_id)
     indexes = [each for each in (wanted.map_index, wanted.map_index_filter) if each is not None]
@@ -130,8 +131,8 @@ def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated
         *(Condition("map_index", "in", [index]) for index in indexes),
         *filters.patterns(wanted, xcom_key="key", dag_display_name="dag_id", run_id="run_id", task_id="task_id"),
     ]
-    search = Search(conditions, wanted.order(searching.XCOM_FIELDS), wanted.size, wanted.offset)
-    found, total = searching.find_xcoms(db, search)
+    search = Search(conditions, wanted.order(searches.XCOM_FIELDS), wanted.size, wanted.offset)
+    found, total = searches.find_xcoms(db, search)
     return XComs(xcom_entries=list(map(_xcom, found)), total_entries=total)
 
 
@@ -142,12 +143,12 @@ def get_xcom(
     """The value is the nearest plain JSON. No object of a user's class is ever built."""
     run = finding.run(db, dag_id, run_id)
     task, at = finding.task(db, run, task_id, map_index), None
-    if found := browsing.xcom_entries(db, run.id, task_id, map_index, xcom_key):
+    if found := page_queries.xcom_entries(db, run.id, task_id, map_index, xcom_key):
         value, at = values.shown(found[0].value, xcom_key), found[0].at
-    elif xcom_key == searching.DECISION_KEY and isinstance(task.reason, Decided):
+    elif xcom_key == searches.DECISION_KEY and isinstance(task.reason, Decided):
         value, at = _decision(db, run, task_id, task.reason), task.ended_at
     if at is None:
-        raise Missing(f"{task.key} has no XCom {xcom_key!r} in {run_id}.")
+        raise NotFound(f"{task.key} has no XCom {xcom_key!r} in {run_id}.")
     entry = _xcom(FoundXCom(run, task.key, xcom_key, at))
     return XComWithValue(**dict(entry), value=str(value) if stringify else value)
 
@@ -161,7 +162,7 @@ def _decision(db: Database, run: RunRecord, task_id: str, decided: Decided) -> d
 
 def _read(log: BinaryIO, start: int, end: int) -> Iterator[list[Line]]:
     with log:
-        yield from log_reading.batches(log, start, end)
+        yield from log_reader.batches(log, start, end)
 
 
 def _as_json(batches: Iterable[list[Line]], next_token: str | None) -> Iterator[str]:

@@ -6,15 +6,14 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from turnout.core.errors import Refusal
-from turnout.operations import variables
-from turnout.operations.names import Missing
+from turnout.core.errors import NotFound, UserError
+from turnout.operations.admin import variables
 from turnout.secrets.files import VariableRecord
 from turnout.store import variables as stored
 from turnout.web import actions
-from turnout.web.access import AsOp
 from turnout.web.api.common import Body, Names, Paging, Pattern, masked_by, router_for
-from turnout.web.resources import Db
+from turnout.web.app_state import Db
+from turnout.web.auth.access import AsOp
 
 router = router_for("Variables")
 
@@ -70,7 +69,7 @@ def get_variable(caller: AsOp, db: Db, key: str) -> Variable:
 def change_variable(caller: AsOp, db: Db, key: str, body: NewVariable, update_mask: Names = None) -> Variable:
     """Where the value still has `***`, the secret stays."""
     if body.key != key:
-        raise Refusal(f"The body has the key {body.key!r}, and the address {key!r}. A Variable cannot be renamed.")
+        raise UserError(f"The body has the key {body.key!r}, and the address {key!r}. A Variable cannot be renamed.")
     fields = variables.get(db, key)._asdict() | masked_by(update_mask, body)
     variables.edit(db, VariableRecord(key, _as_text(fields["value"]), fields["description"]))
     actions.record(db, caller, f"changed the Variable {key}")
@@ -80,7 +79,7 @@ def change_variable(caller: AsOp, db: Db, key: str, body: NewVariable, update_ma
 @router.delete(ONE, status_code=204)
 def delete_variable(caller: AsOp, db: Db, key: str) -> None:
     if not variables.delete(db, key):
-        raise Missing(f"Variable {key} does not exist.")
+        raise NotFound(f"Variable {key} does not exist.")
     actions.record(db, caller, f"deleted the Variable {key}")
 
 

@@ -2,13 +2,13 @@
 
 from turnout.web.pages import (
     assets,
+    clear_and_mark,
     dag,
     dag_list,
     entries,
     grid,
     live,
     login,
-    revise,
     run,
     task,
     timeline,
@@ -16,6 +16,6 @@ from turnout.web.pages import (
     what_if,
 )
 
-_MODULES = (dag_list, grid, dag, what_if, trigger, run, timeline, task, revise, entries, live)
+_MODULES = (dag_list, grid, dag, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
 PRIVATE = [*(module.router for module in _MODULES), login.leaving]
 PUBLIC = [assets.router, login.router]

@@ -5,18 +5,18 @@ from typing import Literal
 from fastapi import Request, Response
 
 from turnout.analysis.checks.finding import Report
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.graph import Graph
-from turnout.operations import catalog
-from turnout.store import runs, searching, versions
-from turnout.store.searching import Condition, Search
+from turnout.operations.dags import lookup
+from turnout.store import runs, searches, versions
+from turnout.store.searches import Condition, Search
 from turnout.web import finding, values
+from turnout.web.app_state import CHECKING, Db, Shared
 from turnout.web.pages import heading, links, what_if
 from turnout.web.pages.folding import Folding, Toggled, found
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.rendering import Number, page, page_router, see
-from turnout.web.resources import CHECKING, Db, Shared
 
 router = page_router()
 
@@ -35,7 +35,7 @@ def graph(
         return see(links.run(latest, task=task))
     if address := found(request, dag.graph):
         return see(address)
-    spec = catalog.find_spec(dag.graph, task) if task else None
+    spec = lookup.find_spec(dag.graph, task) if task else None
     drawing = Folding(request, dag.graph, toggled, task).drawing()
     return page(request, "graph.html", dag=dag, spec=spec, latest=latest, drawing=drawing)
 
@@ -55,7 +55,7 @@ def run_list(
 ) -> Response:
     dag = heading.of_dag(db, shared, dag_id)
     conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("state", "in", [state])] * bool(state)]
-    listed = searching.find_runs(db, Search(conditions, ["-logical_date"], _ROWS + 1, start))
+    listed = searches.find_runs(db, Search(conditions, ["-logical_date"], _ROWS + 1, start))
     rows = [(run, values.conf_of(run)) for run in listed[:_ROWS]]
     return page(request, "runs.html", dag=dag, rows=rows, state=state, start=start, size=_ROWS, more=listed[_ROWS:])
 
@@ -65,7 +65,7 @@ def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
     version = finding.version(db, dag_id)
     try:
         report, error = finding.inspection(db, shared, version)[1].report, None
-    except Refusal as refusal:
+    except UserError as refusal:
         report, error = Report(()), str(refusal)
     dag = heading.of_dag(db, shared, dag_id)
     return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link)

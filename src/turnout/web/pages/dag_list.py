@@ -7,16 +7,16 @@ from fastapi import Request, Response
 
 from turnout import settings
 from turnout.core.states import RunState
-from turnout.store import browsing, dags, runs, versions
+from turnout.store import dags, page_queries, runs, versions
 from turnout.store.dags import DagRecord
 from turnout.web import actions
-from turnout.web.access import AsUser
+from turnout.web.app_state import Db, Shared
+from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
 from turnout.web.pages.heading import Heading
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.rendering import Form, Number, page, page_router, see
-from turnout.web.resources import Db, Shared
 
 router = page_router()
 
@@ -29,9 +29,9 @@ Show = Literal["all", "active", "paused", "running", "failed"]
 def dag_list(
     request: Request, db: Db, shared: Shared, q: str = "", tag: str = "", show: Show = "all", start: Number = 0
 ) -> Response:
-    files, last_states, words = dags.files(db), browsing.last_states(db), q.casefold().split()
+    files, last_states, words = dags.files(db), page_queries.last_states(db), q.casefold().split()
     active = dags.active(db)
-    digests = browsing.current_digests(db)
+    digests = page_queries.current_digests(db)
 
     def kinds_of(dag: DagRecord) -> set[str]:
         last = last_states.get(dag.dag_id)
@@ -51,12 +51,14 @@ def dag_list(
     found = list(filter(matches, active)) if words or tag else active
     shown = [dag for dag in found if show in kinds_of(dag)]
     known = {dag.dag_id for dag in active}
-    others = [each for each in browsing.dags_with_runs(db) if each not in known and q.casefold() in each.casefold()]
+    others = [each for each in page_queries.dags_with_runs(db) if each not in known and q.casefold() in each.casefold()]
     errors = [file for file in files.values() if file.error]
     return page(
         request,
         "dags.html",
-        rows=[(row(dag), browsing.latest_runs(db, dag.dag_id, _RECENT_RUNS)) for dag in shown[start : start + _ROWS]],
+        rows=[
+            (row(dag), page_queries.latest_runs(db, dag.dag_id, _RECENT_RUNS)) for dag in shown[start : start + _ROWS]
+        ],
         others=[runs.latest(db, dag_id) for dag_id in others[:_ROWS]] if show == "all" and not (tag or start) else [],
         counts=Counter(kind for dag in found for kind in kinds_of(dag)),
         paging=(start, _ROWS, len(shown)),

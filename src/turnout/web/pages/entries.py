@@ -6,18 +6,18 @@ from typing import Any, Literal, NamedTuple
 from fastapi import Request, Response
 from pydantic import BaseModel, ValidationError
 
-from turnout.core.errors import Refusal
-from turnout.operations.users import Role
+from turnout.core.errors import UserError
+from turnout.operations.admin.users import Role
 from turnout.store import connections as stored_connections
 from turnout.store import pools as stored_pools
 from turnout.store import users
 from turnout.store import variables as stored_variables
-from turnout.store.database import Database, DatabaseTrouble
-from turnout.web import access
-from turnout.web.access import AsAdmin, AsOp, AsViewer, Caller
+from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web.api import connections, pools, variables
+from turnout.web.app_state import Db
+from turnout.web.auth import access
+from turnout.web.auth.access import AsAdmin, AsOp, AsViewer, Caller
 from turnout.web.pages.rendering import Form, Number, page, page_router, see
-from turnout.web.resources import Db
 
 router = page_router()
 
@@ -116,9 +116,9 @@ def _show(request: Request, caller: Caller, db: Database, shelf: Shelf, q: str, 
     def entry(name: str) -> dict[str, Any]:
         try:
             return shelf.get(caller, db, name).model_dump(by_alias=True)
-        except DatabaseTrouble:
+        except DatabaseUnavailable:
             raise
-        except Refusal as unreadable:
+        except UserError as unreadable:
             # One whose key is lost must not hide the others, and can still be deleted.
             return {shelf.fields[0].name: name, "description": str(unreadable)}
 
@@ -150,9 +150,9 @@ def _add_routes(shelf: Shelf) -> None:
                 shelf.change(caller, db, edit, given)
             else:
                 shelf.add(caller, db, given)
-        except DatabaseTrouble:
+        except DatabaseUnavailable:
             raise
-        except Refusal as refusal:
+        except UserError as refusal:
             error = str(refusal)
         except ValidationError as invalid:
             error = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in invalid.errors())

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request
 from markupsafe import Markup
 
-from turnout.analysis.drawing import outline, standing, svg
+from turnout.analysis.drawing import display_state, outline, svg
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
 from turnout.core import reasons
@@ -43,7 +43,7 @@ class Folding:
         # Without the path, which would be most of the weight of a large drawing.
         rest = links.here(self._request, task=None, toggle=sorted(self._at_first ^ self.folded)).partition("?")[2]
         view = svg.View(
-            standing.by_task(evidence.board) if evidence else None,
+            display_state.by_task(evidence.table) if evidence else None,
             self.folded,
             self._selected,
             _chain(evidence, explanation) if evidence and explanation and self._selected else set(),

@@ -10,23 +10,23 @@ from typing import NamedTuple
 from fastapi import Request, Response
 
 from turnout.analysis.drawing import outline
+from turnout.analysis.drawing.display_state import DisplayState
 from turnout.analysis.drawing.outline import Box
-from turnout.analysis.drawing.standing import Standing
 from turnout.analysis.summary import duration
 from turnout.core.graph import Graph
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.topology import Topology
-from turnout.operations import explaining
-from turnout.store import browsing, searching
-from turnout.store.database import Database
-from turnout.store.searching import Condition, Search
+from turnout.operations.runs import explain
+from turnout.store import page_queries, searches
+from turnout.store.db.database import Database
+from turnout.store.searches import Condition, Search
+from turnout.web.app_state import Db, Shared
 from turnout.web.pages import heading, links
 from turnout.web.pages.folding import Folding, Toggled
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE, RUNS_IN_VIEW
 from turnout.web.pages.rendering import Number, page, page_router, seconds_of
-from turnout.web.resources import Db, Shared
 
 router = page_router()
 
@@ -65,7 +65,7 @@ def grid(
 ) -> Response:
     dag = heading.of_dag(db, shared, dag_id)
     conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("id", "lt", before)] * bool(before)]
-    found = searching.find_runs(db, Search(conditions, ["-id"], RUNS_IN_VIEW + 1))
+    found = searches.find_runs(db, Search(conditions, ["-id"], RUNS_IN_VIEW + 1))
     runs, folding = found[:RUNS_IN_VIEW][::-1], Folding(request, dag.graph, toggled)
     rows = list(_rows(dag.graph, folding, q.strip().casefold()))
     _fill(db, shown := rows[start : start + _ROWS], runs)
@@ -78,7 +78,7 @@ def grid(
         folding=folding,
         longest=max((seconds_of(run) or 0 for run in runs), default=0),
         has_older=len(found) > RUNS_IN_VIEW,
-        verdict=explaining.verdict(db, runs[-1]) if runs else None,
+        verdict=explain.verdict(db, runs[-1]) if runs else None,
         paging=(start, _ROWS, len(rows)),
         q=q,
     )
@@ -122,11 +122,11 @@ def _chain_by_chain(graph: Graph) -> dict[str, int]:
 def _fill(db: Database, rows: Sequence[Row], runs: Sequence[RunRecord]) -> None:
     run_ids, task_ids = [run.id for run in runs], [task_id for row in rows for task_id in row.box.task_ids]
     row_of = {task_id: number for number, row in enumerate(rows) for task_id in row.box.task_ids}
-    standings: dict[tuple[int, int], Standing] = defaultdict(Standing)
-    for run_id, task_id, state, count, started_at, ended_at in browsing.task_counts(db, run_ids, task_ids):
+    standings: dict[tuple[int, int], DisplayState] = defaultdict(DisplayState)
+    for run_id, task_id, state, count, started_at, ended_at in page_queries.task_counts(db, run_ids, task_ids):
         if task_id in row_of:
             standings[row_of[task_id], run_id].add(state, count, started_at, ended_at)
-    decisions = browsing.decisions(db, run_ids, [row.box.id for row in rows if not row.box.is_group])
+    decisions = page_queries.decisions(db, run_ids, [row.box.id for row in rows if not row.box.is_group])
     addresses = [links.run(run) for run in runs]
     for number, row in enumerate(rows):
         box, stood = row.box, [standings.get((number, run.id)) for run in runs]
@@ -143,7 +143,7 @@ def _fill(db: Database, rows: Sequence[Row], runs: Sequence[RunRecord]) -> None:
         row.usual_seconds = statistics.median(seconds) if seconds else None
 
 
-def _cell(stands: Standing, decided: Decided | None, row: Row, link: str) -> Cell:
+def _cell(stands: DisplayState, decided: Decided | None, row: Row, link: str) -> Cell:
     hint = stands.in_words() + ("" if stands.seconds is None else f" in {duration(stands.seconds)}")
     if not decided:
         return Cell(stands.state, hint, link, None)

@@ -7,14 +7,14 @@ from turnout.analysis.checks.finding import Severity
 from turnout.core import timetables
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
-from turnout.operations import dag_details
-from turnout.store import browsing, dags, searching, versions
+from turnout.operations.dags import dag_details
+from turnout.store import dags, page_queries, searches, versions
 from turnout.store.dags import DagRecord
-from turnout.store.database import Database
-from turnout.store.searching import Comparison, Condition, Search
+from turnout.store.db.database import Database
+from turnout.store.searches import Comparison, Condition, Search
 from turnout.store.versions import Version
 from turnout.web import finding
-from turnout.web.resources import Resources
+from turnout.web.app_state import AppState
 
 
 class Heading(NamedTuple):
@@ -49,23 +49,23 @@ class Heading(NamedTuple):
         return plan.run_after if plan else None
 
 
-def of_dag(db: Database, shared: Resources, dag_id: str) -> Heading:
+def of_dag(db: Database, shared: AppState, dag_id: str) -> Heading:
     record, version = dags.get(db, dag_id), finding.version(db, dag_id)
     file = dags.file(db, record.path) if record and record.is_active else None
     # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
-    findings = findings_of(shared, browsing.digests(db, [version.id])[version.id], version) if file else None
+    findings = findings_of(shared, page_queries.digests(db, [version.id])[version.id], version) if file else None
     return Heading(version, record, file.error if file else None, findings)
 
 
-def findings_of(shared: Resources, digest: str, version: Version) -> Counter[Severity] | None:
+def findings_of(shared: AppState, digest: str, version: Version) -> Counter[Severity] | None:
     checked = shared.inspector.peek(digest, version)
     return Counter(each.severity for each in checked.report.findings) if checked else None
 
 
-def of_run(db: Database, shared: Resources, run: RunRecord) -> dict[str, Any]:
+def of_run(db: Database, shared: AppState, run: RunRecord) -> dict[str, Any]:
     def neighbour(comparison: Comparison, order: str) -> RunRecord | None:
         conditions = [Condition("dag_id", "in", [run.dag_id]), Condition("id", comparison, run.id)]
-        return next(iter(searching.find_runs(db, Search(conditions, [order], limit=1))), None)
+        return next(iter(searches.find_runs(db, Search(conditions, [order], limit=1))), None)
 
     dag = of_dag(db, shared, run.dag_id)
     version = dag.version if dag.version.id == run.version_id else versions.load(db, run.version_id)

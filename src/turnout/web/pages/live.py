@@ -14,14 +14,14 @@ from fastapi import Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
+from turnout.control import owners
+from turnout.core.errors import NotFound
 from turnout.core.states import UNMAPPED, TaskKey
-from turnout.operations import log_reading, task_logs
-from turnout.operations.names import Missing
-from turnout.scheduler import owners
-from turnout.store import browsing, runs
-from turnout.store.database import Database, DatabaseTrouble
+from turnout.operations.logs import log_reader, task_logs
+from turnout.store import page_queries, runs
+from turnout.store.db.database import Database, DatabaseUnavailable
+from turnout.web.app_state import AppState, Db, Shared
 from turnout.web.pages import links, rendering
-from turnout.web.resources import Db, Resources, Shared
 
 router = rendering.page_router()
 
@@ -73,10 +73,10 @@ async def events(shared: Shared, watched: Annotated[Watched, Query()]) -> Stream
     return StreamingResponse(_stamps(shared, watched), media_type="text/event-stream", headers=_UNBUFFERED)
 
 
-async def _stamps(shared: Resources, watched: Watched) -> AsyncIterator[str]:
+async def _stamps(shared: AppState, watched: Watched) -> AsyncIterator[str]:
     last, quiet_until, until = None, 0.0, time.monotonic() + _STREAM_SECONDS
     # The browser then fetches the page, which tells it of the trouble.
-    with contextlib.suppress(DatabaseTrouble):
+    with contextlib.suppress(DatabaseUnavailable):
         while not shared.is_stopping and time.monotonic() < until:
             if (stamp := (await shared.read(lambda db: _look(db, shared, watched))).stamp) != last:
                 last, quiet_until = stamp, time.monotonic() + _QUIET_SECONDS
@@ -87,17 +87,17 @@ async def _stamps(shared: Resources, watched: Watched) -> AsyncIterator[str]:
             await asyncio.sleep(_LOOK_SECONDS)
 
 
-def _look(db: Database, shared: Resources, watched: Watched) -> Live:
+def _look(db: Database, shared: AppState, watched: Watched) -> Live:
     has_scheduler = owners.is_alive(owners.SCHEDULER)
     signs: list[object] = [has_scheduler]
     if watched.dag is None:
-        signs += [browsing.pulse(db), shared.inspector.done]
+        signs += [page_queries.pulse(db), shared.inspector.done]
     elif watched.run is None:
-        latest = browsing.latest_runs(db, watched.dag, RUNS_IN_VIEW)
-        signs += [browsing.pulse_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
+        latest = page_queries.latest_runs(db, watched.dag, RUNS_IN_VIEW)
+        signs += [page_queries.pulse_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
     elif run := runs.get(db, watched.dag, watched.run):
-        signs += [browsing.pulse_of(db, watched.dag, [run.id]), run.note]
+        signs += [page_queries.pulse_of(db, watched.dag, [run.id]), run.note]
         if watched.log_of and (task := runs.instance(db, run.id, TaskKey(watched.log_of, watched.map_index))):
-            with contextlib.suppress(Missing), task_logs.open_log(run, task.key, task.try_number, db) as log:
-                signs.append(log_reading.size_of(log))
+            with contextlib.suppress(NotFound), task_logs.open_log(run, task.key, task.try_number, db) as log:
+                signs.append(log_reader.size_of(log))
     return Live(watched, hashlib.sha256(ascii(signs).encode()).hexdigest()[:12], has_scheduler)

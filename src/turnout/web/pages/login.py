@@ -5,11 +5,11 @@ import time
 from fastapi import HTTPException, Request, Response
 
 from turnout.store import users
-from turnout.web import access
-from turnout.web.access import COOKIE, AsViewer
+from turnout.web.app_state import Db, Shared
+from turnout.web.auth import access
+from turnout.web.auth.access import COOKIE, AsViewer
 from turnout.web.pages import links
 from turnout.web.pages.rendering import Form, page, page_router, see
-from turnout.web.resources import Db, Shared
 
 router, leaving = page_router(), page_router()
 

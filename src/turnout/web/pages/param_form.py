@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from turnout.core import values as stored_values
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.params import ParamSpec
-from turnout.operations import hiding
-from turnout.secrets import masking, redaction
+from turnout.secrets import masked_values, masking, redaction
 
 Kind = Literal["choice", "boolean", "integer", "number", "string", "json"]
 
@@ -33,7 +32,7 @@ class Field(NamedTuple):
 
     @property
     def text(self) -> str:
-        shown = hiding.hidden(self.initial, self.name)
+        shown = masked_values.hidden(self.initial, self.name)
         if not self.has_initial or (shown is None and self.kind not in ("json", "choice")):
             return ""
         if self.kind == "string" or shown == masking.MASK:
@@ -69,7 +68,7 @@ def _is_left_to_default(field: Field) -> bool:
     default = field.param.default
     if default is None or stored_values.plain(default) != field.initial:
         return False
-    return stored_values.TAG in default or hiding.hidden(field.initial, field.name) != field.initial
+    return stored_values.TAG in default or masked_values.hidden(field.initial, field.name) != field.initial
 
 
 def _kind(name: str, schema: Mapping[str, Any], initial: object) -> Kind:
@@ -79,7 +78,7 @@ def _kind(name: str, schema: Mapping[str, Any], initial: object) -> Kind:
     if types:
         kind = types[0] if types in (["boolean"], ["integer"], ["number"], ["string"]) else "json"
     # Only a text field can hold the mask.
-    if hiding.is_secret(name) and (kind in ("string", "json") or isinstance(initial, str)):
+    if masked_values.is_secret(name) and (kind in ("string", "json") or isinstance(initial, str)):
         return "string" if kind == "string" else "json"
     if isinstance(schema.get("enum"), list):
         return "choice"
@@ -95,4 +94,4 @@ def _value(field: Field, text: str) -> Any:
         return json.loads(redaction.restore_stored(text, json.dumps(field.initial)))
     except (ValueError, RecursionError):
         wanted = "a number" if field.kind in ("integer", "number") else 'JSON, where text has "quotes"'
-        raise Refusal(f"The param {field.name} must be {wanted}.") from None
+        raise UserError(f"The param {field.name} must be {wanted}.") from None

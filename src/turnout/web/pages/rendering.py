@@ -12,11 +12,11 @@ from fastapi.responses import RedirectResponse
 
 from turnout import settings
 from turnout.analysis import summary
-from turnout.analysis.drawing import standing
+from turnout.analysis.drawing import display_state
 from turnout.analysis.wording import brief, place
-from turnout.core.errors import Refusal
+from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
-from turnout.operations import names
+from turnout.operations.admin import names
 from turnout.web.pages import assets, highlighting, links
 
 _MOST_FIELDS = 2000
@@ -52,7 +52,7 @@ async def _form(request: Request) -> dict[str, str]:
     try:
         fields = parse_qsl((await request.body()).decode(), True, errors="strict", max_num_fields=_MOST_FIELDS)
     except ValueError:
-        raise Refusal("The form cannot be read.") from None
+        raise UserError("The form cannot be read.") from None
     names.check_texts((text for field in fields for text in field), "The form")
     return {name: value.replace("\r\n", "\n") for name, value in fields}
 
@@ -70,7 +70,7 @@ def seconds_of(run: RunRecord) -> float | None:
 
 
 def _word(state: str) -> str:
-    return "success, with failed tasks" if state == "flawed" else standing.word(state)
+    return "success, with failed tasks" if state == "flawed" else display_state.word(state)
 
 
 @cache

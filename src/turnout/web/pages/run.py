@@ -5,19 +5,20 @@ from dataclasses import replace
 
 from fastapi import Request, Response
 
-from turnout.analysis.drawing import standing
+from turnout.analysis.drawing import display_state
 from turnout.analysis.why import tracing
 from turnout.core import reasons
-from turnout.operations import catalog, explaining
+from turnout.operations.dags import lookup
+from turnout.operations.runs import explain
 from turnout.store import runs
 from turnout.web import actions, finding, values
-from turnout.web.access import AsUser
+from turnout.web.app_state import Db, Shared
+from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
 from turnout.web.pages.folding import Folding, Toggled, found
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.rendering import Form, page, page_router, see
-from turnout.web.resources import Db, Shared
 
 router = page_router()
 
@@ -35,12 +36,12 @@ def run_graph(
     task: str | None = None,
 ) -> Response:
     run = finding.run(db, dag_id, run_id)
-    evidence = replace(explaining.evidence_of(db, run), name="This run")
+    evidence = replace(explain.evidence_of(db, run), name="This run")
     graph = evidence.topology.graph
     if address := found(request, graph):
         return see(address)
-    spec = catalog.find_spec(graph, task) if task else None
-    instances = evidence.of(task) if task else list(evidence.board)
+    spec = lookup.find_spec(graph, task) if task else None
+    instances = evidence.of(task) if task else list(evidence.table)
     explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
     return page(
         request,
@@ -48,7 +49,7 @@ def run_graph(
         **heading.of_run(db, shared, run),
         spec=spec,
         instances=instances,
-        stands=standing.together(standing.by_task(instances).values()),
+        stands=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,
         drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),
     )

@@ -8,24 +8,27 @@ from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from turnout.core.errors import Refusal
-from turnout.core.events import Instance
+from turnout.core.errors import UserError
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
-from turnout.operations import catalog, explaining, log_reading, task_logs, tries
-from turnout.operations.trials import rendering
-from turnout.operations.trials.planning import Trial
-from turnout.operations.users import Role
-from turnout.store import browsing
-from turnout.store.database import Database, DatabaseTrouble
+from turnout.operations.admin.users import Role
+from turnout.operations.dags import lookup
+from turnout.operations.logs import log_reader, task_logs
+from turnout.operations.runs import explain, tries
+from turnout.operations.task_test import templates
+from turnout.operations.task_test.plan import TaskTest
+from turnout.store import page_queries
+from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.versions import Version
-from turnout.web import access, finding, values
-from turnout.web.access import AsViewer
+from turnout.web import finding, values
+from turnout.web.app_state import RENDERING, Db, Shared
+from turnout.web.auth import access
+from turnout.web.auth.access import AsViewer
 from turnout.web.pages import heading, links, live
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.rendering import MapIndex, Number, page, page_router, see
-from turnout.web.resources import RENDERING, Db, Shared
 
 router = page_router()
 
@@ -55,11 +58,11 @@ def task_page(
     asked: Annotated[Asked, Query()],
 ) -> Response:
     run = finding.run(db, dag_id, run_id)
-    instances = catalog.find_instances(db, run, task_id)
+    instances = lookup.find_instances(db, run, task_id)
     if asked.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
         return see(links.run(run, task=task_id))
     task, context = finding.task(db, run, task_id, asked.map_index), heading.of_run(db, shared, run)
-    history = browsing.history_of_task(db, run.id, task.key)
+    history = page_queries.history_of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
     if asked.tab == "log" and task.launch:
         context |= _log(db, run, task, asked)
@@ -77,10 +80,10 @@ def task_page(
         **context,
         asked=asked,
         task=task,
-        spec=catalog.find_spec(context["version"].graph, task_id),
+        spec=lookup.find_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
-        note=browsing.notes(db, run.id).get(task.key),
-        explanation=explaining.explain(db, run, task_id, task.map_index),
+        note=page_queries.notes(db, run.id).get(task.key),
+        explanation=explain.explain(db, run, task_id, task.map_index),
     )
 
 
@@ -93,40 +96,42 @@ def download_log(
     log = task_logs.open_log(run, task.key, attempt := attempt or task.try_number)
     name = quote(f"{dag_id}.{task.key}.{attempt}.log", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-    return StreamingResponse(log_reading.begun(_whole(log)), headers=headers, media_type="text/plain")
+    return StreamingResponse(log_reader.begun(_whole(log)), headers=headers, media_type="text/plain")
 
 
 def _whole(log: BinaryIO) -> Iterator[bytes]:
     with log:
-        yield from log_reading.blocks(log, log_reading.size_of(log))
+        yield from log_reader.blocks(log, log_reader.size_of(log))
 
 
-def _log(db: Database, run: RunRecord, task: Instance, asked: Asked) -> dict[str, Any]:
+def _log(db: Database, run: RunRecord, task: TaskInstanceRecord, asked: Asked) -> dict[str, Any]:
     attempt = asked.attempt or task.try_number
     try:
         with task_logs.open_log(run, task.key, attempt, db) as log:
             return {"attempt": attempt, "excerpt": _excerpt(log, asked)}
-    except DatabaseTrouble:
+    except DatabaseUnavailable:
         raise
-    except Refusal as refusal:
+    except UserError as refusal:
         return {"attempt": attempt, "error": str(refusal)}
 
 
-def _excerpt(log: BinaryIO, asked: Asked) -> log_reading.Excerpt:
+def _excerpt(log: BinaryIO, asked: Asked) -> log_reader.Excerpt:
     if asked.q:
-        return log_reading.search(log, asked.q, asked.after or 0)
-    return log_reading.before(log, asked.before) if asked.after is None else log_reading.after(log, asked.after)
+        return log_reader.search(log, asked.q, asked.after or 0)
+    return log_reader.before(log, asked.before) if asked.after is None else log_reader.after(log, asked.after)
 
 
-def _xcoms(db: Database, run: RunRecord, task: Instance) -> Iterator[tuple[browsing.XComEntry, bool, object]]:
+def _xcoms(
+    db: Database, run: RunRecord, task: TaskInstanceRecord
+) -> Iterator[tuple[page_queries.XComEntry, bool, object]]:
     """A value that was cut short cannot be searched for secrets, so none of it is shown."""
-    for entry in browsing.xcom_entries(db, run.id, task.task_id, task.map_index, most=_LONGEST_XCOM)[:_MOST_XCOMS]:
+    for entry in page_queries.xcom_entries(db, run.id, task.task_id, task.map_index, most=_LONGEST_XCOM)[:_MOST_XCOMS]:
         is_whole = entry.length <= _LONGEST_XCOM
         yield entry, is_whole, values.shown(entry.value, entry.key) if is_whole else None
 
 
-def _fields(version: Version, run: RunRecord, task: Instance) -> dict[str, Any]:
+def _fields(version: Version, run: RunRecord, task: TaskInstanceRecord) -> dict[str, Any]:
     try:
-        return {"fields": rendering.rendered_fields(Trial(version.graph, version.file, run, task))}
-    except Refusal as refusal:
+        return {"fields": templates.rendered_fields(TaskTest(version.graph, version.file, run, task))}
+    except UserError as refusal:
         return {"error": str(refusal)}

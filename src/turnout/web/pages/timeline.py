@@ -11,11 +11,11 @@ from turnout.core.events import Change
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.store import runs
 from turnout.web import finding
+from turnout.web.app_state import Db, Shared
 from turnout.web.pages import heading
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.rendering import Number, page, page_router
-from turnout.web.resources import Db, Shared
 
 router = page_router()
 

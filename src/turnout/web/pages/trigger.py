@@ -6,19 +6,18 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from turnout.core.errors import Refusal
-from turnout.operations import hiding
-from turnout.operations.requests import RunRequest, parse_conf, parse_date
-from turnout.secrets import redaction
-from turnout.store import browsing
-from turnout.store.database import Database, DatabaseTrouble
+from turnout.control.run_request import RunRequest, parse_conf, parse_date
+from turnout.core.errors import UserError
+from turnout.secrets import masked_values, redaction
+from turnout.store import page_queries
+from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web import actions, finding, values
-from turnout.web.access import AsUser
+from turnout.web.app_state import Db, Shared
+from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links, param_form
 from turnout.web.pages.heading import Heading
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.rendering import Form, page, page_router, see
-from turnout.web.resources import Db, Shared
 
 router = page_router()
 
@@ -42,9 +41,9 @@ def trigger(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: Da
         date = values.checked_date(parse_date(form["logical_date"])) if form.get("logical_date") else None
         run_id, note = form.get("run_id", "").strip() or None, form.get("note") or None
         run = actions.trigger(db, caller, dag_id, RunRequest(conf, date, run_id, "ui", note=note))
-    except DatabaseTrouble:
+    except DatabaseUnavailable:
         raise
-    except Refusal as refusal:
+    except UserError as refusal:
         return _form(request, db, dag, again, form, str(refusal))
     if form.get("unpause"):
         actions.set_paused(db, caller, dag_id, False)
@@ -61,7 +60,7 @@ def _form(
     request: Request, db: Database, dag: Heading, again: str, given: Mapping[str, str], error: str | None
 ) -> Response:
     fields, others = _parts(db, dag, again)
-    recent = [run for run in browsing.latest_runs(db, dag.dag_id, _RUNS_LOOKED_AT) if run.conf != "{}"]
+    recent = [run for run in page_queries.latest_runs(db, dag.dag_id, _RUNS_LOOKED_AT) if run.conf != "{}"]
     latest_with = {run.conf: run for run in reversed(recent)}
     offered = [(run, values.conf_of(run)) for run in recent if latest_with[run.conf] is run][:_CONFS_OFFERED]
     return page(
@@ -70,7 +69,7 @@ def _form(
         status=400 if error else 200,
         dag=dag,
         fields=fields,
-        others=hiding.hidden(others),
+        others=masked_values.hidden(others),
         offered=offered,
         again=again,
         given=given,

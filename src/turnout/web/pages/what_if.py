@@ -12,17 +12,17 @@ from turnout.analysis.simulation import DEFAULT_ITEMS, Simulation
 from turnout.analysis.subject import Choice, Subject
 from turnout.analysis.why import tracing
 from turnout.core import reasons
-from turnout.core.errors import Refusal
-from turnout.core.events import Instance
+from turnout.core.errors import UserError
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import TaskState
-from turnout.operations import catalog, checking
+from turnout.operations.dags import checks, lookup
 from turnout.store import runs
 from turnout.web import finding
+from turnout.web.app_state import CHECKING, Db, Shared
 from turnout.web.pages import heading, links
 from turnout.web.pages.folding import Folding, Toggled, found
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.rendering import page, page_router, see
-from turnout.web.resources import CHECKING, Db, Shared
 
 router = page_router()
 router.dependencies.append(CHECKING)
@@ -70,7 +70,7 @@ def what_if(
     if like:
         scenario = _as_it_went(subject, runs.instances(db, finding.run(db, dag_id, like).id))
         return see(link(dag_id, scenario, task if task in subject.tasks else None))
-    spec, scenario = catalog.find_spec(subject.graph, task) if task else None, _asked(request, subject)
+    spec, scenario = lookup.find_spec(subject.graph, task) if task else None, _asked(request, subject)
     scenario.validate(subject)
     run = Simulation(subject, scenario)
     run.require_named_indexes()
@@ -85,7 +85,7 @@ def what_if(
         controls=list(_Controls(run, task, toggled)),
         explanation=explanation,
         drawing=Folding(request, subject.graph, toggled, task).drawing(evidence, explanation),
-        command=scenario.command(checking.nearby(version.file.path), dag_id if checked.has_siblings else None),
+        command=scenario.command(checks.nearby(version.file.path), dag_id if checked.has_siblings else None),
         is_changed=bool(scenario.arguments()),
     )
 
@@ -94,7 +94,7 @@ def _asked(request: Request, subject: Subject) -> Scenario:
     given = request.query_params.getlist
     choose, items = (dict(text.partition("=")[::2] for text in given(name)) for name in ("choose", "items"))
     if not all(count.isascii() and count.isdigit() and len(count) < 10 for count in items.values()):
-        raise Refusal("Write a number of items as TASK=3.")
+        raise UserError("Write a number of items as TASK=3.")
     choices = {name: parse_choice(subject, name, text) for name, text in choose.items()}
     counts = {name: int(count) for name, count in items.items()}
     return Scenario(choices, tuple(given("fail")), tuple(given("skip")), tuple(given("slow")), counts)
@@ -105,7 +105,7 @@ def _look(run: Simulation) -> str:
     return "flawed" if has_failures and run.state == "success" else run.state.value
 
 
-def _as_it_went(subject: Subject, instances: list[Instance]) -> Scenario:
+def _as_it_went(subject: Subject, instances: list[TaskInstanceRecord]) -> Scenario:
     known = [each for each in instances if each.task_id in subject.tasks]
     choose = {
         each.task_id: _choice_behind(subject, each.task_id, each.reason)

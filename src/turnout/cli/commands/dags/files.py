@@ -7,8 +7,9 @@ from pathlib import Path
 import click
 
 from turnout import settings
-from turnout.cli import options, output
-from turnout.operations import catalog, dag_details
+from turnout.cli import options
+from turnout.cli.render import output
+from turnout.operations.dags import dag_details, lookup
 from turnout.operations.workspace import Workspace
 from turnout.store import dags as stored_dags
 
@@ -22,7 +23,7 @@ from turnout.store import dags as stored_dags
 def list_import_errors(local: bool, form: str, path: Path | None) -> None:
     """List the files that do not load. Exits with 1 if there are any."""
     with Workspace() as workspace:
-        errors = catalog.import_errors(workspace, path, everything=local)
+        errors = lookup.import_errors(workspace, path, everything=local)
     rows = [{"bundle_name": dag_details.BUNDLE, "filepath": file, "error": error} for file, error in errors.items()]
     output.show(output.in_dialect(rows), form)
     sys.exit(bool(errors))
@@ -61,7 +62,7 @@ def report(form: str, path: Path | None) -> None:
 def reserialize() -> None:
     """Import every file of the DAGs folder again, and store its DAGs."""
     with Workspace() as workspace:
-        errors = catalog.import_errors(workspace, None, everything=True)
+        errors = lookup.import_errors(workspace, None, everything=True)
         stored = stored_dags.active(workspace.db)
     for error in errors.values():
         output.note(error)

@@ -4,7 +4,8 @@ import click
 
 from turnout.cli import options
 from turnout.core.states import UNMAPPED, TaskState
-from turnout.operations import catalog, explaining
+from turnout.operations.dags import lookup
+from turnout.operations.runs import explain
 from turnout.operations.workspace import Workspace
 
 
@@ -19,10 +20,10 @@ from turnout.operations.workspace import Workspace
 def failed_deps(dag_id: str, task_id: str, run_name: str | None, map_index: int) -> None:
     """Say what keeps or kept a task from running, as `turnout why` does."""
     with Workspace() as workspace:
-        run = catalog.find_run(workspace, dag_id, run_name)
+        run = lookup.find_run(workspace, dag_id, run_name)
         index = None if map_index == UNMAPPED else map_index
-        explanation = explaining.explain(workspace.db, run, task_id, index)
-        named = [each for each in catalog.tasks_of(workspace.db, run) if each.task_id == task_id]
+        explanation = explain.explain(workspace.db, run, task_id, index)
+        named = [each for each in lookup.tasks_of(workspace.db, run) if each.task_id == task_id]
     are_met = all(
         each.started_at or each.state is TaskState.SUCCESS for each in named if index in (None, each.map_index)
     )

@@ -6,10 +6,12 @@ import sys
 import click
 
 from turnout.analysis.wording import brief
-from turnout.cli import options, output
-from turnout.core.errors import Refusal
+from turnout.cli import options
+from turnout.cli.render import output
+from turnout.core.errors import UserError
 from turnout.core.states import UNMAPPED
-from turnout.operations import catalog, task_logs
+from turnout.operations.dags import lookup
+from turnout.operations.logs import task_logs
 from turnout.operations.workspace import Workspace
 
 
@@ -21,8 +23,8 @@ from turnout.operations.workspace import Workspace
 def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
     """List the state of every task in a run."""
     with Workspace() as workspace:
-        run = catalog.find_run(workspace, dag_id, run_name)
-        instances = catalog.tasks_of(workspace.db, run)
+        run = lookup.find_run(workspace, dag_id, run_name)
+        instances = lookup.tasks_of(workspace.db, run)
     any_mapped = any(task.map_index != UNMAPPED for task in instances)
     rows = [
         {
@@ -49,13 +51,13 @@ def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
 def logs(dag_id: str, task_id: str, run_name: str | None, try_number: int | None, map_index: int) -> None:
     """Print a task's log, by default from the latest run."""
     with Workspace() as workspace:
-        run = catalog.find_run(workspace, dag_id, run_name)
-        task = catalog.find_task(workspace.db, run, task_id, map_index)
+        run = lookup.find_run(workspace, dag_id, run_name)
+        task = lookup.find_task(workspace.db, run, task_id, map_index)
     if not task.launch:
         why = f"its state is {task.state}, because {brief(task.reason)}" if task.reason else "it has not started"
         return output.note(f"{task.key} has no log in {run.run_id}: {why}.")
     if (try_number := try_number or task.try_number) > task.try_number:
-        raise Refusal(f"{task.key} has no try {try_number} in {run.run_id}. Its last is {task.try_number}.")
+        raise UserError(f"{task.key} has no try {try_number} in {run.run_id}. Its last is {task.try_number}.")
     with task_logs.open_log(run, task.key, try_number) as log:
         return shutil.copyfileobj(log, sys.stdout.buffer)
 

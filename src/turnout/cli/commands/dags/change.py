@@ -1,0 +1,71 @@
+"""`turnout dags clear`, `mark` and `delete`."""
+
+import click
+
+from turnout.cli import clear_and_mark, options
+from turnout.cli.render import output
+from turnout.control import create_run, submit
+from turnout.core import events
+from turnout.operations.dags import lookup, pause
+from turnout.operations.runs import task_selection
+from turnout.operations.workspace import Workspace
+from turnout.store import dags
+
+
+@click.command()
+@click.argument("dag_id")
+@click.option("--run-id", "run_name", metavar="RUN", required=True)
+@clear_and_mark.only_failed
+@clear_and_mark.only_running
+@clear_and_mark.dry_run
+@options.yes
+@options.verbose
+def clear(dag_id: str, run_name: str, only_failed: bool, only_running: bool, dry_run: bool, yes: bool) -> None:
+    """Run a run again, with the DAG as it is now. For some of its tasks, or many runs, see `tasks clear`."""
+    with Workspace() as workspace:
+        db, states = workspace.db, clear_and_mark.wanted_states(only_failed, only_running)
+        target = task_selection.in_run(
+            db, lookup.find_run(workspace, dag_id, run_name), task_selection.Selection(states=states)
+        )
+        clear_and_mark.clear(
+            db, task_selection.clearings(db, [target], states, create_run.user()), yes=yes, dry_run=dry_run
+        )
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("run_name", metavar="RUN")
+@click.argument("state", type=click.Choice(["success", "failed"]))
+@options.yes
+@options.verbose
+def mark(dag_id: str, run_name: str, state: str, yes: bool) -> None:
+    """End a run, and stop its running tasks.
+
+    With `failed`, tasks that have not started are skipped. With `success`, every task that is not skipped succeeds.
+    """
+    with Workspace() as workspace:
+        db, run = workspace.db, lookup.find_run(workspace, dag_id, run_name)
+        if not yes:
+            output.confirm(f"{dag_id} {run.run_id}: {run.state} -> {state}. Go ahead?")
+        user = create_run.user()
+        submit.submit(db, run, events.FailRun(user) if state == "failed" else submit.as_success(db, run, user))
+    click.echo(f"Marked {run.run_id} as {state}.")
+
+
+@click.command()
+@click.argument("dag_id")
+@options.yes
+@options.verbose
+def delete(dag_id: str, yes: bool) -> None:
+    """Delete every run of a DAG from the database. Its logs and its file stay."""
+    with Workspace() as workspace:
+        lookup.require_known(workspace, dag_id)
+        dag = dags.get(workspace.db, dag_id)
+        if not yes:
+            output.confirm(f"This deletes every run of {dag_id}, and cannot be undone. Go ahead?")
+        click.echo(f"Removed {pause.delete(workspace.db, dag_id)} record(s)")
+    if dag and dag.is_active:
+        output.note(f"{dag.path} still defines {dag_id}, so it comes back as a new DAG.")
+
+
+COMMANDS = [clear, mark, delete]

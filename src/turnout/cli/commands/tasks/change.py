@@ -1,0 +1,130 @@
+"""`turnout tasks clear` and `mark`."""
+
+from datetime import datetime
+
+import click
+
+from turnout.cli import clear_and_mark, options
+from turnout.control import create_run
+from turnout.core import events
+from turnout.core.errors import UserError
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED, TaskKey, TaskState
+from turnout.operations.dags import lookup
+from turnout.operations.runs import task_selection
+from turnout.operations.workspace import Workspace
+from turnout.store import runs
+
+upstream = click.option("-u", "--upstream", is_flag=True, help="And all tasks above.")
+downstream = click.option("-d", "--downstream", is_flag=True, help="And all tasks below.")
+
+
+@click.command()
+@click.argument("dag_id")
+@click.option("-t", "--task-regex", metavar="PATTERN", help="Part of the tasks' ids, or a regular expression.")
+@click.option("--run-id", "--run", "run_name", metavar="RUN", help="One run. By default, all between the dates.")
+@click.option("-s", "--start-date", type=options.DATE, help="The first logical date.")
+@click.option("-e", "--end-date", type=options.DATE, help="The last logical date.")
+@click.option("--state", "states", type=click.Choice([each.value for each in TaskState]), multiple=True)
+@click.option("-R", "--dag-regex", is_flag=True, help="Take DAG_ID as a pattern.")
+@options.map_index
+@upstream
+@downstream
+@clear_and_mark.only_failed
+@clear_and_mark.only_running
+@clear_and_mark.dry_run
+@options.yes
+@click.option("-x", "--exclude-subdags", is_flag=True, help="Leave the tasks of subdags as they are.")
+@click.option("-X", "--exclude-parentdag", is_flag=True, help="For a subdag, leave its parent's tasks as they are.")
+@options.bundle
+@options.subdir
+@options.verbose
+def clear(
+    dag_id: str,
+    task_regex: str | None,
+    run_name: str | None,
+    start_date: datetime | None,
+    end_date: datetime | None,
+    states: tuple[str, ...],
+    dag_regex: bool,
+    map_index: int,
+    upstream: bool,
+    downstream: bool,
+    only_failed: bool,
+    only_running: bool,
+    dry_run: bool,
+    yes: bool,
+    exclude_subdags: bool,
+    exclude_parentdag: bool,
+) -> None:
+    """Run tasks again. Their earlier tries, logs and reasons are kept.
+
+    A branch that is cleared decides again. Work that is cleared runs its setup and teardown again.
+    """
+    with Workspace() as workspace:
+        db, wanted = workspace.db, clear_and_mark.wanted_states(only_failed, only_running, states)
+        dag_ids = task_selection.matching(dag_id, runs.dag_ids(db), "DAG that has run") if dag_regex else [dag_id]
+        chosen = [run for each in dag_ids for run in _runs(workspace, each, run_name, start_date, end_date)]
+        if not chosen:
+            raise UserError(f"{dag_id} has no runs {'between those dates' if start_date or end_date else 'yet'}.")
+        keys = None
+        if task_regex or map_index != UNMAPPED:
+            task_ids = task_selection.matching(task_regex or "", task_selection.task_ids(db, chosen), "task")
+            keys = [TaskKey(task_id, map_index) for task_id in task_ids]
+        selection = task_selection.Selection(keys, upstream, downstream, wanted)
+        targets = [task_selection.in_run(db, run, selection) for run in chosen]
+        orders = task_selection.clearings(
+            db, targets, wanted, create_run.user(), subdags=not exclude_subdags, parents=not exclude_parentdag
+        )
+        clear_and_mark.clear(db, orders, yes=yes, dry_run=dry_run)
+
+
+def _runs(
+    workspace: Workspace, dag_id: str, name: str | None, since: datetime | None, until: datetime | None
+) -> list[RunRecord]:
+    if name:
+        return [lookup.find_run(workspace, dag_id, name)]
+    lookup.require_known(workspace, dag_id)
+    first, last = (date.timestamp() if date else None for date in (since, until))
+    return runs.find(workspace.db, dag_id, since=first, until=last)[::-1]
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("task_id")
+@click.argument("run_name", metavar="RUN")
+@click.argument("state", type=click.Choice(["success", "failed", "skipped"]))
+@click.option("--map-index", type=int, default=UNMAPPED, help="One index of a mapped task. By default, all.")
+@upstream
+@downstream
+@clear_and_mark.dry_run
+@options.yes
+@options.verbose
+def mark(
+    dag_id: str,
+    task_id: str,
+    run_name: str,
+    state: str,
+    map_index: int,
+    upstream: bool,
+    downstream: bool,
+    dry_run: bool,
+    yes: bool,
+) -> None:
+    """Say how a task has ended. If it is running, it is stopped.
+
+    Tasks that its failure held back are then free to run.
+    """
+    with Workspace() as workspace:
+        db, run = workspace.db, lookup.find_run(workspace, dag_id, run_name)
+        if map_index != UNMAPPED or task_id not in task_selection.task_ids(db, [run]):
+            lookup.find_task(db, run, task_id, map_index)
+        target = task_selection.in_run(
+            db, run, task_selection.Selection([TaskKey(task_id, map_index)], upstream, downstream)
+        )
+        request = events.Mark(target.keys, TaskState(state), create_run.user())
+        if (done := clear_and_mark.carry_out(db, [(run, request)], yes=yes, dry_run=dry_run)) is not None:
+            click.echo(f"Marked {sum(len(each.marked) for each in done)} task instance(s) as {state}.")
+
+
+COMMANDS = [clear, mark]

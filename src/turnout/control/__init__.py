@@ -1,0 +1,1 @@
+"""Making and changing runs from any process, whether or not their owner is alive."""

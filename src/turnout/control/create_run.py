@@ -1,0 +1,106 @@
+"""Making a run by hand, or for a task of another run."""
+
+import getpass
+import json
+import time
+from datetime import UTC, datetime
+
+from turnout.control import owners
+from turnout.control.run_request import RunRequest, check_run_id
+from turnout.core import timetables
+from turnout.core.errors import UserError
+from turnout.core.params import conf_violations
+from turnout.core.records import SCHEDULER, RunRecord
+from turnout.core.task_requests import TriggerRun
+from turnout.core.timetables import Interval, Plan
+from turnout.scheduler.run_creator import queued_run
+from turnout.store import runs
+from turnout.store.db.database import Database
+from turnout.store.versions import Version
+
+
+class RunAlreadyExists(UserError):
+    pass
+
+
+def trigger(
+    db: Database, version: Version, request: RunRequest, interval: Interval | None = None
+) -> tuple[RunRecord, bool]:
+    """Queues a run for the scheduler. Also says whether one is running."""
+    with db.transaction():
+        if request.logical_date:
+            _check_date_is_free(db, version.graph.dag_id, request.logical_date)
+        record = create(db, version, request, SCHEDULER, interval)
+    return record, owners.wake(SCHEDULER)
+
+
+def create(
+    db: Database, version: Version, request: RunRequest, owner: str, interval: Interval | None = None
+) -> RunRecord:
+    """Call it in a transaction."""
+    dag_id, schedule = version.graph.dag_id, version.graph.schedule
+    check_conf(version, request.conf or {})
+    date, run_id = _date_and_id(db, dag_id, request, may_repeat=owner != SCHEDULER)
+    if earlier := runs.get(db, dag_id, run_id):
+        other = "run id" if request.run_id else "logical date, or a run id"
+        raise RunAlreadyExists(
+            f"{dag_id} already has a run {run_id} (its state is {earlier.state}). Give another {other}."
+        )
+    at = date.timestamp()
+    # The scheduler asks a timetable of the user's own when the run begins.
+    known = Interval(at, at) if isinstance(schedule, timetables.Custom) else timetables.manual_interval(schedule, at)
+    plan = Plan(interval or known, request.run_after.timestamp() if request.run_after else time.time())
+    record = queued_run(dag_id, version.id, run_id, plan, "manual", request.triggered_by)
+    record.logical_date, record.conf, record.note = at, json.dumps(request.conf or {}), request.note
+    record.owner, record.user = owner, request.user or user()
+    runs.add(db, record)
+    return record
+
+
+def create_for_task(db: Database, version: Version, question: TriggerRun) -> RunRecord:
+    date, run_after = (datetime.fromtimestamp(each, UTC) for each in (question.logical_date, question.run_after))
+    request = RunRequest(
+        json.loads(question.conf), date, question.run_id, "operator", run_after=run_after, note=question.note
+    )
+    return create(db, version, request, SCHEDULER)
+
+
+def check_conf(version: Version, conf: dict[str, object]) -> None:
+    if problems := conf_violations(version.graph.params, conf):
+        raise UserError(f"The conf does not suit the params of {version.graph.dag_id}: {'; '.join(problems)}.")
+
+
+def date_of(request: RunRequest) -> datetime:
+    now = datetime.now(UTC)
+    return request.logical_date or (now if request.keeps_microseconds else now.replace(microsecond=0))
+
+
+def _check_date_is_free(db: Database, dag_id: str, date: datetime) -> None:
+    """Scripts count on this refusal to make a repeated call harmless."""
+    for earlier in runs.find(db, dag_id, at=date.timestamp(), limit=1):
+        raise RunAlreadyExists(
+            f"{dag_id} already has a run for {date.isoformat()}: {earlier.run_id} (its state is {earlier.state}). "
+            "Clear it, or give another logical date."
+        )
+
+
+def _date_and_id(db: Database, dag_id: str, request: RunRequest, may_repeat: bool) -> tuple[datetime, str]:
+    date = date_of(request)
+    if request.run_id is not None:
+        return date, check_run_id(request.run_id)
+    run_id = f"manual__{date.astimezone(UTC).isoformat()}"
+    if not runs.get(db, dag_id, run_id):
+        return date, run_id
+    if not request.logical_date:
+        exact = datetime.now(UTC)
+        return exact, f"manual__{exact.isoformat()}"
+    # Running the same date again is how people work on a DAG. Queuing it twice is a mistake.
+    return date, f"{run_id}_{len(runs.find(db, dag_id, at=date.timestamp())) + 1}" if may_repeat else run_id
+
+
+def user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # In a container, the user may have no name.
+        return None

@@ -1,0 +1,112 @@
+"""Who is driving a run: finding them, waking them, and being one.
+
+On SQLite an owner is alive while it reads its pipe in the home, and on PostgreSQL while it holds its lease.
+"""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from turnout import settings
+from turnout.control import pipes
+from turnout.core.errors import UserError
+from turnout.core.records import SCHEDULER
+from turnout.processes.loop import Callback, Loop
+from turnout.store.db import address
+
+if TYPE_CHECKING:
+    from turnout.scheduler.context import SchedulerContext
+
+__all__ = [
+    "SCHEDULER",
+    "SILENT_SECONDS",
+    "is_alive",
+    "is_scheduler_healthy",
+    "keep_beating",
+    "new_name",
+    "only_scheduler",
+    "serving",
+    "wake",
+]
+
+_BEAT_SECONDS = 10
+SILENT_SECONDS = 60
+
+
+def new_name(kind: str) -> str:
+    return f"{kind}-{os.getpid()}-{os.urandom(4).hex()}"
+
+
+def is_alive(owner: str) -> bool:
+    """SCHEDULER stands for any scheduler."""
+    if not address.postgres_url():
+        return pipes.knock(owner, b"")
+    from turnout.control import notify
+
+    return notify.is_alive(owner)
+
+
+def is_scheduler_healthy() -> bool:
+    """Alive, and not frozen. A frozen one loses its lease on PostgreSQL, but keeps its pipe and its runs on SQLite."""
+    if not is_alive(SCHEDULER):
+        return False
+    with contextlib.suppress(OSError):
+        return bool(address.postgres_url()) or time.time() - _lock_file().stat().st_mtime < SILENT_SECONDS
+    return True
+
+
+def keep_beating(loop: Loop) -> None:
+    """From the loop, so that the beat stops if that hangs."""
+    if not address.postgres_url():
+        with contextlib.suppress(OSError):
+            os.utime(_lock_file())
+        loop.call_later(_BEAT_SECONDS, lambda: keep_beating(loop))
+
+
+def wake(owner: str) -> bool:
+    """False if the owner is not alive."""
+    if not address.postgres_url():
+        return pipes.knock(owner, b".")
+    from turnout.control import notify
+
+    return notify.wake(owner)
+
+
+@contextlib.contextmanager
+def serving(services: "SchedulerContext", on_wake: Mapping[str, Callback]) -> Iterator[None]:
+    """As `services.owner`, which answers to each of these names."""
+    with contextlib.ExitStack() as stack:
+        if services.cluster:
+            stack.enter_context(services.cluster.joined(on_wake))
+        else:
+            for name, callback in on_wake.items():
+                stack.enter_context(pipes.reading(name, services.loop, callback))
+        yield
+
+
+@contextlib.contextmanager
+def only_scheduler() -> Iterator[Callable[[], None]]:
+    """On SQLite. Gives a function that notes which process holds the lock, for calling once that is settled."""
+    if address.postgres_url():
+        yield lambda: None
+        return
+    settings.made_home()
+    with open(_lock_file(), "a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise UserError(
+                f"A scheduler is already running for {settings.home()}, as process {lock.read().strip()}. "
+                "On SQLite there can be only one: stop it, or give this one its own TURNOUT_HOME."
+            ) from None
+        lock.truncate(0)
+        yield lambda: print(os.getpid(), file=lock, flush=True)
+
+
+def _lock_file() -> Path:
+    return settings.home() / "scheduler.lock"

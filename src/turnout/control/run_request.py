@@ -1,0 +1,54 @@
+"""What a user may say about a new run, checked and read from text."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, NoReturn
+
+from turnout import settings
+from turnout.core.errors import UserError
+
+_LONGEST_RUN_ID = 250
+
+
+class RunRequest(NamedTuple):
+    conf: dict[str, Any] | None = None
+    logical_date: datetime | None = None
+    run_id: str | None = None
+    triggered_by: str = "cli"
+    keeps_microseconds: bool = False
+    run_after: datetime | None = None
+    note: str | None = None
+    # By default, whoever runs this process.
+    user: str | None = None
+
+
+def parse_conf(text: str) -> dict[str, Any]:
+    def refuse(problem: str) -> NoReturn:
+        raise UserError(
+            f"""{problem}. Give a JSON object, with double quotes inside single ones: '{{"key": "value"}}'"""
+        )
+
+    try:
+        conf = json.loads(text, parse_constant=lambda word: refuse(f"{word} is not JSON"))
+    except (ValueError, RecursionError) as error:
+        refuse(f"It is not valid JSON ({error})")
+    return conf if isinstance(conf, dict) else refuse("It is JSON, but not an object")
+
+
+def parse_date(text: str) -> datetime:
+    try:
+        date = datetime.fromisoformat(text.strip())
+        return (date if date.tzinfo else date.replace(tzinfo=settings.timezone())).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise UserError(f"{text!r} is not a date. Write it as 2026-02-14, or 2026-02-14T14:02:00+00:00.") from None
+
+
+def check_run_id(run_id: str) -> str:
+    pattern = settings.text("scheduler", "allowed_run_id_pattern")
+    if not run_id or len(run_id) > _LONGEST_RUN_ID or run_id != run_id.strip() or not re.match(pattern, run_id):
+        raise UserError(
+            f"{run_id[:_LONGEST_RUN_ID]!r} cannot be a run id. It must have 1 to {_LONGEST_RUN_ID} characters, "
+            f"and match [scheduler] allowed_run_id_pattern, which is {pattern}"
+        )
+    return run_id

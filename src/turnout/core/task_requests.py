@@ -1,0 +1,213 @@
+"""What user code may ask of the scheduler, since it has no database of its own. Values are encoded as in values.py."""
+
+from msgspec import Struct
+
+from turnout.core.assets import Alias, ByName, ByUri
+from turnout.core.graph import Graph
+from turnout.core.sql import Cell, RowChange
+from turnout.core.states import TaskKey
+
+
+class _Request(Struct, frozen=True):
+    pass
+
+
+class PullXComs(_Request, frozen=True, tag="PullXComs"):
+    """Answer: list[XComRecord], oldest first. A filter that is None lets everything through."""
+
+    dag_id: str
+    run_id: str
+    task_ids: tuple[str, ...] | None
+    key: str | None
+    map_indexes: tuple[int, ...] | None = None
+    include_prior_dates: bool = False
+
+
+class PullItem(_Request, frozen=True, tag="PullItem"):
+    """Answer: str, one item of a task's output. A mapped task asks for its own item, never for the whole list."""
+
+    task_id: str
+    position: int
+
+
+class CountItems(_Request, frozen=True, tag="CountItems"):
+    """Answer: int."""
+
+    task_id: str
+
+
+class PushXCom(_Request, frozen=True, tag="PushXCom"):
+    task: TaskKey
+    key: str
+    value: str
+
+
+class GetVariable(_Request, frozen=True, tag="GetVariable"):
+    """Answer: str | None."""
+
+    key: str
+
+
+class SetVariable(_Request, frozen=True, tag="SetVariable"):
+    """A value of None deletes the Variable."""
+
+    key: str
+    value: str | None
+    description: str | None = None
+
+
+class GetTaskState(_Request, frozen=True, tag="GetTaskState"):
+    """Answer: str | None."""
+
+    dag_id: str
+    run_id: str
+    task: TaskKey
+    key: str
+
+
+class SetTaskState(_Request, frozen=True, tag="SetTaskState"):
+    """A value of None deletes the key or, with no key, all of the task's."""
+
+    dag_id: str
+    run_id: str
+    task: TaskKey
+    key: str | None
+    value: str | None
+    expires_at: float | None = None
+
+
+class GetConnection(_Request, frozen=True, tag="GetConnection"):
+    """Answer: ConnectionRecord | None."""
+
+    conn_id: str
+
+
+class ListTasks(_Request, frozen=True, tag="ListTasks"):
+    """Answer: list[Instance]."""
+
+    dag_id: str
+    run_id: str
+    task_ids: tuple[str, ...] | None = None
+
+
+class FindRuns(_Request, frozen=True, tag="FindRuns"):
+    """Answer: list[RunRecord], latest logical date first. Bounds are on the logical date."""
+
+    dag_id: str
+    run_id: str | None = None
+    states: tuple[str, ...] | None = None
+    at: float | None = None
+    before: float | None = None
+    limit: int | None = None
+    run_types: tuple[str, ...] | None = None
+
+
+class FindDag(_Request, frozen=True, tag="FindDag"):
+    """Answer: KnownDag | None."""
+
+    dag_id: str
+
+
+class KnownDag(Struct, frozen=True):
+    """A DAG in its latest version."""
+
+    graph: Graph
+    paused: bool
+
+
+class TriggerRun(_Request, frozen=True, kw_only=True, tag="TriggerRun"):
+    """Answer: Triggered. `conf` is JSON.
+
+    If the DAG has a run with this id or this logical date, no other is made. With `reset`, that one is cleared.
+    """
+
+    dag_id: str
+    run_id: str
+    logical_date: float
+    run_after: float
+    conf: str = "{}"
+    reset: bool = False
+    note: str | None = None
+
+
+class RunSubDag(_Request, frozen=True, tag="RunSubDag"):
+    """Answer: Triggered. `run_id` is that of the parent's run, and `conf` is JSON."""
+
+    dag_id: str
+    parent_dag_id: str
+    run_id: str
+    conf: str
+
+
+class TriggeredRun(Struct, frozen=True):
+    run_id: str
+    existed: bool = False
+
+
+class FindAsset(_Request, frozen=True, tag="FindAsset"):
+    """Answer: AssetSpec | None, as some DAG declares it."""
+
+    reference: ByName | ByUri
+
+
+class FindAssetEvents(_Request, frozen=True, tag="FindAssetEvents"):
+    """Answer: list[AssetEventRecord], oldest first. The bounds are inclusive, and the limit applies after ordering."""
+
+    target: ByName | ByUri | Alias
+    after: float | None = None
+    before: float | None = None
+    newest_first: bool = False
+    limit: int | None = None
+
+
+class ListTriggeringEvents(_Request, frozen=True, tag="ListTriggeringEvents"):
+    """Answer: list[AssetEventRecord], oldest first: the updates that started the run."""
+
+    dag_id: str
+    run_id: str
+
+
+class GetSqlDialect(_Request, frozen=True, tag="GetSqlDialect"):
+    """Answer: str, SQLAlchemy's name for the kind of database."""
+
+
+class RunSql(_Request, frozen=True, tag="RunSql"):
+    """Answer: SqlResult | SqlFailure. It runs once for each set of parameters, and sees the `pending` changes."""
+
+    sql: str
+    parameters: tuple[dict[str, Cell], ...] = ({},)
+    pending: tuple[RowChange, ...] = ()
+
+
+class CommitChanges(_Request, frozen=True, tag="CommitChanges"):
+    """Answer: SqlResult | SqlFailure. `user` is who a marking or a clearing is put down to."""
+
+    changes: tuple[RowChange, ...]
+    user: str | None = None
+    # The dag_id and run_id of the task whose code this is.
+    own_run: tuple[str, str] | None = None
+
+
+# These may take long, so a scheduler or a worker answers them on a thread.
+SessionRequest = RunSql | CommitChanges
+ApiRequest = (
+    PullXComs
+    | PullItem
+    | CountItems
+    | PushXCom
+    | GetVariable
+    | SetVariable
+    | GetTaskState
+    | SetTaskState
+    | GetConnection
+    | ListTasks
+    | FindRuns
+    | FindDag
+    | TriggerRun
+    | RunSubDag
+    | FindAsset
+    | FindAssetEvents
+    | ListTriggeringEvents
+    | GetSqlDialect
+    | SessionRequest
+)

@@ -1,0 +1,93 @@
+"""The task instances of a run, wired so that each knows which others to reconsider when it ends."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.gates import gates
+from turnout.core.graph import TaskSpec
+from turnout.core.reasons import SkippedBy
+from turnout.core.states import UNMAPPED, TaskKey
+from turnout.core.tally import GateTally
+from turnout.core.topology import Topology
+
+
+class Node:
+    """One task with its instances."""
+
+    __slots__ = ("forced_skips", "gates", "instances", "position", "spec", "watchers")
+
+    def __init__(self, spec: TaskSpec, position: int, gates: list[GateTally]) -> None:
+        self.spec = spec
+        self.position = position
+        self.gates = gates
+        self.instances: dict[int, TaskInstanceRecord] = {}
+        self.watchers: list[tuple[Node, GateTally]] = []
+        # By index, with UNMAPPED for all. Kept because the index may not exist yet.
+        self.forced_skips: dict[int, SkippedBy] = {}
+
+
+class TaskTable:
+    def __init__(self, topology: Topology) -> None:
+        self.nodes = {
+            task_id: Node(topology.tasks[task_id], position, [GateTally(gate) for gate in task_gates])
+            for position, (task_id, task_gates) in enumerate(gates(topology).items())
+        }
+        for node in self.nodes.values():
+            for tally in node.gates:
+                for task_id in tally.gate.tasks:
+                    self.nodes[task_id].watchers.append((node, tally))
+        self.unfinished = 0
+        self._by_position = list(self.nodes.values())
+        self._queue: list[tuple[int, int]] = []
+        self._queued: set[tuple[int, int]] = set()
+
+    def __iter__(self) -> Iterator[TaskInstanceRecord]:
+        for node in self._by_position:
+            yield from node.instances.values()
+
+    def get(self, key: TaskKey) -> TaskInstanceRecord | None:
+        return self.nodes[key.task_id].instances.get(key.map_index)
+
+    def add(self, instances: Iterable[TaskInstanceRecord]) -> None:
+        for instance in instances:
+            node = self.nodes[instance.task_id]
+            node.instances[instance.map_index] = instance
+            self.unfinished += not instance.state.finished
+            self.reconsider(node, instance.map_index)
+            self._count(node, instance, add=True, drop_pending=False)
+
+    def remove(self, placeholder: TaskInstanceRecord) -> None:
+        node = self.nodes[placeholder.task_id]
+        del node.instances[UNMAPPED]
+        self.unfinished -= 1
+        self._count(node, placeholder, add=False, drop_pending=True)
+
+    def finish(self, instance: TaskInstanceRecord) -> None:
+        self.unfinished -= 1
+        self._count(self.nodes[instance.task_id], instance, add=True, drop_pending=True)
+
+    def _count(self, node: Node, instance: TaskInstanceRecord, *, add: bool, drop_pending: bool) -> None:
+        key = instance.key
+        for watcher, gate in node.watchers:
+            index = key.map_index if watcher.spec.expansion == node.spec.expansion else UNMAPPED
+            tally = gate.tally(index)
+            changed = add and tally.add(key, instance.state)
+            if (drop_pending and tally.drop_pending()) or changed:
+                self.reconsider(watcher, index)
+
+    def reconsider(self, node: Node, index: int) -> None:
+        """UNMAPPED stands for every instance of the task."""
+        entry = (node.position, index if index in node.instances else UNMAPPED)
+        if entry not in self._queued:
+            self._queued.add(entry)
+            heapq.heappush(self._queue, entry)
+
+    def to_reconsider(self) -> Iterator[tuple[Node, TaskInstanceRecord]]:
+        """In topological order, so a task is judged only after all that this event does to the tasks above it."""
+        while self._queue:
+            position, index = entry = heapq.heappop(self._queue)
+            self._queued.remove(entry)
+            node = self._by_position[position]
+            for instance in list(node.instances.values()) if index == UNMAPPED else [node.instances[index]]:
+                yield node, instance

@@ -1,0 +1,85 @@
+"""Celery, and sending through it. A message is only the id of a ticket, so it may be lost, late or repeated."""
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+
+from turnout import settings
+from turnout.core.errors import UserError
+
+try:
+    from celery import Celery
+except ImportError:
+    raise UserError("Workers need Celery: pip install 'turnout[celery]'") from None
+
+TASK = "turnout.run_try"
+_TRANSPORT = "celery_broker_transport_options"
+
+
+def queue_name(name: str) -> str:
+    """On a broker that Airflow uses too, each one's workers would throw the other's messages away."""
+    return f"turnout.{name}"
+
+
+def make_app() -> Celery:
+    if not (url := settings.text("celery", "broker_url")):
+        raise UserError("Set [celery] broker_url, such as redis://host:6379/0 or amqp://user:password@host.")
+    if settings.flag("celery", "ssl_active") and not url.startswith(("rediss:", "amqps:")):
+        raise UserError("[celery] ssl_active is set. For TLS, begin [celery] broker_url with rediss:// or amqps://.")
+    app = Celery("turnout", broker=url, set_as_current=False, fixups=[])
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        control_exchange="turnout",
+        broker_transport_options=_transport_options(),
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        # With these, a worker holds one message, and only for as long as it takes to pass it on.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+    )
+    return app
+
+
+def _transport_options() -> dict[str, object]:
+    prefix = f"AIRFLOW__{_TRANSPORT.upper()}__"
+    given = {key: value for (section, key), value in settings.in_config_file().items() if section == _TRANSPORT}
+    given |= {name.removeprefix(prefix).lower(): value for name, value in os.environ.items() if name.startswith(prefix)}
+    numbers = {key: int(value) for key, value in given.items() if value.isdigit()}
+    return {"socket_timeout": 10, "socket_connect_timeout": 10, **given, **numbers}
+
+
+class CeleryTransport:
+    """Publishing can block for seconds, so it has a thread. `on_trouble` is called in that thread."""
+
+    def __init__(self, on_trouble: Callable[[str], object]) -> None:
+        self._app = make_app()
+        self._on_trouble = on_trouble
+        self._outbox: queue.SimpleQueue[tuple[str, str] | None] = queue.SimpleQueue()
+        self._waiting: set[str] = set()
+        threading.Thread(target=self._publish, daemon=True).start()
+
+    def send(self, ticket_id: str, queue: str) -> None:
+        if ticket_id not in self._waiting:
+            self._waiting.add(ticket_id)
+            self._outbox.put((ticket_id, queue))
+
+    def close(self) -> None:
+        self._outbox.put(None)
+
+    def _publish(self) -> None:
+        is_failing = False
+        while message := self._outbox.get():
+            ticket_id, queue = message
+            self._waiting.discard(ticket_id)
+            try:
+                self._app.send_task(TASK, [ticket_id], queue=queue_name(queue), ignore_result=True)
+                is_failing = False
+            except Exception as error:
+                if not is_failing:
+                    self._on_trouble(f"The broker takes no messages: {error}. They will be sent again.")
+                is_failing = True
+        self._app.close()

@@ -1,0 +1,1 @@
+"""Variables, connections, pools, users, plugins, settings and the database."""

@@ -1,0 +1,97 @@
+"""Listing and changing the connections in the database. Each change is whole or not at all."""
+
+import json
+import re
+from collections.abc import Collection
+
+from msgspec import structs
+
+from turnout.core import errors
+from turnout.core.errors import UserError, did_you_mean
+from turnout.operations.admin import names
+from turnout.secrets import masking, redaction
+from turnout.secrets.connections import ConnectionRecord, json_object, to_uri
+from turnout.store import connections
+from turnout.store.db.database import Database
+
+_ID = re.compile(r"[\w.#!()/:\\-]{1,250}")
+
+
+def everything(db: Database) -> list[ConnectionRecord]:
+    return [record for conn_id in connections.types(db) if (record := connections.get(db, conn_id))]
+
+
+def get(db: Database, conn_id: str) -> ConnectionRecord:
+    if not (record := connections.get(db, conn_id)):
+        raise _missing(db, conn_id)
+    return record
+
+
+def redacted(record: ConnectionRecord) -> ConnectionRecord:
+    extra = record.extra and redaction.redact_stored(record.extra, "extra")
+    return structs.replace(record, password=record.password and masking.MASK, extra=extra)
+
+
+def add(db: Database, record: ConnectionRecord) -> None:
+    if put(db, [record], overwrite=False):
+        raise errors.AlreadyExists(f"A connection with `conn_id`={record.conn_id} already exists.")
+
+
+def put(db: Database, records: Collection[ConnectionRecord], *, overwrite: bool) -> set[str]:
+    """Returns the ids that were skipped."""
+    for record in records:
+        _check(record)
+    with db.transaction():
+        taken = set() if overwrite else {record.conn_id for record in records} & connections.types(db).keys()
+        for record in records:
+            if record.conn_id not in taken:
+                connections.put(db, record)
+    return taken
+
+
+def edit(db: Database, edited: ConnectionRecord) -> None:
+    """For a record that was shown redacted: where it still has a mask, the secret stays."""
+    with db.transaction():
+        stored = get(db, edited.conn_id)
+        record = structs.replace(
+            edited,
+            password=stored.password if edited.password == masking.MASK else edited.password,
+            extra=edited.extra and redaction.restore_stored(edited.extra, stored.extra or ""),
+        )
+        _check(record)
+        connections.put(db, record)
+
+
+def delete(db: Database, conn_id: str) -> None:
+    if not (_ID.fullmatch(conn_id) and connections.delete(db, conn_id)):
+        raise _missing(db, conn_id)
+
+
+def exported(records: Collection[ConnectionRecord], file_format: str, *, as_uris: bool = True) -> str:
+    """`as_uris` is for the format env, which otherwise has JSON on each line."""
+    if file_format == "env":
+        return "\n".join(f"{each.conn_id}={to_uri(each) if as_uris else json.dumps(each.fields())}" for each in records)
+    entries = {record.conn_id: record.fields() for record in records}
+    if file_format == "json":
+        return json.dumps(entries, indent=2)
+    import yaml
+
+    return yaml.safe_dump(entries).rstrip("\n")
+
+
+def _missing(db: Database, conn_id: str) -> errors.NotFound:
+    hint = did_you_mean(conn_id, connections.types(db))
+    return errors.NotFound(f"Did not find a connection with `conn_id`={conn_id}.{hint}")
+
+
+def _check(record: ConnectionRecord) -> None:
+    if not _ID.fullmatch(record.conn_id):
+        raise UserError(
+            f"{record.conn_id[:250]!r} cannot be the id of a connection. Use 1 to 250 letters, digits, dashes, dots "
+            "and underscores."
+        )
+    if not record.conn_type:
+        raise UserError(f"The connection {record.conn_id} has no conn_type. Give it one, such as postgres or http.")
+    names.check_texts(structs.astuple(record), f"The connection {record.conn_id}")
+    if record.extra:
+        json_object(record.extra, f"The extra of the connection {record.conn_id}")

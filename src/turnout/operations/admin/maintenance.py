@@ -1,0 +1,76 @@
+"""Looking after the database."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from turnout.control import owners
+from turnout.core.errors import UserError, did_you_mean, listing
+from turnout.store import cleanup, ownership, transfer
+from turnout.store.cleanup import Kind
+from turnout.store.db import address
+from turnout.store.db.database import Database, DatabaseUnavailable
+
+_ALIASES = {"dataset_event": Kind.ASSET_EVENTS, "serialized_dag": Kind.VERSIONS}
+# Airflow's tables whose rows are, here, part of a run.
+_PARTS_OF_RUNS = ("task_instance", "task_instance_history", "task_reschedule", "task_fail", "trigger")
+_ABSENT = (
+    *("callback_request", "celery_taskmeta", "celery_tasksetmeta", "dag", "deadline", "import_error", "job"),
+    *("rendered_task_instance_fields", "session", "sla_miss"),
+)
+
+
+def connect(retries: int, pause: float, on_retry: Callable[[str], object]) -> Database:
+    """Opening the database makes it, or brings it up to date."""
+    for _ in range(retries):
+        try:
+            return Database()
+        except DatabaseUnavailable as trouble:
+            on_retry(f"{trouble} Trying again in {pause:g} s.")
+            time.sleep(pause)
+    return Database()
+
+
+def reset(db: Database) -> None:
+    with _undisturbed(db):
+        cleanup.erase(db)
+
+
+def copy(url: str) -> dict[str, int]:
+    if not address.is_postgres(url):
+        raise UserError("Give the URL of a PostgreSQL database, such as postgresql://user:password@host/database.")
+    if address.postgres_url():
+        raise UserError("The settings name PostgreSQL already. To copy from SQLite, unset [database] sql_alchemy_conn.")
+    with Database() as source, _undisturbed(source), Database(url) as target:
+        return transfer.copy(source, target)
+
+
+@contextmanager
+def _undisturbed(db: Database) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            # Held to the end, so that none starts meanwhile.
+            stack.enter_context(owners.only_scheduler())
+            is_running = owners.is_alive(owners.SCHEDULER)
+        except UserError:
+            is_running = True
+        if is_running:
+            raise UserError(f"A scheduler is running for {db.name}. Stop it first.")
+        if any(map(owners.is_alive, ownership.owners(db))):
+            raise UserError(f"Another command is running a DAG on {db.name}. Wait for it, or stop it first.")
+        yield
+
+
+def kinds_to_clean(names: Iterable[str]) -> tuple[set[Kind], list[str]]:
+    """From the names of Airflow's tables. Also gives a remark on each that cannot be cleaned as asked."""
+    known, wanted = {kind.value: kind for kind in Kind} | _ALIASES, list(names)
+    kinds, remarks = {known[name] for name in wanted if name in known}, []
+    for name in wanted:
+        if name in _ABSENT:
+            remarks.append(f"Turnout keeps no history in {name}.")
+        elif name not in (*known, *_PARTS_OF_RUNS):
+            hint = did_you_mean(name, [*known, *_PARTS_OF_RUNS]) or f" There are {listing(list(Kind), most=len(Kind))}."
+            raise UserError(f"There is no table {name!r}.{hint}")
+        elif name in _PARTS_OF_RUNS and Kind.RUNS not in kinds:
+            remarks.append(f"The rows of {name} go only with their run. Add {Kind.RUNS} to --tables.")
+    return kinds, remarks

@@ -1,0 +1,79 @@
+"""Listing and changing pools. Each change is whole or not at all, and takes effect on waiting tasks at once."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from turnout.control import owners
+from turnout.core import errors
+from turnout.core.errors import UserError, did_you_mean
+from turnout.core.graph import DEFAULT_POOL
+from turnout.core.limits import Pool
+from turnout.operations.admin import names
+from turnout.secrets import files
+from turnout.store import pools
+from turnout.store.db.database import Database
+
+_MOST_SLOTS = 2**31 - 1
+_FIELDS = ("slots", "description", "include_deferred", "team_name")
+
+
+def everything(db: Database) -> list[Pool]:
+    return list(pools.by_name(db).values())
+
+
+def get(db: Database, name: str) -> Pool:
+    if name not in (known := pools.by_name(db)):
+        raise errors.NotFound(f"Pool {name} does not exist.{did_you_mean(name, known)}")
+    return known[name]
+
+
+def put(db: Database, changed: Collection[Pool], *, overwrite: bool = True) -> None:
+    for pool in changed:
+        names.check(pool.name, "pool")
+        names.check_texts([pool.description], f"The description of the pool {pool.name}")
+        if not -1 <= pool.slots <= _MOST_SLOTS:
+            raise UserError(f"The pool {pool.name} cannot have {pool.slots} slots. Give 0 or more, or -1 for no limit.")
+    with db.transaction():
+        for pool in changed:
+            if not overwrite and pool.name in pools.by_name(db):
+                raise errors.AlreadyExists(f"Pool {pool.name} already exists.")
+            pools.put(db, pool)
+    owners.wake(owners.SCHEDULER)
+
+
+def delete(db: Database, name: str) -> None:
+    if name == DEFAULT_POOL:
+        raise UserError(f"{DEFAULT_POOL} cannot be deleted, since every task without a pool is in it.")
+    with db.transaction():
+        pools.delete(db, get(db, name).name)
+    owners.wake(owners.SCHEDULER)
+
+
+def read(path: Path) -> list[Pool]:
+    return list(files.read(path, "pool", _pool, text_depth=2).values())
+
+
+def exported(listed: Collection[Pool]) -> str:
+    entries = {
+        pool.name: {"slots": pool.slots, "description": pool.description, "include_deferred": pool.include_deferred}
+        for pool in listed
+    }
+    return json.dumps(entries, indent=4, sort_keys=True)
+
+
+def _pool(name: str, fields: Any) -> Pool:
+    if not isinstance(fields, dict):
+        raise UserError('It must be an object, such as {"slots": 4, "description": ""}.')
+    for field in fields:
+        if field not in _FIELDS:
+            raise UserError(f"A pool has no field {field!r}.{did_you_mean(field, _FIELDS)}")
+    given = {field: value for field, value in fields.items() if value is not None}
+    try:
+        # Not strictly, so that "4" is 4 and "False" is false, as `pools list` prints them.
+        return msgspec.convert(given | {"name": name}, Pool, strict=False)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{error}.") from None

@@ -1,0 +1,38 @@
+"""A Variable or a connection as a task would find it. A secrets backend is user code, so this is not for a server."""
+
+from turnout import compat, settings
+from turnout.core.errors import UserError
+from turnout.sdk.definition.dag_file import extend_path
+from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.runtime import secrets
+from turnout.sdk.runtime.connection import Connection
+from turnout.secrets.connections import ConnectionRecord
+
+
+def variable(key: str) -> str | None:
+    _prepare()
+    try:
+        return secrets.find_variable(key)
+    except AirflowException as error:
+        raise UserError(str(error)) from None
+
+
+def connection(conn_id: str) -> ConnectionRecord:
+    return _connection(conn_id).record
+
+
+def test_connection(conn_id: str) -> tuple[bool, str]:
+    return _connection(conn_id).test_connection()
+
+
+def _connection(conn_id: str) -> Connection:
+    _prepare()
+    try:
+        return Connection.get(conn_id)
+    except AirflowException as error:
+        raise UserError(str(error)) from None
+
+
+def _prepare() -> None:
+    compat.install()
+    extend_path(str(settings.path("core", "dags_folder")))

@@ -1,0 +1,94 @@
+"""Making the users of the web server, and checking their passwords."""
+
+import secrets
+from enum import StrEnum
+from functools import cache
+
+import argon2
+
+from turnout.core import errors
+from turnout.core.errors import UserError, did_you_mean
+from turnout.operations.admin import names
+from turnout.store import users
+from turnout.store.db.database import Database
+from turnout.store.users import UserRecord
+
+FIRST_USER = "admin"
+
+_hasher = argon2.PasswordHasher()
+
+
+class Role(StrEnum):
+    """Each may do all that those before it may."""
+
+    VIEWER = "Viewer"
+    USER = "User"
+    OP = "Op"
+    ADMIN = "Admin"
+
+    def includes(self, other: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(other)
+
+
+def create(db: Database, username: str, password: str, role: Role) -> None:
+    names.check(username, "user")
+    user = UserRecord(username, role, _hashed(password))
+    with db.transaction():
+        if users.get(db, username):
+            raise errors.AlreadyExists(f"The user {username} already exists. See: turnout users reset-password")
+        users.put(db, user)
+
+
+def create_first(db: Database) -> str | None:
+    """If there is no user yet, makes an Admin and returns the password, which is stored only as a hash."""
+    if users.everyone(db):
+        return None
+    create(db, FIRST_USER, password := random_password(), Role.ADMIN)
+    return password
+
+
+def random_password() -> str:
+    # Without look-alikes and punctuation, so that it can be read off a screen or selected by a double click.
+    return "".join(secrets.choice("abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789") for _ in range(16))
+
+
+def set_password(db: Database, username: str, password: str) -> None:
+    """The user's tokens and logins end with the old password."""
+    password_hash = _hashed(password)
+    with db.transaction():
+        users.put(db, _find(db, username)._replace(password_hash=password_hash))
+
+
+def delete(db: Database, username: str) -> None:
+    with db.transaction():
+        users.delete(db, _find(db, username).username)
+
+
+def authenticate(db: Database, username: str, password: str) -> UserRecord | None:
+    user = users.get(db, username)
+    try:
+        # An unknown name takes as long as a wrong password, so that timing does not tell which names exist.
+        _hasher.verify(user.password_hash if user else _decoy_hash(), password)
+    except argon2.exceptions.VerificationError:
+        return None
+    return user
+
+
+def _find(db: Database, username: str) -> UserRecord:
+    names.check(username, "user")
+    if not (user := users.get(db, username)):
+        known = [each.username for each in users.everyone(db)]
+        raise errors.NotFound(f"There is no user {username}.{did_you_mean(username, known)}")
+    return user
+
+
+def _hashed(password: str) -> str:
+    if not password:
+        raise UserError("The password is empty. Give one, or use --use-random-password.")
+    names.check_texts([password], "The password")
+    return _hasher.hash(password)
+
+
+@cache
+def _decoy_hash() -> str:
+    return _hasher.hash(random_password())

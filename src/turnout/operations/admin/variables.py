@@ -1,0 +1,84 @@
+"""Listing and changing the Variables in the database. Each change is whole or not at all."""
+
+import json
+from collections.abc import Collection
+from typing import Any, Literal
+
+from turnout.core import errors
+from turnout.core.errors import did_you_mean, listing
+from turnout.core.task_requests import SetVariable
+from turnout.operations.admin import names
+from turnout.secrets import redaction
+from turnout.secrets.files import VariableRecord
+from turnout.store import variables
+from turnout.store.db.database import Database
+
+IfExists = Literal["overwrite", "skip", "fail"]
+
+
+def everything(db: Database) -> list[VariableRecord]:
+    return [record for key in variables.keys(db) if (record := variables.find(db, key))]
+
+
+def get(db: Database, key: str) -> VariableRecord:
+    if not (record := variables.find(db, key)):
+        raise errors.NotFound(f"Variable {key} does not exist.{did_you_mean(key, variables.keys(db))}")
+    return record
+
+
+def redacted(record: VariableRecord) -> VariableRecord:
+    return record._replace(value=redaction.redact_stored(record.value, record.key))
+
+
+def put(db: Database, records: Collection[VariableRecord], if_exists: IfExists = "overwrite") -> list[str]:
+    """Returns the keys that were skipped. A description of None leaves the one that is there."""
+    for record in records:
+        _check(record)
+    with db.transaction():
+        taken = set() if if_exists == "overwrite" else {record.key for record in records} & set(variables.keys(db))
+        if taken and if_exists == "fail":
+            raise errors.AlreadyExists(
+                f"Nothing was changed, because these Variables exist: {listing(sorted(taken), most=20)}."
+            )
+        for record in records:
+            if record.key not in taken:
+                variables.put(db, SetVariable(*record))
+    return sorted(taken)
+
+
+def edit(db: Database, edited: VariableRecord) -> None:
+    """For a record that was shown redacted: where it still has a mask, the secret stays."""
+    _check(edited)
+    with db.transaction():
+        value = redaction.restore_stored(edited.value, get(db, edited.key).value)
+        variables.put(db, SetVariable(edited.key, value, edited.description))
+
+
+def delete(db: Database, key: str) -> bool:
+    """False if there was none."""
+    with db.transaction():
+        existed = key in variables.keys(db)
+        if existed:
+            variables.put(db, SetVariable(key, None))
+    return existed
+
+
+def exported(records: Collection[VariableRecord]) -> str:
+    return json.dumps({record.key: _entry(record) for record in records}, indent=4)
+
+
+def _entry(record: VariableRecord) -> Any:
+    """JSON is written as JSON, unless importing it would then give other text, as with 1.10 or "quoted"."""
+    try:
+        value = json.loads(record.value)
+    except ValueError:
+        value = record.value
+    if isinstance(value, str) or not (isinstance(value, dict | list) or json.dumps(value) == record.value):
+        value = record.value
+    needs_wrapping = record.description or (isinstance(value, dict) and "value" in value)
+    return {"value": value, "description": record.description} if needs_wrapping else value
+
+
+def _check(record: VariableRecord) -> None:
+    names.check(record.key, "Variable")
+    names.check_texts(record, f"The Variable {record.key}")

@@ -1,0 +1,1 @@
+"""Finding, loading, describing, checking and pausing DAGs."""

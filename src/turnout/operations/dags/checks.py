@@ -1,0 +1,96 @@
+"""Checking the DAGs of files, and what was found as data."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from turnout import dag_folder
+from turnout.analysis.checks import everything
+from turnout.analysis.checks.finding import Code, Finding, Report, Severity
+from turnout.analysis.checks.silencing import Silencer
+from turnout.analysis.scenario import Scenario
+from turnout.analysis.subject import Subject
+from turnout.core.errors import UserError
+from turnout.core.graph import Graph
+from turnout.core.records import DagFile
+
+
+def may_define_dags(path: Path) -> bool:
+    """A hook is handed every Python file that changed. Those that a scan would not import are left alone."""
+    return not path.is_file() or (dag_folder.mentions_dags(path) and not dag_folder.is_ignored(path))
+
+
+def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "Checked":
+    def text_of(path: str) -> str:
+        try:
+            return file.text if path == file.path else dag_folder.read(path).text
+        except UserError:
+            return ""
+
+    return Checked(file.path, subject.graph, everything.check(subject, Silencer(text_of)), has_siblings)
+
+
+@dataclass(frozen=True)
+class Checked:
+    path: str
+    graph: Graph
+    report: Report
+    # Whether its file has other DAGs, so that a command must name this one.
+    has_siblings: bool
+
+    def as_data(self) -> dict[str, object]:
+        return {
+            "dag_id": self.graph.dag_id,
+            "file": self.path,
+            "never_runs": list(self.report.never_runs),
+            "findings": [self._finding_as_data(each) for each in self.report.findings],
+            "not_analysed": list(self.report.not_analysed),
+        }
+
+    def place(self, finding: Finding) -> tuple[str, int]:
+        return (finding.where.file, finding.where.line) if finding.where else (self.path, 1)
+
+    def command(self, scenario: Scenario | None) -> str | None:
+        dag_id = self.graph.dag_id if self.has_siblings else None
+        return scenario.command(nearby(self.path), dag_id) if scenario else None
+
+    def _finding_as_data(self, finding: Finding) -> dict[str, object]:
+        path, line = self.place(finding)
+        return {
+            "code": finding.code,
+            "severity": finding.severity,
+            "task_id": finding.task_id,
+            "message": finding.message,
+            "file": path,
+            "line": line,
+            "takes_along": list(finding.takes_along),
+            "scenario": self.command(finding.scenario),
+            "contrast": self.command(finding.contrast),
+            "fix": finding.fix,
+        }
+
+
+def without_repeats(checked: Iterable[Checked]) -> list[Checked]:
+    """A line of a helper module is reported with the first DAG that imports it, and not with every one."""
+    first: dict[Finding, Checked] = {}
+
+    def is_first(finding: Finding, dag: Checked) -> bool:
+        return finding.code is not Code.UNAVAILABLE_NAME or first.setdefault(finding, dag) is dag
+
+    return [
+        replace(dag, report=replace(dag.report, findings=tuple(f for f in dag.report.findings if is_first(f, dag))))
+        for dag in checked
+    ]
+
+
+def severities(checked: Iterable[Checked]) -> set[Severity]:
+    return {finding.severity for each in checked for finding in each.report.findings}
+
+
+def nearby(path: str) -> str:
+    """Relative to the working directory if it is under it, and never to be taken for an option."""
+    if not Path(path).is_relative_to(Path.cwd()):
+        return path
+    relative = os.path.relpath(path)
+    return os.path.join(".", relative) if relative.startswith("-") else relative

@@ -1,0 +1,205 @@
+"""Finding DAGs and runs by the names that users give. It works whether or not a scheduler is running."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from turnout import dag_folder, settings
+from turnout.control import owners
+from turnout.control.run_request import parse_date
+from turnout.core.errors import NotFound, UserError, did_you_mean, listing
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.graph import Graph, TaskSpec
+from turnout.core.records import DagFile, RunRecord
+from turnout.core.states import UNMAPPED, TaskKey
+from turnout.operations.dags import loader
+from turnout.operations.workspace import Workspace
+from turnout.parsing import sync
+from turnout.parsing.parser import DagParser
+from turnout.store import dags, runs, versions
+from turnout.store.dags import DagRecord, FileRecord
+from turnout.store.db.database import Database
+
+_QUICK_SECONDS = 2.0
+_RUNS_TO_SUGGEST_FROM = 100
+
+
+class Definition(NamedTuple):
+    graph: Graph
+    file: DagFile
+    # If set, the file does not load now, and these are the last that did.
+    error: str | None = None
+
+
+def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None, plugins: bool = False) -> None:
+    """Reads the files that have changed, and stops early once it has met the DAG `until`."""
+
+    def is_due(record: FileRecord) -> bool:
+        # The cure for an error may be a package that has since been installed.
+        may_be_cured = record.error is not None and record.seconds < _QUICK_SECONDS
+        return everything or may_be_cured or not sync.is_current(record)
+
+    def is_new(graphs: tuple[Graph, ...]) -> bool:
+        return bool(graphs) and not any(dags.get(workspace.db, graph.dag_id) for graph in graphs)
+
+    reader = DagParser(workspace.dag_processes)
+    has_scheduler = owners.is_alive(owners.SCHEDULER)
+    if may_be_old := has_scheduler and workspace.db.is_shared:
+        # This machine's copy of the folder may be old or missing, so only DAGs that nobody has ever seen are stored.
+        here, known = settings.path("core", "dags_folder"), dags.files(workspace.db)
+        reader.add([path for path in dag_folder.find(here) if str(path) not in known], here)
+    else:
+        # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
+        sync.scan(workspace.db, reader, is_due, spare_outside=has_scheduler)
+        if plugins:
+            sync.scan_plugins(workspace.db, reader, is_due)
+    for reading in workspace.drain(reader):
+        if not may_be_old or is_new(reading.loaded.graphs):
+            sync.store(workspace.db, reading)
+        if until and (met := dags.get(workspace.db, until)) and met.is_active and met.path == reading.file.path:
+            break
+
+
+def import_errors(workspace: Workspace, path: Path | None, *, everything: bool = False) -> dict[str, str]:
+    """By file: of the DAGs folder and the plugins or, if given, of the files at `path`."""
+    if path:
+        return {each.file.path: error for each in workspace.read([path]) if (error := each.loaded.import_error)}
+    refresh(workspace, everything=everything, plugins=True)
+    return {file.path: file.error for file in dags.files(workspace.db).values() if file.error}
+
+
+def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
+    """A DAG of the DAGs folder, as its file is now."""
+    db = workspace.db
+    dag = dags.get(db, dag_id)
+    file = dags.file(db, dag.path) if dag and dag.is_active else None
+    if not file or not sync.is_current(file):
+        refresh(workspace, until=dag_id)
+        dag = dags.get(db, dag_id)
+        if dag and not dag.is_active:
+            # It may have moved to a file that was read first, and so was taken for a duplicate.
+            refresh(workspace, until=dag_id)
+            dag = dags.get(db, dag_id)
+    if not dag or not dag.is_active:
+        raise _not_in_folder(db, dag_id, [each.dag_id for each in dags.active(db)])
+    return dag
+
+
+def find_file(workspace: Workspace, dag_id: str, path: Path | None) -> DagFile:
+    """The file that defines a DAG: in the DAGs folder or, if given, at `path` or under it."""
+    if path is None:
+        return dag_folder.read(find_dag(workspace, dag_id).path)
+    return find_definition(workspace, dag_id, path).file if path.is_dir() else loader.read_file(path)
+
+
+def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Definition:
+    """In the DAGs folder or, if given, at `path` or under it. What is read from `path` is not stored."""
+    if path is None:
+        dag = find_dag(workspace, dag_id)
+        version, file = versions.load(workspace.db, dag.version_id), dags.file(workspace.db, dag.path)
+        # The error may be about another DAG of the file, which a cluster policy refuses.
+        for reading in workspace.read([Path(dag.path)]) if file and file.error and Path(dag.path).exists() else ():
+            for graph in reading.loaded.graphs:
+                if graph.dag_id == dag_id:
+                    return Definition(graph, reading.file)
+        return Definition(version.graph, version.file, file.error if file else None)
+    readings = workspace.read([path])
+    files = {graph.dag_id: each.file for each in readings for graph in each.loaded.graphs}
+    errors = [error for each in readings if (error := each.loaded.import_error)]
+    if dag_id not in files and errors:
+        raise _no_such_dag(dag_id, path, list(files), errors)
+    graph = loader.choose([graph for each in readings for graph in each.loaded.graphs], dag_id, str(path))
+    return Definition(graph, files[dag_id])
+
+
+def find_spec(graph: Graph, task_id: str) -> TaskSpec:
+    specs = {task.task_id: task for task in graph.tasks}
+    if task_id not in specs:
+        raise _no_such_task(graph.dag_id, task_id, specs)
+    return specs[task_id]
+
+
+def require_known(workspace: Workspace, dag_id: str) -> None:
+    """A DAG is known if it is in the DAGs folder, or has ever run."""
+    db = workspace.db
+    if not runs.find(db, dag_id, limit=1) and not dags.get(db, dag_id):
+        refresh(workspace, until=dag_id)
+        if not dags.get(db, dag_id):
+            raise _not_in_folder(db, dag_id, [*runs.dag_ids(db), *(each.dag_id for each in dags.active(db))])
+
+
+def find_run(workspace: Workspace, dag_id: str, name: str | None) -> RunRecord:
+    """By run id or logical date; with neither, the latest."""
+    require_known(workspace, dag_id)
+    db = workspace.db
+    if found := runs.latest(db, dag_id) if name is None else run_named(db, dag_id, name):
+        return found
+    raise no_such_run(db, dag_id, name or "")
+
+
+def run_named(db: Database, dag_id: str, name: str) -> RunRecord | None:
+    return runs.get(db, dag_id, name) or _by_date(db, dag_id, name)
+
+
+def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
+    recent = [run.run_id for run in runs.find(db, dag_id, limit=_RUNS_TO_SUGGEST_FROM)]
+    if not recent:
+        return UserError(f"{dag_id} has no runs yet.")
+    hint = did_you_mean(name, recent, closeness=0.8)
+    return UserError(
+        f"{dag_id} has no run with the id or logical date {name!r}.{hint} Its latest: {listing(recent[:3])}."
+    )
+
+
+def tasks_of(db: Database, run: RunRecord) -> list[TaskInstanceRecord]:
+    """In order of id. A run that has not begun has every task of its DAG, with no state."""
+    if stored := runs.instances(db, run.id):
+        return stored
+    task_ids = sorted(task.task_id for task in versions.load(db, run.version_id).graph.tasks)
+    return [TaskInstanceRecord(task_id=task_id) for task_id in task_ids]
+
+
+def find_instances(db: Database, run: RunRecord, task_id: str) -> list[TaskInstanceRecord]:
+    """Every index of the task."""
+    instances = tasks_of(db, run)
+    if not (found := [each for each in instances if each.task_id == task_id]):
+        raise _no_such_task(f"The run {run.run_id} of {run.dag_id}", task_id, {each.task_id for each in instances})
+    return found
+
+
+def find_task(
+    db: Database, run: RunRecord, task_id: str, map_index: int, option: str = "--map-index"
+) -> TaskInstanceRecord:
+    """`option` is how the user gives an index."""
+    if stored := runs.instance(db, run.id, TaskKey(task_id, map_index)):
+        return stored
+    last = find_instances(db, run, task_id)[-1]
+    if last.map_index == map_index:
+        return last
+    if last.map_index == UNMAPPED:
+        raise NotFound(f"{task_id} has no indexes in this run. Leave out {option}.")
+    raise NotFound(f"{task_id} is mapped. Give {option}, from 0 to {last.map_index}.")
+
+
+def _no_such_task(place: str, task_id: str, known: Iterable[str]) -> NotFound:
+    return NotFound(f"{place} has no task {task_id!r}.{did_you_mean(task_id, known)}")
+
+
+def _by_date(db: Database, dag_id: str, text: str) -> RunRecord | None:
+    try:
+        date = parse_date(text)
+    except UserError:
+        return None
+    return next(iter(runs.find(db, dag_id, at=date.timestamp(), limit=1)), None)
+
+
+def _not_in_folder(db: Database, dag_id: str, known: list[str]) -> UserError:
+    errors = [record.error for record in dags.files(db).values() if record.error]
+    return _no_such_dag(dag_id, settings.path("core", "dags_folder"), known, errors)
+
+
+def _no_such_dag(dag_id: str, place: Path, known: list[str], errors: list[str]) -> UserError:
+    message = f"There is no DAG {dag_id!r} in {place}.{did_you_mean(dag_id, known)}"
+    if errors:
+        message += "\nIt may be in a file that does not load:\n" + "\n".join(errors[:5])
+    return UserError(message)

@@ -1,0 +1,19 @@
+"""Asking a DAG's timetable, and waiting for the answer."""
+
+from turnout.core.errors import UserError
+from turnout.core.graph import Graph, Timing
+from turnout.core.records import DagFile
+from turnout.operations.workspace import Workspace
+from turnout.parsing import timetables
+from turnout.runner.ipc.protocol import AskTimetable, Planned
+
+
+def ask(workspace: Workspace, graph: Graph, file: DagFile, work: AskTimetable) -> Planned:
+    answers: list[Planned] = []
+    timetables.ask(workspace.dag_processes, Timing.of(graph), lambda: file, work, answers.append)
+    while not answers:
+        workspace.loop.flush()
+        workspace.loop.wait()
+    if answers[0].error:
+        raise UserError(answers[0].error)
+    return answers[0]

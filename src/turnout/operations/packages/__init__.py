@@ -1,0 +1,1 @@
+"""Installing providers and other packages that were written for Airflow."""

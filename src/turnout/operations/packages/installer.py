@@ -1,0 +1,52 @@
+"""Running pip or uv on the environment that Turnout is in."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from turnout.core.errors import UserError
+
+
+class Installer:
+    def __init__(self, scratch: Path) -> None:
+        # It also looks here for wheels.
+        self.scratch = scratch
+        self._command = [*_command(scratch), "--find-links", str(scratch)]
+
+    def options(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> list[str]:
+        """Both are lines of a requirements file. The options hold until the next call."""
+        options = []
+        for kind, lines in (("requirement", list(requirements)), ("constraint", list(constraints))):
+            if lines:
+                file = self.scratch / f"{kind}s.txt"
+                file.write_text("\n".join([*lines, ""]), encoding="utf-8")
+                options += [f"--{kind}", str(file)]
+        return options
+
+    def install(self, *options: str) -> int:
+        """Its exit status. Its output goes to standard error."""
+        # uv then compiles, as pip does: compiling a large provider could outlast the time limit of a DAG file's import.
+        environment = {"UV_COMPILE_BYTECODE": "true", **os.environ}
+        return subprocess.run([*self._command, *options], stdout=sys.stderr, env=environment).returncode
+
+    def objection(self, *options: str) -> str | None:
+        """What it would say in refusing to install. Nothing is changed."""
+        done = subprocess.run([*self._command, "--dry-run", *options], capture_output=True, text=True, errors="replace")
+        return done.stdout + done.stderr if done.returncode else None
+
+
+def _command(scratch: Path) -> list[str]:
+    """An environment that has pip was most likely made with it, and its settings name the index to use."""
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip", "install"]
+    if uv := shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):
+        return [uv, "pip", "install", "--python", sys.executable]
+    # Python carries a pip of its own, which can install into another environment.
+    borrowed = scratch / "pip"
+    if subprocess.run([sys.executable, "-m", "venv", borrowed], capture_output=True).returncode:
+        raise UserError("There is neither pip nor uv to install with, and this Python cannot make a pip. Install uv.")
+    return [str(borrowed / "bin" / "python"), "-m", "pip", "--python", sys.executable, "install"]

@@ -1,0 +1,1 @@
+"""Triggering, clearing, marking, deleting and explaining runs, and running one in the foreground."""

@@ -1,0 +1,42 @@
+"""Why a stored run, or a task of it, is in its state. No DAG file is imported."""
+
+from turnout.analysis.why import sentences, tracing
+from turnout.analysis.why.evidence import Evidence
+from turnout.analysis.why.explanation import Explanation
+from turnout.core.records import RunRecord
+from turnout.core.topology import Topology
+from turnout.operations.dags import lookup
+from turnout.operations.runs import blockers
+from turnout.store import runs, versions
+from turnout.store.db.database import Database
+
+
+def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index: int | None = None) -> Explanation:
+    """Without a task, the run itself. Without an index, all indexes of a mapped task."""
+    evidence = evidence_of(db, run)
+    if task_id is None:
+        return tracing.of_run(evidence)
+    lookup.find_spec(evidence.topology.graph, task_id)
+    asked = evidence.of(task_id) if map_index is None else [lookup.find_task(db, run, task_id, map_index)]
+    return tracing.of_tasks(evidence, asked)
+
+
+def verdict(db: Database, run: RunRecord) -> str:
+    """The first sentence of the run's explanation."""
+    return sentences.of_run(evidence_of(db, run))
+
+
+def evidence_of(db: Database, run: RunRecord) -> Evidence:
+    _, graph, file = versions.load(db, run.version_id)
+    topology = Topology(graph)
+    return Evidence(
+        topology,
+        f"The run {run.run_id} of {run.dag_id}",
+        run.state,
+        run.reason,
+        runs.instances(db, run.id),
+        runs.history(db, run.id),
+        file,
+        blockers.of_run(db, run, graph),
+        blockers.of_tasks(db, run, topology),
+    )

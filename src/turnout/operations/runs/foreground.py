@@ -1,0 +1,166 @@
+"""Driving runs to their end in this process, with no scheduler."""
+
+import signal
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from turnout.control import create_run, owners
+from turnout.control.run_request import RunRequest
+from turnout.core import events, reasons
+from turnout.core.errors import UserError
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.graph import Graph
+from turnout.core.records import SCHEDULER, DagFile, RunRecord
+from turnout.core.states import RunState
+from turnout.core.task_requests import ApiRequest, FindDag, KnownDag, RunSubDag, TriggerRun
+from turnout.core.timetables import Custom
+from turnout.operations.dags import timetables
+from turnout.operations.workspace import Workspace
+from turnout.runner.ipc.protocol import AskTimetable
+from turnout.scheduler.context import SchedulerContext
+from turnout.scheduler.engine import Engine
+from turnout.scheduler.observer import Observer
+from turnout.scheduler.run_driver import RunDriver, TaskFilter
+from turnout.store import runs, versions
+from turnout.store.cluster import leases
+from turnout.store.db.database import LeaseLost
+from turnout.store.versions import Version
+
+
+class Finished(NamedTuple):
+    record: RunRecord
+    instances: list[TaskInstanceRecord]
+
+
+def run(
+    workspace: Workspace,
+    graph: Graph,
+    file: DagFile,
+    request: RunRequest,
+    observer: Observer,
+    marked: TaskFilter | None = None,
+) -> Finished:
+    """The id of a run whose process was killed goes on with that run: with the file, date and conf that it had."""
+    db, interval = workspace.db, None
+    if isinstance(graph.schedule, Custom):
+        work = AskTimetable(dag_id=graph.dag_id, manual_at=create_run.date_of(request).timestamp())
+        interval = timetables.ask(workspace, graph, file, work).manual
+    with Driver(workspace, observer).serving() as driver:
+        with db.transaction():
+            record = runs.get(db, graph.dag_id, request.run_id) if request.run_id else None
+            if record and driver.claim(record):
+                is_begun = record.state is not RunState.QUEUED
+                version = versions.load(db, record.version_id) if is_begun else versions.save(db, graph, file)
+            else:
+                version = versions.save(db, graph, file)
+                record = create_run.create(db, version, request, driver.owner, interval)
+        active = driver.take(record, version, marked)
+        driver.drive()
+    return Finished(record, list(active.core.table))
+
+
+class Driver:
+    def __init__(self, workspace: Workspace, observer: Observer) -> None:
+        self._workspace = workspace
+        self._db = workspace.db
+        self._services = SchedulerContext(workspace.db, workspace.dag_processes, observer, foreground=True)
+        self._services.answer = self._answer
+        self.engine = Engine(self._services)
+        self.owner = self._services.owner
+        self._interruptions: list[signal.Signals] = []
+        self._triggered: deque[tuple[RunRecord, Version]] = deque()
+
+    @contextmanager
+    def serving(self) -> Iterator["Driver"]:
+        loop = self._workspace.loop
+        try:
+            with owners.serving(self._services, {self.owner: self.engine.wake}), loop.catching(self._interrupt):
+                yield self
+        except LeaseLost as lost:
+            raise UserError(f"{lost} Running tasks go on. To take the run up again, give its --run-id.") from None
+
+    def claim(self, record: RunRecord) -> bool:
+        """Takes a run that is unfinished and that nobody is driving. Call it in a transaction."""
+        if record.state.finished or not record.owner or owners.is_alive(record.owner):
+            return False
+        leases.revoke(self._db, record.owner)
+        runs.update(self._db, record, owner=self.owner)
+        return True
+
+    def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> RunDriver:
+        """A run that goes on after its command was killed brings along the runs of its subdags."""
+        for task in version.graph.tasks:
+            if task.subdag:
+                with self._db.transaction():
+                    if (child := runs.get(self._db, task.subdag, record.run_id)) and self.claim(child):
+                        self._triggered.append((child, versions.load(self._db, child.version_id)))
+        return self.engine.take(record, version, marked)
+
+    def drive(self, *, until_one_ends: bool = False) -> list[RunDriver]:
+        """Returns the runs that have ended."""
+        ended: list[RunDriver] = []
+        while self.engine.runs and not (until_one_ends and ended):
+            if self._triggered:
+                self.take(*self._triggered.popleft())
+            elif over := self.engine.settle():
+                ended += over
+            elif len(self._interruptions) > 1 and self.engine.trouble:
+                raise UserError(self.engine.trouble)
+            elif not self._triggered:
+                self._workspace.loop.wait()
+        return ended
+
+    @property
+    def was_interrupted(self) -> bool:
+        return bool(self._interruptions)
+
+    def _interrupt(self, which: signal.Signals) -> None:
+        if not self._interruptions:
+            self._services.observer.trouble("Stopping the tasks. Press Ctrl-C again to kill them.")
+        for active in self.engine.runs.values():
+            if self._interruptions:
+                active.abandon()
+            active.apply(events.Stop(reasons.Interrupted(which.name)))
+        self._interruptions.append(which)
+
+    def _answer(self, question: ApiRequest) -> object:
+        """A run that a task triggers is driven here too, unless it is of the DAGs folder and a scheduler is running."""
+        if not isinstance(question, FindDag | TriggerRun | RunSubDag):
+            return self._workspace.dag_processes.answer(question)
+        from turnout.task_api import handlers
+
+        version = self._beside(question.dag_id) or (None if owners.is_alive(SCHEDULER) else _in_folder(question.dag_id))
+        if not version:
+            return self._workspace.dag_processes.answer(question)
+        if isinstance(question, FindDag):
+            return KnownDag(version.graph, paused=False)
+        with self._db.transaction():
+            triggered = handlers.trigger_run(self._db, version, question)
+            record = runs.get(self._db, question.dag_id, triggered.run_id)
+            if record and record.state is RunState.QUEUED and record.owner == SCHEDULER:
+                runs.update(self._db, record, owner=self.owner)
+                self._triggered.append((record, version))
+        return triggered
+
+    def _beside(self, dag_id: str) -> Version | None:
+        """A DAG that is in the same file as one that is running here."""
+        for file in {active.version.file for active in self.engine.runs.values()}:
+            host = self._workspace.dag_processes.get(file)
+            for graph in host.loaded.graphs if host and host.loaded else ():
+                if graph.dag_id == dag_id:
+                    with self._db.transaction():
+                        return versions.save(self._db, graph, file)
+        return None
+
+
+def _in_folder(dag_id: str) -> Version | None:
+    from turnout.operations.dags import lookup
+
+    # With a loop of its own, since the runs' loop must not be flushed before their changes are committed.
+    with Workspace() as workspace:
+        try:
+            return versions.load(workspace.db, lookup.find_dag(workspace, dag_id).version_id)
+        except UserError:
+            return None

@@ -1,0 +1,97 @@
+"""Runs whose tasks a test runs itself, one at a time, by ti.run(). They have no owner, so no scheduler takes them."""
+
+import time
+from collections.abc import Mapping
+
+from turnout.control import create_run, owners, submit
+from turnout.core import reasons
+from turnout.core.errors import UserError
+from turnout.core.events import Change, Step, TaskInstanceRecord
+from turnout.core.graph import Graph
+from turnout.core.records import SCHEDULER, DagFile, RunRecord
+from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.task_requests import PushXCom
+from turnout.store import dags, runs, versions, xcoms
+from turnout.store.db.database import Database
+from turnout.store.write_batch import WriteBatch
+
+
+def create(db: Database, graph: Graph, file: DagFile, record: RunRecord) -> None:
+    """A queued run of a DAG in the folder is for the scheduler, as any other is."""
+    with db.transaction():
+        if runs.get(db, graph.dag_id, record.run_id) or runs.find(db, graph.dag_id, at=record.logical_date, limit=1):
+            raise create_run.RunAlreadyExists(
+                f"{graph.dag_id} already has a run with the id or date of {record.run_id}."
+            )
+        known = dags.get(db, graph.dag_id)
+        record.owner = SCHEDULER if known and known.is_active and record.state is RunState.QUEUED else None
+        record.version_id = versions.save(db, graph, file).id
+        record.triggered_by, record.reason = "test", reasons.Triggered("test")
+        if record.state is not RunState.QUEUED:
+            record.started_at = record.started_at or record.queued_at
+            record.ended_at = record.queued_at if record.state.finished else None
+        runs.add(db, record)
+        if not record.owner:
+            _add_missing_tasks(db, graph, record)
+    owners.wake(SCHEDULER)
+
+
+def begin_try(
+    db: Database, graph: Graph, file: DagFile, run_id: str, key: TaskKey
+) -> tuple[RunRecord, TaskInstanceRecord]:
+    """The run goes on with the DAG as it is now, to which the test may have added tasks."""
+    with db.transaction():
+        if not (record := runs.get(db, graph.dag_id, run_id)):
+            raise UserError(f"{graph.dag_id} has no run {run_id}. dag.create_dagrun() makes one.")
+        if submit.holder_of(record):
+            raise UserError(f"The run {run_id} is under way, so its tasks cannot be run by hand.")
+        runs.update(db, record, version_id=versions.save(db, graph, file).id, owner=None)
+        _add_missing_tasks(db, graph, record)
+        instance = runs.instance(db, record.id, key) or TaskInstanceRecord(task_id=key.task_id, map_index=key.map_index)
+        instance.try_number += 1
+        instance.started_at, instance.ended_at = time.time(), None
+        _store(db, record, Step(cleared=[key]), {instance.key: (instance, TaskState.RUNNING, reasons.Started())})
+    return record, instance
+
+
+def end_try(
+    db: Database,
+    run: RunRecord,
+    instance: TaskInstanceRecord,
+    state: TaskState,
+    reason: reasons.Reason,
+    pushed: Mapping[str, str],
+) -> None:
+    moves = {instance.key: (instance, state, reason)}
+    if isinstance(reason, reasons.Decided):
+        skipped = reasons.SkippedBy(instance.key, reason.how, reason.returned)
+        moves |= {each.key: (each, TaskState.SKIPPED, skipped) for each in runs.instances(db, run.id, reason.skips)}
+    with db.transaction():
+        _store(db, run, Step(), moves)
+        for key, value in pushed.items():
+            xcoms.push(db, run.id, PushXCom(instance.key, key, value), time.time())
+
+
+def _add_missing_tasks(db: Database, graph: Graph, run: RunRecord) -> None:
+    stored = {instance.task_id for instance in runs.instances(db, run.id)}
+    added = [
+        TaskInstanceRecord(task_id=task.task_id, max_tries=task.retry.times)
+        for task in graph.tasks
+        if task.task_id not in stored
+    ]
+    _store(db, run, Step(touched={instance.key: instance for instance in added}), {})
+
+
+def _store(
+    db: Database,
+    run: RunRecord,
+    step: Step,
+    moves: Mapping[TaskKey, tuple[TaskInstanceRecord, TaskState, reasons.Reason]],
+) -> None:
+    journal, now = WriteBatch(db), time.time()
+    for key, (instance, state, reason) in moves.items():
+        instance.state, instance.reason, instance.ended_at = state, reason, None if state is TaskState.RUNNING else now
+        step.touched[key] = instance
+        step.changes.append(Change(key, instance.try_number, state, reason, now))
+    journal.record(run, step)
+    journal.commit()

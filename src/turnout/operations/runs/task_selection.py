@@ -1,0 +1,151 @@
+"""From what a user names to the tasks that are meant: in one run, and in the DAGs that depend on it."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from turnout.control.run_request import parse_date
+from turnout.core.errors import UserError, did_you_mean
+from turnout.core.events import Clear, TaskInstanceRecord
+from turnout.core.graph import Dependent
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED, TaskKey, TaskState
+from turnout.core.topology import Topology
+from turnout.operations.dags import lookup
+from turnout.store import runs, versions
+from turnout.store.db.database import Database
+
+
+class Selection(NamedTuple):
+    """With no `keys`, every task. A key with no index stands for all indexes."""
+
+    keys: Collection[TaskKey] | None = None
+    upstream: bool = False
+    downstream: bool = False
+    states: Collection[TaskState] | None = None
+
+
+class Target(NamedTuple):
+    run: RunRecord
+    keys: tuple[TaskKey, ...]
+
+
+def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:
+    """Airflow 3 takes the pattern as part of a name and Airflow 2 as a regular expression, so either will do."""
+    names = list(names)
+    try:
+        regex = re.compile(pattern)
+    except re.error:
+        regex = re.compile(re.escape(pattern))
+    if found := [name for name in names if pattern in name or regex.search(name)]:
+        return found
+    raise UserError(f"No {what} matches {pattern!r}.{did_you_mean(pattern, names)}")
+
+
+def task_ids(db: Database, of_runs: Iterable[RunRecord]) -> list[str]:
+    graphs = (versions.load(db, version_id).graph for version_id in {run.version_id for run in of_runs})
+    return sorted({task.task_id for graph in graphs for task in graph.tasks})
+
+
+def in_run(db: Database, run: RunRecord, selection: Selection) -> Target:
+    instances = lookup.tasks_of(db, run)
+    if selection.keys is not None:
+        keys = _widened(Topology(versions.load(db, run.version_id).graph), selection.keys, selection)
+        instances = [each for each in instances if each.key in keys or TaskKey(each.task_id) in keys]
+    states = selection.states
+    return Target(run, tuple(each.key for each in instances if states is None or each.state in states))
+
+
+def _widened(topology: Topology, named: Collection[TaskKey], selection: Selection) -> set[TaskKey]:
+    specs = topology.tasks
+    keys = {key for key in named if key.task_id in specs}
+    # Within a mapped group, an index leads to the same index alone.
+    starts: dict[tuple[str | None, int], list[str]] = {}
+    for key in keys:
+        expansion = None if key.map_index == UNMAPPED else specs[key.task_id].expansion
+        starts.setdefault((expansion, key.map_index), []).append(key.task_id)
+    for (expansion, index), ids in starts.items():
+        above = topology.ancestors(ids) if selection.upstream else ()
+        below = topology.descendants(ids) if selection.downstream else ()
+        keys |= {TaskKey(each, index if specs[each].expansion == expansion else UNMAPPED) for each in (*above, *below)}
+    return keys
+
+
+def subdag_runs(db: Database, run: RunRecord, keys: Iterable[TaskKey]) -> list[RunRecord]:
+    named = {key.task_id for key in keys}
+    tasks = versions.load(db, run.version_id).graph.tasks
+    found = (runs.get(db, task.subdag, run.run_id) for task in tasks if task.subdag and task.task_id in named)
+    return list(filter(None, found))
+
+
+def clearings(
+    db: Database,
+    targets: Collection[Target],
+    states: Collection[TaskState] | None,
+    user: str | None,
+    *,
+    subdags: bool = True,
+    parents: bool = True,
+) -> list[tuple[RunRecord, Clear]]:
+    """For the targets and all that must run again with them. A subdag comes before its parent, which would not wait."""
+    targets, named = list(targets), {target.run.id for target in targets if target.keys}
+    for target in targets if parents else ():
+        if target.keys and (above := _in_parent(db, target.run, states)):
+            named.add(above.run.id)
+            targets.append(above)
+    found = _with_dependents(db, targets, states, lambda child: subdags and child.id not in named)
+    awaited = {child.id for run, keys in found for child in subdag_runs(db, run, keys)}
+    found.sort(key=lambda target: -target.run.dag_id.count(".") if target.run.id in awaited else 0)
+    return [(run, Clear(keys, user, with_subdags=False, awaits_parent=run.id in awaited)) for run, keys in found]
+
+
+def _in_parent(db: Database, run: RunRecord, states: Collection[TaskState] | None) -> Target | None:
+    """The task that runs this subdag, with all that is below it."""
+    parent_id = versions.load(db, run.version_id).graph.parent
+    if not parent_id or not (parent := runs.get(db, parent_id, run.run_id)):
+        return None
+    keys = [
+        TaskKey(task.task_id) for task in versions.load(db, parent.version_id).graph.tasks if task.subdag == run.dag_id
+    ]
+    return in_run(db, parent, Selection(keys, downstream=True, states=states))
+
+
+def _with_dependents(
+    db: Database, targets: Iterable[Target], states: Collection[TaskState] | None, enters: Callable[[RunRecord], bool]
+) -> list[Target]:
+    """Adds the tasks of subdags, and those that an ExternalTaskMarker names with all that is below them."""
+    found: dict[int, Target] = {}
+    frontier: deque[tuple[Target, int | None]] = deque((target, None) for target in targets)
+    while frontier:
+        (run, keys), depth_left = frontier.popleft()
+        known = found.get(run.id, Target(run, ())).keys
+        if not (new := set(keys) - set(known)):
+            continue
+        found[run.id] = Target(run, (*known, *sorted(new)))
+        children = filter(enters, subdag_runs(db, run, new))
+        frontier += [(in_run(db, child, Selection(states=states)), depth_left) for child in children]
+        for task in versions.load(db, run.version_id).graph.tasks:
+            if not task.dependent or TaskKey(task.task_id) not in new:
+                continue
+            if depth_left == 0:
+                raise UserError(
+                    f"Clearing goes on past {task.task_id} of {run.dag_id}. Raise the first recursion_depth."
+                )
+            dag_id, task_id, date = _resolved(db, run, task.task_id, task.dependent)
+            below = Selection([TaskKey(task_id)], downstream=True, states=states)
+            depth = (depth_left or task.dependent.depth) - 1
+            frontier += [(in_run(db, other, below), depth) for other in runs.find(db, dag_id, at=date)]
+    return list(found.values())
+
+
+def _resolved(db: Database, run: RunRecord, marker: str, dependent: Dependent) -> tuple[str, str, float]:
+    dag_id, task_id, date = dependent.dag_id, dependent.task_id, dependent.logical_date
+    if "{" in f"{dag_id}{task_id}{date}":
+        from turnout.operations.task_test import plan, templates
+
+        _, graph, file = versions.load(db, run.version_id)
+        fields = templates.rendered_fields(plan.TaskTest(graph, file, run, TaskInstanceRecord(task_id=marker)))
+        dag_id, task_id = str(fields["external_dag_id"]), str(fields["external_task_id"])
+        date = date and str(fields["logical_date"])
+    return dag_id, task_id, parse_date(date).timestamp() if date else run.logical_date

@@ -1,0 +1,1 @@
+"""Importing DAG files in other processes, and keeping the stored DAGs in step with their folder."""

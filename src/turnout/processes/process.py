@@ -1,0 +1,161 @@
+"""The scheduler's handle on a process below it."""
+
+import contextlib
+import itertools
+import os
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from turnout.processes.loop import Loop
+from turnout.runner.ipc.channel import Channel, Closed
+from turnout.runner.ipc.protocol import (
+    ApiResponse,
+    Downward,
+    Exited,
+    Fork,
+    Forked,
+    InvalidMessage,
+    Upward,
+    decode_upward,
+)
+
+_numbers = itertools.count()
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+class Process:
+    """Messages and signals go out when the loop flushes. `on_exit` comes once, after the last message.
+
+    The parent says how a process ended. If the parent is gone, the end of the socket stands in, with no status.
+    """
+
+    def __init__(self, loop: Loop, connection: socket.socket, parent: "Process | None" = None) -> None:
+        connection.setblocking(False)
+        self.pid: int | None = None
+        self.has_ended = False
+        self.on_message: Callable[[Upward], object] = _ignore
+        self.on_exit: Callable[[int | None], object] = _ignore
+        self.loop = loop
+        self._channel: Channel[Upward] | None = Channel(connection.detach(), decode_upward)
+        self._parent = parent
+        self._children: dict[int, Process] = {}
+        self._is_backed_up = False
+        self._signals: list[signal.Signals] = []
+        loop.watch(self._channel.descriptor, self._on_ready)
+
+    def send(self, message: Downward, handing_over: int | None = None) -> None:
+        if self._channel:
+            self._channel.queue(message, handing_over)
+            self.loop.defer(self._flush)
+
+    def fork(self) -> "Process":
+        """For the base or a host. The child can be sent its job at once."""
+        ours, theirs = socket.socketpair()
+        number = next(_numbers)
+        child = self._children[number] = Process(self.loop, ours, self)
+        self.send(Fork(number), theirs.detach())
+        return child
+
+    @property
+    def is_connected(self) -> bool:
+        return self._channel is not None
+
+    @property
+    def is_computing(self) -> bool:
+        """Whether it is starting, or wants a core or the disk, and is not waiting. Only Linux tells."""
+        if self.pid is None:
+            return self.is_connected
+        try:
+            return Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()[0] in (b"R", b"D")
+        except OSError:
+            return False
+
+    def terminate(self) -> None:
+        self._signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        """Kills the whole process group, even if the process itself has ended."""
+        self._signal(signal.SIGKILL)
+
+    def hang_up(self) -> None:
+        """A process that is waiting for a message leaves when its socket closes."""
+        if self._channel:
+            self.loop.unwatch(self._channel.descriptor)
+            self._channel.close()
+            self._channel = None
+            orphans, self._children = self._children, {}
+            for orphan in orphans.values():
+                orphan._parent = None
+                orphan._end_if_unreported()
+            self._end_if_unreported()
+
+    def hang_up_once_sent(self) -> None:
+        self.loop.defer(self.hang_up)
+
+    def _signal(self, which: signal.Signals) -> None:
+        self._signals.append(which)
+        self.loop.defer(self._deliver_signals)
+
+    def _deliver_signals(self) -> None:
+        while self.pid and self._signals:
+            which = self._signals.pop(0)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                (os.killpg if which is signal.SIGKILL else os.kill)(self.pid, which)
+
+    def _flush(self) -> None:
+        # If the other end has gone, reading finds that out, after what it still had to say.
+        with contextlib.suppress(Closed):
+            if self._channel and self._channel.flush() == self._is_backed_up:
+                self._is_backed_up = not self._is_backed_up
+                self.loop.also_when_writable(self._channel.descriptor, self._is_backed_up)
+
+    def _on_ready(self) -> None:
+        if self._is_backed_up:
+            self.loop.defer(self._flush)
+        self._read()
+
+    def _read(self) -> bool:
+        if not (channel := self._channel):
+            return False
+        try:
+            has_read = channel.read()
+        except Closed:
+            self.hang_up()
+            return False
+        while channel.inbox:
+            self._handle(channel.inbox.popleft())
+        return has_read
+
+    def _handle(self, message: Upward) -> None:
+        match message:
+            case Forked(number, pid) if child := self._children.get(number):
+                child.pid = pid
+                if child._signals:
+                    self.loop.defer(child._deliver_signals)
+            case Exited(number, status) if child := self._children.pop(number, None):
+                while child._read():
+                    pass
+                child._end(status)
+            case InvalidMessage(problem):
+                self.send(ApiResponse(error=problem))
+            case _:
+                self.on_message(message)
+
+    def _end_if_unreported(self) -> None:
+        if not self._parent and not self._channel:
+            self._end(None)
+
+    def _end(self, status: int | None) -> None:
+        if not self.has_ended:
+            self.has_ended = True
+            self.hang_up()
+            on_exit = partial(self.on_exit, status)
+            # The handlers lead back here, and a cycle would keep every process until a full collection.
+            self.on_message, self.on_exit = _ignore, _ignore
+            on_exit()

@@ -1,0 +1,129 @@
+"""Doing a piece of work for a run, in a process that was forked for it."""
+
+import contextlib
+import logging
+import os
+import sys
+
+from turnout.core.events import Failed, TaskInstanceRecord
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskState
+from turnout.core.task_requests import ListTasks
+from turnout.runner import loader, logs
+from turnout.runner.ipc import status_file
+from turnout.runner.ipc.connection import SupervisorConnection
+from turnout.runner.ipc.protocol import (
+    AskResources,
+    AskTimetable,
+    Planned,
+    RunCallback,
+    RunTry,
+    TaskResources,
+    TaskResult,
+    WatchTriggers,
+    Work,
+)
+from turnout.runner.loader import Dags
+from turnout.runner.task import callbacks, execution
+from turnout.runner.task.task_runner import TaskRunner, raised
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.freeze import RUN_CALLBACKS
+from turnout.sdk.exceptions import AirflowException, DagNotFound
+from turnout.sdk.runtime import client, context
+from turnout.sdk.runtime.context import Context
+from turnout.sdk.runtime.dag_run import DagRun
+from turnout.sdk.task_instance import TaskInstance
+
+log = logging.getLogger("airflow.task")
+
+
+def do(work: Work, uplink: SupervisorConnection, dags: Dags, given: DAG | None) -> None:
+    if random := sys.modules.get("numpy.random"):
+        # Or every task would draw the same numbers. Python reseeds its own generator.
+        random.seed()
+    if isinstance(work, WatchTriggers):
+        from turnout.runner import triggerer
+
+        return triggerer.serve(uplink, loader.load(work.file, given)[0] if work.file else dags)
+    if isinstance(work, AskTimetable):
+        from turnout.runner import timetables
+
+        assert work.file is not None
+        dags, loaded = loader.load(work.file, given)
+        return uplink.send(Planned(error=loaded.error) if loaded.error else timetables.answer(work, dags))
+    if isinstance(work, AskResources):
+        return uplink.send(_claims(work, dags, given))
+    uplink.work = work
+    try:
+        if isinstance(work, RunTry) and work.receipt:
+            uplink.receipt = status_file.claim(work.receipt)
+        uplink.socket_lock = logs.redirect(work.log)
+        if work.file:
+            dags, loaded = loader.load(work.file, given)
+            if loaded.error:
+                raise ImportError(loaded.error)
+        if isinstance(work, RunCallback):
+            return _call_back(work, dags)
+        ti = _enter(work.run, work.instance, work.log, dags)
+        ti.inputs = work.inputs
+    except status_file.LaunchCancelled:
+        return None
+    except Exception as error:
+        log.exception("The task could not be set up.")
+        if isinstance(work, RunTry):
+            uplink.report(TaskResult(Failed(raised(error))))
+        return None
+    return TaskRunner(ti, uplink).run()
+
+
+def _enter(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: Dags) -> TaskInstance:
+    if run.dag_id not in dags:
+        raise DagNotFound(
+            f"Imported again for this task, the file no longer defines the DAG {run.dag_id}, or a policy refuses it."
+        )
+    dag, topology = dags[run.dag_id]
+    ti = TaskInstance.of(instance, DagRun.of(run, dag))
+    ti.task, ti.topology, ti.log_filepath = dag.get_task(instance.task_id), topology, log_path
+    ti.context = context.current = Context.of(ti)
+    return ti
+
+
+def _claims(work: AskResources, dags: Dags, given: DAG | None) -> TaskResources:
+    from turnout.runner.task import mutation_hook
+
+    error = None
+    if work.file:
+        dags, loaded = loader.load(work.file, given)
+        error = loaded.error
+
+    def enter(instance: TaskInstanceRecord) -> TaskInstance:
+        if error:
+            raise ImportError(error)
+        return _enter(work.run, instance, os.devnull, dags)
+
+    return TaskResources(tuple(mutation_hook.claim_for(each, enter) for each in work.instances))
+
+
+def _call_back(work: RunCallback, dags: Dags) -> None:
+    if work.instance:
+        ti = _enter(work.run, work.instance, work.log, dags)
+        log.error("The try failed: %s.", work.cause)
+        # What killed the task may have been its templates. Its callback must run all the same.
+        with contextlib.suppress(Exception):
+            execution.prepare(ti)
+        ti.context["exception"] = AirflowException(f"The try failed: {work.cause}.")
+        return callbacks.call_for_state(ti, work.instance.state)
+    dag = dags[work.run.dag_id].dag
+    instances = [
+        each
+        for each in client.request(ListTasks(dag.dag_id, work.run.run_id), list[TaskInstanceRecord])
+        if dag.has_task(each.task_id)
+    ]
+    # The context is that of the task which failed last or, if none did, ended last.
+    last = max(instances, key=lambda each: (each.state is TaskState.FAILED, each.ended_at or 0), default=None)
+    if last:
+        values = _enter(work.run, last, work.log, dags).context
+    else:
+        values = Context(dag=dag, dag_run=DagRun.of(work.run, dag), run_id=work.run.run_id)
+    values["reason"] = work.cause
+    return callbacks.call(getattr(dag, RUN_CALLBACKS[work.run.state]), values)

@@ -1,0 +1,105 @@
+"""The base process, and the life of everything that is forked from it."""
+
+import atexit
+import os
+import signal
+import sys
+import traceback
+from functools import partial
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from turnout import compat, extensions, settings
+from turnout.runner import dispatch, loader, logs, warm_up
+from turnout.runner.forking import children
+from turnout.runner.ipc.channel import Closed
+from turnout.runner.ipc.connection import SupervisorConnection
+from turnout.runner.ipc.protocol import Importing, Load, Loaded, Work
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.runtime import client
+
+
+def main(descriptor: int, given: DAG | None = None) -> NoReturn:
+    """Every process of the tree leaves through here, by os._exit: what it has inherited is not its own to clean up."""
+    status = 0
+    # Held until the exit. To free the DAGs, each task would write to every page of them.
+    loads: list[tuple[loader.Dags, Loaded]] = []
+    try:
+        _prepare()
+        _live(SupervisorConnection(descriptor), given, loads)
+    except Closed:
+        pass
+    except BaseException:
+        status = 1
+        traceback.print_exc()
+    finally:
+        atexit._run_exitfuncs()
+        children.flush_streams()
+        os._exit(status)
+
+
+def _prepare() -> None:
+    atexit._clear()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    settings.export_airflow_home()
+    logs.configure()
+    compat.install()
+    warm_up.rehearse()
+    # Each import asks, and inherits the answer.
+    extensions.has_entry_points(extensions.POLICY_GROUP)
+
+
+def _live(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader.Dags, Loaded]]) -> None:
+    dags: loader.Dags = {}
+    while uplink := children.serve(own):
+        atexit._clear()
+        client.connect(uplink.ask)
+        job = uplink.channel.receive()
+        if not isinstance(job, Load):
+            assert isinstance(job, Work)
+            return dispatch.do(job, uplink, dags, given)
+        announce = partial(_announce, uplink)
+        if not job.file.text and job.file.path == str(extensions.plugins_folder()):
+            from turnout.runner import plugin_survey
+
+            return uplink.send(plugin_survey.survey(job.file, announce))
+        dags, loaded = loader.load(job.file, given, announce)
+        loads.append((dags, loaded))
+        children.flush_streams()
+        if job.inspect and not loaded.error:
+            _send_with_facts(uplink, dags, loaded)
+        else:
+            uplink.send(loaded)
+        if loaded.error or loaded.unforkable:
+            return None
+        loader.warm(dags.values())
+        own = uplink
+    return None
+
+
+def _announce(uplink: SupervisorConnection, seconds: float) -> None:
+    uplink.send(Importing(seconds))
+
+
+def _send_with_facts(uplink: SupervisorConnection, dags: loader.Dags, loaded: Loaded) -> None:
+    def send() -> None:
+        from turnout.compat.uses import unavailable_names
+        from turnout.sdk.static_analysis.facts import facts_of
+
+        names = unavailable_names()
+        facts = tuple(replace(facts_of(each.dag), unavailable=names) for each in dags.values())
+        uplink.send(replace(loaded, facts=facts))
+
+    # Reading code leaves imports and garbage behind, which would make every fork from here dearer.
+    if loaded.unforkable or not children.done_in_child(send):
+        send()
+
+
+if __name__ == "__main__":
+    os.setsid()
+    # Ignoring it drops a Ctrl-C that came before, and was meant for the scheduler.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    main(int(sys.argv[1]))

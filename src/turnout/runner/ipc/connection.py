@@ -1,0 +1,98 @@
+"""A process's own end of its socket to the scheduler."""
+
+import fcntl
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+
+from turnout import settings
+from turnout.runner import signals
+from turnout.runner.ipc import status_file
+from turnout.runner.ipc.channel import Channel, Closed
+from turnout.runner.ipc.protocol import ApiResponse, Downward, RunCallback, RunTry, TaskResult, Upward, decode_downward
+from turnout.sdk.exceptions import AirflowException
+
+# Their handlers raise, which halfway through an exchange would leave it half done.
+_INTERRUPTIONS = (signal.SIGALRM, signal.SIGTERM)
+# As it was before any user code ran.
+_ENVIRONMENT = os.environ | settings.locations()
+
+
+class SupervisorConnection:
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self.channel: Channel[Downward] = Channel(descriptor, decode_downward)
+        self.next_answer: Callable[[], ApiResponse] = self._read_answer
+        # A file to lock while asking, so that processes which a task forks take turns on the socket.
+        self.socket_lock: int | None = None
+        # Work that goes on if the scheduler dies.
+        self.work: RunTry | RunCallback | None = None
+        self.receipt: int | None = None
+        self._lock = threading.Lock()
+
+    def send(self, message: Upward) -> None:
+        with self._lock:
+            self.channel.send(message)
+
+    def report(self, report: TaskResult) -> object:
+        if self.receipt is not None:
+            status_file.write_result(self.receipt, report)
+        if report.lingers:
+            return self.ask(report)
+        self.send(report)
+        return None
+
+    def ask(self, message: Upward) -> object:
+        if isinstance(self.work, RunTry) and self.work.item and message == self.work.item[0]:
+            return self.work.item[1]
+        mask = signals.mask(signal.SIG_BLOCK, _INTERRUPTIONS)
+        try:
+            with self._lock:
+                self._turn(fcntl.LOCK_EX)
+                answer = self._exchange(message)
+                self._turn(fcntl.LOCK_UN)
+        finally:
+            signals.mask(signal.SIG_SETMASK, mask)
+        if answer.error:
+            raise AirflowException(answer.error)
+        return answer.value
+
+    def _exchange(self, message: Upward) -> ApiResponse:
+        try:
+            self.channel.send(message)
+            return self.next_answer()
+        except Closed:
+            if not self.work:
+                raise
+        self.channel.close()
+        self.channel = Channel(_start_stand_in(self.work), decode_downward)
+        self.channel.send(message)
+        return self.next_answer()
+
+    def _turn(self, operation: int) -> None:
+        if self.socket_lock is not None:
+            fcntl.lockf(self.socket_lock, operation)
+
+    def _read_answer(self) -> ApiResponse:
+        others = []
+        while not isinstance(message := self.channel.receive(), ApiResponse):
+            others.append(message)
+        self.channel.inbox.extendleft(reversed(others))
+        return message
+
+
+def _start_stand_in(work: RunTry | RunCallback) -> int:
+    """A process that answers from the database in the scheduler's place. It leaves when this one does."""
+    task = work.instance
+    about = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
+    ours, theirs = socket.socketpair()
+    ours.setblocking(True)
+    with theirs:
+        theirs.setblocking(True)
+        command = [sys.executable, "-P", "-m", "turnout.operations.stand_in", *map(str, about)]
+        as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
+        os.posix_spawn(sys.executable, command, _ENVIRONMENT, file_actions=as_input, setsigmask=())
+    return ours.detach()

@@ -1,0 +1,85 @@
+"""Loading a DAG file into this process."""
+
+import importlib
+import os
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from turnout import extensions, settings
+from turnout.core.records import DagFile
+from turnout.core.timetables import Never
+from turnout.core.topology import Topology
+from turnout.runner import alarm
+from turnout.runner.forking.footprint import Footprint
+from turnout.runner.ipc.protocol import Loaded
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.dag_file import import_dags, load_policies
+from turnout.sdk.definition.freeze import freeze
+from turnout.sdk.definition.scope import DefinitionError
+from turnout.sdk.extensions import policies
+from turnout.sdk.runtime import tracebacks
+from turnout.sdk.templates import template_fields
+
+
+class LoadedDag(NamedTuple):
+    dag: DAG
+    topology: Topology
+
+
+Dags = dict[str, LoadedDag]
+
+
+class ImportTimeout(BaseException):
+    """Not an Exception, so that a loop of retries in the file does not swallow it."""
+
+
+# Told how long the next step of an import may take, where that is not what the scheduler counts on.
+Announcer = Callable[[float], object]
+
+
+def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) -> tuple[Dags, Loaded]:
+    """`given` is a DAG that this process has had from birth, by dag.test(). Its file is not imported again."""
+    footprint, violations = Footprint(), list[DefinitionError]()
+    seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps()
+    try:
+        with footprint.watching():
+            with time_limit(seconds):
+                load_policies(file.root, os.path.dirname(file.path))
+                own_seconds = policies.import_timeout(file.path)
+            if announce and policies.in_force:
+                announce(own_seconds)
+            with time_limit(own_seconds):
+                found = [given, *given.subdags] if given else import_dags(file, violations).values()
+        dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
+    except BaseException as error:
+        files_read = footprint.files_read(file.root, error) + candidates
+        return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=files_read)
+    graphs = tuple(each.topology.graph for each in dags.values())
+    files_read = footprint.files_read(file.root, None) + candidates
+    refused = tracebacks.violations(violations, file.path)
+    return dags, Loaded(graphs, None, files_read, footprint.unforkable(file), refused=refused)
+
+
+def time_limit(seconds: float) -> AbstractContextManager[None]:
+    timeout = ImportTimeout(
+        f"The file was still being imported after {seconds:g} s. "
+        "Move slow work into a task, or raise [core] dagbag_import_timeout."
+    )
+    return alarm.raising_after(seconds, timeout) if seconds > 0 else nullcontext()
+
+
+def warm(dags: Collection[LoadedDag]) -> None:
+    """Imports in the host, once, the libraries that its tasks would each import for themselves."""
+    tasks = [task for each in dags for task in each.dag.tasks if not each.topology.tasks[task.task_id].noop]
+    renders = any(
+        isinstance(value, str) and template_fields.needs_jinja(value, task)
+        for task in tasks
+        for value in template_fields.contents(task._templated_values())
+    )
+    if renders:
+        importlib.import_module("turnout.sdk.templates.jinja")
+    if any(task._uses_dates() for task in tasks):
+        importlib.import_module("pendulum")
+        if any(each.topology.graph.schedule != Never() for each in dags):
+            importlib.import_module("croniter")

@@ -1,0 +1,1 @@
+"""Running one try of a task, and its callbacks."""

@@ -1,0 +1,146 @@
+"""Running an operator, from rendering its templates to the values that it leaves for other tasks."""
+
+import inspect
+import os
+import time
+from collections.abc import Mapping, Sized
+from contextlib import AbstractContextManager, nullcontext
+from types import GeneratorType
+from typing import Any
+
+from turnout import settings
+from turnout.core.events import Deferral, Succeeded
+from turnout.core.reasons import Completed
+from turnout.core.states import TaskState
+from turnout.core.values import RETURN_KEY
+from turnout.runner import alarm, logs
+from turnout.runner.task import callbacks, open_sessions
+from turnout.sdk import exceptions
+from turnout.sdk.definition.base_operator import TRIGGER_FAILED
+from turnout.sdk.extensions import policies
+from turnout.sdk.notify import task_callbacks
+from turnout.sdk.runtime import callables
+from turnout.sdk.runtime.context import context_to_airflow_vars
+from turnout.sdk.runtime.serialization import decode, encode
+from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
+from turnout.sdk.utils.helpers import import_string
+from turnout.secrets.masking import masked
+
+
+def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
+    """Any other outcome is raised."""
+    if ti.record.claim or policies.MUTATION_HOOK in policies.in_force:
+        from turnout.runner.task import mutation_hook
+
+        mutation_hook.apply(ti)
+    with _time_limit(ti, began):
+        prepare(ti)
+    task, context = ti.task, ti.context
+    os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
+    # An index of a mapped task may have a limit of its own.
+    with open_sessions.committing(), _time_limit(ti, began):
+        if task._pre_execute_hook:
+            task._pre_execute_hook(context)
+        task.pre_execute(context)
+        if not ti.record.deferral:
+            callbacks.call(task_callbacks.given(task, "on_execute_callback"), context)
+        result = callables.finish(_resume(ti, ti.record.deferral) if ti.record.deferral else _start(ti))
+        if isinstance(result, GeneratorType) and inspect.isgeneratorfunction(task.execute):
+            result = context["outlet_events"].collect(result)
+        if getattr(task, "show_return_value_in_logs", False):
+            logs.note(f"Done. Returned value was: {masked(str(result)):.2000}")
+        xcoms = _xcoms(ti, result)
+        items = _items(ti, result if RETURN_KEY in xcoms else ti.pushed_return_value)
+        if task._post_execute_hook:
+            task._post_execute_hook(context, result)
+        task.post_execute(context, result)
+        if task.map_index_template and ti.is_mapped:
+            logs.note(f"This index is named {task.render_template(task.map_index_template, context)}")
+    return Succeeded(ti.decision or Completed(), items), xcoms
+
+
+def prepare(ti: TaskInstance) -> None:
+    ti.task.render_template_fields(ti.context)
+
+
+def deadline(ti: TaskInstance, began: float) -> float | None:
+    """An execution_timeout covers the time spent deferred, but starts anew at each poke of a rescheduled sensor."""
+    if not ti.task.execution_timeout:
+        return None
+    began = (ti.record.deferral and ti.record.started_at) or began
+    return began + ti.task.execution_timeout.total_seconds()
+
+
+def _time_limit(ti: TaskInstance, began: float) -> AbstractContextManager[None]:
+    if not (limit := ti.task.execution_timeout) or not (end := deadline(ti, began)):
+        return nullcontext()
+    error = exceptions.AirflowTaskTimeout(f"The task ran past its execution_timeout of {limit.total_seconds():g} s.")
+    return alarm.raising_after(end - time.time(), error)
+
+
+def _start(ti: TaskInstance) -> Any:
+    if getattr(ti.task, "start_from_trigger", False) and (start := getattr(ti.task, "start_trigger_args", None)):
+        trigger = import_string(start.trigger_cls)(**start.trigger_kwargs or {})
+        ti.task.defer(trigger=trigger, method_name=start.next_method, kwargs=start.next_kwargs, timeout=start.timeout)
+    return ti.task.execute(context=ti.context)
+
+
+def _resume(ti: TaskInstance, deferral: Deferral) -> Any:
+    assert deferral.result is not None
+    result = deferral.result
+    if result.timed_out or result.error:
+        failure = {"error": result.error or "The trigger did not fire in time.", "timed_out": result.timed_out}
+        return ti.task.resume_execution(TRIGGER_FAILED, failure, ti.context)
+    payload = decode(result.payload or "null")
+    if not result.ends_as:
+        return ti.task.resume_execution(
+            deferral.method, (decode(deferral.kwargs) or {}) | {"event": payload}, ti.context
+        )
+    for key, value in payload.items():
+        ti.xcom_push(key, value)
+    if result.ends_as is TaskState.SKIPPED:
+        raise exceptions.AirflowSkipException("Its trigger skipped the task.")
+    if result.ends_as is TaskState.FAILED:
+        raise exceptions.AirflowException("Its trigger failed the task.")
+    return None
+
+
+def _xcoms(ti: TaskInstance, result: Any) -> dict[str, str]:
+    if result is None or not ti.task.do_xcom_push:
+        return {}
+    outputs = result if ti.task.multiple_outputs else {}
+    if not isinstance(outputs, Mapping) or not all(isinstance(key, str) for key in outputs):
+        raise TypeError(
+            f"With multiple_outputs, a task must return a dict whose keys are text. This one returned "
+            f"{masked(repr(result)):.200}."
+        )
+    return {key: stored_form(value) for key, value in {**outputs, RETURN_KEY: result}.items()}
+
+
+def _items(ti: TaskInstance, output: Any) -> int:
+    """How many items the output gives to tasks that are mapped over it. If none can be, the fault is this task's."""
+    if ti.task_id not in ti.topology.map_sources:
+        return 0
+    if ti.topology.tasks[ti.task_id].expansion:
+        return int(output is not None)
+    if not isinstance(output, list | tuple | set | frozenset | Mapping | MappedResults):
+        returned = "nothing" if output is None else f"a value of type {type(output).__name__}"
+        raise exceptions.UnmappableXComTypePushed(
+            f"A task is mapped over the output of {ti.task_id}, which returned {returned}. Return a list or a dict."
+        )
+    assert isinstance(output, Sized)
+    if len(output) > (limit := settings.integer("core", "max_map_length")):
+        raise exceptions.UnmappableXComLengthPushed(
+            f"A task is mapped over the output of {ti.task_id}, which has {len(output):,} items. The limit is "
+            f"{limit:,}: return batches, or raise [core] max_map_length."
+        )
+    return len(output)
+
+
+def stored_deferral(deferred: exceptions.TaskDeferred) -> Deferral:
+    path, trigger_kwargs = deferred.trigger.serialize()
+    own = type(deferred.trigger)
+    if path.rpartition(".")[2] == own.__name__:
+        # The path that its author wrote may not be importable, as for a class in a DAG file.
+        path = f"{own.__module__}:{own.__qualname__}"
+    return Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))

@@ -1,0 +1,153 @@
+"""One try of one task, in a process of its own."""
+
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import time
+from typing import TYPE_CHECKING
+
+from turnout import settings
+from turnout.core import events, reasons
+from turnout.core.assets import AssetEvent
+from turnout.core.events import Outcome
+from turnout.core.states import TaskState
+from turnout.runner import alarm, logs, signals
+from turnout.runner.forking.children import flush_streams
+from turnout.runner.ipc.connection import SupervisorConnection
+from turnout.runner.ipc.protocol import TaskResult
+from turnout.runner.task import callbacks, execution
+from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
+from turnout.sdk import exceptions
+from turnout.sdk.assets import outlets
+from turnout.sdk.notify import task_callbacks
+from turnout.sdk.runtime import tracebacks
+from turnout.sdk.task_instance import TaskInstance
+
+if TYPE_CHECKING:
+    from turnout.sdk.retry_policies import RetryPolicy
+
+log = logging.getLogger("airflow.task")
+
+NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
+
+
+class TaskRunner:
+    def __init__(self, ti: TaskInstance, uplink: SupervisorConnection) -> None:
+        self._ti = ti
+        self._uplink = uplink
+        self._process = OwnProcess()
+        self._began = time.time()
+        self._was_cut_short = False
+        self._asset_events: tuple[AssetEvent, ...] = ()
+
+    def run(self) -> None:
+        ti = self._ti
+        verb = "Resuming" if ti.record.resumes else "Starting"
+        logs.note(f"{verb} {ti.record.key}, try {ti.try_number} of {ti.max_tries + 1}")
+        outcome, xcoms = self._outcome()
+        if self._was_cut_short:
+            self._end_children()
+        # Before the report, so that the next task finds all that this one meant to leave behind.
+        atexit._run_exitfuncs()
+        flush_streams()
+        lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
+        state = self._uplink.report(TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events))
+        if lingers:
+            self._call_back(TaskState(str(state)), outcome)
+
+    def _outcome(self) -> tuple[Outcome, dict[str, str]]:
+        try:
+            signals.handle(signal.SIGTERM, self._process.terminate)
+            try:
+                ended = self._execute()
+                if self._ti.task.outlets and isinstance(ended[0], events.Succeeded):
+                    self._asset_events = tuple(outlets.emitted(self._ti.context))
+            finally:
+                self._process.leave_if_forked()
+                signals.handle(signal.SIGTERM, lambda *_: None)
+                flush_streams()
+                logs.reopen()
+        except exceptions.AirflowSkipException as skip:
+            log.info("Marking task %s as SKIPPED: %s", self._ti.record.key, skip)
+            return events.Skipped(reasons.SkippedItself(tracebacks.message(skip), tracebacks.origin(skip))), {}
+        except BaseException as error:
+            return self._failure(error), {}
+        return ended
+
+    def _execute(self) -> tuple[Outcome, dict[str, str]]:
+        try:
+            _skip_outside_own_dates(self._ti)
+            return execution.execute(self._ti, self._began)
+        except exceptions.TaskDeferred as deferred:
+            return self._deferral(deferred), {}
+        except exceptions.AirflowRescheduleException as later:
+            log.info("Not yet. The next poke is at %s.", later.reschedule_date)
+            return events.PokeLater(later.reschedule_date.timestamp()), {}
+        except SystemExit as leaving:
+            if leaving.code:
+                raise
+            return events.Succeeded(self._ti.decision or reasons.Completed()), {}
+
+    def _deferral(self, deferred: exceptions.TaskDeferred) -> events.Deferred:
+        deferral = execution.stored_deferral(deferred)
+        limits = [
+            execution.deadline(self._ti, self._began),
+            deferred.timeout and time.time() + deferred.timeout.total_seconds(),
+        ]
+        log.info("Deferred until %s fires.", type(deferred.trigger).__name__)
+        return events.Deferred(deferral, min((limit for limit in limits if isinstance(limit, float)), default=None))
+
+    def _failure(self, error: BaseException) -> events.Failed:
+        log.error("Task failed with exception", exc_info=error)
+        self._ti.context["exception"] = error
+        if isinstance(error, CUT_SHORT):
+            self._was_cut_short = True
+            callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
+        may_retry = not isinstance(error, NO_RETRY)
+        if may_retry and (policy := vars(self._ti.task).get("retry_policy")):
+            try:
+                return self._by_policy(policy, error)
+            except Exception:
+                log.exception("The retry_policy failed, so the task's own settings decide.")
+        return events.Failed(raised(error), may_retry)
+
+    def _by_policy(self, policy: "RetryPolicy", error: BaseException) -> events.Failed:
+        ti = self._ti
+        decision = policy.evaluate(
+            exception=error, try_number=ti.try_number, max_tries=ti.max_tries, context=ti.context
+        )
+        action = decision.action.value
+        log.info("The retry_policy decided: %s. %s", action, decision.reason or "")
+        delay = decision.retry_delay if action == "retry" else None
+        return events.Failed(raised(error), action != "fail", None if delay is None else delay.total_seconds())
+
+    def _end_children(self) -> None:
+        """Asks nicely, and waits a little. The scheduler kills what is left of the group when this process ends."""
+        os.killpg(0, signal.SIGTERM)
+        patience = settings.number("core", "killed_task_cleanup_time") / 2
+        with contextlib.suppress(ChildProcessError, TimeoutError), alarm.raising_after(patience, TimeoutError()):
+            while True:
+                os.wait()
+
+    def _call_back(self, state: TaskState, outcome: Outcome) -> None:
+        ti = self._ti
+        ti._end(state, time.time())
+        # A task that the run's timeout skipped did not skip itself.
+        if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
+            callbacks.call_for_state(ti, state)
+
+
+def _skip_outside_own_dates(ti: TaskInstance) -> None:
+    """A start_date counts only on the schedule, since many files pass now(). A backfill heeds neither date."""
+    task, run = ti.task, ti.dag_run.record
+    if run.run_type == "scheduled" and task._start_date and run.logical_date < task._start_date.timestamp():
+        raise exceptions.AirflowSkipException("The run's date is before the task's start_date.")
+    end = task._end_date
+    if end and end != task.dag._end_date and run.run_type != "backfill" and run.logical_date > end.timestamp():
+        raise exceptions.AirflowSkipException("The run's date is after the task's end_date.")
+
+
+def raised(error: BaseException) -> reasons.Raised:
+    return reasons.Raised(type(error).__name__, tracebacks.message(error), tracebacks.origin(error))

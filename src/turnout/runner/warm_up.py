@@ -1,0 +1,76 @@
+"""Running a make-believe task in the base, before anything is forked from it.
+
+What a forked process costs is the memory pages that it writes to. Python writes a great deal when code runs for the
+first times: it fills caches, and specialises bytecode. Done here, that is done for every task.
+"""
+
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.records import RunRecord
+from turnout.core.topology import Topology
+from turnout.runner import dispatch, logs
+from turnout.runner.ipc.channel import Channel
+from turnout.runner.ipc.connection import SupervisorConnection
+from turnout.runner.ipc.protocol import RunTry, decode_upward
+from turnout.runner.loader import LoadedDag
+from turnout.sdk.decorators.task import task
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.freeze import freeze
+from turnout.sdk.runtime import context
+
+# Python specialises a function after eight calls.
+_ROUNDS = 10
+
+
+def _step(number: int) -> int:
+    logging.getLogger("airflow.task").info("Step %s", str(number))
+    return number + 1
+
+
+def rehearse() -> None:
+    with DAG("rehearsal", catchup=False) as dag:
+        step = task(_step, task_id="step", execution_timeout=None)
+        last = step(step(0)).operator
+    dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag)))}
+    dates = dict.fromkeys(("logical_date", "interval_start", "interval_end", "run_after", "queued_at"), 0.0)
+    run = RunRecord(dag_id=dag.dag_id, run_id="", version_id=0, **dates)  # type: ignore[arg-type]
+    job = RunTry(run=run, instance=TaskInstanceRecord(task_id=last.task_id), log=os.devnull, inputs={"step": "1"})
+    with _leaving_no_trace():
+        for _ in range(_ROUNDS):
+            ours, theirs = socket.socketpair()
+            scheduler, uplink, unrendered = (
+                Channel(ours.detach(), decode_upward),
+                SupervisorConnection(theirs.detach()),
+                dict(vars(last)),
+            )
+            scheduler.send(job)
+            uplink.channel.receive()
+            dispatch.do(job, uplink, dags, None)
+            vars(last).update(unrendered)
+            for descriptor in filter(None, (scheduler.descriptor, uplink.channel.descriptor, uplink.socket_lock)):
+                os.close(descriptor)
+
+
+@contextmanager
+def _leaving_no_trace() -> Iterator[None]:
+    streams, descriptors, environment = (sys.stdout, sys.stderr), (os.dup(1), os.dup(2)), dict(os.environ)
+    try:
+        yield
+    finally:
+        sys.stdout, sys.stderr = streams
+        for standard, saved in enumerate(descriptors, start=1):
+            os.dup2(saved, standard)
+            os.close(saved)
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        context.current = None
+        logs.uncap()

@@ -1,1 +1,0 @@
-"""What a scheduler needs on PostgreSQL: a lease, other schedulers, and workers. On SQLite none of it is loaded."""

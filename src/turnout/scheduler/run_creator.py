@@ -1,0 +1,203 @@
+"""Making the runs that schedules and updates of assets call for."""
+
+import time
+from functools import partial
+
+from turnout import settings
+from turnout.core import assets, reasons
+from turnout.core.graph import Timing
+from turnout.core.records import SCHEDULER, RunRecord, iso
+from turnout.core.timetables import Custom, Interval, Never, Plan
+from turnout.parsing import timetables
+from turnout.processes.loop import Timer
+from turnout.runner.ipc.protocol import AskTimetable, Planned
+from turnout.scheduler.context import SchedulerContext
+from turnout.store import assets as stored_assets
+from turnout.store import dags, ownership, runs, versions
+from turnout.store.dags import DagRecord
+from turnout.store.ownership import RunQueue
+
+_TOO_NEAR_SECONDS = 60
+
+
+class _NextRun:
+    """What is coming for one DAG. A new one replaces it when the DAG's timing changes."""
+
+    def __init__(self, dag: DagRecord) -> None:
+        self.dag = dag
+        self.plan: Plan | None = None
+        self.timer: Timer | None = None
+        self.needs_plan = not isinstance(dag.timing.schedule, Never)
+        self.has_waited = False
+
+    @property
+    def is_due(self) -> bool:
+        return self.plan is not None and self.plan.run_after <= time.time()
+
+    def holds_for(self, dag: DagRecord) -> bool:
+        """A plan is kept if it can be: asked again, a schedule without catchup might pass over a run just due."""
+        if not self.plan or (self.dag.timing, self.dag.last_interval) != (dag.timing, dag.last_interval):
+            return False
+        # A change to a user's own timetable does not show in the graph.
+        return not isinstance(dag.timing.schedule, Custom) or self.plan.run_after < time.time() + _TOO_NEAR_SECONDS
+
+
+class RunCreator:
+    def __init__(self, services: SchedulerContext) -> None:
+        self._services = services
+        self._db = services.db
+        self._agendas: dict[str, _NextRun] = {}
+        self._follows_schedules = settings.flag("scheduler", "use_job_schedule")
+        self._serial = self._last_event = 0
+        self._to_consider: set[str] = set()
+        # DAGs that are at their max_active_runs, and may be owed a run.
+        self._full: set[str] = set()
+        self._asking = 0
+        # Asking a user's own timetable takes an import of its file, so these wait their turn.
+        self._to_ask: set[str] = set()
+        self._most_asking = max(1, settings.integer("dag_processor", "parsing_processes"))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._asking or self._to_consider)
+
+    def look(self) -> None:
+        """At what has changed in the database."""
+        for dag in sorted(dags.changed_since(self._db, self._serial), key=lambda dag: dag.serial):
+            self._follow(dag)
+            self._serial = dag.serial
+        delivered = stored_assets.last_deliveries(self._db, self._last_event)
+        self._last_event = max(delivered.values(), default=self._last_event)
+        self._to_consider |= delivered.keys() | self._full
+
+    def run_ended(self, dag_id: str) -> None:
+        if dag_id in self._full:
+            self._to_consider.add(dag_id)
+
+    def advance(self) -> set[str]:
+        """Returns the DAGs that have new runs."""
+        made = set()
+        for dag_id in list(self._to_consider):
+            self._full.discard(dag_id)
+            if (agenda := self._agendas.get(dag_id)) and self._consider(agenda):
+                made.add(dag_id)
+            self._to_consider.discard(dag_id)
+        return made
+
+    def _follow(self, dag: DagRecord) -> None:
+        (self._services.paused_dags.add if dag.is_paused else self._services.paused_dags.discard)(dag.dag_id)
+        old = self._agendas.pop(dag.dag_id, None)
+        is_automatic = dag.timing.asset_condition or not isinstance(dag.timing.schedule, Never)
+        is_on = is_automatic and dag.is_active and not dag.is_paused and self._follows_schedules
+        if is_on and old and old.holds_for(dag):
+            old.dag = dag
+            self._agendas[dag.dag_id] = old
+            return
+        if old and old.timer:
+            old.timer.cancel()
+        if is_on:
+            self._agendas[dag.dag_id] = _NextRun(dag)
+            self._to_consider.add(dag.dag_id)
+
+    def _consider(self, agenda: _NextRun) -> bool:
+        made = bool(agenda.dag.timing.asset_condition) and self._make_asset_run(agenda.dag)
+        while True:
+            if agenda.needs_plan:
+                if isinstance(agenda.dag.timing.schedule, Custom) and self._asking >= self._most_asking:
+                    self._to_ask.add(agenda.dag.dag_id)
+                    return made
+                self._ask(agenda)
+            if not agenda.is_due:
+                if agenda.plan and not agenda.timer:
+                    agenda.timer = self._services.loop.call_at(agenda.plan.run_after, partial(self._ring, agenda))
+                return made
+            if not self._make_scheduled_run(agenda):
+                return made
+            made = True
+
+    def _ring(self, agenda: _NextRun) -> None:
+        agenda.timer = None
+        self._to_consider.add(agenda.dag.dag_id)
+
+    def _ask(self, agenda: _NextRun) -> None:
+        def answered(planned: Planned) -> None:
+            self._asking -= 1
+            agenda.plan = planned.plans[0] if planned.plans else None
+            self._to_consider |= {dag.dag_id, *self._to_ask}
+            self._to_ask.clear()
+            if planned.error:
+                self._services.observer.trouble(planned.error)
+
+        dag, agenda.plan, agenda.needs_plan = agenda.dag, None, False
+        self._asking += 1
+        work = AskTimetable(dag_id=dag.dag_id, last=dag.last_interval)
+        file = partial(versions.file_of, self._db, dag.version_id)
+        timetables.ask(self._services.dag_processes, dag.timing, file, work, answered)
+
+    def _has_room(self, dag_id: str, timing: Timing) -> bool:
+        if ownership.count_unfinished(self._db, RunQueue(dag_id), held=False) >= timing.max_active_runs:
+            self._full.add(dag_id)
+        return dag_id not in self._full
+
+    def _make_scheduled_run(self, agenda: _NextRun) -> bool:
+        """The run and the note of its interval are one commit, so a crash can neither lose nor double it."""
+        plan, dag = agenda.plan, agenda.dag
+        assert plan is not None
+        was_waiting = agenda.has_waited
+        with self._db.transaction():
+            stored = dags.get(self._db, dag.dag_id)
+            if not stored or stored.is_paused or not stored.is_active:
+                return False
+            if not self._has_room(dag.dag_id, dag.timing):
+                agenda.has_waited = True
+                return False
+            # Without catchup, a run that has had to wait gives way to the latest.
+            is_stale = stored.last_interval != dag.last_interval or (was_waiting and not dag.timing.window.catchup)
+            if not is_stale:
+                self._add_scheduled(stored, plan)
+                dags.set_last_interval(self._db, dag.dag_id, plan.interval)
+        dag.last_interval = stored.last_interval if is_stale else plan.interval
+        agenda.needs_plan, agenda.has_waited = True, False
+        return True
+
+    def _add_scheduled(self, dag: DagRecord, plan: Plan) -> None:
+        dialect = versions.load(self._db, dag.version_id).graph.dialect
+        run_id = f"scheduled__{iso(plan.interval.start if dialect == 2 else plan.run_after)}"
+        same_date = runs.find(self._db, dag.dag_id, at=plan.interval.start)
+        is_backfilled = any(run.run_type != "manual" or run.backfill_id for run in same_date)
+        if not is_backfilled and not runs.get(self._db, dag.dag_id, run_id):
+            runs.add(self._db, queued_run(dag.dag_id, dag.version_id, run_id, plan, "scheduled", "timetable"))
+
+    def _make_asset_run(self, dag: DagRecord) -> bool:
+        assert dag.timing.asset_condition is not None
+        with self._db.transaction():
+            is_met = assets.is_met(dag.timing.asset_condition, stored_assets.undelivered(self._db, dag.dag_id))
+            if not is_met or not self._has_room(dag.dag_id, dag.timing):
+                return False
+            kind = (
+                "dataset_triggered" if versions.load(self._db, dag.version_id).graph.dialect == 2 else "asset_triggered"
+            )
+            now = round(time.time(), 6)
+            record = queued_run(
+                dag.dag_id, dag.version_id, f"{kind}__{iso(now)}", Plan(Interval(now, now), now), kind, "asset"
+            )
+            runs.add(self._db, record)
+            stored_assets.deliver(self._db, dag.dag_id, record.id)
+        return True
+
+
+def queued_run(dag_id: str, version_id: int, run_id: str, plan: Plan, run_type: str, triggered_by: str) -> RunRecord:
+    return RunRecord(
+        dag_id=dag_id,
+        run_id=run_id,
+        version_id=version_id,
+        run_type=run_type,
+        reason=reasons.Triggered(triggered_by),
+        logical_date=plan.interval.start,
+        interval_start=plan.interval.start,
+        interval_end=plan.interval.end,
+        run_after=plan.run_after,
+        queued_at=time.time(),
+        triggered_by=triggered_by,
+        owner=SCHEDULER,
+    )

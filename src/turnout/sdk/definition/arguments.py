@@ -1,0 +1,132 @@
+"""How an operator's constructor gets its arguments: default_args fill the gaps, and mistakes are named."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from turnout import settings
+from turnout.core.errors import did_you_mean
+from turnout.core.rules import TriggerRule
+from turnout.sdk.definition import scope
+from turnout.sdk.states import WeightRule
+
+if TYPE_CHECKING:
+    from turnout.sdk.definition.base_operator import BaseOperator
+
+# What every operator accepts and keeps as an attribute, with its default, though the run does not depend on it.
+DESCRIPTIVE: dict[str, Any] = {
+    **dict.fromkeys(["doc", "doc_md", "doc_json", "doc_yaml", "doc_rst", "logger_name", "provide_context"]),
+    "allow_nested_operators": True,
+}
+# The same, for arguments that Airflow acts on and Turnout does not. docs/compatibility.md lists them.
+NOT_ACTED_ON: dict[str, Any] = {
+    "wait_for_past_depends_before_skipping": False,
+    "sla": None,
+    "resources": None,
+    "run_as_user": None,
+    "executor": None,
+    "executor_config": None,
+}
+_WEIGHT_RULE = settings.text("core", "default_task_weight_rule")
+# The same, for arguments that only the scheduler reads, from the frozen graph.
+FOR_SCHEDULER: dict[str, Any] = {
+    "depends_on_past": False,
+    "ignore_first_depends_on_past": False,
+    "wait_for_downstream": False,
+    "priority_weight": 1,
+    "weight_rule": WeightRule.__members__.get(_WEIGHT_RULE.upper(), _WEIGHT_RULE),
+    "pool": "default_pool",
+    "pool_slots": 1,
+    "queue": settings.text("operators", "default_queue"),
+    "max_active_tis_per_dag": None,
+    "max_active_tis_per_dagrun": None,
+    "task_concurrency": None,
+}
+# The same, for arguments that are read only when a try fails.
+FOR_FAILURES: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True, "retry_policy": None}
+PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_FAILURES
+
+
+def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
+    """Wraps one class's __init__. Each class in the chain takes from default_args what it names itself."""
+    parameters = named_parameters(init, skip=1)
+    takes_more = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(init).parameters.values())
+    required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
+
+    @functools.wraps(init)
+    def wrapper(self: "BaseOperator", *args: Any, **kwargs: Any) -> None:
+        if args:
+            raise TypeError(f"{type(self).__name__} takes keyword arguments only, such as task_id={args[0]!r}.")
+        is_outermost = "defined_at" not in self.__dict__
+        if is_outermost:
+            self.defined_at = scope.user_location()
+            self._defaults = {}
+            if takes_more and scope.open_dags and "task_group" not in kwargs:
+                # Subclasses read it from their **kwargs.
+                kwargs.setdefault("dag", scope.current_dag())
+        self._defaults = self._defaults | inherited_defaults(kwargs) | (kwargs.pop("default_args", None) or {})
+        offered = {"dag": scope.current_dag()} | self._defaults if scope.open_dags else self._defaults
+        kwargs = {name: offered[name] for name in offered.keys() & parameters.keys()} | kwargs
+        if self._defaults and (takes_more or "default_args" in parameters):
+            # Subclasses read these too, for the mixins that they call by hand.
+            kwargs["default_args"] = self._defaults
+        if missing := [name for name in required if name not in kwargs]:
+            refuse_unknown(type(self), [name for name in kwargs if did_you_mean(name, missing)])
+            raise TypeError(f"{type(self).__name__} needs the argument {' and '.join(map(repr, missing))}.")
+        init(self, **kwargs)
+        if is_outermost:
+            self._follow_inputs()
+
+    return wrapper
+
+
+def declare(init: Callable[..., None], defaults: Mapping[str, Any]) -> None:
+    """Lists in a signature what its ** parameter takes, since DAG factories pass on only what they find there."""
+    *named, rest = inspect.signature(init).parameters.values()
+    more = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in defaults.items()]
+    init.__signature__ = inspect.Signature([*named, *more, rest])  # type: ignore[attr-defined]
+
+
+def inherited_defaults(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
+    return (dag.default_args if dag else {}) | (group.default_args if group else {})
+
+
+def named_parameters(function: Callable[..., Any], skip: int = 0) -> dict[str, inspect.Parameter]:
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    return {each.name: each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+
+
+@functools.cache
+def accepted(operator_class: type) -> frozenset[str]:
+    inits = [vars(cls)["__init__"] for cls in operator_class.__mro__[:-1] if "__init__" in vars(cls)]
+    return frozenset[str]().union(*(named_parameters(init, skip=1) for init in inits))
+
+
+def refuse_unknown(operator_class: type, names: Collection[str]) -> None:
+    known = accepted(operator_class)
+    for name in names:
+        if name not in known:
+            called = getattr(operator_class, "custom_operator_name", None) or operator_class.__name__
+            raise TypeError(f"{called} has no argument {name!r}.{did_you_mean(name, known) or ' Remove it.'}")
+
+
+def trigger_rule(value: object) -> TriggerRule:
+    if isinstance(value, str) and (rule := TriggerRule.__members__.get(value.upper())) and value.islower():
+        return rule
+    names = [rule.value for rule in TriggerRule]
+    cure = did_you_mean(str(value).lower(), names) or f" Use one of: {', '.join(names)}."
+    raise ValueError(f"There is no trigger rule {value!r}.{cure}")
+
+
+def whole_number(value: Any, name: str) -> int:
+    try:
+        return int(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.") from None
+
+
+def as_list(value: Any) -> list[Any]:
+    """For arguments that take one thing or several."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]

@@ -1,0 +1,100 @@
+"""Importing one DAG file, from its text, and collecting the DAGs that it defines."""
+
+import linecache
+import os
+import re
+import sys
+import zlib
+from pathlib import Path
+from types import ModuleType
+
+from turnout import dag_folder, extensions
+from turnout.core.records import DagFile
+from turnout.sdk.definition import scope
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowException
+from turnout.sdk.extensions import policies
+
+
+def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = None) -> dict[str, DAG]:
+    """The DAGs that the cluster's policies admit. Raises whatever the file raises.
+
+    With a list for `violations`, a DAG that a policy refuses does not take the file's other DAGs with it.
+    """
+    load_policies(file.root, os.path.dirname(file.path))
+    admitted: dict[str, DAG] = {}
+    for dag in _defined_in(file).values():
+        family = [dag, *dag.subdags]
+        try:
+            if all(map(policies.admits, family)):
+                admitted |= _by_id(family, file)
+        except scope.DefinitionError as violation:
+            if violations is None:
+                raise violation.error from violation.error.__cause__
+            violations.append(violation)
+    return admitted
+
+
+def load_policies(dags_folder: str, *more_folders: str) -> None:
+    extend_path(dags_folder, *more_folders)
+    policies.load(dags_folder)
+
+
+def _defined_in(file: DagFile) -> dict[str, DAG]:
+    """Without the subdags, which come and go with their parents."""
+    module = ModuleType(_module_name(file.path))
+    module.__file__ = file.path
+    sys.modules[module.__name__] = module
+    # With no time of change, the entry is never checked against the disk: tracebacks show the text that ran.
+    linecache.cache[file.path] = (len(file.text), None, file.text.splitlines(keepends=True), file.path)
+    outer, registered = scope.registered_dags, list[tuple[DAG, str]]()
+    scope.registered_dags = registered
+    try:
+        exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(module))
+    except SystemExit as leaving:
+        message = (
+            f"The file calls exit({leaving.code!r}) while it is imported. "
+            'Move that into a task, or under `if __name__ == "__main__":`.'
+        )
+        raise AirflowException(message).with_traceback(leaving.__traceback__) from None
+    finally:
+        scope.registered_dags = outer
+    own = [dag for dag, maker in registered if maker == file.path or not _is_read_by_itself(Path(maker), file.root)]
+    found = [*own, *(value for value in vars(module).values() if issubclass(type(value), DAG))]
+    return _by_id([dag for dag in found if not dag.parent_dag], file)
+
+
+def _is_read_by_itself(module: Path, root: str) -> bool:
+    """Then its DAGs are its own, although another file has imported it for an asset or a constant."""
+    return module.is_relative_to(root) and dag_folder.mentions_dags(module) and not dag_folder.is_ignored(module)
+
+
+def extend_path(*dag_folders: str) -> None:
+    # At the end, so that a DAG file called calendar.py hides no module of Python's.
+    folders = [*dag_folders, *map(str, extensions.config_folders()), str(extensions.plugins_folder())]
+    sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
+
+
+def _module_name(path: str) -> str:
+    """The same in every process, since stored values name their classes by it."""
+    stem = re.sub(r"\W", "_", os.path.splitext(os.path.basename(path))[0])
+    return f"dag_file_{zlib.crc32(os.fsencode(path)):08x}_{stem}"
+
+
+def _is_repeat(first: DAG, second: DAG) -> bool:
+    """As when a @dag function is called twice."""
+    return (first.defined_at, first.task_ids) == (second.defined_at, second.task_ids)
+
+
+def _by_id(dags: list[DAG], file: DagFile) -> dict[str, DAG]:
+    found: dict[str, DAG] = {}
+    for dag in dags:
+        dag.fileloc = file.path
+        if (first := found.setdefault(dag.dag_id, dag)) is not dag and not _is_repeat(first, dag):
+            error = AirflowDagDuplicatedIdException(
+                f"The DAG id {dag.dag_id!r} is already used at {first.defined_at.file}:{first.defined_at.line}. "
+                "Give each DAG its own id."
+            )
+            raise scope.DefinitionError(error, dag.defined_at)
+        found[dag.dag_id] = dag
+    return found

@@ -1,0 +1,215 @@
+"""From a DAG object to the plain graph that the scheduler works with."""
+
+from typing import Any
+
+import msgspec
+
+from turnout import settings
+from turnout.core import topology
+from turnout.core.graph import DEFAULT_POOL, EdgeLabel, Graph, GroupSpec, Location, Resources, Retry, Role, TaskSpec
+from turnout.core.lengths import Length
+from turnout.core.params import ParamSpec, violation
+from turnout.core.rules import TriggerRule
+from turnout.core.states import RunState
+from turnout.core.timetables import Never, Window
+from turnout.sdk.assets.declarations import frozen_targets
+from turnout.sdk.definition import arguments
+from turnout.sdk.definition.base_operator import BaseOperator
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.mapped_operator import MappedOperator
+from turnout.sdk.definition.params import Param
+from turnout.sdk.definition.scope import DefinitionError
+from turnout.sdk.exceptions import AirflowDagCycleException, ParamValidationError
+from turnout.sdk.extensions import policies
+from turnout.sdk.notify import task_callbacks
+from turnout.sdk.operators.external_marker import ExternalTaskMarker
+from turnout.sdk.runtime.serialization import encode
+from turnout.sdk.states import NOTSET
+from turnout.sdk.timetables import planning, units
+
+RUN_CALLBACKS = {RunState.SUCCESS: "on_success_callback", RunState.FAILED: "on_failure_callback"}
+# Users write sys.maxsize for "for ever", and PostgreSQL's integers have 32 bits.
+_MOST_RETRIES = 10**9
+
+
+def freeze(dag: DAG) -> Graph:
+    """Raises DefinitionError for what only the finished DAG shows."""
+    for task in dag.tasks:
+        # An output may have been put in a field after the task was made.
+        task._follow_inputs()
+    ordered = _sorted(dag)
+    position = {task.task_id: place for place, task in enumerate(ordered)}
+    longest_delay = settings.number("core", "max_task_retry_delay")
+    tasks = []
+    for task in ordered:
+        try:
+            tasks.append(_task_spec(task, position, longest_delay))
+        except (TypeError, ValueError) as error:
+            raise DefinitionError(error, task.defined_at) from None
+    try:
+        # Only its parent's task starts a subdag, whatever schedule it was given.
+        schedule = Never() if dag.parent_dag else dag.timetable._frozen()
+        assets = None if dag.parent_dag else dag.timetable.asset_condition
+        condition = assets._frozen() if assets else None
+        is_timed = not isinstance(schedule, Never)
+        timezone = units.zone(dag.timezone) if is_timed else "UTC"
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(error, dag.defined_at) from None
+    paused = False if dag.parent_dag else dag.is_paused_upon_creation
+    if paused is None:
+        paused = (is_timed or condition is not None) and settings.flag("core", "dags_are_paused_at_creation")
+    graph = Graph(
+        dag_id=dag.dag_id,
+        tasks=tuple(tasks),
+        groups=tuple(
+            GroupSpec(group_id, group.parent_group.group_id if group.parent_group else None)
+            for group_id, group in dag.task_group_dict.items()
+        ),
+        labels=tuple(
+            EdgeLabel(upstream, downstream, str(info["label"]))
+            for upstream, edges in dag.edge_info.items()
+            for downstream, info in edges.items()
+        ),
+        expansions=_expansions(dag),
+        params={name: _param_spec(dag, name, param) for name, param in dag.params.declared()},
+        defined_at=dag.defined_at,
+        dialect=dag.dialect,
+        description=dag.description,
+        renders_natively=bool(dag.render_template_as_native_obj),
+        doc=str(doc).encode(errors="replace").decode() if (doc := getattr(dag, "doc_md", None)) else None,
+        owners=tuple(sorted({str(task.owner) for task in ordered})),
+        tags=tuple(sorted(map(str, dag.tags or ()))),
+        schedule=schedule,
+        window=planning.window(dag) if is_timed else Window(),
+        timezone=timezone,
+        asset_condition=condition,
+        paused_at_creation=bool(paused),
+        max_active_tasks=dag.max_active_tasks,
+        max_active_runs=dag.max_active_runs,
+        timeout=dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None,
+        fail_fast=bool(dag.fail_fast),
+        callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
+        policies=tuple(sorted(policies.in_force)),
+        parent=dag.parent_dag.dag_id if dag.parent_dag else None,
+    )
+    try:
+        # Making a Graph checks no types, but the scheduler's reading of it does.
+        msgspec.msgpack.decode(msgspec.msgpack.encode(graph), type=Graph)
+    except (msgspec.ValidationError, TypeError, ValueError, OverflowError) as error:
+        raise DefinitionError(TypeError(f"An argument in {dag.dag_id} is unfit: {error}."), dag.defined_at) from None
+    return graph
+
+
+def _sorted(dag: DAG) -> tuple[BaseOperator, ...]:
+    try:
+        return dag.topological_sort()
+    except AirflowDagCycleException as error:
+        assert isinstance(error.__cause__, topology.Cycle)
+        raise DefinitionError(error, _closing_edge(dag, error.__cause__.path)) from None
+
+
+def _closing_edge(dag: DAG, cycle: list[str]) -> Location | None:
+    edges = set(zip(cycle, cycle[1:] + cycle[:1], strict=True))
+    return next((where for edge, where in reversed(dag.edges_made_at.items()) if edge in edges), dag.defined_at)
+
+
+def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: float) -> TaskSpec:
+    rule = arguments.trigger_rule(task.trigger_rule)
+    role = Role.TEARDOWN if task.is_teardown else Role.SETUP if task.is_setup else Role.WORK
+    if task.is_setup and task.is_teardown:
+        raise ValueError(f"{task.task_id} is both a setup and a teardown. Make it one of them.")
+    if task.dag.fail_fast and rule not in (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS):
+        raise ValueError(
+            f"{task.task_id} has the rule {rule}, but fail_fast stops a run before any rule but all_success can "
+            "matter. Remove one of them, or make the task a teardown."
+        )
+    callbacks = tuple(state.value for state in task_callbacks.by_state(task))
+    claim = _claim(task)
+    has_effects = (
+        task_callbacks.given(task, "on_execute_callback")
+        or task_callbacks.given(task, "on_success_callback")
+        or task._pre_execute_hook
+        or task._post_execute_hook
+        or task.outlets
+        or claim.depends_on_past
+    )
+    return TaskSpec(
+        task_id=task.task_id,
+        operator=task.operator_name,
+        defined_at=task.defined_at,
+        group=task.task_group.group_id if task.task_group else None,
+        upstream=tuple(sorted(task.upstream_task_ids, key=position.__getitem__)),
+        rule=rule,
+        role=role,
+        fails_run=bool(task.on_failure_fail_dagrun),
+        expansion=task.expansion_id,
+        noop=task.inherits_from_empty_operator and not has_effects,
+        claim=claim,
+        retry=_retry(task, longest_delay),
+        timeout=task.execution_timeout.total_seconds() if task.execution_timeout else None,
+        callbacks=callbacks,
+        inlets=frozen_targets(task.inlets),
+        outlets=frozen_targets(task.outlets),
+        dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
+        subdag=subdag.dag_id if isinstance(subdag := vars(task).get("subdag"), DAG) and subdag.parent_dag else None,
+    )
+
+
+def _claim(task: Any) -> Resources:
+    def positive(name: str) -> int | None:
+        if (given := getattr(task, name)) is None:
+            return None
+        if (number := arguments.whole_number(given, name)) < 1:
+            raise ValueError(f"{task.task_id} has {name}={number}, so it could never run. Make it at least 1.")
+        return number
+
+    rule: Any = task.weight_rule or arguments.PASSIVE["weight_rule"]
+    rule = getattr(rule, "value", rule)
+    if rule not in ("downstream", "upstream", "absolute"):
+        raise ValueError(f"{task.task_id} has the weight_rule {rule!r}. Use 'downstream', 'upstream' or 'absolute'.")
+    if not isinstance(weight := 1 if task.priority_weight is None else task.priority_weight, int):
+        raise TypeError(f"{task.task_id} has the priority_weight {weight!r}. Use a whole number.")
+    return Resources(
+        pool=str(task.pool or DEFAULT_POOL),
+        slots=positive("pool_slots") or 1,
+        weight=max(-(2**31), min(weight, 2**31)),
+        weight_rule=rule,
+        most_per_dag=positive("max_active_tis_per_dag") or positive("task_concurrency"),
+        most_per_run=positive("max_active_tis_per_dagrun"),
+        depends_on_past=bool(task.depends_on_past or task.wait_for_downstream),
+        wait_for_downstream=bool(task.wait_for_downstream),
+        queue=str(task.queue or settings.text("operators", "default_queue")),
+    )
+
+
+def _retry(task: BaseOperator, longest_delay: float) -> Retry:
+    if not task.retries:
+        return Retry()
+    backoff = 2.0 if task.retry_exponential_backoff is True else float(task.retry_exponential_backoff or 1)
+    if task.max_retry_delay:
+        longest_delay = min(longest_delay, task.max_retry_delay.total_seconds())
+    return Retry(min(int(task.retries), _MOST_RETRIES), task.retry_delay.total_seconds(), backoff, longest_delay)
+
+
+def _expansions(dag: DAG) -> dict[str, Length]:
+    tasks = {task.task_id: task.expand_input.length for task in dag.tasks if isinstance(task, MappedOperator)}
+    return tasks | {
+        name: group.expand_input.length for name, group in dag.task_group_dict.items() if group.expand_input
+    }
+
+
+def _param_spec(dag: DAG, name: str, param: Param) -> ParamSpec:
+    if param.value is NOTSET:
+        return ParamSpec(None, param.schema, param.description)
+    if problem := violation(param.value, param.schema):
+        # This is how Airflow's users write "to be filled in at the trigger".
+        if dag.schedule is None:
+            return ParamSpec(None, param.schema, param.description)
+        raise DefinitionError(
+            ParamValidationError(f"The default of the param {name!r} is invalid: {problem}"), dag.defined_at
+        )
+    try:
+        return ParamSpec(encode(param.value), param.schema, param.description)
+    except TypeError:
+        # Tasks take the default from the file. The graph's copy is only for showing.
+        return ParamSpec(encode(repr(param.value)), param.schema, param.description)

@@ -1,0 +1,63 @@
+"""Where in a DAG file we are: the open `with` blocks, and the user's line."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import turnout
+from turnout.core.graph import Location
+
+if TYPE_CHECKING:
+    from turnout.sdk.definition.dag import DAG
+    from turnout.sdk.definition.setup_teardown import SetupTeardownBlock
+    from turnout.sdk.definition.task_group import TaskGroup
+
+OUR_FOLDER = os.path.dirname(turnout.__file__) + os.sep
+
+open_dags: "list[DAG]" = []
+open_groups: "list[TaskGroup]" = []
+open_blocks: "list[SetupTeardownBlock]" = []
+# While a file is being imported: the DAGs that it made in a `with` block or by @dag, which need no global name.
+# Each comes with the file whose import made it.
+registered_dags: "list[tuple[DAG, str]] | None" = None
+
+
+def current_dag() -> "DAG | None":
+    return open_dags[-1] if open_dags else None
+
+
+def current_group(dag: "DAG | None") -> "TaskGroup | None":
+    if open_groups and dag in (None, open_groups[-1].dag):
+        return open_groups[-1]
+    return dag.task_group if dag else None
+
+
+def placement(dag: "DAG | None", group: "TaskGroup | None") -> "tuple[DAG | None, TaskGroup | None]":
+    """Where a new task goes: what it was given, or else the open blocks."""
+    dag = dag or (group.dag if group else current_dag())
+    group = group or current_group(dag)
+    return dag or (group.dag if group else None), group
+
+
+def running_module() -> str:
+    """The file whose top level is being run."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_code.co_filename
+
+
+def user_location() -> Location:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(OUR_FOLDER):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+class DefinitionError(Exception):
+    """A fault that shows only in the finished DAG, with the line that caused it."""
+
+    def __init__(self, error: Exception, where: Location | None) -> None:
+        super().__init__(str(error))
+        self.error = error
+        self.where = where

@@ -1,0 +1,172 @@
+"""Small things that providers import from Airflow, and DAG files seldom do."""
+
+import contextlib
+import functools
+import getpass
+import hashlib
+import importlib
+import inspect
+import logging
+import os
+import pkgutil
+import random
+import re
+import signal
+import string
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from turnout.sdk.definition import scope
+from turnout.sdk.definition.base_operator import BaseOperator
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.task_group import TaskGroup
+from turnout.sdk.exceptions import AirflowTaskTimeout
+from turnout.sdk.runtime import callables
+from turnout.sdk.runtime.context import Context
+from turnout.sdk.states import NOTSET, ArgNotSet
+from turnout.sdk.subprocesses import SubprocessHook
+
+log = logging.getLogger("airflow.task")
+
+# What a decorator passes for the argument that its function will supply.
+SET_DURING_EXECUTION = NOTSET
+# Some transfers refuse to put more than this in an XCom. Turnout's own limit is [turnout] max_xcom_bytes.
+MAX_XCOM_SIZE = 49344
+
+getuser = getpass.getuser
+is_async_callable = inspect.iscoroutinefunction
+md5 = functools.partial(hashlib.md5, usedforsecurity=False)
+
+
+class _ImportedOnUse:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module(self._module), name)
+
+
+SERIALIZERS = {name: _ImportedOnUse(name) for name in ("pickle", "dill", "cloudpickle")}
+
+
+class BaseAsyncOperator(BaseOperator):
+    """Subclasses implement aexecute()."""
+
+    is_async = True
+
+    async def aexecute(self, context: Context) -> Any:
+        raise NotImplementedError(f"{self.task_type} has no aexecute method.")
+
+    def execute(self, context: Context) -> Any:
+        return callables.finish(self.aexecute(context))
+
+
+class Stats:
+    """Turnout has no metrics server, so a metric is a line of the task's log, at the level DEBUG."""
+
+    @staticmethod
+    def incr(stat: str, count: int = 1, rate: float = 1, **details: Any) -> None:
+        log.debug("Metric %s: %+d %s", stat, count, details)
+
+    @staticmethod
+    def decr(stat: str, count: int = 1, rate: float = 1, **details: Any) -> None:
+        Stats.incr(stat, -count, **details)
+
+    @staticmethod
+    def gauge(stat: str, value: object, rate: float = 1, **details: Any) -> None:
+        log.debug("Metric %s: %s %s", stat, value, details)
+
+    timing = gauge
+
+
+def is_arg_set(value: object) -> bool:
+    return not isinstance(value, ArgNotSet)
+
+
+def context_merge(context: MutableMapping[str, Any], *args: Any, **kwargs: Any) -> None:
+    context.update(*args, **kwargs)
+
+
+def get_unique_task_id(task_id: str, dag: DAG | None = None, task_group: TaskGroup | None = None) -> str:
+    group = task_group or scope.current_group(dag or scope.current_dag())
+    return group.dag.taken_ids.free_label(group.child_id(""), task_id) if group else task_id
+
+
+def iter_namespace(package: ModuleType) -> Iterator[pkgutil.ModuleInfo]:
+    return pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+
+
+def qualname(value: Any) -> str:
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def get_random_string(length: int = 8, choices: str = string.ascii_letters + string.digits) -> str:
+    return "".join(random.choices(choices, k=length))
+
+
+def to_boolean(text: str | None) -> bool:
+    return (text or "").strip().lower() in ("true", "t", "yes", "y", "on", "1")
+
+
+def convert_camel_to_snake(name: str) -> str:
+    return re.sub(r"(?<=[^A-Z])(?=[A-Z])", "_", name).lower()
+
+
+def prune_dict(val: Any, mode: str = "strict") -> Any:
+    """Without None at any depth or, in the mode "truthy", without anything false."""
+    if mode not in ("strict", "truthy"):
+        raise ValueError(f'The mode must be "strict" or "truthy", but is {mode!r}.')
+
+    def is_kept(item: object) -> bool:
+        return item is not None if mode == "strict" else bool(item)
+
+    if isinstance(val, dict):
+        return {key: pruned for key, item in val.items() if is_kept(pruned := prune_dict(item, mode))}
+    if isinstance(val, list):
+        return [pruned for item in val if is_kept(pruned := prune_dict(item, mode))]
+    return val
+
+
+def execute_in_subprocess(cmd: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None) -> None:
+    if exit_code := SubprocessHook().run_command(cmd, env, cwd=cwd or os.getcwd()).exit_code:
+        raise subprocess.CalledProcessError(exit_code, cmd)
+
+
+@contextlib.contextmanager
+def patch_environ(new_env_variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in new_env_variables}
+    os.environ.update(new_env_variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextlib.contextmanager
+def timeout(seconds: float = 1, error_message: str = "Timeout") -> Iterator[None]:
+    """A process has one timer, and the task's execution_timeout may be using it. The earlier limit rings."""
+    outer_seconds, began = signal.getitimer(signal.ITIMER_REAL)[0], time.monotonic()
+    if not seconds or 0 < outer_seconds <= seconds:
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise AirflowTaskTimeout(error_message)
+
+    outer_handler = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, outer_handler)
+        if outer_seconds:
+            signal.setitimer(signal.ITIMER_REAL, max(began + outer_seconds - time.monotonic(), 1e-6))

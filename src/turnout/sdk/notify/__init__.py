@@ -1,0 +1,1 @@
+"""Callbacks, notifiers and e-mail."""

@@ -1,0 +1,209 @@
+"""Sending e-mail, by the settings in [email] and [smtp]."""
+
+import logging
+import mimetypes
+import re
+import smtplib
+import ssl
+from collections.abc import Iterable, Mapping
+from email.message import EmailMessage, Message
+from email.utils import formatdate, getaddresses, make_msgid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from turnout import settings
+from turnout.sdk.exceptions import AirflowConfigException
+from turnout.sdk.extensions.provider_support import to_boolean
+from turnout.sdk.runtime import secrets
+from turnout.sdk.utils.helpers import import_string
+
+log = logging.getLogger("airflow.task")
+
+Addresses = str | Iterable[str]
+
+
+class NoMailServer(AirflowConfigException):
+    pass
+
+
+class _Server(NamedTuple):
+    host: str
+    port: int
+    uses_ssl: bool
+    starts_tls: bool
+    user: str
+    password: str
+    sender: str
+
+
+def send_email(
+    to: Addresses,
+    subject: str,
+    html_content: str,
+    files: Iterable[str] | None = None,
+    dryrun: bool = False,
+    cc: Addresses | None = None,
+    bcc: Addresses | None = None,
+    mime_subtype: str = "mixed",
+    mime_charset: str = "utf-8",
+    conn_id: str | None = None,
+    custom_headers: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Hands the message to [email] email_backend."""
+    return import_string(settings.text("email", "email_backend"))(
+        ", ".join(get_email_address_list(to)),
+        subject,
+        html_content,
+        files=files,
+        dryrun=dryrun,
+        cc=cc,
+        bcc=bcc,
+        mime_subtype=mime_subtype,
+        mime_charset=mime_charset,
+        conn_id=conn_id or settings.text("email", "email_conn_id"),
+        custom_headers=custom_headers,
+        **{"from_email": settings.text("email", "from_email") or None} | kwargs,
+    )
+
+
+def send_email_smtp(
+    to: Addresses,
+    subject: str,
+    html_content: str,
+    files: Iterable[str] | None = None,
+    dryrun: bool = False,
+    cc: Addresses | None = None,
+    bcc: Addresses | None = None,
+    mime_subtype: str = "mixed",
+    mime_charset: str = "utf-8",
+    conn_id: str = "smtp_default",
+    from_email: str | None = None,
+    custom_headers: Mapping[str, Any] | None = None,
+    **_: Any,
+) -> None:
+    server = _server(conn_id)
+    message, recipients = build_mime_message(
+        from_email or server.sender,
+        to,
+        subject,
+        html_content,
+        files,
+        cc,
+        bcc,
+        mime_subtype,
+        mime_charset,
+        custom_headers,
+    )
+    if not dryrun:
+        _send(server, conn_id, message, recipients)
+
+
+def send_mime_email(
+    e_from: str, e_to: Addresses, mime_msg: Message, conn_id: str = "smtp_default", dryrun: bool = False
+) -> None:
+    if not dryrun:
+        _send(_server(conn_id), conn_id, mime_msg, get_email_address_list(e_to), e_from)
+
+
+def _send(server: _Server, conn_id: str, message: Message, recipients: list[str], sender: str | None = None) -> None:
+    if not server.host:
+        raise NoMailServer(f"There is no mail server. Set [smtp] smtp_host, or add the connection {conn_id}.")
+    with _connect(server) as client:
+        if server.starts_tls and not server.uses_ssl:
+            client.starttls(context=_tls())
+        if server.user and server.password:
+            client.login(server.user, server.password)
+        refused = client.send_message(message, sender, [address for _, address in getaddresses(recipients)])
+    if refused:
+        log.warning("The mail server refused these recipients: %s", refused)
+    log.info("Sent an e-mail to %s.", ", ".join(each for each in recipients if each not in refused))
+
+
+def build_mime_message(
+    mail_from: str | None,
+    to: Addresses,
+    subject: str,
+    html_content: str,
+    files: Iterable[str] | None = None,
+    cc: Addresses | None = None,
+    bcc: Addresses | None = None,
+    mime_subtype: str = "mixed",
+    mime_charset: str = "utf-8",
+    custom_headers: Mapping[str, Any] | None = None,
+) -> tuple[EmailMessage, list[str]]:
+    """The message, and all who are to get it."""
+    direct, copies, hidden = (get_email_address_list(each or ()) for each in (to, cc, bcc))
+    message = EmailMessage()
+    message.set_content(html_content, subtype="html", charset=mime_charset, cte="quoted-printable")
+    message.make_mixed()
+    for path in map(Path, files or ()):
+        kind, compression = mimetypes.guess_type(path)
+        maintype, subtype = (kind if kind and not compression else "application/octet-stream").split("/")
+        message.add_attachment(path.read_bytes(), maintype=maintype, subtype=subtype, filename=path.name)
+    message.set_type(f"multipart/{mime_subtype}")
+    headers = {
+        "Subject": " ".join(subject.split()),
+        "From": mail_from,
+        "To": ", ".join(direct),
+        "Cc": ", ".join(copies),
+        "Date": formatdate(localtime=True),
+        # Left to itself it would look up this machine's name, which can take seconds.
+        "Message-ID": make_msgid(domain=(mail_from or "").rpartition("@")[2].strip("> ") or "localhost"),
+    }
+    for name, value in [*headers.items(), *(custom_headers or {}).items()]:
+        del message[name]
+        if value:
+            message[name] = str(value)
+    return message, [*direct, *copies, *hidden]
+
+
+def get_email_address_list(addresses: Addresses) -> list[str]:
+    # A separator between quotes is part of a name.
+    parts = re.findall(r'(?:"[^"]*"|[^,;])+', addresses) if isinstance(addresses, str) else addresses
+    return [address.strip() for address in parts if address.strip()]
+
+
+def _server(conn_id: str) -> _Server:
+    """Airflow 2 takes the server from the settings and the login from the connection, and 3 both from the latter."""
+    server = _Server(
+        settings.text("smtp", "smtp_host"),
+        settings.integer("smtp", "smtp_port"),
+        settings.flag("smtp", "smtp_ssl"),
+        settings.flag("smtp", "smtp_starttls"),
+        settings.text("smtp", "smtp_user"),
+        settings.text("smtp", "smtp_password"),
+        settings.text("smtp", "smtp_mail_from"),
+    )
+    if not (connection := secrets.find_connection(conn_id)):
+        return server
+    if connection.login:
+        server = server._replace(user=connection.login, password=connection.password or "")
+    if server.host or not connection.host:
+        return server
+    extra = connection.extra_dejson
+    return server._replace(
+        host=connection.host,
+        # With 0, smtplib picks the usual port.
+        port=connection.port or 0,
+        uses_ssl=not to_boolean(str(extra.get("disable_ssl"))),
+        starts_tls=not to_boolean(str(extra.get("disable_tls"))),
+        sender=extra.get("from_email") or server.sender,
+    )
+
+
+def _connect(server: _Server) -> smtplib.SMTP:
+    timeout, retries = settings.number("smtp", "smtp_timeout"), settings.integer("smtp", "smtp_retry_limit")
+    while True:
+        try:
+            if server.uses_ssl:
+                return smtplib.SMTP_SSL(server.host, server.port, timeout=timeout, context=_tls())
+            return smtplib.SMTP(server.host, server.port, timeout=timeout)
+        except smtplib.SMTPServerDisconnected:
+            if (retries := retries - 1) < 0:
+                raise
+
+
+def _tls() -> ssl.SSLContext | None:
+    """With None, smtplib does not check the server's certificate."""
+    return None if settings.text("email", "ssl_context") == "none" else ssl.create_default_context()

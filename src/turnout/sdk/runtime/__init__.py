@@ -1,0 +1,1 @@
+"""What a task uses while it runs: its context, XComs, Variables and connections."""

@@ -1,0 +1,102 @@
+"""Looking at other DAGs and their runs, for the tasks and triggers that wait on them."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from enum import StrEnum
+
+from turnout.core.errors import did_you_mean
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.graph import Graph
+from turnout.core.records import RunRecord
+from turnout.core.task_requests import FindDag, FindRuns, KnownDag, ListTasks
+from turnout.sdk.exceptions import AirflowException
+from turnout.sdk.runtime import client
+
+
+class AirflowExternalTaskSensorException(AirflowException):
+    pass
+
+
+class ExternalDagNotFoundError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalTaskNotFoundError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalTaskGroupNotFoundError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalDagFailedError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalTaskFailedError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalTaskGroupFailedError(AirflowExternalTaskSensorException):
+    pass
+
+
+class DuplicateStateError(AirflowExternalTaskSensorException, ValueError):
+    pass
+
+
+class DagIsPaused(AirflowException):
+    pass
+
+
+def find_dag(dag_id: str) -> KnownDag | None:
+    found: KnownDag | None = client.request(FindDag(dag_id), KnownDag | None)
+    return found
+
+
+def no_such_dag(dag_id: str) -> str:
+    return f"There is no DAG {dag_id!r}. Check the id, and that its file is in the DAGs folder and loads."
+
+
+def find_run(dag_id: str, *, run_id: str | None = None, at: float | None = None) -> RunRecord | None:
+    return next(iter(client.request(FindRuns(dag_id, run_id, at=at, limit=1), list[RunRecord])), None)
+
+
+def tasks_in_group(graph: Graph, group_id: str) -> list[str]:
+    inside = {group_id}
+    while deeper := {group.group_id for group in graph.groups if group.parent in inside} - inside:
+        inside |= deeper
+    return [task.task_id for task in graph.tasks if task.group in inside]
+
+
+def task_states(run: RunRecord, task_ids: Sequence[str]) -> list[str | None]:
+    """One state for each instance of the tasks. A task that the run does not have counts as one with no state."""
+    states: dict[str, list[str | None]] = {task_id: [] for task_id in task_ids}
+    for instance in client.request(ListTasks(run.dag_id, run.run_id, tuple(task_ids)), list[TaskInstanceRecord]):
+        states[instance.task_id].append(instance.state.public)
+    return [state for found in states.values() for state in found or [None]]
+
+
+def checked_states(given: Collection[str | None] | None, known: type[StrEnum], argument: str) -> list[str | None]:
+    if isinstance(given, str):
+        raise TypeError(f"{argument} must be a list: {argument}=[{str(given)!r}].")
+    names = [state.value for state in known]
+    for state in given or ():
+        if state is not None and state not in names:
+            cure = did_you_mean(str(state), names, closeness=0.8) or f" Use any of: {', '.join(names)}."
+            raise ValueError(f"{argument} has {str(state)!r}, which is not a state of what it waits for.{cure}")
+    return [None if state is None else str(state) for state in given or ()]
+
+
+def conf_text(conf: object) -> str:
+    try:
+        values = json.loads(conf) if conf and isinstance(conf, str) else conf or {}
+        text = json.dumps(dict(values)) if isinstance(values, Mapping) else None
+    except (TypeError, ValueError):
+        text = None
+    if text is None:
+        raise ValueError(
+            f"conf must be a dict of JSON values, or the JSON text of one, but is {conf!r:.200}. "
+            "In a template, add `| tojson`."
+        )
+    return text

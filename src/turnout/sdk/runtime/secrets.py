@@ -1,0 +1,107 @@
+"""Where Variables and connections are looked for: a secrets backend, then the environment, then the database.
+
+Whatever is found is masked from then on, if it is secret.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from turnout import settings
+from turnout.core.errors import UserError
+from turnout.core.task_requests import GetConnection, GetVariable
+from turnout.sdk.exceptions import AirflowConfigException, AirflowException
+from turnout.sdk.runtime import client, tracebacks
+from turnout.sdk.utils.helpers import import_string
+from turnout.secrets import masking
+
+if TYPE_CHECKING:
+    from turnout.sdk.runtime.connection import Connection
+    from turnout.sdk.runtime.secrets_backends import LocalFilesystemBackend
+
+# Looked in before all else.
+_overrides: "list[LocalFilesystemBackend]" = []
+
+
+@contextlib.contextmanager
+def from_files(connections: str | None, variables: str | None) -> Iterator[None]:
+    """For dag.test(), whose tasks are forked from this process."""
+    from turnout.sdk.runtime.secrets_backends import LocalFilesystemBackend
+
+    connections, variables = (path and os.path.abspath(path) for path in (connections, variables))
+    _overrides.append(LocalFilesystemBackend(variables, connections))
+    try:
+        yield
+    finally:
+        _overrides.pop()
+
+
+def find_variable(key: str) -> str | None:
+    text = _from_backend("get_variable", key)
+    if text is None:
+        text = os.environ.get(f"AIRFLOW_VAR_{key.upper()}")
+    if text is None:
+        text = client.request(GetVariable(key), str | None)
+    if text is None:
+        return None
+    masking.mask_stored(str(text), key)
+    return str(text)
+
+
+def find_connection(conn_id: str) -> "Connection | None":
+    from turnout.sdk.runtime.connection import Connection
+    from turnout.secrets.connections import ConnectionRecord, from_text
+
+    if found := _from_backend("get_connection", conn_id):
+        # A backend may have made it empty, and filled it in afterwards.
+        return Connection.of(found.record)
+    if text := os.environ.get(name := f"AIRFLOW_CONN_{conn_id.upper()}"):
+        with explaining(f"{name} cannot be read."):
+            return Connection.of(from_text(conn_id, text))
+    record = client.request(GetConnection(conn_id), ConnectionRecord | None)
+    return Connection.of(record) if record else None
+
+
+@contextlib.contextmanager
+def explaining(what_failed: str) -> Iterator[None]:
+    """Turns a refusal into the exception that user code expects."""
+    try:
+        yield
+    except UserError as refusal:
+        raise AirflowException(f"{what_failed} {refusal}") from None
+
+
+def _from_backend(method: str, name: str) -> Any:
+    """A backend that fails is an error. Going on to the next source could give a task some other system's password."""
+    if _overrides and (found := getattr(_overrides[-1], method)(name)) is not None:
+        return found
+    if not (path := settings.text("secrets", "backend")):
+        return None
+    backend = _backend(path, settings.text("secrets", "backend_kwargs"), os.getpid())
+    try:
+        return getattr(backend, method)(name)
+    except NotImplementedError:
+        # It keeps only Variables, or only connections.
+        return None
+    except Exception as error:
+        raise AirflowException(f"The secrets backend {path} failed to look up {name!r}: {_told(error)}") from error
+
+
+@functools.cache
+def _backend(path: str, arguments: str, _pid: int) -> Any:
+    """One for each process, since forked tasks must not share a client's sockets."""
+    from turnout.secrets.connections import json_object
+
+    try:
+        kwargs = json_object(arguments or "{}", "[secrets] backend_kwargs")
+        masking.mask_secret(kwargs)
+        return import_string(path)(**kwargs)
+    except Exception as error:
+        raise AirflowConfigException(f"The secrets backend {path} cannot be set up: {_told(error)}") from error
+
+
+def _told(error: Exception) -> str:
+    text = tracebacks.message(error)
+    return text if isinstance(error, UserError | AirflowException) else f"{type(error).__name__}: {text}"

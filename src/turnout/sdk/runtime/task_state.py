@@ -1,0 +1,35 @@
+"""`task_state_store`: values that a task instance keeps across its tries. Unlike XComs, a retry leaves them."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+from turnout.core.states import TaskKey
+from turnout.core.task_requests import GetTaskState, SetTaskState
+from turnout.sdk.runtime import client
+from turnout.sdk.runtime.serialization import decode
+from turnout.sdk.task_instance import TaskInstance, checked_key, stored_form
+
+NEVER_EXPIRE = timedelta.max
+
+
+class TaskStateStore:
+    def __init__(self, ti: TaskInstance) -> None:
+        self._owner = ti.dag_id, ti.run_id, TaskKey(ti.task_id, ti.map_index)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        stored = client.request(GetTaskState(*self._owner, checked_key(key)), str | None)
+        return default if stored is None else decode(stored)
+
+    def set(self, key: str, value: Any, *, retention: timedelta | None = None) -> None:
+        """With no `retention`, it stays for as long as its run."""
+        if value is None:
+            raise ValueError(f"The value of {key!r} cannot be None. Use delete().")
+        expires_at = None if retention is None else time.time() + retention.total_seconds()
+        client.send(SetTaskState(*self._owner, checked_key(key), stored_form(value), expires_at))
+
+    def delete(self, key: str) -> None:
+        client.send(SetTaskState(*self._owner, checked_key(key), None))
+
+    def clear(self) -> None:
+        client.send(SetTaskState(*self._owner, None, None))

@@ -1,0 +1,145 @@
+"""The facts of a DAG, gathered from its tasks."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Any, Literal
+
+from turnout import settings
+from turnout.core.facts import DagFacts, Input, Pull, SelfSkip, TaskFacts
+from turnout.sdk.definition import arguments
+from turnout.sdk.definition import dag as dag_module
+from turnout.sdk.definition.base_operator import BaseOperator
+from turnout.sdk.definition.dag import DAG
+from turnout.sdk.definition.mapped_operator import MappedOperator
+from turnout.sdk.operators.bash import BashOperator
+from turnout.sdk.operators.branch import SkipMixin
+from turnout.sdk.runtime import callables
+from turnout.sdk.static_analysis import deciders, inputs, shell
+from turnout.sdk.static_analysis.reach import DATE_NAMES, SKIP_SETTINGS, Reach, Sign, is_ours
+from turnout.sdk.static_analysis.source import text_of
+from turnout.sdk.templates import template_fields
+
+# Arguments of particular operators that are accepted and not acted on, with their defaults.
+_NOT_ACTED_ON_BY_SOME = {"expect_airflow": True, "expect_pendulum": False}
+# The code that a task runs besides its class, by the names that a task or a partial() has for it.
+_CODE = (
+    *("python_callable", "op_args", "op_kwargs", "output_processor"),
+    *("pre_execute", "post_execute", "_pre_execute_hook", "_post_execute_hook"),
+)
+_METHODS = ("execute", "poke", "choose_branch")
+_DATE_IN_TEMPLATE = re.compile(rf"\{{[{{%].*\b({'|'.join(DATE_NAMES)})\b")
+
+
+def facts_of(dag: DAG) -> DagFacts:
+    reader = _TaskReader(dag)
+    tasks = {task.task_id: reader.read(task) for task in dag.tasks}
+    has_deciders = any(task.decides for task in tasks.values())
+    return DagFacts(
+        dag_id=dag.dag_id,
+        tasks=tasks,
+        group_roots={
+            name: tuple(task.task_id for task in group.roots)
+            for name, group in (dag.task_group_dict.items() if has_deciders else ())
+        },
+        ignored_arguments=_asked_for(vars(dag), dag_module.NOT_ACTED_ON),
+        left_to_dialect=tuple(_left_to_dialect(dag, reader.uses_dates)),
+    )
+
+
+class _TaskReader:
+    def __init__(self, dag: DAG) -> None:
+        self._reach = Reach()
+        self._macros = [dag.user_defined_macros, dag.user_defined_filters]
+        self.uses_dates = False
+
+    def read(self, task: BaseOperator) -> TaskFacts:
+        is_mapped = isinstance(task, MappedOperator)
+        cls = task.operator_class if isinstance(task, MappedOperator) else type(task)
+        given = vars(task) | task._defaults | vars(task).get("partial_kwargs", {}) if is_mapped else vars(task)
+        try:
+            return self._read(task, cls, given)
+        except Exception:
+            # Users' objects can do anything when looked at, and that must not keep their file from loading.
+            return TaskFacts(decides=deciders.unread(cls, given), skips_others=not is_ours(cls))
+
+    def _read(self, task: BaseOperator, cls: type[BaseOperator], given: Mapping[str, Any]) -> TaskFacts:
+        fields = task._templated_values()
+        values = list(template_fields.contents(fields))
+        templates = [value for value in values if isinstance(value, str) and "{" in value]
+        # A class of the user's may call anything that it was given.
+        held = [] if is_ours(cls) else [value for value in given.values() if not is_ours(type(value))]
+        code = [cls, *map(given.get, _CODE), *values, *held, *(self._macros if templates else ())]
+        signs = self._reach.signs(code)
+        self.uses_dates |= Sign.USES_DATES in signs or any(map(_DATE_IN_TEMPLATE.search, templates))
+        function = given.get("python_callable")
+        bound = _bound_arguments(function, given)
+        taken, pulls = _inputs(task, cls, function, bound, templates)
+        # What varies by item is not known until the run.
+        varies = isinstance(task, MappedOperator) and not task._expands_op_kwargs
+        self_skip = _self_skip(cls, given, signs)
+        return TaskFacts(
+            self_skip=SelfSkip.UNKNOWN if varies and self_skip is SelfSkip.NO else self_skip,
+            decides=deciders.read(task, cls, given, bound, signs),
+            skips_others=bool(given.get("propagate_skipped_state"))
+            or (issubclass(cls, SkipMixin) and not is_ours(cls) and Sign.SKIPS_OTHERS in signs),
+            inputs=tuple(dict.fromkeys(taken)),
+            pulls=tuple(pulls),
+            ignored_arguments=_asked_for(given, arguments.NOT_ACTED_ON)
+            + tuple(name for name, default in _NOT_ACTED_ON_BY_SOME.items() if given.get(name, default) != default),
+        )
+
+
+def _self_skip(cls: type[BaseOperator], given: Mapping[str, Any], signs: Sign) -> SelfSkip:
+    if Sign.RAISES_SKIP in signs or any(map(given.get, SKIP_SETTINGS)):
+        return SelfSkip.SHOWN
+    if issubclass(cls, BashOperator):
+        by_exit = shell.self_skip(given.get("bash_command"), given.get("skip_on_exit_code", 99))
+    else:
+        by_exit = SelfSkip.SHOWN if given.get("skip_on_exit_code") else SelfSkip.NO
+    is_opaque = Sign.OPAQUE in signs or given.get("start_from_trigger")
+    return SelfSkip.UNKNOWN if is_opaque and by_exit is SelfSkip.NO else by_exit
+
+
+def _bound_arguments(function: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    args, kwargs = given.get("op_args") or (), given.get("op_kwargs") or {}
+    if not (callable(function) and isinstance(args, list | tuple) and isinstance(kwargs, dict) and (args or kwargs)):
+        return {}
+    try:
+        return dict(callables.signature(function).bind_partial(*args, **kwargs).arguments)
+    except TypeError:
+        return {}
+
+
+def _inputs(
+    task: BaseOperator, cls: type[BaseOperator], function: object, bound: Mapping[str, Any], templates: list[str]
+) -> tuple[list[Input], list[Pull]]:
+    taken, pulls = inputs.of_templates(templates)
+    methods = [] if is_ours(cls) else [getattr(cls, name) for name in _METHODS if hasattr(cls, name)]
+    own = inputs.usage(function)
+    for used in filter(None, [own, *(inputs.usage(method) for method in methods if not is_ours(method))]):
+        taken += used.inputs
+        pulls += used.pulls
+    if function:
+        taken += inputs.of_arguments(bound, own)
+    elif is_ours(cls) and not task.is_mapped:
+        taken += [Input(source.task_id) for source in template_fields.references(task._templated_values())]
+    return taken, pulls
+
+
+def _asked_for(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> tuple[str, ...]:
+    """Turning something off, as email_on_retry=False does, asks for nothing."""
+    return tuple(name for name in defaults if name in given and given[name] and given[name] != defaults[name])
+
+
+def _left_to_dialect(dag: DAG, uses_dates: bool) -> Iterator[Literal["catchup", "schedule"]]:
+    if dag.dialect == 2 or not isinstance(dag.schedule, str | timedelta) or dag.schedule in ("@once", "@continuous"):
+        return
+    text = text_of(dag.defined_at.file)
+    if re.search(r"\b(airflow\.sdk|from turnout|import turnout)\b", text):
+        return
+    if "catchup" not in text and settings.lookup("scheduler", "catchup_by_default") is None:
+        yield "catchup"
+    kind = "cron" if isinstance(dag.schedule, str) else "delta"
+    if uses_dates and settings.lookup("scheduler", f"create_{kind}_data_intervals") is None:
+        yield "schedule"

@@ -1,0 +1,120 @@
+"""The values that a task takes from other tasks, and whether its code is ready for a missing one."""
+
+import ast
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from turnout.core.facts import Input, Pull
+from turnout.sdk.definition.xcom_arg import XComArg
+from turnout.sdk.static_analysis.source import Source, assignment, source_of
+from turnout.sdk.templates import template_fields
+
+_TEMPLATE_PULL = re.compile(r"""xcom_pull\(\s*(?:task_ids\s*=\s*)?['"]([^'"]+)['"]""")
+_TEMPLATE_PULL_BY_KEY = re.compile(r"""xcom_pull\(\s*key\s*=\s*['"][^'"]*['"]\s*\)""")
+_TEMPLATE_GUARD = re.compile(r"\b(or|if|default)\b")
+
+
+class Usage(NamedTuple):
+    """What one function's text shows."""
+
+    # The names that it tests, or declares as optional.
+    guarded: frozenset[str] = frozenset()
+    # Whether it weeds out items of collections.
+    filters: bool = False
+    inputs: tuple[Input, ...] = ()
+    pulls: tuple[Pull, ...] = ()
+
+
+def usage(function: object) -> Usage | None:
+    source = source_of(function)
+    return _usage(source) if source else None
+
+
+def of_arguments(arguments: Mapping[str, object], used: Usage | None) -> Iterator[Input]:
+    """`arguments` go to a function, by the names of its parameters. One that cannot be read gets the benefit."""
+    sources = {name: list(template_fields.references([value])) for name, value in arguments.items()}
+    # Whoever tests one value for None falls back on the others only when they are there.
+    tests_one = used is None or any(tasks and name in used.guarded for name, tasks in sources.items())
+    for name, value in arguments.items():
+        is_optional = tests_one or (used is not None and used.filters and not isinstance(value, XComArg))
+        yield from (Input(task.task_id, is_optional) for task in sources[name])
+
+
+def of_templates(texts: list[str]) -> tuple[list[Input], list[Pull]]:
+    inputs = [
+        Input(task, bool(_TEMPLATE_GUARD.search(text))) for text in texts for task in _TEMPLATE_PULL.findall(text)
+    ]
+    return inputs, [Pull(()) for text in texts if _TEMPLATE_PULL_BY_KEY.search(text)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _usage(source: Source) -> Usage:
+    nodes = list(ast.walk(source.node))
+    tested = {id(part): part for node in nodes for test in _tests(node) for part in _operands(test)}
+    guarded = {part.id for part in tested.values() if isinstance(part, ast.Name)} | set(_optional_parameters(source))
+    filters = any(map(_is_filter, nodes))
+    if filters:
+        # As in `[each for each in (left, right) if each]`.
+        collections = [node for node in nodes if isinstance(node, ast.List | ast.Tuple | ast.Set)]
+        tested |= {id(item): item for node in collections for item in node.elts}
+        guarded |= {part.id for part in tested.values() if isinstance(part, ast.Name)}
+    assigned_to = {id(each[1]): each[0] for node in nodes if (each := assignment(node))}
+    # A pull that is made only on a condition may be made only when its source has run.
+    conditional = {id(part) for node in nodes if isinstance(node, ast.If | ast.IfExp) for part in ast.walk(node)}
+    inputs, pulls = [], []
+    for node in nodes:
+        if not (isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "xcom_pull"):
+            continue
+        keywords = {each.arg: each.value for each in node.keywords}
+        match keywords.get("task_ids") or next(iter(node.args), None):
+            case _ if None in keywords or "dag_id" in keywords:
+                pass
+            case None | ast.Constant(None):
+                pulls.append(Pull((), source.place(node)))
+            case ast.Constant(str(task_id)):
+                is_guarded = id(node) in tested or id(node) in conditional or assigned_to.get(id(node)) in guarded
+                inputs.append(Input(task_id, is_guarded or "default" in keywords))
+            case ast.List(items) | ast.Tuple(items) if len(items) > 1:
+                ids = tuple(str(item.value) for item in items if isinstance(item, ast.Constant))
+                pulls += [Pull(ids, source.place(node))] if ids else []
+    return Usage(frozenset(guarded), filters, tuple(inputs), tuple(pulls))
+
+
+def _tests(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.Match(test) | ast.UnaryOp(ast.Not(), test):
+            return [test]
+        case ast.BoolOp(_, values):
+            return values
+        case ast.Compare(left, [ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq()]):
+            return [left]
+        case ast.Call(ast.Name("isinstance" | "bool"), [value, *_]):
+            return [value]
+    return []
+
+
+def _operands(test: ast.expr) -> list[ast.expr]:
+    return [test.target, test.value] if isinstance(test, ast.NamedExpr) else [test]
+
+
+def _is_filter(node: ast.AST) -> bool:
+    match node:
+        case ast.comprehension(ifs=[_, *_]) | ast.Call(ast.Name("filter" | "any")):
+            return True
+        case ast.For(body=body):
+            return any(isinstance(statement, ast.If) for statement in body)
+    return False
+
+
+def _optional_parameters(source: Source) -> Iterator[str]:
+    args = source.node.args
+    positional = [*args.posonlyargs, *args.args]
+    defaults = [*zip(reversed(positional), reversed(args.defaults), strict=False)]
+    for parameter, default in [*defaults, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]:
+        if isinstance(default, ast.Constant) and default.value is None:
+            yield parameter.arg
+    for parameter in source.parameters:
+        if parameter.annotation and re.search(r"\b(None|Optional)\b", ast.unparse(parameter.annotation)):
+            yield parameter.arg

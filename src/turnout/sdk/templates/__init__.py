@@ -1,0 +1,1 @@
+"""Rendering an operator's template fields with Jinja."""

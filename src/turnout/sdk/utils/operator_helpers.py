@@ -1,0 +1,37 @@
+"""What operators of one's own take from airflow.utils.operator_helpers."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Self
+
+from turnout.sdk.runtime.callables import determine_kwargs
+
+# How context_to_airflow_vars spells each of its values.
+AIRFLOW_VAR_NAME_FORMAT_MAPPING = {
+    f"AIRFLOW_CONTEXT_{name}": {"default": f"airflow.ctx.{name.lower()}", "env_var_format": f"AIRFLOW_CTX_{name}"}
+    for name in (
+        "DAG_EMAIL",
+        "DAG_ID",
+        "DAG_OWNER",
+        "DAG_RUN_ID",
+        "EXECUTION_DATE",
+        "LOGICAL_DATE",
+        "TASK_ID",
+        "TRY_NUMBER",
+    )
+}
+
+
+class KeywordParameters:
+    """The keywords that a function takes, of those on offer."""
+
+    def __init__(self, kwargs: Mapping[str, Any]) -> None:
+        self._kwargs = kwargs
+
+    @classmethod
+    def determine(cls, func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any]) -> Self:
+        return cls(determine_kwargs(func, args, kwargs))
+
+    def unpacking(self) -> Mapping[str, Any]:
+        return self._kwargs
+
+    serializing = unpacking

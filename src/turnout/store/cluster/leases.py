@@ -1,0 +1,96 @@
+"""Who is alive, where several machines share PostgreSQL. All times here are by its clock, so no other must agree."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from sqlalchemy import Double, bindparam, cast, column, exists, extract, func, select, table
+
+from turnout.core.lease_info import LeaseInfo, SchedulerInfo, WorkerInfo
+from turnout.core.records import SCHEDULER
+from turnout.store.db.database import Database, upsert
+from turnout.store.tables import leases
+
+NOW = cast(extract("epoch", func.clock_timestamp()), Double)
+_REVOKED = 0.0
+
+_sessions = table("pg_stat_activity", column("pid"), column("application_name"))
+_IS_CURRENT = leases.c.expires_at > NOW
+_IS_CONNECTED = exists().where(_sessions.c.application_name == leases.c.owner)
+_EXPIRY = NOW + bindparam("seconds")
+_IS_HELD = (leases.c.owner == bindparam("holder")) & (leases.c.expires_at > _REVOKED)
+_RENEW = leases.update().where(_IS_HELD).values(expires_at=_EXPIRY)
+_SET_STANDING = leases.update().where(leases.c.owner == bindparam("holder"))
+_OF_SCHEDULERS = select(leases.c.owner, leases.c.standing).where(leases.c.owner.startswith(SCHEDULER))
+_NOTIFY = select(func.pg_notify(bindparam("channel"), ""))
+
+
+class Lease(NamedTuple):
+    owner: str
+    standing: LeaseInfo
+    is_current: bool
+    is_connected: bool
+
+    @property
+    def is_alive(self) -> bool:
+        """Whoever drives runs gives up its lease with its connection. A worker's tasks go on while it reconnects."""
+        return self.is_current and (self.is_connected or isinstance(self.standing, WorkerInfo))
+
+
+def take(db: Database, owner: str, standing: LeaseInfo, seconds: float) -> None:
+    db.execute(select(func.set_config("application_name", owner, False)))
+    db.execute(upsert(leases).values(owner=owner, standing=standing, expires_at=_EXPIRY), {"seconds": seconds})
+
+
+def renew(db: Database, owner: str, seconds: float) -> bool:
+    """False if it has been revoked. One that has merely expired is as good as new, since nobody has acted on that."""
+    return bool(db.execute(_RENEW, {"holder": owner, "seconds": seconds}).rowcount)
+
+
+def revoke(db: Database, owner: str) -> None:
+    """In the same transaction as any change to a run of a dead owner, so that it cannot come back and overwrite it."""
+    db.execute(leases.update().where(leases.c.owner == owner).values(expires_at=_REVOKED))
+
+
+def remove(db: Database, owner: str) -> LeaseInfo | None:
+    return db.execute(leases.delete().where(leases.c.owner == owner).returning(leases.c.standing)).scalar()
+
+
+def remove_if_expired(db: Database, owner: str) -> None:
+    db.execute(leases.delete().where(leases.c.owner == owner, ~_IS_CURRENT))
+
+
+def inherit(db: Database, dead: str, heir: str) -> None:
+    """Call it in a transaction. The slots that the dead one's tasks hold are never free in between."""
+    if isinstance(estate := remove(db, dead), SchedulerInfo) and (own := of_schedulers(db).get(heir)):
+        held = Counter(own.share.held) + Counter(estate.share.held)
+        set_info(db, heir, replace(own, share=replace(own.share, held=dict(held))))
+
+
+def disconnect(db: Database, owner: str) -> None:
+    """A frozen process may be holding the write lock."""
+    db.execute(select(func.pg_terminate_backend(_sessions.c.pid)).where(_sessions.c.application_name == owner))
+
+
+def set_info(db: Database, owner: str, standing: LeaseInfo) -> None:
+    db.execute(_SET_STANDING, {"holder": owner, "standing": standing})
+
+
+def find(db: Database, prefix: str = "") -> list[Lease]:
+    query = select(leases.c.owner, leases.c.standing, _IS_CURRENT, _IS_CONNECTED)
+    return [Lease(*row) for row in db.execute(query.where(leases.c.owner.startswith(prefix, autoescape=True)))]
+
+
+def of_schedulers(db: Database) -> dict[str, SchedulerInfo]:
+    """Dead ones too, until another has taken over."""
+    return dict(db.execute(_OF_SCHEDULERS).all())
+
+
+def workers(among: Iterable[Lease]) -> dict[str, WorkerInfo]:
+    return {each.owner: each.standing for each in among if each.is_alive and isinstance(each.standing, WorkerInfo)}
+
+
+def notify(db: Database, name: str) -> None:
+    """In a transaction, it goes out with the commit."""
+    db.execute(_NOTIFY, {"channel": name})

@@ -1,0 +1,55 @@
+"""Logs that were written on other machines. A segment is what one process wrote, and it arrives in parts."""
+
+from typing import NamedTuple
+
+from sqlalchemy import LargeBinary, bindparam, func, select
+
+from turnout.store.db.database import Database, upsert
+from turnout.store.tables import log_parts, runs
+
+
+class Part(NamedTuple):
+    segment: str
+    position: int
+    size: int
+    # Its name in the remote log folder, once it has moved there.
+    remote: str | None
+
+
+_GIVEN = ("name", "segment", "position", "size", "data")
+# Nothing, if the run has been deleted meanwhile.
+_PUT = upsert(log_parts, on=("segment", "position")).from_select(
+    ["run", *_GIVEN],
+    select(runs.c.id, *(bindparam(f"its_{name}", type_=log_parts.c[name].type) for name in _GIVEN)).where(
+        runs.c.id == bindparam("its_run")
+    ),
+)
+
+
+def put(db: Database, run: int, name: str, segment: str, position: int, data: bytes) -> None:
+    """Putting the same position again replaces it, so a write that may have failed can be repeated."""
+    row = {"run": run, "name": name, "segment": segment, "position": position, "size": len(data), "data": data}
+    db.execute(_PUT, {f"its_{column}": value for column, value in row.items()})
+
+
+def moved(db: Database, segment: str, remote: str, size: int) -> None:
+    with db.transaction(exclusive=False):
+        db.execute(log_parts.delete().where(log_parts.c.segment == segment, log_parts.c.position > 0))
+        db.execute(log_parts.update().where(log_parts.c.segment == segment).values(data=None, remote=remote, size=size))
+
+
+def of_log(db: Database, run: int, name: str) -> list[Part]:
+    query = select(*(log_parts.c[name] for name in Part._fields)).where(
+        log_parts.c.run == run, log_parts.c.name == name
+    )
+    parts = [Part(*row) for row in db.execute(query.order_by(log_parts.c.id))]
+    # Each segment whole, so that offsets stay the same when it moves.
+    order = {segment: rank for rank, segment in enumerate(dict.fromkeys(part.segment for part in parts))}
+    return sorted(parts, key=lambda part: (order[part.segment], part.position))
+
+
+def data(db: Database, part: Part, start: int, size: int) -> bytes | None:
+    """None if it has moved."""
+    is_it = log_parts.c.segment == part.segment, log_parts.c.position == part.position
+    piece = func.substr(log_parts.c.data, start + 1, size, type_=LargeBinary)
+    return db.execute(select(piece).where(*is_it)).scalar()

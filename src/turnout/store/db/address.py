@@ -1,0 +1,30 @@
+"""Which database the settings name."""
+
+from turnout import settings
+from turnout.core.errors import UserError
+
+_POSTGRES = ("postgres", "postgresql")
+
+
+def postgres_url() -> str | None:
+    """None for SQLite. A SQLite file that the setting names is Airflow's own, and ours is always in the home."""
+    # Airflow before 2.3 has it in [core].
+    url = settings.lookup("database", "sql_alchemy_conn") or settings.lookup("core", "sql_alchemy_conn")
+    if not url or kind(url) == "sqlite":
+        return None
+    if not is_postgres(url):
+        raise UserError(
+            f"[database] sql_alchemy_conn names {kind(url) or 'no known kind of database'}. Turnout runs on SQLite, "
+            "and on PostgreSQL with a URL such as postgresql://user:password@host/database."
+        )
+    return url
+
+
+def is_postgres(url: str) -> bool:
+    return kind(url) in _POSTGRES
+
+
+def kind(url: str) -> str:
+    """Whatever driver the URL asks for."""
+    scheme, found, _ = url.strip().partition("://")
+    return scheme.partition("+")[0].lower() if found else ""

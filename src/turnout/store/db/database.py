@@ -1,0 +1,181 @@
+"""The connection to the database, and its transactions."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+import sqlalchemy
+from sqlalchemy import Connection, Executable, Table
+from sqlalchemy.exc import DBAPIError
+
+from turnout.core.errors import UserError
+from turnout.store import tables
+from turnout.store.db import address
+from turnout.store.db.backends import Postgres, Sqlite
+from turnout.store.db.prepared import Prepared
+from turnout.store.db.upserts import upsert
+
+__all__ = ["Database", "DatabaseUnavailable", "LeaseLost", "upsert"]
+
+
+class DatabaseUnavailable(UserError):
+    """The database is locked, full, damaged or out of reach. Nothing was changed."""
+
+    is_transient = True
+
+
+class Rejected(DatabaseUnavailable):
+    """The database will never take this value."""
+
+    is_transient = False
+
+
+class LeaseLost(Exception):
+    """Another process may have taken our runs, or a commit is in doubt. Only what is stored can be trusted now."""
+
+
+class Database:
+    """One connection, for one thread. A statement outside `transaction()` stands alone.
+
+    A connection that has broken is made again at the next use.
+    """
+
+    def __init__(self, postgres_url: str | None = None) -> None:
+        url = postgres_url or address.postgres_url()
+        self._backend = Postgres(url) if url else Sqlite()
+        self.name = self._backend.name
+        # Whether other machines may be using it.
+        self.is_shared = url is not None
+        # Called first in each transaction of a lease's holder. It raises LeaseLost.
+        self.fence: Callable[[], object] | None = None
+        dbapi = self._backend.engine.dialect.loaded_dbapi
+        self._rejections = (dbapi.DataError, dbapi.IntegrityError, OverflowError)
+        self._errors = (DBAPIError, dbapi.Error, OverflowError)
+        self._connection: Connection | None = None
+        self.driver: Any = None
+        self._in_transaction = False
+        with self.explained():
+            if self.revision() != tables.REVISION:
+                with self._backend.setting_up(self.connection), self.transaction():
+                    self._migrate_from(self.revision())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            connection.invalidate()
+            connection.close()
+
+    @property
+    def connection(self) -> Connection:
+        if not self._connection:
+            if self._in_transaction:
+                raise DatabaseUnavailable(f"The connection to {self.name} broke in the middle of a change.")
+            self._connection = self._backend.engine.connect()
+            self.driver = self._connection.connection.driver_connection
+            self._backend.configure(self._connection)
+            self._cursor = self.driver.cursor()
+        return self._connection
+
+    def execute(self, statement: Executable, parameters: Any = None) -> "sqlalchemy.CursorResult[*tuple[Any, ...]]":
+        try:
+            return self.connection.execute(statement, parameters)
+        except self._errors as error:
+            raise self._trouble(error) from error
+
+    def prepare(self, statement: Executable, columns: Iterable[str] | None = None) -> Prepared:
+        return Prepared(statement, self._backend.engine.dialect, columns)
+
+    def execute_prepared(self, statement: Prepared, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Call it in a transaction."""
+        self._cursor.executemany(statement.sql, [statement.bind(row) for row in rows])
+
+    @contextmanager
+    def transaction(self, *, exclusive: bool = True) -> Iterator[None]:
+        """Takes the write lock at once, so that what is read inside still holds at the commit.
+
+        Inside another, it is simply part of that one.
+        """
+        if self._in_transaction:
+            yield
+            return
+        with self.explained():
+            connection = self.connection
+            try:
+                self._cursor.execute(self._backend.begin if exclusive else "BEGIN")
+                self._in_transaction = True
+                if self.fence:
+                    self.fence()
+                yield
+                self._commit()
+            except BaseException:
+                if self._connection is connection and not self._is_broken():
+                    self.driver.rollback()
+                raise
+            finally:
+                self._in_transaction = False
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """For using the connection or the driver directly."""
+        try:
+            yield
+        except self._errors as error:
+            raise self._trouble(error) from error
+
+    def revision(self) -> str | None:
+        if not self.connection.dialect.has_table(self.connection, tables.VERSION_TABLE):
+            return None
+        return str(self.connection.scalar(sqlalchemy.select(_version_table().c.version_num)))
+
+    def _commit(self) -> None:
+        try:
+            self._cursor.execute("COMMIT")
+        except self._errors as error:
+            if self.fence:
+                raise LeaseLost(f"A commit to {self.name} has failed: {_words(error)}.") from error
+            raise
+
+    def _migrate_from(self, revision: str | None) -> None:
+        if revision is None:
+            # The migrations would give the same, as a test shows, but loading Alembic takes longer than a small run.
+            tables.metadata.create_all(self.connection, checkfirst=False)
+            _version_table().create(self.connection)
+            self.execute(_version_table().insert(), {"version_num": tables.REVISION})
+        elif revision > tables.REVISION:
+            raise UserError(
+                f"{self.name} was written by a newer Turnout: its format is {revision}, and this one reads up to "
+                f"{tables.REVISION}. Upgrade Turnout."
+            )
+        elif revision < tables.REVISION:
+            from turnout.store import migrations
+
+            migrations.upgrade(self.connection)
+
+    def _is_broken(self) -> bool:
+        return self.is_shared and self._connection is not None and self.driver.closed
+
+    def _trouble(self, error: Exception) -> DatabaseUnavailable | LeaseLost:
+        if isinstance(getattr(error, "orig", error), self._rejections):
+            return Rejected(f"The database {self.name} rejects a value: {_words(error)}.")
+        message = f"The database {self.name} cannot be used: {_words(error)}."
+        if self._is_broken():
+            self.close()
+            if self.fence:
+                return LeaseLost(message)
+        return DatabaseUnavailable(message)
+
+
+def _words(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
+def _version_table() -> Table:
+    """As Alembic would make it."""
+    column = sqlalchemy.Column("version_num", sqlalchemy.String(32), primary_key=True)
+    return Table(tables.VERSION_TABLE, sqlalchemy.MetaData(), column)

@@ -1,0 +1,41 @@
+"""What depends_on_past and wait_for_downstream wait for."""
+
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from turnout.core.records import RunRecord
+from turnout.core.states import RunState, TaskState
+from turnout.core.topology import Topology
+from turnout.store.db.database import Database
+from turnout.store.tables import runs, tasks
+
+
+class Blocker(NamedTuple):
+    """A task of the run before, which has neither succeeded nor been skipped."""
+
+    run: int
+    run_id: str
+    task_id: str
+    state: TaskState
+
+
+def blocker(db: Database, run: RunRecord, topology: Topology, task_id: str) -> Blocker | None:
+    claim = topology.tasks[task_id].claim
+    if not (claim.depends_on_past or claim.wait_for_downstream):
+        return None
+    query = select(runs.c.id, runs.c.run_id, runs.c.state, runs.c.backfill_id)
+    query = query.where(runs.c.dag_id == run.dag_id, runs.c.logical_date < run.logical_date)
+    if topology.graph.window.catchup:
+        query = query.where(runs.c.run_type != "manual")
+    before = db.execute(query.order_by(runs.c.logical_date.desc(), runs.c.id.desc()).limit(1)).first()
+    # The first run of a backfill has no past.
+    if not before or (run.backfill_id is not None and before.backfill_id != run.backfill_id):
+        return None
+    of_before = select(tasks.c.task_id, tasks.c.state).where(tasks.c.run == before.id)
+    if before.state is RunState.QUEUED and not db.execute(of_before.limit(1)).first():
+        return Blocker(before.id, before.run_id, task_id, TaskState.PENDING)
+    awaited = [task_id, *(topology.downstream[task_id] if claim.wait_for_downstream else ())]
+    is_unmet = tasks.c.task_id.in_(awaited), tasks.c.state.not_in([TaskState.SUCCESS, TaskState.SKIPPED])
+    unmet = db.execute(of_before.where(*is_unmet).limit(1)).first()
+    return Blocker(before.id, before.run_id, *unmet) if unmet else None

@@ -1,0 +1,185 @@
+"""Queries for pages. Each reads in proportion to what it shows or to what is under way, and never to the history."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Text, bindparam, func, select, type_coerce
+
+from turnout.core.events import Change
+from turnout.core.graph import Resources
+from turnout.core.reasons import Decided
+from turnout.core.records import RunRecord
+from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.store.db.database import Database, upsert
+from turnout.store.tables import changes, dag_files, dags, runs, task_notes, tasks, versions, xcoms
+
+# Longer lists of ids are not worth sending: the database then reads nearly all rows of the runs anyway.
+_MOST_NAMED = 500
+
+_LATEST_RUNS = (
+    select(runs).where(runs.c.dag_id == bindparam("dag_id")).order_by(runs.c.id.desc()).limit(bindparam("most"))
+)
+_LAST_CHANGE = select(func.max(changes.c.id))
+_PULSE = select(
+    _LAST_CHANGE.scalar_subquery(),
+    select(func.max(dags.c.serial)).scalar_subquery(),
+    select(func.max(dag_files.c.parsed_at)).scalar_subquery(),
+)
+_PULSE_OF_DAG = select(
+    select(dags.c.serial).where(dags.c.dag_id == bindparam("dag_id")).scalar_subquery(),
+    select(func.max(runs.c.id)).where(runs.c.dag_id == bindparam("dag_id")).scalar_subquery(),
+)
+_PULSE_OF_RUNS = select(_LAST_CHANGE.where(changes.c.run == runs.c.id).scalar_subquery()).where(
+    runs.c.id.in_(bindparam("ids", expanding=True))
+)
+# A range, unlike "is not null", is looked up in the index of owners.
+_UNDER_WAY = runs.c.owner > ""
+
+
+class TaskCount(NamedTuple):
+    """The instances of one task that are in one state. Only those that had a process have times."""
+
+    run: int
+    task_id: str
+    state: TaskState
+    instances: int
+    started_at: float | None
+    ended_at: float | None
+
+
+class XComEntry(NamedTuple):
+    key: str
+    map_index: int
+    at: float
+    length: int
+    # Only as much as was asked for.
+    value: str
+
+
+def ping(db: Database) -> None:
+    db.execute(select(1))
+
+
+def pulse(db: Database) -> tuple[object, ...]:
+    """Differs once any state, DAG or file has changed."""
+    return tuple(db.execute(_PULSE).one())
+
+
+def pulse_of(db: Database, dag_id: str, run_ids: Collection[int]) -> tuple[object, ...]:
+    """Differs once the DAG or one of these runs has changed, or the DAG has a new run."""
+    of_runs = db.execute(_PULSE_OF_RUNS, {"ids": list(run_ids)}).scalars()
+    return *db.execute(_PULSE_OF_DAG, {"dag_id": dag_id}).one(), *sorted(each or 0 for each in of_runs)
+
+
+def latest_runs(db: Database, dag_id: str, most: int) -> list[RunRecord]:
+    """The one that was made last comes first."""
+    return [RunRecord(**row) for row in db.execute(_LATEST_RUNS, {"dag_id": dag_id, "most": most}).mappings()]
+
+
+def last_states(db: Database) -> dict[str, RunState]:
+    """Of the latest run of each DAG in the DAGs folder that has one."""
+    other = runs.alias()
+    latest = select(func.max(other.c.id)).where(other.c.dag_id == dags.c.dag_id).scalar_subquery()
+    query = select(runs.c.dag_id, runs.c.state).where(runs.c.id.in_(select(latest).where(dags.c.is_active)))
+    return {row.dag_id: row.state for row in db.execute(query)}
+
+
+def digests(db: Database, version_ids: Collection[int]) -> dict[int, str]:
+    """Unlike its id, a version's digest never comes to stand for another, so caches go by that."""
+    query = select(versions.c.id, versions.c.digest).where(versions.c.id.in_(version_ids))
+    return {row.id: row.digest for row in db.execute(query)}
+
+
+def current_digests(db: Database) -> dict[int, str]:
+    query = select(versions.c.id, versions.c.digest).join(dags).where(dags.c.is_active)
+    return {row.id: row.digest for row in db.execute(query)}
+
+
+def dags_with_runs(db: Database) -> list[str]:
+    """One query that steps along the index from each DAG to the next."""
+    steps = select(func.min(runs.c.dag_id).label("dag_id")).cte(recursive=True)
+    following = select(func.min(runs.c.dag_id)).where(runs.c.dag_id > steps.c.dag_id).scalar_subquery()
+    steps = steps.union_all(select(following).where(steps.c.dag_id.is_not(None)))
+    return list(filter(None, db.execute(select(steps.c.dag_id)).scalars()))
+
+
+def version_made_at(db: Database, version_id: int) -> float:
+    return float(db.execute(select(versions.c.created_at).where(versions.c.id == version_id)).scalar_one())
+
+
+def last_end_in(db: Database, backfill_id: int) -> float | None:
+    return db.execute(select(func.max(runs.c.ended_at)).where(runs.c.backfill_id == backfill_id)).scalar()
+
+
+def task_counts(db: Database, run_ids: Collection[int], task_ids: Collection[str]) -> Iterator[TaskCount]:
+    """It may give other tasks too."""
+    keys = tasks.c.run, tasks.c.task_id, tasks.c.state
+    ran = tasks.c.launch > 0
+    times = func.min(tasks.c.started_at).filter(ran), func.max(tasks.c.ended_at).filter(ran)
+    query = select(*keys, func.count(), *times).where(tasks.c.run.in_(run_ids)).group_by(*keys)
+    if len(task_ids) <= _MOST_NAMED:
+        query = query.where(tasks.c.task_id.in_(task_ids))
+    return (TaskCount(*row) for row in db.execute(query).all())
+
+
+def decisions(db: Database, run_ids: Collection[int], task_ids: Sequence[str]) -> dict[tuple[int, str], Decided]:
+    """What branches and short circuits returned, by run and task."""
+    query = select(tasks.c.run, tasks.c.task_id, tasks.c.reason).where(
+        tasks.c.run.in_(run_ids), tasks.c.task_id.in_(task_ids), type_coerce(tasks.c.reason, Text).contains("Decided")
+    )
+    return {(row.run, row.task_id): row.reason for row in db.execute(query) if isinstance(row.reason, Decided)}
+
+
+def history_of_task(db: Database, run: int, key: TaskKey) -> list[Change]:
+    query = select(changes).where(
+        changes.c.run == run, changes.c.task_id == key.task_id, changes.c.map_index == key.map_index
+    )
+    rows = db.execute(query.order_by(changes.c.id))
+    return [Change(key, row.try_number, TaskState(row.state), row.reason, row.at) for row in rows]
+
+
+def changes_since(db: Database, last: int | None) -> tuple[int, dict[tuple[bool, str], int]]:
+    """The id of the newest change, and how many came after `last`, by whether they are a run's and by state."""
+    newest = db.execute(_LAST_CHANGE).scalar() or 0
+    is_of_run = changes.c.task_id.is_(None)
+    query = select(is_of_run, changes.c.state, func.count()).group_by(is_of_run, changes.c.state)
+    rows = db.execute(query.where(changes.c.id > (newest if last is None else last), changes.c.id <= newest))
+    return newest, {(bool(of_run), state): count for of_run, state, count in rows}
+
+
+def runs_under_way(db: Database) -> list[tuple[str, RunState, int]]:
+    query = select(runs.c.owner, runs.c.state, runs.c.dag_id, func.count()).where(_UNDER_WAY)
+    rows = db.execute(query.group_by(runs.c.owner, runs.c.state, runs.c.dag_id))
+    return [(dag_id, state, count) for _, state, dag_id, count in rows if not state.finished]
+
+
+def tasks_under_way(db: Database) -> list[tuple[tuple[int, str], Resources | None, TaskState, int]]:
+    """Those that have been let run and have not ended: how many, by version and task, own claim and state."""
+    keys = runs.c.version_id, tasks.c.task_id, tasks.c.claim, tasks.c.state
+    begun = [state for state in TaskState if not state.finished and state is not TaskState.PENDING]
+    query = select(*keys, func.count()).join_from(runs, tasks).where(tasks.c.state.in_(begun)).group_by(*keys)
+    rows = db.execute(query.where(runs.c.id.in_(select(runs.c.id).where(_UNDER_WAY))))
+    return [((version, task_id), claim, state, count) for version, task_id, claim, state, count in rows]
+
+
+def xcom_entries(
+    db: Database, run: int, task_id: str, map_index: int | None, key: str | None = None, most: int | None = None
+) -> list[XComEntry]:
+    """`most` cuts each value short, to that many characters."""
+    value = xcoms.c.value if most is None else func.substr(xcoms.c.value, 1, most)
+    query = select(xcoms.c.key, xcoms.c.map_index, xcoms.c.at, func.length(xcoms.c.value), value)
+    query = query.where(xcoms.c.run == run, xcoms.c.task_id == task_id).order_by(xcoms.c.map_index, xcoms.c.key)
+    if map_index is not None:
+        query = query.where(xcoms.c.map_index == map_index)
+    return [XComEntry(*row) for row in db.execute(query if key is None else query.where(xcoms.c.key == key))]
+
+
+def notes(db: Database, run: int) -> dict[TaskKey, str]:
+    rows = db.execute(select(task_notes).where(task_notes.c.run == run))
+    return {TaskKey(row.task_id, row.map_index): row.note for row in rows}
+
+
+def set_notes(db: Database, run: int, keys: Collection[TaskKey], note: str) -> None:
+    if keys:
+        with db.transaction():
+            db.execute(upsert(task_notes), [{"run": run, "note": note} | key._asdict() for key in keys])

@@ -1,0 +1,195 @@
+"""Runs, tasks and XComs that meet a caller's conditions, in any order, a page at a time."""
+
+import operator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, Text, false, func, literal, or_, select, type_coerce
+
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskKey, TaskState
+from turnout.store import runs as stored_runs
+from turnout.store.db.database import Database
+from turnout.store.tables import changes, runs, tasks, versions, xcoms
+
+Column = ColumnElement[Any]
+
+# Airflow stores a branch's decision as an XCom. Here it is the task's reason, and is listed as if it were one.
+DECISION_KEY = "skipmixin_key"
+
+_reason = type_coerce(tasks.c.reason, Text)
+_xcoms = (
+    select(xcoms.c.run, xcoms.c.task_id, xcoms.c.map_index, xcoms.c.key, xcoms.c.at)
+    .union_all(
+        select(tasks.c.run, tasks.c.task_id, tasks.c.map_index, literal(DECISION_KEY, Text), tasks.c.ended_at).where(
+            tasks.c.state == TaskState.SUCCESS, _reason.contains('"how":"branch"') | _reason.contains('"skips":["')
+        )
+    )
+    .subquery()
+)
+_last_change = select(func.max(changes.c.at)).where(changes.c.run == runs.c.id, changes.c.task_id.is_(None))
+
+# By the names that the REST API gives them.
+_OF_RUN: dict[str, Column] = {
+    "id": runs.c.id,
+    "dag_id": runs.c.dag_id,
+    "run_id": runs.c.run_id,
+    "dag_run_id": runs.c.run_id,
+    "state": runs.c.state,
+    "run_type": runs.c.run_type,
+    "logical_date": runs.c.logical_date,
+    "run_after": runs.c.run_after,
+    "start_date": runs.c.started_at,
+    "end_date": runs.c.ended_at,
+    "duration": runs.c.ended_at - runs.c.started_at,
+    "data_interval_start": runs.c.interval_start,
+    "data_interval_end": runs.c.interval_end,
+    "triggering_user_name": runs.c.user,
+    "version_number": runs.c.version_id,
+}
+RUN_FIELDS = _OF_RUN | {"updated_at": _last_change.scalar_subquery()}
+XCOM_FIELDS: dict[str, Column] = {name: _OF_RUN[name] for name in ("dag_id", "run_id", "logical_date", "run_after")} | {
+    "task_id": _xcoms.c.task_id,
+    "map_index": _xcoms.c.map_index,
+    "key": _xcoms.c.key,
+    "timestamp": _xcoms.c.at,
+}
+TASK_FIELDS: dict[str, Column] = _OF_RUN | {
+    "rendered_map_index": tasks.c.map_index,
+    "task_id": tasks.c.task_id,
+    "map_index": tasks.c.map_index,
+    "try_number": tasks.c.try_number,
+    "state": tasks.c.state,
+    "start_date": tasks.c.started_at,
+    "end_date": tasks.c.ended_at,
+    "duration": tasks.c.ended_at - tasks.c.started_at,
+}
+_COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+
+# The value of `like` and of `prefix` is a list of choices.
+Comparison = Literal["in", "like", "prefix", "gt", "gte", "lt", "lte"]
+
+
+class Condition(NamedTuple):
+    field: str
+    comparison: Comparison
+    value: Any
+
+
+class FoundXCom(NamedTuple):
+    run: RunRecord
+    task: TaskKey
+    key: str
+    at: float
+
+
+@dataclass(frozen=True)
+class Search:
+    conditions: Sequence[Condition] = ()
+    # Fields, each with a minus before it to descend.
+    order: Sequence[str] = ()
+    limit: int = 50
+    offset: int = 0
+    # Of tasks: only these, as the ids of the tasks that count in each version. None stands for all of a version's.
+    among: Mapping[int, frozenset[str] | None] | None = None
+
+
+def find_runs(db: Database, search: Search) -> list[RunRecord]:
+    query = _paged(select(runs).where(*_where(search, RUN_FIELDS)), search, RUN_FIELDS, [runs.c.id])
+    return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def count_runs(db: Database, search: Search) -> int:
+    return int(db.execute(select(func.count()).select_from(runs).where(*_where(search, RUN_FIELDS))).scalar_one())
+
+
+def find_tasks(db: Database, search: Search) -> list[tuple[RunRecord, TaskInstanceRecord]]:
+    query = select(tasks).join(runs).where(*_where(search, TASK_FIELDS))
+    query = _paged(query, search, TASK_FIELDS, [runs.c.id, tasks.c.task_id, tasks.c.map_index])
+    rows = [dict(row) for row in db.execute(query).mappings()]
+    by_id = {run.id: run for run in stored_runs.where(db, runs.c.id.in_({row["run"] for row in rows}))}
+    return [(run, TaskInstanceRecord(**row)) for row in rows if (run := by_id.get(row.pop("run")))]
+
+
+def count_tasks(db: Database, search: Search) -> int:
+    query = select(func.count()).select_from(tasks.join(runs)).where(*_where(search, TASK_FIELDS))
+    return int(db.execute(query).scalar_one())
+
+
+def runs_with_tasks(db: Database, of_run: Sequence[Condition], of_task: Sequence[Condition]) -> list[RunRecord]:
+    """All runs that have such a task, the earliest date first. With nothing asked of the task, any run will do."""
+    query = select(runs).where(*_where(Search(of_run), RUN_FIELDS)).order_by(runs.c.logical_date, runs.c.id)
+    if of_task:
+        query = query.where(
+            select(tasks).where(tasks.c.run == runs.c.id, *_where(Search(of_task), TASK_FIELDS)).exists()
+        )
+    return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def dags_with_run(db: Database, conditions: Sequence[Condition]) -> set[str]:
+    return set(db.execute(select(runs.c.dag_id).distinct().where(*_where(Search(conditions), RUN_FIELDS))).scalars())
+
+
+def find_xcoms(db: Database, search: Search) -> tuple[list[FoundXCom], int]:
+    """A page of them, and how many there are in all."""
+    query = select(_xcoms).join(runs, runs.c.id == _xcoms.c.run).where(*_where(search, XCOM_FIELDS))
+    if len(only := list(db.execute(_runs_named(search).limit(2)).scalars())) < 2:
+        # A database looks up a union by index only when it is given a constant.
+        query = query.where(_xcoms.c.run.in_(only))
+    total = db.execute(select(func.count()).select_from(query.subquery())).scalar_one()
+    unique: list[Column] = [_xcoms.c.run, _xcoms.c.task_id, _xcoms.c.map_index, _xcoms.c.key]
+    rows = db.execute(_paged(query, search, XCOM_FIELDS, unique)).all()
+    by_id = {run.id: run for run in stored_runs.where(db, runs.c.id.in_({row.run for row in rows}))}
+    found = [FoundXCom(by_id[run], TaskKey(*task), key, at) for run, *task, key, at in rows if run in by_id]
+    return found, int(total)
+
+
+def version_ids(db: Database, dag_ids: Collection[str] | None) -> list[int]:
+    query = select(versions.c.id)
+    return list(db.execute(query.where(versions.c.dag_id.in_(dag_ids)) if dag_ids else query).scalars())
+
+
+def _runs_named(search: Search) -> Select[Any]:
+    named = [each for each in search.conditions if each.field in ("dag_id", "run_id")]
+    return select(runs.c.id).where(*_where(Search(named), RUN_FIELDS))
+
+
+def _where(search: Search, fields: Mapping[str, Column]) -> Iterator[Column]:
+    for name, comparison, value in search.conditions:
+        if comparison == "in":
+            yield fields[name].in_(value)
+        elif comparison == "like":
+            yield or_(*(fields[name].ilike(f"%{each}%".replace("\\", "\\\\"), escape="\\") for each in value))
+        elif comparison == "prefix":
+            yield or_(*(func.substr(fields[name], 1, len(each)) == each for each in value))
+        else:
+            yield _COMPARISONS[comparison](fields[name], value)
+    if search.among is not None:
+        alike: dict[frozenset[str] | None, list[int]] = {}
+        for version_id, task_ids in search.among.items():
+            alike.setdefault(task_ids, []).append(version_id)
+        yield or_(
+            false(),
+            *(
+                runs.c.version_id.in_(ids) & tasks.c.task_id.in_(named) if named else runs.c.version_id.in_(ids)
+                for named, ids in alike.items()
+                if named is None or named
+            ),
+        )
+
+
+def _paged(query: Select[Any], search: Search, fields: Mapping[str, Column], unique: list[Column]) -> Select[Any]:
+    order = [_ordered(fields[name.removeprefix("-")], name.startswith("-")) for name in search.order]
+    # Ties go the same way as the last field, so that an index can serve the whole order.
+    descends = bool(search.order) and search.order[-1].startswith("-")
+    ties = [column.desc() if descends else column for column in unique]
+    return query.order_by(*order, *ties).limit(search.limit).offset(search.offset)
+
+
+def _ordered(column: Column, descends: bool) -> Column:
+    """Null counts as the greatest, as in PostgreSQL. SQLite must be told."""
+    if not getattr(column, "nullable", True):
+        return column.desc() if descends else column
+    return column.desc().nulls_first() if descends else column.nulls_last()

@@ -1,0 +1,108 @@
+"""The changes that the scheduler has made since its last commit. They are stored together, or not at all."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+from sqlalchemy import Delete, Table, bindparam, select
+
+from turnout.core.events import Step, TaskInstanceRecord
+from turnout.core.records import RunRecord
+from turnout.core.states import RunState, TaskKey
+from turnout.store.db.database import Database, upsert
+from turnout.store.tables import changes, runs, tasks, xcoms
+
+
+def _delete_of_task(table: Table) -> Delete:
+    return table.delete().where(*(table.c[name] == bindparam(name) for name in ("run", "task_id", "map_index")))
+
+
+_RUN_COLUMNS = ("state", "reason", "started_at", "ended_at", "version_id", "owner", "interval_start", "interval_end")
+
+_OF_XCOM = [column for column in xcoms.c if column.name != "run"]
+# Nothing, if the run is gone: it may be deleted once it has ended, while a callback is still pushing.
+_PUT_XCOM = upsert(xcoms).from_select(
+    [xcoms.c.run, *_OF_XCOM],
+    select(runs.c.id, *(bindparam(column.name, type_=column.type) for column in _OF_XCOM)).where(
+        runs.c.id == bindparam("run")
+    ),
+)
+
+Row = dict[str, Any]
+
+
+class WriteBatch:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._update_run = db.prepare(runs.update().where(runs.c.id == bindparam("run")), _RUN_COLUMNS)
+        self._put_task, self._delete_task = db.prepare(upsert(tasks)), db.prepare(_delete_of_task(tasks))
+        self._put_xcom, self._delete_xcoms = db.prepare(_PUT_XCOM), db.prepare(_delete_of_task(xcoms))
+        self._add_change = db.prepare(changes.insert(), set(changes.c.keys()) - {"id"})
+        self._runs: dict[int, RunRecord] = {}
+        # None is a task that is gone.
+        self._tasks: dict[tuple[int, TaskKey], TaskInstanceRecord | None] = {}
+        self._changes: list[Row] = []
+        self._xcoms: list[Row] = []
+        self._cleared: list[Row] = []
+        self._others: list[Callable[[], object]] = []
+
+    def record(self, run: RunRecord, step: Step) -> None:
+        """Also brings the record up to date."""
+        for key in step.removed:
+            self._tasks[run.id, key] = None
+        for key, instance in step.touched.items():
+            self._tasks[run.id, key] = instance
+        for key in step.cleared:
+            self.clear_xcoms(run.id, key)
+        for change in step.changes:
+            if isinstance(change.state, RunState):
+                if not change.state.finished:
+                    run.started_at = change.at if change.state is RunState.RUNNING else None
+                run.state, run.reason = change.state, change.reason
+                run.ended_at = change.at if change.state.finished else None
+                self._runs[run.id] = run
+            row = {"try_number": change.try_number, "state": change.state, "reason": change.reason, "at": change.at}
+            self._changes.append(row | _of_task(run.id, change.key))
+
+    def push_xcom(self, run: int, task: TaskKey, key: str, value: str, now: float) -> None:
+        self._xcoms.append(_of_task(run, task) | {"key": key, "value": value, "at": now})
+
+    @property
+    def holds_xcoms(self) -> bool:
+        return bool(self._xcoms)
+
+    def clear_xcoms(self, run: int, task: TaskKey) -> None:
+        self._cleared.append(_of_task(run, task))
+
+    def include(self, write: Callable[[], object]) -> None:
+        """Any other write that belongs in the same transaction. If the commit fails, it is called again."""
+        self._others.append(write)
+
+    def commit(self) -> None:
+        """If this raises, nothing is lost, and it may be called again."""
+        pending = (self._runs, self._tasks, self._changes, self._xcoms, self._cleared, self._others)
+        if not any(pending):
+            return
+        states = [{"run": run.id} | {name: getattr(run, name) for name in _RUN_COLUMNS} for run in self._runs.values()]
+        kept = [structs.asdict(task) | {"run": run} for (run, _), task in self._tasks.items() if task]
+        gone = [_of_task(run, key) for (run, key), task in self._tasks.items() if not task]
+        with self._db.transaction():
+            # A try's XComs are cleared at its launch, so any that come with the clearing are of the try before.
+            for statement, rows in (
+                (self._update_run, states),
+                (self._put_task, kept),
+                (self._delete_task, gone),
+                (self._add_change, self._changes),
+                (self._put_xcom, self._xcoms),
+                (self._delete_xcoms, self._cleared),
+            ):
+                if rows:
+                    self._db.execute_prepared(statement, rows)
+            for write in self._others:
+                write()
+        for each in pending:
+            each.clear()
+
+
+def _of_task(run: int, key: TaskKey | None) -> Row:
+    return {"run": run, "task_id": key and key.task_id, "map_index": key and key.map_index}

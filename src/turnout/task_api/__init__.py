@@ -1,0 +1,1 @@
+"""The requests that user code makes while it runs, and their handlers."""

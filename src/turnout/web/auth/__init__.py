@@ -1,0 +1,1 @@
+"""Who is making a request, and whether they may."""

@@ -1,0 +1,69 @@
+"""A process that kills a worker's tasks once its lease may have run out, even if the worker is dead or frozen.
+
+Only that makes it safe to start a task again elsewhere.
+"""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+from turnout.runner.ipc import status_file
+
+_PATROL_SECONDS = 0.25
+
+
+def clock() -> float:
+    """The same in every process, and it runs on while the machine sleeps."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class LeaseWatchdog:
+    """The worker's handle on it. It knows the tasks by their receipts in `folder`."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        os.makedirs(folder)
+        self._process = self._start()
+
+    def allow_until(self, deadline: float) -> None:
+        if self._process.poll() is not None:
+            self._process = self._start()
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(b"%f\n" % deadline)
+
+    def close(self) -> None:
+        self._process.communicate()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-P", "-m", __name__, self.folder]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+
+
+def _keep_watch(folder: str) -> None:
+    # A service manager that stops the worker signals every process, and the worker then waits for its tasks.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    deadline = float("inf")
+    while True:
+        if select.select([sys.stdin], [], [], _PATROL_SECONDS)[0]:
+            if not (deadlines := os.read(sys.stdin.fileno(), 2**16).split()):
+                break
+            deadline = float(deadlines[-1])
+        if clock() > deadline:
+            _kill_all(folder)
+    _kill_all(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _kill_all(folder: str) -> None:
+    for name in os.listdir(folder):
+        status_file.send_signal(os.path.join(folder, name), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    _keep_watch(sys.argv[1])
