@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from turnout.cli.render import output
 from turnout.control import owners
+from turnout.core.records import SCHEDULER
 from turnout.store.dags import DagRecord
 
 # Long enough for a scheduler that a script has only just started, or that is being restarted.
@@ -17,7 +18,7 @@ def while_a_scheduler_runs() -> Iterator[None]:
     while time.monotonic() - seen_at < _PATIENCE_SECONDS:
         yield
         time.sleep(pause := min(pause * 1.2, 0.5))
-        if owners.is_alive(owners.SCHEDULER):
+        if owners.is_alive(SCHEDULER):
             seen_at = time.monotonic()
     output.note(f"No scheduler has been running for {_PATIENCE_SECONDS} s.")
 

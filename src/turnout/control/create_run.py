@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 
 from turnout.control import owners
 from turnout.control.run_request import RunRequest, check_run_id
-from turnout.core import timetables
+from turnout.core import reasons, timetables
 from turnout.core.errors import UserError
 from turnout.core.params import conf_violations
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.task_requests import TriggerRun
 from turnout.core.timetables import Interval, Plan
-from turnout.scheduler.run_creator import queued_run
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
@@ -104,3 +103,20 @@ def user() -> str | None:
     except (KeyError, OSError):
         # In a container, the user may have no name.
         return None
+
+
+def queued_run(dag_id: str, version_id: int, run_id: str, plan: Plan, run_type: str, triggered_by: str) -> RunRecord:
+    return RunRecord(
+        dag_id=dag_id,
+        run_id=run_id,
+        version_id=version_id,
+        run_type=run_type,
+        reason=reasons.Triggered(triggered_by),
+        logical_date=plan.interval.start,
+        interval_start=plan.interval.start,
+        interval_end=plan.interval.end,
+        run_after=plan.run_after,
+        queued_at=time.time(),
+        triggered_by=triggered_by,
+        owner=SCHEDULER,
+    )

@@ -21,18 +21,6 @@ from turnout.store.db import address
 if TYPE_CHECKING:
     from turnout.scheduler.context import SchedulerContext
 
-__all__ = [
-    "SCHEDULER",
-    "SILENT_SECONDS",
-    "is_alive",
-    "is_scheduler_healthy",
-    "keep_beating",
-    "new_name",
-    "only_scheduler",
-    "serving",
-    "wake",
-]
-
 _BEAT_SECONDS = 10
 SILENT_SECONDS = 60
 

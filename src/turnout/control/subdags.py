@@ -11,7 +11,6 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import SCHEDULER
 from turnout.core.states import FAILURES, RunState, TaskState
 from turnout.core.task_requests import RunSubDag, TriggeredRun
-from turnout.operations.dags import lookup
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
@@ -41,7 +40,7 @@ def run(db: Database, version: Version, question: RunSubDag) -> TriggeredRun:
         if earlier.state is RunState.QUEUED and not earlier.owner:
             runs.update(db, earlier, owner=SCHEDULER)
     if earlier.state is RunState.FAILED:
-        keys = tuple(each.key for each in lookup.tasks_of(db, earlier) if _is_undone(each))
+        keys = tuple(each.key for each in runs.tasks_of(db, earlier) if _is_undone(each))
         # The asker may be the run's own scheduler, which must not wait for itself.
         submit.submit(db, earlier, events.Clear(keys, with_subdags=False) if keys else events.QueueRun(), wait=False)
     return TriggeredRun(earlier.run_id, existed=True)

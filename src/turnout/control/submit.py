@@ -5,19 +5,16 @@ import time
 from collections.abc import Iterable
 
 from turnout import settings
-from turnout.control import owners
+from turnout.control import owners, status_files
 from turnout.core import clear_and_mark, events
 from turnout.core.clear_and_mark import ChangePreview
 from turnout.core.errors import UserError
-from turnout.core.events import Request
+from turnout.core.events import Request, TaskInstanceRecord
 from turnout.core.records import SCHEDULER, RunRecord
-from turnout.core.states import RunState, TaskState
+from turnout.core.run import RunStateMachine
+from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
-from turnout.executors import recovered
-from turnout.operations.dags import lookup
-from turnout.operations.runs import task_selection
 from turnout.runner.ipc import status_file
-from turnout.scheduler.run_driver import restored
 from turnout.store import ownership, runs, versions
 from turnout.store.cluster import assignments, leases
 from turnout.store.db.database import Database
@@ -28,12 +25,12 @@ _PATIENCE_SECONDS = 30.0
 
 def preview(db: Database, run: RunRecord, request: events.Clear | events.Mark) -> ChangePreview:
     topology = Topology(versions.load(db, run.version_id).graph)
-    return clear_and_mark.plan(topology, lookup.tasks_of(db, run), request)
+    return clear_and_mark.plan(topology, runs.tasks_of(db, run), request)
 
 
 def as_success(db: Database, run: RunRecord, user: str | None) -> events.Mark:
     """What makes a whole run a success. A skip is no fault, so it stays."""
-    keys = tuple(task.key for task in lookup.tasks_of(db, run) if task.state is not TaskState.SKIPPED)
+    keys = tuple(task.key for task in runs.tasks_of(db, run) if task.state is not TaskState.SKIPPED)
     return events.Mark(keys, TaskState.SUCCESS, user, ends_run=True)
 
 
@@ -48,8 +45,8 @@ def mark_run(db: Database, run: RunRecord, state: RunState, user: str | None) ->
 def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True) -> None:
     """With `wait`, the change is committed when this returns."""
     if isinstance(request, events.Clear) and request.with_subdags:
-        for child in task_selection.subdag_runs(db, run, request.keys):
-            keys = task_selection.in_run(db, child, task_selection.Selection()).keys
+        for child in subdag_runs(db, run, request.keys):
+            keys = tuple(task.key for task in runs.tasks_of(db, child))
             submit(db, child, events.Clear(keys, request.user, awaits_parent=True), wait=wait)
     number, deadline, pause = None, time.monotonic() + _PATIENCE_SECONDS, 0.002
     while True:
@@ -89,7 +86,7 @@ def stop_orphans(paths: Iterable[str], *, wait: bool = True) -> None:
         return
     deadline = time.monotonic() + settings.number("core", "killed_task_cleanup_time")
     while time.monotonic() < deadline and (alive := [path for path in alive if status_file.read(path).is_alive]):
-        time.sleep(recovered.POLL_SECONDS)
+        time.sleep(status_files.POLL_SECONDS)
     for path in paths:
         status_file.send_signal(path, signal.SIGKILL)
         status_file.remove(path)
@@ -114,4 +111,20 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
         runs.update(db, run, owner=SCHEDULER if owes_callback or not (run.state.finished or is_parked) else None)
     for key in step.stop if db.is_shared else ():
         assignments.stop(db, run.id, key, launches[key])
-    return [recovered.StatusFiles().path(run.id, topology, key, launches[key]) for key in step.stop]
+    return [status_files.StatusFiles().path(run.id, topology, key, launches[key]) for key in step.stop]
+
+
+def restored(
+    topology: Topology, record: RunRecord, stored: list[TaskInstanceRecord], max_map_length: int
+) -> RunStateMachine:
+    ended_as = record.state if record.state.finished else None
+    return RunStateMachine(
+        topology, stored, started_at=record.started_at, ended_as=ended_as, max_map_length=max_map_length
+    )
+
+
+def subdag_runs(db: Database, run: RunRecord, keys: Iterable[TaskKey]) -> list[RunRecord]:
+    named = {key.task_id for key in keys}
+    tasks = versions.load(db, run.version_id).graph.tasks
+    found = (runs.get(db, task.subdag, run.run_id) for task in tasks if task.subdag and task.task_id in named)
+    return list(filter(None, found))

@@ -4,45 +4,18 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from turnout import settings
+from turnout.control.status_files import POLL_SECONDS
 from turnout.core import events, reasons
 from turnout.core.events import TaskInstanceRecord
-from turnout.core.states import TaskKey
-from turnout.core.topology import Topology
 from turnout.executors.local import Attempt
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.protocol import TaskResult
-from turnout.store.db.database import DatabaseUnavailable
 
 if TYPE_CHECKING:
     from turnout.scheduler.run_driver import RunDriver
-
-# An orphan is no child of ours and has no socket to us, so this is the one thing that the scheduler polls.
-POLL_SECONDS = 0.1
-
-
-class StatusFiles:
-    def __init__(self) -> None:
-        self._folder = str(settings.made_home() / "tries")
-        os.makedirs(self._folder, exist_ok=True)
-
-    def path(self, run: int, topology: Topology, key: TaskKey, launch: int) -> str:
-        return f"{self._folder}/{run}.{topology.position[key.task_id]}.{key.map_index}.{launch}"
-
-    def issue(self, run: int, topology: Topology, key: TaskKey, launch: int) -> str:
-        try:
-            status_file.create(path := self.path(run, topology, key, launch))
-        except OSError as error:
-            raise DatabaseUnavailable(f"The folder {self._folder} cannot be written: {error.strerror}.") from None
-        return path
-
-    def of_runs(self, accepts: Callable[[int], bool]) -> list[str]:
-        names = ((name, name.partition(".")[0]) for name in os.listdir(self._folder))
-        return [f"{self._folder}/{name}" for name, run in names if run.isdigit() and accepts(int(run))]
 
 
 def adopt_all(run: "RunDriver", running: list[TaskInstanceRecord]) -> None:

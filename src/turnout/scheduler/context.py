@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from turnout import settings
 from turnout.control import owners
+from turnout.control.status_files import StatusFiles
 from turnout.core.errors import UserError
 from turnout.core.limits import Usage
 from turnout.core.log_names import log_name
-from turnout.core.records import RunRecord
+from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import TaskKey
-from turnout.executors.recovered import StatusFiles
 from turnout.processes.dag_processes import DagProcessPool
 from turnout.scheduler import ignored_settings
 from turnout.scheduler.depends_on_past import DependsOnPastWaits
@@ -36,7 +36,7 @@ class SchedulerContext:
         self.dag_processes = hosts
         self.loop = hosts.loop
         self.observer = observer
-        self.owner = owners.new_name("run" if foreground else owners.SCHEDULER)
+        self.owner = owners.new_name("run" if foreground else SCHEDULER)
         self.answer = hosts.answer
         self.triggers = Triggers(self.answer)
         self.receipts = StatusFiles()

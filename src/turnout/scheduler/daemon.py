@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from turnout import settings
 from turnout.control import owners
 from turnout.core.errors import UserError
+from turnout.core.records import SCHEDULER
 from turnout.parsing import sync, watcher
 from turnout.parsing.parser import DagParser
 from turnout.processes.loop import Timer
@@ -48,7 +49,7 @@ class Scheduler:
             settings.path("core", "dags_folder").mkdir(parents=True, exist_ok=True)
         with (
             self._loop.catching(self._stop),
-            owners.serving(self._services, {owners.SCHEDULER: self._woken, self._services.owner: self._engine.wake}),
+            owners.serving(self._services, {SCHEDULER: self._woken, self._services.owner: self._engine.wake}),
             watcher.watching(lambda: self._loop.post(self._notice_change)),
             contextlib.closing(self._reader),
         ):
@@ -93,7 +94,7 @@ class Scheduler:
             self._planner.run_ended(record.dag_id)
         self._intake.look(RunQueue(record.dag_id, record.backfill_id) for record in ended)
         if ended and self._services.cluster and self._services.cluster.others:
-            owners.wake(owners.SCHEDULER)
+            owners.wake(SCHEDULER)
         return bool(ended)
 
     @contextlib.contextmanager

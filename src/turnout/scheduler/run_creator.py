@@ -4,9 +4,10 @@ import time
 from functools import partial
 
 from turnout import settings
-from turnout.core import assets, reasons
+from turnout.control.create_run import queued_run
+from turnout.core import assets
 from turnout.core.graph import Timing
-from turnout.core.records import SCHEDULER, RunRecord, iso
+from turnout.core.records import iso
 from turnout.core.timetables import Custom, Interval, Never, Plan
 from turnout.parsing import timetables
 from turnout.processes.loop import Timer
@@ -184,20 +185,3 @@ class RunCreator:
             runs.add(self._db, record)
             stored_assets.deliver(self._db, dag.dag_id, record.id)
         return True
-
-
-def queued_run(dag_id: str, version_id: int, run_id: str, plan: Plan, run_type: str, triggered_by: str) -> RunRecord:
-    return RunRecord(
-        dag_id=dag_id,
-        run_id=run_id,
-        version_id=version_id,
-        run_type=run_type,
-        reason=reasons.Triggered(triggered_by),
-        logical_date=plan.interval.start,
-        interval_start=plan.interval.start,
-        interval_end=plan.interval.end,
-        run_after=plan.run_after,
-        queued_at=time.time(),
-        triggered_by=triggered_by,
-        owner=SCHEDULER,
-    )

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from turnout.analysis.wording import brief
 from turnout.control import owners
+from turnout.control.submit import restored
 from turnout.core import events, reasons
 from turnout.core.assets import AssetEvent, AssetEventRecord
 from turnout.core.events import Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import priorities
-from turnout.core.records import RunRecord
-from turnout.core.run import RunStateMachine
+from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.executors.local import Attempt, Callback, LocalAttempt
@@ -237,7 +237,7 @@ class RunDriver:
     def _update_asset(self, key: TaskKey, event: AssetEvent) -> None:
         record = AssetEventRecord(event, time.time(), self.record.dag_id, self.record.run_id, key)
         self.services.batch.include(partial(assets.add_event, self.services.db, record))
-        self.services.loop.defer(partial(owners.wake, owners.SCHEDULER))
+        self.services.loop.defer(partial(owners.wake, SCHEDULER))
 
     def _wind_up(self) -> None:
         """The run keeps its owner until its callback has run, so that a crash does not lose that."""
@@ -300,15 +300,6 @@ class RunDriver:
     def _tick(self) -> None:
         self._timer = None
         self.apply(events.Tick())
-
-
-def restored(
-    topology: Topology, record: RunRecord, stored: list[TaskInstanceRecord], max_map_length: int
-) -> RunStateMachine:
-    ended_as = record.state if record.state.finished else None
-    return RunStateMachine(
-        topology, stored, started_at=record.started_at, ended_as=ended_as, max_map_length=max_map_length
-    )
 
 
 def _airflow_reason(record: RunRecord) -> str:

@@ -7,7 +7,8 @@ from sqlalchemy import select
 
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.keys import decrypt, encrypt
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import connections
 
 _SECRET_FIELDS = ("password", "extra")

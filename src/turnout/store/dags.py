@@ -10,7 +10,8 @@ from turnout.core.graph import Graph, Timing
 from turnout.core.records import DagFile, Stamp
 from turnout.core.timetables import Interval
 from turnout.store import assets, versions
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import dag_files, dags
 
 

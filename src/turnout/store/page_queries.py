@@ -10,7 +10,8 @@ from turnout.core.graph import Resources
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import changes, dag_files, dags, runs, task_notes, tasks, versions, xcoms
 
 # Longer lists of ids are not worth sending: the database then reads nearly all rows of the runs anyway.

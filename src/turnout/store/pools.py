@@ -6,7 +6,8 @@ from sqlalchemy import select
 from turnout import settings
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.limits import Pool
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import pools
 
 

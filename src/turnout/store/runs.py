@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 from turnout.core.events import Change, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
+from turnout.store import versions
 from turnout.store.db.database import Database
 from turnout.store.tables import changes, runs, tasks
 
@@ -134,3 +135,11 @@ def with_changes(db: Database, change_ids: Collection[int]) -> set[int]:
 
 def _records(db: Database, query: Select[Any]) -> list[RunRecord]:
     return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def tasks_of(db: Database, run: RunRecord) -> list[TaskInstanceRecord]:
+    """In order of id. A run that has not begun has every task of its DAG, with no state."""
+    if stored := instances(db, run.id):
+        return stored
+    task_ids = sorted(task.task_id for task in versions.load(db, run.version_id).graph.tasks)
+    return [TaskInstanceRecord(task_id=task_id) for task_id in task_ids]

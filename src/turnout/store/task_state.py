@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, or_, select
 from turnout.core.errors import UserError
 from turnout.core.task_requests import GetTaskState, SetTaskState
 from turnout.store import runs
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import task_state
 
 

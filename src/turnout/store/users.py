@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import actions, revoked_tokens, users
 
 

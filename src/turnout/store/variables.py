@@ -8,7 +8,8 @@ from turnout.core.errors import UserError
 from turnout.core.task_requests import SetVariable
 from turnout.secrets.files import VariableRecord
 from turnout.secrets.keys import decrypt, encrypt
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import dag_files, variables
 
 

@@ -9,7 +9,8 @@ from sqlalchemy import Delete, Table, bindparam, select
 from turnout.core.events import Step, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import changes, runs, tasks, xcoms
 
 

@@ -10,7 +10,8 @@ from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import runs, xcoms
 
 

@@ -12,6 +12,7 @@ from turnout.cli import daemon, options, web_server
 from turnout.cli.render import output
 from turnout.control import owners
 from turnout.core.errors import UserError, process_ending
+from turnout.core.records import SCHEDULER
 from turnout.store.db.database import Database
 
 
@@ -40,7 +41,7 @@ def standalone(host: str | None, port: int | None) -> None:
 @contextmanager
 def _scheduler(on_exit: Callable[[], object]) -> Iterator[None]:
     """In a process of its own, so that no page ever holds up its loop."""
-    if owners.is_alive(owners.SCHEDULER):
+    if owners.is_alive(SCHEDULER):
         output.note("A scheduler is running already, so only the web server starts.")
         yield
         return

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from turnout.control import owners
 from turnout.core.errors import UserError, did_you_mean, listing
+from turnout.core.records import SCHEDULER
 from turnout.store import cleanup, ownership, transfer
 from turnout.store.cleanup import Kind
 from turnout.store.db import address
@@ -51,7 +52,7 @@ def _undisturbed(db: Database) -> Iterator[None]:
         try:
             # Held to the end, so that none starts meanwhile.
             stack.enter_context(owners.only_scheduler())
-            is_running = owners.is_alive(owners.SCHEDULER)
+            is_running = owners.is_alive(SCHEDULER)
         except UserError:
             is_running = True
         if is_running:

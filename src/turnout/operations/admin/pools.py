@@ -12,6 +12,7 @@ from turnout.core import errors
 from turnout.core.errors import UserError, did_you_mean
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.limits import Pool
+from turnout.core.records import SCHEDULER
 from turnout.operations.admin import names
 from turnout.secrets import files
 from turnout.store import pools
@@ -42,7 +43,7 @@ def put(db: Database, changed: Collection[Pool], *, overwrite: bool = True) -> N
             if not overwrite and pool.name in pools.by_name(db):
                 raise errors.AlreadyExists(f"Pool {pool.name} already exists.")
             pools.put(db, pool)
-    owners.wake(owners.SCHEDULER)
+    owners.wake(SCHEDULER)
 
 
 def delete(db: Database, name: str) -> None:
@@ -50,7 +51,7 @@ def delete(db: Database, name: str) -> None:
         raise UserError(f"{DEFAULT_POOL} cannot be deleted, since every task without a pool is in it.")
     with db.transaction():
         pools.delete(db, get(db, name).name)
-    owners.wake(owners.SCHEDULER)
+    owners.wake(SCHEDULER)
 
 
 def read(path: Path) -> list[Pool]:

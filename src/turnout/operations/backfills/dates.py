@@ -4,13 +4,13 @@ import time
 from typing import NamedTuple
 
 from turnout import settings
+from turnout.control.create_run import queued_run
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord, iso
 from turnout.core.timetables import Continuous, Never, Once, Plan, Window
 from turnout.operations.dags import timetables
 from turnout.operations.workspace import Workspace
 from turnout.runner.ipc.protocol import AskTimetable
-from turnout.scheduler.run_creator import queued_run
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.store.versions import Version

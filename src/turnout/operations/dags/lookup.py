@@ -10,7 +10,7 @@ from turnout.control.run_request import parse_date
 from turnout.core.errors import NotFound, UserError, did_you_mean, listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph, TaskSpec
-from turnout.core.records import DagFile, RunRecord
+from turnout.core.records import SCHEDULER, DagFile, RunRecord
 from turnout.core.states import UNMAPPED, TaskKey
 from turnout.operations.dags import loader
 from turnout.operations.workspace import Workspace
@@ -43,7 +43,7 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
         return bool(graphs) and not any(dags.get(workspace.db, graph.dag_id) for graph in graphs)
 
     reader = DagParser(workspace.dag_processes)
-    has_scheduler = owners.is_alive(owners.SCHEDULER)
+    has_scheduler = owners.is_alive(SCHEDULER)
     if may_be_old := has_scheduler and workspace.db.is_shared:
         # This machine's copy of the folder may be old or missing, so only DAGs that nobody has ever seen are stored.
         here, known = settings.path("core", "dags_folder"), dags.files(workspace.db)
@@ -151,17 +151,9 @@ def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
     )
 
 
-def tasks_of(db: Database, run: RunRecord) -> list[TaskInstanceRecord]:
-    """In order of id. A run that has not begun has every task of its DAG, with no state."""
-    if stored := runs.instances(db, run.id):
-        return stored
-    task_ids = sorted(task.task_id for task in versions.load(db, run.version_id).graph.tasks)
-    return [TaskInstanceRecord(task_id=task_id) for task_id in task_ids]
-
-
 def find_instances(db: Database, run: RunRecord, task_id: str) -> list[TaskInstanceRecord]:
     """Every index of the task."""
-    instances = tasks_of(db, run)
+    instances = runs.tasks_of(db, run)
     if not (found := [each for each in instances if each.task_id == task_id]):
         raise _no_such_task(f"The run {run.run_id} of {run.dag_id}", task_id, {each.task_id for each in instances})
     return found

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from turnout.control.run_request import parse_date
+from turnout.control.submit import subdag_runs
 from turnout.core.errors import UserError, did_you_mean
 from turnout.core.events import Clear, TaskInstanceRecord
 from turnout.core.graph import Dependent
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
-from turnout.operations.dags import lookup
 from turnout.store import runs, versions
 from turnout.store.db.database import Database
 
@@ -49,7 +49,7 @@ def task_ids(db: Database, of_runs: Iterable[RunRecord]) -> list[str]:
 
 
 def in_run(db: Database, run: RunRecord, selection: Selection) -> Target:
-    instances = lookup.tasks_of(db, run)
+    instances = runs.tasks_of(db, run)
     if selection.keys is not None:
         keys = _widened(Topology(versions.load(db, run.version_id).graph), selection.keys, selection)
         instances = [each for each in instances if each.key in keys or TaskKey(each.task_id) in keys]
@@ -70,13 +70,6 @@ def _widened(topology: Topology, named: Collection[TaskKey], selection: Selectio
         below = topology.descendants(ids) if selection.downstream else ()
         keys |= {TaskKey(each, index if specs[each].expansion == expansion else UNMAPPED) for each in (*above, *below)}
     return keys
-
-
-def subdag_runs(db: Database, run: RunRecord, keys: Iterable[TaskKey]) -> list[RunRecord]:
-    named = {key.task_id for key in keys}
-    tasks = versions.load(db, run.version_id).graph.tasks
-    found = (runs.get(db, task.subdag, run.run_id) for task in tasks if task.subdag and task.task_id in named)
-    return list(filter(None, found))
 
 
 def clearings(

@@ -9,7 +9,8 @@ from sqlalchemy import Double, bindparam, cast, column, exists, extract, func, s
 
 from turnout.core.lease_info import LeaseInfo, SchedulerInfo, WorkerInfo
 from turnout.core.records import SCHEDULER
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import leases
 
 NOW = cast(extract("epoch", func.clock_timestamp()), Double)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import LargeBinary, bindparam, func, select
 
-from turnout.store.db.database import Database, upsert
+from turnout.store.db.database import Database
+from turnout.store.db.upserts import upsert
 from turnout.store.tables import log_parts, runs
 
 

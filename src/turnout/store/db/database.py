@@ -13,9 +13,6 @@ from turnout.store import tables
 from turnout.store.db import address
 from turnout.store.db.backends import Postgres, Sqlite
 from turnout.store.db.prepared import Prepared
-from turnout.store.db.upserts import upsert
-
-__all__ = ["Database", "DatabaseUnavailable", "LeaseLost", "upsert"]
 
 
 class DatabaseUnavailable(UserError):

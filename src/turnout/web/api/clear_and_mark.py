@@ -13,7 +13,7 @@ from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
 from turnout.operations.dags import lookup
 from turnout.operations.runs import task_selection
 from turnout.operations.runs.task_selection import Selection
-from turnout.store import page_queries, searches
+from turnout.store import page_queries, runs, searches
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition
 from turnout.web import actions, finding
@@ -139,9 +139,7 @@ def mark_task_instance(
     if changes.get("note") is not None:
         _note(db, caller, targets, changes["note"])
     named = [(run, set(keys)) for run, keys in targets]
-    return Shaper(db).tasks(
-        [(run, task) for run, keys in named for task in lookup.tasks_of(db, run) if task.key in keys]
-    )
+    return Shaper(db).tasks([(run, task) for run, keys in named for task in runs.tasks_of(db, run) if task.key in keys])
 
 
 @router.patch(f"{TASK}/{{map_index}}")

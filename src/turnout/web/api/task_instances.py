@@ -216,7 +216,7 @@ def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: Ind
 
     # Its own start and end are unset, as those of its tasks are, so it meets the bounds if they do.
     is_within = searches.count_runs(db, Search([Condition("id", "in", [run.id]), *wanted.bounds(), *wanted.of_run()]))
-    found = list(filter(is_wanted, lookup.tasks_of(db, run))) if is_within else []
+    found = list(filter(is_wanted, runs.tasks_of(db, run))) if is_within else []
     found = found[::-1] if "-task_id" in wanted.order_by else found
     start = wanted.offset if wanted.cursor is None else wanted.position("skip")
     end = start + wanted.size

@@ -12,6 +12,7 @@ from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, LAUNCHED, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.operations.dags import lookup
 from turnout.operations.runs.task_selection import Selection
+from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.web import actions, finding
 from turnout.web.actions import PlannedChange
@@ -96,6 +97,6 @@ def _changes(
 
 
 def _failing(db: Database, run: RunRecord) -> Iterator[tuple[RunRecord, TaskInstanceRecord, str]]:
-    for task in lookup.tasks_of(db, run):
+    for task in runs.tasks_of(db, run):
         if not task.state.finished:
             yield run, task, TaskState.FAILED if task.state in LAUNCHED else TaskState.SKIPPED

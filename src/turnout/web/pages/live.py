@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field
 
 from turnout.control import owners
 from turnout.core.errors import NotFound
+from turnout.core.records import SCHEDULER
 from turnout.core.states import UNMAPPED, TaskKey
 from turnout.operations.logs import log_reader, task_logs
 from turnout.store import page_queries, runs
@@ -88,7 +89,7 @@ async def _stamps(shared: AppState, watched: Watched) -> AsyncIterator[str]:
 
 
 def _look(db: Database, shared: AppState, watched: Watched) -> Live:
-    has_scheduler = owners.is_alive(owners.SCHEDULER)
+    has_scheduler = owners.is_alive(SCHEDULER)
     signs: list[object] = [has_scheduler]
     if watched.dag is None:
         signs += [page_queries.pulse(db), shared.inspector.done]

@@ -7,6 +7,7 @@ from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.dags import lookup
 from turnout.operations.runs import explain
 from turnout.operations.workspace import Workspace
+from turnout.store import runs
 
 
 @click.command("failed-deps")
@@ -23,7 +24,7 @@ def failed_deps(dag_id: str, task_id: str, run_name: str | None, map_index: int)
         run = lookup.find_run(workspace, dag_id, run_name)
         index = None if map_index == UNMAPPED else map_index
         explanation = explain.explain(workspace.db, run, task_id, index)
-        named = [each for each in lookup.tasks_of(workspace.db, run) if each.task_id == task_id]
+        named = [each for each in runs.tasks_of(workspace.db, run) if each.task_id == task_id]
     are_met = all(
         each.started_at or each.state is TaskState.SUCCESS for each in named if index in (None, each.map_index)
     )

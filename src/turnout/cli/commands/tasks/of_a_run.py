@@ -13,6 +13,7 @@ from turnout.core.states import UNMAPPED
 from turnout.operations.dags import lookup
 from turnout.operations.logs import task_logs
 from turnout.operations.workspace import Workspace
+from turnout.store import runs
 
 
 @click.command("states-for-dag-run")
@@ -24,7 +25,7 @@ def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
     """List the state of every task in a run."""
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
-        instances = lookup.tasks_of(workspace.db, run)
+        instances = runs.tasks_of(workspace.db, run)
     any_mapped = any(task.map_index != UNMAPPED for task in instances)
     rows = [
         {

@@ -1,0 +1,33 @@
+"""Where the status files of this home's launches are."""
+
+import os
+from collections.abc import Callable
+
+from turnout import settings
+from turnout.core.states import TaskKey
+from turnout.core.topology import Topology
+from turnout.runner.ipc import status_file
+from turnout.store.db.database import DatabaseUnavailable
+
+# A process that is not our child cannot be waited for, so its status file is read this often.
+POLL_SECONDS = 0.1
+
+
+class StatusFiles:
+    def __init__(self) -> None:
+        self._folder = str(settings.made_home() / "tries")
+        os.makedirs(self._folder, exist_ok=True)
+
+    def path(self, run: int, topology: Topology, key: TaskKey, launch: int) -> str:
+        return f"{self._folder}/{run}.{topology.position[key.task_id]}.{key.map_index}.{launch}"
+
+    def issue(self, run: int, topology: Topology, key: TaskKey, launch: int) -> str:
+        try:
+            status_file.create(path := self.path(run, topology, key, launch))
+        except OSError as error:
+            raise DatabaseUnavailable(f"The folder {self._folder} cannot be written: {error.strerror}.") from None
+        return path
+
+    def of_runs(self, accepts: Callable[[int], bool]) -> list[str]:
+        names = ((name, name.partition(".")[0]) for name in os.listdir(self._folder))
+        return [f"{self._folder}/{name}" for name, run in names if run.isdigit() and accepts(int(run))]
