@@ -59,9 +59,9 @@ class Workspace:
                 self.loop.wait()
 
     def _answer(self, question: ApiRequest) -> object:
-        from turnout.operations.sessions.handlers import answer_on_thread
+        from turnout.operations.sessions.handlers import handle_on_thread
         from turnout.task_api import handlers
 
         if isinstance(question, SessionRequest):
-            return answer_on_thread(question)
+            return handle_on_thread(question)
         return handlers.answer(self.db, question)

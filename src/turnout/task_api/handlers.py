@@ -20,7 +20,7 @@ from turnout.task_api.xcom_cache import XComCache
 
 def answer(db: Database, question: ApiRequest) -> object:
     if isinstance(question, task_requests.SessionRequest):
-        return session_answers.answer(db, question)
+        return session_answers.handle(db, question)
     if not isinstance(question, TriggerRun | RunSubDag):
         return answers.answer(db, question)
     if not (dag := dags.get(db, question.dag_id)):

@@ -21,6 +21,7 @@ from turnout.core.task_requests import CommitChanges, PushXCom
 from turnout.core.values import RETURN_KEY
 from turnout.operations.admin import connections, pools, variables
 from turnout.operations.dags import pause
+from turnout.operations.runs import delete
 from turnout.operations.sessions.rules import WITH_ITS_RUN
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.files import VariableRecord
@@ -30,7 +31,7 @@ from turnout.store.db.database import Database
 T = TypeVar("T")
 
 # Few enough that a scheduler never waits long for the database.
-_ROWS_PER_TRANSACTION, _RUNS_PER_TRANSACTION = 5000, 200
+_ROWS_PER_TRANSACTION = 5000
 
 
 def commit(db: Database, question: CommitChanges) -> None:
@@ -115,7 +116,7 @@ class _History:
         """Raises whatever can be known before anything is changed."""
         deleted = {change.key for change in changes if (change.verb, change.table) == ("delete", "dag_run")}
         to_delete = [run for key in deleted if (run := self._find_run(*key))]
-        pause.refuse_if_under_way(to_delete)
+        delete.refuse_if_under_way(to_delete)
         steps: list[Step] = []
         # What happens to a run that is to go, or to any part of it, no longer matters.
         left = (change for change in changes if change.key[:2] not in deleted)
@@ -129,7 +130,7 @@ class _History:
                     steps += self._change_xcoms(verb, list(group))
                 case _:
                     steps += self._delete_parts(table, list(group), {run.id for run in to_delete})
-        steps += self._in_batches(partial(pause.delete_runs, self._db), to_delete, _RUNS_PER_TRANSACTION)
+        steps += self._in_batches(partial(delete.delete_runs, self._db), to_delete, delete.RUNS_PER_TRANSACTION)
         return steps
 
     def _run_of(self, change: RowChange) -> RunRecord:

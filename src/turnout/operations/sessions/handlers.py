@@ -13,23 +13,23 @@ from turnout.store.db.database import Database
 from turnout.store.db.readers import OverLimit
 
 
-def answer(db: Database, question: SessionRequest) -> SqlResult | SqlFailure:
+def handle(db: Database, request: SessionRequest) -> SqlResult | SqlFailure:
     try:
-        if isinstance(question, RunSql):
-            return statements.run(db, question)
-        commit.commit(db, question)
-    except AlreadyExists as refusal:
-        return SqlFailure("IntegrityError", str(refusal))
-    except OverLimit as refusal:
-        return SqlFailure("OperationalError", str(refusal))
-    except UserError as refusal:
-        if refusal.is_transient:
+        if isinstance(request, RunSql):
+            return statements.run(db, request)
+        commit.commit(db, request)
+    except AlreadyExists as error:
+        return SqlFailure("IntegrityError", str(error))
+    except OverLimit as error:
+        return SqlFailure("OperationalError", str(error))
+    except UserError as error:
+        if error.is_transient:
             raise
-        return SqlFailure("ProgrammingError", str(refusal))
+        return SqlFailure("ProgrammingError", str(error))
     return SqlResult()
 
 
-def answer_on_thread(question: SessionRequest) -> Future[object]:
+def handle_on_thread(request: SessionRequest) -> Future[object]:
     """A thread for each, so that none waits for another DAG's. A process asks one at a time, which bounds them."""
     future: Future[object] = Future()
 
@@ -37,9 +37,9 @@ def answer_on_thread(question: SessionRequest) -> Future[object]:
         try:
             with Database() as db:
                 # Encoded here, since a value that cannot be would raise in the scheduler's loop.
-                future.set_result(msgspec.Raw(msgspec.msgpack.encode(answer(db, question))))
-        except UserError as refusal:
-            future.set_exception(refusal)
+                future.set_result(msgspec.Raw(msgspec.msgpack.encode(handle(db, request))))
+        except UserError as error:
+            future.set_exception(error)
         except Exception as error:
             # What DAG code sends must not bring its scheduler down, nor be left without an answer.
             future.set_result(SqlFailure("ProgrammingError", f"{type(error).__name__}: {error}"))

@@ -63,7 +63,7 @@ class Sandbox:
                 # What the real task has kept could lead the test to take over its job.
                 return self._state.get(key)
             case task_requests.RunSql():
-                return session_answers.answer(db, replace(question, pending=(*self._changes, *question.pending)))
+                return session_answers.handle(db, replace(question, pending=(*self._changes, *question.pending)))
             case task_requests.CommitChanges(changes):
                 log.info("Nothing is stored in a test. Only this test's queries see its %d changed rows.", len(changes))
                 self._changes += changes

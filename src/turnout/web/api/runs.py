@@ -18,7 +18,7 @@ from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState
 from turnout.core.timetables import Interval
 from turnout.core.values import RETURN_KEY
-from turnout.operations.dags import pause
+from turnout.operations.runs import delete
 from turnout.store import runs, searches, xcoms
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.searches import Condition, Search
@@ -122,7 +122,7 @@ def change_run(caller: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange
 def delete_run(caller: AsUser, db: Db, dag_id: str, run_id: str) -> None:
     run = finding.run(db, dag_id, run_id)
     try:
-        pause.delete_runs(db, [run])
+        delete.delete_runs(db, [run])
     except DatabaseUnavailable:
         raise
     except UserError as still_running:

@@ -6,8 +6,9 @@ from turnout.cli import clear_and_mark, options
 from turnout.cli.render import output
 from turnout.control import create_run, submit
 from turnout.core import events
-from turnout.operations.dags import lookup, pause
+from turnout.operations.dags import lookup
 from turnout.operations.runs import task_selection
+from turnout.operations.runs.delete import delete_dag
 from turnout.operations.workspace import Workspace
 from turnout.store import dags
 
@@ -63,7 +64,7 @@ def delete(dag_id: str, yes: bool) -> None:
         dag = dags.get(workspace.db, dag_id)
         if not yes:
             output.confirm(f"This deletes every run of {dag_id}, and cannot be undone. Go ahead?")
-        click.echo(f"Removed {pause.delete(workspace.db, dag_id)} record(s)")
+        click.echo(f"Removed {delete_dag(workspace.db, dag_id)} record(s)")
     if dag and dag.is_active:
         output.note(f"{dag.path} still defines {dag_id}, so it comes back as a new DAG.")
 

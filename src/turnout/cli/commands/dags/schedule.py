@@ -9,7 +9,7 @@ from turnout.cli.render import output
 from turnout.core.errors import listing
 from turnout.core.records import iso
 from turnout.core.timetables import Plan
-from turnout.operations.dags import lookup, pause
+from turnout.operations.dags import lookup, pause, timetables
 from turnout.operations.runs import task_selection
 from turnout.operations.workspace import Workspace
 from turnout.store import dags
@@ -66,7 +66,7 @@ def next_execution(dag_id: str, most: int, field: str, as_table: bool) -> None:
     """Print the logical dates of the next scheduled runs."""
     with Workspace() as workspace:
         dag = lookup.find_dag(workspace, dag_id)
-        plans = pause.next_runs(workspace, dag, most)
+        plans = timetables.next_runs(workspace, dag, most)
     if dag.is_paused:
         output.note(f"{dag_id} is paused, so these runs will not be made until: turnout dags unpause {dag_id}")
     if as_table:
