@@ -86,10 +86,7 @@ class Finder:
         if is_providers and (spec := providers.find(name, path)):
             return spec
         if providers.is_in_table(name) if is_providers else name in MODULES:
-            spec = ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
-            if name == providers.ROOT:
-                spec.submodule_search_locations = providers.folders()
-            return spec
+            return self.spec(name)
         package, _, last = name.rpartition(".")
         if package in _MACROS and isinstance(macros := _macro(last), ModuleType):
             return ModuleSpec(name, self, loader_state=macros)  # type: ignore[arg-type]
@@ -101,6 +98,13 @@ class Finder:
         # Whole paths share so much that any two in a package would look alike.
         siblings = (each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == package)
         raise _no_module(name, _lacking(name, did_you_mean(last, siblings, closeness=0.8)))
+
+    def spec(self, name: str) -> ModuleSpec:
+        """Returns the spec of a module that is in the table."""
+        spec = ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        if name == providers.ROOT:
+            spec.submodule_search_locations = providers.folders()
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return ModuleType(spec.name) if spec.loader_state else AirflowModule(spec.name)
