@@ -24,7 +24,7 @@ def adopt_all(run: "RunDriver", running: list[TaskInstanceRecord]) -> None:
     for receipt in run.services.receipts.of_runs(run.record.id.__eq__):
         if receipt in wanted:
             continue
-        if (sighting := status_file.read(receipt)).is_alive and not sighting.report:
+        if (sighting := status_file.read(receipt)).is_alive and not sighting.result:
             # Its owner died between deciding to stop it and doing so.
             RecoveredAttempt(run, receipt, None).stop()
         else:
@@ -68,12 +68,12 @@ class RecoveredAttempt(Attempt):
         sighting = status_file.read(self._receipt)
         if sighting.is_alive:
             self._group = sighting.pid
-            if self._was_stopped or not sighting.report:
+            if self._was_stopped or not sighting.result:
                 self._services.loop.call_later(POLL_SECONDS, self._look)
                 return
-        self._was_stopped |= not sighting.report
-        if self._launched and sighting.report:
-            self._run.end_try(*self._launched, sighting.report)
+        self._was_stopped |= not sighting.result
+        if self._launched and sighting.result:
+            self._run.end_try(*self._launched, sighting.result)
         elif self._launched:
             self._run.end_try(*self._launched, TaskResult(self._unreported(sighting)), unreported=True)
         self._services.loop.defer(partial(status_file.remove, self._receipt))

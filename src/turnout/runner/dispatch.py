@@ -56,7 +56,7 @@ def do(work: Work, uplink: SupervisorConnection, dags: Dags, given: DAG | None) 
     uplink.work = work
     try:
         if isinstance(work, RunTry) and work.receipt:
-            uplink.receipt = status_file.claim(work.receipt)
+            uplink.status_file = status_file.claim(work.receipt)
         uplink.socket_lock = logs.redirect(work.log)
         if work.file:
             dags, loaded = loader.load(work.file, given)
@@ -71,7 +71,7 @@ def do(work: Work, uplink: SupervisorConnection, dags: Dags, given: DAG | None) 
     except Exception as error:
         log.exception("The task could not be set up.")
         if isinstance(work, RunTry):
-            uplink.report(TaskResult(Failed(raised(error))))
+            uplink.send_result(TaskResult(Failed(raised(error))))
         return None
     return TaskRunner(ti, uplink).run()
 

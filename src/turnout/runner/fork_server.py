@@ -55,7 +55,7 @@ def _live(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader
     dags: loader.Dags = {}
     while uplink := children.serve(own):
         atexit._clear()
-        client.connect(uplink.ask)
+        client.connect(uplink.request)
         job = uplink.channel.receive()
         if not isinstance(job, Load):
             assert isinstance(job, Work)

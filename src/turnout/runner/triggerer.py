@@ -54,7 +54,7 @@ def _read_in_thread(uplink: SupervisorConnection) -> "asyncio.Queue[Downward | N
         asyncio.Queue[Downward | None](),
         queue.SimpleQueue[ApiResponse](),
     )
-    uplink.next_answer = answers.get
+    uplink.next_response = answers.get
 
     def read() -> None:
         with contextlib.suppress(Closed):

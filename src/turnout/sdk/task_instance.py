@@ -322,7 +322,7 @@ class TaskInstance(TaskQueries):
 
     def render_templates(self, context: "Context | None" = None, jinja_env: Any = None) -> "BaseOperator":
         needs_items = client.is_script() and self.task.expansion_id
-        with client.script("ti.render_templates()").answering_for(self) if needs_items else nullcontext():
+        with client.script("ti.render_templates()").serving_items(self) if needs_items else nullcontext():
             self.task.render_template_fields(context or self.get_template_context(), *filter(None, [jinja_env]))
         return self.task
 

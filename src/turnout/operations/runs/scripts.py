@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import msgspec
 
@@ -42,8 +42,14 @@ from turnout.store.db.database import Database
 from turnout.task_api import handlers
 from turnout.task_api.xcom_cache import XComCache
 
+if TYPE_CHECKING:
+    from turnout.operations.runs import scripts
 
-def answer(question: ApiRequest, ask: Callable[[Database, ApiRequest], object] = handlers.answer) -> object:
+    # The client imports this module by name, so only this line lets mypy compare the two.
+    _: client.Backend = scripts
+
+
+def request(question: ApiRequest, ask: Callable[[Database, ApiRequest], object] = handlers.answer) -> object:
     with _database() as db:
         return msgspec.to_builtins(ask(db, question))
 
@@ -84,7 +90,7 @@ def run_task(ti: TaskInstance, *, test_mode: bool) -> None:
         return handlers.JobAnswers(db, run.id, None, XComCache(db, run.id, topology)).answer(question)
 
     try:
-        with client.connected(partial(answer, ask=ask)), logs.to_standard_output():
+        with client.connected(partial(request, ask=ask)), logs.to_standard_output():
             tryout = InProcessTaskRunner(ti.task, topology, run, instance, test_mode=test_mode)
             state = tryout.run()
     finally:
@@ -97,7 +103,7 @@ def run_task(ti: TaskInstance, *, test_mode: bool) -> None:
         raise tryout.error
 
 
-def answering_for(ti: TaskInstance) -> AbstractContextManager[None]:
+def serving_items(ti: TaskInstance) -> AbstractContextManager[None]:
     """The items that a mapped task receives are those of its run."""
 
     def ask(db: Database, question: ApiRequest) -> object:
@@ -109,7 +115,7 @@ def answering_for(ti: TaskInstance) -> AbstractContextManager[None]:
             raise UserError(f"{ti.task_id} is mapped. Give its TaskInstance a map_index.")
         return XComCache(db, run.id, Topology(freeze(ti.task.dag))).answer(question)
 
-    return client.connected(partial(answer, ask=ask))
+    return client.connected(partial(request, ask=ask))
 
 
 def _stored_form(dag: DAG) -> tuple[Graph, DagFile]:
@@ -134,13 +140,13 @@ def test_dag(
     date = dates.as_date(logical_date or None, "logical_date")
     dag.validate()
     file = _file_of(dag)
-    request = RunRequest(conf, date and dates.make_aware(date), triggered_by="test")
+    new_run = RunRequest(conf, date and dates.make_aware(date), triggered_by="test")
     marked = re.compile(mark_success).fullmatch if mark_success else None
     try:
         with Workspace(partial(_fork_with, dag)) as workspace:
             graph = loader.finish_loading(workspace, loader.begin_loading(workspace, file), dag.dag_id)
             with Console(sys.stdout) as console:
-                finished = foreground.run(workspace, graph, file, request, console, marked)
+                finished = foreground.run(workspace, graph, file, new_run, console, marked)
     except UserError as refusal:
         raise AirflowException(str(refusal)) from None
     console.summarize(finished)

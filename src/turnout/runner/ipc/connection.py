@@ -25,27 +25,27 @@ class SupervisorConnection:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self.channel: Channel[Downward] = Channel(descriptor, decode_downward)
-        self.next_answer: Callable[[], ApiResponse] = self._read_answer
+        self.next_response: Callable[[], ApiResponse] = self._read_response
         # A file to lock while asking, so that processes which a task forks take turns on the socket.
         self.socket_lock: int | None = None
         # Work that goes on if the scheduler dies.
         self.work: RunTry | RunCallback | None = None
-        self.receipt: int | None = None
+        self.status_file: int | None = None
         self._lock = threading.Lock()
 
     def send(self, message: Upward) -> None:
         with self._lock:
             self.channel.send(message)
 
-    def report(self, report: TaskResult) -> object:
-        if self.receipt is not None:
-            status_file.write_result(self.receipt, report)
+    def send_result(self, report: TaskResult) -> object:
+        if self.status_file is not None:
+            status_file.write_result(self.status_file, report)
         if report.lingers:
-            return self.ask(report)
+            return self.request(report)
         self.send(report)
         return None
 
-    def ask(self, message: Upward) -> object:
+    def request(self, message: Upward) -> object:
         if isinstance(self.work, RunTry) and self.work.item and message == self.work.item[0]:
             return self.work.item[1]
         mask = signals.mask(signal.SIG_BLOCK, _INTERRUPTIONS)
@@ -63,20 +63,20 @@ class SupervisorConnection:
     def _exchange(self, message: Upward) -> ApiResponse:
         try:
             self.channel.send(message)
-            return self.next_answer()
+            return self.next_response()
         except Closed:
             if not self.work:
                 raise
         self.channel.close()
-        self.channel = Channel(_start_stand_in(self.work), decode_downward)
+        self.channel = Channel(_start_fallback_server(self.work), decode_downward)
         self.channel.send(message)
-        return self.next_answer()
+        return self.next_response()
 
     def _turn(self, operation: int) -> None:
         if self.socket_lock is not None:
             fcntl.lockf(self.socket_lock, operation)
 
-    def _read_answer(self) -> ApiResponse:
+    def _read_response(self) -> ApiResponse:
         others = []
         while not isinstance(message := self.channel.receive(), ApiResponse):
             others.append(message)
@@ -84,7 +84,7 @@ class SupervisorConnection:
         return message
 
 
-def _start_stand_in(work: RunTry | RunCallback) -> int:
+def _start_fallback_server(work: RunTry | RunCallback) -> int:
     """A process that answers from the database in the scheduler's place. It leaves when this one does."""
     task = work.instance
     about = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]

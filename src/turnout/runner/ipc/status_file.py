@@ -25,7 +25,7 @@ class LaunchCancelled(Exception):
 class LaunchStatus(NamedTuple):
     is_alive: bool = False
     pid: int | None = None
-    report: TaskResult | None = None
+    result: TaskResult | None = None
     exists: bool = True
 
 

@@ -53,7 +53,7 @@ class TaskRunner:
         atexit._run_exitfuncs()
         flush_streams()
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
-        state = self._uplink.report(TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events))
+        state = self._uplink.send_result(TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events))
         if lingers:
             self._call_back(TaskState(str(state)), outcome)
 

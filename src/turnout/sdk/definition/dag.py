@@ -389,7 +389,11 @@ class DAG(DagHistory, LoggingMixin):
         """Runs the DAG now, as `turnout run` would, and returns the finished run."""
         date = logical_date or execution_date or run_after
         with secrets.from_files(conn_file_path, variable_file_path):
-            return client.run_here(self, logical_date=date, conf=run_conf, mark_success=mark_success_pattern)
+            # A file may call dag.test() at its top level, and Turnout's import of it must not start a run.
+            if not client.is_script():
+                return None
+            backend = client.script("dag.test()")
+            return backend.test_dag(self, logical_date=date, conf=run_conf, mark_success=mark_success_pattern)
 
 
 def check_cycle(dag: DAG) -> None:
