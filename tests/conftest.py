@@ -1,8 +1,11 @@
 import os
+from contextlib import closing
 
 import pytest
+from cryptography.fernet import Fernet
+from deployment import Deployment
 from harness import Turnout
-from servers import postgres, postgres_server  # noqa: F401
+from servers import Redis, postgres, postgres_server  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -22,10 +25,31 @@ def each_database(request, own_home, monkeypatch):
 
 
 @pytest.fixture
-def turnout(tmp_path):
-    command = Turnout(tmp_path)
-    yield command
-    command.close()
+def turnout(request, tmp_path):
+    """The `turnout` command in a home of its own. The marks `deployment` and `cluster` make it a `Deployment`."""
+    if request.node.get_closest_marker("cluster"):
+        broker, local = map(request.getfixturevalue, ["broker", "local"])
+        local.use_celery(broker)
+        yield local
+    else:
+        with closing((Deployment if request.node.get_closest_marker("deployment") else Turnout)(tmp_path)) as command:
+            yield command
+
+
+@pytest.fixture
+def broker(tmp_path):
+    server = Redis(tmp_path).start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def local(tmp_path, postgres):  # noqa: F811
+    """A deployment on PostgreSQL, with tasks forked by the scheduler."""
+    with closing(Deployment(tmp_path)) as deployment:
+        deployment.use_postgres(postgres)
+        deployment.set("core", "fernet_key", Fernet.generate_key().decode())
+        yield deployment
 
 
 def pytest_addoption(parser):

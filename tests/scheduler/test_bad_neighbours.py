@@ -5,6 +5,8 @@ import os
 import pytest
 from harness import wait_until
 
+pytestmark = pytest.mark.deployment
+
 ODD_CALLS = """
     from airflow.sdk import Variable
 

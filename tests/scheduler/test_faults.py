@@ -10,6 +10,8 @@ from contextlib import closing
 import pytest
 from harness import is_alive, wait_until
 
+pytestmark = pytest.mark.deployment
+
 CHAIN = """
     with DAG("d"):
         @task

@@ -5,6 +5,8 @@ import shlex
 import pytest
 from harness import wait_until
 
+pytestmark = pytest.mark.deployment
+
 
 def count(turnout, state, runs=("r",)):
     return sum(list(turnout.tasks(run_id).values()).count(state) for run_id in runs)

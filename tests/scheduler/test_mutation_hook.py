@@ -1,6 +1,9 @@
 """What the cluster's task_instance_mutation_hook sets decides where and when a try runs."""
 
+import pytest
 from harness import wait_until
+
+pytestmark = pytest.mark.deployment
 
 SETTINGS = "home/config/airflow_local_settings.py"
 

@@ -1,6 +1,9 @@
 """Runs that the scheduler makes by itself: from schedules, from assets, and for other DAGs."""
 
+import pytest
 from harness import wait_until
+
+pytestmark = pytest.mark.deployment
 
 THREE_DAYS = "schedule='@daily', start_date=datetime(2024, 1, 1), end_date=datetime(2024, 1, 3), catchup=True"
 IDS = [f"scheduled__2024-01-0{day}T00:00:00+00:00" for day in (1, 2, 3)]

@@ -5,6 +5,8 @@ import json
 import pytest
 from harness import DATE, wait_until
 
+pytestmark = pytest.mark.deployment
+
 FAMILY = """
 from airflow.exceptions import AirflowSkipException
 from airflow.operators.subdag import SkippedStatePropagationOptions, SubDagOperator

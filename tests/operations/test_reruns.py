@@ -3,6 +3,8 @@
 import pytest
 from harness import is_alive, wait_until
 
+pytestmark = pytest.mark.deployment
+
 BRANCHING = """
     with DAG("d"):
         choose = task.branch(lambda: "right" if (SHARED / "turn").exists() else "left", task_id="choose")()

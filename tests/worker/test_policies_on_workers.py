@@ -1,6 +1,9 @@
 """Policies and subdags, with tasks on workers."""
 
+import pytest
 from harness import wait_until
+
+pytestmark = pytest.mark.cluster
 
 SETTINGS = """
 def task_policy(task):

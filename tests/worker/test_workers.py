@@ -5,6 +5,8 @@ import shutil
 import pytest
 from harness import is_alive, wait_until
 
+pytestmark = pytest.mark.cluster
+
 
 def why(turnout, *args):
     return " ".join(turnout("why", "d", *args).stdout.split())

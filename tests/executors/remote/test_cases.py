@@ -15,6 +15,8 @@ from turnout.operations.logs import task_logs
 from turnout.store import runs, xcoms
 from turnout.store.db.database import Database
 
+pytestmark = pytest.mark.cluster
+
 
 def outcome(db, case):
     expected, run = expected_of(case), runs.get(db, case.stem, f"manual__{DATE}")

@@ -18,7 +18,7 @@ compat.install()
 
 def test_every_name_in_the_table_resolves():
     for name, sources in MODULES.items():
-        # Whether these resolve depends on which providers are installed, and tests/providers has them.
+        # Whether these resolve depends on which providers are installed, and tests/compat/providers has them.
         if providers.owns(name) or any(each.module.startswith(FOR_PROVIDERS) for each in sources.values()):
             continue
         module = importlib.import_module(name)

@@ -6,6 +6,8 @@ import sys
 import pytest
 from harness import wait_until
 
+pytestmark = pytest.mark.deployment
+
 SAYS = "with DAG('d'):\n    gated('first') >> task(lambda: note({!r}), task_id='second')()"
 
 

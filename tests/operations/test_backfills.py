@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
 from harness import wait_until
+
+pytestmark = pytest.mark.deployment
 
 DAILY = """
     with DAG("d", schedule="@daily", start_date=datetime(2020, 1, 1)):

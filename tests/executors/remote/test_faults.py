@@ -8,6 +8,8 @@ from chaos import run_chaos
 from harness import is_alive, wait_until
 from servers import RabbitMq
 
+pytestmark = pytest.mark.cluster
+
 CHAIN = """
     with DAG("d"):
         noting("first") >> gated("middle", retries=RETRIES, retry_delay=0) >> noting("last")

@@ -1,9 +1,0 @@
-import pytest
-from deployment import Deployment
-
-
-@pytest.fixture
-def turnout(tmp_path):
-    deployment = Deployment(tmp_path)
-    yield deployment
-    deployment.close()
