@@ -12,7 +12,7 @@ from turnout.core.states import TaskKey
 from turnout.core.task_requests import PullXComs, PushXCom, SetVariable
 from turnout.core.topology import Topology
 from turnout.secrets.connections import ConnectionRecord
-from turnout.store import connections, dags, runs, variables, versions, xcoms
+from turnout.store import changes, connections, dags, runs, variables, versions, xcoms
 from turnout.store.dags import FileRecord
 from turnout.store.db.database import Database
 from turnout.store.write_batch import WriteBatch
@@ -34,16 +34,16 @@ def add_run(db, dag_id="d", run_id="r", at=MICROSECOND):
 def test_a_run_reads_back_as_the_journal_wrote_it(db):
     record, core, journal = add_run(db), RunStateMachine(Topology(GRAPH)), WriteBatch(db)
     failure = events.Failed(reasons.Raised("Error", "nul \0, percent %s, quote ', and 🚂"))
-    changes = []
+    recorded = []
     for event in (events.Begin(), events.Admit(TaskKey("b")), events.Ended(TaskKey("b"), 1, failure)):
         journal.record(record, step := core.apply(event, MICROSECOND))
-        journal.push_xcom(record.id, TaskKey("b"), "key", f'"{len(changes)}"', MICROSECOND)
+        journal.push_xcom(record.id, TaskKey("b"), "key", f'"{len(recorded)}"', MICROSECOND)
         journal.commit()
-        last, changes = len(changes), changes + step.changes
+        last, recorded = len(recorded), recorded + step.changes
 
     assert runs.find(db, "d", at=MICROSECOND) == [record]
     assert runs.instances(db, record.id) == sorted(core.table, key=lambda each: each.task_id.encode())
-    assert runs.history(db, record.id)[1:] == changes
+    assert changes.of_run(db, record.id)[1:] == recorded
     assert [each.value for each in xcoms.pull(db, PullXComs("d", "r", ("b",), "key", (-1,)))] == [f'"{last}"']
 
 
@@ -64,7 +64,7 @@ def test_deleting_a_run_takes_all_of_it_and_never_frees_its_id(db):
     journal.record(record, RunStateMachine(Topology(GRAPH)).apply(events.Begin(), 0))
     journal.commit()
     runs.delete(db, [record.id])
-    assert (runs.instances(db, record.id), runs.history(db, record.id)) == ([], [])
+    assert (runs.instances(db, record.id), changes.of_run(db, record.id)) == ([], [])
     assert add_run(db).id > record.id
 
 

@@ -1,15 +1,36 @@
 """What is on record about a run, in the form that the store, the scheduler and tasks all share."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 
 from turnout.core.reasons import Reason
 from turnout.core.states import RunState
 
-# The owner of a run that any scheduler may take. One that has taken it has a longer name, which starts so.
+# The kind of every scheduler. As a name by itself, it is the owner of a run that any scheduler may take.
 SCHEDULER = "scheduler"
+
+
+class Owner(NamedTuple):
+    """A process, of the kind "scheduler", "run" or "worker". Without an id, it stands for any process of its kind."""
+
+    kind: str
+    id: str = ""
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        kind, _, id_ = name.partition("-")
+        return cls(kind, id_)
+
+    @property
+    def name(self) -> str:
+        """The form that is stored, such as `scheduler-4711-9f3a01bc`."""
+        return f"{self.kind}-{self.id}" if self.id else self.kind
+
+    @property
+    def is_scheduler(self) -> bool:
+        return self.kind == SCHEDULER
 
 
 class RunRecord(Struct, kw_only=True):

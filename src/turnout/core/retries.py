@@ -1,8 +1,13 @@
-"""How long to wait before the next try."""
+"""Whether a failed try is followed by another, and how long after."""
 
 import random
 
+from turnout.core.events import Failed
 from turnout.core.graph import Retry
+
+
+def will_retry(outcome: Failed, try_number: int, max_tries: int) -> bool:
+    return outcome.may_retry and try_number <= max_tries
 
 
 def retry_delay(retry: Retry, failed_try: int, seed: str) -> float:

@@ -10,7 +10,7 @@ from turnout.core.events import Change, Event, Step, TaskInstanceRecord, Trigger
 from turnout.core.gates import Purpose
 from turnout.core.graph import Role
 from turnout.core.reasons import Reason
-from turnout.core.retries import retry_delay
+from turnout.core.retries import retry_delay, will_retry
 from turnout.core.rules import RULES, TriggerRule
 from turnout.core.states import FAILURES, LAUNCHED, MOVES, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.tally import Tally, witnesses
@@ -303,7 +303,7 @@ class RunStateMachine:
                     self._force_skips(instance, reason)
             case events.Skipped(skip):
                 self._move(instance, TaskState.SKIPPED, skip)
-            case events.Failed(failure, may_retry, delay) if may_retry and instance.try_number <= instance.max_tries:
+            case events.Failed(failure, _, delay) if will_retry(outcome, instance.try_number, instance.max_tries):
                 if delay is None:
                     retry = self.topology.tasks[instance.task_id].retry
                     delay = retry_delay(retry, instance.try_number, seed=f"{instance.key}#{self.started_at}")

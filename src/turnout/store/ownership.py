@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, func, select
 
 from turnout.core.events import Request
-from turnout.core.records import SCHEDULER, RunRecord
+from turnout.core.records import SCHEDULER, Owner, RunRecord
 from turnout.core.states import RunState
 from turnout.store import runs as stored_runs
 from turnout.store.db.database import Database
@@ -67,7 +67,7 @@ def waiting(db: Database, line: RunQueue, most: int, *, backwards: bool = False)
 
 def count_unfinished(db: Database, line: RunQueue, *, held: bool) -> int:
     """Of the runs that are the schedulers' business, which those of `turnout run` are not."""
-    names = [name for name in owners(db) if name.startswith(SCHEDULER) and not (held and name == SCHEDULER)]
+    names = [name for name in owners(db) if Owner.parse(name).is_scheduler and not (held and name == SCHEDULER)]
     query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, line.holds_run())
     return int(db.execute(query).scalar_one())
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Text, bindparam, func, select, type_coerce
 
-from turnout.core.events import Change
 from turnout.core.graph import Resources
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.store import changes
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
-from turnout.store.tables import changes, dag_files, dags, runs, task_notes, tasks, versions, xcoms
+from turnout.store.tables import dag_files, dags, runs, task_notes, tasks, versions, xcoms
 
 # Longer lists of ids are not worth sending: the database then reads nearly all rows of the runs anyway.
 _MOST_NAMED = 500
@@ -20,18 +20,14 @@ _MOST_NAMED = 500
 _LATEST_RUNS = (
     select(runs).where(runs.c.dag_id == bindparam("dag_id")).order_by(runs.c.id.desc()).limit(bindparam("most"))
 )
-_LAST_CHANGE = select(func.max(changes.c.id))
 _PULSE = select(
-    _LAST_CHANGE.scalar_subquery(),
+    changes.NEWEST_ID.scalar_subquery(),
     select(func.max(dags.c.serial)).scalar_subquery(),
     select(func.max(dag_files.c.parsed_at)).scalar_subquery(),
 )
 _PULSE_OF_DAG = select(
     select(dags.c.serial).where(dags.c.dag_id == bindparam("dag_id")).scalar_subquery(),
     select(func.max(runs.c.id)).where(runs.c.dag_id == bindparam("dag_id")).scalar_subquery(),
-)
-_PULSE_OF_RUNS = select(_LAST_CHANGE.where(changes.c.run == runs.c.id).scalar_subquery()).where(
-    runs.c.id.in_(bindparam("ids", expanding=True))
 )
 # A range, unlike "is not null", is looked up in the index of owners.
 _UNDER_WAY = runs.c.owner > ""
@@ -68,8 +64,7 @@ def pulse(db: Database) -> tuple[object, ...]:
 
 def pulse_of(db: Database, dag_id: str, run_ids: Collection[int]) -> tuple[object, ...]:
     """Differs once the DAG or one of these runs has changed, or the DAG has a new run."""
-    of_runs = db.execute(_PULSE_OF_RUNS, {"ids": list(run_ids)}).scalars()
-    return *db.execute(_PULSE_OF_DAG, {"dag_id": dag_id}).one(), *sorted(each or 0 for each in of_runs)
+    return *db.execute(_PULSE_OF_DAG, {"dag_id": dag_id}).one(), *changes.newest_ids(db, run_ids)
 
 
 def latest_runs(db: Database, dag_id: str, most: int) -> list[RunRecord]:
@@ -129,23 +124,6 @@ def decisions(db: Database, run_ids: Collection[int], task_ids: Sequence[str]) -
         tasks.c.run.in_(run_ids), tasks.c.task_id.in_(task_ids), type_coerce(tasks.c.reason, Text).contains("Decided")
     )
     return {(row.run, row.task_id): row.reason for row in db.execute(query) if isinstance(row.reason, Decided)}
-
-
-def history_of_task(db: Database, run: int, key: TaskKey) -> list[Change]:
-    query = select(changes).where(
-        changes.c.run == run, changes.c.task_id == key.task_id, changes.c.map_index == key.map_index
-    )
-    rows = db.execute(query.order_by(changes.c.id))
-    return [Change(key, row.try_number, TaskState(row.state), row.reason, row.at) for row in rows]
-
-
-def changes_since(db: Database, last: int | None) -> tuple[int, dict[tuple[bool, str], int]]:
-    """The id of the newest change, and how many came after `last`, by whether they are a run's and by state."""
-    newest = db.execute(_LAST_CHANGE).scalar() or 0
-    is_of_run = changes.c.task_id.is_(None)
-    query = select(is_of_run, changes.c.state, func.count()).group_by(is_of_run, changes.c.state)
-    rows = db.execute(query.where(changes.c.id > (newest if last is None else last), changes.c.id <= newest))
-    return newest, {(bool(of_run), state): count for of_run, state, count in rows}
 
 
 def runs_under_way(db: Database) -> list[tuple[str, RunState, int]]:

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import structs
 from sqlalchemy import ColumnElement, Select, func, select
 
-from turnout.core.events import Change, TaskInstanceRecord
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
-from turnout.store import versions
+from turnout.core.states import LAUNCHED, TaskKey
+from turnout.store import changes, versions
 from turnout.store.db.database import Database
-from turnout.store.tables import changes, runs, tasks
+from turnout.store.tables import runs, tasks
 
 _INSTANCE_COLUMNS = [column for column in tasks.c if column.name != "run"]
 
@@ -22,8 +22,7 @@ def add(db: Database, run: RunRecord) -> None:
     del row["id"]
     run.id = db.execute(runs.insert().returning(runs.c.id), row).scalar_one()
     db.execute(
-        changes.insert(),
-        {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at},
+        changes.INSERT, {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at}
     )
 
 
@@ -113,24 +112,6 @@ def any_launched(db: Database, run: int, task_ids: Collection[str], indexes: Col
     query = select(tasks.c.run).where(tasks.c.run == run, tasks.c.task_id.in_(task_ids), tasks.c.state.in_(LAUNCHED))
     of_indexes = query if indexes is None else query.where(tasks.c.map_index.in_(indexes))
     return db.execute(of_indexes.limit(1)).first() is not None
-
-
-def history(db: Database, run: int) -> list[Change]:
-    rows = db.execute(select(changes).where(changes.c.run == run).order_by(changes.c.id))
-    return [
-        Change(None, 0, RunState(row.state), row.reason, row.at)
-        if row.task_id is None
-        else Change(TaskKey(row.task_id, row.map_index), row.try_number, TaskState(row.state), row.reason, row.at)
-        for row in rows
-    ]
-
-
-def with_changes(db: Database, change_ids: Collection[int]) -> set[int]:
-    """The runs that these changes of state belong to."""
-    if not (wanted := set(change_ids)):
-        return set()
-    query = select(changes.c.id, changes.c.run).where(changes.c.id.between(min(wanted), max(wanted)))
-    return {run for change, run in db.execute(query) if change in wanted}
 
 
 def _records(db: Database, query: Select[Any]) -> list[RunRecord]:

@@ -10,9 +10,10 @@ from sqlalchemy import ColumnElement, Select, Text, false, func, literal, or_, s
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey, TaskState
+from turnout.store import changes
 from turnout.store import runs as stored_runs
 from turnout.store.db.database import Database
-from turnout.store.tables import changes, runs, tasks, versions, xcoms
+from turnout.store.tables import runs, tasks, versions, xcoms
 
 Column = ColumnElement[Any]
 
@@ -29,7 +30,6 @@ _xcoms = (
     )
     .subquery()
 )
-_last_change = select(func.max(changes.c.at)).where(changes.c.run == runs.c.id, changes.c.task_id.is_(None))
 
 # By the names that the REST API gives them.
 _OF_RUN: dict[str, Column] = {
@@ -49,7 +49,7 @@ _OF_RUN: dict[str, Column] = {
     "triggering_user_name": runs.c.user,
     "version_number": runs.c.version_id,
 }
-RUN_FIELDS = _OF_RUN | {"updated_at": _last_change.scalar_subquery()}
+RUN_FIELDS = _OF_RUN | {"updated_at": changes.RUN_CHANGED_AT}
 XCOM_FIELDS: dict[str, Column] = {name: _OF_RUN[name] for name in ("dag_id", "run_id", "logical_date", "run_after")} | {
     "task_id": _xcoms.c.task_id,
     "map_index": _xcoms.c.map_index,

@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from turnout.control import owners
 from turnout.core.states import RunState, TaskState
 from turnout.operations.admin import pool_usage
-from turnout.store import dags, page_queries
+from turnout.store import changes, dags, page_queries
 from turnout.store.db.database import Database
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -39,7 +39,7 @@ class Metrics:
 
     def scrape(self, db: Database) -> bytes:
         with self._lock:
-            self._last_change, counts = page_queries.changes_since(db, self._last_change)
+            self._last_change, counts = changes.since(db, self._last_change)
             for (is_of_run, state), count in counts.items():
                 self._changes.labels("run" if is_of_run else "task", state).inc(count)
             self._gauges = list(_gauges(db))

@@ -13,7 +13,7 @@ from turnout.core.errors import listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph, Resources, TaskSpec
 from turnout.core.limits import Limit, Usage
-from turnout.core.records import SCHEDULER, RunRecord, iso
+from turnout.core.records import SCHEDULER, Owner, RunRecord, iso
 from turnout.core.states import LAUNCHED, RunState, TaskState
 from turnout.core.topology import Topology
 from turnout.store import backfills, dags, depends_on_past, ownership, pools, runs, versions
@@ -86,7 +86,7 @@ def _in_queue(db: Database, queue: str) -> str | None:
 
 
 def _is_scheduled(run: RunRecord) -> bool:
-    return (run.owner or "").startswith(SCHEDULER)
+    return Owner.parse(run.owner or "").is_scheduler
 
 
 def _usage(db: Database, run: RunRecord) -> Usage:

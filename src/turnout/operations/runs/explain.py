@@ -7,7 +7,7 @@ from turnout.core.records import RunRecord
 from turnout.core.topology import Topology
 from turnout.operations.dags import lookup
 from turnout.operations.runs import blockers
-from turnout.store import runs, versions
+from turnout.store import changes, runs, versions
 from turnout.store.db.database import Database
 
 
@@ -35,7 +35,7 @@ def evidence_of(db: Database, run: RunRecord) -> Evidence:
         run.state,
         run.reason,
         runs.instances(db, run.id),
-        runs.history(db, run.id),
+        changes.of_run(db, run.id),
         file,
         blockers.of_run(db, run, graph),
         blockers.of_tasks(db, run, topology),

@@ -25,6 +25,7 @@ from turnout.operations.runs import delete
 from turnout.operations.sessions.rules import WITH_ITS_RUN
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.files import VariableRecord
+from turnout.store import changes as change_log
 from turnout.store import page_queries, runs, users, xcoms
 from turnout.store.db.database import Database
 
@@ -196,7 +197,7 @@ class _History:
             raise UserError(f"A task instance {WITH_ITS_RUN}")
         ids = [change.key[0] for change in changes]
         of_tasks = [each // 2 for each in ids if each % 2 == 0] if table == "log" else ids
-        if runs.with_changes(self._db, of_tasks) - deleted_runs:
+        if change_log.runs_of(self._db, of_tasks) - deleted_runs:
             raise UserError(f"A task's entry in {table} {WITH_ITS_RUN}")
         actions = [each // 2 for each in ids if each % 2] if table == "log" else []
         return self._in_batches(partial(users.delete_actions, self._db), actions, _ROWS_PER_TRANSACTION)

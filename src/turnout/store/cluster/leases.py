@@ -5,16 +5,21 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import Double, bindparam, cast, column, exists, extract, func, select, table
+from sqlalchemy import ColumnElement, Double, bindparam, cast, column, exists, extract, func, select, table
 
 from turnout.core.lease_info import LeaseInfo, SchedulerInfo, WorkerInfo
-from turnout.core.records import SCHEDULER
+from turnout.core.records import SCHEDULER, Owner
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import leases
 
 NOW = cast(extract("epoch", func.clock_timestamp()), Double)
 _REVOKED = 0.0
+
+
+def _belongs_to(owner: Owner) -> ColumnElement[bool]:
+    return leases.c.owner == owner.name if owner.id else leases.c.owner.like(Owner(owner.kind, "%").name)
+
 
 _sessions = table("pg_stat_activity", column("pid"), column("application_name"))
 _IS_CURRENT = leases.c.expires_at > NOW
@@ -23,7 +28,7 @@ _EXPIRY = NOW + bindparam("seconds")
 _IS_HELD = (leases.c.owner == bindparam("holder")) & (leases.c.expires_at > _REVOKED)
 _RENEW = leases.update().where(_IS_HELD).values(expires_at=_EXPIRY)
 _SET_STANDING = leases.update().where(leases.c.owner == bindparam("holder"))
-_OF_SCHEDULERS = select(leases.c.owner, leases.c.standing).where(leases.c.owner.startswith(SCHEDULER))
+_OF_SCHEDULERS = select(leases.c.owner, leases.c.standing).where(_belongs_to(Owner(SCHEDULER)))
 _NOTIFY = select(func.pg_notify(bindparam("channel"), ""))
 
 
@@ -78,9 +83,10 @@ def set_info(db: Database, owner: str, standing: LeaseInfo) -> None:
     db.execute(_SET_STANDING, {"holder": owner, "standing": standing})
 
 
-def find(db: Database, prefix: str = "") -> list[Lease]:
+def find(db: Database, owner: str | None = None) -> list[Lease]:
+    """The lease of one owner, those of a kind such as SCHEDULER, or all."""
     query = select(leases.c.owner, leases.c.standing, _IS_CURRENT, _IS_CONNECTED)
-    return [Lease(*row) for row in db.execute(query.where(leases.c.owner.startswith(prefix, autoescape=True)))]
+    return [Lease(*row) for row in db.execute(query.where(_belongs_to(Owner.parse(owner))) if owner else query)]
 
 
 def of_schedulers(db: Database) -> dict[str, SchedulerInfo]:

@@ -14,7 +14,7 @@ from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskState
 from turnout.operations.dags import lookup
 from turnout.operations.runs import explain, tries
-from turnout.store import page_queries, runs, searches, versions
+from turnout.store import changes, runs, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
 from turnout.web import finding
@@ -141,7 +141,7 @@ def list_mapped(
 def list_tries(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> TaskInstances:
     run = finding.run(db, dag_id, run_id)
     task = finding.task(db, run, task_id, map_index)
-    found = tries.of_task(task, page_queries.history_of_task(db, run.id, task.key)) or [task]
+    found = tries.of_task(task, changes.of_task(db, run.id, task.key)) or [task]
     return Shaper(db).tasks([(run, each) for each in found])
 
 

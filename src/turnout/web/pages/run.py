@@ -10,7 +10,7 @@ from turnout.analysis.why import tracing
 from turnout.core import reasons
 from turnout.operations.dags import lookup
 from turnout.operations.runs import explain
-from turnout.store import runs
+from turnout.store import changes
 from turnout.web import actions, finding, values
 from turnout.web.app_state import Db, Shared
 from turnout.web.auth.access import AsUser
@@ -59,9 +59,9 @@ def run_graph(
 def run_details(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId) -> Response:
     run = finding.run(db, dag_id, run_id)
     by_users = reasons.Cleared | reasons.Marked
-    changes = (each for each in runs.history(db, run.id) if not each.key or isinstance(each.reason, by_users))
+    shown = (each for each in changes.of_run(db, run.id) if not each.key or isinstance(each.reason, by_users))
     # One clearing changes many tasks at the same instant.
-    alike = itertools.groupby(changes, lambda each: (each.at, each.state, each.key is None))
+    alike = itertools.groupby(shown, lambda each: (each.at, each.state, each.key is None))
     events = [list(group) for _, group in alike][-_MOST_EVENTS:]
     return page(request, "run_details.html", **heading.of_run(db, shared, run), conf=values.conf_of(run), events=events)
 

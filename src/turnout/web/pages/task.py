@@ -18,7 +18,7 @@ from turnout.operations.logs import log_reader, task_logs
 from turnout.operations.runs import explain, tries
 from turnout.operations.task_test import templates
 from turnout.operations.task_test.plan import TaskTest
-from turnout.store import page_queries
+from turnout.store import changes, page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.versions import Version
 from turnout.web import finding, values
@@ -62,7 +62,7 @@ def task_page(
     if asked.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
         return see(links.run(run, task=task_id))
     task, context = finding.task(db, run, task_id, asked.map_index), heading.of_run(db, shared, run)
-    history = page_queries.history_of_task(db, run.id, task.key)
+    history = changes.of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
     if asked.tab == "log" and task.launch:
         context |= _log(db, run, task, asked)
