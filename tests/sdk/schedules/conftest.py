@@ -28,7 +28,7 @@ class ScriptedScheduler:
 @pytest.fixture
 def scheduler(monkeypatch):
     scripted = ScriptedScheduler()
-    monkeypatch.setattr(client, "_scheduler", scripted)
+    monkeypatch.setattr(client, "_handler", scripted)
     return scripted
 
 

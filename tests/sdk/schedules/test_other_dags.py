@@ -219,3 +219,9 @@ def test_sensors_see_a_real_run_of_another_dag(turnout):
     """
     states = turnout.run(consumer, "--logical-date", DATE).states
     assert states == {"run": "success", "task": "success", "other_day": "skipped"}
+
+
+def test_the_log_names_the_triggered_run(trigger, caplog):
+    with caplog.at_level("INFO"):
+        trigger(trigger_run_id="mine")
+    assert "Triggered other mine" in caplog.messages

@@ -85,7 +85,7 @@ class TriggerDagRunOperator(BaseOperator):
                 raise AirflowSkipException(message)
             raise DagRunAlreadyExists(f"{message} To run it again, set reset_dag_run=True.")
         self.trigger_run_id = triggered.run_id
-        self.log.info("%s %s %s", "Cleared" if triggered.existed else "TriggeredRun", question.dag_id, triggered.run_id)
+        self.log.info("%s %s %s", "Cleared" if triggered.existed else "Triggered", question.dag_id, triggered.run_id)
         context["ti"].xcom_push(XCOM_RUN_ID, triggered.run_id)
         context["ti"].xcom_push(XCOM_LOGICAL_DATE_ISO, iso(question.logical_date))
         if _is_true(self.wait_for_completion):
