@@ -10,6 +10,11 @@ class UserError(Exception):
     is_transient = False
 
 
+# Users see it by this name in task logs, import errors and stored reasons, and may have imported it to catch it.
+Refusal = UserError
+UserError.__name__ = UserError.__qualname__ = "Refusal"
+
+
 class NotFound(UserError):
     """Nothing has that name."""
 

@@ -15,6 +15,13 @@ from typing import Any
 from turnout.core.values import TAG
 
 _PLAIN = (str, int, bool, type(None))
+# A stored value names the module of its class, so a module that moves keeps its old name in stored values.
+_MOVED_TO = {
+    "turnout.sdk.dag_bag": "turnout.sdk.definition.dag_bag",
+    "turnout.sdk.params": "turnout.sdk.definition.params",
+    "turnout.sdk.providers": "turnout.sdk.extensions.providers",
+}
+_STORED_AS = {new: old for old, new in _MOVED_TO.items()}
 
 
 def encode(value: object) -> str:
@@ -124,12 +131,12 @@ def _fields(value: Any) -> object:
 
 
 def _name(cls: type) -> list[str]:
-    return [cls.__module__, cls.__qualname__]
+    return [_STORED_AS.get(cls.__module__, cls.__module__), cls.__qualname__]
 
 
 def find_class(module: str, qualified_name: str) -> Any:
     """Also finds a class that was defined inside a function, as those in a @dag function are."""
-    found: Any = importlib.import_module(module)
+    found: Any = importlib.import_module(_MOVED_TO.get(module, module))
     for part in qualified_name.split("."):
         found = getattr(found, part, None)
     if isinstance(found, type) and found.__qualname__ == qualified_name:
