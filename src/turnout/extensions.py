@@ -22,6 +22,13 @@ def config_folders() -> list[Path]:
     return [home / "config" for home in dict.fromkeys([settings.home(), settings.airflow_home()])]
 
 
+def extend_path(*dag_folders: str) -> None:
+    """Lets user code import from the DAG, config and plugins folders."""
+    folders = [*dag_folders, *map(str, config_folders()), str(plugins_folder())]
+    # They go last, so that a DAG file called calendar.py does not hide Python's module.
+    sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
+
+
 def local_settings_stamps() -> tuple[Stamp, ...]:
     """Of the places where one may appear, so that making it counts as a change to every DAG file."""
     folders = [*config_folders(), plugins_folder(), settings.path("core", "dags_folder")]

@@ -26,10 +26,11 @@ from turnout.runner.ipc.protocol import (
 from turnout.runner.loader import Dags
 from turnout.runner.task import callbacks, execution
 from turnout.runner.task.task_runner import TaskRunner, raised
+from turnout.sdk.definition import scope
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.freeze import RUN_CALLBACKS
 from turnout.sdk.exceptions import AirflowException, DagNotFound
-from turnout.sdk.runtime import client, context
+from turnout.sdk.runtime import client
 from turnout.sdk.runtime.context import Context
 from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.task_instance import TaskInstance
@@ -84,7 +85,7 @@ def _enter(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: Da
     dag, topology = dags[run.dag_id]
     ti = TaskInstance.of(instance, DagRun.of(run, dag))
     ti.task, ti.topology, ti.log_filepath = dag.get_task(instance.task_id), topology, log_path
-    ti.context = context.current = Context.of(ti)
+    ti.context = scope.task_context = Context.of(ti)
     return ti
 
 

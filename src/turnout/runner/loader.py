@@ -14,7 +14,7 @@ from turnout.runner import alarm
 from turnout.runner.forking.footprint import Footprint
 from turnout.runner.ipc.protocol import Loaded
 from turnout.sdk.definition.dag import DAG
-from turnout.sdk.definition.dag_file import import_dags, load_policies
+from turnout.sdk.definition.dag_file import import_dags
 from turnout.sdk.definition.freeze import freeze
 from turnout.sdk.definition.scope import DefinitionError
 from turnout.sdk.extensions import policies
@@ -45,7 +45,7 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
     try:
         with footprint.watching():
             with time_limit(seconds):
-                load_policies(file.root, os.path.dirname(file.path))
+                policies.load(file.root, os.path.dirname(file.path))
                 own_seconds = policies.import_timeout(file.path)
             if announce and policies.in_force:
                 announce(own_seconds)

@@ -14,7 +14,6 @@ from turnout.core.graph import Location
 from turnout.core.records import DagFile
 from turnout.runner import loader
 from turnout.runner.ipc.protocol import Loaded
-from turnout.sdk.definition import dag_file
 from turnout.sdk.extensions import plugins, policies
 from turnout.sdk.runtime import tracebacks
 
@@ -32,7 +31,7 @@ _OF_AIRFLOWS_WEB_SERVER = (
 
 
 def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
-    dag_file.extend_path(file.root)
+    extensions.extend_path(file.root)
     seconds = settings.number("core", "dagbag_import_timeout")
     # The last is where a package with a plugin would be installed.
     stamps = tuple(dag_folder.stamp(str(path)) for path in [*extensions.plugin_files(), sysconfig.get_path("purelib")])

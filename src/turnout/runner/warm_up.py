@@ -21,9 +21,9 @@ from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import RunTry, decode_upward
 from turnout.runner.loader import LoadedDag
 from turnout.sdk.decorators.task import task
+from turnout.sdk.definition import scope
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.freeze import freeze
-from turnout.sdk.runtime import context
 
 # Python specialises a function after eight calls.
 _ROUNDS = 10
@@ -72,5 +72,5 @@ def _leaving_no_trace() -> Iterator[None]:
             del os.environ[name]
         os.environ.update(environment)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        context.current = None
+        scope.task_context = None
         logs.uncap()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
@@ -21,8 +21,9 @@ from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Related, date_column
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.dag_run import DagRun, recorded_date
-from turnout.sdk.runtime.serialization import decode, encode
+from turnout.sdk.runtime.serialization import decode
 from turnout.sdk.runtime.task_queries import TaskQueries
+from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
 from turnout.sdk.states import NOTSET, TaskInstanceState
 from turnout.sdk.utils.derived import derived
 
@@ -34,9 +35,6 @@ if TYPE_CHECKING:
     from turnout.sdk.definition.dag import DAG
     from turnout.sdk.models.dags import DagModel
     from turnout.sdk.runtime.context import Context
-
-# As in Airflow. PostgreSQL could not index a much longer one.
-_LONGEST_KEY = 512
 
 
 class TaskInstanceKey(NamedTuple):
@@ -69,29 +67,6 @@ class MappedResults(Sequence[Any]):
 
     def __repr__(self) -> str:
         return repr(list(self))
-
-
-@cache
-def _max_xcom_bytes() -> int:
-    return settings.integer("turnout", "max_xcom_bytes")
-
-
-def stored_form(value: object) -> str:
-    stored, limit = encode(value), _max_xcom_bytes()
-    if len(stored) > limit:
-        raise ValueError(
-            f"This value takes {len(stored):,} bytes, and the limit for one XCom is {limit:,}. Write it to a file or "
-            "a table and pass on where it is, or raise [turnout] max_xcom_bytes."
-        )
-    return stored
-
-
-def checked_key(key: object) -> str:
-    if len(text := str(key)) > _LONGEST_KEY:
-        raise ValueError(f"An XCom's key may have {_LONGEST_KEY} characters, and this one has {len(text)}.")
-    if "\0" in text:
-        raise ValueError(f"The XCom key {key!r} holds a NUL, which a database cannot store.")
-    return text
 
 
 def _claimed(field: str, of_task: Callable[[Any], object]) -> Callable[["TaskInstance"], object]:
@@ -234,9 +209,9 @@ class TaskInstance(TaskQueries):
 
     @derived
     def unixname(self) -> str:
-        from turnout.sdk.extensions.provider_support import getuser
+        import getpass
 
-        return getuser()
+        return getpass.getuser()
 
     @derived
     def operator_name(self) -> str:

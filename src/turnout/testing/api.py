@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from turnout import compat
+from turnout import compat, extensions
 from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
@@ -17,7 +17,7 @@ from turnout.analysis.subject import Choice, Subject
 from turnout.core.errors import UserError
 from turnout.operations.dags import loader
 from turnout.sdk.definition.dag import DAG
-from turnout.sdk.definition.dag_file import extend_path, import_dags
+from turnout.sdk.definition.dag_file import import_dags
 from turnout.sdk.definition.freeze import freeze
 from turnout.sdk.runtime import serialization
 from turnout.sdk.static_analysis.facts import facts_of
@@ -112,7 +112,7 @@ def _names(given: str | Iterable[str]) -> tuple[str, ...]:
 @contextmanager
 def _temporary_home() -> Iterator[None]:
     # The team's policies and helper modules are in the real one.
-    extend_path()
+    extensions.extend_path()
     airflow_home = os.environ.get("AIRFLOW_HOME")
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_HIDDEN)}
     with tempfile.TemporaryDirectory(prefix="turnout-test-") as home:

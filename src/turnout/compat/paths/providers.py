@@ -31,7 +31,7 @@ ROWS: Rows = [
     ("providers.common.compat.assets", {"assets.declarations": "Asset AssetAlias AssetAll AssetAny"}),
     ("utils.platform", {"extensions.provider_support": "getuser"}),
     ("utils.process_utils", {"extensions.provider_support": "execute_in_subprocess patch_environ"}),
-    ("utils.strings", {"extensions.provider_support": "get_random_string to_boolean"}),
+    ("utils.strings", {"extensions.provider_support": "get_random_string", "utils.helpers": "to_boolean"}),
     ("utils.json", {"utils.readable_json": "AirflowJsonEncoder=WebEncoder WebEncoder"}),
     ("utils.deprecation_tools", {"utils.deprecation": "DeprecatedImportWarning add_deprecated_classes"}),
     ("utils.xcom models.xcom", {"extensions.provider_support": "MAX_XCOM_SIZE"}),

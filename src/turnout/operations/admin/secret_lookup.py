@@ -2,7 +2,7 @@
 
 from turnout import compat, settings
 from turnout.core.errors import UserError
-from turnout.sdk.definition.dag_file import extend_path
+from turnout.extensions import extend_path
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime import secrets
 from turnout.sdk.runtime.connection import Connection

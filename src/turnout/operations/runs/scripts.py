@@ -29,11 +29,12 @@ from turnout.runner import fork_server, logs
 from turnout.runner.forking.children import flush_streams
 from turnout.runner.task.in_process import InProcessTaskRunner
 from turnout.sdk import dates
+from turnout.sdk.definition import scope
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.freeze import freeze
 from turnout.sdk.exceptions import AirflowException, DagRunAlreadyExists
-from turnout.sdk.runtime import client, context
+from turnout.sdk.runtime import client
 from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.task_instance import TaskInstance
 from turnout.sdk.timetables.base import DagRunInfo
@@ -94,7 +95,7 @@ def run_task(ti: TaskInstance, *, test_mode: bool) -> None:
             tryout = InProcessTaskRunner(ti.task, topology, run, instance, test_mode=test_mode)
             state = tryout.run()
     finally:
-        context.current = None
+        scope.task_context = None
     with _database() as db:
         script_runs.end_try(db, run, instance, state, tryout.reason, tryout.xcoms)
     ti.task = tryout.ti.task

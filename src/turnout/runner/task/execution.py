@@ -22,7 +22,8 @@ from turnout.sdk.notify import task_callbacks
 from turnout.sdk.runtime import callables
 from turnout.sdk.runtime.context import context_to_airflow_vars
 from turnout.sdk.runtime.serialization import decode, encode
-from turnout.sdk.task_instance import MappedResults, TaskInstance, stored_form
+from turnout.sdk.runtime.xcom_limits import stored_form
+from turnout.sdk.task_instance import MappedResults, TaskInstance
 from turnout.sdk.utils.helpers import import_string
 from turnout.secrets.masking import masked
 

@@ -22,6 +22,7 @@ from turnout.runner.task import callbacks, execution
 from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
 from turnout.runner.task.task_runner import NO_RETRY, raised
 from turnout.sdk import exceptions
+from turnout.sdk.definition import scope
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.notify import task_callbacks
 from turnout.sdk.runtime import context, tracebacks
@@ -80,7 +81,7 @@ class InProcessTaskRunner:
         """Each launch gets a task that is yet to be rendered, as it would in a process of its own."""
         ti = TaskInstance.of(self._record, DagRun.of(self._run, self._task.dag))
         ti.task, ti.topology, ti.log_filepath = copy.copy(self._task), self._topology, "/dev/stdout"
-        ti.context = context.current = context.Context.of(ti)
+        ti.context = scope.task_context = context.Context.of(ti)
         ti.context["test_mode"] = ti.test_mode = self._test_mode
         return ti
 

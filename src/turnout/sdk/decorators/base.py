@@ -108,7 +108,7 @@ class TaskDecorator:
         return bool(self.kwargs["multiple_outputs"])
 
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
-        if context.current is not None and not scope.open_dags and "dag" not in self.kwargs:
+        if scope.task_context is not None and not scope.open_dags and "dag" not in self.kwargs:
             raise RuntimeError(
                 f"{self!r} was called inside a running task, where it cannot make another task. "
                 "To call the plain function, use its `.function`."

@@ -14,11 +14,12 @@ from turnout.core.graph import Location
 from turnout.sdk import dates
 from turnout.sdk.definition import arguments, scope, subsets
 from turnout.sdk.definition.base_operator import BaseOperator, Callbacks
+from turnout.sdk.definition.freeze import freeze
 from turnout.sdk.definition.ids import TakenIds, validate_key
 from turnout.sdk.definition.params import DagParam, ParamsDict
 from turnout.sdk.definition.task_group import TaskGroup
 from turnout.sdk.exceptions import AirflowDagCycleException, TaskNotFound
-from turnout.sdk.runtime import client, secrets
+from turnout.sdk.runtime import client
 from turnout.sdk.runtime.dag_history import DagHistory
 from turnout.sdk.states import NOTSET
 from turnout.sdk.timetables import planning
@@ -243,9 +244,12 @@ class DAG(DagHistory, LoggingMixin):
 
     @derived
     def subdags(self) -> "list[DAG]":
-        """At any depth."""
-        children = [child for task in self.tasks if isinstance(child := vars(task).get("subdag"), DAG)]
-        return [each for child in children for each in (child, *child.subdags)]
+        """The subdags at any depth."""
+        return [each for child in filter(None, map(self._subdag_of, self.tasks)) for each in (child, *child.subdags)]
+
+    @staticmethod
+    def _subdag_of(task: BaseOperator) -> "DAG | None":
+        return subdag if isinstance(subdag := vars(task).get("subdag"), DAG) else None
 
     @property
     def task(self) -> "TaskDecorators":
@@ -362,8 +366,6 @@ class DAG(DagHistory, LoggingMixin):
         self.topological_sort()
 
     def validate(self) -> None:
-        from turnout.sdk.definition.freeze import freeze
-
         try:
             freeze(self)
         except scope.DefinitionError as fault:
@@ -387,8 +389,10 @@ class DAG(DagHistory, LoggingMixin):
         use_executor: bool = False,
     ) -> "DagRun | None":
         """Runs the DAG now, as `turnout run` would, and returns the finished run."""
+        from turnout.sdk.runtime.secrets_backends import from_files
+
         date = logical_date or execution_date or run_after
-        with secrets.from_files(conn_file_path, variable_file_path):
+        with from_files(variable_file_path, conn_file_path):
             # A file may call dag.test() at its top level, and Turnout's import of it must not start a run.
             if not client.is_script():
                 return None

@@ -10,7 +10,7 @@ from turnout import dag_folder as folders
 from turnout import settings
 from turnout.core.errors import UserError
 from turnout.sdk.definition.dag import DAG
-from turnout.sdk.definition.dag_file import import_dags, load_policies
+from turnout.sdk.definition.dag_file import import_dags
 from turnout.sdk.definition.freeze import freeze
 from turnout.sdk.definition.scope import DefinitionError
 from turnout.sdk.exceptions import AirflowClusterPolicySkipDag
@@ -70,7 +70,7 @@ class DagBag(LoggingMixin):
 
     def bag_dag(self, dag: DAG, root_dag: DAG | None = None) -> None:
         dag.validate()
-        load_policies(self.dag_folder)
+        policies.load(self.dag_folder)
         try:
             if not policies.admits(dag):
                 raise AirflowClusterPolicySkipDag(f"A cluster policy skips the DAG {dag.dag_id}.")

@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 from types import ModuleType
 
-from turnout import dag_folder, extensions
+from turnout import dag_folder
 from turnout.core.records import DagFile
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dag import DAG
@@ -21,7 +21,7 @@ def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = 
 
     With a list for `violations`, a DAG that a policy refuses does not take the file's other DAGs with it.
     """
-    load_policies(file.root, os.path.dirname(file.path))
+    policies.load(file.root, os.path.dirname(file.path))
     admitted: dict[str, DAG] = {}
     for dag in _defined_in(file).values():
         family = [dag, *dag.subdags]
@@ -33,11 +33,6 @@ def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = 
                 raise violation.error from violation.error.__cause__
             violations.append(violation)
     return admitted
-
-
-def load_policies(dags_folder: str, *more_folders: str) -> None:
-    extend_path(dags_folder, *more_folders)
-    policies.load(dags_folder)
 
 
 def _defined_in(file: DagFile) -> dict[str, DAG]:
@@ -67,12 +62,6 @@ def _defined_in(file: DagFile) -> dict[str, DAG]:
 def _is_read_by_itself(module: Path, root: str) -> bool:
     """Then its DAGs are its own, although another file has imported it for an asset or a constant."""
     return module.is_relative_to(root) and dag_folder.mentions_dags(module) and not dag_folder.is_ignored(module)
-
-
-def extend_path(*dag_folders: str) -> None:
-    # At the end, so that a DAG file called calendar.py hides no module of Python's.
-    folders = [*dag_folders, *map(str, extensions.config_folders()), str(extensions.plugins_folder())]
-    sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
 
 
 def _module_name(path: str) -> str:

@@ -1,6 +1,6 @@
 """From a DAG object to the plain graph that the scheduler works with."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,7 +15,6 @@ from turnout.core.timetables import Never, Window
 from turnout.sdk.assets.declarations import frozen_targets
 from turnout.sdk.definition import arguments
 from turnout.sdk.definition.base_operator import BaseOperator
-from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.mapped_operator import MappedOperator
 from turnout.sdk.definition.params import Param
 from turnout.sdk.definition.scope import DefinitionError
@@ -27,12 +26,15 @@ from turnout.sdk.runtime.serialization import encode
 from turnout.sdk.states import NOTSET
 from turnout.sdk.timetables import planning, units
 
+if TYPE_CHECKING:
+    from turnout.sdk.definition.dag import DAG
+
 RUN_CALLBACKS = {RunState.SUCCESS: "on_success_callback", RunState.FAILED: "on_failure_callback"}
 # Users write sys.maxsize for "for ever", and PostgreSQL's integers have 32 bits.
 _MOST_RETRIES = 10**9
 
 
-def freeze(dag: DAG) -> Graph:
+def freeze(dag: "DAG") -> Graph:
     """Raises DefinitionError for what only the finished DAG shows."""
     for task in dag.tasks:
         # An output may have been put in a field after the task was made.
@@ -100,7 +102,7 @@ def freeze(dag: DAG) -> Graph:
     return graph
 
 
-def _sorted(dag: DAG) -> tuple[BaseOperator, ...]:
+def _sorted(dag: "DAG") -> tuple[BaseOperator, ...]:
     try:
         return dag.topological_sort()
     except AirflowDagCycleException as error:
@@ -108,7 +110,7 @@ def _sorted(dag: DAG) -> tuple[BaseOperator, ...]:
         raise DefinitionError(error, _closing_edge(dag, error.__cause__.path)) from None
 
 
-def _closing_edge(dag: DAG, cycle: list[str]) -> Location | None:
+def _closing_edge(dag: "DAG", cycle: list[str]) -> Location | None:
     edges = set(zip(cycle, cycle[1:] + cycle[:1], strict=True))
     return next((where for edge, where in reversed(dag.edges_made_at.items()) if edge in edges), dag.defined_at)
 
@@ -151,7 +153,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         inlets=frozen_targets(task.inlets),
         outlets=frozen_targets(task.outlets),
         dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
-        subdag=subdag.dag_id if isinstance(subdag := vars(task).get("subdag"), DAG) and subdag.parent_dag else None,
+        subdag=subdag.dag_id if (subdag := task.dag._subdag_of(task)) and subdag.parent_dag else None,
     )
 
 
@@ -191,14 +193,14 @@ def _retry(task: BaseOperator, longest_delay: float) -> Retry:
     return Retry(min(int(task.retries), _MOST_RETRIES), task.retry_delay.total_seconds(), backoff, longest_delay)
 
 
-def _expansions(dag: DAG) -> dict[str, Length]:
+def _expansions(dag: "DAG") -> dict[str, Length]:
     tasks = {task.task_id: task.expand_input.length for task in dag.tasks if isinstance(task, MappedOperator)}
     return tasks | {
         name: group.expand_input.length for name, group in dag.task_group_dict.items() if group.expand_input
     }
 
 
-def _param_spec(dag: DAG, name: str, param: Param) -> ParamSpec:
+def _param_spec(dag: "DAG", name: str, param: Param) -> ParamSpec:
     if param.value is NOTSET:
         return ParamSpec(None, param.schema, param.description)
     if problem := violation(param.value, param.schema):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from turnout.sdk.definition.dag import DAG
     from turnout.sdk.definition.setup_teardown import SetupTeardownBlock
     from turnout.sdk.definition.task_group import TaskGroup
+    from turnout.sdk.runtime.context import Context
 
 OUR_FOLDER = os.path.dirname(turnout.__file__) + os.sep
 
@@ -20,6 +21,8 @@ open_blocks: "list[SetupTeardownBlock]" = []
 # While a file is being imported: the DAGs that it made in a `with` block or by @dag, which need no global name.
 # Each comes with the file whose import made it.
 registered_dags: "list[tuple[DAG, str]] | None" = None
+# The context of the task that this process is running.
+task_context: "Context | None" = None
 
 
 def current_dag() -> "DAG | None":

@@ -28,9 +28,10 @@ in_force: dict[str, list[Callable[..., Any]]] = {}
 _has_loaded = False
 
 
-def load(dags_folder: str) -> None:
-    """Raises whatever their modules raise: no DAG may load with a policy missing."""
+def load(dags_folder: str, *more_folders: str) -> None:
+    """Raises whatever importing the policies raises, since no DAG may load with a policy missing."""
     global in_force, _has_loaded
+    extensions.extend_path(dags_folder, *more_folders)
     own = local_settings(dags_folder)
     own.setdefault("task_policy", own.get("policy") if inspect.isfunction(own.get("policy")) else None)
     found = {name: [_by_position(name, own[name])] for name in _HOOKS + _QUESTIONS if own.get(name)}
@@ -136,9 +137,7 @@ def _in_settings(name: str, *parameters: str) -> Callable[..., Any]:
 
     def hook(*args: Any, **kwargs: Any) -> Any:
         if not _has_loaded:
-            from turnout.sdk.definition.dag_file import load_policies
-
-            load_policies(str(settings.path("core", "dags_folder")))
+            load(str(settings.path("core", "dags_folder")))
         return call(name, **dict.fromkeys(parameters) | dict(zip(parameters, args, strict=False)) | kwargs)
 
     return hook

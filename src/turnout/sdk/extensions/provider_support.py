@@ -108,10 +108,6 @@ def get_random_string(length: int = 8, choices: str = string.ascii_letters + str
     return "".join(random.choices(choices, k=length))
 
 
-def to_boolean(text: str | None) -> bool:
-    return (text or "").strip().lower() in ("true", "t", "yes", "y", "on", "1")
-
-
 def convert_camel_to_snake(name: str) -> str:
     return re.sub(r"(?<=[^A-Z])(?=[A-Z])", "_", name).lower()
 

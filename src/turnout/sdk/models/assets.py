@@ -5,9 +5,6 @@ from typing import TYPE_CHECKING, Any
 from turnout.sdk.models.base import Column, Model, Related, date_column
 
 if TYPE_CHECKING:
-    pass
-
-if TYPE_CHECKING:
     from turnout.sdk.runtime.dag_run import DagRun
     from turnout.sdk.task_instance import TaskInstance
 

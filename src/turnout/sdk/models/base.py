@@ -19,6 +19,14 @@ T = TypeVar("T")
 
 # By the name of the table.
 MODELS: dict[str, type["Model"]] = {}
+# The modules of the models that others relate to. They relate in both directions, so they cannot import each other.
+_MODULES = {"dag": "models.dags", "dag_run": "runtime.dag_run", "task_instance": "task_instance"}
+
+
+def model_of(table: str) -> Any:
+    if table not in MODELS:
+        importlib.import_module(f"turnout.sdk.{_MODULES[table]}")
+    return MODELS[table]
 
 
 def mapped(model: type) -> Any:
@@ -177,7 +185,7 @@ class Model(metaclass=ModelClass):
 
     def _related(self, relation: Related[Any]) -> Any:
         values = {theirs: [getattr(self, ours)] for theirs, ours in relation.on.items()}
-        found = MODELS[relation.table]._select(None, "", **values)
+        found = model_of(relation.table)._select(None, "", **values)
         return tuple(found) if relation.many else next(iter(found), None)
 
     def _store(self, session: object, **values: Any) -> bool:

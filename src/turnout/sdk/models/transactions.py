@@ -9,6 +9,7 @@ from typing import Any
 from turnout.core.sql import Cell, RowChange, SqlFailure, SqlResult, pack
 from turnout.core.task_requests import ApiRequest, CommitChanges, RunSql
 from turnout.sdk import dates
+from turnout.sdk.definition import scope
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime import client
 
@@ -48,9 +49,7 @@ def _ask(question: ApiRequest) -> SqlResult:
 
 
 def _signed(changes: tuple[RowChange, ...]) -> CommitChanges:
-    from turnout.sdk.runtime import context
-
-    if ti := context.current and context.current.get("ti"):
+    if ti := scope.task_context and scope.task_context.get("ti"):
         return CommitChanges(changes, f"code in {ti.dag_id}.{ti.task_id}", (ti.dag_id, ti.run_id))
     return CommitChanges(changes, "code outside a task")
 

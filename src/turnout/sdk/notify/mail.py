@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from turnout import settings
 from turnout.sdk.exceptions import AirflowConfigException
-from turnout.sdk.extensions.provider_support import to_boolean
 from turnout.sdk.runtime import secrets
-from turnout.sdk.utils.helpers import import_string
+from turnout.sdk.runtime.connection import Connection
+from turnout.sdk.utils.helpers import import_string, to_boolean
 
 log = logging.getLogger("airflow.task")
 
@@ -175,8 +175,9 @@ def _server(conn_id: str) -> _Server:
         settings.text("smtp", "smtp_password"),
         settings.text("smtp", "smtp_mail_from"),
     )
-    if not (connection := secrets.find_connection(conn_id)):
+    if not (record := secrets.find_connection(conn_id)):
         return server
+    connection = Connection.of(record)
     if connection.login:
         server = server._replace(user=connection.login, password=connection.password or "")
     if server.host or not connection.host:

@@ -87,7 +87,8 @@ class Connection(Model, LoggingMixin):
 
     @classmethod
     def get(cls, conn_id: str) -> "Connection":
-        if found := secrets.find_connection(str(conn_id)):
+        if record := secrets.find_connection(str(conn_id)):
+            found = Connection.of(record)
             found._is_stored = True
             return found
         cure = f"turnout connections add {shlex.quote(str(conn_id))} --conn-uri URI"

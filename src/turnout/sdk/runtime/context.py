@@ -11,6 +11,7 @@ from turnout.core.states import RunState
 from turnout.sdk.assets.inlets import InletEvents, TriggeringEvents
 from turnout.sdk.assets.outlets import OutletEvents
 from turnout.sdk.configuration import conf
+from turnout.sdk.definition import scope
 from turnout.sdk.definition.params import ParamsDict
 from turnout.sdk.definition.xcom_arg import count
 from turnout.sdk.exceptions import AirflowException
@@ -200,24 +201,21 @@ KEYS = frozenset(
     {*_WITH_PARTITIONS, "ti", "task_instance", "task", "dag", "dag_run", "run_id", "templates_dict", "outlet_events"}
 )
 
-current: Context | None = None
-
 
 def get_current_context() -> Context:
-    if current is None:
+    if scope.task_context is None:
         raise AirflowException("There is no context here: get_current_context() works only inside a running task.")
-    return current
+    return scope.task_context
 
 
 @contextlib.contextmanager
 def set_current_context(context: Context) -> Iterator[Context]:
-    """For a test of a function that calls get_current_context()."""
-    global current
-    before, current = current, context
+    """Lets a test call a function that uses get_current_context()."""
+    before, scope.task_context = scope.task_context, context
     try:
         yield context
     finally:
-        current = before
+        scope.task_context = before
 
 
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:

@@ -12,7 +12,7 @@ from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState
 from turnout.core.task_requests import FindRuns
 from turnout.sdk import dates
-from turnout.sdk.models.base import Column, Model, Related, date_column
+from turnout.sdk.models.base import Column, Model, Related, date_column, model_of
 from turnout.sdk.models.transactions import choices, exactly, is_ours
 from turnout.sdk.runtime import client
 from turnout.sdk.states import DagRunType
@@ -164,9 +164,8 @@ class DagRun(Recorded):
         return next(iter(self._task_instances(session, task_id=[task_id], map_index=map_index)), None)
 
     def _task_instances(self, session: object, **conditions: Any) -> "list[TaskInstance]":
-        from turnout.sdk.task_instance import TaskInstance
-
-        found = TaskInstance._select(session, "ORDER BY task_id, map_index", **exactly(self._identity), **conditions)
+        model: type[TaskInstance] = model_of("task_instance")
+        found = model._select(session, "ORDER BY task_id, map_index", **exactly(self._identity), **conditions)
         return [each._in(self.dag, self) for each in found]
 
     def get_previous_dagrun(self, state: str | None = None, session: object = None) -> "DagRun | None":

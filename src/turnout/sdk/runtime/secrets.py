@@ -7,7 +7,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from turnout import settings
 from turnout.core.errors import UserError
@@ -18,24 +18,10 @@ from turnout.sdk.utils.helpers import import_string
 from turnout.secrets import masking
 
 if TYPE_CHECKING:
-    from turnout.sdk.runtime.connection import Connection
-    from turnout.sdk.runtime.secrets_backends import LocalFilesystemBackend
+    from turnout.secrets.connections import ConnectionRecord
 
-# Looked in before all else.
-_overrides: "list[LocalFilesystemBackend]" = []
-
-
-@contextlib.contextmanager
-def from_files(connections: str | None, variables: str | None) -> Iterator[None]:
-    """For dag.test(), whose tasks are forked from this process."""
-    from turnout.sdk.runtime.secrets_backends import LocalFilesystemBackend
-
-    connections, variables = (path and os.path.abspath(path) for path in (connections, variables))
-    _overrides.append(LocalFilesystemBackend(variables, connections))
-    try:
-        yield
-    finally:
-        _overrides.pop()
+# Backends that dag.test() has added. The last one is searched before every other source.
+overrides: list[object] = []
 
 
 def find_variable(key: str) -> str | None:
@@ -50,18 +36,17 @@ def find_variable(key: str) -> str | None:
     return str(text)
 
 
-def find_connection(conn_id: str) -> "Connection | None":
-    from turnout.sdk.runtime.connection import Connection
+def find_connection(conn_id: str) -> "ConnectionRecord | None":
+    """The record's secrets are masked when a Connection is made from it."""
     from turnout.secrets.connections import ConnectionRecord, from_text
 
     if found := _from_backend("get_connection", conn_id):
-        # A backend may have made it empty, and filled it in afterwards.
-        return Connection.of(found.record)
+        # A backend may set the fields after making its Connection, so that object may have masked nothing.
+        return cast(ConnectionRecord, found.record)
     if text := os.environ.get(name := f"AIRFLOW_CONN_{conn_id.upper()}"):
         with explaining(f"{name} cannot be read."):
-            return Connection.of(from_text(conn_id, text))
-    record = client.request(GetConnection(conn_id), ConnectionRecord | None)
-    return Connection.of(record) if record else None
+            return from_text(conn_id, text)
+    return cast(ConnectionRecord | None, client.request(GetConnection(conn_id), ConnectionRecord | None))
 
 
 @contextlib.contextmanager
@@ -75,7 +60,7 @@ def explaining(what_failed: str) -> Iterator[None]:
 
 def _from_backend(method: str, name: str) -> Any:
     """A backend that fails is an error. Going on to the next source could give a task some other system's password."""
-    if _overrides and (found := getattr(_overrides[-1], method)(name)) is not None:
+    if overrides and (found := getattr(overrides[-1], method)(name)) is not None:
         return found
     if not (path := settings.text("secrets", "backend")):
         return None

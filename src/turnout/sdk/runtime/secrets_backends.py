@@ -1,10 +1,12 @@
 """The base of secrets backends, and the two that need no provider."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from turnout.sdk.runtime.connection import Connection
-from turnout.sdk.runtime.secrets import explaining
+from turnout.sdk.runtime.secrets import explaining, overrides
 from turnout.sdk.runtime.variable import Variable
 from turnout.sdk.utils.logging_mixin import LoggingMixin
 from turnout.secrets import connections, files
@@ -71,3 +73,13 @@ class LocalFilesystemBackend(BaseSecretsBackend, LoggingMixin):
     def get_variable(self, key: str) -> str | None:
         record = files.read_variables(Path(self.variables_file)).get(key) if self.variables_file else None
         return record.value if record else None
+
+
+@contextlib.contextmanager
+def from_files(variables: str | None, connections: str | None) -> Iterator[None]:
+    """Puts a variables file and a connections file before all other sources, for the tasks that dag.test() forks."""
+    overrides.append(LocalFilesystemBackend(*(path and os.path.abspath(path) for path in (variables, connections))))
+    try:
+        yield
+    finally:
+        overrides.pop()

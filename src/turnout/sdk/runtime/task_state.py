@@ -2,19 +2,22 @@
 
 import time
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import GetTaskState, SetTaskState
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.serialization import decode
-from turnout.sdk.task_instance import TaskInstance, checked_key, stored_form
+from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
+
+if TYPE_CHECKING:
+    from turnout.sdk.task_instance import TaskInstance
 
 NEVER_EXPIRE = timedelta.max
 
 
 class TaskStateStore:
-    def __init__(self, ti: TaskInstance) -> None:
+    def __init__(self, ti: "TaskInstance") -> None:
         self._owner = ti.dag_id, ti.run_id, TaskKey(ti.task_id, ti.map_index)
 
     def get(self, key: str, default: Any = None) -> Any:

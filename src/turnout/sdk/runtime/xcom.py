@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from turnout.core.records import XComRecord
 from turnout.core.states import UNMAPPED
@@ -15,10 +15,8 @@ from turnout.sdk.models.sessions import Session
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.runtime.serialization import decode
-from turnout.sdk.task_instance import TaskInstanceKey, checked_key, stored_form
-
-if TYPE_CHECKING:
-    pass
+from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
+from turnout.sdk.task_instance import TaskInstanceKey
 
 
 class XCom(Model):

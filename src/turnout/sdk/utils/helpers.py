@@ -26,6 +26,10 @@ def import_string(dotted_path: str) -> Any:
         raise ImportError(f"{dotted_path!r} is not the path of something that a module defines.") from None
 
 
+def to_boolean(text: str | None) -> bool:
+    return (text or "").strip().lower() in ("true", "t", "yes", "y", "on", "1")
+
+
 def chunks(items: Sequence[T], chunk_size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + chunk_size] for start in range(0, len(items), chunk_size))
 
