@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from deployment import descendants
 from harness import is_alive, wait_until
 
 pytestmark = pytest.mark.deployment
@@ -202,6 +203,23 @@ def test_a_full_disk_is_waited_for(turnout):
     assert turnout.ended() == "success"
     assert turnout.notes == ONCE_EACH
     assert turnout.sql("PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can change the limits of a running process.")
+def test_a_scheduler_that_stops_while_it_cannot_commit_launches_nothing_and_loses_no_result(turnout):
+    scheduler, _ = at_the_middle(turnout)
+    resource.prlimit(scheduler.pid, resource.RLIMIT_FSIZE, (8192, resource.RLIM_INFINITY))
+    turnout.open()
+    wait_until(lambda: "no result is lost" in scheduler.out.read_text())
+    children = descendants(scheduler.pid)
+
+    scheduler.terminate()
+    scheduler.wait()
+    wait_until(lambda: not any(map(is_alive, children)))
+
+    assert turnout.notes == ["first", "middle"]
+    turnout.scheduler()
+    assert (turnout.ended(), turnout.notes) == ("success", ONCE_EACH)
 
 
 def test_a_clock_that_jumps_neither_loses_nor_doubles_a_run(turnout):

@@ -36,7 +36,7 @@ class Attempt(ABC):
         self._holds: list[Barrier] = []
         self._was_stopped = False
         run.jobs.add(self)
-        self._services.loop.defer(partial(self._services.observer.log_opened, log, label))
+        self._services.batch.after_commit(partial(self._services.observer.log_opened, log, label))
 
     def stop(self) -> None:
         """A teardown, or the next try, must not begin while this one is still dying."""
@@ -67,13 +67,13 @@ class Attempt(ABC):
             self.kill()
         self._run.jobs.remove(self)
         self._run.stir()
-        self._services.loop.defer(partial(self._services.observer.log_closed, self._log))
+        self._services.batch.after_commit(partial(self._services.observer.log_closed, self._log))
 
 
 class _Forked(Attempt):
     def __init__(self, run: "RunDriver", host: DagProcess, work: RunTry | RunCallback) -> None:
         super().__init__(run, work.log, str(work.instance.key) if work.instance else run.record.dag_id)
-        self._process = host.start(work, self._on_message, self._on_exit)
+        self._process = host.start(work, self._services.batch, self._on_message, self._on_exit)
 
     def kill(self) -> None:
         self._process.kill()
@@ -142,10 +142,12 @@ class LocalAttempt(_Forked):
         if isinstance(message, TaskResult):
             self._on_report(message)
         elif isinstance(message, task_requests.PullXComs) and self._is_ahead_of(message):
-            loop.call_later(_SIBLING_POLL_SECONDS, lambda: loop.defer(partial(self._on_message, message)))
+            loop.call_later(
+                _SIBLING_POLL_SECONDS, lambda: self._services.batch.after_commit(partial(self._on_message, message))
+            )
         elif isinstance(message, task_requests.PullXComs) and self._services.batch.holds_xcoms:
             # What it asks for may have come in this very turn.
-            loop.defer(partial(self._on_message, message))
+            self._services.batch.after_commit(partial(self._on_message, message))
         elif isinstance(message, task_requests.PushXCom) and self._was_cleared():
             self._process.send(ApiResponse())
         else:
@@ -188,4 +190,4 @@ class LocalAttempt(_Forked):
         if self._backstop:
             self._backstop.cancel()
         self._run.end_try(self._key, self._launch, report, unreported=unreported)
-        self._services.loop.defer(partial(status_file.remove, self._receipt))
+        self._services.batch.after_commit(partial(status_file.remove, self._receipt))

@@ -50,10 +50,10 @@ class RecoveredAttempt(Attempt):
         loop.call_later(0, self._look)
 
     def kill(self) -> None:
-        self._services.loop.defer(self._kill_group)
+        self._kill_group()
 
     def _terminate(self) -> None:
-        self._services.loop.defer(partial(status_file.send_signal, self._receipt, signal.SIGTERM))
+        self._services.batch.after_commit(partial(status_file.send_signal, self._receipt, signal.SIGTERM))
 
     def _kill_group(self) -> None:
         if self._group:
@@ -76,7 +76,7 @@ class RecoveredAttempt(Attempt):
             self._run.end_try(*self._launched, sighting.result)
         elif self._launched:
             self._run.end_try(*self._launched, TaskResult(self._unreported(sighting)), unreported=True)
-        self._services.loop.defer(partial(status_file.remove, self._receipt))
+        self._services.batch.after_commit(partial(status_file.remove, self._receipt))
         self._close()
 
     def _unreported(self, sighting: status_file.LaunchStatus) -> events.Outcome:

@@ -55,7 +55,6 @@ class Workspace:
                 yield from reader.advance()
                 if not reader.is_busy:
                     return
-                self.loop.flush()
                 self.loop.wait()
 
     def _answer(self, question: ApiRequest) -> object:

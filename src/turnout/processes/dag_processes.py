@@ -13,7 +13,7 @@ from turnout.core.records import DagFile
 from turnout.core.task_requests import ApiRequest, GetVariable
 from turnout.processes.fork_server import ForkServer, Spawner, new_interpreter
 from turnout.processes.loop import Loop, Timer
-from turnout.processes.process import Process
+from turnout.processes.process import OnExit, OnMessage, Outbox, Process
 from turnout.runner.ipc.protocol import ApiResponse, Importing, Load, Loaded, Upward, WatchTriggers, Work
 
 Answerer = Callable[[ApiRequest], object]
@@ -85,19 +85,8 @@ class DagProcess:
         """How long a task may take to import the file for itself."""
         return 0 if self._forks else max(self._limit, 0)
 
-    def start(
-        self, work: Work, on_message: Callable[[Upward], object], on_exit: Callable[[int | None], object]
-    ) -> Process:
-        if self._forks:
-            spare, self._spare = self._spare, None
-            process = spare if spare and spare.is_connected else self._process.fork()
-            process.send(work)
-            # Forked while this one works, so that the next does not wait for it.
-            self._spare = self._process.fork()
-        else:
-            process = self._hosts.base.fork()
-            process.send(replace(work, file=self.file))
-
+    def start(self, work: Work, outbox: Outbox, on_message: OnMessage, on_exit: OnExit) -> Process:
+        """The work, and all later messages and signals to its process, go through the outbox."""
         # Triggers may wait for days, and must not keep other files from having a host.
         pins = not isinstance(work, WatchTriggers)
 
@@ -107,7 +96,14 @@ class DagProcess:
             on_exit(status)
 
         self.running += pins
-        process.on_message, process.on_exit = on_message, exited
+        spare, self._spare = self._spare, None
+        parent = self._process if self._forks else self._hosts.base
+        process = spare if spare and spare.is_connected else parent.fork()
+        process.attach(outbox, on_message, exited)
+        process.send(work if self._forks else replace(work, file=self.file))
+        if self._forks:
+            # Forked while this one works, so that the next does not wait for it.
+            self._spare = self._process.fork()
         return process
 
     def close(self) -> None:
@@ -199,7 +195,6 @@ class DagProcessPool:
     def close(self) -> None:
         for host in [*self._current.values(), *self._retired]:
             host.close()
-        self.loop.flush()
         self.base.close()
 
     def _make_room(self) -> bool:

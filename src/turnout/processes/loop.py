@@ -56,12 +56,11 @@ class _Timers:
 
 
 class Loop:
-    """Callbacks change state, and `defer` what is to be done outside. That is done at `flush`, after the commit."""
+    """The event loop of a scheduler, a worker or a command. Callbacks run one at a time, in the thread that waits."""
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._dates, self._delays = _Timers(time.time), _Timers(time.monotonic)
-        self._deferred: dict[Callback, None] = {}
         self._posted: queue.SimpleQueue[Callback] = queue.SimpleQueue()
         rung, self._bell = socket.socketpair()
         self._bell.setblocking(False)
@@ -97,14 +96,9 @@ class Loop:
         """A jump of the wall clock neither shortens nor lengthens this."""
         return self._delays.add(time.monotonic() + seconds, callback)
 
-    def defer(self, effect: Callback) -> None:
-        self._deferred[effect] = None
-
-    def flush(self) -> None:
-        while self._deferred:
-            effects, self._deferred = self._deferred, {}
-            for effect in effects:
-                effect()
+    def wake_in(self, seconds: float) -> None:
+        """Makes `wait` return by then, even if nothing happens."""
+        self.call_later(seconds, lambda: None)
 
     def wait(self) -> None:
         """Sleeps until something happens, and handles all that has."""

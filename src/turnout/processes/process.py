@@ -8,8 +8,11 @@ import socket
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
-from turnout.processes.loop import Loop
+import msgspec
+
+from turnout.processes.loop import Callback, Loop
 from turnout.runner.ipc.channel import Channel, Closed
 from turnout.runner.ipc.protocol import (
     ApiResponse,
@@ -22,7 +25,23 @@ from turnout.runner.ipc.protocol import (
     decode_upward,
 )
 
+OnMessage = Callable[[Upward], object]
+OnExit = Callable[[int | None], object]
+
 _numbers = itertools.count()
+
+
+class Outbox(Protocol):
+    """Holds back messages and signals until the changes that caused them are stored. A WriteBatch is one."""
+
+    def after_commit(self, effect: Callback) -> None: ...
+
+
+class NothingToCommit:
+    """The outbox for work that follows from no unstored change, such as importing a file."""
+
+    def after_commit(self, effect: Callback) -> None:
+        effect()
 
 
 def _ignore(_: object) -> None:
@@ -30,18 +49,19 @@ def _ignore(_: object) -> None:
 
 
 class Process:
-    """Messages and signals go out when the loop flushes. `on_exit` comes once, after the last message.
+    """`on_exit` is called once, after the last message.
 
-    The parent says how a process ended. If the parent is gone, the end of the socket stands in, with no status.
+    The parent reports the exit status. If the parent has died, the closing of the socket counts as an exit with none.
     """
 
     def __init__(self, loop: Loop, connection: socket.socket, parent: "Process | None" = None) -> None:
         connection.setblocking(False)
         self.pid: int | None = None
         self.has_ended = False
-        self.on_message: Callable[[Upward], object] = _ignore
-        self.on_exit: Callable[[int | None], object] = _ignore
+        self.on_message: OnMessage = _ignore
+        self.on_exit: OnExit = _ignore
         self.loop = loop
+        self.outbox: Outbox = NothingToCommit()
         self._channel: Channel[Upward] | None = Channel(connection.detach(), decode_upward)
         self._parent = parent
         self._children: dict[int, Process] = {}
@@ -49,10 +69,13 @@ class Process:
         self._signals: list[signal.Signals] = []
         loop.watch(self._channel.descriptor, self._on_ready)
 
+    def attach(self, outbox: Outbox, on_message: OnMessage, on_exit: OnExit) -> None:
+        self.outbox, self.on_message, self.on_exit = outbox, on_message, on_exit
+
     def send(self, message: Downward, handing_over: int | None = None) -> None:
-        if self._channel:
-            self._channel.queue(message, handing_over)
-            self.loop.defer(self._flush)
+        # Encoded now, since the records in it may change before the commit.
+        encoded = msgspec.Raw(msgspec.msgpack.encode(message))
+        self.outbox.after_commit(partial(self._write, encoded, handing_over))
 
     def fork(self) -> "Process":
         """For the base or a host. The child can be sent its job at once."""
@@ -77,10 +100,10 @@ class Process:
             return False
 
     def terminate(self) -> None:
-        self._signal(signal.SIGTERM)
+        self.outbox.after_commit(partial(self._signal, signal.SIGTERM))
 
     def kill(self) -> None:
-        """Kills the whole process group, even if the process itself has ended."""
+        """Kills the whole process group at once, even if the process itself has ended or the database is down."""
         self._signal(signal.SIGKILL)
 
     def hang_up(self) -> None:
@@ -95,18 +118,20 @@ class Process:
                 orphan._end_if_unreported()
             self._end_if_unreported()
 
-    def hang_up_once_sent(self) -> None:
-        self.loop.defer(self.hang_up)
-
     def _signal(self, which: signal.Signals) -> None:
         self._signals.append(which)
-        self.loop.defer(self._deliver_signals)
+        self._deliver_signals()
 
     def _deliver_signals(self) -> None:
         while self.pid and self._signals:
             which = self._signals.pop(0)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 (os.killpg if which is signal.SIGKILL else os.kill)(self.pid, which)
+
+    def _write(self, message: msgspec.Raw, handing_over: int | None) -> None:
+        if self._channel:
+            self._channel.queue(message, handing_over)
+            self._flush()
 
     def _flush(self) -> None:
         # If the other end has gone, reading finds that out, after what it still had to say.
@@ -117,7 +142,7 @@ class Process:
 
     def _on_ready(self) -> None:
         if self._is_backed_up:
-            self.loop.defer(self._flush)
+            self._flush()
         self._read()
 
     def _read(self) -> bool:
@@ -136,8 +161,7 @@ class Process:
         match message:
             case Forked(number, pid) if child := self._children.get(number):
                 child.pid = pid
-                if child._signals:
-                    self.loop.defer(child._deliver_signals)
+                child._deliver_signals()
             case Exited(number, status) if child := self._children.pop(number, None):
                 while child._read():
                     pass

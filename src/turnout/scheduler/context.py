@@ -38,7 +38,7 @@ class SchedulerContext:
         self.observer = observer
         self.owner = owners.new_name("run" if foreground else SCHEDULER)
         self.answer = hosts.answer
-        self.triggers = Triggers(self.answer)
+        self.triggers = Triggers(self.batch, self.answer)
         self.receipts = StatusFiles()
         self.usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=not foreground)
         self.pasts = None if foreground else DependsOnPastWaits(self.loop)
@@ -71,7 +71,7 @@ class SchedulerContext:
 
         def close() -> None:
             self.batch.include(partial(shipper.ship_rest, segment))
-            self.loop.defer(partial(shipper.release, segment))
+            self.batch.after_commit(partial(shipper.release, segment))
 
         return close
 

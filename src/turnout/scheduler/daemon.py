@@ -59,7 +59,7 @@ class Scheduler:
             while not self._is_stopping:
                 if self._turn():
                     # No sleep, but a look at the sockets, so that a stream of short runs starves nothing.
-                    self._loop.call_later(0, lambda: None)
+                    self._loop.wake_in(0)
                 elif not self._is_busy and until():
                     break
                 self._loop.wait()

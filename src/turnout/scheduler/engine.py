@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-from contextlib import nullcontext
 from functools import partial
 
 from turnout.core.records import RunRecord
@@ -38,25 +37,25 @@ class Engine:
         """Carries out all that follows from the events so far. Returns the runs that are now over."""
         services = self.services
         try:
-            if self._was_woken:
-                self._look_outside()
-            stirred = list(services.stirred.values())
-            with services.cluster.in_turn(self.runs.values()) if services.cluster and stirred else nullcontext():
+            with services.batch.committing():
+                if self._was_woken:
+                    self._look_outside()
+                stirred = list(services.stirred.values())
+                if services.cluster and stirred:
+                    services.cluster.share_limits(self.runs.values())
                 if admitting:
                     self._start_errands_and_tasks(stirred)
-                services.batch.commit()
         except DatabaseUnavailable as trouble:
             if str(trouble) != self.trouble:
                 self.trouble = str(trouble)
                 services.observer.trouble(f"{trouble} Nothing starts until it can; no result is lost meanwhile.")
-            services.loop.call_later(_RETRY_SECONDS, lambda: None)
+            services.loop.wake_in(_RETRY_SECONDS)
             return []
         self.trouble = None
         self._obeyed.clear()
         for run in stirred:
             if run.is_at_rest:
                 del services.stirred[run.record.id]
-        services.loop.flush()
         return [self.runs.pop(run.record.id) for run in stirred if run.is_done and run.record.id in self.runs]
 
     def _look_outside(self) -> None:

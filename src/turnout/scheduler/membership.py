@@ -62,16 +62,14 @@ class Cluster:
                 with contextlib.suppress(DatabaseUnavailable):
                     (leases.revoke if self._is_scheduler else leases.remove)(db, self._owner)
 
-    @contextlib.contextmanager
-    def in_turn(self, runs: Iterable["RunDriver"]) -> Iterator[None]:
-        """Tasks are admitted, and the journal is committed, while no other scheduler can do either."""
-        with self._db.transaction():
-            if self._is_scheduler:
-                standings = leases.of_schedulers(self._db)
-                before = standings.pop(self._owner)
-                self._services.usage.begin_round([each.share for each in standings.values()], time.time())
-                self._services.batch.include(lambda: self._publish(before, runs, standings))
-            yield
+    def share_limits(self, runs: Iterable["RunDriver"]) -> None:
+        """Until the batch is committed, no other scheduler can admit a task or commit."""
+        self._services.batch.lock()
+        if self._is_scheduler:
+            standings = leases.of_schedulers(self._db)
+            before = standings.pop(self._owner)
+            self._services.usage.begin_round([each.share for each in standings.values()], time.time())
+            self._services.batch.include(lambda: self._publish(before, runs, standings))
 
     def dead_schedulers(self) -> set[str]:
         found = leases.find(self._db, SCHEDULER)

@@ -106,5 +106,5 @@ class MutationHookCaller:
                 self._ask_soon()
 
         work = AskResources(run=self._run.record, instances=tuple(self._asked.values()))
-        process = host.start(work, on_message, on_exit)
+        process = host.start(work, services.batch, on_message, on_exit)
         timer = services.loop.call_later(seconds, give_up)

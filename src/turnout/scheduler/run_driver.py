@@ -237,7 +237,7 @@ class RunDriver:
     def _update_asset(self, key: TaskKey, event: AssetEvent) -> None:
         record = AssetEventRecord(event, time.time(), self.record.dag_id, self.record.run_id, key)
         self.services.batch.include(partial(assets.add_event, self.services.db, record))
-        self.services.loop.defer(partial(owners.wake, SCHEDULER))
+        self.services.batch.after_commit(partial(owners.wake, SCHEDULER))
 
     def _wind_up(self) -> None:
         """The run keeps its owner until its callback has run, so that a crash does not lose that."""
@@ -283,7 +283,7 @@ class RunDriver:
             elif change.state.finished and change.state not in self.core.graph.callbacks:
                 self.record.owner = None
         if step.changes:
-            self.services.loop.defer(partial(self._committed, step))
+            self.services.batch.after_commit(partial(self._committed, step))
 
     def _committed(self, step: Step) -> None:
         self.services.observer.changed(self.record, self.core, step.changes)

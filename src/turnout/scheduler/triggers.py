@@ -7,6 +7,7 @@ from turnout.core.errors import process_ending
 from turnout.core.events import TaskInstanceRecord, TriggerResult
 from turnout.core.records import DagFile, RunRecord
 from turnout.processes.dag_processes import Answerer, DagProcess, reply
+from turnout.processes.process import Outbox
 from turnout.runner.ipc.protocol import TriggerFired, Unwatch, Upward, Watch, WatchTriggers
 
 OnResult = Callable[[TriggerResult], object]
@@ -15,11 +16,11 @@ _numbers = itertools.count()
 
 
 class _TriggerProcess:
-    def __init__(self, host: DagProcess, answer: Answerer, on_empty: Callable[[], object]) -> None:
+    def __init__(self, host: DagProcess, outbox: Outbox, answer: Answerer, on_empty: Callable[[], object]) -> None:
         self._waits: dict[int, OnResult] = {}
         self._answer = answer
         self._on_empty = on_empty
-        self._process = host.start(WatchTriggers(), self._on_message, self._on_exit)
+        self._process = host.start(WatchTriggers(), outbox, self._on_message, self._on_exit)
 
     def watch(self, order: Watch, on_result: OnResult) -> None:
         self._waits[order.wait] = on_result
@@ -34,7 +35,7 @@ class _TriggerProcess:
         on_result = self._waits.pop(wait)
         if not self._waits:
             self._on_empty()
-            self._process.hang_up_once_sent()
+            self._process.outbox.after_commit(self._process.hang_up)
         return on_result
 
     def _on_message(self, message: Upward) -> None:
@@ -49,7 +50,8 @@ class _TriggerProcess:
 
 
 class Triggers:
-    def __init__(self, answer: Answerer) -> None:
+    def __init__(self, outbox: Outbox, answer: Answerer) -> None:
+        self._outbox = outbox
         self._answer = answer
         self._rooms: dict[DagFile, _TriggerProcess] = {}
 
@@ -59,7 +61,9 @@ class Triggers:
         """Returns a function that cancels the wait."""
         assert instance.deferral is not None
         if host.file not in self._rooms:
-            self._rooms[host.file] = _TriggerProcess(host, self._answer, lambda: self._rooms.pop(host.file))
+            self._rooms[host.file] = _TriggerProcess(
+                host, self._outbox, self._answer, lambda: self._rooms.pop(host.file)
+            )
         room, wait = self._rooms[host.file], next(_numbers)
         room.watch(Watch(wait, run, instance, instance.deferral, log), on_result)
         return lambda: room.cancel(wait)

@@ -1,6 +1,8 @@
 """The changes that the scheduler has made since its last commit. They are stored together, or not at all."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from msgspec import structs
@@ -33,6 +35,8 @@ Row = dict[str, Any]
 
 
 class WriteBatch:
+    """Also holds the effects of those changes, such as launches. Only a commit runs them, so they are lost with it."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._update_run = db.prepare(runs.update().where(runs.c.id == bindparam("run")), _RUN_COLUMNS)
@@ -46,6 +50,9 @@ class WriteBatch:
         self._xcoms: list[Row] = []
         self._cleared: list[Row] = []
         self._others: list[Callable[[], object]] = []
+        self._writes = (self._runs, self._tasks, self._changes, self._xcoms, self._cleared, self._others)
+        self._effects: deque[Callable[[], object]] = deque()
+        self._transaction = ExitStack()
 
     def record(self, run: RunRecord, step: Step) -> None:
         """Also brings the record up to date."""
@@ -79,30 +86,49 @@ class WriteBatch:
         """Any other write that belongs in the same transaction. If the commit fails, it is called again."""
         self._others.append(write)
 
+    def after_commit(self, effect: Callable[[], object]) -> None:
+        self._effects.append(effect)
+
     def commit(self) -> None:
-        """If this raises, nothing is lost, and it may be called again."""
-        pending = (self._runs, self._tasks, self._changes, self._xcoms, self._cleared, self._others)
-        if not any(pending):
-            return
+        with self.committing():
+            pass
+
+    @contextmanager
+    def committing(self) -> Iterator[None]:
+        """Commits when the block ends, and then runs the effects. If that raises, the batch stays whole for a retry."""
+        with self._transaction:
+            yield
+            if any(self._writes):
+                self.lock()
+                self._write()
+        for each in self._writes:
+            each.clear()
+        assert not (self._effects and self._db.in_transaction), "An outer transaction has not been committed yet."
+        # An effect that adds a write makes the later effects wait for that too.
+        while self._effects and not any(self._writes):
+            self._effects.popleft()()
+
+    def lock(self) -> None:
+        """Inside `committing`: begins the transaction early, so that what the block reads still holds at the commit."""
+        self._transaction.enter_context(self._db.transaction())
+
+    def _write(self) -> None:
         states = [{"run": run.id} | {name: getattr(run, name) for name in _RUN_COLUMNS} for run in self._runs.values()]
         kept = [structs.asdict(task) | {"run": run} for (run, _), task in self._tasks.items() if task]
         gone = [_of_task(run, key) for (run, key), task in self._tasks.items() if not task]
-        with self._db.transaction():
-            # A try's XComs are cleared at its launch, so any that come with the clearing are of the try before.
-            for statement, rows in (
-                (self._update_run, states),
-                (self._put_task, kept),
-                (self._delete_task, gone),
-                (self._add_change, self._changes),
-                (self._put_xcom, self._xcoms),
-                (self._delete_xcoms, self._cleared),
-            ):
-                if rows:
-                    self._db.execute_prepared(statement, rows)
-            for write in self._others:
-                write()
-        for each in pending:
-            each.clear()
+        # A try's XComs are cleared at its launch, so any that come with the clearing are of the try before.
+        for statement, rows in (
+            (self._update_run, states),
+            (self._put_task, kept),
+            (self._delete_task, gone),
+            (self._add_change, self._changes),
+            (self._put_xcom, self._xcoms),
+            (self._delete_xcoms, self._cleared),
+        ):
+            if rows:
+                self._db.execute_prepared(statement, rows)
+        for write in self._others:
+            write()
 
 
 def _of_task(run: int, key: TaskKey | None) -> Row:

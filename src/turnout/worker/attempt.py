@@ -15,7 +15,7 @@ from turnout.executors.remote import assignment
 from turnout.executors.remote.assignment import AssignmentPayload
 from turnout.processes.dag_processes import DagProcess, reply
 from turnout.processes.loop import Timer
-from turnout.processes.process import Process
+from turnout.processes.process import NothingToCommit, Process
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.protocol import ApiResponse, RunTry, TaskResult, Upward
 from turnout.store.cluster import assignments
@@ -59,7 +59,7 @@ class WorkerAttempt:
         except OSError as error:
             return self.write_off(reasons.Raised(type(error).__name__, str(error)))
         work = RunTry(run=run, instance=instance, log=self._log.path, receipt=self._receipt, inputs=self.order.inputs)
-        self._process = host.start(work, self._on_message, self._on_exit)
+        self._process = host.start(work, NothingToCommit(), self._on_message, self._on_exit)
         if timeout:
             # The task's own alarm comes first. This is for code that ignores it.
             late = timeout + host.start_up_seconds + settings.number("core", "killed_task_cleanup_time")
@@ -134,7 +134,7 @@ class WorkerAttempt:
         if self._process and (self._is_lost or self._is_stopped):
             # Its children must not work on beside the next try.
             self._process.kill()
-        self._loop.defer(self._finish)
+        self._finish()
 
     def _finish(self) -> None:
         try:

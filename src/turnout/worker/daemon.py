@@ -75,7 +75,6 @@ class Worker:
             while not self._is_stopping or self._tries or self.shipper.uploading:
                 self.loop.wait()
                 self._turn()
-                self.loop.flush()
         with contextlib.suppress(DatabaseUnavailable):
             leases.remove(self.db, self.id)
         self._stop_listening()
@@ -91,7 +90,7 @@ class Worker:
     def forget(self, ticket_id: str) -> None:
         del self._tries[ticket_id]
         self._consumer.release()
-        self.loop.call_later(0, lambda: None)
+        self.loop.wake_in(0)
 
     def check_lease(self) -> bool:
         """Past the deadline, the warden kills every task. One that has not begun must not begin either."""

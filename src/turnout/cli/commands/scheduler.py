@@ -74,7 +74,7 @@ def _serve(num_runs: int) -> None:
 
         def has_idled_enough() -> bool:
             if num_runs > 0:
-                workspace.loop.call_later(1, lambda: None)
+                workspace.loop.wake_in(1)
             return 0 < num_runs <= next(idle_times)
 
         Scheduler(SchedulerContext(workspace.db, workspace.dag_processes, _Logged())).serve(has_idled_enough)

@@ -58,7 +58,7 @@ class RemoteExecutor:
         )
         services.batch.include(partial(assignments.add, self._db, ticket, run.record.id, services.owner, order))
         job = RemoteAttempt(self, run, ticket, instance.try_number)
-        services.loop.defer(partial(self._send, job))
+        services.batch.after_commit(partial(self._send, job))
         return job
 
     def adopt(self, run: "RunDriver", held: list[Assignment]) -> set[TaskKey]:

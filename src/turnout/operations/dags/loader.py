@@ -24,14 +24,12 @@ def begin_loading(workspace: Workspace, file: DagFile) -> DagProcess:
     """The import goes on in another process while this one does something else."""
     host = workspace.dag_processes.get(file)
     assert host is not None
-    workspace.loop.flush()
     return host
 
 
 def finish_loading(workspace: Workspace, host: DagProcess, dag_id: str | None) -> Graph:
     while not host.loaded:
         workspace.loop.wait()
-        workspace.loop.flush()
     if host.loaded.error:
         raise UserError(host.loaded.error)
     if host.loaded.refused and dag_id not in {graph.dag_id for graph in host.loaded.graphs}:

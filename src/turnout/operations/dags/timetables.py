@@ -15,7 +15,6 @@ def ask(workspace: Workspace, graph: Graph, file: DagFile, work: AskTimetable) -
     answers: list[Planned] = []
     timetables.ask(workspace.dag_processes, Timing.of(graph), lambda: file, work, answers.append)
     while not answers:
-        workspace.loop.flush()
         workspace.loop.wait()
     if answers[0].error:
         raise UserError(answers[0].error)

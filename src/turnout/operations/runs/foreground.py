@@ -158,7 +158,7 @@ class Driver:
 def _in_folder(dag_id: str) -> Version | None:
     from turnout.operations.dags import lookup
 
-    # With a loop of its own, since the runs' loop must not be flushed before their changes are committed.
+    # With a loop of its own, since this is called from a callback of the runs' loop.
     with Workspace() as workspace:
         try:
             return versions.load(workspace.db, lookup.find_dag(workspace, dag_id).version_id)

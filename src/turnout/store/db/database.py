@@ -50,7 +50,7 @@ class Database:
         self._errors = (DBAPIError, dbapi.Error, OverflowError)
         self._connection: Connection | None = None
         self.driver: Any = None
-        self._in_transaction = False
+        self.in_transaction = False
         with self.explained():
             if self.revision() != tables.REVISION:
                 with self._backend.setting_up(self.connection), self.transaction():
@@ -71,7 +71,7 @@ class Database:
     @property
     def connection(self) -> Connection:
         if not self._connection:
-            if self._in_transaction:
+            if self.in_transaction:
                 raise DatabaseUnavailable(f"The connection to {self.name} broke in the middle of a change.")
             self._connection = self._backend.engine.connect()
             self.driver = self._connection.connection.driver_connection
@@ -98,14 +98,14 @@ class Database:
 
         Inside another, it is simply part of that one.
         """
-        if self._in_transaction:
+        if self.in_transaction:
             yield
             return
         with self.explained():
             connection = self.connection
             try:
                 self._cursor.execute(self._backend.begin if exclusive else "BEGIN")
-                self._in_transaction = True
+                self.in_transaction = True
                 if self.fence:
                     self.fence()
                 yield
@@ -115,7 +115,7 @@ class Database:
                     self.driver.rollback()
                 raise
             finally:
-                self._in_transaction = False
+                self.in_transaction = False
 
     @contextmanager
     def explained(self) -> Iterator[None]:
