@@ -11,11 +11,13 @@ from turnout.core import events, reasons
 from turnout.core.clear_and_mark import ChangePreview
 from turnout.core.errors import listing
 from turnout.core.records import SCHEDULER, RunRecord
-from turnout.core.states import FAILURES, TaskState
+from turnout.core.states import TaskState
+from turnout.operations.actor import Actor
+from turnout.operations.runs import clear_and_mark
+from turnout.operations.runs.clear_and_mark import PlannedChange
+from turnout.operations.runs.task_selection import Selection
 from turnout.store import dags, runs
 from turnout.store.db.database import Database
-
-Order = tuple[RunRecord, events.Clear | events.Mark]
 
 _MOST_SHOWN = 50
 
@@ -24,17 +26,25 @@ only_running = click.option("-r", "--only-running", is_flag=True, help="Only tas
 dry_run = click.option("-n", "--dry-run", is_flag=True, help="Only show what would change.")
 
 
-def wanted_states(only_failed: bool, only_running: bool, named: Sequence[str] = ()) -> set[TaskState] | None:
-    states = {*map(TaskState, named), *(FAILURES if only_failed else ()), *[TaskState.RUNNING] * only_running}
-    return states or None
+def clear(db: Database, of_runs: Sequence[RunRecord], tasks: Selection, *, yes: bool, dry_run: bool) -> None:
+    planned = clear_and_mark.plan_clearing(actor := Actor.command_line(), db, of_runs, tasks)
+    if (done := _confirm_and_apply(actor, db, planned, yes=yes, dry_run=dry_run)) is not None:
+        click.echo(f"Cleared {sum(len(each.reset) for each in done)} task instance(s) across {len(done)} Dag run(s).")
 
 
-def carry_out(db: Database, orders: Sequence[Order], *, yes: bool, dry_run: bool) -> list[ChangePreview] | None:
-    """Returns the changes, run by run, or None if they were only shown."""
-    previews = [(run, request, submit.preview(db, run, request)) for run, request in orders]
-    for run, _, revision in previews[:_MOST_SHOWN]:
-        _note_left_skipped(run, revision)
-    changing = [(run, request, revision) for run, request, revision in previews if revision.marked or revision.reset]
+def mark(db: Database, run: RunRecord, tasks: Selection, state: TaskState, *, yes: bool, dry_run: bool) -> None:
+    planned = clear_and_mark.plan_marking(actor := Actor.command_line(), db, [run], tasks, state)
+    if (done := _confirm_and_apply(actor, db, planned, yes=yes, dry_run=dry_run)) is not None:
+        click.echo(f"Marked {sum(len(each.marked) for each in done)} task instance(s) as {state}.")
+
+
+def _confirm_and_apply(
+    actor: Actor, db: Database, planned: Sequence[PlannedChange], *, yes: bool, dry_run: bool
+) -> list[ChangePreview] | None:
+    """Returns what changed in each run, or None for a dry run."""
+    for run, _, preview in planned[:_MOST_SHOWN]:
+        _note_left_skipped(run, preview)
+    changing = [each for each in planned if each.preview.marked or each.preview.reset]
     lines = [line for each in changing for line in _lines(*each)]
     if dry_run:
         click.echo("\n".join(lines) or "Nothing would change.")
@@ -43,18 +53,12 @@ def carry_out(db: Database, orders: Sequence[Order], *, yes: bool, dry_run: bool
         more = [f"... and {len(lines) - _MOST_SHOWN:,} more. To see all: --dry-run"] * (len(lines) > _MOST_SHOWN)
         output.note("\n".join([*lines[:_MOST_SHOWN], *more]))
         output.confirm("Go ahead?")
-    for run, request, _ in changing:
-        submit.submit(db, run, request)
-    note_if_waiting(db, [run for run, _, _ in changing])
-    return [revision for _, _, revision in changing]
+    clear_and_mark.apply(actor, db, changing)
+    _note_if_waiting(db, [each.run for each in changing])
+    return [each.preview for each in changing]
 
 
-def clear(db: Database, orders: Sequence[Order], *, yes: bool, dry_run: bool) -> None:
-    if (done := carry_out(db, orders, yes=yes, dry_run=dry_run)) is not None:
-        click.echo(f"Cleared {sum(len(each.reset) for each in done)} task instance(s) across {len(done)} Dag run(s).")
-
-
-def note_if_waiting(db: Database, changed: Sequence[RunRecord]) -> None:
+def _note_if_waiting(db: Database, changed: Sequence[RunRecord]) -> None:
     waiting = [now for run in changed if (now := runs.by_id(db, run.id)) and not now.state.finished]
     for dag_id in sorted({run.dag_id for run in waiting}):
         if (dag := dags.get(db, dag_id)) and dag.is_paused:
@@ -64,15 +68,15 @@ def note_if_waiting(db: Database, changed: Sequence[RunRecord]) -> None:
         output.note(f"No scheduler is running. To go on: turnout scheduler{or_here}")
 
 
-def _lines(run: RunRecord, request: events.Clear | events.Mark, revision: ChangePreview) -> list[str]:
+def _lines(run: RunRecord, request: events.Clear | events.Mark, preview: ChangePreview) -> list[str]:
     becomes = request.state if isinstance(request, events.Mark) else None
-    changes = [*((task, becomes) for task in revision.marked), *((task, "cleared") for task in revision.reset)]
+    changes = [*((task, becomes) for task in preview.marked), *((task, "cleared") for task in preview.reset)]
     return [f"{run.dag_id} {run.run_id} {task.key}: {task.state} -> {after}" for task, after in changes]
 
 
-def _note_left_skipped(run: RunRecord, revision: ChangePreview) -> None:
+def _note_left_skipped(run: RunRecord, preview: ChangePreview) -> None:
     by_reason: dict[reasons.SkippedBy, list[str]] = {}
-    for task in revision.left_skipped:
+    for task in preview.left_skipped:
         assert isinstance(task.reason, reasons.SkippedBy)
         by_reason.setdefault(task.reason, []).append(str(task.key))
     for reason, names in by_reason.items():

@@ -8,9 +8,10 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
-from turnout.operations.dags.inspector import Inspector
+from turnout.operations.dags.inspector import Inspection, Inspector
 from turnout.store import page_queries, versions
 from turnout.store.db.database import Database, DatabaseUnavailable
+from turnout.store.versions import Version
 from turnout.web.auth.throttle import Throttle
 from turnout.web.auth.tokens import Tokens
 from turnout.web.metrics import Metrics
@@ -57,6 +58,9 @@ class AppState:
         """For streams, which hold no connection while they wait."""
         async with self.database() as db:
             return await run_in_threadpool(query, db)
+
+    def inspect(self, db: Database, version: Version) -> Inspection:
+        return self.inspector.inspect(page_queries.digests(db, [version.id])[version.id], version)
 
     def tags_of(self, db: Database, version_id: int, digest: str) -> tuple[str, ...]:
         """They are in the graph, and a search would otherwise read every graph at every key."""

@@ -11,7 +11,7 @@ from turnout.core.errors import UserError
 from turnout.core.params import ParamSpec
 from turnout.core.records import RunRecord
 from turnout.operations.admin import names
-from turnout.secrets import masked_values, masking
+from turnout.secrets import masked_values
 
 _DEEPEST = 64
 # Well inside what Python's dates can hold, since timetables step back and forth from a date.
@@ -27,13 +27,6 @@ def check_json(value: object) -> None:
         if not (level := [part for each in level for part in _parts(each)]):
             return
     raise UserError(f"The request is nested more than {_DEEPEST} levels deep.")
-
-
-def check_unmasked(conf: object) -> None:
-    """A conf that was copied from a reply has stars where its secrets were."""
-    for name, text in masked_values.secrets_in(conf):
-        if text == masking.MASK:
-            raise UserError(f"The conf has {text} under {name!r}, which only hides a secret. Give the value itself.")
 
 
 def checked_date(date: datetime) -> datetime:

@@ -16,6 +16,7 @@ from sqlalchemy.exc import OperationalError, ProgrammingError
 from sqlalchemy.orm import aliased, joinedload, load_only
 
 from turnout.core.sql import TABLES
+from turnout.operations.actor import Actor, UserRole
 from turnout.operations.admin import users
 from turnout.sdk.models.base import MODELS
 from turnout.store.db.database import Database
@@ -123,7 +124,7 @@ def test_secrets_are_not_in_sql_and_are_in_the_models(session, each_database):
     session.commit()
     Variable.set("api_key", "s3cret")
     with Database() as db:
-        users.create(db, "ops", "a long password", users.Role.ADMIN)
+        users.create(Actor.command_line(), db, "ops", "a long password", UserRole.ADMIN)
     session.close()
 
     assert (

@@ -11,10 +11,11 @@ import click
 from turnout.cli import options, progress
 from turnout.cli.groups import Suggesting
 from turnout.cli.render import output
-from turnout.control import create_run, owners
+from turnout.control import owners
 from turnout.core.records import SCHEDULER, Backfill, iso
 from turnout.core.states import RunState
-from turnout.operations.backfills import dates, queued
+from turnout.operations.actor import Actor
+from turnout.operations.backfills import queued
 from turnout.operations.dags import lookup
 from turnout.operations.workspace import Workspace
 from turnout.store import backfills, versions
@@ -74,22 +75,21 @@ def create(
     with Workspace() as workspace:
         db, dag = workspace.db, lookup.find_dag(workspace, dag_id)
         version = versions.load(db, dag.version_id)
-        create_run.check_conf(version, conf or {})
-        plans = dates.plans(workspace, version, dates.Span(record.from_date, record.to_date, run_backwards))
+        plans = queued.plan(actor := Actor.command_line(), workspace, version, record)
         if dry_run:
-            output.show([_step(step) for step in queued.steps(db, record, plans)], form)
+            output.show([_date_row(date) for date in queued.dates_of(db, record, plans)], form)
             return
-        queued.create(db, version, record, plans, create_run.user())
+        queued.create(actor, db, version, record, plans)
         progress.note_obstacles("the runs stay", dag, has_scheduler=owners.is_alive(SCHEDULER))
         has_succeeded = not wait or _follow(db, record)
         output.show([_row(db, record)], form)
     sys.exit(not has_succeeded)
 
 
-def _step(step: queued.Step) -> output.Row:
-    run = step.existing
-    action = "create" if not run else "run again" if step.is_wanted else "leave"
-    return {"logical_date": iso(step.plan.interval.start), "existing_run": run.state if run else "", "action": action}
+def _date_row(date: queued.BackfillDate) -> output.Row:
+    run = date.existing
+    action = "create" if not run else "run again" if date.is_wanted else "leave"
+    return {"logical_date": iso(date.plan.interval.start), "existing_run": run.state if run else "", "action": action}
 
 
 def _follow(db: Database, record: Backfill) -> bool:
@@ -129,7 +129,7 @@ def list_backfills(dag_id: str | None, form: str) -> None:
 def pause(backfill_id: int) -> None:
     """Begin no more of its runs."""
     with Database() as db:
-        queued.set_paused(db, queued.find(db, backfill_id), True)
+        queued.set_paused(Actor.command_line(), db, queued.find(db, backfill_id), True)
 
 
 @backfill.command()
@@ -138,7 +138,7 @@ def pause(backfill_id: int) -> None:
 def unpause(backfill_id: int) -> None:
     """Go on with it."""
     with Database() as db:
-        queued.set_paused(db, queued.find(db, backfill_id), False)
+        queued.set_paused(Actor.command_line(), db, queued.find(db, backfill_id), False)
 
 
 @backfill.command()
@@ -147,4 +147,4 @@ def unpause(backfill_id: int) -> None:
 def cancel(backfill_id: int) -> None:
     """Fail those of its runs that have not begun."""
     with Database() as db:
-        click.echo(f"Cancelled {queued.cancel(db, queued.find(db, backfill_id), create_run.user())} run(s).")
+        click.echo(f"Cancelled {queued.cancel(Actor.command_line(), db, queued.find(db, backfill_id))} run(s).")

@@ -7,6 +7,7 @@ import click
 from turnout.cli import groups, options
 from turnout.cli.render import exports, output
 from turnout.core.errors import UserError
+from turnout.operations.actor import Actor
 from turnout.operations.admin import connections as operations
 from turnout.secrets import files, masking
 from turnout.secrets.connections import ConnectionRecord, from_fields, json_object, to_uri
@@ -78,7 +79,7 @@ def add(conn_id: str, as_json: str | None, **flags: str | None) -> None:
     except UserError as refusal:
         raise UserError(f"The connection {conn_id} was not added. {refusal}") from None
     with Database() as db:
-        operations.add(db, record)
+        operations.add(Actor.command_line(), db, record)
     click.echo(f"Successfully added `conn_id`={conn_id}")
 
 
@@ -89,7 +90,7 @@ def add(conn_id: str, as_json: str | None, **flags: str | None) -> None:
 def delete(conn_id: str) -> None:
     """Delete a connection."""
     with Database() as db:
-        operations.delete(db, conn_id)
+        operations.delete(Actor.command_line(), db, conn_id)
     click.echo(f"Successfully deleted connection with `conn_id`={conn_id}")
 
 
@@ -114,7 +115,7 @@ def import_connections(file: Path, overwrite: bool) -> None:
     """Add the connections of a .json, .yaml or .env file: all of them or, if it has a fault, none."""
     records = files.read_connections(file)
     with Database() as db:
-        skipped = operations.put(db, records.values(), overwrite=overwrite)
+        skipped = operations.put(Actor.command_line(), db, records.values(), overwrite=overwrite)
     if not records:
         click.echo(f"{file} holds no connections.")
     for conn_id in records:

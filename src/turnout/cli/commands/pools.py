@@ -8,6 +8,7 @@ import click
 from turnout.cli import groups, options
 from turnout.cli.render import exports, output
 from turnout.core.limits import Pool
+from turnout.operations.actor import Actor
 from turnout.operations.admin import pools as operations
 from turnout.store.db.database import Database
 
@@ -47,7 +48,7 @@ def get(name: str, form: str) -> None:
 def set_pool(name: str, slots: int, description: str, include_deferred: bool) -> None:
     """Make or change a pool. With -1 slots it has no limit."""
     with Database() as db:
-        operations.put(db, [Pool(name, slots, description, include_deferred)])
+        operations.put(Actor.command_line(), db, [Pool(name, slots, description, include_deferred)])
     click.echo(f"Pool {name} created")
 
 
@@ -58,7 +59,7 @@ def set_pool(name: str, slots: int, description: str, include_deferred: bool) ->
 def delete(name: str) -> None:
     """Delete a pool."""
     with Database() as db:
-        operations.delete(db, name)
+        operations.delete(Actor.command_line(), db, name)
     click.echo(f"Pool {name} deleted")
 
 
@@ -69,7 +70,7 @@ def import_pools(file: Path) -> None:
     """Set the pools of a JSON file: all of them or, if it has a fault, none."""
     found = operations.read(file)
     with Database() as db:
-        operations.put(db, found)
+        operations.put(Actor.command_line(), db, found)
     click.echo(f"Uploaded {len(found)} pool(s)")
 
 

@@ -22,6 +22,7 @@ from turnout.store.db.database import Database
 @options.verbose
 def standalone(host: str | None, port: int | None) -> None:
     """Start the scheduler and the web server. The first time, make the user admin and print its password."""
+    from turnout.operations.actor import Actor
     from turnout.operations.admin import users
     from turnout.web.server import Server, address_of
 
@@ -31,7 +32,7 @@ def standalone(host: str | None, port: int | None) -> None:
         daemon.settle_in()
         # Only now, when nothing can keep it from being shown.
         with Database() as db:
-            if password := users.create_first(db):
+            if password := users.create_first(Actor.command_line(), db):
                 click.echo(f"Log in as {users.FIRST_USER} with the password {password}")
                 output.note(f"It is shown only once. For another: turnout users reset-password -u {users.FIRST_USER}")
         with _scheduler(on_exit=server.stop):

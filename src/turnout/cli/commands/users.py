@@ -4,8 +4,8 @@ import click
 
 from turnout.cli import groups, options
 from turnout.cli.render import output
+from turnout.operations.actor import Actor, UserRole
 from turnout.operations.admin import users as accounts
-from turnout.operations.admin.users import Role
 from turnout.store import users as stored
 from turnout.store.db.database import Database
 
@@ -23,7 +23,7 @@ def users() -> None:
 @username
 @password
 @random_password
-@click.option("-r", "--role", type=click.Choice([role.value for role in Role], case_sensitive=False), required=True)
+@click.option("-r", "--role", type=click.Choice([role.value for role in UserRole], case_sensitive=False), required=True)
 @options.accepted("-e", "--email")
 @options.accepted("-f", "--firstname")
 @options.accepted("-l", "--lastname")
@@ -36,7 +36,7 @@ def create(username: str, password: str | None, is_random: bool, role: str) -> N
     """
     password = _chosen(password, is_random)
     with Database() as db:
-        accounts.create(db, username, password, Role(role))
+        accounts.create(Actor.command_line(), db, username, password, UserRole(role))
     click.echo(f'User "{username}" created with role "{role}"' + f" and the password {password}" * is_random)
 
 
@@ -49,7 +49,7 @@ def reset_password(username: str, password: str | None, is_random: bool) -> None
     """Give a user a new password. That ends the user's logins and tokens."""
     password = _chosen(password, is_random)
     with Database() as db:
-        accounts.set_password(db, username, password)
+        accounts.set_password(Actor.command_line(), db, username, password)
     click.echo(f'User "{username}" has a new password' + f": {password}" * is_random)
 
 
@@ -59,7 +59,7 @@ def reset_password(username: str, password: str | None, is_random: bool) -> None
 def delete(username: str) -> None:
     """Remove a user. That ends the user's logins and tokens."""
     with Database() as db:
-        accounts.delete(db, username)
+        accounts.delete(Actor.command_line(), db, username)
     click.echo(f'User "{username}" deleted')
 
 

@@ -8,6 +8,7 @@ import click
 from turnout.cli import groups, options
 from turnout.cli.render import exports, output
 from turnout.core.errors import UserError
+from turnout.operations.actor import Actor
 from turnout.operations.admin import variables as operations
 from turnout.secrets import files, masking
 from turnout.secrets.files import VariableRecord
@@ -64,7 +65,9 @@ def get(key: str, default: str | None, is_json: bool) -> None:
 def set_variable(key: str, value: str, as_json: bool, description: str | None) -> None:
     """Set a Variable."""
     with Database() as db:
-        operations.put(db, [VariableRecord(key, json.dumps(value) if as_json else value, description)])
+        operations.put(
+            Actor.command_line(), db, [VariableRecord(key, json.dumps(value) if as_json else value, description)]
+        )
     click.echo(f"Variable {key} created")
 
 
@@ -74,7 +77,7 @@ def set_variable(key: str, value: str, as_json: bool, description: str | None) -
 def delete(key: str) -> None:
     """Delete a Variable."""
     with Database() as db:
-        existed = operations.delete(db, key)
+        existed = operations.delete(Actor.command_line(), db, key)
     click.echo(f"Variable {key} deleted" if existed else f"Variable {key} does not exist")
 
 
@@ -86,7 +89,7 @@ def import_variables(file: Path, action_on_existing_key: operations.IfExists) ->
     """Set the Variables of a .json, .yaml or .env file: all of them or, if it has a fault, none."""
     records = files.read_variables(file).values()
     with Database() as db:
-        skipped = operations.put(db, records, action_on_existing_key)
+        skipped = operations.put(Actor.command_line(), db, records, action_on_existing_key)
     click.echo(f"{len(records) - len(skipped)} of {len(records)} variables successfully updated.")
     if skipped:
         click.echo(f"These exist, and were skipped: {', '.join(skipped)}")

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from turnout.core import errors
 from turnout.core.errors import UserError, did_you_mean
+from turnout.operations.actor import Actor
 from turnout.operations.admin import names
 from turnout.secrets import masking, redaction
 from turnout.secrets.connections import ConnectionRecord, json_object, to_uri
@@ -32,24 +33,27 @@ def redacted(record: ConnectionRecord) -> ConnectionRecord:
     return structs.replace(record, password=record.password and masking.MASK, extra=extra)
 
 
-def add(db: Database, record: ConnectionRecord) -> None:
-    if put(db, [record], overwrite=False):
+def add(actor: Actor, db: Database, record: ConnectionRecord) -> None:
+    if put(actor, db, [record], overwrite=False):
         raise errors.AlreadyExists(f"A connection with `conn_id`={record.conn_id} already exists.")
 
 
-def put(db: Database, records: Collection[ConnectionRecord], *, overwrite: bool) -> set[str]:
+def put(actor: Actor, db: Database, records: Collection[ConnectionRecord], *, overwrite: bool) -> set[str]:
     """Returns the ids that were skipped."""
     for record in records:
         _check(record)
     with db.transaction():
-        taken = set() if overwrite else {record.conn_id for record in records} & connections.types(db).keys()
+        existing = connections.types(db).keys()
+        taken = set() if overwrite else {record.conn_id for record in records} & existing
         for record in records:
             if record.conn_id not in taken:
                 connections.put(db, record)
+                verb = "changed" if record.conn_id in existing else "added"
+                actor.audit(db, f"{verb} the connection {record.conn_id}")
     return taken
 
 
-def edit(db: Database, edited: ConnectionRecord) -> None:
+def edit(actor: Actor, db: Database, edited: ConnectionRecord) -> None:
     """For a record that was shown redacted: where it still has a mask, the secret stays."""
     with db.transaction():
         stored = get(db, edited.conn_id)
@@ -58,13 +62,13 @@ def edit(db: Database, edited: ConnectionRecord) -> None:
             password=stored.password if edited.password == masking.MASK else edited.password,
             extra=edited.extra and redaction.restore_stored(edited.extra, stored.extra or ""),
         )
-        _check(record)
-        connections.put(db, record)
+        put(actor, db, [record], overwrite=True)
 
 
-def delete(db: Database, conn_id: str) -> None:
+def delete(actor: Actor, db: Database, conn_id: str) -> None:
     if not (_ID.fullmatch(conn_id) and connections.delete(db, conn_id)):
         raise _missing(db, conn_id)
+    actor.audit(db, f"deleted the connection {conn_id}")
 
 
 def exported(records: Collection[ConnectionRecord], file_format: str, *, as_uris: bool = True) -> str:

@@ -13,6 +13,7 @@ from turnout.core.errors import UserError, did_you_mean
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.limits import Pool
 from turnout.core.records import SCHEDULER
+from turnout.operations.actor import Actor
 from turnout.operations.admin import names
 from turnout.secrets import files
 from turnout.store import pools
@@ -32,7 +33,7 @@ def get(db: Database, name: str) -> Pool:
     return known[name]
 
 
-def put(db: Database, changed: Collection[Pool], *, overwrite: bool = True) -> None:
+def put(actor: Actor, db: Database, changed: Collection[Pool], *, overwrite: bool = True) -> None:
     for pool in changed:
         names.check(pool.name, "pool")
         names.check_texts([pool.description], f"The description of the pool {pool.name}")
@@ -40,17 +41,19 @@ def put(db: Database, changed: Collection[Pool], *, overwrite: bool = True) -> N
             raise UserError(f"The pool {pool.name} cannot have {pool.slots} slots. Give 0 or more, or -1 for no limit.")
     with db.transaction():
         for pool in changed:
-            if not overwrite and pool.name in pools.by_name(db):
+            if (exists := pool.name in pools.by_name(db)) and not overwrite:
                 raise errors.AlreadyExists(f"Pool {pool.name} already exists.")
             pools.put(db, pool)
+            actor.audit(db, f"{'changed' if exists else 'added'} the pool {pool.name}")
     owners.wake(SCHEDULER)
 
 
-def delete(db: Database, name: str) -> None:
+def delete(actor: Actor, db: Database, name: str) -> None:
     if name == DEFAULT_POOL:
         raise UserError(f"{DEFAULT_POOL} cannot be deleted, since every task without a pool is in it.")
     with db.transaction():
         pools.delete(db, get(db, name).name)
+        actor.audit(db, f"deleted the pool {name}")
     owners.wake(SCHEDULER)
 
 

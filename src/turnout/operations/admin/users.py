@@ -1,13 +1,13 @@
 """Making the users of the web server, and checking their passwords."""
 
 import secrets
-from enum import StrEnum
 from functools import cache
 
 import argon2
 
 from turnout.core import errors
 from turnout.core.errors import UserError, did_you_mean
+from turnout.operations.actor import Actor, UserRole
 from turnout.operations.admin import names
 from turnout.store import users
 from turnout.store.db.database import Database
@@ -18,32 +18,21 @@ FIRST_USER = "admin"
 _hasher = argon2.PasswordHasher()
 
 
-class Role(StrEnum):
-    """Each may do all that those before it may."""
-
-    VIEWER = "Viewer"
-    USER = "User"
-    OP = "Op"
-    ADMIN = "Admin"
-
-    def includes(self, other: "Role") -> bool:
-        return list(Role).index(self) >= list(Role).index(other)
-
-
-def create(db: Database, username: str, password: str, role: Role) -> None:
+def create(actor: Actor, db: Database, username: str, password: str, role: UserRole) -> None:
     names.check(username, "user")
     user = UserRecord(username, role, _hashed(password))
     with db.transaction():
         if users.get(db, username):
             raise errors.AlreadyExists(f"The user {username} already exists. See: turnout users reset-password")
         users.put(db, user)
+        actor.audit(db, f"added the user {username}")
 
 
-def create_first(db: Database) -> str | None:
+def create_first(actor: Actor, db: Database) -> str | None:
     """If there is no user yet, makes an Admin and returns the password, which is stored only as a hash."""
     if users.everyone(db):
         return None
-    create(db, FIRST_USER, password := random_password(), Role.ADMIN)
+    create(actor, db, FIRST_USER, password := random_password(), UserRole.ADMIN)
     return password
 
 
@@ -52,16 +41,18 @@ def random_password() -> str:
     return "".join(secrets.choice("abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789") for _ in range(16))
 
 
-def set_password(db: Database, username: str, password: str) -> None:
+def set_password(actor: Actor, db: Database, username: str, password: str) -> None:
     """The user's tokens and logins end with the old password."""
     password_hash = _hashed(password)
     with db.transaction():
         users.put(db, _find(db, username)._replace(password_hash=password_hash))
+        actor.audit(db, f"changed the password of {username}")
 
 
-def delete(db: Database, username: str) -> None:
+def delete(actor: Actor, db: Database, username: str) -> None:
     with db.transaction():
         users.delete(db, _find(db, username).username)
+        actor.audit(db, f"deleted the user {username}")
 
 
 def authenticate(db: Database, username: str, password: str) -> UserRecord | None:

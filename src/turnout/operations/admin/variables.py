@@ -7,6 +7,7 @@ from typing import Any, Literal
 from turnout.core import errors
 from turnout.core.errors import did_you_mean, listing
 from turnout.core.task_requests import SetVariable
+from turnout.operations.actor import Actor
 from turnout.operations.admin import names
 from turnout.secrets import redaction
 from turnout.secrets.files import VariableRecord
@@ -30,12 +31,15 @@ def redacted(record: VariableRecord) -> VariableRecord:
     return record._replace(value=redaction.redact_stored(record.value, record.key))
 
 
-def put(db: Database, records: Collection[VariableRecord], if_exists: IfExists = "overwrite") -> list[str]:
+def put(
+    actor: Actor, db: Database, records: Collection[VariableRecord], if_exists: IfExists = "overwrite"
+) -> list[str]:
     """Returns the keys that were skipped. A description of None leaves the one that is there."""
     for record in records:
         _check(record)
     with db.transaction():
-        taken = set() if if_exists == "overwrite" else {record.key for record in records} & set(variables.keys(db))
+        existing = set(variables.keys(db))
+        taken = set() if if_exists == "overwrite" else {record.key for record in records} & existing
         if taken and if_exists == "fail":
             raise errors.AlreadyExists(
                 f"Nothing was changed, because these Variables exist: {listing(sorted(taken), most=20)}."
@@ -43,23 +47,26 @@ def put(db: Database, records: Collection[VariableRecord], if_exists: IfExists =
         for record in records:
             if record.key not in taken:
                 variables.put(db, SetVariable(*record))
+                actor.audit(db, f"{'changed' if record.key in existing else 'added'} the Variable {record.key}")
     return sorted(taken)
 
 
-def edit(db: Database, edited: VariableRecord) -> None:
+def edit(actor: Actor, db: Database, edited: VariableRecord) -> None:
     """For a record that was shown redacted: where it still has a mask, the secret stays."""
     _check(edited)
     with db.transaction():
         value = redaction.restore_stored(edited.value, get(db, edited.key).value)
         variables.put(db, SetVariable(edited.key, value, edited.description))
+        actor.audit(db, f"changed the Variable {edited.key}")
 
 
-def delete(db: Database, key: str) -> bool:
+def delete(actor: Actor, db: Database, key: str) -> bool:
     """False if there was none."""
     with db.transaction():
         existed = key in variables.keys(db)
         if existed:
             variables.put(db, SetVariable(key, None))
+            actor.audit(db, f"deleted the Variable {key}")
     return existed
 
 

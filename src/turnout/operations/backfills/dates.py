@@ -1,7 +1,6 @@
 """The dates that a backfill is for."""
 
 import time
-from typing import NamedTuple
 
 from turnout import settings
 from turnout.control.create_run import queued_run
@@ -16,32 +15,24 @@ from turnout.store.db.database import Database
 from turnout.store.versions import Version
 
 
-class Span(NamedTuple):
-    """Of logical dates, both included."""
-
-    since: float
-    until: float
-    backwards: bool = False
-
-
-def plans(workspace: Workspace, version: Version, span: Span) -> list[Plan]:
+def plans(workspace: Workspace, version: Version, since: float, until: float, *, backwards: bool) -> list[Plan]:
     """In the order of running. The DAG's own start and end do not bind a backfill, but the present does."""
     graph, most = version.graph, settings.integer("turnout", "max_backfill_runs")
     if isinstance(graph.schedule, Never | Once | Continuous):
         cure = f"To run it for one date: turnout dags trigger {graph.dag_id} -l DATE"
         raise UserError(f"{graph.dag_id} has no repeating schedule, so it has no dates to fill. {cure}")
-    if span.since > span.until:
-        raise UserError(f"The first date, {iso(span.since)}, is after the last, {iso(span.until)}.")
-    if span.backwards and looks_back(version):
+    if since > until:
+        raise UserError(f"The first date, {iso(since)}, is after the last, {iso(until)}.")
+    if backwards and looks_back(version):
         raise UserError(f"{graph.dag_id} cannot be filled backwards, since tasks of it depend on their past.")
     now = time.time()
-    work = AskTimetable(dag_id=graph.dag_id, most=most + 1, window=Window(span.since, min(span.until, now), True))
+    work = AskTimetable(dag_id=graph.dag_id, most=most + 1, window=Window(since, min(until, now), True))
     found = [plan for plan in timetables.ask(workspace, graph, version.file, work).plans if plan.run_after <= now]
     if len(found) > most:
         raise UserError(f"That is more than {most:,} runs. Split the range, or raise [turnout] max_backfill_runs.")
     if not found:
-        raise UserError(f"The schedule of {graph.dag_id} has no past run from {iso(span.since)} to {iso(span.until)}.")
-    return found[::-1] if span.backwards else found
+        raise UserError(f"The schedule of {graph.dag_id} has no past run from {iso(since)} to {iso(until)}.")
+    return found[::-1] if backwards else found
 
 
 def looks_back(version: Version) -> bool:

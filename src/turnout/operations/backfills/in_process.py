@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from turnout.control import create_run, submit
+from turnout.control import submit
 from turnout.core import events, lengths
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, RunState, TaskKey
 from turnout.core.timetables import Plan
 from turnout.core.topology import Topology
+from turnout.operations.actor import Actor
 from turnout.operations.backfills import dates
 from turnout.operations.runs import task_selection
 from turnout.operations.runs.foreground import Driver
@@ -23,7 +24,7 @@ from turnout.store.db.database import Database
 from turnout.store.versions import Version
 
 
-class Order(NamedTuple):
+class BackfillOptions(NamedTuple):
     conf: str = "{}"
     # None for all tasks.
     task_ids: frozenset[str] | None = None
@@ -35,54 +36,55 @@ class Order(NamedTuple):
 
 
 def run(
-    workspace: Workspace, version: Version, plans: list[Plan], order: Order, observer: Observer
+    actor: Actor, workspace: Workspace, version: Version, plans: list[Plan], options: BackfillOptions
 ) -> Iterator[RunRecord]:
-    """Gives each date's run once nothing more is to be done for it. If it is killed, the same order takes it up."""
+    """Gives each date's run once nothing more is to be done for it. If it is killed, the same command resumes it."""
     looks_back, waiting = dates.looks_back(version), deque(plans)
     at_once = 1 if looks_back else version.graph.max_active_runs
-    with Driver(workspace, observer).serving() as driver:
+    with Driver(workspace, Observer()).serving() as driver:
         ours: set[int] = set()
         while ours or (waiting and not driver.was_interrupted):
             if waiting and len(ours) < at_once and not driver.was_interrupted:
-                record, taken = _take(workspace.db, driver, version, waiting.popleft(), order)
+                record, taken = _take(actor, workspace.db, driver, version, waiting.popleft(), options)
                 if taken:
-                    driver.take(record, taken, (lambda _: True) if order.marks_success else None)
+                    driver.take(record, taken, (lambda _: True) if options.marks_success else None)
                     ours.add(record.id)
                 ended = [] if taken else [record]
             else:
                 ended = [each.record for each in driver.drive(until_one_ends=True) if each.record.id in ours]
             for record in ended:
                 ours.discard(record.id)
-                if record.state is not RunState.SUCCESS and (looks_back or not order.continues_on_failure):
+                if record.state is not RunState.SUCCESS and (looks_back or not options.continues_on_failure):
                     waiting.clear()
                 yield record
         driver.drive()
 
 
-def _take(db: Database, driver: Driver, version: Version, plan: Plan, order: Order) -> tuple[RunRecord, Version | None]:
+def _take(
+    actor: Actor, db: Database, driver: Driver, version: Version, plan: Plan, options: BackfillOptions
+) -> tuple[RunRecord, Version | None]:
     """The date's run and, if it is now ours to drive, its version."""
-    user = create_run.user()
     with db.transaction():
         if not (record := dates.existing(db, version.graph.dag_id, plan)):
-            version = versions.save(db, _adapted(version.graph, order.task_ids, order.pool), version.file)
-            record = dates.new_run(db, version, plan, order.conf, user)
+            version = versions.save(db, _adapted(version.graph, options.task_ids, options.pool), version.file)
+            record = dates.new_run(db, version, plan, options.conf, actor.name)
             record.owner = driver.owner
             runs.add(db, record)
             return record, version
         # An earlier backfill may have run only some of the tasks.
         had = frozenset(task.task_id for task in versions.load(db, record.version_id).graph.tasks)
-        wanted = order.task_ids or frozenset(task.task_id for task in version.graph.tasks)
-        if record.state.finished and order.again != "none":
-            keys = None if order.task_ids is None else [TaskKey(task_id) for task_id in order.task_ids & had]
-            target = task_selection.in_run(db, record, task_selection.Selection(keys, states=_STATES[order.again]))
-            submit.submit(db, record, events.Clear(target.keys, user))
+        wanted = options.task_ids or frozenset(task.task_id for task in version.graph.tasks)
+        if record.state.finished and options.again != "none":
+            keys = None if options.task_ids is None else [TaskKey(task_id) for task_id in options.task_ids & had]
+            target = task_selection.in_run(db, record, task_selection.Selection(keys, states=_STATES[options.again]))
+            submit.submit(db, record, events.Clear(target.keys, actor.name))
             record = runs.by_id(db, record.id) or record
         if record.state.finished and wanted - had:
-            submit.submit(db, record, events.QueueRun(user))
+            submit.submit(db, record, events.QueueRun(actor.name))
             record = runs.by_id(db, record.id) or record
         if record.state is RunState.QUEUED and not submit.holder_of(record):
             runs.update(db, record, owner=driver.owner)
-            return record, versions.save(db, _adapted(version.graph, wanted | had, order.pool), version.file)
+            return record, versions.save(db, _adapted(version.graph, wanted | had, options.pool), version.file)
         return record, versions.load(db, record.version_id) if driver.claim(record) else None
 
 

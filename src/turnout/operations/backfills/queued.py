@@ -1,16 +1,19 @@
 """Backfills that the scheduler carries out."""
 
+import json
 from typing import NamedTuple
 
-from turnout.control import owners, submit
+from turnout.control import create_run, owners, submit
 from turnout.control.create_run import RunAlreadyExists
 from turnout.core import events
 from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER, Backfill, RunRecord
 from turnout.core.states import RunState
 from turnout.core.timetables import Plan
+from turnout.operations.actor import Actor
 from turnout.operations.backfills import dates
-from turnout.operations.runs import task_selection
+from turnout.operations.runs.trigger import refuse_masked_conf
+from turnout.operations.workspace import Workspace
 from turnout.store import backfills, runs
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
@@ -18,38 +21,45 @@ from turnout.store.versions import Version
 _RUN_AGAIN = {"none": (), "failed": (RunState.FAILED,), "completed": (RunState.FAILED, RunState.SUCCESS)}
 
 
-class Step(NamedTuple):
+class BackfillDate(NamedTuple):
     plan: Plan
     existing: RunRecord | None
     is_wanted: bool
 
 
-def steps(db: Database, backfill: Backfill, plans: list[Plan]) -> list[Step]:
+def plan(actor: Actor, workspace: Workspace, version: Version, backfill: Backfill) -> list[Plan]:
+    """Checks the backfill's conf, and returns the intervals of the schedule that it covers."""
+    refuse_masked_conf(actor, conf := json.loads(backfill.conf))
+    create_run.check_conf(version, conf)
+    return dates.plans(workspace, version, backfill.from_date, backfill.to_date, backwards=backfill.backwards)
+
+
+def dates_of(db: Database, backfill: Backfill, plans: list[Plan]) -> list[BackfillDate]:
     found = ((plan, dates.existing(db, backfill.dag_id, plan)) for plan in plans)
-    return [Step(plan, run, not run or run.state in _RUN_AGAIN[backfill.reprocess]) for plan, run in found]
+    return [BackfillDate(plan, run, not run or run.state in _RUN_AGAIN[backfill.reprocess]) for plan, run in found]
 
 
-def create(db: Database, version: Version, backfill: Backfill, plans: list[Plan], user: str | None) -> None:
+def create(actor: Actor, db: Database, version: Version, backfill: Backfill, plans: list[Plan]) -> None:
     """Gives the record its id. All of its runs are queued, or none."""
     with db.transaction():
         if active := next((each for each in backfills.find(db, backfill.dag_id) if is_active(db, each)), None):
             raise RunAlreadyExists(
                 f"{backfill.dag_id} has a backfill under way. Wait for it, or: turnout backfill cancel {active.id}"
             )
-        taken = steps(db, backfill, plans)
-        if not any(step.is_wanted for step in taken):
+        covered = dates_of(db, backfill, plans)
+        if not any(date.is_wanted for date in covered):
             raise UserError("Every date has a run already. To run them again, see --reprocess-behavior.")
         backfills.add(db, backfill)
-        for plan, run, is_wanted in taken:
+        for plan, run, is_wanted in covered:
             if not run:
-                run = dates.new_run(db, version, plan, backfill.conf, user)
+                run = dates.new_run(db, version, plan, backfill.conf, actor.name)
                 run.backfill_id = backfill.id
                 runs.add(db, run)
             elif is_wanted:
                 runs.update(db, run, backfill_id=backfill.id, conf=run.conf if backfill.conf == "{}" else backfill.conf)
-                submit.submit(
-                    db, run, events.Clear(task_selection.in_run(db, run, task_selection.Selection()).keys, user)
-                )
+                keys = tuple(task.key for task in runs.tasks_of(db, run))
+                submit.submit(db, run, events.Clear(keys, actor.name))
+        actor.audit(db, f"created the backfill {backfill.id}", backfill.dag_id)
     owners.wake(SCHEDULER)
 
 
@@ -63,20 +73,26 @@ def is_active(db: Database, backfill: Backfill) -> bool:
     return any(count for state, count in backfills.progress(db, backfill.id).items() if not state.finished)
 
 
-def set_paused(db: Database, backfill: Backfill, paused: bool) -> None:
+def set_paused(actor: Actor, db: Database, backfill: Backfill, paused: bool) -> None:
     """Runs that have begun go on."""
+    _set_paused(db, backfill, paused)
+    actor.audit(db, f"{'paused' if paused else 'unpaused'} the backfill {backfill.id}", backfill.dag_id)
+
+
+def cancel(actor: Actor, db: Database, backfill: Backfill) -> int:
+    """Fails the runs that have not begun, and returns how many they were."""
+    _set_paused(db, backfill, True)
+    waiting = backfills.waiting_runs(db, backfill.id)
+    for run in waiting:
+        submit.submit(db, run, events.FailRun(actor.name))
+    # So that a run of it which is cleared later is not held back.
+    _set_paused(db, backfill, False)
+    actor.audit(db, f"cancelled the backfill {backfill.id}", backfill.dag_id)
+    return len(waiting)
+
+
+def _set_paused(db: Database, backfill: Backfill, paused: bool) -> None:
     with db.transaction():
         backfills.set_paused(db, backfill.id, paused)
     backfill.is_paused = paused
     owners.wake(SCHEDULER)
-
-
-def cancel(db: Database, backfill: Backfill, user: str | None) -> int:
-    """Fails the runs that have not begun, and returns how many they were."""
-    set_paused(db, backfill, True)
-    waiting = backfills.waiting_runs(db, backfill.id)
-    for run in waiting:
-        submit.submit(db, run, events.FailRun(user))
-    # So that a run of it which is cleared later is not held back.
-    set_paused(db, backfill, False)
-    return len(waiting)

@@ -1,18 +1,15 @@
-"""Finding DAGs and runs by the names that users give. It works whether or not a scheduler is running."""
+"""Finding DAGs and runs for a command. It reads changed DAG files itself, since no scheduler may be running."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from turnout import dag_folder, settings
 from turnout.control import owners
 from turnout.control.run_request import parse_date
-from turnout.core.errors import NotFound, UserError, did_you_mean, listing
-from turnout.core.events import TaskInstanceRecord
-from turnout.core.graph import Graph, TaskSpec
+from turnout.core.errors import UserError, did_you_mean, listing
+from turnout.core.graph import Graph
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
-from turnout.core.states import UNMAPPED, TaskKey
-from turnout.operations.dags import loader
+from turnout.operations.dags import loader, stored
 from turnout.operations.workspace import Workspace
 from turnout.parsing import sync
 from turnout.parsing.parser import DagParser
@@ -96,13 +93,13 @@ def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Def
     """In the DAGs folder or, if given, at `path` or under it. What is read from `path` is not stored."""
     if path is None:
         dag = find_dag(workspace, dag_id)
-        version, file = versions.load(workspace.db, dag.version_id), dags.file(workspace.db, dag.path)
+        version, error = versions.load(workspace.db, dag.version_id), stored.import_error(workspace.db, dag)
         # The error may be about another DAG of the file, which a cluster policy refuses.
-        for reading in workspace.read([Path(dag.path)]) if file and file.error and Path(dag.path).exists() else ():
+        for reading in workspace.read([Path(dag.path)]) if error and Path(dag.path).exists() else ():
             for graph in reading.loaded.graphs:
                 if graph.dag_id == dag_id:
                     return Definition(graph, reading.file)
-        return Definition(version.graph, version.file, file.error if file else None)
+        return Definition(version.graph, version.file, error)
     readings = workspace.read([path])
     files = {graph.dag_id: each.file for each in readings for graph in each.loaded.graphs}
     errors = [error for each in readings if (error := each.loaded.import_error)]
@@ -110,13 +107,6 @@ def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Def
         raise _no_such_dag(dag_id, path, list(files), errors)
     graph = loader.choose([graph for each in readings for graph in each.loaded.graphs], dag_id, str(path))
     return Definition(graph, files[dag_id])
-
-
-def find_spec(graph: Graph, task_id: str) -> TaskSpec:
-    specs = {task.task_id: task for task in graph.tasks}
-    if task_id not in specs:
-        raise _no_such_task(graph.dag_id, task_id, specs)
-    return specs[task_id]
 
 
 def require_known(workspace: Workspace, dag_id: str) -> None:
@@ -149,32 +139,6 @@ def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
     return UserError(
         f"{dag_id} has no run with the id or logical date {name!r}.{hint} Its latest: {listing(recent[:3])}."
     )
-
-
-def find_instances(db: Database, run: RunRecord, task_id: str) -> list[TaskInstanceRecord]:
-    """Every index of the task."""
-    instances = runs.tasks_of(db, run)
-    if not (found := [each for each in instances if each.task_id == task_id]):
-        raise _no_such_task(f"The run {run.run_id} of {run.dag_id}", task_id, {each.task_id for each in instances})
-    return found
-
-
-def find_task(
-    db: Database, run: RunRecord, task_id: str, map_index: int, option: str = "--map-index"
-) -> TaskInstanceRecord:
-    """`option` is how the user gives an index."""
-    if stored := runs.instance(db, run.id, TaskKey(task_id, map_index)):
-        return stored
-    last = find_instances(db, run, task_id)[-1]
-    if last.map_index == map_index:
-        return last
-    if last.map_index == UNMAPPED:
-        raise NotFound(f"{task_id} has no indexes in this run. Leave out {option}.")
-    raise NotFound(f"{task_id} is mapped. Give {option}, from 0 to {last.map_index}.")
-
-
-def _no_such_task(place: str, task_id: str, known: Iterable[str]) -> NotFound:
-    return NotFound(f"{place} has no task {task_id!r}.{did_you_mean(task_id, known)}")
 
 
 def _by_date(db: Database, dag_id: str, text: str) -> RunRecord | None:

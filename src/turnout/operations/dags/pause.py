@@ -2,16 +2,24 @@
 
 from turnout.control import owners
 from turnout.core.records import SCHEDULER
+from turnout.operations.actor import Actor
+from turnout.operations.dags import stored
 from turnout.store import dags, versions
 from turnout.store.db.database import Database
 
 
-def set_paused(db: Database, dag_id: str, paused: bool) -> None:
+def set_paused(actor: Actor, db: Database, dag_id: str, paused: bool) -> None:
     """Tasks that are running go on. No other starts while the DAG is paused. Its subdags follow it."""
     with db.transaction():
         for each in with_subdags(db, dag_id):
             dags.set_paused(db, each, paused)
+        actor.audit(db, "paused the DAG" if paused else "unpaused the DAG", dag_id)
     owners.wake(SCHEDULER)
+
+
+def set_paused_if_changed(actor: Actor, db: Database, dag_id: str, paused: bool) -> None:
+    if stored.dag(db, dag_id).is_paused != paused:
+        set_paused(actor, db, dag_id, paused)
 
 
 def with_subdags(db: Database, dag_id: str) -> list[str]:

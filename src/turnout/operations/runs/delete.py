@@ -6,6 +6,7 @@ from turnout.control import owners
 from turnout.core.errors import UserError, listing
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import RunState
+from turnout.operations.actor import Actor
 from turnout.operations.dags.pause import with_subdags
 from turnout.store import backfills, dags, ownership, runs
 from turnout.store.db.database import Database
@@ -14,20 +15,22 @@ from turnout.store.db.database import Database
 RUNS_PER_TRANSACTION = 200
 
 
-def delete_runs(db: Database, records: Collection[RunRecord]) -> None:
+def delete_runs(actor: Actor, db: Database, records: Collection[RunRecord]) -> None:
     ids = [run.id for run in records]
     with db.transaction():
         refuse_if_under_way([current for run in ids if (current := runs.by_id(db, run))])
         runs.delete(db, ids)
+        for run in records:
+            actor.audit(db, "deleted the run", run.dag_id, run.run_id)
     owners.wake(SCHEDULER)
 
 
-def delete_dag(db: Database, dag_id: str) -> int:
+def delete_dag(actor: Actor, db: Database, dag_id: str) -> int:
     """Returns the number of runs and tasks. Their logs stay, and so does the DAG's file."""
-    return sum(_delete_one(db, each) for each in with_subdags(db, dag_id))
+    return sum(_delete_one(actor, db, each) for each in with_subdags(db, dag_id))
 
 
-def _delete_one(db: Database, dag_id: str) -> int:
+def _delete_one(actor: Actor, db: Database, dag_id: str) -> int:
     deleted = 0
     while True:
         with db.transaction():
@@ -37,6 +40,7 @@ def _delete_one(db: Database, dag_id: str) -> int:
             if len(batch) < RUNS_PER_TRANSACTION:
                 backfills.forget_dag(db, dag_id)
                 dags.reset(db, dag_id)
+                actor.audit(db, "deleted every run", dag_id)
                 break
     owners.wake(SCHEDULER)
     return deleted

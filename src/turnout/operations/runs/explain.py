@@ -5,7 +5,7 @@ from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
 from turnout.core.records import RunRecord
 from turnout.core.topology import Topology
-from turnout.operations.dags import lookup
+from turnout.operations.dags import stored
 from turnout.operations.runs import blockers
 from turnout.store import changes, runs, versions
 from turnout.store.db.database import Database
@@ -16,8 +16,8 @@ def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index:
     evidence = evidence_of(db, run)
     if task_id is None:
         return tracing.of_run(evidence)
-    lookup.find_spec(evidence.topology.graph, task_id)
-    asked = evidence.of(task_id) if map_index is None else [lookup.find_task(db, run, task_id, map_index)]
+    stored.task_spec(evidence.topology.graph, task_id)
+    asked = evidence.of(task_id) if map_index is None else [stored.task(db, run, task_id, map_index, "--map-index")]
     return tracing.of_tasks(evidence, asked)
 
 

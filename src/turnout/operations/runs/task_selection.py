@@ -11,8 +11,9 @@ from turnout.core.errors import UserError, did_you_mean
 from turnout.core.events import Clear, TaskInstanceRecord
 from turnout.core.graph import Dependent
 from turnout.core.records import RunRecord
-from turnout.core.states import UNMAPPED, TaskKey, TaskState
+from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
+from turnout.operations.task_test import plan, templates
 from turnout.store import runs, versions
 from turnout.store.db.database import Database
 
@@ -24,11 +25,19 @@ class Selection(NamedTuple):
     upstream: bool = False
     downstream: bool = False
     states: Collection[TaskState] | None = None
+    # Whether a clearing goes on into subdags, and from a subdag into its parent.
+    subdags: bool = True
+    parents: bool = True
 
 
 class Target(NamedTuple):
     run: RunRecord
     keys: tuple[TaskKey, ...]
+
+
+def wanted_states(only_failed: bool, only_running: bool, named: Iterable[str] = ()) -> set[TaskState] | None:
+    states = {*map(TaskState, named), *(FAILURES if only_failed else ()), *[TaskState.RUNNING] * only_running}
+    return states or None
 
 
 def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:
@@ -73,21 +82,16 @@ def _widened(topology: Topology, named: Collection[TaskKey], selection: Selectio
 
 
 def clearings(
-    db: Database,
-    targets: Collection[Target],
-    states: Collection[TaskState] | None,
-    user: str | None,
-    *,
-    subdags: bool = True,
-    parents: bool = True,
+    db: Database, of_runs: Iterable[RunRecord], selection: Selection, user: str | None
 ) -> list[tuple[RunRecord, Clear]]:
     """For the targets and all that must run again with them. A subdag comes before its parent, which would not wait."""
-    targets, named = list(targets), {target.run.id for target in targets if target.keys}
-    for target in targets if parents else ():
+    targets, states = [in_run(db, run, selection) for run in of_runs], selection.states
+    named = {target.run.id for target in targets if target.keys}
+    for target in targets if selection.parents else ():
         if target.keys and (above := _in_parent(db, target.run, states)):
             named.add(above.run.id)
             targets.append(above)
-    found = _with_dependents(db, targets, states, lambda child: subdags and child.id not in named)
+    found = _with_dependents(db, targets, states, lambda child: selection.subdags and child.id not in named)
     awaited = {child.id for run, keys in found for child in subdag_runs(db, run, keys)}
     found.sort(key=lambda target: -target.run.dag_id.count(".") if target.run.id in awaited else 0)
     return [(run, Clear(keys, user, with_subdags=False, awaits_parent=run.id in awaited)) for run, keys in found]
@@ -135,8 +139,6 @@ def _with_dependents(
 def _resolved(db: Database, run: RunRecord, marker: str, dependent: Dependent) -> tuple[str, str, float]:
     dag_id, task_id, date = dependent.dag_id, dependent.task_id, dependent.logical_date
     if "{" in f"{dag_id}{task_id}{date}":
-        from turnout.operations.task_test import plan, templates
-
         _, graph, file = versions.load(db, run.version_id)
         fields = templates.rendered_fields(plan.TaskTest(graph, file, run, TaskInstanceRecord(task_id=marker)))
         dag_id, task_id = str(fields["external_dag_id"]), str(fields["external_task_id"])

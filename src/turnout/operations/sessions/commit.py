@@ -19,14 +19,15 @@ from turnout.core.sql import RowChange
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.task_requests import CommitChanges, PushXCom
 from turnout.core.values import RETURN_KEY
+from turnout.operations.actor import SESSION, Actor, UserRole
 from turnout.operations.admin import connections, pools, variables
 from turnout.operations.dags import pause
-from turnout.operations.runs import delete
+from turnout.operations.runs import clear_and_mark, delete
 from turnout.operations.sessions.rules import WITH_ITS_RUN
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.files import VariableRecord
 from turnout.store import changes as change_log
-from turnout.store import page_queries, runs, users, xcoms
+from turnout.store import runs, users, xcoms
 from turnout.store.db.database import Database
 
 T = TypeVar("T")
@@ -35,56 +36,57 @@ T = TypeVar("T")
 _ROWS_PER_TRANSACTION = 5000
 
 
-def commit(db: Database, question: CommitChanges) -> None:
+def commit(db: Database, request: CommitChanges) -> None:
     """Connections, Variables, pools and pauses change together or not at all. The rest follows, once all is checked."""
-    history = _History(db, question)
-    steps = history.plan([change for change in question.changes if change.table not in _SETTINGS])
-    if settings := [change for change in question.changes if change.table in _SETTINGS]:
+    actor = Actor(request.user, UserRole.ADMIN, SESSION)
+    history = _History(actor, db, request.own_run)
+    steps = history.plan([change for change in request.changes if change.table not in _SETTINGS])
+    if settings := [change for change in request.changes if change.table in _SETTINGS]:
         with db.transaction():
             for change in settings:
-                _SETTINGS[change.table](db, change)
+                _SETTINGS[change.table](actor, db, change)
     for step in steps:
         step()
     # The operations have called it too, but from inside a transaction, where it saw nothing yet.
     owners.wake(SCHEDULER)
 
 
-def _change_connection(db: Database, change: RowChange) -> None:
+def _change_connection(actor: Actor, db: Database, change: RowChange) -> None:
     (conn_id,) = change.key
     before = structs.asdict(connections.get(db, conn_id)) if change.verb == "update" else {}
     record = _converted(before | change.values, ConnectionRecord) if change.values else None
     if change.verb != "insert" and (not record or record.conn_id != conn_id):
-        connections.delete(db, conn_id)
+        connections.delete(actor, db, conn_id)
     if record and before.get("conn_id") == record.conn_id:
-        connections.put(db, [record], overwrite=True)
+        connections.put(actor, db, [record], overwrite=True)
     elif record:
-        connections.add(db, record)
+        connections.add(actor, db, record)
 
 
-def _change_variable(db: Database, change: RowChange) -> None:
+def _change_variable(actor: Actor, db: Database, change: RowChange) -> None:
     (key,) = change.key
     record = variables.get(db, key) if change.verb == "update" else VariableRecord(key, "", None)
     if change.verb != "insert":
-        variables.delete(db, key)
+        variables.delete(actor, db, key)
     if change.verb != "delete":
         fields = {"key": record.key, "val": record.value, "description": record.description} | change.values
         record = _converted([fields["key"], fields["val"], fields["description"]], VariableRecord)
-        variables.put(db, [record], if_exists="fail")
+        variables.put(actor, db, [record], if_exists="fail")
 
 
-def _change_pool(db: Database, change: RowChange) -> None:
+def _change_pool(actor: Actor, db: Database, change: RowChange) -> None:
     (name,) = change.key
     before = structs.asdict(pools.get(db, name)) if change.verb == "update" else {}
     fields = before | change.values | {"name": change.values.get("pool", name)}
     if change.verb == "delete" or fields["name"] != name:
-        pools.delete(db, name)
+        pools.delete(actor, db, name)
     if change.verb != "delete":
         pool = _converted({column: value for column, value in fields.items() if value is not None}, Pool)
-        pools.put(db, [pool], overwrite=pool.name == before.get("name"))
+        pools.put(actor, db, [pool], overwrite=pool.name == before.get("name"))
 
 
-def _change_dag(db: Database, change: RowChange) -> None:
-    pause.set_paused(db, change.key[0], _converted(change.values["is_paused"], bool))
+def _change_dag(actor: Actor, db: Database, change: RowChange) -> None:
+    pause.set_paused(actor, db, change.key[0], _converted(change.values["is_paused"], bool))
 
 
 _SETTINGS = {
@@ -108,9 +110,8 @@ Step = Callable[[], object]
 class _History:
     """Changes to runs and to what belongs to them."""
 
-    def __init__(self, db: Database, question: CommitChanges) -> None:
-        self._db = db
-        self._user, self._own_run = question.user, question.own_run
+    def __init__(self, actor: Actor, db: Database, own_run: tuple[str, str] | None) -> None:
+        self._actor, self._db, self._own_run = actor, db, own_run
         self._find_run = cache(partial(runs.get, db))
 
     def plan(self, changes: Sequence[RowChange]) -> list[Step]:
@@ -131,7 +132,9 @@ class _History:
                     steps += self._change_xcoms(verb, list(group))
                 case _:
                     steps += self._delete_parts(table, list(group), {run.id for run in to_delete})
-        steps += self._in_batches(partial(delete.delete_runs, self._db), to_delete, delete.RUNS_PER_TRANSACTION)
+        steps += self._in_batches(
+            partial(delete.delete_runs, self._actor, self._db), to_delete, delete.RUNS_PER_TRANSACTION
+        )
         return steps
 
     def _run_of(self, change: RowChange) -> RunRecord:
@@ -145,9 +148,9 @@ class _History:
     def _update_run(self, change: RowChange) -> Iterator[Step]:
         run = self._run_of(change)
         if "note" in change.values:
-            yield partial(self._alone, runs.update, self._db, run, note=_converted(change.values["note"], str | None))  # type: ignore[arg-type]
+            yield self._step(clear_and_mark.set_run_note, run, _converted(change.values["note"], str | None))  # type: ignore[arg-type]
         if "state" in change.values:
-            yield partial(submit.mark_run, self._db, run, _converted(change.values["state"], RunState), self._user)
+            yield self._step(clear_and_mark.mark_run, run, _converted(change.values["state"], RunState))
 
     def _update_tasks(self, changes: Sequence[RowChange]) -> Iterator[Step]:
         """Those of a run that get the same state get it at once, so that no task starts in between."""
@@ -155,16 +158,16 @@ class _History:
         for change in changes:
             run, key = self._run_of(change), TaskKey(*change.key[2:])
             if "note" in change.values:
-                yield partial(page_queries.set_notes, self._db, run.id, [key], str(change.values["note"] or ""))
+                yield self._step(clear_and_mark.set_task_notes, run, [key], str(change.values["note"] or ""))
             if "state" in change.values:
                 keys[run.dag_id, run.run_id, change.values["state"]].append(key)
         for (dag_id, run_id, state), named in keys.items():
             run = self._run_named(dag_id, run_id)
-            yield partial(submit.submit, self._db, run, self._request(run, named, state))
+            yield self._step(clear_and_mark.change_tasks, run, self._request(run, named, state), named)
 
-    def _request(self, run: RunRecord, keys: Sequence[TaskKey], state: str | None) -> events.Request:
+    def _request(self, run: RunRecord, keys: Sequence[TaskKey], state: str | None) -> events.Clear | events.Mark:
         if state is None:
-            return events.Clear(tuple(keys), self._user)
+            return events.Clear(tuple(keys), self._actor.name)
         if state not in (endings := [each.value for each in TaskState if each.finished]):
             raise UserError(
                 f"Only the scheduler makes a task {state!r}. Code can set {', '.join(endings)}, or None, which clears "
@@ -172,7 +175,7 @@ class _History:
             )
         # Tidying up old failures must start nothing. A callback's own run may have ended only a moment before.
         goes_on = not run.state.finished or (run.dag_id, run.run_id) == self._own_run
-        return events.Mark(tuple(keys), TaskState(state), self._user, frees_downstream=goes_on)
+        return events.Mark(tuple(keys), TaskState(state), self._actor.name, frees_downstream=goes_on)
 
     def _change_xcoms(self, verb: str, changes: Sequence[RowChange]) -> Iterator[Step]:
         if verb == "delete":
@@ -202,9 +205,12 @@ class _History:
         actions = [each // 2 for each in ids if each % 2] if table == "log" else []
         return self._in_batches(partial(users.delete_actions, self._db), actions, _ROWS_PER_TRANSACTION)
 
-    def _alone(self, write: Callable[..., object], *args: Any, **kwargs: Any) -> None:
+    def _step(self, operation: Callable[..., object], *args: Any) -> Step:
+        return partial(operation, self._actor, self._db, *args)
+
+    def _alone(self, write: Callable[..., object], *args: Any) -> None:
         with self._db.transaction():
-            write(*args, **kwargs)
+            write(*args)
 
     def _in_batches(self, write: Callable[[Sequence[T]], object], items: Sequence[T], size: int) -> Iterator[Step]:
         def step(start: int) -> None:

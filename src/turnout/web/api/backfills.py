@@ -8,20 +8,20 @@ from typing import Annotated, Any, Literal
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
 
-from turnout.control import create_run
 from turnout.core import records
 from turnout.core.errors import NotFound
 from turnout.core.timetables import Plan
-from turnout.operations.backfills import dates, queued
+from turnout.operations.actor import Actor
+from turnout.operations.backfills import queued
+from turnout.operations.dags import stored
 from turnout.operations.workspace import Workspace
 from turnout.secrets import masked_values
 from turnout.store import backfills, page_queries, versions
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
-from turnout.web import actions, finding, values
 from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, router_for
 from turnout.web.app_state import REVISING, Db
-from turnout.web.auth.access import AsUser, Caller
+from turnout.web.auth.access import AsUser
 from turnout.web.values import date_of
 
 router = router_for("Backfills")
@@ -81,17 +81,16 @@ def list_backfills(db: Db, wanted: Annotated[BackfillFilters, Query()]) -> Backf
 
 
 @router.post("/backfills")
-def create_backfill(caller: AsUser, db: Db, body: NewBackfill) -> Backfill:
-    version, record, plans = _planned(db, body)
-    queued.create(db, version, record, plans, caller.name)
-    actions.record(db, caller, f"created the backfill {record.id}", record.dag_id)
+def create_backfill(actor: AsUser, db: Db, body: NewBackfill) -> Backfill:
+    version, record, plans = _planned(actor, db, body)
+    queued.create(actor, db, version, record, plans)
     return _shown(db, record)
 
 
 @router.post("/backfills/dry_run")
-def preview_backfill(caller: AsUser, db: Db, body: NewBackfill) -> PlannedRuns:
-    _, record, plans = _planned(db, body)
-    wanted = [step.plan for step in queued.steps(db, record, plans) if step.is_wanted]
+def preview_backfill(actor: AsUser, db: Db, body: NewBackfill) -> PlannedRuns:
+    _, record, plans = _planned(actor, db, body)
+    wanted = [date.plan for date in queued.dates_of(db, record, plans) if date.is_wanted]
     planned = [PlannedRun(logical_date=date_of(plan.interval.start)) for plan in wanted]
     return PlannedRuns(backfills=planned, total_entries=len(planned))
 
@@ -102,27 +101,25 @@ def get_backfill(db: Db, backfill_id: NumberInPath) -> Backfill:
 
 
 @router.put(f"{ONE}/pause")
-def pause_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
-    queued.set_paused(db, backfill := _under_way(db, backfill_id), True)
-    return _recorded(db, caller, "paused", backfill)
+def pause_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+    queued.set_paused(actor, db, backfill := _under_way(db, backfill_id), True)
+    return _shown(db, backfill)
 
 
 @router.put(f"{ONE}/unpause")
-def unpause_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
-    queued.set_paused(db, backfill := _under_way(db, backfill_id), False)
-    return _recorded(db, caller, "unpaused", backfill)
+def unpause_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+    queued.set_paused(actor, db, backfill := _under_way(db, backfill_id), False)
+    return _shown(db, backfill)
 
 
 @router.put(f"{ONE}/cancel", dependencies=[REVISING])
-def cancel_backfill(caller: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
-    queued.cancel(db, backfill := _under_way(db, backfill_id), caller.name)
-    return _recorded(db, caller, "cancelled", backfill)
+def cancel_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+    queued.cancel(actor, db, backfill := _under_way(db, backfill_id))
+    return _shown(db, backfill)
 
 
-def _planned(db: Database, body: NewBackfill) -> tuple[Version, records.Backfill, list[Plan]]:
-    version = versions.load(db, finding.active_dag(db, body.dag_id).version_id)
-    values.check_unmasked(body.dag_run_conf)
-    create_run.check_conf(version, body.dag_run_conf or {})
+def _planned(actor: Actor, db: Database, body: NewBackfill) -> tuple[Version, records.Backfill, list[Plan]]:
+    version = versions.load(db, stored.active_dag(db, body.dag_id).version_id)
     record = records.Backfill(
         dag_id=body.dag_id,
         from_date=body.from_date.timestamp(),
@@ -135,8 +132,7 @@ def _planned(db: Database, body: NewBackfill) -> tuple[Version, records.Backfill
     )
     # A timetable of the user's own is asked in a host.
     with Workspace() as workspace:
-        span = dates.Span(record.from_date, record.to_date, record.backwards)
-        return version, record, dates.plans(workspace, version, span)
+        return version, record, queued.plan(actor, workspace, version, record)
 
 
 def _find(db: Database, backfill_id: int) -> records.Backfill:
@@ -149,11 +145,6 @@ def _under_way(db: Database, backfill_id: int) -> records.Backfill:
     if not queued.is_active(db, backfill := _find(db, backfill_id)):
         raise HTTPException(409, f"The backfill {backfill_id} has ended.")
     return backfill
-
-
-def _recorded(db: Database, caller: Caller, done: str, backfill: records.Backfill) -> Backfill:
-    actions.record(db, caller, f"{done} the backfill {backfill.id}", backfill.dag_id)
-    return _shown(db, backfill)
 
 
 def _shown(db: Database, backfill: records.Backfill) -> Backfill:

@@ -10,18 +10,17 @@ from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
-from turnout.operations.dags import lookup
-from turnout.operations.runs import task_selection
+from turnout.operations.dags import stored
+from turnout.operations.runs import clear_and_mark, task_selection
+from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.task_selection import Selection
-from turnout.store import page_queries, runs, searches
+from turnout.store import runs, searches
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition
-from turnout.web import actions, finding
-from turnout.web.actions import PlannedChange
 from turnout.web.api.common import DAG, RUN, TASK, Body, Index, Moment, Names, NumberInPath, masked_by, router_for
 from turnout.web.api.shapes import DagRun, Shaper, TaskInstances
 from turnout.web.app_state import REVISING, Db
-from turnout.web.auth.access import AsUser, Caller
+from turnout.web.auth.access import AsUser
 
 router = router_for("Clearing and marking")
 router.dependencies.append(REVISING)
@@ -62,67 +61,66 @@ class Marking(Reach):
 
 
 @router.post(f"{DAG}/clearTaskInstances")
-def clear_task_instances(caller: AsUser, db: Db, dag_id: str, body: Clearing) -> TaskInstances:
+def clear_task_instances(actor: AsUser, db: Db, dag_id: str, body: Clearing) -> TaskInstances:
     """A task that is cleared runs with the DAG as it is now."""
-    finding.version(db, dag_id)
+    stored.version(db, dag_id)
     if not (body.reset_dag_runs or body.dry_run):
         raise UserError("reset_dag_runs cannot be false: a run always goes on when a task of it is cleared.")
     named = [TaskKey(each) if isinstance(each, str) else TaskKey(*each) for each in body.task_ids or ()]
     keys = None if body.task_ids is None else named
-    states = {*(FAILURES if body.only_failed else ()), *[TaskState.RUNNING] * body.only_running}
-    selection = Selection(keys, body.include_upstream, body.include_downstream, states or None)
+    states = task_selection.wanted_states(body.only_failed, body.only_running)
+    selection = Selection(keys, body.include_upstream, body.include_downstream, states)
     if body.dag_run_id is not None:
-        chosen = _reached(db, finding.run(db, dag_id, body.dag_run_id), body, selection)
+        chosen = _reached(db, stored.run(db, dag_id, body.dag_run_id), body, selection)
     else:
         since = body.start_date.timestamp() if body.start_date and not body.include_past else None
         until = body.end_date.timestamp() if body.end_date and not body.include_future else None
         chosen = _between(db, dag_id, since, until, selection)
-    orders = actions.plan(db, caller, chosen, selection, None)
+    planned = clear_and_mark.plan_clearing(actor, db, chosen, selection)
     if body.dry_run:
-        return Shaper(db).tasks(_reset(orders))
-    if body.prevent_running_task and any(task.state is TaskState.RUNNING for _, task in _reset(orders)):
+        return Shaper(db).tasks(_reset(planned))
+    if body.prevent_running_task and any(task.state is TaskState.RUNNING for _, task in _reset(planned)):
         raise HTTPException(409, "Nothing was cleared, since a task is running and prevent_running_task is set.")
-    actions.carry_out(db, caller, orders)
-    for run, _, revision in orders if body.note is not None else ():
-        page_queries.set_notes(db, run.id, [task.key for task in revision.reset], body.note or "")
+    clear_and_mark.apply(actor, db, planned, body.note)
     # As the clearing left them. By now they may well have run again.
-    cleared = [(run, replace(task, state=TaskState.PENDING, reason=None)) for run, task in _reset(orders)]
+    cleared = [(run, replace(task, state=TaskState.PENDING, reason=None)) for run, task in _reset(planned)]
     return Shaper(db).tasks(cleared)
 
 
 @router.post(f"{RUN}/clear")
-def clear_run(caller: AsUser, db: Db, dag_id: str, run_id: str, body: RunClearing) -> TaskInstances | DagRun:
+def clear_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunClearing) -> TaskInstances | DagRun:
     """A dry run gives the task instances, and a real one the run."""
-    run = finding.run(db, dag_id, run_id)
-    orders = actions.plan(db, caller, [run], Selection(states=FAILURES if body.only_failed else None), None)
+    run = stored.run(db, dag_id, run_id)
+    planned = clear_and_mark.plan_clearing(actor, db, [run], Selection(states=FAILURES if body.only_failed else None))
     if body.dry_run:
-        return Shaper(db).tasks(_reset(orders))
-    actions.carry_out(db, caller, orders)
+        return Shaper(db).tasks(_reset(planned))
+    clear_and_mark.apply(actor, db, planned)
     if body.note is not None:
-        actions.note_run(db, caller, run, body.note)
-    return Shaper(db).run(finding.run(db, dag_id, run_id))
+        clear_and_mark.set_run_note(actor, db, run, body.note or None)
+    return Shaper(db).run(stored.run(db, dag_id, run_id))
 
 
 @router.patch(f"{TASK}/dry_run")
 def preview_marking(
-    caller: AsUser, db: Db, dag_id: str, run_id: str, task_id: str, body: Marking, map_index: Index = UNMAPPED
+    actor: AsUser, db: Db, dag_id: str, run_id: str, task_id: str, body: Marking, map_index: Index = UNMAPPED
 ) -> TaskInstances:
     """The task instances that would be marked."""
     chosen, selection = _marking(db, dag_id, run_id, TaskKey(task_id, map_index), body)
-    orders = actions.plan(db, caller, chosen, selection, TaskState(body.new_state)) if body.new_state else []
-    return Shaper(db).tasks([(run, task) for run, _, revision in orders for task in revision.marked])
+    state = body.new_state and TaskState(body.new_state)
+    planned = clear_and_mark.plan_marking(actor, db, chosen, selection, state) if state else []
+    return Shaper(db).tasks([(run, task) for run, _, preview in planned for task in preview.marked])
 
 
 @router.patch(f"{TASK}/{{map_index}}/dry_run")
 def preview_marking_of_index(
-    caller: AsUser, db: Db, dag_id: str, run_id: str, task_id: str, map_index: NumberInPath, body: Marking
+    actor: AsUser, db: Db, dag_id: str, run_id: str, task_id: str, map_index: NumberInPath, body: Marking
 ) -> TaskInstances:
-    return preview_marking(caller, db, dag_id, run_id, task_id, body, map_index)
+    return preview_marking(actor, db, dag_id, run_id, task_id, body, map_index)
 
 
 @router.patch(TASK)
 def mark_task_instance(
-    caller: AsUser,
+    actor: AsUser,
     db: Db,
     dag_id: str,
     run_id: str,
@@ -135,16 +133,17 @@ def mark_task_instance(
     chosen, selection = _marking(db, dag_id, run_id, TaskKey(task_id, map_index), body)
     changes, targets = masked_by(update_mask, body), [task_selection.in_run(db, run, selection) for run in chosen]
     if changes.get("new_state"):
-        actions.carry_out(db, caller, actions.plan(db, caller, chosen, selection, TaskState(changes["new_state"])))
-    if changes.get("note") is not None:
-        _note(db, caller, targets, changes["note"])
+        planned = clear_and_mark.plan_marking(actor, db, chosen, selection, TaskState(changes["new_state"]))
+        clear_and_mark.apply(actor, db, planned)
+    for run, keys in targets if changes.get("note") is not None else ():
+        clear_and_mark.set_task_notes(actor, db, run, keys, changes["note"])
     named = [(run, set(keys)) for run, keys in targets]
     return Shaper(db).tasks([(run, task) for run, keys in named for task in runs.tasks_of(db, run) if task.key in keys])
 
 
 @router.patch(f"{TASK}/{{map_index}}")
 def mark_index(
-    caller: AsUser,
+    actor: AsUser,
     db: Db,
     dag_id: str,
     run_id: str,
@@ -153,15 +152,15 @@ def mark_index(
     body: Marking,
     update_mask: Names = None,
 ) -> TaskInstances:
-    return mark_task_instance(caller, db, dag_id, run_id, task_id, body, map_index, update_mask)
+    return mark_task_instance(actor, db, dag_id, run_id, task_id, body, map_index, update_mask)
 
 
 def _marking(db: Database, dag_id: str, run_id: str, key: TaskKey, reach: Reach) -> tuple[list[RunRecord], Selection]:
-    run = finding.run(db, dag_id, run_id)
+    run = stored.run(db, dag_id, run_id)
     if key.map_index == UNMAPPED:
-        lookup.find_instances(db, run, key.task_id)
+        stored.instances(db, run, key.task_id)
     else:
-        finding.task(db, run, *key)
+        stored.task(db, run, *key)
     selection = Selection([key], reach.include_upstream, reach.include_downstream)
     return _reached(db, run, reach, selection), selection
 
@@ -184,11 +183,5 @@ def _between(db: Database, dag_id: str, since: float | None, until: float | None
     return searches.runs_with_tasks(db, of_run, of_task)
 
 
-def _reset(orders: Sequence[PlannedChange]) -> list[tuple[RunRecord, TaskInstanceRecord]]:
-    return [(run, task) for run, _, revision in orders for task in revision.reset]
-
-
-def _note(db: Database, caller: Caller, targets: Sequence[task_selection.Target], note: str) -> None:
-    for run, keys in targets:
-        page_queries.set_notes(db, run.id, keys, note)
-        actions.record(db, caller, "changed the note of a task", run.dag_id, run.run_id)
+def _reset(planned: Sequence[PlannedChange]) -> list[tuple[RunRecord, TaskInstanceRecord]]:
+    return [(run, task) for run, _, preview in planned for task in preview.reset]

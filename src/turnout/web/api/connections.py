@@ -9,7 +9,6 @@ from turnout.core.errors import UserError
 from turnout.operations.admin import connections
 from turnout.secrets.connections import ConnectionRecord
 from turnout.store import connections as stored
-from turnout.web import actions
 from turnout.web.api.common import Body, Names, Paging, Pattern, masked_by, router_for
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsOp
@@ -48,7 +47,7 @@ class ConnectionFilters(Paging):
 
 
 @router.get("/connections")
-def list_connections(caller: AsOp, db: Db, wanted: Annotated[ConnectionFilters, Query()]) -> Connections:
+def list_connections(actor: AsOp, db: Db, wanted: Annotated[ConnectionFilters, Query()]) -> Connections:
     types = stored.types(db)
     ids = [conn_id for conn_id in types if wanted.admits(connection_id=conn_id)]
     page = wanted.of(
@@ -58,43 +57,40 @@ def list_connections(caller: AsOp, db: Db, wanted: Annotated[ConnectionFilters, 
             "conn_id": str,
             "conn_type": types.get,
             "id": stored.numbers(db).get,
-            "description": lambda each: get_connection(caller, db, each).description,
-            "host": lambda each: get_connection(caller, db, each).host,
-            "port": lambda each: get_connection(caller, db, each).port,
+            "description": lambda each: get_connection(actor, db, each).description,
+            "host": lambda each: get_connection(actor, db, each).host,
+            "port": lambda each: get_connection(actor, db, each).port,
         },
     )
-    return Connections(connections=[get_connection(caller, db, each) for each in page], total_entries=len(ids))
+    return Connections(connections=[get_connection(actor, db, each) for each in page], total_entries=len(ids))
 
 
 @router.post("/connections", status_code=201)
-def add_connection(caller: AsOp, db: Db, body: NewConnection) -> Connection:
-    connections.add(db, _record(body.connection_id, body.model_dump(by_alias=True)))
-    actions.record(db, caller, f"added the connection {body.connection_id}")
-    return get_connection(caller, db, body.connection_id)
+def add_connection(actor: AsOp, db: Db, body: NewConnection) -> Connection:
+    connections.add(actor, db, _record(body.connection_id, body.model_dump(by_alias=True)))
+    return get_connection(actor, db, body.connection_id)
 
 
 @router.get(ONE)
-def get_connection(caller: AsOp, db: Db, connection_id: str) -> Connection:
+def get_connection(actor: AsOp, db: Db, connection_id: str) -> Connection:
     return Connection(connection_id=connection_id, **connections.redacted(connections.get(db, connection_id)).fields())
 
 
 @router.patch(ONE)
 def change_connection(
-    caller: AsOp, db: Db, connection_id: str, body: NewConnection, update_mask: Names = None
+    actor: AsOp, db: Db, connection_id: str, body: NewConnection, update_mask: Names = None
 ) -> Connection:
     """Fields that are left out stay as they are, and so does a secret that is sent back as `***`."""
     if body.connection_id != connection_id:
         raise UserError(f"The body has the id {body.connection_id!r}, and the address {connection_id!r}.")
     fields = connections.get(db, connection_id).fields() | masked_by(update_mask, body)
-    connections.edit(db, _record(connection_id, fields))
-    actions.record(db, caller, f"changed the connection {connection_id}")
-    return get_connection(caller, db, connection_id)
+    connections.edit(actor, db, _record(connection_id, fields))
+    return get_connection(actor, db, connection_id)
 
 
 @router.delete(ONE, status_code=204)
-def delete_connection(caller: AsOp, db: Db, connection_id: str) -> None:
-    connections.delete(db, connection_id)
-    actions.record(db, caller, f"deleted the connection {connection_id}")
+def delete_connection(actor: AsOp, db: Db, connection_id: str) -> None:
+    connections.delete(actor, db, connection_id)
 
 
 def _record(conn_id: str, fields: dict[str, Any]) -> ConnectionRecord:

@@ -15,11 +15,11 @@ from turnout.core.errors import NotFound
 from turnout.core.graph import TaskSpec
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
-from turnout.operations.dags import dag_details, lookup
+from turnout.operations.dags import dag_details, pause, stored
 from turnout.store import dags, page_queries, runs, searches, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
-from turnout.web import actions, finding, values
+from turnout.web import values
 from turnout.web.api import filters
 from turnout.web.api.common import DAG, Body, Moment, Names, NumberInPath, Paging, Pattern, masked_by, router_for
 from turnout.web.app_state import Db
@@ -182,18 +182,18 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
 
 @router.get(DAG, response_model=Dag)
 def get_dag(db: Db, dag_id: str) -> object:
-    return _described(db, finding.dag(db, dag_id))
+    return _described(db, stored.dag(db, dag_id))
 
 
 @router.patch(DAG, response_model=Dag)
-def pause_dag(caller: AsUser, db: Db, dag_id: str, body: Pausing, update_mask: Names = None) -> object:
-    actions.set_paused(db, caller, dag_id, masked_by(update_mask, body)["is_paused"])
+def pause_dag(actor: AsUser, db: Db, dag_id: str, body: Pausing, update_mask: Names = None) -> object:
+    pause.set_paused_if_changed(actor, db, dag_id, masked_by(update_mask, body)["is_paused"])
     return get_dag(db, dag_id)
 
 
 @router.get(f"{DAG}/details", response_model=DagInFull)
 def get_dag_details(db: Db, dag_id: str) -> object:
-    dag = finding.dag(db, dag_id)
+    dag = stored.dag(db, dag_id)
     graph = versions.load(db, dag.version_id).graph
     return _described(db, dag) | {
         "catchup": graph.window.catchup,
@@ -214,7 +214,7 @@ def get_dag_details(db: Db, dag_id: str) -> object:
 
 @router.get(f"{DAG}/tasks")
 def list_tasks(db: Db, dag_id: str, order_by: str = "task_id") -> Tasks:
-    topology = Topology(finding.version(db, dag_id).graph)
+    topology = Topology(stored.version(db, dag_id).graph)
     tasks = [_task(topology, topology.tasks[task_id]) for task_id in sorted(topology.tasks)]
     keys = {name: attrgetter(name) for name, field in Task.model_fields.items() if field.annotation in (str, int, bool)}
     return Tasks(tasks=Paging(order_by=[order_by]).sorted(tasks, keys), total_entries=len(tasks))
@@ -222,8 +222,8 @@ def list_tasks(db: Db, dag_id: str, order_by: str = "task_id") -> Tasks:
 
 @router.get(f"{DAG}/tasks/{{task_id}}")
 def get_task(db: Db, dag_id: str, task_id: str) -> Task:
-    graph = finding.version(db, dag_id).graph
-    return _task(Topology(graph), lookup.find_spec(graph, task_id))
+    graph = stored.version(db, dag_id).graph
+    return _task(Topology(graph), stored.task_spec(graph, task_id))
 
 
 @router.get("/importErrors")

@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 from turnout.core import limits
 from turnout.core.errors import UserError
 from turnout.operations.admin import pool_usage, pools
-from turnout.web import actions
 from turnout.web.api.common import Body, Index, Names, Paging, Pattern, masked_by, router_for
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsOp
@@ -67,9 +66,10 @@ def list_pools(db: Db, wanted: Annotated[PoolFilters, Query()]) -> Pools:
 
 
 @router.post("/pools", status_code=201)
-def add_pool(caller: AsOp, db: Db, body: NewPool) -> Pool:
-    pools.put(db, [limits.Pool(body.name, body.slots, body.description or "", body.include_deferred)], overwrite=False)
-    actions.record(db, caller, f"added the pool {body.name}")
+def add_pool(actor: AsOp, db: Db, body: NewPool) -> Pool:
+    pools.put(
+        actor, db, [limits.Pool(body.name, body.slots, body.description or "", body.include_deferred)], overwrite=False
+    )
     return get_pool(db, body.name)
 
 
@@ -79,20 +79,18 @@ def get_pool(db: Db, name: str) -> Pool:
 
 
 @router.patch(ONE)
-def change_pool(caller: AsOp, db: Db, name: str, body: PoolChange, update_mask: Names = None) -> Pool:
+def change_pool(actor: AsOp, db: Db, name: str, body: PoolChange, update_mask: Names = None) -> Pool:
     if body.pool not in (None, name):
         raise UserError(f"The body has the name {body.pool!r}, and the address {name!r}. A pool cannot be renamed.")
     changes = {field: value for field, value in masked_by(update_mask, body).items() if value is not None}
     changes.pop("pool", None)
-    pools.put(db, [replace(pools.get(db, name), **changes)])
-    actions.record(db, caller, f"changed the pool {name}")
+    pools.put(actor, db, [replace(pools.get(db, name), **changes)])
     return get_pool(db, name)
 
 
 @router.delete(ONE, status_code=204)
-def delete_pool(caller: AsOp, db: Db, name: str) -> None:
-    pools.delete(db, name)
-    actions.record(db, caller, f"deleted the pool {name}")
+def delete_pool(actor: AsOp, db: Db, name: str) -> None:
+    pools.delete(actor, db, name)
 
 
 def _pool(usage: pool_usage.PoolUsage) -> Pool:

@@ -18,11 +18,13 @@ from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState
 from turnout.core.timetables import Interval
 from turnout.core.values import RETURN_KEY
-from turnout.operations.runs import delete
+from turnout.operations.dags import stored
+from turnout.operations.runs import clear_and_mark, delete
+from turnout.operations.runs.trigger import trigger
 from turnout.store import runs, searches, xcoms
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.searches import Condition, Search
-from turnout.web import actions, finding, values
+from turnout.web import values
 from turnout.web.api import filters
 from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, Pattern, masked_by, router_for
 from turnout.web.api.shapes import DagRun, Shaper
@@ -73,21 +75,22 @@ class DagRuns(BaseModel):
 
 
 @router.post(f"{DAG}/dagRuns")
-def trigger_run(caller: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
+def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
     request = RunRequest(body.conf, body.logical_date, body.dag_run_id, "rest_api", True, body.run_after, body.note)
     try:
-        return Shaper(db).run(actions.trigger(db, caller, dag_id, request, _interval(body)))
+        run, _ = trigger(actor, db, dag_id, request, _interval(body))
     except RunAlreadyExists as error:
         # Scripts look into Airflow's form of this one.
         detail = {"reason": "Unique constraint violation", "statement": None, "orig_error": None}
         raise HTTPException(409, detail | {"message": str(error)}) from None
+    return Shaper(db).run(run)
 
 
 @router.get(f"{DAG}/dagRuns")
 def list_runs(db: Db, dag_id: str, wanted: Annotated[RunFilters, Query()]) -> DagRuns:
     """Oldest first. `~` stands for every DAG."""
     if dag_id != EVERY:
-        finding.version(db, dag_id)
+        stored.version(db, dag_id)
     conditions = [
         *wanted.bounds(),
         *filters.among(dag_id=filters.named(dag_id), state=wanted.state, run_type=wanted.run_type),
@@ -104,30 +107,29 @@ def list_runs(db: Db, dag_id: str, wanted: Annotated[RunFilters, Query()]) -> Da
 
 @router.get(RUN)
 def get_run(db: Db, dag_id: str, run_id: str) -> DagRun:
-    return Shaper(db).run(finding.run(db, dag_id, run_id))
+    return Shaper(db).run(stored.run(db, dag_id, run_id))
 
 
 @router.patch(RUN, dependencies=[REVISING])
-def change_run(caller: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange, update_mask: Names = None) -> DagRun:
+def change_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange, update_mask: Names = None) -> DagRun:
     """`queued` clears no task, so the run ends again unless its DAG has gained tasks."""
-    run, changes = finding.run(db, dag_id, run_id), masked_by(update_mask, body)
+    run, changes = stored.run(db, dag_id, run_id), masked_by(update_mask, body)
     if changes.get("state"):
-        actions.mark_run(db, caller, run, RunState(changes["state"]))
+        clear_and_mark.mark_run(actor, db, run, RunState(changes["state"]))
     if changes.get("note") is not None:
-        actions.note_run(db, caller, run, changes["note"])
+        clear_and_mark.set_run_note(actor, db, run, changes["note"] or None)
     return get_run(db, dag_id, run_id)
 
 
 @router.delete(RUN, status_code=204)
-def delete_run(caller: AsUser, db: Db, dag_id: str, run_id: str) -> None:
-    run = finding.run(db, dag_id, run_id)
+def delete_run(actor: AsUser, db: Db, dag_id: str, run_id: str) -> None:
+    run = stored.run(db, dag_id, run_id)
     try:
-        delete.delete_runs(db, [run])
+        delete.delete_runs(actor, db, [run])
     except DatabaseUnavailable:
         raise
     except UserError as still_running:
         raise HTTPException(409, str(still_running)) from None
-    actions.record(db, caller, "deleted the run", dag_id, run_id)
 
 
 @router.get(f"{RUN}/wait", response_class=StreamingResponse)
@@ -135,7 +137,7 @@ def wait_for_run(
     db: Db, shared: Shared, dag_id: str, run_id: str, interval: Annotated[float, Query(gt=0)], result: Names = None
 ) -> StreamingResponse:
     """A line of JSON with the state at each interval. The last has what the tasks in `result` returned."""
-    number = finding.run(db, dag_id, run_id).id
+    number = stored.run(db, dag_id, run_id).id
 
     async def lines() -> AsyncIterator[str]:
         due = 0.0
@@ -184,9 +186,9 @@ def _from_cursor(db: Database, search: Search, paging: filters.CursorPaging) -> 
 def _results(db: Database, run: int, task_ids: list[str]) -> dict[str, Any]:
     results: dict[str, Any] = {}
     for task_id in dict.fromkeys(task_ids):
-        for key, stored in xcoms.return_values(db, run, task_id).items():
+        for key, value in xcoms.return_values(db, run, task_id).items():
             if key.map_index == UNMAPPED:
-                results[task_id] = values.shown(stored, RETURN_KEY)
+                results[task_id] = values.shown(value, RETURN_KEY)
             else:
-                results.setdefault(task_id, []).append(values.shown(stored, RETURN_KEY))
+                results.setdefault(task_id, []).append(values.shown(value, RETURN_KEY))
     return results

@@ -12,12 +12,11 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskState
-from turnout.operations.dags import lookup
+from turnout.operations.dags import stored
 from turnout.operations.runs import explain, tries
 from turnout.store import changes, runs, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
-from turnout.web import finding
 from turnout.web.api import filters
 from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, Pattern, router_for
 from turnout.web.api.shapes import Shaper, TaskInstance, TaskInstances
@@ -131,16 +130,16 @@ def search_task_instances(db: Db, body: Batch) -> TaskInstances:
 def list_mapped(
     db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated[IndexFilters, Query()]
 ) -> TaskInstances:
-    run = finding.run(db, dag_id, run_id)
-    if not lookup.find_spec(versions.load(db, run.version_id).graph, task_id).expansion:
+    run = stored.run(db, dag_id, run_id)
+    if not stored.task_spec(versions.load(db, run.version_id).graph, task_id).expansion:
         raise NotFound(f"{task_id} is not mapped.")
     return _listed(db, dag_id, run_id, task_id, wanted, Condition("map_index", "gte", 0))
 
 
 @router.get(f"{TASK}/tries")
 def list_tries(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> TaskInstances:
-    run = finding.run(db, dag_id, run_id)
-    task = finding.task(db, run, task_id, map_index)
+    run = stored.run(db, dag_id, run_id)
+    task = stored.task(db, run, task_id, map_index)
     found = tries.of_task(task, changes.of_task(db, run.id, task.key)) or [task]
     return Shaper(db).tasks([(run, each) for each in found])
 
@@ -148,8 +147,8 @@ def list_tries(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index 
 @router.get(f"{TASK}/dependencies")
 def list_dependencies(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> Dependencies:
     """What a task waits for. For one that has ended, see `why`."""
-    run = finding.run(db, dag_id, run_id)
-    task = finding.task(db, run, task_id, map_index)
+    run = stored.run(db, dag_id, run_id)
+    task = stored.task(db, run, task_id, map_index)
     if task.state.finished or task.state is TaskState.RUNNING:
         return Dependencies(dependencies=[])
     name = "Trigger Rule" if task.state is TaskState.PENDING and run.state is RunState.RUNNING else "Scheduling"
@@ -164,8 +163,8 @@ def get_task_instance(db: Db, dag_id: str, run_id: str, task_id: str) -> TaskIns
 
 @router.get(f"{TASK}/{{map_index}}")
 def get_mapped_task_instance(db: Db, dag_id: str, run_id: str, task_id: str, map_index: NumberInPath) -> TaskInstance:
-    run = finding.run(db, dag_id, run_id)
-    return Shaper(db).task(run, finding.task(db, run, task_id, map_index))
+    run = stored.run(db, dag_id, run_id)
+    return Shaper(db).task(run, stored.task(db, run, task_id, map_index))
 
 
 def _listed(
@@ -173,11 +172,11 @@ def _listed(
 ) -> TaskInstances:
     dag_ids, order = filters.named(dag_id), wanted.order(searches.TASK_FIELDS)
     if EVERY not in (dag_id, run_id):
-        run = finding.run(db, dag_id, run_id)
+        run = stored.run(db, dag_id, run_id)
         if run.state is RunState.QUEUED and not more and not runs.instances(db, run.id):
             return _of_unstarted(db, run, task_id, wanted)
     elif dag_id != EVERY:
-        finding.version(db, dag_id)
+        stored.version(db, dag_id)
     named = filters.among(
         dag_id=dag_ids,
         run_id=filters.named(run_id),

@@ -15,13 +15,13 @@ from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
 from turnout.core.topology import Topology
-from turnout.operations.dags import lookup
+from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
 from turnout.operations.logs.log_reader import Line
 from turnout.store import page_queries, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, FoundXCom, Search
-from turnout.web import finding, values
+from turnout.web import values
 from turnout.web.api import filters
 from turnout.web.api.common import EVERY, TASK, Index, NumberInPath, Paging, Pattern, router_for
 from turnout.web.app_state import Db
@@ -94,8 +94,8 @@ def get_log(
     """All of the log from `token` on, as a stream. While the try goes on, the reply has the token for what follows."""
     if not any(kind in accept for kind in (_JSON, _JSON_LINES, "*/*")):
         raise HTTPException(406, f"Logs are given as {_JSON} or {_JSON_LINES}.")
-    run = finding.run(db, dag_id, run_id)
-    task, next_token = finding.task(db, run, task_id, map_index), None
+    run = stored.run(db, dag_id, run_id)
+    task, next_token = stored.task(db, run, task_id, map_index), None
     batches: Iterable[list[Line]]
     if not task.launch and try_number in (0, task.try_number):
         why = brief(task.reason) if task.reason else "it has not started"
@@ -118,11 +118,11 @@ def get_log(
 def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated[XComFilters, Query()]) -> XComs:
     """Without their values. `~` stands for every DAG, every run or every task."""
     if EVERY not in (dag_id, run_id):
-        run = finding.run(db, dag_id, run_id)
+        run = stored.run(db, dag_id, run_id)
         if task_id != EVERY:
-            lookup.find_instances(db, run, task_id)
+            stored.instances(db, run, task_id)
     elif dag_id != EVERY:
-        finding.version(db, dag_id)
+        stored.version(db, dag_id)
     indexes = [each for each in (wanted.map_index, wanted.map_index_filter) if each is not None]
     conditions = [
         *wanted.bounds(),
@@ -141,8 +141,8 @@ def get_xcom(
     db: Db, dag_id: str, run_id: str, task_id: str, xcom_key: str, map_index: Index = UNMAPPED, stringify: bool = False
 ) -> XComWithValue:
     """The value is the nearest plain JSON. No object of a user's class is ever built."""
-    run = finding.run(db, dag_id, run_id)
-    task, at = finding.task(db, run, task_id, map_index), None
+    run = stored.run(db, dag_id, run_id)
+    task, at = stored.task(db, run, task_id, map_index), None
     if found := page_queries.xcom_entries(db, run.id, task_id, map_index, xcom_key):
         value, at = values.shown(found[0].value, xcom_key), found[0].at
     elif xcom_key == searches.DECISION_KEY and isinstance(task.reason, Decided):

@@ -3,20 +3,18 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import jwt
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from turnout.operations.actor import WEB, Actor, UserRole
 from turnout.operations.admin import users as accounts
-from turnout.operations.admin.users import Role
 from turnout.store import users
 from turnout.store.db.database import Database
 from turnout.store.users import UserRecord
 from turnout.web.app_state import AppState, Shared
-from turnout.web.auth.tokens import Claims
 
 log = logging.getLogger("turnout.web")
 
@@ -27,21 +25,12 @@ _bearer = HTTPBearer(auto_error=False, description="A token from POST /auth/toke
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
-class Caller(NamedTuple):
-    name: str
-    role: Role
-    claims: Claims
-
-    def may(self, role: str) -> bool:
-        return self.role.includes(Role(role))
-
-
-async def identify(request: Request, bearer: Bearer, shared: Shared) -> Caller:
+async def identify(request: Request, bearer: Bearer, shared: Shared) -> Actor:
     """It gives its connection back, since the route may have to wait for its turn."""
-    return await shared.read(lambda db: _caller(request, bearer, db, shared))
+    return await shared.read(lambda db: _actor(request, bearer, db, shared))
 
 
-def _caller(request: Request, bearer: Bearer, db: Database, shared: AppState) -> Caller:
+def _actor(request: Request, bearer: Bearer, db: Database, shared: AppState) -> Actor:
     """The role is looked up each time, so that a change to a user holds at once."""
     if not (token := bearer.credentials if bearer else request.cookies.get(COOKIE)):
         raise _unknown("Log in first. For a token, POST a username and a password to /auth/token.")
@@ -54,28 +43,30 @@ def _caller(request: Request, bearer: Bearer, db: Database, shared: AppState) ->
     user = users.get(db, claims.username)
     if not user or not claims.still_fit(user) or users.is_revoked(db, claims.token_id):
         raise _unknown("The token no longer holds. Get a new one from /auth/token.")
-    request.state.caller = caller = Caller(user.username, Role(user.role), claims)
-    return caller
+    actor = Actor(user.username, UserRole(user.role), WEB)
+    request.state.actor, request.state.claims = actor, claims
+    return actor
 
 
-def require(caller: Caller, role: Role) -> None:
-    if not caller.may(role):
-        raise HTTPException(403, f"This takes the role {role} or a higher one, and {caller.name} has {caller.role}.")
+def require(actor: Actor, role: UserRole, dag_id: str | None = None) -> None:
+    """Every route's check of a role. `dag_id` names the DAG that it is about, though a role holds for all DAGs."""
+    if not actor.may(role):
+        raise HTTPException(403, f"This takes the role {role} or a higher one, and {actor.name} has {actor.role}.")
 
 
-def _at_least(role: Role) -> Callable[[Caller], Coroutine[Any, Any, Caller]]:
-    async def check(caller: Annotated[Caller, Depends(identify)]) -> Caller:
-        require(caller, role)
-        return caller
+def _at_least(role: UserRole) -> Any:
+    async def check(request: Request, actor: Annotated[Actor, Depends(identify)]) -> Actor:
+        require(actor, role, request.path_params.get("dag_id"))
+        return actor
 
-    return check
+    return Depends(check)
 
 
 LOGIN = Depends(identify)
-AsViewer = Annotated[Caller, LOGIN]
-AsUser = Annotated[Caller, Depends(_at_least(Role.USER))]
-AsOp = Annotated[Caller, Depends(_at_least(Role.OP))]
-AsAdmin = Annotated[Caller, Depends(_at_least(Role.ADMIN))]
+AsViewer = Annotated[Actor, LOGIN]
+AsUser = Annotated[Actor, _at_least(UserRole.USER)]
+AsOp = Annotated[Actor, _at_least(UserRole.OP)]
+AsAdmin = Annotated[Actor, _at_least(UserRole.ADMIN)]
 
 
 async def check_password(request: Request, shared: AppState, username: str, password: str) -> UserRecord:

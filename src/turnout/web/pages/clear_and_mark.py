@@ -10,14 +10,15 @@ from turnout.control import submit
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, LAUNCHED, UNMAPPED, RunState, TaskKey, TaskState
-from turnout.operations.dags import lookup
+from turnout.operations.actor import Actor
+from turnout.operations.dags import stored
+from turnout.operations.runs import clear_and_mark
+from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.task_selection import Selection
 from turnout.store import runs
 from turnout.store.db.database import Database
-from turnout.web import actions, finding
-from turnout.web.actions import PlannedChange
 from turnout.web.app_state import REVISING, Db, Shared
-from turnout.web.auth.access import AsUser, Caller
+from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.rendering import MapIndex, page, page_router, see
@@ -44,56 +45,60 @@ class ClearOrMarkForm(BaseModel):
 
 
 @router.get(f"{RUN}/revise")
-def preview(
+def show_preview(
     request: Request,
-    caller: AsUser,
+    actor: AsUser,
     db: Db,
     shared: Shared,
     dag_id: DagId,
     run_id: RunId,
-    wish: Annotated[ClearOrMarkForm, Query()],
+    form: Annotated[ClearOrMarkForm, Query()],
 ) -> Response:
-    run = finding.run(db, dag_id, run_id)
-    orders = _orders(db, caller, run, wish)
-    changes = list(_failing(db, run) if wish.ends_run and wish.action == "failed" else _changes(orders, wish))
+    run = stored.run(db, dag_id, run_id)
+    planned = _plan(actor, db, run, form)
+    changes = list(_failing(db, run) if form.ends_run and form.action == "failed" else _changes(planned, form))
     return page(
         request,
         "revise.html",
         **heading.of_run(db, shared, run),
-        wish=wish,
+        form=form,
         changes=changes[:_MOST_SHOWN],
         count=len(changes),
-        left_skipped=[task for order in orders for task in order.revision.left_skipped][:_MOST_SHOWN],
+        left_skipped=[task for change in planned for task in change.preview.left_skipped][:_MOST_SHOWN],
     )
 
 
 @router.post(f"{RUN}/revise")
-def revise(caller: AsUser, db: Db, dag_id: DagId, run_id: RunId, wish: Annotated[ClearOrMarkForm, Query()]) -> Response:
-    run = finding.run(db, dag_id, run_id)
-    if wish.ends_run:
-        actions.mark_run(db, caller, run, RunState(wish.action))
+def clear_or_mark(
+    actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Annotated[ClearOrMarkForm, Query()]
+) -> Response:
+    run = stored.run(db, dag_id, run_id)
+    if form.ends_run:
+        clear_and_mark.mark_run(actor, db, run, RunState(form.action))
     else:
-        actions.carry_out(db, caller, _orders(db, caller, run, wish))
-    return see(links.run(run, task=wish.task))
+        clear_and_mark.apply(actor, db, _plan(actor, db, run, form))
+    return see(links.run(run, task=form.task))
 
 
-def _orders(db: Database, caller: Caller, run: RunRecord, wish: ClearOrMarkForm) -> list[PlannedChange]:
-    if wish.ends_run:
-        request = submit.as_success(db, run, caller.name)
-        return [PlannedChange(run, request, submit.preview(db, run, request))] if wish.action == "success" else []
-    if wish.task:
-        lookup.find_instances(db, run, wish.task)
-    keys = [TaskKey(wish.task, wish.map_index)] if wish.task else None
-    selection = Selection(keys, wish.upstream, wish.downstream, FAILURES if wish.only_failed else None)
-    return actions.plan(db, caller, [run], selection, None if wish.action == "clear" else TaskState(wish.action))
+def _plan(actor: Actor, db: Database, run: RunRecord, form: ClearOrMarkForm) -> list[PlannedChange]:
+    if form.ends_run:
+        request = submit.as_success(db, run, actor.name)
+        return [PlannedChange(run, request, submit.preview(db, run, request))] if form.action == "success" else []
+    if form.task:
+        stored.instances(db, run, form.task)
+    keys = [TaskKey(form.task, form.map_index)] if form.task else None
+    selection = Selection(keys, form.upstream, form.downstream, FAILURES if form.only_failed else None)
+    if form.action == "clear":
+        return clear_and_mark.plan_clearing(actor, db, [run], selection)
+    return clear_and_mark.plan_marking(actor, db, [run], selection, TaskState(form.action))
 
 
 def _changes(
-    orders: Sequence[PlannedChange], wish: ClearOrMarkForm
+    planned: Sequence[PlannedChange], form: ClearOrMarkForm
 ) -> Iterator[tuple[RunRecord, TaskInstanceRecord, str]]:
-    for run, _, revision in orders:
-        yield from ((run, task, wish.action) for task in revision.marked)
-        yield from ((run, task, TaskState.PENDING) for task in revision.reset)
+    for run, _, preview in planned:
+        yield from ((run, task, form.action) for task in preview.marked)
+        yield from ((run, task, TaskState.PENDING) for task in preview.reset)
 
 
 def _failing(db: Database, run: RunRecord) -> Iterator[tuple[RunRecord, TaskInstanceRecord, str]]:

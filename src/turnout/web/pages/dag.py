@@ -7,10 +7,10 @@ from fastapi import Request, Response
 from turnout.analysis.checks.finding import Report
 from turnout.core.errors import UserError
 from turnout.core.graph import Graph
-from turnout.operations.dags import lookup
+from turnout.operations.dags import stored
 from turnout.store import runs, searches, versions
 from turnout.store.searches import Condition, Search
-from turnout.web import finding, values
+from turnout.web import values
 from turnout.web.app_state import CHECKING, Db, Shared
 from turnout.web.pages import heading, links, what_if
 from turnout.web.pages.folding import Folding, Toggled, found
@@ -35,7 +35,7 @@ def graph(
         return see(links.run(latest, task=task))
     if address := found(request, dag.graph):
         return see(address)
-    spec = lookup.find_spec(dag.graph, task) if task else None
+    spec = stored.task_spec(dag.graph, task) if task else None
     drawing = Folding(request, dag.graph, toggled, task).drawing()
     return page(request, "graph.html", dag=dag, spec=spec, latest=latest, drawing=drawing)
 
@@ -62,9 +62,9 @@ def run_list(
 
 @router.get(f"{DAG}/checks", dependencies=[CHECKING])
 def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
-    version = finding.version(db, dag_id)
+    version = stored.version(db, dag_id)
     try:
-        report, error = finding.inspection(db, shared, version)[1].report, None
+        report, error = shared.inspect(db, version)[1].report, None
     except UserError as refusal:
         report, error = Report(()), str(refusal)
     dag = heading.of_dag(db, shared, dag_id)

@@ -7,9 +7,9 @@ from fastapi import Request, Response
 
 from turnout import settings
 from turnout.core.states import RunState
+from turnout.operations.dags import pause
 from turnout.store import dags, page_queries, runs, versions
 from turnout.store.dags import DagRecord
-from turnout.web import actions
 from turnout.web.app_state import Db, Shared
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
@@ -73,6 +73,6 @@ def dag_list(
 
 
 @router.post(f"{DAG}/pause")
-def set_paused(caller: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
-    actions.set_paused(db, caller, dag_id, form.get("paused") == "true")
+def set_paused(actor: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
+    pause.set_paused_if_changed(actor, db, dag_id, form.get("paused") == "true")
     return see(links.within_site(form.get("next")))

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, ValidationError
 
 from turnout.core.errors import UserError
-from turnout.operations.admin.users import Role
+from turnout.operations.actor import Actor, UserRole
 from turnout.store import connections as stored_connections
 from turnout.store import pools as stored_pools
 from turnout.store import users
@@ -16,7 +16,7 @@ from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web.api import connections, pools, variables
 from turnout.web.app_state import Db
 from turnout.web.auth import access
-from turnout.web.auth.access import AsAdmin, AsOp, AsViewer, Caller
+from turnout.web.auth.access import AsAdmin, AsOp, AsViewer
 from turnout.web.pages.rendering import Form, Number, page, page_router, see
 
 router = page_router()
@@ -37,31 +37,31 @@ class Shelf(NamedTuple):
 
     path: str
     noun: str
-    readers: Role
+    readers: UserRole
     fields: tuple[Field, ...]
     names: Callable[[Database], list[str]]
-    get: Callable[[Caller, Database, str], BaseModel]
-    add: Callable[[Caller, Database, dict[str, Any]], object]
-    change: Callable[[Caller, Database, str, dict[str, Any]], object]
-    delete: Callable[[Caller, Database, str], None]
+    get: Callable[[Actor, Database, str], BaseModel]
+    add: Callable[[Actor, Database, dict[str, Any]], object]
+    change: Callable[[Actor, Database, str, dict[str, Any]], object]
+    delete: Callable[[Actor, Database, str], None]
 
 
 _SHELVES = (
     Shelf(
         "/variables",
         "Variable",
-        Role.OP,
+        UserRole.OP,
         (Field("key", "Key", is_required=True), Field("value", "Value", "lines"), Field("description", "Description")),
         stored_variables.keys,
         variables.get_variable,
-        lambda caller, db, given: variables.add_variable(caller, db, variables.NewVariable(**given)),
-        lambda caller, db, key, given: variables.change_variable(caller, db, key, variables.NewVariable(**given)),
+        lambda actor, db, given: variables.add_variable(actor, db, variables.NewVariable(**given)),
+        lambda actor, db, key, given: variables.change_variable(actor, db, key, variables.NewVariable(**given)),
         variables.delete_variable,
     ),
     Shelf(
         "/connections",
         "connection",
-        Role.OP,
+        UserRole.OP,
         (
             Field("connection_id", "Id", is_required=True),
             Field("conn_type", "Type", is_required=True),
@@ -75,14 +75,14 @@ _SHELVES = (
         ),
         lambda db: list(stored_connections.types(db)),
         connections.get_connection,
-        lambda caller, db, given: connections.add_connection(caller, db, _connection(given)),
-        lambda caller, db, name, given: connections.change_connection(caller, db, name, _connection(given)),
+        lambda actor, db, given: connections.add_connection(actor, db, _connection(given)),
+        lambda actor, db, name, given: connections.change_connection(actor, db, name, _connection(given)),
         connections.delete_connection,
     ),
     Shelf(
         "/pools",
         "pool",
-        Role.VIEWER,
+        UserRole.VIEWER,
         (
             Field("name", "Name", is_required=True),
             Field("slots", "Slots", "number", is_required=True),
@@ -91,15 +91,15 @@ _SHELVES = (
         ),
         lambda db: list(stored_pools.by_name(db)),
         lambda _, db, name: pools.get_pool(db, name),
-        lambda caller, db, given: pools.add_pool(caller, db, pools.NewPool(**given)),
-        lambda caller, db, name, given: pools.change_pool(caller, db, name, _pool_change(given)),
+        lambda actor, db, given: pools.add_pool(actor, db, pools.NewPool(**given)),
+        lambda actor, db, name, given: pools.change_pool(actor, db, name, _pool_change(given)),
         pools.delete_pool,
     ),
 )
 
 
 @router.get("/activity")
-def activity(request: Request, caller: AsAdmin, db: Db, before: Number = 0) -> Response:
+def activity(request: Request, actor: AsAdmin, db: Db, before: Number = 0) -> Response:
     found = users.latest_actions(db, before or None, _ROWS + 1)
     return page(request, "activity.html", actions=found[:_ROWS], has_older=len(found) > _ROWS)
 
@@ -112,10 +112,10 @@ def _pool_change(given: dict[str, Any]) -> pools.PoolChange:
     return pools.PoolChange(**{name: value for name, value in given.items() if name != "name"})
 
 
-def _show(request: Request, caller: Caller, db: Database, shelf: Shelf, q: str, start: int, **form: Any) -> Response:
+def _show(request: Request, actor: Actor, db: Database, shelf: Shelf, q: str, start: int, **form: Any) -> Response:
     def entry(name: str) -> dict[str, Any]:
         try:
-            return shelf.get(caller, db, name).model_dump(by_alias=True)
+            return shelf.get(actor, db, name).model_dump(by_alias=True)
         except DatabaseUnavailable:
             raise
         except UserError as unreadable:
@@ -132,12 +132,12 @@ def _show(request: Request, caller: Caller, db: Database, shelf: Shelf, q: str, 
 
 def _add_routes(shelf: Shelf) -> None:
     @router.get(shelf.path)
-    def show(request: Request, caller: AsViewer, db: Db, q: str = "", edit: str = "", start: Number = 0) -> Response:
-        access.require(caller, shelf.readers)
-        return _show(request, caller, db, shelf, q, start, edit=edit, given={}, error=None)
+    def show(request: Request, actor: AsViewer, db: Db, q: str = "", edit: str = "", start: Number = 0) -> Response:
+        access.require(actor, shelf.readers)
+        return _show(request, actor, db, shelf, q, start, edit=edit, given={}, error=None)
 
     @router.post(shelf.path)
-    def save(request: Request, caller: AsOp, db: Db, form: Form) -> Response:
+    def save(request: Request, actor: AsOp, db: Db, form: Form) -> Response:
         edit = form.get("edit", "")
         given = {
             field.name: field.name in form if field.input == "checkbox" else form.get(field.name, "")
@@ -145,11 +145,11 @@ def _add_routes(shelf: Shelf) -> None:
         }
         try:
             if "delete" in form:
-                shelf.delete(caller, db, edit)
+                shelf.delete(actor, db, edit)
             elif edit:
-                shelf.change(caller, db, edit, given)
+                shelf.change(actor, db, edit, given)
             else:
-                shelf.add(caller, db, given)
+                shelf.add(actor, db, given)
         except DatabaseUnavailable:
             raise
         except UserError as refusal:
@@ -158,7 +158,7 @@ def _add_routes(shelf: Shelf) -> None:
             error = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in invalid.errors())
         else:
             return see(shelf.path)
-        return _show(request, caller, db, shelf, "", 0, edit=edit, given=given, error=error)
+        return _show(request, actor, db, shelf, "", 0, edit=edit, given=given, error=error)
 
 
 for _shelf in _SHELVES:

@@ -7,13 +7,12 @@ from turnout.analysis.checks.finding import Severity
 from turnout.core import timetables
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
-from turnout.operations.dags import dag_details
+from turnout.operations.dags import dag_details, stored
 from turnout.store import dags, page_queries, searches, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.store.searches import Comparison, Condition, Search
 from turnout.store.versions import Version
-from turnout.web import finding
 from turnout.web.app_state import AppState
 
 
@@ -50,7 +49,7 @@ class Heading(NamedTuple):
 
 
 def of_dag(db: Database, shared: AppState, dag_id: str) -> Heading:
-    record, version = dags.get(db, dag_id), finding.version(db, dag_id)
+    record, version = dags.get(db, dag_id), stored.version(db, dag_id)
     file = dags.file(db, record.path) if record and record.is_active else None
     # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
     findings = findings_of(shared, page_queries.digests(db, [version.id])[version.id], version) if file else None

@@ -7,7 +7,7 @@ from fastapi import HTTPException, Request, Response
 from turnout.store import users
 from turnout.web.app_state import Db, Shared
 from turnout.web.auth import access
-from turnout.web.auth.access import COOKIE, AsViewer
+from turnout.web.auth.access import COOKIE
 from turnout.web.pages import links
 from turnout.web.pages.rendering import Form, page, page_router, see
 
@@ -33,8 +33,8 @@ async def log_in(request: Request, shared: Shared, form: Form) -> Response:
 
 
 @leaving.post("/logout")
-def log_out(caller: AsViewer, db: Db) -> Response:
-    users.revoke(db, caller.claims.token_id, caller.claims.expires_at, time.time())
+def log_out(request: Request, db: Db) -> Response:
+    users.revoke(db, request.state.claims.token_id, request.state.claims.expires_at, time.time())
     reply = see(links.login(None))
     reply.delete_cookie(COOKIE)
     return reply

@@ -35,7 +35,7 @@ def page(request: Request, template: str, *, status: int = 200, **context: Any) 
         .get_template(template)
         .render(
             context,
-            user=getattr(request.state, "caller", None),
+            user=getattr(request.state, "actor", None),
             live=getattr(request.state, "live", None),
             here=partial(links.here, request),
             query=request.query_params,

@@ -8,10 +8,10 @@ from fastapi import Request, Response
 from turnout.analysis.drawing import display_state
 from turnout.analysis.why import tracing
 from turnout.core import reasons
-from turnout.operations.dags import lookup
-from turnout.operations.runs import explain
+from turnout.operations.dags import stored
+from turnout.operations.runs import clear_and_mark, explain
 from turnout.store import changes
-from turnout.web import actions, finding, values
+from turnout.web import values
 from turnout.web.app_state import Db, Shared
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
@@ -35,12 +35,12 @@ def run_graph(
     toggled: Toggled = None,
     task: str | None = None,
 ) -> Response:
-    run = finding.run(db, dag_id, run_id)
+    run = stored.run(db, dag_id, run_id)
     evidence = replace(explain.evidence_of(db, run), name="This run")
     graph = evidence.topology.graph
     if address := found(request, graph):
         return see(address)
-    spec = lookup.find_spec(graph, task) if task else None
+    spec = stored.task_spec(graph, task) if task else None
     instances = evidence.of(task) if task else list(evidence.table)
     explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
     return page(
@@ -57,7 +57,7 @@ def run_graph(
 
 @router.get(f"{RUN}/details", dependencies=LIVE)
 def run_details(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId) -> Response:
-    run = finding.run(db, dag_id, run_id)
+    run = stored.run(db, dag_id, run_id)
     by_users = reasons.Cleared | reasons.Marked
     shown = (each for each in changes.of_run(db, run.id) if not each.key or isinstance(each.reason, by_users))
     # One clearing changes many tasks at the same instant.
@@ -67,11 +67,11 @@ def run_details(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id:
 
 
 @router.post(f"{RUN}/note")
-def set_note(caller: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) -> Response:
-    actions.note_run(db, caller, run := finding.run(db, dag_id, run_id), form.get("note", ""))
+def set_note(actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) -> Response:
+    clear_and_mark.set_run_note(actor, db, run := stored.run(db, dag_id, run_id), form.get("note") or None)
     return see(links.run(run, "details"))
 
 
 @router.get(f"{RUN}/code")
 def run_code(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId) -> Response:
-    return page(request, "code.html", **heading.of_run(db, shared, finding.run(db, dag_id, run_id)))
+    return page(request, "code.html", **heading.of_run(db, shared, stored.run(db, dag_id, run_id)))

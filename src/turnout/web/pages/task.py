@@ -12,8 +12,8 @@ from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
-from turnout.operations.admin.users import Role
-from turnout.operations.dags import lookup
+from turnout.operations.actor import UserRole
+from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
 from turnout.operations.runs import explain, tries
 from turnout.operations.task_test import templates
@@ -21,7 +21,7 @@ from turnout.operations.task_test.plan import TaskTest
 from turnout.store import changes, page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.versions import Version
-from turnout.web import finding, values
+from turnout.web import values
 from turnout.web.app_state import RENDERING, Db, Shared
 from turnout.web.auth import access
 from turnout.web.auth.access import AsViewer
@@ -49,7 +49,7 @@ class Asked(BaseModel):
 @router.get(TASK, dependencies=[RENDERING, *LIVE])
 def task_page(
     request: Request,
-    caller: AsViewer,
+    actor: AsViewer,
     db: Db,
     shared: Shared,
     dag_id: DagId,
@@ -57,11 +57,11 @@ def task_page(
     task_id: TaskId,
     asked: Annotated[Asked, Query()],
 ) -> Response:
-    run = finding.run(db, dag_id, run_id)
-    instances = lookup.find_instances(db, run, task_id)
+    run = stored.run(db, dag_id, run_id)
+    instances = stored.instances(db, run, task_id)
     if asked.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
         return see(links.run(run, task=task_id))
-    task, context = finding.task(db, run, task_id, asked.map_index), heading.of_run(db, shared, run)
+    task, context = stored.task(db, run, task_id, asked.map_index), heading.of_run(db, shared, run)
     history = changes.of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
     if asked.tab == "log" and task.launch:
@@ -71,7 +71,7 @@ def task_page(
     elif asked.tab == "xcoms":
         context["xcoms"] = list(_xcoms(db, run, task))
     elif asked.tab == "fields":
-        access.require(caller, Role.USER)
+        access.require(actor, UserRole.USER, dag_id)
         request.state.live = None
         context |= _fields(context["version"], run, task)
     return page(
@@ -80,7 +80,7 @@ def task_page(
         **context,
         asked=asked,
         task=task,
-        spec=lookup.find_spec(context["version"].graph, task_id),
+        spec=stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
         note=page_queries.notes(db, run.id).get(task.key),
         explanation=explain.explain(db, run, task_id, task.map_index),
@@ -91,8 +91,8 @@ def task_page(
 def download_log(
     db: Db, dag_id: DagId, run_id: RunId, task_id: TaskId, attempt: Number = 0, map_index: MapIndex = UNMAPPED
 ) -> Response:
-    run = finding.run(db, dag_id, run_id)
-    task = finding.task(db, run, task_id, map_index)
+    run = stored.run(db, dag_id, run_id)
+    task = stored.task(db, run, task_id, map_index)
     log = task_logs.open_log(run, task.key, attempt := attempt or task.try_number)
     name = quote(f"{dag_id}.{task.key}.{attempt}.log", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}

@@ -9,8 +9,8 @@ from fastapi import Request, Response
 
 from turnout.core.events import Change
 from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.operations.dags import stored
 from turnout.store import changes
-from turnout.web import finding
 from turnout.web.app_state import Db, Shared
 from turnout.web.pages import heading
 from turnout.web.pages.links import RUN, DagId, RunId
@@ -41,7 +41,7 @@ class Lane(NamedTuple):
 
 @router.get(f"{RUN}/timeline", dependencies=LIVE)
 def timeline(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId, start: Number = 0) -> Response:
-    run = finding.run(db, dag_id, run_id)
+    run = stored.run(db, dag_id, run_id)
     lanes, seconds = lanes_of(changes.of_run(db, run.id), time.time())
     seconds = max(seconds, 0.001)
     step = next((each for each in _ROUND_SECONDS if each * _MOST_TICKS >= seconds), None)

@@ -8,10 +8,12 @@ from fastapi import Request, Response
 
 from turnout.control.run_request import RunRequest, parse_conf, parse_date
 from turnout.core.errors import UserError
+from turnout.operations.dags import pause, stored
+from turnout.operations.runs.trigger import trigger
 from turnout.secrets import masked_values, redaction
 from turnout.store import page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
-from turnout.web import actions, finding, values
+from turnout.web import values
 from turnout.web.app_state import Db, Shared
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links, param_form
@@ -25,14 +27,14 @@ _RUNS_LOOKED_AT, _CONFS_OFFERED = 50, 6
 
 
 @router.get(f"{DAG}/trigger")
-def trigger_form(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: DagId, again: str = "") -> Response:
+def trigger_form(request: Request, actor: AsUser, db: Db, shared: Shared, dag_id: DagId, again: str = "") -> Response:
     """`again` names a run whose conf fills the form."""
-    finding.active_dag(db, dag_id)
+    stored.active_dag(db, dag_id)
     return _form(request, db, heading.of_dag(db, shared, dag_id), again, {}, None)
 
 
 @router.post(f"{DAG}/trigger")
-def trigger(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: DagId, form: Form) -> Response:
+def trigger_run(request: Request, actor: AsUser, db: Db, shared: Shared, dag_id: DagId, form: Form) -> Response:
     dag, again = heading.of_dag(db, shared, dag_id), form.get("again", "")
     fields, others = _parts(db, dag, again)
     try:
@@ -40,19 +42,19 @@ def trigger(request: Request, caller: AsUser, db: Db, shared: Shared, dag_id: Da
         values.check_json(conf := param_form.conf_of(fields, form, conf))
         date = values.checked_date(parse_date(form["logical_date"])) if form.get("logical_date") else None
         run_id, note = form.get("run_id", "").strip() or None, form.get("note") or None
-        run = actions.trigger(db, caller, dag_id, RunRequest(conf, date, run_id, "ui", note=note))
+        run, _ = trigger(actor, db, dag_id, RunRequest(conf, date, run_id, "ui", note=note))
     except DatabaseUnavailable:
         raise
     except UserError as refusal:
         return _form(request, db, dag, again, form, str(refusal))
     if form.get("unpause"):
-        actions.set_paused(db, caller, dag_id, False)
+        pause.set_paused_if_changed(actor, db, dag_id, False)
     return see(links.run(run))
 
 
 def _parts(db: Database, dag: Heading, again: str) -> tuple[list[param_form.Field], dict[str, Any]]:
     """The fields of the params, and the rest of the earlier conf."""
-    earlier, params = json.loads(finding.run(db, dag.dag_id, again).conf) if again else {}, dag.graph.params
+    earlier, params = json.loads(stored.run(db, dag.dag_id, again).conf) if again else {}, dag.graph.params
     return param_form.fields_of(params, earlier), {name: each for name, each in earlier.items() if name not in params}
 
 

@@ -15,9 +15,8 @@ from turnout.core import reasons
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import TaskState
-from turnout.operations.dags import checks, lookup
+from turnout.operations.dags import checks, stored
 from turnout.store import runs
-from turnout.web import finding
 from turnout.web.app_state import CHECKING, Db, Shared
 from turnout.web.pages import heading, links
 from turnout.web.pages.folding import Folding, Toggled, found
@@ -63,14 +62,14 @@ def what_if(
     like: str | None = None,
 ) -> Response:
     """`like` names a run to start from."""
-    version = finding.version(db, dag_id)
-    subject, checked = finding.inspection(db, shared, version)
+    version = stored.version(db, dag_id)
+    subject, checked = shared.inspect(db, version)
     if address := found(request, subject.graph):
         return see(address)
     if like:
-        scenario = _as_it_went(subject, runs.instances(db, finding.run(db, dag_id, like).id))
+        scenario = _as_it_went(subject, runs.instances(db, stored.run(db, dag_id, like).id))
         return see(link(dag_id, scenario, task if task in subject.tasks else None))
-    spec, scenario = lookup.find_spec(subject.graph, task) if task else None, _asked(request, subject)
+    spec, scenario = stored.task_spec(subject.graph, task) if task else None, _asked(request, subject)
     scenario.validate(subject)
     run = Simulation(subject, scenario)
     run.require_named_indexes()

@@ -15,6 +15,7 @@ from turnout.control import create_run
 from turnout.core.errors import UserError
 from turnout.core.records import iso
 from turnout.core.states import RunState
+from turnout.operations.actor import Actor
 from turnout.operations.backfills import dates
 from turnout.operations.dags import lookup
 from turnout.operations.runs import task_selection
@@ -60,7 +61,6 @@ def backfill(
 ) -> None:
     """Run a range of past dates now, with no scheduler. Exits with 1 unless all of them succeed."""
     from turnout.operations.backfills import in_process
-    from turnout.scheduler.observer import Observer
 
     if not (since := start_date or end_date):
         raise click.UsageError("Give --start-date, --end-date or both.")
@@ -77,18 +77,18 @@ def backfill(
         if task_regex:
             named = task_selection.matching(task_regex, (task.task_id for task in version.graph.tasks), "task")
             task_ids = in_process.with_needed(version.graph, named, upstream=not ignore_dependencies)
-        span = dates.Span(since.timestamp(), (end_date or since).timestamp(), run_backwards)
-        plans = dates.plans(workspace, version, span)
+        until = end_date or since
+        plans = dates.plans(workspace, version, since.timestamp(), until.timestamp(), backwards=run_backwards)
         if dry_run:
             click.echo("\n".join(iso(plan.interval.start) for plan in plans))
             return
         if again == "all" and not yes and (count := sum(bool(dates.existing(db, dag_id, plan)) for plan in plans)):
             output.confirm(f"This clears {count} run(s) of {dag_id}. Go ahead?")
-        order = in_process.Order(
+        how = in_process.BackfillOptions(
             json.dumps(conf or {}), task_ids, pool, again or "none", mark_success, continue_on_failures
         )
         succeeded = 0
-        for number, run in enumerate(in_process.run(workspace, version, plans, order, Observer()), 1):
+        for number, run in enumerate(in_process.run(Actor.command_line(), workspace, version, plans, how), 1):
             succeeded += run.state is RunState.SUCCESS
             elsewhere = f"{dag_id} {run.run_id} is being run by another process."
             ending = summary.verdict(run, runs.instances(db, run.id)) if run.state.finished else elsewhere

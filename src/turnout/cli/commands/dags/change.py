@@ -4,11 +4,12 @@ import click
 
 from turnout.cli import clear_and_mark, options
 from turnout.cli.render import output
-from turnout.control import create_run, submit
-from turnout.core import events
+from turnout.core.states import RunState
+from turnout.operations.actor import Actor
 from turnout.operations.dags import lookup
-from turnout.operations.runs import task_selection
+from turnout.operations.runs.clear_and_mark import mark_run
 from turnout.operations.runs.delete import delete_dag
+from turnout.operations.runs.task_selection import Selection, wanted_states
 from turnout.operations.workspace import Workspace
 from turnout.store import dags
 
@@ -24,13 +25,9 @@ from turnout.store import dags
 def clear(dag_id: str, run_name: str, only_failed: bool, only_running: bool, dry_run: bool, yes: bool) -> None:
     """Run a run again, with the DAG as it is now. For some of its tasks, or many runs, see `tasks clear`."""
     with Workspace() as workspace:
-        db, states = workspace.db, clear_and_mark.wanted_states(only_failed, only_running)
-        target = task_selection.in_run(
-            db, lookup.find_run(workspace, dag_id, run_name), task_selection.Selection(states=states)
-        )
-        clear_and_mark.clear(
-            db, task_selection.clearings(db, [target], states, create_run.user()), yes=yes, dry_run=dry_run
-        )
+        run = lookup.find_run(workspace, dag_id, run_name)
+        tasks = Selection(states=wanted_states(only_failed, only_running))
+        clear_and_mark.clear(workspace.db, [run], tasks, yes=yes, dry_run=dry_run)
 
 
 @click.command()
@@ -45,11 +42,10 @@ def mark(dag_id: str, run_name: str, state: str, yes: bool) -> None:
     With `failed`, tasks that have not started are skipped. With `success`, every task that is not skipped succeeds.
     """
     with Workspace() as workspace:
-        db, run = workspace.db, lookup.find_run(workspace, dag_id, run_name)
+        run = lookup.find_run(workspace, dag_id, run_name)
         if not yes:
             output.confirm(f"{dag_id} {run.run_id}: {run.state} -> {state}. Go ahead?")
-        user = create_run.user()
-        submit.submit(db, run, events.FailRun(user) if state == "failed" else submit.as_success(db, run, user))
+        mark_run(Actor.command_line(), workspace.db, run, RunState(state))
     click.echo(f"Marked {run.run_id} as {state}.")
 
 
@@ -64,7 +60,7 @@ def delete(dag_id: str, yes: bool) -> None:
         dag = dags.get(workspace.db, dag_id)
         if not yes:
             output.confirm(f"This deletes every run of {dag_id}, and cannot be undone. Go ahead?")
-        click.echo(f"Removed {delete_dag(workspace.db, dag_id)} record(s)")
+        click.echo(f"Removed {delete_dag(Actor.command_line(), workspace.db, dag_id)} record(s)")
     if dag and dag.is_active:
         output.note(f"{dag.path} still defines {dag_id}, so it comes back as a new DAG.")
 

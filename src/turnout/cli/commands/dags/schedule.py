@@ -9,6 +9,7 @@ from turnout.cli.render import output
 from turnout.core.errors import listing
 from turnout.core.records import iso
 from turnout.core.timetables import Plan
+from turnout.operations.actor import Actor
 from turnout.operations.dags import lookup, pause, timetables
 from turnout.operations.runs import task_selection
 from turnout.operations.workspace import Workspace
@@ -42,7 +43,7 @@ def _switch(name: str, paused: bool, help_text: str) -> click.Command:
             if changing and is_pattern and not yes:
                 output.confirm(f"This will {name} {listing([dag.dag_id for dag in changing], most=20)}. Go ahead?")
             for dag in changing:
-                pause.set_paused(workspace.db, dag.dag_id, paused)
+                pause.set_paused(Actor.command_line(), workspace.db, dag.dag_id, paused)
         if not changing:
             output.note(f"No {'unpaused' if paused else 'paused'} DAGs were found")
         else:

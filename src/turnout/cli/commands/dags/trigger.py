@@ -12,16 +12,16 @@ import click
 from turnout.analysis import diagrams, summary
 from turnout.cli import options, progress
 from turnout.cli.render import exports, output
-from turnout.control import create_run
 from turnout.control.run_request import RunRequest
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, RunState, TaskState
 from turnout.core.topology import Topology
-from turnout.operations.dags import loader, lookup
+from turnout.operations.actor import Actor
+from turnout.operations.dags import loader, lookup, stored
+from turnout.operations.runs.trigger import trigger as trigger_run
 from turnout.operations.workspace import Workspace
-from turnout.store import dags as stored_dags
 from turnout.store import runs, versions
 from turnout.store.db.database import Database
 
@@ -49,9 +49,9 @@ def trigger(
     request = RunRequest(conf, logical_date, run_id, keeps_microseconds=no_replace_microseconds)
     with Workspace() as workspace:
         db, dag = workspace.db, lookup.find_dag(workspace, dag_id)
-        if (file := stored_dags.file(db, dag.path)) and file.error:
-            output.note(f"{file.error}\nThe run will use the last version that loaded.")
-        run, has_scheduler = create_run.trigger(db, versions.load(db, dag.version_id), request)
+        if error := stored.import_error(db, dag):
+            output.note(f"{error}\nThe run will use the last version that loaded.")
+        run, has_scheduler = trigger_run(Actor.command_line(), db, dag_id, request)
         progress.note_obstacles("the run stays", dag, has_scheduler=has_scheduler)
         if wait:
             run = _wait_for(db, run)

@@ -5,13 +5,12 @@ from datetime import datetime
 import click
 
 from turnout.cli import clear_and_mark, options
-from turnout.control import create_run
-from turnout.core import events
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
-from turnout.operations.dags import lookup
+from turnout.operations.dags import lookup, stored
 from turnout.operations.runs import task_selection
+from turnout.operations.runs.task_selection import Selection
 from turnout.operations.workspace import Workspace
 from turnout.store import runs
 
@@ -62,7 +61,7 @@ def clear(
     A branch that is cleared decides again. Work that is cleared runs its setup and teardown again.
     """
     with Workspace() as workspace:
-        db, wanted = workspace.db, clear_and_mark.wanted_states(only_failed, only_running, states)
+        db, wanted = workspace.db, task_selection.wanted_states(only_failed, only_running, states)
         dag_ids = task_selection.matching(dag_id, runs.dag_ids(db), "DAG that has run") if dag_regex else [dag_id]
         chosen = [run for each in dag_ids for run in _runs(workspace, each, run_name, start_date, end_date)]
         if not chosen:
@@ -71,12 +70,8 @@ def clear(
         if task_regex or map_index != UNMAPPED:
             task_ids = task_selection.matching(task_regex or "", task_selection.task_ids(db, chosen), "task")
             keys = [TaskKey(task_id, map_index) for task_id in task_ids]
-        selection = task_selection.Selection(keys, upstream, downstream, wanted)
-        targets = [task_selection.in_run(db, run, selection) for run in chosen]
-        orders = task_selection.clearings(
-            db, targets, wanted, create_run.user(), subdags=not exclude_subdags, parents=not exclude_parentdag
-        )
-        clear_and_mark.clear(db, orders, yes=yes, dry_run=dry_run)
+        tasks = Selection(keys, upstream, downstream, wanted, not exclude_subdags, not exclude_parentdag)
+        clear_and_mark.clear(db, chosen, tasks, yes=yes, dry_run=dry_run)
 
 
 def _runs(
@@ -118,13 +113,9 @@ def mark(
     with Workspace() as workspace:
         db, run = workspace.db, lookup.find_run(workspace, dag_id, run_name)
         if map_index != UNMAPPED or task_id not in task_selection.task_ids(db, [run]):
-            lookup.find_task(db, run, task_id, map_index)
-        target = task_selection.in_run(
-            db, run, task_selection.Selection([TaskKey(task_id, map_index)], upstream, downstream)
-        )
-        request = events.Mark(target.keys, TaskState(state), create_run.user())
-        if (done := clear_and_mark.carry_out(db, [(run, request)], yes=yes, dry_run=dry_run)) is not None:
-            click.echo(f"Marked {sum(len(each.marked) for each in done)} task instance(s) as {state}.")
+            stored.task(db, run, task_id, map_index, "--map-index")
+        tasks = Selection([TaskKey(task_id, map_index)], upstream, downstream)
+        clear_and_mark.mark(db, run, tasks, TaskState(state), yes=yes, dry_run=dry_run)
 
 
 COMMANDS = [clear, mark]

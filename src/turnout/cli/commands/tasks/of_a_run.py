@@ -10,7 +10,7 @@ from turnout.cli import options
 from turnout.cli.render import output
 from turnout.core.errors import UserError
 from turnout.core.states import UNMAPPED
-from turnout.operations.dags import lookup
+from turnout.operations.dags import lookup, stored
 from turnout.operations.logs import task_logs
 from turnout.operations.workspace import Workspace
 from turnout.store import runs
@@ -53,7 +53,7 @@ def logs(dag_id: str, task_id: str, run_name: str | None, try_number: int | None
     """Print a task's log, by default from the latest run."""
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
-        task = lookup.find_task(workspace.db, run, task_id, map_index)
+        task = stored.task(workspace.db, run, task_id, map_index, "--map-index")
     if not task.launch:
         why = f"its state is {task.state}, because {brief(task.reason)}" if task.reason else "it has not started"
         return output.note(f"{task.key} has no log in {run.run_id}: {why}.")

@@ -8,7 +8,7 @@ import click
 from turnout.cli import options
 from turnout.cli.render import output
 from turnout.core.graph import Graph
-from turnout.operations.dags import lookup
+from turnout.operations.dags import lookup, stored
 from turnout.operations.workspace import Workspace
 
 
@@ -53,7 +53,7 @@ def state(dag_id: str, task_id: str, run_name: str, map_index: int) -> None:
     """Print a task's state in a run, or None if nothing has happened to it yet."""
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
-        task = lookup.find_task(workspace.db, run, task_id, map_index)
+        task = stored.task(workspace.db, run, task_id, map_index, "--map-index")
     click.echo(str(task.state.public))
 
 

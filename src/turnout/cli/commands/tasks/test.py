@@ -10,7 +10,8 @@ import click
 from turnout.cli import options
 from turnout.cli.render import output
 from turnout.core.states import TaskKey, TaskState
-from turnout.operations.task_test import plan, templates
+from turnout.operations.task_test import templates
+from turnout.operations.task_test.prepare import prepare
 from turnout.operations.workspace import Workspace
 
 _RULE = f"# {'-' * 58}"
@@ -53,7 +54,7 @@ def test(
     """
     key = TaskKey(task_id, map_index)
     with Workspace() as workspace:
-        trial = plan.plan(workspace, dag_id, key, run_name, path, params=task_params, environment=env_vars)
+        trial = prepare(workspace, dag_id, key, run_name, path, params=task_params, environment=env_vars)
     if dry_run:
         return _show(templates.rendered_fields(trial))
     from turnout.operations.task_test import run
@@ -79,7 +80,7 @@ def test(
 def render(dag_id: str, task_id: str, run_name: str | None, as_json: bool, map_index: int, path: Path | None) -> None:
     """Print a task's template fields, filled in for a run or a date."""
     with Workspace() as workspace:
-        trial = plan.plan(workspace, dag_id, TaskKey(task_id, map_index), run_name, path)
+        trial = prepare(workspace, dag_id, TaskKey(task_id, map_index), run_name, path)
     fields = templates.rendered_fields(trial)
     if as_json:
         click.echo(json.dumps(fields))

@@ -1,0 +1,32 @@
+"""Triggering a run."""
+
+from turnout.control import create_run
+from turnout.control.run_request import RunRequest
+from turnout.core.errors import UserError
+from turnout.core.records import RunRecord
+from turnout.core.timetables import Interval
+from turnout.operations.actor import Actor
+from turnout.operations.dags import stored
+from turnout.secrets import masked_values, masking
+from turnout.store import versions
+from turnout.store.db.database import Database
+
+
+def trigger(
+    actor: Actor, db: Database, dag_id: str, request: RunRequest, interval: Interval | None = None
+) -> tuple[RunRecord, bool]:
+    """Queues a run for the scheduler. Returns the run, and whether a scheduler is running."""
+    dag = stored.active_dag(db, dag_id)
+    refuse_masked_conf(actor, request.conf)
+    if actor.source.refuses_broken_file and (error := stored.import_error(db, dag)):
+        raise UserError(f"The file of {dag_id} does not load now:\n{error}")
+    version = versions.load(db, dag.version_id)
+    run, has_scheduler = create_run.trigger(db, version, request._replace(user=actor.name), interval)
+    actor.audit(db, "triggered a run", dag_id, run.run_id)
+    return run, has_scheduler
+
+
+def refuse_masked_conf(actor: Actor, conf: object) -> None:
+    for name, text in masked_values.secrets_in(conf) if actor.source.refuses_masked_conf else ():
+        if text == masking.MASK:
+            raise UserError(f"The conf has {text} under {name!r}, which only hides a secret. Give the value itself.")

@@ -1,0 +1,94 @@
+"""Preparing a task test: finding the task, the file and the run from the names that a user gives."""
+
+import json
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from turnout.control.run_request import parse_date
+from turnout.core import lengths, timetables
+from turnout.core.errors import UserError, listing
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.graph import Graph
+from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED, RunState, TaskKey
+from turnout.core.timetables import Custom, Interval
+from turnout.core.topology import Topology
+from turnout.operations.dags import lookup, stored
+from turnout.operations.task_test.plan import TaskTest
+from turnout.operations.workspace import Workspace
+from turnout.store import runs
+from turnout.store.db.database import Database
+from turnout.task_api.xcom_cache import XComCache
+
+
+def prepare(
+    workspace: Workspace,
+    dag_id: str,
+    key: TaskKey,
+    run_name: str | None,
+    path: Path | None = None,
+    *,
+    params: dict[str, object] | None = None,
+    environment: dict[str, str] | None = None,
+) -> TaskTest:
+    """With the file as it is now, since trying out a change is the point."""
+    graph, file, error = lookup.find_definition(workspace, dag_id, path)
+    if error:
+        raise UserError(error)
+    db, spec = workspace.db, stored.task_spec(graph, key.task_id)
+    run = _find_or_make_up(db, graph, run_name)
+    _check_index(db, graph, run, key, spec.expansion)
+    try_number = next((each.try_number for each in runs.instances(db, run.id) if each.key == key), 0) or 1
+    instance = TaskInstanceRecord(
+        task_id=key.task_id, map_index=key.map_index, try_number=try_number, max_tries=spec.retry.times
+    )
+    return TaskTest(graph, file, run, instance, json.dumps(params or {}), environment or {})
+
+
+def _find_or_make_up(db: Database, graph: Graph, name: str | None) -> RunRecord:
+    if name is None:
+        return _made_up(graph, datetime.now(UTC).replace(microsecond=0))
+    if stored := lookup.run_named(db, graph.dag_id, name):
+        return stored
+    try:
+        return _made_up(graph, parse_date(name))
+    except UserError as not_a_date:
+        raise UserError(f"{lookup.no_such_run(db, graph.dag_id, name)} {not_a_date}") from None
+
+
+def _made_up(graph: Graph, date: datetime) -> RunRecord:
+    at, now = date.timestamp(), time.time()
+    interval = (
+        Interval(at, at) if isinstance(graph.schedule, Custom) else timetables.manual_interval(graph.schedule, at)
+    )
+    return RunRecord(
+        dag_id=graph.dag_id,
+        run_id=f"test__{date.isoformat()}",
+        version_id=0,
+        state=RunState.RUNNING,
+        logical_date=at,
+        interval_start=interval.start,
+        interval_end=interval.end,
+        run_after=now,
+        queued_at=now,
+        started_at=now,
+        triggered_by="test",
+    )
+
+
+def _check_index(db: Database, graph: Graph, run: RunRecord, key: TaskKey, expansion: str | None) -> None:
+    if not expansion:
+        if key.map_index != UNMAPPED:
+            raise UserError(f"{key.task_id} is not mapped. Leave out --map-index.")
+        return
+    length, outputs = graph.expansions[expansion], XComCache(db, run.id, Topology(graph))
+    count = lengths.evaluate(length, lambda source: len(outputs.items(source)))
+    if not count and (sources := sorted(set(lengths.sources(length)))):
+        raise UserError(
+            f"{key.task_id} is mapped over the output of {listing(sources)}. Name a run in which that has items."
+        )
+    if not count:
+        raise UserError(f"{key.task_id} is mapped over an empty list, so there is nothing to run.")
+    if key.map_index not in range(count):
+        raise UserError(f"{key.task_id} is mapped. Give --map-index, from 0 to {count - 1}.")
