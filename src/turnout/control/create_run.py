@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from turnout.control import owners
 from turnout.control.run_request import RunRequest, check_run_id
 from turnout.core import reasons, timetables
-from turnout.core.errors import UserError
+from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.params import conf_violations
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.task_requests import TriggerRun
@@ -16,10 +16,6 @@ from turnout.core.timetables import Interval, Plan
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
-
-
-class RunAlreadyExists(UserError):
-    pass
 
 
 def trigger(
@@ -42,7 +38,7 @@ def create(
     date, run_id = _date_and_id(db, dag_id, request, may_repeat=owner != SCHEDULER)
     if earlier := runs.get(db, dag_id, run_id):
         other = "run id" if request.run_id else "logical date, or a run id"
-        raise RunAlreadyExists(
+        raise AlreadyExists(
             f"{dag_id} already has a run {run_id} (its state is {earlier.state}). Give another {other}."
         )
     at = date.timestamp()
@@ -77,7 +73,7 @@ def date_of(request: RunRequest) -> datetime:
 def _check_date_is_free(db: Database, dag_id: str, date: datetime) -> None:
     """Scripts count on this refusal to make a repeated call harmless."""
     for earlier in runs.find(db, dag_id, at=date.timestamp(), limit=1):
-        raise RunAlreadyExists(
+        raise AlreadyExists(
             f"{dag_id} already has a run for {date.isoformat()}: {earlier.run_id} (its state is {earlier.state}). "
             "Clear it, or give another logical date."
         )

@@ -97,5 +97,9 @@ class XComRecord(Struct, frozen=True, array_like=True):
     value: str
 
 
+def date_of(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
+
+
 def iso(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat()

@@ -35,10 +35,6 @@ def checked_date(date: datetime) -> datetime:
     return (date if date.tzinfo else date.replace(tzinfo=settings.timezone())).astimezone(UTC)
 
 
-def date_of(timestamp: float | None) -> datetime | None:
-    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
-
-
 def conf_of(run: RunRecord) -> dict[str, Any]:
     return dict(masked_values.hidden(json.loads(run.conf)))
 

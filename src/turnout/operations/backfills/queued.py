@@ -4,9 +4,8 @@ import json
 from typing import NamedTuple
 
 from turnout.control import create_run, owners, submit
-from turnout.control.create_run import RunAlreadyExists
 from turnout.core import events
-from turnout.core.errors import UserError
+from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.records import SCHEDULER, Backfill, RunRecord
 from turnout.core.states import RunState
 from turnout.core.timetables import Plan
@@ -43,7 +42,7 @@ def create(actor: Actor, db: Database, version: Version, backfill: Backfill, pla
     """Gives the record its id. All of its runs are queued, or none."""
     with db.transaction():
         if active := next((each for each in backfills.find(db, backfill.dag_id) if is_active(db, each)), None):
-            raise RunAlreadyExists(
+            raise AlreadyExists(
                 f"{backfill.dag_id} has a backfill under way. Wait for it, or: turnout backfill cancel {active.id}"
             )
         covered = dates_of(db, backfill, plans)

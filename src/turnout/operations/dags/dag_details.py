@@ -3,11 +3,12 @@
 import hashlib
 import os
 import time
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec import Struct
 
 from turnout.core import timetables
+from turnout.core.records import date_of
 from turnout.core.timetables import Custom, Never, Once, Plan
 from turnout.store import dags, versions
 from turnout.store.dags import DagRecord
@@ -64,13 +65,13 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
     is_timed = not isinstance(graph.schedule, Never)
     is_periodic = is_timed and not isinstance(graph.schedule, Once)
     untimed_summary = "Asset" if graph.asset_condition else None
-    start, end, run_after = map(_date, (*plan.interval, plan.run_after)) if plan else (None, None, None)
+    start, end, run_after = map(date_of, (*plan.interval, plan.run_after)) if plan else (None, None, None)
     return DagDetails(
         dag_id=dag.dag_id,
         dag_display_name=dag.dag_id,
         is_paused=dag.is_paused,
         is_stale=not dag.is_active,
-        last_parsed_time=_date(file.parsed_at) if file else None,
+        last_parsed_time=date_of(file.parsed_at) if file else None,
         last_parse_duration=file.seconds if file else None,
         relative_fileloc=os.path.relpath(dag.path, version.file.root),
         fileloc=dag.path,
@@ -97,7 +98,3 @@ def next_run(dag: DagRecord) -> Plan | None:
     if not dag.is_active or isinstance(dag.timing.schedule, Custom):
         return None
     return timetables.next_run(dag.timing.schedule, dag.timing.window, dag.last_interval, time.time())
-
-
-def _date(timestamp: float) -> datetime:
-    return datetime.fromtimestamp(timestamp, UTC)

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Mapping
 
-from turnout.control import create_run, owners, submit
+from turnout.control import owners, submit
 from turnout.core import reasons
-from turnout.core.errors import UserError
+from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.events import Change, Step, TaskInstanceRecord
 from turnout.core.graph import Graph
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
@@ -20,9 +20,7 @@ def create(db: Database, graph: Graph, file: DagFile, record: RunRecord) -> None
     """A queued run of a DAG in the folder is for the scheduler, as any other is."""
     with db.transaction():
         if runs.get(db, graph.dag_id, record.run_id) or runs.find(db, graph.dag_id, at=record.logical_date, limit=1):
-            raise create_run.RunAlreadyExists(
-                f"{graph.dag_id} already has a run with the id or date of {record.run_id}."
-            )
+            raise AlreadyExists(f"{graph.dag_id} already has a run with the id or date of {record.run_id}.")
         known = dags.get(db, graph.dag_id)
         record.owner = SCHEDULER if known and known.is_active and record.state is RunState.QUEUED else None
         record.version_id = versions.save(db, graph, file).id

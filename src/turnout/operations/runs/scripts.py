@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import msgspec
 
 from turnout import dag_folder
-from turnout.control.create_run import RunAlreadyExists
 from turnout.control.run_request import RunRequest
-from turnout.core.errors import UserError
+from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.graph import Graph
 from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskKey
@@ -60,7 +59,7 @@ def _database() -> Iterator[Database]:
     try:
         with Database() as db:
             yield db
-    except RunAlreadyExists as refusal:
+    except AlreadyExists as refusal:
         raise DagRunAlreadyExists(str(refusal)) from None
     except UserError as refusal:
         raise AirflowException(str(refusal)) from None

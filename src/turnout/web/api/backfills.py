@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from turnout.core import records
 from turnout.core.errors import NotFound
+from turnout.core.records import date_of
 from turnout.core.timetables import Plan
 from turnout.operations.actor import Actor
 from turnout.operations.backfills import queued
@@ -22,7 +23,6 @@ from turnout.store.versions import Version
 from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, router_for
 from turnout.web.app_state import REVISING, Db
 from turnout.web.auth.access import AsUser
-from turnout.web.values import date_of
 
 router = router_for("Backfills")
 

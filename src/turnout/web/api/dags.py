@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, create_model
 
 from turnout.core.errors import NotFound
 from turnout.core.graph import TaskSpec
+from turnout.core.records import date_of
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
 from turnout.operations.dags import dag_details, pause, stored
@@ -24,7 +25,6 @@ from turnout.web.api import filters
 from turnout.web.api.common import DAG, Body, Moment, Names, NumberInPath, Paging, Pattern, masked_by, router_for
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
-from turnout.web.values import date_of
 
 router = router_for("DAGs")
 

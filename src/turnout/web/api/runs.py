@@ -11,9 +11,8 @@ from fastapi import HTTPException, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from turnout.control.create_run import RunAlreadyExists
 from turnout.control.run_request import RunRequest
-from turnout.core.errors import UserError
+from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState
 from turnout.core.timetables import Interval
@@ -79,7 +78,7 @@ def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
     request = RunRequest(body.conf, body.logical_date, body.dag_run_id, "rest_api", True, body.run_after, body.note)
     try:
         run, _ = trigger(actor, db, dag_id, request, _interval(body))
-    except RunAlreadyExists as error:
+    except AlreadyExists as error:
         # Scripts look into Airflow's form of this one.
         detail = {"reason": "Unique constraint violation", "statement": None, "orig_error": None}
         raise HTTPException(409, detail | {"message": str(error)}) from None

@@ -11,14 +11,13 @@ from turnout.analysis.wording import brief
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import priorities
-from turnout.core.records import RunRecord
+from turnout.core.records import RunRecord, date_of
 from turnout.core.states import RunState, TaskKey
 from turnout.core.topology import Topology
 from turnout.operations.dags.dag_details import BUNDLE
 from turnout.store import page_queries, versions
 from turnout.store.db.database import Database
 from turnout.web import values
-from turnout.web.values import date_of
 
 _REASON = "Turnout's own: completes 'it is in this state because ...'."
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from turnout.analysis.wording import brief
 from turnout.core.errors import NotFound
 from turnout.core.reasons import Decided
-from turnout.core.records import RunRecord
+from turnout.core.records import RunRecord, date_of
 from turnout.core.states import UNMAPPED
 from turnout.core.topology import Topology
 from turnout.operations.dags import stored
@@ -25,7 +25,6 @@ from turnout.web import values
 from turnout.web.api import filters
 from turnout.web.api.common import EVERY, TASK, Index, NumberInPath, Paging, Pattern, router_for
 from turnout.web.app_state import Db
-from turnout.web.values import date_of
 
 router = router_for("Logs and XComs")
 

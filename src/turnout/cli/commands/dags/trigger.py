@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from turnout.cli.render import exports, output
 from turnout.control.run_request import RunRequest
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
-from turnout.core.records import RunRecord
+from turnout.core.records import RunRecord, date_of
 from turnout.core.states import FAILURES, RunState, TaskState
 from turnout.core.topology import Topology
 from turnout.operations.actor import Actor
@@ -76,20 +76,17 @@ def _in_graph_order(db: Database, run: RunRecord) -> list[TaskInstanceRecord]:
 
 
 def _triggered(run: RunRecord) -> output.Row:
-    def date(timestamp: float | None) -> datetime | None:
-        return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
-
     return {
         "conf": json.loads(run.conf),
         "dag_id": run.dag_id,
         "dag_run_id": run.run_id,
-        "data_interval_start": date(run.interval_start),
-        "data_interval_end": date(run.interval_end),
-        "end_date": date(run.ended_at),
+        "data_interval_start": date_of(run.interval_start),
+        "data_interval_end": date_of(run.interval_end),
+        "end_date": date_of(run.ended_at),
         "last_scheduling_decision": None,
-        "logical_date": date(run.logical_date),
+        "logical_date": date_of(run.logical_date),
         "run_type": run.run_type,
-        "start_date": date(run.started_at),
+        "start_date": date_of(run.started_at),
         "state": run.state,
         "triggering_user_name": run.user,
     }
