@@ -265,8 +265,8 @@ def stored_names():
     public = [source.load() for source in sources if source.name != EVERYTHING]
     public += classes_in(importlib.import_module(source.module) for source in sources if source.name == EVERYTHING)
     classes = [each for each in public if isinstance(each, type) and is_ours(each) and is_stored_by_path(each)]
-    paths = {(cls.__module__, cls.__qualname__) for cls in classes}
-    # A class may move, as long as its old path still leads to it.
+    paths = {tuple(serialization._name(cls)) for cls in classes}
+    # A recorded path stays for as long as it leads to a class, even one that has moved or is not exported.
     recorded = read(HERE / "stored_names.txt").items()
     paths |= {(subject[11:], name) for subject, names in recorded if subject[:11] == "classes in " for name in names}
     for module, name in sorted(paths):
