@@ -54,6 +54,14 @@ class Simulation:
     def ran(self, task_id: str) -> bool:
         return any(instance.try_number for instance in self.of(task_id))
 
+    @classmethod
+    def validated(cls, subject: Subject, scenario: Scenario) -> "Simulation":
+        """Simulates a scenario that a user gave. Raises if it names a task or an index that does not exist."""
+        scenario.validate(subject)
+        simulation = cls(subject, scenario)
+        simulation.require_named_indexes()
+        return simulation
+
     def require_named_indexes(self) -> None:
         """How many indexes a task has is known only now. Naming one that it lacks would otherwise do nothing."""
         scenario = self.scenario

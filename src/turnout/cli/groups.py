@@ -5,6 +5,7 @@ import pkgutil
 
 import click
 
+from turnout.cli import options
 from turnout.core.errors import did_you_mean
 
 
@@ -13,6 +14,8 @@ def _modules_of(package: str) -> list[str]:
 
 
 class Suggesting(click.Group):
+    """Answers a mistyped command with the closest one."""
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -26,6 +29,14 @@ class Suggesting(click.Group):
 
             shell_completion.offer_ids(command)
         return name, command, rest
+
+
+class Verbose(Suggesting):
+    """Gives each of its commands the option --verbose, which Airflow's commands take."""
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        super().add_command(cmd, name)
+        options.verbose(cmd)
 
 
 class Lazy(Suggesting):
@@ -43,7 +54,10 @@ class Lazy(Suggesting):
 
 
 def gathered(package: str, help_text: str) -> click.Group:
-    """A group of the commands that the package's modules list in `COMMANDS`."""
-    modules = [importlib.import_module(f"{package}.{name}") for name in _modules_of(package)]
-    commands = [command for module in modules for command in module.COMMANDS]
-    return Suggesting(package.rpartition(".")[2], commands, help=help_text)
+    """Returns a group of all the commands that the package's modules define."""
+    group = Verbose(package.rpartition(".")[2], help=help_text)
+    for name in _modules_of(package):
+        for value in vars(importlib.import_module(f"{package}.{name}")).values():
+            if isinstance(value, click.Command):
+                group.add_command(value)
+    return group

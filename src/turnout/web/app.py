@@ -5,13 +5,14 @@ from importlib import metadata
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
+from turnout import settings
 from turnout.web import api, errors, pages
 from turnout.web.api.common import Json
 from turnout.web.app_state import AppState
 from turnout.web.auth import access, guards
 
 
-def create(resources: AppState) -> FastAPI:
+def create(shared: AppState) -> FastAPI:
     app = FastAPI(
         title="Turnout",
         version=metadata.version("turnout"),
@@ -22,7 +23,7 @@ def create(resources: AppState) -> FastAPI:
         openapi_url=None,
         redirect_slashes=False,
     )
-    app.state.resources = resources
+    app.state.shared = shared
     private = APIRouter(dependencies=[access.LOGIN])
     private.add_api_route("/openapi.json", lambda: Json(app.openapi()), include_in_schema=False)
     for router in (*api.PRIVATE, *pages.PRIVATE):
@@ -31,5 +32,7 @@ def create(resources: AppState) -> FastAPI:
         app.include_router(router)
     errors.install(app)
     app.add_middleware(GZipMiddleware, compresslevel=3)
-    app.add_middleware(guards.Guards, metrics=resources.metrics, most_bytes=guards.most_request_bytes())
+    app.add_middleware(
+        guards.Guards, metrics=shared.metrics, most_bytes=settings.integer("turnout", "max_request_bytes")
+    )
     return app

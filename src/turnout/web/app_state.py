@@ -81,12 +81,12 @@ def _drop_if_broken(db: Database) -> None:
         page_queries.ping(db)
 
 
-async def resources_of(request: Request) -> AppState:
-    resources: AppState = request.app.state.resources
-    return resources
+async def _shared(request: Request) -> AppState:
+    shared: AppState = request.app.state.shared
+    return shared
 
 
-Shared = Annotated[AppState, Depends(resources_of)]
+Shared = Annotated[AppState, Depends(_shared)]
 
 
 async def _database(shared: Shared) -> AsyncIterator[Database]:

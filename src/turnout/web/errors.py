@@ -39,12 +39,7 @@ def _described(error: Exception) -> tuple[int, object]:
     match error:
         case RequestValidationError():
             return 422, [
-                {
-                    "type": each["type"],
-                    "loc": each["loc"],
-                    "msg": each["msg"],
-                    "input": _echo(each["input"], each["loc"]),
-                }
+                {name: each[name] for name in ("type", "loc", "msg")} | {"input": _echo(each["input"], each["loc"])}
                 for each in error.errors()
             ]
         case HTTPException():

@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from turnout.control import owners
 from turnout.core.states import RunState, TaskState
-from turnout.operations.admin import pool_usage
+from turnout.operations.admin import pools
 from turnout.store import changes, dags, page_queries
 from turnout.store.db.database import Database
 
@@ -68,7 +68,7 @@ def _gauges(db: Database) -> Iterator[Metric]:
     yield _gauge("latest_run_failed", "1 if the DAG's latest run has failed.", ["dag_id"], failed)
     slots = {
         (name, use): count
-        for name, usage in pool_usage.by_name(db).items()
+        for name, usage in pools.usage_by_name(db).items()
         for use, count in (("open", usage.open), ("occupied", usage.occupied), ("scheduled", usage.scheduled))
     }
     yield _gauge("pool_slots", "Slots that are open, occupied or asked for.", ["pool", "use"], slots)

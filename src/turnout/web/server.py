@@ -39,9 +39,9 @@ def is_on_loopback(listener: socket.socket) -> bool:
 
 class Server(uvicorn.Server):
     def __init__(self, *, proxy_headers: bool = False) -> None:
-        self._resources = AppState()
+        self._shared = AppState()
         config = uvicorn.Config(
-            app.create(self._resources),
+            app.create(self._shared),
             log_config=None,
             access_log=False,
             server_header=False,
@@ -54,7 +54,7 @@ class Server(uvicorn.Server):
 
     def stop(self) -> None:
         """From any thread."""
-        self._resources.is_stopping = self.should_exit = True
+        self._shared.is_stopping = self.should_exit = True
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Uvicorn's own would raise the signal again afterwards, and the caller could not tidy up.
@@ -69,4 +69,4 @@ class Server(uvicorn.Server):
         try:
             self.run([listener])
         finally:
-            self._resources.close()
+            self._shared.close()

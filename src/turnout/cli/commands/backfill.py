@@ -9,7 +9,7 @@ from typing import Any, Literal
 import click
 
 from turnout.cli import options, progress
-from turnout.cli.groups import Suggesting
+from turnout.cli.groups import Verbose
 from turnout.cli.render import output
 from turnout.control import owners
 from turnout.core.records import SCHEDULER, Backfill, iso
@@ -24,7 +24,7 @@ from turnout.store.db.database import Database
 backfill_id = click.argument("backfill_id", metavar="ID", type=click.IntRange(1, 2**31 - 1))
 
 
-@click.group(cls=Suggesting)
+@click.group(cls=Verbose)
 def backfill() -> None:
     """Have the scheduler run a range of past dates."""
 
@@ -48,7 +48,6 @@ def backfill() -> None:
 @options.accepted("--run-on-latest-version", is_flag=True)
 @options.output
 @options.subdir
-@options.verbose
 def create(
     dag_id: str,
     from_date: datetime,
@@ -114,7 +113,6 @@ def _row(db: Database, record: Backfill) -> output.Row:
 @backfill.command("list")
 @click.option("--dag-id")
 @options.output
-@options.verbose
 def list_backfills(dag_id: str | None, form: str) -> None:
     """List backfills, with how many of their runs are in each state."""
     with Workspace() as workspace:
@@ -125,7 +123,6 @@ def list_backfills(dag_id: str | None, form: str) -> None:
 
 @backfill.command()
 @backfill_id
-@options.verbose
 def pause(backfill_id: int) -> None:
     """Begin no more of its runs."""
     with Database() as db:
@@ -134,7 +131,6 @@ def pause(backfill_id: int) -> None:
 
 @backfill.command()
 @backfill_id
-@options.verbose
 def unpause(backfill_id: int) -> None:
     """Go on with it."""
     with Database() as db:
@@ -143,7 +139,6 @@ def unpause(backfill_id: int) -> None:
 
 @backfill.command()
 @backfill_id
-@options.verbose
 def cancel(backfill_id: int) -> None:
     """Fail those of its runs that have not begun."""
     with Database() as db:

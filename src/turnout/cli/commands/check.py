@@ -51,7 +51,8 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
     else:
         _show(checks.without_repeats(checked), errors, survey.notes, for_github=form == "github")
     failing = {Severity.ERROR, Severity.WARNING} if strict else {Severity.ERROR}
-    sys.exit(2 if errors else 1 if failing & checks.severities(checked) else 0)
+    found = {finding.severity for each in checked for finding in each.report.findings}
+    sys.exit(2 if errors else 1 if failing & found else 0)
 
 
 def _show(

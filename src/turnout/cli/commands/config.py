@@ -12,7 +12,7 @@ from turnout.core.errors import UserError, did_you_mean
 from turnout.operations.admin import configuration
 
 
-@click.group(cls=groups.Suggesting)
+@click.group(cls=groups.Verbose)
 def config() -> None:
     """Show the settings."""
 
@@ -20,7 +20,6 @@ def config() -> None:
 @config.command("get-value")
 @click.argument("section")
 @click.argument("key")
-@options.verbose
 def get_value(section: str, key: str) -> None:
     """Print one setting, even a secret one. If it is not set, print nothing."""
     section, key = section.lower(), key.lower()
@@ -37,7 +36,6 @@ def get_value(section: str, key: str) -> None:
 @click.option("-a", "--defaults", is_flag=True, help="The defaults, whatever is set.")
 @options.accepted("--color")
 @options.accepted("--hide-sensitive", is_flag=True)
-@options.verbose
 def list_settings(section: str | None, defaults: bool) -> None:
     """Print the settings in force, in the form of airflow.cfg, with secrets hidden."""
     sections = configuration.defaults() if defaults else configuration.in_force()

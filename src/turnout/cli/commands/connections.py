@@ -17,7 +17,7 @@ from turnout.store.db.database import Database
 _FILE_FORMATS = ("json", "yaml", "env")
 
 
-@click.group(cls=groups.Suggesting)
+@click.group(cls=groups.Verbose)
 def connections() -> None:
     """Add, test, import and export connections."""
 
@@ -27,7 +27,6 @@ def connections() -> None:
 @click.option("--hide-sensitive", is_flag=True, help="With --show-values, mask the whole extra too.")
 @click.option("--conn-id", "only", hidden=True)
 @options.output
-@options.verbose
 def list_connections(show_values: bool, hide_sensitive: bool, only: str | None, form: str) -> None:
     """List the connections in the database."""
     with Database() as db:
@@ -44,7 +43,6 @@ def list_connections(show_values: bool, hide_sensitive: bool, only: str | None, 
 @click.argument("conn_id")
 @options.output
 @options.accepted("--color")
-@options.verbose
 def get(conn_id: str, form: str) -> None:
     """Show a connection as a task would get it, unmasked."""
     from turnout.operations.admin import secret_lookup
@@ -67,7 +65,6 @@ def get(conn_id: str, form: str) -> None:
 @click.option("--conn-port", "port")
 @click.option("--conn-extra", "extra", help="A JSON object.")
 @click.option("--conn-description", "description")
-@options.verbose
 def add(conn_id: str, as_json: str | None, **flags: str | None) -> None:
     """Add a connection, given as a URI, as JSON, or field by field."""
     fields = json_object(as_json, "--conn-json") if as_json else {}
@@ -86,7 +83,6 @@ def add(conn_id: str, as_json: str | None, **flags: str | None) -> None:
 @connections.command()
 @click.argument("conn_id")
 @options.accepted("--color")
-@options.verbose
 def delete(conn_id: str) -> None:
     """Delete a connection."""
     with Database() as db:
@@ -96,7 +92,6 @@ def delete(conn_id: str) -> None:
 
 @connections.command()
 @click.argument("conn_id")
-@options.verbose
 def test(conn_id: str) -> None:
     """Try a connection, with the hook of its provider."""
     from turnout.operations.admin import secret_lookup
@@ -110,7 +105,6 @@ def test(conn_id: str) -> None:
 @connections.command("import")
 @exports.file
 @click.option("--overwrite", is_flag=True, help="Replace those that exist, which are otherwise skipped.")
-@options.verbose
 def import_connections(file: Path, overwrite: bool) -> None:
     """Add the connections of a .json, .yaml or .env file: all of them or, if it has a fault, none."""
     records = files.read_connections(file)
@@ -127,7 +121,6 @@ def import_connections(file: Path, overwrite: bool) -> None:
 @exports.file
 @click.option("--file-format", "--format", type=click.Choice(_FILE_FORMATS, case_sensitive=False))
 @click.option("--serialization-format", type=click.Choice(["uri", "json"]), help="For env. By default, uri.")
-@options.verbose
 def export(file: Path, file_format: str | None, serialization_format: str | None) -> None:
     """Write all connections, unmasked, to a .json, .yaml or .env file, or to standard output with -."""
     ending = "json" if file == exports.STANDARD_OUTPUT else file.name.lower().rpartition(".")[2].replace("yml", "yaml")

@@ -14,13 +14,12 @@ from turnout.store.cleanup import Kind
 from turnout.store.db.database import Database
 
 
-@click.group(cls=groups.Suggesting)
+@click.group(cls=groups.Verbose)
 def db() -> None:
     """Check, upgrade, copy, clean and reset the database."""
 
 
 @db.command()
-@options.verbose
 def migrate() -> None:
     """Make the database, or bring it up to date. Every other command does so too."""
     with Database() as database:
@@ -30,13 +29,12 @@ def migrate() -> None:
 for old_name in ("init", "upgrade"):
     alias = copy.copy(migrate)
     alias.name, alias.hidden = old_name, True
-    db.add_command(alias)
+    db.commands[old_name] = alias
 
 
 @db.command()
 @click.option("--retry", type=click.IntRange(min=0), default=0, help="How many more times to try.")
 @click.option("--retry-delay", type=click.FloatRange(0, 86400), default=1, help="Seconds between tries.")
-@options.verbose
 def check(retry: int, retry_delay: float) -> None:
     """Exit with 0 if the database can be used, and with 1 if not."""
     with maintenance.connect(retry, retry_delay, output.note) as database:
@@ -45,7 +43,6 @@ def check(retry: int, retry_delay: float) -> None:
 
 @db.command("check-migrations")
 @click.option("-t", "--migration-wait-timeout", "seconds", type=click.IntRange(min=0), default=60, help="In seconds.")
-@options.verbose
 def check_migrations(seconds: int) -> None:
     """Wait until the database is up to date, and exit with 1 if it does not get there."""
     with maintenance.connect(seconds, 1, output.note) as database:
@@ -55,7 +52,6 @@ def check_migrations(seconds: int) -> None:
 @db.command()
 @options.yes
 @options.accepted("-s", "--skip-init", is_flag=True)
-@options.verbose
 def reset(yes: bool) -> None:
     """Delete everything in the database. DAG files and logs stay."""
     with Database() as database:
@@ -68,7 +64,6 @@ def reset(yes: bool) -> None:
 @db.command("copy")
 @click.argument("url")
 @options.output
-@options.verbose
 def copy_to(url: str, form: str) -> None:
     """Copy the home's SQLite database to an empty PostgreSQL one, and check that all of it arrived.
 
@@ -87,15 +82,13 @@ def copy_to(url: str, form: str) -> None:
 @options.yes
 @options.output
 @options.accepted("--skip-archive", is_flag=True)
-@options.verbose
 def clean(date: datetime, tables: str, dry_run: bool, batch_size: int, yes: bool, form: str) -> None:
     """Delete old runs, and what only they used. Nothing is archived, and log files stay.
 
     Unfinished runs are kept, as is each DAG's last scheduled run. The scheduler can go on running.
     """
     kinds, remarks = maintenance.kinds_to_clean(name.strip() for name in tables.split(","))
-    for remark in remarks:
-        output.note(remark)
+    output.note(*remarks)
     with Database() as database:
         if dry_run:
             counts = cleanup.count(database, date.timestamp(), kinds)

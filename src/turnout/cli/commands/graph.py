@@ -30,8 +30,7 @@ def graph(path: Path, dag_id: str | None, form: str) -> None:
             readings = workspace.read([path])
         graphs = [graph for reading in readings for graph in reading.loaded.graphs]
         errors = [error for reading in readings if (error := reading.loaded.import_error)]
-        for error in errors:
-            output.note(error)
+        output.note(*errors)
         # An SVG file holds one picture.
         if dag_id or not (graphs or errors) or (form == "svg" and graphs):
             graphs = [loader.choose(graphs, dag_id, str(path))]

@@ -14,7 +14,7 @@ from turnout.store.db import address
 from turnout.store.db.database import Database
 
 
-@click.group(cls=groups.Suggesting)
+@click.group(cls=groups.Verbose)
 def jobs() -> None:
     """Check on the scheduler."""
 
@@ -30,7 +30,6 @@ def jobs() -> None:
 @click.option("--local", is_flag=True, help="Count only a scheduler on this machine.")
 @options.accepted("--limit")
 @options.accepted("--allow-multiple", is_flag=True)
-@options.verbose
 def check(hostname: str | None, local: bool) -> None:
     """Exit with 0 if a scheduler is running, and with 1 if there is none or it is frozen."""
     here = socket.gethostname()

@@ -15,8 +15,7 @@ def plugins(form: str) -> None:
     """List the plugins, with the parts that work and those that are not acted on."""
     with Workspace() as workspace:
         survey = operation.survey(workspace)
-    for error in survey.errors.values():
-        output.note(error)
+    output.note(*survey.errors.values())
     rows = [
         {
             "name": each.name,

@@ -13,14 +13,13 @@ from turnout.operations.admin import pools as operations
 from turnout.store.db.database import Database
 
 
-@click.group(cls=groups.Suggesting)
+@click.group(cls=groups.Verbose)
 def pools() -> None:
     """Limit how many tasks use something at once."""
 
 
 @pools.command("list")
 @options.output
-@options.verbose
 def list_pools(form: str) -> None:
     """List the pools."""
     with Database() as db:
@@ -30,7 +29,6 @@ def list_pools(form: str) -> None:
 @pools.command()
 @click.argument("name")
 @options.output
-@options.verbose
 def get(name: str, form: str) -> None:
     """Show one pool."""
     with Database() as db:
@@ -44,7 +42,6 @@ def get(name: str, form: str) -> None:
 @click.argument("description", default="")
 @click.option("--include-deferred", is_flag=True, help="Deferred tasks keep their slots.")
 @options.accepted("-o", "--output")
-@options.verbose
 def set_pool(name: str, slots: int, description: str, include_deferred: bool) -> None:
     """Make or change a pool. With -1 slots it has no limit."""
     with Database() as db:
@@ -55,7 +52,6 @@ def set_pool(name: str, slots: int, description: str, include_deferred: bool) ->
 @pools.command()
 @click.argument("name")
 @options.accepted("-o", "--output")
-@options.verbose
 def delete(name: str) -> None:
     """Delete a pool."""
     with Database() as db:
@@ -65,7 +61,6 @@ def delete(name: str) -> None:
 
 @pools.command("import")
 @exports.file
-@options.verbose
 def import_pools(file: Path) -> None:
     """Set the pools of a JSON file: all of them or, if it has a fault, none."""
     found = operations.read(file)
@@ -76,7 +71,6 @@ def import_pools(file: Path) -> None:
 
 @pools.command()
 @exports.file
-@options.verbose
 def export(file: Path) -> None:
     """Write all pools to a JSON file, or to standard output with -."""
     with Database() as db:

@@ -71,9 +71,7 @@ def simulate(
         subject = Subject.among(host.loaded.facts, graph)
         choices = {name: parse_choice(subject, name, text) for name, text in choose.items()}
         scenario = Scenario(choices, fail, skip, slow, items)
-        scenario.validate(subject)
-        run = Simulation(subject, scenario)
-        run.require_named_indexes()
+        run = Simulation.validated(subject, scenario)
     if not every:
         text = json.dumps({"dag_id": graph.dag_id} | outcomes.as_data(run)) if as_json else outcomes.table_of_one(run)
         return click.echo(text)

@@ -14,7 +14,7 @@ password = click.option("-p", "--password", help="By default it is asked for, wh
 random_password = click.option("--use-random-password", "is_random", is_flag=True, help="Make one up, and print it.")
 
 
-@click.group(cls=groups.Suggesting)
+@click.group(cls=groups.Verbose)
 def users() -> None:
     """Say who may log in to the web server."""
 
@@ -27,7 +27,6 @@ def users() -> None:
 @options.accepted("-e", "--email")
 @options.accepted("-f", "--firstname")
 @options.accepted("-l", "--lastname")
-@options.verbose
 def create(username: str, password: str | None, is_random: bool, role: str) -> None:
     """Add a user.
 
@@ -44,7 +43,6 @@ def create(username: str, password: str | None, is_random: bool, role: str) -> N
 @username
 @password
 @random_password
-@options.verbose
 def reset_password(username: str, password: str | None, is_random: bool) -> None:
     """Give a user a new password. That ends the user's logins and tokens."""
     password = _chosen(password, is_random)
@@ -55,7 +53,6 @@ def reset_password(username: str, password: str | None, is_random: bool) -> None
 
 @users.command()
 @username
-@options.verbose
 def delete(username: str) -> None:
     """Remove a user. That ends the user's logins and tokens."""
     with Database() as db:
@@ -65,7 +62,6 @@ def delete(username: str) -> None:
 
 @users.command("list")
 @options.output
-@options.verbose
 def list_users(form: str) -> None:
     """List the users, with their roles."""
     with Database() as db:

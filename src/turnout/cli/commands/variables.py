@@ -16,7 +16,7 @@ from turnout.store import variables as stored
 from turnout.store.db.database import Database
 
 
-@click.group(cls=groups.Suggesting)
+@click.group(cls=groups.Verbose)
 def variables() -> None:
     """Get, set, import and export Variables."""
 
@@ -25,7 +25,6 @@ def variables() -> None:
 @click.option("--show-values", is_flag=True, help="Show the values too. Secrets among them are masked.")
 @click.option("--hide-sensitive", is_flag=True, help="With --show-values, mask every value.")
 @options.output
-@options.verbose
 def list_variables(show_values: bool, hide_sensitive: bool, form: str) -> None:
     """List the Variables in the database."""
     with Database() as db:
@@ -41,7 +40,6 @@ def list_variables(show_values: bool, hide_sensitive: bool, form: str) -> None:
 @click.argument("key")
 @click.option("-d", "--default", help="What to print if there is no such Variable.")
 @click.option("-j", "--json", "is_json", is_flag=True, help="Parse the value as JSON.")
-@options.verbose
 def get(key: str, default: str | None, is_json: bool) -> None:
     """Print a Variable as a task would get it, unmasked."""
     from turnout.operations.admin import secret_lookup
@@ -61,7 +59,6 @@ def get(key: str, default: str | None, is_json: bool) -> None:
 @click.argument("value")
 @click.option("-j", "--json", "as_json", is_flag=True, help="Store the text as a JSON string, in quotes.")
 @click.option("--description")
-@options.verbose
 def set_variable(key: str, value: str, as_json: bool, description: str | None) -> None:
     """Set a Variable."""
     with Database() as db:
@@ -73,7 +70,6 @@ def set_variable(key: str, value: str, as_json: bool, description: str | None) -
 
 @variables.command()
 @click.argument("key")
-@options.verbose
 def delete(key: str) -> None:
     """Delete a Variable."""
     with Database() as db:
@@ -84,7 +80,6 @@ def delete(key: str) -> None:
 @variables.command("import")
 @exports.file
 @click.option("-a", "--action-on-existing-key", type=click.Choice(["overwrite", "fail", "skip"]), default="overwrite")
-@options.verbose
 def import_variables(file: Path, action_on_existing_key: operations.IfExists) -> None:
     """Set the Variables of a .json, .yaml or .env file: all of them or, if it has a fault, none."""
     records = files.read_variables(file).values()
@@ -97,7 +92,6 @@ def import_variables(file: Path, action_on_existing_key: operations.IfExists) ->
 
 @variables.command()
 @exports.file
-@options.verbose
 def export(file: Path) -> None:
     """Write all Variables, unmasked, to a JSON file, or to standard output with -."""
     with Database() as db:

@@ -39,8 +39,9 @@ def in_dialect(rows: Sequence[Row], dialect: int | None = None) -> Sequence[Row]
     return [{renamed.get(name, name): row[name] for name in row if name not in _NOT_IN_AIRFLOW_2} for row in rows]
 
 
-def note(message: str) -> None:
-    click.echo(message, err=True)
+def note(*messages: str) -> None:
+    for message in messages:
+        click.echo(message, err=True)
 
 
 def confirm(question: str) -> None:
@@ -58,8 +59,7 @@ def note_old_version(error: str | None) -> None:
 
 def note_hidden_failures(runs: Sequence[RunRecord], most: int = 10) -> None:
     notes = [f"{run.run_id} is a success although {why}." for run in runs if (why := summary.hidden_failures(run))]
-    for line in notes[:most]:
-        note(line)
+    note(*notes[:most])
     if len(notes) > most:
         note(f"The same goes for {len(notes) - most:,} more.")
 

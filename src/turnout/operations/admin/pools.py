@@ -1,9 +1,11 @@
 """Listing and changing pools. Each change is whole or not at all, and takes effect on waiting tasks at once."""
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,14 +15,44 @@ from turnout.core.errors import UserError, did_you_mean
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.limits import Pool
 from turnout.core.records import SCHEDULER
+from turnout.core.states import TaskState
 from turnout.operations.actor import Actor
 from turnout.operations.admin import names
 from turnout.secrets import files
-from turnout.store import pools
+from turnout.store import page_queries, pools, versions
 from turnout.store.db.database import Database
 
 _MOST_SLOTS = 2**31 - 1
 _FIELDS = ("slots", "description", "include_deferred", "team_name")
+
+
+class PoolUsage(NamedTuple):
+    """How many of a pool's slots belong to tasks in each state."""
+
+    pool: Pool
+    running: int
+    queued: int
+    scheduled: int
+    deferred: int
+
+    @property
+    def occupied(self) -> int:
+        return self.running + self.queued + self.deferred * self.pool.include_deferred
+
+    @property
+    def open(self) -> int:
+        """-1 for a pool without a limit."""
+        return -1 if self.pool.slots < 0 else max(0, self.pool.slots - self.occupied)
+
+
+def usage_by_name(db: Database) -> dict[str, PoolUsage]:
+    claims = cache(lambda version: {task.task_id: task.claim for task in versions.load(db, version).graph.tasks})
+    slots: dict[str, Counter[TaskState]] = defaultdict(Counter)
+    for (version_id, task_id), own, state, count in page_queries.tasks_under_way(db):
+        if claim := own or claims(version_id).get(task_id):
+            slots[claim.pool][state] += claim.slots * count
+    states = TaskState.RUNNING, TaskState.QUEUED, TaskState.SCHEDULED, TaskState.DEFERRED
+    return {name: PoolUsage(pool, *(slots[name][each] for each in states)) for name, pool in pools.by_name(db).items()}
 
 
 def everything(db: Database) -> list[Pool]:

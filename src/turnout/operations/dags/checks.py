@@ -7,7 +7,7 @@ from pathlib import Path
 
 from turnout import dag_folder
 from turnout.analysis.checks import everything
-from turnout.analysis.checks.finding import Code, Finding, Report, Severity
+from turnout.analysis.checks.finding import Code, Finding, Report
 from turnout.analysis.checks.silencing import Silencer
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.subject import Subject
@@ -82,10 +82,6 @@ def without_repeats(checked: Iterable[Checked]) -> list[Checked]:
         replace(dag, report=replace(dag.report, findings=tuple(f for f in dag.report.findings if is_first(f, dag))))
         for dag in checked
     ]
-
-
-def severities(checked: Iterable[Checked]) -> set[Severity]:
-    return {finding.severity for each in checked for finding in each.report.findings}
 
 
 def nearby(path: str) -> str:

@@ -57,7 +57,5 @@ def simulate_dag(db: Db, shared: Shared, dag_id: str, body: WhatIf) -> dict[str,
         for name, choice in body.choose.items()
     }
     scenario = Scenario(choices, tuple(body.fail), tuple(body.skip), tuple(body.slow), body.items)
-    scenario.validate(subject)
-    run = Simulation(subject, scenario)
-    run.require_named_indexes()
+    run = Simulation.validated(subject, scenario)
     return {"dag_id": dag_id} | outcomes.as_data(run)

@@ -1,5 +1,6 @@
 """Connections. A password or a sensitive extra is never given back."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query
@@ -48,20 +49,13 @@ class ConnectionFilters(Paging):
 
 @router.get("/connections")
 def list_connections(actor: AsOp, db: Db, wanted: Annotated[ConnectionFilters, Query()]) -> Connections:
+    def field_of(name: str, conn_id: str) -> object:
+        return getattr(connections.get(db, conn_id), name)
+
     types = stored.types(db)
     ids = [conn_id for conn_id in types if wanted.admits(connection_id=conn_id)]
-    page = wanted.of(
-        ids,
-        {
-            "connection_id": str,
-            "conn_id": str,
-            "conn_type": types.get,
-            "id": stored.numbers(db).get,
-            "description": lambda each: get_connection(actor, db, each).description,
-            "host": lambda each: get_connection(actor, db, each).host,
-            "port": lambda each: get_connection(actor, db, each).port,
-        },
-    )
+    keys: dict[str, Any] = {"connection_id": str, "conn_id": str, "conn_type": types.get, "id": stored.numbers(db).get}
+    page = wanted.of(ids, keys | {name: partial(field_of, name) for name in ("description", "host", "port")})
     return Connections(connections=[get_connection(actor, db, each) for each in page], total_entries=len(ids))
 
 

@@ -22,7 +22,7 @@ from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.web import values
 from turnout.web.api import filters
-from turnout.web.api.common import DAG, Body, Moment, Names, NumberInPath, Paging, Pattern, masked_by, router_for
+from turnout.web.api.common import DAG, Body, Names, NumberInPath, Paging, Pattern, masked_by, router_for
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
 
@@ -98,6 +98,7 @@ class ImportProblems(BaseModel):
     total_entries: int
 
 
+@filters.adding(dates=["dag_run_start_date", "dag_run_end_date"])
 class DagFilters(Paging, filters.Bounded):
     dag_id_pattern: Pattern = None
     dag_id_prefix_pattern: Pattern = None
@@ -112,16 +113,8 @@ class DagFilters(Paging, filters.Bounded):
     has_asset_schedule: bool | None = None
     bundle_name: str = dag_details.BUNDLE
     last_dag_run_state: RunState | None = None
-    # One run of the DAG must meet all of these.
+    # A single run of the DAG must meet both this and the bounds on dag_run_start_date and dag_run_end_date.
     dag_run_state: list[RunState] = Field([], max_length=100)
-    dag_run_start_date_gt: Moment | None = None
-    dag_run_start_date_gte: Moment | None = None
-    dag_run_start_date_lt: Moment | None = None
-    dag_run_start_date_lte: Moment | None = None
-    dag_run_end_date_gt: Moment | None = None
-    dag_run_end_date_gte: Moment | None = None
-    dag_run_end_date_lt: Moment | None = None
-    dag_run_end_date_lte: Moment | None = None
 
 
 class ImportFilters(Paging):
@@ -235,17 +228,8 @@ def list_import_errors(db: Db, wanted: Annotated[ImportFilters, Query()]) -> Imp
         and wanted.filename in (None, each.filename)
         and wanted.bundle_name == each.bundle_name
     ]
-    page = wanted.of(
-        found,
-        {
-            "id": lambda each: each.import_error_id,
-            "import_error_id": lambda each: each.import_error_id,
-            "timestamp": lambda each: each.timestamp,
-            "filename": lambda each: each.filename,
-            "bundle_name": lambda each: each.bundle_name,
-            "stacktrace": lambda each: each.stack_trace,
-        },
-    )
+    keys = {name: attrgetter(name) for name in ("import_error_id", "timestamp", "filename", "bundle_name")}
+    page = wanted.of(found, keys | {"id": keys["import_error_id"], "stacktrace": attrgetter("stack_trace")})
     return ImportProblems(import_errors=page, total_entries=len(found))
 
 

@@ -1,17 +1,32 @@
 """The filters and cursors that the lists which the database makes share."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import cast
+from typing import Any, TypeVar, cast
 
-from pydantic import BaseModel, Field, FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat, create_model
 
 from turnout.core.errors import UserError
 from turnout.store.searches import Comparison, Condition
-from turnout.web.api.common import EVERY, Moment, Paging
+from turnout.web.api.common import EVERY, Moment, Paging, Pattern
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _CURSOR = re.compile(r"(after|skip)-([0-9]{1,9})")
+_COMPARISONS = ("gt", "gte", "lt", "lte")
+
+
+def adding(
+    *, patterns: Sequence[str] = (), dates: Sequence[str] = (), numbers: Sequence[str] = ()
+) -> Callable[[type[Model]], type[Model]]:
+    """Adds optional fields to a model: NAME_pattern and NAME_prefix_pattern, or NAME_gt, _gte, _lt and _lte."""
+    fields: dict[str, Any] = {
+        **{f"{name}_{kind}": (Pattern, None) for name in patterns for kind in ("pattern", "prefix_pattern")},
+        **{f"{name}_{comparison}": (Moment | None, None) for name in dates for comparison in _COMPARISONS},
+        **{f"{name}_{comparison}": (FiniteFloat | None, None) for name in numbers for comparison in _COMPARISONS},
+    }
+    return lambda model: create_model(model.__name__, __base__=model, **fields)
 
 
 class Bounded(BaseModel):
@@ -19,37 +34,16 @@ class Bounded(BaseModel):
         """From the fields whose names end in a comparison."""
         for name, bound in self:
             field, _, comparison = name.rpartition("_")
-            if bound is not None and comparison in ("gt", "gte", "lt", "lte"):
+            if bound is not None and comparison in _COMPARISONS:
                 if isinstance(bound, datetime):
                     # A reply gives a time to the microsecond, and a caller may send that back as a bound.
                     bound = bound.timestamp() + (5e-7 if comparison in ("gt", "lte") else -5e-7)
                 yield Condition(field.removeprefix("dag_run_"), cast(Comparison, comparison), bound)
 
 
-class DateBounds(Bounded):
-    logical_date_gt: Moment | None = None
-    logical_date_gte: Moment | None = None
-    logical_date_lt: Moment | None = None
-    logical_date_lte: Moment | None = None
-    run_after_gt: Moment | None = None
-    run_after_gte: Moment | None = None
-    run_after_lt: Moment | None = None
-    run_after_lte: Moment | None = None
-
-
-class Bounds(DateBounds):
-    start_date_gt: Moment | None = None
-    start_date_gte: Moment | None = None
-    start_date_lt: Moment | None = None
-    start_date_lte: Moment | None = None
-    end_date_gt: Moment | None = None
-    end_date_gte: Moment | None = None
-    end_date_lt: Moment | None = None
-    end_date_lte: Moment | None = None
-    duration_gt: FiniteFloat | None = None
-    duration_gte: FiniteFloat | None = None
-    duration_lt: FiniteFloat | None = None
-    duration_lte: FiniteFloat | None = None
+@adding(dates=["logical_date", "run_after", "start_date", "end_date"], numbers=["duration"])
+class Bounds(Bounded):
+    pass
 
 
 class CursorPaging(Paging):

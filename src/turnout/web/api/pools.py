@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from turnout.core import limits
 from turnout.core.errors import UserError
-from turnout.operations.admin import pool_usage, pools
+from turnout.operations.admin import pools
 from turnout.web.api.common import Body, Index, Names, Paging, Pattern, masked_by, router_for
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsOp
@@ -59,7 +59,7 @@ class PoolFilters(Paging):
 
 @router.get("/pools")
 def list_pools(db: Db, wanted: Annotated[PoolFilters, Query()]) -> Pools:
-    usages = pool_usage.by_name(db)
+    usages = pools.usage_by_name(db)
     names = [name for name in usages if wanted.admits(pool_name=name)]
     page = wanted.of(names, {"name": str, "pool": str, "id": names.index})
     return Pools(pools=[_pool(usages[name]) for name in page], total_entries=len(names))
@@ -75,7 +75,7 @@ def add_pool(actor: AsOp, db: Db, body: NewPool) -> Pool:
 
 @router.get(ONE)
 def get_pool(db: Db, name: str) -> Pool:
-    return _pool(pool_usage.by_name(db).get(name) or pool_usage.PoolUsage(pools.get(db, name), 0, 0, 0, 0))
+    return _pool(pools.usage_by_name(db).get(name) or pools.PoolUsage(pools.get(db, name), 0, 0, 0, 0))
 
 
 @router.patch(ONE)
@@ -93,7 +93,7 @@ def delete_pool(actor: AsOp, db: Db, name: str) -> None:
     pools.delete(actor, db, name)
 
 
-def _pool(usage: pool_usage.PoolUsage) -> Pool:
+def _pool(usage: pools.PoolUsage) -> Pool:
     return Pool(
         name=usage.pool.name,
         slots=usage.pool.slots,

@@ -25,7 +25,7 @@ from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.searches import Condition, Search
 from turnout.web import values
 from turnout.web.api import filters
-from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, Pattern, masked_by, router_for
+from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, masked_by, router_for
 from turnout.web.api.shapes import DagRun, Shaper
 from turnout.web.app_state import REVISING, Db, Shared
 from turnout.web.auth.access import AsUser
@@ -51,20 +51,11 @@ class RunChange(Body):
     note: str | None = None
 
 
+@filters.adding(patterns=["dag_id", "run_id", "triggering_user_name"], dates=["updated_at"])
 class RunFilters(filters.CursorPaging, filters.Bounds):
     state: list[RunState] = Field([], max_length=100)
     run_type: list[str] = Field([], max_length=100)
     dag_version: list[Count] = Field([], max_length=100)
-    dag_id_pattern: Pattern = None
-    dag_id_prefix_pattern: Pattern = None
-    run_id_pattern: Pattern = None
-    run_id_prefix_pattern: Pattern = None
-    triggering_user_name_pattern: Pattern = None
-    triggering_user_name_prefix_pattern: Pattern = None
-    updated_at_gt: Moment | None = None
-    updated_at_gte: Moment | None = None
-    updated_at_lt: Moment | None = None
-    updated_at_lte: Moment | None = None
 
 
 class DagRuns(BaseModel):

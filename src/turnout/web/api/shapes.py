@@ -2,7 +2,8 @@
 
 import uuid
 from datetime import datetime
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -12,7 +13,7 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import priorities
 from turnout.core.records import RunRecord, date_of
-from turnout.core.states import RunState, TaskKey
+from turnout.core.states import RunState
 from turnout.core.topology import Topology
 from turnout.operations.dags.dag_details import BUNDLE
 from turnout.store import page_queries, versions
@@ -88,19 +89,13 @@ class TaskInstances(BaseModel):
     next_cursor: str | None = None
 
 
-class _Tasks(NamedTuple):
-    specs: dict[str, TaskSpec]
-    weights: dict[str, int]
-
-
 class Shaper:
     """For one request. It reads once what many runs or tasks have in common."""
 
     def __init__(self, db: Database) -> None:
-        self._db = db
-        self._versions: dict[int, DagVersion] = {}
-        self._tasks: dict[int, _Tasks] = {}
-        self._notes: dict[int, dict[TaskKey, str]] = {}
+        self._version = cache(partial(_version, db))
+        self._tasks_of = cache(partial(_specs_and_weights, db))
+        self._notes = cache(partial(page_queries.notes, db))
 
     def run(self, run: RunRecord) -> DagRun:
         return DagRun(
@@ -121,7 +116,7 @@ class Shaper:
             triggering_user_name=run.user,
             conf=values.conf_of(run),
             note=run.note,
-            dag_versions=[self._version(run)],
+            dag_versions=[self._version(run.dag_id, run.version_id)],
             reason=brief(run.reason) if run.reason else None,
             has_failed_tasks=bool(hidden_failures(run)),
         )
@@ -130,8 +125,6 @@ class Shaper:
         specs, weights = self._tasks_of(run.version_id)
         # A run that was cleared may have moved to a version without this task.
         spec = specs.get(task.task_id) or TaskSpec(task_id=task.task_id)
-        if run.id not in self._notes:
-            self._notes[run.id] = page_queries.notes(self._db, run.id)
         return TaskInstance(
             id=_id_of("task", run.id, task.key, task.try_number),
             task_id=task.task_id,
@@ -154,31 +147,28 @@ class Shaper:
             priority_weight=task.claim.weight if task.claim else weights.get(task.task_id),
             operator=spec.operator,
             operator_name=spec.operator,
-            note=self._notes[run.id].get(task.key) or None,
-            dag_version=self._version(run),
+            note=self._notes(run.id).get(task.key) or None,
+            dag_version=self._version(run.dag_id, run.version_id),
             reason=brief(task.reason) if task.reason else None,
         )
 
     def tasks(self, found: list[tuple[RunRecord, TaskInstanceRecord]]) -> TaskInstances:
         return TaskInstances(task_instances=[self.task(*each) for each in found], total_entries=len(found))
 
-    def _version(self, run: RunRecord) -> DagVersion:
-        if run.version_id not in self._versions:
-            self._versions[run.version_id] = DagVersion(
-                id=_id_of("version", run.version_id),
-                version_number=run.version_id,
-                dag_id=run.dag_id,
-                dag_display_name=run.dag_id,
-                created_at=date_of(page_queries.version_made_at(self._db, run.version_id)),
-            )
-        return self._versions[run.version_id]
 
-    def _tasks_of(self, version_id: int) -> _Tasks:
-        if version_id not in self._tasks:
-            topology = Topology(versions.load(self._db, version_id).graph)
-            weights = {task_id: priority.weight for task_id, priority in priorities(topology).items()}
-            self._tasks[version_id] = _Tasks(topology.tasks, weights)
-        return self._tasks[version_id]
+def _version(db: Database, dag_id: str, version_id: int) -> DagVersion:
+    return DagVersion(
+        id=_id_of("version", version_id),
+        version_number=version_id,
+        dag_id=dag_id,
+        dag_display_name=dag_id,
+        created_at=date_of(page_queries.version_made_at(db, version_id)),
+    )
+
+
+def _specs_and_weights(db: Database, version_id: int) -> tuple[dict[str, TaskSpec], dict[str, int]]:
+    topology = Topology(versions.load(db, version_id).graph)
+    return topology.tasks, {task_id: priority.weight for task_id, priority in priorities(topology).items()}
 
 
 def _between(start: float | None, end: float | None) -> float | None:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from importlib import metadata
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBasic, HTTPBasicCredentials
@@ -20,7 +20,7 @@ from turnout.web.auth import access
 
 router = router_for("The server", prefix="")
 
-Status = Literal["healthy", "unhealthy"]
+_STATUS = {True: "healthy", False: "unhealthy"}
 
 
 class Login(Body):
@@ -57,10 +57,10 @@ async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
         has_database = is_scheduling = False
     heartbeat = datetime.now(UTC).isoformat() if is_scheduling else None
     services: dict[str, dict[str, str | None]] = {
-        name: {"status": _status(is_scheduling), f"latest_{name}_heartbeat": heartbeat}
+        name: {"status": _STATUS[is_scheduling], f"latest_{name}_heartbeat": heartbeat}
         for name in ("scheduler", "triggerer", "dag_processor")
     }
-    return {"metadatabase": {"status": _status(has_database)}, **services}
+    return {"metadatabase": {"status": _STATUS[has_database]}, **services}
 
 
 @router.get("/api/v2/version")
@@ -82,7 +82,3 @@ async def get_metrics(
     else:
         await access.identify(request, bearer, shared)
     return Response(await shared.read(shared.metrics.scrape), media_type=metrics.CONTENT_TYPE)
-
-
-def _status(is_healthy: bool) -> Status:
-    return "healthy" if is_healthy else "unhealthy"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query
 from pydantic import BaseModel, Field
@@ -18,15 +18,17 @@ from turnout.store import changes, runs, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
 from turnout.web.api import filters
-from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, Pattern, router_for
+from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, router_for
 from turnout.web.api.shapes import Shaper, TaskInstance, TaskInstances
 from turnout.web.app_state import Db
 
 router = router_for("Task instances")
 
 _Many = Annotated[list[str] | None, Field(max_length=1000)]
+_PATTERNS_ON_GRAPHS = ("task_display_name", "pool_name", "queue_name", "operator_name")
 
 
+@filters.adding(patterns=["dag_id", "run_id", *_PATTERNS_ON_GRAPHS])
 class IndexFilters(filters.CursorPaging, filters.Bounds):
     state: list[str] = Field([], max_length=100, description="`none` for no state.")
     pool: list[str] = Field([], max_length=100)
@@ -36,18 +38,6 @@ class IndexFilters(filters.CursorPaging, filters.Bounds):
     queue: list[str] = Field([], max_length=100)
     operator: list[str] = Field([], max_length=100)
     task_group_id: str | None = None
-    dag_id_pattern: Pattern = None
-    dag_id_prefix_pattern: Pattern = None
-    run_id_pattern: Pattern = None
-    run_id_prefix_pattern: Pattern = None
-    task_display_name_pattern: Pattern = None
-    task_display_name_prefix_pattern: Pattern = None
-    pool_name_pattern: Pattern = None
-    pool_name_prefix_pattern: Pattern = None
-    queue_name_pattern: Pattern = None
-    queue_name_prefix_pattern: Pattern = None
-    operator_name_pattern: Pattern = None
-    operator_name_prefix_pattern: Pattern = None
 
     def of_run(self) -> list[Condition]:
         patterns = filters.patterns(self, dag_id="dag_id", run_id="run_id")
@@ -55,9 +45,8 @@ class IndexFilters(filters.CursorPaging, filters.Bounds):
 
     @property
     def needs_graphs(self) -> bool:
-        patterned = ("task_display_name", "pool_name", "queue_name", "operator_name")
         named = self.pool or self.queue or self.operator or self.task_group_id
-        return bool(named) or any(any(self.choices(name)) for name in patterned)
+        return bool(named) or any(any(self.choices(name)) for name in _PATTERNS_ON_GRAPHS)
 
     def tasks_in(self, graph: Graph) -> frozenset[str]:
         """Those that meet the filters on what is in a graph, and not in a task's row."""
@@ -113,13 +102,9 @@ def search_task_instances(db: Db, body: Batch) -> TaskInstances:
     if body.executor:
         raise UserError("Turnout cannot filter this list by executor.")
     order_by = [body.order_by] if body.order_by else []
-    given: dict[str, Any] = {
-        "limit": body.page_limit,
-        "order_by": order_by,
-        "pool": body.pool or [],
-        "queue": body.queue or [],
-    }
-    paging = IndexFilters.model_construct(None, **given)
+    paging = IndexFilters.model_construct(
+        limit=body.page_limit, order_by=order_by, pool=body.pool or [], queue=body.queue or []
+    )
     states = [state or TaskState.PENDING.value for state in body.state or ()]
     named = filters.among(dag_id=body.dag_ids, run_id=body.dag_run_ids, task_id=body.task_ids, state=states)
     order, among = paging.order(searches.TASK_FIELDS), _by_version(db, body.dag_ids, paging)

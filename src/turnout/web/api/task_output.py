@@ -23,7 +23,7 @@ from turnout.store.db.database import Database
 from turnout.store.searches import Condition, FoundXCom, Search
 from turnout.web import values
 from turnout.web.api import filters
-from turnout.web.api.common import EVERY, TASK, Index, NumberInPath, Paging, Pattern, router_for
+from turnout.web.api.common import EVERY, TASK, Index, NumberInPath, Paging, router_for
 from turnout.web.app_state import Db
 
 router = router_for("Logs and XComs")
@@ -65,18 +65,16 @@ class XComs(BaseModel):
     total_entries: int
 
 
-class XComFilters(Paging, filters.DateBounds):
+@filters.adding(dates=["logical_date", "run_after"])
+class _RunDates(filters.Bounded):
+    pass
+
+
+@filters.adding(patterns=["xcom_key", "dag_display_name", "run_id", "task_id"])
+class XComFilters(Paging, _RunDates):
     xcom_key: str | None = None
     map_index: Index | None = None
     map_index_filter: Index | None = None
-    xcom_key_pattern: Pattern = None
-    xcom_key_prefix_pattern: Pattern = None
-    dag_display_name_pattern: Pattern = None
-    dag_display_name_prefix_pattern: Pattern = None
-    run_id_pattern: Pattern = None
-    run_id_prefix_pattern: Pattern = None
-    task_id_pattern: Pattern = None
-    task_id_prefix_pattern: Pattern = None
 
 
 @router.get(f"{TASK}/logs/{{try_number}}", response_model=Log)

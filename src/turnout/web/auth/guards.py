@@ -4,11 +4,11 @@ import time
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from turnout import settings
 from turnout.web.auth.access import COOKIE
 from turnout.web.metrics import Metrics
 
@@ -22,11 +22,6 @@ _REPLY_HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-
-
-class _Refused(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        self.reply = JSONResponse({"detail": message}, status)
 
 
 class Guards:
@@ -49,12 +44,12 @@ class Guards:
         try:
             headers = Headers(scope=scope)
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
-                raise _Refused(400, "The address holds a NUL, which no name can.")
+                raise HTTPException(400, "The address holds a NUL, which no name can.")
             if scope["method"] not in ("GET", "HEAD", "OPTIONS") and _is_from_elsewhere(headers):
-                raise _Refused(403, "This request did not come from one of this server's own pages.")
+                raise HTTPException(403, "This request did not come from one of this server's own pages.")
             unread = [await self._whole_body(receive)]
-        except _Refused as refused:
-            return await refused.reply(scope, receive, send_with_headers)
+        except HTTPException as error:
+            return await JSONResponse({"detail": error.detail}, error.status_code)(scope, receive, send_with_headers)
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
@@ -67,14 +62,11 @@ class Guards:
         while (message := await receive())["type"] == "http.request":
             body += message.get("body", b"")
             if len(body) > self._most_bytes:
-                raise _Refused(413, f"The request is over [turnout] max_request_bytes, which is {self._most_bytes:,}.")
+                problem = f"The request is over [turnout] max_request_bytes, which is {self._most_bytes:,}."
+                raise HTTPException(413, problem)
             if not message.get("more_body"):
                 return {"type": "http.request", "body": bytes(body)}
         return message
-
-
-def most_request_bytes() -> int:
-    return settings.integer("turnout", "max_request_bytes")
 
 
 def _is_from_elsewhere(headers: Headers) -> bool:

@@ -17,7 +17,7 @@ from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.task_selection import Selection
 from turnout.store import runs
 from turnout.store.db.database import Database
-from turnout.web.app_state import REVISING, Db, Shared
+from turnout.web.app_state import REVISING, Db
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
 from turnout.web.pages.links import RUN, DagId, RunId
@@ -46,13 +46,7 @@ class ClearOrMarkForm(BaseModel):
 
 @router.get(f"{RUN}/revise")
 def show_preview(
-    request: Request,
-    actor: AsUser,
-    db: Db,
-    shared: Shared,
-    dag_id: DagId,
-    run_id: RunId,
-    form: Annotated[ClearOrMarkForm, Query()],
+    request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Annotated[ClearOrMarkForm, Query()]
 ) -> Response:
     run = stored.run(db, dag_id, run_id)
     planned = _plan(actor, db, run, form)
@@ -60,7 +54,7 @@ def show_preview(
     return page(
         request,
         "revise.html",
-        **heading.of_run(db, shared, run),
+        **heading.of_run(request, db, run),
         form=form,
         changes=changes[:_MOST_SHOWN],
         count=len(changes),

@@ -24,11 +24,9 @@ _ROWS = 50
 
 
 @router.get(f"{DAG}/graph", dependencies=LIVE)
-def graph(
-    request: Request, db: Db, shared: Shared, dag_id: DagId, toggled: Toggled = None, task: str | None = None
-) -> Response:
+def graph(request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task: str | None = None) -> Response:
     """Of the latest run, unless the DAG has another shape by now."""
-    dag, latest = heading.of_dag(db, shared, dag_id), runs.latest(db, dag_id)
+    dag, latest = heading.of_dag(request, db, dag_id), runs.latest(db, dag_id)
     if latest and (
         latest.version_id == dag.version.id or _shape(versions.load(db, latest.version_id).graph) == _shape(dag.graph)
     ):
@@ -48,12 +46,11 @@ def _shape(graph: Graph) -> set[object]:
 def run_list(
     request: Request,
     db: Db,
-    shared: Shared,
     dag_id: DagId,
     state: Literal["", "queued", "running", "success", "failed"] = "",
     start: Number = 0,
 ) -> Response:
-    dag = heading.of_dag(db, shared, dag_id)
+    dag = heading.of_dag(request, db, dag_id)
     conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("state", "in", [state])] * bool(state)]
     listed = searches.find_runs(db, Search(conditions, ["-logical_date"], _ROWS + 1, start))
     rows = [(run, values.conf_of(run)) for run in listed[:_ROWS]]
@@ -67,11 +64,11 @@ def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
         report, error = shared.inspect(db, version)[1].report, None
     except UserError as refusal:
         report, error = Report(()), str(refusal)
-    dag = heading.of_dag(db, shared, dag_id)
+    dag = heading.of_dag(request, db, dag_id)
     return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link)
 
 
 @router.get(f"{DAG}/code")
-def code(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
-    dag = heading.of_dag(db, shared, dag_id)
+def code(request: Request, db: Db, dag_id: DagId) -> Response:
+    dag = heading.of_dag(request, db, dag_id)
     return page(request, "code.html", dag=dag, version=dag.version, run=None)

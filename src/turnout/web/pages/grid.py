@@ -21,7 +21,7 @@ from turnout.operations.runs import explain
 from turnout.store import page_queries, searches
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
-from turnout.web.app_state import Db, Shared
+from turnout.web.app_state import Db
 from turnout.web.pages import heading, links
 from turnout.web.pages.folding import Folding, Toggled
 from turnout.web.pages.links import DAG, DagId
@@ -54,16 +54,9 @@ class Row:
 
 @router.get(DAG, dependencies=LIVE)
 def grid(
-    request: Request,
-    db: Db,
-    shared: Shared,
-    dag_id: DagId,
-    toggled: Toggled = None,
-    q: str = "",
-    before: Number = 0,
-    start: Number = 0,
+    request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, q: str = "", before: Number = 0, start: Number = 0
 ) -> Response:
-    dag = heading.of_dag(db, shared, dag_id)
+    dag = heading.of_dag(request, db, dag_id)
     conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("id", "lt", before)] * bool(before)]
     found = searches.find_runs(db, Search(conditions, ["-id"], RUNS_IN_VIEW + 1))
     runs, folding = found[:RUNS_IN_VIEW][::-1], Folding(request, dag.graph, toggled)

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from fastapi import Request
+
 from turnout.analysis.checks.finding import Severity
 from turnout.core import timetables
 from turnout.core.graph import Graph
@@ -13,7 +15,6 @@ from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.store.searches import Comparison, Condition, Search
 from turnout.store.versions import Version
-from turnout.web.app_state import AppState
 
 
 class Heading(NamedTuple):
@@ -48,24 +49,24 @@ class Heading(NamedTuple):
         return plan.run_after if plan else None
 
 
-def of_dag(db: Database, shared: AppState, dag_id: str) -> Heading:
+def of_dag(request: Request, db: Database, dag_id: str) -> Heading:
     record, version = dags.get(db, dag_id), stored.version(db, dag_id)
     file = dags.file(db, record.path) if record and record.is_active else None
     # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
-    findings = findings_of(shared, page_queries.digests(db, [version.id])[version.id], version) if file else None
+    findings = findings_of(request, page_queries.digests(db, [version.id])[version.id], version) if file else None
     return Heading(version, record, file.error if file else None, findings)
 
 
-def findings_of(shared: AppState, digest: str, version: Version) -> Counter[Severity] | None:
-    checked = shared.inspector.peek(digest, version)
+def findings_of(request: Request, digest: str, version: Version) -> Counter[Severity] | None:
+    checked = request.app.state.shared.inspector.peek(digest, version)
     return Counter(each.severity for each in checked.report.findings) if checked else None
 
 
-def of_run(db: Database, shared: AppState, run: RunRecord) -> dict[str, Any]:
+def of_run(request: Request, db: Database, run: RunRecord) -> dict[str, Any]:
     def neighbour(comparison: Comparison, order: str) -> RunRecord | None:
         conditions = [Condition("dag_id", "in", [run.dag_id]), Condition("id", comparison, run.id)]
         return next(iter(searches.find_runs(db, Search(conditions, [order], limit=1))), None)
 
-    dag = of_dag(db, shared, run.dag_id)
+    dag = of_dag(request, db, run.dag_id)
     version = dag.version if dag.version.id == run.version_id else versions.load(db, run.version_id)
     return {"dag": dag, "run": run, "version": version, "older": neighbour("lt", "-id"), "newer": neighbour("gt", "id")}

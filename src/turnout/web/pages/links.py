@@ -1,6 +1,6 @@
 """The addresses of pages."""
 
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlencode
 
 from fastapi import Depends, Request
@@ -57,26 +57,19 @@ def _segment(name: str) -> str:
     return quote(name if name.strip(".") else name.replace(".", "%2E"), safe=":+")
 
 
-async def _dag_id(dag_id: str) -> str:
-    return _name(dag_id)
-
-
-async def _run_id(run_id: str) -> str:
-    return _name(run_id)
-
-
-async def _task_id(task_id: str) -> str:
-    return _name(task_id)
-
-
 def name_in(request: Request, parameter: str) -> str | None:
-    return _name(request.path_params[parameter]) if parameter in request.path_params else None
+    """Returns a name from the path, without the second escaping that `_segment` gave it."""
+    segment = request.path_params.get(parameter)
+    return None if segment is None else unquote(segment).replace("\0", "%00")
 
 
-def _name(segment: str) -> str:
-    return unquote(segment).replace("\0", "%00")
+def _from_path(parameter: str) -> Any:
+    async def name(request: Request) -> str | None:
+        return name_in(request, parameter)
+
+    return Depends(name)
 
 
-DagId = Annotated[str, Depends(_dag_id)]
-RunId = Annotated[str, Depends(_run_id)]
-TaskId = Annotated[str, Depends(_task_id)]
+DagId = Annotated[str, _from_path("dag_id")]
+RunId = Annotated[str, _from_path("run_id")]
+TaskId = Annotated[str, _from_path("task_id")]

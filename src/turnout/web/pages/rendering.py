@@ -30,17 +30,9 @@ def page_router() -> APIRouter:
 
 
 def page(request: Request, template: str, *, status: int = 200, **context: Any) -> Response:
-    html = (
-        _environment()
-        .get_template(template)
-        .render(
-            context,
-            user=getattr(request.state, "actor", None),
-            live=getattr(request.state, "live", None),
-            here=partial(links.here, request),
-            query=request.query_params,
-        )
-    )
+    context |= {"here": partial(links.here, request), "query": request.query_params}
+    user, live = getattr(request.state, "actor", None), getattr(request.state, "live", None)
+    html = _environment().get_template(template).render(context, user=user, live=live)
     return Response(html.encode(errors="replace"), status, media_type="text/html")
 
 

@@ -12,7 +12,7 @@ from turnout.operations.dags import stored
 from turnout.operations.runs import clear_and_mark, explain
 from turnout.store import changes
 from turnout.web import values
-from turnout.web.app_state import Db, Shared
+from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
 from turnout.web.pages.folding import Folding, Toggled, found
@@ -27,13 +27,7 @@ _MOST_EVENTS = 200
 
 @router.get(RUN, dependencies=LIVE)
 def run_graph(
-    request: Request,
-    db: Db,
-    shared: Shared,
-    dag_id: DagId,
-    run_id: RunId,
-    toggled: Toggled = None,
-    task: str | None = None,
+    request: Request, db: Db, dag_id: DagId, run_id: RunId, toggled: Toggled = None, task: str | None = None
 ) -> Response:
     run = stored.run(db, dag_id, run_id)
     evidence = replace(explain.evidence_of(db, run), name="This run")
@@ -46,7 +40,7 @@ def run_graph(
     return page(
         request,
         "run.html",
-        **heading.of_run(db, shared, run),
+        **heading.of_run(request, db, run),
         spec=spec,
         instances=instances,
         stands=display_state.together(display_state.by_task(instances).values()),
@@ -56,14 +50,16 @@ def run_graph(
 
 
 @router.get(f"{RUN}/details", dependencies=LIVE)
-def run_details(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId) -> Response:
+def run_details(request: Request, db: Db, dag_id: DagId, run_id: RunId) -> Response:
     run = stored.run(db, dag_id, run_id)
     by_users = reasons.Cleared | reasons.Marked
     shown = (each for each in changes.of_run(db, run.id) if not each.key or isinstance(each.reason, by_users))
     # One clearing changes many tasks at the same instant.
     alike = itertools.groupby(shown, lambda each: (each.at, each.state, each.key is None))
     events = [list(group) for _, group in alike][-_MOST_EVENTS:]
-    return page(request, "run_details.html", **heading.of_run(db, shared, run), conf=values.conf_of(run), events=events)
+    return page(
+        request, "run_details.html", **heading.of_run(request, db, run), conf=values.conf_of(run), events=events
+    )
 
 
 @router.post(f"{RUN}/note")
@@ -73,5 +69,5 @@ def set_note(actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) ->
 
 
 @router.get(f"{RUN}/code")
-def run_code(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId) -> Response:
-    return page(request, "code.html", **heading.of_run(db, shared, stored.run(db, dag_id, run_id)))
+def run_code(request: Request, db: Db, dag_id: DagId, run_id: RunId) -> Response:
+    return page(request, "code.html", **heading.of_run(request, db, stored.run(db, dag_id, run_id)))

@@ -22,7 +22,7 @@ from turnout.store import changes, page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.versions import Version
 from turnout.web import values
-from turnout.web.app_state import RENDERING, Db, Shared
+from turnout.web.app_state import RENDERING, Db
 from turnout.web.auth import access
 from turnout.web.auth.access import AsViewer
 from turnout.web.pages import heading, links, live
@@ -51,7 +51,6 @@ def task_page(
     request: Request,
     actor: AsViewer,
     db: Db,
-    shared: Shared,
     dag_id: DagId,
     run_id: RunId,
     task_id: TaskId,
@@ -61,7 +60,7 @@ def task_page(
     instances = stored.instances(db, run, task_id)
     if asked.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
         return see(links.run(run, task=task_id))
-    task, context = stored.task(db, run, task_id, asked.map_index), heading.of_run(db, shared, run)
+    task, context = stored.task(db, run, task_id, asked.map_index), heading.of_run(request, db, run)
     history = changes.of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
     if asked.tab == "log" and task.launch:

@@ -11,7 +11,7 @@ from turnout.core.events import Change
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.operations.dags import stored
 from turnout.store import changes
-from turnout.web.app_state import Db, Shared
+from turnout.web.app_state import Db
 from turnout.web.pages import heading
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.live import LIVE
@@ -40,7 +40,7 @@ class Lane(NamedTuple):
 
 
 @router.get(f"{RUN}/timeline", dependencies=LIVE)
-def timeline(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: RunId, start: Number = 0) -> Response:
+def timeline(request: Request, db: Db, dag_id: DagId, run_id: RunId, start: Number = 0) -> Response:
     run = stored.run(db, dag_id, run_id)
     lanes, seconds = lanes_of(changes.of_run(db, run.id), time.time())
     seconds = max(seconds, 0.001)
@@ -49,7 +49,7 @@ def timeline(request: Request, db: Db, shared: Shared, dag_id: DagId, run_id: Ru
     return page(
         request,
         "timeline.html",
-        **heading.of_run(db, shared, run),
+        **heading.of_run(request, db, run),
         lanes=list(lanes.items())[start : start + _ROWS],
         seconds=seconds,
         ticks=[step * number for number in range(math.ceil(seconds / step))],

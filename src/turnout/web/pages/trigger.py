@@ -14,7 +14,7 @@ from turnout.secrets import masked_values, redaction
 from turnout.store import page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web import values
-from turnout.web.app_state import Db, Shared
+from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links, param_form
 from turnout.web.pages.heading import Heading
@@ -27,15 +27,15 @@ _RUNS_LOOKED_AT, _CONFS_OFFERED = 50, 6
 
 
 @router.get(f"{DAG}/trigger")
-def trigger_form(request: Request, actor: AsUser, db: Db, shared: Shared, dag_id: DagId, again: str = "") -> Response:
+def trigger_form(request: Request, actor: AsUser, db: Db, dag_id: DagId, again: str = "") -> Response:
     """`again` names a run whose conf fills the form."""
     stored.active_dag(db, dag_id)
-    return _form(request, db, heading.of_dag(db, shared, dag_id), again, {}, None)
+    return _form(request, db, heading.of_dag(request, db, dag_id), again, {}, None)
 
 
 @router.post(f"{DAG}/trigger")
-def trigger_run(request: Request, actor: AsUser, db: Db, shared: Shared, dag_id: DagId, form: Form) -> Response:
-    dag, again = heading.of_dag(db, shared, dag_id), form.get("again", "")
+def trigger_run(request: Request, actor: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
+    dag, again = heading.of_dag(request, db, dag_id), form.get("again", "")
     fields, others = _parts(db, dag, again)
     try:
         conf = parse_conf(redaction.restore_stored(form.get("conf", "").strip() or "{}", json.dumps(others)))

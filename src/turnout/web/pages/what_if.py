@@ -70,15 +70,13 @@ def what_if(
         scenario = _as_it_went(subject, runs.instances(db, stored.run(db, dag_id, like).id))
         return see(link(dag_id, scenario, task if task in subject.tasks else None))
     spec, scenario = stored.task_spec(subject.graph, task) if task else None, _asked(request, subject)
-    scenario.validate(subject)
-    run = Simulation(subject, scenario)
-    run.require_named_indexes()
+    run = Simulation.validated(subject, scenario)
     evidence = replace(outcomes.evidence_of(run), file=version.file)
     explanation = tracing.of_tasks(evidence, run.of(task)) if task else tracing.of_run(evidence)
     return page(
         request,
         "what_if.html",
-        dag=heading.of_dag(db, shared, dag_id),
+        dag=heading.of_dag(request, db, dag_id),
         spec=spec,
         state=_look(run),
         controls=list(_Controls(run, task, toggled)),

@@ -42,7 +42,6 @@ from turnout.store import pools, runs, versions
 @options.accepted("-l", "--local", is_flag=True)
 @options.accepted("-x", "--donot-pickle", is_flag=True)
 @options.source
-@options.verbose
 def backfill(
     dag_id: str,
     start_date: datetime | None,
@@ -96,6 +95,3 @@ def backfill(
     if succeeded < len(plans):
         output.note(f"{succeeded} of {len(plans)} runs succeeded. To try the others again: --rerun-failed-tasks")
     sys.exit(succeeded < len(plans))
-
-
-COMMANDS = [backfill]

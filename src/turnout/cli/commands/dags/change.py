@@ -21,7 +21,6 @@ from turnout.store import dags
 @clear_and_mark.only_running
 @clear_and_mark.dry_run
 @options.yes
-@options.verbose
 def clear(dag_id: str, run_name: str, only_failed: bool, only_running: bool, dry_run: bool, yes: bool) -> None:
     """Run a run again, with the DAG as it is now. For some of its tasks, or many runs, see `tasks clear`."""
     with Workspace() as workspace:
@@ -35,7 +34,6 @@ def clear(dag_id: str, run_name: str, only_failed: bool, only_running: bool, dry
 @click.argument("run_name", metavar="RUN")
 @click.argument("state", type=click.Choice(["success", "failed"]))
 @options.yes
-@options.verbose
 def mark(dag_id: str, run_name: str, state: str, yes: bool) -> None:
     """End a run, and stop its running tasks.
 
@@ -52,7 +50,6 @@ def mark(dag_id: str, run_name: str, state: str, yes: bool) -> None:
 @click.command()
 @click.argument("dag_id")
 @options.yes
-@options.verbose
 def delete(dag_id: str, yes: bool) -> None:
     """Delete every run of a DAG from the database. Its logs and its file stay."""
     with Workspace() as workspace:
@@ -63,6 +60,3 @@ def delete(dag_id: str, yes: bool) -> None:
         click.echo(f"Removed {delete_dag(Actor.command_line(), workspace.db, dag_id)} record(s)")
     if dag and dag.is_active:
         output.note(f"{dag.path} still defines {dag_id}, so it comes back as a new DAG.")
-
-
-COMMANDS = [clear, mark, delete]

@@ -19,7 +19,6 @@ from turnout.store import dags as stored_dags
 @options.output
 @options.bundle
 @options.source
-@options.verbose
 def list_import_errors(local: bool, form: str, path: Path | None) -> None:
     """List the files that do not load. Exits with 1 if there are any."""
     with Workspace() as workspace:
@@ -33,15 +32,13 @@ def list_import_errors(local: bool, form: str, path: Path | None) -> None:
 @options.output
 @options.bundle
 @options.source
-@options.verbose
 def report(form: str, path: Path | None) -> None:
     """Import every file, and list how long each took, the slowest first."""
     with Workspace() as workspace:
         # The home is made on first use, and its DAGs folder with it.
         settings.made_home()
         readings = workspace.read([path or settings.path("core", "dags_folder")])
-    for error in filter(None, (each.loaded.import_error for each in readings)):
-        output.note(error)
+    output.note(*filter(None, (each.loaded.import_error for each in readings)))
     rows = [
         {
             "file": each.file.path,
@@ -58,15 +55,10 @@ def report(form: str, path: Path | None) -> None:
 @click.command()
 @options.bundle
 @options.accepted("-S", "--subdir")
-@options.verbose
 def reserialize() -> None:
     """Import every file of the DAGs folder again, and store its DAGs."""
     with Workspace() as workspace:
         errors = lookup.import_errors(workspace, None, everything=True)
         stored = stored_dags.active(workspace.db)
-    for error in errors.values():
-        output.note(error)
+    output.note(*errors.values())
     output.note(f"DAGs stored: {len(stored):,}. Files that do not load: {len(errors):,}.")
-
-
-COMMANDS = [list_import_errors, report, reserialize]

@@ -26,7 +26,6 @@ _RUNS_IN_A_TABLE = 1000
 @options.output
 @options.bundle
 @options.source
-@options.verbose
 def list_dags(columns: str | None, local: bool, form: str, path: Path | None) -> None:
     """List the DAGs."""
     chosen = [name.strip() for name in columns.split(",")] if columns else list(_LIST_COLUMNS)
@@ -43,8 +42,7 @@ def list_dags(columns: str | None, local: bool, form: str, path: Path | None) ->
 
 
 def _stored(workspace: Workspace, columns: list[str], everything: bool) -> list[output.Row]:
-    for error in lookup.import_errors(workspace, None, everything=everything).values():
-        output.note(error)
+    output.note(*lookup.import_errors(workspace, None, everything=everything).values())
     found = stored_dags.active(workspace.db)
     if set(columns) <= set(_LIST_COLUMNS):
         # These need no graph, and there may be thousands to load.
@@ -77,7 +75,6 @@ def _row(dag_id: str, path: str, owners: tuple[str, ...], is_paused: bool) -> ou
 @click.option("-e", "--end-date", type=options.DATE, help="The latest logical date.")
 @click.option("--limit", type=click.IntRange(0, 10**9), help="0 for all. By default 1,000 in a table, and else all.")
 @options.output
-@options.verbose
 def list_runs(
     dag_id: str | None,
     old_dag_id: str | None,
@@ -123,6 +120,3 @@ def list_runs(
     output.note_hidden_failures(shown)
     if limit is None and len(shown) < len(found):
         output.note(f"These are the latest {len(shown):,} runs. For all of them, pass --limit 0.")
-
-
-COMMANDS = [list_dags, list_runs]

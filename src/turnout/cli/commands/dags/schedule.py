@@ -30,7 +30,6 @@ def _switch(name: str, paused: bool, help_text: str) -> click.Command:
     @options.yes
     @options.output
     @options.subdir
-    @options.verbose
     def switch(dag_id: str, is_pattern: bool, yes: bool, form: str) -> None:
         with Workspace() as workspace:
             if is_pattern:
@@ -62,7 +61,6 @@ def _switch(name: str, paused: bool, help_text: str) -> click.Command:
 @click.option("--table", "as_table", is_flag=True, help="Show all fields.")
 @options.bundle
 @options.subdir
-@options.verbose
 def next_execution(dag_id: str, most: int, field: str, as_table: bool) -> None:
     """Print the logical dates of the next scheduled runs."""
     with Workspace() as workspace:
@@ -75,8 +73,5 @@ def next_execution(dag_id: str, most: int, field: str, as_table: bool) -> None:
     return click.echo("\n".join([*(iso(_FIELDS[field](plan)) for plan in plans), *["None"] * (len(plans) < most)]))
 
 
-COMMANDS = [
-    _switch("pause", True, "Start no more runs or tasks of a DAG. Running tasks go on."),
-    _switch("unpause", False, "Let a DAG run."),
-    next_execution,
-]
+pause_command = _switch("pause", True, "Start no more runs or tasks of a DAG. Running tasks go on.")
+unpause_command = _switch("unpause", False, "Let a DAG run.")

@@ -16,7 +16,6 @@ from turnout.operations.workspace import Workspace
 @click.command()
 @click.argument("dag_id")
 @options.output
-@options.verbose
 def details(dag_id: str, form: str) -> None:
     """Show a DAG's schedule, limits, file and next run."""
     with Workspace() as workspace:
@@ -30,7 +29,6 @@ def details(dag_id: str, form: str) -> None:
 @click.option("-s", "--save", type=click.Path(path_type=Path), help="Save it as .dot, or drawn by Graphviz.")
 @options.bundle
 @options.source
-@options.verbose
 def show(dag_id: str, save: Path | None, path: Path | None) -> None:
     """Print a DAG's graph as DOT."""
     with Workspace() as workspace:
@@ -47,7 +45,6 @@ def show(dag_id: str, save: Path | None, path: Path | None) -> None:
 @click.argument("dag_id")
 @click.argument("run_name", metavar="RUN")
 @options.accepted("-S", "--subdir")
-@options.verbose
 def state(dag_id: str, run_name: str) -> None:
     """Print a run's state, and its conf if it has one."""
     with Workspace() as workspace:
@@ -55,6 +52,3 @@ def state(dag_id: str, run_name: str) -> None:
     conf = json.loads(run.conf)
     click.echo(f"{run.state}, {json.dumps(conf)}" if conf else run.state)
     output.note_hidden_failures([run])
-
-
-COMMANDS = [details, show, state]

@@ -35,7 +35,6 @@ from turnout.store.db.database import Database
 @click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 if it fails.")
 @options.output
 @options.subdir
-@options.verbose
 def trigger(
     dag_id: str,
     run_id: str | None,
@@ -102,7 +101,6 @@ def _triggered(run: RunRecord) -> output.Row:
 @click.option("--save-dagrun", type=click.Path(path_type=Path), help="Save it as .dot, or drawn by Graphviz.")
 @options.accepted("--use-executor", is_flag=True)
 @options.bundle
-@options.verbose
 def test(
     dag_id: str,
     logical_date: datetime | None,
@@ -136,6 +134,3 @@ def test(
 def _trouble(task: TaskInstanceRecord) -> tuple[bool, bool]:
     """A mapped task is drawn as failed if any index has, and as skipped only if all are."""
     return task.state in FAILURES, task.state is not TaskState.SKIPPED
-
-
-COMMANDS = [trigger, test]

@@ -37,7 +37,6 @@ downstream = click.option("-d", "--downstream", is_flag=True, help="And all task
 @click.option("-X", "--exclude-parentdag", is_flag=True, help="For a subdag, leave its parent's tasks as they are.")
 @options.bundle
 @options.subdir
-@options.verbose
 def clear(
     dag_id: str,
     task_regex: str | None,
@@ -94,7 +93,6 @@ def _runs(
 @downstream
 @clear_and_mark.dry_run
 @options.yes
-@options.verbose
 def mark(
     dag_id: str,
     task_id: str,
@@ -116,6 +114,3 @@ def mark(
             stored.task(db, run, task_id, map_index, "--map-index")
         tasks = Selection([TaskKey(task_id, map_index)], upstream, downstream)
         clear_and_mark.mark(db, run, tasks, TaskState(state), yes=yes, dry_run=dry_run)
-
-
-COMMANDS = [clear, mark]

@@ -17,7 +17,6 @@ from turnout.operations.workspace import Workspace
 @click.option("-t", "--tree", is_flag=True, help="Indent each task under its upstream tasks.")
 @options.bundle
 @options.source
-@options.verbose
 def list_tasks(dag_id: str, tree: bool, path: Path | None) -> None:
     """List the ids of a DAG's tasks."""
     with Workspace() as workspace:
@@ -48,13 +47,9 @@ def _tree(graph: Graph) -> Iterator[str]:
 @options.map_index
 @options.bundle
 @options.accepted("-S", "--subdir")
-@options.verbose
 def state(dag_id: str, task_id: str, run_name: str, map_index: int) -> None:
     """Print a task's state in a run, or None if nothing has happened to it yet."""
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
         task = stored.task(workspace.db, run, task_id, map_index, "--map-index")
     click.echo(str(task.state.public))
-
-
-COMMANDS = [list_tasks, state]

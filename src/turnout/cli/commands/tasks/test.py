@@ -36,7 +36,6 @@ def _environment(context: click.Context, option: click.Parameter, given: dict[st
 @options.map_index
 @options.bundle
 @options.source
-@options.verbose
 def test(
     dag_id: str,
     task_id: str,
@@ -76,7 +75,6 @@ def test(
 @options.map_index
 @options.bundle
 @options.source
-@options.verbose
 def render(dag_id: str, task_id: str, run_name: str | None, as_json: bool, map_index: int, path: Path | None) -> None:
     """Print a task's template fields, filled in for a run or a date."""
     with Workspace() as workspace:
@@ -93,6 +91,3 @@ def _show(fields: dict[str, object]) -> None:
         output.note("The task has no template fields.")
     for name, value in fields.items():
         click.echo(f"{_RULE}\n# property: {name}\n{_RULE}\n{value}\n")
-
-
-COMMANDS = [test, render]

@@ -1,4 +1,4 @@
-"""`turnout tasks states-for-dag-run` and `logs`."""
+"""`turnout tasks states-for-dag-run`, `logs` and `failed-deps`."""
 
 import shutil
 import sys
@@ -9,9 +9,10 @@ from turnout.analysis.wording import brief
 from turnout.cli import options
 from turnout.cli.render import output
 from turnout.core.errors import UserError
-from turnout.core.states import UNMAPPED
+from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.dags import lookup, stored
 from turnout.operations.logs import task_logs
+from turnout.operations.runs import explain
 from turnout.operations.workspace import Workspace
 from turnout.store import runs
 
@@ -20,7 +21,6 @@ from turnout.store import runs
 @click.argument("dag_id")
 @click.argument("run_name", metavar="RUN")
 @options.output
-@options.verbose
 def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
     """List the state of every task in a run."""
     with Workspace() as workspace:
@@ -48,7 +48,6 @@ def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
 @click.argument("run_name", metavar="[RUN]", required=False)
 @click.option("-t", "--try-number", "--try", type=click.IntRange(min=1), help="By default, the last.")
 @options.map_index
-@options.verbose
 def logs(dag_id: str, task_id: str, run_name: str | None, try_number: int | None, map_index: int) -> None:
     """Print a task's log, by default from the latest run."""
     with Workspace() as workspace:
@@ -63,4 +62,23 @@ def logs(dag_id: str, task_id: str, run_name: str | None, try_number: int | None
         return shutil.copyfileobj(log, sys.stdout.buffer)
 
 
-COMMANDS = [states_for_dag_run, logs]
+@click.command("failed-deps")
+@click.argument("dag_id")
+@click.argument("task_id")
+@click.argument("run_name", metavar="[RUN]", required=False)
+@options.map_index
+@options.subdir
+@options.bundle
+def failed_deps(dag_id: str, task_id: str, run_name: str | None, map_index: int) -> None:
+    """Say what keeps or kept a task from running, as `turnout why` does."""
+    with Workspace() as workspace:
+        run = lookup.find_run(workspace, dag_id, run_name)
+        index = None if map_index == UNMAPPED else map_index
+        explanation = explain.explain(workspace.db, run, task_id, index)
+        named = [each for each in runs.tasks_of(workspace.db, run) if each.task_id == task_id]
+    are_met = all(
+        each.started_at or each.state is TaskState.SUCCESS for each in named if index in (None, each.map_index)
+    )
+    # Scripts look for Airflow's first line.
+    click.echo("Task instance dependencies are all met." if are_met else "Task instance dependencies not met:")
+    click.echo(explanation)
