@@ -38,16 +38,9 @@ def _rows() -> Iterator[tuple[str, dict[str, Source]]]:
     for paths, names, why in unavailable.ROWS:
         yield paths, {each.strip("@()<>"): Source("turnout.compat.stand_ins", each, why) for each in names.split()}
     for subject in (authoring, database, standard, schedules, deployment, providers, retired):
-        for paths, contents in subject.ROWS:
-            sources = {
-                spelling.partition("=")[0]: Source(
-                    module if module.partition(".")[0] in _NOT_IN_SDK else f"turnout.sdk.{module}",
-                    spelling.rpartition("=")[2],
-                )
-                for module, names in contents.items()
-                for spelling in names.split()
-            }
-            yield paths, sources
+        for paths, module, names in subject.ROWS:
+            ours = module if module.partition(".")[0] in _NOT_IN_SDK else f"turnout.sdk.{module}"
+            yield paths, {each.partition("=")[0]: Source(ours, each.rpartition("=")[2]) for each in names.split()}
 
 
 def _modules() -> dict[str, dict[str, Source]]:

@@ -6,82 +6,64 @@ _TRIGGERS = "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimet
 _INTERVALS = "CronDataIntervalTimetable DeltaDataIntervalTimetable"
 _ASSETS = "Asset AssetAlias AssetAll AssetAny AssetWatcher"
 _DATASETS = "Dataset DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny"
-_PARSING = {"parsing_context": "AirflowParsingContext get_parsing_context"}
 
 _OWN_ROWS: Rows = [
-    ("airflow", {"assets.declarations": "Asset Dataset"}),
-    (
-        "sdk",
-        {
-            "assets.declarations": f"{_ASSETS} Metadata",
-            "decorators.asset": "asset",
-            "parsing_context": "get_parsing_context",
-            "timetables.assets": "AssetOrTimeSchedule",
-            "timetables.periodic": f"{_TRIGGERS} {_INTERVALS}",
-            "timetables.simple": "EventsTimetable",
-        },
-    ),
-    ("timetables.base", {"timetables.base": "DagRunInfo DataInterval TimeRestriction Timetable"}),
-    ("timetables._cron", {"timetables.periodic": "CronMixin"}),
-    ("timetables.trigger sdk.definitions.timetables.trigger", {"timetables.periodic": _TRIGGERS}),
-    ("timetables.interval sdk.definitions.timetables.interval", {"timetables.periodic": _INTERVALS}),
-    ("timetables.events sdk.definitions.timetables.events", {"timetables.simple": "EventsTimetable"}),
-    (
-        "timetables.simple sdk.definitions.timetables.simple",
-        {"timetables.simple": "ContinuousTimetable NullTimetable OnceTimetable"},
-    ),
+    ("airflow", "assets.declarations", "Asset Dataset"),
+    ("sdk", "assets.declarations", f"{_ASSETS} Metadata"),
+    ("sdk sdk.definitions.asset.decorators", "decorators.asset", "asset"),
+    ("sdk", "parsing_context", "get_parsing_context"),
+    ("sdk", "timetables.assets", "AssetOrTimeSchedule"),
+    ("sdk", "timetables.periodic", f"{_TRIGGERS} {_INTERVALS}"),
+    ("sdk timetables.events sdk.definitions.timetables.events", "timetables.simple", "EventsTimetable"),
+    ("timetables.base", "timetables.base", "DagRunInfo DataInterval TimeRestriction Timetable"),
+    ("timetables._cron", "timetables.periodic", "CronMixin"),
+    ("timetables.trigger sdk.definitions.timetables.trigger", "timetables.periodic", _TRIGGERS),
+    ("timetables.interval sdk.definitions.timetables.interval", "timetables.periodic", _INTERVALS),
+    ("timetables.simple", "timetables.simple", "ContinuousTimetable NullTimetable OnceTimetable"),
+    ("sdk.definitions.timetables.simple", "timetables.simple", "ContinuousTimetable NullTimetable OnceTimetable"),
     (
         "timetables.simple timetables.assets timetables.datasets sdk.definitions.timetables.assets",
-        {"timetables.assets": "AssetTriggeredTimetable DatasetTriggeredTimetable=AssetTriggeredTimetable"},
+        "timetables.assets",
+        "AssetTriggeredTimetable DatasetTriggeredTimetable=AssetTriggeredTimetable",
     ),
     (
         "timetables.assets timetables.datasets sdk.definitions.timetables.assets",
-        {"timetables.assets": "AssetOrTimeSchedule DatasetOrTimeSchedule=AssetOrTimeSchedule"},
+        "timetables.assets",
+        "AssetOrTimeSchedule DatasetOrTimeSchedule=AssetOrTimeSchedule",
     ),
-    ("utils.dates", {"turnout.core.ticks": "cron_presets=PRESETS"}),
-    ("datasets", {"assets.declarations": f"{_DATASETS} BaseDataset=BaseAsset"}),
-    ("models.dataset", {"assets.declarations": "Dataset"}),
+    ("utils.dates", "turnout.core.ticks", "cron_presets=PRESETS"),
+    ("datasets", "assets.declarations", f"{_DATASETS} BaseDataset=BaseAsset"),
+    ("models.dataset", "assets.declarations", "Dataset"),
     (
         "sdk.definitions.asset",
-        {"assets.declarations": f"{_ASSETS} AssetNameRef AssetRef AssetUriRef BaseAsset Dataset Model"},
+        "assets.declarations",
+        f"{_ASSETS} AssetNameRef AssetRef AssetUriRef BaseAsset Dataset Model",
     ),
-    ("datasets.metadata sdk.definitions.asset.metadata", {"assets.declarations": "Metadata"}),
-    ("sdk.definitions.asset.decorators", {"decorators.asset": "asset"}),
-    (
-        "utils.context sdk.execution_time.context",
-        {"assets.inlets": "InletEventsAccessors=InletEvents", "assets.outlets": "OutletEventAccessors=OutletEvents"},
-    ),
-    (
-        "operators operators.trigger_dagrun operators.dagrun_operator standard.operators.trigger_dagrun",
-        {"operators.trigger_dagrun": "TriggerDagRunOperator"},
-    ),
-    (
-        "operators.trigger_dagrun standard.operators.trigger_dagrun",
-        {"operators.trigger_dagrun": "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID", "runtime.other_dags": "DagIsPaused"},
-    ),
-    (
-        "sensors operators.sensors sensors.external_task sensors.external_task_sensor standard.sensors.external_task",
-        {"sensors.external_task": "ExternalTaskSensor", "operators.external_marker": "ExternalTaskMarker"},
-    ),
-    (
-        "triggers.external_task standard.triggers.external_task",
-        {"triggers.external_task": "DagStateTrigger WorkflowTrigger"},
-    ),
-    (
-        "operators.subdag operators.subdag_operator",
-        {"operators.subdag": "SkippedStatePropagationOptions SubDagOperator SubDagTrigger"},
-    ),
-    ("standard.triggers.file", {"triggers.directory": "DirectoryFileDeleteTrigger"}),
-    (
-        "standard.exceptions",
-        {
-            "runtime.other_dags": "DuplicateStateError ExternalDagFailedError ExternalDagNotFoundError "
-            "ExternalTaskFailedError ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError "
-            "ExternalTaskNotFoundError AirflowExternalTaskSensorException"
-        },
-    ),
-    ("plugins_manager sdk.plugins_manager", {"extensions.plugins": "AirflowPlugin"}),
-    ("utils.dag_parsing_context sdk.definitions.context", _PARSING),
+    ("datasets.metadata sdk.definitions.asset.metadata", "assets.declarations", "Metadata"),
+    ("utils.context sdk.execution_time.context", "assets.inlets", "InletEventsAccessors=InletEvents"),
+    ("utils.context sdk.execution_time.context", "assets.outlets", "OutletEventAccessors=OutletEvents"),
+    ("operators operators.trigger_dagrun", "operators.trigger_dagrun", "TriggerDagRunOperator"),
+    ("operators.dagrun_operator", "operators.trigger_dagrun", "TriggerDagRunOperator"),
+    ("standard.operators.trigger_dagrun", "operators.trigger_dagrun", "TriggerDagRunOperator"),
+    ("operators.trigger_dagrun", "operators.trigger_dagrun", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
+    ("standard.operators.trigger_dagrun", "operators.trigger_dagrun", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
+    ("operators.trigger_dagrun standard.operators.trigger_dagrun", "runtime.other_dags", "DagIsPaused"),
+    ("sensors operators.sensors sensors.external_task", "sensors.external_task", "ExternalTaskSensor"),
+    ("sensors.external_task_sensor standard.sensors.external_task", "sensors.external_task", "ExternalTaskSensor"),
+    ("sensors operators.sensors sensors.external_task", "operators.external_marker", "ExternalTaskMarker"),
+    ("sensors.external_task_sensor standard.sensors.external_task", "operators.external_marker", "ExternalTaskMarker"),
+    ("triggers.external_task", "triggers.external_task", "DagStateTrigger WorkflowTrigger"),
+    ("standard.triggers.external_task", "triggers.external_task", "DagStateTrigger WorkflowTrigger"),
+    ("operators.subdag", "operators.subdag", "SkippedStatePropagationOptions SubDagOperator SubDagTrigger"),
+    ("operators.subdag_operator", "operators.subdag", "SkippedStatePropagationOptions SubDagOperator SubDagTrigger"),
+    ("standard.triggers.file", "triggers.directory", "DirectoryFileDeleteTrigger"),
+    ("standard.exceptions", "runtime.other_dags", "DuplicateStateError ExternalDagFailedError"),
+    ("standard.exceptions", "runtime.other_dags", "ExternalDagNotFoundError ExternalTaskFailedError"),
+    ("standard.exceptions", "runtime.other_dags", "ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError"),
+    ("standard.exceptions", "runtime.other_dags", "ExternalTaskNotFoundError AirflowExternalTaskSensorException"),
+    ("plugins_manager sdk.plugins_manager", "extensions.plugins", "AirflowPlugin"),
+    ("utils.dag_parsing_context", "parsing_context", "AirflowParsingContext get_parsing_context"),
+    ("sdk.definitions.context", "parsing_context", "AirflowParsingContext get_parsing_context"),
 ]
 
 # Files that are meant for both Airflow 2 and 3 take the names of `airflow.sdk` from here.
@@ -94,8 +76,8 @@ _MIRRORED = {
 }
 
 ROWS: Rows = _OWN_ROWS + [
-    (_MIRRORED[path], contents)
-    for paths, contents in [*authoring.ROWS, *providers.ROWS, *_OWN_ROWS]
+    (_MIRRORED[path], module, names)
+    for paths, module, names in [*authoring.ROWS, *providers.ROWS, *_OWN_ROWS]
     for path in paths.split()
     if path in _MIRRORED
 ]
