@@ -1,4 +1,4 @@
-"""Where a deployment's cluster policies and plugins may be. Nothing here imports them."""
+"""Finds a deployment's cluster policies and plugins, without importing them."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ def plugins_folder() -> Path:
 
 
 def config_folders() -> list[Path]:
-    """A team that tries Turnout in a home of its own still has its policies in Airflow's."""
+    """Includes Airflow's home, since a team that tries Turnout in a separate home still keeps its policies there."""
     return [home / "config" for home in dict.fromkeys([settings.home(), settings.airflow_home()])]
 
 
@@ -30,7 +30,7 @@ def extend_path(*dag_folders: str) -> None:
 
 
 def local_settings_stamps() -> tuple[Stamp, ...]:
-    """Of the places where one may appear, so that making it counts as a change to every DAG file."""
+    """Stamps each place where airflow_local_settings.py may be, so that creating it changes every DAG file."""
     folders = [*config_folders(), plugins_folder(), settings.path("core", "dags_folder")]
     return tuple(dag_folder.stamp(f"{folder}/{LOCAL_SETTINGS}.py") for folder in folders)
 
@@ -44,18 +44,18 @@ def has_plugins() -> bool:
 
 
 def all_plugins() -> DagFile:
-    """What a host is given in place of a DAG file, to import the plugins."""
+    """Returns what a DAG process is given in place of a DAG file, to make it import the plugins."""
     return DagFile(str(plugins_folder()), "", str(settings.path("core", "dags_folder")))
 
 
 def has_entry_points(group: str) -> bool:
-    """To import importlib.metadata and ask it would take longer than most DAG files do."""
+    """This reads the files itself, since importing importlib.metadata takes longer than most DAG files do."""
     return any(group in _groups(dag_folder.stamp(str(folder) or ".")) for folder in sys.path)
 
 
 @functools.cache
 def _groups(folder: Stamp) -> frozenset[str]:
-    """Installing a package changes the folder's stamp."""
+    """The cache is keyed by the folder's stamp, which changes when a package is installed."""
     try:
         names = [name for name in os.listdir(folder.path) if name.endswith((".dist-info", ".egg-info"))]
         files = filter(os.path.exists, (f"{folder.path}/{name}/entry_points.txt" for name in names))

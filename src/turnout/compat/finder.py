@@ -12,7 +12,7 @@ from turnout.compat import providers
 from turnout.compat.table import EVERYTHING, MODULES
 from turnout.core.errors import did_you_mean
 
-# The files that have asked for a name that cannot work.
+# The files that have imported a name that cannot work in Turnout.
 importers_of_stand_ins: set[str] = set()
 _MACROS = ("airflow.macros", "airflow.sdk.execution_time.macros")
 
@@ -36,7 +36,7 @@ class AirflowModule(ModuleType):
             value = macros
         else:
             message = _lacking(f"{self.__name__}.{name}", did_you_mean(name, self.__dir__()))
-            # An import statement would put its own words in place of an AttributeError's.
+            # An import statement would replace the message of an AttributeError with its own.
             if _is_importing_name(sys._getframe(1)):
                 raise ImportError(f"cannot import name {name!r} from {self.__name__!r}. {message}", name=self.__name__)
             raise AttributeError(message)
@@ -60,17 +60,17 @@ class AirflowModule(ModuleType):
 
 
 def _macro(name: str) -> Any:
-    """One that is imported only on request, or those of a plugin."""
+    """Returns a macro that is imported on first use, or a plugin's module of macros, or None."""
     return getattr(importlib.import_module("turnout.sdk.templates.macros"), name, None)
 
 
 def _lacking(name: str, guess: str) -> str:
-    """The pointer stays beside a guess, since a name that is missing is often close to one that is there."""
+    """Points to the docs even when there is a guess, since an unsupported name often resembles a supported one."""
     return f"Turnout does not have {name}.{guess} docs/compatibility.md lists what is missing."
 
 
 def _no_module(name: str, why: str) -> ModuleNotFoundError:
-    """Python's own words come first, since tests and fallbacks look for them."""
+    """Starts with Python's usual message, since tests and fallback code look for it."""
     return ModuleNotFoundError(f"No module named {name!r}. {why}", name=name)
 
 
@@ -90,12 +90,12 @@ class Finder:
         package, _, last = name.rpartition(".")
         if package in _MACROS and isinstance(macros := _macro(last), ModuleType):
             return ModuleSpec(name, self, loader_state=macros)  # type: ignore[arg-type]
-        # Whoever only asks if there is such a module expects None.
+        # A caller of importlib.util.find_spec() only wants to know if the module exists, and expects None.
         if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
             return None
         if is_providers:
             raise _no_module(name, providers.why_missing(name))
-        # Whole paths share so much that any two in a package would look alike.
+        # Only the last parts are compared, since the whole paths of any two modules in a package look alike.
         siblings = (each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == package)
         raise _no_module(name, _lacking(name, did_you_mean(last, siblings, closeness=0.8)))
 

@@ -12,9 +12,9 @@ from turnout.sdk.extensions import provider_names
 
 ROOT = "airflow.providers"
 
-# Turnout has enough of this one for the DAG files that import it only to work in both Airflow 2 and 3.
+# Turnout has enough of this provider built in for DAG files that use it only to run on both Airflow 2 and 3.
 _OPTIONAL = "common-compat"
-# Providers take Asset from here. The real module also imports Airflow's web server and its database.
+# Providers import Asset from here. The real module would import Airflow's web server and database.
 _REPLACED = f"{ROOT}.common.compat.assets"
 
 
@@ -23,7 +23,7 @@ def owns(name: str) -> bool:
 
 
 def folders() -> list[str]:
-    """Whether or not they exist yet: a provider may be installed while a scheduler runs."""
+    """Includes folders that do not exist yet, since a provider may be installed while a scheduler runs."""
     return [os.path.join(entry, "airflow", "providers") for entry in sys.path if os.path.isabs(entry)]
 
 
@@ -38,7 +38,7 @@ def find(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
 
 
 def is_in_table(name: str) -> bool:
-    """For a module that is not on disk."""
+    """Whether Turnout can supply a provider's module that is not installed."""
     if _is_provider(name):
         return provider_names.of_module(name) == _OPTIONAL
     return name in MODULES
@@ -69,7 +69,7 @@ class _WithRetiredNames(ModuleType):
 
 
 class _RestoringLoader(SourceFileLoader):
-    """For a module that a provider still has, less some names that DAG files still import from it."""
+    """Loads an installed provider's module, and adds the names that it has dropped but DAG files still import."""
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return _WithRetiredNames(spec.name)

@@ -1,4 +1,4 @@
-"""What a name that cannot work imports as. A file may declare things with it, but any real use raises."""
+"""Placeholders for names that cannot work. A file may import and declare them, but any real use raises an error."""
 
 import functools
 from collections.abc import Callable
@@ -14,7 +14,7 @@ class NotAvailable(AirflowException):
 
 @functools.cache
 def make(spelling: str, why: str) -> Any:
-    """paths/unavailable.py says what the spellings mean."""
+    """Returns the placeholder for a name. paths/unavailable.py explains the marks in `spelling`."""
     name = spelling.strip("@()<>")
     if spelling.startswith("<"):
         return getattr(history, name)
@@ -34,7 +34,7 @@ class _Refusing:
     _why: str
 
     __call__ = __iter__ = __contains__ = __getitem__ = __setitem__ = __enter__ = __exit__ = _refuse
-    # SQLAlchemy asks this of whatever a query names.
+    # SQLAlchemy calls this on everything that a query names.
     __clause_element__ = _refuse
 
 
@@ -47,14 +47,14 @@ class _Declaration(_Refusing):
 
 
 class _Value(_Declaration):
-    """An attribute of a stand-in. It can be passed around, and no more."""
+    """An attribute of a placeholder. It can be passed around, but any other use raises an error."""
 
     __bool__ = __str__ = __int__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __hash__ = object.__hash__
 
 
 def _part(whole: Any, name: str) -> _Value:
-    # Python and its tools probe for such names.
+    # Python and its tools probe for names with an underscore, and must find none.
     if name.startswith("_"):
         raise AttributeError(name)
     part = _Value()

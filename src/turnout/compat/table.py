@@ -1,9 +1,8 @@
 """The table from Airflow's modules to ours.
 
-A row of it maps Airflow modules (without `airflow.`, and `standard.` for `providers.standard.`) to what they hold:
-modules of `turnout.sdk`, or others by their full path, each with names.
-`Old=New` gives a name another spelling, and `*` gives all of them.
-paths/unavailable.py has the names that cannot work.
+A row has three parts: Airflow's modules, one module of ours, and the names that they take from it.
+Airflow's modules leave out `airflow.`, and have `standard.` for `providers.standard.`. Ours leave out `turnout.sdk.`.
+`Theirs=Ours` gives a name another spelling, and `*` gives all names. paths/unavailable.py has those that cannot work.
 """
 
 import importlib
@@ -18,7 +17,7 @@ from turnout.sdk.extensions.provider_names import FAMILIES
 class Source(NamedTuple):
     module: str
     name: str
-    # For a name that cannot work: the reason, and what to do instead.
+    # If the name cannot work, this says why, and what to do instead.
     why: str | None = None
 
     def load(self) -> Any:
@@ -51,7 +50,7 @@ def _modules() -> dict[str, dict[str, Source]]:
             modules[name] |= sources
             while name := name.rpartition(".")[0]:
                 modules.setdefault(name, {})
-    # These are always there, so that an import gets as far as the name of the provider that is missing.
+    # Packages such as airflow.providers.apache always exist, so that a failed import names the missing provider.
     return {f"airflow.providers.{family}": {} for family in FAMILIES} | modules
 
 

@@ -1,6 +1,6 @@
-"""Where the files that this process has imported name something that cannot work.
+"""Finds where the files that this process has imported use a name that cannot work in Turnout.
 
-It reads their text, and so also finds an import inside a function, which would otherwise show only in a run.
+It reads their text, so it also finds an import inside a function, which would otherwise fail only in a run.
 """
 
 import ast
@@ -24,7 +24,7 @@ _LAST_WORDS = {name.rpartition(".")[2] for name in _WHY}
 def unavailable_names() -> tuple[Unavailable, ...]:
     files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
     own = {file for file in files if isinstance(file, str) and file.endswith(".py") and tracebacks.is_users(file)}
-    # A team may install its helpers as a package. Providers import such names for the sake of Airflow's servers.
+    # A team's helpers may be an installed package. Providers are left out: they need these only in Airflow's servers.
     installed = {file for file in finder.importers_of_stand_ins if "/airflow/providers/" not in file}
     return tuple(found for file in sorted(own | installed) for found in _in_file(file))
 
@@ -46,7 +46,7 @@ def _in_file(path: str) -> list[Unavailable]:
 
 
 def _running(node: ast.AST) -> Iterator[ast.AST]:
-    """All that is below the node, but for what only a type checker reads."""
+    """Yields every node below this one, except those in `if TYPE_CHECKING` blocks."""
     is_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
     for child in node.orelse if is_for_types else ast.iter_child_nodes(node):  # type: ignore[attr-defined]
         yield child
@@ -54,7 +54,7 @@ def _running(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """The names that a statement binds, each with its full name."""
+    """Yields each name that an import statement binds, with the full dotted name that it stands for."""
     if isinstance(node, ast.Import):
         for alias in node.names:
             top = alias.name.partition(".")[0]

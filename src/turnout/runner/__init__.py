@@ -1,6 +1,7 @@
 """The processes that user code runs in.
 
-    scheduler ── base ── host (one per DAG file) ── task, callback or triggers
+    scheduler ── fork server ── DAG process (one per DAG file) ── task, callback or triggers
 
-Each is forked from the one on its left, and has its own socket straight to the scheduler.
+The scheduler or a worker starts the fork server, and each of the others is forked from the one on its left.
+Every one has its own socket straight to that scheduler or worker, which is its supervisor.
 """

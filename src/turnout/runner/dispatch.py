@@ -1,4 +1,4 @@
-"""Doing a piece of work for a run, in a process that was forked for it."""
+"""Runs one piece of work, such as a try or a callback, in the process that was forked for it."""
 
 import contextlib
 import logging
@@ -24,7 +24,7 @@ from turnout.runner.ipc.protocol import (
     Work,
 )
 from turnout.runner.loader import Dags
-from turnout.runner.task import callbacks, execution
+from turnout.runner.task import callbacks
 from turnout.runner.task.task_runner import TaskRunner, raised
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dag import DAG
@@ -40,7 +40,7 @@ log = logging.getLogger("airflow.task")
 
 def do(work: Work, uplink: SupervisorConnection, dags: Dags, given: DAG | None) -> None:
     if random := sys.modules.get("numpy.random"):
-        # Or every task would draw the same numbers. Python reseeds its own generator.
+        # Without this, every task would draw the same numbers. Python reseeds only its own generator at a fork.
         random.seed()
     if isinstance(work, WatchTriggers):
         from turnout.runner import triggerer
@@ -109,9 +109,9 @@ def _call_back(work: RunCallback, dags: Dags) -> None:
     if work.instance:
         ti = _enter(work.run, work.instance, work.log, dags)
         log.error("The try failed: %s.", work.cause)
-        # What killed the task may have been its templates. Its callback must run all the same.
+        # The task may have died while rendering its templates, and its callback must still run.
         with contextlib.suppress(Exception):
-            execution.prepare(ti)
+            ti.task.render_template_fields(ti.context)
         ti.context["exception"] = AirflowException(f"The try failed: {work.cause}.")
         return callbacks.call_for_state(ti, work.instance.state)
     dag = dags[work.run.dag_id].dag
@@ -120,7 +120,7 @@ def _call_back(work: RunCallback, dags: Dags) -> None:
         for each in client.request(ListTasks(dag.dag_id, work.run.run_id), list[TaskInstanceRecord])
         if dag.has_task(each.task_id)
     ]
-    # The context is that of the task which failed last or, if none did, ended last.
+    # The callback gets the context of the task that failed last or, if none failed, that ended last.
     last = max(instances, key=lambda each: (each.state is TaskState.FAILED, each.ended_at or 0), default=None)
     if last:
         values = _enter(work.run, last, work.log, dags).context

@@ -1,4 +1,4 @@
-"""The base process, and the life of everything that is forked from it."""
+"""The fork server, and the main function of every process that is forked from it."""
 
 import atexit
 import os
@@ -21,9 +21,9 @@ from turnout.sdk.runtime import client
 
 
 def main(descriptor: int, given: DAG | None = None) -> NoReturn:
-    """Every process of the tree leaves through here, by os._exit: what it has inherited is not its own to clean up."""
+    """Every forked process exits here, by os._exit, so that it does not clean up what it inherited."""
     status = 0
-    # Held until the exit. To free the DAGs, each task would write to every page of them.
+    # This keeps the DAGs alive until the exit. Freeing them would make each task write to all their memory pages.
     loads: list[tuple[loader.Dags, Loaded]] = []
     try:
         _prepare()
@@ -47,7 +47,7 @@ def _prepare() -> None:
     logs.configure()
     compat.install()
     warm_up.rehearse()
-    # Each import asks, and inherits the answer.
+    # Every DAG process needs this result, and inherits it from the cache.
     extensions.has_entry_points(extensions.POLICY_GROUP)
 
 
@@ -92,14 +92,14 @@ def _send_with_facts(uplink: SupervisorConnection, dags: loader.Dags, loaded: Lo
         facts = tuple(replace(facts_of(each.dag), unavailable=names) for each in dags.values())
         uplink.send(replace(loaded, facts=facts))
 
-    # Reading code leaves imports and garbage behind, which would make every fork from here dearer.
+    # Static analysis leaves imports and garbage behind, which would slow every later fork of this process.
     if loaded.unforkable or not children.done_in_child(send):
         send()
 
 
 if __name__ == "__main__":
     os.setsid()
-    # Ignoring it drops a Ctrl-C that came before, and was meant for the scheduler.
+    # Ignoring SIGINT for a moment drops a pending Ctrl-C, which was meant for the scheduler.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     main(int(sys.argv[1]))

@@ -31,15 +31,15 @@ Dags = dict[str, LoadedDag]
 
 
 class ImportTimeout(BaseException):
-    """Not an Exception, so that a loop of retries in the file does not swallow it."""
+    """It is a BaseException, so that a retry loop in the DAG file does not swallow it."""
 
 
-# Told how long the next step of an import may take, where that is not what the scheduler counts on.
+# Tells the supervisor how many seconds the next step of an import may take, if that differs from the setting.
 Announcer = Callable[[float], object]
 
 
 def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) -> tuple[Dags, Loaded]:
-    """`given` is a DAG that this process has had from birth, by dag.test(). Its file is not imported again."""
+    """Imports the file, unless dag.test() has `given` a DAG that this process already has in memory."""
     footprint, violations = Footprint(), list[DefinitionError]()
     seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps()
     try:
@@ -70,7 +70,7 @@ def time_limit(seconds: float) -> AbstractContextManager[None]:
 
 
 def warm(dags: Collection[LoadedDag]) -> None:
-    """Imports in the host, once, the libraries that its tasks would each import for themselves."""
+    """Imports into the DAG process the libraries that each of its tasks would otherwise import again."""
     tasks = [task for each in dags for task in each.dag.tasks if not each.topology.tasks[task.task_id].noop]
     renders = any(
         isinstance(value, str) and template_fields.needs_jinja(value, task)

@@ -17,7 +17,7 @@ from turnout.secrets.masking import masked
 _STDOUT, _STDERR = 1, 2
 _LONGEST_LINE = 2**20
 
-# Where one process serves many tasks, as that of the triggers does: the log of the task at hand.
+# The trigger process serves many tasks, and sets this to the log of the one whose trigger is running.
 current_log: ContextVar[str | None] = ContextVar("current_log", default=None)
 
 
@@ -30,7 +30,7 @@ def _line(level: str, place: str, text: str) -> str:
 
 
 class _Sink:
-    """Standard error, which in a task's process is its log file."""
+    """Writes log lines to standard error, which in a task's process is its log file, up to a size limit."""
 
     def __init__(self) -> None:
         self.room = self.limit = sys.maxsize
@@ -42,7 +42,7 @@ class _Sink:
         self.room -= len(data)
         if self.room < 0:
             data = f"[{_now()}] The log has reached [turnout] max_log_bytes. Further output is dropped.\n".encode()
-        # A full disk costs the task its log, not its work.
+        # A full disk loses the task's log, but must not fail the task.
         with contextlib.suppress(OSError):
             if path := current_log.get():
                 with open(path, "ab") as log:
@@ -70,6 +70,8 @@ class _Handler(logging.Handler):
 
 
 class _Printed(io.TextIOBase):
+    """Replaces sys.stdout or sys.stderr, and turns each printed line into a log line."""
+
     encoding = "utf-8"
     errors = "backslashreplace"
 
@@ -90,7 +92,7 @@ class _Printed(io.TextIOBase):
         return True
 
     def reconfigure(self, **_: object) -> None:
-        """Scripts call this to get UTF-8 and prompt output, and both hold already."""
+        """Scripts call this to get UTF-8 and unbuffered output, which they have already."""
 
     def write(self, text: str) -> int:
         if _sink.room < 0:
@@ -114,14 +116,14 @@ class _Printed(io.TextIOBase):
 
 
 def configure() -> None:
-    """Before any DAG file is imported, so that its logging.basicConfig() adds no second handler."""
+    """Must run before any DAG file is imported, so that the file's logging.basicConfig() adds no second handler."""
     logging.basicConfig(handlers=[_Handler()], level=settings.log_level(), force=True)
     _sink.limit = settings.integer("turnout", "max_log_bytes")
 
 
 @contextlib.contextmanager
 def to_standard_output() -> Iterator[None]:
-    """For a task that runs in a test's process. Airflow prints its log there, and tests read it with capsys."""
+    """Prints the log of a task that runs inside a test, as Airflow does, since tests read it with capsys."""
     stream = sys.stdout
     logging.root.addHandler(handler := _Handler(lambda *parts: stream.write(_line(*parts))))
     try:
@@ -138,7 +140,7 @@ def capture_prints() -> None:
 
 
 def note(text: str) -> None:
-    """A line that every task writes. Going through `logging` would add a tenth to the cost of a small task."""
+    """Logs a line that every task writes. Using `logging` for it would make a small task a tenth slower."""
     if logging.root.level <= logging.INFO:
         _sink.write("INFO", "turnout", text)
 
@@ -163,5 +165,5 @@ def uncap() -> None:
 
 
 def reopen() -> None:
-    """A log that has reached its limit still gets the lines that say how the try ended."""
+    """Lets a log that has reached its size limit take the lines that say how the try ended."""
     _sink.room = max(_sink.room, _LONGEST_LINE)

@@ -1,4 +1,4 @@
-"""Importing every plugin, to say which of them fail and what in the others goes unused."""
+"""Imports every plugin, to find those that fail and the parts of the others that Turnout does not use."""
 
 import contextlib
 import inspect
@@ -17,7 +17,7 @@ from turnout.runner.ipc.protocol import Loaded
 from turnout.sdk.extensions import plugins, policies
 from turnout.sdk.runtime import tracebacks
 
-# What Airflow's web server and database take from airflow_local_settings.
+# Only Airflow's web server and database use these names of airflow_local_settings.
 _UNUSED_SETTINGS = ("DASHBOARD_UIALERTS", "STATE_COLORS", "create_metadata_engine", "create_async_metadata_engine")
 _OF_AIRFLOWS_WEB_SERVER = (
     "flask",
@@ -33,7 +33,7 @@ _OF_AIRFLOWS_WEB_SERVER = (
 def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
     extensions.extend_path(file.root)
     seconds = settings.number("core", "dagbag_import_timeout")
-    # The last is where a package with a plugin would be installed.
+    # site-packages is included, so that installing a package with a plugin counts as a change.
     stamps = tuple(dag_folder.stamp(str(path)) for path in [*extensions.plugin_files(), sysconfig.get_path("purelib")])
     facts = list(_of_local_settings(file.root))
     found = plugins.current()
@@ -48,7 +48,7 @@ def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
     errors = {}
     for source, failure in found.failures.items():
         if source.provider:
-            # Its plugin is for Airflow's servers, and is not the team's to mend.
+            # A provider's plugin is meant for Airflow's servers, and the user cannot fix it, so it is no error.
             reason = f"{type(failure).__name__}: {tracebacks.message(failure)}"
             facts.append(PluginFacts(source.provider, None, idle_because=f"it does not import here: {reason}"))
         elif source.is_likely or not _is_repeat(source, failure, found):
@@ -59,7 +59,7 @@ def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
 
 
 def _of_local_settings(dags_folder: str) -> Iterator[PluginFacts]:
-    # If it is broken, every DAG file says so.
+    # If the module is broken, every DAG file already has that as its import error.
     with contextlib.suppress(Exception):
         offered = policies.local_settings(dags_folder)
         if unused := tuple(name for name in _UNUSED_SETTINGS if name in offered):
@@ -87,7 +87,7 @@ def _place(plugin: type) -> Location | None:
 
 
 def _is_repeat(source: plugins.Source, error: BaseException, found: plugins.Plugins) -> bool:
-    """Whether it fails only because it imports another file of the folder, which has the error to its name."""
+    """Whether the plugin fails only because it imports another plugin file that has the same error."""
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
     files += [error.filename or ""] if isinstance(error, SyntaxError) else []
     failing = {each.name for each in found.failures}

@@ -1,6 +1,6 @@
 """Signal handling for a task's process.
 
-`signal` wraps these in conversions to and from enums, which cost a forked process more than the calls themselves.
+The `signal` module converts to and from enums, which costs a forked process more than the calls themselves.
 """
 
 import _signal  # type: ignore[import-not-found]

@@ -1,4 +1,4 @@
-"""Asking a timetable of the user's own, which only a process that has imported its file can do."""
+"""Calls a custom timetable, which only a process that has imported its DAG file can do."""
 
 from functools import partial
 

@@ -48,12 +48,9 @@ async def _serve(uplink: SupervisorConnection, dags: Dags) -> None:
 
 
 def _read_in_thread(uplink: SupervisorConnection) -> "asyncio.Queue[Downward | None]":
-    """A trigger that asks a question blocks the event loop, so something else must be reading when the answer comes."""
-    loop, orders, answers = (
-        asyncio.get_running_loop(),
-        asyncio.Queue[Downward | None](),
-        queue.SimpleQueue[ApiResponse](),
-    )
+    """A trigger that makes a request blocks the event loop, so a thread must read the socket for the response."""
+    loop = asyncio.get_running_loop()
+    orders, answers = asyncio.Queue[Downward | None](), queue.SimpleQueue[ApiResponse]()
     uplink.next_response = answers.get
 
     def read() -> None:

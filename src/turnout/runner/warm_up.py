@@ -1,7 +1,7 @@
-"""Running a make-believe task in the base, before anything is forked from it.
+"""Runs a dummy task in the fork server, before anything is forked from it.
 
-What a forked process costs is the memory pages that it writes to. Python writes a great deal when code runs for the
-first times: it fills caches, and specialises bytecode. Done here, that is done for every task.
+The cost of a forked process is the memory pages that it writes to. Python writes many when code first runs, since it
+fills caches and specialises bytecode. Doing that here does it once for every task.
 """
 
 import logging
@@ -35,7 +35,7 @@ def _step(number: int) -> int:
 
 
 def rehearse() -> None:
-    with DAG("rehearsal", catchup=False) as dag:
+    with DAG("warm_up", catchup=False) as dag:
         step = task(_step, task_id="step", execution_timeout=None)
         last = step(step(0)).operator
     dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag)))}
@@ -45,11 +45,8 @@ def rehearse() -> None:
     with _leaving_no_trace():
         for _ in range(_ROUNDS):
             ours, theirs = socket.socketpair()
-            scheduler, uplink, unrendered = (
-                Channel(ours.detach(), decode_upward),
-                SupervisorConnection(theirs.detach()),
-                dict(vars(last)),
-            )
+            scheduler, uplink = Channel(ours.detach(), decode_upward), SupervisorConnection(theirs.detach())
+            unrendered = dict(vars(last))
             scheduler.send(job)
             uplink.channel.receive()
             dispatch.do(job, uplink, dags, None)

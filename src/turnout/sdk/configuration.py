@@ -73,7 +73,7 @@ class Configuration:
             raise AirflowConfigException(f"[{section}] {key} is {path!r}, which cannot be imported: {error}") from error
 
     def getsection(self, section: str, **_: Any) -> dict[str, Any] | None:
-        """With numbers and booleans as such."""
+        """Returns the section's options, with numbers and booleans converted from text."""
         return {key: _typed(text) for key, text in self[section].items()} if section in self else None
 
     def has_option(self, section: str, option: str, **_: Any) -> bool:
@@ -110,14 +110,14 @@ class Configuration:
         return {section: {key: shown(section, key) for key in self.options(section)} for section in self}
 
     def set(self, section: str, option: str, value: object = None) -> None:
-        """For this process. As in Airflow, an environment variable still wins."""
+        """Sets the option for this process only. As in Airflow, an environment variable still takes precedence."""
         if value is None:
             self.remove_option(section, option)
         else:
             settings.in_config_file()[section.lower(), option.lower()] = str(value)
 
     def remove_option(self, section: str, option: str, remove_default: bool = True) -> None:
-        """A default stays, since Turnout may need it."""
+        """The option's default is never removed, since Turnout may need it."""
         settings.in_config_file().pop((section.lower(), option.lower()), None)
 
     def add_section(self, section: str) -> None:
@@ -196,7 +196,7 @@ def get_airflow_home() -> str:
 
 conf = Configuration()
 
-# Each is worked out when it is first imported: a test may have set the home by then, and a zone takes pendulum.
+# Each is computed when it is first imported, since a test may set the home first, and TIMEZONE needs pendulum.
 _CONSTANTS: dict[str, Callable[[], object]] = {
     "AIRFLOW_CONFIG": lambda: str(settings.config_file()),
     "AIRFLOW_HOME": get_airflow_home,

@@ -1,4 +1,4 @@
-"""Dates as DAG files see them. Pendulum is imported only on use, since every task pays for what its host has loaded."""
+"""Dates as DAG files see them. Pendulum is imported only on use, since a larger DAG process slows every fork."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -100,7 +100,7 @@ def datetime_to_nano(datetime: datetime) -> int:
 
 
 def td_format(td_object: timedelta | float | None) -> str | None:
-    """Such as 1d:2h:3M:4s. A month is 30 days, and a year 12 of those."""
+    """Formats a duration, such as 1d:2h:3M:4s. A month is 30 days, and a year is 12 such months."""
     if not td_object:
         return None
     left = max(0, int(td_object.total_seconds() if isinstance(td_object, timedelta) else td_object))
@@ -114,7 +114,7 @@ def td_format(td_object: timedelta | float | None) -> str | None:
 def date_range(
     start_date: datetime, end_date: datetime | None = None, num: int | None = None, delta: Any = None
 ) -> list[datetime]:
-    """From the start to the end, or else `num` dates, which go backwards if it is negative.
+    """Returns the dates from the start to the end, or else `num` dates, which go backwards if `num` is negative.
 
     `delta` is a length of time or a cron expression.
     """
@@ -152,7 +152,7 @@ def as_timedelta(value: timedelta | float, name: str) -> timedelta:
 
 
 class DateAttribute:
-    """Takes a datetime or its text, and gives back a pendulum DateTime in UTC. The given zone stays in `_<name>`."""
+    """An attribute that is read as a pendulum DateTime in UTC. The value as it was given stays in `_<name>`."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name

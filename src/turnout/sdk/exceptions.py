@@ -24,7 +24,7 @@ class AirflowSensorTimeout(AirflowException):
 
 
 class AirflowTaskTimeout(BaseException):
-    """The execution_timeout has passed. Not an Exception, so that `except Exception` does not swallow it."""
+    """The execution_timeout has passed. It is a BaseException, so that `except Exception` does not swallow it."""
 
 
 class AirflowTaskTerminated(BaseException):
@@ -178,7 +178,7 @@ class RemovedInAirflow4Warning(DeprecationWarning):
     pass
 
 
-# A traceback should name each as users import it.
+# This makes a traceback name each exception by the path that users import it from.
 for _class in list(globals().values()):
     if isinstance(_class, type) and _class.__module__ == __name__:
         _class.__module__ = "airflow.exceptions"

@@ -1,4 +1,4 @@
-"""What hooks say that they have read and written. It is kept for the task's own callbacks, and is not stored."""
+"""The assets that hooks report having read and written. They are kept for the task's callbacks, and not stored."""
 
 import functools
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from turnout.sdk.assets.declarations import Asset
 from turnout.sdk.extensions import providers
 from turnout.sdk.utils.helpers import import_string
 
-# A task may run a million statements.
+# The lists are capped, since a task may run a million statements.
 _MOST_KEPT = 100
 
 
@@ -29,12 +29,12 @@ class HookLineage(NamedTuple):
     extra: list[ExtraLineageInfo]
 
 
-# The hook, and how it described the asset.
+# A hook, and the arguments with which it described an asset.
 _Mention = tuple[object, dict[str, Any]]
 
 
 class HookLineageCollector:
-    """Assets are built only when asked for, so that a task which never asks does not load every provider."""
+    """Builds the assets only when they are read, so that a task which never reads them does not load every provider."""
 
     def __init__(self) -> None:
         self._inputs: list[_Mention] = []

@@ -1,4 +1,4 @@
-"""The value of any of Airflow's options, under any name that it has had, whether or not Turnout acts on it."""
+"""Looks up any of Airflow's options, under any name that it has had, whether or not Turnout acts on it."""
 
 import configparser
 import functools
@@ -20,13 +20,13 @@ class Option(NamedTuple):
 
 
 def find(name: Name, *, asks_providers: bool) -> Option | None:
-    """To ask providers is slow, since it imports a module of each."""
+    """`asks_providers` also searches the providers' defaults, which is slow since it imports a module of each."""
     names = _spellings(name)
     for each in names:
         if option := _given(each):
             return option
     defaults = [settings.lookup(*each) for each in names]
-    # Where Turnout has a default of its own, that is the one in force.
+    # Turnout's own default takes precedence over Airflow's.
     text = next(filter(None, defaults), None) or _airflows_default([name, *names])
     if text is None and asks_providers:
         text = _providers_defaults().get(names[0])
@@ -57,7 +57,7 @@ def _given(name: Name) -> Option | None:
 
 
 def _spellings(name: Name) -> list[Name]:
-    """The present one first."""
+    """Returns every name that the option has had, with the current one first."""
     section, key = name
     for old, new in _MOVED_SECTIONS.items():
         if section in (old, new):

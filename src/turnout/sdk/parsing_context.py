@@ -9,5 +9,5 @@ class AirflowParsingContext(NamedTuple):
 
 
 def get_parsing_context() -> AirflowParsingContext:
-    """One import of a file serves all its DAGs and tasks, so none may be left out."""
+    """Names no DAG or task, since one import of a file serves all of them and none may be left out."""
     return AirflowParsingContext(None, None)

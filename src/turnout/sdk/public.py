@@ -1,4 +1,4 @@
-"""What `from turnout import ...` gives. Every name here is a promise."""
+"""The names that `from turnout import ...` gives. Each is public, and must keep working in later releases."""
 
 from turnout.core.rules import TriggerRule
 from turnout.sdk.assets.declarations import Asset

@@ -36,7 +36,7 @@ class State:
     SKIPPED = TaskInstanceState.SKIPPED
     DEFERRED = TaskInstanceState.DEFERRED
 
-    # Airflow 2 has this state, and no task here reaches it.
+    # Airflow 2 has this state, but no task in Turnout reaches it.
     SHUTDOWN = "shutdown"
 
     task_states = (None, *TaskInstanceState)

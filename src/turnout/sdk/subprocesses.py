@@ -19,7 +19,7 @@ class SubprocessResult(NamedTuple):
 
 
 class SubprocessHook(LoggingMixin):
-    """The command stays in the task's process group, so whatever stops the task stops it and its children too."""
+    """Runs a command in the task's process group, so that whatever stops the task also stops the command."""
 
     sub_process: "subprocess.Popen[bytes] | None" = None
     _logger_family = "hooks"

@@ -20,6 +20,7 @@ from turnout.sdk.exceptions import DagRunNotFound, TaskInstanceNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Related, date_column
 from turnout.sdk.runtime import client
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.runtime.dag_run import DagRun, recorded_date
 from turnout.sdk.runtime.serialization import decode
 from turnout.sdk.runtime.task_queries import TaskQueries
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from turnout.sdk.definition.base_operator import BaseOperator
     from turnout.sdk.definition.dag import DAG
     from turnout.sdk.models.dags import DagModel
-    from turnout.sdk.runtime.context import Context
 
 
 class TaskInstanceKey(NamedTuple):
@@ -70,7 +70,7 @@ class MappedResults(Sequence[Any]):
 
 
 def _claimed(field: str, of_task: Callable[[Any], object]) -> Callable[["TaskInstance"], object]:
-    """A policy may have given this try its own."""
+    """Reads a field of the try's resources, which the mutation hook may have set, or else the task's own value."""
     return lambda ti: getattr(ti.record.claim, field) if ti.record.claim else ti.task and of_task(ti.task)
 
 
@@ -115,12 +115,12 @@ class TaskInstance(TaskQueries):
     dag_run = Related[DagRun]("dag_run", dag_id="dag_id", run_id="run_id")
     dag_model: "Related[DagModel | None]" = Related("dag", dag_id="dag_id")
 
-    # None where the DAG is not at hand, as for one that a query gave.
+    # This is None if the DAG is not loaded, as for an instance that came from a query.
     task: "BaseOperator" = None  # type: ignore[assignment]
     test_mode = False
 
-    # Only on the instance that this process is running.
-    context: "Context"
+    # These are set only on the instance that this process is running.
+    context: Context
     topology: "Topology"
     log_filepath: str
     decision: Decided | None = None
@@ -137,7 +137,7 @@ class TaskInstance(TaskQueries):
         map_index: int = UNMAPPED,
         dag_version_id: object = None,
     ) -> None:
-        """It knows nothing of what is stored until refresh_from_db() is called."""
+        """Makes an instance that has none of its stored state until refresh_from_db() is called."""
         self.task, self.dag_id, self.task_id, self.map_index = task, task.dag_id, task.task_id, map_index
         self.record = TaskInstanceRecord(task_id=task.task_id, map_index=map_index, max_tries=task.retries)
         if execution_date and not run_id:
@@ -153,7 +153,7 @@ class TaskInstance(TaskQueries):
         ti = object.__new__(TaskInstance)
         ti.record, ti.task_id, ti.map_index = record, record.task_id, record.map_index
         ti.dag_id, ti.run_id = dag_run.record.dag_id, dag_run.record.run_id
-        # For code that formats a message with vars().
+        # These are real attributes, since some code formats messages with vars(ti).
         ti.try_number, ti.max_tries = record.try_number, record.max_tries
         return ti._in(dag_run.dag, dag_run)
 
@@ -163,13 +163,13 @@ class TaskInstance(TaskQueries):
         if dag and dag.has_task(self.task_id):
             self.task = dag.get_task(self.task_id)
             if self._row:
-                # The view has the operator's name, which for a decorated task is not its class.
+                # The row holds the operator's display name, such as "@task", and this must be its class name.
                 self._row = {**self._row, "operator": self.task.task_type}
         return self
 
     @cached_property
     def record(self) -> TaskInstanceRecord:
-        """For one that came from a query."""
+        """Builds the record of an instance that came from a query. Any other instance has it set directly."""
         state = TaskState(self.state or "none")
         record = TaskInstanceRecord(task_id=self.task_id, map_index=self.map_index, state=state)
         record.try_number, record.max_tries = self.try_number, self.max_tries
@@ -183,7 +183,7 @@ class TaskInstance(TaskQueries):
         return "context" in vars(self)
 
     def _end(self, state: TaskState, at: float) -> None:
-        """Its callbacks must see this, and not what refresh_from_db() found while it ran."""
+        """Sets the final state for the callbacks, and drops what refresh_from_db() read while the task was running."""
         self.record.state, self.record.ended_at = state, at
         for name in ("state", "end_date", "duration"):
             vars(self).pop(name, None)
@@ -194,7 +194,7 @@ class TaskInstance(TaskQueries):
 
     @derived
     def id(self) -> "uuid.UUID":
-        """Each try has its own."""
+        """Each try has a different id."""
         import uuid
 
         return uuid.uuid5(uuid.NAMESPACE_URL, repr(self.key))
@@ -231,7 +231,7 @@ class TaskInstance(TaskQueries):
 
     @derived
     def rendered_map_index(self) -> str | None:
-        """Known only where the task runs, since the template may name what the task has put in its context."""
+        """This is known only in the task's own process, since the template may use values that the task has set."""
         if not (self._is_running_here and self.is_mapped and (template := self.task.map_index_template)):
             return None
         import jinja2
@@ -239,7 +239,7 @@ class TaskInstance(TaskQueries):
         try:
             return str(self.task.render_template(template, self.context))
         except jinja2.UndefinedError:
-            # As for a callback of a task that failed before it set the value.
+            # This happens in the callback of a task that failed before it set the value.
             return None
 
     @derived
@@ -259,7 +259,7 @@ class TaskInstance(TaskQueries):
 
     @derived
     def mark_success_url(self) -> str:
-        """The page asks before it marks."""
+        """The URL of a page that asks for confirmation before it marks the task."""
         return self._url(f"revise?action=success&task={_quoted(self.task_id)}")
 
     def _url(self, page: str) -> str:
@@ -277,7 +277,7 @@ class TaskInstance(TaskQueries):
         return (self._as_stored(session) or self).state
 
     def set_state(self, state: str | None, session: object = None) -> bool:
-        """As marking the task does or, for None, clearing it. Returns whether that is a change."""
+        """Marks the task with the state or, for None, clears it. Returns whether the state changed."""
         if state == self.state:
             return False
         if not self._store(session, state=state and TaskInstanceState(state)):
@@ -287,15 +287,13 @@ class TaskInstance(TaskQueries):
     def error(self, session: object = None) -> None:
         self._store(None, state=TaskInstanceState.FAILED)
 
-    def get_template_context(self, session: object = None, ignore_param_exceptions: bool = True) -> "Context":
-        from turnout.sdk.runtime.context import Context
-
+    def get_template_context(self, session: object = None, ignore_param_exceptions: bool = True) -> Context:
         if self._is_running_here:
             return self.context
         self.get_dagrun()
         return Context.of(self)
 
-    def render_templates(self, context: "Context | None" = None, jinja_env: Any = None) -> "BaseOperator":
+    def render_templates(self, context: Context | None = None, jinja_env: Any = None) -> "BaseOperator":
         needs_items = client.is_script() and self.task.expansion_id
         with client.script("ti.render_templates()").serving_items(self) if needs_items else nullcontext():
             self.task.render_template_fields(context or self.get_template_context(), *filter(None, [jinja_env]))
@@ -306,7 +304,7 @@ class TaskInstance(TaskQueries):
         self.render_templates().dry_run()
 
     def run(self, *_: Any, mark_success: bool = False, test_mode: bool = False, **_ignoring: Any) -> None:
-        """For tests: one try in this process, whatever the state of this task and of those above it."""
+        """For tests: runs one try in this process, whatever the state of this task and of its upstream tasks."""
         if mark_success:
             self.set_state(TaskInstanceState.SUCCESS)
         else:
@@ -341,7 +339,7 @@ class TaskInstance(TaskQueries):
         default: Any = NOTSET,
         run_id: str | None = None,
     ) -> Any:
-        """One value for one task; a list for several tasks or indexes; a sequence for a mapped task."""
+        """Returns one value for one task, a list for several tasks or indexes, and a sequence for a mapped task."""
         dag = self.task.get_dag() if self.task else self.get_dagrun().dag
         is_dialect_2 = dag is not None and dag.dialect == 2
         if task_ids is None and not is_dialect_2:
@@ -371,7 +369,7 @@ class TaskInstance(TaskQueries):
             decode(found[task_id][index]) if index in found[task_id] else fallback
             for task_id in tasks
             for index in (indexes if indexes is not None else sorted(found[task_id]) or [UNMAPPED])
-            # Airflow 2 closes the gaps; Airflow 3 keeps each value in its place.
+            # Airflow 2 leaves out missing values, and Airflow 3 puts the default in their place.
             if index in found[task_id] or not is_dialect_2
         ]
 
@@ -379,7 +377,7 @@ class TaskInstance(TaskQueries):
 def clear_task_instances(
     tis: Iterable[TaskInstance], session: object = None, *_: Any, dag_run_state: object = "queued", **__: Any
 ) -> None:
-    """They run again, and a run that has ended goes back to the queue."""
+    """Clears the instances so that they run again. A run that has ended is queued again."""
     if dag_run_state is False:
         raise ValueError("Clearing a task always lets its run go on. Leave out dag_run_state=False.")
     cleared = list(tis)

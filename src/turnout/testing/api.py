@@ -25,7 +25,7 @@ from turnout.testing.result import Result
 
 Source = DAG | str | os.PathLike[str]
 
-# The settings that could lead out of the temporary home, to real data.
+# These variables could point to real data outside the temporary home.
 _HIDDEN = (
     "TURNOUT_HOME",
     "AIRFLOW_HOME",
@@ -54,7 +54,7 @@ def simulate(
     slow: str | Iterable[str] = (),
     items: Mapping[str, int] | None = None,
 ) -> Result:
-    """How the DAG would end, without running a task. The arguments are the options of `turnout simulate`."""
+    """Works out how the DAG would end, without running a task. The arguments are those of `turnout simulate`."""
     dag = _dag_of(dag)
     choices: dict[str, Choice] = {
         name: choice if isinstance(choice, bool) else _names(choice or ()) for name, choice in (choose or {}).items()
@@ -79,7 +79,7 @@ def run(
 
     `replace` gives tasks a value to return, an exception to raise, or a function to call in place of their work.
     """
-    # A suite that only simulates does not pay for SQLAlchemy.
+    # These are imported late, so that a suite which only simulates does not load SQLAlchemy.
     from turnout.operations.runs import explain, scripts
     from turnout.store import runs, xcoms
     from turnout.store.db.database import Database
@@ -111,7 +111,7 @@ def _names(given: str | Iterable[str]) -> tuple[str, ...]:
 
 @contextmanager
 def _temporary_home() -> Iterator[None]:
-    # The team's policies and helper modules are in the real one.
+    # The team's policies and helper modules are in the real home, so its folders go on the path first.
     extensions.extend_path()
     airflow_home = os.environ.get("AIRFLOW_HOME")
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_HIDDEN)}

@@ -1,4 +1,4 @@
-"""How a run ended, be it simulated or real."""
+"""The result of a simulated or real run."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,14 +15,14 @@ class Result:
 
     def __init__(self, evidence: Evidence, values: Mapping[str, Any]) -> None:
         self._evidence = evidence
-        # "success" or "failed".
+        # This is "success" or "failed".
         self.state: str = evidence.state.value
         self.states: dict[str, str] = {str(each.key): each.state.value for each in evidence.table}
-        # What tasks returned. Empty for a simulation.
+        # The tasks' return values. A simulation has none.
         self.values: dict[str, Any] = dict(values)
 
     def why(self, task: str | None = None) -> str:
-        """What `turnout why` would say of the task or, without one, of the run."""
+        """Returns what `turnout why` would say about the task or, with no task, about the run."""
         if task is None:
             return str(tracing.of_run(self._evidence))
         task_id, index = key_of(task)

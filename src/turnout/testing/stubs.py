@@ -19,7 +19,7 @@ from turnout.sdk.runtime.context import Context
 
 @contextmanager
 def replacing(dag: DAG, stand_ins: Mapping[str, object]) -> Iterator[None]:
-    """Tasks are forked from this process meanwhile, and so inherit the changes. Afterwards the DAG is as it was."""
+    """Replaces the work of some tasks until the block ends. Tasks that are forked meanwhile inherit the stubs."""
     tasks = {task.task_id: task for task in dag.tasks}
     with ExitStack() as undo:
         for task_id, stand_in in stand_ins.items():
@@ -33,13 +33,10 @@ def replacing(dag: DAG, stand_ins: Mapping[str, object]) -> Iterator[None]:
 
 @contextmanager
 def retrying_at_once(dag: DAG) -> Iterator[None]:
-    """A task that fails as a test means it to would otherwise keep the test waiting for minutes."""
+    """Removes the retry delays, so that a task which is meant to fail does not keep a test waiting for minutes."""
     with ExitStack() as undo:
-        for task in dag.tasks:
-            if task.retries:
-                undo.enter_context(
-                    mock.patch.dict(vars(task), retry_delay=timedelta(0), retry_exponential_backoff=False)
-                )
+        for task in (task for task in dag.tasks if task.retries):
+            undo.enter_context(mock.patch.dict(vars(task), retry_delay=timedelta(0), retry_exponential_backoff=False))
         yield
 
 

@@ -1,3 +1,3 @@
-"""The rows of the table, by subject. table.py says how to read them."""
+"""The rows of the table of Airflow's import paths, by subject. table.py explains their format."""
 
 Rows = list[tuple[str, str, str]]

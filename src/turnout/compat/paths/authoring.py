@@ -4,27 +4,17 @@ from turnout.compat.paths import Rows
 
 _DEFAULTS = "DEFAULT_OWNER DEFAULT_POOL_NAME DEFAULT_POOL_SLOTS DEFAULT_PRIORITY_WEIGHT DEFAULT_QUEUE DEFAULT_RETRIES"
 _DEFAULTS += " DEFAULT_RETRY_DELAY DEFAULT_TRIGGER_RULE DEFAULT_WEIGHT_RULE"
-# Maps Airflow's module to the variant of @task, our module for its operator, and Airflow's and our name for that.
+# Maps Airflow's module to the variant of @task, our module for its operator, and Airflow's name for that operator.
 _VARIANTS = {
-    "python": ("python", "operators", "_PythonDecoratedOperator", "PythonTask"),
-    "branch_python": ("branch", "operators", "_BranchPythonDecoratedOperator", "BranchTask"),
-    "short_circuit": ("short_circuit", "operators", "_ShortCircuitDecoratedOperator", "ShortCircuitTask"),
-    "sensor": ("sensor", "operators", "DecoratedSensorOperator", "SensorTask"),
-    "bash": ("bash", "bash", "_BashDecoratedOperator", "BashTask"),
-    "python_virtualenv": ("virtualenv", "other_python", "_PythonVirtualenvDecoratedOperator", "VirtualenvTask"),
-    "branch_virtualenv": (
-        "branch_virtualenv",
-        "other_python",
-        "_BranchPythonVirtualenvDecoratedOperator",
-        "BranchVirtualenvTask",
-    ),
-    "external_python": ("external_python", "other_python", "_PythonExternalDecoratedOperator", "ExternalPythonTask"),
-    "branch_external_python": (
-        "branch_external_python",
-        "other_python",
-        "_BranchExternalPythonDecoratedOperator",
-        "BranchExternalPythonTask",
-    ),
+    "python": ("python", "operators", "_PythonDecoratedOperator"),
+    "branch_python": ("branch", "operators", "_BranchPythonDecoratedOperator"),
+    "short_circuit": ("short_circuit", "operators", "_ShortCircuitDecoratedOperator"),
+    "sensor": ("sensor", "operators", "DecoratedSensorOperator"),
+    "bash": ("bash", "bash", "_BashDecoratedOperator"),
+    "python_virtualenv": ("virtualenv", "other_python", "_PythonVirtualenvDecoratedOperator"),
+    "branch_virtualenv": ("branch_virtualenv", "other_python", "_BranchPythonVirtualenvDecoratedOperator"),
+    "external_python": ("external_python", "other_python", "_PythonExternalDecoratedOperator"),
+    "branch_external_python": ("branch_external_python", "other_python", "_BranchExternalPythonDecoratedOperator"),
 }
 
 ROWS: Rows = [
@@ -140,7 +130,7 @@ ROWS: Rows = [
     ("utils.types", "states", "ArgNotSet DagRunType NOTSET"),
     ("utils.weight_rule task.weight_rule", "states", "WeightRule"),
 ]
-for _module, (_variant, _holder, _theirs, _ours) in _VARIANTS.items():
+for _module, (_variant, _holder, _theirs) in _VARIANTS.items():
     _paths = f"decorators.{_module} standard.decorators.{_module}"
     ROWS.append((f"decorators {_paths}", "decorators.factories", f"{_variant}_task"))
-    ROWS.append((_paths, f"decorators.{_holder}", f"{_theirs}={_ours}"))
+    ROWS.append((_paths, f"decorators.{_holder}", f"{_theirs}={_variant.title().replace('_', '')}Task"))

@@ -18,9 +18,9 @@ _DEADLINES = "Deadlines are not acted on, so no alert is sent. Use dagrun_timeou
 _LISTENERS = "Listeners are never called. Use callbacks, which a cluster policy can add to every task and DAG."
 _SERIALIZED = "Turnout stores DAGs in a form of its own. Load them with DagBag, or ask the REST API."
 _COMMANDS = "Airflow's commands are not there as functions. Run the `turnout` command, or ask the REST API."
+_RENDERED = "See `turnout tasks render`, which stores none."
+_DATABASE = "Airflow's tables are only in a session. Use settings.engine or settings.Session."
 _RULES = "What a task waits for cannot be extended. Use a trigger rule, a sensor or a short circuit."
-
-_DEADLINE_NAMES = "BaseDeadlineReference() DeadlineAlert() DeadlineReference()"
 
 ROWS: list[tuple[str, str, str]] = [
     ("www.app", "@csrf cached_app create_app", _WEB),
@@ -34,11 +34,8 @@ ROWS: list[tuple[str, str, str]] = [
     ("api_fastapi.app www.extensions.init_auth_manager", "get_auth_manager", _ACCESS),
     ("www.security", "AirflowSecurityManager", _ACCESS),
     ("www.security_manager", "AirflowSecurityManagerV2", _ACCESS),
-    (
-        "auth.managers.models.resource_details api_fastapi.auth.managers.models.resource_details",
-        "AccessView DagAccessEntity DagDetails",
-        _ACCESS,
-    ),
+    ("auth.managers.models.resource_details", "AccessView DagAccessEntity DagDetails", _ACCESS),
+    ("api_fastapi.auth.managers.models.resource_details", "AccessView DagAccessEntity DagDetails", _ACCESS),
     ("auth.managers.models.base_user api_fastapi.auth.managers.models.base_user", "BaseUser", _ACCESS),
     ("executors.base_executor", "BaseExecutor", _EXECUTORS),
     ("executors.executor_loader", "ExecutorLoader", _EXECUTORS),
@@ -51,17 +48,9 @@ ROWS: list[tuple[str, str, str]] = [
     ("jobs.job", "<Job> run_job", _JOBS),
     ("models models.slamiss", "<SlaMiss>", "`sla` is not acted on, so no miss is on record."),
     ("models models.taskreschedule", "<TaskReschedule>", "Pokes are only counted: see task_reschedule_count."),
-    (
-        "models models.renderedtifields",
-        "<RenderedTaskInstanceFields>",
-        "See `turnout tasks render`, which stores none.",
-    ),
+    ("models models.renderedtifields", "<RenderedTaskInstanceFields>", _RENDERED),
     ("models.base", "Base metadata", "A session has only Airflow's tables. Keep your own in a database of yours."),
-    (
-        "settings",
-        "SQL_ALCHEMY_CONN",
-        "Airflow's tables are only in a session. Use settings.engine or settings.Session.",
-    ),
+    ("settings", "SQL_ALCHEMY_CONN", _DATABASE),
     ("utils.db", "resetdb", "Give the tests a home of their own, with TURNOUT_HOME, or run `turnout db reset`."),
     ("jobs.backfill_job_runner", "BackfillJobRunner", _JOBS),
     ("jobs.local_task_job_runner", "LocalTaskJobRunner", _JOBS),
@@ -71,7 +60,7 @@ ROWS: list[tuple[str, str, str]] = [
     ("utils.log.file_processor_handler", "FileProcessorHandler", _LOGS),
     ("utils.log.file_task_handler", "FileTaskHandler", _LOGS),
     ("utils.log.log_reader", "TaskLogReader", "Read the file at ti.log_filepath, or ask the REST API."),
-    ("sdk sdk.definitions.deadline", _DEADLINE_NAMES, _DEADLINES),
+    ("sdk sdk.definitions.deadline", "BaseDeadlineReference() DeadlineAlert() DeadlineReference()", _DEADLINES),
     ("sdk.definitions.deadline", "VariableInterval() @deadline_reference", _DEADLINES),
     ("sdk sdk.definitions.callback sdk.definitions.deadline", "AsyncCallback() SyncCallback()", _DEADLINES),
     ("listeners.listener", "get_listener_manager", _LISTENERS),

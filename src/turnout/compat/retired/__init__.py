@@ -1,1 +1,1 @@
-"""Operators that providers have dropped and DAG files still use, each on top of the one that replaced it."""
+"""Operators and names that Airflow or its providers have dropped, but that DAG files still use."""

@@ -1,4 +1,4 @@
-"""What [core] executor may be compared with."""
+"""The names that files compare [core] executor with."""
 
 CELERY_EXECUTOR = "CeleryExecutor"
 CELERY_KUBERNETES_EXECUTOR = "CeleryKubernetesExecutor"

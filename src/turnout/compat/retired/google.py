@@ -1,4 +1,4 @@
-"""BigQuery's operators from before every job was given as one configuration."""
+"""The BigQuery operators that the Google provider had before BigQueryInsertJobOperator."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ class GoogleCloudStorageToBigQueryOperator(GCSToBigQueryOperator):
     def __init__(
         self, *, bigquery_conn_id: str | None = None, google_cloud_storage_conn_id: str | None = None, **kwargs: Any
     ) -> None:
-        # One connection now serves both.
+        # The provider now uses one connection for both services.
         conn_id = bigquery_conn_id or google_cloud_storage_conn_id
         super().__init__(**({"gcp_conn_id": conn_id} if conn_id else {}) | kwargs)
 
@@ -67,13 +67,13 @@ class BigQueryExecuteQueryOperator(BigQueryInsertJobOperator):
             configuration["labels"] = dict(labels)
         if bigquery_conn_id:
             kwargs["gcp_conn_id"] = bigquery_conn_id
-        # A list of queries could not be taken up again halfway.
+        # It cannot defer, since it could not resume in the middle of a list of queries.
         super().__init__(configuration=configuration, **kwargs | {"deferrable": False})
         self.sql = sql
         self.destination_dataset_table = destination_dataset_table
 
     def configurations(self) -> list[dict[str, Any]]:
-        """One job for each query."""
+        """Returns the configuration of one job for each query."""
         shared = dict(self.configuration["query"])
         if self.destination_dataset_table:
             *project, dataset, table = self.destination_dataset_table.replace(":", ".").rsplit(".", 2)

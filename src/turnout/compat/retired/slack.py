@@ -16,7 +16,7 @@ class SlackWebhookOperator(slack_webhook.SlackWebhookOperator):
                 "Slack's provider takes the webhook only from a connection. Make one whose password is the "
                 "webhook's URL, and name it in http_conn_id."
             )
-        # The files that pass a token read it from the password of this same connection, where the hook looks.
+        # Files that pass a token read it from this connection's password, which is where the hook looks for it.
         super().__init__(**{"slack_webhook_conn_id": http_conn_id} | kwargs)
         self._webhook_token = webhook_token
 

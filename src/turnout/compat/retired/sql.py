@@ -1,4 +1,4 @@
-"""An operator for each database, from before there was one for all."""
+"""The operators for single databases, which SQLExecuteQueryOperator has replaced."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""What operators ask of Airflow 2's web server while their class is made."""
+"""The part of Airflow 2's web server that operators call while their class is being defined."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What the base and the hosts do: fork when told to, and say how each child ended."""
+"""The loop of the fork server and of a DAG process: it forks on request, and reports how each child exited."""
 
 import contextlib
 import gc
@@ -17,13 +17,13 @@ from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import Exited, Fork, Forked
 
-# By then, forking small pages has cost about what it does to gather them.
+# After this many forks, copying small pages has cost about as much as moving to huge pages does.
 _FORKS_BEFORE_GATHERING = 16
 
 
 def serve(uplink: SupervisorConnection) -> SupervisorConnection | None:
-    """Returns in each child, with the child's uplink. In this process it returns None once the scheduler hangs up."""
-    # Collections in a child would touch every object, and so copy every page.
+    """Returns the child's connection in each child. In the parent, returns None when the supervisor disconnects."""
+    # A garbage collection in a child would touch every object, and so copy every memory page.
     gc.freeze()
     flush_streams()
     channel, children, sockets = uplink.channel, dict[int, int](), deque[int]()
@@ -66,7 +66,7 @@ def serve(uplink: SupervisorConnection) -> SupervisorConnection | None:
 
 
 def done_in_child(work: Callable[[], object]) -> bool:
-    """Waits for it. False if it has failed."""
+    """Runs `work` in a forked child, waits for it, and returns whether it succeeded."""
     if (pid := _fork()) == 0:
         try:
             work()
@@ -91,7 +91,7 @@ def _fork() -> int | None:
     except OSError as error:
         print(f"No process can be started: {error}", file=sys.stderr)
         return None
-    # On both sides, so that the group exists before either of them counts on it.
+    # Both parent and child set the process group, so that it exists before either of them relies on it.
     with contextlib.suppress(OSError):
         os.setpgid(pid, 0)
     return pid
@@ -107,7 +107,7 @@ def _reap(children: dict[int, int]) -> list[Exited]:
 
 
 def _see_off(children: dict[int, int]) -> None:
-    """Idle children leave when we do. In a container with no init, nobody else would collect them."""
+    """Waits up to a second for idle children to exit. In a container with no init, nobody else would reap them."""
     deadline = time.monotonic() + 1
     while _reap(children) or (children and time.monotonic() < deadline):
         time.sleep(0.001)

@@ -21,6 +21,8 @@ _NEVER_STILL = ("/dev/", "/proc/", "/sys/")
 
 
 class Footprint:
+    """Records what one import does, by comparing the process before and after it."""
+
     def __init__(self) -> None:
         self._modules = set(sys.modules)
         self._descriptors = _descriptors()
@@ -45,11 +47,11 @@ class Footprint:
     def files_read(self, root: str, error: BaseException | None) -> tuple[Stamp, ...]:
         modules = [module for name, module in list(sys.modules.items()) if name not in self._modules]
         paths = self._opened | {getattr(module, "__dict__", {}).get("__file__") for module in modules}
-        # A factory reads every file of some kind in a folder, so a new file beside those that it read is a change.
+        # A DAG factory reads every config file in a folder, so a new file in that folder must count as a change.
         configs = [Path(path) for path in self._opened if not path.endswith(".py")]
         paths |= {str(folder) for config in configs for folder in config.parents if folder.is_relative_to(root)}
         if error:
-            # A module that failed is no longer among those loaded, and mending it must count as a change.
+            # A module that failed to import is not in sys.modules, but fixing it must count as a change.
             import traceback
 
             paths |= {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
@@ -58,7 +60,7 @@ class Footprint:
         return tuple(dag_folder.stamp(path) for path in sorted(own) if not path.startswith(_INSTALLED + _NEVER_STILL))
 
     def unforkable(self, file: DagFile) -> str | None:
-        """Why a forked task would not be as well off as one that imported the file itself."""
+        """Returns the reason why each task must import the file itself, or None if tasks can be forked."""
         if settings.flag("turnout", "import_per_task"):
             return "[turnout] import_per_task is set"
         if sys.platform == "darwin":
@@ -77,24 +79,24 @@ def _seeds_at_top_level(file: DagFile) -> bool:
 
 
 def _descriptors() -> set[int]:
-    # The listing has a descriptor of its own, which is closed by now.
+    # The listing includes its own descriptor, which is closed by the time that it is checked.
     return {int(name) for name in os.listdir("/dev/fd") if os.path.exists(f"/dev/fd/{name}")}
 
 
 def _is_shared_state(descriptor: int) -> bool:
-    """Tasks can share a device, or a file that is only appended to. All else has a position or a peer."""
+    """Tasks can share a device or an append-only file. Any other descriptor has a position or a peer."""
     return not (stat.S_ISCHR(os.fstat(descriptor).st_mode) or fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND)
 
 
 def _has_native_threads() -> bool:
     def others() -> bool:
-        # The allocator's helper thread is made to live through a fork.
+        # jemalloc's background thread is designed to survive a fork.
         names = [_thread_name(thread) for thread in Path("/proc/self/task").glob("*")]
         return sum(name not in (None, "jemalloc_bg_thd") for name in names) > 1
 
     if not others():
         return False
-    # Libraries that are ready for a fork, such as NumPy's OpenBLAS, stop their threads at the first one.
+    # Libraries that support forking, such as NumPy's OpenBLAS, stop their threads at the first fork.
     if (pid := os.fork()) == 0:
         os._exit(0)
     os.waitpid(pid, 0)
@@ -105,5 +107,5 @@ def _thread_name(thread: Path) -> str | None:
     try:
         return (thread / "comm").read_text().strip()
     except OSError:
-        # It has just ended.
+        # The thread has just ended.
         return None

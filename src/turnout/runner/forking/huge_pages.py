@@ -1,6 +1,6 @@
-"""Making a large host cheap to fork.
+"""Makes a large DAG process cheap to fork.
 
-A fork copies an entry for each page of memory, and the child's exit frees it again. One huge page stands for 512.
+A fork copies a table entry for each memory page, and the child's exit frees it again. One huge page replaces 512.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ _MADV_COLLAPSE = 25
 _KERNEL = Path("/sys/kernel/mm/transparent_hugepage")
 # Tasks write all over the first few megabytes, which splits their huge pages again.
 _LEAST_WORTH_IT = 2**24
-# A huge page is resident whole, so a mapping that is mostly untouched, such as a thread's stack, would swell.
+# A huge page is resident as a whole, so a mostly unused mapping, such as a thread's stack, would grow.
 _LEAST_FILLED = 0.75
 _HEAP_MAPPING = re.compile(
     r"^(\w+)-(\w+) rw-p \w+ 00:00 0 +(?:\[heap\])?\n(?:.*\n)*?Anonymous: +(\d+) kB", re.MULTILINE
@@ -30,13 +30,13 @@ def gather() -> None:
             import ctypes
 
             madvise = ctypes.CDLL(None).madvise
-            # One by one, so that a page which cannot be had does not stop the rest.
+            # Each page gets its own call, so that one failure does not stop the others.
             for page in pages:
                 madvise(ctypes.c_void_p(page), ctypes.c_size_t(huge), _MADV_COLLAPSE)
 
 
 def well_filled(smaps: str, huge: int) -> Iterator[int]:
-    """The addresses at which a huge page would replace memory that is mostly in use."""
+    """Yields the addresses at which a huge page would replace memory that is mostly in use."""
     for first, last, kilobytes in _HEAP_MAPPING.findall(smaps):
         start, end = int(first, 16), int(last, 16)
         if int(kilobytes) * 1024 >= (end - start) * _LEAST_FILLED:

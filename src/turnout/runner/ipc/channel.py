@@ -16,11 +16,11 @@ _ENCODER = msgspec.msgpack.Encoder()
 
 
 class Closed(ConnectionError):
-    """The other end has gone."""
+    """The other end has closed the socket."""
 
 
 class Channel(Generic[Incoming]):
-    """Owns its descriptor, and blocks if that does."""
+    """One end of a socket. It owns the descriptor, and blocks only if the descriptor is a blocking one."""
 
     def __init__(self, descriptor: int, decode: Callable[[bytearray], Incoming]) -> None:
         self.descriptor = descriptor
@@ -35,7 +35,7 @@ class Channel(Generic[Incoming]):
         self._outbox.append((memoryview(len(body).to_bytes(_HEADER) + body), handing_over))
 
     def flush(self) -> bool:
-        """Whether everything has gone out."""
+        """Writes the queued messages, and returns whether all of them were written."""
         while self._outbox:
             data, attached = self._outbox[0]
             try:
@@ -54,7 +54,7 @@ class Channel(Generic[Incoming]):
         self.flush()
 
     def read(self, handed_over: deque[int] | None = None) -> bool:
-        """Reads once, putting whole messages in the inbox. False if there was nothing to read yet."""
+        """Reads once, and puts each complete message in the inbox. Returns False if there was nothing to read."""
         try:
             data = os.read(self.descriptor, _CHUNK) if handed_over is None else self._read_with(handed_over)
         except BlockingIOError:
@@ -93,9 +93,9 @@ class Channel(Generic[Incoming]):
         return data
 
     def _as_socket(self) -> socket.socket:
-        """Made only when needed: a task's process never hands anything over, and is the cheaper without it."""
+        """Makes the socket object on first use. A task's process passes no descriptors, so it never pays for one."""
         if not self._socket:
-            # A default timeout, which user code may have set, would change this.
+            # If user code has set a default timeout, making the object would switch the descriptor to non-blocking.
             blocks = os.get_blocking(self.descriptor)
             self._socket = socket.socket(fileno=self.descriptor)
             self._socket.setblocking(blocks)

@@ -1,4 +1,4 @@
-"""A process's own end of its socket to the scheduler."""
+"""A process's connection to its supervisor, which is the scheduler or the worker that started it."""
 
 import fcntl
 import os
@@ -15,9 +15,9 @@ from turnout.runner.ipc.channel import Channel, Closed
 from turnout.runner.ipc.protocol import ApiResponse, Downward, RunCallback, RunTry, TaskResult, Upward, decode_downward
 from turnout.sdk.exceptions import AirflowException
 
-# Their handlers raise, which halfway through an exchange would leave it half done.
+# The handlers of these signals raise, so they are blocked between a request and its response.
 _INTERRUPTIONS = (signal.SIGALRM, signal.SIGTERM)
-# As it was before any user code ran.
+# The environment before any user code ran, for starting the fallback server.
 _ENVIRONMENT = os.environ | settings.locations()
 
 
@@ -26,9 +26,9 @@ class SupervisorConnection:
         os.set_inheritable(descriptor, False)
         self.channel: Channel[Downward] = Channel(descriptor, decode_downward)
         self.next_response: Callable[[], ApiResponse] = self._read_response
-        # A file to lock while asking, so that processes which a task forks take turns on the socket.
+        # A file that is locked during each request, so that the processes which a task forks take turns on the socket.
         self.socket_lock: int | None = None
-        # Work that goes on if the scheduler dies.
+        # This is set for work that continues, with a fallback server, if the supervisor dies.
         self.work: RunTry | RunCallback | None = None
         self.status_file: int | None = None
         self._lock = threading.Lock()
@@ -85,7 +85,7 @@ class SupervisorConnection:
 
 
 def _start_fallback_server(work: RunTry | RunCallback) -> int:
-    """A process that answers from the database in the scheduler's place. It leaves when this one does."""
+    """Starts a process that handles requests in the dead supervisor's place. It exits when this process does."""
     task = work.instance
     about = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
     ours, theirs = socket.socketpair()

@@ -1,7 +1,7 @@
-"""What the scheduler and the processes below it say to each other.
+"""The messages between a supervisor and the processes that run user code for it.
 
-A new process waits for a Job. While it works it may ask Questions, one at a time, and each gets an Answer.
-Whatever the scheduler sends has been committed first.
+A new process waits for a Load or for Work. It may then send requests, one at a time, and each gets an ApiResponse.
+Whatever the supervisor sends has been committed first.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ class _Message(Struct, frozen=True, omit_defaults=True):
 
 
 class Fork(_Message, frozen=True, tag="Fork"):
-    """To the base or a host. It comes with the socket that the new process is to use."""
+    """Tells the fork server or a DAG process to fork. It comes with the socket that the child is to use."""
 
     child: int
 
@@ -34,22 +34,22 @@ class Forked(_Message, frozen=True, tag="Forked"):
 
 
 class Exited(_Message, frozen=True, tag="Exited"):
-    """A negative status is a signal. None: the process could not be made."""
+    """A negative status is the number of a signal. None means that the process could not be started."""
 
     child: int
     status: int | None
 
 
 class Load(_Message, frozen=True, tag="Load"):
-    """Import the file, answer with Loaded, and then serve as its host."""
+    """Tells a new process to import the file, reply with Loaded, and then serve as the file's DAG process."""
 
     file: DagFile
-    # Whether to read the tasks' code for facts.
+    # Whether to run the static analysis of the tasks' code.
     inspect: bool = False
 
 
 class Importing(_Message, frozen=True, tag="Importing"):
-    """From a host: what it does next may take this long, in place of [core] dagbag_import_timeout."""
+    """A DAG process says that its next step may take this long, in place of [core] dagbag_import_timeout."""
 
     seconds: float
 
@@ -57,14 +57,14 @@ class Importing(_Message, frozen=True, tag="Importing"):
 class Loaded(_Message, frozen=True, tag="Loaded"):
     graphs: tuple[Graph, ...] = ()
     error: str | None = None
-    # Besides the DAG file itself.
+    # The files that the import read, besides the DAG file itself.
     files_read: tuple[Stamp, ...] = ()
-    # Why tasks must not be forked from this import, if so.
+    # The reason why tasks must not be forked from this process, if there is one.
     unforkable: str | None = None
     facts: tuple[DagFacts, ...] = ()
-    # What cluster policies have against some of the file's DAGs, which are not among the graphs.
+    # The errors of the DAGs that a cluster policy rejected. Those DAGs are not in `graphs`.
     refused: str | None = None
-    # These two answer a Load of the plugins.
+    # These two are set only in reply to a Load of the plugins.
     plugins: tuple[PluginFacts, ...] = ()
     plugin_errors: dict[str, str] = {}
 
@@ -74,7 +74,7 @@ class Loaded(_Message, frozen=True, tag="Loaded"):
 
 
 class _Work(_Message, frozen=True, kw_only=True):
-    # Set for a process that does not come from a host, and so must import the file itself.
+    # This is set if the process was not forked from a DAG process, and so must import the file itself.
     file: DagFile | None = None
 
 
@@ -82,15 +82,16 @@ class RunTry(_Work, frozen=True, kw_only=True, tag="RunTry"):
     run: RunRecord
     instance: TaskInstanceRecord
     log: str
+    # The path of the status file.
     receipt: str | None = None
-    # What some of the upstream tasks returned, which saves asking for it.
+    # The return values of some upstream tasks, which saves the requests for them.
     inputs: dict[str, str] = {}
-    # For an index of a mapped task: the question that it is sure to ask, with the answer.
+    # An index of a mapped task is sure to request its item, so that request comes here with its response.
     item: tuple[PullItem, str] | None = None
 
 
 class TaskResult(_Message, frozen=True, tag="Report"):
-    """If the process `lingers`, for callbacks or to end its children, it is answered with the task's new state."""
+    """How a try ended. A process that `lingers`, for callbacks or to end its children, gets the new state in reply."""
 
     outcome: Outcome
     xcoms: dict[str, str] = {}
@@ -100,23 +101,23 @@ class TaskResult(_Message, frozen=True, tag="Report"):
 
 
 class RunCallback(_Work, frozen=True, kw_only=True, tag="RunCallback"):
-    """For the state of the run or, if given, of a task whose own process is gone."""
+    """Runs the callback for the run's state or, if `instance` is given, for a task whose own process has died."""
 
     run: RunRecord
     instance: TaskInstanceRecord | None
     log: str
-    # In words, for the context.
+    # Why the state was reached, in words. The callback finds it in its context.
     cause: str
 
 
 class AskTimetable(_Work, frozen=True, kw_only=True, tag="AskTimetable"):
-    """For the interval of a run that is triggered at `manual_at`, or else for the runs that follow `last`."""
+    """Requests the data interval of a run that is triggered at `manual_at`, or else the runs that follow `last`."""
 
     dag_id: str
     manual_at: float | None = None
     last: Interval | None = None
     most: int = 1
-    # In place of the DAG's own dates.
+    # This replaces the DAG's own start and end dates.
     window: Window | None = None
 
 
@@ -127,7 +128,7 @@ class Planned(_Message, frozen=True, tag="Planned"):
 
 
 class AskResources(_Work, frozen=True, kw_only=True, tag="AskClaims"):
-    """What the cluster's mutation hook gives the next try of each. They come with their tasks' own claims."""
+    """Requests the resources that the mutation hook gives each instance. Each comes with its task's own `claim`."""
 
     run: RunRecord
     instances: tuple[TaskInstanceRecord, ...]
@@ -164,26 +165,15 @@ class ApiResponse(_Message, frozen=True, tag="Answer"):
 
 
 class InvalidMessage(_Message, frozen=True, tag="Garbled"):
-    """In place of a message in which user code has put a value of the wrong type."""
+    """Replaces a message that cannot be decoded, because user code has put a value of the wrong type in it."""
 
     problem: str
 
 
 Work = RunTry | RunCallback | AskTimetable | AskResources | WatchTriggers
-Job = Load | Work
-Downward = Job | Fork | Watch | Unwatch | ApiResponse
-Upward = (
-    Forked
-    | Exited
-    | Importing
-    | Loaded
-    | TaskResult
-    | Planned
-    | TaskResources
-    | TriggerFired
-    | ApiRequest
-    | InvalidMessage
-)
+Downward = Load | Work | Fork | Watch | Unwatch | ApiResponse
+_Progress = Forked | Exited | Importing | Loaded
+Upward = _Progress | TaskResult | Planned | TaskResources | TriggerFired | ApiRequest | InvalidMessage
 
 _DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
 _UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)

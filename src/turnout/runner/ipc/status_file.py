@@ -1,7 +1,7 @@
-"""A file for each launch of a task, by which a scheduler that starts later finds out what became of it.
+"""The status file of a task's launch, from which a later scheduler learns what became of that launch.
 
-The scheduler makes it empty before the launch, and removes it once the result is committed. The task's process holds
-a lock on it for life, and writes its id on the first line and its Report after that.
+The scheduler creates it empty before the launch, and removes it once the result is committed. The task's process locks
+it for as long as it lives, writes its process id on the first line, and writes its TaskResult after that.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ _ENCODER = msgspec.msgpack.Encoder()
 
 
 class LaunchCancelled(Exception):
-    """Another scheduler found the launch unclaimed, and has made it again."""
+    """Another scheduler found that no process had claimed this launch, and has launched the task again."""
 
 
 class LaunchStatus(NamedTuple):
@@ -34,7 +34,7 @@ def create(path: str) -> None:
 
 
 def claim(path: str) -> int:
-    """Returns a descriptor, which must stay open."""
+    """Locks the file for this process, and returns the descriptor, which must stay open to keep the lock."""
     try:
         receipt = os.open(path, os.O_WRONLY)
     except FileNotFoundError:
@@ -49,14 +49,14 @@ def claim(path: str) -> int:
 
 def write_result(receipt: int, report: TaskResult) -> None:
     data = memoryview(_ENCODER.encode(report))
-    # With a full disk, the scheduler that is running still gets the report.
+    # If the disk is full, a scheduler that is still running gets the result over the socket anyway.
     with contextlib.suppress(OSError):
         while data:
             data = data[os.write(receipt, data) :]
 
 
 def read(path: str) -> LaunchStatus:
-    """A launch that no process has claimed is revoked by this."""
+    """Also cancels a launch that no process has claimed, so that none can start it later."""
     try:
         with open(path, "r+b") as receipt:
             try:
@@ -77,7 +77,7 @@ def read(path: str) -> LaunchStatus:
 
 
 def send_signal(path: str, which: signal.Signals) -> bool:
-    """Whether the process was still alive. Only then is its id sure to be its own. SIGKILL goes to its whole group."""
+    """Signals the process, or its group for SIGKILL, only if it is alive, since ids are reused. Returns is_alive."""
     sighting = read(path)
     if sighting.is_alive and sighting.pid:
         with contextlib.suppress(ProcessLookupError, PermissionError):

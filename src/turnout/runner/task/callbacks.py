@@ -34,7 +34,10 @@ def call_for_state(ti: TaskInstance, state: TaskState) -> None:
 
 @contextlib.contextmanager
 def _logs_under_airflows_names(folder: Path) -> Iterator[None]:
-    """Alerts spell out a log's path to quote it. A link that stayed would lead a real Airflow to write to our log."""
+    """Links each log under Airflow's file name while callbacks run, since alerts build that path to quote the log.
+
+    The links are removed afterwards, or a real Airflow would write through them into our logs.
+    """
     links = []
     for own in folder.glob("try=*.log"):
         link = own.with_name(own.name.replace("try=", "attempt="))

@@ -1,4 +1,4 @@
-"""Running an operator, from rendering its templates to the values that it leaves for other tasks."""
+"""Runs an operator, from rendering its templates to encoding its XComs."""
 
 import inspect
 import os
@@ -29,16 +29,16 @@ from turnout.secrets.masking import masked
 
 
 def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
-    """Any other outcome is raised."""
+    """Returns the success and the XComs to store. Every other outcome is raised as an exception."""
     if ti.record.claim or policies.MUTATION_HOOK in policies.in_force:
         from turnout.runner.task import mutation_hook
 
         mutation_hook.apply(ti)
     with _time_limit(ti, began):
-        prepare(ti)
+        ti.task.render_template_fields(ti.context)
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
-    # An index of a mapped task may have a limit of its own.
+    # Rendering may have replaced a mapped task with an operator that has its own execution_timeout.
     with open_sessions.committing(), _time_limit(ti, began):
         if task._pre_execute_hook:
             task._pre_execute_hook(context)
@@ -58,10 +58,6 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
         if task.map_index_template and ti.is_mapped:
             logs.note(f"This index is named {task.render_template(task.map_index_template, context)}")
     return Succeeded(ti.decision or Completed(), items), xcoms
-
-
-def prepare(ti: TaskInstance) -> None:
-    ti.task.render_template_fields(ti.context)
 
 
 def deadline(ti: TaskInstance, began: float) -> float | None:
@@ -119,7 +115,7 @@ def _xcoms(ti: TaskInstance, result: Any) -> dict[str, str]:
 
 
 def _items(ti: TaskInstance, output: Any) -> int:
-    """How many items the output gives to tasks that are mapped over it. If none can be, the fault is this task's."""
+    """Counts the items that other tasks will be mapped over. An output that cannot be mapped fails this task."""
     if ti.task_id not in ti.topology.map_sources:
         return 0
     if ti.topology.tasks[ti.task_id].expansion:
@@ -142,6 +138,6 @@ def stored_deferral(deferred: exceptions.TaskDeferred) -> Deferral:
     path, trigger_kwargs = deferred.trigger.serialize()
     own = type(deferred.trigger)
     if path.rpartition(".")[2] == own.__name__:
-        # The path that its author wrote may not be importable, as for a class in a DAG file.
+        # The path from serialize() may not be importable, for example if the class is defined in a DAG file.
         path = f"{own.__module__}:{own.__qualname__}"
     return Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))

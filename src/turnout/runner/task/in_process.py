@@ -1,4 +1,4 @@
-"""One task, tried out in this very process, where a debugger has the terminal. No scheduler is above it."""
+"""Runs one task in the calling process, with no scheduler, so that a debugger can use the terminal."""
 
 import asyncio
 import copy
@@ -34,7 +34,7 @@ log = logging.getLogger("airflow.task")
 
 
 class InProcessTaskRunner:
-    """The caller has connected `link` to whatever is to answer the task's questions."""
+    """The caller must first connect `client` to a handler for the task's requests."""
 
     def __init__(
         self, task: BaseOperator, topology: Topology, run: RunRecord, instance: TaskInstanceRecord, *, test_mode: bool
@@ -44,7 +44,7 @@ class InProcessTaskRunner:
         self._record = replace(instance, state=TaskState.RUNNING, started_at=time.time())
         self._test_mode = test_mode
         self.ti = self._enter()
-        # How it ended.
+        # run() sets these to say how the try ended.
         self.error: BaseException | None = None
         self.reason: Reason = reasons.Completed()
         self.xcoms: dict[str, str] = {}
@@ -62,13 +62,13 @@ class InProcessTaskRunner:
 
     def render(self) -> dict[str, object]:
         try:
-            execution.prepare(self.ti)
+            self.ti.task.render_template_fields(self.ti.context)
         except Exception as error:
             raise UserError(f"{self._record.key} cannot be rendered:\n{tracebacks.formatted(error)}") from None
         return {field: getattr(self.ti.task, field) for field in self.ti.task.template_fields}
 
     def run(self) -> TaskState:
-        """One try, with its callbacks. In `test_mode` it counts as the last."""
+        """Runs one try and its callbacks. In `test_mode` a failure is final, whatever retries are left."""
         logs.note(f"Trying out {self._record.key} for {self._run.run_id}")
         state = self._outcome()
         if state is TaskState.FAILED and not self._test_mode and not isinstance(self.error, NO_RETRY):
@@ -78,7 +78,7 @@ class InProcessTaskRunner:
         return state
 
     def _enter(self) -> TaskInstance:
-        """Each launch gets a task that is yet to be rendered, as it would in a process of its own."""
+        """Copies the task, so that each launch renders it afresh, as it would in a process of its own."""
         ti = TaskInstance.of(self._record, DagRun.of(self._run, self._task.dag))
         ti.task, ti.topology, ti.log_filepath = copy.copy(self._task), self._topology, "/dev/stdout"
         ti.context = scope.task_context = context.Context.of(ti)
@@ -106,7 +106,7 @@ class InProcessTaskRunner:
         return TaskState.SUCCESS
 
     def _launch(self) -> bool:
-        """False if the task has waited for something, and is to be launched again."""
+        """Returns False if the task was rescheduled or deferred, has waited, and must now be launched again."""
         began = time.time()
         try:
             succeeded, self.xcoms = execution.execute(self.ti, began)
@@ -127,7 +127,7 @@ class InProcessTaskRunner:
         return True
 
     def _wait_for(self, deferred: exceptions.TaskDeferred, deadline: float | None) -> Deferral:
-        # Built again from its stored form, as in a run, so that a faulty serialize() shows here too.
+        # The trigger is rebuilt from its stored form, as in a real run, so that a faulty serialize() fails here too.
         deferral = execution.stored_deferral(deferred)
         trigger = triggerer.rebuilt(deferral)
         trigger.task_instance = self.ti

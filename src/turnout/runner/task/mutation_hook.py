@@ -1,4 +1,4 @@
-"""Calling the cluster's task_instance_mutation_hook: for the scheduler before a try, and again in the try itself."""
+"""Calls the cluster's task_instance_mutation_hook: once for the scheduler before a try, and again in the try."""
 
 import logging
 from collections.abc import Callable
@@ -17,18 +17,21 @@ from turnout.sdk.task_instance import TaskInstance
 
 log = logging.getLogger("airflow.task")
 
-# A hook may set these too. The try's log then says that it was in vain.
+# Turnout ignores a hook's changes to these attributes, and warns of them in the try's log.
 _NOT_ACTED_ON = ("executor", "executor_config", "run_as_user", "max_tries", "state", "try_number")
 _FIXED_IN_THE_GRAPH = ("pool", "pool_slots", "priority_weight", "queue", "retries")
 
 
 def claim_for(instance: TaskInstanceRecord, enter: Callable[[TaskInstanceRecord], Any]) -> Resources:
-    """The instance comes with its task's own claim. As in Airflow, its try_number counts the tries before this one."""
+    """Returns the resources of the next try, after the hook has changed the task's own, which are in `instance.claim`.
+
+    As in Airflow, the hook sees a try_number that counts only the earlier tries.
+    """
     own = instance.claim
     assert own is not None
     try:
         _call(ti := enter(instance), own)
-        # A value that cannot be sent or stored would fail every task that is placed along with this one.
+        # A value that cannot be sent or stored would fail every other task in the same request.
         if not 1 <= (slots := arguments.whole_number(ti.pool_slots, "pool_slots")) < 2**31:
             raise ValueError(f"pool_slots is {slots}, but must be at least 1, and fit in 32 bits.")
         if not isinstance(ti.priority_weight, int):
@@ -45,7 +48,7 @@ def claim_for(instance: TaskInstanceRecord, enter: Callable[[TaskInstanceRecord]
 
 
 def apply(ti: Any) -> None:
-    """In the try, so that the task finds whatever else the hook has set."""
+    """Calls the hook again inside the try, so that the task sees the other attributes that it sets."""
     if (claim := ti.record.claim) and claim.fault:
         raise AirflowClusterPolicyError(f"{policies.MUTATION_HOOK} gave this try no place: {claim.fault}")
     if policies.MUTATION_HOOK in policies.in_force:
@@ -57,12 +60,12 @@ def apply(ti: Any) -> None:
 
 
 def _call(ti: Any, own: Resources) -> None:
-    # From the task's own values each time, since a hook may add to what it finds.
+    # Every call starts from the task's own values, since a hook may add to the value that it finds.
     ti.queue, ti.pool, ti.pool_slots, ti.priority_weight = own.queue, own.pool, own.slots, own.weight
     policies.call(policies.MUTATION_HOOK, task_instance=ti, dag_run=ti.dag_run)
 
 
 def _snapshot(ti: TaskInstance) -> dict[str, str]:
-    """As text, since a hook may change a dict in place."""
+    """The values are kept as text, since a hook may change a dict in place."""
     own = {name: repr(getattr(ti, name, None)) for name in _NOT_ACTED_ON}
     return own | {f"task.{name}": repr(getattr(ti.task, name)) for name in _FIXED_IN_THE_GRAPH}

@@ -1,4 +1,4 @@
-"""What a task or a callback has written to its session and not committed.
+"""Commits what a task or a callback has written to its session and left uncommitted.
 
 Airflow stores a task's state through that same session, so code that forgets to commit works there.
 """
@@ -14,7 +14,7 @@ _NO_FAILURE = (exceptions.AirflowSkipException, exceptions.AirflowRescheduleExce
 
 @contextmanager
 def committing() -> Iterator[None]:
-    """Unless the code fails, since it may then have done half of a change."""
+    """Commits at the end of the block. If the block fails, rolls back, since it may have made half of a change."""
     has_failed = False
     try:
         yield

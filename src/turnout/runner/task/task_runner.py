@@ -49,7 +49,7 @@ class TaskRunner:
         outcome, xcoms = self._outcome()
         if self._was_cut_short:
             self._end_children()
-        # Before the report, so that the next task finds all that this one meant to leave behind.
+        # Exit handlers run before the result is sent, so that the next task finds the files that they write.
         atexit._run_exitfuncs()
         flush_streams()
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
@@ -124,7 +124,7 @@ class TaskRunner:
         return events.Failed(raised(error), action != "fail", None if delay is None else delay.total_seconds())
 
     def _end_children(self) -> None:
-        """Asks nicely, and waits a little. The scheduler kills what is left of the group when this process ends."""
+        """Sends SIGTERM to the group, and waits a while. The supervisor kills the rest when this process exits."""
         os.killpg(0, signal.SIGTERM)
         patience = settings.number("core", "killed_task_cleanup_time") / 2
         with contextlib.suppress(ChildProcessError, TimeoutError), alarm.raising_after(patience, TimeoutError()):
@@ -134,13 +134,13 @@ class TaskRunner:
     def _call_back(self, state: TaskState, outcome: Outcome) -> None:
         ti = self._ti
         ti._end(state, time.time())
-        # A task that the run's timeout skipped did not skip itself.
+        # on_skipped_callback is only for a task that skipped itself, not for one that the run's timeout skipped.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
             callbacks.call_for_state(ti, state)
 
 
 def _skip_outside_own_dates(ti: TaskInstance) -> None:
-    """A start_date counts only on the schedule, since many files pass now(). A backfill heeds neither date."""
+    """A task's start_date applies only to scheduled runs, since many files pass now(). Backfills ignore both dates."""
     task, run = ti.task, ti.dag_run.record
     if run.run_type == "scheduled" and task._start_date and run.logical_date < task._start_date.timestamp():
         raise exceptions.AirflowSkipException("The run's date is before the task's start_date.")

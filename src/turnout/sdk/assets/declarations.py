@@ -36,7 +36,7 @@ class AssetWatcher:
 
 
 class Asset(BaseAsset):
-    """Two assets with one URI are the same asset. Either of the name and the URI defaults to the other."""
+    """Two assets with the same URI are the same asset. The name and the URI each default to the other."""
 
     asset_type: ClassVar[str] = "asset"
 
@@ -53,7 +53,7 @@ class Asset(BaseAsset):
             raise TypeError("Give the asset a name or a uri.")
         given_uri = _identifier(name if uri is None else uri, "name" if uri is None else "uri")
         self.uri = normal_uri(given_uri)
-        # A name that is only the URI must not keep a password that the URI has lost.
+        # A name that defaults to the URI must not keep the password, which the URI has had removed.
         self.name = _identifier(name, "name") if name is not None and uri is not None else _without_password(given_uri)
         self.group = group or self.asset_type
         self.extra = dict(extra or {})
@@ -78,7 +78,7 @@ class Asset(BaseAsset):
         return f"{type(self).__name__}(name={self.name!r}, uri={self.uri!r})"
 
     def serialize(self) -> dict[str, Any]:
-        """With deserialize(), lets a task pass an asset on as a value."""
+        """Together with deserialize(), this lets a task pass an asset in an XCom."""
         return {"name": self.name, "uri": self.uri, "group": self.group, "extra": self.extra}
 
     @staticmethod
@@ -144,7 +144,7 @@ class _Combination(BaseAsset):
     def __init__(self, *objects: BaseAsset) -> None:
         if wrong := [each for each in objects if not isinstance(each, BaseAsset)]:
             raise TypeError(f"Only assets can be combined, and {wrong[0]!r} is not one. Write Asset({wrong[0]!r}).")
-        # Flat, so that a long chain of & or | is no deeper than a short one.
+        # Nested combinations are flattened, so that a long chain of & or | does not nest deeply.
         self.objects: tuple[BaseAsset, ...] = tuple(
             term for each in objects for term in (each.objects if isinstance(each, type(self)) else (each,))
         )
@@ -184,14 +184,14 @@ def thawed(spec: assets.AssetSpec) -> Asset:
 
 
 def frozen_targets(declared: Iterable[object]) -> tuple[assets.Target, ...]:
-    """Inlets and outlets may also hold objects for lineage tools, which are no assets."""
+    """Returns the assets among a task's inlets or outlets, which may also hold objects for lineage tools."""
     return tuple(
         target for each in declared if isinstance(each, BaseAsset) for target in assets.targets(each._frozen())
     )
 
 
 def normal_uri(uri: str) -> str:
-    """One spelling for each URI: no password, fragment or trailing slash, and the query in order."""
+    """Gives each URI one spelling, with no password, fragment or trailing slash, and with the query sorted."""
     if "://" not in uri or uri.lower().startswith("x-"):
         return uri
     from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit

@@ -1,4 +1,4 @@
-"""`inlet_events` and `triggering_asset_events`: past updates of assets. Nothing is fetched until it is looked at."""
+"""`inlet_events` and `triggering_asset_events`: past updates of assets, which are fetched when first read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -11,7 +11,7 @@ from turnout.core import assets
 from turnout.core.task_requests import FindAssetEvents, FindRuns, ListTriggeringEvents
 from turnout.sdk import dates
 from turnout.sdk.assets.declarations import AssetAlias, BaseAsset, thawed
-from turnout.sdk.assets.outlets import named, target_of
+from turnout.sdk.assets.outlets import named, reference_to, target_of
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.dag_run import DagRun, latest_run
 from turnout.sdk.runtime.serialization import decode
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class PastEvent:
+    """One past update of an asset, as user code sees it."""
+
     def __init__(self, record: assets.AssetEventRecord) -> None:
         self.record = record
         self.asset = self.dataset = thawed(record.event.asset)
@@ -110,27 +112,22 @@ class _ByAsset(Mapping[Any, Sequence[PastEvent]]):
 
 
 class InletEvents(_ByAsset):
-    """Takes an asset, an alias, a reference, a URI, or a position among the task's inlets."""
+    """`inlet_events`. A key is an asset, an alias, a reference, a URI, or a position among the task's inlets."""
 
     def __init__(self, inlets: Sequence[object]) -> None:
         self._inlets = inlets
 
     def __getitem__(self, key: object) -> PastEvents:
-        return PastEvents(FindAssetEvents(_asked_for(self._inlets[key] if isinstance(key, int) else key)))
+        return PastEvents(FindAssetEvents(reference_to(self._inlets[key] if isinstance(key, int) else key)))
 
     def __iter__(self) -> Iterator[BaseAsset]:
         return (inlet for inlet in self._inlets if isinstance(inlet, BaseAsset))
 
     def __contains__(self, key: object) -> bool:
-        return any(_asked_for(inlet) == _asked_for(key) for inlet in self)
+        return any(reference_to(inlet) == reference_to(key) for inlet in self)
 
     def __repr__(self) -> str:
         return f"<inlet events of {list(self)}>"
-
-
-def _asked_for(key: object) -> assets.ByName | assets.ByUri | assets.Alias:
-    target = target_of(key)
-    return assets.ByUri(target.uri) if isinstance(target, assets.AssetSpec) else target
 
 
 def triggering_events(run: DagRun) -> list[PastEvent]:

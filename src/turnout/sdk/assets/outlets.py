@@ -15,13 +15,18 @@ log = logging.getLogger("airflow.task")
 
 
 def target_of(key: object) -> assets.Target:
-    """Airflow 2 also takes a URI, wherever it takes a dataset."""
+    """A string is taken as a URI, since Airflow 2 accepts one wherever it accepts a dataset."""
     if isinstance(key, str):
         key = Asset.ref(uri=key)
     target = key._frozen() if isinstance(key, BaseAsset) else None
     if not isinstance(target, assets.Target):
         raise TypeError(f"Expected one asset, alias or Asset.ref(), but got {key!r}.")
     return target
+
+
+def reference_to(key: object) -> assets.ByName | assets.ByUri | assets.Alias:
+    target = target_of(key)
+    return assets.ByUri(target.uri) if isinstance(target, assets.AssetSpec) else target
 
 
 def named(name: str | None, uri: str | None) -> BaseAsset:
@@ -39,7 +44,7 @@ def declared(reference: assets.ByName | assets.ByUri) -> assets.AssetSpec:
 class OutletEvent:
     def __init__(self, key: object) -> None:
         self.extra: dict[str, Any] = {}
-        # Airflow 2 takes an alias by its name.
+        # In Airflow 2, a string key may be the name of an alias.
         self._may_be_alias = isinstance(key, AssetAlias | str)
         self._added: list[tuple[assets.Target, Mapping[str, Any] | None]] = []
 
@@ -57,9 +62,7 @@ class OutletEvents(Mapping[Any, OutletEvent]):
         self._keys: list[object] = []
 
     def __getitem__(self, key: object) -> OutletEvent:
-        target = target_of(key)
-        identity = assets.ByUri(target.uri) if isinstance(target, assets.AssetSpec) else target
-        if identity not in self._events:
+        if (identity := reference_to(key)) not in self._events:
             self._events[identity] = OutletEvent(key)
             self._keys.append(key)
         return self._events[identity]
@@ -77,7 +80,7 @@ class OutletEvents(Mapping[Any, OutletEvent]):
         return self[AssetAlias(name)]
 
     def collect(self, yielded: Generator[Any, None, Any]) -> Any:
-        """Runs a generator to its end, taking in the Metadata that it yields. Gives what it returns."""
+        """Runs a generator to its end, records the Metadata that it yields, and returns its return value."""
         while True:
             try:
                 item = next(yielded)
@@ -85,12 +88,11 @@ class OutletEvents(Mapping[Any, OutletEvent]):
                 return end.value
             if not isinstance(item, Metadata):
                 log.warning("The task yielded %.200r, which is ignored: only Metadata can be yielded.", item)
-            elif item.alias:
+                continue
+            if item.alias:
                 alias = AssetAlias(item.alias) if isinstance(item.alias, str) else item.alias
                 self[alias].add(item.asset, item.extra)
-                self[item.asset].extra.update(item.extra)
-            else:
-                self[item.asset].extra.update(item.extra)
+            self[item.asset].extra.update(item.extra)
 
     def _extra_of(self, asset: assets.AssetSpec) -> dict[str, Any]:
         said = (self._events.get(key) for key in (assets.ByName(asset.name), assets.ByUri(asset.uri)))
@@ -112,7 +114,7 @@ def _resolved(target: assets.Target) -> assets.AssetSpec:
 
 
 def emitted(context: Mapping[str, Any]) -> list[assets.AssetEvent]:
-    """The updates that a task has made by succeeding: one for each asset and `extra`, by whichever ways it came."""
+    """Returns a successful task's updates: one for each asset and `extra`, however many outlets named it."""
     said: OutletEvents = context["outlet_events"]
     events: dict[tuple[str, str], assets.AssetEvent] = {}
     for outlet in frozen_targets(context["task"].outlets):

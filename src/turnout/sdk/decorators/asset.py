@@ -1,4 +1,4 @@
-"""@asset and @asset.multi: a function that is at once an asset, and a DAG of one task that updates it."""
+"""@asset and @asset.multi, which make a function both an asset and a DAG of one task that updates it."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -54,7 +54,7 @@ def _define(function: Function, outlets: list[BaseAsset], name: str, dag_argumen
 
 
 class AssetDecorator:
-    """`asset`. The arguments that do not describe the asset go to its DAG."""
+    """The class of `asset`. Arguments that do not describe the asset are passed to its DAG."""
 
     def __call__(
         self,

@@ -17,7 +17,7 @@ from turnout.sdk.runtime import callables, context
 
 
 class DecoratedOperator(BaseOperator):
-    """Goes first among the bases of an operator that a decorator makes."""
+    """An operator that a decorator makes must list this first among its bases."""
 
     template_fields: Sequence[str] = ("op_args", "op_kwargs")
 
@@ -41,16 +41,10 @@ class DecoratedOperator(BaseOperator):
         super().__init__(**{**(kwargs_to_upstream or {}), **passed_on, **kwargs})
 
     def get_python_source(self) -> str:
-        """For the decorators of providers, which run the function in a container."""
-        from turnout.sdk.interpreters.packing import function_source
+        """Providers' decorators call this, to run the function in a container."""
+        from turnout.sdk.interpreters.packing import definition_in, function_source
 
-        return ast.unparse(_definition(function_source(self.python_callable)))
-
-
-def _definition(source: str) -> ast.AST:
-    return next(
-        node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-    )
+        return ast.unparse(definition_in(function_source(self.python_callable)))
 
 
 @functools.cache
@@ -116,7 +110,7 @@ class TaskDecorator:
         return self._finish(self.operator_class(**self._operator_kwargs(args, kwargs)))
 
     def override(self, **kwargs: Any) -> Self:
-        """A copy with other operator arguments."""
+        """Returns a copy with different operator arguments."""
         changed = copy.copy(self)
         changed.on_failure_fail_dagrun = kwargs.pop("on_failure_fail_dagrun", self.on_failure_fail_dagrun)
         arguments.refuse_unknown(self.operator_class, kwargs)
@@ -124,7 +118,7 @@ class TaskDecorator:
         return changed
 
     def partial(self, **kwargs: Any) -> Self:
-        """A copy with the arguments that all instances of a mapped task share."""
+        """Returns a copy with the arguments that all instances of a mapped task share."""
         _check_call(self.function, (), kwargs, whole=False)
         changed = copy.copy(self)
         changed._partial_kwargs = self._partial_kwargs | kwargs
@@ -147,9 +141,7 @@ class TaskDecorator:
 
     def _operator_kwargs(self, args: Collection[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         label = self.kwargs.get("task_id") or self.function.__name__
-        group = self.kwargs.get("task_group") or scope.current_group(self.kwargs.get("dag") or scope.current_dag())
-        if group:
-            label = group.dag.taken_ids.free_label(group.child_id(""), label)
+        label = scope.get_unique_task_id(label, self.kwargs.get("dag"), self.kwargs.get("task_group"))
         call = {"python_callable": self.function, "op_args": args, "op_kwargs": {**self._partial_kwargs, **kwargs}}
         return {"doc_md": self.function.__doc__} | self.kwargs | call | {"task_id": label}
 
@@ -167,7 +159,7 @@ class TaskDecorator:
 def _returns_mapping(function: Callable[..., Any]) -> bool:
     annotation = getattr(function, "__annotations__", {}).get("return")
     if isinstance(annotation, str):
-        # Only the return annotation matters, and the others may name what is not imported.
+        # Only the return annotation is evaluated, since the others may use names that are not imported.
         holder = type("Holder", (), {"__annotations__": {"result": annotation}})
         try:
             annotation = typing.get_type_hints(holder, getattr(function, "__globals__", {}))["result"]

@@ -10,7 +10,7 @@ from turnout.sdk.runtime.context import Context
 
 
 class BashTask(DecoratedOperator, BashOperator):
-    """Runs the command that the function returns, once that is rendered."""
+    """Renders the command that the function returns, and runs it."""
 
     custom_operator_name = "@task.bash"
     template_fields: Sequence[str] = (*DecoratedOperator.template_fields, *BashOperator.template_fields)
@@ -25,7 +25,7 @@ class BashTask(DecoratedOperator, BashOperator):
             raise TypeError(f"A @task.bash function must return the command to run, but returned {command!r}.")
         self.bash_command = self.render_template(command, context)
         result = super().execute(context)
-        # Only an output_processor can make a dict. For plain output, Airflow 2 overlooks the argument.
+        # The result is a dict only with an output_processor. Otherwise Airflow 2 ignores multiple_outputs.
         self.multiple_outputs = self.multiple_outputs and isinstance(result, Mapping)
         return result
 

@@ -1,4 +1,4 @@
-"""The variants of @task under the names by which decorators of one's own are built on them."""
+"""The variants of @task, under the names that custom decorators import."""
 
 from turnout.sdk.decorators.task import task
 

@@ -13,7 +13,7 @@ from turnout.sdk.utils.helpers import import_string
 
 Function = Callable[..., Any]
 
-# Each is imported on first use.
+# The operator class of each variant, which is imported on first use.
 VARIANTS = {
     "python": "turnout.sdk.decorators.operators:PythonTask",
     "branch": "turnout.sdk.decorators.operators:BranchTask",
@@ -35,7 +35,7 @@ class Variant(Protocol):
 
 
 class TaskDecorators:
-    """`task`. Its keyword arguments go to the operator."""
+    """The class of `task`. Its keyword arguments are passed to the operator."""
 
     def __init__(self, **preset: Any) -> None:
         self._preset = preset

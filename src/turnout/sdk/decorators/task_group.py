@@ -13,7 +13,7 @@ Function = Callable[..., Any]
 
 
 class TaskGroupDecorator:
-    """Calling it makes a group. It gives what the function returns or, if that is None, the group."""
+    """A function under @task_group. Calling it makes a group, and returns the function's result or else the group."""
 
     def __init__(self, function: Function, tg_kwargs: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())

@@ -1,4 +1,4 @@
-"""How an operator's constructor gets its arguments: default_args fill the gaps, and mistakes are named."""
+"""Fills in an operator's arguments from default_args, and explains mistakes in them."""
 
 import functools
 import inspect
@@ -14,12 +14,12 @@ from turnout.sdk.states import WeightRule
 if TYPE_CHECKING:
     from turnout.sdk.definition.base_operator import BaseOperator
 
-# What every operator accepts and keeps as an attribute, with its default, though the run does not depend on it.
+# Every operator accepts these arguments and keeps them as attributes, but they do not affect the run.
 DESCRIPTIVE: dict[str, Any] = {
     **dict.fromkeys(["doc", "doc_md", "doc_json", "doc_yaml", "doc_rst", "logger_name", "provide_context"]),
     "allow_nested_operators": True,
 }
-# The same, for arguments that Airflow acts on and Turnout does not. docs/compatibility.md lists them.
+# Airflow acts on these arguments and Turnout does not. docs/compatibility.md lists them.
 NOT_ACTED_ON: dict[str, Any] = {
     "wait_for_past_depends_before_skipping": False,
     "sla": None,
@@ -29,7 +29,7 @@ NOT_ACTED_ON: dict[str, Any] = {
     "executor_config": None,
 }
 _WEIGHT_RULE = settings.text("core", "default_task_weight_rule")
-# The same, for arguments that only the scheduler reads, from the frozen graph.
+# Only the scheduler reads these arguments, from the frozen graph.
 FOR_SCHEDULER: dict[str, Any] = {
     "depends_on_past": False,
     "ignore_first_depends_on_past": False,
@@ -43,13 +43,13 @@ FOR_SCHEDULER: dict[str, Any] = {
     "max_active_tis_per_dagrun": None,
     "task_concurrency": None,
 }
-# The same, for arguments that are read only when a try fails.
+# These arguments are read only when a try fails.
 FOR_FAILURES: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True, "retry_policy": None}
 PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_FAILURES
 
 
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
-    """Wraps one class's __init__. Each class in the chain takes from default_args what it names itself."""
+    """Wraps one class's __init__, so that it takes from default_args the arguments that it names itself."""
     parameters = named_parameters(init, skip=1)
     takes_more = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(init).parameters.values())
     required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
@@ -63,13 +63,13 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
             self.defined_at = scope.user_location()
             self._defaults = {}
             if takes_more and scope.open_dags and "task_group" not in kwargs:
-                # Subclasses read it from their **kwargs.
+                # Subclasses read `dag` from their **kwargs.
                 kwargs.setdefault("dag", scope.current_dag())
         self._defaults = self._defaults | inherited_defaults(kwargs) | (kwargs.pop("default_args", None) or {})
         offered = {"dag": scope.current_dag()} | self._defaults if scope.open_dags else self._defaults
         kwargs = {name: offered[name] for name in offered.keys() & parameters.keys()} | kwargs
         if self._defaults and (takes_more or "default_args" in parameters):
-            # Subclasses read these too, for the mixins that they call by hand.
+            # Subclasses also read default_args, to pass them to mixins whose __init__ they call by hand.
             kwargs["default_args"] = self._defaults
         if missing := [name for name in required if name not in kwargs]:
             refuse_unknown(type(self), [name for name in kwargs if did_you_mean(name, missing)])
@@ -82,7 +82,7 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
 
 
 def declare(init: Callable[..., None], defaults: Mapping[str, Any]) -> None:
-    """Lists in a signature what its ** parameter takes, since DAG factories pass on only what they find there."""
+    """Adds to a signature the arguments that its ** parameter takes, since DAG factories pass only those listed."""
     *named, rest = inspect.signature(init).parameters.values()
     more = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in defaults.items()]
     init.__signature__ = inspect.Signature([*named, *more, rest])  # type: ignore[attr-defined]
@@ -128,5 +128,5 @@ def whole_number(value: Any, name: str) -> int:
 
 
 def as_list(value: Any) -> list[Any]:
-    """For arguments that take one thing or several."""
+    """Normalises an argument that may be one value, several, or None."""
     return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]

@@ -43,7 +43,7 @@ def _total_weight(task: Any) -> int:
     return sum(each.priority_weight for each in [task, *counted])
 
 
-# Attributes that are worked out when read. They are no properties, since subclasses use these names for their own.
+# These attributes are computed when read. They are not properties, since subclasses assign to the same names.
 _DERIVED: dict[str, Callable[[Any], Any]] = {
     "default_args": lambda task: dict(task._defaults) or None,
     "executor_config": lambda task: vars(task).setdefault("executor_config", {}),
@@ -83,13 +83,13 @@ class BaseOperator(TaskNode, LoggingMixin):
     _start_date: datetime | None
     _end_date: datetime | None
 
-    # Set by with_defaults before any __init__ runs.
+    # with_defaults sets these before any __init__ runs.
     defined_at: Location
     _defaults: dict[str, Any]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # Not only its own: a class may inherit __init__ from a mixin that is no operator.
+        # An __init__ that is inherited from a mixin which is not an operator needs wrapping too.
         owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
         if owner is cls or not issubclass(owner, BaseOperator):
             cls.__init__ = arguments.with_defaults(cls.__init__)  # type: ignore[method-assign]
@@ -138,7 +138,7 @@ class BaseOperator(TaskNode, LoggingMixin):
         for name, value in ({n: v for n, v in self._defaults.items() if n in arguments.PASSIVE} | passive).items():
             setattr(self, name, value)
         if "executor_config" in vars(self):
-            # Its own, since default_args give one dict to many tasks and policies change it in place.
+            # The task gets a copy, since default_args give one dict to many tasks and policies change it in place.
             vars(self)["executor_config"] = copy.copy(vars(self)["executor_config"]) or {}
         validate_key(task_id, what="task_id")
 
@@ -157,7 +157,7 @@ class BaseOperator(TaskNode, LoggingMixin):
             dates.as_timedelta(execution_timeout, "execution_timeout") if execution_timeout else None
         )
 
-        # The second is Airflow 1.10's name for it.
+        # xcom_push is Airflow 1.10's name for do_xcom_push.
         self.do_xcom_push = do_xcom_push if xcom_push is None else xcom_push
         self.multiple_outputs = multiple_outputs
         self.on_execute_callback = on_execute_callback
@@ -187,7 +187,7 @@ class BaseOperator(TaskNode, LoggingMixin):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            # Only reached for what is not set, so the passive arguments cost nothing until they are given.
+            # Python calls this only for unset attributes, so the passive arguments cost nothing unless they are given.
             if name in _DERIVED:
                 return _DERIVED[name](self)
             if name in arguments.PASSIVE:
@@ -207,7 +207,7 @@ class BaseOperator(TaskNode, LoggingMixin):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> "OperatorPartial":
-        """The arguments that all instances of a mapped task share. Follow it with expand() or expand_kwargs()."""
+        """Takes the arguments that all instances of a mapped task share. Follow it with expand() or expand_kwargs()."""
         from turnout.sdk.definition.mapped_operator import OperatorPartial
 
         return OperatorPartial(cls, kwargs)
@@ -246,7 +246,7 @@ class BaseOperator(TaskNode, LoggingMixin):
     def run(
         self, start_date: datetime | None = None, end_date: datetime | None = None, *_: Any, **options: Any
     ) -> None:
-        """For tests: one try in this process for each date of the schedule, in runs that are made if need be."""
+        """For tests: runs one try in this process for each date of the schedule, creating runs as needed."""
         latest = end_date or self.end_date or dates.utcnow()
         for info in self.dag.iter_dagrun_infos_between(start_date or self.start_date, latest, align=False):
             client.script("task.run()").instance_to_run(self, info).run(**options)
@@ -269,7 +269,7 @@ class BaseOperator(TaskNode, LoggingMixin):
         return self.dag._task_instances(start_date, end_date, session, task_id=self.task_id)
 
     def prepare_for_execution(self) -> Self:
-        """A copy, whose fields can be rendered while this task keeps its templates."""
+        """Returns a copy, whose fields can be rendered while this task keeps its templates."""
         return copy.copy(self)
 
     def execute(self, context: "Context") -> Any:
@@ -333,14 +333,14 @@ class BaseOperator(TaskNode, LoggingMixin):
                 Renderer(self, context, jinja_env).render_object(entity)
 
     def resolve_template_files(self) -> None:
-        """Puts the text of each template file in place of its name. SQL is left, so that its errors name its file."""
+        """Replaces each template file's name with its text, except for SQL, whose errors should name the file."""
         endings = tuple(ending for ending in self.template_ext if ending != ".sql")
         for field in self.template_fields:
             name = getattr(self, field, None)
             if isinstance(name, str) and name.endswith(endings) and id(name) not in self._final_values:
                 environment = self.get_template_env()
                 assert environment.loader is not None
-                # Rendering explains a file that is missing or is not text, unless prepare_template() finds it itself.
+                # A missing or binary file gets a clear error from rendering, unless prepare_template() handles it.
                 with contextlib.suppress(OSError, UnicodeDecodeError):
                     setattr(self, field, environment.loader.get_source(environment, name)[0])
         self.prepare_template()
@@ -351,7 +351,7 @@ class BaseOperator(TaskNode, LoggingMixin):
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(BaseOperator, method)
 
-    # The ids of values that an index of a mapped task got from another task.
+    # The id() of each value that an index of a mapped task got from another task. These are not rendered.
     _final_values: Collection[int] = ()
 
     def _do_render_template_fields(
@@ -373,10 +373,10 @@ class BaseOperator(TaskNode, LoggingMixin):
         return [getattr(self, field, None) for field in self.template_fields]
 
     def _follow_inputs(self) -> None:
-        """A task comes after every task whose output it takes."""
+        """Makes this task depend on every task whose output it takes."""
         for source in references(self._templated_values()):
             self._add_upstream(source, None)
 
     def _uses_dates(self) -> bool:
-        """Whether running it is likely to need pendulum. If so its host loads that once, not each task anew."""
+        """Whether the task is likely to need pendulum. If so, its DAG process imports that once for all tasks."""
         return True

@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from turnout.sdk.decorators.task import TaskDecorators
     from turnout.sdk.runtime.dag_run import DagRun
 
-# Kept as attributes, with these defaults. The run does not depend on them.
+# These arguments are kept as attributes, but do not affect the run.
 DESCRIPTIVE: dict[str, Any] = dict.fromkeys(["doc_md", "owner_links", "default_view", "orientation", "full_filepath"])
-# The same, for arguments that Airflow acts on and Turnout does not. docs/compatibility.md lists them.
+# Airflow acts on these arguments and Turnout does not. docs/compatibility.md lists them.
 NOT_ACTED_ON: dict[str, Any] = {
     "access_control": None,
     "allowed_run_types": None,
@@ -53,7 +53,7 @@ class DAG(DagHistory, LoggingMixin):
     end_date = dates.DateAttribute()
     _start_date: datetime | None
     _end_date: datetime | None
-    # Set by the SubDagOperator that runs this DAG.
+    # The SubDagOperator that runs this DAG sets this.
     parent_dag: "DAG | None" = None
 
     def __init__(
@@ -110,7 +110,7 @@ class DAG(DagHistory, LoggingMixin):
         self.params.update(ParamsDict(self.default_args.pop("params", None)))
 
         schedules = [given for given in (schedule, schedule_interval, timetable or NOTSET) if given is not NOTSET]
-        # Factories pass None for the spellings that they do not use.
+        # DAG factories pass None for the schedule arguments that they do not use.
         schedules = [given for given in schedules if given is not None] or schedules[:1]
         if len(schedules) > 1:
             raise ValueError("Give a DAG only one of schedule, schedule_interval and timetable.")
@@ -343,7 +343,7 @@ class DAG(DagHistory, LoggingMixin):
         *,
         task_ids: Any = None,
     ) -> Self:
-        """A copy with only some tasks. Text is a regular expression, or in Airflow 3 a part of an id."""
+        """Returns a copy with only some tasks. A string is a regular expression or, in dialect 3, a part of an id."""
         named = task_ids if task_ids_or_regex is None else task_ids_or_regex
         return subsets.subset(self, named, include_downstream, include_upstream, include_direct_upstream)
 
@@ -354,7 +354,7 @@ class DAG(DagHistory, LoggingMixin):
             task.resolve_template_files()
 
     def cli(self) -> None:
-        """`python my_dag.py tasks list` is then `turnout tasks list my_dag`, for this file."""
+        """Makes `python my_dag.py tasks list` run `turnout tasks list my_dag` on this file."""
         if len(words := sys.argv[1:]) < 2 or words[0] not in ("dags", "tasks"):
             sys.exit(
                 f"Give a command of `turnout dags` or `turnout tasks`, without the DAG's id: {sys.argv[0]} dags test"

@@ -17,9 +17,9 @@ from turnout.sdk.extensions import policies
 
 
 def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = None) -> dict[str, DAG]:
-    """The DAGs that the cluster's policies admit. Raises whatever the file raises.
+    """Returns the DAGs that the cluster's policies admit, and raises whatever the file raises.
 
-    With a list for `violations`, a DAG that a policy refuses does not take the file's other DAGs with it.
+    If `violations` is given, a policy's violation is added to it instead of raised, so the file's other DAGs load.
     """
     policies.load(file.root, os.path.dirname(file.path))
     admitted: dict[str, DAG] = {}
@@ -36,11 +36,11 @@ def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = 
 
 
 def _defined_in(file: DagFile) -> dict[str, DAG]:
-    """Without the subdags, which come and go with their parents."""
+    """Executes the file, and returns its DAGs without their subdags."""
     module = ModuleType(_module_name(file.path))
     module.__file__ = file.path
     sys.modules[module.__name__] = module
-    # With no time of change, the entry is never checked against the disk: tracebacks show the text that ran.
+    # An entry with no mtime is never checked against the disk, so tracebacks show the text that ran.
     linecache.cache[file.path] = (len(file.text), None, file.text.splitlines(keepends=True), file.path)
     outer, registered = scope.registered_dags, list[tuple[DAG, str]]()
     scope.registered_dags = registered
@@ -60,18 +60,18 @@ def _defined_in(file: DagFile) -> dict[str, DAG]:
 
 
 def _is_read_by_itself(module: Path, root: str) -> bool:
-    """Then its DAGs are its own, although another file has imported it for an asset or a constant."""
+    """Whether the module is a DAG file itself. If so, its DAGs do not belong to a file that imports it."""
     return module.is_relative_to(root) and dag_folder.mentions_dags(module) and not dag_folder.is_ignored(module)
 
 
 def _module_name(path: str) -> str:
-    """The same in every process, since stored values name their classes by it."""
+    """The name is the same in every process, since stored values refer to the file's classes by it."""
     stem = re.sub(r"\W", "_", os.path.splitext(os.path.basename(path))[0])
     return f"dag_file_{zlib.crc32(os.fsencode(path)):08x}_{stem}"
 
 
 def _is_repeat(first: DAG, second: DAG) -> bool:
-    """As when a @dag function is called twice."""
+    """Whether one line made both DAGs with the same tasks, as when a @dag function is called twice."""
     return (first.defined_at, first.task_ids) == (second.defined_at, second.task_ids)
 
 

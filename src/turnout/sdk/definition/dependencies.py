@@ -12,7 +12,7 @@ N = TypeVar("N", bound=Nodes)
 
 
 class DependencyMixin:
-    """Anything that can stand beside `>>`: edges come in at its roots and leave from its leaves."""
+    """Anything that can be an operand of `>>`. Incoming edges go to its roots, and outgoing ones leave its leaves."""
 
     @property
     def roots(self) -> "Sequence[BaseOperator]":
@@ -48,7 +48,7 @@ class DependencyMixin:
         return self.leaves
 
     def _precede(self, node: "DependencyMixin") -> None:
-        """Tells a task group what comes after it. A task learns that from its edges."""
+        """Tells a task group which node follows it. A task does not need this, since it has its own edges."""
 
     def _follow(self, parents: "Sequence[BaseOperator]", label: str | None) -> None:
         for child in self.roots:
@@ -104,7 +104,7 @@ def _flat(nodes: object) -> list[DependencyMixin]:
 
 
 def chain(*tasks: Nodes) -> None:
-    """Joins each to the next. Two lists in a row are joined pair by pair."""
+    """Makes each element upstream of the next. Two lists in a row are joined pair by pair."""
     for above, below in pairwise(tasks):
         if isinstance(above, DependencyMixin) or isinstance(below, DependencyMixin):
             connect(above, below)

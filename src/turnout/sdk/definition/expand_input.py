@@ -6,24 +6,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from turnout import settings
 from turnout.core import lengths
 from turnout.sdk.definition.xcom_arg import XComArg, count
+from turnout.sdk.runtime.context import Context, get_current_context
 from turnout.sdk.templates.template_fields import Resolvable, contents, references
 
 if TYPE_CHECKING:
     from turnout.sdk.definition.base_operator import BaseOperator
-    from turnout.sdk.runtime.context import Context
 
 Source = XComArg | Sequence[Any]
 
 
 class Argument(NamedTuple):
-    """A value that the file gave may still hold templates and outputs. One from another task is final."""
+    """One argument of one index. A value from the DAG file is still to be rendered, and one from a task is not."""
 
     value: Any
     from_file: bool
 
 
 class ExpandInput:
-    # As the file gave it. Tests of DAGs look here.
+    """The arguments of expand() or expand_kwargs()."""
+
+    # The input as the DAG file gave it, which users' tests inspect.
     value: Any
 
     def __init__(self, sources: Sequence[Source]) -> None:
@@ -80,8 +82,6 @@ class KeywordSets(ExpandInput):
         super().__init__([source])
 
     def arguments(self, index: int) -> dict[str, Argument]:
-        from turnout.sdk.runtime.context import get_current_context
-
         keywords, from_file = _item(self.sources[0], index)
         if isinstance(keywords, XComArg):
             keywords, from_file = keywords.resolve(get_current_context()), False
@@ -91,7 +91,7 @@ class KeywordSets(ExpandInput):
 
 
 class MappedArgument(Resolvable):
-    """What the function of a mapped task group receives: a stand-in for each index's own value."""
+    """The placeholder that the function of a mapped task group receives. It resolves to each index's own value."""
 
     def __init__(self, expand_input: ExpandInput, name: str, default: Sequence[Any] = ()) -> None:
         self._input = expand_input
@@ -104,7 +104,7 @@ class MappedArgument(Resolvable):
     def references(self) -> "Iterator[BaseOperator]":
         return self._input.references()
 
-    def resolve(self, context: "Context") -> Any:
+    def resolve(self, context: Context) -> Any:
         try:
             value, from_file = self._input.argument(context["ti"].map_index, self._name)
         except KeyError:

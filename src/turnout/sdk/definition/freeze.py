@@ -1,4 +1,4 @@
-"""From a DAG object to the plain graph that the scheduler works with."""
+"""Converts a DAG object to the plain graph that the scheduler works with."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -35,9 +35,9 @@ _MOST_RETRIES = 10**9
 
 
 def freeze(dag: "DAG") -> Graph:
-    """Raises DefinitionError for what only the finished DAG shows."""
+    """Raises DefinitionError for a mistake that shows only in the finished DAG."""
     for task in dag.tasks:
-        # An output may have been put in a field after the task was made.
+        # A task's output may have been assigned to a template field after this task was made.
         task._follow_inputs()
     ordered = _sorted(dag)
     position = {task.task_id: place for place, task in enumerate(ordered)}
@@ -95,7 +95,7 @@ def freeze(dag: "DAG") -> Graph:
         parent=dag.parent_dag.dag_id if dag.parent_dag else None,
     )
     try:
-        # Making a Graph checks no types, but the scheduler's reading of it does.
+        # Making a Graph checks no types, but the scheduler's decoding does, so that is tried here first.
         msgspec.msgpack.decode(msgspec.msgpack.encode(graph), type=Graph)
     except (msgspec.ValidationError, TypeError, ValueError, OverflowError) as error:
         raise DefinitionError(TypeError(f"An argument in {dag.dag_id} is unfit: {error}."), dag.defined_at) from None
@@ -204,7 +204,7 @@ def _param_spec(dag: "DAG", name: str, param: Param) -> ParamSpec:
     if param.value is NOTSET:
         return ParamSpec(None, param.schema, param.description)
     if problem := violation(param.value, param.schema):
-        # This is how Airflow's users write "to be filled in at the trigger".
+        # Airflow's users give an invalid default to a param that must be filled in when the run is triggered.
         if dag.schedule is None:
             return ParamSpec(None, param.schema, param.description)
         raise DefinitionError(
@@ -213,5 +213,5 @@ def _param_spec(dag: "DAG", name: str, param: Param) -> ParamSpec:
     try:
         return ParamSpec(encode(param.value), param.schema, param.description)
     except TypeError:
-        # Tasks take the default from the file. The graph's copy is only for showing.
+        # Tasks take the default from the DAG file, and the graph's copy is only displayed.
         return ParamSpec(encode(repr(param.value)), param.schema, param.description)

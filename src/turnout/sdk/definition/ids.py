@@ -37,7 +37,7 @@ class TakenIds:
             self._highest_suffix[numbered[1]] = max(self._highest_suffix.get(numbered[1], 0), int(numbered[2]))
 
     def free_label(self, prefix: str, label: str) -> str:
-        """The label itself or, if that is taken under the prefix, the label with the next number."""
+        """Returns the label or, if it is taken under the prefix, the label with the next free number."""
         if prefix + label not in self._taken:
             return label
         stem = numbered[1] if (numbered := _NUMBERED.fullmatch(label)) else label

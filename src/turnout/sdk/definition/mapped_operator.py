@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 from turnout.sdk.definition import arguments
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.expand_input import ExpandInput, KeywordSets, Product
+from turnout.sdk.runtime.callables import takes_dates
+from turnout.sdk.runtime.context import Context
 
 if TYPE_CHECKING:
     import jinja2
 
-    from turnout.sdk.runtime.context import Context
-
 # The scheduler needs these before any item exists, so they cannot vary by item.
 _SHARED = {"task_id", "dag", "task_group", "trigger_rule", "retries", "retry_delay", "retry_exponential_backoff"}
-# The arguments that are kept as attributes, which a file or a policy may change after expand().
+# These arguments are kept as attributes, which a DAG file or a policy may change after expand().
 _CHANGEABLE = arguments.accepted(BaseOperator) - {"task_id", "task_group", "params", "default_args"}
 _OF_THE_CLASS = (
     *("template_fields", "template_ext", "template_fields_renderers", "ui_color", "ui_fgcolor"),
@@ -43,7 +43,7 @@ class OperatorPartial:
 
 
 class MappedOperator(BaseOperator):
-    """Holds what the real operator is to be built from, once the task's process knows its item."""
+    """Holds the arguments from which the task's process builds the real operator, once it knows its item."""
 
     is_mapped = True
 
@@ -111,7 +111,7 @@ class MappedOperator(BaseOperator):
     def task_type(self) -> str:
         return self.operator_class.__name__
 
-    def unmap(self, context: "Context") -> BaseOperator:
+    def unmap(self, context: Context) -> BaseOperator:
         item = self.expand_input.arguments(context["ti"].map_index)
         values = {name: argument.value for name, argument in item.items()}
         shared = self.partial_kwargs["op_kwargs"] if self._expands_op_kwargs else self.partial_kwargs
@@ -120,7 +120,7 @@ class MappedOperator(BaseOperator):
         if self._expands_op_kwargs:
             values = {"op_kwargs": shared | values}
         defaults = {name: value for name, value in self._defaults.items() if name != "dag"}
-        # Built in no DAG, so that making it adds no task and no edge.
+        # The operator is built outside any DAG, so that making it adds no task and no edge.
         task = self.operator_class.__new__(self.operator_class)
         task.defined_at, task._defaults = self.defined_at, defaults
         task.__init__(**self.partial_kwargs | self._changes() | values)  # type: ignore[misc]
@@ -139,8 +139,8 @@ class MappedOperator(BaseOperator):
             if name in _CHANGEABLE and value != self._as_made.get(name)
         }
 
-    def render_template_fields(self, context: "Context", jinja_env: "jinja2.Environment | None" = None) -> None:
-        """Puts the operator for the context's index in the context, and renders that."""
+    def render_template_fields(self, context: Context, jinja_env: "jinja2.Environment | None" = None) -> None:
+        """Builds the real operator for the context's map index, puts it in the context, and renders it."""
         context["task"] = context["ti"].task = self.unmap(context)
         context["task"].render_template_fields(context, jinja_env)
 
@@ -152,6 +152,4 @@ class MappedOperator(BaseOperator):
         return [*shared, *self.expand_input.sources]
 
     def _uses_dates(self) -> bool:
-        from turnout.sdk.runtime.callables import takes_dates
-
         return not self._expands_op_kwargs or takes_dates(self.partial_kwargs["python_callable"])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Param:
-    """Keywords other than these are JSON Schema: Param(1, type="integer", minimum=0)."""
+    """Any other keyword argument is JSON Schema, as in Param(1, type="integer", minimum=0)."""
 
     def __init__(self, default: Any = NOTSET, description: str | None = None, **kwargs: Any) -> None:
         self.value = default
@@ -51,7 +51,7 @@ class Param:
 
 
 class ParamsDict(MutableMapping[str, Any]):
-    """Holds Params and gives their values. A plain value that is put over a Param must fit that Param's schema."""
+    """Stores Params, and gives their values when read. A plain value assigned over a Param must fit its schema."""
 
     def __init__(self, dict_obj: Mapping[str, Any] | None = None, suppress_exception: bool = False) -> None:
         self._params: dict[str, Param] = {}
@@ -67,7 +67,7 @@ class ParamsDict(MutableMapping[str, Any]):
         if isinstance(value, Param):
             self._params[name] = value
         elif name in self._params:
-            # Copied, because tasks share their DAG's Params.
+            # The Param is copied, because tasks share those of their DAG.
             param = copy.copy(self._params[name])
             self._resolve(name, param, value)
             self._params[name] = param
@@ -112,7 +112,7 @@ class ParamsDict(MutableMapping[str, Any]):
 
 
 class DagParam(Resolvable):
-    """Stands for a param's value in the run. The arguments of a @dag function arrive as these."""
+    """A placeholder for a param's value in the run. The arguments of a @dag function arrive as these."""
 
     def __init__(self, current_dag: "DAG", name: str, default: Any = NOTSET) -> None:
         if default is not NOTSET:

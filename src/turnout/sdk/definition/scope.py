@@ -1,4 +1,4 @@
-"""Where in a DAG file we are: the open `with` blocks, and the user's line."""
+"""Where user code is at this moment: its open `with` blocks, its line, and the task that it runs in."""
 
 import os
 import sys
@@ -18,8 +18,8 @@ OUR_FOLDER = os.path.dirname(turnout.__file__) + os.sep
 open_dags: "list[DAG]" = []
 open_groups: "list[TaskGroup]" = []
 open_blocks: "list[SetupTeardownBlock]" = []
-# While a file is being imported: the DAGs that it made in a `with` block or by @dag, which need no global name.
-# Each comes with the file whose import made it.
+# While a file is being imported, this collects the DAGs made by `with` or @dag, which need no global name. Each comes
+# with the path of the module that made it.
 registered_dags: "list[tuple[DAG, str]] | None" = None
 # The context of the task that this process is running.
 task_context: "Context | None" = None
@@ -36,14 +36,19 @@ def current_group(dag: "DAG | None") -> "TaskGroup | None":
 
 
 def placement(dag: "DAG | None", group: "TaskGroup | None") -> "tuple[DAG | None, TaskGroup | None]":
-    """Where a new task goes: what it was given, or else the open blocks."""
+    """Returns the DAG and the group of a new task: those that it was given, or else those of the open blocks."""
     dag = dag or (group.dag if group else current_dag())
     group = group or current_group(dag)
     return dag or (group.dag if group else None), group
 
 
+def get_unique_task_id(task_id: str, dag: "DAG | None" = None, task_group: "TaskGroup | None" = None) -> str:
+    group = task_group or current_group(dag or current_dag())
+    return group.dag.taken_ids.free_label(group.child_id(""), task_id) if group else task_id
+
+
 def running_module() -> str:
-    """The file whose top level is being run."""
+    """Returns the path of the file whose top level is running."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_name != "<module>":
         frame = frame.f_back
@@ -58,7 +63,7 @@ def user_location() -> Location:
 
 
 class DefinitionError(Exception):
-    """A fault that shows only in the finished DAG, with the line that caused it."""
+    """Wraps an error that shows only in the finished DAG, with the line that caused it."""
 
     def __init__(self, error: Exception, where: Location | None) -> None:
         super().__init__(str(error))

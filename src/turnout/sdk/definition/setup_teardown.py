@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class SetupTeardownMixin(DependencyMixin):
-    """For a task, and for the output that stands in for it."""
+    """Lets a task, or its output, be marked as a setup or a teardown and head a `with` block."""
 
     def as_setup(self) -> Self:
         for task in self.roots:
@@ -52,6 +52,8 @@ context_wrapper = ContextWrapper
 
 
 class SetupTeardownBlock:
+    """An open `with` block. On closing, it puts the tasks made inside it between its setups and teardowns."""
+
     def __init__(self, heads: "Sequence[BaseOperator]") -> None:
         if all(task.is_teardown for task in heads):
             self.teardowns = list(heads)

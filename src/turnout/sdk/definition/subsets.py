@@ -19,7 +19,7 @@ def subset(dag: D, named: str | re.Pattern[str] | Iterable[str], below: bool, ab
         kept |= task.get_flat_relative_ids(upstream=True) if above else set()
     if parents:
         kept |= {parent for task_id in kept for parent in dag.task_dict[task_id].upstream_task_ids}
-    # Work is not run without the setups above it, nor these without their teardowns.
+    # A task needs the setups upstream of it, and those need their teardowns.
     kept |= {setup.task_id for task_id in kept for setup in dag.task_dict[task_id].get_upstreams_only_setups()}
     setups = [dag.task_dict[task_id] for task_id in kept if dag.task_dict[task_id].is_setup]
     kept |= {task.task_id for setup in setups for task in setup.downstream_list if task.is_teardown}

@@ -105,7 +105,7 @@ class TaskGroup(DAGNode):
         return self.dag
 
     def get_task_group_dict(self) -> "dict[str | None, TaskGroup]":
-        """This group and all that are inside it, by id."""
+        """Returns this group and all groups inside it, by id."""
         found = {self.group_id: self}
         for child in self.children.values():
             if isinstance(child, TaskGroup):
@@ -113,7 +113,7 @@ class TaskGroup(DAGNode):
         return found
 
     def topological_sort(self) -> "list[BaseOperator | TaskGroup]":
-        """Its own tasks and groups, each after those that it depends on."""
+        """Returns the group's direct children, each after those that it depends on."""
         tasks = {
             name: list(child) if isinstance(child, TaskGroup) else [child] for name, child in self.children.items()
         }
@@ -128,14 +128,14 @@ class TaskGroup(DAGNode):
             raise AirflowDagCycleException(f"These have no order, since they wait for each other: {cycle}.") from None
 
     def hierarchical_alphabetical_sort(self) -> "list[BaseOperator | TaskGroup]":
-        """Its own groups by id, and then its tasks."""
+        """Returns the child groups and then the child tasks, each sorted by id."""
         return sorted(self.children.values(), key=lambda child: (not isinstance(child, TaskGroup), child.node_id))
 
     def child_id(self, label: str) -> str:
         return f"{self.group_id}.{label}" if self.group_id and self.prefix_group_id else label
 
     def add(self, task: "BaseOperator") -> "BaseOperator":
-        """Moves a task here. Its id stays as it is."""
+        """Moves a task into this group, without changing its id."""
         if task.task_group:
             task.task_group.children.pop(task.task_id, None)
         task.task_group = self
@@ -159,7 +159,7 @@ class TaskGroup(DAGNode):
 
     @property
     def leaves(self) -> "list[BaseOperator]":
-        """The last work in the group: what follows a group does not wait for its teardowns."""
+        """The group's last tasks that are not teardowns, since what follows a group does not wait for those."""
         members = {task.task_id: task for task in self}
 
         def is_last(task: "BaseOperator") -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def count(length: lengths.Length) -> int:
-    """What a length came to in this run."""
+    """Returns the number of items that a length comes to in this run."""
     return lengths.evaluate(length, lambda task_id: client.request(CountItems(task_id), int))
 
 
@@ -39,7 +39,7 @@ class XComArg(Resolvable, SetupTeardownMixin):
         return list(self.references())
 
     def iter_references(self) -> "Iterator[tuple[BaseOperator, str]]":
-        """Each task that it comes from, with the key of the XCom."""
+        """Yields each task that the value comes from, with the key of its XCom."""
         yield self.operator, self.key
 
     def length(self) -> lengths.Length:
@@ -79,7 +79,7 @@ class PlainXComArg(XComArg):
         return f"XComArg({self.operator!r}{'' if self.key == RETURN_KEY else f', {self.key!r}'})"
 
     def __str__(self) -> str:
-        # So that the output can stand in an f-string that is later rendered.
+        # This lets a DAG file put the output in an f-string, which is rendered later.
         return f"{{{{ task_instance.xcom_pull(task_ids={self.operator.task_id!r}, key={self.key!r}) }}}}"
 
     def __eq__(self, other: object) -> bool:
@@ -141,6 +141,8 @@ class PlainXComArg(XComArg):
 
 
 class _Derived(XComArg):
+    """An output that is computed from other outputs, by map, zip or concat."""
+
     def __init__(self, parts: Sequence[XComArg]) -> None:
         for part in parts:
             if not isinstance(part, XComArg):

@@ -14,7 +14,7 @@ from turnout import extensions
 
 log = logging.getLogger("airflow.plugins_manager")
 
-# The parts that Airflow acts on, or once did, and Turnout does not.
+# Airflow acts on these parts of a plugin, or once did, and Turnout does not.
 UNUSED_PARTS = (
     *("admin_views", "appbuilder_menu_items", "appbuilder_views", "external_views", "flask_blueprints", "menu_links"),
     *("fastapi_apps", "fastapi_root_middlewares", "react_apps", "global_operator_extra_links", "operator_extra_links"),
@@ -24,7 +24,7 @@ UNUSED_PARTS = (
 
 
 class AirflowPlugin:
-    """Its macros are `macros.<name>.<function>` in templates.
+    """A plugin's macros are `macros.<name>.<function>` in templates.
 
     A timetable works whether or not a plugin lists it, since the DAG file imports it.
     """
@@ -48,33 +48,35 @@ for _part in UNUSED_PARTS:
 
 
 def listener(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """`hookimpl` only marks a function. `check` names the listeners of each plugin as unused."""
+    """Airflow's `hookimpl`. Turnout never calls a listener, and `check` reports it as unused."""
     return function or listener
 
 
 class Source(NamedTuple):
-    """A file of the plugins folder, or an entry point."""
+    """Where plugins come from: a file in the plugins folder, or an entry point."""
 
     name: str
     classes: Callable[[], list[Any]]
-    # False for a file that looks like a helper module.
+    # This is False for a file that looks like a helper module. Such files are imported last.
     is_likely: bool = True
     provider: str | None = None
 
 
 class Plugins:
+    """The plugins of one folder and of the installed packages, which are imported one at a time as needed."""
+
     def __init__(self, folder: Path) -> None:
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
         self.pending = deque(sorted([*_files(folder), *_entry_points()], key=lambda source: not source.is_likely))
         self.found: dict[str, AirflowPlugin] = {}
-        # Those whose name another had taken.
+        # Plugins that are ignored because an earlier one has the same name.
         self.displaced: list[type[AirflowPlugin]] = []
         self.failures: dict[Source, BaseException] = {}
 
     def load_next(self) -> None:
         source = self.pending.popleft()
-        # One broken plugin must not take the others with it.
+        # One broken plugin must not stop the others from loading.
         try:
             for plugin in source.classes():
                 self._register(plugin)
@@ -82,11 +84,11 @@ class Plugins:
             self.failures[source] = error
 
     def macros(self, name: str) -> ModuleType:
-        """Imports no more of the folder than it must."""
+        """Returns the macros of the named plugin, and imports files only until that plugin is found."""
         while name not in self.found and self.pending:
             self.load_next()
         if name not in self.found:
-            # Jinja puts its own words in place of the error's.
+            # The failures are logged, since Jinja replaces the message of the AttributeError with its own.
             for source, error in self.failures.items():
                 log.error("The plugin %s cannot be loaded.", source.name, exc_info=error)
             raise AttributeError(f"There is no macro or plugin {name!r}.")
@@ -149,7 +151,7 @@ def _defined_in(path: Path, folder: Path) -> list[Any]:
 
 
 def _module(path: Path, folder: Path) -> ModuleType:
-    """Under the name that a DAG file would import it by, so that it runs once; unless another module has that name."""
+    """Imports the file by the name that a DAG file would use, so that it runs once, unless that name is taken."""
     parts = path.relative_to(folder).with_suffix("").parts
     name = ".".join(parts).removesuffix(".__init__")
     top = importlib.util.find_spec(parts[0]) if all(map(str.isidentifier, parts)) else None

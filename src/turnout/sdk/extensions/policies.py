@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 MUTATION_HOOK = "task_instance_mutation_hook"
 _HOOKS = ("dag_policy", "task_policy", MUTATION_HOOK, "pod_mutation_hook")
-# The first answer that is not None counts.
+# For these hooks, the first result that is not None is used.
 _QUESTIONS = ("get_airflow_context_vars", "get_dagbag_import_timeout")
 
-# The functions in force, by hook. Each takes the hook's arguments as keywords.
+# The loaded functions, by the name of their hook. Each takes the hook's arguments as keywords.
 in_force: dict[str, list[Callable[..., Any]]] = {}
 _has_loaded = False
 
@@ -44,7 +44,7 @@ def load(dags_folder: str, *more_folders: str) -> None:
 
 
 def local_settings(dags_folder: str) -> dict[str, Any]:
-    """The names that the module offers."""
+    """Returns the names that airflow_local_settings exports, with their values."""
     module = sys.modules.get(LOCAL_SETTINGS) or _import_local_settings(dags_folder)
     if module is None:
         return {}
@@ -52,7 +52,7 @@ def local_settings(dags_folder: str) -> dict[str, Any]:
 
 
 def _import_local_settings(dags_folder: str) -> ModuleType | None:
-    # One among the DAGs counts too, as it did until Airflow 2.10, but must not displace the administrator's.
+    # A copy in the DAGs folder counts, as it did until Airflow 2.10, but the administrator's takes precedence.
     trusted = [folder for folder in sys.path if not Path(folder).is_relative_to(dags_folder)]
     trusted += map(str, [*extensions.config_folders(), extensions.plugins_folder()])
     spec = PathFinder.find_spec(LOCAL_SETTINGS, trusted) or importlib.util.find_spec(LOCAL_SETTINGS)
@@ -72,7 +72,7 @@ def _import_local_settings(dags_folder: str) -> ModuleType | None:
 
 
 def _by_position(name: str, function: Any) -> Callable[..., Any]:
-    """Its parameters may have any names, and Airflow 2's mutation hook has one fewer than Airflow 3's."""
+    """Adapts a hook, whose parameters may have any names. Airflow 2's mutation hook has one fewer than Airflow 3's."""
     if not callable(function):
         raise TypeError(f"{name} in {LOCAL_SETTINGS} must be a function, but is {function!r}.")
     parameters = inspect.signature(function).parameters
@@ -93,7 +93,7 @@ def call(name: str, **arguments: Any) -> Any:
 
 
 def admits(dag: "DAG") -> bool:
-    """Applies the policies to the DAG and its tasks. False if one skips it. A violation is a DefinitionError."""
+    """Applies the policies to the DAG and its tasks. Returns False if one skips it, or raises DefinitionError."""
     try:
         _apply("dag_policy", f"the DAG {dag.dag_id}", dag.defined_at, dag=dag)
         for task in dag.tasks if "task_policy" in in_force else ():
@@ -133,7 +133,7 @@ def context_vars(context: Mapping[str, Any]) -> Mapping[str, str]:
 
 
 def _in_settings(name: str, *parameters: str) -> Callable[..., Any]:
-    """A hook as `airflow.settings` has it, for providers and for a team's tests of its policies."""
+    """Makes the hook that `airflow.settings` exports, which providers and a team's tests of its policies call."""
 
     def hook(*args: Any, **kwargs: Any) -> Any:
         if not _has_loaded:

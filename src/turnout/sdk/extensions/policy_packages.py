@@ -1,4 +1,4 @@
-"""Cluster policies that come as pluggy plugins. It is imported only where a package has one."""
+"""Cluster policies that come as pluggy plugins. This module is imported only if a package has one."""
 
 import functools
 from collections.abc import Callable
@@ -34,10 +34,10 @@ class _Specifications:
 
 @functools.cache
 def hooks(names: tuple[str, ...]) -> dict[str, Callable[..., Any]]:
-    """Those that some package implements."""
+    """Returns those of the named hooks that some package implements."""
     manager = pluggy.PluginManager(POLICY_GROUP)
     manager.add_hookspecs(_Specifications)
     manager.load_setuptools_entrypoints(POLICY_GROUP)
-    # A misspelt hook would never be called.
+    # This raises for a misspelt hook, which would otherwise never be called.
     manager.check_pending()
     return {name: hook for name in names if (hook := getattr(manager.hook, name)).get_hookimpls()}

@@ -3,10 +3,10 @@
 import re
 
 PREFIX = "apache-airflow-providers-"
-# Turnout has its own, since the real one works only inside Airflow.
+# Turnout has its own version of this provider, since the real one works only inside Airflow.
 BUILT_IN = (f"{PREFIX}standard",)
 
-# Folders under airflow/providers that hold several providers, and are none themselves.
+# These folders under airflow/providers hold several providers, and are not providers themselves.
 FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft")
 
 _BY_CONNECTION_TYPE = {

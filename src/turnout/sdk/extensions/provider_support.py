@@ -19,10 +19,7 @@ from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from turnout.sdk.definition import scope
 from turnout.sdk.definition.base_operator import BaseOperator
-from turnout.sdk.definition.dag import DAG
-from turnout.sdk.definition.task_group import TaskGroup
 from turnout.sdk.exceptions import AirflowTaskTimeout
 from turnout.sdk.runtime import callables
 from turnout.sdk.runtime.context import Context
@@ -31,7 +28,7 @@ from turnout.sdk.subprocesses import SubprocessHook
 
 log = logging.getLogger("airflow.task")
 
-# What a decorator passes for the argument that its function will supply.
+# A decorator passes this for an argument that its function will supply at run time.
 SET_DURING_EXECUTION = NOTSET
 # Some transfers refuse to put more than this in an XCom. Turnout's own limit is [turnout] max_xcom_bytes.
 MAX_XCOM_SIZE = 49344
@@ -90,11 +87,6 @@ def context_merge(context: MutableMapping[str, Any], *args: Any, **kwargs: Any) 
     context.update(*args, **kwargs)
 
 
-def get_unique_task_id(task_id: str, dag: DAG | None = None, task_group: TaskGroup | None = None) -> str:
-    group = task_group or scope.current_group(dag or scope.current_dag())
-    return group.dag.taken_ids.free_label(group.child_id(""), task_id) if group else task_id
-
-
 def iter_namespace(package: ModuleType) -> Iterator[pkgutil.ModuleInfo]:
     return pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
 
@@ -113,7 +105,7 @@ def convert_camel_to_snake(name: str) -> str:
 
 
 def prune_dict(val: Any, mode: str = "strict") -> Any:
-    """Without None at any depth or, in the mode "truthy", without anything false."""
+    """Removes None at any depth or, in the mode "truthy", every false value."""
     if mode not in ("strict", "truthy"):
         raise ValueError(f'The mode must be "strict" or "truthy", but is {mode!r}.')
 
@@ -148,7 +140,7 @@ def patch_environ(new_env_variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def timeout(seconds: float = 1, error_message: str = "Timeout") -> Iterator[None]:
-    """A process has one timer, and the task's execution_timeout may be using it. The earlier limit rings."""
+    """A process has one timer, which the task's execution_timeout may be using, so the earlier limit applies."""
     outer_seconds, began = signal.getitimer(signal.ITIMER_REAL)[0], time.monotonic()
     if not seconds or 0 < outer_seconds <= seconds:
         yield

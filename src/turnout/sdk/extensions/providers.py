@@ -1,4 +1,4 @@
-"""The installed provider packages, and what they offer. Nothing is looked for until something is asked."""
+"""The installed provider packages, and what they offer. They are loaded on first use."""
 
 import functools
 import logging
@@ -19,7 +19,7 @@ log = logging.getLogger("airflow.providers_manager")
 
 class Provider(NamedTuple):
     version: str
-    # What its get_provider_info() returns.
+    # The result of the package's get_provider_info().
     data: dict[str, Any]
 
 
@@ -52,13 +52,13 @@ def _unloaded() -> "dict[str, EntryPoint]":
 
 
 def installed() -> dict[str, Provider]:
-    """By the name of the package."""
+    """Returns the providers by the name of their package."""
     waiting = _unloaded()
     for name in list(waiting):
-        # A provider's own import may lead back here.
+        # Importing a provider may call this function again, and load the later entries.
         if not (entry := waiting.pop(name, None)) or not entry.dist:
             continue
-        # One broken provider must not take the others with it.
+        # One broken provider must not stop the others from loading.
         try:
             _loaded[name] = Provider(entry.dist.version, entry.load()())
         except Exception as error:
@@ -70,7 +70,7 @@ def installed() -> dict[str, Provider]:
 
 
 def _is_being_imported(package: str) -> bool:
-    """A package that reads a setting as it is imported cannot describe itself until that is over."""
+    """A package that reads a setting while it is imported cannot give its provider info until that import ends."""
     return getattr(getattr(sys.modules.get(package), "__spec__", None), "_initializing", False)
 
 
@@ -116,7 +116,7 @@ def default_settings() -> dict[tuple[str, str], str]:
 
 
 class ProvidersManager:
-    """The same, in the shape in which providers ask for it."""
+    """Airflow's interface to the functions above, which providers use."""
 
     @property
     def providers(self) -> dict[str, Provider]:

@@ -45,7 +45,7 @@ def main(folder: Path) -> int:
     except Unfit as error:
         outcome = {"error": str(error)}
     except Exception as error:
-        # The first frame is this one.
+        # This frame is left out of the traceback.
         traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
         outcome = {"error": _explained(error)}
     (folder / "outcome.json").write_text(json.dumps(outcome), "utf-8")
@@ -54,15 +54,15 @@ def main(folder: Path) -> int:
 
 def _define(request: dict[str, Any]) -> Any:
     source, file = request["source"], request["file"]
-    # With no time of change, tracebacks show this text and not what is on the disk by now.
+    # An entry with no mtime is never checked against the disk, so tracebacks show the text that ran.
     linecache.cache[file] = (len(source), None, [f"{line}\n" for line in source.split("\n")], file)
     module = sys.modules["__main__"] = ModuleType("__main__")
     if request["dag_module"]:
-        # dill refers to the module in which a lambda was written, and a DAG file cannot be imported here.
+        # dill imports the module in which a lambda was written, and the DAG file cannot be imported here.
         sys.modules[request["dag_module"]] = module
-    # Under Airflow, functions find these without importing them.
+    # In Airflow, functions can use these names without importing them.
     vars(module).update(os=os, sys=sys, virtualenv_string_args=request["string_args"])
-    # It inherits this file's `annotations` feature, so annotations may name what only the DAG file imports.
+    # The code inherits this file's `from __future__ import annotations`, so annotations need no imports.
     exec(compile(source, file, "exec"), vars(module))
     return getattr(module, request["name"])
 
@@ -91,7 +91,7 @@ def _rebuilt(kind: str, value: Any, zone: str | None = None) -> Any:
     if kind == "plain":
         return value
     moment = datetime.fromisoformat(value)
-    # Where the zone's rules or pendulum are missing, the moment is still the right one.
+    # If the zone's rules or pendulum are missing here, the result is still the right moment.
     with contextlib.suppress(ImportError, KeyError):
         if zone:
             moment = moment.astimezone(importlib.import_module("zoneinfo").ZoneInfo(zone))
@@ -106,7 +106,7 @@ def _tagged(kind: str, value: object, **details: object) -> dict[str, object]:
 
 
 def _to_json(value: Any) -> Any:
-    # Classes stay behind, since the task's own interpreter may not have them.
+    # Enums and dataclasses become plain values, since the task's own interpreter may not have their classes.
     if isinstance(value, Enum):
         return _to_json(value.value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -1,6 +1,6 @@
-"""A function and its arguments, made fit to leave this interpreter.
+"""Prepares a function and its arguments for another interpreter.
 
-Arguments go out pickled, straight to the task's own child. Nothing that comes back is unpickled.
+The arguments are pickled, and go only to the task's own child process. Nothing that comes back is unpickled.
 """
 
 import ast
@@ -20,7 +20,7 @@ from turnout.sdk.task_instance import MappedResults
 
 SERIALIZERS = ("pickle", "dill", "cloudpickle")
 
-# The newest that every supported interpreter reads.
+# This is the newest pickle protocol that every supported interpreter reads.
 _PROTOCOL = 4
 _RUN_FIELDS = (
     *("dag_id", "run_id", "conf", "external_trigger"),
@@ -33,8 +33,13 @@ class PackedArguments(NamedTuple):
     serializer: str
 
 
+def definition_in(source: str) -> ast.stmt:
+    tree = ast.parse(source)
+    return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+
+
 def function_source(function: Callable[..., Any]) -> str:
-    """The definition without its decorators, on the lines that it has in its file, so that tracebacks are right."""
+    """Returns the source without decorators, padded to its line numbers in the file so that tracebacks are right."""
     name = function.__name__
     if hasattr(function, "__wrapped__"):
         raise AirflowException(
@@ -44,11 +49,9 @@ def function_source(function: Callable[..., Any]) -> str:
         lines, first_line = inspect.getsourcelines(function)
     except OSError:
         raise AirflowException(f"The source of {name} cannot be found. Define it with `def` in a file.") from None
-    # Removing the indentation would change strings that span lines.
+    # An indented function goes under `if True`, since removing the indentation would change multi-line strings.
     opening = "if True:\n" if lines[0][0].isspace() else ""
-    tree = ast.parse(opening + "".join(lines))
-    definition = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    decorator_lines = definition.lineno - 1 - bool(opening)
+    decorator_lines = definition_in(opening + "".join(lines)).lineno - 1 - bool(opening)
     blank_lines = first_line - 1 + decorator_lines - bool(opening)
     return "\n" * blank_lines + opening + "".join(lines[decorator_lines:])
 
@@ -70,7 +73,7 @@ def pack_arguments(args: Collection[Any], kwargs: Mapping[str, Any], serializer:
 
 
 def plain_entity(entity: object) -> object:
-    """An inlet or an outlet with its fields and without its class, which the other Python may not have."""
+    """Returns the fields of an inlet or an outlet without its class, which the other Python may not have."""
     if isinstance(entity, Asset):
         return SimpleNamespace(**entity.serialize())
     if dataclasses.is_dataclass(entity) and not isinstance(entity, type):
@@ -91,7 +94,7 @@ def _packed(value: object, serializer: str) -> PackedArguments:
 
 
 def _portable(value: object) -> tuple[object, ...] | None:
-    """A form of the value that needs neither Turnout nor pendulum, or None if pickle's own will do."""
+    """Returns a form of the value that needs neither Turnout nor pendulum, or None to pickle it as usual."""
     if isinstance(value, datetime):
         library = type(value).__module__.partition(".")[0]
         if library in ("datetime", "pendulum"):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-# Its arguments are the files of the call and of the result.
+# The script's arguments are the file with the function's arguments, and the file to write its result to.
 _SCRIPT = """\
 import os, sys
 import {pickling_library} as pickling
@@ -28,7 +28,7 @@ def write_python_script(jinja_context: Mapping[str, Any], filename: str, **_: ob
 
 
 def remove_task_decorator(python_source: str, task_decorator_name: str) -> str:
-    """The function's source without the decorators that only Airflow has. The name is given as "@task.docker"."""
+    """Returns the source without the decorators that only Airflow has. The name is given as "@task.docker"."""
     unwanted = {task_decorator_name.removeprefix("@"), "setup", "teardown", "task.run_if", "task.skip_if"}
     module = ast.parse(python_source)
     for node in module.body:

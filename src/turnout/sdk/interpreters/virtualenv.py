@@ -19,7 +19,7 @@ from turnout.sdk.subprocesses import SubprocessHook
 
 
 def is_venv_installed() -> bool:
-    """Always: the standard library's venv is enough."""
+    """It always is, since the standard library's venv is enough."""
     return True
 
 
@@ -43,7 +43,7 @@ def prepare_virtualenv(
 
 @dataclasses.dataclass(frozen=True)
 class Virtualenv:
-    """What an environment is to be. `index_urls` of None means the installer's own indexes, and empty means none."""
+    """Describes an environment. `index_urls` of None means the installer's default indexes, and empty means none."""
 
     requirements: Sequence[str]
     python_version: str | None
@@ -53,13 +53,13 @@ class Virtualenv:
 
     @contextlib.contextmanager
     def temporary(self, hook: SubprocessHook) -> Iterator[Path]:
-        """Gives the interpreter of a new environment, and removes that afterwards."""
+        """Gives the interpreter of a new environment, and removes the environment afterwards."""
         with tempfile.TemporaryDirectory(prefix="turnout-venv-", ignore_cleanup_errors=True) as folder:
             self.build(Path(folder), hook)
             yield _interpreter(Path(folder))
 
     def cached(self, cache: Path, cache_key: object, hook: SubprocessHook) -> Path:
-        """The interpreter of the cache's environment. Of tasks that need it at once, one builds and the rest wait."""
+        """Returns a cached environment's interpreter. If several tasks need it at once, only one builds it."""
         identity = json.dumps([dataclasses.asdict(self), cache_key, sys.prefix, sys.version])
         folder = cache / f"venv-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         finished = folder / "finished"
@@ -69,7 +69,7 @@ class Virtualenv:
             if finished.exists() and _interpreter(folder).exists():
                 hook.log.info("Using the cached virtual environment %s", folder)
             else:
-                # What a failed or killed build left.
+                # A build that failed or was killed may have left files behind.
                 shutil.rmtree(folder, ignore_errors=True)
                 self.build(folder, hook)
                 finished.touch()
@@ -95,11 +95,11 @@ class Virtualenv:
             return [uv, "venv", "--no-project", "--allow-existing", f"--python={python}", *options, str(folder)]
         if not shutil.which(python):
             raise AirflowException(f"There is no {python} on the PATH. Install it, or change python_version.")
-        # Installing pip takes seconds.
+        # pip is left out if it is not needed, since installing it takes seconds.
         return [python, "-m", "venv", *options, *([] if self.requirements else ["--without-pip"]), str(folder)]
 
     def _install(self, folder: Path, uv: str | None, hook: SubprocessHook) -> None:
-        # In a file, since the entries may be whole requirements files, with comments and options.
+        # The requirements go in a file, since an entry may be a whole requirements file with comments and options.
         listing, python = folder / "requirements.txt", _interpreter(folder)
         listing.write_text("\n".join(self.requirements), "utf-8")
         if uv:
@@ -115,7 +115,7 @@ class Virtualenv:
             )
 
     def _index_variables(self) -> Mapping[str, str]:
-        """Not options, since a URL may hold a password and anyone can read a command line."""
+        """The URLs go in variables, since they may hold passwords and anyone can read a command line."""
         if not self.index_urls:
             return {}
         first, others = self.index_urls[0], " ".join(self.index_urls[1:])
@@ -128,7 +128,7 @@ def _interpreter(folder: Path) -> Path:
 
 
 def _uv() -> str | None:
-    """The path of uv, if it is to be used."""
+    """Returns the path of uv, or None if venv and pip are to be used."""
     method = (settings.lookup("standard", "venv_install_method") or "auto").lower()
     if method not in ("auto", "uv", "pip"):
         raise AirflowConfigException(
@@ -141,7 +141,7 @@ def _uv() -> str | None:
 
 
 def _share_our_packages(folder: Path) -> None:
-    """To venv, the system is the base interpreter. To a DAG's author, it is the environment that Turnout is in."""
+    """A DAG's author expects the system packages to include Turnout's environment, which venv leaves out."""
     packages = folder / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}" / "site-packages"
     # Another version of Python has no such folder, and could not load our compiled packages.
     if packages.is_dir():

@@ -14,12 +14,12 @@ from turnout.sdk.io import stores
 from turnout.sdk.lineage import get_hook_lineage_collector
 from turnout.sdk.templates.template_fields import Templated
 
-# With a colon it is a login and a password, which are fsspec's to read.
+# A URL's user part names a connection. If it has a colon, it is a login and a password, and is left to fsspec.
 _WITH_CONNECTION = re.compile(r"([\w+.-]+://)([^/@:]*)@(.*)", re.DOTALL)
 
 
 class _OnFirstUse:
-    """Stands for a file system, so that a path at the top of a DAG file reads no connection and opens no socket."""
+    """A proxy for a file system, so that a path at the top of a DAG file reads no connection and opens no socket."""
 
     def __init__(self, connect: Callable[[], Any]) -> None:
         self.connect = connect
@@ -29,7 +29,7 @@ class _OnFirstUse:
 
 
 class StatResult(dict[str, Any]):
-    """What the file system says of a file, by key and as os.stat() names it."""
+    """The file system's information about a file, by key and under the attribute names of os.stat()."""
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("st_"):
@@ -40,7 +40,7 @@ class StatResult(dict[str, Any]):
 class ObjectStoragePath(ProxyUPath, Templated):
     """The connection is `conn_id`, or is named in the URL, as in s3://aws_default@bucket/key."""
 
-    # Stored values name the class by this.
+    # Stored values name the class by this module.
     __module__ = "airflow.io.path"
     __version__ = 1
     sep = "/"
@@ -73,7 +73,7 @@ class ObjectStoragePath(ProxyUPath, Templated):
             self.__wrapped__._fs_cached = _OnFirstUse(self._connect)
 
     def _from_upath(self, upath: UPath, /) -> Self:  # type: ignore[override]
-        """Every path that is derived from this one comes through here."""
+        """universal-pathlib calls this for every path that it derives from this one."""
         derived = super()._from_upath(upath)
         derived.conn_id, derived._connect = self.conn_id, self._connect
         derived._lend_file_system()
@@ -164,7 +164,7 @@ class ObjectStoragePath(ProxyUPath, Templated):
         return int(self.fs.size(self.path))
 
     def ukey(self) -> str:
-        """It changes when the file does."""
+        """Returns a key that changes when the file does."""
         return str(self.fs.ukey(self.path))
 
     def checksum(self) -> int:
@@ -174,7 +174,7 @@ class ObjectStoragePath(ProxyUPath, Templated):
         return bytes(self.fs.read_block(self.path, offset, length, delimiter))
 
     def sign(self, expiration: int = 100, **kwargs: Any) -> str:
-        """A URL that gives access for so many seconds."""
+        """Returns a URL that gives access for `expiration` seconds."""
         return str(self.fs.sign(self.path, expiration=expiration, **kwargs))
 
     def replace(self, target: Any) -> Self:

@@ -1,4 +1,4 @@
-"""From a URL's scheme and a connection to an fsspec file system."""
+"""Finds the fsspec file system for a URL's scheme and a connection."""
 
 import functools
 import importlib
@@ -23,7 +23,7 @@ _PROVIDER_OF = {
 
 @functools.cache
 def _offered(scheme: str) -> Callable[..., Any] | None:
-    """A provider's function for the scheme. Where it is known which provider that is, no other is imported."""
+    """Returns a provider's get_fs() for the scheme. The likely provider is tried first, to avoid importing others."""
     known = _PROVIDER_OF.get(scheme)
     ranked = sorted(providers.installed().items(), key=lambda item: item[0] != f"{provider_names.PREFIX}{known}")
     for name in (name for _, provider in ranked for name in provider.data.get("filesystems", ())):
@@ -42,7 +42,7 @@ def has_fs(scheme: str) -> bool:
 
 
 def get_fs(scheme: str, conn_id: str | None = None, storage_options: Mapping[str, Any] | None = None) -> Any:
-    """A provider's file system, or else fsspec's own, which takes no connection."""
+    """Returns a provider's file system, or else fsspec's own, which cannot use a connection."""
     import fsspec
 
     options = dict(storage_options or {})
@@ -62,7 +62,7 @@ def get_fs(scheme: str, conn_id: str | None = None, storage_options: Mapping[str
 
 
 class ObjectStore:
-    """It connects when its file system is first used."""
+    """A protocol and a connection. It connects when its file system is first used."""
 
     __module__ = "airflow.io.store"
 
@@ -99,7 +99,7 @@ def attach(
     fs: Any = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> ObjectStore:
-    """The store for a scheme and a connection. With `fs` or `storage_options`, their paths use those from now on."""
+    """Returns the store for a protocol and a connection. Its paths use `fs` or `storage_options` from now on."""
     if encryption_type:
         raise ValueError("encryption_type does nothing. Set encryption in the connection or in storage_options.")
     if not protocol:

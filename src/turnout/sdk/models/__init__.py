@@ -1,1 +1,1 @@
-"""Airflow's database models and sessions, as far as they go without SQLAlchemy. `orm` has the rest."""
+"""Airflow's database models and sessions, without SQLAlchemy. The parts that need it are in `orm`."""

@@ -1,4 +1,4 @@
-"""Assets and their updates. Each model has Airflow 2's names too, where an asset is a dataset."""
+"""Assets and their updates. Each model also has Airflow 2's names, in which an asset is a dataset."""
 
 from typing import TYPE_CHECKING, Any
 

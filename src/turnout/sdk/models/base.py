@@ -1,4 +1,4 @@
-"""What a model is: a plain class, whose attributes become SQLAlchemy's columns when a query first names one."""
+"""The base of the models. Each is a plain class, whose attributes become SQLAlchemy columns when a query uses one."""
 
 import importlib
 import json
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# By the name of the table.
+# Every model that has been imported, by the name of its table.
 MODELS: dict[str, type["Model"]] = {}
 # The modules of the models that others relate to. They relate in both directions, so they cannot import each other.
 _MODULES = {"dag": "models.dags", "dag_run": "runtime.dag_run", "task_instance": "task_instance"}
@@ -30,14 +30,14 @@ def model_of(table: str) -> Any:
 
 
 def mapped(model: type) -> Any:
-    """The subclass that SQLAlchemy has mapped. Asking for it is what loads SQLAlchemy."""
+    """Returns the model's subclass that SQLAlchemy has mapped. The first call imports SQLAlchemy."""
     return importlib.import_module("turnout.sdk.orm.mapping").mapped(model)
 
 
 class Column(Generic[T]):
-    """`kind` is `dict` for JSON, and `object` for a value that is stored as an XCom is.
+    """A column of a model. `kind` is its type: `dict` means JSON, and `object` means a value encoded like an XCom.
 
-    `read` gives the value for an object that came from no query and, for a secret, what the query has hidden.
+    `read` gives the value for an object that did not come from a query, and the value of a secret that a query hid.
     """
 
     def __init__(self, kind: type, read: Callable[[Any], Any] | None = None, *, secret: bool = False) -> None:
@@ -56,7 +56,7 @@ class Column(Generic[T]):
         else:
             value = self.read(instance) if self.read else instance._unknown(self)
         if instance is not None and self.kind is dict:
-            # So that a change to it is still there at the next reading.
+            # The dict is kept, so that a change to it is still there when it is next read.
             vars(instance)[self.name] = value
         return value  # type: ignore[return-value]
 
@@ -71,7 +71,7 @@ class Column(Generic[T]):
 
 
 def _as_pendulum(moment: datetime) -> "DateTime":
-    """A query may give a million, and pendulum.instance is many times slower."""
+    """A query may return a million dates, and pendulum.instance() is many times slower than this."""
     import pendulum
 
     at = moment.astimezone(UTC) if moment.tzinfo else moment
@@ -83,7 +83,7 @@ def date_column(read: Callable[[Any], Any] | None = None) -> "Column[DateTime]":
 
 
 class Related(Generic[T]):
-    """The rows of another table that have the same values: theirs by the keys of `on`, and ours by its values."""
+    """A relationship to another table. `on` maps each of that table's columns to the column here that it must equal."""
 
     def __init__(self, table: str, *, many: bool = False, **on: str) -> None:
         self.table = table
@@ -91,7 +91,7 @@ class Related(Generic[T]):
         self.on = on
 
     def __set_name__(self, owner: type, name: str) -> None:
-        # SQLAlchemy's relationship. It must not hide a method of the model.
+        # SQLAlchemy's relationship gets a private name, so that it does not hide a method of the model.
         self.mapped_name = f"_related_{name}"
 
     def __get__(self, instance: "Model | None", owner: type["Model"]) -> T:
@@ -102,10 +102,10 @@ class Related(Generic[T]):
 
 
 class ModelClass(ABCMeta):
-    """Users' subclasses of a model may be abstract too."""
+    """Lets a plain model be used in a query. It extends ABCMeta, since users' subclasses may be abstract."""
 
     def __clause_element__(cls) -> Any:
-        """What SQLAlchemy asks of anything that a statement names."""
+        """SQLAlchemy calls this on everything that a statement names."""
         return mapped(cls).__mapper__.__clause_element__()
 
     def __getattr__(cls, name: str) -> Any:
@@ -119,11 +119,11 @@ class Model(metaclass=ModelClass):
     # The columns that identify a row.
     _key: ClassVar[tuple[str, ...]] = ("id",)
     _is_mapped: ClassVar[bool] = False
-    # What the query that this came from gave.
+    # The row that this object was loaded from, if it came from a query.
     _row: Mapping[str, Any] = {}
-    # Whether a session that is given this looks for its row, and does not add one.
+    # Whether session.add() updates this object's existing row, instead of inserting one.
     _is_stored = False
-    # The one that loaded it.
+    # The session that loaded this object.
     _session: object = None
 
     def __init_subclass__(cls) -> None:
@@ -147,7 +147,7 @@ class Model(metaclass=ModelClass):
 
     @classmethod
     def _select(cls, session: object = None, tail: str = "", **conditions: Any) -> list[Self]:
-        """`conditions` are as for `transactions.where`, and `tail` is the query's ORDER BY and LIMIT.
+        """Queries the table. `conditions` are as for `transactions.where`, and `tail` is the ORDER BY and LIMIT.
 
         With a session, the objects belong to it, so its commit stores what is set on them.
         """
@@ -176,11 +176,11 @@ class Model(metaclass=ModelClass):
         return {name: getattr(self, name) for name in self._key}
 
     def _as_stored(self, session: object = None) -> Self | None:
-        """Its row as it is now, whatever a session has loaded before."""
+        """Reads this object's row as it is now, ignoring what a session has loaded before."""
         return next(iter(self._snapshots(session, "", transactions.exactly(self._identity))), None)
 
     def _unknown(self, column: Column[Any]) -> Any:
-        """The value of a column that nobody has set."""
+        """Returns the value of a column that has not been set or loaded."""
         return None
 
     def _related(self, relation: Related[Any]) -> Any:
@@ -189,13 +189,13 @@ class Model(metaclass=ModelClass):
         return tuple(found) if relation.many else next(iter(found), None)
 
     def _store(self, session: object, **values: Any) -> bool:
-        """With the session's commit or, with no session, at once. Returns whether it has a row."""
+        """Updates the row at the session's commit or, with no session, at once. Returns whether the row exists."""
         found = transactions.update(self.__tablename__, values, [self._identity], session)
         self._remember(values)
         return bool(found)
 
     def _remember(self, values: Mapping[str, Any]) -> None:
-        """These are now what is stored, so a session has no need to store them again."""
+        """Sets values that are already stored, so that a session does not store them again."""
         vars(self).update(values)
 
     def refresh_from_db(self, session: object = None, **_locking: Any) -> None:

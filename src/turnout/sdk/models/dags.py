@@ -1,4 +1,4 @@
-"""What is on record about DAGs and their files."""
+"""The models of DAGs, their tags and their import errors."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -67,7 +67,7 @@ class DagModel(Model):
         return self.is_active
 
     def set_is_paused(self, is_paused: bool, including_subdags: bool = True, session: object = None) -> None:
-        """At once, whatever becomes of the session, as in Airflow."""
+        """Stores the change at once, whether or not the session is committed, as in Airflow."""
         self._store(None, is_paused=is_paused)
 
     def get_last_dagrun(self, session: object = None, include_externally_triggered: bool = False) -> DagRun | None:

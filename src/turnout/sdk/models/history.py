@@ -1,6 +1,6 @@
-"""What has happened to tasks, and Airflow's tables of history that Turnout does not keep.
+"""The models of tasks' history, and of Airflow's history tables that Turnout does not keep.
 
-Those have models all the same, since a cleaning DAG names their columns at its top level. A query of one is refused.
+The latter exist because cleanup DAGs name their columns at the top level. Running a query on one raises an error.
 """
 
 from turnout.sdk.exceptions import AirflowException

@@ -38,7 +38,7 @@ class Pool(Model):
     def create_or_update_pool(
         cls, name: str, slots: int, description: str = "", include_deferred: bool = False, session: object = None
     ) -> Self | None:
-        """At once, whatever becomes of the session, as in Airflow."""
+        """Stores the pool at once, whether or not the session is committed, as in Airflow."""
         values = {"slots": slots, "description": description, "include_deferred": include_deferred}
         if stored := cls.get_pool(name):
             stored._store(None, **values)
@@ -93,7 +93,7 @@ class Pool(Model):
         return float("inf") if self.slots == -1 else self.slots
 
     def _slots_in(self, *states: str) -> int:
-        # Only a run that is under way has tasks in these states, and there are few of those.
+        # Only a running run has tasks in these states, and such runs are few, so the query starts from them.
         query = """
             SELECT CAST(coalesce(sum(pool_slots), 0) AS bigint) FROM task_instance
             WHERE pool = :pool AND state IN :states AND (dag_id, run_id) IN (

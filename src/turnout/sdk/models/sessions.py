@@ -23,21 +23,21 @@ def _orm() -> Any:
 
 
 class _ScopedSession:
-    """Stands for SQLAlchemy's scoped_session: a call gives this thread's session."""
+    """A proxy for SQLAlchemy's scoped_session, which it imports on first use. Calling it gives the thread's session."""
 
     def __call__(self, **options: Any) -> Any:
         return _orm().scoped()(**options)
 
     @property
     def _held_writes(self) -> Any:
-        """Code also passes this itself as `session=`."""
+        """User code also passes the class `Session` itself as `session=`."""
         return self()._held_writes
 
     def _load(self, *query: Any) -> Any:
         return self()._load(*query)
 
     def __getattr__(self, name: str) -> Any:
-        # Whatever looks through a module's globals asks for these.
+        # Tools that inspect a module's globals probe for private names, which must not import SQLAlchemy.
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(_orm().scoped(), name)
@@ -69,12 +69,12 @@ def provide_session(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def initdb(*_: Any, **__: Any) -> None:
-    """Any question makes the database, or brings it up to date."""
+    """Any request creates or migrates the database, so this sends a cheap one."""
     client.request(GetSqlDialect(), str)
 
 
 def merge_conn(conn: Connection, session: Any = None) -> None:
-    """Adds the connection, unless one has its id."""
+    """Adds the connection, unless one with its id exists."""
     if not Connection._count(session, conn_id=conn.conn_id):
         with contextlib.nullcontext(session) if session else create_session() as adding:
             adding.add(conn)

@@ -1,4 +1,4 @@
-"""Sending SQL to whoever keeps the database, and holding its writes until they are committed."""
+"""Sends a session's SQL to the process that has the database, and holds its writes until they are committed."""
 
 import contextlib
 import logging
@@ -23,6 +23,8 @@ class SqlError(AirflowException):
 
 
 class Transaction:
+    """Holds the writes that are not yet committed, and sends them with each query so that it sees them."""
+
     def __init__(self) -> None:
         self.pending: list[RowChange] = []
 
@@ -55,13 +57,13 @@ def _signed(changes: tuple[RowChange, ...]) -> CommitChanges:
 
 
 def is_ours(session: object) -> bool:
-    """A test may pass a mock."""
+    """Whether this is one of Turnout's sessions. A test may pass a mock instead."""
     return hasattr(type(session), "_held_writes")
 
 
 @contextlib.contextmanager
 def joining(session: object) -> Iterator[Transaction]:
-    """That of the session, if it is one of ours, or else one that is committed at the end."""
+    """Gives the session's transaction, if the session is ours, or else a new one that is committed at the end."""
     if is_ours(session):
         yield session._held_writes  # type: ignore[attr-defined]
     else:
@@ -70,9 +72,9 @@ def joining(session: object) -> Iterator[Transaction]:
 
 
 def where(conditions: Mapping[str, object]) -> tuple[str, dict[str, object]]:
-    """A value of None is no condition, and a collection is a choice, in which None is NULL.
+    """Builds a WHERE clause and its parameters. A value of None is ignored, and a collection means IN.
 
-    A name may end in `__not`, `__from`, `__until` or `__before`.
+    In a collection, None matches NULL. A name may end in `__not`, `__from`, `__until` or `__before`.
     """
     terms, parameters = ["1 = 1"], dict[str, object]()
     for name, value in conditions.items():
@@ -87,7 +89,7 @@ def where(conditions: Mapping[str, object]) -> tuple[str, dict[str, object]]:
 
 
 def exactly(values: Mapping[str, object]) -> dict[str, Any]:
-    """As conditions in which None does not match every row."""
+    """Turns values into conditions in which None matches NULL, instead of being ignored."""
     return {column: [value] for column, value in values.items()}
 
 
@@ -96,7 +98,7 @@ def _aware(value: object) -> object:
 
 
 def choices(given: Any) -> Any:
-    """For an argument that may be one value, or any iterable of them. An empty one is no condition, as in Airflow."""
+    """Turns one value, or an iterable of them, into a condition. An empty iterable is no condition, as in Airflow."""
     return given if given is None or isinstance(given, str | int | datetime) else list(given) or None
 
 
@@ -110,7 +112,7 @@ def select(
 
 
 def update(table: str, values: Mapping[str, object], keys: Sequence[Mapping[str, object]], session: object) -> int:
-    """Returns how many rows it found."""
+    """Returns the number of rows that matched."""
     if not keys:
         return 0
     assignments = ", ".join(f"{column} = :new_{column}" for column in values)

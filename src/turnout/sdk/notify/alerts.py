@@ -39,7 +39,7 @@ def send(context: Context) -> None:
 def _from_template(setting: str, context: Context) -> str | None:
     if not settings.text("email", setting):
         return None
-    # A mistake in the template must not cost the alert.
+    # A mistake in the template must not stop the alert from being sent.
     try:
         source = settings.path("email", setting).read_text("utf-8-sig")
         return str(context["task"].get_template_env().from_string(source).render(context))

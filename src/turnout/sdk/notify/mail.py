@@ -132,7 +132,7 @@ def build_mime_message(
     mime_charset: str = "utf-8",
     custom_headers: Mapping[str, Any] | None = None,
 ) -> tuple[EmailMessage, list[str]]:
-    """The message, and all who are to get it."""
+    """Returns the message and all its recipients."""
     direct, copies, hidden = (get_email_address_list(each or ()) for each in (to, cc, bcc))
     message = EmailMessage()
     message.set_content(html_content, subtype="html", charset=mime_charset, cte="quoted-printable")
@@ -148,7 +148,7 @@ def build_mime_message(
         "To": ", ".join(direct),
         "Cc": ", ".join(copies),
         "Date": formatdate(localtime=True),
-        # Left to itself it would look up this machine's name, which can take seconds.
+        # Without a domain, make_msgid() looks up this machine's name, which can take seconds.
         "Message-ID": make_msgid(domain=(mail_from or "").rpartition("@")[2].strip("> ") or "localhost"),
     }
     for name, value in [*headers.items(), *(custom_headers or {}).items()]:
@@ -165,7 +165,7 @@ def get_email_address_list(addresses: Addresses) -> list[str]:
 
 
 def _server(conn_id: str) -> _Server:
-    """Airflow 2 takes the server from the settings and the login from the connection, and 3 both from the latter."""
+    """Airflow 2 takes the server from the settings and the login from the connection. Airflow 3 takes both from it."""
     server = _Server(
         settings.text("smtp", "smtp_host"),
         settings.integer("smtp", "smtp_port"),
@@ -206,5 +206,5 @@ def _connect(server: _Server) -> smtplib.SMTP:
 
 
 def _tls() -> ssl.SSLContext | None:
-    """With None, smtplib does not check the server's certificate."""
+    """Returns None to make smtplib skip the check of the server's certificate."""
     return None if settings.text("email", "ssl_context") == "none" else ssl.create_default_context()

@@ -1,4 +1,4 @@
-"""What is to be called when a task reaches a state."""
+"""The callbacks that a task has for each state."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ _EMAIL_SWITCHES = {TaskState.FAILED: "email_on_failure", TaskState.UP_FOR_RETRY:
 
 
 class CallbackList(list[Any]):
-    """It can also be called, and compared with its only function, as in files that were written for Airflow 2."""
+    """A list that can also be called, or compared with its only function, as files written for Airflow 2 do."""
 
     def __call__(self, context: "Context") -> None:
         for callback in self:
@@ -35,7 +35,7 @@ class CallbackList(list[Any]):
 
 
 class CallbackAttribute:
-    """A list in dialect 3, and as given in dialect 2. The list is made when first read, since few ever are."""
+    """Reads as a list in dialect 3, and as given in dialect 2. The list is made on first read, since few are read."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -49,17 +49,17 @@ class CallbackAttribute:
         return callbacks
 
     def __set__(self, task: "BaseOperator", callbacks: Any) -> None:
-        # Another task's list is copied, so that adding to one leaves the other alone.
+        # Another task's list is copied, so that appending to one does not change the other.
         vars(task)[self._name] = list(callbacks) if isinstance(callbacks, CallbackList) else callbacks
 
 
 def given(task: "BaseOperator", name: str) -> Any:
-    """The value of a callback attribute, with no list made for it."""
+    """Returns the value of a callback attribute, without converting it to a list."""
     return vars(task).get(name)
 
 
 def by_state(task: "BaseOperator") -> "dict[TaskState, list[Callable[[Context], object]]]":
-    """Only the states that have any."""
+    """Returns the task's callbacks by state, including its e-mail alerts. States with none are left out."""
     found = {state: arguments.as_list(some) for state, name in _ATTRIBUTES.items() if (some := given(task, name))}
     if vars(task).get("email"):
         for state, switch in _EMAIL_SWITCHES.items():

@@ -9,11 +9,10 @@ from turnout.core.errors import did_you_mean, listing
 from turnout.core.reasons import Decided
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException
-from turnout.sdk.runtime.context import get_current_context
+from turnout.sdk.runtime.context import Context, get_current_context
 from turnout.sdk.utils.logging_mixin import LoggingMixin
 
 if TYPE_CHECKING:
-    from turnout.sdk.runtime.context import Context
     from turnout.sdk.task_instance import TaskInstance
 
 Choice = str | Iterable[str] | None
@@ -21,7 +20,7 @@ _LONGEST_SHOWN = 300
 
 
 class SkipMixin(LoggingMixin):
-    """The skips take effect when the task succeeds."""
+    """Lets a task skip others. The skips take effect when the task succeeds."""
 
     def skip(self, *args: Any, tasks: Iterable[BaseOperator] | None = None, **_: Any) -> None:
         """Takes Airflow 3's (ti, tasks) and Airflow 2's (dag_run, execution_date, tasks)."""
@@ -49,7 +48,7 @@ class SkipMixin(LoggingMixin):
 
 
 class BranchMixIn(SkipMixin):
-    def do_branch(self, context: "Context", branches_to_execute: Choice) -> Choice:
+    def do_branch(self, context: Context, branches_to_execute: Choice) -> Choice:
         if isinstance(branches_to_execute, Iterable) and not isinstance(branches_to_execute, str | list | tuple | set):
             branches_to_execute = list(branches_to_execute)
         self.skip_all_except(context["ti"], branches_to_execute)
@@ -57,11 +56,11 @@ class BranchMixIn(SkipMixin):
 
 
 class BaseBranchOperator(BaseOperator, BranchMixIn):
-    def choose_branch(self, context: "Context") -> Choice:
-        """The ids of the tasks or task groups to follow. Every other task directly downstream is skipped."""
+    def choose_branch(self, context: Context) -> Choice:
+        """Returns the ids of the tasks or task groups to follow. Every other task directly downstream is skipped."""
         raise NotImplementedError(f"{self.task_type} has no choose_branch method.")
 
-    def execute(self, context: "Context") -> Any:
+    def execute(self, context: Context) -> Any:
         return self.do_branch(context, self.choose_branch(context))
 
 
@@ -80,7 +79,7 @@ def _chosen_tasks(ti: "TaskInstance", choice: Any) -> set[str]:
     for name in names:
         group = dag.task_group_dict.get(name)
         targets = {task.task_id for task in group.roots} if group else {name}
-        # A branch may lead to only some of a group's first tasks, or to a group that has none.
+        # The branch may be upstream of only some of a group's first tasks, and a group may be empty.
         if targets and targets.isdisjoint(allowed):
             invalid.append(name)
         chosen |= targets & allowed

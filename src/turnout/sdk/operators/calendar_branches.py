@@ -12,7 +12,7 @@ Bound = datetime | time | None
 
 
 class BranchDateTimeOperator(BaseBranchOperator):
-    """Both bounds count as inside. A bound without a zone is read in the DAG's."""
+    """The range includes both bounds. A bound without a time zone is read in the DAG's."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class BranchDateTimeOperator(BaseBranchOperator):
     def _is_inside(self, moment: datetime) -> bool:
         lower, upper = (self._on_day_of(moment, bound) for bound in (self.target_lower, self.target_upper))
         if lower and upper and upper < lower and isinstance(self.target_upper, time):
-            # The window crosses midnight. If it is a daily one, yesterday's may still be open.
+            # The range crosses midnight. If both bounds are times of day, yesterday's range may still be open.
             if isinstance(self.target_lower, time):
                 return moment >= lower or moment <= upper
             upper += timedelta(days=1)
@@ -57,7 +57,7 @@ class BranchDateTimeOperator(BaseBranchOperator):
 
 
 class BranchDayOfWeekOperator(BaseBranchOperator):
-    """Today is read in the DAG's zone, but the logical date in UTC, so that it agrees with `ds`."""
+    """Today's day is read in the DAG's time zone. The logical date's is read in UTC, so that it agrees with `ds`."""
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ from turnout.sdk.operators.empty import EmptyOperator
 
 
 class ExternalTaskMarker(EmptyOperator):
-    """Names a task of another DAG that is to be cleared with this one. By default, in the run of the same date."""
+    """Names a task of another DAG that is cleared with this one, by default in the run of the same logical date."""
 
     template_fields: Sequence[str] = ("external_dag_id", "external_task_id", "logical_date")
     ui_color = "#4db7db"

@@ -23,7 +23,7 @@ from turnout.sdk.subprocesses import SubprocessHook
 _GUEST = Path(packing.__file__).with_name("guest.py")
 
 _LINEAGE = ("inlets", "outlets")
-# The keys whose values are data. The others are live objects, which mean nothing outside the task's process.
+# Only these keys of the context hold plain data. The others are objects that work only in the task's process.
 _SENT_CONTEXT = frozenset(
     {
         *("dag_run", "expanded_ti_count", "params", "run_id", "task_instance_key_str", "task_reschedule_count"),
@@ -39,7 +39,7 @@ _SENT_CONTEXT = frozenset(
 
 
 class OtherPythonError(AirflowException, subprocess.CalledProcessError):
-    """Airflow raises one or the other, by how the function ended."""
+    """It has both bases, since Airflow raises one or the other, depending on how the function ended."""
 
     def __init__(self, message: str, returncode: int, cmd: Sequence[str]) -> None:
         subprocess.CalledProcessError.__init__(self, returncode, cmd)
@@ -50,7 +50,7 @@ class OtherPythonError(AirflowException, subprocess.CalledProcessError):
 
 
 class OtherPythonOperator(PythonOperator):
-    """Only the function's own source is sent, so it must import all that it uses."""
+    """Calls a function in another interpreter. Only its source is sent, so it must import all that it uses."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class OtherPythonOperator(PythonOperator):
         self.subprocess_hook = SubprocessHook()
 
     def _interpreter(self, serializer: str) -> contextlib.AbstractContextManager[Path]:
-        """The Python to call, which needs the given serializer to read the arguments."""
+        """Gives the path of the interpreter, which needs the given serializer to read the arguments."""
         raise NotImplementedError
 
     def determine_kwargs(self, context: Context) -> Mapping[str, Any]:
@@ -100,14 +100,14 @@ class OtherPythonOperator(PythonOperator):
         return sent
 
     def execute_callable(self) -> Any:
-        # Packed first, so that a mistake shows before an environment is built.
+        # The arguments are packed first, so that a mistake in them shows before an environment is built.
         arguments = packing.pack_arguments(self.op_args, self.op_kwargs, self.serializer)
         request = self._request(arguments.serializer)
         with self._interpreter(arguments.serializer) as python, tempfile.TemporaryDirectory(prefix="turnout-") as name:
             folder = Path(name)
             (folder / "request.json").write_text(json.dumps(request), "utf-8")
             (folder / "arguments").write_bytes(arguments.data)
-            # A script's folder comes first on sys.path, and our modules must not hide the user's.
+            # The script is copied, since its folder comes first on sys.path and our modules must not hide the user's.
             script = shutil.copy(_GUEST, folder / "turnout-task.py")
             self.log.info("Calling %s in %s", self.python_callable.__name__, python)
             command = [str(python), "-u", str(script), name]
@@ -136,7 +136,7 @@ class OtherPythonOperator(PythonOperator):
         name = self.python_callable.__name__
         if exit_code in self.skip_on_exit_code:
             raise AirflowSkipException(f"{name} exited with code {exit_code}, which is in skip_on_exit_code.")
-        # There is none after sys.exit() or a crash.
+        # The file is missing after sys.exit() or a crash.
         outcome = serialization.decode(outcome_file.read_text("utf-8")) if outcome_file.exists() else {}
         if "error" in outcome:
             raise OtherPythonError(f"{name} failed in the other Python. {outcome['error']}", exit_code, command)
@@ -168,7 +168,7 @@ class ExternalPythonOperator(OtherPythonOperator):
                 f"python is {str(self.python)!r}, which is not a program that can be run. "
                 "Give the path of an interpreter, such as /opt/venv/bin/python."
             )
-        # Not resolved: a virtual environment's interpreter is a link, and knows its environment by the link's place.
+        # The link is not resolved, since a virtual environment's interpreter finds its packages by the link's path.
         return contextlib.nullcontext(Path(found).absolute())
 
 

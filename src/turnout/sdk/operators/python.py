@@ -72,9 +72,9 @@ class BranchPythonOperator(PythonOperator, BranchMixIn):
 
 
 class ShortCircuitOperator(PythonOperator, SkipMixin):
-    """If the function's result is false, all that follows is skipped, except teardowns."""
+    """If the function's result is false, every downstream task is skipped, except teardowns."""
 
-    # The function's result, once it has been false.
+    # This holds the function's result, if that was false.
     _stopped_by: Sequence[object] = ()
 
     def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:
@@ -97,7 +97,7 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
         return condition
 
     def _about(self, context: Context) -> dict[str, Any]:
-        """The other arguments of skip(), which a subclass may have defined for either version of Airflow."""
+        """Returns the other arguments of skip(), which a subclass may override as in Airflow 2 or as in 3."""
         takes = callables.signature(self.skip).parameters
         if "ti" in takes or ("dag_run" not in takes and self._dialect == 3):
             return {"ti": context.get("ti")}

@@ -19,7 +19,7 @@ from turnout.sdk.sensors.base import BaseSensorOperator
 from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-# How long the callback of the subdag's run holds back the task.
+# The task waits up to this many seconds for the callback of the subdag's run.
 _CALLBACK_HEAD_START = 5.0
 
 
@@ -29,7 +29,7 @@ class SkippedStatePropagationOptions(Enum):
 
 
 class SubDagOperator(BaseSensorOperator):
-    """It waits deferred, whatever its `mode`, so it holds no slot that the subdag's tasks need."""
+    """It always defers, whatever its `mode`, so that it holds no slot that the subdag's tasks need."""
 
     ui_color = "#555"
     ui_fgcolor = "#fff"
@@ -59,7 +59,7 @@ class SubDagOperator(BaseSensorOperator):
         self._validate_pool(session)
 
     def _validate_pool(self, session: object) -> None:
-        """Teams' tests patch this by Airflow's name for it, so as to need no database."""
+        """This has Airflow's name, since teams' tests patch it to run without a database."""
         name, slots = vars(self).get("pool"), vars(self).get("pool_slots", 1)
         if not name or name == DEFAULT_POOL or all(vars(task).get("pool") != name for task in self.subdag.tasks):
             return
@@ -71,7 +71,7 @@ class SubDagOperator(BaseSensorOperator):
 
     def execute(self, context: Context) -> None:
         run = context["dag_run"]
-        # As in Airflow, what the parent was triggered with wins.
+        # As in Airflow, the parent run's conf takes precedence.
         conf = other_dags.conf_text(json.loads(other_dags.conf_text(self.conf)) | run.conf)
         found = client.request(RunSubDag(self.subdag.dag_id, run.dag_id, run.run_id, conf), TriggeredRun)
         self.log.info("%s the run %s of %s", "Found" if found.existed else "Created", run.run_id, self.subdag.dag_id)
@@ -79,7 +79,7 @@ class SubDagOperator(BaseSensorOperator):
         self.defer(trigger=trigger, method_name="execute_complete", timeout=self.timeout)
 
     def execute_complete(self, context: Context, event: object) -> None:
-        """The result is judged in post_execute, where soft_fail does not turn a failed subdag into a skip."""
+        """Does nothing. post_execute() checks the result, since there soft_fail cannot turn a failure into a skip."""
 
     def post_execute(self, context: Context, result: Any = None) -> None:
         super().post_execute(context, result)

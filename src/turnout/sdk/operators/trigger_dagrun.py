@@ -19,7 +19,7 @@ from turnout.sdk.triggers.external_task import DagStateTrigger
 XCOM_RUN_ID = "trigger_run_id"
 XCOM_LOGICAL_DATE_ISO = "trigger_logical_date_iso"
 
-# A short run is seen to end soon, whatever the poke_interval: the pauses start at this and double up to it.
+# The pause between checks starts at this and doubles up to poke_interval, so a short run's end is seen soon.
 _FIRST_PAUSE = 0.05
 
 
@@ -141,7 +141,7 @@ class TriggerDagRunOperator(BaseOperator):
 
 
 def _is_true(value: object) -> bool:
-    """A template gives its answer as text, in which "False" must not count as true."""
+    """A template renders to text, in which "False" must not count as true."""
     return value.strip().lower() not in ("", "false", "none", "0") if isinstance(value, str) else bool(value)
 
 

@@ -13,7 +13,7 @@ from turnout.sdk.operators.python import BranchPythonOperator, PythonOperator
 from turnout.sdk.runtime.variable import Variable
 from turnout.sdk.templates.template_fields import Resolvable
 
-# Changing one of these Variables, Airflow 2's and Airflow 3's, retires every cached environment.
+# Changing either of these Variables, Airflow 2's or Airflow 3's, invalidates every cached environment.
 _CACHE_KEYS = ("PythonVirtualenvOperator.cache_key", "python_virtualenv_operator_cache_key")
 
 
@@ -49,7 +49,7 @@ class PythonVirtualenvOperator(OtherPythonOperator):
 
     def _interpreter(self, serializer: str) -> contextlib.AbstractContextManager[Path]:
         if self.index_urls_from_connection_ids:
-            # Going on would install whatever a public index has under the same names.
+            # Ignoring the argument would install whatever a public index has under the same names.
             raise AirflowFailException("Turnout does not have index_urls_from_connection_ids. Use index_urls.")
         # A function may import the serializer that it was given, whether or not its arguments need it.
         needed = serializer if self.system_site_packages else self.serializer

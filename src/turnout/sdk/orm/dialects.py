@@ -1,4 +1,4 @@
-"""SQLAlchemy's dialects for our two databases, on our driver."""
+"""SQLAlchemy dialects for SQLite and PostgreSQL that use the driver in driver.py."""
 
 from types import ModuleType
 from typing import Any
@@ -14,10 +14,10 @@ class _OverSocket:
     driver = "turnout"
 
     def __init__(self, **options: Any) -> None:
-        # SQLite's would ask the driver for its version.
+        # Given a driver here, SQLite's dialect would ask it for its version.
         super().__init__(**options | {"dbapi": None, "paramstyle": driver.paramstyle})
         self.dbapi = driver
-        # A write is carried out later, so it has nothing to return.
+        # A write is carried out only at the commit, so it cannot return rows or ids.
         self.insert_returning = self.update_returning = self.delete_returning = False
         self.use_insertmanyvalues = self.postfetch_lastrowid = False
 
@@ -26,10 +26,10 @@ class _OverSocket:
         return driver
 
     def initialize(self, connection: Any) -> None:
-        """SQLAlchemy would ask about the server's settings, with statements that a session cannot run."""
+        """Does nothing. SQLAlchemy would query the server's settings, with statements that a session cannot run."""
 
     def has_table(self, connection: Any, table_name: str, *_: Any, **__: Any) -> bool:
-        """The database's own catalogue knows nothing of the views."""
+        """The database's own catalogue does not list the views that a session sees as tables."""
         return table_name in self.get_table_names(connection)
 
     def get_table_names(self, *_: Any, **__: Any) -> list[str]:
@@ -49,7 +49,7 @@ class _OverSocket:
 
 class _WithoutLocks(PGCompiler):
     def for_update_clause(self, *_: Any, **__: Any) -> str:
-        """A view cannot be locked. SQLAlchemy leaves this out for SQLite too."""
+        """Leaves out FOR UPDATE, since a view cannot be locked. SQLAlchemy does the same for SQLite."""
         return ""
 
 
@@ -61,5 +61,5 @@ class Postgresql(_OverSocket, PGDialect):  # type: ignore[misc]
     supports_statement_cache = True
     supports_native_decimal = True
     statement_compiler = _WithoutLocks
-    # As the server would have said.
+    # initialize() would have read this from the server.
     _backslash_escapes = False

@@ -1,4 +1,4 @@
-"""A driver, in the shape of Python's database API, whose statements go over the task's socket."""
+"""A DB-API driver that sends its statements over the task's socket."""
 
 import contextlib
 import itertools
@@ -44,11 +44,11 @@ def _as_driver_error() -> Iterator[None]:
 
 
 class Connection:
-    """It holds nothing open, so a forked task can go on with one that its file's import made."""
+    """It holds no open resource, so a forked task can keep using one that was made during its file's import."""
 
     def __init__(self) -> None:
         self.writes = Transaction()
-        # How many writes came before each.
+        # The number of pending writes at each savepoint.
         self.savepoints: dict[str, int] = {}
 
     def cursor(self) -> "Cursor":
@@ -81,7 +81,7 @@ class Cursor:
         if not all(isinstance(each, Mapping) for each in parameter_sets):
             raise ProgrammingError("A session's parameters go by name. Write :name, and pass a dict.")
         names = parameter_sets[0] if parameter_sets else {}
-        # As Airflow's driver for PostgreSQL takes them, in SQL that SQLAlchemy passes on unread.
+        # Raw SQL may use the %(name)s parameters of Airflow's PostgreSQL driver, which SQLAlchemy leaves as they are.
         sql = re.sub(r"%\((\w+)\)s", lambda found: f":{found[1]}" if found[1] in names else found[0], sql)
         with _as_driver_error():
             result = self._writes.execute(sql, parameter_sets)

@@ -1,4 +1,4 @@
-"""A mapped subclass of each model. Queries give objects of these, which have all the models' methods."""
+"""Maps a subclass of each model with SQLAlchemy. Queries return these, so their objects have the models' methods."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ from turnout.sdk.runtime.serialization import encode
 # Importing these fills MODELS.
 _MODULES = (assets, connection, dag_run, dags, history, pools, task_instance, variable, xcom)
 _PLAIN_TYPES = {int: sqlalchemy.BigInteger, float: sqlalchemy.Float, bool: sqlalchemy.Boolean, str: sqlalchemy.Text}
-# So that a join needs no condition where it needs none in Airflow.
+# With these foreign keys, a join that needs no condition in Airflow needs none here.
 _FOREIGN_KEYS = {
     "task_instance": "dag_run",
     "xcom": "task_instance",
@@ -33,7 +33,7 @@ _FOREIGN_KEYS = {
 
 
 class _Converted(sqlalchemy.TypeDecorator[Any]):
-    """The driver takes and gives datetimes on both databases, so the dialect's own conversions are left out."""
+    """Converts values as the model's column does. The dialect's conversions are left out: the driver handles dates."""
 
     impl: Any = sqlalchemy.Text
     cache_ok = True
@@ -49,7 +49,7 @@ class _Converted(sqlalchemy.TypeDecorator[Any]):
         return Column[Any](self.kind).from_sql
 
     def coerce_compared_value(self, op: Any, value: Any) -> Any:
-        """As in `conf LIKE '%x%'`, where the text is not a value of the column."""
+        """Compares a string as plain text, as in `conf LIKE '%x%'`, unless the comparison is for equality."""
         return sqlalchemy.Text() if isinstance(value, str) and op is not sqlalchemy.sql.operators.eq else self
 
 
@@ -74,7 +74,7 @@ class _Mapped(Model):
         key = relation.mapped_name
         if key not in vars(self) and not self._session:
             return Model._related(self, relation)
-        # A tuple, since adding to it would store nothing.
+        # A tuple is returned, since appending to a list would store nothing.
         return tuple(getattr(self, key)) if relation.many else getattr(self, key)
 
 
@@ -83,7 +83,7 @@ def mapped(model: Any) -> Any:
 
 
 def _table(model: type[Model], metadata: sqlalchemy.MetaData) -> sqlalchemy.Table:
-    # Code gets a run by its number.
+    # User code calls session.get(DagRun, id), so `id` must be the primary key.
     primary = ("id",) if model is dag_run.DagRun else model._key
     columns = [
         sqlalchemy.Column(name, _type_of(column.kind), autoincrement=False, nullable=True)
@@ -114,12 +114,12 @@ def _properties(model: type[Model], tables: Mapping[str, sqlalchemy.Table]) -> d
         properties[relation.mapped_name] = orm.relationship(
             _CLASSES[relation.table], primaryjoin=sqlalchemy.and_(*same), uselist=relation.many, viewonly=True
         )
-    # Airflow's name for the column itself, which some queries use.
+    # Some queries use `_state`, which is Airflow's name for the column behind DagRun.state.
     return properties | ({"_state": orm.synonym("state")} if model is dag_run.DagRun else {})
 
 
 def _revealing(column: Column[Any]) -> property:
-    """A query shows only that there is a secret."""
+    """Returns a property that fetches a secret column's value, since a query returns only a placeholder for it."""
 
     def read(self: Any) -> Any:
         if (stored := getattr(self, f"_{column.name}")) != HIDDEN or not column.read:
@@ -131,7 +131,7 @@ def _revealing(column: Column[Any]) -> property:
 
 
 def _fetch_secrets(instance: Any, *_: object) -> None:
-    """With the row, since code may read them after it has deleted or renamed that."""
+    """Fetches the secrets when the row is loaded, since code may read them after deleting or renaming that row."""
     fetched, key = sqlalchemy.inspect(instance).info, tuple(instance._identity.values())
     session: Any = instance._session
     held: dict[str, Any] = {}
@@ -141,7 +141,7 @@ def _fetch_secrets(instance: Any, *_: object) -> None:
     fetched.clear()
     for name, column in instance._members(Column).items():
         if column.secret and vars(instance).get(f"_{name}") == HIDDEN:
-            # One that cannot be decrypted raises when it is read, so that its row can still be deleted.
+            # A secret that cannot be decrypted raises only when it is read, so that its row can still be deleted.
             with contextlib.suppress(AirflowException):
                 fetched[name] = held[name] if name in held else column.read(instance)
 
@@ -155,13 +155,13 @@ def _map() -> None:
         for event in ("load", "refresh"):
             sqlalchemy.event.listen(mapped(model), event, _fetch_secrets, restore_load_context=True)
     registry.configure()
-    # For aliased(), session.get() and the like, which look a class up by its metaclass.
+    # aliased(), session.get() and the like look a class up by its metaclass.
     inspection._inspects(ModelClass)(lambda model: None if model._is_mapped else sqlalchemy.inspect(mapped(model)))
 
 
 _CLASSES: dict[str, Any] = {
     name: ModelClass(model.__name__, (_Mapped, model), {"__module__": __name__}) for name, model in MODELS.items()
 }
-# Where pickle looks for them.
+# pickle looks for the mapped classes among this module's globals.
 globals().update({each.__name__: each for each in _CLASSES.values()})
 _map()

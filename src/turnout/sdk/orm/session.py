@@ -1,4 +1,4 @@
-"""SQLAlchemy's session, taught to take the plain objects that a context, a hook or a constructor gives."""
+"""SQLAlchemy's session, extended to take the unmapped models that a context, a hook or a constructor gives."""
 
 import copy
 import functools
@@ -33,13 +33,13 @@ def _engine(name: str) -> sqlalchemy.Engine:
 
 @functools.cache
 def scoped() -> "orm.scoped_session[Session]":
-    """With Airflow's options. A forked task does not get the session of its file's import."""
+    """Uses Airflow's options. The scope includes the process id, so a task does not inherit its file's session."""
     maker = orm.sessionmaker(class_=Session, autoflush=False, expire_on_commit=False)
     return orm.scoped_session(maker, scopefunc=lambda: (os.getpid(), threading.current_thread()))
 
 
 def settle(*, commits: bool) -> None:
-    """Deals with the writes that this thread's session still holds."""
+    """Commits or rolls back the writes that this thread's session still holds."""
     if scoped().registry.has() and (session := scoped()()).is_active and session._has_writes:
         if commits:
             session.commit()
@@ -50,19 +50,19 @@ def settle(*, commits: bool) -> None:
 
 class Query(orm.Query[Any]):
     def from_self(self, *entities: Any) -> Any:
-        """The widely copied cleaning DAG calls this. SQLAlchemy 2 has it under a private name."""
+        """Airflow's widely copied cleanup DAG calls this, and SQLAlchemy 2 has it only under a private name."""
         return self._legacy_from_self(*entities)
 
 
 class Session(orm.Session):
     def __init__(self, bind: Any = None, **options: Any) -> None:
         super().__init__(bind or engine(), **{"query_cls": Query, **options})
-        # Plain objects that were added. SQLAlchemy cannot see what is set on them afterwards.
+        # Unmapped objects that were added. SQLAlchemy cannot see changes to them, so each flush merges them again.
         self._watched: list[Model] = []
 
     @property
     def _held_writes(self) -> Transaction:
-        """For the models' methods that take a session."""
+        """The models' methods that take a session add their writes to this transaction."""
         own: Any = self.connection().connection.dbapi_connection
         return own.writes  # type: ignore[no-any-return]
 
@@ -76,7 +76,7 @@ class Session(orm.Session):
         return bool(has_flushed or self._watched or self.new or self.deleted or any(map(self.is_modified, self.dirty)))
 
     def execute(self, statement: Any, *args: Any, **kwargs: Any) -> Any:
-        """Airflow 2's SQLAlchemy takes SQL as plain text."""
+        """Also takes SQL as a plain string, as the SQLAlchemy of Airflow 2 does."""
         return super().execute(sqlalchemy.text(statement) if isinstance(statement, str) else statement, *args, **kwargs)
 
     def add(self, instance: object, *args: Any, **kwargs: Any) -> None:
@@ -124,7 +124,7 @@ class Session(orm.Session):
         self.flush_mapped()
 
     def flush_mapped(self) -> None:
-        # SQLAlchemy inserts before it deletes, which would fail the usual way to replace a connection.
+        # SQLAlchemy inserts before it deletes, so deleting a connection and adding one with the same id would fail.
         if self.deleted and self.new:
             added = list(self.new)
             for instance in added:
@@ -151,7 +151,7 @@ class Session(orm.Session):
 
 
 def _as_mapped(instance: Any) -> Any:
-    """The object itself changes class, so that the session sees what is set on it later."""
+    """Changes the object's class in place, so that the session sees what is set on it later."""
     if isinstance(instance, Model) and not instance._is_mapped:
         values = {name: vars(instance).pop(name) for name in instance._members(Column).keys() & vars(instance).keys()}
         instance.__class__ = mapped(instance)

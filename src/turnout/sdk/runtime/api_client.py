@@ -27,7 +27,7 @@ def trigger_dag(
     note: str | None = None,
     triggered_by: object = None,
 ) -> DagRun:
-    """The run is stored at once, whatever becomes of `session`, and is recorded as triggered by an operator."""
+    """Stores the run at once, whether or not `session` is committed, and records it as triggered by an operator."""
     if other_dags.find_dag(dag_id) is None:
         raise DagNotFound(other_dags.no_such_dag(dag_id))
     run_after = run_after or dates.utcnow()
@@ -51,7 +51,7 @@ def trigger_dag(
 
 class Client:
     def __init__(self, api_base_url: str | None = None, auth: object = None, session: object = None) -> None:
-        """Airflow's local client uses none of these either."""
+        """The arguments are ignored, as they are by Airflow's local client."""
 
     def trigger_dag(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         run = trigger_dag(*args, **kwargs)

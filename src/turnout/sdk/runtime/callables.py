@@ -9,11 +9,11 @@ from turnout.sdk.runtime.context import ORDINARY_NAMES, Context
 
 
 def signature(function: Callable[..., Any]) -> inspect.Signature:
-    """Remembered, so that a task's process finds it already worked out by its host."""
+    """The result is cached, so that a task's process inherits it from its DAG process."""
     try:
         return _remembered_signature(function)
     except TypeError:
-        # Unhashable.
+        # The callable is not hashable.
         return inspect.signature(function)
 
 
@@ -22,12 +22,12 @@ def _remembered_signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(function)
     except ValueError:
-        # Some built-in functions have none, and ask for nothing.
+        # Some built-in functions have no signature, and are given no arguments from the context.
         return inspect.Signature()
 
 
 def determine_kwargs(func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `kwargs` that the function takes: all of them if it has **kwargs."""
+    """Returns those of `kwargs` that the function takes, which is all of them if it has **kwargs."""
     parameters = list(signature(func).parameters.values())
     by_position = {each.name for each in parameters[: len(args)] if each.kind <= each.POSITIONAL_OR_KEYWORD}
     for name in by_position:
@@ -43,10 +43,10 @@ def determine_kwargs(func: Callable[..., Any], args: Collection[Any], kwargs: Ma
 
 
 def kwargs_for(task: Any, context: Context) -> dict[str, Any]:
-    """What the python_callable of an operator takes, of its op_kwargs and the context."""
+    """Returns the keyword arguments for an operator's python_callable, from its op_kwargs and the context."""
     offered = context.copy()
     if task.has_dag() and task.dag.dialect == 3:
-        # In a file written for Airflow 3, `conf={...}` among the parameters is no request for the context.
+        # In a file written for Airflow 3, a parameter such as `conf={...}` is an ordinary one, and keeps its default.
         for name, parameter in signature(task.python_callable).parameters.items():
             if name in ORDINARY_NAMES and parameter.default is not None and parameter.default is not parameter.empty:
                 offered.pop(name, None)
@@ -59,7 +59,7 @@ def make_kwargs_callable(func: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def finish(result: Any) -> Any:
-    """What an `async def` function returns, once awaited; any other result as it is."""
+    """Runs a coroutine to its end and returns its result. Any other value is returned as it is."""
     if not inspect.iscoroutine(result):
         return result
     import asyncio

@@ -29,7 +29,7 @@ def _secret(name: str) -> Column[str | None]:
 class Connection(Model, LoggingMixin):
     __tablename__ = "connection"
     _key = ("conn_id",)
-    # Apart from the fields, which code takes from vars().
+    # This is a slot, to keep it out of vars(), from which user code reads the fields.
     __slots__ = ("_is_stored",)
     EXTRA_KEY = connections.EXTRA_KEY
 
@@ -67,7 +67,7 @@ class Connection(Model, LoggingMixin):
                 raise AirflowException("Give a Connection either a uri or its fields, and not both.")
             with secrets.explaining(f"The connection {conn_id!r} cannot be read."):
                 record = structs.replace(connections.from_uri(record.conn_id, uri), description=description)
-        # Not by assignment, since a subclass may have made one of them a property.
+        # The fields are not assigned one by one, since a subclass may have made one of them a property.
         vars(self).update(structs.asdict(record))
         self._is_stored = False
         masking.mask_secret(self.password)

@@ -1,4 +1,4 @@
-"""The context that tasks, templates and callbacks receive. Each value is worked out when first asked for."""
+"""The context that tasks, templates and callbacks receive. Each value is computed when it is first read."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
@@ -31,14 +31,14 @@ Provider = Callable[["Context"], Any]
 class Context(MutableMapping[str, Any]):
     def __init__(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         self._values = {**(values or {}), **more}
-        # Shared between contexts, and so never changed in place.
+        # Contexts share this mapping, so it is never changed in place.
         self._providers: Mapping[str, Provider] = {}
         self._previous_success: list[DagRun | None] = []
 
     @classmethod
     def of(cls, ti: "TaskInstance") -> "Context":
         context = cls(ti=ti, task_instance=ti, task=ti.task, dag=ti.task.dag, dag_run=ti.dag_run, run_id=ti.run_id)
-        # Made at once, so that every copy of the context writes to the same one.
+        # This is made at once, so that every copy of the context writes to the same object.
         context["outlet_events"] = OutletEvents()
         dag = ti.task.dag
         has_own_meaning = dag.dialect == 2 or not _PARTITION_KEYS.isdisjoint(dag.user_defined_macros or ())
@@ -127,7 +127,7 @@ def _expanded_count(context: Context) -> int | None:
 
 def _next_execution_date(context: Context) -> Any:
     run = context["dag_run"]
-    # A run that someone triggered has no place in the schedule, so it is its own neighbour.
+    # A triggered run has no place in the schedule, so its previous and next dates are its own.
     if run.external_trigger:
         return run.logical_date
     if not context["dag"].timetable.periodic:
@@ -192,10 +192,10 @@ PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
         f"{context['dag'].dag_id}__{context['ti'].task_id}__{context['ds_nodash']}"
     ),
 }
-# Airflow has these only since 3.3, and older files use the names for values of their own.
+# Airflow has had these keys only since 3.3, and older files use the names for values of their own.
 _PARTITION_KEYS = frozenset({"partition_key", "partition_date"})
 _WITH_PARTITIONS = PROVIDERS | {key: _of_run(key) for key in _PARTITION_KEYS}
-# A function's parameter of such a name may be an ordinary one.
+# A function's parameter with one of these names may be an ordinary parameter, not a key of the context.
 ORDINARY_NAMES = frozenset({*OLD_PROVIDERS, *_PARTITION_KEYS, "task_state_store"})
 KEYS = frozenset(
     {*_WITH_PARTITIONS, "ti", "task_instance", "task", "dag", "dag_run", "run_id", "templates_dict", "outlet_events"}

@@ -1,4 +1,4 @@
-"""What a DAG can ask and change about its own runs."""
+"""The methods with which a DAG reads and changes its own runs."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class DagHistory:
+    """A mixin of DAG."""
+
     dag_id: str
 
     @property
@@ -38,7 +40,7 @@ class DagHistory:
         return found
 
     def get_is_paused(self, session: object = None) -> bool | None:
-        """None for a DAG that has never been stored."""
+        """Returns None for a DAG that has never been stored."""
         return model.is_paused if (model := DagModel.get_dagmodel(self.dag_id, session)) else None
 
     def get_is_active(self, session: object = None) -> bool | None:
@@ -96,7 +98,7 @@ class DagHistory:
         state: str | Iterable[str | None] | None = None,
         session: object = None,
     ) -> list[TaskInstance]:
-        """Of the runs between two logical dates: by default, as in Airflow, those of the last thirty days."""
+        """Covers the runs between two logical dates. As in Airflow, the default is the last thirty days."""
         midnight = dates.utcnow().replace(hour=0, minute=0, second=0, microsecond=0)
         since = start_date or midnight - timedelta(days=30)
         return self._task_instances(since, end_date or dates.utcnow(), session, state=choices(state))
@@ -125,7 +127,7 @@ class DagHistory:
         include_subdags: bool = True,
         include_parentdag: bool = True,
     ) -> int | list[TaskInstance]:
-        """Returns how many were cleared or, with `dry_run`, those that would be."""
+        """Returns the number of cleared instances or, with `dry_run`, the instances that would be cleared."""
 
         def is_among(ti: TaskInstance, named: Collection[object]) -> bool:
             return ti.task_id in named or (ti.task_id, ti.map_index) in named
@@ -161,7 +163,7 @@ class DagHistory:
         run_after: datetime | None = None,
         triggered_by: object = None,
     ) -> DagRun:
-        """In a task, this triggers a run. In a test, it stores one whose tasks the test runs itself."""
+        """In a task, this triggers a run. In a test, it stores a run whose tasks the test then runs itself."""
         date = dates.coerce_datetime(logical_date or execution_date or run_after or dates.utcnow())
         if not run_type:
             prefix = (run_id or "").partition("__")[0]

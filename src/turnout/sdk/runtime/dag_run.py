@@ -39,7 +39,7 @@ def _recorded(field: str, convert: Callable[[Any], object] = lambda value: value
 
 
 class Recorded(Model, LoggingMixin):
-    """A model that a task is sent a record of. What the record lacks is asked for when it is read."""
+    """A model whose main columns come from a record sent to the task. The others are queried when they are read."""
 
     _is_stored = True
 
@@ -79,7 +79,7 @@ class DagRun(Recorded):
     )
 
     dag: "DAG | None" = None
-    # No run is for a partition.
+    # Turnout has no partitions.
     partition_key = partition_date = None
 
     def __init__(
@@ -95,7 +95,7 @@ class DagRun(Recorded):
         run_type: str | None = None,
         **columns: Any,
     ) -> None:
-        """A run that is not stored, as a test makes one."""
+        """Makes a run that is not stored, as tests do."""
         now = time.time()
         at = _seconds(logical_date or execution_date) or now
         start, end = (_seconds(each) or at for each in data_interval or (None, None))
@@ -117,13 +117,13 @@ class DagRun(Recorded):
     def of(cls, record: RunRecord, dag: "DAG | None" = None) -> "DagRun":
         run = object.__new__(DagRun)
         run.record, run.dag = record, dag
-        # For code that formats a message with vars().
+        # These are real attributes, since some code formats messages with vars(dag_run).
         run.id, run.dag_id, run.run_id = record.id, record.dag_id, record.run_id
         return run
 
     @cached_property
     def record(self) -> RunRecord:
-        """For one that came from a query."""
+        """Builds the record of a run that came from a query. Any other run has it set directly."""
         interval = (self.data_interval_start, self.data_interval_end)
         given = {"logical_date": self.logical_date, "data_interval": interval, "run_type": self.run_type}
         return DagRun(self.dag_id, self.run_id, state=self.state, **given).record  # type: ignore[arg-type]
@@ -147,7 +147,7 @@ class DagRun(Recorded):
         return self.state
 
     def set_state(self, state: str, session: object = None) -> None:
-        """As marking the run does: its unfinished tasks end with it."""
+        """Marks the run with the state, which also ends its unfinished tasks."""
         self._store(session or self._session, state=RunState(state))
 
     def get_dag(self) -> "DAG | None":
@@ -195,7 +195,7 @@ class DagRun(Recorded):
         logical_start_date: datetime | None = None,
         logical_end_date: datetime | None = None,
     ) -> list[Self]:
-        """Oldest first."""
+        """Returns the matching runs, oldest first."""
         return cls._select(
             session,
             "ORDER BY logical_date, id",
@@ -238,7 +238,7 @@ _NOT_BY_HAND = tuple(each.value for each in DagRunType if each not in _BY_HAND)
 
 
 def latest_run(question: FindRuns, dag: "DAG | None", session: object = None) -> DagRun | None:
-    """By an index, since the context and templates ask this in every task."""
+    """Uses an indexed request and not SQL, since the context and templates call this in every task."""
     run = next((DagRun.of(record, dag) for record in client.request(question, list[RunRecord])), None)
     if run and is_ours(session) and (run := DagRun._first(session, id=run.id)):
         run.dag = dag

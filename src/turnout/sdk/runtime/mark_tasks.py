@@ -46,6 +46,8 @@ def set_state(
 
 
 class _RunMarking:
+    """A function of Airflow's that marks a run. It reports the task instances whose state is not in `untouched`."""
+
     def __init__(self, state: RunState, untouched: Collection[str | None]) -> None:
         self._state = state
         self._untouched = untouched

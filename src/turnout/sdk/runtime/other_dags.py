@@ -70,7 +70,7 @@ def tasks_in_group(graph: Graph, group_id: str) -> list[str]:
 
 
 def task_states(run: RunRecord, task_ids: Sequence[str]) -> list[str | None]:
-    """One state for each instance of the tasks. A task that the run does not have counts as one with no state."""
+    """Returns the state of each instance of the tasks. A task that the run does not have counts as one None."""
     states: dict[str, list[str | None]] = {task_id: [] for task_id in task_ids}
     for instance in client.request(ListTasks(run.dag_id, run.run_id, tuple(task_ids)), list[TaskInstanceRecord]):
         states[instance.task_id].append(instance.state.public)

@@ -1,6 +1,6 @@
-"""Where Variables and connections are looked for: a secrets backend, then the environment, then the database.
+"""Looks up Variables and connections: in a secrets backend, then in the environment, then in the database.
 
-Whatever is found is masked from then on, if it is secret.
+Secret values that are found are masked in logs from then on.
 """
 
 import contextlib
@@ -51,7 +51,7 @@ def find_connection(conn_id: str) -> "ConnectionRecord | None":
 
 @contextlib.contextmanager
 def explaining(what_failed: str) -> Iterator[None]:
-    """Turns a refusal into the exception that user code expects."""
+    """Turns a UserError into the AirflowException that user code expects, with `what_failed` before its message."""
     try:
         yield
     except UserError as refusal:
@@ -59,7 +59,7 @@ def explaining(what_failed: str) -> Iterator[None]:
 
 
 def _from_backend(method: str, name: str) -> Any:
-    """A backend that fails is an error. Going on to the next source could give a task some other system's password."""
+    """Raises if the backend fails, since going on to the next source could give a task another system's password."""
     if overrides and (found := getattr(overrides[-1], method)(name)) is not None:
         return found
     if not (path := settings.text("secrets", "backend")):
@@ -68,7 +68,7 @@ def _from_backend(method: str, name: str) -> Any:
     try:
         return getattr(backend, method)(name)
     except NotImplementedError:
-        # It keeps only Variables, or only connections.
+        # The backend holds only Variables, or only connections.
         return None
     except Exception as error:
         raise AirflowException(f"The secrets backend {path} failed to look up {name!r}: {_told(error)}") from error
@@ -76,7 +76,7 @@ def _from_backend(method: str, name: str) -> Any:
 
 @functools.cache
 def _backend(path: str, arguments: str, _pid: int) -> Any:
-    """One for each process, since forked tasks must not share a client's sockets."""
+    """Makes one backend for each process, since forked tasks must not share a client's sockets."""
     from turnout.secrets.connections import json_object
 
     try:

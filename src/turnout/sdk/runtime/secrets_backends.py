@@ -1,4 +1,4 @@
-"""The base of secrets backends, and the two that need no provider."""
+"""The base class of secrets backends, and the backends that need no provider."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ class BaseSecretsBackend:
         return sep.join((path_prefix, secret_id))
 
     def get_conn_value(self, conn_id: str) -> str | None:
-        """A URI, or JSON."""
+        """Returns the connection as a URI or as JSON."""
         raise NotImplementedError(f"{type(self).__name__} has no get_conn_value method.")
 
     def deserialize_connection(self, conn_id: str, value: str) -> Connection:

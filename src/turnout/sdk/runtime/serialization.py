@@ -104,7 +104,7 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 
 
 def _field_names(cls: Any) -> dict[str, str] | None:
-    """For a class that is nothing but its fields: each argument of its constructor, and the attribute keeping it."""
+    """Maps each constructor argument of a dataclass or the like to its attribute. Returns None for other classes."""
     if dataclasses.is_dataclass(cls):
         return {field.name: field.name for field in dataclasses.fields(cls) if field.init}
     if hasattr(cls, "__attrs_attrs__"):

@@ -1,4 +1,4 @@
-"""What a task instance can ask about other runs, in Airflow 2's words and in Airflow 3's."""
+"""The methods with which a task instance looks at other runs, under Airflow 2's and Airflow 3's names."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class TaskQueries(Recorded):
+    """The base class of TaskInstance."""
+
     @property
     def _ti(self) -> "TaskInstance":
         return cast("TaskInstance", self)
@@ -64,7 +66,7 @@ class TaskQueries(Recorded):
         return previous.start_date if (previous := self.get_previous_ti(state)) else None
 
     def get_first_reschedule_date(self, context: object = None) -> "DateTime | None":
-        """When the first poke of this try began, if this is a later one."""
+        """Returns when this try first poked, or None during that first poke."""
         record = self._ti.record
         return dates.from_timestamp(record.started_at) if record.pokes else None
 
@@ -106,14 +108,13 @@ class TaskQueries(Recorded):
         logical_dates: Iterable[datetime] | None = None,
         run_ids: Iterable[str] | None = None,
     ) -> dict[str, dict[str, str | None]]:
-        """By run, and then by `task_id`, or `task_id_index` if mapped. Providers' triggers ask before they cancel."""
+        """Returns states by run id, then by `task_id` or `task_id_index`. Triggers call it before they cancel a job."""
         if by_place:
-            # Both Airflow's order of arguments and one that begins with the runs are in use.
+            # Callers pass positional arguments either in Airflow's order, or with the run ids first.
             is_airflows = isinstance(by_place[0], int | None)
             named = dict(zip(_AIRFLOWS_ORDER if is_airflows else _RUNS_FIRST, by_place, strict=False))
-            given = dict(
-                zip(_AIRFLOWS_ORDER, (map_index, task_ids, task_group_id, logical_dates, run_ids), strict=True)
-            )
+            values = (map_index, task_ids, task_group_id, logical_dates, run_ids)
+            given = dict(zip(_AIRFLOWS_ORDER, values, strict=True))
             return cls.get_task_states(dag_id, **given | named)  # type: ignore[arg-type]
         conditions = _conditions(dag_id, map_index, task_ids, task_group_id, logical_dates, run_ids)
         states: dict[str, dict[str, str | None]] = {run_id: {} for run_id in conditions["run_id"] or ()}

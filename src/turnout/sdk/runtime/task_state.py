@@ -1,4 +1,4 @@
-"""`task_state_store`: values that a task instance keeps across its tries. Unlike XComs, a retry leaves them."""
+"""`task_state_store`: values that a task instance keeps across its tries. A retry clears XComs, but not these."""
 
 import time
 from datetime import timedelta
@@ -25,7 +25,7 @@ class TaskStateStore:
         return default if stored is None else decode(stored)
 
     def set(self, key: str, value: Any, *, retention: timedelta | None = None) -> None:
-        """With no `retention`, it stays for as long as its run."""
+        """With no `retention`, the value is kept for as long as its run."""
         if value is None:
             raise ValueError(f"The value of {key!r} cannot be None. Use delete().")
         expires_at = None if retention is None else time.time() + retention.total_seconds()

@@ -1,4 +1,4 @@
-"""Errors as their users need them: with the user's frames, and none of ours."""
+"""Formats errors for users, with the frames of their own code and none of Turnout's."""
 
 import linecache
 import os
@@ -35,7 +35,7 @@ def is_users(file: str) -> bool:
 
 
 def origin(error: BaseException) -> Location | None:
-    """The last line of the user's own code that the error passed through."""
+    """Returns the last line of the user's own code that the error passed through."""
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         return Location(error.filename, error.lineno)
     lines = [Location(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
@@ -43,7 +43,7 @@ def origin(error: BaseException) -> Location | None:
 
 
 def message(error: BaseException, longest: int = 2000) -> str:
-    """Never fails, and is always fit to store."""
+    """Returns the error's message, masked, shortened and safe to store. It never raises."""
     try:
         text = error.msg if isinstance(error, SyntaxError) else str(error)
     except Exception:
@@ -53,14 +53,14 @@ def message(error: BaseException, longest: int = 2000) -> str:
 
 
 def import_failure(error: BaseException, path: str) -> str:
-    """A first line of `file:line: what is wrong`, below it the source lines that led there, and then its causes."""
+    """Formats an import error: `file:line: what is wrong`, then the source lines that led there, then the causes."""
     parts = [_described(error, path)]
     error = error.error if isinstance(error, DefinitionError) else error
     seen = [error]
     while (cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__)) is not None:
         if any(cause is each for each in seen):
             break
-        # One that never left our own code has nothing to add to what we made of it.
+        # A cause that was raised and caught inside Turnout adds nothing to the error that replaced it.
         if any(map(_is_shown, traceback.extract_tb(cause.__traceback__))) or cause.__traceback__ is None:
             parts.append(f"{'Caused by' if error.__cause__ else 'While handling'} {_described(cause, None)}")
         seen.append(error := cause)

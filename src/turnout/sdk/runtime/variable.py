@@ -1,4 +1,4 @@
-"""Variables, and the way that templates reach them and connections."""
+"""Variables, and the accessors through which templates read Variables and connections."""
 
 import json
 from typing import Any
@@ -28,7 +28,7 @@ class Variable(Model):
     is_encrypted = Column[bool](bool)
 
     def __init__(self, key: str | None = None, val: str | None = None, description: str | None = None) -> None:
-        """For a session to add."""
+        """Makes a Variable that is stored only when it is added to a session."""
         super().__init__(key=key, val=val, description=description)
 
     def get_val(self) -> str | None:

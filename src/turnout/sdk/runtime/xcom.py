@@ -1,4 +1,4 @@
-"""`XCom`, for code that has no task instance at hand, as providers' links and cleaning tasks."""
+"""`XCom`, for code that has no task instance, such as providers' links and cleanup tasks."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -75,18 +75,15 @@ class XCom(Model):
         *,
         run_id: str | None = None,
     ) -> Any:
-        """A query of SQLAlchemy's, as in Airflow, with the latest first."""
+        """Returns a SQLAlchemy query, as in Airflow, with the latest XCom first."""
         if (execution_date is None) == (run_id is None):
             raise ValueError("XCom.get_many needs either a run_id or an execution_date.")
         model: Any = XCom
         query = (session or Session()).query(XCom)
-        for column, given in (
-            (model.key, key),
-            (model.task_id, task_ids),
-            (model.dag_id, dag_ids),
-            (model.map_index, map_indexes),
-        ):
+        filters = {"key": key, "task_id": task_ids, "dag_id": dag_ids, "map_index": map_indexes}
+        for name, given in filters.items():
             if given is not None:
+                column = getattr(XCom, name)
                 query = query.filter(column.in_([given] if isinstance(given, str | int) else list(given)))
         if include_prior_dates and run_id:
             run: Any = DagRun
@@ -142,7 +139,7 @@ class XCom(Model):
         map_index: int | None = None,
         **named: str,
     ) -> None:
-        """Takes what a query gave or, as in Airflow 3, a key with its dag_id, task_id and run_id."""
+        """Takes XComs from a query or, as in Airflow 3, a key with its dag_id, task_id and run_id."""
         if named or isinstance(xcoms, str):
             given = {"key": xcoms, "map_index": UNMAPPED if map_index is None else map_index} | named
             keys = [{column: given[column] for column in cls._key}]
@@ -154,7 +151,7 @@ class XCom(Model):
 
     @staticmethod
     def deserialize_value(result: "XCom") -> Any:
-        """A query has done that already."""
+        """The query has already decoded the value."""
         return result.value
 
 

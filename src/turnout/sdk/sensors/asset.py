@@ -68,7 +68,7 @@ class AssetEventSensor(BaseSensorOperator):
             raise ValueError(f"count_policy is 'minimum' or 'exact', not {count_policy!r}.")
         if expected_count < 0:
             raise ValueError(f"expected_count is {expected_count}, and cannot be negative.")
-        # To tell that there are exactly so many, one more must fit.
+        # An exact count needs room for one more update, to see that there is none.
         least = 1 if process_result else max(1, expected_count + (count_policy == "exact"))
         if limit is not None and limit < least:
             raise ValueError(f"With a limit of {limit}, the updates cannot be counted. Make it at least {least}.")

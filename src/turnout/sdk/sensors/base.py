@@ -80,11 +80,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             waited = time.time() - began
             if waited > self.timeout:
                 message = f"Sensor has timed out: it waited {waited:.1f} s, and its timeout is {self.timeout:g} s."
-                raise (
-                    AirflowSkipException(message)
-                    if self.soft_fail or self.never_fail
-                    else AirflowSensorTimeout(message)
-                )
+                raise (AirflowSkipException if self.soft_fail or self.never_fail else AirflowSensorTimeout)(message)
             pause = self._pause(pokes, time_left=self.timeout - waited)
             if self.reschedule:
                 raise AirflowRescheduleException(dates.utcnow() + timedelta(seconds=pause))
@@ -118,7 +114,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         if self.exponential_backoff:
             pause *= 2 ** min(pokes, 40)
             pause = min(pause, self.max_wait.total_seconds()) if self.max_wait else pause
-        # One last poke at the timeout, and no sleep beyond it.
+        # The last poke comes at the timeout, not after it.
         return min(pause, time_left)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
@@ -134,6 +130,6 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
 
 
 def poke_mode_only(cls: type[BaseSensorOperator]) -> type[BaseSensorOperator]:
-    """For a sensor that keeps state between pokes."""
+    """Forbids the mode "reschedule", for a sensor that keeps state between pokes."""
     cls.valid_modes = ("poke",)  # type: ignore[assignment]
     return cls

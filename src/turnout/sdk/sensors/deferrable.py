@@ -8,7 +8,7 @@ from turnout.sdk.sensors.base import BaseSensorOperator
 
 
 class DeferrableSensor(BaseSensorOperator):
-    """`start_from_trigger` and `trigger_kwargs` spare Airflow a worker's start. Here execute() always runs first."""
+    """`start_from_trigger` and `trigger_kwargs` save Airflow from starting a worker. Here execute() always runs."""
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """A sensor that waits for another DAG's run, or for tasks in it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -18,12 +18,7 @@ from turnout.sdk.triggers.external_task import WorkflowTrigger
 class ExternalTaskSensor(BaseSensorOperator):
     """Looks at the run with this run's logical date, unless execution_delta or execution_date_fn names others."""
 
-    template_fields: Sequence[str] = (
-        "external_dag_id",
-        "external_task_id",
-        "external_task_ids",
-        "external_task_group_id",
-    )
+    template_fields = ("external_dag_id", "external_task_id", "external_task_ids", "external_task_group_id")
     ui_color = "#4db7db"
 
     def __init__(
@@ -68,7 +63,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         self.execution_date_fn = execution_date_fn
         self.check_existence = check_existence
         self.deferrable = settings.flag("operators", "default_deferrable") if deferrable is None else deferrable
-        # With a poke_interval meant for whole processes, a trigger would notice a minute late.
+        # The default poke_interval is meant for a task's process. With it, a trigger would notice a minute late.
         self.poll_interval = self.poke_interval if "poke_interval" in kwargs else poll_interval or 2.0
         self._has_checked_existence = False
         self.external_dates_filter: str | None = None
@@ -102,7 +97,7 @@ class ExternalTaskSensor(BaseSensorOperator):
             return [date - self.execution_delta if self.execution_delta else date]
         offered = context.copy()
         offered["context"] = context
-        # The date goes first, whatever the function calls it.
+        # The function's first parameter gets the date, whatever its name.
         for name in list(callables.signature(self.execution_date_fn).parameters)[:1]:
             offered.pop(name, None)
         result = self.execution_date_fn(date, **callables.determine_kwargs(self.execution_date_fn, [date], offered))

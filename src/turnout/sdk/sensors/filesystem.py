@@ -43,7 +43,7 @@ class FileSensor(DeferrableSensor):
 
     @cached_property
     def path(self) -> str:
-        # Absolute, since the trigger runs in another process.
+        # The path is absolute, since the trigger runs in another process.
         return os.path.join(os.getcwd(), FSHook(self.fs_conn_id).get_path(), self.filepath)
 
     def poke(self, context: Context) -> bool:

@@ -30,7 +30,7 @@ class _MomentSensor(DeferrableSensor):
 
     def execute(self, context: Context) -> Any:
         if self.deferrable:
-            # As in Airflow, with no timeout: the default one would cut short any wait of over a week.
+            # As in Airflow, there is no timeout, since the default one would end any wait of over a week.
             self._defer_to_target(context, timeout=None)
         return super().execute(context)
 
@@ -64,11 +64,11 @@ class TimeSensor(_MomentSensor):
 
     @derived
     def target_datetime(self) -> "DateTime":
-        """Today's."""
+        """The target time on today's date."""
         return dates.coerce_datetime(self._target(None)).in_timezone("UTC")
 
     def _target(self, context: Context | None) -> datetime:
-        # Not today: with a target of 23:59, a poke just after midnight would wait for another day.
+        # The day is the one on which the try began, or a poke just after midnight would wait again for 23:59.
         began = None if context is None else getattr(context.get("ti"), "start_date", None)
         began = began if isinstance(began, datetime) else dates.utcnow()
         zone = self.target_time.tzinfo or (self.dag.timezone if self.has_dag() else dates.default_timezone())
@@ -93,7 +93,7 @@ class TimeDeltaSensor(_MomentSensor):
             return super().execute(context)
         if not self.poke(context):
             self._defer_to_target(context, self.timeout)
-        # Airflow leaves this value too, when there was nothing to wait for.
+        # Airflow also returns True when there was nothing to wait for.
         return True
 
 
@@ -108,7 +108,7 @@ class WaitSensor(DeferrableSensor):
 
     def execute(self, context: Context) -> None:
         duration = _duration(self.time_to_wait, "time_to_wait")
-        # It has nothing to poke, so deferring is how it gives up its process.
+        # There is nothing to poke, so in "reschedule" mode it also frees its process by deferring.
         if self.deferrable or self.reschedule:
             self.defer(trigger=TimeDeltaTrigger(duration), method_name="execute_complete")
         sleep(max(duration.total_seconds(), 0))
@@ -133,7 +133,7 @@ class TimeDeltaSensorAsync(TimeDeltaSensor):
 
 
 def _duration(value: Any, name: str) -> timedelta:
-    # A relativedelta is no timedelta, but adds to a date as well.
+    # A relativedelta is not a timedelta, but can also be added to a date.
     if isinstance(value, timedelta) or type(value).__name__ == "relativedelta":
         return value  # type: ignore[no-any-return]
     try:

@@ -18,7 +18,7 @@ _CONFIGURED = ("follow_task_ids_if_true", "follow_task_ids_if_false")
 
 
 def unread(cls: type[BaseOperator], settings: Mapping[str, Any]) -> Branch | ShortCircuit | None:
-    """All that the class alone shows."""
+    """Returns what the operator's class alone shows about its decisions, without reading any function."""
     if issubclass(cls, ShortCircuitOperator):
         return ShortCircuit(bool(settings.get("ignore_downstream_trigger_rules", True)))
     return Branch() if issubclass(cls, BranchMixIn) else None

@@ -22,7 +22,7 @@ from turnout.sdk.templates import template_fields
 
 # Arguments of particular operators that are accepted and not acted on, with their defaults.
 _NOT_ACTED_ON_BY_SOME = {"expect_airflow": True, "expect_pendulum": False}
-# The code that a task runs besides its class, by the names that a task or a partial() has for it.
+# The attributes, of a task or of a partial(), that hold code which the task runs besides its class.
 _CODE = (
     *("python_callable", "op_args", "op_kwargs", "output_processor"),
     *("pre_execute", "post_execute", "_pre_execute_hook", "_post_execute_hook"),
@@ -48,6 +48,8 @@ def facts_of(dag: DAG) -> DagFacts:
 
 
 class _TaskReader:
+    """Gathers the facts of each task of one DAG."""
+
     def __init__(self, dag: DAG) -> None:
         self._reach = Reach()
         self._macros = [dag.user_defined_macros, dag.user_defined_filters]
@@ -60,14 +62,14 @@ class _TaskReader:
         try:
             return self._read(task, cls, given)
         except Exception:
-            # Users' objects can do anything when looked at, and that must not keep their file from loading.
+            # Inspecting a user's object can raise anything, and that must not stop the file from loading.
             return TaskFacts(decides=deciders.unread(cls, given), skips_others=not is_ours(cls))
 
     def _read(self, task: BaseOperator, cls: type[BaseOperator], given: Mapping[str, Any]) -> TaskFacts:
         fields = task._templated_values()
         values = list(template_fields.contents(fields))
         templates = [value for value in values if isinstance(value, str) and "{" in value]
-        # A class of the user's may call anything that it was given.
+        # A user's operator may call anything that it was given.
         held = [] if is_ours(cls) else [value for value in given.values() if not is_ours(type(value))]
         code = [cls, *map(given.get, _CODE), *values, *held, *(self._macros if templates else ())]
         signs = self._reach.signs(code)
@@ -75,7 +77,7 @@ class _TaskReader:
         function = given.get("python_callable")
         bound = _bound_arguments(function, given)
         taken, pulls = _inputs(task, cls, function, bound, templates)
-        # What varies by item is not known until the run.
+        # The arguments of a mapped operator vary by item, and are not known until the run.
         varies = isinstance(task, MappedOperator) and not task._expands_op_kwargs
         self_skip = _self_skip(cls, given, signs)
         return TaskFacts(
@@ -128,7 +130,7 @@ def _inputs(
 
 
 def _asked_for(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> tuple[str, ...]:
-    """Turning something off, as email_on_retry=False does, asks for nothing."""
+    """Returns the arguments that were set to a true value other than their default. A false one requests nothing."""
     return tuple(name for name in defaults if name in given and given[name] and given[name] != defaults[name])
 
 

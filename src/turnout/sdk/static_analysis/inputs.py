@@ -17,11 +17,11 @@ _TEMPLATE_GUARD = re.compile(r"\b(or|if|default)\b")
 
 
 class Usage(NamedTuple):
-    """What one function's text shows."""
+    """How one function uses its arguments and the XComs that it pulls."""
 
     # The names that it tests, or declares as optional.
     guarded: frozenset[str] = frozenset()
-    # Whether it weeds out items of collections.
+    # Whether it filters the items of a collection.
     filters: bool = False
     inputs: tuple[Input, ...] = ()
     pulls: tuple[Pull, ...] = ()
@@ -33,9 +33,9 @@ def usage(function: object) -> Usage | None:
 
 
 def of_arguments(arguments: Mapping[str, object], used: Usage | None) -> Iterator[Input]:
-    """`arguments` go to a function, by the names of its parameters. One that cannot be read gets the benefit."""
+    """Yields the inputs among a function's arguments. If the function cannot be read, they all count as optional."""
     sources = {name: list(template_fields.references([value])) for name, value in arguments.items()}
-    # Whoever tests one value for None falls back on the others only when they are there.
+    # A function that tests one input for None is assumed to use the others only when they are present.
     tests_one = used is None or any(tasks and name in used.guarded for name, tasks in sources.items())
     for name, value in arguments.items():
         is_optional = tests_one or (used is not None and used.filters and not isinstance(value, XComArg))
@@ -56,7 +56,7 @@ def _usage(source: Source) -> Usage:
     guarded = {part.id for part in tested.values() if isinstance(part, ast.Name)} | set(_optional_parameters(source))
     filters = any(map(_is_filter, nodes))
     if filters:
-        # As in `[each for each in (left, right) if each]`.
+        # This covers code such as `[each for each in (left, right) if each]`.
         collections = [node for node in nodes if isinstance(node, ast.List | ast.Tuple | ast.Set)]
         tested |= {id(item): item for node in collections for item in node.elts}
         guarded |= {part.id for part in tested.values() if isinstance(part, ast.Name)}

@@ -1,4 +1,4 @@
-"""What can happen in all the code that some objects lead to: functions, their helpers, classes and modules."""
+"""Scans the code that can be reached from some objects, such as their helpers, classes and modules, for signs."""
 
 import dis
 import functools
@@ -16,6 +16,8 @@ from turnout.sdk.static_analysis.source import outer_value
 
 
 class Sign(Flag):
+    """Something that the scanned code may do when it runs."""
+
     RAISES_SKIP = auto()
     BRANCHES = auto()
     SKIPS_OTHERS = auto()
@@ -47,10 +49,10 @@ _MOST_OBJECTS = 5000
 
 
 class Reach:
-    """Remembers what it has found, since many tasks share a function or a class."""
+    """Scans objects for signs, and caches the results, since many tasks share a function or a class."""
 
     def __init__(self) -> None:
-        # The object is kept so that its id stays its own.
+        # The object is kept alive, so that no other object can get its id.
         self._known: dict[int, tuple[object, Sign]] = {}
 
     def signs(self, roots: Iterable[object]) -> Sign:
@@ -65,7 +67,7 @@ class Reach:
 
 def is_ours(thing: Callable[..., object]) -> bool:
     module = sys.modules.get(thing.__module__)
-    # Our stand-ins for Airflow's modules have no file, and the modules of its providers have.
+    # The `airflow` modules that Turnout builds have no file, and those of providers do.
     is_stand_in = thing.__module__.partition(".")[0] == "airflow" and not getattr(module, "__file__", None)
     return is_stand_in or thing.__module__.partition(".")[0] == "turnout"
 
@@ -85,8 +87,8 @@ def _walk(root: object) -> Sign:
 
 
 def _parts(thing: object, *, is_root: bool) -> Iterator[object]:
-    """The signs in the thing itself, and the objects that it leads to. A library is read only where a task begins."""
-    # By type(), since isinstance() would run the code of a lazy proxy.
+    """Yields the signs in the object, and the objects that it refers to. Library code is read only at the root."""
+    # This uses type(), since isinstance() would run the code of a lazy proxy.
     kind = type(thing)
     if kind is FunctionType:
         assert isinstance(thing, FunctionType)
@@ -116,7 +118,7 @@ def _function_parts(function: FunctionType, *, is_root: bool) -> Iterator[object
     module = str(function.__globals__.get("__name__"))
     closure = [outer_value(function, name) for name in function.__code__.co_freevars]
     yield from closure
-    # Our own closures are hooks, such as that of @task.skip_if.
+    # Turnout's functions are read only if they are closures, such as the hook that @task.skip_if makes.
     is_trusted = _is_standard(module) or (module.startswith("turnout.") and not closure)
     if is_trusted or (_is_library(module) and not is_root):
         yield NOTHING if is_trusted else Sign.OPAQUE
@@ -156,14 +158,14 @@ def _class_parts(cls: type, *, is_root: bool) -> Iterator[object]:
 
 
 def _module_sign(name: str, module: object) -> Sign:
-    """A user's module is read by the names that a function uses. What lies in a package's submodules is not."""
+    """A user's module is read through the names that a function uses. Libraries and packages are opaque."""
     if _is_standard(name) or name.partition(".")[0] == "turnout":
         return NOTHING
     return Sign.OPAQUE if _is_library(name) or "__path__" in vars(module) else NOTHING
 
 
 def _is_standard(module: str) -> bool:
-    # These two are no part of Python, but every DAG file uses them, and they know nothing of Airflow.
+    # pendulum and dateutil count as standard, since every DAG file uses them and they know nothing of Airflow.
     return module.partition(".")[0] in sys.stdlib_module_names or module.partition(".")[0] in ("pendulum", "dateutil")
 
 
@@ -174,7 +176,7 @@ def _is_library(module: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _vocabulary(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
-    """Of it and its nested code: globals and attributes, words that may be keys of the context, and imports."""
+    """Returns the globals and attributes, possible context keys, and imports that the code or its inner code uses."""
     names: set[str] = set()
     words: set[str] = set()
     imported: set[str] = set()

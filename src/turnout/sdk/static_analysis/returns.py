@@ -20,7 +20,7 @@ _DEEPEST_CALL = 4
 
 
 class Return(NamedTuple):
-    """Lists and sets are given as tuples."""
+    """One value that a function can return, and where. Lists and sets are given as tuples."""
 
     value: Any
     where: Location | None = None
@@ -43,7 +43,7 @@ def returns(function: object, depth: int = 0) -> list[Return]:
 
 
 def tests_fixed_values(function: object, fixed_parameters: Collection[str]) -> bool:
-    """Whether one of its conditions depends only on what the file has settled, as in a function made by a factory."""
+    """Whether one of the function's conditions depends only on values fixed at import, as in one made by a factory."""
     if (source := source_of(function)) is None:
         return False
     for node in own_nodes(source.node):
@@ -56,6 +56,8 @@ def tests_fixed_values(function: object, fixed_parameters: Collection[str]) -> b
 
 
 class _Reader:
+    """Lists the values that an expression in a function can have."""
+
     def __init__(self, source: Source, depth: int) -> None:
         self._source = source
         self._depth = depth
@@ -128,7 +130,7 @@ def _joined(parts: Any) -> Any:
 
 
 def _reaches_end(block: Sequence[ast.stmt]) -> bool:
-    """Errs towards True, which adds None to the results."""
+    """Whether the block can end without returning or raising. In doubt it says True, which adds None to the results."""
     return all(map(_goes_on, block))
 
 

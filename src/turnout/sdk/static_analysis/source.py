@@ -1,4 +1,4 @@
-"""From a function in memory to its syntax tree, and to what its names stand for."""
+"""Finds the syntax tree of a function in memory, and the values of its names."""
 
 import ast
 import contextlib
@@ -40,7 +40,7 @@ class SourceFile:
         return found[0] if len(found) == 1 else None
 
     def is_constant(self, name: str) -> bool:
-        """Bound once in the whole file, to a literal. A value that was computed may differ at the next import."""
+        """Whether the name is bound once in the file, to a literal. A computed value may differ at the next import."""
         return name in self._texts and self._bindings[name] == 1
 
 
@@ -62,7 +62,7 @@ class Source:
         return name in self.function.__code__.co_varnames or name in self.function.__code__.co_cellvars
 
     def value(self, name: str) -> Any:
-        """What a name from outside the function stands for, now that the file has been imported."""
+        """Returns the value of a name from outside the function, now that the file has been imported."""
         return UNBOUND if self.is_local(name) else outer_value(self.function, name)
 
 
@@ -90,7 +90,7 @@ def outer_value(function: FunctionType, name: str) -> Any:
 
 
 def own_nodes(definition: Definition) -> Iterator[ast.AST]:
-    """In the order of the text, and without what is inside nested functions and classes."""
+    """Yields the function's nodes in source order, without the contents of nested functions and classes."""
     stack: list[ast.AST] = [definition.body] if isinstance(definition, ast.Lambda) else [*reversed(definition.body)]
     while stack:
         yield (node := stack.pop())
@@ -113,7 +113,7 @@ def bound_names(node: ast.AST) -> list[str]:
             return [alias or name.partition(".")[0]]
         case ast.Global(names) | ast.Nonlocal(names):
             return names
-    # Definitions, `except ... as` and the captures of `match`.
+    # This covers definitions, `except ... as`, and the captures of `match`.
     return [bound for field in ("name", "rest") if isinstance(bound := getattr(node, field, None), str)]
 
 

@@ -52,14 +52,14 @@ def environment(dag: "DAG | None", *, native: bool) -> jinja2.Environment:
 
 def render(environment: jinja2.Environment, text: str, context: Mapping[str, Any], *, is_file: bool = False) -> Any:
     template = _from_file(environment, text) if is_file else environment.from_string(text)
-    # Template.render would copy the context, and so work out every value in it.
+    # Template.render() would copy the context, and so compute every value in it.
     variables = cast("dict[str, Any]", ChainMap(cast("dict[str, Any]", context), template.globals))
     try:
         rendered = environment.concat(template.root_render_func(template.new_context(variables, shared=True)))
     except Exception:
         environment.handle_exception()
     if isinstance(rendered, jinja2.StrictUndefined):
-        # A native template hands back what is undefined without complaint.
+        # A native template returns an undefined value without raising.
         rendered._fail_with_undefined_error()
     return rendered
 
@@ -74,5 +74,5 @@ def _from_file(environment: jinja2.Environment, name: str) -> jinja2.Template:
         raise ValueError(f"The template file {name} is not UTF-8 text ({error}). Save it as UTF-8.") from None
 
 
-# Jinja compiles its lexer on first use. Doing that here, in the host, spares every task.
+# Jinja compiles its lexer on first use. Doing that at import, in the DAG process, saves every task the work.
 environment(None, native=False).from_string("{{ warm }}")

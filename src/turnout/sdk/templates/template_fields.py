@@ -11,13 +11,13 @@ if TYPE_CHECKING:
 
 
 class Resolvable:
-    """Stands, in a DAG file, for a value that exists only in a run."""
+    """A placeholder in a DAG file for a value that exists only in a run."""
 
     def resolve(self, context: "Context") -> Any:
         raise NotImplementedError
 
     def references(self) -> "Iterator[BaseOperator]":
-        """The tasks that the value comes from."""
+        """Yields the tasks that the value comes from."""
         return iter(())
 
 
@@ -41,17 +41,14 @@ def literal(value: Any) -> LiteralValue:
     return LiteralValue(value)
 
 
-def _template_fields(value: object) -> Sequence[str]:
-    return () if isinstance(value, type) else getattr(type(value), "template_fields", ()) or _own_fields(value)
-
-
-def _own_fields(value: object) -> Sequence[str]:
-    fields: Sequence[str] = getattr(value, "__dict__", {}).get("template_fields", ())
-    return fields
+def _template_fields(value: object) -> Any:
+    if isinstance(value, type):
+        return ()
+    return getattr(type(value), "template_fields", ()) or getattr(value, "__dict__", {}).get("template_fields", ())
 
 
 def contents(value: object) -> Iterator[object]:
-    """The texts and Resolvables that rendering the value would meet."""
+    """Yields the strings and Resolvables that rendering the value would visit."""
     stack, seen = [value], set()
     while stack:
         value = stack.pop()
@@ -76,7 +73,7 @@ def references(value: object) -> "Iterator[BaseOperator]":
 
 
 def needs_jinja(text: str, task: "BaseOperator") -> bool:
-    """False for text that Jinja would only strip of its last newline. Most tasks then never load Jinja."""
+    """Returns False if Jinja would only strip the last newline from the text, so most tasks never import Jinja."""
     return (
         any(mark in text for mark in ("{{", "{%", "{#", "\r"))
         or text.endswith(tuple(task.template_ext))
@@ -86,7 +83,7 @@ def needs_jinja(text: str, task: "BaseOperator") -> bool:
 
 
 class Renderer:
-    """`finished` holds the ids of values to leave as they are: data from another task is never taken for a template."""
+    """Renders a task's values, except those whose id() is in `finished`: data from another task is never a template."""
 
     def __init__(
         self,
@@ -134,7 +131,7 @@ class Renderer:
                 return container(map(self.render, value))
         if isinstance(value, dict):
             return {key: self.render(item) for key, item in value.items()}
-        # An operator may know the fields of objects that list none, as Kubernetes' do of a pod's parts.
+        # An operator may know which fields to render in objects that list none, as KubernetesPodOperator does.
         if self._task._overrides("_render_nested_template_fields"):
             environment = self._environment or self._task.get_template_env()
             self._task._render_nested_template_fields(value, self._context, environment, self._finished)

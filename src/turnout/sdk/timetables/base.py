@@ -15,15 +15,9 @@ if TYPE_CHECKING:
 
     from turnout.sdk.assets.declarations import BaseAsset
 
+_STEPS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev")
 # The methods that decide which runs a timetable makes.
-_DECIDING = (
-    "next_dagrun_info",
-    "infer_manual_data_interval",
-    "_get_next",
-    "_get_prev",
-    "_align_to_next",
-    "_align_to_prev",
-)
+_DECIDING = ("next_dagrun_info", "infer_manual_data_interval", *_STEPS)
 
 
 def seconds(date: datetime) -> float:
@@ -126,7 +120,7 @@ class Timetable:
 
 
 class BuiltInTimetable(Timetable):
-    """One whose runs the core works out, unless a subclass has a say in them."""
+    """A timetable whose runs the core computes, unless a subclass overrides a method that decides them."""
 
     def _schedule(self) -> Schedule:
         raise NotImplementedError

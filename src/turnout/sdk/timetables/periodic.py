@@ -18,7 +18,7 @@ TimeZone = str | int | tzinfo
 
 
 class PeriodicTimetable(BuiltInTimetable):
-    """The four steps have Airflow's names, since users' subclasses call and replace them."""
+    """The four stepping methods have Airflow's names, since users' subclasses call and override them."""
 
     def _own_ticks(self) -> Ticks:
         raise NotImplementedError
@@ -40,7 +40,7 @@ class PeriodicTimetable(BuiltInTimetable):
 
 
 class _Steps:
-    """A timetable's steps, with any that a subclass has replaced, as the core's Ticks."""
+    """Adapts a timetable's stepping methods, with any overrides, to the core's Ticks."""
 
     def __init__(self, timetable: PeriodicTimetable) -> None:
         self._timetable = timetable
@@ -62,7 +62,7 @@ class CronMixin(PeriodicTimetable):
     def __init__(
         self, cron: str | None = None, timezone: TimeZone | None = None, *, expression: str | None = None
     ) -> None:
-        # The second is Airflow 3's name for it.
+        # `expression` is Airflow 3's name for `cron`.
         cron = expression if cron is None else cron
         if timezone is None:
             raise TypeError(f"{type(self).__name__} needs a timezone, such as timezone='UTC'.")
@@ -106,7 +106,7 @@ class DeltaMixin(PeriodicTimetable):
         return units.span(self._delta)
 
     def validate(self) -> None:
-        # Two steps, since a relativedelta that only sets a field moves once and then stands still.
+        # Two steps are checked, since a relativedelta that only sets a field moves once and then stands still.
         every = self._own_ticks()
         if not 0 < every.after(0) < every.after(every.after(0)):
             raise AirflowTimetableInvalid(

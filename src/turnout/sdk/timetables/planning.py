@@ -57,7 +57,7 @@ def _has_intervals(setting: str, dialect: int) -> bool:
 
 
 def window(dag: "DAG") -> Window:
-    """A DAG with no dates of its own spans those of its tasks."""
+    """Returns the DAG's start and end. If it has none of its own, it spans the dates of its tasks."""
     starts, ends = _times(dag, "_start_date"), _times(dag, "_end_date")
     is_open_ended = dag._end_date is None and len(ends) < len(dag.tasks)
     return Window(min(starts, default=None), None if is_open_ended else max(ends, default=None), bool(dag.catchup))
@@ -82,7 +82,7 @@ def next_info(
 
 
 def infos_between(dag: "DAG", earliest: datetime | None, latest: datetime, *, align: bool) -> Iterator[DagRunInfo]:
-    """Both ends are on the logical date. Without `align`, a run comes first at `earliest` if the schedule has none."""
+    """Yields the runs between two logical dates. Without `align`, one starts at `earliest` even if off the schedule."""
     if not (earliest := earliest or dates.from_timestamp(window(dag).start)):
         raise ValueError(f"{dag.dag_id} has no start_date, so give the first date.")
     start, end = dates.coerce_datetime(earliest), dates.coerce_datetime(latest)
@@ -96,7 +96,7 @@ def infos_between(dag: "DAG", earliest: datetime | None, latest: datetime, *, al
 
 
 def next_run(dag: "DAG", last: Interval | None, between: Window | None = None) -> Plan | None:
-    """As in the core, but for any timetable, the user's own included. Those read the clock themselves."""
+    """Like the core's next_run, but for any timetable. It takes no `now`, since custom timetables read the clock."""
     info = next_info(dag, DataInterval.of(last) if last else None, between=between)
     plan = info.in_seconds() if info else None
     if plan and last and plan.interval.start <= last.start:
@@ -108,12 +108,12 @@ def next_run(dag: "DAG", last: Interval | None, between: Window | None = None) -
 
 
 def manual_interval(dag: "DAG", at: float) -> Interval:
-    """As in the core, but for any timetable."""
+    """Like the core's manual_interval, but for any timetable."""
     return DataInterval(*dag.timetable.infer_manual_data_interval(run_after=dates.from_timestamp(at))).in_seconds()
 
 
 def following(timetable: Timetable, date: datetime) -> "DateTime | None":
-    """The first logical date after the given one, whatever the DAG's start and end."""
+    """Returns the first logical date after the given one, ignoring the DAG's start and end."""
     timetable = _by_time(timetable)
     if isinstance(timetable, periodic.PeriodicTimetable):
         return timetable._get_next(date)
@@ -125,7 +125,7 @@ def following(timetable: Timetable, date: datetime) -> "DateTime | None":
 
 
 def previous(timetable: Timetable, date: datetime) -> "DateTime | None":
-    """The last logical date before the given one. A timetable of the user's own has no way to tell."""
+    """Returns the last logical date before the given one, or None for a custom timetable, which cannot tell."""
     timetable = _by_time(timetable)
     if isinstance(timetable, periodic.PeriodicTimetable):
         return timetable._get_prev(date)

@@ -1,4 +1,4 @@
-"""Time zones and lengths of time, from the objects that DAG files use to the core's data."""
+"""Converts the time zones and lengths of time that DAG files use to the core's plain data."""
 
 import sys
 from datetime import timedelta, tzinfo
@@ -16,7 +16,7 @@ def zone(given: str | int | tzinfo) -> Zone:
         return given
     if isinstance(given, str):
         return _known_zone(given)
-    # Where zoneinfo and pendulum, pytz, and dateutil keep the name.
+    # zoneinfo and pendulum keep the zone's name in `key`, pytz in `zone`, and dateutil in `_filename`.
     for attribute in ("key", "zone", "_filename"):
         if isinstance(name := getattr(given, attribute, None), str):
             return _known_zone(name.rpartition("zoneinfo/")[2])

@@ -15,7 +15,7 @@ class TriggerEvent:
 
 
 class _TaskEndEvent(TriggerEvent):
-    """Ends the task in a given state; its own method is not called."""
+    """Ends the task in a given state, without calling the method that it deferred to."""
 
     def __init__(self, *, xcoms: dict[str, Any] | None = None) -> None:
         super().__init__(xcoms or {})
@@ -53,7 +53,7 @@ class BaseTrigger(LoggingMixin):
         pass
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        """The import path of the class, and the arguments to make it again."""
+        """Returns the import path of the class, and the arguments to make it again."""
         raise NotImplementedError(f"{type(self).__name__} has no serialize method.")
 
     def run(self) -> AsyncIterator[TriggerEvent]:

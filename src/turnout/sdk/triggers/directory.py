@@ -9,7 +9,7 @@ from turnout.sdk.triggers.file import FileDeleteTrigger
 
 
 class DirectoryFileDeleteTrigger(FileDeleteTrigger):
-    """Its event says which file it took."""
+    """Its event has the path of the file that it deleted."""
 
     def __init__(self, *, directory: str, filename: str, poke_interval: float = 5.0) -> None:
         super().__init__(os.path.join(directory, filename), poke_interval)

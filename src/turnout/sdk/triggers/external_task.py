@@ -53,7 +53,7 @@ class WorkflowTrigger(BaseTrigger):
         yield TriggerEvent({"status": status})
 
     def status(self) -> str | None:
-        """One failed or skipped state decides it, but success takes all. None while it is undecided."""
+        """Returns "failed" or "skipped" if any state says so, "success" if all do, and None while it is undecided."""
         states = self._states()
         for status, deciding in (("failed", self.failed_states), ("skipped", self.skipped_states)):
             if any(state in deciding for found in states for state in found):
@@ -62,7 +62,7 @@ class WorkflowTrigger(BaseTrigger):
         return "success" if is_done else None
 
     def _states(self) -> list[list[str | None]]:
-        """For each run that is waited for, the states that matter in it. Empty if the run is not there yet."""
+        """Returns the relevant states in each awaited run. The list is empty for a run that does not exist yet."""
         dag_id, task_ids = self.external_dag_id, self.external_task_ids
         runs = [other_dags.find_run(dag_id, run_id=run_id) for run_id in self.run_ids] or [
             other_dags.find_run(dag_id, at=dates.make_aware(date).timestamp()) for date in self.logical_dates
@@ -76,7 +76,7 @@ class WorkflowTrigger(BaseTrigger):
 
 
 class TaskStateTrigger(BaseTrigger):
-    """Airflow 2's. It waits for one task, and gives up if no run has come within a minute of `trigger_start_time`."""
+    """Airflow 2's trigger. It waits for one task, and gives up if no run exists a minute after `trigger_start_time`."""
 
     _PATIENCE = timedelta(minutes=1)
 

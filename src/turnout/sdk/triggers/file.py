@@ -32,7 +32,7 @@ class FileTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         import asyncio
 
-        # In a thread, since a large or slow folder would hold up every other trigger.
+        # The search runs in a thread, since a large or slow folder would hold up every other trigger.
         while not (found := await asyncio.to_thread(find_file, self.filepath, self.recursive)):
             await asyncio.sleep(self.poke_interval)
         self.log.info("Found %s", found)

@@ -7,7 +7,7 @@ from typing import Any
 from turnout.sdk import dates
 from turnout.sdk.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
-# The event loop's clock stands still while the machine is suspended, so a long wait looks at the real one often.
+# The event loop's clock stops while the machine is suspended, so a long wait checks the real clock this often.
 _LONGEST_SLEEP = 60
 
 

@@ -19,7 +19,7 @@ def add_deprecated_classes(
     extra_message: str | None = None,
     message: str | None = None,
 ) -> None:
-    """For the package, or each module that it once had: its old names with their new paths, or `*` with a module."""
+    """Maps the package, or each module that it once had, to its old names with their new paths, or `*` to a module."""
     for key, moved in module_imports.items():
         module = key if key == package else f"{package}.{key}"
         advised = (override_deprecated_classes or {}).get(key, {})

@@ -1,4 +1,4 @@
-"""An attribute that is worked out at each reading, until someone sets it."""
+"""An attribute that is computed on each read, until someone assigns to it."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar

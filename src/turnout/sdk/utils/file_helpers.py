@@ -10,7 +10,7 @@ from turnout import dag_folder
 def list_py_file_paths(
     directory: str | os.PathLike[str] | None, safe_mode: bool | None = None, include_examples: bool | None = None
 ) -> list[str]:
-    """The DAG files in a folder. Turnout comes with no examples to include."""
+    """Lists the DAG files in a folder. Turnout has no example DAGs to include."""
     return [] if directory is None else [str(path) for path in dag_folder.find(Path(directory), safe_mode=safe_mode)]
 
 

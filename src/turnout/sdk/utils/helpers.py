@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def apply_defaults(func: T) -> T:
-    """Every operator's __init__ gets its default_args without it."""
+    """Does nothing, since every operator's __init__ gets its default_args anyway."""
     return func
 
 
@@ -55,7 +55,7 @@ def as_flattened_list(iterable: Iterable[Iterable[T]]) -> list[T]:
 
 
 def partition(pred: Callable[[T], object], iterable: Iterable[T]) -> tuple[Iterator[T], Iterator[T]]:
-    """The items that fail the test, and those that pass it."""
+    """Returns the items that fail the test, and then those that pass it."""
     tested = [(item, pred(item)) for item in iterable]
     return (item for item, passed in tested if not passed), (item for item, passed in tested if passed)
 
@@ -65,7 +65,7 @@ def reduce_in_chunks(fn: Callable[..., T], iterable: Sequence[Any], initializer:
 
 
 def parse_template_string(template_string: str) -> "tuple[str | None, jinja2.Template | None]":
-    """The text if it has no placeholder, and otherwise its template."""
+    """Returns (text, None) if the text has no placeholder, and otherwise (None, template)."""
     import jinja2
 
     return (None, jinja2.Template(template_string)) if "{{" in template_string else (template_string, None)

@@ -1,4 +1,4 @@
-"""`self.log`, for operators, hooks and triggers, and a formatter for handlers of one's own."""
+"""`self.log` for operators, hooks and triggers, and a formatter for users' own log handlers."""
 
 import logging
 import re
@@ -21,12 +21,12 @@ class LoggingMixin:
     def log(self) -> logging.Logger:
         if self._logger_name is not None:
             return logging.getLogger(".".join(filter(None, ["airflow.task", self._logger_family, self._logger_name])))
-        # Not by way of logger(), since operators often set an attribute of that name.
+        # This does not call self.logger(), since operators often set an attribute of that name.
         return LoggingMixin.logger()
 
 
 class CustomTTYColoredFormatter(logging.Formatter):
-    """Takes a format with colours, such as %(blue)s. A task's log is a file, so they are left out, as in Airflow."""
+    """Accepts a format with colours, such as %(blue)s, and leaves them out, as Airflow does in a task's log file."""
 
     def __init__(self, fmt: str | None = None, datefmt: str | None = None, **colours: object) -> None:
         names = re.findall(r"%\((\w+)\)s", fmt or "")

@@ -1,28 +1,20 @@
-"""What operators of one's own take from airflow.utils.operator_helpers."""
+"""The names that custom operators import from airflow.utils.operator_helpers."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self
 
 from turnout.sdk.runtime.callables import determine_kwargs
 
-# How context_to_airflow_vars spells each of its values.
+_NAMES = ("DAG_EMAIL", "DAG_ID", "DAG_OWNER", "DAG_RUN_ID", "EXECUTION_DATE", "LOGICAL_DATE", "TASK_ID", "TRY_NUMBER")
+# The two spellings that context_to_airflow_vars has for each of its keys.
 AIRFLOW_VAR_NAME_FORMAT_MAPPING = {
     f"AIRFLOW_CONTEXT_{name}": {"default": f"airflow.ctx.{name.lower()}", "env_var_format": f"AIRFLOW_CTX_{name}"}
-    for name in (
-        "DAG_EMAIL",
-        "DAG_ID",
-        "DAG_OWNER",
-        "DAG_RUN_ID",
-        "EXECUTION_DATE",
-        "LOGICAL_DATE",
-        "TASK_ID",
-        "TRY_NUMBER",
-    )
+    for name in _NAMES
 }
 
 
 class KeywordParameters:
-    """The keywords that a function takes, of those on offer."""
+    """Holds those of the offered keyword arguments that a function takes."""
 
     def __init__(self, kwargs: Mapping[str, Any]) -> None:
         self._kwargs = kwargs

@@ -1,4 +1,4 @@
-"""JSON for people to read, as older providers log it and return it. It cannot be turned back."""
+"""JSON for people to read, which older providers log and return. It cannot be decoded to the original types."""
 
 import json
 from datetime import date, datetime

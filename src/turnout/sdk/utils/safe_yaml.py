@@ -1,4 +1,4 @@
-"""PyYAML, less the functions that build arbitrary objects from a document."""
+"""PyYAML, without the functions that build arbitrary objects from a document."""
 
 from yaml import YAMLError, dump, safe_dump, safe_load, safe_load_all
 
