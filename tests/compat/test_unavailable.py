@@ -5,7 +5,7 @@ import json
 import pytest
 
 from turnout import compat
-from turnout.compat.stand_ins import NotAvailable
+from turnout.compat.placeholders import NotAvailable
 
 compat.install()
 

@@ -1,4 +1,4 @@
-"""A large host gathers its heap, and its tasks cannot tell."""
+"""A large DAG process moves its heap to huge pages, which its tasks do not notice."""
 
 from turnout.runner.forking.huge_pages import well_filled
 
@@ -23,7 +23,7 @@ def test_only_whole_pages_of_private_memory_that_is_in_use_are_gathered():
     assert [address / HUGE for address in well_filled("".join(smaps), HUGE)] == [10, 11, 21, 22]
 
 
-def test_each_task_of_a_large_host_has_its_own_copy_of_the_data(turnout):
+def test_each_task_of_a_large_dag_process_has_its_own_copy_of_the_data(turnout):
     result = turnout.run("""
         TABLE = bytearray(b"x") * 2**26
 

@@ -26,13 +26,13 @@ def test_crashes_stay_with_their_task(turnout):
     assert result.reasons["exits"].startswith("it raised SystemExit at dag.py")
 
 
-def test_a_task_that_kills_its_host_stops_no_other(turnout):
+def test_a_task_that_kills_its_dag_process_stops_no_other(turnout):
     result = turnout.run("""
         @task
         def kill_host():
-            host = os.getppid()
-            os.kill(host, signal.SIGKILL)
-            while os.getppid() == host:
+            parent = os.getppid()
+            os.kill(parent, signal.SIGKILL)
+            while os.getppid() == parent:
                 time.sleep(0.01)
             return 1
 
@@ -86,10 +86,10 @@ def test_tasks_draw_different_random_numbers(turnout):
             task(lambda n: [random.random(), numpy.random.random(), IMPORTED_BY], task_id="draw").expand(n=[1, 2])
         IMPORTED_BY = os.getpid()
     """)
-    (python, numpy, host), (other_python, other_numpy, other_host) = result.values.values()
+    (python, numpy, parent), (other_python, other_numpy, other_parent) = result.values.values()
     assert python != other_python
     assert numpy != other_numpy
-    assert host == other_host
+    assert parent == other_parent
 
 
 def test_a_task_runs_its_own_exit_hooks_before_the_next_starts(turnout):

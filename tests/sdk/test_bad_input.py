@@ -1,4 +1,4 @@
-"""Each mistake gets one message with the file, the line and the cure, and none of our frames."""
+"""Each mistake gets one message with the file, the line and the fix, and none of our frames."""
 
 import pytest
 from harness import PRELUDE
@@ -8,7 +8,7 @@ OPENING = "from airflow.operators.empty import EmptyOperator as E\nwith DAG('d')
 ONE_TASK = OPENING + "    E(task_id='a')\n"
 
 
-def refusal(turnout, *args):
+def error_of(turnout, *args):
     done = turnout("run", *args, "--json", exits=2)
     assert done.stdout == ""
     assert "Traceback" not in done.stderr
@@ -35,14 +35,14 @@ def refusal(turnout, *args):
 )
 def test_a_fault_in_the_file(turnout, source, line, words):
     path = turnout.write(source)
-    message = refusal(turnout, path)
+    message = error_of(turnout, path)
     assert message.startswith(f"{path}:{FIRST + line}: ")
     assert [word for word in words if word not in message] == []
 
 
 def test_a_fault_in_a_sibling_module_shows_the_way_there(turnout):
     helper = turnout.write("def connect():\n    raise KeyError('HOST')\n", "helper.py", prelude="")
-    message = refusal(turnout, turnout.write("import helper\nhelper.connect()\n"))
+    message = error_of(turnout, turnout.write("import helper\nhelper.connect()\n"))
     assert message.startswith(f"{helper}:2: KeyError: 'HOST'")
     assert "helper.connect()" in message
 
@@ -50,7 +50,7 @@ def test_a_fault_in_a_sibling_module_shows_the_way_there(turnout):
 def test_a_file_that_hangs_is_stopped_at_its_line(turnout):
     turnout.set("core", "dagbag_import_timeout", 1)
     path = turnout.write("while True:\n    try: time.sleep(60)\n    except Exception: pass\n")
-    message = refusal(turnout, path)
+    message = error_of(turnout, path)
     assert message.startswith(f"{path}:{FIRST + 1}: ")
     assert "dagbag_import_timeout" in message
 
@@ -58,25 +58,25 @@ def test_a_file_that_hangs_is_stopped_at_its_line(turnout):
 def test_a_file_that_ignores_the_alarm_is_killed(turnout):
     turnout.set("core", "dagbag_import_timeout", 0.5)
     path = turnout.write("signal.signal(signal.SIGALRM, signal.SIG_IGN)\ntime.sleep(600)\n")
-    assert "still being imported after 0.5 s" in refusal(turnout, path)
+    assert "still being imported after 0.5 s" in error_of(turnout, path)
 
 
 def test_a_file_that_ends_its_process(turnout):
-    assert "exited with status 3" in refusal(turnout, turnout.write("os._exit(3)\n"))
+    assert "exited with status 3" in error_of(turnout, turnout.write("os._exit(3)\n"))
 
 
 def test_no_dag_or_several(turnout):
-    assert "defines no DAG" in refusal(turnout, turnout.write("x = 1\n"))
+    assert "defines no DAG" in error_of(turnout, turnout.write("x = 1\n"))
     path = turnout.write("first, second = DAG('orders'), DAG('refunds')\n")
-    assert "2 DAGs: orders and refunds. Choose one with --dag." in refusal(turnout, path)
-    assert "Did you mean 'orders'?" in refusal(turnout, path, "--dag", "order")
+    assert "2 DAGs: orders and refunds. Choose one with --dag." in error_of(turnout, path)
+    assert "Did you mean 'orders'?" in error_of(turnout, path, "--dag", "order")
     assert turnout.run(path, "--dag", "refunds").json["dag_id"] == "refunds"
 
 
 def test_a_missing_file_or_a_folder(turnout):
     turnout.write(ONE_TASK, "orders.py")
-    assert "Did you mean 'orders.py'?" in refusal(turnout, "order.py")
-    assert "is a folder" in refusal(turnout, ".")
+    assert "Did you mean 'orders.py'?" in error_of(turnout, "order.py")
+    assert "is a folder" in error_of(turnout, ".")
 
 
 @pytest.mark.parametrize(
@@ -91,23 +91,23 @@ def test_a_missing_file_or_a_folder(turnout):
     ],
 )
 def test_a_bad_option(turnout, option, value, words):
-    assert words in refusal(turnout, turnout.write(ONE_TASK), option, value)
+    assert words in error_of(turnout, turnout.write(ONE_TASK), option, value)
 
 
 def test_a_conf_that_breaks_a_param_starts_no_run(turnout):
     path = turnout.write("from airflow.sdk import Param\ndag = DAG('d', params={'n': Param(1, type='integer')})\n")
-    assert "param 'n': 'many' is not of type 'integer'" in refusal(turnout, path, "--conf", '{"n": "many"}')
+    assert "param 'n': 'many' is not of type 'integer'" in error_of(turnout, path, "--conf", '{"n": "many"}')
 
 
 def test_a_run_id_is_used_once(turnout):
     path = turnout.write(ONE_TASK)
     turnout.run(path, "--run-id", "once")
-    assert "already has a run once" in refusal(turnout, path, "--run-id", "once")
+    assert "already has a run once" in error_of(turnout, path, "--run-id", "once")
 
 
 def test_a_bad_setting_is_named(turnout):
     turnout.set("core", "parallelism", "lots")
-    assert "[core] parallelism is 'lots'" in refusal(turnout, turnout.write(ONE_TASK))
+    assert "[core] parallelism is 'lots'" in error_of(turnout, turnout.write(ONE_TASK))
 
 
 @pytest.mark.parametrize(
@@ -130,4 +130,4 @@ def test_a_file_as_editors_save_it(turnout, save):
 def test_a_file_in_an_undeclared_encoding(turnout, encoding):
     path = turnout.folder / "dag.py"
     path.write_bytes((PRELUDE + "# caf\u00e9\n" + ONE_TASK).encode(encoding))
-    assert "Save it as UTF-8" in refusal(turnout, path)
+    assert "Save it as UTF-8" in error_of(turnout, path)

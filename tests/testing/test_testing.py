@@ -51,16 +51,16 @@ def test_simulate_takes_a_file_and_any_form_of_choice():
 
 
 def test_run_with_values_and_functions_in_place_of_tasks(pipeline):
-    stand_ins = {"fetch": [1, 2, 3], "send": lambda task: task.bash_command}
+    stubs = {"fetch": [1, 2, 3], "send": lambda task: task.bash_command}
 
-    result = run(pipeline, replace=stand_ins, logical_date=datetime(2026, 2, 14, tzinfo=UTC))
+    result = run(pipeline, replace=stubs, logical_date=datetime(2026, 2, 14, tzinfo=UTC))
 
     assert result.state == "success", result.why()
     assert result.values["total"] == (12, "2026-02-14")
     assert (result.values["double[2]"], result.values["send"]) == (6, "exit 1 # 2026-02-14")
 
 
-def test_a_stand_in_gets_the_arguments_of_each_index_and_can_close_a_short_circuit(pipeline):
+def test_a_stub_gets_the_arguments_of_each_index_and_can_close_a_short_circuit(pipeline):
     result = run(pipeline, replace={"fetch": [1, 2], "double": lambda n: -n, "gate": False})
 
     assert result.values["total"][0] == -3
@@ -73,7 +73,7 @@ def test_an_exception_fails_even_an_empty_task_and_the_dag_is_left_as_it_was(pip
     assert "it raised ConnectionError at dag.py:15: no network in tests" in run(pipeline).why("end")
 
 
-def test_a_stand_in_for_a_branch_chooses_and_conf_reaches_tasks():
+def test_a_stub_for_a_branch_chooses_and_conf_reaches_tasks():
     assert run(SHIPPING, replace={"choose": "hold"}).states["by_air"] == "skipped"
     assert run(SHIPPING, conf={"kg": 50}).states["by_road"] == "success"
 

@@ -13,7 +13,7 @@ from turnout.compat.table import EVERYTHING, MODULES
 from turnout.core.errors import did_you_mean
 
 # The files that have imported a name that cannot work in Turnout.
-importers_of_stand_ins: set[str] = set()
+importers_of_placeholders: set[str] = set()
 _MACROS = ("airflow.macros", "airflow.sdk.execution_time.macros")
 
 
@@ -24,7 +24,7 @@ class AirflowModule(ModuleType):
         sources = MODULES[self.__name__]
         source = sources.get(name)
         if source and source.why:
-            importers_of_stand_ins.add(sys._getframe(1).f_code.co_filename)
+            importers_of_placeholders.add(sys._getframe(1).f_code.co_filename)
             return source.load()
         if source:
             value = source.load()

@@ -2,11 +2,11 @@
 
 from importlib.util import find_spec
 
-from turnout.compat import stand_ins
+from turnout.compat import placeholders
 
 if find_spec("upath"):
     from turnout.sdk.io.path import ObjectStoragePath as ObjectStoragePath
 else:
-    globals()["ObjectStoragePath"] = stand_ins.make(
+    globals()["ObjectStoragePath"] = placeholders.make(
         "ObjectStoragePath", "It needs universal-pathlib. Install that with: pip install 'turnout[io]'"
     )

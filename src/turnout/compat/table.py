@@ -14,7 +14,7 @@ from turnout.compat.paths import authoring, database, deployment, providers, ret
 from turnout.sdk.extensions.provider_names import FAMILIES
 
 
-class Source(NamedTuple):
+class Export(NamedTuple):
     module: str
     name: str
     # If the name cannot work, this says why, and what to do instead.
@@ -33,17 +33,17 @@ def _full_name(path: str) -> str:
     return "airflow" if path == "airflow" else "airflow." + path.replace("standard.", "providers.standard.", 1)
 
 
-def _rows() -> Iterator[tuple[str, dict[str, Source]]]:
+def _rows() -> Iterator[tuple[str, dict[str, Export]]]:
     for paths, names, why in unavailable.ROWS:
-        yield paths, {each.strip("@()<>"): Source("turnout.compat.stand_ins", each, why) for each in names.split()}
+        yield paths, {each.strip("@()<>"): Export("turnout.compat.placeholders", each, why) for each in names.split()}
     for subject in (authoring, database, standard, schedules, deployment, providers, retired):
         for paths, module, names in subject.ROWS:
             ours = module if module.partition(".")[0] in _NOT_IN_SDK else f"turnout.sdk.{module}"
-            yield paths, {each.partition("=")[0]: Source(ours, each.rpartition("=")[2]) for each in names.split()}
+            yield paths, {each.partition("=")[0]: Export(ours, each.rpartition("=")[2]) for each in names.split()}
 
 
-def _modules() -> dict[str, dict[str, Source]]:
-    modules: dict[str, dict[str, Source]] = defaultdict(dict)
+def _modules() -> dict[str, dict[str, Export]]:
+    modules: dict[str, dict[str, Export]] = defaultdict(dict)
     for paths, sources in _rows():
         for path in paths.split():
             name = _full_name(path)

@@ -25,7 +25,7 @@ def unavailable_names() -> tuple[Unavailable, ...]:
     files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
     own = {file for file in files if isinstance(file, str) and file.endswith(".py") and tracebacks.is_users(file)}
     # A team's helpers may be an installed package. Providers are left out: they need these only in Airflow's servers.
-    installed = {file for file in finder.importers_of_stand_ins if "/airflow/providers/" not in file}
+    installed = {file for file in finder.importers_of_placeholders if "/airflow/providers/" not in file}
     return tuple(found for file in sorted(own | installed) for found in _in_file(file))
 
 

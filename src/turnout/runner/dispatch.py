@@ -38,46 +38,46 @@ from turnout.sdk.task_instance import TaskInstance
 log = logging.getLogger("airflow.task")
 
 
-def do(work: Work, uplink: SupervisorConnection, dags: Dags, given: DAG | None) -> None:
+def do(work: Work, connection: SupervisorConnection, dags: Dags, given: DAG | None) -> None:
     if random := sys.modules.get("numpy.random"):
         # Without this, every task would draw the same numbers. Python reseeds only its own generator at a fork.
         random.seed()
     if isinstance(work, WatchTriggers):
         from turnout.runner import triggerer
 
-        return triggerer.serve(uplink, loader.load(work.file, given)[0] if work.file else dags)
+        return triggerer.serve(connection, loader.load(work.file, given)[0] if work.file else dags)
     if isinstance(work, AskTimetable):
         from turnout.runner import timetables
 
         assert work.file is not None
         dags, loaded = loader.load(work.file, given)
-        return uplink.send(Planned(error=loaded.error) if loaded.error else timetables.answer(work, dags))
+        return connection.send(Planned(error=loaded.error) if loaded.error else timetables.plan(work, dags))
     if isinstance(work, AskResources):
-        return uplink.send(_claims(work, dags, given))
-    uplink.work = work
+        return connection.send(_resources(work, dags, given))
+    connection.work = work
     try:
         if isinstance(work, RunTry) and work.receipt:
-            uplink.status_file = status_file.claim(work.receipt)
-        uplink.socket_lock = logs.redirect(work.log)
+            connection.status_file = status_file.claim(work.receipt)
+        connection.socket_lock = logs.redirect(work.log)
         if work.file:
             dags, loaded = loader.load(work.file, given)
             if loaded.error:
                 raise ImportError(loaded.error)
         if isinstance(work, RunCallback):
-            return _call_back(work, dags)
-        ti = _enter(work.run, work.instance, work.log, dags)
+            return _run_callback(work, dags)
+        ti = _set_up(work.run, work.instance, work.log, dags)
         ti.inputs = work.inputs
     except status_file.LaunchCancelled:
         return None
     except Exception as error:
         log.exception("The task could not be set up.")
         if isinstance(work, RunTry):
-            uplink.send_result(TaskResult(Failed(raised(error))))
+            connection.send_result(TaskResult(Failed(raised(error))))
         return None
-    return TaskRunner(ti, uplink).run()
+    return TaskRunner(ti, connection).run()
 
 
-def _enter(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: Dags) -> TaskInstance:
+def _set_up(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: Dags) -> TaskInstance:
     if run.dag_id not in dags:
         raise DagNotFound(
             f"Imported again for this task, the file no longer defines the DAG {run.dag_id}, or a policy refuses it."
@@ -89,7 +89,7 @@ def _enter(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: Da
     return ti
 
 
-def _claims(work: AskResources, dags: Dags, given: DAG | None) -> TaskResources:
+def _resources(work: AskResources, dags: Dags, given: DAG | None) -> TaskResources:
     from turnout.runner.task import mutation_hook
 
     error = None
@@ -97,17 +97,17 @@ def _claims(work: AskResources, dags: Dags, given: DAG | None) -> TaskResources:
         dags, loaded = loader.load(work.file, given)
         error = loaded.error
 
-    def enter(instance: TaskInstanceRecord) -> TaskInstance:
+    def set_up(instance: TaskInstanceRecord) -> TaskInstance:
         if error:
             raise ImportError(error)
-        return _enter(work.run, instance, os.devnull, dags)
+        return _set_up(work.run, instance, os.devnull, dags)
 
-    return TaskResources(tuple(mutation_hook.claim_for(each, enter) for each in work.instances))
+    return TaskResources(tuple(mutation_hook.resources_for(each, set_up) for each in work.instances))
 
 
-def _call_back(work: RunCallback, dags: Dags) -> None:
+def _run_callback(work: RunCallback, dags: Dags) -> None:
     if work.instance:
-        ti = _enter(work.run, work.instance, work.log, dags)
+        ti = _set_up(work.run, work.instance, work.log, dags)
         log.error("The try failed: %s.", work.cause)
         # The task may have died while rendering its templates, and its callback must still run.
         with contextlib.suppress(Exception):
@@ -123,7 +123,7 @@ def _call_back(work: RunCallback, dags: Dags) -> None:
     # The callback gets the context of the task that failed last or, if none failed, that ended last.
     last = max(instances, key=lambda each: (each.state is TaskState.FAILED, each.ended_at or 0), default=None)
     if last:
-        values = _enter(work.run, last, work.log, dags).context
+        values = _set_up(work.run, last, work.log, dags).context
     else:
         values = Context(dag=dag, dag_run=DagRun.of(work.run, dag), run_id=work.run.run_id)
     values["reason"] = work.cause

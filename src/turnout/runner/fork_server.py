@@ -27,7 +27,7 @@ def main(descriptor: int, given: DAG | None = None) -> NoReturn:
     loads: list[tuple[loader.Dags, Loaded]] = []
     try:
         _prepare()
-        _live(SupervisorConnection(descriptor), given, loads)
+        _serve_forks(SupervisorConnection(descriptor), given, loads)
     except Closed:
         pass
     except BaseException:
@@ -46,51 +46,51 @@ def _prepare() -> None:
     settings.export_airflow_home()
     logs.configure()
     compat.install()
-    warm_up.rehearse()
+    warm_up.run()
     # Every DAG process needs this result, and inherits it from the cache.
     extensions.has_entry_points(extensions.POLICY_GROUP)
 
 
-def _live(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader.Dags, Loaded]]) -> None:
+def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader.Dags, Loaded]]) -> None:
     dags: loader.Dags = {}
-    while uplink := children.serve(own):
+    while connection := children.serve(own):
         atexit._clear()
-        client.connect(uplink.request)
-        job = uplink.channel.receive()
-        if not isinstance(job, Load):
-            assert isinstance(job, Work)
-            return dispatch.do(job, uplink, dags, given)
-        announce = partial(_announce, uplink)
-        if not job.file.text and job.file.path == str(extensions.plugins_folder()):
+        client.connect(connection.request)
+        message = connection.channel.receive()
+        if not isinstance(message, Load):
+            assert isinstance(message, Work)
+            return dispatch.do(message, connection, dags, given)
+        announce = partial(_announce, connection)
+        if not message.file.text and message.file.path == str(extensions.plugins_folder()):
             from turnout.runner import plugin_survey
 
-            return uplink.send(plugin_survey.survey(job.file, announce))
-        dags, loaded = loader.load(job.file, given, announce)
+            return connection.send(plugin_survey.survey(message.file, announce))
+        dags, loaded = loader.load(message.file, given, announce)
         loads.append((dags, loaded))
         children.flush_streams()
-        if job.inspect and not loaded.error:
-            _send_with_facts(uplink, dags, loaded)
+        if message.inspect and not loaded.error:
+            _send_with_facts(connection, dags, loaded)
         else:
-            uplink.send(loaded)
+            connection.send(loaded)
         if loaded.error or loaded.unforkable:
             return None
         loader.warm(dags.values())
-        own = uplink
+        own = connection
     return None
 
 
-def _announce(uplink: SupervisorConnection, seconds: float) -> None:
-    uplink.send(Importing(seconds))
+def _announce(connection: SupervisorConnection, seconds: float) -> None:
+    connection.send(Importing(seconds))
 
 
-def _send_with_facts(uplink: SupervisorConnection, dags: loader.Dags, loaded: Loaded) -> None:
+def _send_with_facts(connection: SupervisorConnection, dags: loader.Dags, loaded: Loaded) -> None:
     def send() -> None:
         from turnout.compat.uses import unavailable_names
         from turnout.sdk.static_analysis.facts import facts_of
 
         names = unavailable_names()
         facts = tuple(replace(facts_of(each.dag), unavailable=names) for each in dags.values())
-        uplink.send(replace(loaded, facts=facts))
+        connection.send(replace(loaded, facts=facts))
 
     # Static analysis leaves imports and garbage behind, which would slow every later fork of this process.
     if loaded.unforkable or not children.done_in_child(send):

@@ -52,7 +52,7 @@ def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
             reason = f"{type(failure).__name__}: {tracebacks.message(failure)}"
             facts.append(PluginFacts(source.provider, None, idle_because=f"it does not import here: {reason}"))
         elif source.is_likely or not _is_repeat(source, failure, found):
-            errors[source.name] = tracebacks.import_failure(failure, source.name) + _cure(source, failure)
+            errors[source.name] = tracebacks.import_failure(failure, source.name) + _advice(source, failure)
     facts += map(_of_plugin, found.found.values())
     facts += [PluginFacts(str(cls.name), _place(cls), idle_because="another has its name") for cls in found.displaced]
     return Loaded(files_read=stamps, plugins=tuple(facts), plugin_errors=errors)
@@ -86,7 +86,7 @@ def _place(plugin: type) -> Location | None:
         return None
 
 
-def _is_repeat(source: plugins.Source, error: BaseException, found: plugins.Plugins) -> bool:
+def _is_repeat(source: plugins.PluginSource, error: BaseException, found: plugins.Plugins) -> bool:
     """Whether the plugin fails only because it imports another plugin file that has the same error."""
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
     files += [error.filename or ""] if isinstance(error, SyntaxError) else []
@@ -97,7 +97,7 @@ def _is_repeat(source: plugins.Source, error: BaseException, found: plugins.Plug
     )
 
 
-def _cure(source: plugins.Source, error: BaseException) -> str:
+def _advice(source: plugins.PluginSource, error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name in _OF_AIRFLOWS_WEB_SERVER:
         return (
             f"\nAirflow brought {error.name} for its web server. Turnout shows no plugin's pages, so remove them, or "

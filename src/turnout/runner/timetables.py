@@ -6,16 +6,16 @@ from turnout.core.timetables import runs_ahead
 from turnout.runner.ipc.protocol import AskTimetable, Planned
 from turnout.runner.loader import Dags
 from turnout.sdk.runtime import tracebacks
-from turnout.sdk.timetables import planning
+from turnout.sdk.timetables import dag_schedule
 
 
-def answer(work: AskTimetable, dags: Dags) -> Planned:
+def plan(work: AskTimetable, dags: Dags) -> Planned:
     if work.dag_id not in dags:
         return Planned(error=f"The file no longer defines the DAG {work.dag_id}.")
     dag = dags[work.dag_id].dag
     try:
         if work.manual_at is not None:
-            return Planned(manual=planning.manual_interval(dag, work.manual_at))
-        return Planned(runs_ahead(partial(planning.next_run, dag, between=work.window), work.last, work.most))
+            return Planned(manual=dag_schedule.manual_interval(dag, work.manual_at))
+        return Planned(runs_ahead(partial(dag_schedule.next_run, dag, between=work.window), work.last, work.most))
     except Exception as error:
         return Planned(error=f"The timetable of {work.dag_id} failed:\n{tracebacks.formatted(error)}")

@@ -26,20 +26,20 @@ _CLEANUP_SECONDS = 5
 _TASK_STOPPED = "The task was stopped."
 
 
-def serve(uplink: SupervisorConnection, dags: Dags) -> None:
+def serve(connection: SupervisorConnection, dags: Dags) -> None:
     logs.capture_prints()
-    asyncio.run(_serve(uplink, dags))
+    asyncio.run(_serve(connection, dags))
 
 
-async def _serve(uplink: SupervisorConnection, dags: Dags) -> None:
-    orders = _read_in_thread(uplink)
+async def _serve(connection: SupervisorConnection, dags: Dags) -> None:
+    messages = _read_in_thread(connection)
     waits: dict[int, asyncio.Task[None]] = {}
-    while order := await orders.get():
-        if isinstance(order, Watch):
-            waits[order.wait] = asyncio.create_task(_watch(order, uplink, dags))
-            waits[order.wait].add_done_callback(lambda _, wait=order.wait: waits.pop(wait))  # type: ignore[misc]
-        elif isinstance(order, Unwatch) and order.wait in waits:
-            waits[order.wait].cancel(_TASK_STOPPED)
+    while message := await messages.get():
+        if isinstance(message, Watch):
+            waits[message.wait] = asyncio.create_task(_watch(message, connection, dags))
+            waits[message.wait].add_done_callback(lambda _, wait=message.wait: waits.pop(wait))  # type: ignore[misc]
+        elif isinstance(message, Unwatch) and message.wait in waits:
+            waits[message.wait].cancel(_TASK_STOPPED)
     if waits:
         for wait in waits.values():
             if not wait.cancelling():
@@ -47,36 +47,36 @@ async def _serve(uplink: SupervisorConnection, dags: Dags) -> None:
         await asyncio.wait(waits.values(), timeout=_CLEANUP_SECONDS)
 
 
-def _read_in_thread(uplink: SupervisorConnection) -> "asyncio.Queue[Downward | None]":
+def _read_in_thread(connection: SupervisorConnection) -> "asyncio.Queue[Downward | None]":
     """A trigger that makes a request blocks the event loop, so a thread must read the socket for the response."""
     loop = asyncio.get_running_loop()
-    orders, answers = asyncio.Queue[Downward | None](), queue.SimpleQueue[ApiResponse]()
-    uplink.next_response = answers.get
+    messages, responses = asyncio.Queue[Downward | None](), queue.SimpleQueue[ApiResponse]()
+    connection.next_response = responses.get
 
     def read() -> None:
         with contextlib.suppress(Closed):
-            while message := uplink.channel.receive():
+            while message := connection.channel.receive():
                 if isinstance(message, ApiResponse):
-                    answers.put(message)
+                    responses.put(message)
                 else:
-                    loop.call_soon_threadsafe(orders.put_nowait, message)
-        answers.put(ApiResponse(error="The scheduler has gone."))
-        loop.call_soon_threadsafe(orders.put_nowait, None)
+                    loop.call_soon_threadsafe(messages.put_nowait, message)
+        responses.put(ApiResponse(error="The scheduler has gone."))
+        loop.call_soon_threadsafe(messages.put_nowait, None)
 
     threading.Thread(target=read, daemon=True).start()
-    return orders
+    return messages
 
 
-async def _watch(order: Watch, uplink: SupervisorConnection, dags: Dags) -> None:
-    logs.current_log.set(order.log)
+async def _watch(message: Watch, connection: SupervisorConnection, dags: Dags) -> None:
+    logs.current_log.set(message.log)
     try:
-        event = await first_event(_trigger(order, dags))
+        event = await first_event(_trigger(message, dags))
         result = TriggerResult(encode(event.payload), event.ends_as)
     except (Exception, SystemExit) as error:
         log.exception("The trigger failed.")
         result = TriggerResult(error=f"The trigger failed with {type(error).__name__}: {tracebacks.message(error)}")
     with contextlib.suppress(Closed):
-        uplink.send(TriggerFired(order.wait, result))
+        connection.send(TriggerFired(message.wait, result))
 
 
 def rebuilt(deferral: Deferral) -> BaseTrigger:
@@ -86,10 +86,10 @@ def rebuilt(deferral: Deferral) -> BaseTrigger:
     return trigger
 
 
-def _trigger(order: Watch, dags: Dags) -> BaseTrigger:
-    trigger = rebuilt(order.deferral)
-    loaded = dags.get(order.run.dag_id)
-    trigger.task_instance = TaskInstance.of(order.instance, DagRun.of(order.run, loaded.dag if loaded else None))
+def _trigger(message: Watch, dags: Dags) -> BaseTrigger:
+    trigger = rebuilt(message.deferral)
+    loaded = dags.get(message.run.dag_id)
+    trigger.task_instance = TaskInstance.of(message.instance, DagRun.of(message.run, loaded.dag if loaded else None))
     return trigger
 
 
@@ -100,13 +100,13 @@ async def first_event(trigger: BaseTrigger) -> TriggerEvent:
         raise RuntimeError(f"{type(trigger).__name__}.run() ended without yielding a TriggerEvent.")
     except asyncio.CancelledError as cancelled:
         if _TASK_STOPPED in cancelled.args:
-            await _tidy_up(trigger.on_kill)
+            await _run_logging_errors(trigger.on_kill)
         raise
     finally:
-        await _tidy_up(trigger.cleanup)
+        await _run_logging_errors(trigger.cleanup)
 
 
-async def _tidy_up(step: Callable[[], Awaitable[None]]) -> None:
+async def _run_logging_errors(step: Callable[[], Awaitable[None]]) -> None:
     try:
         await step()
     except Exception:

@@ -34,25 +34,25 @@ def _step(number: int) -> int:
     return number + 1
 
 
-def rehearse() -> None:
+def run() -> None:
     with DAG("warm_up", catchup=False) as dag:
         step = task(_step, task_id="step", execution_timeout=None)
         last = step(step(0)).operator
     dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag)))}
     dates = dict.fromkeys(("logical_date", "interval_start", "interval_end", "run_after", "queued_at"), 0.0)
     run = RunRecord(dag_id=dag.dag_id, run_id="", version_id=0, **dates)  # type: ignore[arg-type]
-    job = RunTry(run=run, instance=TaskInstanceRecord(task_id=last.task_id), log=os.devnull, inputs={"step": "1"})
+    work = RunTry(run=run, instance=TaskInstanceRecord(task_id=last.task_id), log=os.devnull, inputs={"step": "1"})
     with _leaving_no_trace():
         for _ in range(_ROUNDS):
             ours, theirs = socket.socketpair()
-            scheduler, uplink = Channel(ours.detach(), decode_upward), SupervisorConnection(theirs.detach())
+            scheduler, connection = Channel(ours.detach(), decode_upward), SupervisorConnection(theirs.detach())
             unrendered = dict(vars(last))
-            scheduler.send(job)
-            uplink.channel.receive()
-            dispatch.do(job, uplink, dags, None)
+            scheduler.send(work)
+            connection.channel.receive()
+            dispatch.do(work, connection, dags, None)
             vars(last).update(unrendered)
-            for descriptor in filter(None, (scheduler.descriptor, uplink.channel.descriptor, uplink.socket_lock)):
-                os.close(descriptor)
+            for each in filter(None, (scheduler.descriptor, connection.channel.descriptor, connection.socket_lock)):
+                os.close(each)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Configuration:
         self._added_sections: list[str] = []
 
     def get(self, section: str, key: str, fallback: Any = NOTSET, **_: Any) -> Any:
-        if option := _find(section, key, asks_providers=fallback is NOTSET):
+        if option := _find(section, key, with_providers=fallback is NOTSET):
             return option.text
         if fallback is NOTSET:
             raise AirflowConfigException(f"The setting [{section}] {key} is not set.")
@@ -77,7 +77,7 @@ class Configuration:
         return {key: _typed(text) for key, text in self[section].items()} if section in self else None
 
     def has_option(self, section: str, option: str, **_: Any) -> bool:
-        return _find(section, option, asks_providers=True) is not None
+        return _find(section, option, with_providers=True) is not None
 
     def has_section(self, section: str) -> bool:
         return section.lower() in self._added_sections or bool(self.options(section))
@@ -102,7 +102,7 @@ class Configuration:
 
     def as_dict(self, display_source: bool = False, display_sensitive: bool = False, **_: Any) -> dict[str, Any]:
         def shown(section: str, key: str) -> object:
-            text, source = _find(section, key, asks_providers=True) or ("", "")
+            text, source = _find(section, key, with_providers=True) or ("", "")
             is_secret = (section, key) in settings.SENSITIVE or is_sensitive(key)
             text = "< hidden >" if is_secret and source != "default" and not display_sensitive else text
             return (text, source) if display_source else text
@@ -170,14 +170,14 @@ class Section(MutableMapping[str, Any]):
         return lambda key, fallback=None: getattr(conf, name)(self.name, key, fallback)
 
 
-def _find(section: str, key: str, *, asks_providers: bool) -> "Option | None":
+def _find(section: str, key: str, *, with_providers: bool) -> "Option | None":
     from turnout.sdk import options
 
     name = section.lower(), key.lower()
     try:
-        option = options.find(name, asks_providers=asks_providers)
-    except UserError as refusal:
-        raise AirflowConfigException(str(refusal)) from None
+        option = options.find(name, with_providers=with_providers)
+    except UserError as error:
+        raise AirflowConfigException(str(error)) from None
     if option and option.source != "default" and name[1] in {key for _, key in settings.SENSITIVE}:
         mask_secret(option.text)
     return option

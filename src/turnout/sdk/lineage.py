@@ -49,10 +49,10 @@ class HookLineageCollector:
         _keep(self._outputs, (context, description))
 
     def add_input_dataset(self, context: object, **description: Any) -> None:
-        self.add_input_asset(context, **_in_todays_words(description))
+        self.add_input_asset(context, **_with_asset_names(description))
 
     def add_output_dataset(self, context: object, **description: Any) -> None:
-        self.add_output_asset(context, **_in_todays_words(description))
+        self.add_output_asset(context, **_with_asset_names(description))
 
     def add_extra(self, context: object, key: str, value: Any) -> None:
         _keep(self._extra, ExtraLineageInfo(key, value, context))
@@ -78,10 +78,10 @@ class HookLineageCollector:
         return HookLineage(self._assets(self._inputs), self._assets(self._outputs), list(self._extra))
 
     def _assets(self, mentions: list[_Mention]) -> list[AssetLineageInfo]:
-        return [AssetLineageInfo(asset, hook) for hook, told in mentions if (asset := self.create_asset(**told))]
+        return [AssetLineageInfo(asset, hook) for hook, fields in mentions if (asset := self.create_asset(**fields))]
 
 
-def _in_todays_words(description: dict[str, Any]) -> dict[str, Any]:
+def _with_asset_names(description: dict[str, Any]) -> dict[str, Any]:
     return {key.replace("dataset", "asset"): value for key, value in description.items()}
 
 

@@ -19,8 +19,8 @@ class Option(NamedTuple):
     source: str
 
 
-def find(name: Name, *, asks_providers: bool) -> Option | None:
-    """`asks_providers` also searches the providers' defaults, which is slow since it imports a module of each."""
+def find(name: Name, *, with_providers: bool) -> Option | None:
+    """`with_providers` also searches the providers' defaults, which is slow since it imports a module of each."""
     names = _spellings(name)
     for each in names:
         if option := _given(each):
@@ -28,7 +28,7 @@ def find(name: Name, *, asks_providers: bool) -> Option | None:
     defaults = [settings.lookup(*each) for each in names]
     # Turnout's own default takes precedence over Airflow's.
     text = next(filter(None, defaults), None) or _airflows_default([name, *names])
-    if text is None and asks_providers:
+    if text is None and with_providers:
         text = _providers_defaults().get(names[0])
     if text is None and "" in defaults:
         text = ""

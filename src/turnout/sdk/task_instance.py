@@ -69,7 +69,7 @@ class MappedResults(Sequence[Any]):
         return repr(list(self))
 
 
-def _claimed(field: str, of_task: Callable[[Any], object]) -> Callable[["TaskInstance"], object]:
+def _resource(field: str, of_task: Callable[[Any], object]) -> Callable[["TaskInstance"], object]:
     """Reads a field of the try's resources, which the mutation hook may have set, or else the task's own value."""
     return lambda ti: getattr(ti.record.claim, field) if ti.record.claim else ti.task and of_task(ti.task)
 
@@ -107,10 +107,10 @@ class TaskInstance(TaskQueries):
     updated_at = date_column()
     hostname = Column[str | None](str, _hostname)
     operator = Column[str](str, lambda ti: ti.task and ti.task.task_type)
-    pool = Column[str](str, _claimed("pool", lambda task: task.pool or DEFAULT_POOL))
-    pool_slots = Column[int](int, _claimed("slots", lambda task: task.pool_slots))
-    queue = Column[str](str, _claimed("queue", lambda task: task.queue or settings.text("operators", "default_queue")))
-    priority_weight = Column[int](int, _claimed("weight", lambda task: task.priority_weight_total))
+    pool = Column[str](str, _resource("pool", lambda task: task.pool or DEFAULT_POOL))
+    pool_slots = Column[int](int, _resource("slots", lambda task: task.pool_slots))
+    queue = Column[str](str, _resource("queue", lambda task: task.queue or settings.text("operators", "default_queue")))
+    priority_weight = Column[int](int, _resource("weight", lambda task: task.priority_weight_total))
     note = Column[str | None](str)
     dag_run = Related[DagRun]("dag_run", dag_id="dag_id", run_id="run_id")
     dag_model: "Related[DagModel | None]" = Related("dag", dag_id="dag_id")
@@ -349,8 +349,8 @@ class TaskInstance(TaskQueries):
             None if map_indexes is None else (map_indexes,) if isinstance(map_indexes, int) else tuple(map_indexes)
         )
         key = None if key is None else str(key)
-        question = PullXComs(dag_id or self.dag_id, run_id or self.run_id, tasks, key, indexes, include_prior_dates)
-        records = client.request(question, list[XComRecord])
+        request = PullXComs(dag_id or self.dag_id, run_id or self.run_id, tasks, key, indexes, include_prior_dates)
+        records = client.request(request, list[XComRecord])
         fallback = None if default is NOTSET else default
         if tasks is None:
             return decode(records[-1].value) if records else fallback
@@ -361,7 +361,7 @@ class TaskInstance(TaskQueries):
         if isinstance(task_ids, str) and (map_indexes is None or isinstance(map_indexes, int)):
             values = found[task_ids]
             if map_indexes is None and UNMAPPED not in values:
-                is_own_dag = dag is not None and question.dag_id == self.dag_id and dag.has_task(task_ids)
+                is_own_dag = dag is not None and request.dag_id == self.dag_id and dag.has_task(task_ids)
                 if values or (default is NOTSET and dag and is_own_dag and dag.get_task(task_ids).expansion_id):
                     return MappedResults([values[index] for index in sorted(values)])
             return decode(*values.values()) if len(values) == 1 else fallback

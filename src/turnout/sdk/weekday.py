@@ -28,8 +28,8 @@ class WeekDay(IntEnum):
         if isinstance(day, str) and day.upper() in cls.__members__:
             return cls[day.upper()]
         hint = did_you_mean(str(day).title(), [each.name.title() for each in cls])
-        cure = hint or " Use a full name, such as 'Monday', or WeekDay.MONDAY."
-        raise UnknownDayError(f"{day!r} is not a day of the week.{cure}")
+        advice = hint or " Use a full name, such as 'Monday', or WeekDay.MONDAY."
+        raise UnknownDayError(f"{day!r} is not a day of the week.{advice}")
 
     @classmethod
     def get_weekday_number(cls, week_day_str: str) -> "WeekDay":

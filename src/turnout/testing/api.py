@@ -101,8 +101,8 @@ def _dag_of(source: Source) -> DAG:
         return source
     if isinstance(source, str | os.PathLike):
         return load(source)
-    cure = "If it is a @dag function, call it." if callable(source) else "load() gives the DAG of a file."
-    raise TypeError(f"dag must be a DAG of Turnout's or a path, but is {source!r}. {cure}")
+    advice = "If it is a @dag function, call it." if callable(source) else "load() gives the DAG of a file."
+    raise TypeError(f"dag must be a DAG of Turnout's or a path, but is {source!r}. {advice}")
 
 
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -130,5 +130,5 @@ def _temporary_home() -> Iterator[None]:
 def _as_value_error() -> Iterator[None]:
     try:
         yield
-    except UserError as refusal:
-        raise ValueError(str(refusal)) from None
+    except UserError as error:
+        raise ValueError(str(error)) from None

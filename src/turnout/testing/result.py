@@ -27,9 +27,9 @@ class Result:
             return str(tracing.of_run(self._evidence))
         task_id, index = key_of(task)
         instances = self._evidence.of(task_id) if task_id in self._evidence.topology.tasks else []
-        if not (asked := [each for each in instances if index in (UNMAPPED, each.map_index)]):
+        if not (matching := [each for each in instances if index in (UNMAPPED, each.map_index)]):
             raise ValueError(f"The run has no task {task!r}.{did_you_mean(task, self.states)}")
-        return str(tracing.of_tasks(self._evidence, asked))
+        return str(tracing.of_tasks(self._evidence, matching))
 
     def __repr__(self) -> str:
         return f"<Result {self.state}: {self.states}>"

@@ -18,16 +18,16 @@ from turnout.sdk.runtime.context import Context
 
 
 @contextmanager
-def replacing(dag: DAG, stand_ins: Mapping[str, object]) -> Iterator[None]:
+def replacing(dag: DAG, stubs: Mapping[str, object]) -> Iterator[None]:
     """Replaces the work of some tasks until the block ends. Tasks that are forked meanwhile inherit the stubs."""
     tasks = {task.task_id: task for task in dag.tasks}
     with ExitStack() as undo:
-        for task_id, stand_in in stand_ins.items():
+        for task_id, stub in stubs.items():
             if task_id not in tasks and (mapped := task_id.partition("[")[0]) in tasks:
                 raise UserError(f"One index cannot be replaced. Replace {mapped!r} with a function of its arguments.")
             if task_id not in tasks:
                 raise UserError(f"{dag.dag_id} has no task {task_id!r}.{did_you_mean(task_id, tasks)}")
-            undo.enter_context(mock.patch.dict(vars(tasks[task_id]), _changes(tasks[task_id], stand_in)))
+            undo.enter_context(mock.patch.dict(vars(tasks[task_id]), _changes(tasks[task_id], stub)))
         yield
 
 
@@ -40,21 +40,21 @@ def retrying_at_once(dag: DAG) -> Iterator[None]:
         yield
 
 
-def _changes(task: BaseOperator, stand_in: object) -> dict[str, object]:
+def _changes(task: BaseOperator, stub: object) -> dict[str, object]:
     changes: dict[str, object] = {"inherits_from_empty_operator": False, "start_from_trigger": False}
     if isinstance(task, MappedOperator):
-        return changes | {"unmap": partial(_unmap, task, stand_in)}
-    return changes | {"execute": partial(_execute, task, stand_in)}
+        return changes | {"unmap": partial(_unmap, task, stub)}
+    return changes | {"execute": partial(_execute, task, stub)}
 
 
-def _unmap(mapped: MappedOperator, stand_in: object, context: Context) -> BaseOperator:
+def _unmap(mapped: MappedOperator, stub: object, context: Context) -> BaseOperator:
     task = type(mapped).unmap(mapped, context)
-    vars(task).update(_changes(task, stand_in))
+    vars(task).update(_changes(task, stub))
     return task
 
 
-def _execute(task: BaseOperator, stand_in: object, context: Context) -> Any:
-    result = _result(task, stand_in, context)
+def _execute(task: BaseOperator, stub: object, context: Context) -> Any:
+    result = _result(task, stub, context)
     if isinstance(task, BranchMixIn):
         return task.do_branch(context, result)
     if isinstance(task, ShortCircuitOperator):
@@ -63,11 +63,11 @@ def _execute(task: BaseOperator, stand_in: object, context: Context) -> Any:
     return result
 
 
-def _result(task: BaseOperator, stand_in: object, context: Context) -> Any:
-    if isinstance(stand_in, BaseException) or (isinstance(stand_in, type) and issubclass(stand_in, BaseException)):
-        raise stand_in
-    if not callable(stand_in):
-        return stand_in
+def _result(task: BaseOperator, stub: object, context: Context) -> Any:
+    if isinstance(stub, BaseException) or (isinstance(stub, type) and issubclass(stub, BaseException)):
+        raise stub
+    if not callable(stub):
+        return stub
     args, offered = getattr(task, "op_args", None) or (), context.copy()
     offered.update(getattr(task, "op_kwargs", None) or {})
-    return callables.finish(stand_in(*args, **callables.determine_kwargs(stand_in, args, offered)))
+    return callables.finish(stub(*args, **callables.determine_kwargs(stub, args, offered)))

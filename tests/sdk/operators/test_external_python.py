@@ -7,7 +7,7 @@ from airflow.operators.python import ExternalPythonOperator
 from harness import is_alive, wait_until
 
 from turnout.core import values
-from turnout.sdk.interpreters import guest
+from turnout.sdk.interpreters import child_script
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_failures_say_what_to_do(turnout, write):
             takes.override(task_id="no_python", python="{{ dag.folder }}/missing")(1)
     """)
     run = turnout.run(dag)
-    cures = {
+    fixes = {
         "raises": "KeyError: 'rows'",
         "uses_global": "import or define that name inside it",
         "wants_ti": "as templated arguments",
@@ -170,8 +170,8 @@ def test_failures_say_what_to_do(turnout, write):
         "sends_local": "both interpreters can import",
         "no_python": "Give the path of an interpreter",
     }
-    assert run.states == dict.fromkeys(cures, "failed")
-    assert {name: run.reasons[name] for name, cure in cures.items() if cure not in run.reasons[name]} == {}
+    assert run.states == dict.fromkeys(fixes, "failed")
+    assert {name: run.reasons[name] for name, fix in fixes.items() if fix not in run.reasons[name]} == {}
     line = dag.read_text().splitlines().index('        raise KeyError("rows")') + 1
     assert f'dag.py", line {line}, in raises' in run.logs
 
@@ -227,5 +227,5 @@ def test_mistakes_are_named_at_import(arguments, message):
         ExternalPythonOperator(**{"task_id": "t", "python": "python", "python_callable": is_alive} | arguments)
 
 
-def test_the_guest_tags_values_as_the_store_does():
-    assert guest.TAG == values.TAG
+def test_the_child_script_tags_values_as_the_store_does():
+    assert child_script.TAG == values.TAG

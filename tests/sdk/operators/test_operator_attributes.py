@@ -189,7 +189,7 @@ def test_mistakes_raise_what_airflow_does(make, errors):
             make()
 
 
-def test_writing_rendered_fields_names_the_cure():
+def test_writing_rendered_fields_says_what_to_do():
     with pytest.raises(AirflowException, match="should_store_compiled_sql"):
         RenderedTaskInstanceFields(mock.Mock(), render_templates=False)
 

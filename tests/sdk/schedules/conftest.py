@@ -13,16 +13,16 @@ from turnout.sdk.task_instance import TaskInstance
 
 
 class ScriptedScheduler:
-    """Keeps the questions that it is asked, and answers each with the function set for its type."""
+    """Records each request, and responds with the handler that is set for its type."""
 
     def __init__(self):
-        self.answers = {}
-        self.asked = []
+        self.handlers = {}
+        self.requests = []
 
-    def __call__(self, question):
-        question = msgspec.json.decode(msgspec.json.encode(question), type=ApiRequest)
-        self.asked.append(question)
-        return msgspec.to_builtins(self.answers[type(question)](question))
+    def __call__(self, request):
+        request = msgspec.json.decode(msgspec.json.encode(request), type=ApiRequest)
+        self.requests.append(request)
+        return msgspec.to_builtins(self.handlers[type(request)](request))
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_a_uri_has_one_spelling_and_keeps_no_password():
         (lambda: AssetWatcher("w", print), "needs a trigger"),
     ],
 )
-def test_a_bad_declaration_names_its_cure(declare, message):
+def test_a_bad_declaration_says_how_to_fix_it(declare, message):
     with pytest.raises((TypeError, ValueError), match=message):
         declare()
 
@@ -139,7 +139,7 @@ def test_an_alias_updates_only_what_is_added_to_it(emits):
 
 
 def test_a_reference_among_outlets_is_looked_up(emits, scheduler):
-    scheduler.answers[FindAsset] = lambda question: ORDERS_SPEC if question.reference == ByName("orders") else None
+    scheduler.handlers[FindAsset] = lambda request: ORDERS_SPEC if request.reference == ByName("orders") else None
 
     def nothing():
         pass
@@ -163,18 +163,21 @@ def consumer():
 
 
 def test_inlet_events_are_fetched_when_looked_at(consumer, context_of, scheduler):
-    scheduler.answers[FindAssetEvents] = lambda _: RECORDS
+    scheduler.handlers[FindAssetEvents] = lambda _: RECORDS
     inlet_events = context_of(consumer)["inlet_events"]
     narrowed = inlet_events[0].after("1970-01-01T00:00:05Z").ascending(False).limit(2)
-    assert not scheduler.asked
+    assert not scheduler.requests
     assert len(narrowed) == 2
-    assert scheduler.asked == [FindAssetEvents(ByUri(ORDERS.uri), after=5.0, newest_first=True, limit=2)]
+    assert scheduler.requests == [FindAssetEvents(ByUri(ORDERS.uri), after=5.0, newest_first=True, limit=2)]
     latest = inlet_events[ORDERS][-1]
     assert (latest.extra, latest.asset, latest.source_task_id) == ({"rows": 2}, ORDERS, "load")
 
 
 def test_triggering_events_have_the_keys_of_each_version(consumer, context_of, scheduler, run_record):
-    scheduler.answers = {ListTriggeringEvents: lambda _: RECORDS, FindRuns: lambda asked: [run_record(asked.dag_id)]}
+    scheduler.handlers = {
+        ListTriggeringEvents: lambda _: RECORDS,
+        FindRuns: lambda request: [run_record(request.dag_id)],
+    }
     context = context_of(consumer, run_type="asset_triggered")
     events = context["triggering_asset_events"]
     assert (list(events), list(context["triggering_dataset_events"])) == ([ORDERS], [ORDERS.uri])
@@ -210,7 +213,7 @@ def test_each_asset_function_is_a_dag(tmp_path, stored, context_of, scheduler):
     [split] = stored(dags["both"]).tasks
     assert ([outlet.name for outlet in split.outlets], split.retry.times) == (["a", "b"], 2)
 
-    scheduler.answers[FindAsset] = lambda _: ORDERS_SPEC
+    scheduler.handlers[FindAsset] = lambda _: ORDERS_SPEC
     context = context_of(dags["clean"])
     assert context["task"].execute(context) == "1970-01-01"
     assert [decode(event.extra) for event in emitted(context)] == [{"from": ["s3://lake/raw", ORDERS.uri]}]

@@ -32,15 +32,17 @@ def other(scheduler, stored, run_record):
     ]
     states = {"done": ["success", "success", "success"], "going": ["success", "running", "failed"]}
     keys = [("mapped", 0), ("mapped", 1), ("outer.inner.load", -1)]
-    scheduler.answers = {
-        FindDag: lambda asked: KnownDag(stored(dag), paused=False) if asked.dag_id == "other" else None,
-        FindRuns: lambda asked: [run for run in runs if asked.at == run.logical_date or asked.run_id == run.run_id],
-        ListTasks: lambda asked: [
-            TaskInstanceRecord(task_id=task_id, map_index=index, state=TaskState(state))
-            for (task_id, index), state in zip(keys, states[asked.run_id], strict=True)
-            if task_id in asked.task_ids
+    scheduler.handlers = {
+        FindDag: lambda request: KnownDag(stored(dag), paused=False) if request.dag_id == "other" else None,
+        FindRuns: lambda request: [
+            run for run in runs if request.at == run.logical_date or request.run_id == run.run_id
         ],
-        TriggerRun: lambda asked: TriggeredRun(asked.run_id),
+        ListTasks: lambda request: [
+            TaskInstanceRecord(task_id=task_id, map_index=index, state=TaskState(state))
+            for (task_id, index), state in zip(keys, states[request.run_id], strict=True)
+            if task_id in request.task_ids
+        ],
+        TriggerRun: lambda request: TriggeredRun(request.run_id),
         PushXCom: lambda _: None,
     }
     return dag
@@ -89,7 +91,7 @@ def first_payload(trigger):
 
 def ends_as(scheduler, run_record, *states):
     runs = iter(run_record("other", run_id="mine", state=RunState(state)) for state in states)
-    scheduler.answers[FindRuns] = lambda _: [next(runs)]
+    scheduler.handlers[FindRuns] = lambda _: [next(runs)]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +143,7 @@ def test_the_sensor_gives_up(poke, arguments, error):
         ({"execution_date_fn": lambda date: "yesterday"}, "must return a datetime"),
     ],
 )
-def test_a_bad_sensor_names_its_cure(poke, arguments, message):
+def test_a_bad_sensor_says_how_to_fix_it(poke, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         poke(**arguments)
 
@@ -159,20 +161,20 @@ def test_a_deferred_sensor_hears_of_a_failure(other, on_day_2, scheduler, run_re
 
 def test_a_run_is_triggered_with_its_date_and_conf(trigger, scheduler):
     trigger(execution_date="{{ ts }}", conf={"day": "{{ ds }}"}, wait_for_completion="{{ 1 > 2 }}")
-    _, asked, pushed, _ = scheduler.asked
-    assert (asked.run_id, asked.logical_date) == ("manual__1970-01-03T00:00:00+00:00", 2 * DAY)
-    assert asked.conf == '{"day": "1970-01-03"}'
-    assert (pushed.key, decode(pushed.value)) == ("trigger_run_id", asked.run_id)
+    _, request, pushed, _ = scheduler.requests
+    assert (request.run_id, request.logical_date) == ("manual__1970-01-03T00:00:00+00:00", 2 * DAY)
+    assert request.conf == '{"day": "1970-01-03"}'
+    assert (pushed.key, decode(pushed.value)) == ("trigger_run_id", request.run_id)
 
 
 def test_a_run_that_exists_is_an_error_a_skip_or_a_reset(trigger, scheduler):
-    scheduler.answers[TriggerRun] = lambda _: TriggeredRun("earlier", existed=True)
+    scheduler.handlers[TriggerRun] = lambda _: TriggeredRun("earlier", existed=True)
     with pytest.raises(DagRunAlreadyExists, match="reset_dag_run=True"):
         trigger()
     with pytest.raises(AirflowSkipException):
         trigger(skip_when_already_exists=True)
     trigger(reset_dag_run=True)
-    assert [asked.reset for asked in scheduler.asked if isinstance(asked, TriggerRun)] == [False, False, True]
+    assert [request.reset for request in scheduler.requests if isinstance(request, TriggerRun)] == [False, False, True]
 
 
 def test_nothing_is_triggered_on_bad_input(trigger, scheduler, other, stored):
@@ -181,10 +183,10 @@ def test_nothing_is_triggered_on_bad_input(trigger, scheduler, other, stored):
     for conf in ("{'quotes': 'single'}", "[1]", {"set": {1}}):
         with pytest.raises(ValueError, match="conf must be a dict"):
             trigger(conf=conf)
-    scheduler.answers[FindDag] = lambda _: KnownDag(stored(other), paused=True)
+    scheduler.handlers[FindDag] = lambda _: KnownDag(stored(other), paused=True)
     with pytest.raises(DagIsPaused, match="dags unpause other"):
         trigger(fail_when_dag_is_paused=True)
-    assert not any(isinstance(asked, TriggerRun) for asked in scheduler.asked)
+    assert not any(isinstance(request, TriggerRun) for request in scheduler.requests)
 
 
 @pytest.mark.parametrize("deferrable", [False, True])
@@ -192,7 +194,7 @@ def test_waiting_ends_as_the_triggered_run_does(trigger, scheduler, run_record, 
     arguments = {"trigger_run_id": "mine", "wait_for_completion": True, "poke_interval": 0, "deferrable": deferrable}
     ends_as(scheduler, run_record, "queued", "running", "success")
     trigger(**arguments)
-    assert sum(isinstance(asked, FindRuns) for asked in scheduler.asked) == 3
+    assert sum(isinstance(request, FindRuns) for request in scheduler.requests) == 3
     ends_as(scheduler, run_record, "running", "failed")
     with pytest.raises(AirflowException, match="mine of other reached the state failed"):
         trigger(**arguments)

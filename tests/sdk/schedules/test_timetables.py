@@ -16,7 +16,7 @@ from dateutil.relativedelta import FR, relativedelta
 
 from turnout.core import timetables
 from turnout.core.timetables import Interval, Window, manual_interval, next_run
-from turnout.sdk.timetables import planning
+from turnout.sdk.timetables import dag_schedule
 
 
 def day(number, hour=0, minute=0, month=1):
@@ -163,8 +163,8 @@ class EveryOtherDay(Timetable):
 def test_a_users_timetable_is_worked_out_from_the_dag_object(stored, schedule):
     dag = DAG("d", schedule=schedule, start_date=day(1))
     assert stored(dag).schedule == timetables.Custom("EveryOtherDay", "EveryOtherDay")
-    assert planning.next_run(dag, interval(day(1), day(3))).interval == interval(day(3), day(5))
-    assert planning.manual_interval(dag, day(9).timestamp()) == interval(day(7), day(9))
+    assert dag_schedule.next_run(dag, interval(day(1), day(3))).interval == interval(day(3), day(5))
+    assert dag_schedule.manual_interval(dag, day(9).timestamp()) == interval(day(7), day(9))
 
 
 def test_a_timetable_that_stands_still_is_refused():
@@ -173,7 +173,7 @@ def test_a_timetable_that_stands_still_is_refused():
             return DagRunInfo.exact(day(1))
 
     with pytest.raises(ValueError, match="no later than the last one"):
-        planning.next_run(DAG("d", schedule=Stuck()), interval(day(1), day(1)))
+        dag_schedule.next_run(DAG("d", schedule=Stuck()), interval(day(1), day(1)))
 
 
 def test_a_subclass_is_the_users_own_only_if_it_changes_the_runs(stored):
@@ -189,7 +189,7 @@ def test_a_subclass_is_the_users_own_only_if_it_changes_the_runs(stored):
     assert isinstance(stored(DAG("d", schedule=Nightly())).schedule, timetables.CronIntervals)
     dag = DAG("d", schedule=SkipsTheSecond(), start_date=day(1), catchup=True)
     assert isinstance(stored(dag).schedule, timetables.Custom)
-    assert planning.next_run(dag, None).interval == interval(day(1), day(3))
+    assert dag_schedule.next_run(dag, None).interval == interval(day(1), day(3))
 
 
 @pytest.mark.parametrize(

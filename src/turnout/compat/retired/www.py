@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turnout.compat import stand_ins
+from turnout.compat import placeholders
 
 _LANGUAGES = "bash bash_command doc doc_json doc_md doc_rst doc_yaml hql html jinja json md mysql postgresql powershell"
 _LANGUAGES += " py python_callable rst sql tsql yaml"
@@ -10,4 +10,5 @@ _LANGUAGES += " py python_callable rst sql tsql yaml"
 
 def get_attr_renderer() -> dict[str, Any]:
     """Operators look at the keys, to choose their `template_fields_renderers`."""
-    return dict.fromkeys(_LANGUAGES.split(), stand_ins.make("renderer", "Only Airflow's web server can draw with it."))
+    renderer = placeholders.make("renderer", "Only Airflow's web server can draw with it.")
+    return dict.fromkeys(_LANGUAGES.split(), renderer)

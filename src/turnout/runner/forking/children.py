@@ -21,12 +21,12 @@ from turnout.runner.ipc.protocol import Exited, Fork, Forked
 _FORKS_BEFORE_GATHERING = 16
 
 
-def serve(uplink: SupervisorConnection) -> SupervisorConnection | None:
+def serve(connection: SupervisorConnection) -> SupervisorConnection | None:
     """Returns the child's connection in each child. In the parent, returns None when the supervisor disconnects."""
     # A garbage collection in a child would touch every object, and so copy every memory page.
     gc.freeze()
     flush_streams()
-    channel, children, sockets = uplink.channel, dict[int, int](), deque[int]()
+    channel, children, sockets = connection.channel, dict[int, int](), deque[int]()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -39,8 +39,8 @@ def serve(uplink: SupervisorConnection) -> SupervisorConnection | None:
     with contextlib.suppress(Closed):
         while True:
             while channel.inbox:
-                order, descriptor = channel.inbox.popleft(), sockets.popleft()
-                assert isinstance(order, Fork)
+                message, descriptor = channel.inbox.popleft(), sockets.popleft()
+                assert isinstance(message, Fork)
                 if next(forks) == _FORKS_BEFORE_GATHERING:
                     huge_pages.gather()
                 if (pid := _fork()) == 0:
@@ -52,8 +52,8 @@ def serve(uplink: SupervisorConnection) -> SupervisorConnection | None:
                     return SupervisorConnection(descriptor)
                 os.close(descriptor)
                 if pid:
-                    children[pid] = order.child
-                channel.send(Forked(order.child, pid) if pid else Exited(order.child, None))
+                    children[pid] = message.child
+                channel.send(Forked(message.child, pid) if pid else Exited(message.child, None))
             for ready, _ in poller.poll():
                 if ready == woken:
                     os.read(woken, 4096)
@@ -61,7 +61,7 @@ def serve(uplink: SupervisorConnection) -> SupervisorConnection | None:
                         channel.send(exited)
                 else:
                     channel.read(sockets)
-    _see_off(children)
+    _wait_for_children(children)
     return None
 
 
@@ -106,7 +106,7 @@ def _reap(children: dict[int, int]) -> list[Exited]:
     return exited
 
 
-def _see_off(children: dict[int, int]) -> None:
+def _wait_for_children(children: dict[int, int]) -> None:
     """Waits up to a second for idle children to exit. In a container with no init, nobody else would reap them."""
     deadline = time.monotonic() + 1
     while _reap(children) or (children and time.monotonic() < deadline):

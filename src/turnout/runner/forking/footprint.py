@@ -17,7 +17,7 @@ from turnout.core.records import DagFile, Stamp
 from turnout.sdk.definition.scope import OUR_FOLDER
 
 _INSTALLED = (OUR_FOLDER, *(os.path.join(prefix, "lib", "python") for prefix in (sys.prefix, sys.base_prefix)))
-_NEVER_STILL = ("/dev/", "/proc/", "/sys/")
+_VOLATILE = ("/dev/", "/proc/", "/sys/")
 
 
 class Footprint:
@@ -57,7 +57,7 @@ class Footprint:
             paths |= {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
             paths.add(getattr(error, "filename", None))
         own = [path for path in paths if isinstance(path, str) and os.path.isabs(path)]
-        return tuple(dag_folder.stamp(path) for path in sorted(own) if not path.startswith(_INSTALLED + _NEVER_STILL))
+        return tuple(dag_folder.stamp(path) for path in sorted(own) if not path.startswith(_INSTALLED + _VOLATILE))
 
     def unforkable(self, file: DagFile) -> str | None:
         """Returns the reason why each task must import the file itself, or None if tasks can be forked."""

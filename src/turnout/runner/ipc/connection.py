@@ -37,12 +37,12 @@ class SupervisorConnection:
         with self._lock:
             self.channel.send(message)
 
-    def send_result(self, report: TaskResult) -> object:
+    def send_result(self, result: TaskResult) -> object:
         if self.status_file is not None:
-            status_file.write_result(self.status_file, report)
-        if report.lingers:
-            return self.request(report)
-        self.send(report)
+            status_file.write_result(self.status_file, result)
+        if result.lingers:
+            return self.request(result)
+        self.send(result)
         return None
 
     def request(self, message: Upward) -> object:
@@ -51,14 +51,14 @@ class SupervisorConnection:
         mask = signals.mask(signal.SIG_BLOCK, _INTERRUPTIONS)
         try:
             with self._lock:
-                self._turn(fcntl.LOCK_EX)
-                answer = self._exchange(message)
-                self._turn(fcntl.LOCK_UN)
+                self._lock_socket(fcntl.LOCK_EX)
+                response = self._exchange(message)
+                self._lock_socket(fcntl.LOCK_UN)
         finally:
             signals.mask(signal.SIG_SETMASK, mask)
-        if answer.error:
-            raise AirflowException(answer.error)
-        return answer.value
+        if response.error:
+            raise AirflowException(response.error)
+        return response.value
 
     def _exchange(self, message: Upward) -> ApiResponse:
         try:
@@ -72,7 +72,7 @@ class SupervisorConnection:
         self.channel.send(message)
         return self.next_response()
 
-    def _turn(self, operation: int) -> None:
+    def _lock_socket(self, operation: int) -> None:
         if self.socket_lock is not None:
             fcntl.lockf(self.socket_lock, operation)
 
@@ -87,12 +87,12 @@ class SupervisorConnection:
 def _start_fallback_server(work: RunTry | RunCallback) -> int:
     """Starts a process that handles requests in the dead supervisor's place. It exits when this process does."""
     task = work.instance
-    about = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
+    arguments = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
     ours, theirs = socket.socketpair()
     ours.setblocking(True)
     with theirs:
         theirs.setblocking(True)
-        command = [sys.executable, "-P", "-m", "turnout.operations.stand_in", *map(str, about)]
+        command = [sys.executable, "-P", "-m", "turnout.operations.stand_in", *map(str, arguments)]
         as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
         os.posix_spawn(sys.executable, command, _ENVIRONMENT, file_actions=as_input, setsigmask=())
     return ours.detach()

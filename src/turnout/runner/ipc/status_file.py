@@ -14,7 +14,7 @@ import msgspec
 
 from turnout.runner.ipc.protocol import TaskResult
 
-_REVOKED = b"revoked\n"
+_CANCELLED = b"revoked\n"
 _ENCODER = msgspec.msgpack.Encoder()
 
 
@@ -36,53 +36,53 @@ def create(path: str) -> None:
 def claim(path: str) -> int:
     """Locks the file for this process, and returns the descriptor, which must stay open to keep the lock."""
     try:
-        receipt = os.open(path, os.O_WRONLY)
+        file = os.open(path, os.O_WRONLY)
     except FileNotFoundError:
         raise LaunchCancelled from None
     # Unlike flock(), this lock does not pass to children that the task leaves behind.
-    fcntl.lockf(receipt, fcntl.LOCK_EX)
-    if (status := os.fstat(receipt)).st_size or not status.st_nlink:
+    fcntl.lockf(file, fcntl.LOCK_EX)
+    if (status := os.fstat(file)).st_size or not status.st_nlink:
         raise LaunchCancelled
-    os.write(receipt, b"%d\n" % os.getpid())
-    return receipt
+    os.write(file, b"%d\n" % os.getpid())
+    return file
 
 
-def write_result(receipt: int, report: TaskResult) -> None:
-    data = memoryview(_ENCODER.encode(report))
+def write_result(file: int, result: TaskResult) -> None:
+    data = memoryview(_ENCODER.encode(result))
     # If the disk is full, a scheduler that is still running gets the result over the socket anyway.
     with contextlib.suppress(OSError):
         while data:
-            data = data[os.write(receipt, data) :]
+            data = data[os.write(file, data) :]
 
 
 def read(path: str) -> LaunchStatus:
     """Also cancels a launch that no process has claimed, so that none can start it later."""
     try:
-        with open(path, "r+b") as receipt:
+        with open(path, "r+b") as file:
             try:
-                fcntl.lockf(receipt, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 is_alive = False
             except (BlockingIOError, PermissionError):
                 is_alive = True
-            pid, _, rest = receipt.read().partition(b"\n")
+            pid, _, rest = file.read().partition(b"\n")
             if not (pid or is_alive):
-                receipt.write(_REVOKED)
+                file.write(_CANCELLED)
     except FileNotFoundError:
         return LaunchStatus(exists=False)
     try:
-        report = msgspec.msgpack.decode(rest, type=TaskResult)
+        result = msgspec.msgpack.decode(rest, type=TaskResult)
     except msgspec.DecodeError:
-        report = None
-    return LaunchStatus(is_alive, int(pid) if pid.isdigit() else None, report)
+        result = None
+    return LaunchStatus(is_alive, int(pid) if pid.isdigit() else None, result)
 
 
 def send_signal(path: str, which: signal.Signals) -> bool:
     """Signals the process, or its group for SIGKILL, only if it is alive, since ids are reused. Returns is_alive."""
-    sighting = read(path)
-    if sighting.is_alive and sighting.pid:
+    status = read(path)
+    if status.is_alive and status.pid:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            (os.killpg if which is signal.SIGKILL else os.kill)(sighting.pid, which)
-    return sighting.is_alive
+            (os.killpg if which is signal.SIGKILL else os.kill)(status.pid, which)
+    return status.is_alive
 
 
 def remove(path: str) -> None:

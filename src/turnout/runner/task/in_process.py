@@ -43,7 +43,7 @@ class InProcessTaskRunner:
         self._process = OwnProcess()
         self._record = replace(instance, state=TaskState.RUNNING, started_at=time.time())
         self._test_mode = test_mode
-        self.ti = self._enter()
+        self.ti = self._set_up()
         # run() sets these to say how the try ended.
         self.error: BaseException | None = None
         self.reason: Reason = reasons.Completed()
@@ -77,7 +77,7 @@ class InProcessTaskRunner:
         callbacks.call(task_callbacks.by_state(self.ti.task).get(state), self.ti.context)
         return state
 
-    def _enter(self) -> TaskInstance:
+    def _set_up(self) -> TaskInstance:
         """Copies the task, so that each launch renders it afresh, as it would in a process of its own."""
         ti = TaskInstance.of(self._record, DagRun.of(self._run, self._task.dag))
         ti.task, ti.topology, ti.log_filepath = copy.copy(self._task), self._topology, "/dev/stdout"
@@ -89,7 +89,7 @@ class InProcessTaskRunner:
         handler = signal.signal(signal.SIGTERM, self._process.terminate)
         try:
             while not self._launch():
-                self.ti = self._enter()
+                self.ti = self._set_up()
         except exceptions.AirflowSkipException as skip:
             log.info("Marking task %s as SKIPPED: %s", self._record.key, skip)
             self.reason = reasons.SkippedItself(tracebacks.message(skip), tracebacks.origin(skip))
@@ -119,8 +119,8 @@ class InProcessTaskRunner:
         except exceptions.TaskDeferred as deferred:
             self._record.deferral = self._wait_for(deferred, execution.deadline(self.ti, began))
             return False
-        except SystemExit as leaving:
-            if leaving.code:
+        except SystemExit as system_exit:
+            if system_exit.code:
                 raise
         finally:
             self._process.leave_if_forked()

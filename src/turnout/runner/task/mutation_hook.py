@@ -22,7 +22,7 @@ _NOT_ACTED_ON = ("executor", "executor_config", "run_as_user", "max_tries", "sta
 _FIXED_IN_THE_GRAPH = ("pool", "pool_slots", "priority_weight", "queue", "retries")
 
 
-def claim_for(instance: TaskInstanceRecord, enter: Callable[[TaskInstanceRecord], Any]) -> Resources:
+def resources_for(instance: TaskInstanceRecord, set_up: Callable[[TaskInstanceRecord], Any]) -> Resources:
     """Returns the resources of the next try, after the hook has changed the task's own, which are in `instance.claim`.
 
     As in Airflow, the hook sees a try_number that counts only the earlier tries.
@@ -30,7 +30,7 @@ def claim_for(instance: TaskInstanceRecord, enter: Callable[[TaskInstanceRecord]
     own = instance.claim
     assert own is not None
     try:
-        _call(ti := enter(instance), own)
+        _call(ti := set_up(instance), own)
         # A value that cannot be sent or stored would fail every other task in the same request.
         if not 1 <= (slots := arguments.whole_number(ti.pool_slots, "pool_slots")) < 2**31:
             raise ValueError(f"pool_slots is {slots}, but must be at least 1, and fit in 32 bits.")

@@ -23,4 +23,4 @@ def committing() -> Iterator[None]:
         raise
     finally:
         if sessions := sys.modules.get("turnout.sdk.orm.session"):
-            sessions.settle(commits=not has_failed)
+            sessions.end_transaction(commits=not has_failed)

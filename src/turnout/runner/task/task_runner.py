@@ -34,9 +34,9 @@ NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
 
 
 class TaskRunner:
-    def __init__(self, ti: TaskInstance, uplink: SupervisorConnection) -> None:
+    def __init__(self, ti: TaskInstance, connection: SupervisorConnection) -> None:
         self._ti = ti
-        self._uplink = uplink
+        self._connection = connection
         self._process = OwnProcess()
         self._began = time.time()
         self._was_cut_short = False
@@ -53,9 +53,10 @@ class TaskRunner:
         atexit._run_exitfuncs()
         flush_streams()
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
-        state = self._uplink.send_result(TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events))
+        result = TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events)
+        state = self._connection.send_result(result)
         if lingers:
-            self._call_back(TaskState(str(state)), outcome)
+            self._run_callbacks(TaskState(str(state)), outcome)
 
     def _outcome(self) -> tuple[Outcome, dict[str, str]]:
         try:
@@ -85,8 +86,8 @@ class TaskRunner:
         except exceptions.AirflowRescheduleException as later:
             log.info("Not yet. The next poke is at %s.", later.reschedule_date)
             return events.PokeLater(later.reschedule_date.timestamp()), {}
-        except SystemExit as leaving:
-            if leaving.code:
+        except SystemExit as system_exit:
+            if system_exit.code:
                 raise
             return events.Succeeded(self._ti.decision or reasons.Completed()), {}
 
@@ -126,12 +127,12 @@ class TaskRunner:
     def _end_children(self) -> None:
         """Sends SIGTERM to the group, and waits a while. The supervisor kills the rest when this process exits."""
         os.killpg(0, signal.SIGTERM)
-        patience = settings.number("core", "killed_task_cleanup_time") / 2
-        with contextlib.suppress(ChildProcessError, TimeoutError), alarm.raising_after(patience, TimeoutError()):
+        grace_seconds = settings.number("core", "killed_task_cleanup_time") / 2
+        with contextlib.suppress(ChildProcessError, TimeoutError), alarm.raising_after(grace_seconds, TimeoutError()):
             while True:
                 os.wait()
 
-    def _call_back(self, state: TaskState, outcome: Outcome) -> None:
+    def _run_callbacks(self, state: TaskState, outcome: Outcome) -> None:
         ti = self._ti
         ti._end(state, time.time())
         # on_skipped_callback is only for a task that skipped itself, not for one that the run's timeout skipped.

@@ -179,7 +179,7 @@ class Metadata:
     alias: AssetAlias | str | None = None
 
 
-def thawed(spec: assets.AssetSpec) -> Asset:
+def asset_from_spec(spec: assets.AssetSpec) -> Asset:
     return Asset(spec.name, spec.uri, group=spec.group, extra=decode(spec.extra))
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnout.core import assets
 from turnout.core.task_requests import FindAssetEvents, FindRuns, ListTriggeringEvents
 from turnout.sdk import dates
-from turnout.sdk.assets.declarations import AssetAlias, BaseAsset, thawed
+from turnout.sdk.assets.declarations import AssetAlias, BaseAsset, asset_from_spec
 from turnout.sdk.assets.outlets import named, reference_to, target_of
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.dag_run import DagRun, latest_run
@@ -27,7 +27,7 @@ class PastEvent:
 
     def __init__(self, record: assets.AssetEventRecord) -> None:
         self.record = record
-        self.asset = self.dataset = thawed(record.event.asset)
+        self.asset = self.dataset = asset_from_spec(record.event.asset)
         self.uri = self.asset.uri
         self.extra = decode(record.event.extra)
         self.source_aliases = [AssetAlias(name) for name in record.event.aliases]
@@ -58,8 +58,8 @@ class PastEvent:
 class PastEvents(Sequence[PastEvent]):
     """The updates of one asset or alias, oldest first."""
 
-    def __init__(self, question: FindAssetEvents) -> None:
-        self._question = question
+    def __init__(self, request: FindAssetEvents) -> None:
+        self._request = request
 
     def after(self, after: datetime | str) -> "PastEvents":
         return self._narrowed(after=_seconds(after))
@@ -74,13 +74,13 @@ class PastEvents(Sequence[PastEvent]):
         return self._narrowed(limit=limit)
 
     def _narrowed(self, **changes: Any) -> "PastEvents":
-        self._question = replace(self._question, **changes)
+        self._request = replace(self._request, **changes)
         self.__dict__.pop("_events", None)
         return self
 
     @cached_property
     def _events(self) -> list[PastEvent]:
-        return [PastEvent(record) for record in client.request(self._question, list[assets.AssetEventRecord])]
+        return [PastEvent(record) for record in client.request(self._request, list[assets.AssetEventRecord])]
 
     def __len__(self) -> int:
         return len(self._events)
@@ -133,8 +133,8 @@ class InletEvents(_ByAsset):
 def triggering_events(run: DagRun) -> list[PastEvent]:
     if run.run_type != "asset_triggered":
         return []
-    question = ListTriggeringEvents(run.dag_id, run.run_id)
-    return [PastEvent(record) for record in client.request(question, list[assets.AssetEventRecord])]
+    request = ListTriggeringEvents(run.dag_id, run.run_id)
+    return [PastEvent(record) for record in client.request(request, list[assets.AssetEventRecord])]
 
 
 class TriggeringEvents(_ByAsset):

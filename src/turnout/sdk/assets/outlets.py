@@ -95,8 +95,8 @@ class OutletEvents(Mapping[Any, OutletEvent]):
             self[item.asset].extra.update(item.extra)
 
     def _extra_of(self, asset: assets.AssetSpec) -> dict[str, Any]:
-        said = (self._events.get(key) for key in (assets.ByName(asset.name), assets.ByUri(asset.uri)))
-        return {name: value for event in said if event for name, value in event.extra.items()}
+        recorded = (self._events.get(key) for key in (assets.ByName(asset.name), assets.ByUri(asset.uri)))
+        return {name: value for event in recorded if event for name, value in event.extra.items()}
 
     def _updates(self, outlet: assets.Target) -> Iterator[tuple[assets.AssetSpec, Mapping[str, Any]]]:
         if not isinstance(outlet, assets.Alias):
@@ -115,10 +115,10 @@ def _resolved(target: assets.Target) -> assets.AssetSpec:
 
 def emitted(context: Mapping[str, Any]) -> list[assets.AssetEvent]:
     """Returns a successful task's updates: one for each asset and `extra`, however many outlets named it."""
-    said: OutletEvents = context["outlet_events"]
+    recorded: OutletEvents = context["outlet_events"]
     events: dict[tuple[str, str], assets.AssetEvent] = {}
     for outlet in frozen_targets(context["task"].outlets):
-        for asset, extra in said._updates(outlet):
+        for asset, extra in recorded._updates(outlet):
             stored = encode(dict(sorted(extra.items(), key=lambda item: str(item[0]))))
             event = events.get((asset.uri, stored), assets.AssetEvent(asset, stored))
             if isinstance(outlet, assets.Alias) and outlet.name not in event.aliases:

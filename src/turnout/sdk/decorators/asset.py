@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from turnout.core.assets import ByName
-from turnout.sdk.assets.declarations import Asset, AssetAll, AssetWatcher, BaseAsset, thawed
+from turnout.sdk.assets.declarations import Asset, AssetAll, AssetWatcher, BaseAsset, asset_from_spec
 from turnout.sdk.assets.outlets import declared
 from turnout.sdk.decorators.base import TaskDecorator
 from turnout.sdk.definition.dag import DAG
@@ -30,7 +30,7 @@ class AssetOperator(PythonOperator):
 
     def _inlet(self, name: str) -> Asset:
         nearby = getattr(self.python_callable, "__globals__", {}).get(name)
-        return nearby if isinstance(nearby, Asset) and nearby.name == name else thawed(declared(ByName(name)))
+        return nearby if isinstance(nearby, Asset) and nearby.name == name else asset_from_spec(declared(ByName(name)))
 
 
 def _required(function: Function) -> list[str]:

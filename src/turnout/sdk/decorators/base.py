@@ -42,7 +42,7 @@ class DecoratedOperator(BaseOperator):
 
     def get_python_source(self) -> str:
         """Providers' decorators call this, to run the function in a container."""
-        from turnout.sdk.interpreters.packing import definition_in, function_source
+        from turnout.sdk.interpreters.payload import definition_in, function_source
 
         return ast.unparse(definition_in(function_source(self.python_callable)))
 

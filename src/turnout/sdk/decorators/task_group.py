@@ -43,12 +43,12 @@ class TaskGroupDecorator:
 
     def expand_kwargs(self, kwargs: Any) -> Any:
         sets = KeywordSets(kwargs)
-        stand_ins = {
+        placeholders = {
             name: MappedArgument(sets, name, () if parameter.default is parameter.empty else [parameter.default])
             for name, parameter in arguments.named_parameters(self.function).items()
             if name not in self._partial_kwargs
         }
-        return self._fill(self._mapped(sets), **stand_ins)
+        return self._fill(self._mapped(sets), **placeholders)
 
     def _mapped(self, expand_input: ExpandInput) -> MappedTaskGroup:
         return MappedTaskGroup(**self.tg_kwargs | {"add_suffix_on_collision": True}, expand_input=expand_input)

@@ -116,8 +116,8 @@ def trigger_rule(value: object) -> TriggerRule:
     if isinstance(value, str) and (rule := TriggerRule.__members__.get(value.upper())) and value.islower():
         return rule
     names = [rule.value for rule in TriggerRule]
-    cure = did_you_mean(str(value).lower(), names) or f" Use one of: {', '.join(names)}."
-    raise ValueError(f"There is no trigger rule {value!r}.{cure}")
+    advice = did_you_mean(str(value).lower(), names) or f" Use one of: {', '.join(names)}."
+    raise ValueError(f"There is no trigger rule {value!r}.{advice}")
 
 
 def whole_number(value: Any, name: str) -> int:

@@ -22,7 +22,7 @@ from turnout.sdk.exceptions import AirflowDagCycleException, TaskNotFound
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.dag_history import DagHistory
 from turnout.sdk.states import NOTSET
-from turnout.sdk.timetables import planning
+from turnout.sdk.timetables import dag_schedule
 from turnout.sdk.timetables.base import DagRunInfo, DataInterval
 from turnout.sdk.utils.derived import derived
 from turnout.sdk.utils.logging_mixin import LoggingMixin
@@ -120,7 +120,7 @@ class DAG(DagHistory, LoggingMixin):
         self.schedule = schedules[0] if schedules else timedelta(days=1) if self.dialect == 2 else None
         self.start_date = dates.as_date(start_date or self.default_args.get("start_date"), "start_date")
         self.end_date = dates.as_date(end_date or self.default_args.get("end_date"), "end_date")
-        self.timetable = planning.timetable_for(self.schedule, self.timezone, self.dialect)
+        self.timetable = dag_schedule.timetable_for(self.schedule, self.timezone, self.dialect)
         self.timetable.validate()
         if catchup is None:
             is_set = settings.lookup("scheduler", "catchup_by_default") is not None
@@ -262,12 +262,12 @@ class DAG(DagHistory, LoggingMixin):
     ) -> DagRunInfo | None:
         last = last_automated_dagrun
         interval = last.data_interval if isinstance(last, DagRunInfo) else last
-        return planning.next_info(self, interval, restricted=restricted)
+        return dag_schedule.next_info(self, interval, restricted=restricted)
 
     def iter_dagrun_infos_between(
         self, earliest: datetime | None, latest: datetime, *, align: bool = True
     ) -> Iterator[DagRunInfo]:
-        return planning.infos_between(self, earliest, latest, align=align)
+        return dag_schedule.infos_between(self, earliest, latest, align=align)
 
     def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> "list[DateTime]":
         infos = self.iter_dagrun_infos_between(start_date, end_date or dates.utcnow())
@@ -279,10 +279,10 @@ class DAG(DagHistory, LoggingMixin):
         return (info and info.data_interval) or DataInterval(start, self.following_schedule(start) or start)
 
     def following_schedule(self, dttm: datetime) -> "DateTime | None":
-        return planning.following(self.timetable, dttm)
+        return dag_schedule.following(self.timetable, dttm)
 
     def previous_schedule(self, dttm: datetime) -> "DateTime | None":
-        return planning.previous(self.timetable, dttm)
+        return dag_schedule.previous(self.timetable, dttm)
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
         return DagParam(self, name, default)
@@ -368,8 +368,8 @@ class DAG(DagHistory, LoggingMixin):
     def validate(self) -> None:
         try:
             freeze(self)
-        except scope.DefinitionError as fault:
-            raise fault.error from None
+        except scope.DefinitionError as wrapper:
+            raise wrapper.error from None
 
     def get_template_env(self, *, force_sandboxed: bool = False) -> "jinja2.Environment":
         from turnout.sdk.templates import jinja

@@ -86,8 +86,8 @@ class DagBag(LoggingMixin):
                 freeze(dag)
                 if (first := self.dags.get(dag.dag_id, dag)).fileloc != dag.fileloc:
                     raise UserError(folders.duplicate_id(dag.dag_id, str(path), first.fileloc))
-        except UserError as refusal:
-            self.import_errors[str(path)] = str(refusal)
+        except UserError as error:
+            self.import_errors[str(path)] = str(error)
         except Exception as error:
             self.import_errors[str(path)] = tracebacks.import_failure(error, str(path))
         else:

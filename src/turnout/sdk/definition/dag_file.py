@@ -46,20 +46,20 @@ def _defined_in(file: DagFile) -> dict[str, DAG]:
     scope.registered_dags = registered
     try:
         exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(module))
-    except SystemExit as leaving:
+    except SystemExit as system_exit:
         message = (
-            f"The file calls exit({leaving.code!r}) while it is imported. "
+            f"The file calls exit({system_exit.code!r}) while it is imported. "
             'Move that into a task, or under `if __name__ == "__main__":`.'
         )
-        raise AirflowException(message).with_traceback(leaving.__traceback__) from None
+        raise AirflowException(message).with_traceback(system_exit.__traceback__) from None
     finally:
         scope.registered_dags = outer
-    own = [dag for dag, maker in registered if maker == file.path or not _is_read_by_itself(Path(maker), file.root)]
+    own = [dag for dag, maker in registered if maker == file.path or not _is_dag_file(Path(maker), file.root)]
     found = [*own, *(value for value in vars(module).values() if issubclass(type(value), DAG))]
     return _by_id([dag for dag in found if not dag.parent_dag], file)
 
 
-def _is_read_by_itself(module: Path, root: str) -> bool:
+def _is_dag_file(module: Path, root: str) -> bool:
     """Whether the module is a DAG file itself. If so, its DAGs do not belong to a file that imports it."""
     return module.is_relative_to(root) and dag_folder.mentions_dags(module) and not dag_folder.is_ignored(module)
 

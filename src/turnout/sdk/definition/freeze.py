@@ -24,7 +24,7 @@ from turnout.sdk.notify import task_callbacks
 from turnout.sdk.operators.external_marker import ExternalTaskMarker
 from turnout.sdk.runtime.serialization import encode
 from turnout.sdk.states import NOTSET
-from turnout.sdk.timetables import planning, units
+from turnout.sdk.timetables import dag_schedule, units
 
 if TYPE_CHECKING:
     from turnout.sdk.definition.dag import DAG
@@ -82,7 +82,7 @@ def freeze(dag: "DAG") -> Graph:
         owners=tuple(sorted({str(task.owner) for task in ordered})),
         tags=tuple(sorted(map(str, dag.tags or ()))),
         schedule=schedule,
-        window=planning.window(dag) if is_timed else Window(),
+        window=dag_schedule.window(dag) if is_timed else Window(),
         timezone=timezone,
         asset_condition=condition,
         paused_at_creation=bool(paused),
@@ -126,7 +126,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
             "matter. Remove one of them, or make the task a teardown."
         )
     callbacks = tuple(state.value for state in task_callbacks.by_state(task))
-    claim = _claim(task)
+    claim = _resources(task)
     has_effects = (
         task_callbacks.given(task, "on_execute_callback")
         or task_callbacks.given(task, "on_success_callback")
@@ -157,7 +157,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
     )
 
 
-def _claim(task: Any) -> Resources:
+def _resources(task: Any) -> Resources:
     def positive(name: str) -> int | None:
         if (given := getattr(task, name)) is None:
             return None

@@ -124,7 +124,7 @@ class MappedOperator(BaseOperator):
         task = self.operator_class.__new__(self.operator_class)
         task.defined_at, task._defaults = self.defined_at, defaults
         task.__init__(**self.partial_kwargs | self._changes() | values)  # type: ignore[misc]
-        task._stand_in_for(self)
+        task._take_place_of(self)
         task.trigger_rule, task.task_display_name = self.trigger_rule, self.task_display_name
         task.start_date, task.end_date = self._start_date, self._end_date
         task.params, own_params = type(self.params)(self.params), task.params

@@ -42,18 +42,18 @@ def _matching(dag: "DAG", named: str | re.Pattern[str] | Iterable[str]) -> set[s
 
 
 def _copied(node: Any, kept: set[str], **changes: object) -> Any:
-    twin = copy.copy(node)
+    copied = copy.copy(node)
     edges = {name: getattr(node, name) & kept for name in ("upstream_task_ids", "downstream_task_ids")}
-    vars(twin).update(edges, **changes)
-    return twin
+    vars(copied).update(edges, **changes)
+    return copied
 
 
 def _group(group: "TaskGroup", dag: "DAG", parent: "TaskGroup | None") -> "TaskGroup":
-    twin: TaskGroup = _copied(group, set(dag.task_dict), dag=dag, parent_group=parent, children={})
+    copied: TaskGroup = _copied(group, set(dag.task_dict), dag=dag, parent_group=parent, children={})
     for name, child in group.children.items():
         if name in dag.task_dict:
-            task = twin.children[name] = dag.task_dict[name]
-            task.task_group = twin
-        elif isinstance(child, type(dag.task_group)) and (inner := _group(child, dag, twin)).children:
-            twin.children[name] = dag.task_group_dict[name] = inner
-    return twin
+            task = copied.children[name] = dag.task_dict[name]
+            task.task_group = copied
+        elif isinstance(child, type(dag.task_group)) and (inner := _group(child, dag, copied)).children:
+            copied.children[name] = dag.task_group_dict[name] = inner
+    return copied

@@ -76,7 +76,7 @@ class TaskNode(SetupTeardownMixin, DAGNode):
         if scope.open_blocks:
             scope.open_blocks[-1].add_task(self)
 
-    def _stand_in_for(self, mapped: "TaskNode") -> None:
+    def _take_place_of(self, mapped: "TaskNode") -> None:
         """Takes the place of a mapped task, for one of its indexes."""
         for name in ("task_id", "_dag", "task_group", "upstream_task_ids", "downstream_task_ids"):
             setattr(self, name, getattr(mapped, name))

@@ -52,7 +52,7 @@ def listener(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return function or listener
 
 
-class Source(NamedTuple):
+class PluginSource(NamedTuple):
     """Where plugins come from: a file in the plugins folder, or an entry point."""
 
     name: str
@@ -72,7 +72,7 @@ class Plugins:
         self.found: dict[str, AirflowPlugin] = {}
         # Plugins that are ignored because an earlier one has the same name.
         self.displaced: list[type[AirflowPlugin]] = []
-        self.failures: dict[Source, BaseException] = {}
+        self.failures: dict[PluginSource, BaseException] = {}
 
     def load_next(self) -> None:
         source = self.pending.popleft()
@@ -115,9 +115,9 @@ def current() -> Plugins:
 _of_folder = functools.cache(Plugins)
 
 
-def _files(folder: Path) -> list[Source]:
+def _files(folder: Path) -> list[PluginSource]:
     return [
-        Source(str(path), functools.partial(_defined_in, path, folder), _mentions_plugins(path))
+        PluginSource(str(path), functools.partial(_defined_in, path, folder), _mentions_plugins(path))
         for path in extensions.plugin_files()
     ]
 
@@ -129,14 +129,14 @@ def _mentions_plugins(path: Path) -> bool:
         return True
 
 
-def _entry_points() -> list[Source]:
+def _entry_points() -> list[PluginSource]:
     if not extensions.has_entry_points(extensions.PLUGIN_GROUP):
         return []
     from importlib.metadata import EntryPoint, entry_points
 
-    def source(entry: EntryPoint) -> Source:
+    def source(entry: EntryPoint) -> PluginSource:
         is_provider = entry.dist and entry.dist.entry_points.select(group="apache_airflow_provider")
-        return Source(
+        return PluginSource(
             entry.value, lambda: [entry.load()], provider=entry.dist.name if entry.dist and is_provider else None
         )
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MUTATION_HOOK = "task_instance_mutation_hook"
 _HOOKS = ("dag_policy", "task_policy", MUTATION_HOOK, "pod_mutation_hook")
 # For these hooks, the first result that is not None is used.
-_QUESTIONS = ("get_airflow_context_vars", "get_dagbag_import_timeout")
+_FIRST_RESULT_HOOKS = ("get_airflow_context_vars", "get_dagbag_import_timeout")
 
 # The loaded functions, by the name of their hook. Each takes the hook's arguments as keywords.
 in_force: dict[str, list[Callable[..., Any]]] = {}
@@ -34,11 +34,11 @@ def load(dags_folder: str, *more_folders: str) -> None:
     extensions.extend_path(dags_folder, *more_folders)
     own = local_settings(dags_folder)
     own.setdefault("task_policy", own.get("policy") if inspect.isfunction(own.get("policy")) else None)
-    found = {name: [_by_position(name, own[name])] for name in _HOOKS + _QUESTIONS if own.get(name)}
+    found = {name: [_by_position(name, own[name])] for name in _HOOKS + _FIRST_RESULT_HOOKS if own.get(name)}
     if extensions.has_entry_points(extensions.POLICY_GROUP):
         from turnout.sdk.extensions import policy_packages
 
-        for name, hook in policy_packages.hooks(_HOOKS + _QUESTIONS).items():
+        for name, hook in policy_packages.hooks(_HOOKS + _FIRST_RESULT_HOOKS).items():
             found.setdefault(name, []).append(hook)
     in_force, _has_loaded = found, True
 
@@ -87,8 +87,8 @@ def _by_position(name: str, function: Any) -> Callable[..., Any]:
 
 def call(name: str, **arguments: Any) -> Any:
     for function in in_force.get(name, ()):
-        if (answer := function(**arguments)) is not None and name in _QUESTIONS:
-            return answer
+        if (result := function(**arguments)) is not None and name in _FIRST_RESULT_HOOKS:
+            return result
     return None
 
 

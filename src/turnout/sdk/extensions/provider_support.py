@@ -146,10 +146,10 @@ def timeout(seconds: float = 1, error_message: str = "Timeout") -> Iterator[None
         yield
         return
 
-    def ring(*_: object) -> None:
+    def on_alarm(*_: object) -> None:
         raise AirflowTaskTimeout(error_message)
 
-    outer_handler = signal.signal(signal.SIGALRM, ring)
+    outer_handler = signal.signal(signal.SIGALRM, on_alarm)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield

@@ -56,7 +56,7 @@ class ObjectStoragePath(ProxyUPath, Templated):
         super().__init__(first, *rest, protocol=protocol or None, **options)
         self.conn_id = conn_id or None
         self._connect = self._connector()
-        self._lend_file_system()
+        self._set_file_system()
 
     def _connector(self) -> Callable[[], Any]:
         protocol, conn_id, options = self.protocol or "file", self.conn_id, dict(self.storage_options)
@@ -67,7 +67,7 @@ class ObjectStoragePath(ProxyUPath, Templated):
         # These options are fsspec's, as in anon=True.
         return functools.cache(lambda: UPath(str(self), **options).fs)
 
-    def _lend_file_system(self) -> None:
+    def _set_file_system(self) -> None:
         if self.protocol:
             # universal-pathlib has no public way to give a path its file system.
             self.__wrapped__._fs_cached = _OnFirstUse(self._connect)
@@ -76,7 +76,7 @@ class ObjectStoragePath(ProxyUPath, Templated):
         """universal-pathlib calls this for every path that it derives from this one."""
         derived = super()._from_upath(upath)
         derived.conn_id, derived._connect = self.conn_id, self._connect
-        derived._lend_file_system()
+        derived._set_file_system()
         return derived
 
     @classmethod
@@ -154,7 +154,7 @@ class ObjectStoragePath(ProxyUPath, Templated):
         return bool(super().samefile(other_path.__wrapped__))
 
     def open(self, mode: str = "r", *args: Any, **kwargs: Any) -> IO[Any]:  # type: ignore[override]
-        self._report(is_output="r" not in mode)
+        self._record_lineage(is_output="r" not in mode)
         return super().open(mode, *args, **kwargs)
 
     def stat(self, *, follow_symlinks: bool = True) -> StatResult:
@@ -190,8 +190,8 @@ class ObjectStoragePath(ProxyUPath, Templated):
     def copy(self, dst: Any, recursive: bool = False, **kwargs: Any) -> None:  # type: ignore[override]
         """From one remote store to a folder in another, each file keeps its whole key, as in Airflow."""
         dst = ObjectStoragePath(dst)
-        self._report(is_output=False)
-        dst._report(is_output=True)
+        self._record_lineage(is_output=False)
+        dst._record_lineage(is_output=True)
         if not recursive and self.is_dir() and (self.samestore(dst) or self._is_local or dst._is_local):
             raise IsADirectoryError(f"{self} is a folder. Pass recursive=True.")
         if self.samestore(dst):
@@ -219,8 +219,8 @@ class ObjectStoragePath(ProxyUPath, Templated):
         if not recursive and self.is_dir() and not (self._is_local and self.samestore(path)):
             raise IsADirectoryError(f"{self} is a folder. Pass recursive=True.")
         if self.samestore(path):
-            self._report(is_output=False)
-            path._report(is_output=True)
+            self._record_lineage(is_output=False)
+            path._record_lineage(is_output=True)
             self.fs.move(self.path, path.path, recursive=recursive, **kwargs)
         else:
             self.copy(path, recursive=recursive, **kwargs)
@@ -237,6 +237,6 @@ class ObjectStoragePath(ProxyUPath, Templated):
             raise NotADirectoryError(f"{folder} is not a folder.")
         return ObjectStoragePath(folder) / self.name
 
-    def _report(self, *, is_output: bool) -> None:
+    def _record_lineage(self, *, is_output: bool) -> None:
         collector = get_hook_lineage_collector()
         (collector.add_output_asset if is_output else collector.add_input_asset)(self, uri=str(self))

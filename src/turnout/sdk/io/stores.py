@@ -54,9 +54,9 @@ def get_fs(scheme: str, conn_id: str | None = None, storage_options: Mapping[str
         return make(conn_id) if is_old and not options else make(conn_id, options)
     if conn_id:
         provider = _PROVIDER_OF.get(scheme)
-        cure = provider_names.how_to_install(provider) if provider else "Give it one with attach(..., fs=...)."
+        advice = provider_names.how_to_install(provider) if provider else "Give it one with attach(..., fs=...)."
         raise ValueError(
-            f"No installed provider has a file system for {scheme}:// and the connection {conn_id}. {cure}"
+            f"No installed provider has a file system for {scheme}:// and the connection {conn_id}. {advice}"
         )
     return fsspec.filesystem(scheme, **options)
 

@@ -31,7 +31,7 @@ class Transaction:
     def execute(self, sql: str, parameter_sets: Sequence[Mapping[str, object]] = ({},)) -> SqlResult:
         packed = tuple({name: pack(value) for name, value in each.items()} for each in parameter_sets)
         lowered = sql.lower()
-        result = _ask(RunSql(sql, packed, tuple(change for change in self.pending if change.table in lowered)))
+        result = _send(RunSql(sql, packed, tuple(change for change in self.pending if change.table in lowered)))
         self.pending += result.changes
         for notice in result.notices:
             logging.getLogger("airflow.session").warning(notice)
@@ -40,17 +40,17 @@ class Transaction:
     def commit(self) -> None:
         changes, self.pending = self.pending, []
         if changes:
-            _ask(_signed(tuple(changes)))
+            _send(_commit_request(tuple(changes)))
 
 
-def _ask(question: ApiRequest) -> SqlResult:
-    answer: SqlResult | SqlFailure = client.request(question, SqlResult | SqlFailure)
-    if isinstance(answer, SqlFailure):
-        raise SqlError(answer)
-    return answer
+def _send(request: ApiRequest) -> SqlResult:
+    response: SqlResult | SqlFailure = client.request(request, SqlResult | SqlFailure)
+    if isinstance(response, SqlFailure):
+        raise SqlError(response)
+    return response
 
 
-def _signed(changes: tuple[RowChange, ...]) -> CommitChanges:
+def _commit_request(changes: tuple[RowChange, ...]) -> CommitChanges:
     if ti := scope.task_context and scope.task_context.get("ti"):
         return CommitChanges(changes, f"code in {ti.dag_id}.{ti.task_id}", (ti.dag_id, ti.run_id))
     return CommitChanges(changes, "code outside a task")

@@ -13,14 +13,14 @@ from typing import Any
 
 from turnout import settings
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
-from turnout.sdk.interpreters import packing
+from turnout.sdk.interpreters import payload
 from turnout.sdk.operators.bash import exit_codes
 from turnout.sdk.operators.python import BranchPythonOperator, PythonOperator
 from turnout.sdk.runtime import callables, serialization
 from turnout.sdk.runtime.context import Context
 from turnout.sdk.subprocesses import SubprocessHook
 
-_GUEST = Path(packing.__file__).with_name("guest.py")
+_CHILD_SCRIPT = Path(payload.__file__).with_name("child_script.py")
 
 _LINEAGE = ("inlets", "outlets")
 # Only these keys of the context hold plain data. The others are objects that work only in the task's process.
@@ -71,8 +71,8 @@ class OtherPythonOperator(PythonOperator):
         if inspect.isgeneratorfunction(python_callable):
             raise ValueError(f"The function of {self.operator_name} cannot yield. Return a list.")
         self.serializer = serializer or ("dill" if use_dill else "pickle")
-        if self.serializer not in packing.SERIALIZERS:
-            raise ValueError(f"There is no serializer {serializer!r}. Use one of: {', '.join(packing.SERIALIZERS)}.")
+        if self.serializer not in payload.SERIALIZERS:
+            raise ValueError(f"There is no serializer {serializer!r}. Use one of: {', '.join(payload.SERIALIZERS)}.")
         self.string_args = list(string_args or ())
         self.expect_airflow = expect_airflow
         self.skip_on_exit_code = exit_codes(skip_on_exit_code)
@@ -96,19 +96,19 @@ class OtherPythonOperator(PythonOperator):
         sent = {name: value for name, value in wanted.items() if name not in withheld}
         for name in _LINEAGE:
             if name in sent and name not in self.op_kwargs:
-                sent[name] = [packing.plain_entity(each) for each in sent[name]]
+                sent[name] = [payload.plain_entity(each) for each in sent[name]]
         return sent
 
     def execute_callable(self) -> Any:
         # The arguments are packed first, so that a mistake in them shows before an environment is built.
-        arguments = packing.pack_arguments(self.op_args, self.op_kwargs, self.serializer)
+        arguments = payload.pack_arguments(self.op_args, self.op_kwargs, self.serializer)
         request = self._request(arguments.serializer)
         with self._interpreter(arguments.serializer) as python, tempfile.TemporaryDirectory(prefix="turnout-") as name:
             folder = Path(name)
             (folder / "request.json").write_text(json.dumps(request), "utf-8")
             (folder / "arguments").write_bytes(arguments.data)
             # The script is copied, since its folder comes first on sys.path and our modules must not hide the user's.
-            script = shutil.copy(_GUEST, folder / "turnout-task.py")
+            script = shutil.copy(_CHILD_SCRIPT, folder / "turnout-task.py")
             self.log.info("Calling %s in %s", self.python_callable.__name__, python)
             command = [str(python), "-u", str(script), name]
             exit_code = self.subprocess_hook.run_command(command, self._environment(), cwd=os.getcwd()).exit_code
@@ -122,7 +122,7 @@ class OtherPythonOperator(PythonOperator):
             "name": code.co_name,
             "file": code.co_filename,
             "dag_module": self.python_callable.__module__ if is_in_dag_file else None,
-            "source": packing.function_source(self.python_callable),
+            "source": payload.function_source(self.python_callable),
             "string_args": [str(each) for each in self.string_args],
             "serializer": serializer,
             "import_from": [*own_folder, str(settings.path("core", "dags_folder"))],

@@ -91,12 +91,12 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
             self._stopped_by = [condition]
             if self.downstream_task_ids:
                 below = self.get_flat_relatives() if self.ignore_downstream_trigger_rules else self.downstream_list
-                self.skip(**self._about(context), tasks=[task for task in below if not task.is_teardown])
+                self.skip(**self._skip_arguments(context), tasks=[task for task in below if not task.is_teardown])
             elif isinstance(context.get("ti"), TaskInstance):
                 self._skip_ids(())
         return condition
 
-    def _about(self, context: Context) -> dict[str, Any]:
+    def _skip_arguments(self, context: Context) -> dict[str, Any]:
         """Returns the other arguments of skip(), which a subclass may override as in Airflow 2 or as in 3."""
         takes = callables.signature(self.skip).parameters
         if "ti" in takes or ("dag_run" not in takes and self._dialect == 3):

@@ -76,27 +76,27 @@ class TriggerDagRunOperator(BaseOperator):
         self.openlineage_inject_parent_info = openlineage_inject_parent_info
 
     def execute(self, context: Context) -> None:
-        question = self._question()
+        request = self._trigger_request()
         self._check_target()
-        triggered = client.request(question, TriggeredRun)
+        triggered = client.request(request, TriggeredRun)
         if triggered.existed and not self.reset_dag_run:
             message = f"The DAG {self.trigger_dag_id} already has the run {triggered.run_id}."
             if _is_true(self.skip_when_already_exists):
                 raise AirflowSkipException(message)
             raise DagRunAlreadyExists(f"{message} To run it again, set reset_dag_run=True.")
         self.trigger_run_id = triggered.run_id
-        self.log.info("%s %s %s", "Cleared" if triggered.existed else "Triggered", question.dag_id, triggered.run_id)
+        self.log.info("%s %s %s", "Cleared" if triggered.existed else "Triggered", request.dag_id, triggered.run_id)
         context["ti"].xcom_push(XCOM_RUN_ID, triggered.run_id)
-        context["ti"].xcom_push(XCOM_LOGICAL_DATE_ISO, iso(question.logical_date))
+        context["ti"].xcom_push(XCOM_LOGICAL_DATE_ISO, iso(request.logical_date))
         if _is_true(self.wait_for_completion):
             self._wait(triggered.run_id)
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> None:
         _, found = event
         self.trigger_run_id = run_id = found["run_ids"][0]
-        self._judge(found[run_id])
+        self._check_triggered_state(found[run_id])
 
-    def _question(self) -> TriggerRun:
+    def _trigger_request(self) -> TriggerRun:
         now = dates.utcnow().timestamp()
         run_after = _seconds(self.run_after, "run_after", default=now)
         logical_date = _seconds(self.logical_date, "logical_date", default=run_after)
@@ -131,9 +131,9 @@ class TriggerDagRunOperator(BaseOperator):
             pause = min(pause, self.poke_interval)
             time.sleep(pause)
             pause *= 2
-        self._judge(reached[run_id])
+        self._check_triggered_state(reached[run_id])
 
-    def _judge(self, state: str) -> None:
+    def _check_triggered_state(self, state: str) -> None:
         message = f"The run {self.trigger_run_id} of {self.trigger_dag_id} reached the state {state}."
         if state in self.failed_states:
             raise AirflowException(message)

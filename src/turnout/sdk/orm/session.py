@@ -38,7 +38,7 @@ def scoped() -> "orm.scoped_session[Session]":
     return orm.scoped_session(maker, scopefunc=lambda: (os.getpid(), threading.current_thread()))
 
 
-def settle(*, commits: bool) -> None:
+def end_transaction(*, commits: bool) -> None:
     """Commits or rolls back the writes that this thread's session still holds."""
     if scoped().registry.has() and (session := scoped()()).is_active and session._has_writes:
         if commits:

@@ -35,7 +35,7 @@ def trigger_dag(
     if dates.is_naive(date) or dates.is_naive(run_after):
         raise ValueError("The date of a run needs a time zone.")
     at = (date.replace(microsecond=0) if replace_microseconds else date).timestamp()
-    question = TriggerRun(
+    request = TriggerRun(
         dag_id=dag_id,
         run_id=run_id or f"manual__{iso(at)}",
         logical_date=at,
@@ -43,7 +43,7 @@ def trigger_dag(
         conf=other_dags.conf_text(conf),
         note=note,
     )
-    triggered = client.request(question, TriggeredRun)
+    triggered = client.request(request, TriggeredRun)
     if triggered.existed:
         raise DagRunAlreadyExists(f"The DAG {dag_id} already has the run {triggered.run_id}, of that id or date.")
     return DagRun.find(dag_id, triggered.run_id)[0]

@@ -91,9 +91,9 @@ class Connection(Model, LoggingMixin):
             found = Connection.of(record)
             found._is_stored = True
             return found
-        cure = f"turnout connections add {shlex.quote(str(conn_id))} --conn-uri URI"
+        advice = f"turnout connections add {shlex.quote(str(conn_id))} --conn-uri URI"
         raise AirflowNotFoundException(
-            f"There is no connection {conn_id!r}. Add it with `{cure}`, or set AIRFLOW_CONN_{str(conn_id).upper()}."
+            f"There is no connection {conn_id!r}. Add it with `{advice}`, or set AIRFLOW_CONN_{str(conn_id).upper()}."
         )
 
     get_connection_from_secrets = get

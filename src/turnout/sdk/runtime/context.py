@@ -25,14 +25,14 @@ if TYPE_CHECKING:
     from turnout.sdk.runtime.dag_run import DagRun
     from turnout.sdk.task_instance import TaskInstance
 
-Provider = Callable[["Context"], Any]
+Getter = Callable[["Context"], Any]
 
 
 class Context(MutableMapping[str, Any]):
     def __init__(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         self._values = {**(values or {}), **more}
         # Contexts share this mapping, so it is never changed in place.
-        self._providers: Mapping[str, Provider] = {}
+        self._getters: Mapping[str, Getter] = {}
         self._previous_success: list[DagRun | None] = []
 
     @classmethod
@@ -42,12 +42,12 @@ class Context(MutableMapping[str, Any]):
         context["outlet_events"] = OutletEvents()
         dag = ti.task.dag
         has_own_meaning = dag.dialect == 2 or not _PARTITION_KEYS.isdisjoint(dag.user_defined_macros or ())
-        context._providers = PROVIDERS if has_own_meaning else _WITH_PARTITIONS
+        context._getters = _GETTERS if has_own_meaning else _WITH_PARTITIONS
         return context
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._values:
-            self._values[key] = self._providers[key](self)
+            self._values[key] = self._getters[key](self)
         return self._values[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
@@ -57,16 +57,16 @@ class Context(MutableMapping[str, Any]):
         if key not in self:
             raise KeyError(key)
         self._values.pop(key, None)
-        self._providers = {name: provider for name, provider in self._providers.items() if name != key}
+        self._getters = {name: getter for name, getter in self._getters.items() if name != key}
 
     def __contains__(self, key: object) -> bool:
-        return key in self._values or key in self._providers
+        return key in self._values or key in self._getters
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**self._values, **self._providers})
+        return iter({**self._values, **self._getters})
 
     def __len__(self) -> int:
-        return len(self._values.keys() | self._providers.keys())
+        return len(self._values.keys() | self._getters.keys())
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -79,7 +79,7 @@ class Context(MutableMapping[str, Any]):
 
     def copy(self) -> "Context":
         copied = Context(self._values)
-        copied._providers = self._providers
+        copied._getters = self._getters
         return copied
 
     __copy__ = copy
@@ -90,25 +90,25 @@ class Context(MutableMapping[str, Any]):
         return self._previous_success[0]
 
 
-def _logical(pattern: str, days: int = 0) -> Provider:
+def _logical(pattern: str, days: int = 0) -> Getter:
     return lambda context: (
         datetime.fromtimestamp(context["dag_run"].record.logical_date, UTC) + timedelta(days)
     ).strftime(pattern)
 
 
-def _formatted(key: str, pattern: str) -> Provider:
+def _formatted(key: str, pattern: str) -> Getter:
     return lambda context: context[key] and context[key].strftime(pattern)
 
 
-def _of_run(attribute: str) -> Provider:
+def _of_run(attribute: str) -> Getter:
     return lambda context: getattr(context["dag_run"], attribute)
 
 
-def _of_task(attribute: str) -> Provider:
+def _of_task(attribute: str) -> Getter:
     return lambda context: getattr(context["task"], attribute)
 
 
-def _of_previous_success(attribute: str) -> Provider:
+def _of_previous_success(attribute: str) -> Getter:
     return lambda context: getattr(context.previous_success(), attribute, None)
 
 
@@ -143,7 +143,7 @@ def _prev_execution_date(context: Context) -> Any:
 
 
 # The keys that only Airflow 2 has.
-OLD_PROVIDERS: dict[str, Provider] = {
+_AIRFLOW_2_GETTERS: dict[str, Getter] = {
     "conf": lambda _: conf,
     "test_mode": lambda _: False,
     "execution_date": _of_run("logical_date"),
@@ -160,7 +160,7 @@ OLD_PROVIDERS: dict[str, Provider] = {
     "tomorrow_ds_nodash": _logical("%Y%m%d", 1),
     "triggering_dataset_events": lambda context: TriggeringEvents(context["dag_run"], by_uri=True),
 }
-PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
+_GETTERS: dict[str, Getter] = _AIRFLOW_2_GETTERS | {
     "logical_date": _of_run("logical_date"),
     "data_interval_start": _of_run("data_interval_start"),
     "data_interval_end": _of_run("data_interval_end"),
@@ -194,9 +194,9 @@ PROVIDERS: dict[str, Provider] = OLD_PROVIDERS | {
 }
 # Airflow has had these keys only since 3.3, and older files use the names for values of their own.
 _PARTITION_KEYS = frozenset({"partition_key", "partition_date"})
-_WITH_PARTITIONS = PROVIDERS | {key: _of_run(key) for key in _PARTITION_KEYS}
+_WITH_PARTITIONS = _GETTERS | {key: _of_run(key) for key in _PARTITION_KEYS}
 # A function's parameter with one of these names may be an ordinary parameter, not a key of the context.
-ORDINARY_NAMES = frozenset({*OLD_PROVIDERS, *_PARTITION_KEYS, "task_state_store"})
+ORDINARY_NAMES = frozenset({*_AIRFLOW_2_GETTERS, *_PARTITION_KEYS, "task_state_store"})
 KEYS = frozenset(
     {*_WITH_PARTITIONS, "ti", "task_instance", "task", "dag", "dag_run", "run_id", "templates_dict", "outlet_events"}
 )

@@ -181,9 +181,9 @@ class DagHistory:
         if RunState(state).finished or run_type != DagRunType.MANUAL or data_interval:
             raise ValueError("A task can only trigger a manual run. Leave out its state, run_type and data_interval.")
         at, due = date.timestamp(), (run_after or dates.utcnow()).timestamp()
-        question = TriggerRun(
+        request = TriggerRun(
             dag_id=self.dag_id, run_id=run_id, logical_date=at, run_after=due, conf=json.dumps(conf or {})
         )
-        if (triggered := client.request(question, TriggeredRun)).existed:
+        if (triggered := client.request(request, TriggeredRun)).existed:
             raise DagRunAlreadyExists(f"{self.dag_id} already has the run {triggered.run_id}, of that id or date.")
         return cast(DagRun, self.get_dagrun(run_id=run_id))

@@ -170,12 +170,12 @@ class DagRun(Recorded):
 
     def get_previous_dagrun(self, state: str | None = None, session: object = None) -> "DagRun | None":
         states = (state,) if state else None
-        question = FindRuns(self.dag_id, states=states, before=self.record.logical_date, limit=1)
-        return latest_run(question, self.dag, session)
+        request = FindRuns(self.dag_id, states=states, before=self.record.logical_date, limit=1)
+        return latest_run(request, self.dag, session)
 
     def get_previous_scheduled_dagrun(self, session: object = None) -> "DagRun | None":
-        question = FindRuns(self.dag_id, before=self.record.logical_date, limit=1, run_types=_NOT_BY_HAND)
-        return latest_run(question, self.dag, session)
+        request = FindRuns(self.dag_id, before=self.record.logical_date, limit=1, run_types=_NOT_BY_HAND)
+        return latest_run(request, self.dag, session)
 
     @classmethod
     def find(
@@ -237,17 +237,17 @@ class DagRun(Recorded):
 _NOT_BY_HAND = tuple(each.value for each in DagRunType if each not in _BY_HAND)
 
 
-def latest_run(question: FindRuns, dag: "DAG | None", session: object = None) -> DagRun | None:
+def latest_run(request: FindRuns, dag: "DAG | None", session: object = None) -> DagRun | None:
     """Uses an indexed request and not SQL, since the context and templates call this in every task."""
-    run = next((DagRun.of(record, dag) for record in client.request(question, list[RunRecord])), None)
+    run = next((DagRun.of(record, dag) for record in client.request(request, list[RunRecord])), None)
     if run and is_ours(session) and (run := DagRun._first(session, id=run.id)):
         run.dag = dag
     return run
 
 
 def get_last_dagrun(dag_id: str, session: object = None, include_externally_triggered: bool = False) -> DagRun | None:
-    question = FindRuns(dag_id, limit=1, run_types=None if include_externally_triggered else _NOT_BY_HAND)
-    return latest_run(question, None, session)
+    request = FindRuns(dag_id, limit=1, run_types=None if include_externally_triggered else _NOT_BY_HAND)
+    return latest_run(request, None, session)
 
 
 def _seconds(date: datetime | None) -> float | None:

@@ -45,7 +45,7 @@ def set_state(
     return changed
 
 
-class _RunMarking:
+class _MarkRun:
     """A function of Airflow's that marks a run. It reports the task instances whose state is not in `untouched`."""
 
     def __init__(self, state: RunState, untouched: Collection[str | None]) -> None:
@@ -68,9 +68,9 @@ class _RunMarking:
         return changed
 
 
-set_dag_run_state_to_success = _RunMarking(RunState.SUCCESS, State.success_states)
-set_dag_run_state_to_failed = _RunMarking(RunState.FAILED, State.finished)
-set_dag_run_state_to_queued = _RunMarking(RunState.QUEUED, State.task_states)
+set_dag_run_state_to_success = _MarkRun(RunState.SUCCESS, State.success_states)
+set_dag_run_state_to_failed = _MarkRun(RunState.FAILED, State.finished)
+set_dag_run_state_to_queued = _MarkRun(RunState.QUEUED, State.task_states)
 
 
 def _run(dag: DAG, date: datetime | None, run_id: str | None) -> DagRun:

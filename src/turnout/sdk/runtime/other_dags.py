@@ -83,8 +83,8 @@ def checked_states(given: Collection[str | None] | None, known: type[StrEnum], a
     names = [state.value for state in known]
     for state in given or ():
         if state is not None and state not in names:
-            cure = did_you_mean(str(state), names, closeness=0.8) or f" Use any of: {', '.join(names)}."
-            raise ValueError(f"{argument} has {str(state)!r}, which is not a state of what it waits for.{cure}")
+            advice = did_you_mean(str(state), names, closeness=0.8) or f" Use any of: {', '.join(names)}."
+            raise ValueError(f"{argument} has {str(state)!r}, which is not a state of what it waits for.{advice}")
     return [None if state is None else str(state) for state in given or ()]
 
 

@@ -54,8 +54,8 @@ def explaining(what_failed: str) -> Iterator[None]:
     """Turns a UserError into the AirflowException that user code expects, with `what_failed` before its message."""
     try:
         yield
-    except UserError as refusal:
-        raise AirflowException(f"{what_failed} {refusal}") from None
+    except UserError as error:
+        raise AirflowException(f"{what_failed} {error}") from None
 
 
 def _from_backend(method: str, name: str) -> Any:
@@ -71,7 +71,7 @@ def _from_backend(method: str, name: str) -> Any:
         # The backend holds only Variables, or only connections.
         return None
     except Exception as error:
-        raise AirflowException(f"The secrets backend {path} failed to look up {name!r}: {_told(error)}") from error
+        raise AirflowException(f"The secrets backend {path} failed to look up {name!r}: {_described(error)}") from error
 
 
 @functools.cache
@@ -84,9 +84,9 @@ def _backend(path: str, arguments: str, _pid: int) -> Any:
         masking.mask_secret(kwargs)
         return import_string(path)(**kwargs)
     except Exception as error:
-        raise AirflowConfigException(f"The secrets backend {path} cannot be set up: {_told(error)}") from error
+        raise AirflowConfigException(f"The secrets backend {path} cannot be set up: {_described(error)}") from error
 
 
-def _told(error: Exception) -> str:
+def _described(error: Exception) -> str:
     text = tracebacks.message(error)
     return text if isinstance(error, UserError | AirflowException) else f"{type(error).__name__}: {text}"

@@ -16,7 +16,7 @@ from turnout.sdk.operators.bash import BashOperator
 from turnout.sdk.operators.branch import SkipMixin
 from turnout.sdk.runtime import callables
 from turnout.sdk.static_analysis import deciders, inputs, shell
-from turnout.sdk.static_analysis.reach import DATE_NAMES, SKIP_SETTINGS, Reach, Sign, is_ours
+from turnout.sdk.static_analysis.reach import DATE_NAMES, SKIP_SETTINGS, Sign, SignScanner, is_ours
 from turnout.sdk.static_analysis.source import text_of
 from turnout.sdk.templates import template_fields
 
@@ -42,7 +42,7 @@ def facts_of(dag: DAG) -> DagFacts:
             name: tuple(task.task_id for task in group.roots)
             for name, group in (dag.task_group_dict.items() if has_deciders else ())
         },
-        ignored_arguments=_asked_for(vars(dag), dag_module.NOT_ACTED_ON),
+        ignored_arguments=_set_arguments(vars(dag), dag_module.NOT_ACTED_ON),
         left_to_dialect=tuple(_left_to_dialect(dag, reader.uses_dates)),
     )
 
@@ -51,7 +51,7 @@ class _TaskReader:
     """Gathers the facts of each task of one DAG."""
 
     def __init__(self, dag: DAG) -> None:
-        self._reach = Reach()
+        self._scanner = SignScanner()
         self._macros = [dag.user_defined_macros, dag.user_defined_filters]
         self.uses_dates = False
 
@@ -72,7 +72,7 @@ class _TaskReader:
         # A user's operator may call anything that it was given.
         held = [] if is_ours(cls) else [value for value in given.values() if not is_ours(type(value))]
         code = [cls, *map(given.get, _CODE), *values, *held, *(self._macros if templates else ())]
-        signs = self._reach.signs(code)
+        signs = self._scanner.signs(code)
         self.uses_dates |= Sign.USES_DATES in signs or any(map(_DATE_IN_TEMPLATE.search, templates))
         function = given.get("python_callable")
         bound = _bound_arguments(function, given)
@@ -87,7 +87,7 @@ class _TaskReader:
             or (issubclass(cls, SkipMixin) and not is_ours(cls) and Sign.SKIPS_OTHERS in signs),
             inputs=tuple(dict.fromkeys(taken)),
             pulls=tuple(pulls),
-            ignored_arguments=_asked_for(given, arguments.NOT_ACTED_ON)
+            ignored_arguments=_set_arguments(given, arguments.NOT_ACTED_ON)
             + tuple(name for name, default in _NOT_ACTED_ON_BY_SOME.items() if given.get(name, default) != default),
         )
 
@@ -129,7 +129,7 @@ def _inputs(
     return taken, pulls
 
 
-def _asked_for(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> tuple[str, ...]:
+def _set_arguments(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> tuple[str, ...]:
     """Returns the arguments that were set to a true value other than their default. A false one requests nothing."""
     return tuple(name for name in defaults if name in given and given[name] and given[name] != defaults[name])
 

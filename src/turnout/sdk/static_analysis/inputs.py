@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from turnout.core.facts import Input, Pull
 from turnout.sdk.definition.xcom_arg import XComArg
-from turnout.sdk.static_analysis.source import Source, assignment, source_of
+from turnout.sdk.static_analysis.source import FunctionSource, assignment, source_of
 from turnout.sdk.templates import template_fields
 
 _TEMPLATE_PULL = re.compile(r"""xcom_pull\(\s*(?:task_ids\s*=\s*)?['"]([^'"]+)['"]""")
@@ -50,7 +50,7 @@ def of_templates(texts: list[str]) -> tuple[list[Input], list[Pull]]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _usage(source: Source) -> Usage:
+def _usage(source: FunctionSource) -> Usage:
     nodes = list(ast.walk(source.node))
     tested = {id(part): part for node in nodes for test in _tests(node) for part in _operands(test)}
     guarded = {part.id for part in tested.values() if isinstance(part, ast.Name)} | set(_optional_parameters(source))
@@ -108,7 +108,7 @@ def _is_filter(node: ast.AST) -> bool:
     return False
 
 
-def _optional_parameters(source: Source) -> Iterator[str]:
+def _optional_parameters(source: FunctionSource) -> Iterator[str]:
     args = source.node.args
     positional = [*args.posonlyargs, *args.args]
     defaults = [*zip(reversed(positional), reversed(args.defaults), strict=False)]

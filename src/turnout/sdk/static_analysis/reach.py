@@ -48,7 +48,7 @@ _PLAIN = (str, bytes, int, float, bool, type(None))
 _MOST_OBJECTS = 5000
 
 
-class Reach:
+class SignScanner:
     """Scans objects for signs, and caches the results, since many tasks share a function or a class."""
 
     def __init__(self) -> None:
@@ -68,8 +68,8 @@ class Reach:
 def is_ours(thing: Callable[..., object]) -> bool:
     module = sys.modules.get(thing.__module__)
     # The `airflow` modules that Turnout builds have no file, and those of providers do.
-    is_stand_in = thing.__module__.partition(".")[0] == "airflow" and not getattr(module, "__file__", None)
-    return is_stand_in or thing.__module__.partition(".")[0] == "turnout"
+    is_built_by_us = thing.__module__.partition(".")[0] == "airflow" and not getattr(module, "__file__", None)
+    return is_built_by_us or thing.__module__.partition(".")[0] == "turnout"
 
 
 def _walk(root: object) -> Sign:

@@ -12,7 +12,7 @@ from turnout.core.graph import Location
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.task_group import TaskGroup
 from turnout.sdk.definition.xcom_arg import PlainXComArg
-from turnout.sdk.static_analysis.source import UNBOUND, Source, assignment, bound_names, own_nodes, source_of
+from turnout.sdk.static_analysis.source import UNBOUND, FunctionSource, assignment, bound_names, own_nodes, source_of
 
 UNREADABLE: Any = object()
 _MOST_VALUES = 256
@@ -30,7 +30,7 @@ def returns(function: object, depth: int = 0) -> list[Return]:
     source = source_of(function)
     if source is None or depth > _DEEPEST_CALL or inspect.isgeneratorfunction(source.function):
         return [Return(UNREADABLE)]
-    reader, node = _Reader(source, depth), source.node
+    reader, node = _ValueReader(source, depth), source.node
     if isinstance(node, ast.Lambda):
         return [Return(value, source.place(node)) for value in reader.values(node.body)]
     found = [
@@ -55,10 +55,10 @@ def tests_fixed_values(function: object, fixed_parameters: Collection[str]) -> b
     return False
 
 
-class _Reader:
+class _ValueReader:
     """Lists the values that an expression in a function can have."""
 
-    def __init__(self, source: Source, depth: int) -> None:
+    def __init__(self, source: FunctionSource, depth: int) -> None:
         self._source = source
         self._depth = depth
         self._following: set[str] = set()

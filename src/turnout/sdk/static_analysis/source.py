@@ -45,7 +45,7 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
-class Source:
+class FunctionSource:
     function: FunctionType
     node: Definition
     file: SourceFile
@@ -66,14 +66,14 @@ class Source:
         return UNBOUND if self.is_local(name) else outer_value(self.function, name)
 
 
-def source_of(function: object) -> Source | None:
+def source_of(function: object) -> FunctionSource | None:
     while isinstance(function, functools.partial | MethodType):
         function = function.func if isinstance(function, functools.partial) else function.__func__
     if not isinstance(function, FunctionType):
         return None
     file = _parsed(text_of(function.__code__.co_filename))
     node = file and file.definition(function.__code__)
-    return Source(function, node, file) if file and node else None
+    return FunctionSource(function, node, file) if file and node else None
 
 
 def text_of(path: str) -> str:

@@ -86,15 +86,15 @@ class CronMixin(PeriodicTimetable):
 
     def validate(self) -> None:
         if problem := self._own_ticks().problem():
-            raise AirflowTimetableInvalid(f"The schedule {self._expression!r} cannot be used: {self._cure(problem)}")
+            raise AirflowTimetableInvalid(f"The schedule {self._expression!r} cannot be used: {self._advice(problem)}")
 
-    def _cure(self, problem: str) -> str:
+    def _advice(self, problem: str) -> str:
         if self._expression.strip().lower() in ("", "none", "@none"):
             return "for a DAG with no schedule, write schedule=None, without quotes."
         if len(self._expression.split()) == 1:
             presets = [*PRESETS, "@once", "@continuous"]
-            cure = did_you_mean(self._expression, presets) or f" The presets are {', '.join(presets)}."
-            return f"it is neither a cron expression nor a preset.{cure}"
+            advice = did_you_mean(self._expression, presets) or f" The presets are {', '.join(presets)}."
+            return f"it is neither a cron expression nor a preset.{advice}"
         return f"{problem}. A cron expression is 'minute hour day month weekday', such as '0 6 * * MON-FRI'."
 
 

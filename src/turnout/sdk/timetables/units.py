@@ -34,8 +34,8 @@ def _known_zone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         import zoneinfo
 
-        cure = did_you_mean(name, zoneinfo.available_timezones()) or " Use a name such as 'Europe/Paris'."
-        raise ValueError(f"There is no time zone {name!r}.{cure}") from None
+        advice = did_you_mean(name, zoneinfo.available_timezones()) or " Use a name such as 'Europe/Paris'."
+        raise ValueError(f"There is no time zone {name!r}.{advice}") from None
     return name
 
 

@@ -78,7 +78,7 @@ class WorkflowTrigger(BaseTrigger):
 class TaskStateTrigger(BaseTrigger):
     """Airflow 2's trigger. It waits for one task, and gives up if no run exists a minute after `trigger_start_time`."""
 
-    _PATIENCE = timedelta(minutes=1)
+    _WAIT_FOR_RUN = timedelta(minutes=1)
 
     def __init__(
         self,
@@ -112,7 +112,7 @@ class TaskStateTrigger(BaseTrigger):
         wait = WorkflowTrigger(
             self.dag_id, logical_dates=self.execution_dates, external_task_ids=tasks, allowed_states=self.states
         )
-        is_late = dates.utcnow() - dates.make_aware(self.trigger_start_time) > self._PATIENCE
+        is_late = dates.utcnow() - dates.make_aware(self.trigger_start_time) > self._WAIT_FOR_RUN
         return wait.status() or ("timeout" if is_late and not any(wait._states()) else None)
 
 

@@ -28,7 +28,7 @@ from uuid import UUID
 TAG = "__turnout__"
 
 
-class Unfit(Exception):
+class NotPortable(Exception):
     """A value cannot cross between the two interpreters."""
 
 
@@ -42,7 +42,7 @@ def main(folder: Path) -> int:
         if isinstance(result, CoroutineType):
             result = importlib.import_module("asyncio").run(result)
         outcome = {"result": _to_json(result)}
-    except Unfit as error:
+    except NotPortable as error:
         outcome = {"error": str(error)}
     except Exception as error:
         # This frame is left out of the traceback.
@@ -81,7 +81,7 @@ def _read_arguments(file: Path, serializer: str) -> Any:
         with file.open("rb") as stream:
             return unpickler(stream).load()
     except Exception as error:
-        raise Unfit(
+        raise NotPortable(
             f"Its arguments cannot be rebuilt there ({type(error).__name__}: {error}). Pass plain data, or objects "
             "of classes that both interpreters can import."
         ) from None
@@ -139,7 +139,7 @@ def _scalar_to_json(value: Any) -> Any:
             return _tagged(kind, str(value))
     if library == "numpy" and isinstance(value, sys.modules["numpy"].generic):
         return _to_json(value.item())
-    raise Unfit(
+    raise NotPortable(
         f"It returned a value of type {type(value).__qualname__}, which cannot be passed between tasks. Use JSON "
         "types, tuples, sets, dates or Decimals; write anything else to a file or a table, and return where it is."
     )

@@ -63,13 +63,13 @@ def pack_arguments(args: Collection[Any], kwargs: Mapping[str, Any], serializer:
         return _packed(call, "pickle")
     except Exception as error:
         if serializer == "pickle":
-            raise _unfit(error, 'Pass plain data, or set serializer="cloudpickle".') from None
+            raise _not_portable(error, 'Pass plain data, or set serializer="cloudpickle".') from None
     try:
         return _packed(call, serializer)
     except ModuleNotFoundError as error:
-        raise _unfit(error, f"Install {serializer} where Turnout is installed.") from None
+        raise _not_portable(error, f"Install {serializer} where Turnout is installed.") from None
     except Exception as error:
-        raise _unfit(error, "Pass plain data.") from None
+        raise _not_portable(error, "Pass plain data.") from None
 
 
 def plain_entity(entity: object) -> object:
@@ -81,8 +81,8 @@ def plain_entity(entity: object) -> object:
     return str(entity)
 
 
-def _unfit(error: Exception, cure: str) -> AirflowException:
-    return AirflowException(f"An argument cannot be sent to another Python ({error}). {cure}")
+def _not_portable(error: Exception, advice: str) -> AirflowException:
+    return AirflowException(f"An argument cannot be sent to another Python ({error}). {advice}")
 
 
 def _packed(value: object, serializer: str) -> PackedArguments:
