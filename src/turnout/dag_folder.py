@@ -74,7 +74,7 @@ def python_files(folder: Path) -> Iterator[Path]:
 
 
 def is_ignored(file: Path) -> bool:
-    """By an ignore file in any folder above it."""
+    """Whether an ignore file in any folder above the file excludes it."""
     file = Path(os.path.abspath(file))
     above = [folder / IGNORE_FILE for folder in file.parents if (folder / IGNORE_FILE).exists()]
     return any(_ignore_rule(each, above[-1].parent)(str(file)) for each in above)
@@ -84,7 +84,7 @@ def _is_ignored(parent: str, name: str, rules: list[Callable[[str], bool]]) -> b
     if _UNDECODABLE.search(name):
         warnings.warn(f"{os.path.join(parent, name)!r} is passed over, since its name is not UTF-8.", stacklevel=1)
         return True
-    # Hidden names are editors' lock files and virtual environments.
+    # Names that start with a dot are usually editors' lock files or virtual environments.
     return name.startswith((".", "__pycache__")) or any(rule(os.path.join(parent, name)) for rule in rules)
 
 
@@ -109,7 +109,7 @@ def _ignore_rule(file: Path, top: Path) -> Callable[[str], bool]:
 
 def mentions_dags(path: Path) -> bool:
     try:
-        # Without its zero bytes UTF-16 matches too, and so is reported and not passed over.
+        # Dropping zero bytes makes UTF-16 match too, so that such a file is reported and not silently skipped.
         text = path.read_bytes().lower().replace(b"\0", b"")
     except OSError:
         return True

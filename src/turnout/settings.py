@@ -113,7 +113,7 @@ SENSITIVE = {
     ("smtp", "smtp_password"),
 }
 
-# What Airflow 2 calls them.
+# The names that these settings have in Airflow 2.
 _OLD_NAMES = {
     ("api", "base_url"): ("webserver", "base_url"),
     ("api", "port"): ("webserver", "web_server_port"),
@@ -135,13 +135,13 @@ def airflow_home() -> Path:
 
 
 def config_file() -> Path:
-    """AIRFLOW_CONFIG yields to TURNOUT_HOME as AIRFLOW_HOME does, since it may be that of a real Airflow."""
+    """TURNOUT_HOME overrides AIRFLOW_CONFIG as well as AIRFLOW_HOME, since both may belong to a real Airflow."""
     named = None if os.environ.get("TURNOUT_HOME") else os.environ.get("AIRFLOW_CONFIG")
     return absolute(os.path.expandvars(named)) if named else home() / "airflow.cfg"
 
 
 def locations() -> dict[str, str]:
-    """The variables that lead a process in any working directory to this home and these settings."""
+    """The environment variables that give a child process this home and these settings, in any working directory."""
     if os.environ.get("TURNOUT_HOME"):
         return {"TURNOUT_HOME": str(home())}
     return {"AIRFLOW_HOME": str(home()), "AIRFLOW_CONFIG": str(config_file())}
@@ -224,7 +224,7 @@ def in_config_file() -> dict[tuple[str, str], str]:
 
 
 def names() -> set[tuple[str, str]]:
-    """Those that have a default, and whatever else airflow.cfg or the environment sets."""
+    """The sections and keys of all settings that have a default, or that airflow.cfg or the environment sets."""
     known = {(section, key) for section, values in DEFAULTS.items() for key in values}
     matches = filter(None, (re.fullmatch(r"AIRFLOW__(.+?)__(.+)", name) for name in os.environ))
     return known | {(match[1].lower(), match[2].lower()) for match in matches} | in_config_file().keys()

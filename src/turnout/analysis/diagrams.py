@@ -50,14 +50,11 @@ def as_mermaid(graph: Graph) -> str:
     # Ids such as `end` or `a.b` would break Mermaid, so nodes are numbered.
     tasks = {task.task_id: f"t{number}" for number, task in enumerate(graph.tasks)}
     groups = {group.group_id: f"g{number}" for number, group in enumerate(graph.groups)}
-    lines = list(
-        _nested(
-            graph,
-            lambda task: f"{tasks[task.task_id]}[{quoted(task.task_id, _notes(task))}]",
-            lambda group: f"subgraph {groups[group]}[{quoted(group)}]",
-            "end",
-        )
-    )
+
+    def node(task: TaskSpec) -> str:
+        return f"{tasks[task.task_id]}[{quoted(task.task_id, _notes(task))}]"
+
+    lines = list(_nested(graph, node, lambda group: f"subgraph {groups[group]}[{quoted(group)}]", "end"))
     for upstream, downstream, label in _edges(graph):
         lines.append(f"{tasks[upstream]} -->{f'|{quoted(label)}|' if label else ''} {tasks[downstream]}")
     return "\n".join(["flowchart LR", f"  %% {graph.dag_id}", *(f"  {line}" for line in lines)])

@@ -1,4 +1,4 @@
-"""Changes to a DAG, each in words and as the DAG that it would give, so that it can be tried before it is offered."""
+"""Suggested changes to a DAG. Each has a text and the changed DAG, so that it can be simulated before it is offered."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace as with_fields
@@ -15,7 +15,7 @@ from turnout.core.facts import ShortCircuit
 from turnout.core.graph import Role, TaskSpec
 from turnout.core.rules import TriggerRule
 
-# The first is the usual cure. The second also lets a task run when everything above it was skipped.
+# The first is the usual fix for a join. The second also runs the task when all upstream tasks were skipped.
 JOIN_RULES = (TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS, TriggerRule.NONE_FAILED)
 
 
@@ -38,16 +38,14 @@ def named(subject: Subject, task_id: str) -> str:
 
 def rule(subject: Subject, scenario: Scenario, task_ids: Sequence[str], new: TriggerRule) -> Fix:
     text = f'give {listing([named(subject, each) for each in task_ids])} trigger_rule="{new}"'
-    return Fix(text, _changing(subject, [replace(subject.tasks[each], rule=new) for each in task_ids]), scenario)
+    return Fix(text, _changing(subject, task_ids, rule=new), scenario)
 
 
 def teardown(subject: Subject, scenario: Scenario, task_ids: Sequence[str]) -> Fix:
-    changed = [
-        replace(subject.tasks[each], role=Role.TEARDOWN, rule=TriggerRule.ALL_DONE_SETUP_SUCCESS) for each in task_ids
-    ]
     names = listing([named(subject, each) for each in task_ids])
     text = f"if it is for cleaning up, call .as_teardown() on {names} in place of a trigger_rule"
-    return Fix(text, _changing(subject, changed), scenario)
+    changed = _changing(subject, task_ids, role=Role.TEARDOWN, rule=TriggerRule.ALL_DONE_SETUP_SUCCESS)
+    return Fix(text, changed, scenario)
 
 
 def respecting_rules(subject: Subject, scenario: Scenario, gate: str) -> Fix:
@@ -63,7 +61,7 @@ def choice(subject: Subject, scenario: Scenario, decider: str, new: tuple[str, .
 
 
 def detour(subject: Subject, scenario: Scenario, decider: str, task_ids: Sequence[str]) -> Fix:
-    """An empty task takes the decider's skip, and hands it on to tasks that may then judge it by their own rules."""
+    """Inserts an empty task for the decider to skip, so that the trigger rules of `task_ids` decide for them."""
     step, spec = _free_id(subject, f"to_{task_ids[0].rpartition('.')[2]}"), subject.tasks[decider]
     tasks = []
     for task in subject.graph.tasks:
@@ -83,7 +81,7 @@ def detour(subject: Subject, scenario: Scenario, decider: str, task_ids: Sequenc
 
 
 def last_task(subject: Subject, scenario: Scenario, after: Sequence[str]) -> Fix:
-    """A new leaf that carries a failure of these tasks to the state of the run, and is harmless otherwise."""
+    """Adds a leaf that fails the run if one of these tasks fails, and has no other effect."""
     leaf = TaskSpec(task_id=_free_id(subject, "done"), upstream=tuple(after), rule=TriggerRule.NONE_FAILED, noop=True)
     text = (
         f'add EmptyOperator(task_id="{leaf.task_id}", trigger_rule="{leaf.rule}") after {listing(after)}, '
@@ -93,7 +91,7 @@ def last_task(subject: Subject, scenario: Scenario, after: Sequence[str]) -> Fix
 
 
 def against_forced_skip(subject: Subject, scenario: Scenario, decider: str, task_ids: Sequence[str]) -> Iterable[Fix]:
-    """For tasks that the decider skips whatever their rules."""
+    """Yields the fixes for tasks that the decider skips regardless of their trigger rules."""
     is_gate = isinstance(subject.deciders[decider], ShortCircuit)
     if is_gate:
         yield (lenient := respecting_rules(subject, scenario, decider))
@@ -106,8 +104,8 @@ def against_forced_skip(subject: Subject, scenario: Scenario, decider: str, task
             yield both._replace(text=f"{lenient.text}, and {both.text}")
 
 
-def _changing(subject: Subject, changed: Iterable[TaskSpec]) -> Subject:
-    tasks = subject.tasks | {task.task_id: task for task in changed}
+def _changing(subject: Subject, task_ids: Iterable[str], **fields: object) -> Subject:
+    tasks = subject.tasks | {each: replace(subject.tasks[each], **fields) for each in task_ids}
     return Subject(replace(subject.graph, tasks=tuple(tasks.values())), subject.facts)
 
 

@@ -17,7 +17,7 @@ from turnout.core.states import TaskState
 
 
 def every_outcome(subject: Subject, scenario: Scenario) -> Iterator[Simulation]:
-    """One run for each way in which the deciders that get to run can decide. All indexes of one decide alike."""
+    """Yields a run for each combination of choices by the deciders that run. All indexes of one choose alike."""
     open_scenarios = [scenario]
     while open_scenarios:
         run = Simulation(subject, open_scenarios.pop())
@@ -31,12 +31,8 @@ def every_outcome(subject: Subject, scenario: Scenario) -> Iterator[Simulation]:
 
 def defaults_in(run: Simulation) -> dict[str, Choice]:
     """The decisions that the scenario left open, in the order in which they were made."""
-    given = run.scenario.choose
-    return {
-        key.task_id: choice
-        for key, choice in run.decisions.items()
-        if key.task_id not in given and str(key) not in given
-    }
+    given = run.scenario.choose.keys()
+    return {key.task_id: each for key, each in run.decisions.items() if given.isdisjoint([key.task_id, str(key)])}
 
 
 def evidence_of(run: Simulation) -> Evidence:

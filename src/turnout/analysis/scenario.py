@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from turnout.analysis.subject import Choice, Subject
@@ -24,18 +24,17 @@ class Scenario:
     items: Mapping[str, int] = field(default_factory=dict)
 
     def arguments(self) -> list[str]:
-        """For `turnout simulate`."""
-        return [word for option in self._options() for word in option]
+        """The arguments that give this scenario to `turnout simulate`."""
+        words = []
+        for decider, choice in self.choose.items():
+            words += ["--choose", f"{decider}={str(choice).lower() if isinstance(choice, bool) else ','.join(choice)}"]
+        items = tuple(f"{task_id}={count}" for task_id, count in self.items.items())
+        for option, values in (("--fail", self.fail), ("--skip", self.skip), ("--slow", self.slow), ("--items", items)):
+            words += [word for value in values for word in (option, value)]
+        return words
 
     def command(self, file: str, dag_id: str | None = None) -> str:
         return shlex.join(["turnout", "simulate", file, *(["--dag", dag_id] if dag_id else []), *self.arguments()])
-
-    def _options(self) -> Iterator[tuple[str, str]]:
-        for decider, choice in self.choose.items():
-            yield "--choose", f"{decider}={str(choice).lower() if isinstance(choice, bool) else ','.join(choice)}"
-        for option, names in (("--fail", self.fail), ("--skip", self.skip), ("--slow", self.slow)):
-            yield from ((option, name) for name in names)
-        yield from (("--items", f"{task_id}={count}") for task_id, count in self.items.items())
 
     def validate(self, subject: Subject) -> None:
         for name in [*self.choose, *self.fail, *self.skip, *self.slow, *self.items]:
@@ -47,8 +46,8 @@ class Scenario:
         for name, count in self.items.items():
             if name not in subject.topology.map_sources:
                 sources = listing(sorted(subject.topology.map_sources), most=10)
-                cure = f"Tasks are mapped over {sources}." if sources else "Leave out its items."
-                raise UserError(f"No task is mapped over the output of {name}. {cure}")
+                advice = f"Tasks are mapped over {sources}." if sources else "Leave out its items."
+                raise UserError(f"No task is mapped over the output of {name}. {advice}")
             if count < 0:
                 raise UserError(f"{name} cannot give {count} items. Give 0 or more.")
 
@@ -59,22 +58,21 @@ def key_of(name: str) -> TaskKey:
 
 
 def parse_choice(subject: Subject, decider: str, text: str) -> Choice:
-    """The reverse of how a command gives it. A branch may well have a task that is called `true`."""
+    """Parses the value of --choose. For a branch, `true` is the id of a task and not a boolean."""
     if key_of(decider).task_id not in subject.branches and text.lower() in ("true", "false"):
         return text.lower() == "true"
     return tuple(filter(None, map(str.strip, text.split(","))))
 
 
 def shown(choice: Choice) -> str:
-    """As the function would return it."""
+    """Writes the choice as the task's function would return it."""
     return repr(choice if isinstance(choice, bool) else choice[0] if len(choice) == 1 else list(choice))
 
 
 def _require_task(subject: Subject, key: TaskKey) -> None:
     if key.task_id not in subject.tasks:
-        raise UserError(
-            f"{subject.graph.dag_id} has no task {key.task_id!r}.{did_you_mean(key.task_id, subject.tasks)}"
-        )
+        guess = did_you_mean(key.task_id, subject.tasks)
+        raise UserError(f"{subject.graph.dag_id} has no task {key.task_id!r}.{guess}")
     if key.map_index != UNMAPPED and not subject.tasks[key.task_id].expansion:
         raise UserError(f"{key.task_id} is not mapped. Leave out [{key.map_index}].")
 
@@ -83,18 +81,18 @@ def _require_choice(subject: Subject, task_id: str, choice: Choice) -> None:
     decides = subject.deciders.get(task_id)
     if decides is None:
         others = listing(list(subject.deciders), most=10)
-        cure = f"Choose for {others}." if others else f"{subject.graph.dag_id} has none."
-        raise UserError(f"{task_id} is not a branch or a short circuit. {cure}")
+        advice = f"Choose for {others}." if others else f"{subject.graph.dag_id} has none."
+        raise UserError(f"{task_id} is not a branch or a short circuit. {advice}")
     if isinstance(decides, ShortCircuit):
         if not isinstance(choice, bool):
             raise UserError(f"{task_id} is a short circuit. Choose true or false for it.")
         return
     children = subject.topology.downstream[task_id]
-    cure = f"Choose among {listing(children, most=10)}." if children else "It has no downstream tasks."
+    advice = f"Choose among {listing(children, most=10)}." if children else "It has no downstream tasks."
     if isinstance(choice, bool):
-        raise UserError(f"{task_id} is a branch, not a short circuit. {cure}")
-    # A wrong name that the branch itself returns is something to simulate. Any other is a slip.
+        raise UserError(f"{task_id} is a branch, not a short circuit. {advice}")
+    # A wrong name is simulated if the branch's code can return it. Any other is the user's typing mistake.
     returned = {name for result in decides.results for name in result.names}
     for name in subject.targets(task_id, choice).invalid:
         if name not in returned:
-            raise UserError(f"{name!r} is not directly downstream of {task_id}.{did_you_mean(name, children)} {cure}")
+            raise UserError(f"{name!r} is not directly downstream of {task_id}.{did_you_mean(name, children)} {advice}")

@@ -23,7 +23,7 @@ DEFAULT_ITEMS = 2
 class Simulation:
     """Tasks start as soon as they may, and end in the order of the graph. A failure is that of the last try.
 
-    With `only`, tasks that have no bearing on those are left out, and so the run's own state means nothing.
+    With `only`, tasks that cannot affect those are left out, and so the run's own state means nothing.
     """
 
     def __init__(self, subject: Subject, scenario: Scenario, only: Collection[str] = ()) -> None:
@@ -63,7 +63,7 @@ class Simulation:
         return simulation
 
     def require_named_indexes(self) -> None:
-        """How many indexes a task has is known only now. Naming one that it lacks would otherwise do nothing."""
+        """Raises if the scenario names an index that its task lacks, which is known only after the run."""
         scenario = self.scenario
         for key in map(key_of, [*scenario.choose, *scenario.fail, *scenario.skip, *scenario.slow]):
             count = sum(each.map_index != UNMAPPED for each in self.of(key.task_id))
@@ -73,11 +73,11 @@ class Simulation:
     def _topology(self, only: Collection[str]) -> Topology:
         whole, graph = self.subject.topology, self.subject.graph
         tasks = graph.tasks
-        # The scope of a setup, and fail_fast, reach sideways.
+        # A setup or fail_fast can affect tasks that are not its descendants, so then the whole graph is needed.
         if only and not graph.fail_fast:
             above = [whole.tasks[task_id] for task_id in whole.in_order(whole.ancestors(only).union(only))]
             tasks = tasks if any(task.role is Role.SETUP for task in above) else tuple(above)
-        # An empty task has no process in which to fail or to be slow, unless the scenario gives it one.
+        # An empty task that the scenario names is given a process, so that it can fail, skip or be slow.
         named = {key_of(name).task_id for name in self._fail | self._skip | self._slow}
         if tasks is graph.tasks and not any(whole.tasks[task_id].noop for task_id in named):
             return whole

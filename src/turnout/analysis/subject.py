@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from turnout import settings
+from turnout.analysis.drawing.outline import groups_around
 from turnout.core import lengths
 from turnout.core.facts import Branch, DagFacts, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.gates import Gate, gates
@@ -24,6 +25,8 @@ class Targets(NamedTuple):
 
 
 class Subject:
+    """The DAG that is being analysed. A decider is one of its branches or short circuits."""
+
     def __init__(self, graph: Graph, facts: DagFacts) -> None:
         self.graph = graph
         self.facts = facts
@@ -35,6 +38,7 @@ class Subject:
         self.branches = {task_id: each for task_id, each in self.deciders.items() if isinstance(each, Branch)}
         self.is_strict = settings.flag("turnout", "strict_branch_targets")
         self.max_map_length = settings.integer("core", "max_map_length")
+        self._groups_around = groups_around(graph)
         self._choices: dict[str, list[Choice]] = {}
 
     @classmethod
@@ -44,24 +48,18 @@ class Subject:
 
     @property
     def is_straightforward(self) -> bool:
-        """Every task runs unless another fails, and any failure fails the run: there is nothing to prove."""
+        """Whether there is nothing to prove: every task runs unless another fails, and any failure fails the run."""
         fixed = [each for each in self.graph.expansions.values() if not any(lengths.sources(each))]
         return (
             not self.deciders
             and all(0 < lengths.evaluate(each, lambda _: 0) <= self.max_map_length for each in fixed)
             and all(task.rule is TriggerRule.ALL_SUCCESS for task in self.graph.tasks)
-            and all(
-                each.self_skip is not SelfSkip.SHOWN and not each.skips_others for each in self.facts.tasks.values()
-            )
+            and not any(each.self_skip is SelfSkip.SHOWN or each.skips_others for each in self.facts.tasks.values())
         )
 
     @cached_property
     def gates(self) -> dict[str, list[Gate]]:
         return gates(self.topology)
-
-    @cached_property
-    def _parent_groups(self) -> dict[str, str | None]:
-        return {group.group_id: group.parent for group in self.graph.groups}
 
     def about(self, task_id: str) -> TaskFacts:
         return self.facts.tasks.get(task_id, _UNREAD)
@@ -85,13 +83,13 @@ class Subject:
         return [each for each in self.branches[branch].results if self.targets(branch, each.names).invalid]
 
     def choices(self, decider: str) -> list[Choice]:
-        """What it decides when it succeeds. Where its code cannot be read, one arm at a time."""
+        """The decider's valid choices. For a branch whose code cannot be read, each arm is one choice."""
         if decider not in self._choices:
             self._choices[decider] = self._find_choices(decider)
         return self._choices[decider]
 
     def default_choice(self, decider: str) -> Choice:
-        """The first that lets it succeed or, if there is none, the first that does not."""
+        """The first valid choice or, if there is none, the first invalid one."""
         if choices := self.choices(decider):
             return choices[0]
         return next((each.names for each in self.branches[decider].results), ())
@@ -105,24 +103,14 @@ class Subject:
             named = self.targets(decider, (name for names in read for name in names)).tasks
             arms = [self._arm(decider, child) for child in self.topology.downstream[decider] if child not in named]
             read += [(arm,) for arm in dict.fromkeys(arms)]
-        # Doing nothing is a poor default.
+        # The empty choice goes last, so that it is not the default.
         return [*sorted(read, key=lambda names: not names)] or ([] if decides.is_complete else [()])
 
     def _arm(self, branch: str, child: str) -> str:
         """The outermost group that begins with the child and does not hold the branch, or else the child."""
-        around_branch = set(self._groups_around(branch))
-        groups = [
-            group
-            for group in self._groups_around(child)
-            if group not in around_branch and child in self.facts.group_roots.get(group, ())
-        ]
+        around_branch = self._groups_around[self.tasks[branch].group]
+        around_child, roots = self._groups_around[self.tasks[child].group], self.facts.group_roots
+        groups = [group for group in around_child if group not in around_branch and child in roots.get(group, ())]
         # A group that holds all the children holds several arms.
         children = set(self.topology.downstream[branch])
-        return next((group for group in reversed(groups) if children - set(self.facts.group_roots[group])), child)
-
-    def _groups_around(self, task_id: str) -> list[str]:
-        groups, group = [], self.tasks[task_id].group
-        while group:
-            groups.append(group)
-            group = self._parent_groups.get(group)
-        return groups
+        return next((group for group in groups if children - set(roots[group])), child)

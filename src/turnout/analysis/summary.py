@@ -46,13 +46,13 @@ def verdict(run: RunRecord, instances: Sequence[TaskInstanceRecord]) -> str:
     line = f"{run.dag_id} {run.run_id} {ended}{took} ({tally})"
     if run.state is RunState.SUCCESS:
         return f"{line}, although {caveat}." if (caveat := hidden_failures(run)) else f"{line}."
-    return (
-        f"{line}." if not run.reason or isinstance(run.reason, reasons.LeavesEnded) else f"{line}: {brief(run.reason)}."
-    )
+    if not run.reason or isinstance(run.reason, reasons.LeavesEnded):
+        return f"{line}."
+    return f"{line}: {brief(run.reason)}."
 
 
 def hidden_failures(run: RunRecord) -> str | None:
-    """What must be said wherever a run is shown as a success, if tasks of it failed."""
+    """The caveat to show with a successful run in which some tasks failed."""
     if run.state is RunState.SUCCESS and isinstance(run.reason, reasons.LeavesEnded) and run.reason.failed:
         return brief(run.reason)
     return None
@@ -74,14 +74,11 @@ def _why(instance: TaskInstanceRecord) -> str:
 
 def _rows(instances: Sequence[TaskInstanceRecord]) -> Iterator[_Row]:
     """Neighbouring indexes of a mapped task share a row if they ended alike."""
-    for (task_id, state, why), alike in itertools.groupby(
-        instances, lambda each: (each.task_id, each.state, _why(each))
-    ):
+    grouped = itertools.groupby(instances, lambda each: (each.task_id, each.state, _why(each)))
+    for (task_id, state, why), alike in grouped:
         first, *others = group = list(alike)
         name = f"{task_id}[{first.map_index}-{others[-1].map_index}]" if others else str(first.key)
-        spans = [
-            (each.started_at, each.ended_at) for each in group if each.launch and each.started_at and each.ended_at
-        ]
+        spans = [(ti.started_at, ti.ended_at) for ti in group if ti.launch and ti.started_at and ti.ended_at]
         took = duration(max(end for _, end in spans) - min(start for start, _ in spans)) if spans else ""
         yield _Row(name, state, took, why)
 

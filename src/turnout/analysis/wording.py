@@ -11,7 +11,7 @@ from turnout.core.reasons import Reason, UpstreamStates
 from turnout.core.rules import RULES
 from turnout.core.states import TaskState
 
-# What one task did, and what several did.
+# The verb for each state, in the singular and the plural.
 _DID = {
     TaskState.PENDING: ("has not finished", "have not finished"),
     TaskState.SCHEDULED: ("is waiting to start", "are waiting to start"),
@@ -106,7 +106,7 @@ def brief(reason: Reason) -> str:
 
 
 def needs(reason: reasons.Ruled) -> str:
-    """What a rule asks for, without what came of it."""
+    """Says what the rule needs, without the upstream states."""
     only = names(reason.witnesses[0]) if reason.total == 1 and reason.witnesses else None
     match reason.purpose:
         case Purpose.SETUPS_OF_WORK:

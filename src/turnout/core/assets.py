@@ -8,7 +8,7 @@ from turnout.core.states import TaskKey
 
 
 class Watcher(Struct, frozen=True):
-    """A trigger whose events update an asset. It is named, and its arguments encoded, as in a Deferral."""
+    """A trigger whose events update an asset. Its class and arguments are encoded as in a Deferral."""
 
     name: str
     trigger: str
@@ -64,7 +64,7 @@ class AssetEvent(Struct, frozen=True, omit_defaults=True):
 
 
 class AssetEventRecord(Struct, frozen=True, omit_defaults=True):
-    """An update that no task made has no source."""
+    """A stored asset event. The source fields are None if no task made the update."""
 
     event: AssetEvent
     at: float

@@ -1,12 +1,12 @@
-"""The error for input that we refuse, and help with wording it."""
+"""The errors that are shown to users, and helpers for wording them."""
 
 from collections.abc import Iterable, Sequence
 
 
 class UserError(Exception):
-    """What was asked cannot be done. The message names the cause and the cure, and is shown without a traceback."""
+    """A user's request cannot be carried out. The message gives the cause and the fix, and has no traceback."""
 
-    # Whether the same may work if it is simply asked again.
+    # Whether the same request may succeed if it is repeated.
     is_transient = False
 
 
@@ -41,7 +41,7 @@ def listing(names: Sequence[str], total: int | None = None, *, most: int = 4) ->
 
 
 def process_ending(status: int | None) -> str:
-    """Completes "the process ...". A negative status is a signal, and None an end that nobody saw."""
+    """Completes "the process ...". A negative status is a signal, and None means that the status is unknown."""
     if status is None:
         return "disappeared"
     if status >= 0:

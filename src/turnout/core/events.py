@@ -1,4 +1,4 @@
-"""What goes into a run, and what comes out."""
+"""The events that drive a run's state machine, and the changes that it returns."""
 
 from msgspec import Struct, field
 
@@ -39,7 +39,7 @@ class Skipped(Struct, frozen=True, tag="Skipped"):
 class Failed(Struct, frozen=True, tag="Failed"):
     reason: Failure
     may_retry: bool = True
-    # In place of the task's own delay before the next try.
+    # If set, this replaces the task's retry delay.
     delay: float | None = None
 
 
@@ -53,18 +53,18 @@ class Deferred(Struct, frozen=True, tag="Deferred"):
 
 
 class NeverStarted(Struct, frozen=True, tag="NeverStarted"):
-    """The launch was stored, but its owner died before any process took it up."""
+    """The launch was stored, but the run's owner died before a process started it."""
 
 
 Outcome = Succeeded | Skipped | Failed | PokeLater | Deferred | NeverStarted
 
 
 class Begin(Struct, frozen=True):
-    """Start the run, or take up one that was restored."""
+    """Starts the run, or continues one that was restored from the database."""
 
 
 class Placed(Struct, frozen=True):
-    """The cluster's mutation hook has said what these scheduled tasks need for their next try."""
+    """The resources that task_instance_mutation_hook has given these scheduled tasks for their next try."""
 
     claims: dict[TaskKey, Resources]
 
@@ -77,7 +77,7 @@ class Admit(Struct, frozen=True):
 
 
 class Claimed(Struct, frozen=True):
-    """A worker has taken a queued task, at a time by its own clock."""
+    """A worker has claimed a queued task. `at` is by the worker's clock."""
 
     key: TaskKey
     launch: int
@@ -86,7 +86,7 @@ class Claimed(Struct, frozen=True):
 
 
 class Ended(Struct, frozen=True):
-    """`launch` names the process that this is about, so a late or repeated message changes nothing."""
+    """A task's process has ended. `launch` identifies the process, so a late or repeated event changes nothing."""
 
     key: TaskKey
     launch: int
@@ -94,6 +94,8 @@ class Ended(Struct, frozen=True):
 
 
 class Fired(Struct, frozen=True):
+    """A deferred task's trigger has fired."""
+
     key: TaskKey
     launch: int
     result: TriggerResult
@@ -112,21 +114,21 @@ class Clear(Struct, frozen=True, tag="Clear"):
 
     keys: tuple[TaskKey, ...]
     user: str | None = None
-    # False if the subdags of these tasks are to stay as they are, or have orders of their own.
+    # False if the subdags of these tasks stay as they are, or are cleared by requests of their own.
     with_subdags: bool = True
-    # For a subdag: its run then has no owner, and so does not begin, until the parent's task asks for it.
+    # For a subdag: its run stays without an owner, and so does not begin, until the parent's task starts it.
     awaits_parent: bool = False
 
 
 class Mark(Struct, frozen=True, tag="Mark"):
-    """A user says how these tasks have ended."""
+    """A user sets the state of these tasks."""
 
     keys: tuple[TaskKey, ...]
     state: TaskState
     user: str | None = None
-    # The run is then judged by its tasks at once, even if it is still queued or none of them has changed.
+    # Whether to work out the run's state at once, even if the run is still queued or no task has changed.
     ends_run: bool = False
-    # Whether the tasks below, which a failure of these has stopped, now run.
+    # Whether downstream tasks that are upstream_failed because of these tasks are cleared.
     frees_downstream: bool = True
 
 
@@ -137,7 +139,7 @@ class QueueRun(Struct, frozen=True, tag="QueueRun"):
 
 
 class FailRun(Struct, frozen=True, tag="FailRun"):
-    """A user says that the run has failed."""
+    """A user marks the run as failed."""
 
     user: str | None = None
 
@@ -147,7 +149,7 @@ Event = Begin | Placed | Admit | Claimed | Ended | Fired | Tick | Stop | Request
 
 
 class TaskInstanceRecord(Struct, kw_only=True):
-    """One task, or one index of a mapped task, in one run. Until it expands, a mapped task has one, at UNMAPPED."""
+    """One task in one run, or one index of it. A mapped task has a single record, at UNMAPPED, until it expands."""
 
     task_id: str
     map_index: int = UNMAPPED
@@ -156,7 +158,7 @@ class TaskInstanceRecord(Struct, kw_only=True):
     try_number: int = 0
     # The last try that may be followed by another.
     max_tries: int = 0
-    # Counts processes, since one try of a sensor may take many.
+    # The number of processes started so far. One try of a sensor may take many.
     launch: int = 0
     # Whether the next launch goes on with the current try.
     resumes: bool = False
@@ -167,7 +169,7 @@ class TaskInstanceRecord(Struct, kw_only=True):
     due_at: float | None = None
     items: int = 0
     deferral: Deferral | None = None
-    # What task_instance_mutation_hook gave this try, in place of its task's own.
+    # The resources that task_instance_mutation_hook gave this try. They replace those of the task.
     claim: Resources | None = None
 
     @property
@@ -189,11 +191,11 @@ class Step(Struct):
     """All consequences of one event."""
 
     changes: list[Change] = field(default_factory=list)
-    # To store: instances that are new or changed, and those that are gone. One that went and came again is in both.
+    # The instances to write and to delete. One that was removed and then added again is in both.
     touched: dict[TaskKey, TaskInstanceRecord] = field(default_factory=dict)
     removed: list[TaskKey] = field(default_factory=list)
-    # Tasks whose XComs no longer hold.
+    # The tasks whose XComs must be deleted.
     cleared: list[TaskKey] = field(default_factory=list)
-    # To act on, once stored: tasks that want a slot, and tasks whose process or trigger must stop.
+    # For after the commit: the tasks that need a slot, and those whose process or trigger must stop.
     ready: list[TaskKey] = field(default_factory=list)
     stop: list[TaskKey] = field(default_factory=list)

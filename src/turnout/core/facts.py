@@ -9,7 +9,7 @@ from turnout.core.graph import Location
 
 
 class SelfSkip(StrEnum):
-    """Whether a task can skip itself. A claim of "never" allows for UNKNOWN, but no warning rests on it."""
+    """Whether a task can skip itself. A proof allows that an UNKNOWN task may, but no warning is based on that."""
 
     NO = "no"
     UNKNOWN = "unknown"
@@ -21,7 +21,7 @@ class Returned(Struct, frozen=True, omit_defaults=True):
 
     names: tuple[str, ...]
     where: Location | None = None
-    # The function tests values that the file has fixed, so this task may be unable to reach this `return`.
+    # The function tests values that are fixed in the file, so this task may never reach this `return`.
     may_be_dead: bool = False
 
 
@@ -45,7 +45,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
 
 
 class Pull(Struct, frozen=True, omit_defaults=True):
-    """A call of xcom_pull that the dialects answer differently: from no task in particular, or from several."""
+    """A call of xcom_pull whose result differs between Airflow 2 and 3: it names no task, or several."""
 
     sources: tuple[str, ...]
     where: Location | None = None
@@ -56,7 +56,7 @@ class TaskFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     self_skip: SelfSkip = SelfSkip.UNKNOWN
     decides: Branch | ShortCircuit | None = None
-    # It calls SkipMixin.skip(), with tasks that only a run can tell.
+    # The task calls SkipMixin.skip(), and which tasks it skips is known only at run time.
     skips_others: bool = False
     inputs: tuple[Input, ...] = ()
     pulls: tuple[Pull, ...] = ()
@@ -64,7 +64,7 @@ class TaskFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Unavailable(Struct, frozen=True):
-    """A name of Airflow's that cannot work, and a line that has it."""
+    """An Airflow name that cannot work in Turnout, and a line that uses it."""
 
     name: str
     why: str
@@ -77,9 +77,9 @@ class DagFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The first tasks of each group, which a branch chooses by naming the group.
     group_roots: dict[str, tuple[str, ...]] = field(default_factory=dict)
     ignored_arguments: tuple[str, ...] = ()
-    # What the file leaves to the dialect, without showing which Airflow it was written for.
+    # Arguments whose meaning depends on the dialect, in a file that does not show which Airflow it was written for.
     left_to_dialect: tuple[Literal["catchup", "schedule"], ...] = ()
-    # In the DAG's file, and in the modules that it imports.
+    # These are found in the DAG's file and in the modules that it imports.
     unavailable: tuple[Unavailable, ...] = ()
 
 
@@ -88,8 +88,8 @@ class PluginFacts(Struct, frozen=True, omit_defaults=True):
     where: Location | None
     macros: tuple[str, ...] = ()
     timetables: tuple[str, ...] = ()
-    # The parts that it has and Turnout does not act on.
+    # The parts of the plugin that Turnout does not act on.
     unused: tuple[str, ...] = ()
     has_on_load: bool = False
-    # Why none of it is used, if so.
+    # Why the whole plugin is ignored, if it is.
     idle_because: str | None = None

@@ -7,7 +7,7 @@ from collections import defaultdict
 from enum import StrEnum
 from typing import NamedTuple
 
-from turnout.core.graph import Role, TaskSpec
+from turnout.core.graph import Role
 from turnout.core.lengths import sources
 from turnout.core.rules import TriggerRule
 from turnout.core.topology import Topology
@@ -15,7 +15,7 @@ from turnout.core.topology import Topology
 
 class Purpose(StrEnum):
     RULE = "rule"
-    # Work needs every setup that it lies under, however far up.
+    # A task needs every setup whose scope it is in, however far upstream that is.
     SETUPS_OF_WORK = "setups_of_work"
     # A teardown waits for all work since its setups, and then needs one of those setups to have succeeded.
     WORK_OF_TEARDOWN = "work_of_teardown"
@@ -40,16 +40,13 @@ def gates(topology: Topology) -> dict[str, list[Gate]]:
         if task.rule is TriggerRule.ALL_DONE_SETUP_SUCCESS:
             far_work = topology.in_order(work_under[task_id].difference(task.upstream))
             candidates.append(Gate(Purpose.WORK_OF_TEARDOWN, TriggerRule.ALL_DONE, far_work))
-            candidates.append(Gate(Purpose.SETUPS_OF_TEARDOWN, TriggerRule.ONE_SUCCESS, _setups(topology, task)))
+            setups = tuple(parent for parent in task.upstream if topology.tasks[parent].role is Role.SETUP)
+            candidates.append(Gate(Purpose.SETUPS_OF_TEARDOWN, TriggerRule.ONE_SUCCESS, setups))
         if task.expansion:
             inputs = topology.in_order(set(sources(topology.graph.expansions[task.expansion])))
             candidates.append(Gate(Purpose.MAP_SOURCES, TriggerRule.ALL_DONE, inputs))
         found[task_id] = [gate for gate in candidates if gate.tasks]
     return found
-
-
-def _setups(topology: Topology, task: TaskSpec) -> tuple[str, ...]:
-    return tuple(parent for parent in task.upstream if topology.tasks[parent].role is Role.SETUP)
 
 
 def setup_scopes(topology: Topology) -> tuple[dict[str, set[str]], dict[str, set[str]]]:

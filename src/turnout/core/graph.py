@@ -43,7 +43,7 @@ class Dependent(Struct, frozen=True, omit_defaults=True):
     task_id: str
     # None stands for the date of the run that is being cleared.
     logical_date: str | None = None
-    # Through how many DAGs the clearing may pass.
+    # The most DAGs that the clearing may pass through.
     depth: int = 10
 
 
@@ -62,7 +62,7 @@ class Resources(Struct, frozen=True, omit_defaults=True):
     depends_on_past: bool = False
     wait_for_downstream: bool = False
     queue: str = "default"
-    # In the claim of one try: why the cluster's mutation hook gave it none. The try then fails.
+    # Set for a single try: why task_instance_mutation_hook gave it no resources. The try then fails.
     fault: str | None = None
 
 
@@ -78,7 +78,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     fails_run: bool = False
     # The mapped task or mapped group that this task expands with: a key of Graph.expansions.
     expansion: str | None = None
-    # Succeeds without a process.
+    # Whether the task succeeds without a process, as an EmptyOperator does.
     noop: bool = False
     retry: Retry = Retry()
     claim: Resources = Resources()
@@ -119,7 +119,7 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     owners: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     schedule: Schedule = Never()
-    # Only for a DAG that is scheduled by time: many others pass now() as their start, which would be a new version.
+    # Set only for a DAG that is scheduled by time. Many others start at now(), so each import would be a new version.
     window: Window = Window()
     timezone: Zone = "UTC"
     # Updates of assets that start a run, whatever the schedule.

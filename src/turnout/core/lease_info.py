@@ -1,4 +1,4 @@
-"""What the holder of a lease tells the others about itself."""
+"""What the holder of a lease publishes about itself."""
 
 from msgspec import Struct, field
 
@@ -9,7 +9,7 @@ class SchedulerInfo(Struct, frozen=True, tag="Driving"):
     """A scheduler, or a command that is running a DAG."""
 
     hostname: str
-    # Where its tasks run, if not on workers.
+    # The home in which its tasks run, or None if they run on workers.
     home: str | None = None
     runs: int = 0
     share: Share = field(default_factory=Share)

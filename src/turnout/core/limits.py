@@ -1,4 +1,4 @@
-"""Whether there is room for a task to start. The scheduler and `why` both ask here."""
+"""Whether the concurrency limits let a task start. The scheduler and `why` both use this."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ from turnout.core.graph import Graph, TaskSpec
 
 
 class Pool(Struct, frozen=True):
-    """With -1 slots there is no limit."""
+    """A pool with -1 slots has no limit."""
 
     name: str
     slots: int
@@ -28,17 +28,17 @@ class Limit(NamedTuple):
 
 
 class Share(Struct, frozen=True):
-    """One scheduler's part in the limits that hold across all of them, by scope."""
+    """One scheduler's use of the limits that all schedulers share. The keys are scopes, as in Usage."""
 
     held: dict[str, int] = {}
-    # Since when it has had a task waiting for room there.
+    # For each scope, the time since which the scheduler has had a task waiting for a slot.
     wanted: dict[str, float] = {}
 
 
 class Usage:
-    """What the running and the deferred tasks hold. `run` is any id that tells runs apart.
+    """Counts the slots that running and deferred tasks hold, by scope. `run` is any id that tells runs apart.
 
-    A scope that is a string spans all schedulers. The others are within one.
+    A scope that is a string, such as "pool etl", spans all schedulers. Any other counts within this scheduler.
     """
 
     def __init__(self, parallelism: int, pools: Mapping[str, Pool], *, strict_pools: bool = True) -> None:
@@ -50,7 +50,7 @@ class Usage:
         self.begin_round([], 0.0)
 
     def begin_round(self, others: Iterable[Share], now: float) -> None:
-        """The limits are about to be asked of every task that is ready, with the others standing still."""
+        """Call it before testing the ready tasks. The other schedulers' shares must not change during the round."""
         self._now, self._wanted_before, self._wanted = now, self._wanted, {}
         self._held_elsewhere: Counter[str] = Counter()
         self._wanted_elsewhere: dict[str, float] = {}
@@ -64,13 +64,13 @@ class Usage:
         return Share({scope: held for scope, held in self._held.items() if isinstance(scope, str)}, dict(self._wanted))
 
     def add(self, graph: Graph, run: int, task: TaskSpec, count: int = 1, *, deferred: bool = False) -> None:
-        """A count of -1 gives back."""
-        claim = task.claim
+        """Takes the task's slots or, with a count of -1, releases them."""
+        needs = task.claim
         if deferred:
-            holdings: dict[object, int] = {f"deferred {claim.pool}": claim.slots}
+            holdings: dict[object, int] = {f"deferred {needs.pool}": needs.slots}
         else:
             scopes = (None, run, f"dag {graph.dag_id}", (run, task.task_id), f"task {graph.dag_id} {task.task_id}")
-            holdings = dict.fromkeys(scopes, 1) | {f"pool {claim.pool}": claim.slots}
+            holdings = dict.fromkeys(scopes, 1) | {f"pool {needs.pool}": needs.slots}
         for scope, amount in holdings.items():
             self._held[scope] += amount * count
             if not self._held[scope]:
@@ -79,7 +79,7 @@ class Usage:
                 self._wanted_before.pop(scope, None)
 
     def limit_on_run(self, graph: Graph, run: int) -> Limit | None:
-        """A limit that holds every task of the run."""
+        """Returns a limit that blocks every task of the run, if one is reached."""
         if 0 < self._parallelism <= self._held[None]:
             return Limit("parallelism", self._parallelism)
         # Airflow 2 counts over all runs of the DAG, and Airflow 3 within each.
@@ -89,24 +89,24 @@ class Usage:
         return None
 
     def limit_on_task(self, graph: Graph, run: int, task: TaskSpec) -> Limit | None:
-        claim, pool = task.claim, self.pools.get(task.claim.pool)
+        needs, pool = task.claim, self.pools.get(task.claim.pool)
         if not pool and self._strict_pools:
-            return Limit("pool", None, claim.pool)
+            return Limit("pool", None, needs.pool)
         if pool and pool.slots >= 0:
             room = pool.slots - (self._taken(f"deferred {pool.name}") if pool.include_deferred else 0)
-            if self._is_full(f"pool {pool.name}", room, claim.slots):
+            if self._is_full(f"pool {pool.name}", room, needs.slots):
                 return Limit("pool", pool.slots, pool.name)
-        if claim.most_per_dag is not None and self._is_full(f"task {graph.dag_id} {task.task_id}", claim.most_per_dag):
-            return Limit("max_active_tis_per_dag", claim.most_per_dag)
-        if claim.most_per_run is not None and self._held[run, task.task_id] >= claim.most_per_run:
-            return Limit("max_active_tis_per_dagrun", claim.most_per_run)
+        if needs.most_per_dag is not None and self._is_full(f"task {graph.dag_id} {task.task_id}", needs.most_per_dag):
+            return Limit("max_active_tis_per_dag", needs.most_per_dag)
+        if needs.most_per_run is not None and self._held[run, task.task_id] >= needs.most_per_run:
+            return Limit("max_active_tis_per_dagrun", needs.most_per_run)
         return None
 
     def _taken(self, scope: str) -> int:
         return self._held[scope] + self._held_elsewhere[scope]
 
     def _is_full(self, scope: str, size: int, needed: int = 1) -> bool:
-        """A slot is left for a scheduler that has waited longer, or whoever frees one would always take it again."""
+        """Reserves a slot for a scheduler that has waited longer. Otherwise the one that frees a slot keeps it."""
         since = self._wanted_before.get(scope, self._now)
         reserved = self._wanted_elsewhere.get(scope, math.inf) < since
         is_full = self._taken(scope) + reserved + needed > size

@@ -1,4 +1,4 @@
-"""Where a try's log lies below the logs folder."""
+"""The path of a try's log, relative to the logs folder."""
 
 import re
 
@@ -25,7 +25,7 @@ def log_name(dag_id: str, run_id: str, key: TaskKey | None, try_number: int) -> 
 
 
 def _safe(identifier: str) -> str:
-    """Every id follows a prefix, so with its slashes escaped even `..` is only a name."""
+    """Escapes slashes and the like. An id always follows a prefix such as `run_id=`, so `..` is harmless."""
     escaped = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", identifier)
     if len(encoded := escaped.encode()) <= _LONGEST:
         return escaped

@@ -6,23 +6,23 @@ from typing import NamedTuple
 
 from turnout.core.topology import Edges, Topology
 
-# Sets of descendants take memory by the square. Past this many tasks, the heaviest path stands in for their sum.
+# Sets of descendants take quadratic memory. With more tasks than this, the heaviest path replaces their sum.
 _MOST_EXACT = 5000
 
 
 class Priority(NamedTuple):
     # Airflow's total priority_weight. It orders the tasks of one run.
     weight: int
-    # The part of it that the author asked for. Only that orders runs, or a large DAG would starve a small one.
+    # The part of the weight above the default. Only this orders runs, or a large DAG would starve a small one.
     urgency: int
 
 
 def priorities(topology: Topology) -> dict[str, Priority]:
-    claims = {task_id: task.claim for task_id, task in topology.tasks.items()}
-    weights = _totals(topology, {task_id: claim.weight for task_id, claim in claims.items()})
-    extras = {task_id: claim.weight - 1 for task_id, claim in claims.items()}
+    resources = {task_id: task.claim for task_id, task in topology.tasks.items()}
+    weights = _totals(topology, {task_id: each.weight for task_id, each in resources.items()})
+    extras = {task_id: each.weight - 1 for task_id, each in resources.items()}
     urgencies = _totals(topology, extras) if any(extras.values()) else extras
-    return {task_id: Priority(weights[task_id], urgencies[task_id]) for task_id in claims}
+    return {task_id: Priority(weights[task_id], urgencies[task_id]) for task_id in resources}
 
 
 def _totals(topology: Topology, own: Mapping[str, int]) -> dict[str, int]:
@@ -37,7 +37,7 @@ def _totals(topology: Topology, own: Mapping[str, int]) -> dict[str, int]:
 
 
 def _over_all(order: Iterable[str], edges: Edges, own: Mapping[str, int]) -> dict[str, int]:
-    """Sets of tasks are integers, with a bit for each task."""
+    """Sums the weights of all tasks that each task reaches. A set of tasks is an integer, with a bit for each."""
     reached: dict[str, int] = {}
     with_weight: dict[int, int] = defaultdict(int)
     for position, task_id in enumerate(order):

@@ -18,7 +18,7 @@ class _Reason(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
 
 
 class UpstreamStates(Struct, frozen=True, array_like=True):
-    """The tasks that were in one state: how many, and the first few by name."""
+    """The upstream tasks that were in one state: their count, and the keys of the first few."""
 
     state: TaskState
     count: int
@@ -26,7 +26,7 @@ class UpstreamStates(Struct, frozen=True, array_like=True):
 
 
 class Ruled(_Reason, frozen=True, tag="Ruled"):
-    """A rule over `total` tasks let this one run, or ended it."""
+    """A trigger rule over `total` tasks let this task run, or ended it. `witnesses` are the tasks that decided it."""
 
     rule: TriggerRule
     total: int = 0
@@ -47,15 +47,15 @@ class WaitOver(_Reason, frozen=True, tag="WaitOver"):
 
 
 class Completed(_Reason, frozen=True, tag="Completed"):
-    pass
+    """The task ran and succeeded."""
 
 
 class NothingToDo(_Reason, frozen=True, tag="NothingToDo"):
-    pass
+    """The task is empty, and succeeded without a process."""
 
 
 class Decided(_Reason, frozen=True, tag="Decided"):
-    """The task succeeded, and skips others. `returned` is the repr of what it decided by."""
+    """The task succeeded, and skips others. `returned` is the repr of the value that decided which."""
 
     how: Literal["branch", "short_circuit", "skip"]
     returned: str
@@ -89,7 +89,7 @@ class Raised(_Reason, frozen=True, tag="Raised"):
 
 
 class Died(_Reason, frozen=True, tag="Died"):
-    """The process ended without a result. A negative status is a signal; None means that nobody saw it end."""
+    """The process ended without a result. A negative status is a signal, and None an unknown status."""
 
     status: int | None
 
@@ -101,13 +101,13 @@ class Overran(_Reason, frozen=True, tag="Overran"):
 
 
 class Lost(_Reason, frozen=True, tag="Lost"):
-    """The try was under way when the run's owner died or, if one is named, its worker."""
+    """The try was running when the run's owner died or, if `worker` is set, when that worker died."""
 
     worker: str | None = None
 
 
 class Rescheduled(_Reason, frozen=True, tag="Rescheduled"):
-    pass
+    """A sensor in reschedule mode will poke again later."""
 
 
 class WaitingOnTrigger(_Reason, frozen=True, tag="WaitingOnTrigger"):
@@ -143,7 +143,7 @@ class Marked(_Reason, frozen=True, tag="Marked"):
 
 
 class LeavesEnded(_Reason, frozen=True, tag="LeavesEnded"):
-    """The run ended as its last tasks did. `failed` counts failed tasks anywhere, which a successful run may have."""
+    """The leaf tasks decided the run's state. `failed` counts all failed tasks, which a successful run may have."""
 
     failed_leaves: tuple[UpstreamStates, ...] = ()
     failed: UpstreamStates | None = None
@@ -151,24 +151,8 @@ class LeavesEnded(_Reason, frozen=True, tag="LeavesEnded"):
 
 Failure = Raised | Died | Overran | Lost
 Halt = Interrupted | RunTimedOut | FailedFast | Unloadable
-Reason = (
-    Failure
-    | Halt
-    | Ruled
-    | Queued
-    | Started
-    | WaitOver
-    | Completed
-    | NothingToDo
-    | Decided
-    | SkippedBy
-    | SkippedItself
-    | NothingToMap
-    | TooLongToMap
-    | Rescheduled
-    | WaitingOnTrigger
-    | Triggered
-    | Cleared
-    | Marked
-    | LeavesEnded
-)
+_Start = Triggered | Ruled | Queued | Started | WaitOver
+_Success = Completed | NothingToDo | Decided
+_Skip = SkippedBy | SkippedItself | NothingToMap
+_Wait = Rescheduled | WaitingOnTrigger
+Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | TooLongToMap | Cleared | Marked | LeavesEnded

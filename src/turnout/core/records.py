@@ -1,4 +1,4 @@
-"""What is on record about a run, in the form that the store, the scheduler and tasks all share."""
+"""The records that the store, the scheduler and tasks all share."""
 
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Self
@@ -34,7 +34,7 @@ class Owner(NamedTuple):
 
 
 class RunRecord(Struct, kw_only=True):
-    """Times are seconds since the epoch, and `conf` is JSON."""
+    """A DAG run. Times are seconds since the epoch, and `conf` is JSON."""
 
     id: int = 0
     dag_id: str
@@ -59,7 +59,7 @@ class RunRecord(Struct, kw_only=True):
 
 
 class Backfill(Struct, kw_only=True):
-    """Runs for a range of past dates, with a limit of their own. `conf` is JSON."""
+    """The runs for a range of past dates, with their own max_active_runs. `conf` is JSON."""
 
     id: int = 0
     dag_id: str

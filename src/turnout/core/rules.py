@@ -31,14 +31,14 @@ class TriggerRule(StrEnum):
 
 
 class Verdict(NamedTuple):
-    """`state` is SCHEDULED to run, and `because` are the upstream states that decided it."""
+    """A rule's decision. `state` is SCHEDULED if the task may run, and `because` has the states that decided it."""
 
     state: TaskState
     because: frozenset[TaskState]
 
 
 class Case(NamedTuple):
-    """Holds when every upstream task is in one of `every`, and at least one is in one of `some`."""
+    """One case of a rule. It holds when all upstream states are in `every`, and at least one is in `some`."""
 
     then: TaskState
     every: frozenset[TaskState] | None = None
@@ -51,7 +51,7 @@ class Case(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """The first case that holds decides; while none does, the task waits.
+    """A trigger rule. The first case that holds decides, and the task waits while none does.
 
     `needs` completes "its rule needs ...", with the upstream tasks put in for {all} or {one}.
     """
@@ -119,3 +119,9 @@ RULES: dict[TriggerRule, Rule] = {
     ),
     TriggerRule.ALWAYS: Rule("nothing", (Case(RUN),)),
 }
+
+
+def verdict(rule: TriggerRule, *upstream: TaskState) -> TaskState | None:
+    """What the rule decides when these are the upstream states, or None if it still waits."""
+    decided = RULES[rule].decide(set(upstream))
+    return decided.state if decided else None

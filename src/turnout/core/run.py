@@ -21,11 +21,11 @@ _RETRY_IS_DUE = reasons.WaitOver("retry_delay")
 
 
 class IllegalMove(Exception):
-    """A bug in the core."""
+    """A task was about to make a move that MOVES does not allow, which is a bug in the state machine."""
 
 
 class RunStateMachine:
-    """A new run or, given what was stored of it, one that goes on where it was."""
+    """Starts a new run or, given the stored task instances, continues an existing one."""
 
     def __init__(
         self,
@@ -46,13 +46,13 @@ class RunStateMachine:
         stored = list(instances)
         # A run that was cleared goes on with the latest version of its DAG, which may have other tasks.
         self._obsolete = [instance.key for instance in stored if not self._fits(instance)]
-        self._lay_out(filter(self._fits, stored))
+        self._build_table(filter(self._fits, stored))
 
     def _fits(self, instance: TaskInstanceRecord) -> bool:
         spec = self.topology.tasks.get(instance.task_id)
         return spec is not None and (instance.map_index == UNMAPPED or spec.expansion is not None)
 
-    def _lay_out(self, instances: Iterable[TaskInstanceRecord]) -> None:
+    def _build_table(self, instances: Iterable[TaskInstanceRecord]) -> None:
         self.table = TaskTable(self.topology)
         self.table.add(instances)
         self._halted_by: Reason | None = None
@@ -68,7 +68,7 @@ class RunStateMachine:
             case events.Begin():
                 self._begin()
             case events.Clear() | events.Mark():
-                if not self._revise(event) and not ends_run:
+                if not self._clear_or_mark(event) and not ends_run:
                     return self._step
             case events.QueueRun(user):
                 if self.state.finished:
@@ -77,15 +77,15 @@ class RunStateMachine:
             case events.FailRun(user):
                 self._create_missing()
                 self._halt(reasons.Marked(user))
-            case events.Placed(claims):
-                for key, claim in claims.items():
+            case events.Placed(by_task):
+                for key, resources in by_task.items():
                     if (instance := self.table.get(key)) and instance.state is TaskState.SCHEDULED:
-                        instance.claim, self._step.touched[key] = claim, instance
+                        instance.claim, self._step.touched[key] = resources, instance
             case events.Admit(key, queue):
                 self._admit(key, queue)
             case events.Claimed(key, launch, worker, at):
                 if instance := self._current(key, launch, TaskState.QUEUED):
-                    self._grant(instance, worker, at)
+                    self._start_on_worker(instance, worker, at)
             case events.Ended(key, launch, outcome):
                 if instance := self._current(key, launch, *LAUNCHED):
                     self._end_try(instance, outcome)
@@ -99,14 +99,14 @@ class RunStateMachine:
         if self.state is RunState.QUEUED and not self._halted_by and (self.table.unfinished or not ends_run):
             return self._step
         for node, instance in self.table.to_reconsider():
-            self._judge(node, instance)
+            self._evaluate(node, instance)
         if not self.table.unfinished:
             self._finish()
         return self._step
 
     @property
     def next_due(self) -> float | None:
-        """When the next Tick is wanted."""
+        """The time at which the caller should apply a Tick."""
         times = [due for due, _ in self._timers[:1]] + ([] if self._deadline is None else [self._deadline])
         return min(times, default=None)
 
@@ -126,12 +126,12 @@ class RunStateMachine:
             self._move_run(RunState.RUNNING, reasons.Started())
         self._step.removed += self._obsolete
         self._step.cleared += self._obsolete
-        self._go_on()
+        self._restore()
         self._create_missing()
         self._expand_fixed()
 
-    def _go_on(self) -> None:
-        """Works out again what is not stored."""
+    def _restore(self) -> None:
+        """Rebuilds what is not stored: forced skips, the halt by fail_fast, the ready tasks and the timers."""
         for instance in list(self.table):
             if isinstance(instance.reason, reasons.Decided):
                 self._force_skips(instance, instance.reason)
@@ -149,7 +149,7 @@ class RunStateMachine:
                 self._add([TaskInstanceRecord(task_id=task_id, max_tries=node.spec.retry.times)])
 
     def _expand_fixed(self) -> None:
-        """A length that the file itself gives is known before anything runs."""
+        """Expands the mapped tasks whose length is fixed in the file, and so is known before anything runs."""
         for node in self.table.nodes.values():
             placeholder = node.instances.get(UNMAPPED) if node.spec.expansion else None
             if placeholder and placeholder.state is TaskState.PENDING and not self._sources(node):
@@ -163,23 +163,23 @@ class RunStateMachine:
         self._step.touched.pop(instance.key, None)
         self._step.removed.append(instance.key)
 
-    def _revise(self, request: events.Clear | events.Mark) -> bool:
-        """Whether anything has changed. The tallies cannot count backwards, so the board is laid out anew."""
+    def _clear_or_mark(self, request: events.Clear | events.Mark) -> bool:
+        """Returns whether anything changed. Tallies cannot be decremented, so the task table is built again."""
         self._create_missing()
         plan = clear_and_mark.plan(self.topology, self.table, request)
         if not (plan.marked or plan.reset):
             return False
         for instance in plan.reset:
-            self._overrule(instance, TaskState.PENDING, reasons.Cleared(request.user))
+            self._force_state(instance, TaskState.PENDING, reasons.Cleared(request.user))
         if isinstance(request, events.Mark):
             for instance in plan.marked:
-                self._overrule(instance, request.state, reasons.Marked(request.user))
+                self._force_state(instance, request.state, reasons.Marked(request.user))
         reset = {instance.key for instance in plan.reset}
-        self._lay_out([each for node in self.table.nodes.values() for each in self._collapsed(node, reset)])
+        self._build_table([each for node in self.table.nodes.values() for each in self._collapsed(node, reset)])
         if self.state.finished and self.table.unfinished:
             self._queue_again(request.user)
         elif self.state is not RunState.QUEUED:
-            self._go_on()
+            self._restore()
             self._expand_fixed()
         return True
 
@@ -187,7 +187,7 @@ class RunStateMachine:
         self.started_at = self._halted_by = None
         self._move_run(RunState.QUEUED, reasons.Cleared(user))
 
-    def _overrule(self, instance: TaskInstanceRecord, state: TaskState, reason: Reason) -> None:
+    def _force_state(self, instance: TaskInstanceRecord, state: TaskState, reason: Reason) -> None:
         if instance.state in (*LAUNCHED, TaskState.DEFERRED):
             self._step.stop.append(instance.key)
         instance.resumes, instance.deferral = False, None
@@ -199,7 +199,7 @@ class RunStateMachine:
         self._record(instance, state, reason, None)
 
     def _collapsed(self, node: Node, reset: set[TaskKey]) -> list[TaskInstanceRecord]:
-        """A mapped task that is cleared whole expands anew, since its length may change. Its tries count on."""
+        """Replaces a fully cleared mapped task by a placeholder, since its length may change. Try numbers carry on."""
         instances = list(node.instances.values())
         if UNMAPPED in node.instances or not all(instance.key in reset for instance in instances):
             return instances
@@ -210,8 +210,8 @@ class RunStateMachine:
         self._step.touched[placeholder.key] = placeholder
         return [placeholder]
 
-    def _judge(self, node: Node, instance: TaskInstanceRecord) -> None:
-        """Decide a task that has not started, if the tasks above it now allow a decision."""
+    def _evaluate(self, node: Node, instance: TaskInstanceRecord) -> None:
+        """Schedules or ends a task that has not started, if the upstream states now allow a decision."""
         forced = node.forced_skips.get(instance.map_index) or node.forced_skips.get(UNMAPPED)
         if forced and instance.started_at is None and not instance.state.finished:
             return self._move(instance, TaskState.SKIPPED, forced)
@@ -219,7 +219,7 @@ class RunStateMachine:
             return None
         is_placeholder = node.spec.expansion is not None and instance.map_index == UNMAPPED
         if is_placeholder and any(gate.by_index for gate in node.gates):
-            # Its group has expanded above it, so the rule is for each index to meet.
+            # Upstream tasks in its mapped group have expanded, so each index evaluates the trigger rule by itself.
             sources = (gate for gate in node.gates if gate.gate.purpose is Purpose.MAP_SOURCES)
             return self._expand(node) if all(gate.decide(UNMAPPED) for gate in sources) else None
         met = reasons.Ruled(node.spec.rule)
@@ -283,7 +283,7 @@ class RunStateMachine:
         else:
             self._move(instance, TaskState.QUEUED, reasons.Queued(queue))
 
-    def _grant(self, instance: TaskInstanceRecord, worker: str, at: float) -> None:
+    def _start_on_worker(self, instance: TaskInstanceRecord, worker: str, at: float) -> None:
         if not instance.resumes:
             instance.started_at = min(max(at, instance.started_at or at), self._now)
         self._move(instance, TaskState.RUNNING, reasons.Started(worker))
@@ -353,7 +353,7 @@ class RunStateMachine:
                 self._move(instance, TaskState.SCHEDULED, _RETRY_IS_DUE)
 
     def _waits_again(self, instance: TaskInstanceRecord) -> bool:
-        """A task above one that is to be retried may have been cleared or marked. If so, its rule decides anew."""
+        """Returns a task to PENDING if a user has cleared or marked an upstream task while it waited for a retry."""
         node = self.table.nodes[instance.task_id]
         decisions = (gate.decide(instance.map_index) for gate in node.gates)
         if all(decision and decision[0] is TaskState.SCHEDULED for decision in decisions):
@@ -363,7 +363,7 @@ class RunStateMachine:
         return True
 
     def _halt(self, reason: reasons.Halt | reasons.Marked) -> None:
-        """End all that is unfinished. Only fail_fast lets teardowns go on, and only a timeout skips a running task."""
+        """Ends all unfinished tasks. Only fail_fast lets teardowns go on, and only a timeout skips a running task."""
         self._halted_by = reason
         for instance in list(self.table):
             is_teardown = self.topology.tasks[instance.task_id].role is Role.TEARDOWN

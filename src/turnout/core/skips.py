@@ -21,7 +21,7 @@ def cut_off(topology: Topology, gate: str, *, all_descendants: bool) -> tuple[st
 
 
 def within_reach(topology: Topology, decider: str, targets: Iterable[str]) -> tuple[str, ...]:
-    """One index of a mapped task decides for that index alone: in its own group, and in mapped tasks just below it."""
+    """The targets that a decider can skip. A mapped one skips only its own index, in its group and mapped children."""
     expansion = topology.tasks[decider].expansion
     if expansion is None:
         return topology.in_order(targets)

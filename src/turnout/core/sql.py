@@ -1,5 +1,6 @@
-"""SQL from DAG code and what comes of it, in a form that goes over a socket."""
+"""The parameters and results of SQL from DAG code, in a form that can be sent over a socket."""
 
+import importlib
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from enum import Enum
@@ -7,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-# A number, a text or None as it is, and any other value as [kind, plain form].
+# A number, a string or None is sent as it is, and any other value as [kind, plain form].
 Cell = Any
 # What the views show in place of a secret.
 HIDDEN = "***"
@@ -51,7 +52,7 @@ def pack(value: object) -> Cell:
     if isinstance(value, Enum):
         return pack(value.value)
     if isinstance(value, int) and value.bit_length() > 63:
-        # MessagePack has no place for it.
+        # MessagePack's integers have only 64 bits.
         return ["int", str(value)]
     if value is None or type(value) in (str, int, float, bool):
         return value
@@ -76,12 +77,6 @@ def unpack(cell: Cell) -> Any:
     return _UNPACKERS[cell[0]](cell[1]) if isinstance(cell, list | tuple) else cell
 
 
-def _decimal(text: str) -> object:
-    import decimal
-
-    return decimal.Decimal(text)
-
-
 _UNPACKERS: dict[str, Callable[[Any], object]] = {
     "list": lambda items: [unpack(item) for item in items],
     "tuple": lambda items: tuple(map(unpack, items)),
@@ -92,5 +87,5 @@ _UNPACKERS: dict[str, Callable[[Any], object]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
     "time": time.fromisoformat,
-    "decimal": _decimal,
+    "decimal": lambda text: importlib.import_module("decimal").Decimal(text),
 }

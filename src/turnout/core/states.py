@@ -47,7 +47,7 @@ class TaskState(StrEnum):
 
     @property
     def public(self) -> str | None:
-        """As Airflow shows it, where a task that nothing has happened to has no state."""
+        """The state as Airflow shows it, which is None for a pending task."""
         return None if self is TaskState.PENDING else self.value
 
 

@@ -38,6 +38,7 @@ class Tally:
 
 
 def witnesses(tallies: Iterable[Tally], states: Set[TaskState]) -> tuple[UpstreamStates, ...]:
+    """The tasks that ended in one of `states`, for a reason to name."""
     counts: dict[TaskState, int] = defaultdict(int)
     named: dict[TaskState, list[TaskKey]] = defaultdict(list)
     for tally in tallies:
@@ -48,7 +49,7 @@ def witnesses(tallies: Iterable[Tally], states: Set[TaskState]) -> tuple[Upstrea
 
 
 class GateTally:
-    """One gate of one task, for all of its indexes.
+    """The upstream tallies of one gate of one task, for all of its indexes.
 
     Within a mapped group an index sees only the same index upstream. Everything else is counted once for all indexes,
     so n instances above m cost n + m, not n * m.

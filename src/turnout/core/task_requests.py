@@ -1,4 +1,4 @@
-"""What user code may ask of the scheduler, since it has no database of its own. Values are encoded as in values.py."""
+"""The requests of the task API, by which user code reaches the database. Values are encoded as in values.py."""
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ class _Request(Struct, frozen=True):
 
 
 class PullXComs(_Request, frozen=True, tag="PullXComs"):
-    """Answer: list[XComRecord], oldest first. A filter that is None lets everything through."""
+    """Returns list[XComRecord], oldest first. A filter that is None lets everything through."""
 
     dag_id: str
     run_id: str
@@ -24,14 +24,14 @@ class PullXComs(_Request, frozen=True, tag="PullXComs"):
 
 
 class PullItem(_Request, frozen=True, tag="PullItem"):
-    """Answer: str, one item of a task's output. A mapped task asks for its own item, never for the whole list."""
+    """Returns str, one item of a task's output. A mapped task requests its own item, never the whole list."""
 
     task_id: str
     position: int
 
 
 class CountItems(_Request, frozen=True, tag="CountItems"):
-    """Answer: int."""
+    """Returns int."""
 
     task_id: str
 
@@ -43,7 +43,7 @@ class PushXCom(_Request, frozen=True, tag="PushXCom"):
 
 
 class GetVariable(_Request, frozen=True, tag="GetVariable"):
-    """Answer: str | None."""
+    """Returns str | None."""
 
     key: str
 
@@ -57,7 +57,7 @@ class SetVariable(_Request, frozen=True, tag="SetVariable"):
 
 
 class GetTaskState(_Request, frozen=True, tag="GetTaskState"):
-    """Answer: str | None."""
+    """Returns str | None."""
 
     dag_id: str
     run_id: str
@@ -77,13 +77,13 @@ class SetTaskState(_Request, frozen=True, tag="SetTaskState"):
 
 
 class GetConnection(_Request, frozen=True, tag="GetConnection"):
-    """Answer: ConnectionRecord | None."""
+    """Returns ConnectionRecord | None."""
 
     conn_id: str
 
 
 class ListTasks(_Request, frozen=True, tag="ListTasks"):
-    """Answer: list[Instance]."""
+    """Returns list[TaskInstanceRecord]."""
 
     dag_id: str
     run_id: str
@@ -91,7 +91,7 @@ class ListTasks(_Request, frozen=True, tag="ListTasks"):
 
 
 class FindRuns(_Request, frozen=True, tag="FindRuns"):
-    """Answer: list[RunRecord], latest logical date first. Bounds are on the logical date."""
+    """Returns list[RunRecord], latest logical date first. Bounds are on the logical date."""
 
     dag_id: str
     run_id: str | None = None
@@ -103,7 +103,7 @@ class FindRuns(_Request, frozen=True, tag="FindRuns"):
 
 
 class FindDag(_Request, frozen=True, tag="FindDag"):
-    """Answer: KnownDag | None."""
+    """Returns KnownDag | None."""
 
     dag_id: str
 
@@ -116,7 +116,7 @@ class KnownDag(Struct, frozen=True):
 
 
 class TriggerRun(_Request, frozen=True, kw_only=True, tag="TriggerRun"):
-    """Answer: Triggered. `conf` is JSON.
+    """Returns TriggeredRun. `conf` is JSON.
 
     If the DAG has a run with this id or this logical date, no other is made. With `reset`, that one is cleared.
     """
@@ -131,7 +131,7 @@ class TriggerRun(_Request, frozen=True, kw_only=True, tag="TriggerRun"):
 
 
 class RunSubDag(_Request, frozen=True, tag="RunSubDag"):
-    """Answer: Triggered. `run_id` is that of the parent's run, and `conf` is JSON."""
+    """Returns TriggeredRun. `run_id` is that of the parent's run, and `conf` is JSON."""
 
     dag_id: str
     parent_dag_id: str
@@ -145,13 +145,13 @@ class TriggeredRun(Struct, frozen=True):
 
 
 class FindAsset(_Request, frozen=True, tag="FindAsset"):
-    """Answer: AssetSpec | None, as some DAG declares it."""
+    """Returns AssetSpec | None, as some DAG declares it."""
 
     reference: ByName | ByUri
 
 
 class FindAssetEvents(_Request, frozen=True, tag="FindAssetEvents"):
-    """Answer: list[AssetEventRecord], oldest first. The bounds are inclusive, and the limit applies after ordering."""
+    """Returns list[AssetEventRecord], oldest first. The bounds are inclusive, and the limit applies after ordering."""
 
     target: ByName | ByUri | Alias
     after: float | None = None
@@ -161,18 +161,18 @@ class FindAssetEvents(_Request, frozen=True, tag="FindAssetEvents"):
 
 
 class ListTriggeringEvents(_Request, frozen=True, tag="ListTriggeringEvents"):
-    """Answer: list[AssetEventRecord], oldest first: the updates that started the run."""
+    """Returns list[AssetEventRecord], oldest first: the updates that started the run."""
 
     dag_id: str
     run_id: str
 
 
 class GetSqlDialect(_Request, frozen=True, tag="GetSqlDialect"):
-    """Answer: str, SQLAlchemy's name for the kind of database."""
+    """Returns str, SQLAlchemy's name for the kind of database."""
 
 
 class RunSql(_Request, frozen=True, tag="RunSql"):
-    """Answer: SqlResult | SqlFailure. It runs once for each set of parameters, and sees the `pending` changes."""
+    """Returns SqlResult | SqlFailure. It runs once for each set of parameters, and sees the `pending` changes."""
 
     sql: str
     parameters: tuple[dict[str, Cell], ...] = ({},)
@@ -180,34 +180,18 @@ class RunSql(_Request, frozen=True, tag="RunSql"):
 
 
 class CommitChanges(_Request, frozen=True, tag="CommitChanges"):
-    """Answer: SqlResult | SqlFailure. `user` is who a marking or a clearing is put down to."""
+    """Returns SqlResult | SqlFailure. Markings and clearings are recorded under the name `user`."""
 
     changes: tuple[RowChange, ...]
     user: str | None = None
-    # The dag_id and run_id of the task whose code this is.
+    # The dag_id and run_id of the task that sends the request.
     own_run: tuple[str, str] | None = None
 
 
-# These may take long, so a scheduler or a worker answers them on a thread.
+# These may take long, so a scheduler or a worker handles them on a thread.
 SessionRequest = RunSql | CommitChanges
-ApiRequest = (
-    PullXComs
-    | PullItem
-    | CountItems
-    | PushXCom
-    | GetVariable
-    | SetVariable
-    | GetTaskState
-    | SetTaskState
-    | GetConnection
-    | ListTasks
-    | FindRuns
-    | FindDag
-    | TriggerRun
-    | RunSubDag
-    | FindAsset
-    | FindAssetEvents
-    | ListTriggeringEvents
-    | GetSqlDialect
-    | SessionRequest
-)
+_XComRequest = PullXComs | PullItem | CountItems | PushXCom
+_ValueRequest = GetVariable | SetVariable | GetTaskState | SetTaskState | GetConnection
+_RunRequest = ListTasks | FindRuns | FindDag | TriggerRun | RunSubDag
+_AssetRequest = FindAsset | FindAssetEvents | ListTriggeringEvents
+ApiRequest = _XComRequest | _ValueRequest | _RunRequest | _AssetRequest | GetSqlDialect | SessionRequest

@@ -1,4 +1,4 @@
-"""The task instances of a run, wired so that each knows which others to reconsider when it ends."""
+"""The task instances of a run. When one ends, the table queues the downstream tasks that must be evaluated again."""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ class Node:
         self.gates = gates
         self.instances: dict[int, TaskInstanceRecord] = {}
         self.watchers: list[tuple[Node, GateTally]] = []
-        # By index, with UNMAPPED for all. Kept because the index may not exist yet.
+        # Skips by branches and short circuits, by index, with UNMAPPED for all. The index may not exist yet.
         self.forced_skips: dict[int, SkippedBy] = {}
 
 
@@ -77,14 +77,14 @@ class TaskTable:
                 self.reconsider(watcher, index)
 
     def reconsider(self, node: Node, index: int) -> None:
-        """UNMAPPED stands for every instance of the task."""
+        """Queues an instance for evaluation. UNMAPPED queues every instance of the task."""
         entry = (node.position, index if index in node.instances else UNMAPPED)
         if entry not in self._queued:
             self._queued.add(entry)
             heapq.heappush(self._queue, entry)
 
     def to_reconsider(self) -> Iterator[tuple[Node, TaskInstanceRecord]]:
-        """In topological order, so a task is judged only after all that this event does to the tasks above it."""
+        """Yields in topological order, so a task is evaluated only after the event has reached all tasks above it."""
         while self._queue:
             position, index = entry = heapq.heappop(self._queue)
             self._queued.remove(entry)

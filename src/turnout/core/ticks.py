@@ -77,7 +77,7 @@ class Span(Struct, frozen=True, omit_defaults=True):
 
 
 class Cron(Struct, frozen=True, omit_defaults=True):
-    """When the clocks change, an expression for every hour follows the time that really passes.
+    """A cron expression in a time zone. When the clocks change, one for every hour follows the time that passes.
 
     One that names its hours ticks once for each: late by the change if the time is skipped, and on the second pass if
     it is repeated.
@@ -99,7 +99,7 @@ class Cron(Struct, frozen=True, omit_defaults=True):
         return self.before(math.floor(moment) + 1)
 
     def is_displaced(self, tick: float) -> bool:
-        """Whether the tick stands in for a time that the clocks skipped."""
+        """Whether the tick is for a time that the clocks skipped."""
         shown = tick + _offset(time_zone(self.zone), tick)
         return next(self._clock_times(shown - 1, 1)) != shown
 
@@ -134,7 +134,7 @@ class Cron(Struct, frozen=True, omit_defaults=True):
         return best
 
     def _clock_times(self, start: float, direction: int) -> Iterator[float]:
-        """Matching readings of the wall clock beyond `start`, as seconds since it read 1970."""
+        """Yields the local times beyond `start` that match, as seconds since 1970-01-01 in local time."""
         from croniter import croniter
 
         matches = croniter(self.expression, _EPOCH + timedelta(seconds=start))
@@ -162,8 +162,8 @@ def _offsets_near(zone: tzinfo, moment: float) -> set[float]:
 
 
 def _moments(zone: tzinfo, shown: float, every_hour: bool) -> set[float]:
-    reading = (_EPOCH + timedelta(seconds=shown)).replace(tzinfo=zone)
-    moments = {reading.timestamp(), reading.replace(fold=1).timestamp()}
+    local = (_EPOCH + timedelta(seconds=shown)).replace(tzinfo=zone)
+    moments = {local.timestamp(), local.replace(fold=1).timestamp()}
     return {each for each in moments if each + _offset(zone, each) == shown} if every_hour else {max(moments)}
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from turnout.core.ticks import Cron, Span, Ticks
 
-# With no start date, a tick that has just gone by still gets its run.
+# With no start date, a tick still gets its run if it is at most this many seconds ago.
 _SHORTEST_GRACE = 300.0
 
 
@@ -53,7 +53,7 @@ class CronTrigger(_Schedule, frozen=True, tag="CronTrigger"):
 
     cron: Cron
     covers: Span = Span()
-    # With no start date: whether the tick that went by gets a run, or for how many seconds after it.
+    # With no start date: whether the latest past tick gets a run, or for how many seconds after it.
     run_immediately: bool | float = False
 
 
@@ -125,7 +125,7 @@ def next_run(
 ) -> Plan | None:
     """The run that follows the scheduled run whose interval was `last`, or None if there will be no more.
 
-    Keep the plan until it is due: without catchup, asking again after its time may pass over it.
+    Keep the plan until it is due. Without catchup, a later call may skip that run.
     `ticks` replace the schedule's own.
     """
     interval: Interval | None
@@ -136,7 +136,7 @@ def next_run(
             interval = None if last else _instant(now if window.start is None else window.start, window)
         case Continuous():
             start = last.end if last else now if window.start is None else window.start
-            # A second apart at least, or a DAG that fails at once would fill the disk with runs.
+            # Runs are at least a second apart, or a DAG that fails at once would fill the disk with them.
             end = max(start + bool(last), now)
             interval = Interval(start, end) if _is_within(end, window) else None
         case CronTrigger() | DeltaTrigger():
@@ -208,14 +208,13 @@ def _first_tick(schedule: Trigger, ticks: Ticks, now: float) -> float:
     past, coming = ticks.at_or_before(now), ticks.at_or_after(now)
     if isinstance(schedule, DeltaTrigger) or schedule.run_immediately is True:
         return past
-    grace = (
-        max((coming - past) / 10, _SHORTEST_GRACE) if schedule.run_immediately is False else schedule.run_immediately
-    )
+    default_grace = max((coming - past) / 10, _SHORTEST_GRACE)
+    grace = default_grace if schedule.run_immediately is False else schedule.run_immediately
     return past if now - past <= grace else coming
 
 
 def _pick(intervals: list[Interval | None], window: Window, now: float) -> Interval | None:
-    """The earliest; but without catchup, the latest of those that are due."""
+    """Returns the earliest interval or, without catchup, the latest of those that are due."""
     found = [each for each in intervals if each]
     due = [each for each in found if each.end <= now]
     return max(due) if due and not window.catchup else min(found, default=None)
@@ -236,7 +235,7 @@ def _next_interval(
 
 
 def _latest_start(schedule: Intervals, ticks: Ticks, window: Window, last: Interval | None, now: float) -> float:
-    """Where the most recent interval that is over began."""
+    """Returns the start of the most recent interval that is over."""
     if isinstance(schedule, CronIntervals):
         end = ticks.at_or_before(now)
         # Airflow passes over an interval that ends at a time which the clocks skipped. A first run starts where

@@ -17,7 +17,7 @@ class Cycle(Exception):
 
 
 def sort(upstream: Edges) -> list[str]:
-    """Upstream tasks first, and otherwise in the order given."""
+    """Sorts the tasks topologically, and otherwise in the order given."""
     downstream = invert(upstream)
     waiting_for = {task: len(parents) for task, parents in upstream.items()}
     order = [task for task, count in waiting_for.items() if not count]
@@ -32,7 +32,7 @@ def sort(upstream: Edges) -> list[str]:
 
 
 def _find_cycle(upstream: Edges, stuck: list[str]) -> list[str]:
-    # Every stuck task has a stuck parent, so a walk upwards among them must come round.
+    # Every stuck task has a stuck parent, so a walk upwards among them must reach a task twice.
     rank = {task: position for position, task in enumerate(stuck)}
     walked: dict[str, int] = {}
     task = stuck[0]
@@ -61,7 +61,7 @@ class Topology:
         self.downstream = invert(self.upstream)
 
     def descendants(self, starts: Iterable[str], *, up_to: str | None = None) -> set[str]:
-        """`up_to` ends the walk at that task's place in the order, which keeps a local question cheap."""
+        """`up_to` ends the walk at that task's position in the order, so that it need not cover the whole graph."""
         return self._reach(starts, self.downstream, range(self.position[up_to] + 1 if up_to else len(self.tasks)))
 
     def ancestors(self, starts: Iterable[str], *, down_to: str | None = None) -> set[str]:
@@ -87,7 +87,7 @@ class Topology:
 
     @cached_property
     def leaves(self) -> tuple[str, ...]:
-        """The tasks that decide the run's state. A teardown is passed over unless it asks to count."""
+        """The tasks that decide the run's state. A teardown counts only with on_failure_fail_dagrun."""
         counted = {task.task_id for task in self.graph.tasks if task.role is not Role.TEARDOWN or task.fails_run}
         counted = counted or set(self.tasks)
         return tuple(task for task in self.tasks if task in counted and counted.isdisjoint(self.downstream[task]))

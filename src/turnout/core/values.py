@@ -1,4 +1,4 @@
-"""The stored form of an XCom value, for those who must read it without building users' objects.
+"""The stored form of an XCom value, for code that must read it without building users' objects.
 
 A value is strict JSON. What JSON lacks is written as {TAG: kind, "value": ...}, where the inner value is the nearest
 plain JSON: a list for a tuple or a set, ISO text for a date, the fields for a dataclass.

@@ -1,1 +1,1 @@
-"""Connections, and keeping secrets: encrypted at rest, masked where shown. Used on both sides of the socket."""
+"""Connections and secrets: encrypted when stored, and masked when shown. The scheduler and tasks both use this."""

@@ -1,4 +1,4 @@
-"""A connection as plain data, and its spellings: a URI, JSON, or fields. No message here quotes what may be secret."""
+"""A connection as plain data, read from a URI, JSON or fields. No message here quotes a value that may be secret."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from turnout.core.errors import UserError, did_you_mean
 
-# The key of a URI's query under which an extra travels whole, if it is more than names and texts.
+# A URI's query holds the whole extra under this key, if the extra has values that are not strings.
 EXTRA_KEY = "__extra__"
 
 _TEXT_FIELDS = ("conn_type", "description", "host", "schema", "login", "password")
@@ -33,7 +33,7 @@ class ConnectionRecord(Struct, frozen=True):
     extra: str | None = None
 
     def fields(self) -> dict[str, Any]:
-        """All but the id."""
+        """All fields except conn_id."""
         return {name: value for name, value in structs.asdict(self).items() if name != "conn_id"}
 
 
@@ -78,7 +78,7 @@ def from_uri(conn_id: str, uri: str) -> ConnectionRecord:
         raise UserError(f"Its URI has an @ after the host. {_ESCAPE_ADVICE}")
     host = unquote(parts.hostname or "")
     if "/" in host:
-        # A path, in which case matters.
+        # The host is a file path, so it must not be lowercased.
         host = unquote(parts.netloc.rpartition("@")[2].partition(":")[0])
     query = dict(parse_qsl(parts.query, keep_blank_values=True))
     return ConnectionRecord(
@@ -94,7 +94,7 @@ def from_uri(conn_id: str, uri: str) -> ConnectionRecord:
 
 
 def to_uri(record: ConnectionRecord) -> str:
-    """To the letter as Airflow spells it, since some hooks take the text apart."""
+    """Writes the URI exactly as Airflow does, since some hooks parse the text."""
     scheme = f"{record.conn_type.lower().replace('_', '-')}:" if record.conn_type else ""
     protocol, marker, host = (record.host or "").partition("://")
     if not marker or protocol == record.conn_type:

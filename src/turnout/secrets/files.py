@@ -30,13 +30,13 @@ def read_connections(path: Path) -> dict[str, ConnectionRecord]:
 
 
 def read(path: Path, kind: str, convert: Callable[[str, Any], T], *, text_depth: int = 1) -> dict[str, T]:
-    """All entries, or a refusal. To `text_depth` levels down, YAML's scalars are text: a password may be 007 or no."""
+    """Reads all entries, or raises. YAML scalars down to `text_depth` stay strings, since a password may be 007."""
     entries = {}
     for name, value in _entries(path, text_depth).items():
         try:
             entries[name] = convert(name, value)
-        except UserError as refusal:
-            raise UserError(f"{path}: the {kind} {name!r} cannot be read. {refusal}") from None
+        except UserError as error:
+            raise UserError(f"{path}: the {kind} {name!r} cannot be read. {error}") from None
     return entries
 
 
@@ -46,9 +46,8 @@ def _variable(key: str, value: Any) -> VariableRecord:
         value, description = value["value"], value.get("description")
     if not isinstance(description, str | None):
         raise UserError("Its description must be text. Put it in quotes.")
-    return VariableRecord(
-        key, value if isinstance(value, str) else json.dumps(value, indent=2, default=str), description
-    )
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, default=str)
+    return VariableRecord(key, text, description)
 
 
 def _connection(conn_id: str, value: Any) -> ConnectionRecord:
@@ -81,15 +80,15 @@ def _entries(path: Path, text_depth: int) -> dict[str, Any]:
         raise UserError(f"{path} is not valid JSON: {error}." if error.doc.strip() else f"{path} is empty.") from None
     except RecursionError:
         raise UserError(f"{path} is nested too deeply.") from None
-    except UserError as refusal:
-        raise UserError(f"{path}: {refusal}") from None
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
     if not isinstance(entries, dict):
         raise UserError(f"{path} must hold one object, with an entry for each name.")
     return entries
 
 
 def decoded(data: bytes) -> str:
-    """UTF-8, or the UTF-16 that PowerShell writes for `command > file`. JSON's rule tells them apart."""
+    """Decodes UTF-8, or the UTF-16 that PowerShell writes for `command > file`."""
     return data.decode(json.detect_encoding(data))
 
 
@@ -132,7 +131,7 @@ def _yaml(data: bytes, text_depth: int) -> Any:
     except yaml.reader.ReaderError as error:
         raise UserError(f"it is not UTF-8 text, at position {error.position}. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
-        # Its own message would quote the line, and with it perhaps a password.
+        # PyYAML's message would quote the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"line {line} is not valid YAML: {error.problem}.") from None
     except ValueError as error:

@@ -45,14 +45,14 @@ def decrypt(token: str, subject: str) -> str:
 
 
 def add_key() -> None:
-    """Puts a new key first in the file. The others stay, so nothing is lost if what follows is cut short."""
+    """Puts a new key first in the file. The old keys stay, so an interrupted rotation loses nothing."""
     from cryptography.fernet import Fernet
 
     _save([Fernet.generate_key().decode(), *_saved()])
 
 
 def forget_old_keys() -> None:
-    """For when all is encrypted with the newest. One more stays, for whoever read a value just before that."""
+    """Call it once all values use the newest key. The one before stays, for a process that has just read a value."""
     _save(_saved()[:2])
 
 
@@ -70,7 +70,7 @@ def _saved() -> list[str]:
 
 
 def _cipher() -> "MultiFernet | None":
-    """Read each time, so that a running scheduler follows a rotation."""
+    """Reads the keys at each call, so that a running scheduler sees a rotation."""
     from cryptography.fernet import Fernet, MultiFernet
 
     fernets: list[Fernet] = []
@@ -78,14 +78,13 @@ def _cipher() -> "MultiFernet | None":
         try:
             fernets += map(Fernet, keys)
         except ValueError:
-            raise UserError(
-                f"{source} holds something that is not a Fernet key: 32 bytes in URL-safe base64."
-            ) from None
+            message = f"{source} holds something that is not a Fernet key: 32 bytes in URL-safe base64."
+            raise UserError(message) from None
     return MultiFernet(fernets) if fernets else None
 
 
 def _save(keys: Sequence[str]) -> None:
-    """On disk for good before anything is encrypted with it. A temporary file is its owner's alone from the start."""
+    """Syncs the keys to disk before they are used. The temporary file is readable only by its owner."""
     home = settings.made_home()
     try:
         with tempfile.NamedTemporaryFile("w", dir=home, prefix=".fernet-", delete=False) as partial:

@@ -1,4 +1,4 @@
-"""Hiding the secrets in conf, params and XComs. Programs compute with these, so less is hidden than of a Variable."""
+"""Masks the secrets in conf, params and XComs. Programs use these values, so less is masked than in a Variable."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from turnout.secrets import masking
 
 _BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
 _PLACE_IN_LIST = re.compile(r"(page|paging|pagination|next|continuation)_?token")
-# As the last word, these say something about a secret and do not hold it.
+# A name that ends in one of these words describes a secret, and does not hold one.
 _ABOUT = ("name", "type", "path", "file", "count", "limit")
 _STILL_SECRET = ("key", "value", "hash", "string", "url", "password", "secret", "token")
 
@@ -19,7 +19,7 @@ def is_secret(name: str) -> bool:
         return False
     if words and words[-1] in _ABOUT and masking.is_sensitive("_".join(words[:-1])):
         return False
-    # `tokenizer` is another word, and `tokens` and `secretkey` are not.
+    # `tokenizer` only contains a sensitive word by chance, but `tokens` and `secretkey` are sensitive.
     others = [word for word in words if masking.is_sensitive(word[:-2]) and not word.endswith(_STILL_SECRET)]
     if not others and not _PLACE_IN_LIST.search("_".join(words)):
         return True
@@ -27,17 +27,17 @@ def is_secret(name: str) -> bool:
 
 
 def hidden(value: Any, name: str = "") -> Any:
-    """A copy of plain JSON that is fit to show. Numbers and booleans always stay."""
+    """Returns a copy of plain JSON with its secrets masked. Numbers and booleans are never masked."""
     return _hidden(value, is_secret(name))
 
 
 def secrets_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each text that `hidden` replaces, after the name that makes it a secret."""
+    """Yields each string that `hidden` masks, as (the sensitive name, the string)."""
     return _secrets(value, name if is_secret(name) else None)
 
 
 def mask_from_now(value: Any, name: str = "") -> None:
-    """For text that is made from the value, where no name tells any longer what is secret."""
+    """Masks the value's secrets in all later output, since text that is made from it has no names to go by."""
     masking.mask_secret([text for _, text in secrets_in(value, name)])
 
 

@@ -1,4 +1,4 @@
-"""Keeping secrets out of text. A process masks those that it has come across; one that has seen none pays nothing."""
+"""Masks secrets in text. A process masks only the secrets that it has seen, so with none this costs nothing."""
 
 import functools
 import json
@@ -14,15 +14,15 @@ _SENSITIVE_WORDS = (
     *("api_key", "apikey", "access_key", "private_key", "service_key", "service_account", "keyfile_dict"),
     *("connection_string", "dsn", "proxy", "proxies", "webhook_url"),
 )
-# The password of every tutorial, and a word in every traceback.
+# This is the password in every tutorial, and masking it would garble every traceback.
 _NEVER_MASKED = "airflow"
 
-# Longest first, so that a secret which contains another is masked whole. Replaced, never changed: threads read it.
+# Longest first, so that a secret which contains another is masked whole. It is immutable because threads read it.
 _known: tuple[str, ...] = ()
 
 
 def is_sensitive(name: object) -> bool:
-    """Whether a Variable, or a field of some JSON, holds a secret by the look of its name."""
+    """Whether the name of a Variable, or of a JSON field, suggests that it holds a secret."""
     if not isinstance(name, str) or not settings.flag("core", "hide_sensitive_var_conn_fields"):
         return False
     plain = _plain(name)
@@ -39,7 +39,7 @@ def _plain(name: str) -> str:
 
 
 def mask_secret(secret: object, name: str | None = None) -> None:
-    """Hides the text from here on. With a name, and for each field of a dict, only if that name is sensitive."""
+    """Masks the secret in all later output. A named value or a dict's field is masked only if its name is sensitive."""
     global _known
     shortest = settings.integer("logging", "min_length_masked_secret")
     is_secret = is_sensitive(name) if name else not isinstance(secret, Mapping)
@@ -64,7 +64,7 @@ def _secret_texts(value: object, is_secret: bool) -> Iterator[str]:
 
 
 def _spellings(text: str) -> set[str]:
-    """As it is, as it looks inside a URL, JSON or a repr, and line by line, which is how output reaches a log."""
+    """The forms in which a secret can reach a log: as it is, escaped for a URL, JSON or a repr, and line by line."""
     from urllib.parse import quote, quote_plus
 
     encoded = text.encode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Copies of values that are fit to show, and putting the secrets back once someone has edited such a copy."""
+"""Makes copies of values with their secrets masked, and puts the secrets back into a copy that a user has edited."""
 
 import json
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from turnout.secrets.masking import MASK, is_sensitive, json_in, masked
 
 
 def redact(value: Any, name: str | None = None) -> Any:
-    """A copy that is fit to show: without the known secrets, and without whatever has a sensitive name."""
+    """Returns a copy in which the known secrets, and all values with a sensitive name, are masked."""
     return _redacted(value, is_sensitive(name))
 
 
@@ -24,7 +24,7 @@ def _redacted(value: Any, is_secret: bool) -> Any:
 
 
 def redact_stored(text: str, name: str) -> str:
-    """A Variable or an extra as it may be shown. It is the same text if it holds no secret."""
+    """Masks the secrets in a Variable or an extra. Text that holds none is returned unchanged."""
     if is_sensitive(name):
         return MASK
     fields = json_in(text)
@@ -33,7 +33,7 @@ def redact_stored(text: str, name: str) -> str:
 
 
 def restore_stored(edited: str, original: str) -> str:
-    """Undoes redact_stored() in what someone has edited: a mask that they left alone stands for the secret under it."""
+    """Undoes redact_stored() after an edit: each mask that is still there is replaced by the original value."""
     if edited == MASK:
         return original
     fields = json_in(edited)

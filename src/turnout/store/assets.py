@@ -46,25 +46,25 @@ def add_event(db: Database, record: AssetEventRecord) -> None:
         db.execute(asset_deliveries.insert(), [{"dag_id": dag_id, "event": event_id} for dag_id in dag_ids])
 
 
-def find_events(db: Database, question: FindAssetEvents) -> list[AssetEventRecord]:
-    query = select(asset_events.c.record).join(asset_event_keys).where(asset_event_keys.c.key == _key(question.target))
-    if question.after is not None:
-        query = query.where(asset_events.c.at >= question.after)
-    if question.before is not None:
-        query = query.where(asset_events.c.at <= question.before)
-    order = asset_event_keys.c.event.desc() if question.newest_first else asset_event_keys.c.event
-    return list(db.execute(query.order_by(order).limit(question.limit)).scalars())
+def find_events(db: Database, request: FindAssetEvents) -> list[AssetEventRecord]:
+    query = select(asset_events.c.record).join(asset_event_keys).where(asset_event_keys.c.key == _key(request.target))
+    if request.after is not None:
+        query = query.where(asset_events.c.at >= request.after)
+    if request.before is not None:
+        query = query.where(asset_events.c.at <= request.before)
+    order = asset_event_keys.c.event.desc() if request.newest_first else asset_event_keys.c.event
+    return list(db.execute(query.order_by(order).limit(request.limit)).scalars())
 
 
 def last_deliveries(db: Database, after: int) -> dict[str, int]:
-    """The DAGs for which an event later than `after` is waiting, each with the id of its last."""
+    """The DAGs that have an undelivered event with an id above `after`, each with its highest such id."""
     query = select(asset_deliveries.c.dag_id, func.max(asset_deliveries.c.event))
     query = query.where(asset_deliveries.c.run.is_(None), asset_deliveries.c.event > after)
     return dict(db.execute(query.group_by(asset_deliveries.c.dag_id)).all())
 
 
 def undelivered(db: Database, dag_id: str) -> list[AssetEvent]:
-    """Of the updates that have started no run of the DAG yet, the last of each asset and alias."""
+    """The last event of each asset and alias, among those that have not yet started a run of the DAG."""
     last = select(func.max(asset_event_keys.c.event)).group_by(asset_event_keys.c.key)
     last = last.join(asset_deliveries, asset_deliveries.c.event == asset_event_keys.c.event).where(_awaited_by(dag_id))
     records = db.execute(select(asset_events.c.record).where(asset_events.c.id.in_(last))).scalars()

@@ -1,4 +1,4 @@
-"""Backfills. Their runs are ordinary ones, which name them."""
+"""Backfills. Their runs are ordinary runs with a backfill_id."""
 
 from msgspec import structs
 from sqlalchemy import func, select
@@ -11,7 +11,7 @@ from turnout.store.tables import backfills, runs
 
 
 def add(db: Database, backfill: Backfill) -> None:
-    """Gives the record its id."""
+    """Stores the backfill, and sets its id."""
     row = structs.asdict(backfill)
     del row["id"]
     backfill.id = db.execute(backfills.insert().returning(backfills.c.id), row).scalar_one()

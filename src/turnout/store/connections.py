@@ -24,7 +24,7 @@ def get(db: Database, conn_id: str) -> ConnectionRecord | None:
 
 
 def types(db: Database) -> dict[str, str]:
-    """Of all connections, by id. This needs no key."""
+    """The type of each connection, by conn_id. This needs no Fernet key."""
     rows = db.execute(select(connections.c.conn_id, connections.c.conn_type).order_by(connections.c.conn_id))
     return {row.conn_id: row.conn_type for row in rows}
 

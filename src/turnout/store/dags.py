@@ -1,4 +1,4 @@
-"""The DAGs of the DAGs folder, and what came of reading each file."""
+"""The DAGs of the DAGs folder, and the result of parsing each file."""
 
 from collections.abc import Collection, Sequence
 
@@ -50,7 +50,7 @@ def get(db: Database, dag_id: str) -> DagRecord | None:
 
 
 def set_paused(db: Database, dag_id: str, paused: bool) -> None:
-    """Call it in a transaction. A DAG that has only been run from elsewhere keeps this for when it is in the folder."""
+    """Call it in a transaction. A DAG that is not in the folder keeps the setting for when it is added."""
     if not get(db, dag_id) and (latest := versions.latest(db, dag_id)):
         version_id, graph, source = latest
         absent = DagRecord(dag_id, source.path, version_id, graph.owners, paused, False, Timing.of(graph))
@@ -96,17 +96,17 @@ def file(db: Database, path: str) -> FileRecord | None:
 
 
 def record_failure(db: Database, record: FileRecord) -> None:
-    """The file's DAGs stay as they last were."""
+    """Records a failed import. The file's DAGs stay as they were."""
     db.execute(_PUT_FILE, structs.asdict(record))
 
 
 def record_file(db: Database, record: FileRecord, source: DagFile, graphs: Sequence[Graph]) -> None:
-    """Call it in a transaction. A DAG id stays with the file that has it, and is an error in any other."""
+    """Call it in a transaction. A DAG id that another file already defines is an import error of this one."""
     serial = _deactivate(db, source.path)
     for graph in graphs:
         if (other := get(db, graph.dag_id)) and other.is_active:
             record.error = dag_folder.duplicate_id(graph.dag_id, source.path, other.path)
-            # So that this file is read again when the other one changes.
+            # With this stamp, the file is parsed again when the other one changes.
             record.stamps += (dag_folder.stamp(other.path),)
         else:
             version = versions.save(db, graph, source)

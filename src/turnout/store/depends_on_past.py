@@ -21,8 +21,8 @@ class Blocker(NamedTuple):
 
 
 def blocker(db: Database, run: RunRecord, topology: Topology, task_id: str) -> Blocker | None:
-    claim = topology.tasks[task_id].claim
-    if not (claim.depends_on_past or claim.wait_for_downstream):
+    resources = topology.tasks[task_id].claim
+    if not (resources.depends_on_past or resources.wait_for_downstream):
         return None
     query = select(runs.c.id, runs.c.run_id, runs.c.state, runs.c.backfill_id)
     query = query.where(runs.c.dag_id == run.dag_id, runs.c.logical_date < run.logical_date)
@@ -35,7 +35,7 @@ def blocker(db: Database, run: RunRecord, topology: Topology, task_id: str) -> B
     of_before = select(tasks.c.task_id, tasks.c.state).where(tasks.c.run == before.id)
     if before.state is RunState.QUEUED and not db.execute(of_before.limit(1)).first():
         return Blocker(before.id, before.run_id, task_id, TaskState.PENDING)
-    awaited = [task_id, *(topology.downstream[task_id] if claim.wait_for_downstream else ())]
+    awaited = [task_id, *(topology.downstream[task_id] if resources.wait_for_downstream else ())]
     is_unmet = tasks.c.task_id.in_(awaited), tasks.c.state.not_in([TaskState.SUCCESS, TaskState.SKIPPED])
     unmet = db.execute(of_before.where(*is_unmet).limit(1)).first()
     return Blocker(before.id, before.run_id, *unmet) if unmet else None

@@ -1,4 +1,4 @@
-"""Who holds which runs, which ones wait for a scheduler, and what users have asked of their owners."""
+"""Which process owns each run, which runs wait for a scheduler, and users' requests to the owners."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -21,16 +21,12 @@ class RunQueue(NamedTuple):
     dag_id: str
     backfill_id: int | None = None
 
-    def holds_run(self) -> ColumnElement[bool]:
+    def condition(self) -> ColumnElement[bool]:
         return (runs.c.dag_id == self.dag_id) & (runs.c.backfill_id == self.backfill_id)
 
 
 def owners(db: Database) -> list[str]:
-    found: list[str] = []
-    # A step along the index for each, however many runs there are.
-    while owner := db.execute(select(func.min(runs.c.owner)).where(runs.c.owner > max(found, default=""))).scalar():
-        found.append(owner)
-    return found
+    return stored_runs.distinct_values(db, runs.c.owner)
 
 
 def held_by(db: Database, owner: str) -> list[RunRecord]:
@@ -38,7 +34,7 @@ def held_by(db: Database, owner: str) -> list[RunRecord]:
 
 
 def owned_of(db: Database, dag_id: str) -> list[RunRecord]:
-    """The runs of a DAG that a process has taken, or had."""
+    """The runs of a DAG that a process owns, or that have begun and are waiting for a new owner."""
     taken = [name for name in owners(db) if name != SCHEDULER]
     begun = [run for run in begun_and_unheld(db) if run.dag_id == dag_id]
     return [*begun, *stored_runs.where(db, runs.c.owner.in_(taken), runs.c.dag_id == dag_id)]
@@ -49,9 +45,9 @@ def begun_and_unheld(db: Database) -> list[RunRecord]:
     return stored_runs.where(db, runs.c.owner == SCHEDULER, runs.c.state.in_(begun))
 
 
-def hand_over(db: Database, owner: str, heir: str | None, run: int | None = None) -> None:
+def hand_over(db: Database, owner: str, new_owner: str | None, run: int | None = None) -> None:
     only = [] if run is None else [runs.c.id == run]
-    db.execute(runs.update().where(runs.c.owner == owner, *only).values(owner=heir))
+    db.execute(runs.update().where(runs.c.owner == owner, *only).values(owner=new_owner))
 
 
 def waiting_queues(db: Database) -> list[RunQueue]:
@@ -59,16 +55,16 @@ def waiting_queues(db: Database) -> list[RunQueue]:
     return [RunQueue(*row) for row in db.execute(query.distinct())]
 
 
-def waiting(db: Database, line: RunQueue, most: int, *, backwards: bool = False) -> list[RunRecord]:
-    query = select(runs).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED, line.holds_run())
+def waiting(db: Database, queue: RunQueue, most: int, *, backwards: bool = False) -> list[RunRecord]:
+    query = select(runs).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED, queue.condition())
     query = query.order_by(runs.c.logical_date.desc() if backwards else runs.c.logical_date).limit(most)
     return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 
-def count_unfinished(db: Database, line: RunQueue, *, held: bool) -> int:
-    """Of the runs that are the schedulers' business, which those of `turnout run` are not."""
+def count_unfinished(db: Database, queue: RunQueue, *, held: bool) -> int:
+    """Counts runs that schedulers own and, unless `held`, those that wait for one. `turnout run`'s do not count."""
     names = [name for name in owners(db) if Owner.parse(name).is_scheduler and not (held and name == SCHEDULER)]
-    query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, line.holds_run())
+    query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, queue.condition())
     return int(db.execute(query).scalar_one())
 
 
@@ -78,7 +74,7 @@ def add_request(db: Database, run: int, request: Request) -> int:
 
 
 def requests_to(db: Database, owner: str) -> list[tuple[int, int, Request]]:
-    """Each with its own id and its run's, oldest first."""
+    """Returns (request id, run id, request), oldest first."""
     query = select(requests).where(select(runs.c.owner).where(runs.c.id == requests.c.run).scalar_subquery() == owner)
     return [(row.id, row.run, row.event) for row in db.execute(query.order_by(requests.c.id))]
 

@@ -1,4 +1,4 @@
-"""Queries for pages. Each reads in proportion to what it shows or to what is under way, and never to the history."""
+"""Queries for pages. Their cost depends on what is shown or still running, never on the size of the history."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -34,7 +34,7 @@ _UNDER_WAY = runs.c.owner > ""
 
 
 class TaskCount(NamedTuple):
-    """The instances of one task that are in one state. Only those that had a process have times."""
+    """A count of one task's instances in one state. The times cover only instances that had a process."""
 
     run: int
     task_id: str
@@ -49,7 +49,7 @@ class XComEntry(NamedTuple):
     map_index: int
     at: float
     length: int
-    # Only as much as was asked for.
+    # The value may be cut short. `length` is that of the whole.
     value: str
 
 
@@ -58,22 +58,22 @@ def ping(db: Database) -> None:
 
 
 def pulse(db: Database) -> tuple[object, ...]:
-    """Differs once any state, DAG or file has changed."""
+    """Returns a value that changes whenever any state, DAG or file does."""
     return tuple(db.execute(_PULSE).one())
 
 
 def pulse_of(db: Database, dag_id: str, run_ids: Collection[int]) -> tuple[object, ...]:
-    """Differs once the DAG or one of these runs has changed, or the DAG has a new run."""
+    """Returns a value that changes when the DAG or one of these runs does, or when the DAG has a new run."""
     return *db.execute(_PULSE_OF_DAG, {"dag_id": dag_id}).one(), *changes.newest_ids(db, run_ids)
 
 
 def latest_runs(db: Database, dag_id: str, most: int) -> list[RunRecord]:
-    """The one that was made last comes first."""
+    """The DAG's most recently created runs, newest first."""
     return [RunRecord(**row) for row in db.execute(_LATEST_RUNS, {"dag_id": dag_id, "most": most}).mappings()]
 
 
 def last_states(db: Database) -> dict[str, RunState]:
-    """Of the latest run of each DAG in the DAGs folder that has one."""
+    """The state of the latest run of each DAG in the DAGs folder."""
     other = runs.alias()
     latest = select(func.max(other.c.id)).where(other.c.dag_id == dags.c.dag_id).scalar_subquery()
     query = select(runs.c.dag_id, runs.c.state).where(runs.c.id.in_(select(latest).where(dags.c.is_active)))
@@ -81,7 +81,7 @@ def last_states(db: Database) -> dict[str, RunState]:
 
 
 def digests(db: Database, version_ids: Collection[int]) -> dict[int, str]:
-    """Unlike its id, a version's digest never comes to stand for another, so caches go by that."""
+    """The digest of each version. Caches use it as their key, since an id may come to mean another version."""
     query = select(versions.c.id, versions.c.digest).where(versions.c.id.in_(version_ids))
     return {row.id: row.digest for row in db.execute(query)}
 
@@ -108,7 +108,7 @@ def last_end_in(db: Database, backfill_id: int) -> float | None:
 
 
 def task_counts(db: Database, run_ids: Collection[int], task_ids: Collection[str]) -> Iterator[TaskCount]:
-    """It may give other tasks too."""
+    """With many `task_ids`, the result includes the runs' other tasks too."""
     keys = tasks.c.run, tasks.c.task_id, tasks.c.state
     ran = tasks.c.launch > 0
     times = func.min(tasks.c.started_at).filter(ran), func.max(tasks.c.ended_at).filter(ran)
@@ -133,7 +133,7 @@ def runs_under_way(db: Database) -> list[tuple[str, RunState, int]]:
 
 
 def tasks_under_way(db: Database) -> list[tuple[tuple[int, str], Resources | None, TaskState, int]]:
-    """Those that have been let run and have not ended: how many, by version and task, own claim and state."""
+    """Counts the unfinished tasks that are past PENDING, by version and task, the try's resources, and state."""
     keys = runs.c.version_id, tasks.c.task_id, tasks.c.claim, tasks.c.state
     begun = [state for state in TaskState if not state.finished and state is not TaskState.PENDING]
     query = select(*keys, func.count()).join_from(runs, tasks).where(tasks.c.state.in_(begun)).group_by(*keys)

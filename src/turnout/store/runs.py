@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import Column, ColumnElement, Select, func, select
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
@@ -17,13 +17,12 @@ _INSTANCE_COLUMNS = [column for column in tasks.c if column.name != "run"]
 
 
 def add(db: Database, run: RunRecord) -> None:
-    """Call it in a transaction. Gives the record its id."""
+    """Stores the run, and sets its id. Call it in a transaction."""
     row = structs.asdict(run)
     del row["id"]
     run.id = db.execute(runs.insert().returning(runs.c.id), row).scalar_one()
-    db.execute(
-        changes.INSERT, {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at}
-    )
+    created = {"run": run.id, "try_number": 0, "state": run.state, "reason": run.reason, "at": run.queued_at}
+    db.execute(changes.INSERT, created)
 
 
 def get(db: Database, dag_id: str, run_id: str) -> RunRecord | None:
@@ -44,12 +43,12 @@ def find(
     types: Collection[str] | None = None,
     limit: int | None = None,
 ) -> list[RunRecord]:
-    """Latest logical date first. All bounds are on the logical date."""
+    """Returns the latest logical date first. All bounds are on the logical date."""
     date = runs.c.logical_date
     conditions: list[ColumnElement[bool] | None] = [
         None if run_id is None else runs.c.run_id == run_id,
         None if states is None else runs.c.state.in_(states),
-        # Dates are exact to the microsecond, which a float's last digits are not.
+        # Dates have microsecond precision, and a float may differ in its last digits.
         None if at is None else date.between(at - 5e-7, at + 5e-7),
         None if since is None else date >= since,
         None if until is None else date <= until,
@@ -63,9 +62,8 @@ def find(
 
 def latest(db: Database, dag_id: str) -> RunRecord | None:
     """The run that was made last, whatever its logical date."""
-    return next(
-        iter(_records(db, select(runs).where(runs.c.dag_id == dag_id).order_by(runs.c.id.desc()).limit(1))), None
-    )
+    query = select(runs).where(runs.c.dag_id == dag_id).order_by(runs.c.id.desc()).limit(1)
+    return next(iter(_records(db, query)), None)
 
 
 def by_id(db: Database, run: int) -> RunRecord | None:
@@ -83,17 +81,21 @@ def update(db: Database, run: RunRecord, **columns: object) -> None:
 
 
 def delete(db: Database, ids: Collection[int]) -> int:
-    """Returns the number of runs and tasks that went."""
+    """Returns the number of runs and tasks that were deleted."""
     return sum(db.execute(key.table.delete().where(key.in_(ids))).rowcount for key in (tasks.c.run, runs.c.id))
 
 
 def dag_ids(db: Database) -> list[str]:
-    """Of every DAG that has run, be it from the DAGs folder or not."""
-    found = [""]
-    # A step along the index for each DAG. DISTINCT would read every run.
-    while dag_id := db.execute(select(func.min(runs.c.dag_id)).where(runs.c.dag_id > found[-1])).scalar():
-        found.append(dag_id)
-    return found[1:]
+    """The ids of all DAGs that have a run, whether or not they are in the DAGs folder."""
+    return distinct_values(db, runs.c.dag_id)
+
+
+def distinct_values(db: Database, column: Column[str]) -> list[str]:
+    """Steps along the column's index from each value to the next, since DISTINCT would read every run."""
+    steps = select(func.min(column).label("value")).where(column > "").cte(recursive=True)
+    following = select(func.min(column)).where(column > steps.c.value).scalar_subquery()
+    steps = steps.union_all(select(following).where(steps.c.value.is_not(None)))
+    return list(filter(None, db.execute(select(steps.c.value)).scalars()))
 
 
 def instance(db: Database, run: int, key: TaskKey) -> TaskInstanceRecord | None:
@@ -119,7 +121,7 @@ def _records(db: Database, query: Select[Any]) -> list[RunRecord]:
 
 
 def tasks_of(db: Database, run: RunRecord) -> list[TaskInstanceRecord]:
-    """In order of id. A run that has not begun has every task of its DAG, with no state."""
+    """The run's task instances, by id. A run that has not begun has every task of its DAG, with no state."""
     if stored := instances(db, run.id):
         return stored
     task_ids = sorted(task.task_id for task in versions.load(db, run.version_id).graph.tasks)

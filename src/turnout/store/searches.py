@@ -31,7 +31,7 @@ _xcoms = (
     .subquery()
 )
 
-# By the names that the REST API gives them.
+# The keys are the names that the REST API uses.
 _OF_RUN: dict[str, Column] = {
     "id": runs.c.id,
     "dag_id": runs.c.dag_id,
@@ -88,11 +88,11 @@ class FoundXCom(NamedTuple):
 @dataclass(frozen=True)
 class Search:
     conditions: Sequence[Condition] = ()
-    # Fields, each with a minus before it to descend.
+    # The fields to sort by. A leading minus sorts in descending order.
     order: Sequence[str] = ()
     limit: int = 50
     offset: int = 0
-    # Of tasks: only these, as the ids of the tasks that count in each version. None stands for all of a version's.
+    # Limits a search of tasks to these task ids, by version. None allows all tasks of a version.
     among: Mapping[int, frozenset[str] | None] | None = None
 
 
@@ -119,12 +119,11 @@ def count_tasks(db: Database, search: Search) -> int:
 
 
 def runs_with_tasks(db: Database, of_run: Sequence[Condition], of_task: Sequence[Condition]) -> list[RunRecord]:
-    """All runs that have such a task, the earliest date first. With nothing asked of the task, any run will do."""
+    """The runs that have a matching task, earliest date first. With no `of_task`, a run needs no task."""
     query = select(runs).where(*_where(Search(of_run), RUN_FIELDS)).order_by(runs.c.logical_date, runs.c.id)
     if of_task:
-        query = query.where(
-            select(tasks).where(tasks.c.run == runs.c.id, *_where(Search(of_task), TASK_FIELDS)).exists()
-        )
+        matching = select(tasks).where(tasks.c.run == runs.c.id, *_where(Search(of_task), TASK_FIELDS))
+        query = query.where(matching.exists())
     return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 
@@ -133,9 +132,10 @@ def dags_with_run(db: Database, conditions: Sequence[Condition]) -> set[str]:
 
 
 def find_xcoms(db: Database, search: Search) -> tuple[list[FoundXCom], int]:
-    """A page of them, and how many there are in all."""
+    """Returns a page of XComs, and the total count."""
     query = select(_xcoms).join(runs, runs.c.id == _xcoms.c.run).where(*_where(search, XCOM_FIELDS))
-    if len(only := list(db.execute(_runs_named(search).limit(2)).scalars())) < 2:
+    of_run = Search([each for each in search.conditions if each.field in ("dag_id", "run_id")])
+    if len(only := db.execute(select(runs.c.id).where(*_where(of_run, RUN_FIELDS)).limit(2)).scalars().all()) < 2:
         # A database looks up a union by index only when it is given a constant.
         query = query.where(_xcoms.c.run.in_(only))
     total = db.execute(select(func.count()).select_from(query.subquery())).scalar_one()
@@ -149,11 +149,6 @@ def find_xcoms(db: Database, search: Search) -> tuple[list[FoundXCom], int]:
 def version_ids(db: Database, dag_ids: Collection[str] | None) -> list[int]:
     query = select(versions.c.id)
     return list(db.execute(query.where(versions.c.dag_id.in_(dag_ids)) if dag_ids else query).scalars())
-
-
-def _runs_named(search: Search) -> Select[Any]:
-    named = [each for each in search.conditions if each.field in ("dag_id", "run_id")]
-    return select(runs.c.id).where(*_where(Search(named), RUN_FIELDS))
 
 
 def _where(search: Search, fields: Mapping[str, Column]) -> Iterator[Column]:
@@ -170,14 +165,9 @@ def _where(search: Search, fields: Mapping[str, Column]) -> Iterator[Column]:
         alike: dict[frozenset[str] | None, list[int]] = {}
         for version_id, task_ids in search.among.items():
             alike.setdefault(task_ids, []).append(version_id)
-        yield or_(
-            false(),
-            *(
-                runs.c.version_id.in_(ids) & tasks.c.task_id.in_(named) if named else runs.c.version_id.in_(ids)
-                for named, ids in alike.items()
-                if named is None or named
-            ),
-        )
+        whole = [runs.c.version_id.in_(ids) for named, ids in alike.items() if named is None]
+        some = [runs.c.version_id.in_(ids) & tasks.c.task_id.in_(named) for named, ids in alike.items() if named]
+        yield or_(false(), *whole, *some)
 
 
 def _paged(query: Select[Any], search: Search, fields: Mapping[str, Column], unique: list[Column]) -> Select[Any]:
@@ -189,7 +179,7 @@ def _paged(query: Select[Any], search: Search, fields: Mapping[str, Column], uni
 
 
 def _ordered(column: Column, descends: bool) -> Column:
-    """Null counts as the greatest, as in PostgreSQL. SQLite must be told."""
+    """Sorts NULL as the greatest value, which is PostgreSQL's default but not SQLite's."""
     if not getattr(column, "nullable", True):
         return column.desc() if descends else column
     return column.desc().nulls_first() if descends else column.nulls_last()

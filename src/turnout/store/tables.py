@@ -8,21 +8,7 @@ from typing import Any
 
 import msgspec
 import sqlalchemy
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Dialect,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    TypeDecorator,
-    UniqueConstraint,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Dialect, Double, ForeignKey, Index, Integer, LargeBinary, Table
 
 from turnout.core.assets import AssetEventRecord, AssetSpec
 from turnout.core.events import Deferral, Request
@@ -36,15 +22,15 @@ from turnout.core.timetables import Interval
 REVISION = "0002"
 VERSION_TABLE = "turnout_version"
 
-metadata = MetaData()
+metadata = sqlalchemy.MetaData()
 
-# In the order of its bytes, as in SQLite, whatever the server's locale.
+# Text sorts by its bytes, as in SQLite, whatever the PostgreSQL server's locale.
 Text = sqlalchemy.Text().with_variant(sqlalchemy.Text(collation="C"), "postgresql")
-# For counters that only grow. In SQLite, only INTEGER counts by itself, and has 64 bits anyway.
+# A 64-bit id. SQLite auto-increments only an INTEGER column, which has 64 bits there.
 LongId = BigInteger().with_variant(Integer(), "sqlite")
 
 
-class Json(TypeDecorator[Any]):
+class JsonText(sqlalchemy.TypeDecorator[Any]):
     """A value of the given type, as JSON text."""
 
     impl = sqlalchemy.Text
@@ -62,7 +48,7 @@ class Json(TypeDecorator[Any]):
         return lambda text: None if text is None else decode(text)
 
 
-class Word(TypeDecorator[Any]):
+class EnumText(sqlalchemy.TypeDecorator[Any]):
     """A member of an enum, as plain text, so that a new member needs no migration."""
 
     impl = sqlalchemy.Text
@@ -85,11 +71,8 @@ def _of_run(**options: Any) -> Column[int]:
 
 
 def _task_key() -> list[Column[Any]]:
-    return [
-        _of_run(primary_key=True),
-        Column("task_id", Text, primary_key=True),
-        Column("map_index", Integer, primary_key=True),
-    ]
+    of_task = Column("task_id", Text, primary_key=True), Column("map_index", Integer, primary_key=True)
+    return [_of_run(primary_key=True), *of_task]
 
 
 # The text of a DAG file. Kept apart from versions, since one file may define a thousand DAGs.
@@ -111,13 +94,13 @@ versions = Table(
     _required("digest", Text, unique=True),
     _required("dag_id", Text),
     _required("source_id", Integer, ForeignKey(sources.c.id)),
-    _required("graph", Json(Graph)),
+    _required("graph", JsonText(Graph)),
     _required("created_at", Double),
-    # Schedulers and workers remember what an id stood for.
+    # Schedulers and workers cache versions by id, so an id must never be reused.
     sqlite_autoincrement=True,
 )
 
-# What a version's graph says of each task, again, so that SQL from DAG code can filter and join by it.
+# A copy of some of each task's fields in the graph, so that SQL from DAG code can filter and join by them.
 version_tasks = Table(
     "turnout_version_tasks",
     metadata,
@@ -137,9 +120,9 @@ dag_files = Table(
     "turnout_dag_files",
     metadata,
     Column("path", Text, primary_key=True),
-    # Of the file itself, and of all that its import read.
-    _required("stamps", Json(tuple[Stamp, ...])),
-    _required("variables", Json(tuple[str, ...])),
+    # The stamps of the file, and of every file that its import read.
+    _required("stamps", JsonText(tuple[Stamp, ...])),
+    _required("variables", JsonText(tuple[str, ...])),
     Column("error", Text),
     _required("parsed_at", Double),
     _required("seconds", Double),
@@ -151,14 +134,14 @@ dags = Table(
     Column("dag_id", Text, primary_key=True),
     _required("path", Text, index=True),
     _required("version_id", Integer, ForeignKey(versions.c.id)),
-    _required("owners", Json(tuple[str, ...])),
+    _required("owners", JsonText(tuple[str, ...])),
     _required("is_paused", Boolean),
     # False once no file defines it. Its runs and its pause stay.
     _required("is_active", Boolean),
-    _required("timing", Json(Timing)),
+    _required("timing", JsonText(Timing)),
     # The interval of the last scheduled run. Kept here, so that deleting old runs does not bring them back.
-    Column("last_interval", Json(Interval)),
-    # Above all others once the row has changed, so the scheduler reads only what is new.
+    Column("last_interval", JsonText(Interval)),
+    # A changed row gets the highest serial, so that the scheduler can read only the rows that changed.
     _required("serial", LongId, index=True),
 )
 
@@ -186,8 +169,8 @@ runs = Table(
     _required("run_id", Text),
     _required("version_id", Integer, ForeignKey(versions.c.id)),
     _required("run_type", Text),
-    _required("state", Word(RunState)),
-    Column("reason", Json(Reason)),
+    _required("state", EnumText(RunState)),
+    Column("reason", JsonText(Reason)),
     _required("conf", Text),
     _required("logical_date", Double),
     _required("interval_start", Double),
@@ -199,10 +182,10 @@ runs = Table(
     _required("triggered_by", Text),
     Column("user", Text),
     Column("note", Text),
-    # Who is driving it, or "scheduler" while it waits for one. None once it has ended and its callback has run.
+    # The process that drives it, or "scheduler" while it waits for one. None after its end and its callback.
     Column("owner", Text),
     Column("backfill_id", Integer, ForeignKey(backfills.c.id)),
-    UniqueConstraint("dag_id", "run_id"),
+    sqlalchemy.UniqueConstraint("dag_id", "run_id"),
     Index("turnout_runs_by_owner", "owner", "state", "dag_id", "backfill_id", "logical_date"),
     Index("turnout_runs_by_date", "dag_id", "logical_date"),
     Index("turnout_runs_by_due", "dag_id", "run_after"),
@@ -211,17 +194,17 @@ runs = Table(
     Index("turnout_runs_by_state", "dag_id", "state", "logical_date"),
     Index("turnout_runs_by_backfill", "backfill_id", "state"),
     Index("turnout_runs_by_version", "version_id"),
-    # The id of a deleted run must not come back while its tasks' processes may still be about.
+    # The id of a deleted run must not be reused, since its tasks' processes may still be running.
     sqlite_autoincrement=True,
 )
 
-# What users have asked of a run that has a living owner. The owner removes a request as it carries it out.
+# Clearings and markings for a run whose owner is alive. The owner deletes a request when it applies it.
 requests = Table(
     "turnout_requests",
     metadata,
     Column("id", Integer, primary_key=True),
     _of_run(index=True),
-    _required("event", Json(Request)),
+    _required("event", JsonText(Request)),
     sqlite_autoincrement=True,
 )
 
@@ -229,8 +212,8 @@ tasks = Table(
     "turnout_tasks",
     metadata,
     *_task_key(),
-    _required("state", Word(TaskState)),
-    Column("reason", Json(Reason)),
+    _required("state", EnumText(TaskState)),
+    Column("reason", JsonText(Reason)),
     _required("try_number", Integer),
     _required("max_tries", Integer),
     _required("launch", Integer),
@@ -240,8 +223,8 @@ tasks = Table(
     Column("ended_at", Double),
     Column("due_at", Double),
     _required("items", Integer),
-    Column("deferral", Json(Deferral)),
-    Column("claim", Json(Resources)),
+    Column("deferral", JsonText(Deferral)),
+    Column("claim", JsonText(Resources)),
     sqlite_with_rowid=False,
 )
 
@@ -256,9 +239,9 @@ changes = Table(
     Column("map_index", Integer),
     _required("try_number", Integer),
     _required("state", Text),
-    _required("reason", Json(Reason)),
+    _required("reason", JsonText(Reason)),
     _required("at", Double),
-    # Few changes are in it: a run's clearings, and the tries that were sent to workers.
+    # This index is small: it has only the clearings of runs, and the tries that were sent to workers.
     Index(
         "turnout_changes_queued", "run", "task_id", "map_index", sqlite_where=_IS_QUEUED, postgresql_where=_IS_QUEUED
     ),
@@ -324,7 +307,7 @@ asset_uses = Table(
     Column("key", Text, primary_key=True),
     Column("dag_id", Text, primary_key=True, index=True),
     _required("awaits", Boolean),
-    Column("declared", Json(AssetSpec)),
+    Column("declared", JsonText(AssetSpec)),
 )
 
 asset_events = Table(
@@ -332,7 +315,7 @@ asset_events = Table(
     metadata,
     Column("id", LongId, primary_key=True),
     _required("at", Double, index=True),
-    _required("record", Json(AssetEventRecord)),
+    _required("record", JsonText(AssetEventRecord)),
     sqlite_autoincrement=True,
 )
 
@@ -362,7 +345,7 @@ users = Table(
     _required("password_hash", Text),
 )
 
-# Tokens that were given up by logging out, until they would have expired.
+# Tokens that were revoked by logging out. A row stays until its token would have expired.
 revoked_tokens = Table(
     "turnout_revoked_tokens", metadata, Column("token_id", Text, primary_key=True), _required("expires_at", Double)
 )
@@ -385,7 +368,7 @@ leases = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     _required("expires_at", Double),
-    _required("standing", Json(LeaseInfo)),
+    _required("standing", JsonText(LeaseInfo)),
 )
 
 tickets = Table(
@@ -397,7 +380,7 @@ tickets = Table(
     _required("map_index", Integer),
     _required("launch", Integer),
     _required("queue", Text),
-    # Who is waiting for it. A run that has ended has no owner, but may have tasks that are still being stopped.
+    # The process that waits for the result. An ended run has no owner, but its tasks may still be stopping.
     _required("owner", Text),
     _required("order", LargeBinary),
     Column("worker", Text, index=True),
@@ -420,6 +403,6 @@ log_parts = Table(
     _required("size", BigInteger),
     Column("data", LargeBinary),
     Column("remote", Text),
-    UniqueConstraint("segment", "position"),
+    sqlalchemy.UniqueConstraint("segment", "position"),
     Index("turnout_log_parts_by_name", "run", "name"),
 )

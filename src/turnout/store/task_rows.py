@@ -1,4 +1,4 @@
-"""The rows of `version_tasks`, which all follow from the versions' graphs."""
+"""The rows of `version_tasks`, which are derived from the versions' graphs."""
 
 from sqlalchemy import Connection, exists, select
 

@@ -12,11 +12,11 @@ from turnout.store.db.upserts import upsert
 from turnout.store.tables import task_state
 
 
-def get(db: Database, question: GetTaskState) -> str | None:
-    if not (run := runs.get(db, question.dag_id, question.run_id)):
+def get(db: Database, request: GetTaskState) -> str | None:
+    if not (run := runs.get(db, request.dag_id, request.run_id)):
         return None
     is_current = or_(task_state.c.expires_at.is_(None), task_state.c.expires_at > time.time())
-    return db.execute(select(task_state.c.value).where(*_matching(run.id, question), is_current)).scalar()
+    return db.execute(select(task_state.c.value).where(*_matching(run.id, request), is_current)).scalar()
 
 
 def put(db: Database, change: SetTaskState) -> None:
@@ -30,6 +30,6 @@ def put(db: Database, change: SetTaskState) -> None:
             db.execute(upsert(task_state), row | change.task._asdict())
 
 
-def _matching(run: int, asked: GetTaskState | SetTaskState) -> list[ColumnElement[bool]]:
-    values = {"run": run, "key": asked.key} | asked.task._asdict()
+def _matching(run: int, request: GetTaskState | SetTaskState) -> list[ColumnElement[bool]]:
+    values = {"run": run, "key": request.key} | request.task._asdict()
     return [task_state.c[name] == value for name, value in values.items() if value is not None]

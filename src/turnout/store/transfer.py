@@ -15,7 +15,7 @@ _BATCH_ROWS, _BATCH_BYTES = 5000, 2**23
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
-    """From SQLite to an empty PostgreSQL: all of it, read back and compared, or nothing. Gives each table's rows."""
+    """Copies SQLite to an empty PostgreSQL in one transaction, and verifies it. Returns each table's row count."""
     counts = {}
     with source.transaction(), target.transaction():
         for table in tables.metadata.sorted_tables:
@@ -40,7 +40,7 @@ def _copy_table(source: Database, target: Database, table: Table) -> int:
 
 
 def _as_stored(table: Table) -> sqlalchemy.TableClause:
-    """Without decoding, so that a value is copied as it is."""
+    """The table with plain column types, so that values are copied without being decoded."""
     kinds = {each.name: each.type.impl if isinstance(each.type, TypeDecorator) else each.type for each in table.c}
     return sqlalchemy.table(table.name, *(sqlalchemy.column(name, kind) for name, kind in kinds.items()))
 
@@ -66,7 +66,7 @@ def _digest(db: Database, table: Table) -> bytes:
 
 
 def _last_id(source: Database, table: Table, serial: sqlalchemy.Column[int]) -> int:
-    """The ids of deleted rows must not come back either."""
+    """The highest id ever used, so that the ids of deleted rows are not reused either."""
     sequences = sqlalchemy.table("sqlite_sequence", sqlalchemy.column("name"), sqlalchemy.column("seq"))
     given_out = source.execute(select(sequences.c.seq).where(sequences.c.name == table.name)).scalar()
     return int(given_out or source.execute(select(func.max(serial))).scalar() or 0)

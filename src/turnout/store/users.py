@@ -1,4 +1,4 @@
-"""Those who may log in to the web server, the tokens that they have given up, and what they have done."""
+"""The web server's users, their revoked tokens, and the log of their actions."""
 
 from collections.abc import Collection
 from typing import NamedTuple

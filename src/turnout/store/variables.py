@@ -28,7 +28,7 @@ def keys(db: Database) -> list[str]:
 
 def put(db: Database, change: SetVariable) -> None:
     """Call it in a transaction."""
-    _outdate_readers(db, change)
+    _reparse_readers(db, change)
     if change.value is None:
         db.execute(variables.delete().where(variables.c.key == change.key))
         return
@@ -36,14 +36,13 @@ def put(db: Database, change: SetVariable) -> None:
     db.execute(upsert(variables, keeping=["description"] if change.description is None else []), row)
 
 
-def _outdate_readers(db: Database, change: SetVariable) -> None:
-    """A DAG file that read the Variable at import may now define something else."""
-    # A value whose key is lost can still be replaced.
+def _reparse_readers(db: Database, change: SetVariable) -> None:
+    """Marks the DAG files that read the Variable at import for parsing, since their DAGs may now differ."""
+    # A value that can no longer be decrypted can still be replaced.
     with contextlib.suppress(UserError):
         if change.value == get(db, change.key):
             return
-    for path, read in db.execute(
-        select(dag_files.c.path, dag_files.c.variables).where(dag_files.c.variables != ())
-    ).all():
-        if change.key in read:
+    readers = select(dag_files.c.path, dag_files.c.variables).where(dag_files.c.variables != ())
+    for path, keys_read in db.execute(readers).all():
+        if change.key in keys_read:
             db.execute(dag_files.update().where(dag_files.c.path == path).values(stamps=()))

@@ -1,6 +1,6 @@
-"""Our tables under the names and with the columns of Airflow's, 2 and 3 at once.
+"""Views that show our tables under the names and columns of Airflow's, for Airflow 2 and 3 at once.
 
-None is stored. Each is put before a query that names it, so none can clash with a real Airflow in the same database.
+They are not stored, so none can clash with a real Airflow's tables. Each is prepended to a query that names it.
 """
 
 import hashlib
@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Callable
 
+from msgspec import structs
 from sqlalchemy import func, select
 
 from turnout.core import timetables
@@ -20,7 +21,8 @@ from turnout.store.db.readers import SqlReader
 
 
 def definition(sql: SqlReader, name: str) -> str:
-    return _VIEWS[name](sql)
+    """The query behind a view. Airflow 2 calls an asset a dataset."""
+    return _VIEWS[name.replace("dataset", "asset")](sql)
 
 
 def _dag_run(sql: SqlReader) -> str:
@@ -40,20 +42,20 @@ def _dag_run(sql: SqlReader) -> str:
 
 
 def _task_instance(sql: SqlReader) -> str:
-    def claimed(column: str, field: str, kind: str) -> str:
-        """A policy may have given the try its own."""
+    def resource(column: str, field: str, kind: str) -> str:
+        """The try's own value, if task_instance_mutation_hook gave it one, and otherwise the task's."""
         own = f"coalesce(CAST({sql.json_text('t.claim', field)} AS {kind}), {sql.literal(getattr(Resources(), field))})"
         return f"CASE WHEN t.claim IS NULL THEN v.{column} ELSE {own} END AS {column}"
 
     at, of_task = sql.timestamp, "x.run = r.id AND x.task_id = v.task_id AND x.map_index = coalesce(t.map_index, -1)"
     last_queued = f"FROM turnout_changes x WHERE {of_task} AND x.state = 'queued'"
-    # A run's owner hears only after a moment that a worker has begun a task.
+    # A task that a worker has claimed counts as running, though the run's owner records that a moment later.
     is_begun = f"t.state = 'queued' AND EXISTS (SELECT 1 FROM turnout_tickets x WHERE {of_task} AND x.worker <> '')"
     worker = f"""
         SELECT {sql.json_text("x.reason", "worker")} FROM turnout_changes x WHERE {of_task} AND x.state = 'running'
         AND x.id > (SELECT max(x.id) {last_queued}) ORDER BY x.id LIMIT 1
     """
-    # From the version's tasks, since a run has rows of its own only once it begins.
+    # The query starts from the version's tasks, since a run has task rows only once it begins.
     return f"""
         SELECT r.dag_id, r.run_id, v.task_id, coalesce(t.map_index, -1) AS map_index,
         CASE WHEN {is_begun} THEN 'running' ELSE nullif(t.state, 'none') END AS state,
@@ -63,8 +65,8 @@ def _task_instance(sql: SqlReader) -> str:
         coalesce((SELECT {at("max(x.at)")} {last_queued}), {at("t.started_at")}) AS queued_dttm,
         {at("coalesce(t.ended_at, t.started_at, r.queued_at)")} AS updated_at,
         CASE WHEN t.launch > 0 THEN coalesce(({worker}), {sql.literal(socket.gethostname())}) END AS hostname,
-        v.operator, {claimed("pool", "pool", "text")}, {claimed("pool_slots", "slots", "bigint")},
-        {claimed("queue", "queue", "text")}, {claimed("priority_weight", "weight", "bigint")},
+        v.operator, {resource("pool", "pool", "text")}, {resource("pool_slots", "slots", "bigint")},
+        {resource("queue", "queue", "text")}, {resource("priority_weight", "weight", "bigint")},
         (SELECT x.note FROM turnout_task_notes x WHERE {of_task}) AS note
         FROM turnout_runs r JOIN turnout_version_tasks v ON v.version_id = r.version_id
         LEFT JOIN turnout_tasks t ON t.run = r.id AND t.task_id = v.task_id
@@ -96,7 +98,7 @@ def _xcom(sql: SqlReader) -> str:
 
 
 def _log(sql: SqlReader) -> str:
-    """An even id is that of a task's change of state, and an odd one that of something that a user did."""
+    """Even ids are tasks' changes of state, and odd ids are users' actions."""
     at = sql.timestamp
     return f"""
         SELECT 2 * c.id AS id, {at("c.at")} AS dttm, r.dag_id, r.run_id, c.task_id, c.map_index, c.try_number,
@@ -114,7 +116,7 @@ def _log(sql: SqlReader) -> str:
     """
 
 
-# Those of the folder, and those that have only been run from a file elsewhere.
+# The DAGs of the folder, and those that have only been run from a file elsewhere.
 _ALL_DAGS = """(
     SELECT dag_id, version_id, is_paused, is_active FROM turnout_dags
     UNION ALL
@@ -154,7 +156,7 @@ def _schedule_of(dag: DagRecord) -> list[object]:
     schedule = dag.timing.schedule
     if isinstance(schedule, timetables.Never):
         return [dag.dag_id, "Asset" if dag.timing.asset_condition else None, *[None] * 4]
-    # Only the DAG's file could work out the next run of a timetable of the user's own.
+    # The next run of a custom timetable is unknown here, since only its DAG file can work it out.
     is_known = not isinstance(schedule, timetables.Custom)
     plan = timetables.next_run(schedule, dag.timing.window, dag.last_interval, time.time()) if is_known else None
     times = [plan.interval.start, *plan.interval, plan.run_after] if plan else [None] * 4
@@ -192,9 +194,7 @@ def _variable(sql: SqlReader) -> str:
 
 def _slot_pool(sql: SqlReader) -> str:
     listed = enumerate(pools.by_name(sql.db).values(), 1)
-    rows = sql.values(
-        [number, each.name, each.slots, each.description, each.include_deferred] for number, each in listed
-    )
+    rows = sql.values([number, *structs.astuple(pool)] for number, pool in listed)
     return f"""
         SELECT column1 AS id, column2 AS pool, column3 AS slots, column4 AS description, column5 AS include_deferred
         FROM {rows} AS pools
@@ -202,7 +202,7 @@ def _slot_pool(sql: SqlReader) -> str:
 
 
 def _asset(sql: SqlReader) -> str:
-    """Those that a DAG declares, and those that have only been updated through an alias."""
+    """The assets that a DAG declares, and those that have only been updated through an alias."""
     uses, keys, events = tables.asset_uses, tables.asset_event_keys, tables.asset_events
     latest = select(func.max(keys.c.event)).where(keys.c.key.like("uri:%")).group_by(keys.c.key)
     updated = sql.db.execute(select(events.c.record).where(events.c.id.in_(latest))).scalars()
@@ -216,7 +216,7 @@ def _asset(sql: SqlReader) -> str:
 
 
 def _asset_id(uri: str) -> int:
-    """We identify an asset by its URI, and Airflow's tables by a number. This one fits a float too."""
+    """Derives the numeric id that Airflow's tables have from the URI. It is small enough for a float."""
     return int.from_bytes(hashlib.sha256(uri.encode()).digest()[:6])
 
 
@@ -253,9 +253,6 @@ _VIEWS: dict[str, Callable[[SqlReader], str]] = {
     "dag": _dag,
     "dag_run": _dag_run,
     "dag_tag": _dag_tag,
-    "dataset": _asset,
-    "dataset_dag_run_queue": _asset_dag_run_queue,
-    "dataset_event": _asset_event,
     "import_error": _import_error,
     "log": _log,
     "slot_pool": _slot_pool,

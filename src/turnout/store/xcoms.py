@@ -1,4 +1,4 @@
-"""The values that tasks leave for each other. The journal writes most of them."""
+"""XComs. Most are written by WriteBatch, together with their task's change of state."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -15,23 +15,19 @@ from turnout.store.db.upserts import upsert
 from turnout.store.tables import runs, xcoms
 
 
-def pull(db: Database, question: PullXComs) -> list[XComRecord]:
+def pull(db: Database, request: PullXComs) -> list[XComRecord]:
     """With prior dates, each task's values are those of the latest run that has any."""
-    query = _pull_query(
-        question.task_ids is not None,
-        question.key is not None,
-        question.map_indexes is not None,
-        question.include_prior_dates,
-    )
-    parameters = {name: getattr(question, name) for name in ("dag_id", "run_id", "key", "map_indexes")}
-    one_by_one = question.include_prior_dates and question.task_ids
-    groups = [(task_id,) for task_id in question.task_ids or ()] if one_by_one else [question.task_ids]
+    filters = (each is not None for each in (request.task_ids, request.key, request.map_indexes))
+    query = _pull_query(*filters, request.include_prior_dates)
+    parameters = {name: getattr(request, name) for name in ("dag_id", "run_id", "key", "map_indexes")}
+    one_by_one = request.include_prior_dates and request.task_ids
+    groups = [(task_id,) for task_id in request.task_ids or ()] if one_by_one else [request.task_ids]
     return [XComRecord(*row) for task_ids in groups for row in db.execute(query, parameters | {"task_ids": task_ids})]
 
 
 @cache
 def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) -> Select[Any]:
-    """Nearly every task pulls, and building a query costs more than running it."""
+    """The query is cached, since nearly every task pulls, and building it costs more than running it."""
 
     def matching(table: FromClause) -> list[ColumnElement[bool]]:
         filters = [
@@ -53,21 +49,20 @@ def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) 
 
 
 def push(db: Database, run: int, pushed: PushXCom, now: float) -> None:
-    """For a task whose run is in another process's journal."""
+    """Writes at once, for a task whose run is driven by another process."""
     db.execute(upsert(xcoms), {"run": run, "key": pushed.key, "value": pushed.value, "at": now} | pushed.task._asdict())
 
 
 def delete(db: Database, keys: Iterable[tuple[int, TaskKey, str]]) -> None:
-    """By run, task and key. Call it in a transaction."""
+    """Each key is (run, task, XCom key). Call it in a transaction."""
     statement = xcoms.delete().where(*(column == bindparam(column.name) for column in xcoms.primary_key))
     db.execute_prepared(db.prepare(statement), ({"run": run, "key": key} | task._asdict() for run, task, key in keys))
 
 
 def return_values(db: Database, run: int, task_id: str | None = None) -> dict[TaskKey, str]:
-    """In order of task and index."""
-    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.value).where(
-        xcoms.c.run == run, xcoms.c.key == RETURN_KEY
-    )
+    """The tasks' return values, in order of task and index."""
+    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.value)
+    query = query.where(xcoms.c.run == run, xcoms.c.key == RETURN_KEY)
     if task_id is not None:
         query = query.where(xcoms.c.task_id == task_id)
     rows = db.execute(query.order_by(xcoms.c.task_id, xcoms.c.map_index))

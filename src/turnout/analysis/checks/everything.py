@@ -3,15 +3,16 @@
 from contextlib import closing
 
 from turnout.analysis.checks import choices, failures, inputs, joins, never, notes, overrides, races, targets
+from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Finding, Report, Severity
-from turnout.analysis.checks.inquiry import Inquiry
 from turnout.analysis.checks.silencing import Silencer
+from turnout.analysis.proof.logic import Logic
 from turnout.analysis.proof.prover import Prover
 from turnout.analysis.subject import Subject
 from turnout.core.errors import listing
 from turnout.core.rules import TriggerRule
 
-# The more telling causes come first, since a task that one has accounted for is left out of the rest.
+# The more specific checks come first, since a task that one has explained is left out of the rest.
 _CHECKS = (
     joins.skipped_joins,
     targets.bad_targets,
@@ -36,28 +37,28 @@ def check(subject: Subject, silencer: Silencer | None = None) -> Report:
     never_runs: tuple[str, ...] = ()
     limits: list[str] = []
     if not subject.is_straightforward:
-        with closing(Prover(subject)) as prover:
-            inquiry = Inquiry(subject, prover)
-            never_runs = prover.never_runs
-            findings += [finding for look in _CHECKS for finding in look(inquiry)]
-            limits = _limits(inquiry)
+        with closing(Logic()) as logic:
+            context = CheckContext(subject, Prover(logic, subject))
+            never_runs = context.prover.never_runs
+            findings += [finding for find in _CHECKS for finding in find(context)]
+            limits = _limits(context)
     kept = [each for each in findings if not (silencer and silencer.silences(subject, each))]
     return Report(tuple(sorted(kept, key=_rank)), never_runs, tuple(limits))
 
 
-def _limits(inquiry: Inquiry) -> list[str]:
-    subject, limits = inquiry.subject, list(inquiry.cut_short)
+def _limits(context: CheckContext) -> list[str]:
+    subject, limits = context.subject, list(context.cut_short)
     if unread := [task_id for task_id, branch in subject.branches.items() if not branch.is_complete]:
         limits.append(f"what {listing(unread)} can return")
     if skippers := [task_id for task_id in subject.tasks if subject.about(task_id).skips_others]:
         limits.append(f"which tasks {listing(skippers)} can skip")
-    for decider, decision in inquiry.prover.model.decisions.items():
+    for decider, decision in context.prover.model.decisions.items():
         expansion = subject.tasks[decider].expansion
         if expansion and (apart := [each for each in decision.skips if subject.tasks[each].expansion != expansion]):
             limits.append(f"which indexes of {listing(apart)} the mapped {decider} skips")
     below = {
         child
-        for task_id in inquiry.prover.model.loose
+        for task_id in context.prover.model.loose
         for child in subject.topology.downstream[task_id]
         if subject.tasks[child].expansion != subject.tasks[task_id].expansion
     }

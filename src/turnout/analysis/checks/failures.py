@@ -3,41 +3,41 @@
 from collections.abc import Iterator
 
 from turnout.analysis import fixes
+from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
-from turnout.analysis.checks.inquiry import Inquiry, verdict
 from turnout.analysis.simulation import Simulation
 from turnout.core.errors import listing
 from turnout.core.graph import Role, TaskSpec
-from turnout.core.rules import GIVE_UP, TriggerRule
+from turnout.core.rules import GIVE_UP, TriggerRule, verdict
 from turnout.core.states import FAILURES, RunState, TaskState
 
-# Each costs a question to the solver.
+# The most other tasks to name in a finding. Each costs a query to the solver.
 _MOST_NAMED = 25
 
 
-def hidden_failures(inquiry: Inquiry) -> Iterator[Finding]:
-    prover, subject, logic = inquiry.prover, inquiry.subject, inquiry.logic
+def hidden_failures(context: CheckContext) -> Iterator[Finding]:
+    prover, subject, logic = context.prover, context.subject, context.logic
     if subject.graph.fail_fast or not any(map(_can_absorb, subject.graph.tasks)):
         return
-    # A failure that a skip cuts off is a race, and one of a teardown is ignored on purpose.
+    # A failure that a forced skip hides is reported as a race, and a teardown's failure is ignored on purpose.
     cut_off = logic.any(
         logic.both(task.is_forced, prover.model.failure_in(prover.tasks[parent].shows))
         for task_id, task in prover.tasks.items()
         for parent in subject.tasks[task_id].upstream
     )
-    needed = [prover.as_read, prover.no_upset, prover.no_self_skip, prover.one_failure, prover.run_succeeds, -cut_off]
+    needed = [prover.as_read, prover.no_race, prover.no_self_skip, prover.one_failure, prover.run_succeeds, -cut_off]
     # Tasks with real work make the better examples.
     specs = sorted(map(subject.tasks.__getitem__, reversed(prover.failures)), key=lambda spec: spec.noop)
     cases = {spec.task_id: prover.failures[spec.task_id] for spec in specs if spec.role is not Role.TEARDOWN}
-    for _, fails in inquiry.suspects(cases, needed, Code.FAILURE_HIDDEN):
-        run = inquiry.simulate([*needed, fails], ())
+    for _, fails in context.suspects(cases, needed, Code.FAILURE_HIDDEN):
+        run = context.simulate([*needed, fails], ())
         if not run or run.state is not RunState.SUCCESS or not (absorbers := absorbers_in(run)):
             continue
-        above = [each for each in _feeding(inquiry, absorbers) if each in cases]
+        above = [each for each in _tasks_above(context, absorbers) if each in cases]
         also = [each for each in above[:_MOST_NAMED] if logic.possible([*needed, cases[each]])]
         for each in above:
             del cases[each]
-        yield _finding(inquiry, run, absorbers, inquiry.topology.in_order(also))
+        yield _finding(context, run, absorbers, context.topology.in_order(also))
 
 
 def absorbers_in(run: Simulation) -> list[str]:
@@ -47,7 +47,7 @@ def absorbers_in(run: Simulation) -> list[str]:
     return [each for each in run.subject.topology.in_order(below) if _can_absorb(run.subject.tasks[each])]
 
 
-def mend(run: Simulation, absorbers: list[str]) -> str | None:
+def suggest_fix(run: Simulation, absorbers: list[str]) -> str | None:
     subject = run.subject
     parents = {parent for each in absorbers for parent in subject.tasks[each].upstream} - set(absorbers)
     candidates = [fixes.last_task(subject, run.scenario, subject.topology.in_order(parents))]
@@ -57,7 +57,7 @@ def mend(run: Simulation, absorbers: list[str]) -> str | None:
     def works(fixed: Simulation) -> bool:
         return fixed.state is RunState.FAILED and all(fixed.ran(each) == run.ran(each) for each in absorbers)
 
-    # Nothing tells a clean-up from a report, so the user gets the choice.
+    # The graph does not show whether the task is a clean-up or a report, so both fixes are offered.
     return "; otherwise ".join(filter(None, (fixes.first_that_works([each], works) for each in candidates))) or None
 
 
@@ -66,18 +66,18 @@ def _can_absorb(spec: TaskSpec) -> bool:
     return bool(spec.upstream) and spec.role is not Role.TEARDOWN and not passes_on
 
 
-def _feeding(inquiry: Inquiry, absorbers: list[str]) -> list[str]:
-    """The tasks whose failure would come down to these, nearest first."""
+def _tasks_above(context: CheckContext, absorbers: list[str]) -> list[str]:
+    """The tasks whose failure would spread as far as the absorbers, nearest first."""
     found, seen = list(absorbers), set(absorbers)
     for task_id in found:
-        if task_id in absorbers or not _can_absorb(inquiry.subject.tasks[task_id]):
-            found += [parent for parent in inquiry.topology.upstream[task_id] if parent not in seen]
-            seen.update(inquiry.topology.upstream[task_id])
+        if task_id in absorbers or not _can_absorb(context.subject.tasks[task_id]):
+            found += [parent for parent in context.topology.upstream[task_id] if parent not in seen]
+            seen.update(context.topology.upstream[task_id])
     return found[len(absorbers) :]
 
 
-def _finding(inquiry: Inquiry, run: Simulation, absorbers: list[str], also: tuple[str, ...]) -> Finding:
-    tasks = inquiry.subject.tasks
+def _finding(context: CheckContext, run: Simulation, absorbers: list[str], also: tuple[str, ...]) -> Finding:
+    tasks = context.subject.tasks
     stops = listing([f"{each} ({tasks[each].rule})" for each in absorbers])
     return Finding(
         Code.FAILURE_HIDDEN,
@@ -87,6 +87,6 @@ def _finding(inquiry: Inquiry, run: Simulation, absorbers: list[str], also: tupl
         f"and the failure stops at {stops}.",
         tasks[absorbers[0]].defined_at,
         run.scenario,
-        fix=mend(run, absorbers),
+        fix=suggest_fix(run, absorbers),
         takes_along=also,
     )

@@ -1,4 +1,4 @@
-"""What `check` has to say about a DAG."""
+"""The findings of `check` about a DAG."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -37,7 +37,7 @@ class Finding:
     task_id: str | None
     message: str
     where: Location | None
-    # A run that shows it. For a race, `contrast` is the same run in another order.
+    # A run that shows the problem. For a race, `contrast` is the same run in another order.
     scenario: Scenario | None = None
     contrast: Scenario | None = None
     fix: str | None = None

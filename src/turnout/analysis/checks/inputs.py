@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from turnout.analysis import fixes
+from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
-from turnout.analysis.checks.inquiry import Inquiry
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.wording import did
 from turnout.core.errors import listing
@@ -13,23 +13,20 @@ from turnout.core.rules import TriggerRule
 from turnout.core.states import TaskState
 
 
-def missing_inputs(inquiry: Inquiry) -> Iterator[Finding]:
-    subject = inquiry.subject
+def missing_inputs(context: CheckContext) -> Iterator[Finding]:
+    subject = context.subject
     # One skipped source is one cause, however many tasks go on to use its value.
     reported: set[str] = set()
     for task_id, spec in subject.tasks.items():
         inputs = subject.about(task_id).inputs
         optional = {each.source for each in inputs if each.is_optional}
         sources = [each.source for each in inputs if each.source not in optional and each.source not in reported]
-        if not (run := without_input(inquiry, task_id, sources)):
+        if not (run := without_input(context, task_id, sources)):
             continue
-        missing = [each for each in sources if _gives_one_value(inquiry, each, task_id) and _is_skipped(run, each)]
+        missing = [each for each in sources if _gives_one_value(context, each, task_id) and _is_skipped(run, each)]
         reported.update(missing)
-        strict = (
-            [fixes.rule(subject, run.scenario, [task_id], TriggerRule.ALL_SUCCESS)]
-            if spec.role is not Role.TEARDOWN and _all_can_succeed(inquiry, spec.upstream)
-            else []
-        )
+        can_be_strict = spec.role is not Role.TEARDOWN and _all_can_succeed(context, spec.upstream)
+        strict = [fixes.rule(subject, run.scenario, [task_id], TriggerRule.ALL_SUCCESS)] if can_be_strict else []
         other_way = fixes.first_that_works(strict, lambda fixed: not fixed.ran(task_id), [task_id])  # noqa: B023
         yield Finding(
             Code.MISSING_INPUT,
@@ -43,27 +40,27 @@ def missing_inputs(inquiry: Inquiry) -> Iterator[Finding]:
         )
 
 
-def without_input(inquiry: Inquiry, task_id: str, sources: Sequence[str]) -> Simulation | None:
+def without_input(context: CheckContext, task_id: str, sources: Sequence[str]) -> Simulation | None:
     """A run in which the task runs although one of the sources was skipped."""
-    prover, topology = inquiry.prover, inquiry.topology
-    sources = [each for each in sources if _gives_one_value(inquiry, each, task_id)]
+    prover, topology = context.prover, context.topology
+    sources = [each for each in sources if _gives_one_value(context, each, task_id)]
     if topology.tasks[task_id].rule is TriggerRule.ALL_SUCCESS:
         sources = [each for each in sources if each not in topology.upstream[task_id]]
-    lacks = inquiry.logic.any(map(prover.is_skipped, sources))
-    needed = [prover.as_read, prover.no_upset, prover.no_failure, prover.tasks[task_id].runs, lacks]
-    run = inquiry.simulate(needed, [task_id, *sources])
+    lacks = context.logic.any(map(prover.is_skipped, sources))
+    needed = [prover.as_read, prover.no_race, prover.no_failure, prover.tasks[task_id].runs, lacks]
+    run = context.simulate(needed, [task_id, *sources])
     return run if run and run.ran(task_id) and any(_is_skipped(run, each) for each in sources) else None
 
 
-def _all_can_succeed(inquiry: Inquiry, task_ids: Sequence[str]) -> bool:
-    """The arms of one branch cannot, and all_success would then skip their join in every run."""
-    prover = inquiry.prover
-    return inquiry.logic.possible([prover.as_read, prover.no_upset, *map(prover.succeeds, task_ids)])
+def _all_can_succeed(context: CheckContext, task_ids: Sequence[str]) -> bool:
+    """Whether all can succeed in one run. The arms of a branch cannot, so all_success would always skip their join."""
+    prover = context.prover
+    return context.logic.possible([prover.as_read, prover.no_race, *map(prover.succeeds, task_ids)])
 
 
-def _gives_one_value(inquiry: Inquiry, source: str, taker: str) -> bool:
-    """A mapped task gives a sequence, which is merely shorter for a skip."""
-    tasks = inquiry.subject.tasks
+def _gives_one_value(context: CheckContext, source: str, taker: str) -> bool:
+    """False for a mapped source: it gives a sequence, and a skipped index only makes that shorter."""
+    tasks = context.subject.tasks
     return source in tasks and source != taker and tasks[source].expansion in (None, tasks[taker].expansion)
 
 

@@ -1,38 +1,36 @@
-"""join-skipped: the arms of a branch meet in a task whose rule cannot bear the arms that were not taken."""
+"""join-skipped: the arms of a branch meet in a task whose rule skips it because of the arms that were not taken."""
 
 import heapq
 from collections.abc import Iterator
 
 from turnout.analysis import fixes
+from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
-from turnout.analysis.checks.inquiry import Inquiry, verdict
 from turnout.analysis.wording import brief
 from turnout.core import reasons
-from turnout.core.rules import RUN, SKIP, TriggerRule
+from turnout.core.rules import RUN, SKIP, TriggerRule, verdict
 from turnout.core.states import TaskState
 from turnout.core.topology import Topology
 
 _SUCCESS, _SKIPPED = TaskState.SUCCESS, TaskState.SKIPPED
-_BRITTLE = {
-    rule for rule in TriggerRule if verdict(rule, _SUCCESS) is RUN and verdict(rule, _SUCCESS, _SKIPPED) is SKIP
-}
+_STRICT = {rule for rule in TriggerRule if verdict(rule, _SUCCESS) is RUN and verdict(rule, _SUCCESS, _SKIPPED) is SKIP}
 
 
-def skipped_joins(inquiry: Inquiry) -> Iterator[Finding]:
+def skipped_joins(context: CheckContext) -> Iterator[Finding]:
     reported: set[str] = set()
-    for branch in inquiry.subject.branches:
-        arms = _arms(inquiry.topology, branch)
+    for branch in context.subject.branches:
+        arms = _arms(context.topology, branch)
         for join in arms:
-            spec = inquiry.subject.tasks[join]
-            if spec.rule not in _BRITTLE or join in reported or len({arms.get(each) for each in spec.upstream}) < 2:
+            spec = context.subject.tasks[join]
+            if spec.rule not in _STRICT or join in reported or len({arms.get(each) for each in spec.upstream}) < 2:
                 continue
-            if finding := _finding(inquiry, branch, join, arms):
+            if finding := _finding(context, branch, join, arms):
                 reported.add(join)
                 yield finding
 
 
 def _arms(topology: Topology, branch: str) -> dict[str, int]:
-    """For tasks below the branch, a bit for each of its children that leads there. It ends where all paths have met."""
+    """Maps tasks below the branch to a bit mask of its children that lead there. It stops where all paths meet."""
     arms = {child: 1 << number for number, child in enumerate(topology.downstream[branch])}
     queue = sorted((topology.position[child], child) for child in arms)
     while len(queue) > 1:
@@ -44,10 +42,10 @@ def _arms(topology: Topology, branch: str) -> dict[str, int]:
     return {task_id: arms[task_id] for task_id in topology.in_order(arms)}
 
 
-def _suspicion(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -> int:
+def _skipped_by_other_arm(context: CheckContext, branch: str, join: str, arms: dict[str, int]) -> int:
     """One parent on the chosen path succeeds, and another, on an arm that the first has not yet met, is skipped."""
-    prover, logic, subject = inquiry.prover, inquiry.logic, inquiry.subject
-    bits = {child: 1 << number for number, child in enumerate(inquiry.topology.downstream[branch])}
+    prover, logic, subject = context.prover, context.logic, context.subject
+    bits = {child: 1 << number for number, child in enumerate(context.topology.downstream[branch])}
     by_arms: dict[int, list[str]] = {}
     for parent in subject.tasks[join].upstream:
         if parent in arms:
@@ -55,7 +53,7 @@ def _suspicion(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -
     picks_of_bit: dict[int, list[int]] = {}
     for choice, picked in prover.model.decisions[branch].picks.items():
         assert not isinstance(choice, bool)
-        for child in inquiry.topology.in_order(subject.targets(branch, choice).tasks & bits.keys()):
+        for child in context.topology.in_order(subject.targets(branch, choice).tasks & bits.keys()):
             picks_of_bit.setdefault(bits[child], []).append(picked)
     is_chosen = {
         each: logic.any(pick for bit in _bits_of(each) for pick in picks_of_bit.get(bit, ())) for each in by_arms
@@ -63,7 +61,7 @@ def _suspicion(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -
     left_out = {
         each: logic.both(-is_chosen[each], logic.any(map(prover.is_skipped, by_arms[each]))) for each in by_arms
     }
-    # A parent on a single arm has met no other, so all such parents share this, and a wide branch stays cheap.
+    # All parents that are on a single arm share this literal, which keeps a wide branch cheap.
     any_left_out = logic.any(left_out.values())
     ways = [
         logic.both(
@@ -82,16 +80,16 @@ def _bits_of(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-def _finding(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -> Finding | None:
-    prover, subject, spec = inquiry.prover, inquiry.subject, inquiry.subject.tasks[join]
-    run = inquiry.simulate([prover.calm, _suspicion(inquiry, branch, join, arms)], [join], naming=branch)
+def _finding(context: CheckContext, branch: str, join: str, arms: dict[str, int]) -> Finding | None:
+    prover, subject, spec = context.prover, context.subject, context.subject.tasks[join]
+    run = context.simulate([prover.ordinary, _skipped_by_other_arm(context, branch, join, arms)], [join], naming=branch)
     if not run or run.ran(join) or not isinstance(reason := run.first(join).reason, reasons.Ruled):
         return None
-    on_every_path = not inquiry.logic.possible([prover.calm, prover.tasks[join].runs])
+    on_every_path = not context.logic.possible([prover.ordinary, prover.tasks[join].runs])
     if not on_every_path and spec.rule is not TriggerRule.ALL_SUCCESS:
         # Its author chose a rule that says "not after a skip".
         return None
-    when = f"when {inquiry.decided(run, branch)}"
+    when = f"when {context.decided(run, branch)}"
     message = (
         f"{join} is skipped on every path, although the chosen one succeeds. For example, {when}, {brief(reason)}."
         if on_every_path
@@ -102,10 +100,10 @@ def _finding(inquiry: Inquiry, branch: str, join: str, arms: dict[str, int]) -> 
         Code.JOIN_SKIPPED,
         Severity.ERROR if on_every_path else Severity.WARNING,
         join,
-        message + inquiry.assumption(branch),
+        message + context.assumption(branch),
         spec.defined_at,
         run.scenario,
         fix=fixes.first_that_works(candidates, lambda fixed: fixed.ran(join), [join]),
-        takes_along=inquiry.take_along([join]),
+        takes_along=context.also_stopped([join]),
         decider=branch,
     )

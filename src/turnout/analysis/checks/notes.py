@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.checks.inputs import without_input
-from turnout.analysis.checks.inquiry import Inquiry
 from turnout.analysis.subject import Subject
 from turnout.core.errors import listing
 
@@ -30,19 +30,14 @@ def ignored_arguments(subject: Subject) -> Iterator[Finding]:
     for task_id in subject.tasks:
         for name in subject.about(task_id).ignored_arguments:
             users[name].append(task_id)
-    # Arguments that the same tasks have, as from default_args, are one cause.
+    # Arguments that the same tasks have, as from default_args, make a single finding.
     by_tasks = defaultdict(list)
     for name, task_ids in users.items():
         by_tasks[tuple(task_ids)].append(name)
     for (first, *others), arguments in by_tasks.items():
-        yield Finding(
-            Code.IGNORED_ARGUMENT,
-            Severity.NOTE,
-            first,
-            f"{first} sets {listing(arguments, most=10)}, which Turnout accepts and does not act on.",
-            subject.tasks[first].defined_at,
-            takes_along=tuple(others),
-        )
+        message = f"{first} sets {listing(arguments, most=10)}, which Turnout accepts and does not act on."
+        where = subject.tasks[first].defined_at
+        yield Finding(Code.IGNORED_ARGUMENT, Severity.NOTE, first, message, where, takes_along=tuple(others))
 
 
 def unavailable_names(subject: Subject) -> Iterator[Finding]:
@@ -74,16 +69,16 @@ def dialect_differences(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def gaps_in_pulls(inquiry: Inquiry) -> Iterator[Finding]:
-    for task_id in inquiry.subject.tasks:
-        for pull in inquiry.subject.about(task_id).pulls:
-            if run := without_input(inquiry, task_id, pull.sources):
+def gaps_in_pulls(context: CheckContext) -> Iterator[Finding]:
+    for task_id in context.subject.tasks:
+        for pull in context.subject.about(task_id).pulls:
+            if run := without_input(context, task_id, pull.sources):
                 yield Finding(
                     Code.VERSION_DIFFERENCE,
                     Severity.NOTE,
                     task_id,
                     f"{task_id} pulls from {listing(pull.sources)} at once, and one may have been skipped. Airflow 2 "
-                    f"leaves it out of the list, and Airflow 3 puts None in its place. {_follows(inquiry.subject)}",
+                    f"leaves it out of the list, and Airflow 3 puts None in its place. {_follows(context.subject)}",
                     pull.where,
                     run.scenario,
                     fix="pull from each task by itself",

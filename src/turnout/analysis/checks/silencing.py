@@ -21,9 +21,8 @@ class Silencer:
 
     def silences(self, subject: Subject, finding: Finding) -> bool:
         tasks = [subject.tasks[each].defined_at for each in (finding.task_id, finding.decider) if each]
-        return any(
-            finding.code in self._codes(where) for where in [finding.where, subject.graph.defined_at, *tasks] if where
-        )
+        places = filter(None, [finding.where, subject.graph.defined_at, *tasks])
+        return any(finding.code in self._codes(where) for where in places)
 
     def _codes(self, where: Location) -> set[str]:
         if where.file not in self._files:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from turnout.analysis import fixes
+from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
-from turnout.analysis.checks.inquiry import Inquiry
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.core.errors import listing
@@ -14,8 +14,8 @@ from turnout.core.facts import Returned
 from turnout.core.states import TaskState
 
 
-def bad_targets(inquiry: Inquiry) -> Iterator[Finding]:
-    subject = inquiry.subject
+def bad_targets(context: CheckContext) -> Iterator[Finding]:
+    subject = context.subject
     results = [(branch, result) for branch, each in subject.branches.items() for result in each.results]
     # A function that serves several branches may have a `return` for each.
     usable = {(result.where, result.names) for branch, result in results if not _wrong_names(subject, branch, result)}
@@ -24,7 +24,7 @@ def bad_targets(inquiry: Inquiry) -> Iterator[Finding]:
             continue
         wrong = {name: _diagnose(subject, branch, name) for name in _wrong_names(subject, branch, result)}
         if wrong and (not result.may_be_dead or any(meant for _, meant in wrong.values())):
-            yield from _finding(inquiry, branch, result, wrong)
+            yield from _finding(context, branch, result, wrong)
 
 
 def _wrong_names(subject: Subject, branch: str, result: Returned) -> list[str]:
@@ -47,10 +47,10 @@ def _diagnose(subject: Subject, branch: str, name: str) -> tuple[str, str | None
 
 
 def _finding(
-    inquiry: Inquiry, branch: str, result: Returned, wrong: dict[str, tuple[str, str | None]]
+    context: CheckContext, branch: str, result: Returned, wrong: dict[str, tuple[str, str | None]]
 ) -> Iterator[Finding]:
-    subject, prover, children = inquiry.subject, inquiry.prover, inquiry.topology.downstream[branch]
-    reaching = prover.scenario([prover.as_read, prover.tasks[branch].runs], [branch], wanted=[prover.no_upset])
+    subject, prover, children = context.subject, context.prover, context.topology.downstream[branch]
+    reaching = prover.scenario([prover.as_read, prover.tasks[branch].runs], [branch], wanted=[prover.no_race])
     faults = ", and ".join(f"{name!r}, which {fault}" for name, (fault, _) in wrong.items())
     fails = bool(subject.targets(branch, result.names).invalid)
     message = f"{branch} can return {faults}. " + (
@@ -68,11 +68,10 @@ def _finding(
         text = "return " + listing([f"{new!r} in place of {old!r}" for old, new in meant.items()])
         if not all(guess for _, guess in wrong.values()):
             text = f"return one of its choices, such as {children[0]!r}"
-        mended = fixes.choice(subject, scenario, branch, tuple(meant.get(name, name) for name in result.names), text)
-        fix = fixes.first_that_works([mended], lambda run: run.states(branch) == {TaskState.SUCCESS}, [branch])
-    stranded = [child for child in children if child in inquiry.never_runs and child not in inquiry.explained]
-    if branch in inquiry.never_runs:
-        stranded = []
+        candidate = fixes.choice(subject, scenario, branch, tuple(meant.get(name, name) for name in result.names), text)
+        fix = fixes.first_that_works([candidate], lambda run: run.states(branch) == {TaskState.SUCCESS}, [branch])
+    unexplained = [] if branch in context.never_runs else [each for each in children if each not in context.explained]
+    stranded = [child for child in unexplained if child in context.never_runs]
     yield Finding(
         Code.BAD_BRANCH_TARGET,
         Severity.ERROR if fails else Severity.WARNING,
@@ -81,5 +80,5 @@ def _finding(
         result.where or subject.tasks[branch].defined_at,
         scenario,
         fix=fix,
-        takes_along=(*stranded, *inquiry.take_along(stranded)),
+        takes_along=(*stranded, *context.also_stopped(stranded)),
     )

@@ -1,1 +1,1 @@
-"""A graph as a picture: where its boxes go, how its tasks stand, and the SVG of both."""
+"""Draws a graph: the layout of its boxes, the states to show in them, and the SVG."""

@@ -1,4 +1,4 @@
-"""How a task stands in a run. A mapped task or a folded group stands for many, and shows the most urgent state."""
+"""The state to show for a task. A mapped task or a folded group has many, and shows the most urgent one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -59,16 +59,16 @@ def word(state: str) -> str:
 
 
 def by_task(instances: Iterable[TaskInstanceRecord]) -> dict[str, DisplayState]:
-    standings: dict[str, DisplayState] = defaultdict(DisplayState)
+    states: dict[str, DisplayState] = defaultdict(DisplayState)
     for each in instances:
         times = (each.started_at, each.ended_at) if each.launch else (None, None)
-        standings[each.task_id].add(each.state, 1, *times)
-    return dict(standings)
+        states[each.task_id].add(each.state, 1, *times)
+    return dict(states)
 
 
-def together(standings: Iterable[DisplayState]) -> DisplayState:
+def together(states: Iterable[DisplayState]) -> DisplayState:
     whole = DisplayState()
-    for each in standings:
+    for each in states:
         for state, count in each.counts.items():
             whole.add(state, count, each.started_at, each.ended_at)
     return whole

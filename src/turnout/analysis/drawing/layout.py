@@ -44,17 +44,17 @@ class Layout(NamedTuple):
 
 class _Placed(NamedTuple):
     item: Item
-    # The groups around it, from the outermost.
-    way: tuple[str, ...]
+    # The groups that contain it, outermost first.
+    path: tuple[str, ...]
 
 
 @lru_cache(maxsize=32)
 def lay_out(outline: Outline) -> Layout:
-    return _Layouter(outline).layout()
+    return _LayoutBuilder(outline).layout()
 
 
 def _columns(outline: Outline) -> list[int]:
-    """Folding can make a circle. An arrow against the order of the boxes is then left to run backwards."""
+    """Assigns each box a column. Folding groups can create a cycle, and one of its arrows then runs backwards."""
     count = len(outline.boxes)
     targets: list[list[int]] = [[] for _ in range(count)]
     waiting = [0] * count
@@ -82,12 +82,12 @@ def _width(box: Box) -> float:
     return 46 + max(title, (len(box.note) + 3 * bool(box.note) + status) * _NOTE_CHARACTER)
 
 
-class _Layouter:
+class _LayoutBuilder:
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
-        self._ways: dict[str | None, tuple[str, ...]] = {None: ()}
+        self._paths: dict[str | None, tuple[str, ...]] = {None: ()}
         for group, parent in outline.groups:
-            self._ways[group] = (*self._ways[parent], group)
+            self._paths[group] = (*self._paths[parent], group)
         self._held: dict[str | None, list[Item]] = defaultdict(list)
         self._groups: dict[str, Item] = {}
         self._boxes = [self._add_box(*each) for each in zip(outline.boxes, _columns(outline), strict=True)]
@@ -99,7 +99,7 @@ class _Layouter:
     def layout(self) -> Layout:
         height = self._stack()
         lefts, widths = self._across()
-        depth = max(map(len, self._ways.values()))
+        depth = max(map(len, self._paths.values()))
 
         def middle(placed: _Placed) -> int:
             return round(_MARGIN + self._middle_within(placed, 0))
@@ -114,50 +114,54 @@ class _Layouter:
         arrows = [[(x, middle(stop)) for stop in route for x in sides(stop.item)][1:-1] for route in self._routes]
         groups = {}
         for group, item in self._groups.items():
-            way, (left, right) = self._ways[group], sides(item)
-            side = _GROUP_SIDE * (depth - len(way) + 1)
-            top = middle(_Placed(item, way[:-1])) - round(item.height / 2) + _GROUP_GAP
+            path, (left, right) = self._paths[group], sides(item)
+            side = _GROUP_SIDE * (depth - len(path) + 1)
+            top = middle(_Placed(item, path[:-1])) - round(item.height / 2) + _GROUP_GAP
             groups[group] = Rectangle(left - side, top, right - left + 2 * side, round(item.height) - 2 * _GROUP_GAP)
         width = (lefts[-1] + widths[-1] + lefts[0]) if lefts else 2 * _MARGIN
         return Layout(width, round(height) + 2 * _MARGIN, boxes, arrows, groups, max(self._fans, default=0))
 
     def _add_box(self, box: Box, column: int) -> _Placed:
-        way = self._ways[box.group]
-        for group in way:
+        path = self._paths[box.group]
+        for group in path:
             if group not in self._groups:
-                self._groups[group] = self._add(column, column, 0, self._ways[group][:-1]).item
+                self._groups[group] = self._add(column, column, 0, self._paths[group][:-1]).item
             around = self._groups[group]
             around.first, around.last = min(around.first, column), max(around.last, column)
-        return self._add(column, column, _ROW, way)
+        return self._add(column, column, _ROW, path)
 
-    def _add(self, first: int, last: int, height: float, way: tuple[str, ...]) -> _Placed:
-        self._held[way[-1] if way else None].append(item := Item(first, last, height))
-        return _Placed(item, way)
+    def _add(self, first: int, last: int, height: float, path: tuple[str, ...]) -> _Placed:
+        self._held[path[-1] if path else None].append(item := Item(first, last, height))
+        return _Placed(item, path)
 
     def _route(self, arrow: Arrow) -> list[_Placed]:
-        """Its two boxes, and between them a lane in each group that it must pass through."""
+        """The arrow's two boxes and, between them, a lane in each group that it passes through."""
         source, target = self._boxes[arrow.source], self._boxes[arrow.target]
-        shared = _shared(source.way, target.way)
+        shared = _shared(source.path, target.path)
         lanes, column, end = [], source.item.last + 1, target.item.first - 1
-        stretches = [(source.way[:n], self._groups[source.way[n - 1]].last) for n in range(len(source.way), shared, -1)]
-        stretches += [(target.way[:n], self._groups[target.way[n]].first - 1) for n in range(shared, len(target.way))]
-        for way, last in [*stretches, (target.way, end)]:
+        stretches = [
+            (source.path[:n], self._groups[source.path[n - 1]].last) for n in range(len(source.path), shared, -1)
+        ]
+        stretches += [
+            (target.path[:n], self._groups[target.path[n]].first - 1) for n in range(shared, len(target.path))
+        ]
+        for path, last in [*stretches, (target.path, end)]:
             if column <= (last := min(last, end)):
-                lanes.append(self._add(column, last, _LANE, way))
+                lanes.append(self._add(column, last, _LANE, path))
                 column = last + 1
         return [source, *lanes, target]
 
     def _stack(self) -> float:
-        """From the inside out, since a group is as tall as what it holds."""
+        """Stacks each group's items, innermost first, since they give its height. Returns the total height."""
         ties: dict[str | None, list[tuple[_Placed, _Placed]]] = defaultdict(list)
         for route in self._routes:
             for left, right in itertools.pairwise(route):
-                shared = _shared(left.way, right.way)
-                ties[left.way[shared - 1] if shared else None].append((left, right))
+                shared = _shared(left.path, right.path)
+                ties[left.path[shared - 1] if shared else None].append((left, right))
         height = 0.0
-        for group, way in sorted(self._ways.items(), key=lambda each: -len(each[1])):
+        for group, path in sorted(self._paths.items(), key=lambda each: -len(each[1])):
             for left, right in ties[group]:
-                packing.tie(*self._seen_from(left, len(way)), *self._seen_from(right, len(way)))
+                packing.tie(*self._seen_from(left, len(path)), *self._seen_from(right, len(path)))
             height = packing.pack(self._held[group])
             if group:
                 self._groups[group].height = height + _GROUP_HEAD + _GROUP_FOOT + 2 * _GROUP_GAP
@@ -165,19 +169,19 @@ class _Layouter:
         return height
 
     def _seen_from(self, placed: _Placed, depth: int) -> tuple[Item, float]:
-        """What stands for it at that depth of groups, and how far below the top of that its middle is."""
-        if len(placed.way) == depth:
+        """The item, or the group that contains it, at that depth, and how far below its top the item's middle is."""
+        if len(placed.path) == depth:
             return placed.item, placed.item.height / 2
-        return self._groups[placed.way[depth]], _GROUP_GAP + _GROUP_HEAD + self._middle_within(placed, depth + 1)
+        return self._groups[placed.path[depth]], _GROUP_GAP + _GROUP_HEAD + self._middle_within(placed, depth + 1)
 
     def _middle_within(self, placed: _Placed, depth: int) -> float:
-        above = sum(self._groups[group].top + _GROUP_GAP + _GROUP_HEAD for group in placed.way[depth:])
+        above = sum(self._groups[group].top + _GROUP_GAP + _GROUP_HEAD for group in placed.path[depth:])
         return above + placed.item.top + placed.item.height / 2
 
     def _across(self) -> tuple[list[int], list[int]]:
         """The left side and the width of each column."""
         count = max((box.item.first + 1 for box in self._boxes), default=0)
-        side = _GROUP_SIDE * max(map(len, self._ways.values()))
+        side = _GROUP_SIDE * max(map(len, self._paths.values()))
         widths, gaps = [0] * count, [_COLUMN_GAP] * count
         for placed, fan in zip(self._boxes, self._fans, strict=True):
             # The arrows of a wide fan need room to part.
@@ -198,5 +202,5 @@ class _Layouter:
 
 
 def _shared(one: tuple[str, ...], other: tuple[str, ...]) -> int:
-    """How many groups two ways have in common. Once they have parted, they never meet again."""
+    """The number of groups that two paths have in common. Once they differ, they never match again."""
     return sum(mine == theirs for mine, theirs in zip(one, other, strict=False))

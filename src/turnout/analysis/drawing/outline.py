@@ -16,7 +16,7 @@ class Box(NamedTuple):
 
     id: str
     title: str
-    # What sets it apart, such as a rule that is not the default.
+    # A short remark, such as a trigger rule that is not the default.
     note: str
     group: str | None
     task_ids: tuple[str, ...]
@@ -25,7 +25,7 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
-    """From one box to another, by their places in the outline."""
+    """An arrow between two boxes, which are given by their positions in the outline."""
 
     source: int
     target: int
@@ -46,15 +46,15 @@ def folded_at_first(graph: Graph) -> set[str]:
 
 
 def groups_around(graph: Graph) -> dict[str | None, tuple[str, ...]]:
-    """For each group, the way to it from the outermost."""
+    """For each group, the groups that contain it and the group itself, outermost first."""
     parents = {group.group_id: group.parent for group in graph.groups}
-    ways: dict[str | None, tuple[str, ...]] = {None: ()}
+    paths: dict[str | None, tuple[str, ...]] = {None: ()}
     for group_id in parents:
-        way = [group_id]
-        while parent := parents.get(way[-1]):
-            way.append(parent)
-        ways[group_id] = tuple(reversed(way))
-    return ways
+        path = [group_id]
+        while parent := parents.get(path[-1]):
+            path.append(parent)
+        paths[group_id] = tuple(reversed(path))
+    return paths
 
 
 def short_name(name: str, group: str | None) -> str:
@@ -68,13 +68,14 @@ def note_on(task: TaskSpec) -> str:
 
 
 def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
-    ways = groups_around(graph)
+    paths = groups_around(graph)
     members: dict[tuple[str, bool], list[TaskSpec]] = defaultdict(list)
     for task in graph.tasks:
-        fold = next((group for group in ways[task.group] if group in folded), None)
+        fold = next((group for group in paths[task.group] if group in folded), None)
         members[fold or task.task_id, fold is not None].append(task)
     boxes = [
-        _folded(name, tasks, ways[name]) if is_group else _task(tasks[0]) for (name, is_group), tasks in members.items()
+        _folded(name, tasks, paths[name]) if is_group else _task(tasks[0])
+        for (name, is_group), tasks in members.items()
     ]
     place = {task_id: number for number, box in enumerate(boxes) for task_id in box.task_ids}
     joined: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
@@ -84,7 +85,7 @@ def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
                 joined[place[upstream], place[task.task_id]].append((upstream, task.task_id))
     labels = {(label.upstream, label.downstream): label.text for label in graph.labels}
     arrows = [Arrow(*ends, labels.get(edges[0], ""), tuple(edges)) for ends, edges in joined.items()]
-    opened = {group: _parent(ways[group]) for box in boxes for group in ways[box.group]}
+    opened = {group: _parent(paths[group]) for box in boxes for group in paths[box.group]}
     return Outline(tuple(boxes), tuple(opened.items()), tuple(arrows))
 
 
@@ -93,10 +94,10 @@ def _task(task: TaskSpec) -> Box:
     return Box(task.task_id, title, note_on(task), task.group, (task.task_id,), is_mapped=bool(task.expansion))
 
 
-def _folded(group: str, tasks: list[TaskSpec], way: tuple[str, ...]) -> Box:
+def _folded(group: str, tasks: list[TaskSpec], path: tuple[str, ...]) -> Box:
     task_ids = tuple(task.task_id for task in tasks)
-    return Box(group, short_name(group, _parent(way)), "", _parent(way), task_ids, is_group=True)
+    return Box(group, short_name(group, _parent(path)), "", _parent(path), task_ids, is_group=True)
 
 
-def _parent(way: tuple[str, ...]) -> str | None:
-    return way[-2] if len(way) > 1 else None
+def _parent(path: tuple[str, ...]) -> str | None:
+    return path[-2] if len(path) > 1 else None

@@ -1,4 +1,4 @@
-"""Stacking things that span columns, so that none overlap and each is level with what it is joined to."""
+"""Stacks items that span columns, so that none overlap and each is level with the items that it is joined to."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ _PASSES = 3
 
 @dataclass(eq=False)
 class Item:
-    """It takes up the columns from `first` to `last`. Its height includes the space around it."""
+    """A box, lane or group in the columns from `first` to `last`. Its height includes the space around it."""
 
     first: int
     last: int
@@ -50,8 +50,8 @@ def pack(items: Sequence[Item]) -> float:
         passing: list[Item] = []
         for column in sorted(columns):
             passing = [item for item in passing if item.last >= column]
-            wishes = {item: _wish(item, looks_ahead=number > 0) for item in columns[column]}
-            _place(wishes, sorted(passing, key=lambda item: item.top))
+            targets = {item: _target_top(item, looks_ahead=number > 0) for item in columns[column]}
+            _place(targets, sorted(passing, key=lambda item: item.top))
             passing += columns[column]
     highest = min((item.top for item in items), default=0)
     for item in items:
@@ -59,8 +59,8 @@ def pack(items: Sequence[Item]) -> float:
     return max((item.bottom for item in items), default=0)
 
 
-def _wish(item: Item, *, looks_ahead: bool) -> float:
-    """Where it would like its top."""
+def _target_top(item: Item, *, looks_ahead: bool) -> float:
+    """The top at which the item would be level with those that it is joined to."""
     ties = [each for each in item.before if each.other.first < item.first] or (item.after if looks_ahead else [])
     if ties:
         return fmean(each.other.top + each.shift for each in ties)
@@ -68,14 +68,14 @@ def _wish(item: Item, *, looks_ahead: bool) -> float:
     return item.top if looks_ahead else -item.height / 2
 
 
-def _place(wishes: dict[Item, float], obstacles: Sequence[Item]) -> None:
+def _place(targets: dict[Item, float], obstacles: Sequence[Item]) -> None:
     edges = [-math.inf, *(edge for item in obstacles for edge in (item.top, item.bottom)), math.inf]
     gaps = [_Gap(top, bottom) for top, bottom in zip(edges[::2], edges[1::2], strict=True) if bottom - top >= 1]
-    for item in sorted(wishes, key=lambda item: round(wishes[item] + item.height / 2 + item.lean)):
+    for item in sorted(targets, key=lambda item: round(targets[item] + item.height / 2 + item.lean)):
         roomy = (gap for gap in gaps if gap.room >= item.height)
-        min(roomy, key=lambda gap: gap.distance(wishes[item], item.height)).add(item)
+        min(roomy, key=lambda gap: gap.distance(targets[item], item.height)).add(item)
     for gap in gaps:
-        gap.settle(wishes)
+        gap.settle(targets)
 
 
 class _Gap:
@@ -91,13 +91,13 @@ class _Gap:
         self._items.append(item)
         self.room -= item.height
 
-    def settle(self, wishes: dict[Item, float]) -> None:
-        """Keeps their order, and moves them as little as can be."""
+    def settle(self, targets: dict[Item, float]) -> None:
+        """Places the items in order, as close to their targets as they fit."""
         stacked, height = [], 0.0
         for item in self._items:
             stacked.append(height)
             height += item.height
-        slack = _rising(wishes[item] - above for item, above in zip(self._items, stacked, strict=True))
+        slack = _rising(targets[item] - above for item, above in zip(self._items, stacked, strict=True))
         for item, above, start in zip(self._items, stacked, slack, strict=True):
             item.top = above + max(self._top, min(start, self._bottom - height))
 

@@ -22,12 +22,12 @@ _MOST_BOLD = 12
 
 @dataclass(frozen=True)
 class View:
-    """With no `standings`, the DAG is drawn apart from any run."""
+    """How to draw a graph. With no `states`, the DAG is drawn without a run."""
 
-    standings: Mapping[str, DisplayState] | None = None
+    states: Mapping[str, DisplayState] | None = None
     folded: Collection[str] = ()
     selected: str | None = None
-    # The selected task and those behind its state.
+    # The tasks to highlight: the selected one, and those that caused its state.
     lit: Collection[str] = field(default_factory=set)
     link_to_task: Callable[[str], str] | None = None
     # Where a click on a group leads, to fold or unfold it.
@@ -52,7 +52,7 @@ def draw(graph: Graph, view: View, *, style: str = "") -> str:
         f'role="group" aria-label="The graph of {escape(graph.dag_id)}">',
         f"<style>{style}</style>" if style else "",
         "<defs>",
-        *(f'<path id="g-{name}" fill-rule="evenodd" d="{path}"/>' for name, path in GLYPHS.items() if view.standings),
+        *(f'<path id="g-{name}" fill-rule="evenodd" d="{path}"/>' for name, path in GLYPHS.items() if view.states),
         "</defs>",
         *(_group(group, short_name(group, parents[group]), place, view) for group, place in layout.groups.items()),
         f'<g class="arrows{" crowded" * (layout.fan > _MOST_BOLD)}" fill="none" stroke="#8a94a3">',
@@ -81,7 +81,7 @@ def _arrow(arrow: Arrow, points: list[Point], view: View) -> str:
         bend = (to_x - x) // 2 if to_x > x else 60
         path += [f"H{x}"] * (len(path) > 1)
         path.append(f"H{to_x}" if y == to_y else f"C{x + bend} {y} {to_x - bend - 6} {to_y} {to_x - 6} {to_y}h6")
-    kinds = [_passage(arrow, view.standings)] if view.standings is not None else []
+    kinds = [_arrow_class(arrow, view.states)] if view.states is not None else []
     kinds += ["lit"] * any(upstream in view.lit and task in view.lit for upstream, task in arrow.edges)
     named = f' class="{" ".join(kinds)}"' if kinds else ""
     # Dashes would break up the head.
@@ -89,9 +89,9 @@ def _arrow(arrow: Arrow, points: list[Point], view: View) -> str:
     return f'<path{named} d="{"".join(path)}{head}"/>'
 
 
-def _passage(arrow: Arrow, standings: Mapping[str, DisplayState]) -> str:
-    """Whether the run went this way."""
-    states = [[standings[end].state if end in standings else TaskState.PENDING for end in edge] for edge in arrow.edges]
+def _arrow_class(arrow: Arrow, known: Mapping[str, DisplayState]) -> str:
+    """The CSS class that shows whether the run took this arrow."""
+    states = [[known[end].state if end in known else TaskState.PENDING for end in edge] for edge in arrow.edges]
     if any(before.finished and before not in _NOT_REACHED and after not in _NOT_REACHED for before, after in states):
         return "taken"
     return "passed" if all(TaskState.SKIPPED in ends for ends in states) else "open"
@@ -103,51 +103,51 @@ def _label(text: str, points: list[Point]) -> str:
 
 
 def _box(box: Box, place: Rectangle, view: View) -> str:
-    known = view.standings or {}
-    stands = display_state.together(known[each] for each in box.task_ids if each in known) if view.standings else None
+    known = view.states or {}
+    display = display_state.together(known[each] for each in box.task_ids if each in known) if view.states else None
     is_selected = not box.is_group and box.id == view.selected
-    kinds = [stands.state.value] if stands else []
+    kinds = [display.state.value] if display else []
     kinds += ["lit"] * any(each in view.lit for each in box.task_ids) + ["selected"] * is_selected
     link = view.link_to_fold if box.is_group else view.link_to_task
     tag, target = ("a", f' href="{escape(link(box.id))}"') if link else ("g", "")
     opening = f'<{tag} class="{" ".join(["box", *kinds])}"{target} transform="translate({place.x} {place.y})">'
-    hint = escape(f"{box.id}: {stands.in_words()}" if stands else box.id)
-    return f"{opening}<title>{hint}</title>{''.join(_inside(box, place, stands))}</{tag}>"
+    hint = escape(f"{box.id}: {display.in_words()}" if display else box.id)
+    return f"{opening}<title>{hint}</title>{''.join(_inside(box, place, display))}</{tag}>"
 
 
-def _inside(box: Box, place: Rectangle, stands: DisplayState | None) -> Iterator[str]:
-    is_many, left = box.is_group or box.is_mapped, 34 if stands else 14
+def _inside(box: Box, place: Rectangle, display: DisplayState | None) -> Iterator[str]:
+    is_many, left = box.is_group or box.is_mapped, 34 if display else 14
     shape = f'width="{place.width}" height="{place.height}" rx="8" fill="#fff"'
     yield f'<rect x="4" y="4" {shape}/>' * is_many + f"<rect {shape}/>"
-    if stands:
-        yield f'<use href="#g-{stands.state}" x="10" y="14"/>'
+    if display:
+        yield f'<use href="#g-{display.state}" x="10" y="14"/>'
     rule = f'<tspan class="rule">{escape(box.note)}</tspan>' if box.note else ""
-    has_counts = bool(stands and is_many and stands.counts.total() > 1)
-    second = " · ".join(filter(None, [rule, "" if has_counts else _status(box, stands)]))
+    has_counts = bool(display and is_many and display.counts.total() > 1)
+    second = " · ".join(filter(None, [rule, "" if has_counts else _status(box, display)]))
     title = _text(box.title, LONGEST_TITLE) + " ▸" * box.is_group
     yield f'<text x="{left}" y="{19 if second or has_counts else 27}">{title}</text>'
     if second:
         yield f'<text class="note" x="{left}" y="35">{second}</text>'
-    if stands and has_counts:
-        yield from _counts(stands, left + round((len(box.note) + 1) * 6.6) * bool(box.note))
+    if display and has_counts:
+        yield from _counts(display, left + round((len(box.note) + 1) * 6.6) * bool(box.note))
 
 
-def _status(box: Box, stands: DisplayState | None) -> str:
-    if stands and stands.seconds is not None:
-        return duration(stands.seconds)
+def _status(box: Box, display: DisplayState | None) -> str:
+    if display and display.seconds is not None:
+        return duration(display.seconds)
     if box.is_group:
         return f"{len(box.task_ids):,} task{'s' * (len(box.task_ids) > 1)}"
     return "mapped" * box.is_mapped
 
 
-def _counts(stands: DisplayState, x: int) -> Iterator[str]:
-    for state, count in stands.tally()[:_MOST_COUNTS]:
+def _counts(display: DisplayState, x: int) -> Iterator[str]:
+    for state, count in display.tally()[:_MOST_COUNTS]:
         yield f'<use class="{state}" href="#g-{state}" transform="translate({x} 26)scale(.65)"/>'
         yield f'<text class="note" x="{x + 13}" y="35">{count}</text>'
         x += 18 + round(len(str(count)) * 6.6)
 
 
 def _text(text: str, most: int) -> str:
-    """Cut in the middle, since long ids tend to differ at their ends."""
+    """Escapes the text, and shortens it in the middle, since long ids tend to differ at their ends."""
     text = "".join(character if character.isprintable() else " " for character in text)
     return escape(text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}")

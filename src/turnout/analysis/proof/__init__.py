@@ -1,1 +1,1 @@
-"""Every run of a DAG at once, as a formula that a SAT solver answers questions about."""
+"""Describes all possible runs of a DAG in one formula, and queries it with a SAT solver."""

@@ -1,4 +1,4 @@
-"""What a branch or a short circuit may decide, and whom that skips, as formulas."""
+"""What a branch or a short circuit may choose, and which tasks that skips, as formulas."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -10,12 +10,12 @@ from turnout.core.facts import ShortCircuit
 
 
 class Decision(NamedTuple):
-    # Exactly one is picked, unless there are none: then the decider cannot succeed.
+    # A literal for each choice, of which exactly one is true. With no choices, the decider cannot succeed.
     picks: dict[Choice, int]
     # For each task, whether the decider skips it on succeeding.
     skips: dict[str, int]
-    # A branch that cannot be read ignores its pick, and returns any set of tasks.
-    strays: int = FALSE
+    # Whether a branch whose code cannot be read ignores `picks`, and returns an arbitrary set of tasks.
+    returns_any: int = FALSE
 
 
 def decision(logic: Logic, subject: Subject, decider: str) -> Decision:
@@ -24,15 +24,15 @@ def decision(logic: Logic, subject: Subject, decider: str) -> Decision:
     if isinstance(decides, ShortCircuit):
         cut = skips.cut_off(topology, decider, all_descendants=decides.all_descendants) if False in picks else ()
         return Decision(picks, dict.fromkeys(cut, picks.get(False, FALSE)))
-    strays = FALSE if decides.is_complete else logic.free()
+    returns_any = FALSE if decides.is_complete else logic.free()
     chosen_when: dict[str, list[int]] = defaultdict(list)
     for choice, picked in picks.items():
         assert not isinstance(choice, bool)
         for task_id in topology.in_order(subject.targets(decider, choice).tasks):
-            chosen_when[task_id].append(logic.both(picked, -strays))
+            chosen_when[task_id].append(logic.both(picked, -returns_any))
     if not decides.is_complete:
         for child in topology.downstream[decider]:
-            chosen_when[child].append(logic.both(strays, logic.free()))
+            chosen_when[child].append(logic.both(returns_any, logic.free()))
     # A choice of several tasks spares whatever one of them would spare alone.
     spared_when: dict[str, list[int]] = {child: [] for child in skips.unchosen(topology, decider, ())}
     children = set(topology.downstream[decider])
@@ -41,4 +41,4 @@ def decision(logic: Logic, subject: Subject, decider: str) -> Decision:
         spared = children.difference(skips.unchosen(topology, decider, [task_id])) if has_detours else {task_id}
         for child in spared & spared_when.keys():
             spared_when[child] += ways
-    return Decision(picks, {child: -logic.any(ways) for child, ways in spared_when.items()}, strays)
+    return Decision(picks, {child: -logic.any(ways) for child, ways in spared_when.items()}, returns_any)

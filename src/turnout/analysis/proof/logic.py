@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 TRUE, FALSE = 1, -1
 
 
-class Assignment:
+class Solution:
+    """The value of each literal in one solution."""
+
     def __init__(self, literals: list[int]) -> None:
         self._literals = literals
 
@@ -17,7 +19,7 @@ class Assignment:
 
 class Logic:
     def __init__(self) -> None:
-        # Imported here, so that a DAG with nothing to prove does not pay for it.
+        # It is imported here, so that a DAG with nothing to prove does not load the solver.
         from pysat.solvers import Minisat22
 
         self._solver = Minisat22()
@@ -71,18 +73,18 @@ class Logic:
         return -self.any(clashes)
 
     def learn(self, literal: int) -> None:
-        """Takes what has been proved as given, which spares later questions the work."""
+        """Adds a proved literal as a clause, so that later queries need not prove it again."""
         self._solver.add_clause([literal])
 
     def possible(self, needed: Sequence[int]) -> bool:
         return FALSE not in needed and bool(self._solver.solve(needed))
 
-    def solve(self, needed: Sequence[int], wanted: Sequence[int] = ()) -> Assignment | None:
-        """Makes all of `needed` true, and gives up only those of `wanted` that stand in the way, last first."""
+    def solve(self, needed: Sequence[int], wanted: Sequence[int] = ()) -> Solution | None:
+        """Makes all of `needed` true, and as many of `wanted` as it can. It drops the last conflicting one first."""
         if not self.possible(needed):
             return None
         kept = dict.fromkeys(literal for literal in wanted if literal not in (TRUE, FALSE))
         while wanted and not self._solver.solve([*needed, *kept]):
             in_the_way = set(self._solver.get_core())
             del kept[next(literal for literal in reversed(kept) if literal in in_the_way)]
-        return Assignment(self._solver.get_model())
+        return Solution(self._solver.get_model())

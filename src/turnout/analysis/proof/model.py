@@ -1,8 +1,8 @@
-"""The final states of a DAG's tasks, as formulas over all that a run leaves open.
+"""The final states of a DAG's tasks, as formulas over everything that can vary between runs.
 
 Every real run satisfies the model, so what the model rules out never happens. The reverse does not hold: races are
-settled one by one, in ways that no single order of finishing may give, and a mapped task is one index followed exactly
-beside others that are followed loosely. So a run that the model offers counts only once it has been simulated.
+decided independently, perhaps as no single order of finishing would, and of a mapped task only one index is exact,
+while the others are approximated. So a run that the model offers counts only once it has been simulated.
 
 fail_fast and dagrun_timeout are left out: they stop tasks, and never let one run that otherwise could not.
 """
@@ -22,40 +22,40 @@ from turnout.core.states import FAILURES, TaskState
 
 
 @dataclass
-class Task:
+class TaskLiterals:
     """Literals about one task or, if it is mapped, about one index of it."""
 
     runs: int = FALSE
     fails: int = FALSE
     skips_itself: int = FALSE
     ends: States = field(default_factory=dict)
-    # The states of all its indexes.
+    # The states that any of its indexes ends in.
     shows: States = field(default_factory=dict)
-    # Whether each decider above it tells it to skip, and whether it had started or ended by then.
+    # For each decider above it: whether that skips it, and whether the task had started or ended by then.
     told_by: dict[str, int] = field(default_factory=dict)
     escapes: dict[str, int] = field(default_factory=dict)
     is_forced: int = FALSE
     # Whether its rule could go either way, by the order of finishing.
     contested: int = FALSE
-    # For the deciders above it that still have tasks to skip: whether it can be settled before they succeed.
+    # For each decider above it with targets still to come: whether the task can be decided before that succeeds.
     is_ahead_of: dict[str, int] = field(default_factory=dict)
 
 
-class Model:
+class RunFormula:
     def __init__(self, logic: Logic, subject: Subject) -> None:
         self.logic = logic
         self.subject = subject
-        self.tasks: dict[str, Task] = {}
+        self.tasks: dict[str, TaskLiterals] = {}
         self.decisions: dict[str, Decision] = {}
-        # What no warning may rest on: skips that the code does not show, empty maps, indexes that differ.
-        self.oddities: list[int] = []
+        # Possibilities that no warning may be based on: skips that the code does not show, empty maps, unequal indexes.
+        self.assumptions: list[int] = []
         # The outcomes of races that differ from what waiting for every upstream task would give.
-        self.upsets: list[int] = []
+        self.race_outcomes: list[int] = []
         # Tasks whose other indexes may end in any state, as far as the model knows.
         self.loose: set[str] = set()
         self._told: dict[str, dict[str, int]] = defaultdict(dict)
         self._last_target: dict[str, int] = {}
-        # For each decider, those that cannot skip a task before it does. This keeps a chain of them from costing n**3.
+        # For each decider, the deciders that cannot skip a task before it does. Without this, a chain costs n**3.
         self._no_rivals: dict[str, set[str]] = {}
         self._gives_nothing: dict[str, int] = {}
         self._anyone_skips_others = any(each.skips_others for each in subject.facts.tasks.values())
@@ -69,13 +69,13 @@ class Model:
     def _share_indexes(self, one: str, other: str) -> bool:
         return self.subject.tasks[one].expansion == self.subject.tasks[other].expansion
 
-    def _odd(self) -> int:
-        self.oddities.append(self.logic.free())
-        return self.oddities[-1]
+    def _assume(self) -> int:
+        self.assumptions.append(self.logic.free())
+        return self.assumptions[-1]
 
     def _add(self, task_id: str) -> None:
         logic, spec = self.logic, self.subject.tasks[task_id]
-        task = self.tasks[task_id] = Task(told_by=self._told.pop(task_id, {}))
+        task = self.tasks[task_id] = TaskLiterals(told_by=self._told.pop(task_id, {}))
         verdict, passed = self._pass_gates(task_id)
         is_settled = FALSE
         if spec.expansion:
@@ -83,7 +83,7 @@ class Model:
         self._race_deciders(task_id, passed, is_settled)
         task.is_forced = logic.any(logic.both(told, -task.escapes[by]) for by, told in task.told_by.items())
         if self._anyone_skips_others:
-            task.is_forced = logic.either(task.is_forced, self._odd())
+            task.is_forced = logic.either(task.is_forced, self._assume())
         task.runs = logic.both(verdict[RUN], -task.is_forced)
         self._add_outcome(task_id)
         task.ends = {
@@ -102,12 +102,11 @@ class Model:
         verdict, passed = {RUN: TRUE, SKIP: FALSE, GIVE_UP: FALSE}, []
         for gate in self.subject.gates[task_id]:
             may_race = len(gate.tasks) > 1 or not self._share_indexes(task_id, gate.tasks[0])
-            ruling = rule_over(
-                logic, gate.rule, [self.seen_by(task_id, each) for each in gate.tasks], may_race=may_race
-            )
+            upstream = [self.seen_by(task_id, each) for each in gate.tasks]
+            ruling = rule_over(logic, gate.rule, upstream, may_race=may_race)
             passed.append((gate, ruling, verdict[RUN]))
             task.contested = logic.either(task.contested, logic.both(verdict[RUN], ruling.contested))
-            self.upsets.append(ruling.upset)
+            self.race_outcomes.append(ruling.race_outcome)
             verdict = self._then(verdict, {each: ruling.says(logic, each) for each in verdict})
         return verdict, passed
 
@@ -116,7 +115,7 @@ class Model:
         return reached | {each: self.logic.either(first[each], reached[each]) for each in (SKIP, GIVE_UP)}
 
     def _expand(self, expansion: str, verdict: States) -> tuple[States, int]:
-        """The verdict once the length is taken into account, and whether that comes as soon as the run begins."""
+        """Returns the verdict given the map's length, and whether that verdict is reached as soon as the run begins."""
         logic, length = self.logic, self.subject.graph.expansions[expansion]
         sources = list(dict.fromkeys(lengths.sources(length)))
         if not sources:
@@ -128,7 +127,7 @@ class Model:
         counted = [
             {state: logic.both(literal, unexpanded) for state, literal in self.tasks[source].shows.items()}
             for source in sources
-            for unexpanded in [self._odd() if self.subject.tasks[source].expansion else TRUE]
+            for unexpanded in [self._assume() if self.subject.tasks[source].expansion else TRUE]
         ]
         ruling = rule_over(logic, TriggerRule.ALL_SUCCESS, counted, may_race=False)
         verdict = self._then(verdict, {each: ruling.says(logic, each) for each in verdict})
@@ -141,14 +140,14 @@ class Model:
                 return FALSE if count else TRUE
             case lengths.OutputOf(source):
                 if source not in self._gives_nothing:
-                    self._gives_nothing[source] = self._odd()
+                    self._gives_nothing[source] = self._assume()
                 return self.logic.either(self._gives_nothing[source], -self.tasks[source].shows[TaskState.SUCCESS])
             case lengths.Combined(how, parts):
                 combine = self.logic.all if how in ("sum", "longest") else self.logic.any
                 return combine([self._is_empty(part) for part in parts])
 
     def _race_deciders(self, task_id: str, passed: list[tuple[Gate, Ruling, int]], is_settled: int) -> None:
-        """A skip comes too late for a task that has started or ended, so find out whether it can have."""
+        """Works out whether the task can start or end before each decider does, since a later skip has no effect."""
         logic, task, position = self.logic, self.tasks[task_id], self.subject.topology.position[task_id]
         above = {by: None for parent in self.subject.tasks[task_id].upstream for by in self.tasks[parent].is_ahead_of}
         for decider in (by for by in above if position <= self._last_target[by]):
@@ -169,7 +168,7 @@ class Model:
             if decider in task.told_by:
                 can_escape = logic.both(task.told_by[decider], by_itself)
                 task.escapes[decider] = FALSE if can_escape == FALSE else logic.both(can_escape, logic.free())
-                self.upsets.append(task.escapes[decider])
+                self.race_outcomes.append(task.escapes[decider])
 
     def _timed(self, viewer: str, gate: Gate, decider: str) -> list[tuple[States, int]]:
         def has_ended(task_id: str) -> int:
@@ -182,7 +181,7 @@ class Model:
 
     def _add_outcome(self, task_id: str) -> None:
         logic, task, self_skip = self.logic, self.tasks[task_id], self.subject.about(task_id).self_skip
-        wants_skip = {SelfSkip.SHOWN: logic.free, SelfSkip.UNKNOWN: self._odd}.get(self_skip, lambda: FALSE)()
+        wants_skip = {SelfSkip.SHOWN: logic.free, SelfSkip.UNKNOWN: self._assume}.get(self_skip, lambda: FALSE)()
         if task_id in self.subject.deciders:
             self.decisions[task_id] = decision(logic, self.subject, task_id)
         cannot_succeed = task_id in self.decisions and not self.decisions[task_id].picks
@@ -205,7 +204,7 @@ class Model:
                 TaskState.SKIPPED: logic.both(task.runs, logic.any([TRUE] if may_skip else task.told_by.values())),
                 TaskState.UPSTREAM_FAILED: FALSE,
             }
-        return {state: logic.either(task.ends[state], logic.both(others[state], self._odd())) for state in ENDINGS}
+        return {state: logic.either(task.ends[state], logic.both(others[state], self._assume())) for state in ENDINGS}
 
     def _tell_targets(self, decider: str) -> None:
         logic, task, skips = self.logic, self.tasks[decider], self.decisions[decider].skips
@@ -213,23 +212,20 @@ class Model:
             told = logic.both(task.ends[TaskState.SUCCESS], is_skipped)
             if self.subject.tasks[decider].expansion and not self._share_indexes(decider, target):
                 # The two are mapped over different things, so any index of the decider, or none, may be the one.
-                told = logic.either(logic.both(told, -self._odd()), self._odd())
+                told = logic.either(logic.both(told, -self._assume()), self._assume())
             self._told[target][decider] = told
         if skips:
             self._last_target[decider] = max(map(self.subject.topology.position.__getitem__, skips))
             task.is_ahead_of[decider] = FALSE
-            self._no_rivals[decider] = {decider, *self._gates_that_bind(decider)}
+            self._no_rivals[decider] = {decider, *self._binding_short_circuits(decider)}
 
-    def _gates_that_bind(self, decider: str) -> list[str]:
+    def _binding_short_circuits(self, decider: str) -> list[str]:
         """The short circuits that skip nothing in any run in which the decider decides, as they would skip it too."""
         subject, escapes = self.subject, self.tasks[decider].escapes
         if subject.tasks[decider].expansion:
             return []
-        return [
-            by
-            for by in escapes
-            if escapes[by] == FALSE and by not in subject.branches and not subject.tasks[by].expansion
-        ]
+        binding = (by for by in escapes if escapes[by] == FALSE)
+        return [by for by in binding if by not in subject.branches and not subject.tasks[by].expansion]
 
     def failure_in(self, states: States) -> int:
         return self.logic.any(states[state] for state in FAILURES)

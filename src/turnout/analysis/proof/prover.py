@@ -1,34 +1,31 @@
-"""Questions about all runs of a DAG: which tasks never run, and the plainest scenario in which something happens."""
+"""Queries over all runs of a DAG: which tasks never run, and the simplest scenario in which something happens."""
 
 import random
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-from turnout.analysis.proof.logic import Assignment, Logic
-from turnout.analysis.proof.model import Model
+from turnout.analysis.proof.logic import Logic, Solution
+from turnout.analysis.proof.model import RunFormula
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.subject import Subject
 from turnout.core.states import TaskState
 
 
 class Prover:
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, logic: Logic, subject: Subject) -> None:
         self.subject = subject
-        self.logic = logic = Logic()
-        self.model = model = Model(logic, subject)
+        self.logic = logic
+        self.model = model = RunFormula(logic, subject)
         self.tasks = model.tasks
-        # A branch that has no valid result fails in every run, and the rest of the DAG is judged with that.
-        doomed = {task_id for task_id, each in model.decisions.items() if not each.picks}
-        self.failures = {task_id: task.fails for task_id, task in self.tasks.items() if task_id not in doomed}
+        # A branch with no valid result fails in every run, so its failure is not counted as one that may happen.
+        always_failing = {task_id for task_id, each in model.decisions.items() if not each.picks}
+        self.failures = {task_id: task.fails for task_id, task in self.tasks.items() if task_id not in always_failing}
         # Only what the code shows happens, and a branch that cannot be read takes one arm at a time.
-        self.as_read = -logic.any([*model.oddities, *(each.strays for each in model.decisions.values())])
-        self.no_upset = -logic.any(model.upsets)
+        self.as_read = -logic.any([*model.assumptions, *(each.returns_any for each in model.decisions.values())])
+        self.no_race = -logic.any(model.race_outcomes)
         self.no_failure = -logic.any(self.failures.values())
         self.no_self_skip = -logic.any(task.skips_itself for task in self.tasks.values())
-        self.calm = logic.both(self.as_read, self.no_upset, self.no_failure, self.no_self_skip)
-
-    def close(self) -> None:
-        self.logic.close()
+        self.ordinary = logic.both(self.as_read, self.no_race, self.no_failure, self.no_self_skip)
 
     @cached_property
     def one_failure(self) -> int:
@@ -46,18 +43,18 @@ class Prover:
 
     @cached_property
     def never_runs(self) -> tuple[str, ...]:
-        """In no run at all, whatever the unread code does."""
+        """The tasks that run in no run at all, whatever the code that cannot be read does."""
         unseen = {task_id: task.runs for task_id, task in self.tasks.items()}
 
-        def cross_off(run: Assignment | None) -> bool:
+        def cross_off(run: Solution | None) -> bool:
             seen = [task_id for task_id, runs in unseen.items() if run and run[runs]]
             for task_id in seen:
                 del unseen[task_id]
             return bool(seen)
 
-        # A few runs with choices at random show that most tasks can run, where a question about each would be slow.
+        # A few runs with random choices show that most tasks can run. A query for each task would be slow.
         rng, picks = random.Random(0), [list(each.picks.values()) for each in self.model.decisions.values()]
-        while cross_off(self.logic.solve([self.calm, *(rng.choice(each) for each in picks if each)])):
+        while cross_off(self.logic.solve([self.ordinary, *(rng.choice(each) for each in picks if each)])):
             pass
         never = []
         for task_id, task in self.tasks.items():
@@ -70,17 +67,15 @@ class Prover:
     def scenario(
         self, needed: Sequence[int], about: Collection[str] = (), *, wanted: Sequence[int] = (), naming: str = ""
     ) -> Scenario | None:
-        """One that departs from the defaults only where it must.
+        """Finds a scenario in which `needed` holds, and that departs from the defaults only where it must.
 
-        It leaves out what has no bearing on the tasks that it is `about`, and spells out the choice of `naming`.
+        It leaves out what cannot affect the tasks in `about`, and always states the choice of the decider `naming`.
         """
         if not self.logic.possible(needed):
             return None
         topology, decisions = self.subject.topology, self.model.decisions
         relevant = topology.in_order(topology.ancestors(about).union(about)) if about else tuple(self.tasks)
-        plain = [
-            -each for task_id in relevant for each in (self.tasks[task_id].fails, self.tasks[task_id].skips_itself)
-        ]
+        plain = [-each for task in map(self.tasks.__getitem__, relevant) for each in (task.fails, task.skips_itself)]
         defaults = [pick for each in relevant if each in decisions for pick in [*decisions[each].picks.values()][:1]]
         run = self.logic.solve(needed, [*wanted, *plain, *defaults])
         assert run is not None

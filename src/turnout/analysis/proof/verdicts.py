@@ -15,13 +15,13 @@ ENDINGS = tuple(sorted(FINISHED))
 
 
 class Ruling(NamedTuple):
-    """One rule over some tasks."""
+    """The formulas for one trigger rule over some upstream tasks."""
 
     # For each case of the rule, whether it is the one that decides. Exactly one is.
     cases: list[tuple[Case, int]]
     # Whether the order of finishing could make another case decide, and whether it does.
     contested: int = FALSE
-    upset: int = FALSE
+    race_outcome: int = FALSE
 
     def says(self, logic: Logic, verdict: TaskState) -> int:
         return logic.any(decides for case, decides in self.cases if case.then is verdict)
@@ -37,17 +37,17 @@ def rule_over(logic: Logic, rule: TriggerRule, upstream: Sequence[States], *, ma
         )
         for case in cases
     ]
-    decides, undecided, contested, upset = [], TRUE, FALSE, FALSE
+    decides, undecided, contested, race_outcome = [], TRUE, FALSE, FALSE
     for position, case in enumerate(cases):
         rivals = logic.any(holds[rival] for rival in _rivals(rule, position)) if may_race else FALSE
         contest = logic.both(undecided, holds[position], rivals)
         loses = FALSE if contest == FALSE else logic.both(contest, logic.free())
-        contested, upset = logic.either(contested, contest), logic.either(upset, loses)
+        contested, race_outcome = logic.either(contested, contest), logic.either(race_outcome, loses)
         # Once all tasks have finished, some case holds.
         wins = undecided if position == len(cases) - 1 else logic.both(undecided, holds[position], -loses)
         decides.append((case, wins))
         undecided = logic.both(undecided, -wins)
-    return Ruling(decides, contested, upset)
+    return Ruling(decides, contested, race_outcome)
 
 
 def decides_before(logic: Logic, ruling: Ruling, upstream: Sequence[tuple[States, int]]) -> int:

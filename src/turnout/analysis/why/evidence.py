@@ -1,4 +1,4 @@
-"""What is known of a run, be it stored or simulated, and which tasks stand behind each task's state."""
+"""What is known of a stored or simulated run, and which tasks caused each task's state."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -27,17 +27,17 @@ class Evidence:
     instances: Sequence[TaskInstanceRecord]
     history: Sequence[Change] = ()
     file: DagFile | None = None
-    # What holds the run, and what holds a task. Each completes "it waits because ...".
+    # What blocks the run, and what blocks a task. Each completes "it waits because ...".
     hold: str | None = None
     hold_on: Callable[[TaskInstanceRecord], str | None] = lambda _: None
 
     @cached_property
     def table(self) -> TaskTable:
-        board = TaskTable(self.topology)
+        table = TaskTable(self.topology)
         # A run that was cleared may have moved to a version of its DAG with other tasks.
-        board.add(each for each in self.instances if each.task_id in board.nodes)
-        board.add([TaskInstanceRecord(task_id=task_id) for task_id, node in board.nodes.items() if not node.instances])
-        return board
+        table.add(each for each in self.instances if each.task_id in table.nodes)
+        table.add([TaskInstanceRecord(task_id=task_id) for task_id, node in table.nodes.items() if not node.instances])
+        return table
 
     def of(self, task_id: str) -> list[TaskInstanceRecord]:
         return list(self.table.nodes[task_id].instances.values())
@@ -52,7 +52,7 @@ class Evidence:
         return instance.reason if instance.state.finished and isinstance(instance.reason, Ruled) else None
 
     def culprits(self, instance: TaskInstanceRecord) -> list[TaskInstanceRecord]:
-        """The tasks behind its state, as they were then. A success needs no explaining, and is left out."""
+        """The tasks that caused its state, as they were at the time. Those that succeeded are left out."""
         if isinstance(instance.reason, reasons.FailedFast):
             return self.witnesses([UpstreamStates(TaskState.FAILED, 1, (instance.reason.culprit,))], [])
         if not (ruling := self.ruling(instance)):
@@ -65,7 +65,7 @@ class Evidence:
     def witnesses(
         self, named: Iterable[UpstreamStates], among: Iterable[TaskInstanceRecord]
     ) -> list[TaskInstanceRecord]:
-        """A reason names only its first few witnesses. The others are found `among` the tasks that it judged."""
+        """The tasks that a reason counts. It names only the first few, and the others are looked for in `among`."""
         named = [each for each in named if each.state is not TaskState.SUCCESS]
         found = {key: self._as_it_was(key, each.state) for each in named for key in each.first}
         if cut_short := {each.state for each in named if each.count > len(each.first)}:
@@ -92,7 +92,7 @@ class Evidence:
         return by_key
 
     def _as_it_was(self, key: TaskKey, state: TaskState) -> TaskInstanceRecord:
-        """A user may have cleared or marked a task after others had been judged by it."""
+        """The task when it had this state. A user may have cleared or marked it since."""
         if self.state_now(key) is state:
             return self.table.nodes[key.task_id].instances[key.map_index]
         then = TaskInstanceRecord(task_id=key.task_id, map_index=key.map_index, state=state)
@@ -110,7 +110,7 @@ class Evidence:
         return None
 
     def _seen_by(self, instance: TaskInstanceRecord, tally: GateTally) -> list[TaskInstanceRecord]:
-        """Within a mapped group, an index sees only the same index."""
+        """The upstream instances that the gate counts. Within a mapped group, those are of the same index."""
         expansion = self.topology.tasks[instance.task_id].expansion
         seen: list[TaskInstanceRecord] = []
         for node in map(self.table.nodes.__getitem__, tally.gate.tasks):

@@ -9,14 +9,14 @@ from turnout.core.states import RunState, TaskKey, TaskState
 
 @dataclass(frozen=True)
 class Cause:
-    """One sentence, about the run or about tasks that fared alike, with the causes behind it."""
+    """One sentence, about the run or about tasks that ended alike, with its own causes."""
 
     text: str
     # Empty for the run itself.
     tasks: tuple[TaskKey, ...] = ()
     # None if the sentence sums up tasks in several states.
     state: TaskState | RunState | None = None
-    # Whether nothing lies behind it. A sentence without causes that is no root has them elsewhere in the answer.
+    # Whether it is a root cause. If it is not and `causes` is empty, they are elsewhere in the explanation.
     is_root: bool = False
     where: Location | None = None
     # The text of the line at `where`, if that is in the DAG's own file.
@@ -44,7 +44,7 @@ class Cause:
 @dataclass(frozen=True)
 class Explanation:
     causes: tuple[Cause, ...]
-    # Each has been simulated, and gave the wanted outcome.
+    # Each fix has been simulated, and gave the wanted outcome.
     fixes: tuple[str, ...] = ()
 
     def walk(self) -> Iterator[tuple[int, Cause]]:

@@ -1,26 +1,26 @@
-"""Fixes for what happened in a run. The run is played again from its stored reasons, once as it was and once changed.
+"""Fixes for what happened in a run. The run is simulated from its stored reasons, as it was and with each fix.
 
-No DAG file is imported, so what a branch is, and what it chose, is read from what it did.
+No DAG file is imported, so the branches and their choices are also read from the stored reasons.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from turnout.analysis import fixes
 from turnout.analysis.checks import failures
+from turnout.analysis.fixes import Fix
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Choice, Subject
 from turnout.analysis.why.evidence import Evidence
-from turnout.analysis.why.sentences import outlasts_a_skip
 from turnout.core import reasons, skips
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.facts import Branch, DagFacts, ShortCircuit, TaskFacts
 from turnout.core.gates import Purpose
-from turnout.core.rules import RULES, RUN, TriggerRule
+from turnout.core.rules import RUN, TriggerRule, verdict
 from turnout.core.states import RunState, TaskState
 from turnout.core.topology import Topology
 
-# Each costs a few simulations.
+# The most tasks to find a fix for. Each costs a few simulations.
 _MOST_TRIED = 3
 
 
@@ -42,7 +42,7 @@ def for_run(evidence: Evidence) -> tuple[str, ...]:
         return ()
     found = [_against_skip(evidence, run, each, was_asked=False) for each in list(suspects.values())[:_MOST_TRIED]]
     if hides and (absorbers := failures.absorbers_in(run)):
-        found.insert(0, failures.mend(run, absorbers))
+        found.insert(0, failures.suggest_fix(run, absorbers))
     return tuple(dict.fromkeys(filter(None, found)))
 
 
@@ -54,9 +54,7 @@ def _against_skip(evidence: Evidence, run: Simulation, skipped: TaskInstanceReco
     return fixes.first_that_works(_candidates(evidence, run, skipped, was_asked), works, [skipped.task_id])
 
 
-def _candidates(
-    evidence: Evidence, run: Simulation, skipped: TaskInstanceRecord, was_asked: bool
-) -> Iterator[fixes.Fix]:
+def _candidates(evidence: Evidence, run: Simulation, skipped: TaskInstanceRecord, was_asked: bool) -> Iterator[Fix]:
     chain = _chain(evidence, [skipped])
     if joins := _task_ids(each for each in chain if _is_join(evidence, each)):
         yield from (fixes.rule(run.subject, run.scenario, joins, rule) for rule in fixes.JOIN_RULES)
@@ -64,8 +62,8 @@ def _candidates(
         assert isinstance(each.reason, reasons.SkippedBy)
         if (decider := each.reason.decider.task_id) in run.subject.deciders:
             yield from fixes.against_forced_skip(run.subject, run.scenario, decider, [each.task_id])
-    if was_asked and (gatherers := _task_ids(each for each in chain if _gathers(evidence, each))):
-        both = evidence.topology.in_order({*joins, *gatherers})
+    if was_asked and (collectors := _task_ids(each for each in chain if _is_collector(evidence, each))):
+        both = evidence.topology.in_order({*joins, *collectors})
         for rule in fixes.JOIN_RULES:
             fix = fixes.rule(run.subject, run.scenario, both, rule)
             yield fix._replace(text=f"if {skipped.task_id} should run all the same, {fix.text}")
@@ -76,7 +74,7 @@ def _task_ids(instances: Iterable[TaskInstanceRecord]) -> list[str]:
 
 
 def _chain(evidence: Evidence, starts: Iterable[TaskInstanceRecord]) -> list[TaskInstanceRecord]:
-    """These tasks and the skipped tasks behind them. One index stands for all of a task that were skipped alike."""
+    """These tasks, and the skipped tasks that caused their states. One index stands for all that were skipped alike."""
     found = list(starts)
     seen = {(each.task_id, type(each.reason)) for each in found}
     for instance in found:
@@ -88,12 +86,9 @@ def _chain(evidence: Evidence, starts: Iterable[TaskInstanceRecord]) -> list[Tas
 
 
 def _is_skipped_by_rule(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
-    """By a rule that a success would have met."""
+    """Whether the task was skipped by a trigger rule that an upstream success would have met."""
     ruling = evidence.ruling(instance) if instance.state is TaskState.SKIPPED else None
-    if not ruling or ruling.purpose is not Purpose.RULE:
-        return False
-    verdict = RULES[ruling.rule].decide({TaskState.SUCCESS})
-    return verdict is not None and verdict.state is RUN
+    return ruling is not None and ruling.purpose is Purpose.RULE and verdict(ruling.rule, TaskState.SUCCESS) is RUN
 
 
 def _succeeded_above(evidence: Evidence, instance: TaskInstanceRecord) -> set[str]:
@@ -102,7 +97,7 @@ def _succeeded_above(evidence: Evidence, instance: TaskInstanceRecord) -> set[st
 
 
 def _is_join(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
-    """The path that a branch chose has come this far, and an arm that it did not choose stops the task."""
+    """Whether a branch's chosen path reached the task, and an arm that it did not choose made the task skip."""
     topology = evidence.topology
     if len(topology.upstream[instance.task_id]) < 2 or not _is_skipped_by_rule(evidence, instance):
         return False
@@ -113,8 +108,8 @@ def _is_join(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
     return not succeeded.isdisjoint(branches | topology.descendants(branches, up_to=instance.task_id))
 
 
-def _gathers(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
-    """It collects from several tasks or from a map, and the skip of some may be no reason to do without it."""
+def _is_collector(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
+    """Whether a skipped task collects from several tasks or from a map, and so may be meant to run without some."""
     if not _is_skipped_by_rule(evidence, instance):
         return False
     if any(isinstance(each.reason, reasons.NothingToMap) for each in evidence.culprits(instance)):
@@ -139,11 +134,11 @@ def _is_overridden(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
     siblings = topology.downstream[instance.reason.decider.task_id]
     is_shared = len(siblings) > 1 and all(topology.tasks[each].rule is rule for each in siblings)
     is_arm = instance.reason.how == "branch" and is_shared
-    return outlasts_a_skip(rule) and rule is not TriggerRule.ALL_SKIPPED and not is_arm
+    return verdict(rule, TaskState.SKIPPED) is RUN and rule is not TriggerRule.ALL_SKIPPED and not is_arm
 
 
 def _replay(evidence: Evidence, only: Sequence[str]) -> Simulation | None:
-    """None unless it ends as the run did, which a mark by a user or a race can prevent."""
+    """Simulates the run. Returns None if it ends differently, as it may after a user's marking or a race."""
     topology = evidence.topology
     facts: dict[str, TaskFacts] = {}
     choose: dict[str, Choice] = {}

@@ -11,7 +11,7 @@ from turnout.core.errors import listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Location, Role
 from turnout.core.records import iso
-from turnout.core.rules import RULES, RUN, TriggerRule
+from turnout.core.rules import RUN, verdict
 from turnout.core.states import FAILURES, RunState, TaskState
 
 _NEXT = {
@@ -21,11 +21,11 @@ _NEXT = {
 }
 
 
-class Account(NamedTuple):
-    """All that is said of a task but its name. Tasks with the same account share a sentence."""
+class Description(NamedTuple):
+    """A task's sentence, without the task's name. Tasks with the same description share a sentence."""
 
     state: TaskState
-    # Goes between the verb and the colon.
+    # This goes between the verb and the colon.
     aside: str
     because: str
     where: Location | None
@@ -37,10 +37,10 @@ class Account(NamedTuple):
         verb = did(self.state, len(instances))
         if self.state is TaskState.PENDING:
             verb = verb.replace("finished", "started")
-        return _ended(f"{listed(instances)} {verb}{self.aside}{': ' if because else ''}{because}")
+        return _sentence(f"{listed(instances)} {verb}{self.aside}{': ' if because else ''}{because}")
 
 
-def account(evidence: Evidence, instance: TaskInstanceRecord) -> Account:
+def describe(evidence: Evidence, instance: TaskInstanceRecord) -> Description:
     reason = instance.reason
     where = reason.where if isinstance(reason, reasons.Raised | reasons.SkippedItself) else None
     aside, defined_at = _aside(evidence, instance), evidence.topology.tasks[instance.task_id].defined_at
@@ -48,7 +48,7 @@ def account(evidence: Evidence, instance: TaskInstanceRecord) -> Account:
     if isinstance(reason, reasons.Failure) and not where and defined_at:
         aside += f" (defined at {place(defined_at)})"
     because = _ending(evidence, instance) if instance.state.finished else _wait(evidence, instance)
-    return Account(instance.state, aside, because, where)
+    return Description(instance.state, aside, because, where)
 
 
 def listed(instances: Sequence[TaskInstanceRecord]) -> str:
@@ -65,24 +65,16 @@ def of_run(evidence: Evidence) -> str:
         state = "is queued" if evidence.state is RunState.QUEUED else "has not finished"
         cleared = f" again, since {brief(reason)}" if isinstance(reason, reasons.Cleared) else ""
         if evidence.hold or evidence.state is RunState.QUEUED:
-            return _ended(f"{name} {state}{cleared}: {evidence.hold or 'nothing holds it, so it is about to begin'}")
-        return f"{name} is running: {evidence.table.unfinished:,} of its tasks {_have(evidence)} yet to finish."
+            return _sentence(f"{name} {state}{cleared}: {evidence.hold or 'nothing holds it, so it is about to begin'}")
+        count = evidence.table.unfinished
+        return f"{name} is running: {count:,} of its tasks {'has' if count == 1 else 'have'} yet to finish."
     if evidence.state is RunState.SUCCESS and isinstance(reason, reasons.LeavesEnded) and reason.failed:
-        return f"{name} succeeded although {names(reason.failed)} failed: {_why_it_counts(evidence)}."
+        return f"{name} succeeded although {names(reason.failed)} failed: {_why_failures_do_not_count(evidence)}."
     ended = "succeeded" if evidence.state is RunState.SUCCESS else "failed"
-    return _ended(f"{name} {ended}: {brief(reason)}" if reason else f"{name} {ended}")
+    return _sentence(f"{name} {ended}: {brief(reason)}" if reason else f"{name} {ended}")
 
 
-def outlasts_a_skip(rule: TriggerRule) -> bool:
-    verdict = RULES[rule].decide({TaskState.SKIPPED})
-    return verdict is not None and verdict.state is RUN
-
-
-def _have(evidence: Evidence) -> str:
-    return "has" if evidence.table.unfinished == 1 else "have"
-
-
-def _why_it_counts(evidence: Evidence) -> str:
+def _why_failures_do_not_count(evidence: Evidence) -> str:
     topology = evidence.topology
     failed = {each.task_id for each in evidence.table if each.state in FAILURES}
     if all(topology.tasks[task_id].role is Role.TEARDOWN for task_id in failed):
@@ -108,7 +100,7 @@ def _ending(evidence: Evidence, instance: TaskInstanceRecord) -> str:
             return ""
         case reasons.Ruled():
             return _ruled(reason)
-        case reasons.SkippedBy() if outlasts_a_skip(rule):
+        case reasons.SkippedBy() if verdict(rule, TaskState.SKIPPED) is RUN:
             return f"{brief(reason)}, which overrides the rule {rule}"
         case reasons.Marked(user) if reason == evidence.reason and _ended_with_run(evidence, instance):
             return f"{user or 'a user'} marked the run as failed"
@@ -139,7 +131,7 @@ def _wait(evidence: Evidence, instance: TaskInstanceRecord) -> str:
 
 
 def _ruled(ruling: reasons.Ruled) -> str:
-    """What became of a task's only upstream task is the next sentence, unless it simply succeeded."""
+    """Leaves out the state of a single upstream task, which the next sentence gives unless it is a success."""
     is_followed = ruling.total == 1 and ruling.witnesses and ruling.witnesses[0].state is not TaskState.SUCCESS
     return needs(ruling) if is_followed else brief(ruling)
 
@@ -148,10 +140,7 @@ def _clock(timestamp: float) -> str:
     return iso(int(timestamp))
 
 
-def _ended(sentence: str) -> str:
-    """A hold may end in a command, which a full stop would spoil for copying."""
-    return (
-        sentence
-        if sentence.endswith((".", "?", "!")) or re.search(r": turnout |--run-id ", sentence)
-        else f"{sentence}."
-    )
+def _sentence(text: str) -> str:
+    """Adds a full stop, unless the text has one or ends in a command that the user may copy."""
+    is_complete = text.endswith((".", "?", "!")) or re.search(r": turnout |--run-id ", text)
+    return text if is_complete else f"{text}."

@@ -7,7 +7,7 @@ _POSTGRES = ("postgres", "postgresql")
 
 
 def postgres_url() -> str | None:
-    """None for SQLite. A SQLite file that the setting names is Airflow's own, and ours is always in the home."""
+    """Returns None for SQLite. A SQLite URL is ignored, since it names Airflow's file, and ours is in the home."""
     # Airflow before 2.3 has it in [core].
     url = settings.lookup("database", "sql_alchemy_conn") or settings.lookup("core", "sql_alchemy_conn")
     if not url or kind(url) == "sqlite":
@@ -25,6 +25,6 @@ def is_postgres(url: str) -> bool:
 
 
 def kind(url: str) -> str:
-    """Whatever driver the URL asks for."""
+    """The URL's scheme, without the driver."""
     scheme, found, _ = url.strip().partition("://")
     return scheme.partition("+")[0].lower() if found else ""

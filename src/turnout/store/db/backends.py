@@ -31,12 +31,12 @@ class Sqlite:
 
     @contextmanager
     def setting_up(self, connection: Connection) -> Iterator[None]:
-        # SQLite does not wait for a lock when it changes the journal mode, so first commands take turns here.
+        # SQLite does not wait for its lock to change the journal mode, so processes take turns by a file lock.
         folder = os.open(os.path.dirname(self.name), os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            # A migration may have to make a table anew, and dropping the old one must not take other rows along.
+            # A migration may recreate a table, and dropping the old one must not cascade to other tables.
             connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
             yield
             self.configure(connection)
@@ -54,9 +54,9 @@ class Postgres:
         except (ArgumentError, ValueError):
             raise UserError("The URL of the database is not like postgresql://user:password@host:port/name.") from None
         self.name = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
-        # Without these, a server that has gone without a word would be waited for until the kernel gives up.
-        patience = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "15000"}
-        url = url.set(drivername="postgresql+psycopg", query=patience | dict(url.query))
+        # Without these, a server that vanishes is waited for until the kernel's own timeout.
+        timeouts = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "15000"}
+        url = url.set(drivername="postgresql+psycopg", query=timeouts | dict(url.query))
         try:
             self.engine = sqlalchemy.create_engine(url, paramstyle="format", client_encoding="utf8", **_OPTIONS)
         except ImportError:
@@ -66,14 +66,14 @@ class Postgres:
         from psycopg.types.string import StrDumperUnknown
 
         class WithoutNul(StrDumperUnknown):
-            """PostgreSQL's text cannot hold that character, and an error message with one must still be stored."""
+            """Replaces NUL, which PostgreSQL's text cannot hold but an error message may contain."""
 
             def dump(self, obj: str) -> bytes:
                 return obj.replace("\0", "\N{REPLACEMENT CHARACTER}").encode(errors="backslashreplace")
 
         driver: Any = connection.connection.driver_connection
         driver.adapters.register_dumper(str, WithoutNul)
-        # The second keeps a frozen command from holding the lock for good.
+        # The second timeout keeps a frozen process from holding the write lock forever.
         driver.execute(f"SET lock_timeout = '{_LOCK_WAIT_SECONDS}s'; SET idle_in_transaction_session_timeout = '60s'")
 
     @contextmanager

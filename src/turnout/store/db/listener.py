@@ -1,4 +1,4 @@
-"""Hearing PostgreSQL's notifications, on a connection that does nothing else."""
+"""Receives PostgreSQL's notifications, on a connection of its own."""
 
 from collections.abc import Iterable
 

@@ -8,7 +8,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 
 class Prepared:
-    """For a statement that returns nothing. `columns` are those that an insert or an update sets."""
+    """A compiled statement that returns no rows. `columns` are those that an insert or an update sets."""
 
     def __init__(self, statement: Executable, dialect: Dialect, columns: Iterable[str] | None = None) -> None:
         compiled = statement.compile(dialect=dialect, column_keys=columns and list(columns))  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""Running SQL that DAG code wrote: read-only, and within limits. SQLite and PostgreSQL each have their way."""
+"""Runs SQL that DAG code wrote: read-only, and within limits on time and size."""
 
 import math
 import re
@@ -17,16 +17,16 @@ from turnout.core.errors import UserError
 from turnout.store import tables
 from turnout.store.db.database import Database
 
-# The whole result is in the memory of whoever answers. A cell counts for its text and for Python's object around it.
+# The whole result is held in memory. A cell counts as its text plus the overhead of a Python object.
 _MOST_BYTES, _BYTES_PER_CELL = 2**29, 64
 
 
 class OverLimit(UserError):
-    """The statement is sound, but takes too long or gives too much."""
+    """The statement is valid, but takes too long or returns too much."""
 
 
 class NoSuchTable(UserError):
-    pass
+    """The statement names a table that is neither ours nor one of the views."""
 
 
 class Rows(NamedTuple):
@@ -35,6 +35,8 @@ class Rows(NamedTuple):
 
 
 class SqlReader(ABC):
+    """Runs queries, and writes the pieces of SQL that differ between SQLite and PostgreSQL."""
+
     def __init__(self, db: Database) -> None:
         self.db = db
         self._seconds = settings.number("turnout", "query_timeout")
@@ -48,7 +50,7 @@ class SqlReader(ABC):
         rows: list[Sequence[Any]] = []
         size = 0
         with self._executed(query) as cursor:
-            for row in cursor:
+            for row in self._rows(cursor):
                 rows.append(self._converted(row))
                 size += _BYTES_PER_CELL * len(row) + sum(len(cell) for cell in row if isinstance(cell, str))
                 if len(rows) > self._most_rows:
@@ -68,18 +70,21 @@ class SqlReader(ABC):
         return self._literal(value)
 
     def values(self, rows: Iterable[Iterable[object]]) -> str:
-        """As a table, whose columns are `column1` and so on."""
+        """Writes the rows as a table, whose columns are `column1` and so on."""
         return f"(VALUES {', '.join(self.literal(tuple(row)) for row in rows)})"
 
     def _too_slow(self) -> OverLimit:
         return OverLimit(f"The query took over {self._seconds:g} s. Narrow it, or raise [turnout] query_timeout.")
+
+    def _rows(self, cursor: Any) -> Iterator[Sequence[Any]]:
+        yield from cursor
 
     def _converted(self, row: Sequence[Any]) -> Sequence[Any]:
         return row
 
     @abstractmethod
     def _executed(self, query: str) -> Any:
-        """A context that gives a cursor, and turns the driver's errors into ours."""
+        """A context manager that gives a cursor, and turns the driver's errors into ours."""
 
     @abstractmethod
     def _literal(self, value: object) -> str: ...
@@ -96,7 +101,7 @@ class SqlReader(ABC):
 
     @abstractmethod
     def json_items(self, column: str, key: str) -> str:
-        """A table with the column `value`."""
+        """Writes a table of the items of a JSON array, in the column `value`."""
 
 
 class _SqliteReader(SqlReader):
@@ -104,7 +109,7 @@ class _SqliteReader(SqlReader):
 
     _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}")
     _SECRET_TABLES = frozenset({tables.users.name, tables.revoked_tokens.name})
-    _STEPS_PER_LOOK = 500_000
+    _STEPS_PER_CHECK = 500_000
 
     @contextmanager
     def _executed(self, query: str) -> Iterator[sqlite3.Cursor]:
@@ -112,7 +117,7 @@ class _SqliteReader(SqlReader):
         connection: sqlite3.Connection = self.db.driver
         connection.execute("PRAGMA query_only = ON")
         connection.set_authorizer(self._authorize)
-        connection.set_progress_handler(lambda: time.monotonic() > deadline, self._STEPS_PER_LOOK)
+        connection.set_progress_handler(lambda: time.monotonic() > deadline, self._STEPS_PER_CHECK)
         try:
             with closing(connection.execute(query)) as cursor:
                 yield cursor
@@ -143,7 +148,7 @@ class _SqliteReader(SqlReader):
             case bool():
                 return str(int(value))
             case int() | float() | Decimal() if math.isfinite(value):
-                # After a minus sign, another would begin a comment.
+                # A negative number needs parentheses, since two minus signs in a row begin a comment.
                 return f"({value})" if value < 0 else str(value)
             case datetime():
                 return f"'{value.astimezone(UTC).replace(tzinfo=None).isoformat(' ', 'microseconds')}'"
@@ -174,7 +179,7 @@ class _PostgresReader(SqlReader):
     def _executed(self, query: str) -> Iterator[Any]:
         import psycopg
 
-        connection, deadline = self.db.driver, time.monotonic() + self._seconds
+        connection, self._deadline = self.db.driver, time.monotonic() + self._seconds
         if ours := [name for name in tables.metadata.tables if name in query]:
             aliases = ", ".join(f"{name} AS NOT MATERIALIZED (TABLE {self._schema}.{name})" for name in ours)
             query = f"WITH {aliases} SELECT * FROM ({query}) AS query"
@@ -184,11 +189,11 @@ class _PostgresReader(SqlReader):
                 "BEGIN READ ONLY; SET LOCAL search_path = ''; SET LOCAL TIME ZONE 'UTC'; SET LOCAL jit = off; "
                 f"SET LOCAL cursor_tuple_fraction = 1; SET LOCAL statement_timeout = {math.ceil(self._seconds * 1000)}"
             )
-            # A cursor of the server's takes one query and no write, and sends only as many rows as are read.
+            # A server-side cursor accepts only one query and no write, and sends only the rows that are read.
             with connection.cursor("dag_code") as cursor:
                 cursor.execute(query)
-                yield _TimedCursor(cursor, deadline)
-        except (psycopg.errors.QueryCanceled, TimeoutError):
+                yield cursor
+        except psycopg.errors.QueryCanceled:
             raise self._too_slow() from None
         except psycopg.Error as error:
             with self.db.explained():
@@ -199,6 +204,13 @@ class _PostgresReader(SqlReader):
         finally:
             if not connection.closed:
                 connection.rollback()
+
+    def _rows(self, cursor: Any) -> Iterator[Sequence[Any]]:
+        # The server's timeout starts again with each batch of rows, so the total time is checked here.
+        while batch := cursor.fetchmany(1000):
+            if time.monotonic() > self._deadline:
+                raise self._too_slow()
+            yield from batch
 
     def _literal(self, value: object) -> str:
         import psycopg.sql
@@ -228,22 +240,5 @@ class _PostgresReader(SqlReader):
         return f"json_array_elements_text({self._json(column)} -> '{key}')"
 
     def _json(self, column: str) -> str:
-        """PostgreSQL reads nothing from a document that has a NUL anywhere."""
+        """Replaces NUL first, since PostgreSQL cannot read any part of a JSON document that has one."""
         return rf"CAST(replace({column}, '\u0000', '\ufffd') AS json)"
-
-
-class _TimedCursor:
-    """The server's timeout begins anew with each batch of rows, so the time of them all is counted here."""
-
-    _BATCH_ROWS = 1000
-
-    def __init__(self, cursor: Any, deadline: float) -> None:
-        self._cursor = cursor
-        self._deadline = deadline
-        self.description = cursor.description
-
-    def __iter__(self) -> Iterator[Sequence[Any]]:
-        while batch := self._cursor.fetchmany(self._BATCH_ROWS):
-            if time.monotonic() > self._deadline:
-                raise TimeoutError
-            yield from batch

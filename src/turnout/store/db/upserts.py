@@ -10,7 +10,7 @@ from sqlalchemy.sql.visitors import InternalTraversal
 
 
 class _Upsert(Insert):
-    # What SQLAlchemy's cache of compiled statements tells them apart by.
+    # This makes the clause part of the key in SQLAlchemy's cache of compiled statements.
     _traverse_internals = [*Insert._traverse_internals, ("on_conflict", InternalTraversal.dp_string)]  # noqa: RUF012
 
     def __init__(self, table: Table, on_conflict: str) -> None:
@@ -29,5 +29,5 @@ def upsert(table: Table, *, on: Collection[str] = (), keeping: Collection[str] =
     updated = [column.name for column in table.c if not column.primary_key and column.name not in (*key, *keeping)]
     target = ", ".join(f'"{name}"' for name in key)
     assignments = ", ".join(f'"{name}" = excluded."{name}"' for name in updated)
-    # Inline, or SQLAlchemy would add a RETURNING for the new key, which must come after our clause.
+    # Without inline(), SQLAlchemy would add a RETURNING for the new key before our clause, which is invalid.
     return _Upsert(table, f"ON CONFLICT ({target}) DO UPDATE SET {assignments}").inline()

@@ -14,5 +14,5 @@ def upgrade(connection: Connection, revision: str = "head") -> None:
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     command.upgrade(config, revision)
     if revision == "head":
-        # Not in a migration, since it runs today's code, which only today's tables suit.
+        # This uses the current code, which needs the current tables, so it cannot be part of a migration.
         task_rows.add_missing(connection)

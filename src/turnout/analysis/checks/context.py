@@ -1,41 +1,37 @@
-"""What the checks of one DAG share. Each asks the prover for a suspect run, and reports it only once simulated."""
+"""What the checks of one DAG share. Each gets a suspect run from the prover, and simulates it before reporting it."""
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
 
 from turnout.analysis.proof.prover import Prover
 from turnout.analysis.scenario import shown
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.core.facts import ShortCircuit
-from turnout.core.rules import RULES, RUN, SKIP, TriggerRule
+from turnout.core.rules import RUN, SKIP, verdict
 from turnout.core.states import TaskState
 
 # For checks in which each suspect costs a simulation of the whole DAG.
 _MOST_SUSPECTS = 20
 
 
-class Inquiry:
+class CheckContext:
     def __init__(self, subject: Subject, prover: Prover) -> None:
         self.subject = subject
         self.topology = subject.topology
         self.prover = prover
         self.logic = prover.logic
-        # The tasks whose not running a finding has accounted for.
+        self.never_runs = frozenset(prover.never_runs)
+        # The tasks for which a finding already explains why they do not run.
         self.explained: set[str] = set()
         self.cut_short: list[str] = []
-
-    @cached_property
-    def never_runs(self) -> frozenset[str]:
-        return frozenset(self.prover.never_runs)
 
     def simulate(
         self, needed: Sequence[int], about: Collection[str], *, wanted: Sequence[int] = (), naming: str = ""
     ) -> Simulation | None:
-        """The plainest run in which `needed` holds, as far as it bears on the tasks that it is `about`.
+        """Simulates the simplest run in which `needed` holds, as far as it affects the tasks in `about`.
 
-        `naming` is a decider that is to be blamed, and so must get to decide.
+        `naming` is a decider that the finding will name as the cause, so it must run.
         """
         if not (scenario := self.prover.scenario(needed, about, wanted=wanted, naming=naming)):
             return None
@@ -43,7 +39,7 @@ class Inquiry:
         return run if not naming or any(key.task_id == naming for key in run.decisions) else None
 
     def suspects(self, open_cases: dict[str, int], needed: Sequence[int], code: str) -> Iterator[tuple[str, int]]:
-        """The cases that can hold, for one question if there is none. The caller may remove cases as it goes."""
+        """Yields the cases that can hold. It takes one query if none can. The caller may remove cases meanwhile."""
         for _ in range(_MOST_SUSPECTS):
             if not (run := self.logic.solve([*needed, self.logic.any(open_cases.values())])):
                 return
@@ -52,7 +48,7 @@ class Inquiry:
         if self.logic.possible([*needed, self.logic.any(open_cases.values())]):
             self.cut_short.append(f"the search for {code} stopped after {_MOST_SUSPECTS} suspects")
 
-    def take_along(self, causes: Iterable[str]) -> tuple[str, ...]:
+    def also_stopped(self, causes: Iterable[str]) -> tuple[str, ...]:
         """The tasks that a skip of `causes` stops too. All of them count as explained from here on."""
         causes, position = set(causes), self.topology.position
         stopped, queued = set(causes), set(causes)
@@ -69,9 +65,7 @@ class Inquiry:
 
     def _is_stopped(self, task_id: str, stopped: set[str]) -> bool:
         spec = self.subject.tasks[task_id]
-        if task_id in self.never_runs and self.never_runs.intersection(
-            each for each in spec.upstream if each in stopped
-        ):
+        if task_id in self.never_runs and any(each in stopped and each in self.never_runs for each in spec.upstream):
             return True
         states = [TaskState.SKIPPED if each in stopped else TaskState.SUCCESS for each in spec.upstream]
         return verdict(spec.rule, *states) is SKIP and verdict(spec.rule, TaskState.SUCCESS) is RUN
@@ -83,12 +77,7 @@ class Inquiry:
         return f"the {kind} {decider} returns {shown(choice)}"
 
     def assumption(self, decider: str) -> str:
-        """A sentence to append to a finding that rests on one."""
+        """The sentence to append to a finding about a branch whose code cannot be read."""
         if decider not in self.subject.branches or self.subject.branches[decider].is_complete:
             return ""
         return f" What {decider} returns cannot be read from its code, so this assumes one arm at a time."
-
-
-def verdict(rule: TriggerRule, *states: TaskState) -> TaskState | None:
-    decided = RULES[rule].decide(set(states))
-    return decided.state if decided else None
