@@ -10,7 +10,7 @@ import click
 
 from turnout import __version__, settings
 from turnout.cli import groups
-from turnout.cli.options import refusals_exit
+from turnout.cli.options import exit_on_user_error
 
 
 class _Main(groups.Lazy):
@@ -22,15 +22,15 @@ class _Main(groups.Lazy):
         return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> object:
-        with refusals_exit(1):
-            # Before the command is imported, which fails if Airflow has replaced a library with too old a one.
+        with exit_on_user_error(1):
+            # Warn before importing the command, which fails if Airflow has replaced a library with too old a one.
             if "remove-airflow" not in ctx.args:
                 _warn_of_real_airflow()
             return super().invoke(ctx)
 
 
 def _warn_of_real_airflow() -> None:
-    """Where there is none, it costs a look for one file."""
+    """Without real Airflow, this costs only a check for one file in each folder of the path."""
     on_disk = any(os.path.exists(os.path.join(folder, "airflow", "__init__.py")) for folder in sys.path)
     if not on_disk or settings.flag("turnout", "beside_airflow"):
         return

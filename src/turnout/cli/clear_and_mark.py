@@ -1,4 +1,4 @@
-"""Showing what a clearing or a marking would change, asking, and carrying it out."""
+"""Showing what a clearing or a marking would change, asking for confirmation, and applying it."""
 
 from collections.abc import Sequence
 

@@ -1,9 +1,10 @@
-"""The options that Airflow's long-running commands share: going into the background, and a file with the process id."""
+"""What Airflow's long-running commands share: going into the background, logging, and a file with the process id."""
 
 import functools
 import gc
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from turnout import settings
 from turnout.core.errors import UserError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
+_STOPS = {signal.SIGINT, signal.SIGTERM}
 
 
 class ServiceOptions(NamedTuple):
@@ -28,7 +30,7 @@ class ServiceOptions(NamedTuple):
 
 
 def service_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command one argument, `service`."""
+    """Adds the options, and passes them to the command as one argument, `service`."""
 
     @click.option("-D", "--daemon", is_flag=True, help="Go into the background.")
     @click.option("--pid", type=_FILE, help="Write the process id to this file.")
@@ -60,7 +62,7 @@ def running(name: str, service: ServiceOptions) -> Iterator[None]:
     pid_file = service.pid or (default_pid_file(name) if service.daemon else None)
     settings.made_home()
     try:
-        # The pid file last, so that a refusal leaves no empty one behind.
+        # The pid file comes last, so that an error leaves no empty one behind.
         for file in filter(None, (service.log_file, service.stdout, service.stderr, pid_file)):
             file.touch()
         if service.daemon:
@@ -70,7 +72,7 @@ def running(name: str, service: ServiceOptions) -> Iterator[None]:
             pid_file.write_text(f"{os.getpid()}\n")
     except OSError as error:
         raise UserError(f"{error.filename} cannot be written: {error.strerror}.") from None
-    settle_in()
+    resume_garbage_collection()
     try:
         yield
     finally:
@@ -78,8 +80,23 @@ def running(name: str, service: ServiceOptions) -> Iterator[None]:
             pid_file.unlink(missing_ok=True)
 
 
-def settle_in() -> None:
-    """A command puts off collecting garbage, which a service cannot afford. Its imports need never be searched."""
+def idle(name: str, work: str, service: ServiceOptions, *, stays: bool = True) -> None:
+    """For a service of Airflow's whose work the scheduler does. It exists for the service files that start it."""
+    # Signals are blocked before the pid file exists, so that even an immediate one leads to the file's removal.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    with running(name, service):
+        message = f"`turnout scheduler` {work}, so {name} has nothing to do, and you can stop starting it."
+        if service.log_file:
+            with service.log_file.open("a") as log:
+                click.echo(message, log)
+        else:
+            click.echo(message, err=True)
+        if stays:
+            signal.sigwait(_STOPS)
+
+
+def resume_garbage_collection() -> None:
+    """Commands put off garbage collection, which a service cannot afford. Its imports are frozen out of the search."""
     gc.freeze()
     gc.set_threshold(2000)
 
@@ -92,7 +109,7 @@ def _detach(name: str, service: ServiceOptions, pid_file: Path) -> None:
     streams = [os.open(os.devnull, os.O_RDONLY)]
     streams += [os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666) for path in outputs]
     if pid := os.fork():
-        # Before the command returns, so that a script can read it at once.
+        # The parent writes the file before it exits, so that a script can read it at once.
         pid_file.write_text(f"{pid}\n")
         os._exit(0)
     os.setsid()

@@ -14,7 +14,7 @@ def _modules_of(package: str) -> list[str]:
 
 
 class Suggesting(click.Group):
-    """Answers a mistyped command with the closest one."""
+    """Suggests the closest command when one is mistyped."""
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

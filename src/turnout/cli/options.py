@@ -15,11 +15,11 @@ from turnout.core.errors import UserError
 
 
 @contextmanager
-def refusals_exit(status: int) -> Iterator[None]:
+def exit_on_user_error(status: int) -> Iterator[None]:
     try:
         yield
-    except UserError as refusal:
-        click.echo(str(refusal), err=True)
+    except UserError as error:
+        click.echo(str(error), err=True)
         sys.exit(status)
 
 
@@ -31,8 +31,8 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]  # Older releases of C
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
         try:
             return self._parse(value) if isinstance(value, str) else value
-        except UserError as refusal:
-            self.fail(str(refusal), param, ctx)
+        except UserError as error:
+            self.fail(str(error), param, ctx)
 
 
 def _pattern(text: str) -> object:
@@ -60,13 +60,13 @@ def _use_folder(context: click.Context, option: click.Parameter, path: str | Non
 
 
 def _look_in(context: click.Context, option: click.Parameter, path: str | None) -> None:
-    # Scripts name a part of the DAGs folder to spare Airflow the rest. Here, unchanged files cost nothing anyway.
+    # Scripts name part of the DAGs folder so that Airflow skips the rest. Turnout skips unchanged files anyway.
     if path and not settings.absolute(path).is_relative_to(settings.path("core", "dags_folder")):
         _use_folder(context, option, path)
 
 
 def accepted(*names: str, is_flag: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """An option of Airflow's that has nothing to do here. Scripts that pass it keep working."""
+    """Declares an option of Airflow's that has no effect here, so that scripts that pass it keep working."""
     return click.option(*names, is_flag=is_flag, expose_value=False, hidden=True)
 
 

@@ -7,12 +7,13 @@ from click.shell_completion import CompletionItem
 from click.types import StringParamType
 
 from turnout.core.errors import UserError
-from turnout.store import dags, runs, versions
+from turnout.operations.dags import stored
+from turnout.store import dags, runs
 from turnout.store.db.database import Database
 
 _MOST_RUNS = 50
 
-# Is given the DAG that the command line names so far.
+# A look-up is given the DAG id that the command line has so far.
 Lookup = Callable[[Database, str], Iterable[str]]
 
 
@@ -21,8 +22,7 @@ def _dag_ids(db: Database, _: str) -> Iterable[str]:
 
 
 def _task_ids(db: Database, dag_id: str) -> Iterable[str]:
-    known = dags.get(db, dag_id) or runs.latest(db, dag_id)
-    return sorted(task.task_id for task in versions.load(db, known.version_id).graph.tasks) if known else []
+    return sorted(task.task_id for task in stored.version(db, dag_id).graph.tasks)
 
 
 def _run_ids(db: Database, dag_id: str) -> Iterable[str]:
@@ -43,7 +43,7 @@ class _Id(StringParamType):
 
 
 def offer_ids(command: click.Command) -> None:
-    """Goes by the names of parameters, so that no command has to ask for it."""
+    """Parameters are recognised by their names, so that no command has to declare completion."""
     for parameter in command.params:
         if parameter.name in _LOOKUPS:
             parameter.type = _Id()

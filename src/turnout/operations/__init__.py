@@ -1,1 +1,1 @@
-"""What can be done to DAGs and runs. Each is written once, for every interface."""
+"""What a user can do. Each operation is written once, for the commands, the web server and database sessions."""

@@ -1,4 +1,4 @@
-"""The application: its routes, and what stands before them."""
+"""The FastAPI application: its routes, error handlers and middleware."""
 
 from importlib import metadata
 
@@ -7,7 +7,7 @@ from fastapi.middleware.gzip import GZipMiddleware
 
 from turnout import settings
 from turnout.web import api, errors, pages
-from turnout.web.api.common import Json
+from turnout.web.api.common import JsonReply
 from turnout.web.app_state import AppState
 from turnout.web.auth import access, guards
 
@@ -17,7 +17,7 @@ def create(shared: AppState) -> FastAPI:
         title="Turnout",
         version=metadata.version("turnout"),
         summary="The part of Airflow's REST API that scripts use, and routes for why, check and simulate.",
-        default_response_class=Json,
+        default_response_class=JsonReply,
         generate_unique_id_function=lambda route: route.name,
         # FastAPI's own viewers load scripts from other hosts, and its document would need no login.
         openapi_url=None,
@@ -25,14 +25,14 @@ def create(shared: AppState) -> FastAPI:
     )
     app.state.shared = shared
     private = APIRouter(dependencies=[access.LOGIN])
-    private.add_api_route("/openapi.json", lambda: Json(app.openapi()), include_in_schema=False)
+    private.add_api_route("/openapi.json", lambda: JsonReply(app.openapi()), include_in_schema=False)
     for router in (*api.PRIVATE, *pages.PRIVATE):
         private.include_router(router)
     for router in (private, *api.PUBLIC, *pages.PUBLIC):
         app.include_router(router)
-    errors.install(app)
+    for kind in errors.HANDLED:
+        app.add_exception_handler(kind, errors.reply)
     app.add_middleware(GZipMiddleware, compresslevel=3)
-    app.add_middleware(
-        guards.Guards, metrics=shared.metrics, most_bytes=settings.integer("turnout", "max_request_bytes")
-    )
+    most_bytes = settings.integer("turnout", "max_request_bytes")
+    app.add_middleware(guards.Guards, metrics=shared.metrics, most_bytes=most_bytes)
     return app

@@ -1,4 +1,4 @@
-"""What all requests share: connections to the database, and the parts of the server that remember something."""
+"""What all requests share: database connections, caches, and the limits on concurrent requests."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -19,8 +19,8 @@ from turnout.web.metrics import Metrics
 T = TypeVar("T")
 
 _MOST_CONNECTIONS = 16
-# Requests that wait for another process hold a connection meanwhile. Together they may hold only some.
-_MOST_WAITING = {"checking": 3, "rendering": 2, "revising": 5}
+# A request that waits for another process holds a connection meanwhile, so each such kind has a limit.
+_MOST_WAITING = {"checking": 3, "rendering": 2, "clearing": 5}
 _MOST_TAGGED = 50_000
 
 
@@ -32,30 +32,30 @@ class AppState:
         self.login_turn = asyncio.Lock()
         self.inspector = Inspector()
         self.metrics = Metrics()
-        # Streams end when this is set, or the server would wait for them.
+        # Streams end when this is set. Otherwise, the server's shutdown would wait for them.
         self.is_stopping = False
         self._tags: dict[str, tuple[str, ...]] = {}
         self._idle = [Database()]
-        self._places = asyncio.Semaphore(_MOST_CONNECTIONS)
+        self._free_connections = asyncio.Semaphore(_MOST_CONNECTIONS)
         self.turns = {kind: asyncio.Semaphore(most) for kind, most in _MOST_WAITING.items()}
 
     @asynccontextmanager
     async def database(self) -> AsyncIterator[Database]:
         """A request may pass from thread to thread, but only one uses its connection at a time."""
-        async with self._places:
+        async with self._free_connections:
             db = self._idle.pop() if self._idle else await run_in_threadpool(Database)
             try:
                 if db.is_shared:
                     await run_in_threadpool(_drop_if_broken, db)
                 yield db
             except Exception:
-                # Not after a cancellation, when a thread may still be using it.
+                # A cancellation is not caught here, since a thread may still be using the connection.
                 self._idle.append(db)
                 raise
             self._idle.append(db)
 
     async def read(self, query: Callable[[Database], T]) -> T:
-        """For streams, which hold no connection while they wait."""
+        """Borrows a connection for one query. Streams use this, so that they hold no connection while they wait."""
         async with self.database() as db:
             return await run_in_threadpool(query, db)
 
@@ -63,7 +63,7 @@ class AppState:
         return self.inspector.inspect(page_queries.digests(db, [version.id])[version.id], version)
 
     def tags_of(self, db: Database, version_id: int, digest: str) -> tuple[str, ...]:
-        """They are in the graph, and a search would otherwise read every graph at every key."""
+        """Tags are stored in the graph. Without this cache, a search would load every graph at each keystroke."""
         if digest not in self._tags:
             self._tags = self._tags if len(self._tags) < _MOST_TAGGED else {}
             return self._tags.setdefault(digest, versions.load(db, version_id).graph.tags)
@@ -76,7 +76,7 @@ class AppState:
 
 
 def _drop_if_broken(db: Database) -> None:
-    """The server may have restarted while the connection lay idle. The next use then makes a new one."""
+    """The database server may have restarted while the connection was idle. The next use then reconnects."""
     with suppress(DatabaseUnavailable):
         page_queries.ping(db)
 
@@ -98,7 +98,7 @@ Db = Annotated[Database, Depends(_database, scope="function")]
 
 
 def _in_turn(kind: str, when: Callable[[Request], bool] = lambda _: True) -> Any:
-    """It must come first among a route's dependencies, so that a request waits for its turn without a connection."""
+    """It must be a route's first dependency, so that a request holds no connection while it waits for its turn."""
 
     async def take_turn(request: Request, shared: Shared) -> AsyncIterator[None]:
         async with shared.turns[kind] if when(request) else nullcontext():
@@ -109,4 +109,5 @@ def _in_turn(kind: str, when: Callable[[Request], bool] = lambda _: True) -> Any
 
 CHECKING = _in_turn("checking")
 RENDERING = _in_turn("rendering", lambda request: request.query_params.get("tab") == "fields")
-REVISING = _in_turn("revising")
+# For routes that clear or mark, which may wait for the run's owner.
+CLEARING = _in_turn("clearing")

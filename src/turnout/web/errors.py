@@ -1,38 +1,34 @@
-"""Refusals as replies: JSON in Airflow's form for programs, and a page for people."""
+"""Turning errors into replies: JSON in Airflow's form for programs, and a page for people."""
 
 import logging
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from turnout.core.errors import AlreadyExists, NotFound, UserError
 from turnout.store.db.database import DatabaseUnavailable
-from turnout.web.api.common import Json
-from turnout.web.pages import links, rendering
+from turnout.web.api.common import JsonReply
+from turnout.web.pages import links, render
 
 log = logging.getLogger("turnout.web")
 
 _FOR_PROGRAMS = ("/api/", "/auth/", "/metrics", "/openapi.json", "/events")
 _LONGEST_ECHO = 200
+HANDLED = (UserError, HTTPException, RequestValidationError)
 
 
-def install(app: FastAPI) -> None:
-    for kind in (UserError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _reply)
-
-
-def _reply(request: Request, error: Exception) -> Response:
+def reply(request: Request, error: Exception) -> Response:
     status, detail = _described(error)
     headers = error.headers if isinstance(error, HTTPException) else None
     if request.url.path.startswith(_FOR_PROGRAMS):
-        return Json({"detail": detail}, status, headers)
+        return JsonReply({"detail": detail}, status, headers)
     if status == 401:
         return RedirectResponse(links.login(links.here(request) if request.method == "GET" else None), 303)
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
-    return rendering.page(request, "error.html", status=status, message=detail)
+    return render.page(request, "error.html", status=status, message=detail)
 
 
 def _described(error: Exception) -> tuple[int, object]:
@@ -52,5 +48,5 @@ def _described(error: Exception) -> tuple[int, object]:
 
 
 def _echo(given: object, place: tuple[object, ...]) -> str | None:
-    """Nothing of a body, which may hold a password."""
+    """Never echoes any part of a request's body, which may hold a password."""
     return given[:_LONGEST_ECHO] if isinstance(given, str) and place[0] != "body" else None

@@ -22,7 +22,7 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, OverflowError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise UserError(f"The server cannot listen on {host}, port {port}: {cause}. See --host and --port.") from None
-    # Connections inherit it. Without it, a reply in two writes waits 40 ms for an acknowledgement.
+    # Accepted connections inherit this. Without it, a reply in two writes waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -53,15 +53,15 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     def stop(self) -> None:
-        """From any thread."""
+        """It may be called from any thread."""
         self._shared.is_stopping = self.should_exit = True
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        # Uvicorn's own would raise the signal again afterwards, and the caller could not tidy up.
+        # Uvicorn's own handler would raise the signal again afterwards, and the caller could not clean up.
         self.stop()
 
     def serve_on(self, listener: socket.socket, announce: Callable[[], object]) -> None:
-        """A client that comes between the announcement and the first turn of the loop waits in the socket's queue."""
+        """A client that connects after the announcement, but before the loop starts, waits in the socket's backlog."""
         for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if each is not signal.SIGHUP or signal.getsignal(each) is not signal.SIG_IGN:
                 signal.signal(each, self.handle_exit)

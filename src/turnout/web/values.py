@@ -1,4 +1,4 @@
-"""Users' values on their way in and out: what no database or reply could hold is refused, and secrets are hidden."""
+"""Checking that values from users can be stored, and masking the secrets in values that are shown to them."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from turnout.operations.admin import names
 from turnout.secrets import masked_values
 
 _DEEPEST = 64
-# Well inside what Python's dates can hold, since timetables step back and forth from a date.
+# These are well inside the range of Python's dates, since timetables step back and forth from a date.
 _YEARS = range(1900, 9000)
 
 
@@ -40,7 +40,7 @@ def conf_of(run: RunRecord) -> dict[str, Any]:
 
 
 def shown(stored: str, name: str) -> Any:
-    """An XCom or the default of a param."""
+    """Decodes an XCom or a param's default, and masks its secrets."""
     return masked_values.hidden(values.plain(stored), name)
 
 

@@ -41,7 +41,7 @@ def worker(
     """
     if not address.postgres_url():
         raise UserError("Workers need PostgreSQL. Set [database] sql_alchemy_conn, as for the scheduler.")
-    # For its refusal, if Celery is not installed.
+    # This import raises a clear error if Celery is not installed.
     import turnout.executors.remote.celery  # noqa: F401
 
     # isort: split

@@ -29,15 +29,15 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
 
     No task is run. Exits with 1 if there are errors, and with 2 if a file does not load.
     """
-    with options.refusals_exit(2):
+    with options.exit_on_user_error(2):
         paths = paths or (settings.path("core", "dags_folder"),)
         with Workspace(inspect=True) as workspace:
-            readings = workspace.read(filter(checks.may_define_dags, paths) if only_dag_files else paths)
-            survey = plugins.Survey((), {}) if only_dag_files else plugins.survey(workspace)
-        errors = survey.errors | {each.file.path: error for each in readings if (error := each.loaded.import_error)}
+            results = workspace.read(filter(checks.may_define_dags, paths) if only_dag_files else paths)
+            survey = plugins.PluginSurvey((), {}) if only_dag_files else plugins.survey(workspace)
+        errors = survey.errors | {each.file.path: error for each in results if (error := each.loaded.import_error)}
         checked = [
             checks.check_dag(each.file, Subject.among(each.loaded.facts, graph), has_siblings=len(graphs) > 1)
-            for each in readings
+            for each in results
             for graphs in [each.loaded.graphs]
             for graph in graphs
         ]
@@ -56,12 +56,12 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
 
 
 def _show(
-    checked: list[checks.Checked], errors: dict[str, str], notes: list[plugins.Note], *, for_github: bool
+    checked: list[checks.CheckedDag], errors: dict[str, str], notes: list[plugins.PluginNote], *, for_github: bool
 ) -> None:
     for path, error in errors.items():
         if for_github:
             line = found[1] if (found := re.search(rf"{re.escape(path)}:(\d+)", error)) else 1
-            click.echo(findings.github_annotation("error", error, file=checks.nearby(path), line=line))
+            click.echo(findings.github_annotation("error", error, file=checks.display_path(path), line=line))
         else:
             output.note(f"{error}\n")
     for each in checked:

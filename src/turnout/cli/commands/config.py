@@ -26,7 +26,7 @@ def get_value(section: str, key: str) -> None:
     if (value := settings.lookup(section, key)) is not None:
         click.echo(value)
     else:
-        # No error: scripts ask for settings that only Airflow has.
+        # This is not an error, since scripts ask for settings that only Airflow has.
         hint = did_you_mean(f"{section} {key}", map(" ".join, settings.names()), closeness=0.8)
         output.note(f"[{section}] {key} is not set.{hint}")
 

@@ -73,8 +73,8 @@ def add(conn_id: str, as_json: str | None, **flags: str | None) -> None:
         raise UserError(f"The {twice[0]} is given both in --conn-json and by itself. Keep one.")
     try:
         record = from_fields(conn_id, fields | given)
-    except UserError as refusal:
-        raise UserError(f"The connection {conn_id} was not added. {refusal}") from None
+    except UserError as error:
+        raise UserError(f"The connection {conn_id} was not added. {error}") from None
     with Database() as db:
         operations.add(Actor.command_line(), db, record)
     click.echo(f"Successfully added `conn_id`={conn_id}")
@@ -136,7 +136,7 @@ def export(file: Path, file_format: str | None, serialization_format: str | None
 
 
 def _row(record: ConnectionRecord, number: int | None) -> dict[str, object]:
-    """`number` is that of its row in the database, if it comes from there."""
+    """`number` is the id of the connection's row, if it comes from the database."""
     fields = record.fields()
     extra = fields.pop("extra")
     return {

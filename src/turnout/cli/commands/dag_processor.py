@@ -2,7 +2,7 @@
 
 import click
 
-from turnout.cli import daemon, idle_services, options
+from turnout.cli import daemon, options
 
 
 @click.command()
@@ -13,4 +13,4 @@ from turnout.cli import daemon, idle_services, options
 @options.verbose
 def dag_processor(num_runs: int, service: daemon.ServiceOptions) -> None:
     """Idle until stopped: the scheduler reads the DAG files."""
-    idle_services.idle("dag-processor", "reads the DAG files", service, stays=num_runs <= 0)
+    daemon.idle("dag-processor", "reads the DAG files", service, stays=num_runs <= 0)

@@ -25,11 +25,11 @@ def graph(path: Path, dag_id: str | None, form: str) -> None:
 
     Exits with 2 if a file does not load, after showing those that do.
     """
-    with options.refusals_exit(2):
+    with options.exit_on_user_error(2):
         with Workspace() as workspace:
-            readings = workspace.read([path])
-        graphs = [graph for reading in readings for graph in reading.loaded.graphs]
-        errors = [error for reading in readings if (error := reading.loaded.import_error)]
+            results = workspace.read([path])
+        graphs = [graph for result in results for graph in result.loaded.graphs]
+        errors = [error for result in results if (error := result.loaded.import_error)]
         output.note(*errors)
         # An SVG file holds one picture.
         if dag_id or not (graphs or errors) or (form == "svg" and graphs):

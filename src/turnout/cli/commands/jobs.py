@@ -33,7 +33,7 @@ def jobs() -> None:
 def check(hostname: str | None, local: bool) -> None:
     """Exit with 0 if a scheduler is running, and with 1 if there is none or it is frozen."""
     here = socket.gethostname()
-    # The full name is asked for last, since finding it can take a look-up in DNS.
+    # The fully qualified name is tried last, since finding it can take a DNS look-up.
     if local or (hostname and hostname != here and hostname == socket.getfqdn()):
         hostname = here
     if address.postgres_url():

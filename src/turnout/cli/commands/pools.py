@@ -35,7 +35,7 @@ def get(name: str, form: str) -> None:
         _show([operations.get(db, name)], form)
 
 
-# So that SLOTS may be -1.
+# Unknown options are let through so that SLOTS may be -1.
 @pools.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("name")
 @click.argument("slots", type=int)

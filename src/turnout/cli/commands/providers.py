@@ -41,7 +41,7 @@ def install(names: tuple[str, ...], files: tuple[Path, ...]) -> None:
     if not names and not files:
         raise click.UsageError("Name a provider, such as postgres, or a requirements file with -r.")
     before = operations.installed()
-    operations.install(names, files, say=output.note)
+    operations.install(names, files, notify=output.note)
     added = [f"Installed {each.package_name} {each.version}" for each in operations.installed() if each not in before]
     click.echo("\n".join(added) or "No provider had to be installed.")
 
@@ -50,5 +50,5 @@ def install(names: tuple[str, ...], files: tuple[Path, ...]) -> None:
 def remove_airflow() -> None:
     """Uninstall real Airflow from Turnout's environment, and restore what it replaced. Providers stay."""
     found = placeholders.real()
-    operations.remove_airflow(say=output.note)
+    operations.remove_airflow(notify=output.note)
     click.echo("\n".join(f"Removed {name} {version}" for name, version in found.items()) or "Airflow was not there.")

@@ -41,33 +41,33 @@ def run(
     The errors and warnings of `turnout check` come first, and do not stop the run.
     Exits with 0 if the run succeeded, 1 if it failed, and 2 if it could not begin.
     """
-    with options.refusals_exit(2), Workspace(inspect=True) as workspace:
-        host = loader.begin_loading(workspace, loader.read_file(file))
+    with options.exit_on_user_error(2), Workspace(inspect=True) as workspace:
+        process = loader.begin_loading(workspace, loader.read_file(file))
         # Files that the run loads later are not checked.
         workspace.dag_processes.inspects = False
-        # Imported here, while the other process imports the DAG file.
+        # These are imported here, while the DAG process imports the DAG file.
         from turnout.core.states import RunState
         from turnout.operations.runs import foreground
         from turnout.operations.runs.console import Console
 
-        graph = loader.finish_loading(workspace, host, dag_id)
-        _warn(host, graph)
+        graph = loader.finish_loading(workspace, process, dag_id)
+        _warn(process, graph)
         with Console(sys.stderr if as_json else sys.stdout) as console:
-            finished = foreground.run(workspace, graph, host.file, RunRequest(conf, logical_date, run_id), console)
+            finished = foreground.run(workspace, graph, process.file, RunRequest(conf, logical_date, run_id), console)
         console.summarize(finished)
         if as_json:
             click.echo(json.dumps(_as_data(workspace, finished)))
     sys.exit(finished.record.state is not RunState.SUCCESS)
 
 
-def _warn(host: DagProcess, graph: Graph) -> None:
-    assert host.loaded
-    subject = Subject.among(host.loaded.facts, graph)
+def _warn(process: DagProcess, graph: Graph) -> None:
+    assert process.loaded
+    subject = Subject.among(process.loaded.facts, graph)
     # Most DAGs have nothing to prove, and importing the checks takes longer than running a few tasks.
     if not subject.is_straightforward:
         from turnout.cli.render import findings
 
-        for finding in findings.before_run(host.file, subject, has_siblings=len(host.loaded.graphs) > 1):
+        for finding in findings.before_run(process.file, subject, has_siblings=len(process.loaded.graphs) > 1):
             click.echo(f"{finding}\n", err=True)
 
 

@@ -18,7 +18,7 @@ from turnout.core.errors import listing
 from turnout.operations.dags import loader
 from turnout.operations.workspace import Workspace
 
-# Outcomes multiply with each branch. A table is for reading, and JSON for a program to go through.
+# The number of outcomes multiplies with each branch. A person can read fewer than a program can.
 _MOST_COLUMNS, _MOST_IN_JSON = 16, 1024
 
 
@@ -63,12 +63,12 @@ def simulate(
     Tasks that are not named succeed. Options can be repeated, and TASK[2] names one index of a mapped task.
     Exits with 0 however the run would end, and with 2 if it cannot be simulated.
     """
-    with options.refusals_exit(2):
+    with options.exit_on_user_error(2):
         with Workspace(inspect=True) as workspace:
-            host = loader.begin_loading(workspace, loader.read_file(file))
-            graph = loader.finish_loading(workspace, host, dag_id)
-        assert host.loaded
-        subject = Subject.among(host.loaded.facts, graph)
+            process = loader.begin_loading(workspace, loader.read_file(file))
+            graph = loader.finish_loading(workspace, process, dag_id)
+        assert process.loaded
+        subject = Subject.among(process.loaded.facts, graph)
         choices = {name: parse_choice(subject, name, text) for name, text in choose.items()}
         scenario = Scenario(choices, fail, skip, slow, items)
         run = Simulation.validated(subject, scenario)

@@ -29,8 +29,8 @@ def standalone(host: str | None, port: int | None) -> None:
     with web_server.listen(host, port) as listener:
         web_server.log_to(None)
         server = Server()
-        daemon.settle_in()
-        # Only now, when nothing can keep it from being shown.
+        daemon.resume_garbage_collection()
+        # The user is created last, when no error can keep its password from being shown.
         with Database() as db:
             if password := users.create_first(Actor.command_line(), db):
                 click.echo(f"Log in as {users.FIRST_USER} with the password {password}")
@@ -41,12 +41,12 @@ def standalone(host: str | None, port: int | None) -> None:
 
 @contextmanager
 def _scheduler(on_exit: Callable[[], object]) -> Iterator[None]:
-    """In a process of its own, so that no page ever holds up its loop."""
+    """Runs the scheduler in its own process, so that no page ever holds up its loop."""
     if owners.is_alive(SCHEDULER):
         output.note("A scheduler is running already, so only the web server starts.")
         yield
         return
-    # In its own process group, so that Ctrl-C reaches it once, from here.
+    # It gets its own process group, so that Ctrl-C stops it only once, through this process.
     command = [sys.executable, "-P", "-m", "turnout", "scheduler"]
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
     threading.Thread(target=lambda: (process.wait(), on_exit()), daemon=True).start()

@@ -2,7 +2,7 @@
 
 import click
 
-from turnout.cli import daemon, idle_services, options
+from turnout.cli import daemon, options
 
 
 @click.command()
@@ -13,4 +13,4 @@ from turnout.cli import daemon, idle_services, options
 @options.verbose
 def triggerer(service: daemon.ServiceOptions) -> None:
     """Idle until stopped: the scheduler runs the triggers."""
-    idle_services.idle("triggerer", "runs the triggers of deferred tasks", service)
+    daemon.idle("triggerer", "runs the triggers of deferred tasks", service)

@@ -53,7 +53,7 @@ def get(key: str, default: str | None, is_json: bool) -> None:
         raise UserError(f"The Variable {key} is not valid JSON: {error}.") from None
 
 
-# So that a value may be a negative number.
+# Unknown options are let through so that a value may be a negative number.
 @variables.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("key")
 @click.argument("value")
@@ -61,10 +61,9 @@ def get(key: str, default: str | None, is_json: bool) -> None:
 @click.option("--description")
 def set_variable(key: str, value: str, as_json: bool, description: str | None) -> None:
     """Set a Variable."""
+    record = VariableRecord(key, json.dumps(value) if as_json else value, description)
     with Database() as db:
-        operations.put(
-            Actor.command_line(), db, [VariableRecord(key, json.dumps(value) if as_json else value, description)]
-        )
+        operations.put(Actor.command_line(), db, [record])
     click.echo(f"Variable {key} created")
 
 

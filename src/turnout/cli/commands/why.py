@@ -22,5 +22,5 @@ def why(dag_id: str, task_id: str | None, run_name: str | None, map_index: int |
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
         explanation = explain.explain(workspace.db, run, task_id, map_index)
-    asked = {"dag_id": dag_id, "run_id": run.run_id, "task_id": task_id}
-    click.echo(json.dumps(asked | explanation.as_data()) if as_json else str(explanation))
+    names = {"dag_id": dag_id, "run_id": run.run_id, "task_id": task_id}
+    click.echo(json.dumps(names | explanation.as_data()) if as_json else str(explanation))

@@ -14,7 +14,7 @@ file = click.argument("file", type=click.Path(path_type=Path, allow_dash=True, r
 
 
 def write(text: str, path: Path, done: str) -> None:
-    """A new file is its owner's alone, since it holds secrets in the clear."""
+    """Only its owner can read a new file, since it holds unmasked secrets."""
     if path == STANDARD_OUTPUT:
         click.echo(text)
         output.note(done)
@@ -24,7 +24,7 @@ def write(text: str, path: Path, done: str) -> None:
             print(text, file=exported)
     except OSError as error:
         raise UserError(f"{path} cannot be written: {error.strerror}.") from None
-    # It may be /dev/stdout.
+    # The path may be /dev/stdout, and the message must not mix with the export.
     click.echo(done, err=not path.is_file() or path.is_symlink())
 
 

@@ -10,40 +10,40 @@ from turnout.analysis.subject import Subject
 from turnout.core.errors import listing
 from turnout.core.records import DagFile
 from turnout.operations.admin import plugins
-from turnout.operations.dags.checks import Checked, check_dag, nearby
+from turnout.operations.dags.checks import CheckedDag, check_dag, display_path
 
 _COLORS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _ALONG = {Code.FAILURE_HIDDEN: "Also hidden", Code.IGNORED_ARGUMENT: "Also", Code.VERSION_DIFFERENCE: "Also"}
 
 
 def before_run(file: DagFile, subject: Subject, *, has_siblings: bool) -> list[str]:
-    """The errors and warnings, described. Notes would be the same on every run, and are left to `check`."""
+    """Describes the errors and warnings. Notes would be the same on every run, so only `check` shows them."""
     checked = check_dag(file, subject, has_siblings=has_siblings)
     return [describe(checked, each) for each in checked.report.findings if each.severity is not Severity.NOTE]
 
 
-def describe(checked: Checked, finding: Finding) -> str:
+def describe(checked: CheckedDag, finding: Finding) -> str:
     path, line = checked.place(finding)
     label = click.style(f"{finding.severity}[{finding.code}]", fg=_COLORS[finding.severity], bold=True)
-    return "\n  ".join([f"{nearby(path)}:{line}: {label} in {checked.graph.dag_id}", *_details(checked, finding)])
+    return "\n  ".join([f"{display_path(path)}:{line}: {label} in {checked.graph.dag_id}", *_details(checked, finding)])
 
 
-def annotation(checked: Checked, finding: Finding) -> str:
+def annotation(checked: CheckedDag, finding: Finding) -> str:
     path, line = checked.place(finding)
     level = "notice" if finding.severity is Severity.NOTE else finding.severity.value
-    title = f"{finding.code} in {checked.graph.dag_id}"
-    return github_annotation(level, "\n".join(_details(checked, finding)), file=nearby(path), line=line, title=title)
+    title, message = f"{finding.code} in {checked.graph.dag_id}", "\n".join(_details(checked, finding))
+    return github_annotation(level, message, file=display_path(path), line=line, title=title)
 
 
-def plugin_note(note: plugins.Note, *, for_github: bool) -> str:
+def plugin_note(note: plugins.PluginNote, *, for_github: bool) -> str:
     if for_github:
         title = f"{plugins.CODE} in {note.plugin}"
-        return github_annotation("notice", note.message, file=nearby(note.file), line=note.line, title=title)
+        return github_annotation("notice", note.message, file=display_path(note.file), line=note.line, title=title)
     label = click.style(f"{Severity.NOTE}[{plugins.CODE}]", fg=_COLORS[Severity.NOTE], bold=True)
-    return f"{nearby(note.file)}:{note.line}: {label} in {note.plugin}\n  {note.message}\n"
+    return f"{display_path(note.file)}:{note.line}: {label} in {note.plugin}\n  {note.message}\n"
 
 
-def _details(checked: Checked, finding: Finding) -> Iterator[str]:
+def _details(checked: CheckedDag, finding: Finding) -> Iterator[str]:
     yield finding.message
     if finding.takes_along:
         yield f"{_ALONG.get(finding.code, 'Takes along')}: {listing(finding.takes_along, most=6)}"
@@ -55,7 +55,7 @@ def _details(checked: Checked, finding: Finding) -> Iterator[str]:
         yield f"Fix: {finding.fix}."
 
 
-def summary(checked: Sequence[Checked], unloadable: int, plugin_notes: int) -> str:
+def summary(checked: Sequence[CheckedDag], unloadable: int, plugin_notes: int) -> str:
     counts = Counter(finding.severity for each in checked for finding in each.report.findings)
     counts[Severity.NOTE] += plugin_notes
     parts = [_counted(counts[severity], severity) for severity in Severity if counts[severity]]

@@ -32,7 +32,7 @@ def show(rows: Sequence[Row], form: str) -> None:
 
 
 def in_dialect(rows: Sequence[Row], dialect: int | None = None) -> Sequence[Row]:
-    """With Airflow 2's columns in place of Airflow 3's, if the dialect is 2."""
+    """Replaces Airflow 3's columns with Airflow 2's, if the dialect is 2."""
     if (dialect or settings.integer("turnout", "dialect")) != 2:
         return rows
     renamed = {"logical_date": "execution_date"}

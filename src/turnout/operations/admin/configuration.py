@@ -1,4 +1,4 @@
-"""The settings in force, for showing."""
+"""The settings in force, as `config list` shows them."""
 
 import re
 
@@ -18,7 +18,7 @@ _URL_WITH_LOGIN = re.compile(r"://.*@")
 
 
 def in_force() -> Sections:
-    """Those that have a default, and whatever else airflow.cfg or the environment sets. Secrets are hidden."""
+    """Returns the settings that have a default or are set in airflow.cfg or the environment, with secrets hidden."""
     sections: Sections = {}
     for section, key in sorted(settings.names()):
         if (value := settings.lookup(section, key)) is not None:

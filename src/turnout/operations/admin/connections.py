@@ -1,4 +1,4 @@
-"""Listing and changing the connections in the database. Each change is whole or not at all."""
+"""Listing and changing the connections in the database. Each change is atomic."""
 
 import json
 import re
@@ -54,7 +54,7 @@ def put(actor: Actor, db: Database, records: Collection[ConnectionRecord], *, ov
 
 
 def edit(actor: Actor, db: Database, edited: ConnectionRecord) -> None:
-    """For a record that was shown redacted: where it still has a mask, the secret stays."""
+    """Saves a record that was shown redacted. A field that still holds the mask keeps its stored secret."""
     with db.transaction():
         stored = get(db, edited.conn_id)
         record = structs.replace(
@@ -72,7 +72,7 @@ def delete(actor: Actor, db: Database, conn_id: str) -> None:
 
 
 def exported(records: Collection[ConnectionRecord], file_format: str, *, as_uris: bool = True) -> str:
-    """`as_uris` is for the format env, which otherwise has JSON on each line."""
+    """`as_uris` applies to the format env, where each line holds either a URI or JSON."""
     if file_format == "env":
         return "\n".join(f"{each.conn_id}={to_uri(each) if as_uris else json.dumps(each.fields())}" for each in records)
     entries = {record.conn_id: record.fields() for record in records}

@@ -9,7 +9,7 @@ from turnout.store.db.database import Database
 
 
 def rotate(db: Database) -> tuple[int, int]:
-    """Encrypts all anew: with the first key of the setting if there is one, and otherwise with a new key.
+    """Encrypts every secret again: with the first key of [core] fernet_key if that is set, or else with a new key.
 
     Returns how many Variables and connections there are.
     """
@@ -22,7 +22,7 @@ def rotate(db: Database) -> tuple[int, int]:
         for connection in all_connections:
             stored_connections.put(db, connection)
     if not keys.is_configured():
-        # For the lock: another rotation may be adding its key.
+        # The transaction serves as a lock, since another rotation may be adding its key.
         with db.transaction():
             keys.forget_old_keys()
     return len(all_variables), len(all_connections)

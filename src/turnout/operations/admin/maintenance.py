@@ -1,4 +1,4 @@
-"""Looking after the database."""
+"""Connecting to, resetting, copying and cleaning the database."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -22,18 +22,18 @@ _ABSENT = (
 
 
 def connect(retries: int, pause: float, on_retry: Callable[[str], object]) -> Database:
-    """Opening the database makes it, or brings it up to date."""
+    """Opens the database, which creates or migrates it. Tries again while it is unavailable."""
     for _ in range(retries):
         try:
             return Database()
-        except DatabaseUnavailable as trouble:
-            on_retry(f"{trouble} Trying again in {pause:g} s.")
+        except DatabaseUnavailable as error:
+            on_retry(f"{error} Trying again in {pause:g} s.")
             time.sleep(pause)
     return Database()
 
 
 def reset(db: Database) -> None:
-    with _undisturbed(db):
+    with _exclusive_use(db):
         cleanup.erase(db)
 
 
@@ -42,15 +42,15 @@ def copy(url: str) -> dict[str, int]:
         raise UserError("Give the URL of a PostgreSQL database, such as postgresql://user:password@host/database.")
     if address.postgres_url():
         raise UserError("The settings name PostgreSQL already. To copy from SQLite, unset [database] sql_alchemy_conn.")
-    with Database() as source, _undisturbed(source), Database(url) as target:
+    with Database() as source, _exclusive_use(source), Database(url) as target:
         return transfer.copy(source, target)
 
 
 @contextmanager
-def _undisturbed(db: Database) -> Iterator[None]:
+def _exclusive_use(db: Database) -> Iterator[None]:
     with ExitStack() as stack:
         try:
-            # Held to the end, so that none starts meanwhile.
+            # The scheduler's lock is held to the end, so that no scheduler starts meanwhile.
             stack.enter_context(owners.only_scheduler())
             is_running = owners.is_alive(SCHEDULER)
         except UserError:
@@ -63,7 +63,7 @@ def _undisturbed(db: Database) -> Iterator[None]:
 
 
 def kinds_to_clean(names: Iterable[str]) -> tuple[set[Kind], list[str]]:
-    """From the names of Airflow's tables. Also gives a remark on each that cannot be cleaned as asked."""
+    """Maps Airflow's table names to kinds of rows. Also returns a remark on each table that cannot be cleaned."""
     known, wanted = {kind.value: kind for kind in Kind} | _ALIASES, list(names)
     kinds, remarks = {known[name] for name in wanted if name in known}, []
     for name in wanted:

@@ -13,7 +13,7 @@ def check(name: str, kind: str) -> None:
 
 
 def check_texts(texts: Iterable[object], subject: str) -> None:
-    """Neither of these can be stored in every database."""
+    """Rejects NUL characters and lone surrogates, which not every database can store."""
     for text in texts:
         if isinstance(text, str) and any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
             raise UserError(f"{subject} holds bytes that are not text. Give it as UTF-8.")

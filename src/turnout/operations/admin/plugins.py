@@ -1,4 +1,4 @@
-"""The deployment's plugins: those that do not import, and what goes unused in the rest."""
+"""Listing the plugins, with their import errors and the parts of them that Turnout does not use."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,39 +13,39 @@ from turnout.parsing.parser import DagParser
 CODE = Code.UNUSED_PLUGIN_PART
 
 
-class Note(NamedTuple):
+class PluginNote(NamedTuple):
     plugin: str
     file: str
     line: int
     message: str
 
 
-class Survey(NamedTuple):
+class PluginSurvey(NamedTuple):
     plugins: tuple[PluginFacts, ...]
-    # By file or entry point.
+    # The keys are files or entry points.
     errors: dict[str, str]
 
     @property
-    def notes(self) -> list[Note]:
-        nowhere = str(extensions.plugins_folder()), 1
+    def notes(self) -> list[PluginNote]:
+        default_place = str(extensions.plugins_folder()), 1
         return [
-            Note(each.name, *((each.where.file, each.where.line) if each.where else nowhere), message)
+            PluginNote(each.name, *((each.where.file, each.where.line) if each.where else default_place), message)
             for each in self.plugins
-            for message in _shortfalls(each)
+            for message in _unused_parts(each)
         ]
 
 
-def survey(workspace: Workspace) -> Survey:
+def survey(workspace: Workspace) -> PluginSurvey:
     if not extensions.has_plugins() and all(each.size < 0 for each in extensions.local_settings_stamps()):
-        return Survey((), {})
-    reader = DagParser(workspace.dag_processes)
-    reader.add_plugins()
-    [reading] = workspace.drain(reader)
-    loaded = reading.loaded
-    return Survey(loaded.plugins, {reading.file.path: loaded.error} if loaded.error else loaded.plugin_errors)
+        return PluginSurvey((), {})
+    parser = DagParser(workspace.dag_processes)
+    parser.add_plugins()
+    [result] = workspace.drain(parser)
+    loaded = result.loaded
+    return PluginSurvey(loaded.plugins, {result.file.path: loaded.error} if loaded.error else loaded.plugin_errors)
 
 
-def _shortfalls(plugin: PluginFacts) -> Iterator[str]:
+def _unused_parts(plugin: PluginFacts) -> Iterator[str]:
     if plugin.idle_because:
         yield f"The plugin of {plugin.name} is not used, since {plugin.idle_because.rstrip('.')}."
     if plugin.unused:

@@ -1,4 +1,4 @@
-"""Listing and changing pools. Each change is whole or not at all, and takes effect on waiting tasks at once."""
+"""Listing and changing pools. Each change is atomic, and takes effect on waiting tasks at once."""
 
 import json
 from collections import Counter, defaultdict
@@ -41,7 +41,7 @@ class PoolUsage(NamedTuple):
 
     @property
     def open(self) -> int:
-        """-1 for a pool without a limit."""
+        """The number of free slots, or -1 for a pool without a limit."""
         return -1 if self.pool.slots < 0 else max(0, self.pool.slots - self.occupied)
 
 
@@ -109,7 +109,7 @@ def _pool(name: str, fields: Any) -> Pool:
             raise UserError(f"A pool has no field {field!r}.{did_you_mean(field, _FIELDS)}")
     given = {field: value for field, value in fields.items() if value is not None}
     try:
-        # Not strictly, so that "4" is 4 and "False" is false, as `pools list` prints them.
+        # The conversion is not strict, so that it accepts "4" and "False", which `pools list` prints.
         return msgspec.convert(given | {"name": name}, Pool, strict=False)
     except msgspec.ValidationError as error:
         raise UserError(f"{error}.") from None

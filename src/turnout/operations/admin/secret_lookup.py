@@ -1,4 +1,4 @@
-"""A Variable or a connection as a task would find it. A secrets backend is user code, so this is not for a server."""
+"""Finding a Variable or a connection as a task would. Secrets backends are user code, so no server may call this."""
 
 from turnout import compat, settings
 from turnout.core.errors import UserError

@@ -37,12 +37,12 @@ def create_first(actor: Actor, db: Database) -> str | None:
 
 
 def random_password() -> str:
-    # Without look-alikes and punctuation, so that it can be read off a screen or selected by a double click.
+    # The alphabet has no look-alikes or punctuation, so a password can be read off a screen or double-clicked.
     return "".join(secrets.choice("abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ23456789") for _ in range(16))
 
 
 def set_password(actor: Actor, db: Database, username: str, password: str) -> None:
-    """The user's tokens and logins end with the old password."""
+    """This also invalidates the user's tokens and logins."""
     password_hash = _hashed(password)
     with db.transaction():
         users.put(db, _find(db, username)._replace(password_hash=password_hash))

@@ -1,4 +1,4 @@
-"""Listing and changing the Variables in the database. Each change is whole or not at all."""
+"""Listing and changing the Variables in the database. Each change is atomic."""
 
 import json
 from collections.abc import Collection
@@ -34,7 +34,7 @@ def redacted(record: VariableRecord) -> VariableRecord:
 def put(
     actor: Actor, db: Database, records: Collection[VariableRecord], if_exists: IfExists = "overwrite"
 ) -> list[str]:
-    """Returns the keys that were skipped. A description of None leaves the one that is there."""
+    """Returns the keys that were skipped. A description of None keeps the stored description."""
     for record in records:
         _check(record)
     with db.transaction():
@@ -52,7 +52,7 @@ def put(
 
 
 def edit(actor: Actor, db: Database, edited: VariableRecord) -> None:
-    """For a record that was shown redacted: where it still has a mask, the secret stays."""
+    """Saves a record that was shown redacted. Where the value still holds the mask, the stored secret is kept."""
     _check(edited)
     with db.transaction():
         value = redaction.restore_stored(edited.value, get(db, edited.key).value)
@@ -61,7 +61,7 @@ def edit(actor: Actor, db: Database, edited: VariableRecord) -> None:
 
 
 def delete(actor: Actor, db: Database, key: str) -> bool:
-    """False if there was none."""
+    """Returns whether the Variable existed."""
     with db.transaction():
         existed = key in variables.keys(db)
         if existed:
@@ -75,7 +75,7 @@ def exported(records: Collection[VariableRecord]) -> str:
 
 
 def _entry(record: VariableRecord) -> Any:
-    """JSON is written as JSON, unless importing it would then give other text, as with 1.10 or "quoted"."""
+    """A JSON value is exported as JSON, unless importing it would change its text, as with 1.10 or "quoted"."""
     try:
         value = json.loads(record.value)
     except ValueError:

@@ -16,14 +16,17 @@ from turnout.store.versions import Version
 
 
 def plans(workspace: Workspace, version: Version, since: float, until: float, *, backwards: bool) -> list[Plan]:
-    """In the order of running. The DAG's own start and end do not bind a backfill, but the present does."""
+    """Returns the intervals whose logical dates are from `since` to `until`, both included, in the order of running.
+
+    The DAG's own start and end dates do not limit a backfill, but no interval lies in the future.
+    """
     graph, most = version.graph, settings.integer("turnout", "max_backfill_runs")
     if isinstance(graph.schedule, Never | Once | Continuous):
-        cure = f"To run it for one date: turnout dags trigger {graph.dag_id} -l DATE"
-        raise UserError(f"{graph.dag_id} has no repeating schedule, so it has no dates to fill. {cure}")
+        fix = f"To run it for one date: turnout dags trigger {graph.dag_id} -l DATE"
+        raise UserError(f"{graph.dag_id} has no repeating schedule, so it has no dates to fill. {fix}")
     if since > until:
         raise UserError(f"The first date, {iso(since)}, is after the last, {iso(until)}.")
-    if backwards and looks_back(version):
+    if backwards and depends_on_past(version):
         raise UserError(f"{graph.dag_id} cannot be filled backwards, since tasks of it depend on their past.")
     now = time.time()
     work = AskTimetable(dag_id=graph.dag_id, most=most + 1, window=Window(since, min(until, now), True))
@@ -35,7 +38,7 @@ def plans(workspace: Workspace, version: Version, since: float, until: float, *,
     return found[::-1] if backwards else found
 
 
-def looks_back(version: Version) -> bool:
+def depends_on_past(version: Version) -> bool:
     return any(task.claim.depends_on_past or task.claim.wait_for_downstream for task in version.graph.tasks)
 
 
@@ -44,7 +47,7 @@ def existing(db: Database, dag_id: str, plan: Plan) -> RunRecord | None:
 
 
 def new_run(db: Database, version: Version, plan: Plan, conf: str, user: str | None) -> RunRecord:
-    """Not yet stored."""
+    """Builds the record of a run, and does not store it."""
     graph = version.graph
     run_id = f"backfill__{iso(plan.interval.start if graph.dialect == 2 else plan.run_after)}"
     if other := runs.get(db, graph.dag_id, run_id):

@@ -1,4 +1,4 @@
-"""A backfill as Airflow 2 has it: in this process, with no scheduler, until it is done."""
+"""Airflow 2's kind of backfill: it runs to its end in this process, with no scheduler."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from turnout.operations.actor import Actor
 from turnout.operations.backfills import dates
 from turnout.operations.runs import task_selection
 from turnout.operations.runs.foreground import Driver
+from turnout.operations.runs.task_selection import Selection
 from turnout.operations.workspace import Workspace
 from turnout.scheduler.observer import Observer
 from turnout.store import runs, versions
@@ -26,7 +27,7 @@ from turnout.store.versions import Version
 
 class BackfillOptions(NamedTuple):
     conf: str = "{}"
-    # None for all tasks.
+    # None selects every task.
     task_ids: frozenset[str] | None = None
     pool: str | None = None
     # Which tasks of the runs that exist already are run again.
@@ -38,9 +39,9 @@ class BackfillOptions(NamedTuple):
 def run(
     actor: Actor, workspace: Workspace, version: Version, plans: list[Plan], options: BackfillOptions
 ) -> Iterator[RunRecord]:
-    """Gives each date's run once nothing more is to be done for it. If it is killed, the same command resumes it."""
-    looks_back, waiting = dates.looks_back(version), deque(plans)
-    at_once = 1 if looks_back else version.graph.max_active_runs
+    """Yields each date's run when it is done. If the process is killed, the same command resumes the backfill."""
+    depends_on_past, waiting = dates.depends_on_past(version), deque(plans)
+    at_once = 1 if depends_on_past else version.graph.max_active_runs
     with Driver(workspace, Observer()).serving() as driver:
         ours: set[int] = set()
         while ours or (waiting and not driver.was_interrupted):
@@ -54,7 +55,7 @@ def run(
                 ended = [each.record for each in driver.drive(until_one_ends=True) if each.record.id in ours]
             for record in ended:
                 ours.discard(record.id)
-                if record.state is not RunState.SUCCESS and (looks_back or not options.continues_on_failure):
+                if record.state is not RunState.SUCCESS and (depends_on_past or not options.continues_on_failure):
                     waiting.clear()
                 yield record
         driver.drive()
@@ -63,7 +64,7 @@ def run(
 def _take(
     actor: Actor, db: Database, driver: Driver, version: Version, plan: Plan, options: BackfillOptions
 ) -> tuple[RunRecord, Version | None]:
-    """The date's run and, if it is now ours to drive, its version."""
+    """Finds or creates the date's run. Returns it and, if this process now owns it, the version to run."""
     with db.transaction():
         if not (record := dates.existing(db, version.graph.dag_id, plan)):
             version = versions.save(db, _adapted(version.graph, options.task_ids, options.pool), version.file)
@@ -76,8 +77,8 @@ def _take(
         wanted = options.task_ids or frozenset(task.task_id for task in version.graph.tasks)
         if record.state.finished and options.again != "none":
             keys = None if options.task_ids is None else [TaskKey(task_id) for task_id in options.task_ids & had]
-            target = task_selection.in_run(db, record, task_selection.Selection(keys, states=_STATES[options.again]))
-            submit.submit(db, record, events.Clear(target.keys, actor.name))
+            tasks = Selection(keys, states=FAILURES if options.again == "failed" else None)
+            submit.submit(db, record, events.Clear(task_selection.in_run(db, record, tasks).keys, actor.name))
             record = runs.by_id(db, record.id) or record
         if record.state.finished and wanted - had:
             submit.submit(db, record, events.QueueRun(actor.name))
@@ -88,11 +89,8 @@ def _take(
         return record, versions.load(db, record.version_id) if driver.claim(record) else None
 
 
-_STATES = {"failed": FAILURES, "all": None}
-
-
 def with_needed(graph: Graph, task_ids: list[str], *, upstream: bool) -> frozenset[str]:
-    """A mapped task cannot do without the tasks that it is mapped over."""
+    """Adds the tasks that the named ones are mapped over and, with `upstream`, all their upstream tasks."""
     kept = set(task_ids) | (Topology(graph).ancestors(task_ids) if upstream else set())
     for task in reversed(graph.tasks):
         if task.task_id in kept and task.expansion:

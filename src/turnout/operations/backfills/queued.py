@@ -39,7 +39,7 @@ def dates_of(db: Database, backfill: Backfill, plans: list[Plan]) -> list[Backfi
 
 
 def create(actor: Actor, db: Database, version: Version, backfill: Backfill, plans: list[Plan]) -> None:
-    """Gives the record its id. All of its runs are queued, or none."""
+    """Stores the backfill, sets its id, and queues all of its runs in one transaction."""
     with db.transaction():
         if active := next((each for each in backfills.find(db, backfill.dag_id) if is_active(db, each)), None):
             raise AlreadyExists(
@@ -73,7 +73,7 @@ def is_active(db: Database, backfill: Backfill) -> bool:
 
 
 def set_paused(actor: Actor, db: Database, backfill: Backfill, paused: bool) -> None:
-    """Runs that have begun go on."""
+    """Pausing does not stop the runs that have begun."""
     _set_paused(db, backfill, paused)
     actor.audit(db, f"{'paused' if paused else 'unpaused'} the backfill {backfill.id}", backfill.dag_id)
 
@@ -84,7 +84,7 @@ def cancel(actor: Actor, db: Database, backfill: Backfill) -> int:
     waiting = backfills.waiting_runs(db, backfill.id)
     for run in waiting:
         submit.submit(db, run, events.FailRun(actor.name))
-    # So that a run of it which is cleared later is not held back.
+    # Unpause it again, or a run of it that is cleared later would never start.
     _set_paused(db, backfill, False)
     actor.audit(db, f"cancelled the backfill {backfill.id}", backfill.dag_id)
     return len(waiting)

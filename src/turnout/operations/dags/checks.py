@@ -1,4 +1,4 @@
-"""Checking the DAGs of files, and what was found as data."""
+"""Running the checks on a DAG, and presenting the findings as data."""
 
 import os
 from collections.abc import Iterable
@@ -17,26 +17,28 @@ from turnout.core.records import DagFile
 
 
 def may_define_dags(path: Path) -> bool:
-    """A hook is handed every Python file that changed. Those that a scan would not import are left alone."""
+    """A pre-commit hook passes every changed Python file. This rejects those that a folder scan would not import."""
     return not path.is_file() or (dag_folder.mentions_dags(path) and not dag_folder.is_ignored(path))
 
 
-def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "Checked":
+def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "CheckedDag":
     def text_of(path: str) -> str:
         try:
             return file.text if path == file.path else dag_folder.read(path).text
         except UserError:
             return ""
 
-    return Checked(file.path, subject.graph, everything.check(subject, Silencer(text_of)), has_siblings)
+    return CheckedDag(file.path, subject.graph, everything.check(subject, Silencer(text_of)), has_siblings)
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedDag:
+    """A DAG with what the checks found in it."""
+
     path: str
     graph: Graph
     report: Report
-    # Whether its file has other DAGs, so that a command must name this one.
+    # Whether the DAG's file defines other DAGs too, so that a suggested command must name this one.
     has_siblings: bool
 
     def as_data(self) -> dict[str, object]:
@@ -53,7 +55,7 @@ class Checked:
 
     def command(self, scenario: Scenario | None) -> str | None:
         dag_id = self.graph.dag_id if self.has_siblings else None
-        return scenario.command(nearby(self.path), dag_id) if scenario else None
+        return scenario.command(display_path(self.path), dag_id) if scenario else None
 
     def _finding_as_data(self, finding: Finding) -> dict[str, object]:
         path, line = self.place(finding)
@@ -71,11 +73,11 @@ class Checked:
         }
 
 
-def without_repeats(checked: Iterable[Checked]) -> list[Checked]:
-    """A line of a helper module is reported with the first DAG that imports it, and not with every one."""
-    first: dict[Finding, Checked] = {}
+def without_repeats(checked: Iterable[CheckedDag]) -> list[CheckedDag]:
+    """Keeps a finding about a helper module only for the first DAG that imports that module."""
+    first: dict[Finding, CheckedDag] = {}
 
-    def is_first(finding: Finding, dag: Checked) -> bool:
+    def is_first(finding: Finding, dag: CheckedDag) -> bool:
         return finding.code is not Code.UNAVAILABLE_NAME or first.setdefault(finding, dag) is dag
 
     return [
@@ -84,8 +86,8 @@ def without_repeats(checked: Iterable[Checked]) -> list[Checked]:
     ]
 
 
-def nearby(path: str) -> str:
-    """Relative to the working directory if it is under it, and never to be taken for an option."""
+def display_path(path: str) -> str:
+    """Makes a path under the working directory relative, in a form that cannot be mistaken for an option."""
     if not Path(path).is_relative_to(Path.cwd()):
         return path
     relative = os.path.relpath(path)

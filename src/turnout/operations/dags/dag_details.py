@@ -18,7 +18,7 @@ from turnout.store.db.database import Database
 BUNDLE = "dags-folder"
 
 
-class Tag(Struct, frozen=True):
+class TagDetails(Struct, frozen=True):
     name: str
     dag_id: str
     dag_display_name: str
@@ -45,7 +45,7 @@ class DagDetails(Struct, frozen=True, kw_only=True):
     timetable_partitioned: bool = False
     timetable_periodic: bool
     is_backfillable: bool
-    tags: list[Tag]
+    tags: list[TagDetails]
     owners: list[str]
     max_active_tasks: int
     max_active_runs: int
@@ -80,7 +80,7 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
         timetable_summary=timetables.summary(graph.schedule) if is_timed else untimed_summary,
         timetable_periodic=is_periodic,
         is_backfillable=is_periodic,
-        tags=[Tag(name, dag.dag_id, dag.dag_id) for name in graph.tags],
+        tags=[TagDetails(name, dag.dag_id, dag.dag_id) for name in graph.tags],
         owners=list(dag.owners),
         max_active_tasks=graph.max_active_tasks,
         max_active_runs=graph.max_active_runs,
@@ -94,7 +94,7 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
 
 
 def next_run(dag: DagRecord) -> Plan | None:
-    # Asking a user's own timetable would mean importing the file, which is too dear for a list of DAGs.
+    # A custom timetable can be evaluated only by importing its file, which is too slow for a list of DAGs.
     if not dag.is_active or isinstance(dag.timing.schedule, Custom):
         return None
     return timetables.next_run(dag.timing.schedule, dag.timing.window, dag.last_interval, time.time())

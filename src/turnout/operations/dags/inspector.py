@@ -1,4 +1,4 @@
-"""What `check` finds in stored versions of DAGs, for a server. Files are imported by hosts, and each only once."""
+"""Runs `check` on stored versions of DAGs for the web server, in DAG processes, and caches the findings."""
 
 import itertools
 import logging
@@ -19,60 +19,60 @@ from turnout.store.versions import Version
 log = logging.getLogger("turnout.web")
 
 _MOST_KEPT = 2000
-# A page of DAGs asks for one after the other, and they should share the hosts' base process.
+# A page of DAGs requests one inspection after another. Waiting this long lets them share one fork server.
 _LINGER_SECONDS = 1.0
 
-Inspection = tuple[Subject, checks.Checked]
+Inspection = tuple[Subject, checks.CheckedDag]
 
 
 @dataclass
-class _Job:
+class _InspectionJob:
     version: Version
     result: Future[Inspection] = field(default_factory=Future)
-    # Findings rest on the helper modules too, which are no part of a version.
+    # Findings also depend on helper modules, which are not part of a version.
     files_read: tuple[Stamp, ...] = ()
 
 
 class Inspector:
-    """Works through one version at a time, so that a long list of DAGs takes at most one core."""
+    """Inspects one version at a time, so that a long list of DAGs takes at most one core."""
 
     def __init__(self) -> None:
-        # Rises whenever there is a new result.
+        # The number of finished inspections. Live pages reload when it changes.
         self.done = 0
         self._lock = threading.Lock()
-        self._jobs: OrderedDict[str, _Job] = OrderedDict()
-        self._waiting: queue.PriorityQueue[tuple[bool, int, _Job]] = queue.PriorityQueue()
-        self._tickets = itertools.count()
+        self._jobs: OrderedDict[str, _InspectionJob] = OrderedDict()
+        self._waiting: queue.PriorityQueue[tuple[bool, int, _InspectionJob]] = queue.PriorityQueue()
+        self._sequence = itertools.count()
         threading.Thread(target=self._serve, name="inspector", daemon=True).start()
 
-    def peek(self, digest: str, version: Version) -> checks.Checked | None:
-        """The findings if they are at hand. If not, they soon will be."""
-        result = self._ask(digest, version, is_awaited=False)
+    def peek(self, digest: str, version: Version) -> checks.CheckedDag | None:
+        """Returns the findings if they are cached. If not, it queues an inspection and returns None."""
+        result = self._enqueue(digest, version, is_awaited=False)
         return result.result()[1] if result.done() and not result.exception() else None
 
     def inspect(self, digest: str, version: Version) -> Inspection:
-        return self._ask(digest, version, is_awaited=True).result()
+        return self._enqueue(digest, version, is_awaited=True).result()
 
-    def _ask(self, digest: str, version: Version, *, is_awaited: bool) -> Future[Inspection]:
+    def _enqueue(self, digest: str, version: Version, *, is_awaited: bool) -> Future[Inspection]:
         with self._lock:
             job = known = self._jobs.get(digest)
             if not job or _is_stale(job, is_awaited):
-                job = self._jobs[digest] = _Job(version)
+                job = self._jobs[digest] = _InspectionJob(version)
             if job is not known or (is_awaited and not job.result.done()):
-                self._waiting.put((not is_awaited, next(self._tickets), job))
+                self._waiting.put((not is_awaited, next(self._sequence), job))
             self._jobs.move_to_end(digest)
             if len(self._jobs) > _MOST_KEPT:
                 self._jobs.popitem(last=False)
             return job.result
 
     def _serve(self) -> None:
-        """Callers wait without a limit, so nothing may end this thread or leave a job open."""
+        """Callers wait without a timeout, so no error may end this thread or leave a job unfinished."""
         while True:
             *_, job = self._waiting.get()
             try:
                 with Workspace(inspect=True) as workspace:
                     while True:
-                        self._settle(workspace, job)
+                        self._run_job(workspace, job)
                         *_, job = self._waiting.get(timeout=_LINGER_SECONDS)
             except queue.Empty:
                 continue
@@ -82,30 +82,30 @@ class Inspector:
                     job.result.set_exception(UserError(f"{dag_id} could not be checked. The server's log says why."))
                 self.done += 1
 
-    def _settle(self, workspace: Workspace, job: _Job) -> None:
+    def _run_job(self, workspace: Workspace, job: _InspectionJob) -> None:
         if job.result.done():
             return
         _, stored, file = job.version
-        # The host of the last inspection may still be about, with the helper modules as they were.
+        # The DAG process of an earlier inspection may still be alive, with old copies of the helper modules.
         workspace.dag_processes.get(file, fresh=True)
-        host = loader.begin_loading(workspace, file)
+        process = loader.begin_loading(workspace, file)
         try:
             try:
-                graph = loader.finish_loading(workspace, host, stored.dag_id)
+                graph = loader.finish_loading(workspace, process, stored.dag_id)
             finally:
-                job.files_read = host.loaded.files_read if host.loaded else ()
-            assert host.loaded
-            subject, has_siblings = Subject.among(host.loaded.facts, graph), len(host.loaded.graphs) > 1
+                job.files_read = process.loaded.files_read if process.loaded else ()
+            assert process.loaded
+            subject, has_siblings = Subject.among(process.loaded.facts, graph), len(process.loaded.graphs) > 1
             job.result.set_result((subject, checks.check_dag(file, subject, has_siblings=has_siblings)))
-        except UserError as refusal:
-            job.result.set_exception(refusal)
-        # A host that has been asked for once it has loaded counts as used, and may make room for the next.
+        except UserError as error:
+            job.result.set_exception(error)
+        # Getting a DAG process after it has loaded marks it as used, so that the pool may evict it.
         workspace.dag_processes.get(file)
         self.done += 1
 
 
-def _is_stale(job: _Job, is_awaited: bool) -> bool:
+def _is_stale(job: _InspectionJob, is_awaited: bool) -> bool:
     if not job.result.done():
         return False
-    # The cure for a failed import may be a package that has since been installed.
+    # A failed import is tried again, since a missing package may have been installed meanwhile.
     return (is_awaited and job.result.exception() is not None) or not dag_folder.unchanged(job.files_read)

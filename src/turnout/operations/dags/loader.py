@@ -21,20 +21,20 @@ def read_file(path: Path) -> DagFile:
 
 
 def begin_loading(workspace: Workspace, file: DagFile) -> DagProcess:
-    """The import goes on in another process while this one does something else."""
-    host = workspace.dag_processes.get(file)
-    assert host is not None
-    return host
+    """Starts importing the file in a DAG process, and returns without waiting for it."""
+    process = workspace.dag_processes.get(file)
+    assert process is not None
+    return process
 
 
-def finish_loading(workspace: Workspace, host: DagProcess, dag_id: str | None) -> Graph:
-    while not host.loaded:
+def finish_loading(workspace: Workspace, process: DagProcess, dag_id: str | None) -> Graph:
+    while not process.loaded:
         workspace.loop.wait()
-    if host.loaded.error:
-        raise UserError(host.loaded.error)
-    if host.loaded.refused and dag_id not in {graph.dag_id for graph in host.loaded.graphs}:
-        raise UserError(host.loaded.refused)
-    return choose(host.loaded.graphs, dag_id, host.file.path)
+    if process.loaded.error:
+        raise UserError(process.loaded.error)
+    if process.loaded.refused and dag_id not in {graph.dag_id for graph in process.loaded.graphs}:
+        raise UserError(process.loaded.refused)
+    return choose(process.loaded.graphs, dag_id, process.file.path)
 
 
 def choose(graphs: Sequence[Graph], dag_id: str | None, path: str, option: str = "--dag") -> Graph:

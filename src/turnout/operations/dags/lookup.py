@@ -21,44 +21,44 @@ _QUICK_SECONDS = 2.0
 _RUNS_TO_SUGGEST_FROM = 100
 
 
-class Definition(NamedTuple):
+class DagDefinition(NamedTuple):
     graph: Graph
     file: DagFile
-    # If set, the file does not load now, and these are the last that did.
+    # If this is set, the file does not load now, and `graph` and `file` are the last that did load.
     error: str | None = None
 
 
 def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None, plugins: bool = False) -> None:
-    """Reads the files that have changed, and stops early once it has met the DAG `until`."""
+    """Parses and stores the files that have changed. Stops early once it has found the DAG `until`."""
 
     def is_due(record: FileRecord) -> bool:
-        # The cure for an error may be a package that has since been installed.
-        may_be_cured = record.error is not None and record.seconds < _QUICK_SECONDS
-        return everything or may_be_cured or not sync.is_current(record)
+        # A file that failed quickly is tried again, since a missing package may have been installed meanwhile.
+        may_load_now = record.error is not None and record.seconds < _QUICK_SECONDS
+        return everything or may_load_now or not sync.is_current(record)
 
     def is_new(graphs: tuple[Graph, ...]) -> bool:
         return bool(graphs) and not any(dags.get(workspace.db, graph.dag_id) for graph in graphs)
 
-    reader = DagParser(workspace.dag_processes)
+    parser = DagParser(workspace.dag_processes)
     has_scheduler = owners.is_alive(SCHEDULER)
     if may_be_old := has_scheduler and workspace.db.is_shared:
-        # This machine's copy of the folder may be old or missing, so only DAGs that nobody has ever seen are stored.
+        # This machine's copy of the folder may be old or missing, so only DAGs that are not yet known are stored.
         here, known = settings.path("core", "dags_folder"), dags.files(workspace.db)
-        reader.add([path for path in dag_folder.find(here) if str(path) not in known], here)
+        parser.add([path for path in dag_folder.find(here) if str(path) not in known], here)
     else:
         # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
-        sync.scan(workspace.db, reader, is_due, spare_outside=has_scheduler)
+        sync.scan(workspace.db, parser, is_due, spare_outside=has_scheduler)
         if plugins:
-            sync.scan_plugins(workspace.db, reader, is_due)
-    for reading in workspace.drain(reader):
-        if not may_be_old or is_new(reading.loaded.graphs):
-            sync.store(workspace.db, reading)
-        if until and (met := dags.get(workspace.db, until)) and met.is_active and met.path == reading.file.path:
+            sync.scan_plugins(workspace.db, parser, is_due)
+    for result in workspace.drain(parser):
+        if not may_be_old or is_new(result.loaded.graphs):
+            sync.store(workspace.db, result)
+        if until and (found := dags.get(workspace.db, until)) and found.is_active and found.path == result.file.path:
             break
 
 
 def import_errors(workspace: Workspace, path: Path | None, *, everything: bool = False) -> dict[str, str]:
-    """By file: of the DAGs folder and the plugins or, if given, of the files at `path`."""
+    """Returns the errors by file: of the files at `path` if it is given, or else of the DAGs folder and the plugins."""
     if path:
         return {each.file.path: error for each in workspace.read([path]) if (error := each.loaded.import_error)}
     refresh(workspace, everything=everything, plugins=True)
@@ -66,7 +66,7 @@ def import_errors(workspace: Workspace, path: Path | None, *, everything: bool =
 
 
 def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
-    """A DAG of the DAGs folder, as its file is now."""
+    """Finds a DAG of the DAGs folder, and parses its file again if that has changed."""
     db = workspace.db
     dag = dags.get(db, dag_id)
     file = dags.file(db, dag.path) if dag and dag.is_active else None
@@ -83,30 +83,30 @@ def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
 
 
 def find_file(workspace: Workspace, dag_id: str, path: Path | None) -> DagFile:
-    """The file that defines a DAG: in the DAGs folder or, if given, at `path` or under it."""
+    """Finds the file that defines a DAG: at or under `path` if it is given, or else in the DAGs folder."""
     if path is None:
         return dag_folder.read(find_dag(workspace, dag_id).path)
     return find_definition(workspace, dag_id, path).file if path.is_dir() else loader.read_file(path)
 
 
-def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Definition:
-    """In the DAGs folder or, if given, at `path` or under it. What is read from `path` is not stored."""
+def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> DagDefinition:
+    """Looks at or under `path` if it is given, or else in the DAGs folder. What is read from `path` is not stored."""
     if path is None:
         dag = find_dag(workspace, dag_id)
         version, error = versions.load(workspace.db, dag.version_id), stored.import_error(workspace.db, dag)
         # The error may be about another DAG of the file, which a cluster policy refuses.
-        for reading in workspace.read([Path(dag.path)]) if error and Path(dag.path).exists() else ():
-            for graph in reading.loaded.graphs:
+        for result in workspace.read([Path(dag.path)]) if error and Path(dag.path).exists() else ():
+            for graph in result.loaded.graphs:
                 if graph.dag_id == dag_id:
-                    return Definition(graph, reading.file)
-        return Definition(version.graph, version.file, error)
-    readings = workspace.read([path])
-    files = {graph.dag_id: each.file for each in readings for graph in each.loaded.graphs}
-    errors = [error for each in readings if (error := each.loaded.import_error)]
+                    return DagDefinition(graph, result.file)
+        return DagDefinition(version.graph, version.file, error)
+    results = workspace.read([path])
+    files = {graph.dag_id: each.file for each in results for graph in each.loaded.graphs}
+    errors = [error for each in results if (error := each.loaded.import_error)]
     if dag_id not in files and errors:
         raise _no_such_dag(dag_id, path, list(files), errors)
-    graph = loader.choose([graph for each in readings for graph in each.loaded.graphs], dag_id, str(path))
-    return Definition(graph, files[dag_id])
+    graph = loader.choose([graph for each in results for graph in each.loaded.graphs], dag_id, str(path))
+    return DagDefinition(graph, files[dag_id])
 
 
 def require_known(workspace: Workspace, dag_id: str) -> None:
@@ -119,7 +119,7 @@ def require_known(workspace: Workspace, dag_id: str) -> None:
 
 
 def find_run(workspace: Workspace, dag_id: str, name: str | None) -> RunRecord:
-    """By run id or logical date; with neither, the latest."""
+    """Finds a run by its id or logical date or, with no name, the latest run."""
     require_known(workspace, dag_id)
     db = workspace.db
     if found := runs.latest(db, dag_id) if name is None else run_named(db, dag_id, name):
@@ -128,7 +128,13 @@ def find_run(workspace: Workspace, dag_id: str, name: str | None) -> RunRecord:
 
 
 def run_named(db: Database, dag_id: str, name: str) -> RunRecord | None:
-    return runs.get(db, dag_id, name) or _by_date(db, dag_id, name)
+    if run := runs.get(db, dag_id, name):
+        return run
+    try:
+        date = parse_date(name)
+    except UserError:
+        return None
+    return next(iter(runs.find(db, dag_id, at=date.timestamp(), limit=1)), None)
 
 
 def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
@@ -139,14 +145,6 @@ def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
     return UserError(
         f"{dag_id} has no run with the id or logical date {name!r}.{hint} Its latest: {listing(recent[:3])}."
     )
-
-
-def _by_date(db: Database, dag_id: str, text: str) -> RunRecord | None:
-    try:
-        date = parse_date(text)
-    except UserError:
-        return None
-    return next(iter(runs.find(db, dag_id, at=date.timestamp(), limit=1)), None)
 
 
 def _not_in_folder(db: Database, dag_id: str, known: list[str]) -> UserError:

@@ -9,7 +9,7 @@ from turnout.store.db.database import Database
 
 
 def set_paused(actor: Actor, db: Database, dag_id: str, paused: bool) -> None:
-    """Tasks that are running go on. No other starts while the DAG is paused. Its subdags follow it."""
+    """While a DAG is paused, its running tasks go on and no other starts. Its subdags are paused with it."""
     with db.transaction():
         for each in with_subdags(db, dag_id):
             dags.set_paused(db, each, paused)

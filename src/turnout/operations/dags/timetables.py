@@ -1,4 +1,4 @@
-"""Asking a DAG's timetable, and waiting for the answer."""
+"""Evaluating a DAG's timetable, and waiting for the result."""
 
 from turnout.core.errors import UserError
 from turnout.core.graph import Graph, Timing

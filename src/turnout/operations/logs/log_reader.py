@@ -1,4 +1,4 @@
-"""Parts of a log, in time and memory that do not depend on its size. Places in a log are offsets in bytes."""
+"""Reading parts of a log, in time and memory that do not depend on its size. Positions are offsets in bytes."""
 
 import itertools
 import os
@@ -20,7 +20,7 @@ _PREFIX = re.compile(r"\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)\] \{([^{}]*)\} ([A-Z]+
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-class Line(NamedTuple):
+class ParsedLine(NamedTuple):
     """Output that did not pass through `logging` or print() has only its text. The time is UTC."""
 
     offset: int
@@ -33,7 +33,7 @@ class Line(NamedTuple):
 class Excerpt(NamedTuple):
     """The lines that were picked from `start` to `end`, of a log of `size` bytes."""
 
-    lines: list[Line]
+    lines: list[ParsedLine]
     start: int
     end: int
     size: int
@@ -44,12 +44,12 @@ def size_of(log: BinaryIO) -> int:
 
 
 def before(log: BinaryIO, end: int | None = None) -> Excerpt:
-    """The last lines before `end`, by default of the whole log."""
+    """Returns the last lines before `end`, which is by default the end of the log."""
     size = size_of(log)
     end = size if end is None else min(end, size)
     log.seek(start := max(0, end - WINDOW_BYTES))
     lines = _lines(log.read(end - start), start)
-    # The first is most likely the rest of a line.
+    # The window most likely begins in the middle of a line, so its first line is dropped.
     lines = lines[1 if start and len(lines) > 1 else 0 :][-_WINDOW_LINES:]
     return Excerpt(lines, lines[0].offset if lines else end, end, size)
 
@@ -62,7 +62,7 @@ def after(log: BinaryIO, start: int) -> Excerpt:
     return Excerpt(lines[:_WINDOW_LINES], start, end, size)
 
 
-def batches(log: BinaryIO, start: int, end: int) -> Iterator[list[Line]]:
+def batches(log: BinaryIO, start: int, end: int) -> Iterator[list[ParsedLine]]:
     while block := _block(log, start, end, WINDOW_BYTES):
         yield _lines(block, start)
         start += len(block)
@@ -74,15 +74,15 @@ def blocks(log: BinaryIO, end: int) -> Iterator[bytes]:
         yield block
 
 
-def begun(parts: Iterator[T]) -> Iterator[T]:
-    """Reads the first part now, so that a log which cannot be read is refused before a reply has begun."""
+def prefetched(parts: Iterator[T]) -> Iterator[T]:
+    """Reads the first part now, so that an unreadable log raises before the HTTP reply has begun."""
     return itertools.chain(list(itertools.islice(parts, 1)), parts)
 
 
 def search(log: BinaryIO, text: str, start: int = 0) -> Excerpt:
-    """Lines that hold the text, whatever the case of its ASCII letters. To go on, search again from `end`."""
+    """Finds the lines that contain the text, ignoring ASCII case. To continue, search again from the result's `end`."""
     size, wanted = size_of(log), text.encode().lower()
-    hits: list[Line] = []
+    hits: list[ParsedLine] = []
     at = start = min(start, size)
     while at < start + _SEARCH_BYTES and (block := _block(log, at, size, _BLOCK_BYTES)):
         lowered, done = block.lower(), 0
@@ -100,13 +100,13 @@ def search(log: BinaryIO, text: str, start: int = 0) -> Excerpt:
 
 
 def _block(log: BinaryIO, start: int, end: int, most: int) -> bytes:
-    """Ends with a line, unless one line fills it."""
+    """Reads a block that ends at the end of a line, unless a single line fills it."""
     log.seek(start)
     block = log.read(max(0, min(most, end - start)))
     return block if start + len(block) >= end else block[: block.rfind(b"\n") + 1] or block
 
 
-def _lines(block: bytes, offset: int) -> list[Line]:
+def _lines(block: bytes, offset: int) -> list[ParsedLine]:
     lines = []
     for raw in block.removesuffix(b"\n").split(b"\n") if block else ():
         lines.append(_line(raw, offset))
@@ -114,7 +114,7 @@ def _lines(block: bytes, offset: int) -> list[Line]:
     return lines
 
 
-def _line(raw: bytes, offset: int) -> Line:
+def _line(raw: bytes, offset: int) -> ParsedLine:
     text = _TERMINAL_CODES.sub("", raw.decode(errors="replace").rstrip("\r\n"))
     prefix = _PREFIX.match(text)
-    return Line(offset, text[prefix.end() :], *prefix.groups()) if prefix else Line(offset, text)
+    return ParsedLine(offset, text[prefix.end() :], *prefix.groups()) if prefix else ParsedLine(offset, text)

@@ -19,7 +19,7 @@ _BUFFER_BYTES = 2**18
 
 
 def open_log(run: int, name: str, db: Database | None = None) -> BinaryIO | None:
-    joined = _Joined(run, name, db)
+    joined = _JoinedParts(run, name, db)
     if joined.seek(0, os.SEEK_END):
         joined.seek(0)
         return io.BufferedReader(joined, _BUFFER_BYTES)
@@ -27,11 +27,11 @@ def open_log(run: int, name: str, db: Database | None = None) -> BinaryIO | None
     return None
 
 
-class _Joined(io.RawIOBase):
-    """Unless it is lent a connection it makes its own, since a download may outlast the request that opened it."""
+class _JoinedParts(io.RawIOBase):
+    """A log's parts as one file. Without `db` it opens its own connection, since a download may outlast its request."""
 
     def __init__(self, run: int, name: str, db: Database | None) -> None:
-        self._is_lent = db is not None
+        self._is_borrowed = db is not None
         self._db = db or Database()
         self._run, self._name = run, name
         self._offset = 0
@@ -39,7 +39,7 @@ class _Joined(io.RawIOBase):
         self._starts = [0]
 
     def close(self) -> None:
-        if hasattr(self, "_db") and not self._is_lent:
+        if hasattr(self, "_db") and not self._is_borrowed:
             self._db.close()
         super().close()
 
@@ -69,7 +69,7 @@ class _Joined(io.RawIOBase):
         self._starts = [0, *itertools.accumulate(part.size for part in self._parts)]
 
     def _read(self, most: int) -> bytes | None:
-        """None if the part has moved to the remote folder since the last look."""
+        """Returns None if the part has moved to the remote folder since the last refresh."""
         if (index := bisect.bisect_right(self._starts, self._offset) - 1) >= len(self._parts):
             return b""
         part, skipped = self._parts[index], self._offset - self._starts[index]

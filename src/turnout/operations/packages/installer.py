@@ -13,12 +13,12 @@ from turnout.core.errors import UserError
 
 class Installer:
     def __init__(self, scratch: Path) -> None:
-        # It also looks here for wheels.
+        # The installer also looks for wheels in this folder.
         self.scratch = scratch
         self._command = [*_command(scratch), "--find-links", str(scratch)]
 
     def options(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> list[str]:
-        """Both are lines of a requirements file. The options hold until the next call."""
+        """Writes the lines to files, and returns the options that name them. The next call overwrites the files."""
         options = []
         for kind, lines in (("requirement", list(requirements)), ("constraint", list(constraints))):
             if lines:
@@ -28,13 +28,13 @@ class Installer:
         return options
 
     def install(self, *options: str) -> int:
-        """Its exit status. Its output goes to standard error."""
-        # uv then compiles, as pip does: compiling a large provider could outlast the time limit of a DAG file's import.
+        """Returns the installer's exit status. Its output goes to standard error."""
+        # Make uv compile, as pip does. Compiling a large provider on first use could exceed a DAG file's timeout.
         environment = {"UV_COMPILE_BYTECODE": "true", **os.environ}
         return subprocess.run([*self._command, *options], stdout=sys.stderr, env=environment).returncode
 
-    def objection(self, *options: str) -> str | None:
-        """What it would say in refusing to install. Nothing is changed."""
+    def dry_run_error(self, *options: str) -> str | None:
+        """Does a dry run. Returns the installer's output if that fails, and otherwise None."""
         done = subprocess.run([*self._command, "--dry-run", *options], capture_output=True, text=True, errors="replace")
         return done.stdout + done.stderr if done.returncode else None
 
@@ -45,8 +45,8 @@ def _command(scratch: Path) -> list[str]:
         return [sys.executable, "-m", "pip", "install"]
     if uv := shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):
         return [uv, "pip", "install", "--python", sys.executable]
-    # Python carries a pip of its own, which can install into another environment.
-    borrowed = scratch / "pip"
-    if subprocess.run([sys.executable, "-m", "venv", borrowed], capture_output=True).returncode:
+    # Python bundles a pip, which can install into another environment.
+    with_pip = scratch / "pip"
+    if subprocess.run([sys.executable, "-m", "venv", with_pip], capture_output=True).returncode:
         raise UserError("There is neither pip nor uv to install with, and this Python cannot make a pip. Install uv.")
-    return [str(borrowed / "bin" / "python"), "-m", "pip", "--python", sys.executable, "install"]
+    return [str(with_pip / "bin" / "python"), "-m", "pip", "--python", sys.executable, "install"]

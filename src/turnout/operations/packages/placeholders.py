@@ -43,7 +43,7 @@ _DEMANDING = "(?:depends? on|satisfies the requirement|Collecting)"
 
 
 def real() -> dict[str, str]:
-    """The versions of those that are installed, and are no placeholders."""
+    """Returns the versions of the real Airflow packages that are installed. Placeholders are left out."""
     found = {}
     for name in VERSIONS:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -52,7 +52,7 @@ def real() -> dict[str, str]:
 
 
 def write(folder: Path, versions: Mapping[str, str]) -> list[str]:
-    """Returns the requirements that only these wheels meet."""
+    """Writes a placeholder wheel for each package, and returns requirements that only these wheels meet."""
     for name, version in versions.items():
         stem = f"{name.replace('-', '_')}-{version}{_MARK}"
         extras = "".join(
@@ -71,9 +71,9 @@ def write(folder: Path, versions: Mapping[str, str]) -> list[str]:
     return [f"{name}=={version}{_MARK}" for name, version in versions.items()]
 
 
-def lowered(versions: Mapping[str, str], objection: str) -> dict[str, str]:
-    """Low enough for the packages that the installer says want an older Airflow. pip cannot be told to ignore them."""
-    words = " ".join(objection.split())
+def lowered(versions: Mapping[str, str], error: str) -> dict[str, str]:
+    """Lowers the versions to suit packages that, by the installer's error, want an older Airflow. pip insists on it."""
+    words = " ".join(error.split())
     result = dict(versions)
     for name, version in versions.items():
         # pip writes "<3 and >=2.4" where uv writes ">=2.4,<3".
@@ -86,7 +86,7 @@ def lowered(versions: Mapping[str, str], objection: str) -> dict[str, str]:
 
 
 def _near(bound: str) -> list[str]:
-    """The bound, and a version just below it: 2.99 for 3.0."""
+    """Returns the bound, and a version just below it: 2.99 for 3.0."""
     bound = bound.replace("*", "99")
     *leading, last = re.sub(r"(\.0)+$", "", bound).split(".")
     return [bound, ".".join([*leading, str(max(int(last) - 1, 0)), "99"])]

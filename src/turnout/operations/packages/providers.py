@@ -18,7 +18,7 @@ from turnout.operations.packages.installer import Installer
 from turnout.operations.packages.requirements import Requirements
 from turnout.sdk.extensions.provider_names import BUILT_IN, PREFIX, normalized
 
-Say = Callable[[str], object]
+Notify = Callable[[str], object]
 
 # Providers and packages such as Cosmos import these without declaring them, because Airflow brings them.
 UNDECLARED = (
@@ -41,7 +41,7 @@ UNDECLARED = (
     "tenacity",
     "universal-pathlib",
 )
-# Old releases, each with a bound that it needs and that nothing declares. Airflow's constraints stood in for these.
+# Each pair is an old release and a bound that it needs but does not declare. Airflow's constraints supplied these.
 _MISSING_BOUNDS = (
     (f"{PREFIX}ssh<4.1.3", "paramiko<4"),
     ("pysftp", "paramiko<4"),
@@ -62,7 +62,7 @@ class InstalledProvider(NamedTuple):
 
 
 def installed() -> list[InstalledProvider]:
-    """From the packages' metadata, so no provider's code runs."""
+    """Reads only the packages' metadata, so no provider's code runs."""
     packages = [entry.dist for entry in importlib.metadata.entry_points(group="apache_airflow_provider") if entry.dist]
     found = {
         InstalledProvider(normalized(each.name), each.metadata["Summary"] or "", each.version) for each in packages
@@ -70,7 +70,7 @@ def installed() -> list[InstalledProvider]:
     return sorted(each for each in found if each.package_name not in BUILT_IN)
 
 
-def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
+def install(names: Sequence[str], files: Sequence[Path], notify: Notify) -> None:
     with _installer() as installer:
         wanted = Requirements()
         for file in files:
@@ -78,29 +78,29 @@ def install(names: Sequence[str], files: Sequence[Path], say: Say) -> None:
         for name in names:
             wanted.add_named(name, lambda package: _is_offered(installer, wanted, package))
         for note in wanted.notes:
-            say(note)
+            notify(note)
         if not wanted.lines and not wanted.places:
             return
         wanted.refuse_pins_below(_own_needs())
         # An installer that sees one hash wants one for everything, so such lines go first, and by themselves.
         if hashed := wanted.take_hashed():
-            _succeed(installer.install("--no-deps", *installer.options([*wanted.index_options(), *hashed])))
-            say("The packages with hashes are installed. Next comes what they expect of Airflow.")
-        # Real Airflow is named, so that the installer keeps to what it requires of other packages.
+            _check_status(installer.install("--no-deps", *installer.options([*wanted.index_options(), *hashed])))
+            notify("The packages with hashes are installed. Next comes what they expect of Airflow.")
+        # Real Airflow is requested too, so that the installer respects what it requires of other packages.
         real = placeholders.real()
         wanted.lines += [f"{name}=={version}" for name, version in real.items()]
         absent = {name: version for name, version in placeholders.VERSIONS.items() if name not in real}
-        versions = _install(installer, wanted, {} if placeholders.AIRFLOW in real else absent, say)
-        while bounds := [bound for bound in _missing_bounds(wanted, say) if bound not in wanted.lines]:
+        versions = _install(installer, wanted, {} if placeholders.AIRFLOW in real else absent, notify)
+        while bounds := [bound for bound in _missing_bounds(wanted, notify) if bound not in wanted.lines]:
             wanted.lines += bounds
-            _install(installer, wanted, versions, say)
+            _install(installer, wanted, versions, notify)
 
 
-def remove_airflow(say: Say) -> None:
-    """Puts placeholders where real Airflow is, and puts back what installing it took from Turnout."""
+def remove_airflow(notify: Notify) -> None:
+    """Replaces real Airflow with placeholders, and restores the packages of Turnout's that installing it replaced."""
     with _installer() as installer:
-        _install(installer, Requirements([str(need) for need in _own_needs("io")]), placeholders.VERSIONS, say)
-    # Airflow's command has overwritten ours, and has now gone with Airflow.
+        _install(installer, Requirements([str(need) for need in _own_needs("io")]), placeholders.VERSIONS, notify)
+    # Airflow's `airflow` script overwrote ours, and has now been uninstalled with Airflow.
     if any(importlib.metadata.distributions(name="airflow-command")):
         scripts = Path(sysconfig.get_path("scripts"))
         shutil.copy(scripts / "turnout", scripts / "airflow")
@@ -114,34 +114,34 @@ def _installer() -> Iterator[Installer]:
 
 
 def _is_offered(installer: Installer, wanted: Requirements, package: str) -> bool:
-    return not installer.objection("--no-deps", *installer.options([*wanted.index_options(), package]))
+    return not installer.dry_run_error("--no-deps", *installer.options([*wanted.index_options(), package]))
 
 
-def _install(installer: Installer, wanted: Requirements, versions: dict[str, str], say: Say) -> dict[str, str]:
-    """Takes the versions that placeholders should have, and returns those that they got."""
-    # An installer heeds the needs only of what it is asked for. Airflow 2 leaves fab, which needs SQLAlchemy 1.4.
+def _install(installer: Installer, wanted: Requirements, versions: dict[str, str], notify: Notify) -> dict[str, str]:
+    """`versions` are those that the placeholders should have. Returns the versions that they got."""
+    # An installer respects only requested packages' needs. fab, a leftover of Airflow 2, would need SQLAlchemy 1.4.
     kept = [each.package_name for each in installed() if each.package_name != f"{PREFIX}fab"]
     while True:
         requirements = [*wanted.lines, *kept, *placeholders.write(installer.scratch, versions), *UNDECLARED]
-        # With Turnout's own needs as constraints, nothing that is installed can break it.
+        # Turnout's own requirements are constraints, so that nothing that is installed can break it.
         options = [*installer.options(requirements, map(str, _own_needs())), *wanted.places]
         if not (status := installer.install(*options)):
             return versions
-        objection = installer.objection(*options) or ""
-        if (older := placeholders.lowered(versions, objection)) == versions:
+        problem = installer.dry_run_error(*options) or ""
+        if (older := placeholders.lowered(versions, problem)) == versions:
             # The installer words a constraint as if the user or some other package had asked for it.
-            named = [str(need) for need in _own_needs() if re.search(rf"\s{need.name}[<=>]", objection, re.IGNORECASE)]
-            _succeed(status, f" Turnout itself needs {', '.join(named)}." if named else "")
-        say("\nA package asks for an older Airflow. Trying again, with placeholders of a version that it takes.\n")
+            named = [str(need) for need in _own_needs() if re.search(rf"\s{need.name}[<=>]", problem, re.IGNORECASE)]
+            _check_status(status, f" Turnout itself needs {', '.join(named)}." if named else "")
+        notify("\nA package asks for an older Airflow. Trying again, with placeholders of a version that it takes.\n")
         versions = older
 
 
-def _succeed(status: int, hint: str = "") -> None:
+def _check_status(status: int, hint: str = "") -> None:
     if status:
         raise UserError(f"The installer {process_ending(status)}. Its reason is above.{hint}")
 
 
-def _missing_bounds(wanted: Requirements, say: Say) -> Iterator[str]:
+def _missing_bounds(wanted: Requirements, notify: Notify) -> Iterator[str]:
     importlib.metadata.MetadataPathFinder().invalidate_caches()
     versions = {normalized(each.name): each.version for each in importlib.metadata.distributions() if each.name}
     for old, bound in (map(Requirement, pair) for pair in _MISSING_BOUNDS):
@@ -149,9 +149,9 @@ def _missing_bounds(wanted: Requirements, say: Say) -> Iterator[str]:
         if release and found and release in old.specifier and found not in bound.specifier:
             clash = f"{old.name} {release} does not work as it should with {bound.name} {found}."
             if wanted.rules_out(bound):
-                say(f"{clash} That is what you asked for, so it stays. {bound} would work.")
+                notify(f"{clash} That is what you asked for, so it stays. {bound} would work.")
             else:
-                say(f"{clash} Installing {bound}.")
+                notify(f"{clash} Installing {bound}.")
                 yield str(bound)
 
 

@@ -1,4 +1,4 @@
-"""Requirements as people write them for Airflow, made fit to install without it."""
+"""Adapting requirements that were written for Airflow, so that they install without it."""
 
 import re
 import shlex
@@ -15,7 +15,7 @@ from turnout.sdk.extensions.provider_names import PREFIX, normalized
 from turnout.secrets.files import decoded
 
 _WEB_SERVER = "is for Airflow 2's web server and needs SQLAlchemy 1.4"
-# A lock file of Airflow 2 pins these for Airflow's sake. Each has the first release that can stay, and why no older.
+# A lock file of Airflow 2 pins these for Airflow itself. Each has the oldest release to keep, and why none older.
 _AIRFLOWS_PINS = {
     f"{PREFIX}fab": ("3", _WEB_SERVER),
     "flask-appbuilder": ("5", _WEB_SERVER),
@@ -26,13 +26,13 @@ _PATH_OPTION = re.compile(r"(--(?:requirement|constraint|find-links)|-[rcf])[\s=
 _INDEX_OPTION = re.compile(r"-[if]|--(index-url|extra-index-url|no-index|find-links|trusted-host)")
 # A path, an archive or a URL, as opposed to a name, or a name with a URL after it.
 _PLACE = re.compile(r"\.|[^@;]*(/|\.(whl|zip|tar\.gz)(\[.*])?$)")
-# Airflow 2's pin SQLAlchemy 1.4, and all of them pin Airflow's own parts.
+# Airflow 2's constraints files pin SQLAlchemy 1.4, and every such file pins Airflow's own packages.
 _AIRFLOWS_CONSTRAINTS = re.compile(r"/apache/airflow/.*constraints-")
 
 
 @dataclass
 class Requirements:
-    # In the form of a requirements file.
+    # These are lines of a requirements file.
     lines: list[str] = field(default_factory=list)
     # Paths and URLs that were named on the command line.
     places: list[str] = field(default_factory=list)
@@ -76,7 +76,7 @@ class Requirements:
                     raise UserError(f"{path} includes {target}. Download that file, and include the copy.")
                 self.add_file(path.parent / target, (*including, path.resolve()))
             else:
-                # The lines go into a file in another folder.
+                # The path is made absolute, since the lines go into a file in another folder.
                 place = target if "://" in target else (path.parent / target).absolute().as_uri()
                 self.lines.append(f"{name} {shlex.quote(place)}")
 
@@ -84,7 +84,7 @@ class Requirements:
         return [line for line in self.lines if _INDEX_OPTION.match(line)]
 
     def take_hashed(self) -> list[str]:
-        """Returns the lines that have hashes, and keeps their pins without."""
+        """Returns the lines that have hashes. Their pins stay in `lines`, without the hashes."""
         hashed = [line for line in self.lines if " --hash" in line]
         self.lines = [line.partition(" --hash")[0] for line in self.lines if line != "--require-hashes"]
         return hashed
@@ -97,7 +97,7 @@ class Requirements:
         return any(Version(floor.version.removesuffix(".*")) >= limit for floor in floors)
 
     def refuse_pins_below(self, needs: Iterable[Requirement]) -> None:
-        """The installer would refuse them too, but one at a time, and with no word of whose need it is."""
+        """The installer would reject these pins too, but one at a time, and without naming Turnout as the cause."""
         floors = {normalized(need.name): each.version for need in needs for each in need.specifier}
         problems = [
             f"  {pin.name}{pin.specifier}, where Turnout needs {floor} or later"
@@ -110,7 +110,7 @@ class Requirements:
 
     def _add(self, line: str) -> None:
         if not (requirement := _parsed(line)):
-            # An option, a path or a mistake, all of which the installer knows best.
+            # This is an option, a path or a mistake. The installer knows best what to do with each.
             self.lines.append(line)
             return
         name = normalized(requirement.name)

@@ -1,4 +1,4 @@
-"""What keeps a queued run or a scheduled task from starting. Each answer completes "it waits because ..."."""
+"""What keeps a queued run or a scheduled task from starting. Each text completes "it waits because ..."."""
 
 import shlex
 import time
@@ -48,7 +48,7 @@ def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
 
 
 def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[TaskInstanceRecord], str | None]:
-    """What many tasks have in common is looked up once, and only if it is needed."""
+    """Returns a function that gives a task's blocker. What tasks have in common is queried once, on first use."""
     graph = topology.graph
     on_run = cache(partial(of_run, db, run, graph))
     usage = cache(partial(_usage, db, run))
@@ -56,8 +56,8 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Task
     is_driven = cache(lambda: owners.is_alive(run.owner or SCHEDULER))
 
     @cache
-    def hold_on(task_id: str, state: TaskState, claim: Resources | None) -> str | None:
-        spec = _claiming(topology.tasks[task_id], claim)
+    def blocker_of(task_id: str, state: TaskState, claim: Resources | None) -> str | None:
+        spec = _with_resources(topology.tasks[task_id], claim)
         if state is TaskState.QUEUED:
             return in_queue(spec.claim.queue)
         if state.finished or (state is TaskState.RUNNING and is_driven()):
@@ -66,15 +66,15 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Task
             return on_run()
         if _is_scheduled(run) and (blocker := depends_on_past.blocker(db, run, topology, task_id)):
             setting = "depends_on_past" if blocker.task_id == task_id else "wait_for_downstream"
-            standing = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
-            return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {standing}"
+            status = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
+            return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {status}"
         limit = usage().limit_on_task(graph, run.id, spec) or usage().limit_on_run(graph, run.id)
-        return _worded(limit, spec.claim.slots) if limit else None
+        return _describe_limit(limit, spec.claim.slots) if limit else None
 
-    return lambda task: hold_on(task.task_id, task.state, task.claim)
+    return lambda task: blocker_of(task.task_id, task.state, task.claim)
 
 
-def _claiming(spec: TaskSpec, claim: Resources | None) -> TaskSpec:
+def _with_resources(spec: TaskSpec, claim: Resources | None) -> TaskSpec:
     return replace(spec, claim=claim) if claim else spec
 
 
@@ -97,19 +97,19 @@ def _usage(db: Database, run: RunRecord) -> Usage:
         for task in runs.instances(db, other.id):
             if task.state in (*LAUNCHED, TaskState.DEFERRED):
                 topology = topology_of(other.version_id)
-                spec = _claiming(topology.tasks[task.task_id], task.claim)
+                spec = _with_resources(topology.tasks[task.task_id], task.claim)
                 usage.add(topology.graph, other.id, spec, deferred=task.state is TaskState.DEFERRED)
     return usage
 
 
-def _worded(limit: Limit, slots: int) -> str:
+def _describe_limit(limit: Limit, slots: int) -> str:
     if limit.name == "parallelism":
         return f"{limit.size} tasks are running or queued, which is all that [core] parallelism allows"
     if limit.name != "pool":
         return f"the {'DAG' if limit.name == 'max_active_tasks' else 'task'} is at its {limit.name} of {limit.size}"
     if limit.size is None:
-        cure = shlex.join(["turnout", "pools", "set", str(limit.pool), str(slots)])
-        return f"its pool {limit.pool} does not exist. Make it with: {cure}"
+        fix = shlex.join(["turnout", "pools", "set", str(limit.pool), str(slots)])
+        return f"its pool {limit.pool} does not exist. Make it with: {fix}"
     if slots > limit.size:
         return f"it needs {slots} of the slots of the pool {limit.pool}, which has {limit.size}"
     return f"the pool {limit.pool} is full: running tasks hold too many of its {limit.size} slots"

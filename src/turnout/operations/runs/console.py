@@ -26,12 +26,14 @@ if TYPE_CHECKING:
     from turnout.operations.runs.foreground import Finished
 
 _PERIOD_SECONDS = 0.05
-# A task can write faster than anything can show it. Past this lag, only the end of what it wrote is shown.
+# A task can write faster than a terminal can show. When the console lags this far, it skips to the log's end.
 _MOST_BEHIND, _SHOWN_OF_FLOOD = 2**23, 2**14
 _CLEAR_LINE = "\r\x1b[K"
 
 
 class _Tail:
+    """Follows a growing log file, and puts a label before each line."""
+
     def __init__(self, path: str, label: str) -> None:
         self._path = path
         self._prefix = click.style(f"{label} | ", fg="cyan")
@@ -39,7 +41,7 @@ class _Tail:
         self._unfinished = ""
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
-    def news(self, *, is_closed: bool) -> str:
+    def read_new(self, *, is_closed: bool) -> str:
         with contextlib.suppress(OSError), open(self._path, "rb") as log:
             behind = os.fstat(log.fileno()).st_size - self._offset
             if behind > _MOST_BEHIND:
@@ -115,31 +117,31 @@ class Console(Observer):
         shown = ""
         while True:
             is_last = self._stop.wait(_PERIOD_SECONDS)
-            text, progress = self._news(), self._progress[: shutil.get_terminal_size().columns - 1]
+            text, progress = self._new_output(), self._progress[: shutil.get_terminal_size().columns - 1]
             if text or progress != shown:
                 self._write(f"{_CLEAR_LINE if shown else ''}{text}{progress}")
                 shown = progress
             if is_last:
                 return
 
-    def _news(self) -> str:
+    def _new_output(self) -> str:
         parts = []
         for _ in range(self._events.qsize()):
             event = self._events.get()
             if isinstance(event, str):
-                parts += [*self._news_of_open_logs(), event]
+                parts += [*self._read_open_logs(), event]
             elif (label := event[1]) is not None:
                 self._open[event[0]] += 1
                 self._tails.setdefault(event[0], _Tail(event[0], label))
             else:
                 self._open -= Counter([event[0]])
-                parts.append(self._tails[event[0]].news(is_closed=True))
-        return "".join([*parts, *self._news_of_open_logs()])
+                parts.append(self._tails[event[0]].read_new(is_closed=True))
+        return "".join([*parts, *self._read_open_logs()])
 
-    def _news_of_open_logs(self) -> list[str]:
-        return [self._tails[path].news(is_closed=False) for path in self._open]
+    def _read_open_logs(self) -> list[str]:
+        return [self._tails[path].read_new(is_closed=False) for path in self._open]
 
     def _write(self, text: str) -> None:
-        # Whoever was reading may have left, as `head` does. The run goes on.
+        # The reader may have closed the pipe, as `head` does. The run must go on.
         with contextlib.suppress(OSError):
             click.echo(text, self._stream, nl=False, color=self._is_terminal)

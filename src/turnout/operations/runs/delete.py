@@ -11,7 +11,7 @@ from turnout.operations.dags.pause import with_subdags
 from turnout.store import backfills, dags, ownership, runs
 from turnout.store.db.database import Database
 
-# Few enough that a scheduler never waits long for the database.
+# Transactions are kept this small so that a scheduler never waits long for the database.
 RUNS_PER_TRANSACTION = 200
 
 
@@ -26,7 +26,7 @@ def delete_runs(actor: Actor, db: Database, records: Collection[RunRecord]) -> N
 
 
 def delete_dag(actor: Actor, db: Database, dag_id: str) -> int:
-    """Returns the number of runs and tasks. Their logs stay, and so does the DAG's file."""
+    """Deletes the DAG's runs, and returns the number of runs and tasks. Logs and the DAG's file are kept."""
     return sum(_delete_one(actor, db, each) for each in with_subdags(db, dag_id))
 
 

@@ -12,7 +12,7 @@ from turnout.store.db.database import Database
 
 
 def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index: int | None = None) -> Explanation:
-    """Without a task, the run itself. Without an index, all indexes of a mapped task."""
+    """Without a task, it explains the run itself. Without an index, it explains all indexes of a mapped task."""
     evidence = evidence_of(db, run)
     if task_id is None:
         return tracing.of_run(evidence)
@@ -22,7 +22,7 @@ def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index:
 
 
 def verdict(db: Database, run: RunRecord) -> str:
-    """The first sentence of the run's explanation."""
+    """Returns the first sentence of the run's explanation."""
     return sentences.of_run(evidence_of(db, run))
 
 

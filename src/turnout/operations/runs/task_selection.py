@@ -1,4 +1,4 @@
-"""From what a user names to the tasks that are meant: in one run, and in the DAGs that depend on it."""
+"""Working out which task instances a user's selection means: in one run, and in the DAGs that depend on it."""
 
 import re
 from collections import deque
@@ -19,7 +19,7 @@ from turnout.store.db.database import Database
 
 
 class Selection(NamedTuple):
-    """With no `keys`, every task. A key with no index stands for all indexes."""
+    """The tasks that a user chose. No `keys` means every task, and a key with no index means all indexes."""
 
     keys: Collection[TaskKey] | None = None
     upstream: bool = False
@@ -31,6 +31,8 @@ class Selection(NamedTuple):
 
 
 class Target(NamedTuple):
+    """The task instances that a selection means in one run."""
+
     run: RunRecord
     keys: tuple[TaskKey, ...]
 
@@ -41,7 +43,7 @@ def wanted_states(only_failed: bool, only_running: bool, named: Iterable[str] = 
 
 
 def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:
-    """Airflow 3 takes the pattern as part of a name and Airflow 2 as a regular expression, so either will do."""
+    """Airflow 3 takes the pattern as part of a name and Airflow 2 as a regular expression, so both are accepted."""
     names = list(names)
     try:
         regex = re.compile(pattern)
@@ -69,7 +71,7 @@ def in_run(db: Database, run: RunRecord, selection: Selection) -> Target:
 def _widened(topology: Topology, named: Collection[TaskKey], selection: Selection) -> set[TaskKey]:
     specs = topology.tasks
     keys = {key for key in named if key.task_id in specs}
-    # Within a mapped group, an index leads to the same index alone.
+    # Within a mapped task group, an index is related only to the same index of the other tasks.
     starts: dict[tuple[str | None, int], list[str]] = {}
     for key in keys:
         expansion = None if key.map_index == UNMAPPED else specs[key.task_id].expansion
@@ -84,7 +86,7 @@ def _widened(topology: Topology, named: Collection[TaskKey], selection: Selectio
 def clearings(
     db: Database, of_runs: Iterable[RunRecord], selection: Selection, user: str | None
 ) -> list[tuple[RunRecord, Clear]]:
-    """For the targets and all that must run again with them. A subdag comes before its parent, which would not wait."""
+    """Returns a request for each run that the clearing reaches. Subdags come first, or their parents would not wait."""
     targets, states = [in_run(db, run, selection) for run in of_runs], selection.states
     named = {target.run.id for target in targets if target.keys}
     for target in targets if selection.parents else ():
@@ -98,20 +100,19 @@ def clearings(
 
 
 def _in_parent(db: Database, run: RunRecord, states: Collection[TaskState] | None) -> Target | None:
-    """The task that runs this subdag, with all that is below it."""
+    """Selects the parent DAG's task that runs this subdag, and everything downstream of it."""
     parent_id = versions.load(db, run.version_id).graph.parent
     if not parent_id or not (parent := runs.get(db, parent_id, run.run_id)):
         return None
-    keys = [
-        TaskKey(task.task_id) for task in versions.load(db, parent.version_id).graph.tasks if task.subdag == run.dag_id
-    ]
+    tasks = versions.load(db, parent.version_id).graph.tasks
+    keys = [TaskKey(task.task_id) for task in tasks if task.subdag == run.dag_id]
     return in_run(db, parent, Selection(keys, downstream=True, states=states))
 
 
 def _with_dependents(
     db: Database, targets: Iterable[Target], states: Collection[TaskState] | None, enters: Callable[[RunRecord], bool]
 ) -> list[Target]:
-    """Adds the tasks of subdags, and those that an ExternalTaskMarker names with all that is below them."""
+    """Adds the tasks of subdags, and each task that an ExternalTaskMarker names with everything downstream of it."""
     found: dict[int, Target] = {}
     frontier: deque[tuple[Target, int | None]] = deque((target, None) for target in targets)
     while frontier:

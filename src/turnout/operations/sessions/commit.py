@@ -1,4 +1,4 @@
-"""Carrying out a session's changes, each by the operation that a command or a page would use."""
+"""Committing a session's changes, each through the operation that a command or a page would use."""
 
 import itertools
 import time
@@ -32,12 +32,12 @@ from turnout.store.db.database import Database
 
 T = TypeVar("T")
 
-# Few enough that a scheduler never waits long for the database.
+# Transactions are kept this small so that a scheduler never waits long for the database.
 _ROWS_PER_TRANSACTION = 5000
 
 
 def commit(db: Database, request: CommitChanges) -> None:
-    """Connections, Variables, pools and pauses change together or not at all. The rest follows, once all is checked."""
+    """Checks the changes to runs, commits connections, Variables, pools and pauses atomically, then changes runs."""
     actor = Actor(request.user, UserRole.ADMIN, SESSION)
     history = _History(actor, db, request.own_run)
     steps = history.plan([change for change in request.changes if change.table not in _SETTINGS])
@@ -47,7 +47,7 @@ def commit(db: Database, request: CommitChanges) -> None:
                 _SETTINGS[change.table](actor, db, change)
     for step in steps:
         step()
-    # The operations have called it too, but from inside a transaction, where it saw nothing yet.
+    # The operations woke the scheduler too, but inside the transaction, when it could not yet see the changes.
     owners.wake(SCHEDULER)
 
 
@@ -104,23 +104,23 @@ def _converted(value: object, kind: type[T]) -> T:
         raise UserError(f"A value that the session has set is unfit: {error}.") from None
 
 
-Step = Callable[[], object]
+_Step = Callable[[], object]
 
 
 class _History:
-    """Changes to runs and to what belongs to them."""
+    """Turns changes to runs, task instances, XComs and log rows into steps that can be run."""
 
     def __init__(self, actor: Actor, db: Database, own_run: tuple[str, str] | None) -> None:
         self._actor, self._db, self._own_run = actor, db, own_run
         self._find_run = cache(partial(runs.get, db))
 
-    def plan(self, changes: Sequence[RowChange]) -> list[Step]:
-        """Raises whatever can be known before anything is changed."""
+    def plan(self, changes: Sequence[RowChange]) -> list[_Step]:
+        """Raises every error that can be found before anything is changed."""
         deleted = {change.key for change in changes if (change.verb, change.table) == ("delete", "dag_run")}
         to_delete = [run for key in deleted if (run := self._find_run(*key))]
         delete.refuse_if_under_way(to_delete)
-        steps: list[Step] = []
-        # What happens to a run that is to go, or to any part of it, no longer matters.
+        steps: list[_Step] = []
+        # Other changes to a run that will be deleted, or to its rows, no longer matter.
         left = (change for change in changes if change.key[:2] not in deleted)
         for (verb, table), group in itertools.groupby(left, lambda change: (change.verb, change.table)):
             match verb, table:
@@ -132,31 +132,26 @@ class _History:
                     steps += self._change_xcoms(verb, list(group))
                 case _:
                     steps += self._delete_parts(table, list(group), {run.id for run in to_delete})
-        steps += self._in_batches(
-            partial(delete.delete_runs, self._actor, self._db), to_delete, delete.RUNS_PER_TRANSACTION
-        )
-        return steps
-
-    def _run_of(self, change: RowChange) -> RunRecord:
-        return self._run_named(*change.key[:2])
+        delete_runs = partial(delete.delete_runs, self._actor, self._db)
+        return [*steps, *self._in_batches(delete_runs, to_delete, delete.RUNS_PER_TRANSACTION)]
 
     def _run_named(self, dag_id: str, run_id: str) -> RunRecord:
         if not (run := self._find_run(dag_id, run_id)):
             raise NotFound(f"{dag_id} has no run {run_id}.")
         return run
 
-    def _update_run(self, change: RowChange) -> Iterator[Step]:
-        run = self._run_of(change)
+    def _update_run(self, change: RowChange) -> Iterator[_Step]:
+        run = self._run_named(*change.key[:2])
         if "note" in change.values:
             yield self._step(clear_and_mark.set_run_note, run, _converted(change.values["note"], str | None))  # type: ignore[arg-type]
         if "state" in change.values:
             yield self._step(clear_and_mark.mark_run, run, _converted(change.values["state"], RunState))
 
-    def _update_tasks(self, changes: Sequence[RowChange]) -> Iterator[Step]:
-        """Those of a run that get the same state get it at once, so that no task starts in between."""
+    def _update_tasks(self, changes: Sequence[RowChange]) -> Iterator[_Step]:
+        """Tasks of one run that get the same state are changed in one request, so that no task starts in between."""
         keys: dict[tuple[Any, ...], list[TaskKey]] = defaultdict(list)
         for change in changes:
-            run, key = self._run_of(change), TaskKey(*change.key[2:])
+            run, key = self._run_named(*change.key[:2]), TaskKey(*change.key[2:])
             if "note" in change.values:
                 yield self._step(clear_and_mark.set_task_notes, run, [key], str(change.values["note"] or ""))
             if "state" in change.values:
@@ -173,14 +168,14 @@ class _History:
                 f"Only the scheduler makes a task {state!r}. Code can set {', '.join(endings)}, or None, which clears "
                 "the task so that it runs again."
             )
-        # Tidying up old failures must start nothing. A callback's own run may have ended only a moment before.
+        # Marking tasks of an old run must start nothing. A callback's own run may have only just ended, so it goes on.
         goes_on = not run.state.finished or (run.dag_id, run.run_id) == self._own_run
         return events.Mark(tuple(keys), TaskState(state), self._actor.name, frees_downstream=goes_on)
 
-    def _change_xcoms(self, verb: str, changes: Sequence[RowChange]) -> Iterator[Step]:
+    def _change_xcoms(self, verb: str, changes: Sequence[RowChange]) -> Iterator[_Step]:
         if verb == "delete":
             changes = [change for change in changes if self._find_run(*change.key[:2])]
-        # SQLite would store a text as an index, and whoever read it next would fail.
+        # Check the types: SQLite would store text as a map index, and the next reader would fail.
         named = [_converted(change.key, tuple[str, str, str, int, str]) for change in changes]
         keys = [(self._run_named(*each[:2]).id, TaskKey(*each[2:4]), each[4]) for each in named]
         if verb == "delete":
@@ -188,14 +183,14 @@ class _History:
         else:
             for (run_number, task, key), change in zip(keys, changes, strict=True):
                 pushed = PushXCom(task, key, _json(change.values.get("value", "null")))
-                yield partial(self._alone, xcoms.push, self._db, run_number, pushed, time.time())
+                yield partial(self._in_transaction, xcoms.push, self._db, run_number, pushed, time.time())
         for names in {change.key[:2] for change in changes if change.key[4] == RETURN_KEY}:
-            # An owner keeps return values in memory, until any request comes.
+            # The run's owner caches return values. Any request empties that cache, so it is sent an empty one.
             if (run := self._find_run(*names)) and submit.holder_of(run):
                 yield partial(submit.submit, self._db, run, events.Clear(()))
 
-    def _delete_parts(self, table: str, changes: Sequence[RowChange], deleted_runs: set[int]) -> Iterator[Step]:
-        """Of these, only what users have done is kept apart from runs."""
+    def _delete_parts(self, table: str, changes: Sequence[RowChange], deleted_runs: set[int]) -> Iterator[_Step]:
+        """Only audit log rows can be deleted by themselves. The other rows are deleted with their run."""
         if table == "task_instance":
             raise UserError(f"A task instance {WITH_ITS_RUN}")
         ids = [change.key[0] for change in changes]
@@ -205,17 +200,17 @@ class _History:
         actions = [each // 2 for each in ids if each % 2] if table == "log" else []
         return self._in_batches(partial(users.delete_actions, self._db), actions, _ROWS_PER_TRANSACTION)
 
-    def _step(self, operation: Callable[..., object], *args: Any) -> Step:
+    def _step(self, operation: Callable[..., object], *args: Any) -> _Step:
         return partial(operation, self._actor, self._db, *args)
 
-    def _alone(self, write: Callable[..., object], *args: Any) -> None:
+    def _in_transaction(self, write: Callable[..., object], *args: Any) -> None:
         with self._db.transaction():
             write(*args)
 
-    def _in_batches(self, write: Callable[[Sequence[T]], object], items: Sequence[T], size: int) -> Iterator[Step]:
+    def _in_batches(self, write: Callable[[Sequence[T]], object], items: Sequence[T], size: int) -> Iterator[_Step]:
         def step(start: int) -> None:
             began = time.monotonic()
-            self._alone(write, items[start : start + size])
+            self._in_transaction(write, items[start : start + size])
             if start + size < len(items):
                 # SQLite keeps no queue for its lock. Without a gap, a scheduler that waits for it might never get it.
                 time.sleep(time.monotonic() - began)

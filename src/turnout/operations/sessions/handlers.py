@@ -1,4 +1,4 @@
-"""Answers to a session's questions. What the user's SQL got wrong goes back as an error of the database API."""
+"""Handling a session's requests. A mistake in the user's SQL goes back as a DB-API error."""
 
 import threading
 from concurrent.futures import Future
@@ -30,18 +30,18 @@ def handle(db: Database, request: SessionRequest) -> SqlResult | SqlFailure:
 
 
 def handle_on_thread(request: SessionRequest) -> Future[object]:
-    """A thread for each, so that none waits for another DAG's. A process asks one at a time, which bounds them."""
+    """Each request gets a thread, so none waits for another DAG's. A process sends one at a time, which bounds them."""
     future: Future[object] = Future()
 
     def work() -> None:
         try:
             with Database() as db:
-                # Encoded here, since a value that cannot be would raise in the scheduler's loop.
+                # Encode it here, since a value that cannot be encoded would otherwise raise in the scheduler's loop.
                 future.set_result(msgspec.Raw(msgspec.msgpack.encode(handle(db, request))))
         except UserError as error:
             future.set_exception(error)
         except Exception as error:
-            # What DAG code sends must not bring its scheduler down, nor be left without an answer.
+            # A request from DAG code must not crash the scheduler, nor be left without a response.
             future.set_result(SqlFailure("ProgrammingError", f"{type(error).__name__}: {error}"))
 
     threading.Thread(target=work, name="session", daemon=True).start()

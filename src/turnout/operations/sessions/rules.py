@@ -6,7 +6,7 @@ from typing import NamedTuple
 from turnout.core.errors import UserError, listing
 
 
-class Rule(NamedTuple):
+class TableRule(NamedTuple):
     advice: str
     # The columns that identify a row.
     key: tuple[str, ...] = ("id",)
@@ -20,9 +20,9 @@ _CONNECTION = ("conn_id", "conn_type", "description", "host", "schema", "login",
 _VARIABLE = ("key", "val", "description")
 _POOL = ("pool", "slots", "description", "include_deferred")
 _TASK_KEY = ("dag_id", "run_id", "task_id", "map_index")
-# Code that sets a state usually sets these too. They become the time of the change.
+# Code that sets a state usually sets these too. Their values are replaced by the time of the change.
 _WITH_STATE = ("start_date", "end_date", "duration", "queued_at", "updated_at")
-# They follow from the rest of a new row.
+# An INSERT may name these columns, but their values are derived from the rest of the row.
 _DERIVED = ("id", "is_encrypted", "is_extra_encrypted", "dag_run_id", "timestamp", "execution_date", "logical_date")
 
 _ASSETS = "An asset is declared in a DAG file, and updated by a task that has it in `outlets`."
@@ -31,38 +31,38 @@ _QUEUE = "An update waits until the DAG's run takes it. Trigger that run with Tr
 WITH_ITS_RUN = "is part of its run, and goes when that is deleted: delete the DagRun, or use `turnout db clean`."
 
 RULES = {
-    "connection": Rule("", ("conn_id",), _CONNECTION, _CONNECTION, True, ("password", "extra")),
-    "variable": Rule("", ("key",), _VARIABLE, _VARIABLE, True, ("val",)),
-    "slot_pool": Rule("", ("pool",), _POOL, _POOL, True),
-    "xcom": Rule("Use ti.xcom_push().", (*_TASK_KEY, "key"), (*_TASK_KEY, "key", "value"), ("value",), True),
-    "dag": Rule(
+    "connection": TableRule("", ("conn_id",), _CONNECTION, _CONNECTION, True, ("password", "extra")),
+    "variable": TableRule("", ("key",), _VARIABLE, _VARIABLE, True, ("val",)),
+    "slot_pool": TableRule("", ("pool",), _POOL, _POOL, True),
+    "xcom": TableRule("Use ti.xcom_push().", (*_TASK_KEY, "key"), (*_TASK_KEY, "key", "value"), ("value",), True),
+    "dag": TableRule(
         "The rest of a DAG comes from its file. `turnout dags delete` deletes its history.",
         ("dag_id",),
         (),
         ("is_paused",),
     ),
-    "dag_run": Rule(
+    "dag_run": TableRule(
         "Start a run with TriggerDagRunOperator or dag.create_dagrun(), and pass values on with ti.xcom_push().",
         ("dag_id", "run_id"),
         updates=("state", "note"),
         deletes=True,
     ),
-    "task_instance": Rule(
+    "task_instance": TableRule(
         "Use ti.set_state() or clear_task_instances(). The rest of a task comes from its DAG's file.",
         _TASK_KEY,
         updates=("state", "note"),
         deletes=True,
     ),
-    "task_fail": Rule(f"A failure {WITH_ITS_RUN}", deletes=True),
-    "log": Rule("Write to the task's log with `logging`.", deletes=True),
-    "dag_tag": Rule("Tags come from the DAG's file.", ("dag_id", "name")),
-    "import_error": Rule("An import error goes when its file is mended or removed."),
-    "asset": Rule(_ASSETS),
-    "dataset": Rule(_ASSETS),
-    "asset_event": Rule(_ASSET_EVENTS),
-    "dataset_event": Rule(_ASSET_EVENTS),
-    "asset_dag_run_queue": Rule(_QUEUE, ("asset_id", "target_dag_id")),
-    "dataset_dag_run_queue": Rule(_QUEUE, ("dataset_id", "target_dag_id")),
+    "task_fail": TableRule(f"A failure {WITH_ITS_RUN}", deletes=True),
+    "log": TableRule("Write to the task's log with `logging`.", deletes=True),
+    "dag_tag": TableRule("Tags come from the DAG's file.", ("dag_id", "name")),
+    "import_error": TableRule("An import error goes when its file is mended or removed."),
+    "asset": TableRule(_ASSETS),
+    "dataset": TableRule(_ASSETS),
+    "asset_event": TableRule(_ASSET_EVENTS),
+    "dataset_event": TableRule(_ASSET_EVENTS),
+    "asset_dag_run_queue": TableRule(_QUEUE, ("asset_id", "target_dag_id")),
+    "dataset_dag_run_queue": TableRule(_QUEUE, ("dataset_id", "target_dag_id")),
 }
 
 

@@ -1,4 +1,4 @@
-"""Taking SQL apart, just far enough to turn a write into the query for the rows that it would change."""
+"""Parsing SQL just far enough to turn a write into a query for the rows that it would change."""
 
 import itertools
 import re
@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from turnout.core.errors import UserError
 
-# Each is a word, a literal, a parameter or a sign, with the space before it.
+# Each token is a word, a literal, a parameter or a symbol, with the space before it.
 Tokens = list[str]
 
 _TOKEN = re.compile(
@@ -18,15 +18,15 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _READS = ("select", "values")
-_UPKEEP = ("analyze", "analyse", "vacuum")
+_MAINTENANCE = ("analyze", "analyse", "vacuum")
 
 
-class Query(NamedTuple):
+class Read(NamedTuple):
     tokens: Tokens
 
 
-class Upkeep(NamedTuple):
-    """It would change no row. Cleaning DAGs end with one."""
+class Maintenance(NamedTuple):
+    """ANALYZE or VACUUM, which changes no row. DAGs that clean the database often end with one."""
 
     verb: str
 
@@ -34,7 +34,7 @@ class Upkeep(NamedTuple):
 class Write(NamedTuple):
     verb: Literal["insert", "update", "delete"]
     table: str
-    # What follows is empty where the statement has no such part.
+    # Each of the following is empty if the statement has no such part.
     prefix: Tokens
     alias: Tokens
     other_tables: Tokens
@@ -42,11 +42,11 @@ class Write(NamedTuple):
     columns: list[str]
     # One expression for each column: a row for each of an insert's VALUES, or the one of an update's SET.
     rows: list[list[Tokens]]
-    # In place of an insert's VALUES.
+    # The query of an INSERT that has no VALUES.
     source: Tokens
 
 
-def statements(sql: str) -> list[Query | Write | Upkeep]:
+def statements(sql: str) -> list[Read | Write | Maintenance]:
     # A comment is dropped, and leaves a space.
     tokens = [" " * bool(each["gap"]) + each["token"] for each in _TOKEN.finditer(sql) if each["token"]]
     if not (parts := [part for part in _split(_without_schema(tokens), ";") if part]):
@@ -55,14 +55,14 @@ def statements(sql: str) -> list[Query | Write | Upkeep]:
 
 
 def name_of(token: str) -> str:
-    """As SQL reads it, where case matters only in quotes."""
+    """Returns the identifier as SQL reads it: case matters only inside quotes."""
     token = token.lstrip()
     return token[1:-1] if token.startswith('"') else token.lower()
 
 
 def render(tokens: Tokens, parameters: Mapping[str, object], literal: Callable[[object], str]) -> str:
     def in_text(name: re.Match[str]) -> str:
-        """As in `interval ':days days'`, which works with Airflow's driver."""
+        """Substitutes a number inside quotes, as in `interval ':days days'`, which works with Airflow's driver."""
         if name[1] in parameters and not isinstance(parameters[name[1]], int | float):
             raise UserError(f"The parameter {name[0]} is inside quotes. Take them away.")
         return str(parameters.get(name[1], name[0]))
@@ -77,7 +77,7 @@ def render(tokens: Tokens, parameters: Mapping[str, object], literal: Callable[[
 
 
 def constant(expression: Tokens, parameters: Mapping[str, object]) -> tuple[object] | None:
-    """The value of a parameter or a quoted text. It may be a password, which must not reach the database's log."""
+    """Evaluates a parameter or a string literal here, since it may be a password that the database must not log."""
     token = expression[0].lstrip() if len(expression) == 1 else ""
     if token.startswith(":") and token[1:] in parameters:
         return (parameters[token[1:]],)
@@ -85,7 +85,7 @@ def constant(expression: Tokens, parameters: Mapping[str, object]) -> tuple[obje
 
 
 def _without_schema(tokens: Tokens) -> Tokens:
-    """`public.dag_run` would be a real Airflow's table, if it shares the database."""
+    """Drops `public.`, since `public.dag_run` would be the table of a real Airflow that shares the database."""
     kept: Tokens = []
     for token in tokens:
         if [name_of(each) for each in kept[-2:]] == ["public", "."]:
@@ -113,18 +113,18 @@ def _split(tokens: Tokens, separator: str) -> list[Tokens]:
 
 
 def _cut(tokens: Tokens, *words: str) -> tuple[Tokens, Tokens]:
-    """Before the first of these words, and from it on."""
+    """Splits the tokens just before the first of these words that is outside brackets."""
     at = next((position for position, word in _outside_brackets(tokens) if word in words), len(tokens))
     return tokens[:at], tokens[at:]
 
 
-def _statement(tokens: Tokens) -> Query | Write | Upkeep:
+def _statement(tokens: Tokens) -> Read | Write | Maintenance:
     prefix, rest = _cut(tokens, *_READS, "insert", "update", "delete") if name_of(tokens[0]) == "with" else ([], tokens)
     verb = name_of(rest[0]) if rest else "select"
     if verb in (*_READS, "("):
-        return Query(tokens)
-    if verb in _UPKEEP:
-        return Upkeep(verb.upper())
+        return Read(tokens)
+    if verb in _MAINTENANCE:
+        return Maintenance(verb.upper())
     if verb not in _WRITES:
         raise UserError(
             f"A session cannot run {verb.upper()}. It runs SELECT, and the INSERT, UPDATE and DELETE that "
@@ -156,11 +156,9 @@ def _update(prefix: Tokens, tokens: Tokens) -> Write:
 def _insert(prefix: Tokens, tokens: Tokens) -> Write:
     (table, *named), source = _cut(_after("into", tokens), *_READS, "with", "default")
     columns = [name_of(column) for (column,) in _bracketed(named)]
-    if name_of(source[0]) != "values":
-        return Write("insert", name_of(table), prefix, [], [], [], columns, [], source)
-    return Write(
-        "insert", name_of(table), prefix, [], [], [], columns, list(map(_bracketed, _split(source[1:], ","))), []
-    )
+    has_values = name_of(source[0]) == "values"
+    rows = list(map(_bracketed, _split(source[1:], ","))) if has_values else []
+    return Write("insert", name_of(table), prefix, [], [], [], columns, rows, [] if has_values else source)
 
 
 def _after(word: str, tokens: Tokens) -> Tokens:

@@ -1,4 +1,4 @@
-"""Running one session's SQL against the views. A write changes nothing yet: it gives the changes that it stands for."""
+"""Running a session's SQL against the views. A write changes nothing yet: it returns the row changes to commit."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,15 +8,16 @@ from turnout.core.sql import HIDDEN, TABLES, Cell, RowChange, SqlResult, pack, u
 from turnout.core.task_requests import RunSql
 from turnout.operations.sessions import rules, sql_parser
 from turnout.operations.sessions.rules import RULES
-from turnout.operations.sessions.sql_parser import Tokens, Upkeep, Write
+from turnout.operations.sessions.sql_parser import Maintenance, Tokens, Write
 from turnout.store import tables, views
 from turnout.store.db.database import Database
 from turnout.store.db.readers import NoSuchTable, Rows, SqlReader
 
 Parameters = Mapping[str, object]
 
-# A control character, which no id has.
+# The separator of a key's parts. It is a control character, which no id contains.
 _BETWEEN = "\x1f"
+_HINT = f"A session has {listing(TABLES, most=len(TABLES))}."
 # Airflow's other tables that DAG code is known to read.
 _NOT_KEPT = {
     "ab_user": "`turnout users list` shows the users.",
@@ -29,19 +30,19 @@ _NOT_KEPT = {
 }
 
 
-def run(db: Database, question: RunSql) -> SqlResult:
-    """Gives the rows of the last statement, and the changes of all."""
-    session = _Session(SqlReader.of(db), question.pending)
+def run(db: Database, request: RunSql) -> SqlResult:
+    """Returns the rows of the last statement, and the changes of all statements."""
+    session = _Session(SqlReader.of(db), request.pending)
     changes: list[RowChange] = []
     notices: list[str] = []
     result = None
-    for statement in sql_parser.statements(question.sql):
-        if isinstance(statement, Upkeep):
+    for statement in sql_parser.statements(request.sql):
+        if isinstance(statement, Maintenance):
             result = None
             notices.append(f"{statement.verb} is skipped, since a session's tables are views. See `turnout db --help`.")
             continue
-        session.hold(changes)
-        for packed in question.parameters:
+        session.set_pending(changes)
+        for packed in request.parameters:
             parameters = {name: unpack(cell) for name, cell in packed.items()}
             if isinstance(statement, Write):
                 result = None
@@ -58,14 +59,14 @@ class _Session:
         self._earlier = self._pending = pending
         self._views: dict[str, str] = {}
 
-    def hold(self, changes: Sequence[RowChange]) -> None:
-        """What follows sees these too."""
+    def set_pending(self, changes: Sequence[RowChange]) -> None:
+        """Makes later statements see these changes, on top of those from the session's earlier requests."""
         self._pending, self._views = [*self._earlier, *changes], {}
 
     def fetch(self, tokens: Tokens, parameters: Parameters) -> Rows:
         names = set(map(sql_parser.name_of, tokens))
         if own := names & tables.metadata.tables.keys():
-            raise UserError(f"{own.pop()} is one of Turnout's own tables, which change between releases. {_offer()}")
+            raise UserError(f"{own.pop()} is one of Turnout's own tables, which change between releases. {_HINT}")
         query = sql_parser.render(tokens, parameters, self._reader.literal)
         if definitions := [f"{name} AS NOT MATERIALIZED ({self._view(name)})" for name in TABLES if name in names]:
             # In brackets, the query may have a WITH of its own.
@@ -118,7 +119,7 @@ class _Session:
     def _deleted(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
         key = RULES[write.table].key
         selected = [token for column in key for token in (", ", *_of(write, column))]
-        # Only once a row matches, so that a cleaning which finds nothing to do goes on.
+        # The rule is checked only when a row matches, so that a cleanup which finds nothing to delete succeeds.
         for row in self._matching(write, [" DISTINCT", *selected[1:]], parameters).rows:
             rules.check_delete(write.table)
             yield RowChange("delete", write.table, tuple(row))
@@ -147,7 +148,7 @@ class _Session:
         return self._views[name]
 
     def _with_pending(self, name: str, view: str) -> str:
-        """Without the rows that the session has changed or deleted, and with those that it has changed or added."""
+        """Returns the view's SQL with the session's uncommitted inserts, updates and deletes applied."""
         key, rows = RULES[name].key, dict[tuple[Cell, ...], dict[str, Cell]]()
         for change in self._pending:
             if change.table == name:
@@ -157,7 +158,7 @@ class _Session:
                     rows[tuple(change.row[column] for column in key)] = change.row
         if not rows:
             return view
-        # In this form, both databases look a row up in the list. In others, one of them goes through it for each row.
+        # With this form, both databases use a hashed look-up. With others, one of them scans the list for each row.
         joined_key = f" || '{_BETWEEN}' || ".join(f"CAST({column} AS text)" for column in key)
         gone = self._reader.literal(tuple(_BETWEEN.join(map(str, each)) for each in rows))
         kept = f"SELECT * FROM ({view}) AS stored WHERE ({joined_key} IN {gone}) IS NOT TRUE"
@@ -186,8 +187,4 @@ def _change(
 def _no_such_table(names: set[str], message: str) -> UserError:
     for name in sorted(names & _NOT_KEPT.keys()):
         return UserError(f"Turnout keeps no table {name}. {_NOT_KEPT[name]}")
-    return UserError(f"{message} {_offer()}")
-
-
-def _offer() -> str:
-    return f"A session has {listing(TABLES, most=len(TABLES))}."
+    return UserError(f"{message} {_HINT}")

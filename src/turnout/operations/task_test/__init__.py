@@ -1,1 +1,1 @@
-"""Rendering or running one task outside any run. Only `here` imports user code into the calling process."""
+"""Rendering or running one task outside any run. Only `run` imports user code into the calling process."""

@@ -14,6 +14,6 @@ class TaskTest(Struct, frozen=True):
     file: DagFile
     run: RunRecord
     instance: TaskInstanceRecord
-    # On top of the task's own, as JSON.
+    # JSON that overrides the task's own params.
     params: str = "{}"
     environment: dict[str, str] = field(default_factory=dict)

@@ -32,12 +32,12 @@ def prepare(
     params: dict[str, object] | None = None,
     environment: dict[str, str] | None = None,
 ) -> TaskTest:
-    """With the file as it is now, since trying out a change is the point."""
+    """Uses the file as it is now, and not a stored version, since a test is for trying out a change."""
     graph, file, error = lookup.find_definition(workspace, dag_id, path)
     if error:
         raise UserError(error)
     db, spec = workspace.db, stored.task_spec(graph, key.task_id)
-    run = _find_or_make_up(db, graph, run_name)
+    run = _find_or_build_run(db, graph, run_name)
     _check_index(db, graph, run, key, spec.expansion)
     try_number = next((each.try_number for each in runs.instances(db, run.id) if each.key == key), 0) or 1
     instance = TaskInstanceRecord(
@@ -46,22 +46,20 @@ def prepare(
     return TaskTest(graph, file, run, instance, json.dumps(params or {}), environment or {})
 
 
-def _find_or_make_up(db: Database, graph: Graph, name: str | None) -> RunRecord:
+def _find_or_build_run(db: Database, graph: Graph, name: str | None) -> RunRecord:
     if name is None:
-        return _made_up(graph, datetime.now(UTC).replace(microsecond=0))
+        return _unstored_run(graph, datetime.now(UTC).replace(microsecond=0))
     if stored := lookup.run_named(db, graph.dag_id, name):
         return stored
     try:
-        return _made_up(graph, parse_date(name))
+        return _unstored_run(graph, parse_date(name))
     except UserError as not_a_date:
         raise UserError(f"{lookup.no_such_run(db, graph.dag_id, name)} {not_a_date}") from None
 
 
-def _made_up(graph: Graph, date: datetime) -> RunRecord:
-    at, now = date.timestamp(), time.time()
-    interval = (
-        Interval(at, at) if isinstance(graph.schedule, Custom) else timetables.manual_interval(graph.schedule, at)
-    )
+def _unstored_run(graph: Graph, date: datetime) -> RunRecord:
+    at, now, schedule = date.timestamp(), time.time(), graph.schedule
+    interval = Interval(at, at) if isinstance(schedule, Custom) else timetables.manual_interval(schedule, at)
     return RunRecord(
         dag_id=graph.dag_id,
         run_id=f"test__{date.isoformat()}",
@@ -82,8 +80,8 @@ def _check_index(db: Database, graph: Graph, run: RunRecord, key: TaskKey, expan
         if key.map_index != UNMAPPED:
             raise UserError(f"{key.task_id} is not mapped. Leave out --map-index.")
         return
-    length, outputs = graph.expansions[expansion], XComCache(db, run.id, Topology(graph))
-    count = lengths.evaluate(length, lambda source: len(outputs.items(source)))
+    length, xcom_cache = graph.expansions[expansion], XComCache(db, run.id, Topology(graph))
+    count = lengths.evaluate(length, lambda source: len(xcom_cache.items(source)))
     if not count and (sources := sorted(set(lengths.sources(length)))):
         raise UserError(
             f"{key.task_id} is mapped over the output of {listing(sources)}. Name a run in which that has items."

@@ -1,4 +1,4 @@
-"""A trial in this process, which is fit for nothing else afterwards. As a program, it serves `rendering`."""
+"""Testing a task in this process, which cannot be reused afterwards. As a program, it renders for `templates`."""
 
 import io
 import json
@@ -25,12 +25,12 @@ from turnout.secrets import masked_values, masking
 _STDOUT, _STDERR = 1, 2
 
 
-class _Masked(io.TextIOWrapper):
-    """Prints are not made into log lines, as they are in a run, since that would garble a debugger's prompt."""
+class _MaskedStream(io.TextIOWrapper):
+    """Masks secrets in prints. Unlike a run, it makes no log lines of them, which would garble a debugger's prompt."""
 
     def __init__(self, descriptor: int) -> None:
         stream = io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False))
-        # Line by line, or prints would come after the log lines that follow them.
+        # It is line-buffered, or prints would appear after the log lines that follow them.
         super().__init__(stream, errors="backslashreplace", line_buffering=True)
 
     def write(self, text: str) -> int:
@@ -38,21 +38,21 @@ class _Masked(io.TextIOWrapper):
         return len(text)
 
 
-def test(trial: TaskTest) -> tuple[TaskState, BaseException | None]:
-    """The task's log goes to standard output. Gives how the task ended and, if it failed, with what."""
+def test(task_test: TaskTest) -> tuple[TaskState, BaseException | None]:
+    """Returns the task's final state and, if it failed, the exception. The task's log goes to standard output."""
     with _diverted(_STDERR, to=_STDOUT):
-        tryout = _begin(trial)
-        return tryout.run(), tryout.error
+        runner = _begin(task_test)
+        return runner.run(), runner.error
 
 
-def _begin(trial: TaskTest, *, masks_xcoms: bool = False) -> InProcessTaskRunner:
-    os.environ.update(trial.environment, AIRFLOW_TEST_MODE="True")
+def _begin(task_test: TaskTest, *, masks_xcoms: bool = False) -> InProcessTaskRunner:
+    os.environ.update(task_test.environment, AIRFLOW_TEST_MODE="True")
     settings.export_airflow_home()
-    sys.stdout, sys.stderr = _Masked(_STDOUT), _Masked(_STDERR)
+    sys.stdout, sys.stderr = _MaskedStream(_STDOUT), _MaskedStream(_STDERR)
     logs.configure()
     compat.install()
-    client.connect(Sandbox(trial, masks_xcoms=masks_xcoms).answer)
-    return InProcessTaskRunner.of_file(trial.file, trial.run, trial.instance, json.loads(trial.params))
+    client.connect(Sandbox(task_test, masks_xcoms=masks_xcoms).answer)
+    return InProcessTaskRunner.of_file(task_test.file, task_test.run, task_test.instance, json.loads(task_test.params))
 
 
 @contextmanager
@@ -67,18 +67,18 @@ def _diverted(descriptor: int, *, to: int) -> Iterator[None]:
         os.close(saved)
 
 
-def _render(trial: TaskTest) -> Rendered:
-    defaults = {name: values.plain(param.default) for name, param in trial.graph.params.items() if param.default}
-    masked_values.mask_from_now([defaults, json.loads(trial.run.conf), json.loads(trial.params)])
+def _render(task_test: TaskTest) -> Rendered:
+    defaults = {name: values.plain(param.default) for name, param in task_test.graph.params.items() if param.default}
+    masked_values.mask_from_now([defaults, json.loads(task_test.run.conf), json.loads(task_test.params)])
     try:
-        fields = _begin(trial, masks_xcoms=True).render()
+        fields = _begin(task_test, masks_xcoms=True).render()
         return Rendered(masked_values.hidden({name: _plain(value) for name, value in fields.items()}))
-    except UserError as refusal:
-        return Rendered({}, masking.masked(str(refusal)))
+    except UserError as error:
+        return Rendered({}, masking.masked(str(error)))
 
 
 def _plain(value: object) -> object:
-    """What JSON cannot hold is given as text."""
+    """Converts a value to plain JSON, with text for what JSON cannot hold."""
     try:
         return json.loads(json.dumps(value, default=str, allow_nan=False, ensure_ascii=False).encode(errors="replace"))
     except (TypeError, ValueError):
@@ -90,5 +90,5 @@ if __name__ == "__main__":
         rendered = _render(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=TaskTest))
     sys.stdout.buffer.write(msgspec.json.encode(rendered))
     flush_streams()
-    # A thread that the file has started must not keep the caller waiting, nor an exit hook add to the answer.
+    # Exit at once: the DAG file's threads must not keep the caller waiting, nor its exit hooks add to the output.
     os._exit(0)

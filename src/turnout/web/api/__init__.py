@@ -1,4 +1,4 @@
-"""The REST API. Routes under PRIVATE need a login, whatever more they ask for themselves."""
+"""The REST API. Every route in PRIVATE needs a login, and may require a role as well."""
 
 from turnout.web.api import (
     analysis,
@@ -14,7 +14,7 @@ from turnout.web.api import (
     variables,
 )
 
-# `task_instances` comes last of the routes of a task, since its {map_index} would match their names.
+# `task_instances` comes after the other routes of a task, since its {map_index} would match their last segment.
 _MODULES = (dags, runs, analysis, task_output, clear_and_mark, task_instances, variables, connections, pools, backfills)
 PRIVATE = [module.router for module in _MODULES]
 PUBLIC = [system.router]

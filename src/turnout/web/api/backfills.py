@@ -21,7 +21,7 @@ from turnout.store import backfills, page_queries, versions
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
 from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, router_for
-from turnout.web.app_state import REVISING, Db
+from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
 
 router = router_for("Backfills")
@@ -112,7 +112,7 @@ def unpause_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfi
     return _shown(db, backfill)
 
 
-@router.put(f"{ONE}/cancel", dependencies=[REVISING])
+@router.put(f"{ONE}/cancel", dependencies=[CLEARING])
 def cancel_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
     queued.cancel(actor, db, backfill := _under_way(db, backfill_id))
     return _shown(db, backfill)
@@ -130,7 +130,7 @@ def _planned(actor: Actor, db: Database, body: NewBackfill) -> tuple[Version, re
         conf=json.dumps(body.dag_run_conf or {}),
         created_at=time.time(),
     )
-    # A timetable of the user's own is asked in a host.
+    # A custom timetable is evaluated in a DAG process, which the workspace starts.
     with Workspace() as workspace:
         return version, record, queued.plan(actor, workspace, version, record)
 

@@ -18,22 +18,22 @@ from turnout.store import runs, searches
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition
 from turnout.web.api.common import DAG, RUN, TASK, Body, Index, Moment, Names, NumberInPath, masked_by, router_for
-from turnout.web.api.shapes import DagRun, Shaper, TaskInstances
-from turnout.web.app_state import REVISING, Db
+from turnout.web.api.schemas import DagRun, Serializer, TaskInstances
+from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
 
 router = router_for("Clearing and marking")
-router.dependencies.append(REVISING)
+router.dependencies.append(CLEARING)
 
 
-class Reach(Body):
+class Includes(Body):
     include_upstream: bool = False
     include_downstream: bool = False
     include_past: bool = False
     include_future: bool = False
 
 
-class Clearing(Reach):
+class Clearing(Includes):
     dry_run: bool = True
     only_failed: bool = True
     only_running: bool = False
@@ -55,7 +55,7 @@ class RunClearing(Body):
     run_on_latest_version: bool | None = None
 
 
-class Marking(Reach):
+class Marking(Includes):
     new_state: Literal["success", "failed", "skipped"] | None = None
     note: str | None = None
 
@@ -71,20 +71,20 @@ def clear_task_instances(actor: AsUser, db: Db, dag_id: str, body: Clearing) -> 
     states = task_selection.wanted_states(body.only_failed, body.only_running)
     selection = Selection(keys, body.include_upstream, body.include_downstream, states)
     if body.dag_run_id is not None:
-        chosen = _reached(db, stored.run(db, dag_id, body.dag_run_id), body, selection)
+        chosen = _included_runs(db, stored.run(db, dag_id, body.dag_run_id), body, selection)
     else:
         since = body.start_date.timestamp() if body.start_date and not body.include_past else None
         until = body.end_date.timestamp() if body.end_date and not body.include_future else None
         chosen = _between(db, dag_id, since, until, selection)
     planned = clear_and_mark.plan_clearing(actor, db, chosen, selection)
     if body.dry_run:
-        return Shaper(db).tasks(_reset(planned))
+        return Serializer(db).tasks(_reset(planned))
     if body.prevent_running_task and any(task.state is TaskState.RUNNING for _, task in _reset(planned)):
         raise HTTPException(409, "Nothing was cleared, since a task is running and prevent_running_task is set.")
     clear_and_mark.apply(actor, db, planned, body.note)
-    # As the clearing left them. By now they may well have run again.
+    # Show the tasks as the clearing left them. By now they may have run again.
     cleared = [(run, replace(task, state=TaskState.PENDING, reason=None)) for run, task in _reset(planned)]
-    return Shaper(db).tasks(cleared)
+    return Serializer(db).tasks(cleared)
 
 
 @router.post(f"{RUN}/clear")
@@ -93,11 +93,11 @@ def clear_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunClearing
     run = stored.run(db, dag_id, run_id)
     planned = clear_and_mark.plan_clearing(actor, db, [run], Selection(states=FAILURES if body.only_failed else None))
     if body.dry_run:
-        return Shaper(db).tasks(_reset(planned))
+        return Serializer(db).tasks(_reset(planned))
     clear_and_mark.apply(actor, db, planned)
     if body.note is not None:
         clear_and_mark.set_run_note(actor, db, run, body.note or None)
-    return Shaper(db).run(stored.run(db, dag_id, run_id))
+    return Serializer(db).run(stored.run(db, dag_id, run_id))
 
 
 @router.patch(f"{TASK}/dry_run")
@@ -108,7 +108,7 @@ def preview_marking(
     chosen, selection = _marking(db, dag_id, run_id, TaskKey(task_id, map_index), body)
     state = body.new_state and TaskState(body.new_state)
     planned = clear_and_mark.plan_marking(actor, db, chosen, selection, state) if state else []
-    return Shaper(db).tasks([(run, task) for run, _, preview in planned for task in preview.marked])
+    return Serializer(db).tasks([(run, task) for run, _, preview in planned for task in preview.marked])
 
 
 @router.patch(f"{TASK}/{{map_index}}/dry_run")
@@ -138,7 +138,8 @@ def mark_task_instance(
     for run, keys in targets if changes.get("note") is not None else ():
         clear_and_mark.set_task_notes(actor, db, run, keys, changes["note"])
     named = [(run, set(keys)) for run, keys in targets]
-    return Shaper(db).tasks([(run, task) for run, keys in named for task in runs.tasks_of(db, run) if task.key in keys])
+    now = [(run, task) for run, keys in named for task in runs.tasks_of(db, run) if task.key in keys]
+    return Serializer(db).tasks(now)
 
 
 @router.patch(f"{TASK}/{{map_index}}")
@@ -155,25 +156,27 @@ def mark_index(
     return mark_task_instance(actor, db, dag_id, run_id, task_id, body, map_index, update_mask)
 
 
-def _marking(db: Database, dag_id: str, run_id: str, key: TaskKey, reach: Reach) -> tuple[list[RunRecord], Selection]:
+def _marking(
+    db: Database, dag_id: str, run_id: str, key: TaskKey, flags: Includes
+) -> tuple[list[RunRecord], Selection]:
     run = stored.run(db, dag_id, run_id)
     if key.map_index == UNMAPPED:
         stored.instances(db, run, key.task_id)
     else:
         stored.task(db, run, *key)
-    selection = Selection([key], reach.include_upstream, reach.include_downstream)
-    return _reached(db, run, reach, selection), selection
+    selection = Selection([key], flags.include_upstream, flags.include_downstream)
+    return _included_runs(db, run, flags, selection), selection
 
 
-def _reached(db: Database, run: RunRecord, reach: Reach, selection: Selection) -> list[RunRecord]:
-    if not (reach.include_past or reach.include_future):
+def _included_runs(db: Database, run: RunRecord, flags: Includes, selection: Selection) -> list[RunRecord]:
+    if not (flags.include_past or flags.include_future):
         return [run]
-    since = None if reach.include_past else run.logical_date
-    return _between(db, run.dag_id, since, None if reach.include_future else run.logical_date, selection)
+    since = None if flags.include_past else run.logical_date
+    return _between(db, run.dag_id, since, None if flags.include_future else run.logical_date, selection)
 
 
 def _between(db: Database, dag_id: str, since: float | None, until: float | None, chosen: Selection) -> list[RunRecord]:
-    """Only runs with a task in one of the chosen states, so that clearing failures does not read the whole history."""
+    """Finds only runs with a task in one of the chosen states, so that clearing failures does not read every run."""
     of_run = [Condition("dag_id", "in", [dag_id])]
     of_run += [] if since is None else [Condition("logical_date", "gte", since)]
     of_run += [] if until is None else [Condition("logical_date", "lte", until)]

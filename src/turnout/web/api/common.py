@@ -24,15 +24,15 @@ DAG = "/dags/{dag_id}"
 RUN = f"{DAG}/dagRuns/{{run_id}}"
 TASK = f"{RUN}/taskInstances/{{task_id}}"
 
-# Airflow's filters that some list here lacks. To ignore one would hand a script more than it asked for.
+# These are Airflow's filters that some lists lack. Ignoring one would give a script more than it wanted for.
 _AIRFLOWS_FILTERS = re.compile(
     r"\w+_(pattern|gte?|lte?)|asset_dependency|bundle_(name|version)|conf_contains|executor|is_favorite|timetable_type"
 )
 
 
-class Json(JSONResponse):
+class JsonReply(JSONResponse):
     def render(self, content: Any) -> bytes:
-        # In ASCII, since a task can store text that UTF-8 cannot hold.
+        # The JSON is escaped to ASCII, since a task can store text that UTF-8 cannot encode.
         return json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
 
 
@@ -49,8 +49,8 @@ def _as_validator(check: Callable[[T], Any]) -> Callable[[T], Any]:
     def validate(value: T) -> Any:
         try:
             return check(value)
-        except UserError as refusal:
-            raise ValueError(str(refusal)) from None
+        except UserError as error:
+            raise ValueError(str(error)) from None
 
     return validate
 
@@ -86,7 +86,7 @@ class Paging(BaseModel):
         return given
 
     def choices(self, name: str) -> tuple[list[str], list[str]]:
-        """Those of `name_pattern`, and those of `name_prefix_pattern`. There are none where anything will do."""
+        """Returns the alternatives in NAME_pattern and in NAME_prefix_pattern. An empty list matches anything."""
         like, prefix = getattr(self, f"{name}_pattern"), getattr(self, f"{name}_prefix_pattern")
         return _choices(like), _choices(prefix)
 
@@ -96,8 +96,8 @@ class Paging(BaseModel):
 
     @property
     def size(self) -> int:
-        asked = settings.integer("api", "fallback_page_limit") if self.limit is None else self.limit
-        return min(asked, settings.integer("api", "maximum_page_limit"))
+        wanted = settings.integer("api", "fallback_page_limit") if self.limit is None else self.limit
+        return min(wanted, settings.integer("api", "maximum_page_limit"))
 
     def order(self, fields: Collection[str]) -> list[str]:
         for name in self.order_by:
@@ -106,7 +106,7 @@ class Paging(BaseModel):
         return self.order_by
 
     def of(self, entries: Sequence[T], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
-        """One page of a list that is short enough to have at hand."""
+        """Sorts a list that is short enough to hold in memory, and returns the requested page of it."""
         return self.sorted(entries, keys)[self.offset : self.offset + self.size]
 
     def sorted(self, entries: Sequence[T], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
@@ -125,13 +125,13 @@ def _choices(pattern: str | None) -> list[str]:
 
 
 def _meets(text: str, likes: list[str], prefixes: list[str]) -> bool:
-    """A like may be anywhere in the text and in any case, with `%` for any text and `_` for any character."""
+    """A LIKE pattern matches anywhere in the text, ignoring case. `%` stands for any text, `_` for any character."""
     is_like = not likes or any(_has_in_turn(text, choice.split("%")) for choice in likes)
     return is_like and (not prefixes or text.startswith(tuple(prefixes)))
 
 
 def _has_in_turn(name: str, parts: list[str]) -> bool:
-    # Part by part, since one expression with many `.*` can take years.
+    # The parts are matched one by one, since a regular expression with many `.*` can backtrack for years.
     at = 0
     for part in parts:
         if not (found := re.compile(re.escape(part).replace("_", "."), re.IGNORECASE).search(name, at)):

@@ -35,7 +35,7 @@ def _model_of(name: str, struct: type[msgspec.Struct], **instead: Any) -> Any:
     return create_model(name, **fields)
 
 
-DagTag = _model_of("DagTag", dag_details.Tag)
+DagTag = _model_of("DagTag", dag_details.TagDetails)
 Dag = _model_of("Dag", dag_details.DagDetails, tags=list[DagTag])  # type: ignore[valid-type]
 Dags = create_model("Dags", dags=(list[Dag], ...), total_entries=(int, ...))  # type: ignore[valid-type]
 
@@ -159,17 +159,14 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
         and (not wanted.last_dag_run_state or last_states().get(dag.dag_id) is wanted.last_dag_run_state)
         and (not wanted.tags or has_tags(dag))
     ]
-    page = wanted.of(
-        sorted(found, key=lambda dag: dag.dag_id),
-        {
-            "dag_id": lambda dag: dag.dag_id,
-            "dag_display_name": lambda dag: dag.dag_id,
-            "is_paused": lambda dag: dag.is_paused,
-            **dict.fromkeys(["state", "last_run_state"], lambda dag: last_states().get(dag.dag_id)),
-            **dict.fromkeys(["start_date", "last_run_start_date"], last_start),
-            "next_dagrun": lambda dag: dag_details.describe(db, dag).next_dagrun_logical_date,
-        },
-    )
+    keys: dict[str, Any] = {
+        **dict.fromkeys(["dag_id", "dag_display_name"], attrgetter("dag_id")),
+        **dict.fromkeys(["state", "last_run_state"], lambda dag: last_states().get(dag.dag_id)),
+        **dict.fromkeys(["start_date", "last_run_start_date"], last_start),
+        "is_paused": attrgetter("is_paused"),
+        "next_dagrun": lambda dag: dag_details.describe(db, dag).next_dagrun_logical_date,
+    }
+    page = wanted.of(sorted(found, key=attrgetter("dag_id")), keys)
     return {"dags": [_described(db, dag) for dag in page], "total_entries": len(found)}
 
 
@@ -246,7 +243,7 @@ def _described(db: Database, dag: DagRecord) -> dict[str, Any]:
 
 
 def _import_errors(db: Database) -> list[ImportProblem]:
-    """The id comes from the path, so it lasts as long as the file is broken."""
+    """An error's id is derived from its path, so it stays the same for as long as the file is broken."""
     return [
         ImportProblem(
             import_error_id=zlib.crc32(os.fsencode(path)) >> 1,

@@ -1,4 +1,4 @@
-"""The filters and cursors that the lists which the database makes share."""
+"""Filters and cursors for the lists that the database filters, sorts and pages."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -31,12 +31,12 @@ def adding(
 
 class Bounded(BaseModel):
     def bounds(self) -> Iterator[Condition]:
-        """From the fields whose names end in a comparison."""
+        """Yields a condition for each field that is set and whose name ends in a comparison, such as `_gte`."""
         for name, bound in self:
             field, _, comparison = name.rpartition("_")
             if bound is not None and comparison in _COMPARISONS:
                 if isinstance(bound, datetime):
-                    # A reply gives a time to the microsecond, and a caller may send that back as a bound.
+                    # Replies round times to the microsecond, and a client may send one back as a bound.
                     bound = bound.timestamp() + (5e-7 if comparison in ("gt", "lte") else -5e-7)
                 yield Condition(field.removeprefix("dag_run_"), cast(Comparison, comparison), bound)
 
@@ -50,7 +50,7 @@ class CursorPaging(Paging):
     cursor: str | None = Field(None, description="Empty to start, and then each `next_cursor`. Nothing is counted.")
 
     def position(self, kind: str) -> int:
-        """The number in a cursor: the id to go on `after`, or how many entries to `skip`."""
+        """Returns the number in the cursor: the id to continue `after`, or how many entries to `skip`."""
         if not self.cursor:
             return 0
         if not (parts := _CURSOR.fullmatch(self.cursor)) or parts[1] != kind:
@@ -63,7 +63,7 @@ def among(**wanted: Sequence[object] | None) -> Iterator[Condition]:
 
 
 def patterns(wanted: Paging, **fields: str) -> Iterator[Condition]:
-    """From the two patterns of each name, for the field that it stands for."""
+    """Yields the conditions of NAME_pattern and NAME_prefix_pattern. `fields` maps each NAME to its column."""
     for name, field in fields.items():
         likes, prefixes = wanted.choices(name)
         yield from [Condition(field, "like", likes)] if likes else []

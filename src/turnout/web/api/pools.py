@@ -67,9 +67,8 @@ def list_pools(db: Db, wanted: Annotated[PoolFilters, Query()]) -> Pools:
 
 @router.post("/pools", status_code=201)
 def add_pool(actor: AsOp, db: Db, body: NewPool) -> Pool:
-    pools.put(
-        actor, db, [limits.Pool(body.name, body.slots, body.description or "", body.include_deferred)], overwrite=False
-    )
+    pool = limits.Pool(body.name, body.slots, body.description or "", body.include_deferred)
+    pools.put(actor, db, [pool], overwrite=False)
     return get_pool(db, body.name)
 
 

@@ -26,13 +26,13 @@ from turnout.store.searches import Condition, Search
 from turnout.web import values
 from turnout.web.api import filters
 from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, masked_by, router_for
-from turnout.web.api.shapes import DagRun, Shaper
-from turnout.web.app_state import REVISING, Db, Shared
+from turnout.web.api.schemas import DagRun, Serializer
+from turnout.web.app_state import CLEARING, Db, Shared
 from turnout.web.auth.access import AsUser
 
 router = router_for("Runs")
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class NewRun(Body):
@@ -70,10 +70,10 @@ def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
     try:
         run, _ = trigger(actor, db, dag_id, request, _interval(body))
     except AlreadyExists as error:
-        # Scripts look into Airflow's form of this one.
+        # Scripts inspect the body of this error, so it has Airflow's form.
         detail = {"reason": "Unique constraint violation", "statement": None, "orig_error": None}
         raise HTTPException(409, detail | {"message": str(error)}) from None
-    return Shaper(db).run(run)
+    return Serializer(db).run(run)
 
 
 @router.get(f"{DAG}/dagRuns")
@@ -92,15 +92,15 @@ def list_runs(db: Db, dag_id: str, wanted: Annotated[RunFilters, Query()]) -> Da
         found, total, cursor = searches.find_runs(db, search), searches.count_runs(db, search), None
     else:
         (found, cursor), total = _from_cursor(db, search, wanted), None
-    return DagRuns(dag_runs=list(map(Shaper(db).run, found)), total_entries=total, next_cursor=cursor)
+    return DagRuns(dag_runs=list(map(Serializer(db).run, found)), total_entries=total, next_cursor=cursor)
 
 
 @router.get(RUN)
 def get_run(db: Db, dag_id: str, run_id: str) -> DagRun:
-    return Shaper(db).run(stored.run(db, dag_id, run_id))
+    return Serializer(db).run(stored.run(db, dag_id, run_id))
 
 
-@router.patch(RUN, dependencies=[REVISING])
+@router.patch(RUN, dependencies=[CLEARING])
 def change_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange, update_mask: Names = None) -> DagRun:
     """`queued` clears no task, so the run ends again unless its DAG has gained tasks."""
     run, changes = stored.run(db, dag_id, run_id), masked_by(update_mask, body)
@@ -140,11 +140,11 @@ def wait_for_run(
                 if time.monotonic() >= due:
                     due = time.monotonic() + interval
                     yield json.dumps({"state": run.state}) + "\n"
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
             problem = "The server is stopping." if shared.is_stopping else "The run has been deleted."
         except DatabaseUnavailable:
             problem = "The database cannot be used now."
-        # It is too late for a status.
+        # The reply has begun, so the error cannot be sent as an HTTP status.
         yield json.dumps({"state": None, "detail": problem}) + "\n"
 
     # With no content type, the official client hands over the lines as text. It refuses that of JSON lines.
@@ -161,7 +161,7 @@ def _interval(body: NewRun) -> Interval | None:
 
 
 def _from_cursor(db: Database, search: Search, paging: filters.CursorPaging) -> tuple[list[RunRecord], str | None]:
-    """In order of id, a page costs the same wherever it is, and runs that come and go do not shift it."""
+    """Ordered by id, the cursor is an id: every page costs the same, and new or deleted runs do not shift it."""
     size, by_id = search.limit, list(search.order) in ([], ["id"], ["-id"])
     position = paging.position("after" if by_id else "skip")
     onward = [Condition("id", "lt" if "-id" in search.order else "gt", position)] if by_id and position else []

@@ -1,4 +1,4 @@
-"""Tokens, health, the version and metrics. No login stands before these routes: metrics asks for its own."""
+"""Tokens, health, the version and metrics. These routes are public, except that metrics checks a login itself."""
 
 from datetime import UTC, datetime
 from importlib import metadata

@@ -19,7 +19,7 @@ from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
 from turnout.web.api import filters
 from turnout.web.api.common import EVERY, RUN, TASK, Body, Count, Index, NumberInPath, router_for
-from turnout.web.api.shapes import Shaper, TaskInstance, TaskInstances
+from turnout.web.api.schemas import Serializer, TaskInstance, TaskInstances
 from turnout.web.app_state import Db
 
 router = router_for("Task instances")
@@ -49,7 +49,7 @@ class IndexFilters(filters.CursorPaging, filters.Bounds):
         return bool(named) or any(any(self.choices(name)) for name in _PATTERNS_ON_GRAPHS)
 
     def tasks_in(self, graph: Graph) -> frozenset[str]:
-        """Those that meet the filters on what is in a graph, and not in a task's row."""
+        """Returns the tasks that meet the filters on attributes that are in the graph, and not in a task's row."""
         groups = {self.task_group_id}
         while inner := {each.group_id for each in graph.groups if each.parent in groups} - groups:
             groups |= inner
@@ -126,7 +126,7 @@ def list_tries(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index 
     run = stored.run(db, dag_id, run_id)
     task = stored.task(db, run, task_id, map_index)
     found = tries.of_task(task, changes.of_task(db, run.id, task.key)) or [task]
-    return Shaper(db).tasks([(run, each) for each in found])
+    return Serializer(db).tasks([(run, each) for each in found])
 
 
 @router.get(f"{TASK}/dependencies")
@@ -149,7 +149,7 @@ def get_task_instance(db: Db, dag_id: str, run_id: str, task_id: str) -> TaskIns
 @router.get(f"{TASK}/{{map_index}}")
 def get_mapped_task_instance(db: Db, dag_id: str, run_id: str, task_id: str, map_index: NumberInPath) -> TaskInstance:
     run = stored.run(db, dag_id, run_id)
-    return Shaper(db).task(run, stored.task(db, run, task_id, map_index))
+    return Serializer(db).task(run, stored.task(db, run, task_id, map_index))
 
 
 def _listed(
@@ -162,14 +162,10 @@ def _listed(
             return _of_unstarted(db, run, task_id, wanted)
     elif dag_id != EVERY:
         stored.version(db, dag_id)
-    named = filters.among(
-        dag_id=dag_ids,
-        run_id=filters.named(run_id),
-        task_id=filters.named(task_id),
-        state=wanted.state,
-        map_index=wanted.map_index,
-        try_number=wanted.try_number,
-    )
+    named = [
+        *filters.among(dag_id=dag_ids, run_id=filters.named(run_id), task_id=filters.named(task_id)),
+        *filters.among(state=wanted.state, map_index=wanted.map_index, try_number=wanted.try_number),
+    ]
     among = _by_version(db, dag_ids, wanted)
     search = Search([*wanted.bounds(), *wanted.of_run(), *named, *more], order, wanted.size, wanted.offset, among)
     if wanted.cursor is None:
@@ -177,11 +173,11 @@ def _listed(
     size, skipped = wanted.size, wanted.position("skip")
     found = searches.find_tasks(db, replace(search, limit=size + 1, offset=skipped))
     cursor = f"skip-{skipped + size}" if len(found) > size > 0 else None
-    return Shaper(db).tasks(found[:size]).model_copy(update={"total_entries": None, "next_cursor": cursor})
+    return Serializer(db).tasks(found[:size]).model_copy(update={"total_entries": None, "next_cursor": cursor})
 
 
 def _counted(db: Database, search: Search) -> TaskInstances:
-    page = Shaper(db).tasks(searches.find_tasks(db, search))
+    page = Serializer(db).tasks(searches.find_tasks(db, search))
     return page.model_copy(update={"total_entries": searches.count_tasks(db, search)})
 
 
@@ -190,22 +186,22 @@ def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: Ind
     task_ids = wanted.tasks_in(versions.load(db, run.version_id).graph)
 
     def is_wanted(task: TaskInstanceRecord) -> bool:
-        asked: list[tuple[Collection[object] | None, object]] = [
+        tests: list[tuple[Collection[object] | None, object]] = [
             (filters.named(task_id), task.task_id),
             (wanted.state, task.state),
             (wanted.map_index, task.map_index),
             (wanted.try_number, task.try_number),
         ]
-        return task.task_id in task_ids and all(not choices or value in choices for choices, value in asked)
+        return task.task_id in task_ids and all(not choices or value in choices for choices, value in tests)
 
-    # Its own start and end are unset, as those of its tasks are, so it meets the bounds if they do.
+    # Like its tasks, the run has no start or end yet, so the tasks meet the bounds if the run does.
     is_within = searches.count_runs(db, Search([Condition("id", "in", [run.id]), *wanted.bounds(), *wanted.of_run()]))
     found = list(filter(is_wanted, runs.tasks_of(db, run))) if is_within else []
     found = found[::-1] if "-task_id" in wanted.order_by else found
     start = wanted.offset if wanted.cursor is None else wanted.position("skip")
     end = start + wanted.size
     cursor = f"skip-{end}" if wanted.cursor is not None and start < end < len(found) else None
-    page = Shaper(db).tasks([(run, task) for task in found[start:end]])
+    page = Serializer(db).tasks([(run, task) for task in found[start:end]])
     return page.model_copy(update={"total_entries": len(found), "next_cursor": cursor})
 
 

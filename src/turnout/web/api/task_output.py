@@ -1,4 +1,4 @@
-"""What a task leaves behind: logs and XComs."""
+"""The logs and XComs of tasks."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ from turnout.core.states import UNMAPPED
 from turnout.core.topology import Topology
 from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
-from turnout.operations.logs.log_reader import Line
+from turnout.operations.logs.log_reader import ParsedLine
 from turnout.store import page_queries, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, FoundXCom, Search
@@ -93,16 +93,16 @@ def get_log(
         raise HTTPException(406, f"Logs are given as {_JSON} or {_JSON_LINES}.")
     run = stored.run(db, dag_id, run_id)
     task, next_token = stored.task(db, run, task_id, map_index), None
-    batches: Iterable[list[Line]]
+    batches: Iterable[list[ParsedLine]]
     if not task.launch and try_number in (0, task.try_number):
         why = brief(task.reason) if task.reason else "it has not started"
-        batches = [[Line(0, f"{task.key} has no log, because {why}.")]]
+        batches = [[ParsedLine(0, f"{task.key} has no log, because {why}.")]]
     elif not 1 <= try_number <= task.try_number:
         raise NotFound(f"{task.key} has no try {try_number} in {run_id}.")
     else:
         log = task_logs.open_log(run, task.key, try_number)
         size = log_reader.size_of(log)
-        batches = log_reader.begun(_read(log, min(int(token or 0), size), size))
+        batches = log_reader.prefetched(_read(log, min(int(token or 0), size), size))
         next_token = str(size) if try_number == task.try_number and not task.state.finished else None
     if _JSON_LINES in accept and _JSON not in accept:
         lines = ("".join(f"{json.dumps(_entry(line))}\n" for line in batch) for batch in batches)
@@ -157,19 +157,19 @@ def _decision(db: Database, run: RunRecord, task_id: str, decided: Decided) -> d
     return {"followed": sorted(set(below).difference(decided.skips))}
 
 
-def _read(log: BinaryIO, start: int, end: int) -> Iterator[list[Line]]:
+def _read(log: BinaryIO, start: int, end: int) -> Iterator[list[ParsedLine]]:
     with log:
         yield from log_reader.batches(log, start, end)
 
 
-def _as_json(batches: Iterable[list[Line]], next_token: str | None) -> Iterator[str]:
+def _as_json(batches: Iterable[list[ParsedLine]], next_token: str | None) -> Iterator[str]:
     yield '{"content":['
     for number, batch in enumerate(batches):
         yield "," * bool(number) + json.dumps([_entry(line) for line in batch])[1:-1]
     yield f'],"continuation_token":{json.dumps(next_token)}}}'
 
 
-def _entry(line: Line) -> dict[str, str | None]:
+def _entry(line: ParsedLine) -> dict[str, str | None]:
     if not (line.time and line.level):
         return {"event": line.text}
     timestamp = f"{line.time.replace(' ', 'T')}Z"

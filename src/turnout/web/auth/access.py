@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may."""
+"""Authenticating a request, and checking its user's role."""
 
 import logging
 import math
@@ -26,23 +26,23 @@ Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 async def identify(request: Request, bearer: Bearer, shared: Shared) -> Actor:
-    """It gives its connection back, since the route may have to wait for its turn."""
+    """It only borrows a connection, since the route may then have to wait for its turn."""
     return await shared.read(lambda db: _actor(request, bearer, db, shared))
 
 
 def _actor(request: Request, bearer: Bearer, db: Database, shared: AppState) -> Actor:
-    """The role is looked up each time, so that a change to a user holds at once."""
+    """The user is read for each request, so that a change of role or password takes effect at once."""
     if not (token := bearer.credentials if bearer else request.cookies.get(COOKIE)):
-        raise _unknown("Log in first. For a token, POST a username and a password to /auth/token.")
+        raise _unauthorized("Log in first. For a token, POST a username and a password to /auth/token.")
     try:
         claims = shared.tokens.read(token)
     except jwt.ExpiredSignatureError:
-        raise _unknown("The token has expired. Get a new one from /auth/token.") from None
+        raise _unauthorized("The token has expired. Get a new one from /auth/token.") from None
     except jwt.PyJWTError:
         raise HTTPException(403 if bearer else 401, "That is not a token of this server.") from None
     user = users.get(db, claims.username)
-    if not user or not claims.still_fit(user) or users.is_revoked(db, claims.token_id):
-        raise _unknown("The token no longer holds. Get a new one from /auth/token.")
+    if not user or not claims.match_password_of(user) or users.is_revoked(db, claims.token_id):
+        raise _unauthorized("The token no longer holds. Get a new one from /auth/token.")
     actor = Actor(user.username, UserRole(user.role), WEB)
     request.state.actor, request.state.claims = actor, claims
     return actor
@@ -78,10 +78,10 @@ async def check_password(request: Request, shared: AppState, username: str, pass
             shared.throttle.note_success(address, username)
             return user
         shared.throttle.note_failure(address, username, time.monotonic())
-    # Without the name, which is often a password in the wrong field.
+    # The username is not logged, since it is often a password typed into the wrong field.
     log.warning("A login from %s was refused.", address)
-    raise _unknown("The username or the password is wrong.")
+    raise _unauthorized("The username or the password is wrong.")
 
 
-def _unknown(message: str) -> HTTPException:
+def _unauthorized(message: str) -> HTTPException:
     return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})

@@ -1,4 +1,4 @@
-"""What is checked of every request, and added to every reply, whatever the route."""
+"""Middleware that checks the origin and size of every request, and adds security headers to every reply."""
 
 import time
 from urllib.parse import urlsplit
@@ -57,7 +57,7 @@ class Guards:
         return await self._app(scope, receive_again, send_with_headers)
 
     async def _whole_body(self, receive: Receive) -> Message:
-        """Counted as it comes, since a request need not say its length."""
+        """The size is counted as the body arrives, since a request need not declare its length."""
         body = bytearray()
         while (message := await receive())["type"] == "http.request":
             body += message.get("body", b"")
@@ -70,7 +70,7 @@ class Guards:
 
 
 def _is_from_elsewhere(headers: Headers) -> bool:
-    """Browsers say where a request comes from. A SameSite cookie is not enough: every port of a host is one site."""
+    """Detects a cross-site request by its headers. A SameSite cookie is not enough: a host's ports are all one site."""
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     if origin := headers.get("origin"):
@@ -78,5 +78,5 @@ def _is_from_elsewhere(headers: Headers) -> bool:
             return urlsplit(origin).netloc != headers.get("host")
         except ValueError:
             return True
-    # A script says nothing, and has no need of the cookie.
+    # A script sends neither header, and has no need of the login cookie.
     return COOKIE in cookie_parser(headers.get("cookie", "")) and "authorization" not in headers

@@ -19,42 +19,42 @@ _ALGORITHM = "HS256"
 _SHORTEST_SECRET = 16
 
 
-class Claims(NamedTuple):
+class TokenClaims(NamedTuple):
     username: str
     token_id: str
     expires_at: float
     password_mark: str
 
-    def still_fit(self, user: UserRecord) -> bool:
-        return self.password_mark == _mark(user)
+    def match_password_of(self, user: UserRecord) -> bool:
+        return self.password_mark == _password_mark(user)
 
 
 class Tokens:
     def __init__(self) -> None:
         self.seconds = settings.integer("api_auth", "jwt_expiration_time")
         self._secret = settings.text("api_auth", "jwt_secret") or _saved_secret()
-        # Anyone with a token can try out secrets on it at leisure.
+        # Anyone who has a token can try to guess the secret offline.
         if len(self._secret) < _SHORTEST_SECRET:
             raise UserError(
                 f"The secret that signs tokens has fewer than {_SHORTEST_SECRET} characters. Give a longer "
                 f"[api_auth] jwt_secret, or leave it out and delete {settings.home() / 'jwt.key'} to have one made."
             )
-        # Airflow makes secrets that are shorter than PyJWT likes, and it would say so at every request.
+        # Airflow generates shorter secrets than PyJWT recommends, and PyJWT would warn at every request.
         warnings.filterwarnings("ignore", module="jwt")
 
     def issue(self, user: UserRecord) -> str:
         claims = {"sub": user.username, "jti": secrets.token_hex(12), "exp": int(time.time()) + self.seconds}
-        return jwt.encode(claims | {"pwd": _mark(user)}, self._secret, _ALGORITHM)
+        return jwt.encode(claims | {"pwd": _password_mark(user)}, self._secret, _ALGORITHM)
 
-    def read(self, token: str) -> Claims:
+    def read(self, token: str) -> TokenClaims:
         """Raises one of PyJWT's errors unless the token is ours and has not expired."""
         names = ["sub", "jti", "exp", "pwd"]
         claims = jwt.decode(token, self._secret, [_ALGORITHM], {"require": names})
-        return Claims(*(claims[name] for name in names))
+        return TokenClaims(*(claims[name] for name in names))
 
 
-def _mark(user: UserRecord) -> str:
-    """Changes with the password. The hash is salted, so this tells nothing about it."""
+def _password_mark(user: UserRecord) -> str:
+    """Returns a value that changes with the password. The hash is salted, so it reveals nothing about the password."""
     return hashlib.sha256(user.password_hash.encode()).hexdigest()[:16]
 
 
@@ -62,7 +62,7 @@ def _saved_secret() -> str:
     file = settings.made_home() / "jwt.key"
     try:
         if not file.exists():
-            # A link appears whole, keeps the temporary file's private mode, and fails if another server was first.
+            # A hard link appears atomically, keeps the file's private mode, and fails if another server was first.
             with tempfile.NamedTemporaryFile("w", dir=file.parent, prefix=".jwt-") as new:
                 print(secrets.token_urlsafe(48), file=new, flush=True)
                 os.fsync(new.fileno())

@@ -17,5 +17,5 @@ from turnout.web.pages import (
 )
 
 _MODULES = (dag_list, grid, dag, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
-PRIVATE = [*(module.router for module in _MODULES), login.leaving]
+PRIVATE = [*(module.router for module in _MODULES), login.logout_router]
 PUBLIC = [assets.router, login.router]

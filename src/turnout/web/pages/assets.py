@@ -1,4 +1,4 @@
-"""The stylesheet, the script and the icon. Each has its digest in its address, so a browser keeps it for good."""
+"""The stylesheet, the script and the icon. Each has its digest in its address, so a browser can cache it forever."""
 
 import hashlib
 from functools import cache

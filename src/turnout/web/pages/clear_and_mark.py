@@ -1,4 +1,4 @@
-"""Clearing and marking, after a look at what would change."""
+"""The page that previews a clearing or a marking, and the route that applies it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
@@ -17,20 +17,20 @@ from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.task_selection import Selection
 from turnout.store import runs
 from turnout.store.db.database import Database
-from turnout.web.app_state import REVISING, Db
+from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
 from turnout.web.pages.links import RUN, DagId, RunId
-from turnout.web.pages.rendering import MapIndex, page, page_router, see
+from turnout.web.pages.render import MapIndex, page, page_router, redirect
 
 router = page_router()
-router.dependencies.append(REVISING)
+router.dependencies.append(CLEARING)
 
 _MOST_SHOWN = 200
 
 
 class ClearOrMarkForm(BaseModel):
-    """With no task, it is about the whole run."""
+    """What to clear or mark. With no task, the action applies to the whole run."""
 
     action: Literal["clear", "success", "failed", "skipped"] = "clear"
     task: str | None = None
@@ -44,10 +44,13 @@ class ClearOrMarkForm(BaseModel):
         return not self.task and self.action in (RunState.SUCCESS, RunState.FAILED)
 
 
+_InQuery = Annotated[ClearOrMarkForm, Query()]
+# A task in a run, and the state that it would get.
+_Row = tuple[RunRecord, TaskInstanceRecord, str]
+
+
 @router.get(f"{RUN}/revise")
-def show_preview(
-    request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Annotated[ClearOrMarkForm, Query()]
-) -> Response:
+def show_preview(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
     run = stored.run(db, dag_id, run_id)
     planned = _plan(actor, db, run, form)
     changes = list(_failing(db, run) if form.ends_run and form.action == "failed" else _changes(planned, form))
@@ -63,15 +66,13 @@ def show_preview(
 
 
 @router.post(f"{RUN}/revise")
-def clear_or_mark(
-    actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Annotated[ClearOrMarkForm, Query()]
-) -> Response:
+def clear_or_mark(actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
     run = stored.run(db, dag_id, run_id)
     if form.ends_run:
         clear_and_mark.mark_run(actor, db, run, RunState(form.action))
     else:
         clear_and_mark.apply(actor, db, _plan(actor, db, run, form))
-    return see(links.run(run, task=form.task))
+    return redirect(links.run(run, task=form.task))
 
 
 def _plan(actor: Actor, db: Database, run: RunRecord, form: ClearOrMarkForm) -> list[PlannedChange]:
@@ -87,15 +88,13 @@ def _plan(actor: Actor, db: Database, run: RunRecord, form: ClearOrMarkForm) -> 
     return clear_and_mark.plan_marking(actor, db, [run], selection, TaskState(form.action))
 
 
-def _changes(
-    planned: Sequence[PlannedChange], form: ClearOrMarkForm
-) -> Iterator[tuple[RunRecord, TaskInstanceRecord, str]]:
+def _changes(planned: Sequence[PlannedChange], form: ClearOrMarkForm) -> Iterator[_Row]:
     for run, _, preview in planned:
         yield from ((run, task, form.action) for task in preview.marked)
         yield from ((run, task, TaskState.PENDING) for task in preview.reset)
 
 
-def _failing(db: Database, run: RunRecord) -> Iterator[tuple[RunRecord, TaskInstanceRecord, str]]:
+def _failing(db: Database, run: RunRecord) -> Iterator[_Row]:
     for task in runs.tasks_of(db, run):
         if not task.state.finished:
             yield run, task, TaskState.FAILED if task.state in LAUNCHED else TaskState.SKIPPED

@@ -1,4 +1,4 @@
-"""The plainer pages of a DAG: its graph, its runs, its findings and its code."""
+"""The smaller pages of a DAG: its graph, its runs, its findings and its code."""
 
 from typing import Literal
 
@@ -13,26 +13,27 @@ from turnout.store.searches import Condition, Search
 from turnout.web import values
 from turnout.web.app_state import CHECKING, Db, Shared
 from turnout.web.pages import heading, links, what_if
-from turnout.web.pages.folding import Folding, Toggled, found
+from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
-from turnout.web.pages.rendering import Number, page, page_router, see
+from turnout.web.pages.render import Number, page, page_router, redirect
 
 router = page_router()
 
 _ROWS = 50
+_StateFilter = Literal["", "queued", "running", "success", "failed"]
 
 
 @router.get(f"{DAG}/graph", dependencies=LIVE)
 def graph(request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task: str | None = None) -> Response:
-    """Of the latest run, unless the DAG has another shape by now."""
+    """Redirects to the graph of the latest run, unless the DAG's tasks or dependencies have changed since."""
     dag, latest = heading.of_dag(request, db, dag_id), runs.latest(db, dag_id)
     if latest and (
         latest.version_id == dag.version.id or _shape(versions.load(db, latest.version_id).graph) == _shape(dag.graph)
     ):
-        return see(links.run(latest, task=task))
-    if address := found(request, dag.graph):
-        return see(address)
+        return redirect(links.run(latest, task=task))
+    if address := search_redirect(request, dag.graph):
+        return redirect(address)
     spec = stored.task_spec(dag.graph, task) if task else None
     drawing = Folding(request, dag.graph, toggled, task).drawing()
     return page(request, "graph.html", dag=dag, spec=spec, latest=latest, drawing=drawing)
@@ -47,7 +48,7 @@ def run_list(
     request: Request,
     db: Db,
     dag_id: DagId,
-    state: Literal["", "queued", "running", "success", "failed"] = "",
+    state: _StateFilter = "",
     start: Number = 0,
 ) -> Response:
     dag = heading.of_dag(request, db, dag_id)
@@ -62,8 +63,8 @@ def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
     version = stored.version(db, dag_id)
     try:
         report, error = shared.inspect(db, version)[1].report, None
-    except UserError as refusal:
-        report, error = Report(()), str(refusal)
+    except UserError as failure:
+        report, error = Report(()), str(failure)
     dag = heading.of_dag(request, db, dag_id)
     return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link)
 

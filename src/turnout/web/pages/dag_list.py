@@ -16,7 +16,7 @@ from turnout.web.pages import heading, links
 from turnout.web.pages.heading import Heading
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
-from turnout.web.pages.rendering import Form, Number, page, page_router, see
+from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
 
@@ -75,4 +75,4 @@ def dag_list(
 @router.post(f"{DAG}/pause")
 def set_paused(actor: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
     pause.set_paused_if_changed(actor, db, dag_id, form.get("paused") == "true")
-    return see(links.within_site(form.get("next")))
+    return redirect(links.within_site(form.get("next")))

@@ -1,4 +1,4 @@
-"""Variables, connections, pools and the record of actions. The forms go through the routes of the REST API."""
+"""The pages of Variables, connections, pools and the audit log. Their forms call the routes of the REST API."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -17,14 +17,14 @@ from turnout.web.api import connections, pools, variables
 from turnout.web.app_state import Db
 from turnout.web.auth import access
 from turnout.web.auth.access import AsAdmin, AsOp, AsViewer
-from turnout.web.pages.rendering import Form, Number, page, page_router, see
+from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
 
 _ROWS = 50
 
 
-class Field(NamedTuple):
+class FormField(NamedTuple):
     name: str
     label: str
     input: Literal["text", "lines", "number", "password", "checkbox"] = "text"
@@ -32,13 +32,13 @@ class Field(NamedTuple):
     is_listed: bool = True
 
 
-class Shelf(NamedTuple):
-    """One kind of entry. Its first field is its name."""
+class EntryKind(NamedTuple):
+    """How to list and edit Variables, connections or pools. The first of `fields` is an entry's name."""
 
     path: str
     noun: str
     readers: UserRole
-    fields: tuple[Field, ...]
+    fields: tuple[FormField, ...]
     names: Callable[[Database], list[str]]
     get: Callable[[Actor, Database, str], BaseModel]
     add: Callable[[Actor, Database, dict[str, Any]], object]
@@ -46,32 +46,36 @@ class Shelf(NamedTuple):
     delete: Callable[[Actor, Database, str], None]
 
 
-_SHELVES = (
-    Shelf(
+_KINDS = (
+    EntryKind(
         "/variables",
         "Variable",
         UserRole.OP,
-        (Field("key", "Key", is_required=True), Field("value", "Value", "lines"), Field("description", "Description")),
+        (
+            FormField("key", "Key", is_required=True),
+            FormField("value", "Value", "lines"),
+            FormField("description", "Description"),
+        ),
         stored_variables.keys,
         variables.get_variable,
         lambda actor, db, given: variables.add_variable(actor, db, variables.NewVariable(**given)),
         lambda actor, db, key, given: variables.change_variable(actor, db, key, variables.NewVariable(**given)),
         variables.delete_variable,
     ),
-    Shelf(
+    EntryKind(
         "/connections",
         "connection",
         UserRole.OP,
         (
-            Field("connection_id", "Id", is_required=True),
-            Field("conn_type", "Type", is_required=True),
-            Field("host", "Host"),
-            Field("port", "Port", "number"),
-            Field("schema", "Schema"),
-            Field("login", "Login"),
-            Field("password", "Password", "password", is_listed=False),
-            Field("extra", "Extra, as JSON", "lines", is_listed=False),
-            Field("description", "Description"),
+            FormField("connection_id", "Id", is_required=True),
+            FormField("conn_type", "Type", is_required=True),
+            FormField("host", "Host"),
+            FormField("port", "Port", "number"),
+            FormField("schema", "Schema"),
+            FormField("login", "Login"),
+            FormField("password", "Password", "password", is_listed=False),
+            FormField("extra", "Extra, as JSON", "lines", is_listed=False),
+            FormField("description", "Description"),
         ),
         lambda db: list(stored_connections.types(db)),
         connections.get_connection,
@@ -79,15 +83,15 @@ _SHELVES = (
         lambda actor, db, name, given: connections.change_connection(actor, db, name, _connection(given)),
         connections.delete_connection,
     ),
-    Shelf(
+    EntryKind(
         "/pools",
         "pool",
         UserRole.VIEWER,
         (
-            Field("name", "Name", is_required=True),
-            Field("slots", "Slots", "number", is_required=True),
-            Field("description", "Description"),
-            Field("include_deferred", "Deferred tasks hold slots", "checkbox", is_listed=False),
+            FormField("name", "Name", is_required=True),
+            FormField("slots", "Slots", "number", is_required=True),
+            FormField("description", "Description"),
+            FormField("include_deferred", "Deferred tasks hold slots", "checkbox", is_listed=False),
         ),
         lambda db: list(stored_pools.by_name(db)),
         lambda _, db, name: pools.get_pool(db, name),
@@ -112,54 +116,54 @@ def _pool_change(given: dict[str, Any]) -> pools.PoolChange:
     return pools.PoolChange(**{name: value for name, value in given.items() if name != "name"})
 
 
-def _show(request: Request, actor: Actor, db: Database, shelf: Shelf, q: str, start: int, **form: Any) -> Response:
+def _show(request: Request, actor: Actor, db: Database, kind: EntryKind, q: str, start: int, **form: Any) -> Response:
     def entry(name: str) -> dict[str, Any]:
         try:
-            return shelf.get(actor, db, name).model_dump(by_alias=True)
+            return kind.get(actor, db, name).model_dump(by_alias=True)
         except DatabaseUnavailable:
             raise
         except UserError as unreadable:
-            # One whose key is lost must not hide the others, and can still be deleted.
-            return {shelf.fields[0].name: name, "description": str(unreadable)}
+            # An entry whose encryption key is lost must not hide the others, and can still be deleted.
+            return {kind.fields[0].name: name, "description": str(unreadable)}
 
-    names = [name for name in shelf.names(db) if q.casefold() in name.casefold()]
+    names = [name for name in kind.names(db) if q.casefold() in name.casefold()]
     if form["edit"] and not form["error"]:
         form["given"] = entry(form["edit"])
     rows, paging = [entry(name) for name in names[start : start + _ROWS]], (start, _ROWS, len(names))
     status = 400 if form["error"] else 200
-    return page(request, "entries.html", status=status, shelf=shelf, rows=rows, paging=paging, q=q, **form)
+    return page(request, "entries.html", status=status, kind=kind, rows=rows, paging=paging, q=q, **form)
 
 
-def _add_routes(shelf: Shelf) -> None:
-    @router.get(shelf.path)
+def _add_routes(kind: EntryKind) -> None:
+    @router.get(kind.path)
     def show(request: Request, actor: AsViewer, db: Db, q: str = "", edit: str = "", start: Number = 0) -> Response:
-        access.require(actor, shelf.readers)
-        return _show(request, actor, db, shelf, q, start, edit=edit, given={}, error=None)
+        access.require(actor, kind.readers)
+        return _show(request, actor, db, kind, q, start, edit=edit, given={}, error=None)
 
-    @router.post(shelf.path)
+    @router.post(kind.path)
     def save(request: Request, actor: AsOp, db: Db, form: Form) -> Response:
         edit = form.get("edit", "")
         given = {
             field.name: field.name in form if field.input == "checkbox" else form.get(field.name, "")
-            for field in shelf.fields
+            for field in kind.fields
         }
         try:
             if "delete" in form:
-                shelf.delete(actor, db, edit)
+                kind.delete(actor, db, edit)
             elif edit:
-                shelf.change(actor, db, edit, given)
+                kind.change(actor, db, edit, given)
             else:
-                shelf.add(actor, db, given)
+                kind.add(actor, db, given)
         except DatabaseUnavailable:
             raise
-        except UserError as refusal:
-            error = str(refusal)
+        except UserError as rejected:
+            error = str(rejected)
         except ValidationError as invalid:
             error = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in invalid.errors())
         else:
-            return see(shelf.path)
-        return _show(request, actor, db, shelf, "", 0, edit=edit, given=given, error=error)
+            return redirect(kind.path)
+        return _show(request, actor, db, kind, "", 0, edit=edit, given=given, error=error)
 
 
-for _shelf in _SHELVES:
-    _add_routes(_shelf)
+for _kind in _KINDS:
+    _add_routes(_kind)

@@ -23,10 +23,10 @@ from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
 from turnout.web.app_state import Db
 from turnout.web.pages import heading, links
-from turnout.web.pages.folding import Folding, Toggled
+from turnout.web.pages.folded_groups import Folding, Toggled
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE, RUNS_IN_VIEW
-from turnout.web.pages.rendering import Number, page, page_router, seconds_of
+from turnout.web.pages.render import Number, page, page_router, seconds_of
 
 router = page_router()
 
@@ -43,7 +43,7 @@ class Cell(NamedTuple):
 
 @dataclass
 class Row:
-    """A task, a folded group or, without tasks, the head of an open group."""
+    """A row of the grid: a task, a folded group, or the header of an open group, which has no tasks."""
 
     box: Box
     depth: int
@@ -78,7 +78,7 @@ def grid(
 
 
 def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
-    """Upstream tasks first, with each group's tasks together."""
+    """Yields the rows with upstream tasks first, and with each group's tasks together."""
     order = _chain_by_chain(graph)
     boxes = sorted(
         outline.outline(graph, () if wanted else folding.folded).boxes, key=lambda box: order[box.task_ids[0]]
@@ -101,7 +101,7 @@ def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
 
 
 def _chain_by_chain(graph: Graph) -> dict[str, int]:
-    """The place of each task. The graph's own order goes level by level, which would shuffle the arms of a branch."""
+    """Returns each task's position. The graph's own order goes level by level, which would mix the arms of a branch."""
     downstream, waiting = Topology(graph).downstream, {task.task_id: len(task.upstream) for task in graph.tasks}
     ready, order = [task_id for task_id in reversed(waiting) if not waiting[task_id]], dict[str, int]()
     while ready:
@@ -115,32 +115,32 @@ def _chain_by_chain(graph: Graph) -> dict[str, int]:
 def _fill(db: Database, rows: Sequence[Row], runs: Sequence[RunRecord]) -> None:
     run_ids, task_ids = [run.id for run in runs], [task_id for row in rows for task_id in row.box.task_ids]
     row_of = {task_id: number for number, row in enumerate(rows) for task_id in row.box.task_ids}
-    standings: dict[tuple[int, int], DisplayState] = defaultdict(DisplayState)
+    displays: dict[tuple[int, int], DisplayState] = defaultdict(DisplayState)
     for run_id, task_id, state, count, started_at, ended_at in page_queries.task_counts(db, run_ids, task_ids):
         if task_id in row_of:
-            standings[row_of[task_id], run_id].add(state, count, started_at, ended_at)
+            displays[row_of[task_id], run_id].add(state, count, started_at, ended_at)
     decisions = page_queries.decisions(db, run_ids, [row.box.id for row in rows if not row.box.is_group])
     addresses = [links.run(run) for run in runs]
     for number, row in enumerate(rows):
-        box, stood = row.box, [standings.get((number, run.id)) for run in runs]
+        box, of_row = row.box, [displays.get((number, run.id)) for run in runs]
         decided = [None if box.is_group or box.is_mapped else decisions.get((run.id, box.id)) for run in runs]
-        # In a fixed order, so that the letters stay put as runs come and go.
+        # The arms are sorted, so that each keeps its letter as runs come and go.
         arms = sorted({_arm(each) for each in decided if each})
         row.arms = dict(zip(arms, string.ascii_uppercase, strict=False))
         selection = links.to("", task=None if box.is_group else box.id)
         row.cells = [
-            _cell(stands, decision, row, address + selection) if stands else None
-            for stands, decision, address in zip(stood, decided, addresses, strict=True)
+            _cell(display, decision, row, address + selection) if display else None
+            for display, decision, address in zip(of_row, decided, addresses, strict=True)
         ]
-        seconds = [each.seconds for each in stood if each and each.seconds is not None]
+        seconds = [each.seconds for each in of_row if each and each.seconds is not None]
         row.usual_seconds = statistics.median(seconds) if seconds else None
 
 
-def _cell(stands: DisplayState, decided: Decided | None, row: Row, link: str) -> Cell:
-    hint = stands.in_words() + ("" if stands.seconds is None else f" in {duration(stands.seconds)}")
+def _cell(display: DisplayState, decided: Decided | None, row: Row, link: str) -> Cell:
+    hint = display.in_words() + ("" if display.seconds is None else f" in {duration(display.seconds)}")
     if not decided:
-        return Cell(stands.state, hint, link, None)
-    return Cell(stands.state, f"{hint}, and returned {decided.returned}", link, row.arms.get(_arm(decided)))
+        return Cell(display.state, hint, link, None)
+    return Cell(display.state, f"{hint}, and returned {decided.returned}", link, row.arms.get(_arm(decided)))
 
 
 def _arm(decided: Decided) -> str:

@@ -1,4 +1,4 @@
-"""What stands at the top of every page of a DAG, and of a run."""
+"""The heading of every page of a DAG, and of a run."""
 
 from collections import Counter
 from typing import Any, NamedTuple

@@ -46,7 +46,7 @@ def login(then: str | None) -> str:
 
 
 def within_site(address: str | None) -> str:
-    """Where to go next, unless a browser could take that for another host."""
+    """Returns the address if it is on this site, and "/" if a browser could take it for another host."""
     is_ours = address and address.startswith("/") and address[1:2] not in ("/", "\\") and address.isprintable()
     return address if address and is_ours else "/"
 

@@ -22,13 +22,13 @@ from turnout.operations.logs import log_reader, task_logs
 from turnout.store import page_queries, runs
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web.app_state import AppState, Db, Shared
-from turnout.web.pages import links, rendering
+from turnout.web.pages import links, render
 
-router = rendering.page_router()
+router = render.page_router()
 
 RUNS_IN_VIEW = 25
-_LOOK_SECONDS = 0.3
-# The browser then connects again, and so has its login checked again.
+_POLL_SECONDS = 0.3
+# A stream ends after this long. The browser then reconnects, and so its login is checked again.
 _STREAM_SECONDS = 120
 # A proxy closes a connection that is silent for long.
 _QUIET_SECONDS = 15
@@ -37,7 +37,7 @@ _UNBUFFERED = {"Content-Encoding": "identity", "Cache-Control": "no-cache", "X-A
 
 
 class Watched(BaseModel):
-    """With nothing named, every DAG."""
+    """What a live page shows. With no field set, it shows every DAG."""
 
     dag: str | None = None
     run: str | None = None
@@ -45,7 +45,7 @@ class Watched(BaseModel):
     map_index: int = Field(default=UNMAPPED, ge=-1, lt=2**31)
 
 
-class Live(NamedTuple):
+class PageStamp(NamedTuple):
     watched: Watched
     stamp: str
     has_scheduler: bool
@@ -56,9 +56,9 @@ class Live(NamedTuple):
 
 
 def _watch(request: Request, db: Db, shared: Shared) -> None:
-    """Before the page reads anything, so that a change in between makes the stamp look old and not the page."""
+    """The stamp is taken before the page reads anything, so that a change in between causes a reload."""
     watched = Watched(dag=links.name_in(request, "dag_id"), run=links.name_in(request, "run_id"))
-    request.state.live = _look(db, shared, watched)
+    request.state.live = _current_stamp(db, shared, watched)
 
 
 LIVE = [Depends(_watch)]
@@ -76,29 +76,29 @@ async def events(shared: Shared, watched: Annotated[Watched, Query()]) -> Stream
 
 async def _stamps(shared: AppState, watched: Watched) -> AsyncIterator[str]:
     last, quiet_until, until = None, 0.0, time.monotonic() + _STREAM_SECONDS
-    # The browser then fetches the page, which tells it of the trouble.
+    # If the database fails, the stream ends. The browser then fetches the page, which shows the error.
     with contextlib.suppress(DatabaseUnavailable):
         while not shared.is_stopping and time.monotonic() < until:
-            if (stamp := (await shared.read(lambda db: _look(db, shared, watched))).stamp) != last:
+            if (stamp := (await shared.read(lambda db: _current_stamp(db, shared, watched))).stamp) != last:
                 last, quiet_until = stamp, time.monotonic() + _QUIET_SECONDS
                 yield f"data: {stamp}\nretry: 1000\n\n"
             elif time.monotonic() > quiet_until:
                 quiet_until += _QUIET_SECONDS
                 yield ": ping\n\n"
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
 
-def _look(db: Database, shared: AppState, watched: Watched) -> Live:
+def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStamp:
     has_scheduler = owners.is_alive(SCHEDULER)
-    signs: list[object] = [has_scheduler]
+    parts: list[object] = [has_scheduler]
     if watched.dag is None:
-        signs += [page_queries.pulse(db), shared.inspector.done]
+        parts += [page_queries.pulse(db), shared.inspector.done]
     elif watched.run is None:
         latest = page_queries.latest_runs(db, watched.dag, RUNS_IN_VIEW)
-        signs += [page_queries.pulse_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
+        parts += [page_queries.pulse_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
     elif run := runs.get(db, watched.dag, watched.run):
-        signs += [page_queries.pulse_of(db, watched.dag, [run.id]), run.note]
+        parts += [page_queries.pulse_of(db, watched.dag, [run.id]), run.note]
         if watched.log_of and (task := runs.instance(db, run.id, TaskKey(watched.log_of, watched.map_index))):
             with contextlib.suppress(NotFound), task_logs.open_log(run, task.key, task.try_number, db) as log:
-                signs.append(log_reader.size_of(log))
-    return Live(watched, hashlib.sha256(ascii(signs).encode()).hexdigest()[:12], has_scheduler)
+                parts.append(log_reader.size_of(log))
+    return PageStamp(watched, hashlib.sha256(ascii(parts).encode()).hexdigest()[:12], has_scheduler)

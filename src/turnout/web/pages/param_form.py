@@ -14,7 +14,7 @@ Kind = Literal["choice", "boolean", "integer", "number", "string", "json"]
 _KINDS: dict[type, Kind] = {bool: "boolean", int: "number", float: "number", str: "string"}
 
 
-class Field(NamedTuple):
+class ParamField(NamedTuple):
     name: str
     param: ParamSpec
     kind: Kind
@@ -40,17 +40,17 @@ class Field(NamedTuple):
         return json.dumps(shown, indent=2, ensure_ascii=False) if self.kind == "json" else json.dumps(shown)
 
 
-def fields_of(params: Mapping[str, ParamSpec], earlier: Mapping[str, Any]) -> list[Field]:
+def fields_of(params: Mapping[str, ParamSpec], earlier: Mapping[str, Any]) -> list[ParamField]:
     fields = []
     for name, param in params.items():
         initial = earlier.get(name, None if param.default is None else stored_values.plain(param.default))
         kind = _kind(name, param.schema, initial)
-        fields.append(Field(name, param, kind, initial, name in earlier or param.default is not None))
+        fields.append(ParamField(name, param, kind, initial, name in earlier or param.default is not None))
     return fields
 
 
-def conf_of(fields: list[Field], form: Mapping[str, str], typed: Mapping[str, Any]) -> dict[str, Any]:
-    """What was typed as JSON wins over a field that was left alone, and loses to one that was changed."""
+def conf_of(fields: list[ParamField], form: Mapping[str, str], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """Builds the conf. The JSON in `typed` overrides a field that was left alone, but not one that was changed."""
     untouched, changed = {}, {}
     for field in fields:
         text = form.get(field.key, "false" if field.kind == "boolean" else field.text)
@@ -63,8 +63,8 @@ def conf_of(fields: list[Field], form: Mapping[str, str], typed: Mapping[str, An
     return {**untouched, **typed, **changed}
 
 
-def _is_left_to_default(field: Field) -> bool:
-    """A secret stays out of the conf, and so does what JSON would turn into something else, such as a date."""
+def _is_left_to_default(field: ParamField) -> bool:
+    """A default stays out of the conf if it is a secret, or if JSON would change its type, as with a date."""
     default = field.param.default
     if default is None or stored_values.plain(default) != field.initial:
         return False
@@ -85,7 +85,7 @@ def _kind(name: str, schema: Mapping[str, Any], initial: object) -> Kind:
     return "json" if kind == "boolean" and initial is None else kind
 
 
-def _value(field: Field, text: str) -> Any:
+def _value(field: ParamField, text: str) -> Any:
     if not text.strip() and (field.kind != "string" or "null" in field.param.schema.get("type", ())):
         return None
     if field.kind == "string":

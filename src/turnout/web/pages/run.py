@@ -15,10 +15,10 @@ from turnout.web import values
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
-from turnout.web.pages.folding import Folding, Toggled, found
+from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.live import LIVE
-from turnout.web.pages.rendering import Form, page, page_router, see
+from turnout.web.pages.render import Form, page, page_router, redirect
 
 router = page_router()
 
@@ -32,8 +32,8 @@ def run_graph(
     run = stored.run(db, dag_id, run_id)
     evidence = replace(explain.evidence_of(db, run), name="This run")
     graph = evidence.topology.graph
-    if address := found(request, graph):
-        return see(address)
+    if address := search_redirect(request, graph):
+        return redirect(address)
     spec = stored.task_spec(graph, task) if task else None
     instances = evidence.of(task) if task else list(evidence.table)
     explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
@@ -43,7 +43,7 @@ def run_graph(
         **heading.of_run(request, db, run),
         spec=spec,
         instances=instances,
-        stands=display_state.together(display_state.by_task(instances).values()),
+        display=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,
         drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),
     )
@@ -52,20 +52,18 @@ def run_graph(
 @router.get(f"{RUN}/details", dependencies=LIVE)
 def run_details(request: Request, db: Db, dag_id: DagId, run_id: RunId) -> Response:
     run = stored.run(db, dag_id, run_id)
-    by_users = reasons.Cleared | reasons.Marked
+    conf, by_users = values.conf_of(run), reasons.Cleared | reasons.Marked
     shown = (each for each in changes.of_run(db, run.id) if not each.key or isinstance(each.reason, by_users))
     # One clearing changes many tasks at the same instant.
     alike = itertools.groupby(shown, lambda each: (each.at, each.state, each.key is None))
     events = [list(group) for _, group in alike][-_MOST_EVENTS:]
-    return page(
-        request, "run_details.html", **heading.of_run(request, db, run), conf=values.conf_of(run), events=events
-    )
+    return page(request, "run_details.html", **heading.of_run(request, db, run), conf=conf, events=events)
 
 
 @router.post(f"{RUN}/note")
 def set_note(actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) -> Response:
     clear_and_mark.set_run_note(actor, db, run := stored.run(db, dag_id, run_id), form.get("note") or None)
-    return see(links.run(run, "details"))
+    return redirect(links.run(run, "details"))
 
 
 @router.get(f"{RUN}/code")

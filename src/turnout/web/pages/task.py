@@ -20,6 +20,7 @@ from turnout.operations.task_test import templates
 from turnout.operations.task_test.plan import TaskTest
 from turnout.store import changes, page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
+from turnout.store.page_queries import XComEntry
 from turnout.store.versions import Version
 from turnout.web import values
 from turnout.web.app_state import RENDERING, Db
@@ -28,7 +29,7 @@ from turnout.web.auth.access import AsViewer
 from turnout.web.pages import heading, links, live
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
 from turnout.web.pages.live import LIVE
-from turnout.web.pages.rendering import MapIndex, Number, page, page_router, see
+from turnout.web.pages.render import MapIndex, Number, page, page_router, redirect
 
 router = page_router()
 
@@ -37,7 +38,7 @@ _LONGEST_XCOM, _MOST_XCOMS, _MOST_CHANGES = 20_000, 50, 300
 _Offset = Annotated[int | None, Field(ge=0, lt=2**62)]
 
 
-class Asked(BaseModel):
+class TaskPageQuery(BaseModel):
     map_index: MapIndex = UNMAPPED
     tab: Literal["log", "xcoms", "fields", "history"] = "log"
     attempt: Number = 0
@@ -54,22 +55,22 @@ def task_page(
     dag_id: DagId,
     run_id: RunId,
     task_id: TaskId,
-    asked: Annotated[Asked, Query()],
+    wanted: Annotated[TaskPageQuery, Query()],
 ) -> Response:
     run = stored.run(db, dag_id, run_id)
     instances = stored.instances(db, run, task_id)
-    if asked.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
-        return see(links.run(run, task=task_id))
-    task, context = stored.task(db, run, task_id, asked.map_index), heading.of_run(request, db, run)
+    if wanted.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
+        return redirect(links.run(run, task=task_id))
+    task, context = stored.task(db, run, task_id, wanted.map_index), heading.of_run(request, db, run)
     history = changes.of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
-    if asked.tab == "log" and task.launch:
-        context |= _log(db, run, task, asked)
-        if not (task.state.finished or asked.q):
+    if wanted.tab == "log" and task.launch:
+        context |= _log(db, run, task, wanted)
+        if not (task.state.finished or wanted.q):
             live.follow_log(request, task.key)
-    elif asked.tab == "xcoms":
+    elif wanted.tab == "xcoms":
         context["xcoms"] = list(_xcoms(db, run, task))
-    elif asked.tab == "fields":
+    elif wanted.tab == "fields":
         access.require(actor, UserRole.USER, dag_id)
         request.state.live = None
         context |= _fields(context["version"], run, task)
@@ -77,7 +78,7 @@ def task_page(
         request,
         "task.html",
         **context,
-        asked=asked,
+        wanted=wanted,
         task=task,
         spec=stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
@@ -95,7 +96,7 @@ def download_log(
     log = task_logs.open_log(run, task.key, attempt := attempt or task.try_number)
     name = quote(f"{dag_id}.{task.key}.{attempt}.log", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-    return StreamingResponse(log_reader.begun(_whole(log)), headers=headers, media_type="text/plain")
+    return StreamingResponse(log_reader.prefetched(_whole(log)), headers=headers, media_type="text/plain")
 
 
 def _whole(log: BinaryIO) -> Iterator[bytes]:
@@ -103,26 +104,24 @@ def _whole(log: BinaryIO) -> Iterator[bytes]:
         yield from log_reader.blocks(log, log_reader.size_of(log))
 
 
-def _log(db: Database, run: RunRecord, task: TaskInstanceRecord, asked: Asked) -> dict[str, Any]:
-    attempt = asked.attempt or task.try_number
+def _log(db: Database, run: RunRecord, task: TaskInstanceRecord, wanted: TaskPageQuery) -> dict[str, Any]:
+    attempt = wanted.attempt or task.try_number
     try:
         with task_logs.open_log(run, task.key, attempt, db) as log:
-            return {"attempt": attempt, "excerpt": _excerpt(log, asked)}
+            return {"attempt": attempt, "excerpt": _excerpt(log, wanted)}
     except DatabaseUnavailable:
         raise
-    except UserError as refusal:
-        return {"attempt": attempt, "error": str(refusal)}
+    except UserError as error:
+        return {"attempt": attempt, "error": str(error)}
 
 
-def _excerpt(log: BinaryIO, asked: Asked) -> log_reader.Excerpt:
-    if asked.q:
-        return log_reader.search(log, asked.q, asked.after or 0)
-    return log_reader.before(log, asked.before) if asked.after is None else log_reader.after(log, asked.after)
+def _excerpt(log: BinaryIO, wanted: TaskPageQuery) -> log_reader.Excerpt:
+    if wanted.q:
+        return log_reader.search(log, wanted.q, wanted.after or 0)
+    return log_reader.before(log, wanted.before) if wanted.after is None else log_reader.after(log, wanted.after)
 
 
-def _xcoms(
-    db: Database, run: RunRecord, task: TaskInstanceRecord
-) -> Iterator[tuple[page_queries.XComEntry, bool, object]]:
+def _xcoms(db: Database, run: RunRecord, task: TaskInstanceRecord) -> Iterator[tuple[XComEntry, bool, object]]:
     """A value that was cut short cannot be searched for secrets, so none of it is shown."""
     for entry in page_queries.xcom_entries(db, run.id, task.task_id, task.map_index, most=_LONGEST_XCOM)[:_MOST_XCOMS]:
         is_whole = entry.length <= _LONGEST_XCOM
@@ -132,5 +131,5 @@ def _xcoms(
 def _fields(version: Version, run: RunRecord, task: TaskInstanceRecord) -> dict[str, Any]:
     try:
         return {"fields": templates.rendered_fields(TaskTest(version.graph, version.file, run, task))}
-    except UserError as refusal:
-        return {"error": str(refusal)}
+    except UserError as error:
+        return {"error": str(error)}

@@ -1,4 +1,4 @@
-"""A run along the clock: when each task waited, and when it ran."""
+"""The timeline of a run: when each task waited, and when it ran."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from turnout.web.app_state import Db
 from turnout.web.pages import heading
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.live import LIVE
-from turnout.web.pages.rendering import Number, page, page_router
+from turnout.web.pages.render import Number, page, page_router
 
 router = page_router()
 
@@ -23,18 +23,20 @@ _ROWS, _MOST_SPANS, _MOST_TICKS = 200, 40, 8
 _ROUND_SECONDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 
-class Span(NamedTuple):
-    """Times are seconds since the run began."""
+class LaneSpan(NamedTuple):
+    """A stretch of time in which a task waited or ran. Times are seconds since the run began."""
 
     start: float
     end: float
     state: str
-    # Whether a process was at work. If so, `state` is what came of that.
+    # Whether the task was running. If so, `state` is the state that it ended in.
     is_work: bool
 
 
 class Lane(NamedTuple):
-    spans: list[Span]
+    """A task's row of the timeline. `state` is its latest, which it has had `since` then."""
+
+    spans: list[LaneSpan]
     state: str
     since: float
 
@@ -59,27 +61,27 @@ def timeline(request: Request, db: Db, dag_id: DagId, run_id: RunId, start: Numb
 
 
 def lanes_of(history: Sequence[Change], now: float) -> tuple[dict[TaskKey, Lane], float]:
-    """The clock stands still while the run is not running, or a clearing a week later would squeeze all else flat."""
+    """Time counts only while the run is running. Otherwise, a clearing a week later would shrink all other spans."""
     lanes: dict[TaskKey, Lane] = {}
-    banked, running_since = 0.0, None
+    elapsed, running_since = 0.0, None
 
     def clock(at: float) -> float:
-        return banked + (0 if running_since is None else at - running_since)
+        return elapsed + (0 if running_since is None else at - running_since)
 
     for change in history:
         at = clock(change.at)
         if change.key is None:
-            banked, running_since = at, change.at if change.state is RunState.RUNNING else None
+            elapsed, running_since = at, change.at if change.state is RunState.RUNNING else None
             continue
         spans, state, since = lanes.get(change.key) or Lane([], TaskState.PENDING, at)
         if state == TaskState.RUNNING:
-            spans.append(Span(since, at, change.state, is_work=True))
+            spans.append(LaneSpan(since, at, change.state, is_work=True))
         elif _is_waiting(state):
-            spans.append(Span(since, at, state, is_work=False))
+            spans.append(LaneSpan(since, at, state, is_work=False))
         lanes[change.key] = Lane(spans, change.state, at)
     for spans, state, since in lanes.values():
         if state == TaskState.RUNNING or _is_waiting(state):
-            spans.append(Span(since, clock(now), state, state == TaskState.RUNNING))
+            spans.append(LaneSpan(since, clock(now), state, state == TaskState.RUNNING))
     return lanes, clock(now)
 
 

@@ -19,7 +19,7 @@ from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links, param_form
 from turnout.web.pages.heading import Heading
 from turnout.web.pages.links import DAG, DagId
-from turnout.web.pages.rendering import Form, page, page_router, see
+from turnout.web.pages.render import Form, page, page_router, redirect
 
 router = page_router()
 
@@ -45,15 +45,15 @@ def trigger_run(request: Request, actor: AsUser, db: Db, dag_id: DagId, form: Fo
         run, _ = trigger(actor, db, dag_id, RunRequest(conf, date, run_id, "ui", note=note))
     except DatabaseUnavailable:
         raise
-    except UserError as refusal:
-        return _form(request, db, dag, again, form, str(refusal))
+    except UserError as error:
+        return _form(request, db, dag, again, form, str(error))
     if form.get("unpause"):
         pause.set_paused_if_changed(actor, db, dag_id, False)
-    return see(links.run(run))
+    return redirect(links.run(run))
 
 
-def _parts(db: Database, dag: Heading, again: str) -> tuple[list[param_form.Field], dict[str, Any]]:
-    """The fields of the params, and the rest of the earlier conf."""
+def _parts(db: Database, dag: Heading, again: str) -> tuple[list[param_form.ParamField], dict[str, Any]]:
+    """Returns the form's fields for the params, and the keys of the earlier conf that are not params."""
     earlier, params = json.loads(stored.run(db, dag.dag_id, again).conf) if again else {}, dag.graph.params
     return param_form.fields_of(params, earlier), {name: each for name, each in earlier.items() if name not in params}
 

@@ -19,20 +19,20 @@ from turnout.operations.dags import checks, stored
 from turnout.store import runs
 from turnout.web.app_state import CHECKING, Db, Shared
 from turnout.web.pages import heading, links
-from turnout.web.pages.folding import Folding, Toggled, found
+from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.links import DAG, DagId
-from turnout.web.pages.rendering import page, page_router, see
+from turnout.web.pages.render import page, page_router, redirect
 
 router = page_router()
 router.dependencies.append(CHECKING)
 
-_FATES = {"succeeds": "", "fails": "fail", "skips itself": "skip", "is slow": "slow"}
+_OUTCOMES = {"succeeds": "", "fails": "fail", "skips itself": "skip", "is slow": "slow"}
 _ITEM_COUNTS = (0, 1, 2, 5)
-# With more, a control shows only once its task is selected or set.
+# If a DAG has more controls than this, each is shown only once its task is selected or set.
 _MOST_CONTROLS = 8
 
 
-class Option(NamedTuple):
+class ControlOption(NamedTuple):
     label: str
     link: str
     is_taken: bool
@@ -41,7 +41,7 @@ class Option(NamedTuple):
 class Control(NamedTuple):
     task_id: str
     verb: str
-    options: list[Option]
+    options: list[ControlOption]
 
 
 def link(dag_id: str, scenario: Scenario, task: str | None = None, toggled: list[str] | None = None) -> str:
@@ -64,12 +64,12 @@ def what_if(
     """`like` names a run to start from."""
     version = stored.version(db, dag_id)
     subject, checked = shared.inspect(db, version)
-    if address := found(request, subject.graph):
-        return see(address)
+    if address := search_redirect(request, subject.graph):
+        return redirect(address)
     if like:
-        scenario = _as_it_went(subject, runs.instances(db, stored.run(db, dag_id, like).id))
-        return see(link(dag_id, scenario, task if task in subject.tasks else None))
-    spec, scenario = stored.task_spec(subject.graph, task) if task else None, _asked(request, subject)
+        scenario = _scenario_like(subject, runs.instances(db, stored.run(db, dag_id, like).id))
+        return redirect(link(dag_id, scenario, task if task in subject.tasks else None))
+    spec, scenario = stored.task_spec(subject.graph, task) if task else None, _scenario_in(request, subject)
     run = Simulation.validated(subject, scenario)
     evidence = replace(outcomes.evidence_of(run), file=version.file)
     explanation = tracing.of_tasks(evidence, run.of(task)) if task else tracing.of_run(evidence)
@@ -78,16 +78,16 @@ def what_if(
         "what_if.html",
         dag=heading.of_dag(request, db, dag_id),
         spec=spec,
-        state=_look(run),
+        state=_glyph(run),
         controls=list(_Controls(run, task, toggled)),
         explanation=explanation,
         drawing=Folding(request, subject.graph, toggled, task).drawing(evidence, explanation),
-        command=scenario.command(checks.nearby(version.file.path), dag_id if checked.has_siblings else None),
+        command=scenario.command(checks.display_path(version.file.path), dag_id if checked.has_siblings else None),
         is_changed=bool(scenario.arguments()),
     )
 
 
-def _asked(request: Request, subject: Subject) -> Scenario:
+def _scenario_in(request: Request, subject: Subject) -> Scenario:
     given = request.query_params.getlist
     choose, items = (dict(text.partition("=")[::2] for text in given(name)) for name in ("choose", "items"))
     if not all(count.isascii() and count.isdigit() and len(count) < 10 for count in items.values()):
@@ -97,12 +97,12 @@ def _asked(request: Request, subject: Subject) -> Scenario:
     return Scenario(choices, tuple(given("fail")), tuple(given("skip")), tuple(given("slow")), counts)
 
 
-def _look(run: Simulation) -> str:
+def _glyph(run: Simulation) -> str:
     has_failures = any(each.state is TaskState.FAILED for each in run.instances)
     return "flawed" if has_failures and run.state == "success" else run.state.value
 
 
-def _as_it_went(subject: Subject, instances: list[TaskInstanceRecord]) -> Scenario:
+def _scenario_like(subject: Subject, instances: list[TaskInstanceRecord]) -> Scenario:
     known = [each for each in instances if each.task_id in subject.tasks]
     choose = {
         each.task_id: _choice_behind(subject, each.task_id, each.reason)
@@ -123,7 +123,7 @@ def _choice_behind(subject: Subject, decider: str, decided: reasons.Decided) -> 
 
 
 class _Controls:
-    """Each option links to the scenario that differs from this one in that alone."""
+    """The controls of the page. Each option links to the current scenario with that one setting changed."""
 
     def __init__(self, run: Simulation, selected: str | None, toggled: list[str] | None) -> None:
         self._subject, self._scenario = run.subject, run.scenario
@@ -140,29 +140,29 @@ class _Controls:
             if is_few or source in (self._selected, *scenario.items):
                 yield Control(source, "gives items", list(self._counts(source)))
         for name in dict.fromkeys(filter(None, [*scenario.fail, *scenario.skip, *scenario.slow, self._selected])):
-            yield Control(name, "", list(self._fates(name)))
+            yield Control(name, "", list(self._outcomes(name)))
 
-    def _choices(self, decider: str) -> Iterator[Option]:
+    def _choices(self, decider: str) -> Iterator[ControlOption]:
         taken = self._scenario.choose.get(decider, self._subject.default_choice(decider))
         for choice in dict.fromkeys([*outcomes.all_choices(self._subject, decider), taken]):
             label = str(choice) if isinstance(choice, bool) else ", ".join(choice) or "nothing"
             changed = replace(self._scenario, choose={**self._scenario.choose, decider: choice})
             yield self._option(label, changed, choice == taken)
 
-    def _counts(self, source: str) -> Iterator[Option]:
+    def _counts(self, source: str) -> Iterator[ControlOption]:
         taken = self._scenario.items.get(source, 1 if self._subject.tasks[source].expansion else DEFAULT_ITEMS)
         for count in sorted({*_ITEM_COUNTS, taken}):
             changed = replace(self._scenario, items={**self._scenario.items, source: count})
             yield self._option(str(count), changed, count == taken)
 
-    def _fates(self, name: str) -> Iterator[Option]:
+    def _outcomes(self, name: str) -> Iterator[ControlOption]:
         now: dict[str, tuple[str, ...]] = {kind: getattr(self._scenario, kind) for kind in ("fail", "skip", "slow")}
-        for label, fate in _FATES.items():
+        for label, outcome in _OUTCOMES.items():
             fail, skip, slow = (
-                (*(each for each in names if each != name), *[name] * (kind == fate)) for kind, names in now.items()
+                (*(each for each in names if each != name), *[name] * (kind == outcome)) for kind, names in now.items()
             )
-            is_taken = name in now[fate] if fate else not any(name in names for names in now.values())
+            is_taken = name in now[outcome] if outcome else not any(name in names for names in now.values())
             yield self._option(label, replace(self._scenario, fail=fail, skip=skip, slow=slow), is_taken)
 
-    def _option(self, label: str, scenario: Scenario, is_taken: bool) -> Option:
-        return Option(label, link(self._subject.graph.dag_id, scenario, self._selected, self._toggled), is_taken)
+    def _option(self, label: str, scenario: Scenario, is_taken: bool) -> ControlOption:
+        return ControlOption(label, link(self._subject.graph.dag_id, scenario, self._selected, self._toggled), is_taken)

@@ -17,7 +17,7 @@ function patch(old, fresh) {
   if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) return old.nodeValue === fresh.nodeValue || (old.nodeValue = fresh.nodeValue);
   if (old.isEqualNode(fresh)) return;
-  // `style` and `open` are the reader's: a zoom, and a part that was unfolded.
+  // `style` and `open` are kept, since the user set them by zooming and by unfolding a part.
   const isServers = (name) => name !== "style" && name !== "open";
   for (const name of old.getAttributeNames()) if (isServers(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) {
@@ -33,7 +33,7 @@ function patch(old, fresh) {
 
 let loading = null;
 
-// Shows the page at an address. `remember` is how history takes it, and is left out when a page only catches up.
+// Shows the page at an address. `remember` says how to add it to the history, and is left out for a refresh.
 async function show(address, remember) {
   loading?.abort();
   const mine = (loading = new AbortController());
@@ -79,7 +79,7 @@ function listen() {
     delete root.dataset.offline;
     if (data !== document.body.dataset.stamp) catchUp();
   };
-  // Fetching the page tells a server that is gone from a login that has ended, and from a stream that simply did.
+  // Fetching the page shows why the stream ended: the server is gone, the login has expired, or its time was up.
   stream.onerror = ({ target }) => {
     if (target.readyState === EventSource.CLOSED) warn(true);
     catchUp();

@@ -83,11 +83,11 @@ def backfill(
             return
         if again == "all" and not yes and (count := sum(bool(dates.existing(db, dag_id, plan)) for plan in plans)):
             output.confirm(f"This clears {count} run(s) of {dag_id}. Go ahead?")
-        how = in_process.BackfillOptions(
+        wanted = in_process.BackfillOptions(
             json.dumps(conf or {}), task_ids, pool, again or "none", mark_success, continue_on_failures
         )
         succeeded = 0
-        for number, run in enumerate(in_process.run(Actor.command_line(), workspace, version, plans, how), 1):
+        for number, run in enumerate(in_process.run(Actor.command_line(), workspace, version, plans, wanted), 1):
             succeeded += run.state is RunState.SUCCESS
             elsewhere = f"{dag_id} {run.run_id} is being run by another process."
             ending = summary.verdict(run, runs.instances(db, run.id)) if run.state.finished else elsewhere

@@ -37,8 +37,8 @@ def report(form: str, path: Path | None) -> None:
     with Workspace() as workspace:
         # The home is made on first use, and its DAGs folder with it.
         settings.made_home()
-        readings = workspace.read([path or settings.path("core", "dags_folder")])
-    output.note(*filter(None, (each.loaded.import_error for each in readings)))
+        results = workspace.read([path or settings.path("core", "dags_folder")])
+    output.note(*filter(None, (each.loaded.import_error for each in results)))
     rows = [
         {
             "file": each.file.path,
@@ -47,7 +47,7 @@ def report(form: str, path: Path | None) -> None:
             "task_num": sum(len(graph.tasks) for graph in each.loaded.graphs),
             "dags": sorted(graph.dag_id for graph in each.loaded.graphs),
         }
-        for each in sorted(readings, key=lambda each: each.seconds, reverse=True)
+        for each in sorted(results, key=lambda each: each.seconds, reverse=True)
     ]
     output.show(rows, form)
 

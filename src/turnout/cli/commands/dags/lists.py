@@ -16,7 +16,7 @@ from turnout.store import dags as stored_dags
 from turnout.store import runs
 
 _LIST_COLUMNS = ("dag_id", "fileloc", "owners", "is_paused", "bundle_name", "bundle_version")
-# Only a table is cut short unasked. A script must not be given part of a list in place of the whole.
+# Only a table is cut short by default. A script must not get part of a list in place of the whole.
 _RUNS_IN_A_TABLE = 1000
 
 
@@ -45,20 +45,20 @@ def _stored(workspace: Workspace, columns: list[str], everything: bool) -> list[
     output.note(*lookup.import_errors(workspace, None, everything=everything).values())
     found = stored_dags.active(workspace.db)
     if set(columns) <= set(_LIST_COLUMNS):
-        # These need no graph, and there may be thousands to load.
+        # These columns need no graph, and there may be thousands of graphs to load.
         return [_row(dag.dag_id, dag.path, dag.owners, dag.is_paused) for dag in found]
     return [structs.asdict(dag_details.describe(workspace.db, dag)) for dag in found]
 
 
 def _read_from(workspace: Workspace, path: Path) -> list[output.Row]:
     rows = []
-    for reading in workspace.read([path]):
-        if reading.loaded.import_error:
-            output.note(reading.loaded.import_error)
-        for graph in reading.loaded.graphs:
+    for result in workspace.read([path]):
+        if result.loaded.import_error:
+            output.note(result.loaded.import_error)
+        for graph in result.loaded.graphs:
             dag = stored_dags.get(workspace.db, graph.dag_id)
             is_paused = dag.is_paused if dag else graph.paused_at_creation
-            rows.append(_row(graph.dag_id, reading.file.path, graph.owners, is_paused))
+            rows.append(_row(graph.dag_id, result.file.path, graph.owners, is_paused))
     return sorted(rows, key=lambda row: str(row["dag_id"]))
 
 
@@ -99,7 +99,7 @@ def list_runs(
             since=since,
             until=until,
             with_backfills=not no_backfill,
-            # One more, to tell whether any are left out.
+            # One more is fetched, to tell whether any are left out.
             limit=most and most + 1,
         )
     shown = found[:most]

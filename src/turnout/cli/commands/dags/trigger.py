@@ -116,13 +116,13 @@ def test(
 
     request = RunRequest(conf, logical_date, triggered_by="test")
     with Workspace() as workspace:
-        host = loader.begin_loading(workspace, lookup.find_file(workspace, dag_id, path))
-        graph = loader.finish_loading(workspace, host, dag_id)
+        process = loader.begin_loading(workspace, lookup.find_file(workspace, dag_id, path))
+        graph = loader.finish_loading(workspace, process, dag_id)
         marked = mark_success_pattern.fullmatch if mark_success_pattern else None
         with Console(sys.stdout) as console:
-            finished = foreground.run(workspace, graph, host.file, request, console, marked)
+            finished = foreground.run(workspace, graph, process.file, request, console, marked)
     console.summarize(finished)
-    dot = diagrams.as_dot(graph, {task.task_id: task.state for task in sorted(finished.instances, key=_trouble)})
+    dot = diagrams.as_dot(graph, {task.task_id: task.state for task in sorted(finished.instances, key=_severity)})
     if show_dagrun:
         click.echo(dot)
     if save_dagrun:
@@ -131,6 +131,6 @@ def test(
         raise UserError("DagRun failed")
 
 
-def _trouble(task: TaskInstanceRecord) -> tuple[bool, bool]:
+def _severity(task: TaskInstanceRecord) -> tuple[bool, bool]:
     """A mapped task is drawn as failed if any index has, and as skipped only if all are."""
     return task.state in FAILURES, task.state is not TaskState.SKIPPED

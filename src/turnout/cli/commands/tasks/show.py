@@ -27,7 +27,7 @@ def list_tasks(dag_id: str, tree: bool, path: Path | None) -> None:
 
 
 def _tree(graph: Graph) -> Iterator[str]:
-    """What follows a task is shown once, since the paths through a graph can be exponentially many."""
+    """A task's downstream tasks are shown only once, since a graph can have exponentially many paths."""
     operators = {task.task_id: task.operator for task in graph.tasks}
     below: dict[str | None, list[str]] = {}
     for task in graph.tasks:

@@ -53,12 +53,12 @@ def test(
     """
     key = TaskKey(task_id, map_index)
     with Workspace() as workspace:
-        trial = prepare(workspace, dag_id, key, run_name, path, params=task_params, environment=env_vars)
+        task_test = prepare(workspace, dag_id, key, run_name, path, params=task_params, environment=env_vars)
     if dry_run:
-        return _show(templates.rendered_fields(trial))
+        return _show(templates.rendered_fields(task_test))
     from turnout.operations.task_test import run
 
-    state, error = run.test(trial)
+    state, error = run.test(task_test)
     output.note(f"{key} ended as {state}. Nothing was stored.")
     if error and post_mortem:
         import pdb
@@ -78,8 +78,8 @@ def test(
 def render(dag_id: str, task_id: str, run_name: str | None, as_json: bool, map_index: int, path: Path | None) -> None:
     """Print a task's template fields, filled in for a run or a date."""
     with Workspace() as workspace:
-        trial = prepare(workspace, dag_id, TaskKey(task_id, map_index), run_name, path)
-    fields = templates.rendered_fields(trial)
+        task_test = prepare(workspace, dag_id, TaskKey(task_id, map_index), run_name, path)
+    fields = templates.rendered_fields(task_test)
     if as_json:
         click.echo(json.dumps(fields))
     else:

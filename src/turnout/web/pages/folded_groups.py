@@ -15,8 +15,8 @@ from turnout.web.pages import links
 Toggled = Annotated[list[str] | None, Query(alias="toggle")]
 
 
-def found(request: Request, graph: Graph) -> str | None:
-    """If the address asks to find a task: the same address with the first that matches selected."""
+def search_redirect(request: Request, graph: Graph) -> str | None:
+    """If the address has `find`, returns the address to redirect to, which selects the first matching task."""
     if (wanted := request.query_params.get("find")) is None:
         return None
     matches = [task.task_id for task in graph.tasks if wanted.strip().casefold() in task.task_id.casefold()]
@@ -35,12 +35,12 @@ class Folding:
         self.folded = (self._at_first ^ set(toggled or ())) - self._around_selected
 
     def link(self, group: str) -> str:
-        """Folding the selected task away lets go of it."""
+        """Returns the address that toggles a group. Folding the group of the selected task deselects that task."""
         selected = None if group in self._around_selected else self._selected
         return links.here(self._request, toggle=sorted(self._at_first ^ self.folded ^ {group}), task=selected)
 
     def drawing(self, evidence: Evidence | None = None, explanation: Explanation | None = None) -> Markup:
-        # Without the path, which would be most of the weight of a large drawing.
+        # Links hold only the query, since repeating the path would make up most of a large drawing's size.
         rest = links.here(self._request, task=None, toggle=sorted(self._at_first ^ self.folded)).partition("?")[2]
         view = svg.View(
             display_state.by_task(evidence.table) if evidence else None,
@@ -55,7 +55,7 @@ class Folding:
 
 
 def _chain(evidence: Evidence, explanation: Explanation) -> set[str]:
-    """The tasks in an explanation, and the branches that skipped them."""
+    """Returns the tasks that an explanation names, and the branches that skipped them."""
     lit = {key.task_id for _, cause in explanation.walk() for key in cause.tasks}
     reasons_given = (each.reason for task_id in lit for each in evidence.of(task_id))
     return lit | {reason.decider.task_id for reason in reasons_given if isinstance(reason, reasons.SkippedBy)}

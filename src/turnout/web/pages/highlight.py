@@ -1,4 +1,4 @@
-"""Python source in pieces that can be coloured."""
+"""Syntax highlighting of Python source."""
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, String, is_token_subtype
@@ -16,7 +16,7 @@ _LONGEST = 100_000
 
 
 def lines_of(source: str) -> list[list[tuple[str, str]]]:
-    """Each line as pairs of a kind, which may be empty, and a text."""
+    """Returns each line as pairs of a token's kind, which may be empty, and its text."""
     if len(source) > _LONGEST:
         return [[("", line)] for line in source.removesuffix("\n").split("\n")]
     lines: list[list[tuple[str, str]]] = [[]]

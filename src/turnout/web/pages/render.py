@@ -1,4 +1,4 @@
-"""Filling in templates, which escape all that they are given, and reading forms."""
+"""Rendering templates, which escape every value, and reading forms."""
 
 import json
 from datetime import datetime
@@ -17,7 +17,7 @@ from turnout.analysis.wording import brief, place
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.operations.admin import names
-from turnout.web.pages import assets, highlighting, links
+from turnout.web.pages import assets, highlight, links
 
 _MOST_FIELDS = 2000
 
@@ -36,7 +36,7 @@ def page(request: Request, template: str, *, status: int = 200, **context: Any) 
     return Response(html.encode(errors="replace"), status, media_type="text/html")
 
 
-def see(address: str) -> Response:
+def redirect(address: str) -> Response:
     return RedirectResponse(address, 303)
 
 
@@ -52,8 +52,8 @@ async def _form(request: Request) -> dict[str, str]:
 Form = Annotated[dict[str, str], Depends(_form)]
 
 
-def look_of(run: RunRecord) -> str:
-    """The name of a run's glyph."""
+def glyph_of(run: RunRecord) -> str:
+    """Returns the name of the run's glyph. "flawed" is a success in which tasks failed."""
     return "flawed" if summary.hidden_failures(run) else run.state.value
 
 
@@ -73,7 +73,7 @@ def _environment() -> jinja2.Environment:
         return "" if timestamp is None else datetime.fromtimestamp(timestamp, zone).strftime(form)
 
     def clock(utc: str | None) -> str:
-        """The time of a log's line. A task can print what only looks like one."""
+        """Formats the time of a log line. A task can print text that only looks like a time."""
         try:
             return when(datetime.fromisoformat(f"{utc}Z").timestamp(), "%H:%M:%S") if utc else ""
         except (ValueError, OverflowError):
@@ -93,13 +93,13 @@ def _environment() -> jinja2.Environment:
         clock=clock,
         took=lambda seconds: "" if seconds is None else summary.duration(seconds),
         word=_word,
-        look=look_of,
+        look=glyph_of,
         seconds=seconds_of,
         brief=brief,
         place=place,
         pretty=partial(json.dumps, indent=2, ensure_ascii=False),
         compact=partial(json.dumps, ensure_ascii=False),
-        highlighted=highlighting.lines_of,
+        highlighted=highlight.lines_of,
         number="{:,}".format,
         counted=lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
     )

@@ -89,8 +89,8 @@ class TaskInstances(BaseModel):
     next_cursor: str | None = None
 
 
-class Shaper:
-    """For one request. It reads once what many runs or tasks have in common."""
+class Serializer:
+    """Converts records to their schemas, for one request. It caches what many runs or tasks have in common."""
 
     def __init__(self, db: Database) -> None:
         self._version = cache(partial(_version, db))
