@@ -11,10 +11,11 @@ from turnout.analysis.drawing import svg
 from turnout.analysis.drawing.display_state import DisplayState, by_task
 from turnout.analysis.drawing.glyphs import GLYPHS
 from turnout.analysis.drawing.layout import Rectangle, lay_out
-from turnout.analysis.drawing.outline import groups_around, outline
+from turnout.analysis.drawing.outline import outline
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import EdgeLabel, Graph, GroupSpec, TaskSpec
 from turnout.core.states import TaskState
+from turnout.core.topology import groups_around
 
 
 def random_graph(dice):

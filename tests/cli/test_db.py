@@ -13,7 +13,7 @@ from turnout.core.graph import Graph
 from turnout.core.records import Backfill, DagFile, RunRecord
 from turnout.core.states import RunState
 from turnout.store import backfills, cleanup, runs, tables, versions
-from turnout.store.cleanup import Kind
+from turnout.store.cleanup import HistoryKind
 from turnout.store.db.database import Database
 
 OLD, CUTOFF, RECENT = 100.0, 200.0, 300.0
@@ -41,8 +41,8 @@ def column(db, which):
 
 
 def clean_as_counted(db):
-    counted = cleanup.count(db, CUTOFF, set(Kind))
-    assert cleanup.clean(db, CUTOFF, set(Kind), batch_size=2) == counted
+    counted = cleanup.count(db, CUTOFF, set(HistoryKind))
+    assert cleanup.clean(db, CUTOFF, set(HistoryKind), batch_size=2) == counted
 
 
 def test_cleaning_keeps_the_runs_that_still_matter(db):

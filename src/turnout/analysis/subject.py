@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from turnout import settings
-from turnout.analysis.drawing.outline import groups_around
 from turnout.core import lengths
 from turnout.core.facts import Branch, DagFacts, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.gates import Gate, gates
 from turnout.core.graph import Graph
 from turnout.core.rules import TriggerRule
-from turnout.core.topology import Topology
+from turnout.core.topology import Topology, groups_around
 
 # The ids that a branch returns, or the condition of a short circuit.
 Choice = tuple[str, ...] | bool

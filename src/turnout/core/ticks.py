@@ -36,7 +36,7 @@ class Ticks(Protocol):
     def at_or_before(self, moment: float) -> float: ...
 
 
-class Span(Struct, frozen=True, omit_defaults=True):
+class Delta(Struct, frozen=True, omit_defaults=True):
     """A timedelta, as `seconds`, or a relativedelta, as its arguments. As Ticks, it counts from any moment, in UTC."""
 
     seconds: float = 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from turnout.core.ticks import Cron, Span, Ticks
+from turnout.core.ticks import Cron, Delta, Ticks
 
 # With no start date, a tick still gets its run if it is at most this many seconds ago.
 _SHORTEST_GRACE = 300.0
@@ -52,7 +52,7 @@ class CronTrigger(_Schedule, frozen=True, tag="CronTrigger"):
     """A run at each tick, whose interval reaches back by `covers`."""
 
     cron: Cron
-    covers: Span = Span()
+    covers: Delta = Delta()
     # With no start date: whether the latest past tick gets a run, or for how many seconds after it.
     run_immediately: bool | float = False
 
@@ -62,8 +62,8 @@ class SeveralCrons(_Schedule, frozen=True, tag="SeveralCrons"):
 
 
 class DeltaTrigger(_Schedule, frozen=True, tag="DeltaTrigger"):
-    every: Span
-    covers: Span = Span()
+    every: Delta
+    covers: Delta = Delta()
 
 
 class CronIntervals(_Schedule, frozen=True, tag="CronIntervals"):
@@ -73,7 +73,7 @@ class CronIntervals(_Schedule, frozen=True, tag="CronIntervals"):
 
 
 class DeltaIntervals(_Schedule, frozen=True, tag="DeltaIntervals"):
-    every: Span
+    every: Delta
 
 
 class Events(_Schedule, frozen=True, tag="Events"):

@@ -50,6 +50,18 @@ def invert(edges: Edges) -> dict[str, list[str]]:
     return inverse
 
 
+def groups_around(graph: Graph) -> dict[str | None, tuple[str, ...]]:
+    """For each group, the groups that contain it and the group itself, outermost first."""
+    parents = {group.group_id: group.parent for group in graph.groups}
+    paths: dict[str | None, tuple[str, ...]] = {None: ()}
+    for group_id in parents:
+        path = [group_id]
+        while parent := parents.get(path[-1]):
+            path.append(parent)
+        paths[group_id] = tuple(reversed(path))
+    return paths
+
+
 class Topology:
     """A graph with its look-up tables."""
 

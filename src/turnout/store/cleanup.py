@@ -16,7 +16,7 @@ _FINISHED = [state for state in RunState if state.finished]
 _UNFINISHED = [state for state in RunState if not state.finished]
 
 
-class Kind(StrEnum):
+class HistoryKind(StrEnum):
     """What can be deleted, by Airflow's table names. They are deleted in this order, as each may free the next."""
 
     XCOMS = "xcom"
@@ -34,17 +34,17 @@ class _Deletion(NamedTuple):
     condition: ColumnElement[bool]
 
 
-def count(db: Database, before: float, kinds: Collection[Kind]) -> dict[Kind, int]:
+def count(db: Database, before: float, kinds: Collection[HistoryKind]) -> dict[HistoryKind, int]:
     """How many rows `clean` would delete."""
     return {
         kind: db.execute(select(func.count()).select_from(key.table).where(condition)).scalar_one()
-        for kind, (key, condition) in _deletions(before, kinds, assumed_gone=kinds).items()
+        for kind, (key, condition) in _deletions(before, kinds, dry_run=True).items()
     }
 
 
-def clean(db: Database, before: float, kinds: Collection[Kind], batch_size: int) -> dict[Kind, int]:
+def clean(db: Database, before: float, kinds: Collection[HistoryKind], batch_size: int) -> dict[HistoryKind, int]:
     """Deletes in batches, so it can be interrupted safely. A run's tasks, changes and XComs go with it."""
-    deletions = _deletions(before, kinds, assumed_gone=())
+    deletions = _deletions(before, kinds, dry_run=False)
     return {kind: sum(_delete_in_batches(db, deletion, batch_size)) for kind, deletion in deletions.items()}
 
 
@@ -68,16 +68,16 @@ def _delete_in_batches(db: Database, deletion: _Deletion, size: int) -> Iterator
         time.sleep(time.monotonic() - began)
 
 
-def _deletions(before: float, kinds: Collection[Kind], assumed_gone: Collection[Kind]) -> dict[Kind, _Deletion]:
-    """Rows of the `assumed_gone` kinds count as deleted already, so that a dry run can count what they free."""
+def _deletions(before: float, kinds: Collection[HistoryKind], *, dry_run: bool) -> dict[HistoryKind, _Deletion]:
+    """In a dry run, rows that would be deleted count as gone already, so that the rows they free are counted too."""
     old_run = _is_old_run(before)
-    run_stays = ~old_run if Kind.RUNS in assumed_gone else true()
+    run_stays = ~old_run if dry_run and HistoryKind.RUNS in kinds else true()
     unused_version = and_(
         ~exists().where(runs.c.version_id == versions.c.id, run_stays),
         versions.c.id.not_in(select(tables.dags.c.version_id)),
         versions.c.created_at < before,
     )
-    version_goes = unused_version if Kind.VERSIONS in assumed_gone else false()
+    version_goes = unused_version if dry_run and HistoryKind.VERSIONS in kinds else false()
     used_sources = select(versions.c.source_id).where(~version_goes)
     in_backfill = exists().where(runs.c.backfill_id == backfills.c.id, run_stays)
     deliveries = exists().where(asset_deliveries.c.event == asset_events.c.id)
@@ -85,13 +85,13 @@ def _deletions(before: float, kinds: Collection[Kind], assumed_gone: Collection[
     awaited = deliveries.where(asset_deliveries.c.run.is_(None))
     delivered = deliveries.where(asset_deliveries.c.run == runs.c.id, run_stays)
     deletions = {
-        Kind.XCOMS: _Deletion(xcoms.c.run, exists().where(runs.c.id == xcoms.c.run, old_run)),
-        Kind.RUNS: _Deletion(runs.c.id, old_run),
-        Kind.BACKFILLS: _Deletion(backfills.c.id, and_(backfills.c.created_at < before, ~in_backfill)),
-        Kind.ASSET_EVENTS: _Deletion(asset_events.c.id, and_(asset_events.c.at < before, ~awaited, ~delivered)),
-        Kind.VERSIONS: _Deletion(versions.c.id, unused_version),
-        Kind.SOURCES: _Deletion(sources.c.id, sources.c.id.not_in(used_sources)),
-        Kind.ACTIONS: _Deletion(tables.actions.c.id, tables.actions.c.at < before),
+        HistoryKind.XCOMS: _Deletion(xcoms.c.run, exists().where(runs.c.id == xcoms.c.run, old_run)),
+        HistoryKind.RUNS: _Deletion(runs.c.id, old_run),
+        HistoryKind.BACKFILLS: _Deletion(backfills.c.id, and_(backfills.c.created_at < before, ~in_backfill)),
+        HistoryKind.ASSET_EVENTS: _Deletion(asset_events.c.id, and_(asset_events.c.at < before, ~awaited, ~delivered)),
+        HistoryKind.VERSIONS: _Deletion(versions.c.id, unused_version),
+        HistoryKind.SOURCES: _Deletion(sources.c.id, sources.c.id.not_in(used_sources)),
+        HistoryKind.ACTIONS: _Deletion(tables.actions.c.id, tables.actions.c.at < before),
     }
     return {kind: deletion for kind, deletion in deletions.items() if kind in kinds}
 

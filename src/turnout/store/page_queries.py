@@ -17,20 +17,19 @@ from turnout.store.tables import dag_files, dags, runs, task_notes, tasks, versi
 # Longer lists of ids are not worth sending: the database then reads nearly all rows of the runs anyway.
 _MOST_NAMED = 500
 
-_LATEST_RUNS = (
-    select(runs).where(runs.c.dag_id == bindparam("dag_id")).order_by(runs.c.id.desc()).limit(bindparam("most"))
-)
-_PULSE = select(
+_IS_OF_DAG = runs.c.dag_id == bindparam("dag_id")
+_LATEST_RUNS = select(runs).where(_IS_OF_DAG).order_by(runs.c.id.desc()).limit(bindparam("most"))
+_FINGERPRINT = select(
     changes.NEWEST_ID.scalar_subquery(),
     select(func.max(dags.c.serial)).scalar_subquery(),
     select(func.max(dag_files.c.parsed_at)).scalar_subquery(),
 )
-_PULSE_OF_DAG = select(
+_FINGERPRINT_OF_DAG = select(
     select(dags.c.serial).where(dags.c.dag_id == bindparam("dag_id")).scalar_subquery(),
-    select(func.max(runs.c.id)).where(runs.c.dag_id == bindparam("dag_id")).scalar_subquery(),
+    select(func.max(runs.c.id)).where(_IS_OF_DAG).scalar_subquery(),
 )
 # A range, unlike "is not null", is looked up in the index of owners.
-_UNDER_WAY = runs.c.owner > ""
+_HAS_OWNER = runs.c.owner > ""
 
 
 class TaskCount(NamedTuple):
@@ -57,14 +56,14 @@ def ping(db: Database) -> None:
     db.execute(select(1))
 
 
-def pulse(db: Database) -> tuple[object, ...]:
+def fingerprint(db: Database) -> tuple[object, ...]:
     """Returns a value that changes whenever any state, DAG or file does."""
-    return tuple(db.execute(_PULSE).one())
+    return tuple(db.execute(_FINGERPRINT).one())
 
 
-def pulse_of(db: Database, dag_id: str, run_ids: Collection[int]) -> tuple[object, ...]:
+def fingerprint_of(db: Database, dag_id: str, run_ids: Collection[int]) -> tuple[object, ...]:
     """Returns a value that changes when the DAG or one of these runs does, or when the DAG has a new run."""
-    return *db.execute(_PULSE_OF_DAG, {"dag_id": dag_id}).one(), *changes.newest_ids(db, run_ids)
+    return *db.execute(_FINGERPRINT_OF_DAG, {"dag_id": dag_id}).one(), *changes.newest_ids(db, run_ids)
 
 
 def latest_runs(db: Database, dag_id: str, most: int) -> list[RunRecord]:
@@ -91,14 +90,6 @@ def current_digests(db: Database) -> dict[int, str]:
     return {row.id: row.digest for row in db.execute(query)}
 
 
-def dags_with_runs(db: Database) -> list[str]:
-    """One query that steps along the index from each DAG to the next."""
-    steps = select(func.min(runs.c.dag_id).label("dag_id")).cte(recursive=True)
-    following = select(func.min(runs.c.dag_id)).where(runs.c.dag_id > steps.c.dag_id).scalar_subquery()
-    steps = steps.union_all(select(following).where(steps.c.dag_id.is_not(None)))
-    return list(filter(None, db.execute(select(steps.c.dag_id)).scalars()))
-
-
 def version_made_at(db: Database, version_id: int) -> float:
     return float(db.execute(select(versions.c.created_at).where(versions.c.id == version_id)).scalar_one())
 
@@ -120,14 +111,13 @@ def task_counts(db: Database, run_ids: Collection[int], task_ids: Collection[str
 
 def decisions(db: Database, run_ids: Collection[int], task_ids: Sequence[str]) -> dict[tuple[int, str], Decided]:
     """What branches and short circuits returned, by run and task."""
-    query = select(tasks.c.run, tasks.c.task_id, tasks.c.reason).where(
-        tasks.c.run.in_(run_ids), tasks.c.task_id.in_(task_ids), type_coerce(tasks.c.reason, Text).contains("Decided")
-    )
+    query = select(tasks.c.run, tasks.c.task_id, tasks.c.reason).where(tasks.c.run.in_(run_ids))
+    query = query.where(tasks.c.task_id.in_(task_ids), type_coerce(tasks.c.reason, Text).contains("Decided"))
     return {(row.run, row.task_id): row.reason for row in db.execute(query) if isinstance(row.reason, Decided)}
 
 
 def runs_under_way(db: Database) -> list[tuple[str, RunState, int]]:
-    query = select(runs.c.owner, runs.c.state, runs.c.dag_id, func.count()).where(_UNDER_WAY)
+    query = select(runs.c.owner, runs.c.state, runs.c.dag_id, func.count()).where(_HAS_OWNER)
     rows = db.execute(query.group_by(runs.c.owner, runs.c.state, runs.c.dag_id))
     return [(dag_id, state, count) for _, state, dag_id, count in rows if not state.finished]
 
@@ -137,8 +127,8 @@ def tasks_under_way(db: Database) -> list[tuple[tuple[int, str], Resources | Non
     keys = runs.c.version_id, tasks.c.task_id, tasks.c.claim, tasks.c.state
     begun = [state for state in TaskState if not state.finished and state is not TaskState.PENDING]
     query = select(*keys, func.count()).join_from(runs, tasks).where(tasks.c.state.in_(begun)).group_by(*keys)
-    rows = db.execute(query.where(runs.c.id.in_(select(runs.c.id).where(_UNDER_WAY))))
-    return [((version, task_id), claim, state, count) for version, task_id, claim, state, count in rows]
+    rows = db.execute(query.where(runs.c.id.in_(select(runs.c.id).where(_HAS_OWNER))))
+    return [((version, task_id), resources, state, count) for version, task_id, resources, state, count in rows]
 
 
 def xcom_entries(

@@ -228,7 +228,7 @@ tasks = Table(
     sqlite_with_rowid=False,
 )
 
-_IS_QUEUED = sqlalchemy.text("state = 'queued'")
+_QUEUED = sqlalchemy.text("state = 'queued'")
 # Every change of state, with its reason. With no task_id, it is the run's.
 changes = Table(
     "turnout_changes",
@@ -242,9 +242,7 @@ changes = Table(
     _required("reason", JsonText(Reason)),
     _required("at", Double),
     # This index is small: it has only the clearings of runs, and the tries that were sent to workers.
-    Index(
-        "turnout_changes_queued", "run", "task_id", "map_index", sqlite_where=_IS_QUEUED, postgresql_where=_IS_QUEUED
-    ),
+    Index("turnout_changes_queued", "run", "task_id", "map_index", sqlite_where=_QUEUED, postgresql_where=_QUEUED),
 )
 
 xcoms = Table(

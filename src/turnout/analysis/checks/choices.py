@@ -19,12 +19,11 @@ def chosen_but_skipped(context: CheckContext) -> Iterator[Finding]:
         if verdict(spec.rule, TaskState.SUCCESS) is not RUN or child in context.explained:
             continue
         # A second branch may skip the task on purpose, so that is reported only if the task can never run.
-        is_hopeless = not logic.possible([prover.ordinary, task.runs])
-        parents = spec.upstream if is_hopeless else _parents_below(context, branch, child)
+        never_runs = not logic.possible([prover.ordinary, task.runs])
+        parents = spec.upstream if never_runs else _parents_below(context, branch, child)
         by_parent = logic.both(logic.any(map(prover.is_skipped, parents)), -task.is_forced)
-        is_stopped = logic.both(
-            prover.is_skipped(child), logic.either(by_parent, task.is_forced) if is_hopeless else by_parent
-        )
+        cause = logic.either(by_parent, task.is_forced) if never_runs else by_parent
+        is_stopped = logic.both(prover.is_skipped(child), cause)
         run = context.simulate([prover.ordinary, _chooses(context, branch, child), is_stopped], [child], naming=branch)
         if not run or run.ran(child) or not (reason := run.first(child).reason):
             continue

@@ -4,8 +4,8 @@ from contextlib import closing
 
 from turnout.analysis.checks import choices, failures, inputs, joins, never, notes, overrides, races, targets
 from turnout.analysis.checks.context import CheckContext
-from turnout.analysis.checks.finding import Finding, Report, Severity
-from turnout.analysis.checks.silencing import Silencer
+from turnout.analysis.checks.finding import CheckResult, Finding, Severity
+from turnout.analysis.checks.ignore_comments import IgnoreComments
 from turnout.analysis.proof.logic import Logic
 from turnout.analysis.proof.prover import Prover
 from turnout.analysis.subject import Subject
@@ -28,7 +28,7 @@ _CHECKS = (
 )
 
 
-def check(subject: Subject, silencer: Silencer | None = None) -> Report:
+def check(subject: Subject, comments: IgnoreComments | None = None) -> CheckResult:
     findings = [
         *notes.dialect_differences(subject),
         *notes.ignored_arguments(subject),
@@ -42,8 +42,8 @@ def check(subject: Subject, silencer: Silencer | None = None) -> Report:
             never_runs = context.prover.never_runs
             findings += [finding for find in _CHECKS for finding in find(context)]
             limits = _limits(context)
-    kept = [each for each in findings if not (silencer and silencer.silences(subject, each))]
-    return Report(tuple(sorted(kept, key=_rank)), never_runs, tuple(limits))
+    kept = [each for each in findings if not (comments and comments.silences(subject, each))]
+    return CheckResult(tuple(sorted(kept, key=_rank)), never_runs, tuple(limits))
 
 
 def _limits(context: CheckContext) -> list[str]:

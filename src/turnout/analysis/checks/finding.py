@@ -48,7 +48,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckResult:
     findings: tuple[Finding, ...]
     never_runs: tuple[str, ...] = ()
     # What was left out or only approximated, in words.

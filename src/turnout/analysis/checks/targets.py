@@ -24,7 +24,7 @@ def bad_targets(context: CheckContext) -> Iterator[Finding]:
             continue
         wrong = {name: _diagnose(subject, branch, name) for name in _wrong_names(subject, branch, result)}
         if wrong and (not result.may_be_dead or any(meant for _, meant in wrong.values())):
-            yield from _finding(context, branch, result, wrong)
+            yield _finding(context, branch, result, wrong)
 
 
 def _wrong_names(subject: Subject, branch: str, result: Returned) -> list[str]:
@@ -46,9 +46,7 @@ def _diagnose(subject: Subject, branch: str, name: str) -> tuple[str, str | None
     return "is not a task of this DAG", next(iter(close), None)
 
 
-def _finding(
-    context: CheckContext, branch: str, result: Returned, wrong: dict[str, tuple[str, str | None]]
-) -> Iterator[Finding]:
+def _finding(context: CheckContext, branch: str, result: Returned, wrong: dict[str, tuple[str, str | None]]) -> Finding:
     subject, prover, children = context.subject, context.prover, context.topology.downstream[branch]
     reaching = prover.scenario([prover.as_read, prover.tasks[branch].runs], [branch], wanted=[prover.no_race])
     faults = ", and ".join(f"{name!r}, which {fault}" for name, (fault, _) in wrong.items())
@@ -72,7 +70,7 @@ def _finding(
         fix = fixes.first_that_works([candidate], lambda run: run.states(branch) == {TaskState.SUCCESS}, [branch])
     unexplained = [] if branch in context.never_runs else [each for each in children if each not in context.explained]
     stranded = [child for child in unexplained if child in context.never_runs]
-    yield Finding(
+    return Finding(
         Code.BAD_BRANCH_TARGET,
         Severity.ERROR if fails else Severity.WARNING,
         branch,

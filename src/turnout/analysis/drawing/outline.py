@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turnout.core.graph import Graph, Role, TaskSpec
 from turnout.core.rules import TriggerRule
+from turnout.core.topology import groups_around
 
 # A larger DAG is first shown with its groups folded.
 _MOST_UNFOLDED = 60
@@ -45,18 +46,6 @@ def folded_at_first(graph: Graph) -> set[str]:
     return {group.group_id for group in graph.groups} if len(graph.tasks) > _MOST_UNFOLDED else set()
 
 
-def groups_around(graph: Graph) -> dict[str | None, tuple[str, ...]]:
-    """For each group, the groups that contain it and the group itself, outermost first."""
-    parents = {group.group_id: group.parent for group in graph.groups}
-    paths: dict[str | None, tuple[str, ...]] = {None: ()}
-    for group_id in parents:
-        path = [group_id]
-        while parent := parents.get(path[-1]):
-            path.append(parent)
-        paths[group_id] = tuple(reversed(path))
-    return paths
-
-
 def short_name(name: str, group: str | None) -> str:
     return name.removeprefix(f"{group}.") if group else name
 
@@ -73,10 +62,7 @@ def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
     for task in graph.tasks:
         fold = next((group for group in paths[task.group] if group in folded), None)
         members[fold or task.task_id, fold is not None].append(task)
-    boxes = [
-        _folded(name, tasks, paths[name]) if is_group else _task(tasks[0])
-        for (name, is_group), tasks in members.items()
-    ]
+    boxes = [_folded(name, tasks, paths[name]) if fold else _task(tasks[0]) for (name, fold), tasks in members.items()]
     place = {task_id: number for number, box in enumerate(boxes) for task_id in box.task_ids}
     joined: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
     for task in graph.tasks:

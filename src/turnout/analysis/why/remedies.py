@@ -35,9 +35,7 @@ def for_tasks(evidence: Evidence, instances: Sequence[TaskInstanceRecord]) -> tu
 def for_run(evidence: Evidence) -> tuple[str, ...]:
     hides = evidence.state is RunState.SUCCESS and any(each.state is TaskState.FAILED for each in evidence.table)
     # Nobody asked about these tasks, so only a skip that is unlikely to be meant gets a fix.
-    suspects = {
-        each.task_id: each for each in evidence.table if _is_join(evidence, each) or _is_overridden(evidence, each)
-    }
+    suspects = {ti.task_id: ti for ti in evidence.table if _is_join(evidence, ti) or _is_overridden(evidence, ti)}
     if not (hides or suspects) or not (run := _replay(evidence, ())):
         return ()
     found = [_against_skip(evidence, run, each, was_asked=False) for each in list(suspects.values())[:_MOST_TRIED]]

@@ -10,7 +10,7 @@ from turnout.cli.render import output
 from turnout.core.errors import listing
 from turnout.operations.admin import maintenance
 from turnout.store import cleanup
-from turnout.store.cleanup import Kind
+from turnout.store.cleanup import HistoryKind
 from turnout.store.db.database import Database
 
 
@@ -76,7 +76,7 @@ def copy_to(url: str, form: str) -> None:
 
 @db.command()
 @click.option("--clean-before-timestamp", "date", type=options.DATE, required=True, help="Keep what ended since then.")
-@click.option("-t", "--tables", default=",".join(Kind), show_default=True, help="Separated by commas.")
+@click.option("-t", "--tables", default=",".join(HistoryKind), show_default=True, help="Separated by commas.")
 @click.option("--dry-run", is_flag=True, help="Only count.")
 @click.option("--batch-size", type=click.IntRange(1, 10**6), default=100, help="How many runs in one transaction.")
 @options.yes
@@ -100,6 +100,6 @@ def clean(date: datetime, tables: str, dry_run: bool, batch_size: int, yes: bool
     output.show([{"table": kind, "rows": count} for kind, count in counts.items()], form)
 
 
-def _confirm_cleaning(counts: dict[Kind, int]) -> None:
+def _confirm_cleaning(counts: dict[HistoryKind, int]) -> None:
     if rows := [f"{count:,} of {kind}" for kind, count in counts.items() if count]:
         output.confirm(f"Delete these rows for good: {listing(rows, most=len(rows))}?")

@@ -8,11 +8,11 @@ from turnout.control import owners
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.records import SCHEDULER
 from turnout.store import cleanup, ownership, transfer
-from turnout.store.cleanup import Kind
+from turnout.store.cleanup import HistoryKind
 from turnout.store.db import address
 from turnout.store.db.database import Database, DatabaseUnavailable
 
-_ALIASES = {"dataset_event": Kind.ASSET_EVENTS, "serialized_dag": Kind.VERSIONS}
+_ALIASES = {"dataset_event": HistoryKind.ASSET_EVENTS, "serialized_dag": HistoryKind.VERSIONS}
 # Airflow's tables whose rows are, here, part of a run.
 _PARTS_OF_RUNS = ("task_instance", "task_instance_history", "task_reschedule", "task_fail", "trigger")
 _ABSENT = (
@@ -62,16 +62,17 @@ def _exclusive_use(db: Database) -> Iterator[None]:
         yield
 
 
-def kinds_to_clean(names: Iterable[str]) -> tuple[set[Kind], list[str]]:
+def kinds_to_clean(names: Iterable[str]) -> tuple[set[HistoryKind], list[str]]:
     """Maps Airflow's table names to kinds of rows. Also returns a remark on each table that cannot be cleaned."""
-    known, wanted = {kind.value: kind for kind in Kind} | _ALIASES, list(names)
+    known, wanted = {kind.value: kind for kind in HistoryKind} | _ALIASES, list(names)
     kinds, remarks = {known[name] for name in wanted if name in known}, []
     for name in wanted:
         if name in _ABSENT:
             remarks.append(f"Turnout keeps no history in {name}.")
         elif name not in (*known, *_PARTS_OF_RUNS):
-            hint = did_you_mean(name, [*known, *_PARTS_OF_RUNS]) or f" There are {listing(list(Kind), most=len(Kind))}."
+            choices = f" There are {listing(list(HistoryKind), most=len(HistoryKind))}."
+            hint = did_you_mean(name, [*known, *_PARTS_OF_RUNS]) or choices
             raise UserError(f"There is no table {name!r}.{hint}")
-        elif name in _PARTS_OF_RUNS and Kind.RUNS not in kinds:
-            remarks.append(f"The rows of {name} go only with their run. Add {Kind.RUNS} to --tables.")
+        elif name in _PARTS_OF_RUNS and HistoryKind.RUNS not in kinds:
+            remarks.append(f"The rows of {name} go only with their run. Add {HistoryKind.RUNS} to --tables.")
     return kinds, remarks

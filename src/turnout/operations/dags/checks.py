@@ -7,8 +7,8 @@ from pathlib import Path
 
 from turnout import dag_folder
 from turnout.analysis.checks import everything
-from turnout.analysis.checks.finding import Code, Finding, Report
-from turnout.analysis.checks.silencing import Silencer
+from turnout.analysis.checks.finding import CheckResult, Code, Finding
+from turnout.analysis.checks.ignore_comments import IgnoreComments
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.subject import Subject
 from turnout.core.errors import UserError
@@ -28,7 +28,7 @@ def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "Checke
         except UserError:
             return ""
 
-    return CheckedDag(file.path, subject.graph, everything.check(subject, Silencer(text_of)), has_siblings)
+    return CheckedDag(file.path, subject.graph, everything.check(subject, IgnoreComments(text_of)), has_siblings)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class CheckedDag:
 
     path: str
     graph: Graph
-    report: Report
+    report: CheckResult
     # Whether the DAG's file defines other DAGs too, so that a suggested command must name this one.
     has_siblings: bool
 

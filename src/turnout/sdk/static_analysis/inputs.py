@@ -16,7 +16,7 @@ _TEMPLATE_PULL_BY_KEY = re.compile(r"""xcom_pull\(\s*key\s*=\s*['"][^'"]*['"]\s*
 _TEMPLATE_GUARD = re.compile(r"\b(or|if|default)\b")
 
 
-class Usage(NamedTuple):
+class InputUsage(NamedTuple):
     """How one function uses its arguments and the XComs that it pulls."""
 
     # The names that it tests, or declares as optional.
@@ -27,12 +27,12 @@ class Usage(NamedTuple):
     pulls: tuple[Pull, ...] = ()
 
 
-def usage(function: object) -> Usage | None:
+def usage(function: object) -> InputUsage | None:
     source = source_of(function)
     return _usage(source) if source else None
 
 
-def of_arguments(arguments: Mapping[str, object], used: Usage | None) -> Iterator[Input]:
+def of_arguments(arguments: Mapping[str, object], used: InputUsage | None) -> Iterator[Input]:
     """Yields the inputs among a function's arguments. If the function cannot be read, they all count as optional."""
     sources = {name: list(template_fields.references([value])) for name, value in arguments.items()}
     # A function that tests one input for None is assumed to use the others only when they are present.
@@ -50,7 +50,7 @@ def of_templates(texts: list[str]) -> tuple[list[Input], list[Pull]]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _usage(source: FunctionSource) -> Usage:
+def _usage(source: FunctionSource) -> InputUsage:
     nodes = list(ast.walk(source.node))
     tested = {id(part): part for node in nodes for test in _tests(node) for part in _operands(test)}
     guarded = {part.id for part in tested.values() if isinstance(part, ast.Name)} | set(_optional_parameters(source))
@@ -79,7 +79,7 @@ def _usage(source: FunctionSource) -> Usage:
             case ast.List(items) | ast.Tuple(items) if len(items) > 1:
                 ids = tuple(str(item.value) for item in items if isinstance(item, ast.Constant))
                 pulls += [Pull(ids, source.place(node))] if ids else []
-    return Usage(frozenset(guarded), filters, tuple(inputs), tuple(pulls))
+    return InputUsage(frozenset(guarded), filters, tuple(inputs), tuple(pulls))
 
 
 def _tests(node: ast.AST) -> list[ast.expr]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from turnout.core import timetables
 from turnout.core.errors import did_you_mean
-from turnout.core.ticks import PRESETS, Cron, Span, Ticks
+from turnout.core.ticks import PRESETS, Cron, Delta, Ticks
 from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowTimetableInvalid
 from turnout.sdk.timetables import units
@@ -102,7 +102,7 @@ class DeltaMixin(PeriodicTimetable):
     def __init__(self, delta: Any) -> None:
         self._delta = delta
 
-    def _own_ticks(self) -> Span:
+    def _own_ticks(self) -> Delta:
         return units.span(self._delta)
 
     def validate(self) -> None:

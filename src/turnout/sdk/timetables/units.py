@@ -5,7 +5,7 @@ from datetime import timedelta, tzinfo
 from typing import Any
 
 from turnout.core.errors import did_you_mean
-from turnout.core.ticks import Span, Zone, time_zone
+from turnout.core.ticks import Delta, Zone, time_zone
 
 _RELATIVE = ("years", "months", "days", "leapdays", "hours", "minutes", "seconds", "microseconds")
 _ABSOLUTE = ("year", "month", "day", "hour", "minute", "second", "microsecond")
@@ -45,16 +45,16 @@ def is_delta(value: object) -> bool:
     return isinstance(value, timedelta) or (module is not None and isinstance(value, module.relativedelta))
 
 
-def span(delta: Any) -> Span:
+def span(delta: Any) -> Delta:
     if not is_delta(delta):
         raise TypeError(f"{delta!r} is not a length of time. Use a timedelta or a relativedelta.")
     if isinstance(delta, timedelta):
         # Pendulum's Duration is a timedelta that may count in months.
         months = 12 * getattr(delta, "years", 0) + getattr(delta, "months", 0)
         if not months:
-            return Span(delta.total_seconds())
+            return Delta(delta.total_seconds())
         rest = delta - type(delta)(years=delta.years, months=delta.months)  # type: ignore[attr-defined, call-arg]
-        return Span(calendar={"months": months, "seconds": rest.total_seconds()})
+        return Delta(calendar={"months": months, "seconds": rest.total_seconds()})
     calendar = {name: getattr(delta, name) for name in _RELATIVE if getattr(delta, name)}
     calendar |= {name: getattr(delta, name) for name in _ABSOLUTE if getattr(delta, name) is not None}
-    return Span(calendar=calendar, weekday=(delta.weekday.weekday, delta.weekday.n) if delta.weekday else None)
+    return Delta(calendar=calendar, weekday=(delta.weekday.weekday, delta.weekday.n) if delta.weekday else None)

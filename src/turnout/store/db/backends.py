@@ -17,7 +17,7 @@ _LOCK_WAIT_SECONDS = 10
 _OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "poolclass": sqlalchemy.NullPool}
 
 
-class Sqlite:
+class SqliteBackend:
     begin = "BEGIN IMMEDIATE"
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Sqlite:
             os.close(folder)
 
 
-class Postgres:
+class PostgresBackend:
     # One lock for all writers, as in SQLite, so that the same code is right on both.
     begin = f"BEGIN; SELECT pg_advisory_xact_lock({int.from_bytes(b'turnout')})"
 

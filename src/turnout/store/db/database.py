@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from turnout.core.errors import UserError
 from turnout.store import tables
 from turnout.store.db import address
-from turnout.store.db.backends import Postgres, Sqlite
+from turnout.store.db.backends import PostgresBackend, SqliteBackend
 from turnout.store.db.prepared import Prepared
 
 
@@ -39,7 +39,7 @@ class Database:
 
     def __init__(self, postgres_url: str | None = None) -> None:
         url = postgres_url or address.postgres_url()
-        self._backend = Postgres(url) if url else Sqlite()
+        self._backend = PostgresBackend(url) if url else SqliteBackend()
         self.name = self._backend.name
         # Whether other machines may be using it.
         self.is_shared = url is not None

@@ -48,7 +48,7 @@ async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
     """It is 200 even if something is unhealthy. The scheduler does the work of all three services."""
 
     def has_scheduler(db: Database) -> bool:
-        page_queries.pulse(db)
+        page_queries.fingerprint(db)
         return owners.is_scheduler_healthy()
 
     try:

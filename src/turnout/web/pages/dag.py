@@ -4,7 +4,7 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from turnout.analysis.checks.finding import Report
+from turnout.analysis.checks.finding import CheckResult
 from turnout.core.errors import UserError
 from turnout.core.graph import Graph
 from turnout.operations.dags import stored
@@ -64,7 +64,7 @@ def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
     try:
         report, error = shared.inspect(db, version)[1].report, None
     except UserError as failure:
-        report, error = Report(()), str(failure)
+        report, error = CheckResult(()), str(failure)
     dag = heading.of_dag(request, db, dag_id)
     return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link)
 

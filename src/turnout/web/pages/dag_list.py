@@ -51,7 +51,7 @@ def dag_list(
     found = list(filter(matches, active)) if words or tag else active
     shown = [dag for dag in found if show in kinds_of(dag)]
     known = {dag.dag_id for dag in active}
-    others = [each for each in page_queries.dags_with_runs(db) if each not in known and q.casefold() in each.casefold()]
+    others = [each for each in runs.dag_ids(db) if each not in known and q.casefold() in each.casefold()]
     errors = [file for file in files.values() if file.error]
     return page(
         request,

@@ -10,6 +10,7 @@ from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
 from turnout.core import reasons
 from turnout.core.graph import Graph
+from turnout.core.topology import groups_around
 from turnout.web.pages import links
 
 Toggled = Annotated[list[str] | None, Query(alias="toggle")]
@@ -27,7 +28,7 @@ def search_redirect(request: Request, graph: Graph) -> str | None:
 class Folding:
     def __init__(self, request: Request, graph: Graph, toggled: list[str] | None, selected: str | None = None) -> None:
         self._request, self._graph, self._selected = request, graph, selected
-        self.ways = outline.groups_around(graph)
+        self.ways = groups_around(graph)
         self._at_first = outline.folded_at_first(graph)
         self._around_selected = {
             way for task in graph.tasks if task.task_id == selected for way in self.ways[task.group]

@@ -92,12 +92,12 @@ def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStam
     has_scheduler = owners.is_alive(SCHEDULER)
     parts: list[object] = [has_scheduler]
     if watched.dag is None:
-        parts += [page_queries.pulse(db), shared.inspector.done]
+        parts += [page_queries.fingerprint(db), shared.inspector.done]
     elif watched.run is None:
         latest = page_queries.latest_runs(db, watched.dag, RUNS_IN_VIEW)
-        parts += [page_queries.pulse_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
+        parts += [page_queries.fingerprint_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
     elif run := runs.get(db, watched.dag, watched.run):
-        parts += [page_queries.pulse_of(db, watched.dag, [run.id]), run.note]
+        parts += [page_queries.fingerprint_of(db, watched.dag, [run.id]), run.note]
         if watched.log_of and (task := runs.instance(db, run.id, TaskKey(watched.log_of, watched.map_index))):
             with contextlib.suppress(NotFound), task_logs.open_log(run, task.key, task.try_number, db) as log:
                 parts.append(log_reader.size_of(log))

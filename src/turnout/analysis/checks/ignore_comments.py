@@ -14,7 +14,7 @@ from turnout.core.graph import Location
 _COMMENT = re.compile(r"#\s*turnout:\s*ignore\[([^\]]*)\]")
 
 
-class Silencer:
+class IgnoreComments:
     def __init__(self, text_of: Callable[[str], str]) -> None:
         self._text_of = text_of
         self._files: dict[str, dict[int, set[str]]] = {}
