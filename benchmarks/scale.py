@@ -26,7 +26,7 @@ with DAG("sensors"):
 
 
 def with_peak_memory(workload: str, size: int) -> tuple[float, float]:
-    """Milliseconds a task, and the most megabytes that the scheduler and the host each had, together."""
+    """Milliseconds a task, and the most megabytes that the scheduler and the DAG process each had, together."""
     with fresh_home() as env, open(f"{env['AIRFLOW_HOME']}/out", "w+") as out:
         env |= {"WORKLOAD_SIZE": str(size), "AIRFLOW__CORE__MAX_MAP_LENGTH": str(size)}
         env["AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"] = "0"
@@ -34,8 +34,8 @@ def with_peak_memory(workload: str, size: int) -> tuple[float, float]:
         process, peak = psutil.Popen(command, env=env, stdout=out, stderr=subprocess.DEVNULL), 0
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
-                hosts = [host for base in process.children() for host in base.children()]
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *hosts)))
+                dag_processes = [each for fork_server in process.children() for each in fork_server.children()]
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *dag_processes)))
             time.sleep(0.5)
         out.seek(0)
         tasks = json.load(out)["tasks"]

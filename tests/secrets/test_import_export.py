@@ -76,11 +76,11 @@ def test_every_format_as_windows_saves_it(tmp_path, ending, encoding):
 def test_a_fault_is_named_without_quoting_a_secret(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
 
-    with pytest.raises(UserError) as refusal:
+    with pytest.raises(UserError) as raised:
         files.read_connections(tmp_path / name)
 
-    assert cause in str(refusal.value)
-    assert "hunter-two" not in str(refusal.value)
+    assert cause in str(raised.value)
+    assert "hunter-two" not in str(raised.value)
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,15 @@ import pytest
 
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
-from turnout.core.records import DagFile, RunRecord
+from turnout.core.lease_info import SchedulerInfo
+from turnout.core.records import SCHEDULER, DagFile, RunRecord
 from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import PullXComs, PushXCom, SetVariable
 from turnout.core.topology import Topology
 from turnout.secrets.connections import ConnectionRecord
-from turnout.store import changes, connections, dags, runs, variables, versions, xcoms
+from turnout.store import changes, connections, dags, ownership, runs, variables, versions, xcoms
+from turnout.store.cluster import leases
 from turnout.store.dags import FileRecord
 from turnout.store.db.database import Database
 from turnout.store.write_batch import WriteBatch
@@ -31,14 +33,14 @@ def add_run(db, dag_id="d", run_id="r", at=MICROSECOND):
     return run
 
 
-def test_a_run_reads_back_as_the_journal_wrote_it(db):
-    record, core, journal = add_run(db), RunStateMachine(Topology(GRAPH)), WriteBatch(db)
+def test_a_run_reads_back_as_the_batch_wrote_it(db):
+    record, core, batch = add_run(db), RunStateMachine(Topology(GRAPH)), WriteBatch(db)
     failure = events.Failed(reasons.Raised("Error", "nul \0, percent %s, quote ', and 🚂"))
     recorded = []
     for event in (events.Begin(), events.Admit(TaskKey("b")), events.Ended(TaskKey("b"), 1, failure)):
-        journal.record(record, step := core.apply(event, MICROSECOND))
-        journal.push_xcom(record.id, TaskKey("b"), "key", f'"{len(recorded)}"', MICROSECOND)
-        journal.commit()
+        batch.record(record, step := core.apply(event, MICROSECOND))
+        batch.push_xcom(record.id, TaskKey("b"), "key", f'"{len(recorded)}"', MICROSECOND)
+        batch.commit()
         last, recorded = len(recorded), recorded + step.changes
 
     assert runs.find(db, "d", at=MICROSECOND) == [record]
@@ -60,9 +62,9 @@ def test_prior_dates_give_the_latest_value_of_each_task(db):
 
 
 def test_deleting_a_run_takes_all_of_it_and_never_frees_its_id(db):
-    record, journal = add_run(db), WriteBatch(db)
-    journal.record(record, RunStateMachine(Topology(GRAPH)).apply(events.Begin(), 0))
-    journal.commit()
+    record, batch = add_run(db), WriteBatch(db)
+    batch.record(record, RunStateMachine(Topology(GRAPH)).apply(events.Begin(), 0))
+    batch.commit()
     runs.delete(db, [record.id])
     assert (runs.instances(db, record.id), changes.of_run(db, record.id)) == ([], [])
     assert add_run(db).id > record.id
@@ -119,3 +121,32 @@ def test_what_a_transaction_reads_holds_until_its_commit(each_database):
         list(threads.map(count_up, range(4)))
     with Database() as db:
         assert variables.get(db, "n") == "40"
+
+
+def test_a_cursor_sees_each_change_once(db):
+    add_run(db, run_id="before")
+    cursor, counts = changes.since(db, None)
+    assert counts == {}
+    add_run(db, run_id="one"), add_run(db, run_id="two")
+    cursor, counts = changes.since(db, cursor)
+    assert counts == {(True, "queued"): 2}
+    assert changes.since(db, cursor) == (cursor, {})
+
+
+def test_owners_are_listed_once_each(db):
+    for number, owner in enumerate([None, "scheduler-1-a", SCHEDULER, "run-2-b", SCHEDULER]):
+        runs.update(db, add_run(db, run_id=str(number)), owner=owner)
+    assert ownership.owners(db) == ["run-2-b", SCHEDULER, "scheduler-1-a"]
+
+
+@pytest.mark.parametrize("each_database", ["postgres"], indirect=True)
+def test_leases_are_found_by_kind_or_by_name(db):
+    names = ["run-1-a", "scheduler-1-a", "scheduler-2-b"]
+    for name in names:
+        leases.take(db, name, SchedulerInfo("here"), 60)
+
+    def found(owner):
+        return sorted(lease.owner for lease in leases.find(db, owner))
+
+    assert (found(None), found(SCHEDULER), found("scheduler-1-a")) == (names, names[1:], names[1:2])
+    assert sorted(leases.of_schedulers(db)) == names[1:]

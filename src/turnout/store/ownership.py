@@ -26,7 +26,7 @@ class RunQueue(NamedTuple):
 
 
 def owners(db: Database) -> list[str]:
-    return stored_runs.distinct_values(db, runs.c.owner)
+    return list(db.execute(stored_runs.distinct_values(runs.c.owner)).scalars())
 
 
 def held_by(db: Database, owner: str) -> list[RunRecord]:

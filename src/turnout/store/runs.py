@@ -1,6 +1,7 @@
 """Runs and their tasks."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 from msgspec import structs
@@ -87,15 +88,16 @@ def delete(db: Database, ids: Collection[int]) -> int:
 
 def dag_ids(db: Database) -> list[str]:
     """The ids of all DAGs that have a run, whether or not they are in the DAGs folder."""
-    return distinct_values(db, runs.c.dag_id)
+    return list(db.execute(distinct_values(runs.c.dag_id)).scalars())
 
 
-def distinct_values(db: Database, column: Column[str]) -> list[str]:
-    """Steps along the column's index from each value to the next, since DISTINCT would read every run."""
+@cache
+def distinct_values(column: Column[str]) -> Select[Any]:
+    """A query that steps along the column's index from value to value, since DISTINCT would read every run."""
     steps = select(func.min(column).label("value")).where(column > "").cte(recursive=True)
     following = select(func.min(column)).where(column > steps.c.value).scalar_subquery()
     steps = steps.union_all(select(following).where(steps.c.value.is_not(None)))
-    return list(filter(None, db.execute(select(steps.c.value)).scalars()))
+    return select(steps.c.value).where(steps.c.value.is_not(None))
 
 
 def instance(db: Database, run: int, key: TaskKey) -> TaskInstanceRecord | None:
