@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -36,8 +37,6 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]  # Older releases of C
 
 
 def _pattern(text: str) -> object:
-    import re
-
     try:
         return re.compile(text)
     except re.error as error:

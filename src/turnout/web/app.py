@@ -23,7 +23,7 @@ def create(shared: AppState) -> FastAPI:
         openapi_url=None,
         redirect_slashes=False,
     )
-    app.state.shared = shared
+    app.state.shared, app.state.authenticator = shared, access.Authenticator(shared)
     private = APIRouter(dependencies=[access.LOGIN])
     private.add_api_route("/openapi.json", lambda: JsonReply(app.openapi()), include_in_schema=False)
     for router in (*api.PRIVATE, *pages.PRIVATE):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
@@ -12,8 +12,6 @@ from turnout.operations.dags.inspector import Inspection, Inspector
 from turnout.store import page_queries, versions
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.versions import Version
-from turnout.web.auth.throttle import Throttle
-from turnout.web.auth.tokens import Tokens
 from turnout.web.metrics import Metrics
 
 T = TypeVar("T")
@@ -26,10 +24,6 @@ _MOST_TAGGED = 50_000
 
 class AppState:
     def __init__(self) -> None:
-        self.tokens = Tokens()
-        self.throttle = Throttle()
-        # One password is checked at a time: the throttle then counts exactly, and a flood takes bounded memory.
-        self.login_turn = asyncio.Lock()
         self.inspector = Inspector()
         self.metrics = Metrics()
         # Streams end when this is set. Otherwise, the server's shutdown would wait for them.
@@ -81,9 +75,12 @@ def _drop_if_broken(db: Database) -> None:
         page_queries.ping(db)
 
 
+def state_of(request: Request) -> AppState:
+    return cast(AppState, request.app.state.shared)
+
+
 async def _shared(request: Request) -> AppState:
-    shared: AppState = request.app.state.shared
-    return shared
+    return state_of(request)
 
 
 Shared = Annotated[AppState, Depends(_shared)]

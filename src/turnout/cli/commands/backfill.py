@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 import click
@@ -16,11 +17,12 @@ from turnout.core.records import SCHEDULER, Backfill, iso
 from turnout.core.states import RunState
 from turnout.operations.actor import Actor
 from turnout.operations.backfills import queued
-from turnout.operations.dags import lookup
+from turnout.operations.dags import lookup, stored
 from turnout.operations.workspace import Workspace
 from turnout.store import backfills, versions
 from turnout.store.db.database import Database
 
+_find = partial(stored.backfill, hint=" See: turnout backfill list")
 backfill_id = click.argument("backfill_id", metavar="ID", type=click.IntRange(1, 2**31 - 1))
 
 
@@ -126,7 +128,7 @@ def list_backfills(dag_id: str | None, form: str) -> None:
 def pause(backfill_id: int) -> None:
     """Begin no more of its runs."""
     with Database() as db:
-        queued.set_paused(Actor.command_line(), db, queued.find(db, backfill_id), True)
+        queued.set_paused(Actor.command_line(), db, _find(db, backfill_id), True)
 
 
 @backfill.command()
@@ -134,7 +136,7 @@ def pause(backfill_id: int) -> None:
 def unpause(backfill_id: int) -> None:
     """Go on with it."""
     with Database() as db:
-        queued.set_paused(Actor.command_line(), db, queued.find(db, backfill_id), False)
+        queued.set_paused(Actor.command_line(), db, _find(db, backfill_id), False)
 
 
 @backfill.command()
@@ -142,4 +144,4 @@ def unpause(backfill_id: int) -> None:
 def cancel(backfill_id: int) -> None:
     """Fail those of its runs that have not begun."""
     with Database() as db:
-        click.echo(f"Cancelled {queued.cancel(Actor.command_line(), db, queued.find(db, backfill_id))} run(s).")
+        click.echo(f"Cancelled {queued.cancel(Actor.command_line(), db, _find(db, backfill_id))} run(s).")

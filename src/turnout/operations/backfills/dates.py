@@ -30,7 +30,8 @@ def plans(workspace: Workspace, version: Version, since: float, until: float, *,
         raise UserError(f"{graph.dag_id} cannot be filled backwards, since tasks of it depend on their past.")
     now = time.time()
     work = AskTimetable(dag_id=graph.dag_id, most=most + 1, window=Window(since, min(until, now), True))
-    found = [plan for plan in timetables.ask(workspace, graph, version.file, work).plans if plan.run_after <= now]
+    planned = timetables.evaluate(workspace, graph, version.file, work).plans
+    found = [plan for plan in planned if plan.run_after <= now]
     if len(found) > most:
         raise UserError(f"That is more than {most:,} runs. Split the range, or raise [turnout] max_backfill_runs.")
     if not found:

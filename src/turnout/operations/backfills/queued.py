@@ -62,12 +62,6 @@ def create(actor: Actor, db: Database, version: Version, backfill: Backfill, pla
     owners.wake(SCHEDULER)
 
 
-def find(db: Database, backfill_id: int) -> Backfill:
-    if not (backfill := backfills.get(db, backfill_id)):
-        raise UserError(f"There is no backfill {backfill_id}. See: turnout backfill list")
-    return backfill
-
-
 def is_active(db: Database, backfill: Backfill) -> bool:
     return any(count for state, count in backfills.progress(db, backfill.id).items() if not state.finished)
 

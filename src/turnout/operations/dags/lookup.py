@@ -141,10 +141,8 @@ def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
     recent = [run.run_id for run in runs.find(db, dag_id, limit=_RUNS_TO_SUGGEST_FROM)]
     if not recent:
         return UserError(f"{dag_id} has no runs yet.")
-    hint = did_you_mean(name, recent, closeness=0.8)
-    return UserError(
-        f"{dag_id} has no run with the id or logical date {name!r}.{hint} Its latest: {listing(recent[:3])}."
-    )
+    hint, latest = did_you_mean(name, recent, closeness=0.8), listing(recent[:3])
+    return UserError(f"{dag_id} has no run with the id or logical date {name!r}.{hint} Its latest: {latest}.")
 
 
 def _not_in_folder(db: Database, dag_id: str, known: list[str]) -> UserError:

@@ -1,13 +1,13 @@
-"""Finding DAGs, runs and tasks by name in the database. Unlike `lookup`, it never reads the DAGs folder."""
+"""Finding DAGs, runs, tasks and backfills in the database. Unlike `lookup`, it never reads the DAGs folder."""
 
 from collections.abc import Iterable
 
 from turnout.core.errors import NotFound, did_you_mean
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph, TaskSpec
-from turnout.core.records import RunRecord
+from turnout.core.records import Backfill, RunRecord
 from turnout.core.states import UNMAPPED, TaskKey
-from turnout.store import dags, runs, versions
+from turnout.store import backfills, dags, runs, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
@@ -68,6 +68,12 @@ def task(db: Database, of: RunRecord, task_id: str, map_index: int, option: str 
     if last.map_index == UNMAPPED:
         raise NotFound(f"{task_id} has no indexes in this run. Leave out {option}.")
     raise NotFound(f"{task_id} is mapped. Give {option}, from 0 to {last.map_index}.")
+
+
+def backfill(db: Database, backfill_id: int, hint: str = "") -> Backfill:
+    if not (found := backfills.get(db, backfill_id)):
+        raise NotFound(f"There is no backfill {backfill_id}.{hint}")
+    return found
 
 
 def _no_such_task(place: str, task_id: str, known: Iterable[str]) -> NotFound:

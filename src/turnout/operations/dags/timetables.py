@@ -11,17 +11,17 @@ from turnout.store import versions
 from turnout.store.dags import DagRecord
 
 
-def ask(workspace: Workspace, graph: Graph, file: DagFile, work: AskTimetable) -> Planned:
-    answers: list[Planned] = []
-    timetables.ask(workspace.dag_processes, Timing.of(graph), lambda: file, work, answers.append)
-    while not answers:
+def evaluate(workspace: Workspace, graph: Graph, file: DagFile, work: AskTimetable) -> Planned:
+    results: list[Planned] = []
+    timetables.ask(workspace.dag_processes, Timing.of(graph), lambda: file, work, results.append)
+    while not results:
         workspace.loop.wait()
-    if answers[0].error:
-        raise UserError(answers[0].error)
-    return answers[0]
+    if results[0].error:
+        raise UserError(results[0].error)
+    return results[0]
 
 
 def next_runs(workspace: Workspace, dag: DagRecord, most: int) -> tuple[Plan, ...]:
     _, graph, file = versions.load(workspace.db, dag.version_id)
     work = AskTimetable(dag_id=dag.dag_id, last=dag.last_interval, most=most)
-    return ask(workspace, graph, file, work).plans
+    return evaluate(workspace, graph, file, work).plans

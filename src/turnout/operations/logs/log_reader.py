@@ -68,10 +68,13 @@ def batches(log: BinaryIO, start: int, end: int) -> Iterator[list[ParsedLine]]:
         start += len(block)
 
 
-def blocks(log: BinaryIO, end: int) -> Iterator[bytes]:
-    log.seek(0)
-    while block := log.read(min(_BLOCK_BYTES, end - log.tell())):
-        yield block
+def whole(log: BinaryIO) -> Iterator[bytes]:
+    """Yields the log in blocks, up to the size that it has now, and then closes it."""
+    with log:
+        end = size_of(log)
+        log.seek(0)
+        while block := log.read(min(_BLOCK_BYTES, end - log.tell())):
+            yield block
 
 
 def prefetched(parts: Iterator[T]) -> Iterator[T]:

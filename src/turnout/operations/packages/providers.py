@@ -63,10 +63,8 @@ class InstalledProvider(NamedTuple):
 
 def installed() -> list[InstalledProvider]:
     """Reads only the packages' metadata, so no provider's code runs."""
-    packages = [entry.dist for entry in importlib.metadata.entry_points(group="apache_airflow_provider") if entry.dist]
-    found = {
-        InstalledProvider(normalized(each.name), each.metadata["Summary"] or "", each.version) for each in packages
-    }
+    dists = [entry.dist for entry in importlib.metadata.entry_points(group="apache_airflow_provider") if entry.dist]
+    found = {InstalledProvider(normalized(each.name), each.metadata["Summary"] or "", each.version) for each in dists}
     return sorted(each for each in found if each.package_name not in BUILT_IN)
 
 

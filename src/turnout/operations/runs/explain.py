@@ -1,6 +1,6 @@
 """Why a stored run, or a task of it, is in its state. No DAG file is imported."""
 
-from turnout.analysis.why import sentences, tracing
+from turnout.analysis.why import tracing
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
 from turnout.core.records import RunRecord
@@ -17,13 +17,8 @@ def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index:
     if task_id is None:
         return tracing.of_run(evidence)
     stored.task_spec(evidence.topology.graph, task_id)
-    asked = evidence.of(task_id) if map_index is None else [stored.task(db, run, task_id, map_index, "--map-index")]
-    return tracing.of_tasks(evidence, asked)
-
-
-def verdict(db: Database, run: RunRecord) -> str:
-    """Returns the first sentence of the run's explanation."""
-    return sentences.of_run(evidence_of(db, run))
+    named = evidence.of(task_id) if map_index is None else [stored.task(db, run, task_id, map_index, "--map-index")]
+    return tracing.of_tasks(evidence, named)
 
 
 def evidence_of(db: Database, run: RunRecord) -> Evidence:

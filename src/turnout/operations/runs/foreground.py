@@ -46,7 +46,7 @@ def run(
     db, interval = workspace.db, None
     if isinstance(graph.schedule, Custom):
         work = AskTimetable(dag_id=graph.dag_id, manual_at=create_run.date_of(request).timestamp())
-        interval = timetables.ask(workspace, graph, file, work).manual
+        interval = timetables.evaluate(workspace, graph, file, work).manual
     with Driver(workspace, observer).serving() as driver:
         with db.transaction():
             record = runs.get(db, graph.dag_id, request.run_id) if request.run_id else None

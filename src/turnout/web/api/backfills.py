@@ -9,7 +9,6 @@ from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
 
 from turnout.core import records
-from turnout.core.errors import NotFound
 from turnout.core.records import date_of
 from turnout.core.timetables import Plan
 from turnout.operations.actor import Actor
@@ -97,7 +96,7 @@ def preview_backfill(actor: AsUser, db: Db, body: NewBackfill) -> PlannedRuns:
 
 @router.get(ONE)
 def get_backfill(db: Db, backfill_id: NumberInPath) -> Backfill:
-    return _shown(db, _find(db, backfill_id))
+    return _shown(db, stored.backfill(db, backfill_id))
 
 
 @router.put(f"{ONE}/pause")
@@ -135,14 +134,8 @@ def _planned(actor: Actor, db: Database, body: NewBackfill) -> tuple[Version, re
         return version, record, queued.plan(actor, workspace, version, record)
 
 
-def _find(db: Database, backfill_id: int) -> records.Backfill:
-    if not (backfill := backfills.get(db, backfill_id)):
-        raise NotFound(f"There is no backfill {backfill_id}.")
-    return backfill
-
-
 def _under_way(db: Database, backfill_id: int) -> records.Backfill:
-    if not queued.is_active(db, backfill := _find(db, backfill_id)):
+    if not queued.is_active(db, backfill := stored.backfill(db, backfill_id)):
         raise HTTPException(409, f"The backfill {backfill_id} has ended.")
     return backfill
 

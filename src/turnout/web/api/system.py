@@ -38,9 +38,9 @@ class Version(BaseModel):
 
 
 @router.post("/auth/token", status_code=201, responses={429: {"model": Problem}})
-async def create_token(request: Request, shared: Shared, body: Login) -> Token:
-    user = await access.check_password(request, shared, body.username, body.password)
-    return Token(access_token=shared.tokens.issue(user))
+async def create_token(request: Request, body: Login) -> Token:
+    user = await access.authenticator(request).check_password(request, body.username, body.password)
+    return Token(access_token=access.authenticator(request).tokens.issue(user))
 
 
 @router.get("/api/v2/monitor/health")
@@ -78,7 +78,7 @@ async def get_metrics(
     """For Prometheus, which cannot renew a token, and so may give a username and a password."""
     if basic:
         names.check_texts([basic.username], "The username")
-        await access.check_password(request, shared, basic.username, basic.password)
+        await access.authenticator(request).check_password(request, basic.username, basic.password)
     else:
         await access.identify(request, bearer, shared)
     return Response(await shared.read(shared.metrics.scrape), media_type=metrics.CONTENT_TYPE)

@@ -25,6 +25,8 @@ from turnout.web.app_state import Db
 router = router_for("Task instances")
 
 _Many = Annotated[list[str] | None, Field(max_length=1000)]
+# For each version of a DAG, the ids of the tasks that meet the filters, or None if all do.
+_TasksByVersion = dict[int, frozenset[str] | None]
 _PATTERNS_ON_GRAPHS = ("task_display_name", "pool_name", "queue_name", "operator_name")
 
 
@@ -205,12 +207,10 @@ def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: Ind
     return page.model_copy(update={"total_entries": len(found), "next_cursor": cursor})
 
 
-def _by_version(
-    db: Database, dag_ids: list[str] | None, wanted: IndexFilters
-) -> dict[int, frozenset[str] | None] | None:
+def _by_version(db: Database, dag_ids: list[str] | None, wanted: IndexFilters) -> _TasksByVersion | None:
     if not wanted.needs_graphs:
         return None
-    found: dict[int, frozenset[str] | None] = {}
+    found: _TasksByVersion = {}
     for version_id in searches.version_ids(db, dag_ids):
         inside = wanted.tasks_in(graph := versions.load(db, version_id).graph)
         found[version_id] = None if len(inside) == len(graph.tasks) else inside

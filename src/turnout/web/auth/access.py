@@ -1,9 +1,10 @@
 """Authenticating a request, and checking its user's role."""
 
+import asyncio
 import logging
 import math
 import time
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import jwt
 from fastapi import Depends, HTTPException, Request
@@ -15,6 +16,8 @@ from turnout.store import users
 from turnout.store.db.database import Database
 from turnout.store.users import UserRecord
 from turnout.web.app_state import AppState, Shared
+from turnout.web.auth.throttle import Throttle
+from turnout.web.auth.tokens import Tokens
 
 log = logging.getLogger("turnout.web")
 
@@ -25,27 +28,54 @@ _bearer = HTTPBearer(auto_error=False, description="A token from POST /auth/toke
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
+class Authenticator:
+    """Checks the passwords and the tokens of one server's users."""
+
+    def __init__(self, shared: AppState) -> None:
+        self.tokens = Tokens()
+        self._shared, self._throttle = shared, Throttle()
+        # One password is checked at a time: the throttle then counts exactly, and a flood takes bounded memory.
+        self._turn = asyncio.Lock()
+
+    def actor_of(self, request: Request, bearer: Bearer, db: Database) -> Actor:
+        """The user is read for each request, so that a change of role or password takes effect at once."""
+        if not (token := bearer.credentials if bearer else request.cookies.get(COOKIE)):
+            raise _unauthorized("Log in first. For a token, POST a username and a password to /auth/token.")
+        try:
+            claims = self.tokens.read(token)
+        except jwt.ExpiredSignatureError:
+            raise _unauthorized("The token has expired. Get a new one from /auth/token.") from None
+        except jwt.PyJWTError:
+            raise HTTPException(403 if bearer else 401, "That is not a token of this server.") from None
+        user = users.get(db, claims.username)
+        if not user or not claims.match_password_of(user) or users.is_revoked(db, claims.token_id):
+            raise _unauthorized("The token no longer holds. Get a new one from /auth/token.")
+        actor = Actor(user.username, UserRole(user.role), WEB)
+        request.state.actor, request.state.claims = actor, claims
+        return actor
+
+    async def check_password(self, request: Request, username: str, password: str) -> UserRecord:
+        address, username = request.client.host if request.client else "", username[: _LONGEST_NAME + 1]
+        async with self._turn:
+            if wait := math.ceil(self._throttle.seconds_to_wait(address, username, time.monotonic())):
+                message = f"Too many wrong passwords. Try again in {wait} s."
+                raise HTTPException(429, message, {"Retry-After": str(wait)})
+            if user := await self._shared.read(lambda db: accounts.authenticate(db, username, password)):
+                self._throttle.note_success(address, username)
+                return user
+            self._throttle.note_failure(address, username, time.monotonic())
+        # The username is not logged, since it is often a password typed into the wrong field.
+        log.warning("A login from %s was refused.", address)
+        raise _unauthorized("The username or the password is wrong.")
+
+
+def authenticator(request: Request) -> Authenticator:
+    return cast(Authenticator, request.app.state.authenticator)
+
+
 async def identify(request: Request, bearer: Bearer, shared: Shared) -> Actor:
     """It only borrows a connection, since the route may then have to wait for its turn."""
-    return await shared.read(lambda db: _actor(request, bearer, db, shared))
-
-
-def _actor(request: Request, bearer: Bearer, db: Database, shared: AppState) -> Actor:
-    """The user is read for each request, so that a change of role or password takes effect at once."""
-    if not (token := bearer.credentials if bearer else request.cookies.get(COOKIE)):
-        raise _unauthorized("Log in first. For a token, POST a username and a password to /auth/token.")
-    try:
-        claims = shared.tokens.read(token)
-    except jwt.ExpiredSignatureError:
-        raise _unauthorized("The token has expired. Get a new one from /auth/token.") from None
-    except jwt.PyJWTError:
-        raise HTTPException(403 if bearer else 401, "That is not a token of this server.") from None
-    user = users.get(db, claims.username)
-    if not user or not claims.match_password_of(user) or users.is_revoked(db, claims.token_id):
-        raise _unauthorized("The token no longer holds. Get a new one from /auth/token.")
-    actor = Actor(user.username, UserRole(user.role), WEB)
-    request.state.actor, request.state.claims = actor, claims
-    return actor
+    return await shared.read(lambda db: authenticator(request).actor_of(request, bearer, db))
 
 
 def require(actor: Actor, role: UserRole, dag_id: str | None = None) -> None:
@@ -67,20 +97,6 @@ AsViewer = Annotated[Actor, LOGIN]
 AsUser = Annotated[Actor, _at_least(UserRole.USER)]
 AsOp = Annotated[Actor, _at_least(UserRole.OP)]
 AsAdmin = Annotated[Actor, _at_least(UserRole.ADMIN)]
-
-
-async def check_password(request: Request, shared: AppState, username: str, password: str) -> UserRecord:
-    address, username = request.client.host if request.client else "", username[: _LONGEST_NAME + 1]
-    async with shared.login_turn:
-        if wait := math.ceil(shared.throttle.seconds_to_wait(address, username, time.monotonic())):
-            raise HTTPException(429, f"Too many wrong passwords. Try again in {wait} s.", {"Retry-After": str(wait)})
-        if user := await shared.read(lambda db: accounts.authenticate(db, username, password)):
-            shared.throttle.note_success(address, username)
-            return user
-        shared.throttle.note_failure(address, username, time.monotonic())
-    # The username is not logged, since it is often a password typed into the wrong field.
-    log.warning("A login from %s was refused.", address)
-    raise _unauthorized("The username or the password is wrong.")
 
 
 def _unauthorized(message: str) -> HTTPException:

@@ -20,7 +20,7 @@ from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
 
-_ROWS, _RECENT_RUNS, _MOST_ERRORS = 50, 12, 20
+_ROWS, _RECENT, _MOST_ERRORS = 50, 12, 20
 
 Show = Literal["all", "active", "paused", "running", "failed"]
 
@@ -56,9 +56,7 @@ def dag_list(
     return page(
         request,
         "dags.html",
-        rows=[
-            (row(dag), page_queries.latest_runs(db, dag.dag_id, _RECENT_RUNS)) for dag in shown[start : start + _ROWS]
-        ],
+        rows=[(row(dag), page_queries.latest_runs(db, dag.dag_id, _RECENT)) for dag in shown[start : start + _ROWS]],
         others=[runs.latest(db, dag_id) for dag_id in others[:_ROWS]] if show == "all" and not (tag or start) else [],
         counts=Counter(kind for dag in found for kind in kinds_of(dag)),
         paging=(start, _ROWS, len(shown)),

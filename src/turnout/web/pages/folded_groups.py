@@ -30,14 +30,12 @@ class Folding:
         self._request, self._graph, self._selected = request, graph, selected
         self.ways = groups_around(graph)
         self._at_first = outline.folded_at_first(graph)
-        self._around_selected = {
-            way for task in graph.tasks if task.task_id == selected for way in self.ways[task.group]
-        }
-        self.folded = (self._at_first ^ set(toggled or ())) - self._around_selected
+        self._of_selected = {way for task in graph.tasks if task.task_id == selected for way in self.ways[task.group]}
+        self.folded = (self._at_first ^ set(toggled or ())) - self._of_selected
 
     def link(self, group: str) -> str:
         """Returns the address that toggles a group. Folding the group of the selected task deselects that task."""
-        selected = None if group in self._around_selected else self._selected
+        selected = None if group in self._of_selected else self._selected
         return links.here(self._request, toggle=sorted(self._at_first ^ self.folded ^ {group}), task=selected)
 
     def drawing(self, evidence: Evidence | None = None, explanation: Explanation | None = None) -> Markup:

@@ -13,6 +13,7 @@ from turnout.analysis.drawing import outline
 from turnout.analysis.drawing.display_state import DisplayState
 from turnout.analysis.drawing.outline import Box
 from turnout.analysis.summary import duration
+from turnout.analysis.why import sentences
 from turnout.core.graph import Graph
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
@@ -71,7 +72,7 @@ def grid(
         folding=folding,
         longest=max((seconds_of(run) or 0 for run in runs), default=0),
         has_older=len(found) > RUNS_IN_VIEW,
-        verdict=explain.verdict(db, runs[-1]) if runs else None,
+        verdict=sentences.of_run(explain.evidence_of(db, runs[-1])) if runs else None,
         paging=(start, _ROWS, len(rows)),
         q=q,
     )
@@ -80,9 +81,8 @@ def grid(
 def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
     """Yields the rows with upstream tasks first, and with each group's tasks together."""
     order = _chain_by_chain(graph)
-    boxes = sorted(
-        outline.outline(graph, () if wanted else folding.folded).boxes, key=lambda box: order[box.task_ids[0]]
-    )
+    unsorted = outline.outline(graph, () if wanted else folding.folded).boxes
+    boxes = sorted(unsorted, key=lambda box: order[box.task_ids[0]])
     first: dict[str, int] = {}
     places = {
         box: [*(first.setdefault(group, number) for group in folding.ways[box.group]), number]

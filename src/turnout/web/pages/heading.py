@@ -15,6 +15,7 @@ from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.store.searches import Comparison, Condition, Search
 from turnout.store.versions import Version
+from turnout.web.app_state import state_of
 
 
 class Heading(NamedTuple):
@@ -58,7 +59,7 @@ def of_dag(request: Request, db: Database, dag_id: str) -> Heading:
 
 
 def findings_of(request: Request, digest: str, version: Version) -> Counter[Severity] | None:
-    checked = request.app.state.shared.inspector.peek(digest, version)
+    checked = state_of(request).inspector.peek(digest, version)
     return Counter(each.severity for each in checked.report.findings) if checked else None
 
 

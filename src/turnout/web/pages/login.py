@@ -5,7 +5,7 @@ import time
 from fastapi import HTTPException, Request, Response
 
 from turnout.store import users
-from turnout.web.app_state import Db, Shared
+from turnout.web.app_state import Db
 from turnout.web.auth import access
 from turnout.web.auth.access import COOKIE
 from turnout.web.pages import links
@@ -20,15 +20,15 @@ def login_form(request: Request, next: str = "/") -> Response:
 
 
 @router.post("/login")
-async def log_in(request: Request, shared: Shared, form: Form) -> Response:
-    username, then = form.get("username", ""), links.within_site(form.get("next"))
+async def log_in(request: Request, form: Form) -> Response:
+    auth, username, then = access.authenticator(request), form.get("username", ""), links.within_site(form.get("next"))
     try:
-        user = await access.check_password(request, shared, username, form.get("password", ""))
+        user = await auth.check_password(request, username, form.get("password", ""))
     except HTTPException as error:
         status = error.status_code
         return page(request, "login.html", status=status, next=then, username=username, error=error.detail)
     reply, is_secure = redirect(then), request.url.scheme == "https"
-    reply.set_cookie(COOKIE, shared.tokens.issue(user), shared.tokens.seconds, httponly=True, secure=is_secure)
+    reply.set_cookie(COOKIE, auth.tokens.issue(user), auth.tokens.seconds, httponly=True, secure=is_secure)
     return reply
 
 

@@ -96,12 +96,7 @@ def download_log(
     log = task_logs.open_log(run, task.key, attempt := attempt or task.try_number)
     name = quote(f"{dag_id}.{task.key}.{attempt}.log", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-    return StreamingResponse(log_reader.prefetched(_whole(log)), headers=headers, media_type="text/plain")
-
-
-def _whole(log: BinaryIO) -> Iterator[bytes]:
-    with log:
-        yield from log_reader.blocks(log, log_reader.size_of(log))
+    return StreamingResponse(log_reader.prefetched(log_reader.whole(log)), headers=headers, media_type="text/plain")
 
 
 def _log(db: Database, run: RunRecord, task: TaskInstanceRecord, wanted: TaskPageQuery) -> dict[str, Any]:

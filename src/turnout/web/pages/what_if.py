@@ -17,7 +17,7 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import TaskState
 from turnout.operations.dags import checks, stored
 from turnout.store import runs
-from turnout.web.app_state import CHECKING, Db, Shared
+from turnout.web.app_state import CHECKING, Db, state_of
 from turnout.web.pages import heading, links
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.links import DAG, DagId
@@ -53,17 +53,11 @@ def link(dag_id: str, scenario: Scenario, task: str | None = None, toggled: list
 
 @router.get(f"{DAG}/what-if")
 def what_if(
-    request: Request,
-    db: Db,
-    shared: Shared,
-    dag_id: DagId,
-    toggled: Toggled = None,
-    task: str | None = None,
-    like: str | None = None,
+    request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task: str | None = None, like: str | None = None
 ) -> Response:
     """`like` names a run to start from."""
     version = stored.version(db, dag_id)
-    subject, checked = shared.inspect(db, version)
+    subject, checked = state_of(request).inspect(db, version)
     if address := search_redirect(request, subject.graph):
         return redirect(address)
     if like:

@@ -75,10 +75,8 @@ def failed_deps(dag_id: str, task_id: str, run_name: str | None, map_index: int)
         run = lookup.find_run(workspace, dag_id, run_name)
         index = None if map_index == UNMAPPED else map_index
         explanation = explain.explain(workspace.db, run, task_id, index)
-        named = [each for each in runs.tasks_of(workspace.db, run) if each.task_id == task_id]
-    are_met = all(
-        each.started_at or each.state is TaskState.SUCCESS for each in named if index in (None, each.map_index)
-    )
+        tasks = [each for each in runs.tasks_of(workspace.db, run) if each.task_id == task_id]
+    met = all(each.started_at or each.state is TaskState.SUCCESS for each in tasks if index in (None, each.map_index))
     # Scripts look for Airflow's first line.
-    click.echo("Task instance dependencies are all met." if are_met else "Task instance dependencies not met:")
+    click.echo("Task instance dependencies are all met." if met else "Task instance dependencies not met:")
     click.echo(explanation)
