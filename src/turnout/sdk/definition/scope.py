@@ -4,7 +4,6 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-import turnout
 from turnout.core.graph import Location
 
 if TYPE_CHECKING:
@@ -13,7 +12,8 @@ if TYPE_CHECKING:
     from turnout.sdk.definition.task_group import TaskGroup
     from turnout.sdk.runtime.context import Context
 
-OUR_FOLDER = os.path.dirname(turnout.__file__) + os.sep
+# `import turnout` would make a circle, since that package exports the names of the sdk.
+OUR_FOLDER = sys.modules["turnout"].__path__[0] + os.sep
 
 open_dags: "list[DAG]" = []
 open_groups: "list[TaskGroup]" = []
