@@ -2,25 +2,41 @@
 
 import os
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from importlib.util import decode_source
 from pathlib import Path
+from typing import NamedTuple
 
 from turnout import settings
 from turnout.core.errors import UserError
 from turnout.core.records import DagFile, Stamp
 
+# The name of the DAGs folder among sources, which Airflow calls bundles.
+BUNDLE = "dags-folder"
 IGNORE_FILE = ".airflowignore"
 
 _UNDECODABLE = re.compile("[\udc80-\udcff]")
+
+
+class DagSource(NamedTuple):
+    """A folder of DAG files, and the Python that imports them and runs their tasks."""
+
+    name: str
+    root: Path
+    interpreter: str
+
+
+def source() -> DagSource:
+    return DagSource(BUNDLE, settings.path("core", "dags_folder"), sys.executable)
 
 
 def read(path: str | Path, root: str | Path | None = None) -> DagFile:
     """`root` is the folder that the file was found in. By default: the DAGs folder if the file is in it."""
     path = Path(os.path.abspath(path))
     if root is None:
-        dags_folder = settings.path("core", "dags_folder")
+        dags_folder = source().root
         root = dags_folder if path.is_relative_to(dags_folder) else path.parent
     try:
         return DagFile(str(path), decode_source(path.read_bytes()), str(root))

@@ -33,7 +33,7 @@ from turnout.core.reasons import Reason
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey, TaskState
 from turnout.executors.remote import celery
-from turnout.executors.remote.assignment import AssignmentPayload
+from turnout.executors.remote.payloads import AssignmentPayload
 from turnout.sdk.runtime import serialization
 from turnout.store import tables
 from turnout.web import api, app, pages

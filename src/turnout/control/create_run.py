@@ -1,4 +1,4 @@
-"""Making a run by hand, or for a task of another run."""
+"""Making a queued run."""
 
 import getpass
 import json
@@ -11,7 +11,6 @@ from turnout.core import reasons, timetables
 from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.params import conf_violations
 from turnout.core.records import SCHEDULER, RunRecord
-from turnout.core.task_requests import TriggerRun
 from turnout.core.timetables import Interval, Plan
 from turnout.store import runs
 from turnout.store.db.database import Database
@@ -42,7 +41,7 @@ def create(
             f"{dag_id} already has a run {run_id} (its state is {earlier.state}). Give another {other}."
         )
     at = date.timestamp()
-    # The scheduler asks a timetable of the user's own when the run begins.
+    # The scheduler asks a custom timetable when the run begins.
     known = Interval(at, at) if isinstance(schedule, timetables.Custom) else timetables.manual_interval(schedule, at)
     plan = Plan(interval or known, request.run_after.timestamp() if request.run_after else time.time())
     record = queued_run(dag_id, version.id, run_id, plan, "manual", request.triggered_by)
@@ -50,14 +49,6 @@ def create(
     record.owner, record.user = owner, request.user or user()
     runs.add(db, record)
     return record
-
-
-def create_for_task(db: Database, version: Version, question: TriggerRun) -> RunRecord:
-    date, run_after = (datetime.fromtimestamp(each, UTC) for each in (question.logical_date, question.run_after))
-    request = RunRequest(
-        json.loads(question.conf), date, question.run_id, "operator", run_after=run_after, note=question.note
-    )
-    return create(db, version, request, SCHEDULER)
 
 
 def check_conf(version: Version, conf: dict[str, object]) -> None:
@@ -71,7 +62,7 @@ def date_of(request: RunRequest) -> datetime:
 
 
 def _check_date_is_free(db: Database, dag_id: str, date: datetime) -> None:
-    """Scripts count on this refusal to make a repeated call harmless."""
+    """Scripts count on this error to make a repeated call harmless."""
     for earlier in runs.find(db, dag_id, at=date.timestamp(), limit=1):
         raise AlreadyExists(
             f"{dag_id} already has a run for {date.isoformat()}: {earlier.run_id} (its state is {earlier.state}). "

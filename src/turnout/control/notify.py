@@ -22,7 +22,7 @@ def wake(owner: str) -> bool:
         leases.notify(db, owner)
         return True
 
-    # The change itself is committed, and owners also look by the clock.
+    # The change itself is committed, and owners also poll.
     with contextlib.suppress(DatabaseUnavailable):
         return _call(notify) and is_alive(owner)
     return False

@@ -1,4 +1,4 @@
-"""Who is driving a run: finding them, waking them, and being one.
+"""The owners of runs: whether one is alive, and waking it.
 
 On SQLite an owner is alive while it reads its pipe in the home, and on PostgreSQL while it holds its lease.
 """
@@ -7,32 +7,28 @@ import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from turnout import settings
 from turnout.control import pipes
 from turnout.core.errors import UserError
-from turnout.core.records import SCHEDULER
-from turnout.processes.loop import Callback, Loop
+from turnout.core.records import SCHEDULER, Owner
+from turnout.processes.loop import Loop
 from turnout.store.db import address
 
-if TYPE_CHECKING:
-    from turnout.scheduler.context import SchedulerContext
-
-_BEAT_SECONDS = 10
+_HEARTBEAT_SECONDS = 10
 SILENT_SECONDS = 60
 
 
 def new_name(kind: str) -> str:
-    return f"{kind}-{os.getpid()}-{os.urandom(4).hex()}"
+    return Owner(kind, f"{os.getpid()}-{os.urandom(4).hex()}").name
 
 
 def is_alive(owner: str) -> bool:
-    """SCHEDULER stands for any scheduler."""
+    """The name SCHEDULER means any scheduler."""
     if not address.postgres_url():
-        return pipes.knock(owner, b"")
+        return pipes.write(owner, b"")
     from turnout.control import notify
 
     return notify.is_alive(owner)
@@ -47,38 +43,26 @@ def is_scheduler_healthy() -> bool:
     return True
 
 
-def keep_beating(loop: Loop) -> None:
-    """From the loop, so that the beat stops if that hangs."""
+def keep_heartbeat(loop: Loop) -> None:
+    """It runs in the loop, so that the heartbeat stops if the loop hangs."""
     if not address.postgres_url():
         with contextlib.suppress(OSError):
             os.utime(_lock_file())
-        loop.call_later(_BEAT_SECONDS, lambda: keep_beating(loop))
+        loop.call_later(_HEARTBEAT_SECONDS, lambda: keep_heartbeat(loop))
 
 
 def wake(owner: str) -> bool:
     """False if the owner is not alive."""
     if not address.postgres_url():
-        return pipes.knock(owner, b".")
+        return pipes.write(owner, b".")
     from turnout.control import notify
 
     return notify.wake(owner)
 
 
 @contextlib.contextmanager
-def serving(services: "SchedulerContext", on_wake: Mapping[str, Callback]) -> Iterator[None]:
-    """As `services.owner`, which answers to each of these names."""
-    with contextlib.ExitStack() as stack:
-        if services.cluster:
-            stack.enter_context(services.cluster.joined(on_wake))
-        else:
-            for name, callback in on_wake.items():
-                stack.enter_context(pipes.reading(name, services.loop, callback))
-        yield
-
-
-@contextlib.contextmanager
 def only_scheduler() -> Iterator[Callable[[], None]]:
-    """On SQLite. Gives a function that notes which process holds the lock, for calling once that is settled."""
+    """On SQLite, refuses a second scheduler. Yields a function that records our pid, to call after daemonizing."""
     if address.postgres_url():
         yield lambda: None
         return

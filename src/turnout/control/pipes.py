@@ -1,4 +1,4 @@
-"""A named pipe in the home for each owner, so that one attempt to write both finds and wakes it."""
+"""A named pipe in the home for each owner, on SQLite. Writing to it both finds and wakes the owner."""
 
 import contextlib
 import os
@@ -9,7 +9,8 @@ from turnout import settings
 from turnout.processes.loop import Callback, Loop
 
 
-def knock(owner: str, message: bytes) -> bool:
+def write(owner: str, message: bytes) -> bool:
+    """False if nobody reads the pipe. An empty message wakes nobody."""
     try:
         pipe = os.open(_pipe(owner), os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
@@ -27,7 +28,7 @@ def reading(owner: str, loop: Loop, on_wake: Callback) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError):
         os.mkfifo(path)
-    # Also for writing, or the pipe would read as ended whenever nobody is waking us.
+    # Opened for writing too, or the pipe would read as ended whenever nobody is waking us.
     pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
     loop.watch(pipe, lambda: os.read(pipe, 2**16) and on_wake())
     try:

@@ -1,4 +1,4 @@
-"""What a user may say about a new run, checked and read from text."""
+"""What a user may set for a new run, and how it is parsed and checked."""
 
 import json
 import re

@@ -9,9 +9,6 @@ from turnout.core.topology import Topology
 from turnout.runner.ipc import status_file
 from turnout.store.db.database import DatabaseUnavailable
 
-# A process that is not our child cannot be waited for, so its status file is read this often.
-POLL_SECONDS = 0.1
-
 
 class StatusFiles:
     def __init__(self) -> None:
@@ -21,7 +18,7 @@ class StatusFiles:
     def path(self, run: int, topology: Topology, key: TaskKey, launch: int) -> str:
         return f"{self._folder}/{run}.{topology.position[key.task_id]}.{key.map_index}.{launch}"
 
-    def issue(self, run: int, topology: Topology, key: TaskKey, launch: int) -> str:
+    def create(self, run: int, topology: Topology, key: TaskKey, launch: int) -> str:
         try:
             status_file.create(path := self.path(run, topology, key, launch))
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Clearing and marking. A run that has a living owner is changed by that owner, and any other right here."""
+"""Clearing and marking. A run with a living owner is changed by that owner, and any other run by this process."""
 
 import signal
 import time
@@ -14,13 +14,14 @@ from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.run import RunStateMachine
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
+from turnout.processes.adopted import POLL_SECONDS
 from turnout.runner.ipc import status_file
 from turnout.store import ownership, runs, versions
 from turnout.store.cluster import assignments, leases
 from turnout.store.db.database import Database
 from turnout.store.write_batch import WriteBatch
 
-_PATIENCE_SECONDS = 30.0
+_TIMEOUT_SECONDS = 30.0
 
 
 def preview(db: Database, run: RunRecord, request: events.Clear | events.Mark) -> ChangePreview:
@@ -29,13 +30,13 @@ def preview(db: Database, run: RunRecord, request: events.Clear | events.Mark) -
 
 
 def as_success(db: Database, run: RunRecord, user: str | None) -> events.Mark:
-    """What makes a whole run a success. A skip is no fault, so it stays."""
+    """The request that marks a whole run as a success. Skipped tasks stay skipped."""
     keys = tuple(task.key for task in runs.tasks_of(db, run) if task.state is not TaskState.SKIPPED)
     return events.Mark(keys, TaskState.SUCCESS, user, ends_run=True)
 
 
 def mark_run(db: Database, run: RunRecord, state: RunState, user: str | None) -> None:
-    """A state that is no ending sends a run that has ended back to the queue."""
+    """Any state but success and failed sends a finished run back to the queue."""
     if state is RunState.SUCCESS:
         submit(db, run, as_success(db, run, user))
     else:
@@ -48,7 +49,7 @@ def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True)
         for child in subdag_runs(db, run, request.keys):
             keys = tuple(task.key for task in runs.tasks_of(db, child))
             submit(db, child, events.Clear(keys, request.user, awaits_parent=True), wait=wait)
-    number, deadline, pause = None, time.monotonic() + _PATIENCE_SECONDS, 0.002
+    number, deadline, pause = None, time.monotonic() + _TIMEOUT_SECONDS, 0.002
     while True:
         with db.transaction():
             if number and not ownership.has_request(db, number):
@@ -79,31 +80,31 @@ def holder_of(run: RunRecord) -> str | None:
 
 
 def stop_orphans(paths: Iterable[str], *, wait: bool = True) -> None:
-    """Without `wait`, whichever scheduler takes the run sees it through."""
+    """Stops tasks by their status files. Without `wait`, the scheduler that takes the run finishes the job."""
     paths = list(paths)
     alive = [path for path in paths if status_file.send_signal(path, signal.SIGTERM)]
     if not wait:
         return
     deadline = time.monotonic() + settings.number("core", "killed_task_cleanup_time")
     while time.monotonic() < deadline and (alive := [path for path in alive if status_file.read(path).is_alive]):
-        time.sleep(status_files.POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
     for path in paths:
         status_file.send_signal(path, signal.SIGKILL)
         status_file.remove(path)
 
 
 def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
-    """Returns the receipts of the tasks that must stop."""
+    """Returns the status files of the tasks that must stop."""
     topology, stored = Topology(versions.load(db, run.version_id).graph), runs.instances(db, run.id)
     launches = {instance.key: instance.launch for instance in stored}
-    core = restored(topology, run, stored, settings.integer("core", "max_map_length"))
+    machine = restored(topology, run, stored, settings.integer("core", "max_map_length"))
     if run.owner and not run.state.finished:
         leases.revoke(db, run.owner)
-    journal, was_over = WriteBatch(db), run.state.finished
+    batch, was_over = WriteBatch(db), run.state.finished
     if run.state is RunState.RUNNING:
-        journal.record(run, core.apply(events.Begin(), time.time()))
-    journal.record(run, step := core.apply(request, time.time()))
-    journal.commit()
+        batch.record(run, machine.apply(events.Begin(), time.time()))
+    batch.record(run, step := machine.apply(request, time.time()))
+    batch.commit()
     owes_callback = not was_over and run.started_at is not None and run.state in topology.graph.callbacks
     # An unfinished run with no owner is one whose tasks a script runs by hand.
     if step.changes and (run.owner if not was_over else not run.state.finished):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from turnout import dag_folder
 from turnout.core.errors import UserError
-from turnout.core.task_requests import ApiRequest, SessionRequest
+from turnout.core.task_requests import SessionRequest
 from turnout.parsing.parser import DagParser, ParseResult
 from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.fork_server import Spawner, new_interpreter
@@ -16,12 +16,20 @@ from turnout.processes.loop import Loop
 
 if TYPE_CHECKING:
     from turnout.store.db.database import Database
+    from turnout.task_api.handlers import TaskApi
+
+
+def handle_session(request: SessionRequest) -> object:
+    # Few DAGs open a session, and its modules are slow to import.
+    from turnout.operations.sessions.handlers import handle_on_thread
+
+    return handle_on_thread(request)
 
 
 class Workspace:
     def __init__(self, spawn: Spawner = new_interpreter, *, inspect: bool = False) -> None:
         self.loop = Loop()
-        self.dag_processes = DagProcessPool(self.loop, self._answer, spawn)
+        self.dag_processes = DagProcessPool(self.loop, dag_folder.source(), lambda each: self.api.handle(each), spawn)
         self.dag_processes.inspects = inspect
 
     def __enter__(self) -> Self:
@@ -40,27 +48,25 @@ class Workspace:
 
         return Database()
 
+    @cached_property
+    def api(self) -> "TaskApi":
+        from turnout.task_api import handlers
+
+        return handlers.for_database(self.db, handle_session)
+
     def read(self, paths: Iterable[Path]) -> list[ParseResult]:
         """Imports these files, and the DAG files in these folders. Nothing is stored."""
-        reader = DagParser(self.dag_processes)
+        parser = DagParser(self.dag_processes)
         for path in paths:
             if not path.exists():
                 raise UserError(f"There is no file or folder {path}.")
-            reader.add(dag_folder.find(path.absolute()), path.absolute())
-        return sorted(self.drain(reader), key=lambda reading: reading.file.path)
+            parser.add(dag_folder.find(path.absolute()), path.absolute())
+        return sorted(self.drain(parser), key=lambda result: result.file.path)
 
-    def drain(self, reader: DagParser) -> Iterator[ParseResult]:
-        with closing(reader):
+    def drain(self, parser: DagParser) -> Iterator[ParseResult]:
+        with closing(parser):
             while True:
-                yield from reader.advance()
-                if not reader.is_busy:
+                yield from parser.advance()
+                if not parser.is_busy:
                     return
                 self.loop.wait()
-
-    def _answer(self, question: ApiRequest) -> object:
-        from turnout.operations.sessions.handlers import handle_on_thread
-        from turnout.task_api import handlers
-
-        if isinstance(question, SessionRequest):
-            return handle_on_thread(question)
-        return handlers.answer(self.db, question)

@@ -14,12 +14,12 @@ from turnout.core.records import DagFile, Stamp
 from turnout.processes.dag_processes import DagProcess, DagProcessPool
 from turnout.runner.ipc.protocol import Loaded
 
-# A file that takes longer makes room for another, so one that hangs delays no other.
-_PATIENCE_SECONDS = 1.0
-# Up to this many times [dag_processor] parsing_processes.
+# A file that takes longer no longer counts against [dag_processor] parsing_processes, so a hang delays no other.
+_SLOW_SECONDS = 1.0
+# With the slow ones, there are at most this many times that setting.
 _MOST_OVERBOOKED = 4
 # Nothing tells when an import stops computing and starts to wait.
-_LOOK_AGAIN_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class ParseResult(NamedTuple):
@@ -32,12 +32,12 @@ class ParseResult(NamedTuple):
 
 
 class DagParser:
-    def __init__(self, hosts: DagProcessPool) -> None:
-        self._hosts = hosts
+    def __init__(self, pool: DagProcessPool) -> None:
+        self._pool, self.source = pool, pool.source
         self._at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
         # Imports of large libraries that share a core would all outlast [core] dagbag_import_timeout together.
         self._most_computing = min(self._at_once, _cores())
-        self._will_look_again = False
+        self._will_poll = False
         self._waiting: deque[tuple[Path, Path | None]] = deque()
         self._queued: set[Path] = set()
         self._loading: list[tuple[Stamp, DagProcess]] = []
@@ -47,11 +47,11 @@ class DagParser:
         return bool(self._queued)
 
     def add(self, paths: Iterable[Path], found_in: Path) -> None:
-        """A file that is already on its way is left at that. Its stamp will show if it has changed since."""
+        """A file that is already queued or importing is not added again. Its stamp will show a later change."""
         fresh = [path for path in paths if path not in self._queued]
         self._queued.update(fresh)
-        # A part of the DAGs folder imports from the whole.
-        is_own_root = found_in.is_dir() and not found_in.is_relative_to(settings.path("core", "dags_folder"))
+        # Files in a subfolder of the DAGs folder import their helpers from the DAGs folder itself.
+        is_own_root = found_in.is_dir() and not found_in.is_relative_to(self.source.root)
         self._waiting += [(path, found_in if is_own_root else None) for path in fresh]
 
     def add_plugins(self) -> None:
@@ -59,39 +59,39 @@ class DagParser:
         self.add([folder := extensions.plugins_folder()], folder)
 
     def advance(self) -> Iterator[ParseResult]:
-        """Starts what there is room for, and gives what has finished."""
-        for stamp, host in list(self._loading):
-            if host.loaded:
-                self._loading.remove((stamp, host))
+        """Yields the imports that have finished, and starts as many more as there is room for."""
+        for stamp, process in list(self._loading):
+            if process.loaded:
+                self._loading.remove((stamp, process))
                 self._queued.discard(Path(stamp.path))
-                host.close()
-                yield ParseResult(stamp, host.file, host.loaded, tuple(host.variables), host.load_seconds)
+                process.close()
+                yield ParseResult(stamp, process.file, process.loaded, tuple(process.variables), process.load_seconds)
         while self._waiting and self._has_room():
             path, root = self._waiting.popleft()
             stamp = dag_folder.stamp(str(path))
             try:
                 file = extensions.all_plugins() if path == extensions.plugins_folder() else dag_folder.read(path, root)
-                self._loading.append((stamp, DagProcess(self._hosts, file)))
-            except UserError as refusal:
+                self._loading.append((stamp, DagProcess(self._pool, file)))
+            except UserError as error:
                 self._queued.discard(path)
-                yield ParseResult(stamp, DagFile(str(path), "", ""), Loaded(error=str(refusal)))
-        if self._waiting and not self._will_look_again:
-            self._will_look_again = True
-            self._hosts.loop.call_later(_LOOK_AGAIN_SECONDS, self._wake)
+                yield ParseResult(stamp, DagFile(str(path), "", ""), Loaded(error=str(error)))
+        if self._waiting and not self._will_poll:
+            self._will_poll = True
+            self._pool.loop.call_later(_POLL_SECONDS, self._wake)
 
     def close(self) -> None:
-        for _, host in self._loading:
-            host.close()
+        for _, process in self._loading:
+            process.close()
 
     def _wake(self) -> None:
-        self._will_look_again = False
+        self._will_poll = False
 
     def _has_room(self) -> bool:
-        recent = sum(host.born_at > time.monotonic() - _PATIENCE_SECONDS for _, host in self._loading)
+        recent = sum(process.born_at > time.monotonic() - _SLOW_SECONDS for _, process in self._loading)
         return (
             recent < self._at_once
             and len(self._loading) < self._at_once * _MOST_OVERBOOKED
-            and sum(host.is_computing for _, host in self._loading) < self._most_computing
+            and sum(process.is_computing for _, process in self._loading) < self._most_computing
         )
 
 

@@ -6,32 +6,30 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from turnout import dag_folder, extensions, settings
+from turnout import dag_folder, extensions
 from turnout.parsing.parser import DagParser, ParseResult
 from turnout.store import dags
 from turnout.store.dags import FileRecord
 from turnout.store.db.database import Database
 
 
-def scan(db: Database, reader: DagParser, is_due: Callable[[FileRecord], bool], *, spare_outside: bool = False) -> None:
+def scan(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool], *, spare_outside: bool = False) -> None:
     """Forgets the files that are gone, and queues those that are new or due.
 
     A file outside the DAGs folder counts as gone, unless `spare_outside`.
     """
-    folder = settings.path("core", "dags_folder")
-    present, known = (
-        dag_folder.find(folder),
-        {path: each for path, each in dags.files(db).items() if not _is_of_plugins(each)},
-    )
+    folder = parser.source.root
+    present = dag_folder.find(folder)
+    known = {path: each for path, each in dags.files(db).items() if not _is_of_plugins(each)}
     missing = known.keys() - set(map(str, present))
     if gone := {path for path in missing if not spare_outside or Path(path).is_relative_to(folder)}:
         with db.transaction():
             dags.forget_files(db, gone)
     due = [path for path in present if not (record := known.get(str(path))) or is_due(record)]
-    reader.add(due, folder)
+    parser.add(due, folder)
 
 
-def scan_plugins(db: Database, reader: DagParser, is_due: Callable[[FileRecord], bool]) -> None:
+def scan_plugins(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool]) -> None:
     """The plugins have one record, under their folder's path, and each that fails has one more."""
     records = {path: each for path, each in dags.files(db).items() if _is_of_plugins(each)}
     if not extensions.has_plugins():
@@ -43,7 +41,7 @@ def scan_plugins(db: Database, reader: DagParser, is_due: Callable[[FileRecord],
     has_new_file = not whole or set(map(str, extensions.plugin_files())) - {stamp.path for stamp in whole.stamps}
     error = next((each.error for each in records.values() if each.error), None)
     if not whole or has_new_file or is_due(replace(whole, error=error)):
-        reader.add_plugins()
+        parser.add_plugins()
 
 
 def _is_of_plugins(record: FileRecord) -> bool:
@@ -54,17 +52,17 @@ def is_current(record: FileRecord) -> bool:
     return bool(record.stamps) and dag_folder.unchanged(record.stamps)
 
 
-def store(db: Database, reading: ParseResult) -> FileRecord:
-    own, loaded = reading.stamp, reading.loaded
+def store(db: Database, result: ParseResult) -> FileRecord:
+    own, loaded = result.stamp, result.loaded
     stamps = (own, *(stamp for stamp in loaded.files_read if stamp.path != own.path))
-    record = FileRecord(own.path, stamps, reading.variables, loaded.import_error, time.time(), reading.seconds)
+    record = FileRecord(own.path, stamps, result.variables, loaded.import_error, time.time(), result.seconds)
     with db.transaction():
         if _is_of_plugins(record):
             _store_plugins(db, record, loaded.plugin_errors)
         elif loaded.error:
             dags.record_failure(db, record)
         else:
-            dags.record_file(db, record, reading.file, loaded.graphs)
+            dags.record_file(db, record, result.file, loaded.graphs)
     return record
 
 

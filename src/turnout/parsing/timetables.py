@@ -1,4 +1,4 @@
-"""Asking the timetable of any DAG. One of the user's own is asked in a process that imports its file."""
+"""Asking the timetable of any DAG. A custom timetable is asked in a process that imports its file."""
 
 import time
 from collections.abc import Callable
@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from turnout import settings
 from turnout.core import timetables
-from turnout.core.errors import process_ending
 from turnout.core.graph import Timing
 from turnout.core.records import DagFile
-from turnout.processes.dag_processes import DagProcessPool, reply
-from turnout.runner.ipc.protocol import AskTimetable, Planned, Upward
+from turnout.processes import requests
+from turnout.processes.dag_processes import DagProcessPool
+from turnout.runner.ipc.protocol import AskTimetable, Planned
 
 
 def ask(
-    hosts: DagProcessPool,
+    pool: DagProcessPool,
     timing: Timing,
     file: Callable[[], DagFile],
     work: AskTimetable,
@@ -24,7 +24,7 @@ def ask(
 ) -> None:
     """`on_answer` is called once: at once for a schedule that the core knows, and otherwise from the loop."""
     if isinstance(timing.schedule, timetables.Custom):
-        _ask_in_process(hosts, replace(work, file=file()), on_answer)
+        _ask_in_process(pool, replace(work, file=file()), on_answer)
     else:
         on_answer(_calculated(timing.schedule, work.window or timing.window, work))
 
@@ -39,28 +39,16 @@ def _calculated(schedule: timetables.Schedule, window: timetables.Window, work: 
         return Planned(error=f"The schedule of {work.dag_id} cannot be followed: {error}. Check its dates.")
 
 
-def _ask_in_process(hosts: DagProcessPool, work: AskTimetable, on_answer: Callable[[Planned], object]) -> None:
-    answers: list[Planned] = []
+def _ask_in_process(pool: DagProcessPool, work: AskTimetable, on_answer: Callable[[Planned], object]) -> None:
     # Once for the import, and once for the timetable.
     seconds = 2 * settings.number("core", "dagbag_import_timeout")
 
-    def on_message(message: Upward) -> None:
-        if isinstance(message, Planned):
-            answers.append(message)
+    def on_done(reply: Planned | requests.NoReply) -> None:
+        if isinstance(reply, Planned):
+            on_answer(reply)
+        elif reply.ending:
+            on_answer(Planned(error=f"The process that asked the timetable of {work.dag_id} {reply.ending}."))
         else:
-            reply(process, hosts.answer, message)
+            on_answer(Planned(error=f"The timetable of {work.dag_id} gave no answer within {seconds:g} s."))
 
-    def give_up() -> None:
-        answers.append(Planned(error=f"The timetable of {work.dag_id} gave no answer within {seconds:g} s."))
-        process.kill()
-
-    def on_exit(status: int | None) -> None:
-        if timer:
-            timer.cancel()
-        died = Planned(error=f"The process that asked the timetable of {work.dag_id} {process_ending(status)}.")
-        on_answer(answers[0] if answers else died)
-
-    process = hosts.base.fork()
-    process.on_message, process.on_exit = on_message, on_exit
-    process.send(work)
-    timer = hosts.loop.call_later(seconds, give_up) if seconds > 0 else None
+    requests.call(partial(pool.start_importing, work), pool.handle, Planned, seconds, on_done)

@@ -1,4 +1,4 @@
-"""Hearing of changes to DAG files, plugins and policies."""
+"""Watching DAG files, plugins and policies for changes."""
 
 import contextlib
 import threading
@@ -7,24 +7,25 @@ from pathlib import Path
 
 import watchfiles
 
-from turnout import extensions, settings
+from turnout import extensions
+from turnout.dag_folder import DagSource
 
 _STEP_MS = 200
 _CHECK_MS = 1000
 
 
 @contextlib.contextmanager
-def watching(on_change: Callable[[], object]) -> Iterator[None]:
+def watching(source: DagSource, on_change: Callable[[], object]) -> Iterator[None]:
     """`on_change` is called in another thread."""
     stop = threading.Event()
-    folders = [settings.path("core", "dags_folder"), extensions.plugins_folder(), *extensions.config_folders()]
+    folders = [source.root, extensions.plugins_folder(), *extensions.config_folders()]
 
     def keep_watching() -> None:
         while not stop.is_set():
             try:
                 _watch(folders, on_change, stop)
             except (OSError, RuntimeError):
-                # A folder may be gone for a moment, or the system out of watches. The scheduler looks by the clock too.
+                # A folder may be gone for a moment, or the system out of watches. The scheduler also polls.
                 stop.wait(_CHECK_MS / 1000)
 
     thread = threading.Thread(target=keep_watching, daemon=True)
@@ -38,7 +39,7 @@ def watching(on_change: Callable[[], object]) -> Iterator[None]:
 
 
 def _watch(folders: list[Path], on_change: Callable[[], object], stop: threading.Event) -> None:
-    """Until a folder is made or replaced, as git-sync does by moving a link."""
+    """Returns when a folder is made or replaced, as git-sync does by moving a link."""
     watched = _identities(folders)
     batches = watchfiles.watch(
         *watched,
@@ -50,7 +51,7 @@ def _watch(folders: list[Path], on_change: Callable[[], object], stop: threading
         ignore_permission_denied=True,
     )
     for number, changes in enumerate(batches):
-        # Nobody has heard what happened before the watch began.
+        # A change from before the watch began would otherwise be missed.
         if changes or number == 0:
             on_change()
         if _identities(folders) != watched:

@@ -1,28 +1,28 @@
-"""Starting the process that all others are forked from."""
+"""Starting the fork server: one light process, from which every process for user code is forked."""
 
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 
+from turnout.dag_folder import DagSource
 from turnout.processes.loop import Loop
 from turnout.processes.process import Process
 
-# Starts a process that serves as the base on the second socket, and does not keep the first. Returns its id.
-Spawner = Callable[[socket.socket, socket.socket], int]
+# Starts a fork server that serves on the second socket and closes the first. Returns its process id.
+Spawner = Callable[[DagSource, socket.socket, socket.socket], int]
 
 
-def new_interpreter(ours: socket.socket, theirs: socket.socket) -> int:
+def new_interpreter(source: DagSource, ours: socket.socket, theirs: socket.socket) -> int:
     """In a session of its own, so that Ctrl-C reaches only the scheduler. It never writes to our standard output."""
     theirs.set_inheritable(True)
     return os.posix_spawn(
-        sys.executable,
-        # -P: a file in the current folder must not stand in for one of Python's modules.
-        [sys.executable, "-P", "-m", "turnout.runner.fork_server", str(theirs.fileno())],
+        source.interpreter,
+        # With -P, a file in the current folder cannot shadow one of Python's modules.
+        [source.interpreter, "-P", "-m", "turnout.runner.fork_server", str(theirs.fileno())],
         os.environ,
         file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
-        # Until it has made its session. Builds of Python for old systems, such as conda's, lack `setsid=`.
+        # SIGINT is blocked until it has made its session, since some builds of Python, as conda's, lack `setsid=`.
         setsigmask=[signal.SIGINT],
     )
 
@@ -30,9 +30,8 @@ def new_interpreter(ours: socket.socket, theirs: socket.socket) -> int:
 class ForkServer:
     """Started when first needed, and again if it has died."""
 
-    def __init__(self, loop: Loop, spawn: Spawner) -> None:
-        self._loop = loop
-        self._spawn = spawn
+    def __init__(self, loop: Loop, source: DagSource, spawn: Spawner) -> None:
+        self._loop, self._source, self._spawn = loop, source, spawn
         self._process: Process | None = None
 
     def fork(self) -> Process:
@@ -40,13 +39,13 @@ class ForkServer:
             self.close()
             ours, theirs = socket.socketpair()
             with theirs:
-                pid = self._spawn(ours, theirs)
+                pid = self._spawn(self._source, ours, theirs)
             self._process = Process(self._loop, ours)
             self._process.pid = pid
         return self._process.fork()
 
     def close(self) -> None:
         if self._process and self._process.pid:
-            self._process.hang_up()
+            self._process.disconnect()
             os.waitpid(self._process.pid, 0)
             self._process = None

@@ -15,7 +15,7 @@ from typing import cast
 
 Callback = Callable[[], object]
 
-# The wall clock may jump, or run on while the machine sleeps.
+# The wall clock may jump, or run on while the machine sleeps, so timers are checked at least this often.
 _LONGEST_SLEEP = 30.0
 
 
@@ -45,10 +45,10 @@ class _Timers:
         heapq.heappush(self._heap, (due, next(self._order), timer))
         return timer
 
-    def pause(self) -> float:
+    def seconds_to_next(self) -> float:
         return min(self._heap[0][0] - self.clock(), _LONGEST_SLEEP) if self._heap else _LONGEST_SLEEP
 
-    def ring(self) -> None:
+    def run_due(self) -> None:
         now = self.clock()
         while self._heap and self._heap[0][0] <= now:
             if callback := heapq.heappop(self._heap)[2].callback:
@@ -62,22 +62,22 @@ class Loop:
         self._selector = selectors.DefaultSelector()
         self._dates, self._delays = _Timers(time.time), _Timers(time.monotonic)
         self._posted: queue.SimpleQueue[Callback] = queue.SimpleQueue()
-        rung, self._bell = socket.socketpair()
-        self._bell.setblocking(False)
-        self.watch(descriptor := rung.detach(), lambda: os.read(descriptor, 2**16))
+        woken, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
+        self.watch(descriptor := woken.detach(), lambda: os.read(descriptor, 2**16))
 
     def close(self) -> None:
-        """Closes all that is still watched, so that a task which goes on knows itself to be an orphan."""
+        """Closes every watched socket, which tells a task that goes on that its scheduler is gone."""
         for descriptor in list(self._selector.get_map()):
             os.close(cast(int, descriptor))
         self._selector.close()
-        self._bell.close()
+        self._waker.close()
 
     def post(self, callback: Callback) -> None:
-        """The one method that other threads may call."""
+        """Calls back from the loop. This is the one method that other threads may call."""
         self._posted.put(callback)
         with contextlib.suppress(OSError):
-            self._bell.send(b".")
+            self._waker.send(b".")
 
     def watch(self, descriptor: int, callback: Callback) -> None:
         self._selector.register(descriptor, selectors.EVENT_READ, callback)
@@ -102,16 +102,16 @@ class Loop:
 
     def wait(self) -> None:
         """Sleeps until something happens, and handles all that has."""
-        for key, _ in self._selector.select(min(self._dates.pause(), self._delays.pause())):
+        for key, _ in self._selector.select(min(self._dates.seconds_to_next(), self._delays.seconds_to_next())):
             key.data()
         while not self._posted.empty():
             self._posted.get()()
-        self._dates.ring()
-        self._delays.ring()
+        self._dates.run_due()
+        self._delays.run_due()
 
     @contextlib.contextmanager
     def catching(self, callback: Callable[[signal.Signals], object]) -> Iterator[None]:
-        """Requests to stop arrive as events, between turns, and not as exceptions in the middle of one."""
+        """Inside, a signal to stop calls `callback` from the loop, and raises no exception in the middle of a turn."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return

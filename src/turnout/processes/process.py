@@ -1,4 +1,4 @@
-"""The scheduler's handle on a process below it."""
+"""A child process: its socket, its signals and its exit."""
 
 import contextlib
 import itertools
@@ -78,7 +78,7 @@ class Process:
         self.outbox.after_commit(partial(self._write, encoded, handing_over))
 
     def fork(self) -> "Process":
-        """For the base or a host. The child can be sent its job at once."""
+        """Asks the fork server or a DAG process to fork. The child can be sent its work at once."""
         ours, theirs = socket.socketpair()
         number = next(_numbers)
         child = self._children[number] = Process(self.loop, ours, self)
@@ -91,7 +91,7 @@ class Process:
 
     @property
     def is_computing(self) -> bool:
-        """Whether it is starting, or wants a core or the disk, and is not waiting. Only Linux tells."""
+        """Whether it is starting, or is using a core or the disk. Only Linux tells the latter."""
         if self.pid is None:
             return self.is_connected
         try:
@@ -106,8 +106,8 @@ class Process:
         """Kills the whole process group at once, even if the process itself has ended or the database is down."""
         self._signal(signal.SIGKILL)
 
-    def hang_up(self) -> None:
-        """A process that is waiting for a message leaves when its socket closes."""
+    def disconnect(self) -> None:
+        """Closes the socket. A process that is waiting for a message then exits."""
         if self._channel:
             self.loop.unwatch(self._channel.descriptor)
             self._channel.close()
@@ -134,7 +134,7 @@ class Process:
             self._flush()
 
     def _flush(self) -> None:
-        # If the other end has gone, reading finds that out, after what it still had to say.
+        # If the other end has gone, reading finds that out, after its last messages.
         with contextlib.suppress(Closed):
             if self._channel and self._channel.flush() == self._is_backed_up:
                 self._is_backed_up = not self._is_backed_up
@@ -151,7 +151,7 @@ class Process:
         try:
             has_read = channel.read()
         except Closed:
-            self.hang_up()
+            self.disconnect()
             return False
         while channel.inbox:
             self._handle(channel.inbox.popleft())
@@ -178,8 +178,8 @@ class Process:
     def _end(self, status: int | None) -> None:
         if not self.has_ended:
             self.has_ended = True
-            self.hang_up()
+            self.disconnect()
             on_exit = partial(self.on_exit, status)
-            # The handlers lead back here, and a cycle would keep every process until a full collection.
+            # The callbacks lead back here, and such a cycle would stay in memory until a full garbage collection.
             self.on_message, self.on_exit = _ignore, _ignore
             on_exit()

@@ -1,1 +1,1 @@
-"""The event loop that drives runs. It knows DAGs only as graphs, and runs no user code."""
+"""Making runs and driving them. It knows DAGs only as graphs, and runs no user code."""

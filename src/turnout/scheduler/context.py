@@ -1,19 +1,23 @@
 """What all runs of one scheduler share."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
 from turnout import settings
-from turnout.control import owners
-from turnout.control.status_files import StatusFiles
+from turnout.control import owners, pipes
 from turnout.core.errors import UserError
+from turnout.core.graph import TaskSpec
 from turnout.core.limits import Usage
 from turnout.core.log_names import log_name
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import TaskKey
+from turnout.executors.base import Executor
+from turnout.executors.local import LocalExecutor
 from turnout.processes.dag_processes import DagProcessPool
+from turnout.processes.loop import Callback
 from turnout.scheduler import ignored_settings
 from turnout.scheduler.depends_on_past import DependsOnPastWaits
 from turnout.scheduler.observer import Observer
@@ -21,51 +25,72 @@ from turnout.scheduler.triggers import Triggers
 from turnout.store import pools
 from turnout.store.db.database import Database
 from turnout.store.write_batch import WriteBatch
+from turnout.task_api.handlers import TaskApi
 
 if TYPE_CHECKING:
-    from turnout.scheduler.membership import Cluster
-    from turnout.scheduler.run_driver import RunDriver
+    from turnout.executors.remote.log_shipping import LogShipper
+    from turnout.scheduler.membership import Membership
 
 
 class SchedulerContext:
-    """A run in the `foreground` is someone trying a DAG out. It needs neither its pools nor its past to exist."""
+    """In the `foreground`, someone is trying a DAG out, so its pools and its earlier runs need not exist."""
 
-    def __init__(self, db: Database, hosts: DagProcessPool, observer: Observer, *, foreground: bool = False) -> None:
-        self.db = db
+    def __init__(
+        self,
+        db: Database,
+        dag_processes: DagProcessPool,
+        api: TaskApi,
+        observer: Observer,
+        on_trouble: Callable[[str], object],
+        *,
+        foreground: bool = False,
+    ) -> None:
+        self.db, self.dag_processes, self.loop, self.api = db, dag_processes, dag_processes.loop, api
+        self.observer, self.on_trouble = observer, on_trouble
         self.batch = WriteBatch(db)
-        self.dag_processes = hosts
-        self.loop = hosts.loop
-        self.observer = observer
         self.owner = owners.new_name("run" if foreground else SCHEDULER)
-        self.answer = hosts.answer
-        self.triggers = Triggers(self.batch, self.answer)
-        self.receipts = StatusFiles()
+        self.triggers = Triggers(self.batch, api.handle)
         self.usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=not foreground)
-        self.pasts = None if foreground else DependsOnPastWaits(self.loop)
+        self.past_waits = None if foreground else DependsOnPastWaits(self.loop)
         self.paused_dags: set[str] = set()
-        # By their ids: the runs that may have something to start. The others cost nothing while they wait.
-        self.stirred: dict[int, RunDriver] = {}
         self.max_map_length = settings.integer("core", "max_map_length")
-        self.cleanup_seconds = settings.number("core", "killed_task_cleanup_time")
-        self.callback_seconds = settings.number("turnout", "callback_timeout")
+        self.local = LocalExecutor(dag_processes, self.batch, api)
+        # In the order in which they adopt a run's tasks. The local one is last, since it takes all that are left.
+        self.executors: list[Executor] = [self.local]
+        self.membership: Membership | None = None
+        self._default_executor: Executor = self.local
+        self._shipper: LogShipper | None = None
         self._logs = str(settings.path("logging", "base_log_folder"))
-        self.cluster: Cluster | None = None
         uses_workers = not foreground and _uses_workers()
         for warning in ignored_settings.warnings(uses_workers=uses_workers, foreground=foreground):
-            observer.trouble(warning)
+            on_trouble(warning)
         if db.is_shared:
-            from turnout.scheduler import membership
-
-            self.cluster = membership.Cluster(self, uses_workers=uses_workers)
+            self._set_up_cluster(uses_workers)
         elif uses_workers:
             raise UserError("CeleryExecutor needs PostgreSQL. Set [database] sql_alchemy_conn.")
+
+    def executor_for(self, task: TaskSpec) -> Executor:
+        return self._default_executor
+
+    @contextlib.contextmanager
+    def serving(self, on_wake: Mapping[str, Callback]) -> Iterator[None]:
+        """Inside, this process is a living owner, and others can wake it by each of these names."""
+        with contextlib.ExitStack() as stack:
+            for executor in self.executors:
+                stack.callback(executor.close)
+            if self.membership:
+                stack.enter_context(self.membership.joined(on_wake))
+            else:
+                for name, callback in on_wake.items():
+                    stack.enter_context(pipes.reading(name, self.loop, callback))
+            yield
 
     def log_path(self, run: RunRecord, key: TaskKey | None, try_number: int) -> str:
         return os.path.join(self._logs, log_name(run.dag_id, run.run_id, key, try_number))
 
-    def sharing_log(self, run: RunRecord, key: TaskKey | None, try_number: int) -> Callable[[], None]:
-        """With workers, what callbacks and triggers write here must join the rest. Call the result at their end."""
-        if not self.cluster or not (shipper := self.cluster.shipper):
+    def ship_log(self, run: RunRecord, key: TaskKey | None, try_number: int) -> Callable[[], None]:
+        """With workers, ships what a callback or a trigger adds to a log here. Call the result when it has ended."""
+        if not (shipper := self._shipper):
             return lambda: None
         segment = shipper.follow(run.id, log_name(run.dag_id, run.run_id, key, try_number))
 
@@ -74,6 +99,23 @@ class SchedulerContext:
             self.batch.after_commit(partial(shipper.release, segment))
 
         return close
+
+    def _set_up_cluster(self, uses_workers: bool) -> None:
+        # Imported here, so that a start on SQLite does not pay for them.
+        from turnout.executors.remote.executor import RemoteExecutor
+        from turnout.executors.remote.log_shipping import LogShipper
+        from turnout.scheduler.membership import Membership
+
+        db, loop, batch, transport = self.db, self.loop, self.batch, None
+        if uses_workers:
+            from turnout.executors.remote.celery import CeleryTransport
+
+            transport = CeleryTransport(lambda message: loop.post(partial(self.on_trouble, message)))
+            self._shipper = LogShipper(db, loop, self.on_trouble)
+        remote = RemoteExecutor(db, loop, batch, self.owner, self.dag_processes.source, transport)
+        self.executors.insert(0, remote)
+        self._default_executor = remote if uses_workers else self.local
+        self.membership = Membership(db, loop, self.usage, self.owner, remote, self.on_trouble, uses_workers)
 
 
 def _uses_workers() -> bool:

@@ -1,4 +1,4 @@
-"""Tasks that wait for a task of an earlier run."""
+"""Tasks that wait for a task of an earlier run, for depends_on_past or wait_for_downstream."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -13,8 +13,8 @@ class DependsOnPastWaits:
         self._loop = loop
         self._waiting: dict[tuple[int, str], list[Callable[[], object]]] = defaultdict(list)
 
-    def wait(self, blocker: Blocker, look_again: Callable[[], object]) -> None:
-        self._waiting[blocker.run, blocker.task_id].append(look_again)
+    def wait(self, blocker: Blocker, on_change: Callable[[], object]) -> None:
+        self._waiting[blocker.run, blocker.task_id].append(on_change)
 
     def committed(self, run: int, changes: Iterable[Change]) -> None:
         if self._waiting:
@@ -26,5 +26,5 @@ class DependsOnPastWaits:
 
     def _wake(self, blockers: list[tuple[int, str]]) -> None:
         for blocker in blockers:
-            for look_again in self._waiting.pop(blocker, ()):
-                self._loop.call_later(0, look_again)
+            for on_change in self._waiting.pop(blocker, ()):
+                self._loop.call_later(0, on_change)

@@ -1,89 +1,98 @@
-"""The turn that `run`, `dag.test()` and the scheduler all take: start what can start, commit, act, and sleep."""
+"""One turn of `turnout run`, `dag.test()` and the scheduler alike: start what can start, commit, and then act."""
 
 import heapq
 import itertools
 from functools import partial
 
 from turnout.core.records import RunRecord
+from turnout.processes.requests import RETRY_SECONDS
 from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.run_driver import RunDriver, TaskFilter
 from turnout.store import ownership, pools
 from turnout.store.db.database import DatabaseUnavailable
 from turnout.store.versions import Version
 
-_RETRY_SECONDS = 1.0
-
 
 class Engine:
-    def __init__(self, services: SchedulerContext) -> None:
-        self.services = services
-        # By the run's id.
+    """The runs that this process drives."""
+
+    def __init__(self, context: SchedulerContext) -> None:
+        self.context = context
         self.runs: dict[int, RunDriver] = {}
+        # Why the last commit failed, if it did.
         self.trouble: str | None = None
+        # The runs that may have something to start. The others cost nothing while they wait.
+        self._dirty_runs: dict[int, RunDriver] = {}
         self._turns = itertools.count(1)
         self._was_woken = False
-        # Requests that have been carried out, until that is committed.
-        self._obeyed: set[int] = set()
+        # Users' requests that have been applied, and whose removal is not yet committed.
+        self._applied: set[int] = set()
 
     def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> RunDriver:
-        run = self.runs[record.id] = RunDriver(self.services, record, version, marked)
+        run = self.runs[record.id] = RunDriver(self.context, record, version, self._mark_dirty, marked)
         return run
 
     def wake(self) -> None:
         """Another process has changed something in the database."""
         self._was_woken = True
 
-    def settle(self, *, admitting: bool = True) -> list[RunDriver]:
+    def commit_and_dispatch(self, *, admitting: bool = True) -> list[RunDriver]:
         """Carries out all that follows from the events so far. Returns the runs that are now over."""
-        services = self.services
+        context = self.context
         try:
-            with services.batch.committing():
+            with context.batch.committing():
                 if self._was_woken:
-                    self._look_outside()
-                stirred = list(services.stirred.values())
-                if services.cluster and stirred:
-                    services.cluster.share_limits(self.runs.values())
+                    self._read_outside_changes()
+                dirty = list(self._dirty_runs.values())
+                if context.membership and dirty:
+                    context.membership.share_limits(context.batch, self._count_unfinished)
                 if admitting:
-                    self._start_errands_and_tasks(stirred)
-        except DatabaseUnavailable as trouble:
-            if str(trouble) != self.trouble:
-                self.trouble = str(trouble)
-                services.observer.trouble(f"{trouble} Nothing starts until it can; no result is lost meanwhile.")
-            services.loop.wake_in(_RETRY_SECONDS)
+                    self._start_what_can(dirty)
+        except DatabaseUnavailable as error:
+            if str(error) != self.trouble:
+                self.trouble = str(error)
+                context.on_trouble(f"{error} Nothing starts until it can; no result is lost meanwhile.")
+            context.loop.wake_in(RETRY_SECONDS)
             return []
         self.trouble = None
-        self._obeyed.clear()
-        for run in stirred:
-            if run.is_at_rest:
-                del services.stirred[run.record.id]
-        return [self.runs.pop(run.record.id) for run in stirred if run.is_done and run.record.id in self.runs]
+        self._applied.clear()
+        for run in dirty:
+            if run.is_idle:
+                del self._dirty_runs[run.record.id]
+        return [self.runs.pop(run.record.id) for run in dirty if run.is_done and run.record.id in self.runs]
 
-    def _look_outside(self) -> None:
-        services = self.services
-        services.usage.pools = pools.by_name(services.db)
-        if services.pasts:
-            services.pasts.wake_all()
-        for number, run_id, request in ownership.requests_to(services.db, services.owner):
-            # Whoever asked sees to a run that has ended.
-            if (run := self.runs.get(run_id)) and not run.core.state.finished and number not in self._obeyed:
-                run.obey(request)
-                self._obeyed.add(number)
-                services.batch.include(partial(ownership.remove_requests, services.db, [number]))
+    def _mark_dirty(self, run: RunDriver) -> None:
+        self._dirty_runs[run.record.id] = run
+
+    def _count_unfinished(self) -> int:
+        return sum(not run.machine.state.finished for run in self.runs.values())
+
+    def _read_outside_changes(self) -> None:
+        context = self.context
+        context.usage.pools = pools.by_name(context.db)
+        if context.past_waits:
+            context.past_waits.wake_all()
+        for number, run_id, request in ownership.requests_to(context.db, context.owner):
+            # If the run has ended meanwhile, the process that made the request applies it.
+            if (run := self.runs.get(run_id)) and not run.machine.state.finished and number not in self._applied:
+                run.apply_request(request)
+                self._applied.add(number)
+                context.batch.include(partial(ownership.remove_requests, context.db, [number]))
         self._was_woken = False
 
-    def _start_errands_and_tasks(self, runs: list[RunDriver]) -> None:
+    def _start_what_can(self, runs: list[RunDriver]) -> None:
         """The most urgent task first, and among equals the run that has waited longest, so none starves the others."""
-        offers: list[tuple[int, int, int]] = []
+        candidates: list[tuple[int, int, int]] = []
 
-        def invite(run: RunDriver) -> None:
-            run.start_errands()
+        def consider(run: RunDriver) -> None:
+            run.start_callbacks_and_triggers()
             if (urgency := run.urgency()) is not None:
-                heapq.heappush(offers, (-urgency, run.last_turn, run.record.id))
+                heapq.heappush(candidates, (-urgency, run.last_turn, run.record.id))
 
         for run in runs:
-            invite(run)
-        while offers:
-            run = self.runs[heapq.heappop(offers)[2]]
+            consider(run)
+        while candidates:
+            run = self.runs[heapq.heappop(candidates)[2]]
             if run.launch_next():
                 run.last_turn = next(self._turns)
-                invite(run)
+                consider(run)

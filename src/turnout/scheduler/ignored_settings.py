@@ -1,10 +1,10 @@
-"""Settings that turn on something which a team would miss, and which Turnout does not do."""
+"""Warnings about Airflow settings that turn on a feature which Turnout lacks."""
 
 from collections.abc import Iterator
 
 from turnout import settings
 
-# What happens in place of each. These change what a task does.
+# With each, what Turnout does instead. These change what a task does.
 _OF_TASKS = {
     ("core", "xcom_backend"): "keeps every XCom in its database",
     ("core", "enable_xcom_pickling"): "stores XComs as JSON, so a task that pushes some other object fails",

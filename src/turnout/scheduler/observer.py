@@ -1,4 +1,4 @@
-"""What a command can learn of runs as they go."""
+"""How a command shows runs as they go."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from turnout.core.run import RunStateMachine
 
 
 class Observer:
-    """Hears only of what is committed. It is called from the scheduler's loop, so it must not block."""
+    """It is told only of what is committed. It is called from the scheduler's loop, so it must not block."""
 
     def changed(self, record: RunRecord, run: RunStateMachine, changes: Sequence[Change]) -> None:
         pass
@@ -17,7 +17,4 @@ class Observer:
         pass
 
     def log_closed(self, path: str) -> None:
-        pass
-
-    def trouble(self, message: str) -> None:
         pass

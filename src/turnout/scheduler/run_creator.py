@@ -22,7 +22,7 @@ _TOO_NEAR_SECONDS = 60
 
 
 class _NextRun:
-    """What is coming for one DAG. A new one replaces it when the DAG's timing changes."""
+    """The next run of one DAG. A new one replaces it when the DAG's timing changes."""
 
     def __init__(self, dag: DagRecord) -> None:
         self.dag = dag
@@ -35,26 +35,26 @@ class _NextRun:
     def is_due(self) -> bool:
         return self.plan is not None and self.plan.run_after <= time.time()
 
-    def holds_for(self, dag: DagRecord) -> bool:
-        """A plan is kept if it can be: asked again, a schedule without catchup might pass over a run just due."""
+    def is_valid_for(self, dag: DagRecord) -> bool:
+        """Whether to keep the plan. If asked again, a schedule without catchup might skip a run that is just due."""
         if not self.plan or (self.dag.timing, self.dag.last_interval) != (dag.timing, dag.last_interval):
             return False
-        # A change to a user's own timetable does not show in the graph.
+        # A change to a custom timetable does not show in the graph, so that is asked again unless its run is near.
         return not isinstance(dag.timing.schedule, Custom) or self.plan.run_after < time.time() + _TOO_NEAR_SECONDS
 
 
 class RunCreator:
-    def __init__(self, services: SchedulerContext) -> None:
-        self._services = services
-        self._db = services.db
-        self._agendas: dict[str, _NextRun] = {}
+    def __init__(self, context: SchedulerContext) -> None:
+        self._context = context
+        self._db = context.db
+        self._next_runs: dict[str, _NextRun] = {}
         self._follows_schedules = settings.flag("scheduler", "use_job_schedule")
         self._serial = self._last_event = 0
         self._to_consider: set[str] = set()
-        # DAGs that are at their max_active_runs, and may be owed a run.
+        # DAGs that are at their max_active_runs, and may have a run due.
         self._full: set[str] = set()
         self._asking = 0
-        # Asking a user's own timetable takes an import of its file, so these wait their turn.
+        # Asking a custom timetable takes an import of its file, so these wait their turn.
         self._to_ask: set[str] = set()
         self._most_asking = max(1, settings.integer("dag_processor", "parsing_processes"))
 
@@ -62,8 +62,8 @@ class RunCreator:
     def is_busy(self) -> bool:
         return bool(self._asking or self._to_consider)
 
-    def look(self) -> None:
-        """At what has changed in the database."""
+    def refresh(self) -> None:
+        """Reads what has changed in the database."""
         for dag in sorted(dags.changed_since(self._db, self._serial), key=lambda dag: dag.serial):
             self._follow(dag)
             self._serial = dag.serial
@@ -80,85 +80,87 @@ class RunCreator:
         made = set()
         for dag_id in list(self._to_consider):
             self._full.discard(dag_id)
-            if (agenda := self._agendas.get(dag_id)) and self._consider(agenda):
+            if (next_run := self._next_runs.get(dag_id)) and self._consider(next_run):
                 made.add(dag_id)
             self._to_consider.discard(dag_id)
         return made
 
     def _follow(self, dag: DagRecord) -> None:
-        (self._services.paused_dags.add if dag.is_paused else self._services.paused_dags.discard)(dag.dag_id)
-        old = self._agendas.pop(dag.dag_id, None)
+        (self._context.paused_dags.add if dag.is_paused else self._context.paused_dags.discard)(dag.dag_id)
+        old = self._next_runs.pop(dag.dag_id, None)
         is_automatic = dag.timing.asset_condition or not isinstance(dag.timing.schedule, Never)
         is_on = is_automatic and dag.is_active and not dag.is_paused and self._follows_schedules
-        if is_on and old and old.holds_for(dag):
+        if is_on and old and old.is_valid_for(dag):
             old.dag = dag
-            self._agendas[dag.dag_id] = old
+            self._next_runs[dag.dag_id] = old
             return
         if old and old.timer:
             old.timer.cancel()
         if is_on:
-            self._agendas[dag.dag_id] = _NextRun(dag)
+            self._next_runs[dag.dag_id] = _NextRun(dag)
             self._to_consider.add(dag.dag_id)
 
-    def _consider(self, agenda: _NextRun) -> bool:
-        made = bool(agenda.dag.timing.asset_condition) and self._make_asset_run(agenda.dag)
+    def _consider(self, next_run: _NextRun) -> bool:
+        made = bool(next_run.dag.timing.asset_condition) and self._make_asset_run(next_run.dag)
         while True:
-            if agenda.needs_plan:
-                if isinstance(agenda.dag.timing.schedule, Custom) and self._asking >= self._most_asking:
-                    self._to_ask.add(agenda.dag.dag_id)
+            if next_run.needs_plan:
+                if isinstance(next_run.dag.timing.schedule, Custom) and self._asking >= self._most_asking:
+                    self._to_ask.add(next_run.dag.dag_id)
                     return made
-                self._ask(agenda)
-            if not agenda.is_due:
-                if agenda.plan and not agenda.timer:
-                    agenda.timer = self._services.loop.call_at(agenda.plan.run_after, partial(self._ring, agenda))
+                self._ask(next_run)
+            if not next_run.is_due:
+                if next_run.plan and not next_run.timer:
+                    next_run.timer = self._context.loop.call_at(
+                        next_run.plan.run_after, partial(self._on_due, next_run)
+                    )
                 return made
-            if not self._make_scheduled_run(agenda):
+            if not self._make_scheduled_run(next_run):
                 return made
             made = True
 
-    def _ring(self, agenda: _NextRun) -> None:
-        agenda.timer = None
-        self._to_consider.add(agenda.dag.dag_id)
+    def _on_due(self, next_run: _NextRun) -> None:
+        next_run.timer = None
+        self._to_consider.add(next_run.dag.dag_id)
 
-    def _ask(self, agenda: _NextRun) -> None:
+    def _ask(self, next_run: _NextRun) -> None:
         def answered(planned: Planned) -> None:
             self._asking -= 1
-            agenda.plan = planned.plans[0] if planned.plans else None
+            next_run.plan = planned.plans[0] if planned.plans else None
             self._to_consider |= {dag.dag_id, *self._to_ask}
             self._to_ask.clear()
             if planned.error:
-                self._services.observer.trouble(planned.error)
+                self._context.on_trouble(planned.error)
 
-        dag, agenda.plan, agenda.needs_plan = agenda.dag, None, False
+        dag, next_run.plan, next_run.needs_plan = next_run.dag, None, False
         self._asking += 1
         work = AskTimetable(dag_id=dag.dag_id, last=dag.last_interval)
         file = partial(versions.file_of, self._db, dag.version_id)
-        timetables.ask(self._services.dag_processes, dag.timing, file, work, answered)
+        timetables.ask(self._context.dag_processes, dag.timing, file, work, answered)
 
     def _has_room(self, dag_id: str, timing: Timing) -> bool:
         if ownership.count_unfinished(self._db, RunQueue(dag_id), held=False) >= timing.max_active_runs:
             self._full.add(dag_id)
         return dag_id not in self._full
 
-    def _make_scheduled_run(self, agenda: _NextRun) -> bool:
-        """The run and the note of its interval are one commit, so a crash can neither lose nor double it."""
-        plan, dag = agenda.plan, agenda.dag
+    def _make_scheduled_run(self, next_run: _NextRun) -> bool:
+        """The run and the DAG's last interval are stored together, so a crash can neither lose nor double it."""
+        plan, dag = next_run.plan, next_run.dag
         assert plan is not None
-        was_waiting = agenda.has_waited
+        was_waiting = next_run.has_waited
         with self._db.transaction():
             stored = dags.get(self._db, dag.dag_id)
             if not stored or stored.is_paused or not stored.is_active:
                 return False
             if not self._has_room(dag.dag_id, dag.timing):
-                agenda.has_waited = True
+                next_run.has_waited = True
                 return False
-            # Without catchup, a run that has had to wait gives way to the latest.
+            # Without catchup, a run that has had to wait is skipped in favour of the latest.
             is_stale = stored.last_interval != dag.last_interval or (was_waiting and not dag.timing.window.catchup)
             if not is_stale:
                 self._add_scheduled(stored, plan)
                 dags.set_last_interval(self._db, dag.dag_id, plan.interval)
         dag.last_interval = stored.last_interval if is_stale else plan.interval
-        agenda.needs_plan, agenda.has_waited = True, False
+        next_run.needs_plan, next_run.has_waited = True, False
         return True
 
     def _add_scheduled(self, dag: DagRecord, plan: Plan) -> None:

@@ -1,4 +1,4 @@
-"""A run in progress: its state machine, and the processes and timers that feed it."""
+"""A run in progress: its state machine, and the attempts and timers that feed it."""
 
 import time
 from collections import deque
@@ -11,23 +11,21 @@ from turnout.analysis.wording import brief
 from turnout.control import owners
 from turnout.control.submit import restored
 from turnout.core import events, reasons
-from turnout.core.assets import AssetEvent, AssetEventRecord
+from turnout.core.assets import AssetEventRecord
 from turnout.core.events import Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.graph import TaskSpec
-from turnout.core.priorities import priorities
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
-from turnout.executors.local import Attempt, Callback, LocalAttempt
-from turnout.executors.recovered import adopt_all
+from turnout.executors.base import Attempt
 from turnout.processes.dag_processes import DagProcess
 from turnout.processes.loop import Timer
 from turnout.runner.ipc.protocol import RunCallback, TaskResult
+from turnout.scheduler.callbacks import CallbackAttempt
 from turnout.scheduler.context import SchedulerContext
-from turnout.scheduler.mutation_hook import MutationHookCaller
 from turnout.scheduler.ready_queue import Barrier, ReadyQueue
+from turnout.scheduler.resources import RunResources
 from turnout.store import assets, depends_on_past, ownership, runs
-from turnout.store.cluster import assignments
 from turnout.store.versions import Version
 from turnout.task_api.xcom_cache import XComCache
 
@@ -35,267 +33,268 @@ TaskFilter = Callable[[str], object]
 
 
 class RunDriver:
-    """Begins a queued run, or takes up a stored one. Tasks that `marked` accepts succeed without being run."""
+    """Begins a queued run, or resumes a stored one. Tasks that `marked` accepts succeed without being run.
+
+    `on_change` is called whenever the run may have something new to start.
+    """
 
     def __init__(
-        self, services: SchedulerContext, record: RunRecord, version: Version, marked: TaskFilter | None = None
+        self,
+        context: SchedulerContext,
+        record: RunRecord,
+        version: Version,
+        on_change: Callable[["RunDriver"], object],
+        marked: TaskFilter | None = None,
     ) -> None:
-        self.services = services
-        self.record = record
-        self.version = version
-        self.jobs: set[Attempt] = set()
-        # The jobs whose tasks hold a slot.
+        self.record, self.version = record, version
         self.tries: dict[TaskKey, Attempt] = {}
+        # When it last launched a task, by the engine's count.
         self.last_turn = 0
         record.version_id = version.id
-        topology, stored = Topology(version.graph), runs.instances(services.db, record.id)
-        on_workers = []
-        if stored and services.cluster:
-            with services.db.transaction():
-                on_workers = assignments.take(services.db, record.id, services.owner)
-        self.core = restored(topology, record, stored, services.max_map_length)
-        self.outputs = XComCache(services.db, record.id, topology)
-        self._marked = marked
-        weights = priorities(topology)
-        self._placer = placer = (
-            MutationHookCaller(self, weights, self._look_again) if version.graph.has_mutation_hook else None
-        )
-        self._spec = placer.spec if placer else lambda key: topology.tasks[key.task_id]
-        self._priority = placer.priority if placer else lambda key: weights[key.task_id]
-        self._ready = ReadyQueue(self._spec, self._priority)
-        # Callbacks and triggers: they need a host, but no slot.
-        self._errands: deque[Callable[[DagProcess], object]] = deque()
-        self._waits: dict[TaskKey, Callable[[], None]] = {}
-        # With what closes the log of each one's trigger.
+        topology, stored = Topology(version.graph), runs.instances(context.db, record.id)
+        self.machine = restored(topology, record, stored, context.max_map_length)
+        self.xcom_cache = XComCache(context.db, record.id, topology)
+        self._context, self._batch, self._on_change, self._marked = context, context.batch, on_change, marked
+        self._attempts: set[Attempt] = set()
+        self._resources = RunResources(context, record, self.machine, self._add_hook_call, self._place)
+        self._ready = ReadyQueue(self._resources.spec, self._resources.priority)
+        # These need a DAG process, but no slot.
+        self._callbacks_and_triggers: deque[Callable[[DagProcess], object]] = deque()
+        # For each deferred task: what cancels its trigger, once that has started, and what closes its log.
+        self._cancel_trigger: dict[TaskKey, Callable[[], None]] = {}
         self._deferred: dict[TaskKey, Callable[[], None]] = {}
         self._past_is_met: set[str] = set()
         self._timer: Timer | None = None
         self._owes_callback = True
         self._is_abandoned = False
-        if stored:
-            elsewhere = services.cluster.dispatcher.adopt(self, on_workers) if services.cluster else ()
-            adopt_all(self, [each for each in stored if each.state in LAUNCHED and each.key not in elsewhere])
+        for executor in context.executors if stored else ():
+            launched = [each for each in stored if each.state in LAUNCHED and each.key not in self.tries]
+            for attempt in executor.adopt(self, launched):
+                self._track(attempt)
         for instance in stored:
             self._follow_deferral(instance.key, instance.state)
         self.apply(events.Begin())
 
     @property
     def is_done(self) -> bool:
-        return self.core.state.finished and not (self.jobs or self._errands or self.record.owner)
+        return self.machine.state.finished and not (self._attempts or self._callbacks_and_triggers or self.record.owner)
 
     @property
-    def is_at_rest(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether it has nothing to start until something happens to it."""
-        return not (self._ready or self._errands)
+        return not (self._ready or self._callbacks_and_triggers)
 
-    def stir(self) -> None:
-        self.services.stirred[self.record.id] = self
+    def instance(self, key: TaskKey) -> TaskInstanceRecord | None:
+        return self.machine.table.get(key)
+
+    def log_path(self, key: TaskKey | None, try_number: int) -> str:
+        return self._context.log_path(self.record, key, try_number)
+
+    def is_current(self, key: TaskKey, launch: int) -> bool:
+        """False once the launch has ended, or has been stopped."""
+        instance = self.instance(key)
+        return instance is not None and instance.launch == launch and instance.state in LAUNCHED
 
     def apply(self, event: Event) -> None:
-        step = self.core.apply(event, time.time())
+        step = self.machine.apply(event, time.time())
         self._store(step)
         for key in step.stop:
-            if running := self.tries.get(key):
-                running.stop()
-            elif cancel := self._waits.pop(key, None):
+            if attempt := self.tries.get(key):
+                attempt.stop()
+            elif cancel := self._cancel_trigger.pop(key, None):
                 cancel()
         if step.cleared:
             self._ready.withdraw(step.cleared)
-            if self._placer:
-                self._placer.forget(step.cleared)
+            self._resources.forget(step.cleared)
         self._ready.extend(step.ready)
-        self._set_timer(None if self.core.state.finished else self.core.next_due)
-        self.stir()
+        self._set_timer(None if self.machine.state.finished else self.machine.next_due)
+        self._mark_dirty()
 
-    def obey(self, request: events.Request) -> None:
-        self.outputs = XComCache(self.services.db, self.record.id, self.core.topology)
+    def apply_request(self, request: events.Request) -> None:
+        self.xcom_cache = XComCache(self._context.db, self.record.id, self.machine.topology)
         self._past_is_met.clear()
         self.apply(request)
 
-    def start_errands(self) -> None:
-        if self.core.state.finished and self.record.owner and not (self.jobs or self._errands):
-            self._wind_up()
-        while self._errands and (host := self._host()):
-            self._errands.popleft()(host)
+    def barrier(self, seconds: float | None = None) -> Callable[[], None]:
+        """Tasks that become ready from now on wait until the result is called, or at most for `seconds`."""
+        self._ready.extend([barrier := Barrier(self._mark_dirty)])
+        if seconds:
+            barrier.timer = self._context.loop.call_later(seconds, barrier.release)
+        return barrier.release
 
-    def add_errand(self, errand: Callable[[DagProcess], object]) -> None:
-        if not self.core.state.finished:
-            self._errands.append(errand)
-            self.stir()
+    def start_callbacks_and_triggers(self) -> None:
+        pending = self._callbacks_and_triggers
+        if self.machine.state.finished and self.record.owner and not (self._attempts or pending):
+            self._finalize()
+        while pending and (dag_process := self._context.dag_processes.loaded(self.version.file)):
+            pending.popleft()(dag_process)
 
     def urgency(self) -> int | None:
-        """Of the task that would start next, if any can."""
+        """The urgency of the task that would start next, if any can."""
         key = self._next_ready()
-        return self._priority(key).urgency if key else None
+        return self._resources.priority(key).urgency if key else None
 
     def launch_next(self) -> bool:
-        if not (key := self._next_ready()):
+        if not (key := self._next_ready()) or not (instance := self.instance(key)):
             return False
-        instance, cluster = self.core.table.nodes[key.task_id].instances[key.map_index], self.services.cluster
         if self._marked and self._marked(key.task_id):
             self.apply(events.Admit(key))
             self.apply(events.Ended(key, instance.launch, events.Succeeded()))
             return True
-        if cluster and cluster.uses_workers:
-            self.apply(events.Admit(key, queue := self._spec(key).claim.queue))
-            self.occupy(key, cluster.dispatcher.launch(self, instance, queue))
-        elif host := self._host():
-            receipt = self.services.receipts.issue(self.record.id, self.core.topology, key, instance.launch + 1)
-            self.apply(events.Admit(key))
-            self.occupy(key, LocalAttempt(self, host, instance, receipt))
-        else:
-            return False
-        if instance.launch > 1 and not instance.deferral:
-            self.services.batch.clear_xcoms(self.record.id, key)
-        return True
+        task = self._resources.spec(key)
+        if attempt := self._context.executor_for(task).launch(self, instance, task):
+            self._track(attempt)
+            if instance.launch > 1 and not instance.deferral:
+                self._batch.clear_xcoms(self.record.id, key)
+        return attempt is not None
 
-    def occupy(self, key: TaskKey, job: Attempt) -> None:
-        self.tries[key] = job
-        self._use(key, 1)
+    def end_try(self, attempt: Attempt, result: TaskResult, *, is_lost: bool = False) -> None:
+        """`is_lost`: the process gave no result, so it has not run the task's callback either."""
+        assert attempt.key is not None
+        del self.tries[key := attempt.key]
+        self._resources.release(key)
+        if self.is_current(key, attempt.launch):
+            self._store_outputs(key, result)
+        callbacks = self.machine.topology.tasks[key.task_id].callbacks if is_lost else ()
+        # Before the event, so that the tasks which the event makes ready wait for the callback.
+        release = self.barrier() if callbacks else None
+        self.apply(events.Ended(key, attempt.launch, result.outcome))
+        instance = self.instance(key)
+        if release and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
+            self._call_back(replace(instance), brief(instance.reason), release)
+        elif release:
+            release()
 
-    def hold(self) -> Barrier:
-        self._ready.extend([hold := Barrier(self.stir)])
-        return hold
-
-    def is_current(self, key: TaskKey, launch: int) -> bool:
-        """False once the launch has ended, or has been stopped."""
-        instance = self.core.table.get(key)
-        return instance is not None and instance.launch == launch and instance.state in LAUNCHED
-
-    def end_try(self, key: TaskKey, launch: int, report: TaskResult, *, unreported: bool = False) -> None:
-        """If the process has not reported, it has not run its callback either."""
-        del self.tries[key]
-        self._use(key, -1)
-        if self.is_current(key, launch):
-            self._keep_results(key, report)
-        callbacks = self.core.topology.tasks[key.task_id].callbacks if unreported else ()
-        # Before the event, so that it stands ahead of the tasks which the event makes ready.
-        hold = self.hold() if callbacks else None
-        self.apply(events.Ended(key, launch, report.outcome))
-        instance = self.core.table.get(key)
-        if hold and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
-            self._call_back(replace(instance), brief(instance.reason), hold)
-        elif hold:
-            hold.release()
+    def end_attempt(self, attempt: Attempt) -> None:
+        self._attempts.remove(attempt)
+        self._batch.after_commit(partial(self._context.observer.log_closed, attempt.log))
+        self._mark_dirty()
 
     def abandon(self) -> None:
         """Kills what is still running, and starts no callback."""
         self._is_abandoned = True
-        self._errands.clear()
-        for job in self.jobs:
-            job.kill()
+        self._callbacks_and_triggers.clear()
+        for attempt in self._attempts:
+            attempt.kill()
 
-    def _host(self) -> DagProcess | None:
-        return self.services.dag_processes.loaded(self.version.file)
+    def _mark_dirty(self) -> None:
+        self._on_change(self)
+
+    def _track(self, attempt: Attempt) -> None:
+        self._attempts.add(attempt)
+        label = str(attempt.key or self.record.dag_id)
+        self._batch.after_commit(partial(self._context.observer.log_opened, attempt.log, label))
+        if attempt.key and self.is_current(attempt.key, attempt.launch):
+            self.tries[attempt.key] = attempt
+            self._resources.acquire(attempt.key)
 
     def _next_ready(self) -> TaskKey | None:
-        self._ready.let_in(self._may_queue)
-        services, record = self.services, self.record
+        self._ready.let_in(lambda key: self._has_its_past(key) and self._resources.is_known(key))
+        context, record = self._context, self.record
         if not self._ready:
             return None
-        is_held = record.dag_id in services.paused_dags or services.usage.limit_on_run(self.core.graph, record.id)
-        if is_held and not self.core.state.finished:
+        is_held = record.dag_id in context.paused_dags or context.usage.limit_on_run(self.machine.graph, record.id)
+        if is_held and not self.machine.state.finished:
             return None
         return self._ready.best(self._is_scheduled, self._has_room)
 
     def _is_scheduled(self, key: TaskKey) -> bool:
-        instance = self.core.table.get(key)
+        instance = self.instance(key)
         return instance is not None and instance.state is TaskState.SCHEDULED and key not in self.tries
 
     def _has_room(self, task: TaskSpec) -> bool:
-        return not self.services.usage.limit_on_task(self.core.graph, self.record.id, task)
-
-    def _may_queue(self, key: TaskKey) -> bool:
-        return self._has_its_past(key) and (not self._placer or self._placer.is_placed(key))
+        return not self._context.usage.limit_on_task(self.machine.graph, self.record.id, task)
 
     def _has_its_past(self, key: TaskKey) -> bool:
-        if not self.services.pasts or key.task_id in self._past_is_met:
+        if not self._context.past_waits or key.task_id in self._past_is_met:
             return True
-        if blocker := depends_on_past.blocker(self.services.db, self.record, self.core.topology, key.task_id):
-            self.services.pasts.wait(blocker, partial(self._look_again, key))
+        if blocker := depends_on_past.blocker(self._context.db, self.record, self.machine.topology, key.task_id):
+            self._context.past_waits.wait(blocker, partial(self._requeue, key))
         else:
             self._past_is_met.add(key.task_id)
         return not blocker
 
-    def _look_again(self, key: TaskKey) -> None:
+    def _requeue(self, key: TaskKey) -> None:
         if self._is_scheduled(key):
             self._ready.extend([key])
-            self.stir()
+            self._mark_dirty()
 
-    def _use(self, key: TaskKey, count: int, *, deferred: bool = False) -> None:
-        task = self._placer.holding(key, count, deferred=deferred) if self._placer else self._spec(key)
-        self.services.usage.add(self.core.graph, self.record.id, task, count, deferred=deferred)
+    def _add_hook_call(self, start: Callable[[DagProcess], object]) -> None:
+        if not self.machine.state.finished:
+            self._callbacks_and_triggers.append(start)
+            self._mark_dirty()
 
-    def _keep_results(self, key: TaskKey, report: TaskResult) -> None:
-        for name, value in report.xcoms.items():
-            self.services.batch.push_xcom(self.record.id, key, name, value, time.time())
-        if isinstance(report.outcome, events.Succeeded):
-            self.outputs.remember(key, report.xcoms)
-        for event in report.asset_events:
-            self._update_asset(key, event)
+    def _place(self, placed: events.Placed) -> None:
+        self.apply(placed)
+        for key in placed.claims:
+            self._requeue(key)
 
-    def _update_asset(self, key: TaskKey, event: AssetEvent) -> None:
-        record = AssetEventRecord(event, time.time(), self.record.dag_id, self.record.run_id, key)
-        self.services.batch.include(partial(assets.add_event, self.services.db, record))
-        self.services.batch.after_commit(partial(owners.wake, SCHEDULER))
+    def _store_outputs(self, key: TaskKey, result: TaskResult) -> None:
+        for name, value in result.xcoms.items():
+            self._batch.push_xcom(self.record.id, key, name, value, time.time())
+        if isinstance(result.outcome, events.Succeeded):
+            self.xcom_cache.remember(key, result.xcoms)
+        for event in result.asset_events:
+            update = AssetEventRecord(event, time.time(), self.record.dag_id, self.record.run_id, key)
+            self._batch.include(partial(assets.add_event, self._context.db, update))
+            self._batch.after_commit(partial(owners.wake, SCHEDULER))
 
-    def _wind_up(self) -> None:
-        """The run keeps its owner until its callback has run, so that a crash does not lose that."""
-        if self._owes_callback and not self._is_abandoned and self.core.state in self.core.graph.callbacks:
+    def _finalize(self) -> None:
+        """The run keeps its owner until its callback has run, so that a crash does not lose the callback."""
+        if self._owes_callback and not self._is_abandoned and self.machine.state in self.machine.graph.callbacks:
             self._owes_callback = False
-            self._call_back(None, _airflow_reason(self.record))
+            self._call_back(None, _airflow_reason(self.record), self.barrier())
         else:
-            self.record.owner, services = None, self.services
-            services.batch.include(partial(ownership.hand_over, services.db, services.owner, None, self.record.id))
+            self.record.owner, context = None, self._context
+            self._batch.include(partial(ownership.hand_over, context.db, context.owner, None, self.record.id))
 
-    def _call_back(self, instance: TaskInstanceRecord | None, cause: str, hold: Barrier | None = None) -> None:
-        key, try_number = (instance.key, instance.try_number) if instance else (None, 0)
-        log = self.services.log_path(self.record, key, try_number)
+    def _call_back(self, instance: TaskInstanceRecord | None, cause: str, release: Callable[[], None]) -> None:
+        log = self.log_path(instance.key, instance.try_number) if instance else self.log_path(None, 0)
         work = RunCallback(run=self.record, instance=instance, log=log, cause=cause)
         if not self._is_abandoned:
-            self._errands.append(lambda host: Callback(self, host, work, hold or Barrier(self.stir)))
+            self._callbacks_and_triggers.append(
+                lambda dag_process: self._track(CallbackAttempt(self._context, self, dag_process, work, release))
+            )
 
     def _follow_deferral(self, key: TaskKey, state: TaskState | RunState) -> None:
-        if state is TaskState.DEFERRED:
-            try_number = self.core.table.nodes[key.task_id].instances[key.map_index].try_number
-            self._deferred[key] = self.services.sharing_log(self.record, key, try_number)
-            self._use(key, 1, deferred=True)
-            self._errands.append(partial(self._watch, key))
+        if state is TaskState.DEFERRED and (instance := self.instance(key)):
+            self._deferred[key] = self._context.ship_log(self.record, key, instance.try_number)
+            self._resources.acquire(key, deferred=True)
+            self._callbacks_and_triggers.append(partial(self._start_trigger, key))
         elif key in self._deferred:
             self._deferred.pop(key)()
-            self._use(key, -1, deferred=True)
+            self._resources.release(key, deferred=True)
 
-    def _watch(self, key: TaskKey, host: DagProcess) -> None:
-        if key in self._deferred and key not in self._waits and (instance := self.core.table.get(key)):
-            log = self.services.log_path(self.record, key, instance.try_number)
-            on_result = partial(self._fired, key, instance.launch)
-            self._waits[key] = self.services.triggers.watch(host, self.record, instance, log, on_result)
+    def _start_trigger(self, key: TaskKey, dag_process: DagProcess) -> None:
+        if key in self._deferred and key not in self._cancel_trigger and (instance := self.instance(key)):
+            log, on_result = self.log_path(key, instance.try_number), partial(self._fired, key, instance.launch)
+            self._cancel_trigger[key] = self._context.triggers.watch(dag_process, self.record, instance, log, on_result)
 
     def _fired(self, key: TaskKey, launch: int, result: TriggerResult) -> None:
-        del self._waits[key]
+        del self._cancel_trigger[key]
         self.apply(events.Fired(key, launch, result))
 
     def _store(self, step: Step) -> None:
-        self.services.batch.record(self.record, step)
+        self._batch.record(self.record, step)
         for change in step.changes:
             if change.key:
                 self._follow_deferral(change.key, change.state)
-            elif change.state.finished and change.state not in self.core.graph.callbacks:
+            elif change.state.finished and change.state not in self.machine.graph.callbacks:
                 self.record.owner = None
         if step.changes:
-            self.services.batch.after_commit(partial(self._committed, step))
+            self._batch.after_commit(partial(self._committed, step))
 
     def _committed(self, step: Step) -> None:
-        self.services.observer.changed(self.record, self.core, step.changes)
-        if self.services.pasts:
-            self.services.pasts.committed(self.record.id, step.changes)
+        self._context.observer.changed(self.record, self.machine, step.changes)
+        if self._context.past_waits:
+            self._context.past_waits.committed(self.record.id, step.changes)
 
     def _set_timer(self, due: float | None) -> None:
         if self._timer and self._timer.due != due:
             self._timer.cancel()
             self._timer = None
         if due is not None and not self._timer:
-            self._timer = self.services.loop.call_at(due, self._tick)
+            self._timer = self._context.loop.call_at(due, self._tick)
 
     def _tick(self) -> None:
         self._timer = None

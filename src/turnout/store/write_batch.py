@@ -11,9 +11,10 @@ from sqlalchemy import Delete, Table, bindparam, select
 from turnout.core.events import Step, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey
+from turnout.store import changes
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
-from turnout.store.tables import changes, runs, tasks, xcoms
+from turnout.store.tables import runs, tasks, xcoms
 
 
 def _delete_of_task(table: Table) -> Delete:
@@ -23,7 +24,7 @@ def _delete_of_task(table: Table) -> Delete:
 _RUN_COLUMNS = ("state", "reason", "started_at", "ended_at", "version_id", "owner", "interval_start", "interval_end")
 
 _OF_XCOM = [column for column in xcoms.c if column.name != "run"]
-# Nothing, if the run is gone: it may be deleted once it has ended, while a callback is still pushing.
+# It inserts nothing if the run is gone. A finished run may be deleted while its callback is still pushing.
 _PUT_XCOM = upsert(xcoms).from_select(
     [xcoms.c.run, *_OF_XCOM],
     select(runs.c.id, *(bindparam(column.name, type_=column.type) for column in _OF_XCOM)).where(
@@ -42,9 +43,9 @@ class WriteBatch:
         self._update_run = db.prepare(runs.update().where(runs.c.id == bindparam("run")), _RUN_COLUMNS)
         self._put_task, self._delete_task = db.prepare(upsert(tasks)), db.prepare(_delete_of_task(tasks))
         self._put_xcom, self._delete_xcoms = db.prepare(_PUT_XCOM), db.prepare(_delete_of_task(xcoms))
-        self._add_change = db.prepare(changes.insert(), set(changes.c.keys()) - {"id"})
+        self._add_change = db.prepare(changes.INSERT, changes.INSERTED_COLUMNS)
         self._runs: dict[int, RunRecord] = {}
-        # None is a task that is gone.
+        # None for a task instance that is to be deleted.
         self._tasks: dict[tuple[int, TaskKey], TaskInstanceRecord | None] = {}
         self._changes: list[Row] = []
         self._xcoms: list[Row] = []
@@ -55,7 +56,7 @@ class WriteBatch:
         self._transaction = ExitStack()
 
     def record(self, run: RunRecord, step: Step) -> None:
-        """Also brings the record up to date."""
+        """Adds the step's changes, and updates `run` to match."""
         for key in step.removed:
             self._tasks[run.id, key] = None
         for key, instance in step.touched.items():
@@ -69,8 +70,7 @@ class WriteBatch:
                 run.state, run.reason = change.state, change.reason
                 run.ended_at = change.at if change.state.finished else None
                 self._runs[run.id] = run
-            row = {"try_number": change.try_number, "state": change.state, "reason": change.reason, "at": change.at}
-            self._changes.append(row | _of_task(run.id, change.key))
+            self._changes.append(changes.to_row(run.id, change))
 
     def push_xcom(self, run: int, task: TaskKey, key: str, value: str, now: float) -> None:
         self._xcoms.append(_of_task(run, task) | {"key": key, "value": value, "at": now})
@@ -116,7 +116,7 @@ class WriteBatch:
         states = [{"run": run.id} | {name: getattr(run, name) for name in _RUN_COLUMNS} for run in self._runs.values()]
         kept = [structs.asdict(task) | {"run": run} for (run, _), task in self._tasks.items() if task]
         gone = [_of_task(run, key) for (run, key), task in self._tasks.items() if not task]
-        # A try's XComs are cleared at its launch, so any that come with the clearing are of the try before.
+        # A try's XComs are cleared at its launch, so any in the same batch are from the try before.
         for statement, rows in (
             (self._update_run, states),
             (self._put_task, kept),
@@ -131,5 +131,5 @@ class WriteBatch:
             write()
 
 
-def _of_task(run: int, key: TaskKey | None) -> Row:
-    return {"run": run, "task_id": key and key.task_id, "map_index": key and key.map_index}
+def _of_task(run: int, key: TaskKey) -> Row:
+    return {"run": run, "task_id": key.task_id, "map_index": key.map_index}

@@ -1,112 +1,99 @@
-"""Answers to user code's questions, for whoever has no run in memory."""
+"""The one table from each type of request to its handler."""
 
-import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NoReturn
 
-from turnout.control import create_run, owners, subdags, submit
-from turnout.core import events, reasons, task_requests
+from turnout.control import owners, triggered_runs
+from turnout.core import task_requests as requests
 from turnout.core.errors import UserError
-from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import SCHEDULER
-from turnout.core.rules import TriggerRule
-from turnout.core.states import TaskKey, TaskState
-from turnout.core.task_requests import ApiRequest, RunSubDag, TriggeredRun, TriggerRun
-from turnout.executors.local import SIBLING_HEAD_START
-from turnout.operations.sessions import handlers as session_answers
-from turnout.store import answers, dags, runs, versions, xcoms
+from turnout.store import assets, connections, dags, runs, task_state, variables, versions, xcoms
 from turnout.store.db.database import Database
-from turnout.store.versions import Version
-from turnout.task_api.xcom_cache import XComCache
+
+Handlers = Mapping[type, Callable[[Any], object]]
 
 
-def answer(db: Database, question: ApiRequest) -> object:
-    if isinstance(question, task_requests.SessionRequest):
-        return session_answers.handle(db, question)
-    if not isinstance(question, TriggerRun | RunSubDag):
-        return answers.answer(db, question)
-    if not (dag := dags.get(db, question.dag_id)):
-        raise UserError(f"There is no DAG {question.dag_id!r}.")
-    triggered = trigger_run(db, versions.load(db, dag.version_id), question)
+class TaskApi:
+    """A try, a foreground run and a task test each override the rows that depend on them."""
+
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+
+    def handle(self, request: requests.ApiRequest) -> object:
+        return self._handlers[type(request)](request)
+
+    def overriding(self, handlers: Handlers) -> "TaskApi":
+        return TaskApi({**self._handlers, **handlers})
+
+
+def for_database(db: Database, handle_session: Callable[[requests.SessionRequest], object]) -> TaskApi:
+    """A session's writes go through the operations, which are above this package, so their handler is passed in."""
+    handlers: Handlers = {
+        requests.PullXComs: partial(xcoms.pull, db),
+        requests.PushXCom: _needs_task,
+        requests.PullItem: _needs_task,
+        requests.CountItems: _needs_task,
+        requests.GetVariable: lambda request: variables.get(db, request.key),
+        requests.SetVariable: partial(_set_variable, db),
+        requests.GetConnection: lambda request: connections.get(db, request.conn_id),
+        requests.GetTaskState: partial(task_state.get, db),
+        requests.SetTaskState: partial(task_state.put, db),
+        requests.ListTasks: partial(_list_tasks, db),
+        requests.FindRuns: partial(_find_runs, db),
+        requests.FindDag: partial(_find_dag, db),
+        requests.TriggerRun: partial(_trigger, db),
+        requests.RunSubDag: partial(_trigger, db),
+        requests.FindAsset: lambda request: assets.declared(db, request.reference),
+        requests.FindAssetEvents: partial(assets.find_events, db),
+        requests.ListTriggeringEvents: partial(_list_triggering_events, db),
+        requests.GetSqlDialect: lambda _: db.connection.dialect.name,
+        requests.RunSql: handle_session,
+        requests.CommitChanges: handle_session,
+    }
+    return TaskApi(handlers)
+
+
+def _needs_task(request: requests.ApiRequest) -> NoReturn:
+    raise UserError("This works only inside a running task.")
+
+
+def _set_variable(db: Database, request: requests.SetVariable) -> None:
+    with db.transaction():
+        variables.put(db, request)
+
+
+def _list_tasks(db: Database, request: requests.ListTasks) -> object:
+    run = runs.get(db, request.dag_id, request.run_id)
+    return runs.instances(db, run.id, request.task_ids) if run else []
+
+
+def _find_runs(db: Database, by: requests.FindRuns) -> object:
+    return runs.find(
+        db,
+        by.dag_id,
+        run_id=by.run_id,
+        states=by.states,
+        at=by.at,
+        before=by.before,
+        limit=by.limit,
+        types=by.run_types,
+    )
+
+
+def _find_dag(db: Database, request: requests.FindDag) -> requests.KnownDag | None:
+    dag = dags.get(db, request.dag_id)
+    return requests.KnownDag(versions.load(db, dag.version_id).graph, dag.is_paused) if dag and dag.is_active else None
+
+
+def _trigger(db: Database, request: requests.TriggerRun | requests.RunSubDag) -> requests.TriggeredRun:
+    if not (dag := dags.get(db, request.dag_id)):
+        raise UserError(f"There is no DAG {request.dag_id!r}.")
+    triggered = triggered_runs.start(db, versions.load(db, dag.version_id), request)
     owners.wake(SCHEDULER)
     return triggered
 
 
-def trigger_run(db: Database, version: Version, question: TriggerRun | RunSubDag) -> TriggeredRun:
-    if isinstance(question, RunSubDag):
-        return subdags.run(db, version, question)
-    with db.transaction():
-        same_date = runs.find(db, question.dag_id, at=question.logical_date, limit=1)
-        if not (earlier := runs.get(db, question.dag_id, question.run_id) or next(iter(same_date), None)):
-            return TriggeredRun(create_run.create_for_task(db, version, question).run_id)
-        if question.reset:
-            runs.update(db, earlier, conf=question.conf)
-    if question.reset:
-        # The asker may be the run's own scheduler, which must not wait for itself.
-        everything = {TaskKey(instance.task_id) for instance in runs.instances(db, earlier.id)}
-        submit.submit(db, earlier, events.Clear(tuple(everything)), wait=False)
-    return TriggeredRun(earlier.run_id, existed=True)
-
-
-class JobAnswers:
-    """For one launch of a task, as it stood when it began, or with no task, for a callback of the run."""
-
-    EARLY_POLL_SECONDS = 0.02
-
-    def __init__(self, db: Database, run: int, task: TaskInstanceRecord | None, outputs: XComCache) -> None:
-        self._db = db
-        self._run = run
-        self._task = task
-        self._outputs = outputs
-        self._patient_until = time.monotonic() + SIBLING_HEAD_START
-
-    def answer(self, question: ApiRequest) -> object:
-        match question:
-            case task_requests.PushXCom():
-                self._push(question)
-                return None
-            case task_requests.PullItem() | task_requests.CountItems():
-                return self._outputs.answer(question)
-            case task_requests.ListTasks(dag_id, run_id, task_ids):
-                if (run := runs.get(self._db, dag_id, run_id)) and run.id == self._run:
-                    return list(map(self._as_it_knows_itself, runs.instances(self._db, run.id, task_ids)))
-        return answer(self._db, question)
-
-    def is_early(self, question: object) -> bool:
-        """Whether a task that has only just started asks for what an upstream task is about to give."""
-        if (
-            not isinstance(question, task_requests.PullXComs)
-            or not self._task
-            or time.monotonic() > self._patient_until
-        ):
-            return False
-        spec = self._outputs.topology.tasks[self._task.task_id]
-        asked = set(question.task_ids or ()) & set(spec.upstream)
-        # Any other task starts only once all above it have ended.
-        may_overtake = spec.expansion is not None or spec.rule is not TriggerRule.ALL_SUCCESS
-        return may_overtake and bool(asked) and runs.any_launched(self._db, self._run, asked, question.map_indexes)
-
-    def state_after(self, outcome: events.Outcome) -> TaskState:
-        """The state that the task's callback is for, whether or not the run's owner has come to it yet."""
-        now = runs.instance(self._db, self._run, self._task.key) if self._task else None
-        if not now or not self._task or now.started_at is None:
-            return TaskState.PENDING
-        if isinstance(now.reason, reasons.Halt | reasons.Marked):
-            return now.state
-        match outcome:
-            case events.Succeeded():
-                return TaskState.SUCCESS
-            case events.Skipped():
-                return TaskState.SKIPPED
-            case events.Failed(_, may_retry):
-                has_retries = may_retry and self._task.try_number <= now.max_tries
-                return TaskState.UP_FOR_RETRY if has_retries else TaskState.FAILED
-        return TaskState.DEFERRED
-
-    def _as_it_knows_itself(self, stored: TaskInstanceRecord) -> TaskInstanceRecord:
-        """The run's owner may not have heard yet that a worker has begun this task."""
-        return self._task if self._task and (stored.key, stored.state) == (self._task.key, TaskState.QUEUED) else stored
-
-    def _push(self, question: task_requests.PushXCom) -> None:
-        with self._db.transaction():
-            now = runs.instance(self._db, self._run, question.task)
-            if now and (not self._task or (now.launch == self._task.launch and now.started_at is not None)):
-                xcoms.push(self._db, self._run, question, time.time())
+def _list_triggering_events(db: Database, request: requests.ListTriggeringEvents) -> object:
+    run = runs.get(db, request.dag_id, request.run_id)
+    return assets.delivered_to(db, run.id) if run else []

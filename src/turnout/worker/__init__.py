@@ -1,1 +1,1 @@
-"""A Celery worker: it is granted tickets, and runs their tasks as a scheduler runs its own."""
+"""A Celery worker: it claims assignments, and runs their tasks as a scheduler runs its own."""

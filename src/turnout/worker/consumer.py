@@ -5,35 +5,29 @@ So no message waits behind a long task, and none stays unacknowledged until a br
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
+from turnout.core.lease_info import WorkerInfo
 from turnout.executors.remote import celery
 
 
 class Consumer:
-    """`on_ticket` and `on_exit` are called in its thread. Each ticket takes a slot, until `release`."""
+    """`on_message` and `on_exit` are called in its thread. Each message takes a slot, until `release`."""
 
-    def __init__(
-        self,
-        hostname: str,
-        queues: Iterable[str],
-        slots: int,
-        on_ticket: Callable[[str], object],
-        on_exit: Callable[[], object],
-    ) -> None:
-        self._slots, self._taken, self._released = slots, 0, 0
-        self._on_ticket, self._on_exit = on_ticket, on_exit
+    def __init__(self, info: WorkerInfo, on_message: Callable[[str], object], on_exit: Callable[[], object]) -> None:
+        self._slots, self._taken, self._released = info.slots, 0, 0
+        self._on_message, self._on_exit = on_message, on_exit
         self._consumer: Any = None
-        self._nudged, self._nudge = os.pipe()
+        self._woken, self._waker = os.pipe()
         app = celery.make_app()
         # Celery looks its tasks up there.
         app.set_default()
         app.task(name=celery.TASK, shared=False)(self._receive)
         app.steps["consumer"].add(_after_connecting(self._connected))
         self._celery: Any = app.WorkController(
-            hostname=hostname,
-            queues=[celery.queue_name(name) for name in queues],
+            hostname=info.hostname,
+            queues=[celery.queue_name(name) for name in info.queues],
             pool_cls="solo",
             concurrency=1,
             without_gossip=True,
@@ -45,11 +39,11 @@ class Consumer:
 
     def release(self) -> None:
         self._released += 1
-        os.write(self._nudge, b".")
+        os.write(self._waker, b".")
 
     def stop_taking(self) -> None:
         self._slots = 0
-        os.write(self._nudge, b".")
+        os.write(self._waker, b".")
 
     def _run(self) -> None:
         try:
@@ -59,17 +53,17 @@ class Consumer:
 
     def _connected(self, consumer: Any) -> None:
         self._consumer = consumer
-        consumer.hub.add_reader(self._nudged, self._on_nudge)
+        consumer.hub.add_reader(self._woken, self._on_wake)
 
-    def _on_nudge(self) -> None:
-        os.read(self._nudged, 2**16)
+    def _on_wake(self) -> None:
+        os.read(self._woken, 2**16)
         self._adjust()
 
-    def _receive(self, ticket_id: str) -> None:
+    def _receive(self, assignment_id: str) -> None:
         self._taken += 1
-        # Before the acknowledgement, upon which RabbitMQ would send the next.
+        # Before the message is acknowledged, since RabbitMQ would then send the next.
         self._adjust()
-        self._on_ticket(str(ticket_id))
+        self._on_message(str(assignment_id))
 
     def _adjust(self) -> None:
         tasks = self._consumer.task_consumer

@@ -1,4 +1,4 @@
-"""The worker's loop: its lease, its hosts, and the tickets that Celery brings."""
+"""The worker's loop: its lease, its DAG processes, and the assignments that Celery brings."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ from collections import deque
 from functools import lru_cache, partial
 from pathlib import Path
 
-from turnout import settings
+from turnout import dag_folder, settings
 from turnout.control import owners
 from turnout.core import reasons
 from turnout.core.errors import UserError, listing
@@ -17,184 +17,202 @@ from turnout.core.graph import Graph
 from turnout.core.lease_info import WorkerInfo
 from turnout.core.records import DagFile
 from turnout.core.topology import Topology
-from turnout.executors.remote import assignment
+from turnout.executors.remote import payloads
 from turnout.executors.remote.log_shipping import LogShipper
-from turnout.operations.workspace import Workspace
-from turnout.processes.dag_processes import DagProcess
-from turnout.processes.loop import Timer
+from turnout.processes.adopted import clock
+from turnout.processes.dag_processes import DagProcess, DagProcessPool
+from turnout.processes.loop import Loop, Timer
+from turnout.processes.supervisor import TimeLimits
 from turnout.store import versions
 from turnout.store.cluster import assignments, leases
-from turnout.store.db.database import DatabaseUnavailable
+from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.db.listener import Listener
+from turnout.task_api.detached import DetachedTry
+from turnout.task_api.handlers import TaskApi
 from turnout.task_api.xcom_cache import XComCache
-from turnout.worker import lease_watchdog
-from turnout.worker.attempt import WorkerAttempt
+from turnout.worker.attempt import WorkerAttempt, WorkerContext
 from turnout.worker.consumer import Consumer
+from turnout.worker.lease_watchdog import LeaseWatchdog
 
 log = logging.getLogger("turnout.worker")
 
-_BEATS_PER_LEASE = 10
-# Of the lease, for the warden to kill the tasks in before anyone may start them again.
+_HEARTBEATS_PER_LEASE = 10
+# The last part of the lease, in which the watchdog kills the tasks before anyone may start them again.
 _MARGIN = 0.1
-# A task that is over by then costs its scheduler one commit, and not two.
+# Schedulers hear of a claim only after this long. A task that has ended by then costs them one commit, and not two.
 _ANNOUNCE_AFTER_SECONDS = 0.2
-_RUNS_REMEMBERED = 64
+_RUNS_CACHED = 64
 
 
 class Worker:
-    def __init__(self, workspace: Workspace, standing: WorkerInfo) -> None:
-        self.db, self.loop, self.dag_processes = workspace.db, workspace.loop, workspace.dag_processes
-        self.id, self.hostname, self._standing = owners.new_name("worker"), standing.hostname, standing
-        self.shipper = LogShipper(self.db, self.loop, log.error)
+    def __init__(self, db: Database, api: TaskApi, info: WorkerInfo) -> None:
+        self._db, self._api, self._info, self._id = db, api, info, owners.new_name("worker")
+        self._loop = loop = Loop()
+        self._dag_processes = DagProcessPool(loop, dag_folder.source(), api.handle)
+        self._shipper = LogShipper(db, loop, log.error)
+        # The ids that Celery has brought, and that are not yet claimed.
+        self._offers: deque[str] = deque()
         self._consumer = Consumer(
-            standing.hostname,
-            standing.queues,
-            standing.slots,
-            on_ticket=lambda ticket_id: self.loop.post(partial(self._offers.append, ticket_id)),
-            on_exit=lambda: self.loop.post(self._give_up),
+            info, lambda each: loop.post(partial(self._offers.append, each)), lambda: loop.post(self._give_up)
         )
-        self.warden = lease_watchdog.LeaseWatchdog(str(settings.made_home() / "workers" / self.id))
+        self._watchdog = LeaseWatchdog(folder := str(settings.made_home() / "workers" / self._id))
+        limits = TimeLimits.from_settings()
+        self._context = WorkerContext(
+            self._id, db, loop, self._shipper, limits, folder, self._log_trouble, self._forget, self._check_lease
+        )
         self._seconds = settings.number("turnout", "worker_lease")
         self._deadline = 0.0
         self._listener: Listener | None = None
-        self._offers: deque[str] = deque()
-        self._tries: dict[str, WorkerAttempt] = {}
+        self._attempts: dict[str, WorkerAttempt] = {}
         self._announcement: Timer | None = None
-        self._trouble: str | None = None
-        self._is_stopping = self._has_failed = False
-        self._version = lru_cache(_RUNS_REMEMBERED)(self._load_version)
-        self._outputs = lru_cache(_RUNS_REMEMBERED)(self._begin_era)
+        self._is_stopping = self._has_failed = self._has_trouble = False
+        self._version = lru_cache(_RUNS_CACHED)(self._load_version)
+        self._xcom_cache = lru_cache(_RUNS_CACHED)(self._new_xcom_cache)
 
     def serve(self) -> None:
         """Until a signal, and then until its tasks have ended. A second signal stops them."""
-        with contextlib.closing(self.warden), self.loop.catching(self._stop):
-            self._beat()
+        closing, info = contextlib.closing, self._info
+        with (
+            closing(self._loop),
+            closing(self._dag_processes),
+            closing(self._watchdog),
+            self._loop.catching(self._stop),
+        ):
+            self._heartbeat()
             self._consumer.start()
-            queues, slots = ", ".join(self._standing.queues), self._standing.slots
-            log.info("The worker %s is taking up to %d tasks from: %s", self.hostname, slots, queues)
-            while not self._is_stopping or self._tries or self.shipper.uploading:
-                self.loop.wait()
+            log.info(
+                "The worker %s is taking up to %d tasks from: %s", info.hostname, info.slots, ", ".join(info.queues)
+            )
+            while not self._is_stopping or self._attempts or self._shipper.uploading:
+                self._loop.wait()
                 self._turn()
+            self._stop_listening()
         with contextlib.suppress(DatabaseUnavailable):
-            leases.remove(self.db, self.id)
-        self._stop_listening()
+            leases.remove(self._db, self._id)
         if self._has_failed:
             raise UserError("Celery's consumer has stopped, for the reason given above.")
         log.info("The worker has stopped.")
 
-    def note(self, trouble: UserError) -> None:
-        if not self._trouble:
-            log.error("%s Tasks go on for as long as the lease lasts, and their results are kept.", trouble)
-        self._trouble = str(trouble)
-
-    def forget(self, ticket_id: str) -> None:
-        del self._tries[ticket_id]
-        self._consumer.release()
-        self.loop.wake_in(0)
-
-    def check_lease(self) -> bool:
-        """Past the deadline, the warden kills every task. One that has not begun must not begin either."""
-        if lease_watchdog.clock() < self._deadline:
-            return True
-        for each in list(self._tries.values()):
-            each.write_off(reasons.Lost(self.hostname))
-        return False
-
     def _turn(self) -> None:
-        if not self.check_lease():
+        if self._kill_all_if_expired():
             return
         try:
-            while self._offers and len(self._tries) < self._standing.slots and not self._is_stopping:
-                self._ask_for(self._offers[0])
+            while self._offers and len(self._attempts) < self._info.slots and not self._is_stopping:
+                self._claim(self._offers[0])
                 self._offers.popleft()
-        except DatabaseUnavailable as trouble:
-            self.note(trouble)
-        for each in [each for each in self._tries.values() if each.awaits_host]:
-            file, topology = self._version(each.order.run.version_id, each.order.dags_folder)
-            if host := self.dag_processes.loaded(file):
-                _compare_policies(host, topology.graph)
-                each.start(host, topology.tasks[each.order.instance.task_id].timeout)
+        except DatabaseUnavailable as error:
+            self._log_trouble(error)
+        for attempt in [each for each in self._attempts.values() if each.supervisor.awaits_start]:
+            file, topology = self._version(attempt.payload.run.version_id, attempt.payload.dags_folder)
+            if dag_process := self._dag_processes.loaded(file):
+                _compare_policies(dag_process, topology.graph)
+                attempt.start(dag_process, topology.tasks[attempt.payload.instance.task_id].timeout)
 
-    def _ask_for(self, ticket_id: str) -> None:
-        granted = ticket_id not in self._tries and assignments.claim(
-            self.db, ticket_id, self.id, self.hostname, time.time()
-        )
-        if not granted:
+    def _check_lease(self) -> reasons.Lost | None:
+        return None if clock() < self._deadline else reasons.Lost(self._info.hostname)
+
+    def _kill_all_if_expired(self) -> bool:
+        """The watchdog kills the running tasks too. This also fails those that have not begun."""
+        if failure := self._check_lease():
+            for attempt in list(self._attempts.values()):
+                attempt.supervisor.kill(failure)
+        return failure is not None
+
+    def _claim(self, assignment_id: str) -> None:
+        is_new = assignment_id not in self._attempts
+        encoded = is_new and assignments.claim(self._db, assignment_id, self._id, self._info.hostname, time.time())
+        if not encoded:
             return self._consumer.release()
-        order = assignment.decode_payload(granted)
-        outputs = self._outputs(order.era, order.run.id, order.run.version_id, order.dags_folder)
-        self._tries[ticket_id] = WorkerAttempt(self, ticket_id, order, outputs)
-        self._announcement = self._announcement or self.loop.call_later(_ANNOUNCE_AFTER_SECONDS, self._announce)
+        payload = payloads.decode_payload(encoded)
+        cache = self._xcom_cache(payload.cache_epoch, payload.run.id, payload.run.version_id, payload.dags_folder)
+        api = DetachedTry(self._api, self._db, cache, payload.instance)
+        self._attempts[assignment_id] = WorkerAttempt(self._context, assignment_id, payload, api)
+        self._announcement = self._announcement or self._loop.call_later(_ANNOUNCE_AFTER_SECONDS, self._announce)
         return None
+
+    def _forget(self, assignment_id: str) -> None:
+        del self._attempts[assignment_id]
+        self._consumer.release()
+        self._loop.wake_in(0)
 
     def _load_version(self, version_id: int, their_folder: str) -> tuple[DagFile, Topology]:
         def here(path: str) -> str:
             if not Path(path).is_relative_to(their_folder):
                 return path
-            return str(settings.path("core", "dags_folder") / os.path.relpath(path, their_folder))
+            return str(self._dag_processes.source.root / os.path.relpath(path, their_folder))
 
-        _, graph, file = versions.load(self.db, version_id)
+        _, graph, file = versions.load(self._db, version_id)
         return DagFile(here(file.path), file.text, here(file.root)), Topology(graph)
 
-    def _begin_era(self, era: str, run: int, version_id: int, their_folder: str) -> XComCache:
+    def _new_xcom_cache(self, epoch: str, run: int, version_id: int, their_folder: str) -> XComCache:
         file, topology = self._version(version_id, their_folder)
         # As in the scheduler, a new run does not get an import that is out of date.
-        self.dag_processes.get(file, fresh=True)
-        return XComCache(self.db, run, topology)
+        self._dag_processes.get(file, fresh=True)
+        return XComCache(self._db, run, topology)
 
     def _announce(self) -> None:
         self._announcement = None
         with contextlib.suppress(DatabaseUnavailable):
-            if self._tries:
-                assignments.announce(self.db, self.id)
+            if self._attempts:
+                assignments.announce(self._db, self._id)
 
-    def _beat(self) -> None:
-        self.loop.call_later(self._seconds / _BEATS_PER_LEASE, self._beat)
-        began = lease_watchdog.clock()
+    def _heartbeat(self) -> None:
+        self._loop.call_later(self._seconds / _HEARTBEATS_PER_LEASE, self._heartbeat)
+        began = clock()
         try:
-            leases.take(self.db, self.id, self._standing, self._seconds)
-            # The lease that this one follows may have run out meanwhile.
-            self.check_lease()
+            leases.take(self._db, self._id, self._info, self._seconds)
+            # If the last lease ran out meanwhile, the tasks that were claimed under it are lost all the same.
+            self._kill_all_if_expired()
             self._deadline = began + self._seconds * (1 - _MARGIN)
-            self.warden.allow_until(self._deadline)
+            self._watchdog.allow_until(self._deadline)
             if not self._listener:
-                self._listener = Listener([self.id])
-                self.loop.watch(self._listener.descriptor, self._hear)
+                self._listener = Listener([self._id])
+                self._loop.watch(self._listener.descriptor, self._on_notification)
             self._stop_unwanted()
-        except DatabaseUnavailable as trouble:
-            return self.note(trouble)
-        if self._trouble:
+        except DatabaseUnavailable as error:
+            return self._log_trouble(error)
+        if self._has_trouble:
             log.info("The database is back.")
-            self._trouble = None
+            self._has_trouble = False
         return None
 
-    def _hear(self) -> None:
+    def _log_trouble(self, error: DatabaseUnavailable) -> None:
+        if not self._has_trouble:
+            log.error("%s Tasks go on for as long as the lease lasts, and their results are kept.", error)
+        self._has_trouble = True
+
+    def _on_notification(self) -> None:
         assert self._listener is not None
         try:
             if self._listener.called():
                 self._stop_unwanted()
-        except DatabaseUnavailable as trouble:
-            self.note(trouble)
+        except DatabaseUnavailable as error:
+            self._log_trouble(error)
             self._stop_listening()
 
     def _stop_listening(self) -> None:
         if self._listener:
-            self.loop.unwatch(self._listener.descriptor)
+            self._loop.unwatch(self._listener.descriptor)
             self._listener.close()
             self._listener = None
 
     def _stop_unwanted(self) -> None:
-        for ticket_id in assignments.unwanted(self.db, self.id, self._tries) if self._tries else ():
-            self._tries[ticket_id].stop()
+        for assignment_id in assignments.unwanted(self._db, self._id, self._attempts) if self._attempts else ():
+            self._stop_attempt(self._attempts[assignment_id])
+
+    def _stop_attempt(self, attempt: WorkerAttempt) -> None:
+        if attempt.supervisor.awaits_start:
+            attempt.supervisor.kill(reasons.Lost(self._info.hostname))
+        attempt.supervisor.stop()
 
     def _stop(self, which: signal.Signals | None = None) -> None:
         if self._is_stopping:
-            for each in list(self._tries.values()):
-                each.stop()
-        elif self._tries:
-            log.info("Waiting for %d running task(s). A second signal stops them.", len(self._tries))
+            for attempt in list(self._attempts.values()):
+                self._stop_attempt(attempt)
+        elif self._attempts:
+            log.info("Waiting for %d running task(s). A second signal stops them.", len(self._attempts))
         self._is_stopping = True
-        self._standing = WorkerInfo(self.hostname, (), 0)
+        self._info = WorkerInfo(self._info.hostname, (), 0)
         self._consumer.stop_taking()
 
     def _give_up(self) -> None:
@@ -203,8 +221,8 @@ class Worker:
             self._stop()
 
 
-def _compare_policies(host: DagProcess, graph: Graph) -> None:
-    for own in host.loaded.graphs[:1] if graph.policies and host.loaded else ():
+def _compare_policies(dag_process: DagProcess, graph: Graph) -> None:
+    for own in dag_process.loaded.graphs[:1] if graph.policies and dag_process.loaded else ():
         if lacking := listing([name for name in graph.policies if name not in own.policies], most=6):
             cure = "Give this worker the same airflow_local_settings and packages."
             log.warning("A task of %s runs without the scheduler's %s. %s", graph.dag_id, lacking, cure)

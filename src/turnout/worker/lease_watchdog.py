@@ -1,6 +1,6 @@
 """A process that kills a worker's tasks once its lease may have run out, even if the worker is dead or frozen.
 
-Only that makes it safe to start a task again elsewhere.
+That is what makes it safe to start a task again elsewhere.
 """
 
 import contextlib
@@ -10,20 +10,15 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
+from turnout.processes.adopted import clock
 from turnout.runner.ipc import status_file
 
-_PATROL_SECONDS = 0.25
-
-
-def clock() -> float:
-    """The same in every process, and it runs on while the machine sleeps."""
-    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+_CHECK_SECONDS = 0.25
 
 
 class LeaseWatchdog:
-    """The worker's handle on it. It knows the tasks by their receipts in `folder`."""
+    """Starts the watchdog, which finds the worker's tasks by their status files in `folder`."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -45,12 +40,12 @@ class LeaseWatchdog:
         return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
 
 
-def _keep_watch(folder: str) -> None:
+def _watch(folder: str) -> None:
     # A service manager that stops the worker signals every process, and the worker then waits for its tasks.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     deadline = float("inf")
     while True:
-        if select.select([sys.stdin], [], [], _PATROL_SECONDS)[0]:
+        if select.select([sys.stdin], [], [], _CHECK_SECONDS)[0]:
             if not (deadlines := os.read(sys.stdin.fileno(), 2**16).split()):
                 break
             deadline = float(deadlines[-1])
@@ -66,4 +61,4 @@ def _kill_all(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _keep_watch(sys.argv[1])
+    _watch(sys.argv[1])

@@ -12,8 +12,10 @@ from turnout import settings
 from turnout.cli import daemon, groups, options
 from turnout.core.errors import UserError
 from turnout.core.lease_info import WorkerInfo
-from turnout.operations.workspace import Workspace
+from turnout.operations.workspace import handle_session
 from turnout.store.db import address
+from turnout.store.db.database import Database
+from turnout.task_api import handlers
 
 
 @click.group(cls=groups.Suggesting)
@@ -52,9 +54,11 @@ def worker(
     names = [name.strip() for name in (queues or settings.text("operators", "default_queue")).split(",")]
     hostname = host_format(default_nodename(celery_hostname or socket.gethostname()))
     slots = concurrency or settings.integer("celery", "worker_concurrency")
-    with daemon.running("worker", service), Workspace() as workspace:
+    with daemon.running("worker", service), Database() as db:
         daemon.log_to(service.log_file, {"turnout": settings.log_level(), "celery": logging.WARNING})
-        Worker(workspace, WorkerInfo(hostname, tuple(filter(None, names)), slots)).serve()
+        Worker(
+            db, handlers.for_database(db, handle_session), WorkerInfo(hostname, tuple(filter(None, names)), slots)
+        ).serve()
 
 
 @celery.command()

@@ -38,7 +38,7 @@ def check(hostname: str | None, local: bool) -> None:
         hostname = here
     if address.postgres_url():
         with Database() as db:
-            machines = {each.standing.hostname for each in leases.find(db, SCHEDULER) if each.is_alive}
+            machines = {each.info.hostname for each in leases.find(db, SCHEDULER) if each.is_alive}
     elif owners.is_scheduler_healthy():
         machines = {here}
     elif owners.is_alive(SCHEDULER):

@@ -17,7 +17,7 @@ from turnout.operations.workspace import Workspace
 from turnout.processes.dag_processes import DagProcess
 
 if TYPE_CHECKING:
-    from turnout.operations.runs.foreground import Finished
+    from turnout.operations.runs.console import Finished
 
 
 @click.command()

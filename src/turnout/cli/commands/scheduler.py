@@ -5,6 +5,7 @@ import itertools
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
@@ -41,9 +42,6 @@ class _Logged(Observer):
                     why = brief(change.reason)
                     log.log(level, "%s %s: %s is %s: %s", record.dag_id, record.run_id, change.key, change.state, why)
 
-    def trouble(self, message: str) -> None:
-        log.error("%s", message)
-
 
 @click.command()
 @click.option("-n", "--num-runs", type=int, default=-1, help="Exit after having had nothing to do this many times.")
@@ -77,7 +75,9 @@ def _serve(num_runs: int) -> None:
                 workspace.loop.wake_in(1)
             return 0 < num_runs <= next(idle_times)
 
-        Scheduler(SchedulerContext(workspace.db, workspace.dag_processes, _Logged())).serve(has_idled_enough)
+        on_trouble = partial(log.error, "%s")
+        context = SchedulerContext(workspace.db, workspace.dag_processes, workspace.api, _Logged(), on_trouble)
+        Scheduler(context).serve(has_idled_enough)
 
 
 def _await_database() -> None:

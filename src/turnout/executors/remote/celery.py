@@ -1,4 +1,4 @@
-"""Celery, and sending through it. A message is only the id of a ticket, so it may be lost, late or repeated."""
+"""The Celery transport. A message is only the id of an assignment, so it may be lost, late or repeated."""
 
 import os
 import queue
@@ -18,7 +18,7 @@ _TRANSPORT = "celery_broker_transport_options"
 
 
 def queue_name(name: str) -> str:
-    """On a broker that Airflow uses too, each one's workers would throw the other's messages away."""
+    """The prefix keeps our queues apart from Airflow's on a shared broker, or workers would drop foreign messages."""
     return f"turnout.{name}"
 
 
@@ -62,10 +62,10 @@ class CeleryTransport:
         self._waiting: set[str] = set()
         threading.Thread(target=self._publish, daemon=True).start()
 
-    def send(self, ticket_id: str, queue: str) -> None:
-        if ticket_id not in self._waiting:
-            self._waiting.add(ticket_id)
-            self._outbox.put((ticket_id, queue))
+    def send(self, assignment_id: str, queue: str) -> None:
+        if assignment_id not in self._waiting:
+            self._waiting.add(assignment_id)
+            self._outbox.put((assignment_id, queue))
 
     def close(self) -> None:
         self._outbox.put(None)
@@ -73,10 +73,10 @@ class CeleryTransport:
     def _publish(self) -> None:
         is_failing = False
         while message := self._outbox.get():
-            ticket_id, queue = message
-            self._waiting.discard(ticket_id)
+            assignment_id, queue = message
+            self._waiting.discard(assignment_id)
             try:
-                self._app.send_task(TASK, [ticket_id], queue=queue_name(queue), ignore_result=True)
+                self._app.send_task(TASK, [assignment_id], queue=queue_name(queue), ignore_result=True)
                 is_failing = False
             except Exception as error:
                 if not is_failing:

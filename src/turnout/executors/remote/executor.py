@@ -1,156 +1,149 @@
-"""Tasks on workers, as their run's owner sees them."""
+"""Running tries on workers. Each launch is an assignment in the database, and a message tells workers its id."""
 
 import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from turnout import settings
 from turnout.core import events, reasons
 from turnout.core.events import TaskInstanceRecord
+from turnout.core.graph import TaskSpec
 from turnout.core.lease_info import WorkerInfo
-from turnout.core.states import TaskKey
-from turnout.executors.local import Attempt
-from turnout.executors.remote import assignment
+from turnout.dag_folder import DagSource
+from turnout.executors.base import Attempt, AttemptOwner
+from turnout.executors.remote import payloads
+from turnout.processes.loop import Loop
 from turnout.runner.ipc.protocol import TaskResult
 from turnout.store.cluster import assignments
 from turnout.store.cluster.assignments import Assignment
-from turnout.store.db.database import DatabaseUnavailable
-
-if TYPE_CHECKING:
-    from turnout.executors.remote.celery import CeleryTransport
-    from turnout.scheduler.context import SchedulerContext
-    from turnout.scheduler.run_driver import RunDriver
+from turnout.store.db.database import Database, DatabaseUnavailable
+from turnout.store.write_batch import WriteBatch
 
 # A message that no worker has acted on is sent again: soon if one is idle, and now and then if all are busy.
 _RESEND_IF_IDLE, _RESEND_IF_BUSY = 3.0, 120.0
 
 
-class RemoteExecutor:
-    def __init__(self, services: "SchedulerContext", *, sends: bool) -> None:
-        """One that `sends` nothing can still take over tasks that are on workers."""
-        self.tries: dict[str, RemoteAttempt] = {}
-        self._services = services
-        self._db = services.db
-        self._dags_folder = str(settings.path("core", "dags_folder"))
-        # After an outage of the database, workers need a moment to renew their leases.
-        self._patient_until = time.monotonic() + settings.number("turnout", "worker_lease") / 4
-        self._publisher: CeleryTransport | None = None
-        if sends:
-            from turnout.executors.remote import celery
+class Transport(Protocol):
+    """Carries the id of an assignment to a worker. It must not block, and may lose, delay or repeat a message."""
 
-            self._publisher = celery.CeleryTransport(
-                lambda text: services.loop.post(partial(services.observer.trouble, text))
-            )
+    def send(self, assignment_id: str, queue: str) -> None: ...
+    def close(self) -> None: ...
+
+
+class RemoteExecutor:
+    """With no transport it launches nothing, but can still adopt the tasks that are on workers."""
+
+    def __init__(
+        self, db: Database, loop: Loop, batch: WriteBatch, name: str, source: DagSource, transport: Transport | None
+    ) -> None:
+        self.db, self.batch = db, batch
+        self.attempts: dict[str, RemoteAttempt] = {}
+        self._loop, self._name, self._source, self._transport = loop, name, source, transport
+        # After an outage of the database, workers need a moment to renew their leases.
+        self._trusts_workers_until = time.monotonic() + settings.number("turnout", "worker_lease") / 4
+
+    def launch(self, owner: AttemptOwner, instance: TaskInstanceRecord, task: TaskSpec) -> Attempt:
+        owner.apply(events.Admit(instance.key, task.claim.queue))
+        assignment = Assignment(os.urandom(16).hex(), *instance.key, instance.launch, task.claim.queue)
+        inputs, epoch = owner.xcom_cache.inputs_of(instance.task_id), owner.xcom_cache.epoch
+        payload = payloads.encode(
+            payloads.AssignmentPayload(owner.record, instance, inputs, epoch, str(self._source.root))
+        )
+        self.batch.include(partial(assignments.add, self.db, assignment, owner.record.id, self._name, payload))
+        attempt = RemoteAttempt(self, owner, assignment)
+        self.batch.after_commit(partial(self._send, attempt))
+        return attempt
+
+    def adopt(self, owner: AttemptOwner, launched: Sequence[TaskInstanceRecord]) -> list[Attempt]:
+        with self.db.transaction():
+            held = assignments.take(self.db, owner.record.id, self._name)
+        attempts: list[Attempt] = []
+        for each in held:
+            attempts.append(attempt := RemoteAttempt(self, owner, each, sent_at=0.0))
+            if not owner.is_current(each.key, each.launch) and not each.report:
+                attempt.stop()
+        if held:
+            self._loop.call_later(0, self.collect)
+        return attempts
 
     def close(self) -> None:
-        if self._publisher:
-            self._publisher.close()
-
-    def launch(self, run: "RunDriver", instance: TaskInstanceRecord, queue: str) -> Attempt:
-        services, ticket = self._services, Assignment(os.urandom(16).hex(), *instance.key, instance.launch, queue)
-        inputs = run.outputs.above(instance.task_id)
-        order = assignment.encode(
-            assignment.AssignmentPayload(run.record, instance, inputs, run.outputs.era, self._dags_folder)
-        )
-        services.batch.include(partial(assignments.add, self._db, ticket, run.record.id, services.owner, order))
-        job = RemoteAttempt(self, run, ticket, instance.try_number)
-        services.batch.after_commit(partial(self._send, job))
-        return job
-
-    def adopt(self, run: "RunDriver", held: list[Assignment]) -> set[TaskKey]:
-        """Returns the tasks that turn out to be on workers."""
-        adopted = set()
-        for ticket in held:
-            instance = run.core.table.get(ticket.key)
-            job = RemoteAttempt(self, run, ticket, instance.try_number if instance else 0, sent_at=0.0)
-            if run.is_current(ticket.key, ticket.launch):
-                run.occupy(ticket.key, job)
-                adopted.add(ticket.key)
-            elif not ticket.report:
-                job.stop()
-        if held:
-            self._services.loop.call_later(0, self.collect)
-        return adopted
+        if self._transport:
+            self._transport.close()
 
     def collect(self) -> None:
-        # The next look around will find the same.
+        """Reads the claims and results that workers have written. If that fails, `check_workers` does it again."""
         with contextlib.suppress(DatabaseUnavailable):
-            for ticket in assignments.with_news(self._db, self._services.owner):
-                if job := self.tries.get(ticket.id):
-                    job.learn(ticket)
+            for assignment in assignments.updated(self.db, self._name):
+                if attempt := self.attempts.get(assignment.id):
+                    attempt.update(assignment)
 
-    def look_around(self, workers: Mapping[str, WorkerInfo]) -> None:
-        if not (holders := assignments.holders(self._db)) and not self.tries:
+    def check_workers(self, workers: Mapping[str, WorkerInfo]) -> None:
+        """Fails the tries of workers whose leases have expired, and resends messages that seem to be lost."""
+        if not (holders := assignments.holders(self.db)) and not self.attempts:
             return
-        if time.monotonic() > self._patient_until:
-            for dead, hostname in assignments.abandoned(self._db):
-                assignments.write_off(
-                    self._db, dead, assignment.encode(TaskResult(events.Failed(reasons.Lost(hostname))))
-                )
-        assignments.sweep(self._db)
+        if time.monotonic() > self._trusts_workers_until:
+            for dead, hostname in assignments.abandoned(self.db):
+                assignments.mark_lost(self.db, dead, payloads.encode(TaskResult(events.Failed(reasons.Lost(hostname)))))
+        assignments.sweep(self.db)
         self.collect()
         load = Counter(worker for _, worker in holders.values())
         served = {queue for each in workers.values() for queue in each.queues}
         idle = {queue for name, each in workers.items() if load[name] < each.slots for queue in each.queues}
-        for job in list(self.tries.values()):
-            if job.sent_at is None:
+        for attempt in list(self.attempts.values()):
+            if attempt.sent_at is None:
                 continue
-            owner, worker = holders.get(job.ticket.id, (None, None))
-            patience = _RESEND_IF_IDLE if job.ticket.queue in idle else _RESEND_IF_BUSY
-            if owner != self._services.owner:
+            (owner, worker), queue = holders.get(attempt.assignment.id, (None, None)), attempt.assignment.queue
+            resend_after = _RESEND_IF_IDLE if queue in idle else _RESEND_IF_BUSY
+            if owner != self._name:
                 # Its run has ended, and has since been deleted, or cleared and taken by another scheduler.
-                job.forget()
-            elif not worker and job.ticket.queue in served and time.monotonic() - job.sent_at > patience:
-                self._send(job)
+                attempt.forget()
+            elif not worker and queue in served and time.monotonic() - attempt.sent_at > resend_after:
+                self._send(attempt)
 
-    def _send(self, job: "RemoteAttempt") -> None:
-        job.sent_at = time.monotonic()
-        if self._publisher:
-            self._publisher.send(job.ticket.id, job.ticket.queue)
+    def _send(self, attempt: "RemoteAttempt") -> None:
+        attempt.sent_at = time.monotonic()
+        if self._transport:
+            self._transport.send(attempt.assignment.id, attempt.assignment.queue)
 
 
 class RemoteAttempt(Attempt):
+    """The run's view of an assignment. Its process has a Supervisor on the worker."""
+
     def __init__(
-        self,
-        dispatcher: RemoteExecutor,
-        run: "RunDriver",
-        ticket: Assignment,
-        try_number: int,
-        sent_at: float | None = None,
+        self, executor: RemoteExecutor, owner: AttemptOwner, assignment: Assignment, sent_at: float | None = None
     ) -> None:
-        super().__init__(run, run.services.log_path(run.record, ticket.key, try_number), str(ticket.key))
-        self.ticket = ticket
-        # None until the ticket is committed.
+        instance = owner.instance(assignment.key)
+        super().__init__(owner, assignment.key, assignment.launch, instance.try_number if instance else 0)
+        self.assignment, self._executor = assignment, executor
+        # None until the assignment is committed.
         self.sent_at = sent_at
-        self._dispatcher = dispatcher
-        dispatcher.tries[ticket.id] = self
+        executor.attempts[assignment.id] = self
 
     def kill(self) -> None:
         """The worker kills a task that does not stop when told to."""
 
-    def learn(self, ticket: Assignment) -> None:
-        if self._run.tries.get(ticket.key) is self:
-            if ticket.hostname and ticket.granted_at:
-                self._run.apply(events.Claimed(ticket.key, ticket.launch, ticket.hostname, ticket.granted_at))
-            if ticket.report:
-                report = assignment.decode_result(ticket.report)
-                if not ticket.is_over:
-                    self._calling_back(self._run.hold())
-                self._run.end_try(ticket.key, ticket.launch, report, unreported=ticket.is_lost)
-        if ticket.is_over:
-            self._services.batch.include(partial(assignments.remove, self._services.db, ticket.id))
+    def update(self, stored: Assignment) -> None:
+        if self._owner.tries.get(stored.key) is self:
+            if stored.hostname and stored.granted_at:
+                self._owner.apply(events.Claimed(stored.key, stored.launch, stored.hostname, stored.granted_at))
+            if stored.report:
+                if not stored.is_over:
+                    self._wait_for_callback()
+                self._owner.end_try(self, payloads.decode_result(stored.report), is_lost=stored.is_lost)
+        if stored.is_over:
+            self._executor.batch.include(partial(assignments.remove, self._executor.db, stored.id))
             self.forget()
 
     def forget(self) -> None:
-        if self._run.tries.get(self.ticket.key) is self:
-            self._run.end_try(self.ticket.key, self.ticket.launch, TaskResult(events.NeverStarted()))
-        del self._dispatcher.tries[self.ticket.id]
+        if self._owner.tries.get(self.assignment.key) is self:
+            self._owner.end_try(self, TaskResult(events.NeverStarted()))
+        del self._executor.attempts[self.assignment.id]
         self._close()
 
     def _terminate(self) -> None:
-        stop = partial(assignments.stop, self._services.db, self._run.record.id, self.ticket.key, self.ticket.launch)
-        self._services.batch.include(stop)
+        executor, run = self._executor, self._owner.record.id
+        executor.batch.include(partial(assignments.stop, executor.db, run, self.assignment.key, self.launch))

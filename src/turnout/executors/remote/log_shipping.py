@@ -57,7 +57,7 @@ class LogShipper:
         return segment
 
     def ship_rest(self, segment: Segment) -> None:
-        """It may be part of a transaction that fails, and be called again."""
+        """It is safe to call again, if the transaction that it was part of fails."""
         self._ship(segment)
         if (size := segment.size) > self._limit:
             tail = max(self._limit, size - _TAIL_BYTES)
@@ -65,7 +65,7 @@ class LogShipper:
             self._put(segment, self._limit, (note.encode() if tail > self._limit else b"") + segment.read(tail, size))
 
     def release(self, segment: Segment) -> None:
-        """Once the rest is committed."""
+        """Stops following the log, and uploads it. Call it once `ship_rest` is committed."""
         self._open.discard(segment)
         if self._remote and (size := segment.size):
             name = f"{segment.name.removesuffix('.log')}.{segment.id}.log"

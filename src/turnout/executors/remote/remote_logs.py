@@ -6,7 +6,7 @@ from turnout.core.errors import UserError
 _BLOCK_BYTES = 2**22
 
 
-class Folder:
+class RemoteLogFolder:
     def __init__(self, url: str) -> None:
         try:
             import fsspec
@@ -29,9 +29,9 @@ class Folder:
         return bytes(self._files.cat_file(f"{self._root}/{name}", start, start + size))
 
 
-def folder() -> Folder | None:
+def folder() -> RemoteLogFolder | None:
     if not settings.flag("logging", "remote_logging"):
         return None
     if not (url := settings.text("logging", "remote_base_log_folder")):
         raise UserError("[logging] remote_logging is on, so set remote_base_log_folder, such as s3://bucket/logs.")
-    return Folder(url)
+    return RemoteLogFolder(url)

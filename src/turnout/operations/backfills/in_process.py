@@ -16,7 +16,7 @@ from turnout.core.topology import Topology
 from turnout.operations.actor import Actor
 from turnout.operations.backfills import dates
 from turnout.operations.runs import task_selection
-from turnout.operations.runs.foreground import Driver
+from turnout.operations.runs.foreground import ForegroundRuns
 from turnout.operations.runs.task_selection import Selection
 from turnout.operations.workspace import Workspace
 from turnout.scheduler.observer import Observer
@@ -42,7 +42,7 @@ def run(
     """Yields each date's run when it is done. If the process is killed, the same command resumes the backfill."""
     depends_on_past, waiting = dates.depends_on_past(version), deque(plans)
     at_once = 1 if depends_on_past else version.graph.max_active_runs
-    with Driver(workspace, Observer()).serving() as driver:
+    with ForegroundRuns(workspace, Observer(), lambda _: None).serving() as driver:
         ours: set[int] = set()
         while ours or (waiting and not driver.was_interrupted):
             if waiting and len(ours) < at_once and not driver.was_interrupted:
@@ -62,7 +62,7 @@ def run(
 
 
 def _take(
-    actor: Actor, db: Database, driver: Driver, version: Version, plan: Plan, options: BackfillOptions
+    actor: Actor, db: Database, driver: ForegroundRuns, version: Version, plan: Plan, options: BackfillOptions
 ) -> tuple[RunRecord, Version | None]:
     """Finds or creates the date's run. Returns it and, if this process now owns it, the version to run."""
     with db.transaction():

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from turnout import dag_folder
 from turnout.core import timetables
 from turnout.core.records import date_of
 from turnout.core.timetables import Custom, Never, Once, Plan
@@ -15,7 +16,7 @@ from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 
 # Airflow's name for the DAGs folder. There is no other source of DAGs here.
-BUNDLE = "dags-folder"
+BUNDLE = dag_folder.BUNDLE
 
 
 class TagDetails(Struct, frozen=True):

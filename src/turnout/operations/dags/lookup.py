@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from turnout import dag_folder, settings
+from turnout import dag_folder
 from turnout.control import owners
 from turnout.control.run_request import parse_date
 from turnout.core.errors import UserError, did_you_mean, listing
@@ -43,7 +43,7 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
     has_scheduler = owners.is_alive(SCHEDULER)
     if may_be_old := has_scheduler and workspace.db.is_shared:
         # This machine's copy of the folder may be old or missing, so only DAGs that are not yet known are stored.
-        here, known = settings.path("core", "dags_folder"), dags.files(workspace.db)
+        here, known = dag_folder.source().root, dags.files(workspace.db)
         parser.add([path for path in dag_folder.find(here) if str(path) not in known], here)
     else:
         # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
@@ -147,7 +147,7 @@ def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
 
 def _not_in_folder(db: Database, dag_id: str, known: list[str]) -> UserError:
     errors = [record.error for record in dags.files(db).values() if record.error]
-    return _no_such_dag(dag_id, settings.path("core", "dags_folder"), known, errors)
+    return _no_such_dag(dag_id, dag_folder.source().root, known, errors)
 
 
 def _no_such_dag(dag_id: str, place: Path, known: list[str], errors: list[str]) -> UserError:

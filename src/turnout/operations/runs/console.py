@@ -8,7 +8,7 @@ import shutil
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self, TextIO
+from typing import NamedTuple, Self, TextIO
 
 import click
 
@@ -16,19 +16,23 @@ from turnout.analysis import summary
 from turnout.analysis.wording import brief
 from turnout.core import reasons
 from turnout.core.errors import listing
-from turnout.core.events import Change
+from turnout.core.events import Change, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey, TaskState
 from turnout.scheduler.observer import Observer
 
-if TYPE_CHECKING:
-    from turnout.operations.runs.foreground import Finished
-
 _PERIOD_SECONDS = 0.05
 # A task can write faster than a terminal can show. When the console lags this far, it skips to the log's end.
 _MOST_BEHIND, _SHOWN_OF_FLOOD = 2**23, 2**14
 _CLEAR_LINE = "\r\x1b[K"
+
+
+class Finished(NamedTuple):
+    """A run that has ended, with its tasks."""
+
+    record: RunRecord
+    instances: list[TaskInstanceRecord]
 
 
 class _Tail:
@@ -110,7 +114,7 @@ class Console(Observer):
             doing = f"running {listing([str(key) for key in self._running])}" if self._running else "waiting"
             self._progress = f"{self._finished:,} of {self._finished + run.table.unfinished:,} tasks done, {doing}"
 
-    def summarize(self, finished: "Finished") -> None:
+    def summarize(self, finished: Finished) -> None:
         self._write(summary.table(finished.record, finished.instances))
 
     def _follow(self) -> None:

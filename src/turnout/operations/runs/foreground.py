@@ -2,21 +2,20 @@
 
 import signal
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from turnout.control import create_run, owners
+from turnout.control import create_run, owners, triggered_runs
 from turnout.control.run_request import RunRequest
 from turnout.core import events, reasons
 from turnout.core.errors import UserError
-from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
 from turnout.core.states import RunState
-from turnout.core.task_requests import ApiRequest, FindDag, KnownDag, RunSubDag, TriggerRun
+from turnout.core.task_requests import FindDag, KnownDag, RunSubDag, TriggerRun
 from turnout.core.timetables import Custom
 from turnout.operations.dags import timetables
+from turnout.operations.runs.console import Console, Finished
 from turnout.operations.workspace import Workspace
 from turnout.runner.ipc.protocol import AskTimetable
 from turnout.scheduler.context import SchedulerContext
@@ -29,25 +28,20 @@ from turnout.store.db.database import LeaseLost
 from turnout.store.versions import Version
 
 
-class Finished(NamedTuple):
-    record: RunRecord
-    instances: list[TaskInstanceRecord]
-
-
 def run(
     workspace: Workspace,
     graph: Graph,
     file: DagFile,
     request: RunRequest,
-    observer: Observer,
+    console: Console,
     marked: TaskFilter | None = None,
 ) -> Finished:
-    """The id of a run whose process was killed goes on with that run: with the file, date and conf that it had."""
+    """Given the id of a run whose process was killed, resumes that run with the file, date and conf that it had."""
     db, interval = workspace.db, None
     if isinstance(graph.schedule, Custom):
         work = AskTimetable(dag_id=graph.dag_id, manual_at=create_run.date_of(request).timestamp())
         interval = timetables.evaluate(workspace, graph, file, work).manual
-    with Driver(workspace, observer).serving() as driver:
+    with ForegroundRuns(workspace, console, console.trouble).serving() as driver:
         with db.transaction():
             record = runs.get(db, graph.dag_id, request.run_id) if request.run_id else None
             if record and driver.claim(record):
@@ -56,27 +50,28 @@ def run(
             else:
                 version = versions.save(db, graph, file)
                 record = create_run.create(db, version, request, driver.owner, interval)
-        active = driver.take(record, version, marked)
+        driven = driver.take(record, version, marked)
         driver.drive()
-    return Finished(record, list(active.core.table))
+    return Finished(record, list(driven.machine.table))
 
 
-class Driver:
-    def __init__(self, workspace: Workspace, observer: Observer) -> None:
-        self._workspace = workspace
-        self._db = workspace.db
-        self._services = SchedulerContext(workspace.db, workspace.dag_processes, observer, foreground=True)
-        self._services.answer = self._answer
-        self.engine = Engine(self._services)
-        self.owner = self._services.owner
+class ForegroundRuns:
+    """Owns runs and drives them, as a scheduler would. Ctrl-C stops their tasks, and a second one kills them."""
+
+    def __init__(self, workspace: Workspace, observer: Observer, on_trouble: Callable[[str], object]) -> None:
+        self._workspace, self._db = workspace, workspace.db
+        api = workspace.api.overriding({FindDag: self._find_dag, TriggerRun: self._trigger, RunSubDag: self._trigger})
+        self._context = SchedulerContext(self._db, workspace.dag_processes, api, observer, on_trouble, foreground=True)
+        self.engine = Engine(self._context)
+        self.owner = self._context.owner
         self._interruptions: list[signal.Signals] = []
         self._triggered: deque[tuple[RunRecord, Version]] = deque()
 
     @contextmanager
-    def serving(self) -> Iterator["Driver"]:
+    def serving(self) -> Iterator["ForegroundRuns"]:
         loop = self._workspace.loop
         try:
-            with owners.serving(self._services, {self.owner: self.engine.wake}), loop.catching(self._interrupt):
+            with self._context.serving({self.owner: self.engine.wake}), loop.catching(self._interrupt):
                 yield self
         except LeaseLost as lost:
             raise UserError(f"{lost} Running tasks go on. To take the run up again, give its --run-id.") from None
@@ -90,7 +85,7 @@ class Driver:
         return True
 
     def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> RunDriver:
-        """A run that goes on after its command was killed brings along the runs of its subdags."""
+        """When a run is resumed after its command was killed, so are the runs of its subdags."""
         for task in version.graph.tasks:
             if task.subdag:
                 with self._db.transaction():
@@ -104,7 +99,7 @@ class Driver:
         while self.engine.runs and not (until_one_ends and ended):
             if self._triggered:
                 self.take(*self._triggered.popleft())
-            elif over := self.engine.settle():
+            elif over := self.engine.commit_and_dispatch():
                 ended += over
             elif len(self._interruptions) > 1 and self.engine.trouble:
                 raise UserError(self.engine.trouble)
@@ -118,37 +113,37 @@ class Driver:
 
     def _interrupt(self, which: signal.Signals) -> None:
         if not self._interruptions:
-            self._services.observer.trouble("Stopping the tasks. Press Ctrl-C again to kill them.")
-        for active in self.engine.runs.values():
+            self._context.on_trouble("Stopping the tasks. Press Ctrl-C again to kill them.")
+        for run in self.engine.runs.values():
             if self._interruptions:
-                active.abandon()
-            active.apply(events.Stop(reasons.Interrupted(which.name)))
+                run.abandon()
+            run.apply(events.Stop(reasons.Interrupted(which.name)))
         self._interruptions.append(which)
 
-    def _answer(self, question: ApiRequest) -> object:
-        """A run that a task triggers is driven here too, unless it is of the DAGs folder and a scheduler is running."""
-        if not isinstance(question, FindDag | TriggerRun | RunSubDag):
-            return self._workspace.dag_processes.answer(question)
-        from turnout.task_api import handlers
+    def _find_dag(self, request: FindDag) -> object:
+        version = self._version_to_run_here(request.dag_id)
+        return KnownDag(version.graph, paused=False) if version else self._workspace.api.handle(request)
 
-        version = self._beside(question.dag_id) or (None if owners.is_alive(SCHEDULER) else _in_folder(question.dag_id))
-        if not version:
-            return self._workspace.dag_processes.answer(question)
-        if isinstance(question, FindDag):
-            return KnownDag(version.graph, paused=False)
+    def _trigger(self, request: TriggerRun | RunSubDag) -> object:
+        if not (version := self._version_to_run_here(request.dag_id)):
+            return self._workspace.api.handle(request)
         with self._db.transaction():
-            triggered = handlers.trigger_run(self._db, version, question)
-            record = runs.get(self._db, question.dag_id, triggered.run_id)
+            triggered = triggered_runs.start(self._db, version, request)
+            record = runs.get(self._db, request.dag_id, triggered.run_id)
             if record and record.state is RunState.QUEUED and record.owner == SCHEDULER:
                 runs.update(self._db, record, owner=self.owner)
                 self._triggered.append((record, version))
         return triggered
 
-    def _beside(self, dag_id: str) -> Version | None:
+    def _version_to_run_here(self, dag_id: str) -> Version | None:
+        """A run that a task triggers is driven here too, unless it is of the DAGs folder and a scheduler is running."""
+        return self._in_same_file(dag_id) or (None if owners.is_alive(SCHEDULER) else _in_folder(dag_id))
+
+    def _in_same_file(self, dag_id: str) -> Version | None:
         """A DAG that is in the same file as one that is running here."""
-        for file in {active.version.file for active in self.engine.runs.values()}:
-            host = self._workspace.dag_processes.get(file)
-            for graph in host.loaded.graphs if host and host.loaded else ():
+        for file in {run.version.file for run in self.engine.runs.values()}:
+            process = self._workspace.dag_processes.get(file)
+            for graph in process.loaded.graphs if process and process.loaded else ():
                 if graph.dag_id == dag_id:
                     with self._db.transaction():
                         return versions.save(self._db, graph, file)

@@ -86,10 +86,10 @@ def _store(
     step: Step,
     moves: Mapping[TaskKey, tuple[TaskInstanceRecord, TaskState, reasons.Reason]],
 ) -> None:
-    journal, now = WriteBatch(db), time.time()
+    batch, now = WriteBatch(db), time.time()
     for key, (instance, state, reason) in moves.items():
         instance.state, instance.reason, instance.ended_at = state, reason, None if state is TaskState.RUNNING else now
         step.touched[key] = instance
         step.changes.append(Change(key, instance.try_number, state, reason, now))
-    journal.record(run, step)
-    journal.commit()
+    batch.record(run, step)
+    batch.commit()

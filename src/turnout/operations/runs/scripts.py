@@ -1,4 +1,4 @@
-"""For user code that runs as a plain script, with no scheduler above it: dag.test(), ti.run(), and its questions."""
+"""For user code that runs as a plain script, with no scheduler above it: dag.test(), ti.run(), and its requests."""
 
 import os
 import re
@@ -20,10 +20,13 @@ from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskKey
 from turnout.core.task_requests import ApiRequest, CountItems, PullItem
 from turnout.core.topology import Topology
+from turnout.dag_folder import DagSource
 from turnout.operations.dags import loader
 from turnout.operations.runs import foreground, script_runs
 from turnout.operations.runs.console import Console
+from turnout.operations.sessions import handlers as sessions
 from turnout.operations.workspace import Workspace
+from turnout.processes.requests import Handle
 from turnout.runner import fork_server, logs
 from turnout.runner.forking.children import flush_streams
 from turnout.runner.task.in_process import InProcessTaskRunner
@@ -40,6 +43,8 @@ from turnout.sdk.timetables.base import DagRunInfo
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.task_api import handlers
+from turnout.task_api.detached import DetachedTry
+from turnout.task_api.handlers import TaskApi
 from turnout.task_api.xcom_cache import XComCache
 
 if TYPE_CHECKING:
@@ -49,9 +54,10 @@ if TYPE_CHECKING:
     _: client.Backend = scripts
 
 
-def request(question: ApiRequest, ask: Callable[[Database, ApiRequest], object] = handlers.answer) -> object:
+def request(request: ApiRequest, adapt: Callable[[Database, TaskApi], Handle] = lambda _, api: api.handle) -> object:
+    """A connection for each request, since a task may send one from a thread or a process of its own."""
     with _database() as db:
-        return msgspec.to_builtins(ask(db, question))
+        return msgspec.to_builtins(adapt(db, handlers.for_database(db, partial(sessions.handle, db)))(request))
 
 
 @contextmanager
@@ -59,10 +65,10 @@ def _database() -> Iterator[Database]:
     try:
         with Database() as db:
             yield db
-    except AlreadyExists as refusal:
-        raise DagRunAlreadyExists(str(refusal)) from None
-    except UserError as refusal:
-        raise AirflowException(str(refusal)) from None
+    except AlreadyExists as error:
+        raise DagRunAlreadyExists(str(error)) from None
+    except UserError as error:
+        raise AirflowException(str(error)) from None
 
 
 def create_run(dag: DAG, record: RunRecord) -> RunRecord:
@@ -86,36 +92,37 @@ def run_task(ti: TaskInstance, *, test_mode: bool) -> None:
     with _database() as db:
         run, instance = script_runs.begin_try(db, graph, file, ti.run_id, TaskKey(ti.task_id, ti.map_index))
 
-    def ask(db: Database, question: ApiRequest) -> object:
-        return handlers.JobAnswers(db, run.id, None, XComCache(db, run.id, topology)).answer(question)
+    def in_try(db: Database, api: TaskApi) -> Handle:
+        return DetachedTry(api, db, XComCache(db, run.id, topology), None).handle
 
     try:
-        with client.connected(partial(request, ask=ask)), logs.to_standard_output():
-            tryout = InProcessTaskRunner(ti.task, topology, run, instance, test_mode=test_mode)
-            state = tryout.run()
+        with client.connected(partial(request, adapt=in_try)), logs.to_standard_output():
+            runner = InProcessTaskRunner(ti.task, topology, run, instance, test_mode=test_mode)
+            state = runner.run()
     finally:
         scope.task_context = None
     with _database() as db:
-        script_runs.end_try(db, run, instance, state, tryout.reason, tryout.xcoms)
-    ti.task = tryout.ti.task
+        script_runs.end_try(db, run, instance, state, runner.reason, runner.xcoms)
+    ti.task = runner.ti.task
     ti.refresh_from_db()
-    if tryout.error:
-        raise tryout.error
+    if runner.error:
+        raise runner.error
 
 
 def serving_items(ti: TaskInstance) -> AbstractContextManager[None]:
     """The items that a mapped task receives are those of its run."""
 
-    def ask(db: Database, question: ApiRequest) -> object:
-        if not isinstance(question, PullItem | CountItems):
-            return handlers.answer(db, question)
+    def handle_item(db: Database, api: TaskApi, wanted: PullItem | CountItems) -> object:
         if not (run := runs.get(db, ti.dag_id, ti.run_id)):
             raise UserError(f"{ti.task_id} is mapped over an output of the run {ti.run_id}, which is not stored.")
         if ti.map_index == UNMAPPED:
             raise UserError(f"{ti.task_id} is mapped. Give its TaskInstance a map_index.")
-        return XComCache(db, run.id, Topology(freeze(ti.task.dag))).answer(question)
+        return api.overriding(XComCache(db, run.id, Topology(freeze(ti.task.dag))).handlers).handle(wanted)
 
-    return client.connected(partial(request, ask=ask))
+    def with_items(db: Database, api: TaskApi) -> Handle:
+        return api.overriding(dict.fromkeys([PullItem, CountItems], partial(handle_item, db, api))).handle
+
+    return client.connected(partial(request, adapt=with_items))
 
 
 def _stored_form(dag: DAG) -> tuple[Graph, DagFile]:
@@ -147,22 +154,22 @@ def test_dag(
             graph = loader.finish_loading(workspace, loader.begin_loading(workspace, file), dag.dag_id)
             with Console(sys.stdout) as console:
                 finished = foreground.run(workspace, graph, file, new_run, console, marked)
-    except UserError as refusal:
-        raise AirflowException(str(refusal)) from None
+    except UserError as error:
+        raise AirflowException(str(error)) from None
     console.summarize(finished)
     return DagRun.of(finished.record, dag)
 
 
-def _fork_with(dag: DAG, ours: socket.socket, theirs: socket.socket) -> int:
-    """The base is a copy of this process, so tasks see the DAG as it is in memory, with whatever a test has patched."""
+def _fork_with(dag: DAG, source: DagSource, ours: socket.socket, theirs: socket.socket) -> int:
+    """The fork server is a copy of this process, so tasks see the DAG as it is in memory, with a test's patches."""
     flush_streams()
     if (pid := os.fork()) == 0:
         ours.close()
-        _become_base(theirs.detach(), dag)
+        _become_fork_server(theirs.detach(), dag)
     return pid
 
 
-def _become_base(descriptor: int, dag: DAG) -> NoReturn:
+def _become_fork_server(descriptor: int, dag: DAG) -> NoReturn:
     os.setsid()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__

@@ -51,7 +51,7 @@ def _begin(task_test: TaskTest, *, masks_xcoms: bool = False) -> InProcessTaskRu
     sys.stdout, sys.stderr = _MaskedStream(_STDOUT), _MaskedStream(_STDERR)
     logs.configure()
     compat.install()
-    client.connect(Sandbox(task_test, masks_xcoms=masks_xcoms).answer)
+    client.connect(Sandbox(task_test, masks_xcoms=masks_xcoms).handle)
     return InProcessTaskRunner.of_file(task_test.file, task_test.run, task_test.instance, json.loads(task_test.params))
 
 

@@ -1,4 +1,4 @@
-"""Tickets: launches of tasks on workers. A message names one, and the first worker to ask for it is granted it."""
+"""Assignments: launches of tasks on workers. A message names one, and the first worker to claim it runs it."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from turnout.store.cluster.leases import NOW
 from turnout.store.db.database import Database
 from turnout.store.tables import leases, runs, tasks, tickets
 
-_NEWS = ".tickets"
+_CHANNEL = ".tickets"
 
 
 class Assignment(NamedTuple):
@@ -21,10 +21,11 @@ class Assignment(NamedTuple):
     queue: str
     hostname: str | None = None
     granted_at: float | None = None
+    # The encoded TaskResult.
     report: bytes | None = None
-    # Whether the report is in the name of a process that made none.
+    # Whether the process gave no result, so that this one was written for it.
     is_lost: bool = False
-    # Whether its process is gone, or will never be.
+    # Whether its process is gone, or will never start.
     is_over: bool = False
 
     @property
@@ -32,38 +33,40 @@ class Assignment(NamedTuple):
         return TaskKey(self.task_id, self.map_index)
 
 
-def news_for(owner: str) -> str:
-    """The name under which the owner is told of its tickets."""
-    return owner + _NEWS
+def channel_of(owner: str) -> str:
+    """The channel on which the owner is notified of changes to its assignments."""
+    return owner + _CHANNEL
 
 
 _COLUMNS = [tickets.c[name] for name in Assignment._fields]
-_IS_IT = tickets.c.id == bindparam("ticket")
+_IS_IT = tickets.c.id == bindparam("assignment")
 _IS_HELD = (tickets.c.worker == bindparam("holder")) & ~tickets.c.is_over
-_TELL_OWNER = func.pg_notify(tickets.c.owner + _NEWS, "")
+_TELL_OWNER = func.pg_notify(tickets.c.owner + _CHANNEL, "")
 _SHOWS_AS_QUEUED = exists().where(
     *(tasks.c[name] == tickets.c[name] for name in ("run", "task_id", "map_index")), tasks.c.state == TaskState.QUEUED
 )
-_HAS_NEWS = or_(tickets.c.is_over, tickets.c.report.is_not(None), and_(tickets.c.worker.is_not(None), _SHOWS_AS_QUEUED))
-_WITH_NEWS = select(*_COLUMNS).where(tickets.c.owner == bindparam("holder"), _HAS_NEWS)
-# A worker may ask again, since it cannot know whether a broken connection had carried its first request.
-_GRANT = (
+_IS_UPDATED = or_(
+    tickets.c.is_over, tickets.c.report.is_not(None), and_(tickets.c.worker.is_not(None), _SHOWS_AS_QUEUED)
+)
+_UPDATED = select(*_COLUMNS).where(tickets.c.owner == bindparam("holder"), _IS_UPDATED)
+# A worker may claim again, since after a broken connection it cannot know whether its first claim was stored.
+_CLAIM = (
     tickets.update()
     .where(_IS_IT, ~tickets.c.is_over, func.coalesce(tickets.c.worker, bindparam("holder")) == bindparam("holder"))
     .values(worker=bindparam("holder"))
     .returning(tickets.c.order)
 )
-_REPORT = tickets.update().where(_IS_IT, _IS_HELD).returning(_TELL_OWNER)
+_STORE_RESULT = tickets.update().where(_IS_IT, _IS_HELD).returning(_TELL_OWNER)
 _ANNOUNCE = select(_TELL_OWNER).where(_IS_HELD)
 _ADD, _REMOVE = tickets.insert(), tickets.delete().where(_IS_IT)
 
 
-def add(db: Database, ticket: Assignment, run: int, owner: str, order: bytes) -> None:
-    db.execute(_ADD, ticket._asdict() | {"run": run, "owner": owner, "order": order, "must_stop": False})
+def add(db: Database, assignment: Assignment, run: int, owner: str, payload: bytes) -> None:
+    db.execute(_ADD, assignment._asdict() | {"run": run, "owner": owner, "order": payload, "must_stop": False})
 
 
-def remove(db: Database, ticket_id: str) -> None:
-    db.execute(_REMOVE, {"ticket": ticket_id})
+def remove(db: Database, assignment_id: str) -> None:
+    db.execute(_REMOVE, {"assignment": assignment_id})
 
 
 def take(db: Database, run: int, owner: str) -> list[Assignment]:
@@ -71,14 +74,14 @@ def take(db: Database, run: int, owner: str) -> list[Assignment]:
     return [Assignment(*row) for row in db.execute(query)]
 
 
-def with_news(db: Database, owner: str) -> list[Assignment]:
-    return [Assignment(*row) for row in db.execute(_WITH_NEWS, {"holder": owner})]
+def updated(db: Database, owner: str) -> list[Assignment]:
+    return [Assignment(*row) for row in db.execute(_UPDATED, {"holder": owner})]
 
 
 def holders(db: Database) -> dict[str, tuple[str, str | None]]:
-    """The owner and the worker of every ticket."""
+    """The owner and the worker of every assignment."""
     rows = db.execute(select(tickets.c.id, tickets.c.owner, tickets.c.worker))
-    return {ticket_id: (owner, worker) for ticket_id, owner, worker in rows}
+    return {assignment_id: (owner, worker) for assignment_id, owner, worker in rows}
 
 
 def stop(db: Database, run: int, key: TaskKey, launch: int) -> None:
@@ -87,7 +90,7 @@ def stop(db: Database, run: int, key: TaskKey, launch: int) -> None:
 
 
 def sweep(db: Database) -> None:
-    """Those that nobody is waiting for, since their run has ended and their owner is gone."""
+    """Stops, and later deletes, the assignments whose run has ended and whose owner is gone."""
     is_stray = and_(
         ~exists().where(leases.c.owner == tickets.c.owner),
         exists().where(runs.c.id == tickets.c.run, runs.c.owner.is_(None)),
@@ -99,20 +102,20 @@ def sweep(db: Database) -> None:
 def _stop_where(db: Database, condition: ColumnElement[bool]) -> None:
     is_over = or_(tickets.c.is_over, tickets.c.worker.is_(None))
     query = tickets.update().where(condition).values(must_stop=True, is_over=is_over)
-    db.execute(query.returning(func.pg_notify(func.coalesce(tickets.c.worker, tickets.c.owner + _NEWS), "")))
+    db.execute(query.returning(func.pg_notify(func.coalesce(tickets.c.worker, tickets.c.owner + _CHANNEL), "")))
 
 
 def abandoned(db: Database) -> list[tuple[str, str]]:
-    """The workers, by id and name, that hold tickets but no current lease."""
+    """The workers, by id and name, that hold assignments but no current lease."""
     query = select(tickets.c.worker, tickets.c.hostname).distinct().where(_is_abandoned())
     return [(worker, hostname) for worker, hostname in db.execute(query)]
 
 
-def write_off(db: Database, worker: str, report: bytes) -> None:
+def mark_lost(db: Database, worker: str, result: bytes) -> None:
     outcome = {
         "is_over": True,
         "is_lost": tickets.c.report.is_(None),
-        "report": func.coalesce(tickets.c.report, report),
+        "report": func.coalesce(tickets.c.report, result),
     }
     query = tickets.update().where(tickets.c.worker == worker, _is_abandoned()).values(outcome)
     db.execute(query.returning(_TELL_OWNER))
@@ -123,23 +126,25 @@ def _is_abandoned() -> ColumnElement[bool]:
     return and_(tickets.c.worker.is_not(None), ~tickets.c.is_over, ~has_lease)
 
 
-def claim(db: Database, ticket_id: str, worker: str, hostname: str, now: float) -> bytes | None:
-    """Its order, unless it is another worker's, or has been withdrawn."""
-    row = {"ticket": ticket_id, "holder": worker, "hostname": hostname, "granted_at": now}
-    return db.execute(_GRANT, row).scalar()
+def claim(db: Database, assignment_id: str, worker: str, hostname: str, now: float) -> bytes | None:
+    """Returns the payload, unless another worker has claimed the assignment or it has been withdrawn."""
+    row = {"assignment": assignment_id, "holder": worker, "hostname": hostname, "granted_at": now}
+    return db.execute(_CLAIM, row).scalar()
 
 
 def announce(db: Database, worker: str) -> None:
+    """Notifies the owners of all that the worker has claimed."""
     db.execute(_ANNOUNCE, {"holder": worker})
 
 
-def report(db: Database, ticket_id: str, worker: str, report: bytes, *, is_lost: bool, is_over: bool) -> None:
+def store_result(db: Database, assignment_id: str, worker: str, result: bytes, *, is_lost: bool, is_over: bool) -> None:
     db.execute(
-        _REPORT, {"ticket": ticket_id, "holder": worker, "report": report, "is_lost": is_lost, "is_over": is_over}
+        _STORE_RESULT,
+        {"assignment": assignment_id, "holder": worker, "report": result, "is_lost": is_lost, "is_over": is_over},
     )
 
 
 def unwanted(db: Database, worker: str, held: Collection[str]) -> set[str]:
-    """Of those that a worker holds: the ones to stop, the ones written off, and the ones deleted with their run."""
+    """Which of a worker's assignments it must stop: they were stopped, marked as lost, or deleted with their run."""
     wanted = db.execute(select(tickets.c.id).where(_IS_HELD, ~tickets.c.must_stop), {"holder": worker}).scalars()
     return set(held) - set(wanted)

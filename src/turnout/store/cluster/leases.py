@@ -1,4 +1,4 @@
-"""Who is alive, where several machines share PostgreSQL. All times here are by its clock, so no other must agree."""
+"""Who is alive, where several machines share PostgreSQL. All times are by its clock, so the machines' may differ."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -27,35 +27,35 @@ _IS_CONNECTED = exists().where(_sessions.c.application_name == leases.c.owner)
 _EXPIRY = NOW + bindparam("seconds")
 _IS_HELD = (leases.c.owner == bindparam("holder")) & (leases.c.expires_at > _REVOKED)
 _RENEW = leases.update().where(_IS_HELD).values(expires_at=_EXPIRY)
-_SET_STANDING = leases.update().where(leases.c.owner == bindparam("holder"))
+_SET_INFO = leases.update().where(leases.c.owner == bindparam("holder"))
 _OF_SCHEDULERS = select(leases.c.owner, leases.c.standing).where(_belongs_to(Owner(SCHEDULER)))
 _NOTIFY = select(func.pg_notify(bindparam("channel"), ""))
 
 
 class Lease(NamedTuple):
     owner: str
-    standing: LeaseInfo
+    info: LeaseInfo
     is_current: bool
     is_connected: bool
 
     @property
     def is_alive(self) -> bool:
-        """Whoever drives runs gives up its lease with its connection. A worker's tasks go on while it reconnects."""
-        return self.is_current and (self.is_connected or isinstance(self.standing, WorkerInfo))
+        """A scheduler's lease ends with its connection. A worker's tasks go on while it reconnects."""
+        return self.is_current and (self.is_connected or isinstance(self.info, WorkerInfo))
 
 
-def take(db: Database, owner: str, standing: LeaseInfo, seconds: float) -> None:
+def take(db: Database, owner: str, info: LeaseInfo, seconds: float) -> None:
     db.execute(select(func.set_config("application_name", owner, False)))
-    db.execute(upsert(leases).values(owner=owner, standing=standing, expires_at=_EXPIRY), {"seconds": seconds})
+    db.execute(upsert(leases).values(owner=owner, standing=info, expires_at=_EXPIRY), {"seconds": seconds})
 
 
 def renew(db: Database, owner: str, seconds: float) -> bool:
-    """False if it has been revoked. One that has merely expired is as good as new, since nobody has acted on that."""
+    """False if it has been revoked. A lease that has only expired can be renewed, since nobody has acted on that."""
     return bool(db.execute(_RENEW, {"holder": owner, "seconds": seconds}).rowcount)
 
 
 def revoke(db: Database, owner: str) -> None:
-    """In the same transaction as any change to a run of a dead owner, so that it cannot come back and overwrite it."""
+    """Call it in the transaction that changes a dead owner's run, so that the owner cannot return and overwrite it."""
     db.execute(leases.update().where(leases.c.owner == owner).values(expires_at=_REVOKED))
 
 
@@ -67,20 +67,20 @@ def remove_if_expired(db: Database, owner: str) -> None:
     db.execute(leases.delete().where(leases.c.owner == owner, ~_IS_CURRENT))
 
 
-def inherit(db: Database, dead: str, heir: str) -> None:
-    """Call it in a transaction. The slots that the dead one's tasks hold are never free in between."""
-    if isinstance(estate := remove(db, dead), SchedulerInfo) and (own := of_schedulers(db).get(heir)):
-        held = Counter(own.share.held) + Counter(estate.share.held)
-        set_info(db, heir, replace(own, share=replace(own.share, held=dict(held))))
+def inherit(db: Database, dead: str, successor: str) -> None:
+    """Moves the slots of a dead scheduler's tasks to its successor. In a transaction, they are never free."""
+    if isinstance(left := remove(db, dead), SchedulerInfo) and (own := of_schedulers(db).get(successor)):
+        held = Counter(own.share.held) + Counter(left.share.held)
+        set_info(db, successor, replace(own, share=replace(own.share, held=dict(held))))
 
 
 def disconnect(db: Database, owner: str) -> None:
-    """A frozen process may be holding the write lock."""
+    """Ends the owner's connections, since a frozen process may be holding the write lock."""
     db.execute(select(func.pg_terminate_backend(_sessions.c.pid)).where(_sessions.c.application_name == owner))
 
 
-def set_info(db: Database, owner: str, standing: LeaseInfo) -> None:
-    db.execute(_SET_STANDING, {"holder": owner, "standing": standing})
+def set_info(db: Database, owner: str, info: LeaseInfo) -> None:
+    db.execute(_SET_INFO, {"holder": owner, "standing": info})
 
 
 def find(db: Database, owner: str | None = None) -> list[Lease]:
@@ -90,14 +90,14 @@ def find(db: Database, owner: str | None = None) -> list[Lease]:
 
 
 def of_schedulers(db: Database) -> dict[str, SchedulerInfo]:
-    """Dead ones too, until another has taken over."""
+    """Includes dead schedulers, until another has taken over."""
     return dict(db.execute(_OF_SCHEDULERS).all())
 
 
 def workers(among: Iterable[Lease]) -> dict[str, WorkerInfo]:
-    return {each.owner: each.standing for each in among if each.is_alive and isinstance(each.standing, WorkerInfo)}
+    return {each.owner: each.info for each in among if each.is_alive and isinstance(each.info, WorkerInfo)}
 
 
 def notify(db: Database, name: str) -> None:
-    """In a transaction, it goes out with the commit."""
+    """In a transaction, the notification goes out with the commit."""
     db.execute(_NOTIFY, {"channel": name})

@@ -1,7 +1,7 @@
-"""What a ticket tells a worker to do, and what comes back."""
+"""What an assignment tells a worker to do, and what comes back, as they are stored."""
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
@@ -12,9 +12,9 @@ class AssignmentPayload(Struct, frozen=True):
     run: RunRecord
     instance: TaskInstanceRecord
     inputs: dict[str, str]
-    # The same for all tasks of a run, until it is cleared. What a worker remembers of the run holds for as long.
-    era: str
-    # The scheduler's. The worker's own takes its place in paths.
+    # The same for all tasks of a run until it is cleared. The worker's XComCache of the run is valid for as long.
+    cache_epoch: str = field(name="era")
+    # The scheduler's DAGs folder. The worker replaces it with its own in paths.
     dags_folder: str
 
 

@@ -1,0 +1,80 @@
+"""What a run and an executor need of each other."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from turnout.core.events import Event, TaskInstanceRecord
+from turnout.core.graph import TaskSpec
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskKey
+from turnout.runner.ipc.protocol import TaskResult
+from turnout.store.versions import Version
+from turnout.task_api.xcom_cache import XComCache
+
+# Airflow starts a task about a second after the one above it, so DAGs count on that one's callback having run by then.
+# The tasks below, and a retry, wait this long for it.
+CALLBACK_HEAD_START = 5.0
+
+
+class AttemptOwner(Protocol):
+    """The run that an attempt belongs to."""
+
+    record: RunRecord
+    version: Version
+    xcom_cache: XComCache
+
+    @property
+    def tries(self) -> Mapping[TaskKey, "Attempt"]:
+        """The attempts that hold a slot."""
+
+    def instance(self, key: TaskKey) -> TaskInstanceRecord | None: ...
+    def log_path(self, key: TaskKey | None, try_number: int) -> str: ...
+    def apply(self, event: Event) -> None: ...
+    def is_current(self, key: TaskKey, launch: int) -> bool: ...
+    def barrier(self, seconds: float | None = None) -> Callable[[], None]: ...
+    def end_try(self, attempt: "Attempt", result: TaskResult, *, is_lost: bool = False) -> None: ...
+    def end_attempt(self, attempt: "Attempt") -> None: ...
+
+
+class Attempt(ABC):
+    """One launch of a task, or one callback, that a run waits for. A launch of 0 is no try of the task."""
+
+    def __init__(self, owner: AttemptOwner, key: TaskKey | None, launch: int, try_number: int) -> None:
+        self.key, self.launch, self.log = key, launch, owner.log_path(key, try_number)
+        self._owner = owner
+        self._barriers: list[Callable[[], None]] = []
+
+    def stop(self) -> None:
+        # A teardown, or the next try, must not begin until this one is gone.
+        self._barriers.append(self._owner.barrier())
+        self._terminate()
+
+    @abstractmethod
+    def kill(self) -> None:
+        """Kills its whole process group."""
+
+    @abstractmethod
+    def _terminate(self) -> None:
+        """Asks its process to stop, and kills it if it does not."""
+
+    def _wait_for_callback(self) -> None:
+        self._barriers.append(self._owner.barrier(CALLBACK_HEAD_START))
+
+    def _close(self) -> None:
+        for release in self._barriers:
+            release()
+        self._owner.end_attempt(self)
+
+
+class Executor(Protocol):
+    """Nothing that it starts may begin before the scheduler's WriteBatch is committed."""
+
+    def launch(self, owner: AttemptOwner, instance: TaskInstanceRecord, task: TaskSpec) -> Attempt | None:
+        """Admits a scheduled task, and starts it. None: it cannot start yet, and stays scheduled."""
+
+    def adopt(self, owner: AttemptOwner, launched: Sequence[TaskInstanceRecord]) -> list[Attempt]:
+        """Takes over what an earlier owner of the run has started here, and stops what is not among `launched`."""
+
+    def close(self) -> None:
+        """Running tasks go on."""
