@@ -196,7 +196,7 @@ def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environme
 
 
 @pytest.mark.parametrize(
-    ("objection", "version"),
+    ("error", "version"),
     [
         ("ours 1.0 depends on apache-airflow<3 and >=2.4", "2.99"),
         (
@@ -210,8 +210,8 @@ def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environme
         ("ours depends on apache-airflow-client<2", placeholders.VERSIONS["apache-airflow"]),
     ],
 )
-def test_a_placeholder_goes_as_low_as_it_must_and_never_higher(objection, version):
-    assert placeholders.lowered(placeholders.VERSIONS, objection) == placeholders.VERSIONS | {"apache-airflow": version}
+def test_a_placeholder_goes_as_low_as_it_must_and_never_higher(error, version):
+    assert placeholders.lowered(placeholders.VERSIONS, error) == placeholders.VERSIONS | {"apache-airflow": version}
 
 
 def test_the_hashes_of_a_lock_file_are_checked(turnout, environment, uv):
