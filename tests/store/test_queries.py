@@ -39,7 +39,7 @@ def test_a_run_reads_back_as_the_batch_wrote_it(db):
     recorded = []
     for event in (events.Begin(), events.Admit(TaskKey("b")), events.Ended(TaskKey("b"), 1, failure)):
         batch.record(record, step := core.apply(event, MICROSECOND))
-        batch.push_xcom(record.id, TaskKey("b"), "key", f'"{len(recorded)}"', MICROSECOND)
+        batch.add_outputs(record, TaskKey("b"), {"key": f'"{len(recorded)}"'}, (), lambda rejection: None)
         batch.commit()
         last, recorded = len(recorded), recorded + step.changes
 

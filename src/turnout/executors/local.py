@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future
 from functools import partial
 
 from turnout.control.status_files import StatusFiles
@@ -16,6 +17,7 @@ from turnout.processes.requests import NotYet
 from turnout.processes.supervisor import Supervisor, TimeLimits
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.protocol import RunTry, TaskResult
+from turnout.store.db.database import Rejected
 from turnout.store.write_batch import WriteBatch
 from turnout.task_api.handlers import TaskApi
 from turnout.task_api.xcom_cache import UPSTREAM_HEAD_START
@@ -61,8 +63,16 @@ class LocalExecutor:
     def api_for(self, owner: AttemptOwner) -> TaskApi:
         """For a task or a callback of a run that is driven here."""
 
-        def push(request: PushXCom) -> None:
-            self.batch.push_xcom(owner.record.id, request.task, request.key, request.value, time.time())
+        def push(request: PushXCom) -> Future[object]:
+            def on_written(rejection: Rejected | None) -> None:
+                if rejection:
+                    stored.set_exception(rejection)
+                else:
+                    stored.set_result(None)
+
+            stored: Future[object] = Future()
+            self.batch.add_outputs(owner.record, request.task, {request.key: request.value}, (), on_written)
+            return stored
 
         return self._api.overriding({**owner.xcom_cache.handlers, PushXCom: push})
 
@@ -99,7 +109,7 @@ class LocalAttempt(Attempt):
     def _handle(self, key: TaskKey, request: ApiRequest) -> object:
         if isinstance(request, PullXComs) and self._is_ahead_of_upstream(key, request):
             raise NotYet(_POLL_SECONDS)
-        if isinstance(request, PullXComs) and self._batch.holds_xcoms:
+        if isinstance(request, PullXComs) and self._batch.holds_outputs:
             # The value that it wants may be in the batch, and not yet in the database.
             raise NotYet
         if isinstance(request, PushXCom) and not ((instance := self._owner.instance(key)) and instance.started_at):
@@ -120,11 +130,13 @@ class LocalAttempt(Attempt):
         )
 
     def _on_result(self, result: TaskResult, *, is_lost: bool) -> None:
-        if self.key:
-            if result.lingers:
-                self._wait_for_callback()
+        if self.key and result.lingers:
+            self._wait_for_callback()
+            self._owner.end_try(self, result, then=partial(self._start_callback, self.key))
+        elif self.key:
             self._owner.end_try(self, result, is_lost=is_lost)
-            if result.lingers:
-                instance = self._owner.instance(self.key)
-                self.supervisor.start_callback(instance.state if instance else TaskState.PENDING)
         self._batch.after_commit(partial(status_file.remove, self._status_path))
+
+    def _start_callback(self, key: TaskKey) -> None:
+        instance = self._owner.instance(key)
+        self.supervisor.start_callback(instance.state if instance else TaskState.PENDING)

@@ -11,7 +11,6 @@ from turnout.analysis.wording import brief
 from turnout.control import owners
 from turnout.control.submit import restored
 from turnout.core import events, reasons
-from turnout.core.assets import AssetEventRecord
 from turnout.core.events import Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.graph import TaskSpec
 from turnout.core.records import SCHEDULER, RunRecord
@@ -25,7 +24,8 @@ from turnout.scheduler.callbacks import CallbackAttempt
 from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.ready_queue import Barrier, ReadyQueue
 from turnout.scheduler.resources import RunResources
-from turnout.store import assets, depends_on_past, ownership, runs
+from turnout.store import depends_on_past, ownership, runs
+from turnout.store.db.database import Rejected
 from turnout.store.versions import Version
 from turnout.task_api.xcom_cache import XComCache
 
@@ -110,6 +110,10 @@ class RunDriver:
         self._set_timer(None if self.machine.state.finished else self.machine.next_due)
         self._mark_dirty()
 
+    def apply_after_results(self, event: Event) -> None:
+        """For an event that may end the run. A task whose result has already arrived keeps it."""
+        self._batch.after_outputs(partial(self.apply, event))
+
     def apply_request(self, request: events.Request) -> None:
         self.xcom_cache = XComCache(self._context.db, self.record.id, self.machine.topology)
         self._past_is_met.clear()
@@ -148,22 +152,29 @@ class RunDriver:
                 self._batch.clear_xcoms(self.record.id, key)
         return attempt is not None
 
-    def end_try(self, attempt: Attempt, result: TaskResult, *, is_lost: bool = False) -> None:
-        """`is_lost`: the process gave no result, so it has not run the task's callback either."""
+    def end_try(
+        self, attempt: Attempt, result: TaskResult, *, is_lost: bool = False, then: Callable[[], object] = lambda: None
+    ) -> None:
+        """The task's state changes in the next commit, once its outputs are written, and `then` is called after that.
+
+        `is_lost`: the process gave no result, so it has not run the task's callback either.
+        """
         assert attempt.key is not None
         del self.tries[key := attempt.key]
         self._resources.release(key)
-        if self.is_current(key, attempt.launch):
-            self._store_outputs(key, result)
-        callbacks = self.machine.topology.tasks[key.task_id].callbacks if is_lost else ()
-        # Before the event, so that the tasks which the event makes ready wait for the callback.
-        release = self.barrier() if callbacks else None
-        self.apply(events.Ended(key, attempt.launch, result.outcome))
-        instance = self.instance(key)
-        if release and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
-            self._call_back(replace(instance), brief(instance.reason), release)
-        elif release:
-            release()
+        pushed, updates = (result.xcoms, result.asset_events) if self.is_current(key, attempt.launch) else ({}, ())
+
+        def on_written(rejection: Rejected | None) -> None:
+            if rejection:
+                self._context.on_trouble(f"{self.record.dag_id} {self.record.run_id}: {key} fails. {rejection}")
+            elif isinstance(result.outcome, events.Succeeded):
+                self.xcom_cache.remember(key, pushed)
+            if updates:
+                self._batch.after_commit(partial(owners.wake, SCHEDULER))
+            self._apply_ending(events.Ended(key, attempt.launch, (rejection or result).outcome), is_lost)
+            then()
+
+        self._batch.add_outputs(self.record, key, pushed, updates, on_written)
 
     def end_attempt(self, attempt: Attempt) -> None:
         self._attempts.remove(attempt)
@@ -229,15 +240,16 @@ class RunDriver:
         for key in placed.claims:
             self._requeue(key)
 
-    def _store_outputs(self, key: TaskKey, result: TaskResult) -> None:
-        for name, value in result.xcoms.items():
-            self._batch.push_xcom(self.record.id, key, name, value, time.time())
-        if isinstance(result.outcome, events.Succeeded):
-            self.xcom_cache.remember(key, result.xcoms)
-        for event in result.asset_events:
-            update = AssetEventRecord(event, time.time(), self.record.dag_id, self.record.run_id, key)
-            self._batch.include(partial(assets.add_event, self._context.db, update))
-            self._batch.after_commit(partial(owners.wake, SCHEDULER))
+    def _apply_ending(self, ended: events.Ended, owes_callback: bool) -> None:
+        callbacks = self.machine.topology.tasks[ended.key.task_id].callbacks if owes_callback else ()
+        # Before the event, so that the tasks which the event makes ready wait for the callback.
+        release = self.barrier() if callbacks else None
+        self.apply(ended)
+        instance = self.instance(ended.key)
+        if release and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
+            self._call_back(replace(instance), brief(instance.reason), release)
+        elif release:
+            release()
 
     def _finalize(self) -> None:
         """The run keeps its owner until its callback has run, so that a crash does not lose the callback."""
@@ -298,7 +310,7 @@ class RunDriver:
 
     def _tick(self) -> None:
         self._timer = None
-        self.apply(events.Tick())
+        self.apply_after_results(events.Tick())
 
 
 def _airflow_reason(record: RunRecord) -> str:

@@ -18,7 +18,7 @@ from turnout.processes.supervisor import Supervisor, TimeLimits
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.protocol import RunTry, TaskResult
 from turnout.store.cluster import assignments
-from turnout.store.db.database import Database, DatabaseUnavailable
+from turnout.store.db.database import Database, DatabaseUnavailable, Rejected
 from turnout.task_api.detached import DetachedTry
 
 
@@ -81,6 +81,8 @@ class WorkerAttempt:
             if result.lingers and not has_exited:
                 self.supervisor.start_callback(self._api.callback_state(result))
         except DatabaseUnavailable as error:
+            if isinstance(error, Rejected):
+                self._result = TaskResult(error.outcome, lingers=result.lingers)
             context.on_trouble(error)
             self._retry = context.loop.call_later(RETRY_SECONDS, self._deliver)
             return

@@ -117,7 +117,7 @@ class ForegroundRuns:
         for run in self.engine.runs.values():
             if self._interruptions:
                 run.abandon()
-            run.apply(events.Stop(reasons.Interrupted(which.name)))
+            run.apply_after_results(events.Stop(reasons.Interrupted(which.name)))
         self._interruptions.append(which)
 
     def _find_dag(self, request: FindDag) -> object:

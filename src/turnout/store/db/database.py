@@ -8,6 +8,7 @@ import sqlalchemy
 from sqlalchemy import Connection, Executable, Table
 from sqlalchemy.exc import DBAPIError
 
+from turnout.core import events, reasons
 from turnout.core.errors import UserError
 from turnout.store import tables
 from turnout.store.db import address
@@ -26,9 +27,14 @@ class Rejected(DatabaseUnavailable):
 
     is_transient = False
 
+    @property
+    def outcome(self) -> events.Failed:
+        """For the try that gave the value."""
+        return events.Failed(reasons.Raised("Rejected", str(self)))
+
 
 class LeaseLost(Exception):
-    """Another process may have taken our runs, or a commit is in doubt. Only what is stored can be trusted now."""
+    """Another process may have taken our runs, or a commit may have failed. All must be read anew from the database."""
 
 
 class Database:
@@ -96,7 +102,7 @@ class Database:
     def transaction(self, *, exclusive: bool = True) -> Iterator[None]:
         """Takes the write lock at once, so that what is read inside still holds at the commit.
 
-        Inside another, it is simply part of that one.
+        Inside another transaction, it is part of that one.
         """
         if self.in_transaction:
             yield
@@ -118,8 +124,19 @@ class Database:
                 self.in_transaction = False
 
     @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Inside a transaction. If the block raises Rejected, only its own writes are undone."""
+        try:
+            with self.explained():
+                self._cursor.execute("SAVEPOINT attempt")
+                yield
+        except Rejected:
+            self._cursor.execute("ROLLBACK TO attempt")
+            raise
+
+    @contextmanager
     def explained(self) -> Iterator[None]:
-        """For using the connection or the driver directly."""
+        """Turns the driver's errors into ours, for code that uses the connection or the driver directly."""
         try:
             yield
         except self._errors as error:
@@ -158,7 +175,9 @@ class Database:
         return self.is_shared and self._connection is not None and self.driver.closed
 
     def _trouble(self, error: Exception) -> DatabaseUnavailable | LeaseLost:
-        if isinstance(getattr(error, "orig", error), self._rejections):
+        cause = getattr(error, "orig", error)
+        # PostgreSQL's class 54 is a value beyond one of its limits, such as a key too long to index.
+        if isinstance(cause, self._rejections) or (getattr(cause, "sqlstate", None) or "").startswith("54"):
             return Rejected(f"The database {self.name} rejects a value: {_words(error)}.")
         message = f"The database {self.name} cannot be used: {_words(error)}."
         if self._is_broken():

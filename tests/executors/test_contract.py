@@ -1,0 +1,214 @@
+"""What every executor must do. The engine runs in the test's process, and the tasks in real ones."""
+
+import os
+import random
+from contextlib import ExitStack
+
+import pytest
+from harness import is_alive, wait_until
+
+from turnout import dag_folder
+from turnout.control import create_run
+from turnout.control.run_request import RunRequest
+from turnout.core import events, reasons
+from turnout.core.states import TaskKey
+from turnout.operations.dags import loader
+from turnout.operations.workspace import Workspace
+from turnout.scheduler.context import SchedulerContext
+from turnout.scheduler.engine import Engine
+from turnout.scheduler.observer import Observer
+from turnout.store import runs, versions, xcoms
+from turnout.store.db.database import DatabaseUnavailable
+
+pytestmark = pytest.mark.deployment
+
+
+class Owner:
+    """A scheduler with one run, which takes a turn only when the test asks."""
+
+    def __init__(self, site):
+        self.site, self.troubles = site, []
+        self._stack = ExitStack()
+        self.open()
+
+    def open(self):
+        self.workspace = workspace = self._stack.enter_context(Workspace())
+        self.db = workspace.db
+        self.context = SchedulerContext(
+            self.db, workspace.dag_processes, workspace.api, Observer(), self.troubles.append
+        )
+        self.engine = Engine(self.context)
+        self._stack.enter_context(self.context.serving({"scheduler": lambda: None, self.context.owner: lambda: None}))
+
+    def close(self):
+        self._stack.close()
+
+    def begin(self, source):
+        file = dag_folder.read(self.site.write(source))
+        graph = loader.finish_loading(self.workspace, loader.begin_loading(self.workspace, file), "d")
+        with self.db.transaction():
+            self.version = versions.save(self.db, graph, file)
+            self.record = create_run.create(self.db, self.version, RunRequest(run_id="r"), self.context.owner)
+        self.run = self.engine.take(self.record, self.version)
+
+    def restart(self):
+        self.close()
+        self.open()
+        self.record = runs.by_id(self.db, self.record.id)
+        runs.update(self.db, self.record, owner=self.context.owner)
+        self.run = self.engine.take(self.record, self.version)
+
+    def until(self, condition):
+        def turn():
+            self.context.loop.wake_in(0.02)
+            self.context.loop.wait()
+            self.engine.commit_and_dispatch()
+            return condition()
+
+        wait_until(turn, pause=0)
+
+    def finish(self):
+        """The stored task instances, by id."""
+        self.until(lambda: not self.engine.runs)
+        return {each.task_id: each for each in runs.instances(self.db, self.record.id)}
+
+
+@pytest.fixture(params=["local", "remote"])
+def owner(request, monkeypatch):
+    site = request.getfixturevalue("turnout" if request.param == "local" else "local")
+    site.set("core", "killed_task_cleanup_time", 0.5)
+    if request.param == "remote":
+        site.use_celery(request.getfixturevalue("broker"))
+        site.worker()
+    for name, value in site.env.items():
+        monkeypatch.setitem(os.environ, name, value)
+    owner = Owner(site)
+    yield owner
+    owner.close()
+
+
+def test_each_way_of_ending_gives_its_state_and_reason(owner):
+    owner.begin("""
+        from airflow.exceptions import AirflowSkipException
+
+        def fail(error):
+            raise error
+
+        def ignore_timeout():
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            gate("never")
+
+        with DAG("d"):
+            given = task(lambda: 20, task_id="returns")()
+            task(lambda number: number + 1, task_id="takes")(given)
+            task(lambda: fail(ValueError("no")), task_id="raises")()
+            task(lambda: fail(AirflowSkipException()), task_id="skips")()
+            task(lambda: os.kill(os.getpid(), signal.SIGKILL), task_id="dies")()
+            task(ignore_timeout, task_id="overruns", execution_timeout=timedelta(seconds=2))()
+    """)
+    tasks = owner.finish()
+
+    assert {name: (each.state, type(each.reason)) for name, each in tasks.items()} == {
+        "returns": ("success", reasons.Completed),
+        "takes": ("success", reasons.Completed),
+        "raises": ("failed", reasons.Raised),
+        "skips": ("skipped", reasons.SkippedItself),
+        "dies": ("failed", reasons.Died),
+        "overruns": ("failed", reasons.Overran),
+    }
+    assert xcoms.return_values(owner.db, owner.record.id, "takes") == {TaskKey("takes"): "21"}
+
+
+def test_a_stopped_try_is_gone_with_its_children_before_the_next_begins(owner):
+    owner.begin("""
+        import subprocess
+
+        @task
+        def stubborn(ti):
+            if ti.try_number == 1:
+                signal.signal(signal.SIGTERM, lambda *_: note("ignored"))
+                (SHARED / "child").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+                gate("first")
+            states = ["ps", "-o", "stat=", "-p", (SHARED / "first.pid").read_text()]
+            note("second" + subprocess.run(states, capture_output=True, text=True).stdout.strip())
+
+        with DAG("d"):
+            stubborn()
+    """)
+    owner.until(lambda: "first" in owner.site.notes)
+    owner.run.apply_request(events.Clear((TaskKey("stubborn"),)))
+
+    assert owner.finish()["stubborn"].state == "success"
+    assert owner.site.notes == ["first", "ignored", "second"]
+    wait_until(lambda: not is_alive(int((owner.site.shared / "child").read_text())))
+
+
+def test_the_next_owner_adopts_tries_that_are_running_or_have_ended(owner):
+    owner.begin("""
+        with DAG("d"):
+            ends = task(lambda: gate("ends") or 1, task_id="ends")()
+            goes_on = task(lambda: gate("goes on") or 2, task_id="goes_on")()
+            task(lambda a, b: note(a + b), task_id="sum")(ends, goes_on)
+    """)
+    owner.until(lambda: len(owner.site.notes) == 2)
+    ends = owner.site.reached("ends")
+    owner.site.open("ends")
+    wait_until(lambda: not is_alive(ends))
+
+    owner.restart()
+    owner.until(lambda: owner.run.instance(TaskKey("ends")).state == "success")
+    owner.site.open("goes on")
+
+    assert {(each.state, each.try_number) for each in owner.finish().values()} == {("success", 1)}
+    assert sorted(owner.site.notes) == ["3", "ends", "goes on"]
+
+
+def test_a_launch_that_is_never_committed_starts_nothing(owner):
+    def fail():
+        raise DatabaseUnavailable("The disk is full.")
+
+    owner.begin("with DAG('d'):\n    noting('once')")
+    owner.context.batch.include(fail)
+    owner.until(lambda: owner.run.tries)
+    assert owner.engine.trouble == "The disk is full."
+
+    owner.restart()
+
+    assert owner.finish()["once"].try_number == 1
+    assert owner.site.notes == ["once"]
+
+
+def test_a_row_that_the_database_rejects_fails_only_its_task(owner):
+    rule = "ALTER TABLE turnout_xcoms ADD CHECK (value <> '13')"
+    if not owner.db.is_shared:
+        rule = "CREATE TRIGGER t INSERT ON turnout_xcoms WHEN new.value = '13' BEGIN SELECT RAISE(ABORT, 'no'); END"
+    owner.db.driver.execute(rule)
+    owner.begin("""
+        with DAG("d"):
+            task(lambda: 13, task_id="returns")() >> noting("below")
+            task(lambda ti: ti.xcom_push("key", 13), task_id="pushes")()
+            task(lambda: 12, task_id="fine")()
+    """)
+    tasks = owner.finish()
+
+    states = {name: each.state for name, each in tasks.items()}
+    assert states == {"returns": "failed", "pushes": "failed", "below": "upstream_failed", "fine": "success"}
+    assert ["rejects a value" in tasks[name].reason.message for name in ("returns", "pushes")] == [True, True]
+    assert xcoms.return_values(owner.db, owner.record.id) == {TaskKey("fine"): "12"}
+
+
+@pytest.mark.parametrize("owner", ["remote"], indirect=True)
+def test_an_asset_that_postgresql_cannot_index_fails_its_task(owner):
+    # Random, since PostgreSQL compresses a key before it measures it.
+    name = random.Random(0).randbytes(3000).hex()
+    owner.begin(f"""
+        from airflow.sdk import Asset, AssetAlias
+
+        @task(outlets=[AssetAlias("files")])
+        def update(outlet_events):
+            outlet_events[AssetAlias("files")].add(Asset(name="long", uri="{name}"))
+
+        with DAG("d"):
+            update()
+    """)
+    assert "index row" in owner.finish()["update"].reason.message

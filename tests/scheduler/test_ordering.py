@@ -1,0 +1,166 @@
+"""In which order the engine stores, starts and stops things. The executor is the test's own, and starts no process."""
+
+import random
+
+import pytest
+from random_dags import random_graph
+
+from turnout.control import create_run
+from turnout.control.run_request import RunRequest
+from turnout.core import events, reasons
+from turnout.core.graph import Graph, Resources, TaskSpec
+from turnout.core.records import DagFile
+from turnout.core.states import TaskKey
+from turnout.executors.base import Attempt
+from turnout.operations.workspace import Workspace
+from turnout.runner.ipc.protocol import TaskResult
+from turnout.scheduler.context import SchedulerContext
+from turnout.scheduler.engine import Engine
+from turnout.scheduler.observer import Observer
+from turnout.store import runs, versions
+from turnout.store.db.database import Database, DatabaseUnavailable
+
+SUCCESS, FAILURE = events.Succeeded(), events.Failed(reasons.Died(1))
+
+
+class ManualAttempt(Attempt):
+    def __init__(self, context, owner, instance):
+        super().__init__(owner, instance.key, instance.launch, instance.try_number)
+        self._context, self.run = context, owner
+        context.batch.after_commit(self._start)
+
+    def end(self, outcome=SUCCESS, *, has_callback=False):
+        self._context.running.remove(self)
+        if has_callback:
+            self._wait_for_callback()
+        self.run.end_try(self, TaskResult(outcome, {"key": "1"}))
+        if not has_callback:
+            self.exit()
+
+    def exit(self):
+        self._close()
+
+    def kill(self):
+        raise AssertionError("Nothing here is killed.")
+
+    def _start(self):
+        # Another connection sees only what is committed.
+        stored = runs.instance(self._context.outside, self.run.record.id, self.key)
+        assert stored.launch == self.launch
+        self._context.running.append(self)
+        self._context.done.append(f"start {self.run.record.run_id}.{self.key}")
+
+    def _terminate(self):
+        self._context.batch.after_commit(lambda: self._context.done.append(f"stop {self.run.record.run_id}.{self.key}"))
+
+
+class Scheduler(SchedulerContext):
+    """It is its own executor. `done` is what it has been told to do, in order."""
+
+    def __init__(self, workspace, outside):
+        super().__init__(workspace.db, workspace.dag_processes, workspace.api, Observer(), lambda message: None)
+        self.outside, self.engine, self.running, self.done = outside, Engine(self), [], []
+
+    def executor_for(self, task):
+        return self
+
+    def launch(self, owner, instance, task):
+        owner.apply(events.Admit(instance.key))
+        return ManualAttempt(self, owner, instance)
+
+    def begin(self, graph, run_id="r"):
+        with self.db.transaction():
+            version = versions.save(self.db, graph, DagFile("d.py", "", ""))
+            record = create_run.create(self.db, version, RunRequest(run_id=run_id), self.owner)
+        return self.engine.take(record, version)
+
+    def turn(self, *, fails=False):
+        """What was done in this turn."""
+        errors = [DatabaseUnavailable("It is locked.")] * fails
+
+        def write():
+            if errors:
+                raise errors.pop()
+
+        self.batch.include(write)
+        self.engine.commit_and_dispatch()
+        done, self.done = self.done, []
+        return done
+
+
+@pytest.fixture
+def scheduler(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__PARALLELISM", "2")
+    with Workspace(spawn=lambda *_: pytest.fail("A process was started.")) as workspace, Database() as outside:
+        yield Scheduler(workspace, outside)
+
+
+def graph(*tasks, **options):
+    """Each task is a TaskSpec, or its id followed by those of its upstream tasks."""
+    specs = [TaskSpec(task_id=each[0], upstream=tuple(each[1:])) if isinstance(each, str) else each for each in tasks]
+    return Graph(dag_id="d", tasks=tuple(specs), **options)
+
+
+def test_launches_and_stops_wait_for_a_commit_that_succeeds(scheduler):
+    run = scheduler.begin(graph("a"))
+    assert (scheduler.turn(fails=True), scheduler.turn()) == ([], ["start r.a"])
+
+    run.apply_request(events.FailRun())
+    assert (scheduler.turn(fails=True), scheduler.turn()) == ([], ["stop r.a"])
+
+
+def test_a_cleared_task_starts_again_only_when_its_last_try_is_gone(scheduler):
+    run = scheduler.begin(graph("a"))
+    scheduler.turn()
+    run.apply_request(events.Clear((TaskKey("a"),)))
+    assert (scheduler.turn(), scheduler.turn()) == (["stop r.a"], [])
+
+    scheduler.running[0].end(FAILURE)
+    assert scheduler.turn() == ["start r.a"]
+
+
+def test_the_task_below_waits_for_a_callback(scheduler):
+    scheduler.begin(graph("a", "ba"))
+    scheduler.turn()
+    (attempt := scheduler.running[0]).end(has_callback=True)
+    assert scheduler.turn() == []
+
+    attempt.exit()
+    assert scheduler.turn() == ["start r.b"]
+
+
+def test_the_most_urgent_task_goes_first_and_equal_runs_take_turns(scheduler):
+    for run_id in "xy":
+        scheduler.begin(graph("a", "b"), run_id)
+    scheduler.begin(graph(TaskSpec(task_id="urgent", claim=Resources(weight=9))), "z")
+    started = scheduler.turn()
+    while scheduler.running:
+        scheduler.running[0].end()
+        started += scheduler.turn()
+
+    assert started == [f"start {each}" for each in ("z.urgent", "x.a", "y.a", "x.b", "y.b")]
+
+
+def test_a_result_that_has_arrived_is_not_overtaken_by_a_stop(scheduler):
+    run = scheduler.begin(graph("a", "ba"))
+    scheduler.turn()
+    scheduler.running[0].end()
+    run.apply_after_results(events.Stop(reasons.Interrupted("SIGINT")))
+
+    assert scheduler.turn() == []
+    assert [each.state for each in runs.instances(scheduler.outside, run.record.id)] == ["success", "skipped"]
+
+
+def test_however_commits_fail_each_launch_starts_once_and_all_is_stored(scheduler):
+    for seed in range(25):
+        rng, started = random.Random(seed), []
+        run = scheduler.begin(random_graph(rng, 8, teardown=True), f"r{seed}")
+        while scheduler.engine.runs:
+            started += scheduler.turn(fails=rng.random() < 0.4)
+            assert len(scheduler.running) <= 2
+            for attempt in rng.sample(scheduler.running, rng.randint(0, len(scheduler.running))):
+                attempt.end(rng.choice([SUCCESS, SUCCESS, FAILURE]))
+
+        stored = runs.instances(scheduler.outside, run.record.id)
+        assert stored == sorted(run.machine.table, key=lambda each: each.key), seed
+        assert sorted(started) == [f"start r{seed}.{each.key}" for each in stored if each.launch], seed
