@@ -65,7 +65,7 @@ class Owner:
             self.engine.commit_and_dispatch()
             return condition()
 
-        wait_until(turn, pause=0)
+        return wait_until(turn, pause=0)
 
     def finish(self):
         """The stored task instances, by id."""
@@ -176,6 +176,25 @@ def test_a_launch_that_is_never_committed_starts_nothing(owner):
 
     assert owner.finish()["once"].try_number == 1
     assert owner.site.notes == ["once"]
+
+
+@pytest.mark.parametrize("has_owner", [True, False])
+def test_a_callback_sees_what_its_task_returned_however_slow_the_owner_is(owner, has_owner):
+    owner.begin("""
+        def pull(context):
+            note(f"pulled {context['ti'].xcom_pull('t')}")
+
+        with DAG("d"):
+            task(lambda: gate("t") or 7, task_id="t", on_success_callback=pull)()
+    """)
+    owner.until(lambda: owner.site.notes)
+    if not has_owner:
+        owner.close()
+    owner.site.open()
+
+    # A local task waits for its living owner. No other needs one.
+    wait = owner.until if has_owner and not owner.db.is_shared else wait_until
+    assert wait(lambda: owner.site.notes[1:]) == ["pulled 7"]
 
 
 def test_a_row_that_the_database_rejects_fails_only_its_task(owner):

@@ -5,12 +5,12 @@ import time
 from turnout.core import events, reasons, retries
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.rules import TriggerRule
-from turnout.core.states import TaskState
+from turnout.core.states import LAUNCHED, TaskState
 from turnout.core.task_requests import ApiRequest, ListTasks, PullXComs, PushXCom
 from turnout.processes.requests import NotYet
 from turnout.runner.ipc.protocol import TaskResult
 from turnout.store import runs, xcoms
-from turnout.store.db.database import Database
+from turnout.store.db.database import Database, Rejected
 from turnout.task_api.handlers import Handlers, TaskApi
 from turnout.task_api.xcom_cache import UPSTREAM_HEAD_START, XComCache
 
@@ -29,13 +29,22 @@ class DetachedTry:
         return self._api.overriding({**self._cache.handlers, **own}).handle(request)
 
     def callback_state(self, result: TaskResult) -> TaskState:
-        """The state that the task's callback is for, whether or not the run's owner has stored the result yet."""
+        """The state that the task's callback is for. The callback may pull the result's XComs, so they are stored now.
+
+        The run's owner may be slow or dead, so this does not wait for it to store the same.
+        """
         now = runs.instance(self._db, self._run, self._task.key) if self._task else None
         if not now or not self._task or now.started_at is None:
             return TaskState.PENDING
         if isinstance(now.reason, reasons.Halt | reasons.Marked):
             return now.state
-        match result.outcome:
+        outcome = result.outcome
+        try:
+            if result.xcoms and now.state in LAUNCHED:
+                self._push(*(PushXCom(now.key, key, value) for key, value in result.xcoms.items()))
+        except Rejected as rejection:
+            outcome = rejection.outcome
+        match outcome:
             case events.Succeeded():
                 return TaskState.SUCCESS
             case events.Skipped():
@@ -45,12 +54,13 @@ class DetachedTry:
                 return TaskState.UP_FOR_RETRY if will_retry else TaskState.FAILED
         return TaskState.DEFERRED
 
-    def _push(self, request: PushXCom) -> None:
+    def _push(self, *pushed: PushXCom) -> None:
         """A try that has been cleared, or followed by another, leaves nothing behind."""
         with self._db.transaction():
-            now = runs.instance(self._db, self._run, request.task)
+            now = runs.instance(self._db, self._run, pushed[0].task)
             if now and (not self._task or (now.launch == self._task.launch and now.started_at is not None)):
-                xcoms.push(self._db, self._run, request, time.time())
+                for each in pushed:
+                    xcoms.push(self._db, self._run, each, time.time())
 
     def _pull(self, request: PullXComs) -> object:
         if self._task and time.monotonic() < self._waits_until:
