@@ -1,6 +1,7 @@
 """In which order the engine stores, starts and stops things. The executor is the test's own, and starts no process."""
 
 import random
+import time
 
 import pytest
 from random_dags import random_graph
@@ -11,13 +12,14 @@ from turnout.core import events, reasons
 from turnout.core.graph import Graph, Resources, TaskSpec
 from turnout.core.records import DagFile
 from turnout.core.states import TaskKey
+from turnout.core.task_requests import PullXComs
 from turnout.executors.base import Attempt
 from turnout.operations.workspace import Workspace
 from turnout.runner.ipc.protocol import TaskResult
 from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.observer import Observer
-from turnout.store import runs, versions
+from turnout.store import runs, versions, xcoms
 from turnout.store.db.database import Database, DatabaseUnavailable
 
 SUCCESS, FAILURE = events.Succeeded(), events.Failed(reasons.Died(1))
@@ -149,6 +151,27 @@ def test_a_result_that_has_arrived_is_not_overtaken_by_a_stop(scheduler):
 
     assert scheduler.turn() == []
     assert [each.state for each in runs.instances(scheduler.outside, run.record.id)] == ["success", "skipped"]
+
+
+def test_a_task_that_is_failed_by_an_earlier_result_of_the_same_turn_leaves_no_xcom(scheduler):
+    run = scheduler.begin(graph("a", "b", fail_fast=True))
+    scheduler.turn()
+    scheduler.running[0].end(FAILURE)
+    scheduler.running[0].end()
+    scheduler.turn()
+
+    assert run.instance(TaskKey("b")).state == "failed"
+    assert xcoms.pull(scheduler.outside, PullXComs("d", "r", ("b",), None)) == []
+
+
+def test_a_task_has_ended_when_its_result_came_and_not_when_it_was_stored(scheduler):
+    run = scheduler.begin(graph("a"))
+    scheduler.turn()
+    scheduler.running[0].end()
+    before_the_commit = time.time()
+    scheduler.turn()
+
+    assert run.instance(TaskKey("a")).ended_at <= before_the_commit
 
 
 def test_however_commits_fail_each_launch_starts_once_and_all_is_stored(scheduler):

@@ -1,6 +1,7 @@
 """What must be the same on SQLite and on PostgreSQL."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -39,7 +40,7 @@ def test_a_run_reads_back_as_the_batch_wrote_it(db):
     recorded = []
     for event in (events.Begin(), events.Admit(TaskKey("b")), events.Ended(TaskKey("b"), 1, failure)):
         batch.record(record, step := core.apply(event, MICROSECOND))
-        batch.add_outputs(record, TaskKey("b"), {"key": f'"{len(recorded)}"'}, (), lambda rejection: None)
+        batch.before_commit(partial(batch.write_outputs, record, TaskKey("b"), {"key": f'"{len(recorded)}"'}))
         batch.commit()
         last, recorded = len(recorded), recorded + step.changes
 

@@ -40,7 +40,7 @@ class AttemptOwner(Protocol):
 
 
 class Attempt(ABC):
-    """One launch of a task, or one callback, that a run waits for. A launch of 0 is no try of the task."""
+    """One launch of a task, or one callback, that a run waits for. A callback has the launch number 0."""
 
     def __init__(self, owner: AttemptOwner, key: TaskKey | None, launch: int, try_number: int) -> None:
         self.key, self.launch, self.log = key, launch, owner.log_path(key, try_number)

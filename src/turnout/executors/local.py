@@ -17,7 +17,6 @@ from turnout.processes.requests import NotYet
 from turnout.processes.supervisor import Supervisor, TimeLimits
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.protocol import RunTry, TaskResult
-from turnout.store.db.database import Rejected
 from turnout.store.write_batch import WriteBatch
 from turnout.task_api.handlers import TaskApi
 from turnout.task_api.xcom_cache import UPSTREAM_HEAD_START
@@ -64,20 +63,22 @@ class LocalExecutor:
         """For a task or a callback of a run that is driven here."""
 
         def push(request: PushXCom) -> Future[object]:
-            def on_written(rejection: Rejected | None) -> None:
-                if rejection:
+            def write() -> None:
+                if rejection := self.batch.write_outputs(owner.record, request.task, {request.key: request.value}):
                     stored.set_exception(rejection)
                 else:
                     stored.set_result(None)
 
             stored: Future[object] = Future()
-            self.batch.add_outputs(owner.record, request.task, {request.key: request.value}, (), on_written)
+            self.batch.before_commit(write)
             return stored
 
         return self._api.overriding({**owner.xcom_cache.handlers, PushXCom: push})
 
 
 class LocalAttempt(Attempt):
+    """With no `instance`, it is a process that an earlier owner left behind, and only has to be stopped."""
+
     def __init__(
         self, executor: LocalExecutor, owner: AttemptOwner, status_path: str, instance: TaskInstanceRecord | None
     ) -> None:
@@ -93,7 +94,7 @@ class LocalAttempt(Attempt):
             run=self._owner.record,
             instance=instance,
             log=self.log,
-            receipt=self._status_path,
+            status_path=self._status_path,
             inputs=cache.inputs_of(instance.task_id),
             item=cache.item_of(instance.key),
         )
@@ -109,7 +110,7 @@ class LocalAttempt(Attempt):
     def _handle(self, key: TaskKey, request: ApiRequest) -> object:
         if isinstance(request, PullXComs) and self._is_ahead_of_upstream(key, request):
             raise NotYet(_POLL_SECONDS)
-        if isinstance(request, PullXComs) and self._batch.holds_outputs:
+        if isinstance(request, PullXComs) and self._batch.may_hold_xcoms:
             # The value that it wants may be in the batch, and not yet in the database.
             raise NotYet
         if isinstance(request, PushXCom) and not ((instance := self._owner.instance(key)) and instance.started_at):

@@ -136,9 +136,9 @@ class Process:
     def _flush(self) -> None:
         # If the other end has gone, reading finds that out, after its last messages.
         with contextlib.suppress(Closed):
-            if self._channel and self._channel.flush() == self._is_backed_up:
-                self._is_backed_up = not self._is_backed_up
-                self.loop.also_when_writable(self._channel.descriptor, self._is_backed_up)
+            if self._channel and (is_backed_up := not self._channel.flush()) != self._is_backed_up:
+                self._is_backed_up = is_backed_up
+                self.loop.also_when_writable(self._channel.descriptor, is_backed_up)
 
     def _on_ready(self) -> None:
         if self._is_backed_up:

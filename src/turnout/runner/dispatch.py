@@ -56,8 +56,8 @@ def do(work: Work, connection: SupervisorConnection, dags: Dags, given: DAG | No
         return connection.send(_resources(work, dags, given))
     connection.work = work
     try:
-        if isinstance(work, RunTry) and work.receipt:
-            connection.status_file = status_file.claim(work.receipt)
+        if isinstance(work, RunTry) and work.status_path:
+            connection.status_file = status_file.claim(work.status_path)
         connection.socket_lock = logs.redirect(work.log)
         if work.file:
             dags, loaded = loader.load(work.file, given)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import Priority
 from turnout.core.states import TaskKey
-from turnout.processes.loop import Timer
+from turnout.processes.loop import Loop, Timer
 
 _arrivals = itertools.count()
 
@@ -18,12 +18,16 @@ class Barrier:
 
     def __init__(self, on_release: Callable[[], object]) -> None:
         self.is_released = False
-        self.timer: Timer | None = None
+        self._timer: Timer | None = None
         self._on_release = on_release
 
+    def release_after(self, loop: Loop, seconds: float) -> None:
+        if not self.is_released:
+            self._timer = loop.call_later(seconds, self.release)
+
     def release(self) -> None:
-        if self.timer:
-            self.timer.cancel()
+        if self._timer:
+            self._timer.cancel()
         self.is_released = True
         self._on_release()
 

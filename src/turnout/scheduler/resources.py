@@ -19,7 +19,7 @@ from turnout.scheduler.context import SchedulerContext
 
 
 class RunResources:
-    """The hook is called in one process for all tasks that become ready together, and `on_placed` gets its answers.
+    """The hook is called in one process for all tasks that become ready together, and `on_answer` gets its answers.
 
     `with_dag_process` calls its argument once the DAG file is imported.
     """
@@ -30,17 +30,17 @@ class RunResources:
         run: RunRecord,
         machine: RunStateMachine,
         with_dag_process: Callable[[Callable[[DagProcess], object]], object],
-        on_placed: Callable[[events.Placed], object],
+        on_answer: Callable[[events.Placed], object],
     ) -> None:
         self._context, self._run, self._machine = context, run, machine
-        self._with_dag_process, self._on_placed = with_dag_process, on_placed
+        self._with_dag_process, self._on_answer = with_dag_process, on_answer
         self._priorities = priorities(machine.topology)
         self._has_hook = machine.graph.has_mutation_hook
         self._waiting: dict[TaskKey, TaskInstanceRecord] = {}
         self._asked: dict[TaskKey, TaskInstanceRecord] = {}
         self._is_asking = False
         # How many launches each task had had when the hook answered. After another, the hook is asked again.
-        self._placed: dict[TaskKey, int] = {}
+        self._answered_at: dict[TaskKey, int] = {}
         # A try releases what it acquired, even if the hook has since given the next try another pool.
         self._held: dict[tuple[TaskKey, bool], TaskSpec] = {}
 
@@ -65,7 +65,7 @@ class RunResources:
         """Whether the resources of the task's next launch are known. If not, the hook is asked."""
         if not self._has_hook or not (instance := self._machine.table.get(key)):
             return not self._has_hook
-        if (instance.resumes and instance.claim) or self._placed.get(key) == instance.launch:
+        if (instance.resumes and instance.claim) or self._answered_at.get(key) == instance.launch:
             return True
         own = replace(self._machine.topology.tasks[key.task_id].claim, weight=self._priorities[key.task_id].weight)
         self._waiting[key] = replace(instance, claim=own)
@@ -74,7 +74,7 @@ class RunResources:
 
     def forget(self, keys: Iterable[TaskKey]) -> None:
         for key in keys:
-            for known in (self._waiting, self._asked, self._placed):
+            for known in (self._waiting, self._asked, self._answered_at):
                 known.pop(key, None)
 
     def _from_hook(self, key: TaskKey) -> Resources | None:
@@ -103,7 +103,7 @@ class RunResources:
             given = {key: replace(each.claim, fault=fault) for key, each in asked.items() if each.claim}
         else:
             given = {key: each for key, each in zip(keys, reply.claims, strict=True) if key in asked}
-        self._placed |= {key: asked[key].launch for key in given}
+        self._answered_at |= {key: asked[key].launch for key in given}
         if not self._machine.state.finished:
-            self._on_placed(events.Placed(given))
+            self._on_answer(events.Placed(given))
             self._ask_soon()

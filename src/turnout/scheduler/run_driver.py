@@ -56,16 +56,16 @@ class RunDriver:
         self.xcom_cache = XComCache(context.db, record.id, topology)
         self._context, self._batch, self._on_change, self._marked = context, context.batch, on_change, marked
         self._attempts: set[Attempt] = set()
-        self._resources = RunResources(context, record, self.machine, self._add_hook_call, self._place)
+        self._resources = RunResources(context, record, self.machine, self._call_mutation_hook, self._set_resources)
         self._ready = ReadyQueue(self._resources.spec, self._resources.priority)
-        # These need a DAG process, but no slot.
+        # Callbacks, triggers and calls of the mutation hook. They need a DAG process, but no slot.
         self._callbacks_and_triggers: deque[Callable[[DagProcess], object]] = deque()
         # For each deferred task: what cancels its trigger, once that has started, and what closes its log.
         self._cancel_trigger: dict[TaskKey, Callable[[], None]] = {}
         self._deferred: dict[TaskKey, Callable[[], None]] = {}
         self._past_is_met: set[str] = set()
         self._timer: Timer | None = None
-        self._owes_callback = True
+        self._owes_run_callback = True
         self._is_abandoned = False
         for executor in context.executors if stored else ():
             launched = [each for each in stored if each.state in LAUNCHED and each.key not in self.tries]
@@ -95,8 +95,8 @@ class RunDriver:
         instance = self.instance(key)
         return instance is not None and instance.launch == launch and instance.state in LAUNCHED
 
-    def apply(self, event: Event) -> None:
-        step = self.machine.apply(event, time.time())
+    def apply(self, event: Event, at: float | None = None) -> None:
+        step = self.machine.apply(event, at or time.time())
         self._store(step)
         for key in step.stop:
             if attempt := self.tries.get(key):
@@ -112,7 +112,7 @@ class RunDriver:
 
     def apply_after_results(self, event: Event) -> None:
         """For an event that may end the run. A task whose result has already arrived keeps it."""
-        self._batch.after_outputs(partial(self.apply, event))
+        self._batch.before_commit(partial(self.apply, event))
 
     def apply_request(self, request: events.Request) -> None:
         self.xcom_cache = XComCache(self._context.db, self.record.id, self.machine.topology)
@@ -123,7 +123,7 @@ class RunDriver:
         """Tasks that become ready from now on wait until the result is called, or at most for `seconds`."""
         self._ready.extend([barrier := Barrier(self._mark_dirty)])
         if seconds:
-            barrier.timer = self._context.loop.call_later(seconds, barrier.release)
+            self._batch.after_commit(partial(barrier.release_after, self._context.loop, seconds))
         return barrier.release
 
     def start_callbacks_and_triggers(self) -> None:
@@ -162,19 +162,8 @@ class RunDriver:
         assert attempt.key is not None
         del self.tries[key := attempt.key]
         self._resources.release(key)
-        pushed, updates = (result.xcoms, result.asset_events) if self.is_current(key, attempt.launch) else ({}, ())
-
-        def on_written(rejection: Rejected | None) -> None:
-            if rejection:
-                self._context.on_trouble(f"{self.record.dag_id} {self.record.run_id}: {key} fails. {rejection}")
-            elif isinstance(result.outcome, events.Succeeded):
-                self.xcom_cache.remember(key, pushed)
-            if updates:
-                self._batch.after_commit(partial(owners.wake, SCHEDULER))
-            self._apply_ending(events.Ended(key, attempt.launch, (rejection or result).outcome), is_lost)
-            then()
-
-        self._batch.add_outputs(self.record, key, pushed, updates, on_written)
+        self._batch.before_commit(partial(self._end_launch, key, attempt.launch, result, is_lost, time.time()))
+        self._batch.before_commit(then)
 
     def end_attempt(self, attempt: Attempt) -> None:
         self._attempts.remove(attempt)
@@ -230,31 +219,41 @@ class RunDriver:
             self._ready.extend([key])
             self._mark_dirty()
 
-    def _add_hook_call(self, start: Callable[[DagProcess], object]) -> None:
+    def _call_mutation_hook(self, start: Callable[[DagProcess], object]) -> None:
         if not self.machine.state.finished:
             self._callbacks_and_triggers.append(start)
             self._mark_dirty()
 
-    def _place(self, placed: events.Placed) -> None:
+    def _set_resources(self, placed: events.Placed) -> None:
         self.apply(placed)
         for key in placed.claims:
             self._requeue(key)
 
-    def _apply_ending(self, ended: events.Ended, owes_callback: bool) -> None:
-        callbacks = self.machine.topology.tasks[ended.key.task_id].callbacks if owes_callback else ()
+    def _end_launch(self, key: TaskKey, launch: int, result: TaskResult, is_lost: bool, at: float) -> None:
+        rejection = self._store_outputs(key, result) if self.is_current(key, launch) else None
+        callbacks = self.machine.topology.tasks[key.task_id].callbacks if is_lost else ()
         # Before the event, so that the tasks which the event makes ready wait for the callback.
         release = self.barrier() if callbacks else None
-        self.apply(ended)
-        instance = self.instance(ended.key)
+        self.apply(events.Ended(key, launch, (rejection or result).outcome), at)
+        instance = self.instance(key)
         if release and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
             self._call_back(replace(instance), brief(instance.reason), release)
         elif release:
             release()
 
+    def _store_outputs(self, key: TaskKey, result: TaskResult) -> Rejected | None:
+        if rejection := self._batch.write_outputs(self.record, key, result.xcoms, result.asset_events):
+            self._context.on_trouble(f"{self.record.dag_id} {self.record.run_id}: {key} fails. {rejection}")
+        elif isinstance(result.outcome, events.Succeeded):
+            self.xcom_cache.remember(key, result.xcoms)
+        if result.asset_events:
+            self._batch.after_commit(partial(owners.wake, SCHEDULER))
+        return rejection
+
     def _finalize(self) -> None:
         """The run keeps its owner until its callback has run, so that a crash does not lose the callback."""
-        if self._owes_callback and not self._is_abandoned and self.machine.state in self.machine.graph.callbacks:
-            self._owes_callback = False
+        if self._owes_run_callback and not self._is_abandoned and self.machine.state in self.machine.graph.callbacks:
+            self._owes_run_callback = False
             self._call_back(None, _airflow_reason(self.record), self.barrier())
         else:
             self.record.owner, context = None, self._context

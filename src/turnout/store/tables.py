@@ -369,7 +369,7 @@ leases = Table(
     _required("standing", JsonText(LeaseInfo)),
 )
 
-tickets = Table(
+assignments = Table(
     "turnout_tickets",
     metadata,
     Column("id", Text, primary_key=True),

@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -36,11 +35,10 @@ _PUT_XCOM = upsert(xcoms).from_select(
 )
 
 Row = dict[str, Any]
-OnWritten = Callable[[Rejected | None], object]
 
 
 class WriteBatch:
-    """Also holds the effects of those changes, such as launches. Only a commit runs them, so they are lost with it."""
+    """Rows to write, and effects such as launches. Only a commit runs the effects, so none follows a lost change."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -53,7 +51,7 @@ class WriteBatch:
         self._tasks: dict[tuple[int, TaskKey], TaskInstanceRecord | None] = {}
         self._changes: list[Row] = []
         self._cleared: list[Row] = []
-        self._new_outputs: deque[tuple[Callable[[], object] | None, OnWritten]] = deque()
+        self._steps: deque[Callable[[], object]] = deque()
         # Outputs that the database has accepted. They are written again if the commit fails.
         self._outputs: list[Callable[[], object]] = []
         self._others: list[Callable[[], object]] = []
@@ -78,24 +76,35 @@ class WriteBatch:
                 self._runs[run.id] = run
             self._changes.append(changes.to_row(run.id, change))
 
-    def add_outputs(
-        self, run: RunRecord, task: TaskKey, pushed: Mapping[str, str], updates: Sequence[AssetEvent], then: OnWritten
-    ) -> None:
-        """Adds the rows that user code gave, which the database may reject. That must fail only their task.
+    def before_commit(self, step: Callable[[], object]) -> None:
+        """Steps run in order when the next commit begins, and may add to it. One that finds no database runs again."""
+        self._steps.append(step)
 
-        So they are written first in the next commit, and `then` is told the result in time to add changes to it.
-        """
+    def write_outputs(
+        self, run: RunRecord, task: TaskKey, pushed: Mapping[str, str], updates: Sequence[AssetEvent] = ()
+    ) -> Rejected | None:
+        """In a step, writes the rows that user code gave. If the database rejects one, none of them is kept."""
         rows = [_of_task(run.id, task) | {"key": key, "value": each, "at": time.time()} for key, each in pushed.items()]
         events = [AssetEventRecord(each, time.time(), run.dag_id, run.run_id, task) for each in updates]
-        self._new_outputs.append((partial(self._write_outputs, rows, events) if rows or events else None, then))
 
-    def after_outputs(self, callback: Callable[[], object]) -> None:
-        """For an event that must not overtake the results that have arrived before it."""
-        self._new_outputs.append((None, lambda _: callback()))
+        def write() -> None:
+            self.lock()
+            with self._db.savepoint():
+                self._db.execute_prepared(self._put_xcom, rows)
+                for event in events:
+                    assets.add_event(self._db, event)
+
+        if rows or events:
+            try:
+                write()
+            except Rejected as rejection:
+                return rejection
+            self._outputs.append(write)
+        return None
 
     @property
-    def holds_outputs(self) -> bool:
-        return bool(self._new_outputs or self._outputs)
+    def may_hold_xcoms(self) -> bool:
+        return bool(self._steps or self._outputs)
 
     def clear_xcoms(self, run: int, task: TaskKey) -> None:
         self._cleared.append(_of_task(run, task))
@@ -115,7 +124,11 @@ class WriteBatch:
     def committing(self) -> Iterator[None]:
         """Commits when the block ends, and then runs the effects. If that raises, the batch stays whole for a retry."""
         with self._transaction:
-            self._write_all_outputs()
+            for write_again in self._outputs:
+                write_again()
+            while self._steps:
+                self._steps[0]()
+                self._steps.popleft()
             yield
             if any(self._writes):
                 self.lock()
@@ -124,36 +137,13 @@ class WriteBatch:
             each.clear()
         assert not (self._effects and self._db.in_transaction), "An outer transaction has not been committed yet."
         # An effect that adds a write makes the later effects wait for that too.
-        while self._effects and not (self._new_outputs or any(self._writes)):
+        while self._effects and not (self._steps or any(self._writes)):
             self._effects.popleft()()
 
     def lock(self) -> None:
         """Inside `committing`: begins the transaction early, so that what the block reads still holds at the commit."""
         if not self._db.in_transaction:
             self._transaction.enter_context(self._db.transaction())
-
-    def _write_all_outputs(self) -> None:
-        for accepted in self._outputs:
-            self.lock()
-            accepted()
-        while self._new_outputs:
-            (write, then), rejection = self._new_outputs[0], None
-            try:
-                if write:
-                    self.lock()
-                    with self._db.savepoint():
-                        write()
-                    self._outputs.append(write)
-            except Rejected as error:
-                rejection = error
-            self._new_outputs.popleft()
-            then(rejection)
-
-    def _write_outputs(self, rows: list[Row], events: list[AssetEventRecord]) -> None:
-        if rows:
-            self._db.execute_prepared(self._put_xcom, rows)
-        for event in events:
-            assets.add_event(self._db, event)
 
     def _write(self) -> None:
         states = [{"run": run.id} | {name: getattr(run, name) for name in _RUN_COLUMNS} for run in self._runs.values()]
@@ -164,7 +154,7 @@ class WriteBatch:
             (self._put_task, kept),
             (self._delete_task, gone),
             (self._add_change, self._changes),
-            # After the outputs: those in the same batch as a launch or a clearing are from the try before.
+            # A try pushes only after its launch is committed, so this deletes only what earlier tries pushed.
             (self._delete_xcoms, self._cleared),
         ):
             if rows:

@@ -28,20 +28,20 @@ class DetachedTry:
         own: Handlers = {PushXCom: self._push, PullXComs: self._pull, ListTasks: self._list_tasks}
         return self._api.overriding({**self._cache.handlers, **own}).handle(request)
 
-    def callback_state(self, result: TaskResult) -> TaskState:
-        """The state that the task's callback is for. The callback may pull the result's XComs, so they are stored now.
+    def prepare_callback(self, result: TaskResult) -> TaskState:
+        """Stores the result's XComs, which the task's callback may pull, and returns the state that it is called for.
 
-        The run's owner may be slow or dead, so this does not wait for it to store the same.
+        The run's owner stores them too, but it may be slow or dead.
         """
-        now = runs.instance(self._db, self._run, self._task.key) if self._task else None
-        if not now or not self._task or now.started_at is None:
+        stored = runs.instance(self._db, self._run, self._task.key) if self._task else None
+        if not stored or not self._task or stored.started_at is None:
             return TaskState.PENDING
-        if isinstance(now.reason, reasons.Halt | reasons.Marked):
-            return now.state
+        if isinstance(stored.reason, reasons.Halt | reasons.Marked):
+            return stored.state
         outcome = result.outcome
         try:
-            if result.xcoms and now.state in LAUNCHED:
-                self._push(*(PushXCom(now.key, key, value) for key, value in result.xcoms.items()))
+            if result.xcoms and stored.state in LAUNCHED:
+                self._push(*(PushXCom(stored.key, key, value) for key, value in result.xcoms.items()))
         except Rejected as rejection:
             outcome = rejection.outcome
         match outcome:
@@ -50,15 +50,15 @@ class DetachedTry:
             case events.Skipped():
                 return TaskState.SKIPPED
             case events.Failed() as failed:
-                will_retry = retries.will_retry(failed, self._task.try_number, now.max_tries)
+                will_retry = retries.will_retry(failed, self._task.try_number, stored.max_tries)
                 return TaskState.UP_FOR_RETRY if will_retry else TaskState.FAILED
         return TaskState.DEFERRED
 
     def _push(self, *pushed: PushXCom) -> None:
         """A try that has been cleared, or followed by another, leaves nothing behind."""
         with self._db.transaction():
-            now = runs.instance(self._db, self._run, pushed[0].task)
-            if now and (not self._task or (now.launch == self._task.launch and now.started_at is not None)):
+            stored = runs.instance(self._db, self._run, pushed[0].task)
+            if stored and (not self._task or (stored.launch == self._task.launch and stored.started_at is not None)):
                 for each in pushed:
                     xcoms.push(self._db, self._run, each, time.time())
 
@@ -77,5 +77,5 @@ class DetachedTry:
         run, own = runs.get(self._db, request.dag_id, request.run_id), self._task
         if not (run and own and run.id == self._run):
             return self._api.handle(request)
-        stored = runs.instances(self._db, run.id, request.task_ids)
-        return [own if (each.key, each.state) == (own.key, TaskState.QUEUED) else each for each in stored]
+        found = runs.instances(self._db, run.id, request.task_ids)
+        return [own if (each.key, each.state) == (own.key, TaskState.QUEUED) else each for each in found]

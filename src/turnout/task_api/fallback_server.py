@@ -42,7 +42,7 @@ def serve(handle_session: Callable[[Database, SessionRequest], object], run: str
             try:
                 api = connect()
                 return ApiResponse(
-                    api.callback_state(message) if isinstance(message, TaskResult) else api.handle(message)
+                    api.prepare_callback(message) if isinstance(message, TaskResult) else api.handle(message)
                 )
             except NotYet as wait:
                 time.sleep(wait.seconds)

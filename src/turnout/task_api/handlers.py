@@ -15,7 +15,7 @@ Handlers = Mapping[type, Callable[[Any], object]]
 
 
 class TaskApi:
-    """A try, a foreground run and a task test each override the rows that depend on them."""
+    """A handler for each type of request. A try, a foreground run and a task test each override some."""
 
     def __init__(self, handlers: Handlers) -> None:
         self._handlers = handlers

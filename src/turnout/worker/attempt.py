@@ -34,7 +34,7 @@ class WorkerContext(NamedTuple):
     on_trouble: Callable[[DatabaseUnavailable], object]
     # Called with the assignment's id.
     on_done: Callable[[str], object]
-    # Why a process without a result died, if that was for the loss of the lease.
+    # Returns the failure that every try has once the worker's lease has run out, and else None.
     check_lease: Callable[[], reasons.Failure | None]
 
 
@@ -61,7 +61,7 @@ class WorkerAttempt:
             status_file.create(self._status_path)
         except OSError as error:
             return self.supervisor.kill(reasons.Raised(type(error).__name__, str(error)))
-        work = RunTry(run=run, instance=task, log=self._log.path, receipt=self._status_path, inputs=inputs)
+        work = RunTry(run=run, instance=task, log=self._log.path, status_path=self._status_path, inputs=inputs)
         return self.supervisor.start(dag_process, work, self._api.handle, timeout)
 
     def _on_result(self, result: TaskResult, *, is_lost: bool) -> None:
@@ -77,9 +77,11 @@ class WorkerAttempt:
         if self._retry:
             self._retry.cancel()
         try:
+            # First, so that the run's owner cannot have moved the task on.
+            state = self._api.prepare_callback(result) if result.lingers and not has_exited else None
             self._store(result, is_over=has_exited or not (result.lingers or self.supervisor.is_stopped))
-            if result.lingers and not has_exited:
-                self.supervisor.start_callback(self._api.callback_state(result))
+            if state:
+                self.supervisor.start_callback(state)
         except DatabaseUnavailable as error:
             if isinstance(error, Rejected):
                 self._result = TaskResult(error.outcome, lingers=result.lingers)

@@ -37,7 +37,7 @@ from turnout.worker.lease_watchdog import LeaseWatchdog
 log = logging.getLogger("turnout.worker")
 
 _HEARTBEATS_PER_LEASE = 10
-# The last part of the lease, in which the watchdog kills the tasks before anyone may start them again.
+# In this last fraction of the lease, the watchdog kills the tasks before anyone may start them again.
 _MARGIN = 0.1
 # Schedulers hear of a claim only after this long. A task that has ended by then costs them one commit, and not two.
 _ANNOUNCE_AFTER_SECONDS = 0.2

@@ -9,7 +9,7 @@ DAYS = [datetime(2026, 3, day, 6, 30, 0, 250_000, UTC) for day in (1, 2, 3)]
 
 @pytest.fixture
 def session(each_database):
-    """In this process, which answers its own questions."""
+    """In this process, which handles its own requests."""
     yield Session()
     Session.remove()
 

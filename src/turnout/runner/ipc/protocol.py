@@ -7,7 +7,7 @@ Whatever the supervisor sends has been committed first.
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from turnout.core.assets import AssetEvent
 from turnout.core.events import Deferral, Outcome, TaskInstanceRecord, TriggerResult
@@ -83,7 +83,7 @@ class RunTry(_Work, frozen=True, kw_only=True, tag="RunTry"):
     instance: TaskInstanceRecord
     log: str
     # The path of the status file.
-    receipt: str | None = None
+    status_path: str | None = field(default=None, name="receipt")
     # The return values of some upstream tasks, which saves the requests for them.
     inputs: dict[str, str] = {}
     # An index of a mapped task is sure to request its item, so that request comes here with its response.

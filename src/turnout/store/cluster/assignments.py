@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select
 from turnout.core.states import TaskKey, TaskState
 from turnout.store.cluster.leases import NOW
 from turnout.store.db.database import Database
-from turnout.store.tables import leases, runs, tasks, tickets
+from turnout.store.tables import assignments, leases, runs, tasks
 
 _CHANNEL = ".tickets"
 
@@ -38,27 +38,30 @@ def channel_of(owner: str) -> str:
     return owner + _CHANNEL
 
 
-_COLUMNS = [tickets.c[name] for name in Assignment._fields]
-_IS_IT = tickets.c.id == bindparam("assignment")
-_IS_HELD = (tickets.c.worker == bindparam("holder")) & ~tickets.c.is_over
-_TELL_OWNER = func.pg_notify(tickets.c.owner + _CHANNEL, "")
+_COLUMNS = [assignments.c[name] for name in Assignment._fields]
+_IS_IT = assignments.c.id == bindparam("assignment")
+_IS_HELD = (assignments.c.worker == bindparam("holder")) & ~assignments.c.is_over
+_TELL_OWNER = func.pg_notify(assignments.c.owner + _CHANNEL, "")
 _SHOWS_AS_QUEUED = exists().where(
-    *(tasks.c[name] == tickets.c[name] for name in ("run", "task_id", "map_index")), tasks.c.state == TaskState.QUEUED
+    *(tasks.c[name] == assignments.c[name] for name in ("run", "task_id", "map_index")),
+    tasks.c.state == TaskState.QUEUED,
 )
 _IS_UPDATED = or_(
-    tickets.c.is_over, tickets.c.report.is_not(None), and_(tickets.c.worker.is_not(None), _SHOWS_AS_QUEUED)
+    assignments.c.is_over, assignments.c.report.is_not(None), and_(assignments.c.worker.is_not(None), _SHOWS_AS_QUEUED)
 )
-_UPDATED = select(*_COLUMNS).where(tickets.c.owner == bindparam("holder"), _IS_UPDATED)
+_UPDATED = select(*_COLUMNS).where(assignments.c.owner == bindparam("holder"), _IS_UPDATED)
 # A worker may claim again, since after a broken connection it cannot know whether its first claim was stored.
 _CLAIM = (
-    tickets.update()
-    .where(_IS_IT, ~tickets.c.is_over, func.coalesce(tickets.c.worker, bindparam("holder")) == bindparam("holder"))
+    assignments.update()
+    .where(
+        _IS_IT, ~assignments.c.is_over, func.coalesce(assignments.c.worker, bindparam("holder")) == bindparam("holder")
+    )
     .values(worker=bindparam("holder"))
-    .returning(tickets.c.order)
+    .returning(assignments.c.order)
 )
-_STORE_RESULT = tickets.update().where(_IS_IT, _IS_HELD).returning(_TELL_OWNER)
+_STORE_RESULT = assignments.update().where(_IS_IT, _IS_HELD).returning(_TELL_OWNER)
 _ANNOUNCE = select(_TELL_OWNER).where(_IS_HELD)
-_ADD, _REMOVE = tickets.insert(), tickets.delete().where(_IS_IT)
+_ADD, _REMOVE = assignments.insert(), assignments.delete().where(_IS_IT)
 
 
 def add(db: Database, assignment: Assignment, run: int, owner: str, payload: bytes) -> None:
@@ -70,7 +73,7 @@ def remove(db: Database, assignment_id: str) -> None:
 
 
 def take(db: Database, run: int, owner: str) -> list[Assignment]:
-    query = tickets.update().where(tickets.c.run == run).values(owner=owner).returning(*_COLUMNS)
+    query = assignments.update().where(assignments.c.run == run).values(owner=owner).returning(*_COLUMNS)
     return [Assignment(*row) for row in db.execute(query)]
 
 
@@ -80,50 +83,50 @@ def updated(db: Database, owner: str) -> list[Assignment]:
 
 def holders(db: Database) -> dict[str, tuple[str, str | None]]:
     """The owner and the worker of every assignment."""
-    rows = db.execute(select(tickets.c.id, tickets.c.owner, tickets.c.worker))
+    rows = db.execute(select(assignments.c.id, assignments.c.owner, assignments.c.worker))
     return {assignment_id: (owner, worker) for assignment_id, owner, worker in rows}
 
 
 def stop(db: Database, run: int, key: TaskKey, launch: int) -> None:
-    of_task = tickets.c.run == run, tickets.c.task_id == key.task_id, tickets.c.map_index == key.map_index
-    _stop_where(db, and_(*of_task, tickets.c.launch == launch))
+    of_task = assignments.c.run == run, assignments.c.task_id == key.task_id, assignments.c.map_index == key.map_index
+    _stop_where(db, and_(*of_task, assignments.c.launch == launch))
 
 
 def sweep(db: Database) -> None:
     """Stops, and later deletes, the assignments whose run has ended and whose owner is gone."""
     is_stray = and_(
-        ~exists().where(leases.c.owner == tickets.c.owner),
-        exists().where(runs.c.id == tickets.c.run, runs.c.owner.is_(None)),
+        ~exists().where(leases.c.owner == assignments.c.owner),
+        exists().where(runs.c.id == assignments.c.run, runs.c.owner.is_(None)),
     )
-    _stop_where(db, and_(is_stray, tickets.c.report.is_(None), ~tickets.c.must_stop))
-    db.execute(tickets.delete().where(is_stray, tickets.c.is_over))
+    _stop_where(db, and_(is_stray, assignments.c.report.is_(None), ~assignments.c.must_stop))
+    db.execute(assignments.delete().where(is_stray, assignments.c.is_over))
 
 
 def _stop_where(db: Database, condition: ColumnElement[bool]) -> None:
-    is_over = or_(tickets.c.is_over, tickets.c.worker.is_(None))
-    query = tickets.update().where(condition).values(must_stop=True, is_over=is_over)
-    db.execute(query.returning(func.pg_notify(func.coalesce(tickets.c.worker, tickets.c.owner + _CHANNEL), "")))
+    is_over = or_(assignments.c.is_over, assignments.c.worker.is_(None))
+    query = assignments.update().where(condition).values(must_stop=True, is_over=is_over)
+    db.execute(query.returning(func.pg_notify(func.coalesce(assignments.c.worker, assignments.c.owner + _CHANNEL), "")))
 
 
 def abandoned(db: Database) -> list[tuple[str, str]]:
     """The workers, by id and name, that hold assignments but no current lease."""
-    query = select(tickets.c.worker, tickets.c.hostname).distinct().where(_is_abandoned())
+    query = select(assignments.c.worker, assignments.c.hostname).distinct().where(_is_abandoned())
     return [(worker, hostname) for worker, hostname in db.execute(query)]
 
 
 def mark_lost(db: Database, worker: str, result: bytes) -> None:
     outcome = {
         "is_over": True,
-        "is_lost": tickets.c.report.is_(None),
-        "report": func.coalesce(tickets.c.report, result),
+        "is_lost": assignments.c.report.is_(None),
+        "report": func.coalesce(assignments.c.report, result),
     }
-    query = tickets.update().where(tickets.c.worker == worker, _is_abandoned()).values(outcome)
+    query = assignments.update().where(assignments.c.worker == worker, _is_abandoned()).values(outcome)
     db.execute(query.returning(_TELL_OWNER))
 
 
 def _is_abandoned() -> ColumnElement[bool]:
-    has_lease = exists().where(leases.c.owner == tickets.c.worker, leases.c.expires_at > NOW)
-    return and_(tickets.c.worker.is_not(None), ~tickets.c.is_over, ~has_lease)
+    has_lease = exists().where(leases.c.owner == assignments.c.worker, leases.c.expires_at > NOW)
+    return and_(assignments.c.worker.is_not(None), ~assignments.c.is_over, ~has_lease)
 
 
 def claim(db: Database, assignment_id: str, worker: str, hostname: str, now: float) -> bytes | None:
@@ -146,5 +149,7 @@ def store_result(db: Database, assignment_id: str, worker: str, result: bytes, *
 
 def unwanted(db: Database, worker: str, held: Collection[str]) -> set[str]:
     """Which of a worker's assignments it must stop: they were stopped, marked as lost, or deleted with their run."""
-    wanted = db.execute(select(tickets.c.id).where(_IS_HELD, ~tickets.c.must_stop), {"holder": worker}).scalars()
+    wanted = db.execute(
+        select(assignments.c.id).where(_IS_HELD, ~assignments.c.must_stop), {"holder": worker}
+    ).scalars()
     return set(held) - set(wanted)
