@@ -1,5 +1,6 @@
 """Finding DAG files in a folder, and reading them."""
 
+import itertools
 import os
 import re
 import sys
@@ -26,6 +27,12 @@ class DagSource(NamedTuple):
     name: str
     root: Path
     interpreter: str
+
+
+class _IgnoreRule(NamedTuple):
+    # It is given an absolute path, which ends with a slash if it is a folder's.
+    matches: Callable[[str], object]
+    excludes: bool
 
 
 def source() -> DagSource:
@@ -73,54 +80,96 @@ def find(folder: Path, *, safe_mode: bool | None = None) -> list[Path]:
 
 def python_files(folder: Path) -> Iterator[Path]:
     visited: set[str] = set()
-    ignores: dict[str, list[Callable[[str], bool]]] = {}
+    rules_in: dict[str, list[_IgnoreRule]] = {}
     for parent, folders, files in os.walk(folder, followlinks=True):
         # A link may lead back up the tree.
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
         visited.add(real)
-        rules = ignores[parent] = ignores.get(os.path.dirname(parent), []) + (
-            [_ignore_rule(Path(parent, IGNORE_FILE), folder)] if IGNORE_FILE in files else []
-        )
-        folders[:] = [name for name in sorted(folders) if not _is_ignored(parent, f"{name}/", rules)]
+        own = _ignore_rules(Path(parent, IGNORE_FILE), folder) if IGNORE_FILE in files else []
+        rules = rules_in[parent] = rules_in.get(os.path.dirname(parent), []) + own
+        folders[:] = [name for name in sorted(folders) if not _is_passed_over(parent, f"{name}/", rules)]
         for name in sorted(files):
-            if name.endswith(".py") and not _is_ignored(parent, name, rules):
+            if name.endswith(".py") and not _is_passed_over(parent, name, rules):
                 yield Path(parent, name)
 
 
 def is_ignored(file: Path) -> bool:
-    """Whether an ignore file in any folder above the file excludes it."""
+    """Whether an ignore file in any folder above the file excludes it, or excludes a folder on the way to it."""
     file = Path(os.path.abspath(file))
-    above = [folder / IGNORE_FILE for folder in file.parents if (folder / IGNORE_FILE).exists()]
-    return any(_ignore_rule(each, above[-1].parent)(str(file)) for each in above)
+    rules: list[_IgnoreRule] = []
+    top = root if file.is_relative_to(root := source().root) else None
+    for folder, below in itertools.pairwise([*reversed(file.parents), file]):
+        if (folder / IGNORE_FILE).exists():
+            rules += _ignore_rules(folder / IGNORE_FILE, top := top or folder)
+        if _is_excluded(str(below) if below == file else f"{below}/", rules):
+            return True
+    return False
 
 
-def _is_ignored(parent: str, name: str, rules: list[Callable[[str], bool]]) -> bool:
+def _is_passed_over(parent: str, name: str, rules: list[_IgnoreRule]) -> bool:
     if _UNDECODABLE.search(name):
         warnings.warn(f"{os.path.join(parent, name)!r} is passed over, since its name is not UTF-8.", stacklevel=1)
         return True
     # Names that start with a dot are usually editors' lock files or virtual environments.
-    return name.startswith((".", "__pycache__")) or any(rule(os.path.join(parent, name)) for rule in rules)
+    return name.startswith((".", "__pycache__")) or _is_excluded(os.path.join(parent, name), rules)
 
 
-def _ignore_rule(file: Path, top: Path) -> Callable[[str], bool]:
+def _is_excluded(path: str, rules: list[_IgnoreRule]) -> bool:
+    """The last rule that matches decides."""
+    return next((rule.excludes for rule in reversed(rules) if rule.matches(path)), False)
+
+
+def _ignore_rules(file: Path, top: Path) -> list[_IgnoreRule]:
+    default = "regexp" if settings.integer("turnout", "dialect") == 2 else "glob"
+    syntax = settings.lookup("core", "dag_ignore_file_syntax") or default
+    if syntax not in ("glob", "regexp"):
+        raise UserError(f"The setting [core] dag_ignore_file_syntax is {syntax!r}, but must be glob or regexp.")
+    rules = []
+    for pattern in _patterns(file):
+        try:
+            rules.append(_regexp_rule(pattern, top) if syntax == "regexp" else _glob_rule(pattern, file.parent))
+        except (re.error, ValueError) as error:
+            # Airflow passes over it too, so files that have long been in use have such lines.
+            advice = "See [core] dag_ignore_file_syntax."
+            warnings.warn(
+                f"{file}: {pattern!r} is no valid {syntax}, and hides nothing: {error}. {advice}", stacklevel=1
+            )
+    return rules
+
+
+def _patterns(file: Path) -> list[str]:
     try:
-        lines = [line.partition("#")[0].strip() for line in file.read_text("utf-8-sig", "replace").splitlines()]
+        text = file.read_text("utf-8-sig", "replace")
     except OSError as error:
         raise UserError(f"{file} cannot be read: {error.strerror}.") from None
-    patterns = list(filter(None, lines))
-    default = "regexp" if settings.integer("turnout", "dialect") == 2 else "glob"
-    try:
-        if (settings.lookup("core", "dag_ignore_file_syntax") or default) == "regexp":
-            compiled = [re.compile(pattern) for pattern in patterns]
-            return lambda path: any(each.search(path.removeprefix(f"{top}/")) for each in compiled)
-        from pathspec import GitIgnoreSpec
+    patterns = [pattern for line in text.splitlines() if (pattern := line.partition("#")[0].strip())]
+    # UTF-16 has zero bytes. Other encodings do no harm in a comment.
+    if "\0" in text or any("\N{REPLACEMENT CHARACTER}" in pattern for pattern in patterns):
+        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+    return patterns
 
-        spec = GitIgnoreSpec.from_lines(patterns)
-        return lambda path: spec.match_file(path.removeprefix(f"{file.parent}/"))
-    except (re.error, ValueError) as error:
-        raise UserError(f"{file} has a bad pattern: {error}. See [core] dag_ignore_file_syntax.") from None
+
+def _regexp_rule(pattern: str, top: Path) -> _IgnoreRule:
+    """It is searched for in the path from the top folder, wherever its ignore file is."""
+    search, prefix = re.compile(pattern).search, os.path.join(top, "")
+    return _IgnoreRule(lambda path: search(path.removeprefix(prefix).removesuffix("/")), excludes=True)
+
+
+def _glob_rule(pattern: str, folder: Path) -> _IgnoreRule:
+    """With a slash before its end, it is for the path from its own folder. Otherwise it is for the last name."""
+    from pathspec import GitIgnoreSpec
+
+    spec, is_anchored = GitIgnoreSpec.from_lines([pattern.removeprefix("!")]), "/" in pattern.rstrip("/")
+    prefix = os.path.join(folder, "")
+
+    def matches(path: str) -> bool:
+        if not pattern.endswith("/"):
+            path = path.removesuffix("/")
+        return spec.match_file(path.removeprefix(prefix) if is_anchored else path[path.rfind("/", 0, -1) + 1 :])
+
+    return _IgnoreRule(matches, excludes=not pattern.startswith("!"))
 
 
 def mentions_dags(path: Path) -> bool:

@@ -1,15 +1,18 @@
-"""Settings, by Airflow's conventions: AIRFLOW__SECTION__KEY, then airflow.cfg, then the default."""
+"""Settings, by Airflow's conventions: the environment, then airflow.cfg, then the default."""
 
 import configparser
 import os
 import re
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from turnout.core.errors import UserError, process_ending
+from turnout.setting_names import Name, is_sensitive, spellings
 
 T = TypeVar("T")
 
@@ -38,7 +41,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "default_task_retry_delay": "300",
         "max_task_retry_delay": "86400",
         "default_task_execution_timeout": "",
-        "killed_task_cleanup_time": "10",
+        "killed_task_cleanup_time": "60",
         "default_pool_task_slot_count": "128",
         "default_task_weight_rule": "downstream",
         "max_map_length": "1024",
@@ -46,8 +49,15 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "hide_sensitive_var_conn_fields": "True",
         "sensitive_var_conn_names": "",
     },
-    "celery": {"broker_url": "", "ssl_active": "False", "worker_concurrency": "16"},
-    "database": {"sql_alchemy_conn": ""},
+    "celery": {
+        "broker_url": "",
+        "ssl_active": "False",
+        "ssl_cacert": "",
+        "ssl_cert": "",
+        "ssl_key": "",
+        "worker_concurrency": "16",
+    },
+    "database": {"sql_alchemy_conn": "", "sql_alchemy_schema": ""},
     "dag_processor": {"parsing_processes": "8", "refresh_interval": "300"},
     "logging": {
         "base_log_folder": "{home}/logs",
@@ -102,27 +112,17 @@ DEFAULTS: dict[str, dict[str, str]] = {
     },
 }
 
-# These may be given as KEY_cmd: a command that prints the value.
-SENSITIVE = {
-    ("api_auth", "jwt_secret"),
-    ("celery", "broker_url"),
-    ("celery", "result_backend"),
-    ("core", "fernet_key"),
-    ("database", "sql_alchemy_conn"),
-    ("secrets", "backend_kwargs"),
-    ("smtp", "smtp_password"),
-}
-
-# The names that these settings have in Airflow 2.
-_OLD_NAMES = {
-    ("api", "base_url"): ("webserver", "base_url"),
-    ("api", "port"): ("webserver", "web_server_port"),
-    ("dag_processor", "parsing_processes"): ("scheduler", "parsing_processes"),
-    ("dag_processor", "refresh_interval"): ("scheduler", "dag_dir_list_interval"),
-}
-_NEW_NAMES = {old: new for new, old in _OLD_NAMES.items()}
-
 _BOOLEANS = {**configparser.ConfigParser.BOOLEAN_STATES, "t": True, "f": False}
+# How many times a value may refer to another, since one may refer to itself.
+_DEEPEST = 10
+# Set in the process that asks the secrets backend for a setting.
+_ASKING_BACKEND = "TURNOUT_ASKING_SECRETS_BACKEND"
+
+
+class Setting(NamedTuple):
+    text: str
+    # In Airflow's words: "env var", "airflow.cfg", "cmd", "secret" or "default".
+    source: str
 
 
 def home() -> Path:
@@ -137,7 +137,7 @@ def airflow_home() -> Path:
 def config_file() -> Path:
     """TURNOUT_HOME overrides AIRFLOW_CONFIG as well as AIRFLOW_HOME, since both may belong to a real Airflow."""
     named = None if os.environ.get("TURNOUT_HOME") else os.environ.get("AIRFLOW_CONFIG")
-    return absolute(os.path.expandvars(named)) if named else home() / "airflow.cfg"
+    return absolute(_expanded(named)) if named else home() / "airflow.cfg"
 
 
 def locations() -> dict[str, str]:
@@ -163,15 +163,11 @@ def made_home() -> Path:
 
 def lookup(section: str, key: str) -> str | None:
     """The setting's text, or None if it is not set and has no default."""
-    section, key = _NEW_NAMES.get((section, key), (section, key))
-    value = given(section, key)
-    if value is None and (old_name := _OLD_NAMES.get((section, key))):
-        value = given(*old_name)
-    if not value and (section, key) in SENSITIVE:
-        value = _given_indirectly(section, key) or value
-    if value is None and (value := DEFAULTS.get(section, {}).get(key)) and "{home}" in value:
-        return value.replace("{home}", str(home()))
-    return value
+    if setting := given(section, key):
+        return setting.text
+    section, key = spellings(section, key)[0]
+    default = DEFAULTS.get(section, {}).get(key)
+    return default.replace("{home}", str(home())) if default and "{home}" in default else default
 
 
 def text(section: str, key: str) -> str:
@@ -182,7 +178,7 @@ def text(section: str, key: str) -> str:
 
 
 def integer(section: str, key: str) -> int:
-    return _parsed(section, key, int, "a whole number")
+    return _parsed(section, key, whole_number, "a whole number")
 
 
 def number(section: str, key: str) -> float:
@@ -194,7 +190,25 @@ def flag(section: str, key: str) -> bool:
 
 
 def truth(value: str) -> bool:
-    return _BOOLEANS[value.strip().lower()]
+    """Only a boolean may have a comment after it, as in Airflow."""
+    return _BOOLEANS[value.partition("#")[0].strip().lower()]
+
+
+def whole_number(value: str) -> int:
+    """Takes 16.0 too, as Airflow 3 does."""
+    with suppress(ValueError):
+        return int(value)
+    if not float(value).is_integer():
+        raise ValueError(value)
+    return int(float(value))
+
+
+def typed(value: str) -> object:
+    """The number or boolean that the text spells, if any. It is how Airflow reads a whole section."""
+    for parse in (int, float):
+        with suppress(ValueError):
+            return parse(value)
+    return {"t": True, "true": True, "f": False, "false": False}.get(value.lower(), value)
 
 
 def path(section: str, key: str) -> Path:
@@ -223,50 +237,101 @@ def in_config_file() -> dict[tuple[str, str], str]:
     return _config_picked_by(picks)
 
 
-def names() -> set[tuple[str, str]]:
+def names() -> set[Name]:
     """The sections and keys of all settings that have a default, or that airflow.cfg or the environment sets."""
     known = {(section, key) for section, values in DEFAULTS.items() for key in values}
     matches = filter(None, (re.fullmatch(r"AIRFLOW__(.+?)__(.+)", name) for name in os.environ))
-    return known | {(match[1].lower(), match[2].lower()) for match in matches} | in_config_file().keys()
+    written = {(match[1].lower(), match[2].lower()) for match in matches} | in_config_file().keys()
+    stems = {(section, re.sub(r"_(cmd|secret)$", "", key)) for section, key in written}
+    return known | written | {name for name in stems if is_sensitive(*name)}
+
+
+def as_written(section: str, key: str) -> str:
+    """The key with the capitals that it has in airflow.cfg."""
+    return next((each for part, each in _read_config(config_file()) if (part, each.lower()) == (section, key)), key)
 
 
 def variable(section: str, key: str) -> str:
     return f"AIRFLOW__{section.replace('.', '_')}__{key}".upper()
 
 
-def given(section: str, key: str) -> str | None:
-    """As in Airflow, $NAME stands for an environment variable, and the file writes a percent sign as two."""
-    value = os.environ.get(variable(section, key))
-    if value is None and (value := in_config_file().get((section, key))):
-        value = value.replace("%%", "%")
-        # Files that began as a copy of Airflow's template still have this.
-        if "{AIRFLOW_HOME}" in value:
-            value = value.replace("{AIRFLOW_HOME}", str(airflow_home()))
-    # A command is left to expand its own variables, with its own quoting.
-    return os.path.expandvars(value) if value and not key.endswith("_cmd") else value
-
-
-def _given_indirectly(section: str, key: str) -> str | None:
-    if command := given(section, f"{key}_cmd"):
-        return _output_of(command, f"[{section}] {key}_cmd")
-    if given(section, f"{key}_secret"):
-        raise UserError(
-            f"[{section}] {key}_secret is set, but settings are not read from a secrets backend. Use {key}_cmd."
-        )
-    return None
+def given(section: str, key: str) -> Setting | None:
+    """What the user has set, under any name that the setting has had."""
+    empty = None
+    for name, suffix, source in _places(section, key):
+        written = os.environ.get(variable(*name) + suffix.upper()) if source == "env var" else _in_file(name, suffix)
+        if written and suffix:
+            if setting := _fetched(written, name, suffix):
+                return setting
+        elif written is not None and not suffix and not empty:
+            setting = Setting(_expanded(written), source)
+            if setting.text or not is_sensitive(section, key):
+                return setting
+            # Templates leave secrets empty. That must not hide a command which someone has added.
+            empty = setting
+    return empty
 
 
 @cache
-def _output_of(command: str, setting: str) -> str:
+def _places(section: str, key: str) -> list[tuple[Name, str, str]]:
+    """Where Airflow looks, in its order: each name, the suffix of its key, and the source."""
+    known = spellings(section, key)
+    suffixes = ("", "_cmd", "_secret") if is_sensitive(section, key) else ("",)
+    in_environment = [(name, suffix, "env var") for name in known for suffix in suffixes]
+    return in_environment + [(name, suffix, "airflow.cfg") for suffix in suffixes for name in known]
+
+
+def _in_file(name: Name, suffix: str = "", depth: int = 0) -> str | None:
+    """In the file, %% is a percent sign and %(key)s is another key of the section. Any other % stands for itself."""
+    section, key = name
+
+    def replacement(match: re.Match[str]) -> str:
+        if not match[1]:
+            return "%"
+        other = _in_file((section, match[1].lower()), depth=depth + 1) if depth < _DEEPEST else None
+        return match[0] if other is None else other
+
+    value = in_config_file().get((section, key + suffix))
+    if value and "%" in value:
+        value = re.sub(r"%%|%\(([^)]+)\)s", replacement, value)
+    # Files that began as a copy of Airflow's template still have this.
+    return value.replace("{AIRFLOW_HOME}", str(airflow_home())) if value and "{AIRFLOW_HOME}" in value else value
+
+
+def _expanded(value: str) -> str:
+    """Replaces $NAME and a leading ~, also in what they stand for."""
+    for _ in range(_DEEPEST):
+        if value == (value := os.path.expanduser(os.path.expandvars(value))):
+            break
+    return value
+
+
+def _fetched(written: str, name: Name, suffix: str) -> Setting | None:
+    import shlex
+
+    setting = f"[{name[0]}] {name[1]}{suffix}"
+    if suffix == "_cmd":
+        if not (printed := _output_of(written, f"The command of {setting}")):
+            raise UserError(f"The command of {setting} printed nothing.")
+        return Setting(printed, "cmd")
+    if _ASKING_BACKEND in os.environ:
+        return None
+    # A backend is user code, so it gets a process of its own.
+    command = ["env", f"{_ASKING_BACKEND}=1", sys.executable, "-P", "-m", "turnout.runner.secret_setting", written]
+    return Setting(_output_of(shlex.join(command), f"The lookup of {setting}"), "secret")
+
+
+@cache
+def _output_of(command: str, subject: str) -> str:
     import shlex
     import subprocess
 
     try:
         return subprocess.run(shlex.split(command), stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
     except subprocess.CalledProcessError as error:
-        raise UserError(f"The command of {setting} {process_ending(error.returncode)}.") from None
+        raise UserError(f"{subject} {process_ending(error.returncode)}.") from None
     except (OSError, ValueError) as error:
-        raise UserError(f"The command of {setting} cannot be run: {error}.") from None
+        raise UserError(f"{subject} cannot be run: {error}.") from None
 
 
 def _parsed(section: str, key: str, parse: Callable[[str], T], expected: str) -> T:
@@ -283,14 +348,19 @@ def absolute(location: str) -> Path:
 
 @cache
 def _config_picked_by(_variables: object) -> dict[tuple[str, str], str]:
-    return _read_config(config_file())
+    return {(section, key.lower()): value for (section, key), value in _read_config(config_file()).items()}
 
 
 @cache
 def _read_config(file: Path) -> dict[tuple[str, str], str]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:
-        parser.read(file, encoding="utf-8-sig")
+        parser.read_string(file.read_text("utf-8-sig"), file.name)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise UserError(f"{file} cannot be read: {error.strerror}.") from None
     except (configparser.Error, UnicodeDecodeError) as error:
         raise UserError(f"{file} cannot be read as UTF-8 text with [sections] and key = value lines: {error}") from None
     return {(section, key): value for section in parser.sections() for key, value in parser[section].items()}

@@ -35,6 +35,7 @@ from turnout.core.states import TaskKey, TaskState
 from turnout.executors.remote import celery
 from turnout.executors.remote.payloads import AssignmentPayload
 from turnout.sdk.runtime import serialization
+from turnout.setting_names import SENSITIVE, spellings
 from turnout.store import tables
 from turnout.web import api, app, pages
 
@@ -178,13 +179,14 @@ def routes():
 
 def setting_names():
     used = re.findall(r"""settings\.\w+\(\s*"(\w+)",\s*"(\w+)["]""", "".join(SOURCES.values()))
-    for section, key in sorted({*used, *settings._OLD_NAMES.values()}):
+    ours = {*used, *((section, key) for section, keys in settings.DEFAULTS.items() for key in keys)}
+    for section, key in sorted({name for each in ours for name in spellings(*each)}):
         if key not in settings.DEFAULTS.get(section, {}):
             yield f"[{section}]", [key]
     for section, defaults in sorted(settings.DEFAULTS.items()):
         yield f"[{section}]", [f"{key} = {value!r}" for key, value in sorted(defaults.items())]
-    for section, key in sorted(settings.SENSITIVE):
-        yield f"[{section}]", [f"{key}_cmd"]
+    for section, key in sorted(SENSITIVE):
+        yield f"[{section}]", [f"{key}_cmd", f"{key}_secret"]
 
 
 def fields(kind, path, within):

@@ -17,6 +17,7 @@ WAITER = """
                 return "not.importable.Appears", {"name": self.name, "then": self.then}
 
             async def run(self):
+                assert isinstance(self.trigger_id, int) and self.task_id == self.task_instance.task_id
                 self.log.info("watching %s, by %s", self.name, Variable.get("nobody", "default"))
                 (HERE / "watcher").write_text(str(os.getpid()))
                 while not (HERE / self.name).exists():

@@ -71,6 +71,7 @@ def test_every_format_as_windows_saves_it(tmp_path, ending, encoding):
         ("a.yaml", "db:\n\tpassword: hunter-two", "line 2 is not valid YAML"),
         ("a.env", "db=postgres://me:hunter-two/x@host", "write / as %2F"),
         ("a.env", "# ours\nhunter-two", "line 2 is not of the form name=value"),
+        ("a.env", "db=hunter-two #1", "line 1 has a # after a space"),
     ],
 )
 def test_a_fault_is_named_without_quoting_a_secret(tmp_path, name, text, cause):
@@ -105,3 +106,21 @@ def test_an_existing_connection_is_replaced_only_on_request(turnout):
     assert exported(turnout, "connections")["pin"]["conn_type"] == "ssh"
     turnout("connections", "import", "--overwrite", EXPORTED / "connections.env")
     assert exported(turnout, "connections")["pin"]["conn_type"] == "ftp"
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("postgres://u:p@h/sales  # prod", "postgres://u:p@h/sales"),
+        ('"north"\t# it\'s "checked"', "north"),
+        ("'a # b'", "a # b"),
+        ('"a # b" # c', "a # b"),
+        ('{"password": "a #1"}', '{"password": "a #1"}'),
+        ('["a #1"] # ours', '["a #1"]'),
+        ("#alerts", "#alerts"),
+        ("pa#ss$word", "pa#ss$word"),
+    ],
+)
+def test_a_comment_after_a_value_is_not_part_of_it(tmp_path, written, value):
+    (tmp_path / ".env").write_text(f"name={written}")
+    assert files.read_variables(tmp_path / ".env")["name"].value == value

@@ -6,6 +6,7 @@ Every command imports the core, so croniter, dateutil and zoneinfo are imported 
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any, Protocol
 
@@ -25,6 +26,8 @@ PRESETS = {
 }
 
 _EPOCH = datetime(1970, 1, 1)
+# An expression may name the years from 1970 to 2099.
+_YEARS = 131
 # Days stop at 28, so that whatever is within these bounds comes to pass in every month.
 _PLAIN_BOUNDS = ((0, 59), (0, 23), (1, 28), (1, 12), (0, 6))
 
@@ -80,41 +83,36 @@ class Cron(Struct, frozen=True, omit_defaults=True):
     """A cron expression in a time zone. When the clocks change, one for every hour follows the time that passes.
 
     One that names its hours ticks once for each: late by the change if the time is skipped, and on the second pass if
-    it is repeated.
+    it is repeated. One that names its years has a first and a last tick, beyond which the answer is infinite.
     """
 
     expression: str
     zone: Zone = "UTC"
 
     def after(self, moment: float) -> float:
-        return self._nearest(math.floor(moment), 1)
+        return self._nearest(math.floor(_bounded(moment)), 1)
 
     def before(self, moment: float) -> float:
-        return self._nearest(math.ceil(moment), -1)
+        return self._nearest(math.ceil(_bounded(moment)), -1)
 
     def at_or_after(self, moment: float) -> float:
-        return self.after(math.ceil(moment) - 1)
+        return self.after(math.ceil(_bounded(moment)) - 1)
 
     def at_or_before(self, moment: float) -> float:
-        return self.before(math.floor(moment) + 1)
+        return self.before(math.floor(_bounded(moment)) + 1)
 
     def is_displaced(self, tick: float) -> bool:
         """Whether the tick is for a time that the clocks skipped."""
         shown = tick + _offset(time_zone(self.zone), tick)
-        return next(self._clock_times(shown - 1, 1)) != shown
+        return next(self._clock_times(shown - 1, 1), None) != shown
 
     def problem(self) -> str | None:
         if _is_plain(self.expression):
             return None
-        import croniter
-
         try:
-            self.after(0)
-        except croniter.CroniterBadDateError:
-            return "no date ever matches it"
+            return None if math.isfinite(self.after(-math.inf)) else "no date ever matches it"
         except ValueError as error:
             return str(error).rstrip(".")
-        return None
 
     def _nearest(self, moment: int, direction: int) -> float:
         from croniter import croniter
@@ -123,6 +121,7 @@ class Cron(Struct, frozen=True, omit_defaults=True):
         every_hour = croniter.expand(self.expression)[0][1] == ["*"]
         nearest, furthest = (min, max) if direction > 0 else (max, min)
         found: list[float] = []
+        best = math.inf * direction
         # Around a change, the order of times on the clock is not the order in which they happen. So the search starts
         # early and ends late, by as much as the clocks move.
         for shown in self._clock_times(moment + nearest(_offsets_near(zone, moment)), direction):
@@ -135,12 +134,18 @@ class Cron(Struct, frozen=True, omit_defaults=True):
 
     def _clock_times(self, start: float, direction: int) -> Iterator[float]:
         """Yields the local times beyond `start` that match, as seconds since 1970-01-01 in local time."""
-        from croniter import croniter
+        from croniter import CroniterBadDateError, croniter
 
-        matches = croniter(self.expression, _EPOCH + timedelta(seconds=start))
+        matches = croniter(self.expression, _EPOCH + timedelta(seconds=start), max_years_between_matches=_YEARS)
         step = matches.get_next if direction > 0 else matches.get_prev
-        while True:
-            yield (step(datetime) - _EPOCH).total_seconds()
+        with suppress(CroniterBadDateError):
+            while True:
+                yield (step(datetime) - _EPOCH).total_seconds()
+
+
+def _bounded(moment: float) -> float:
+    """Replaces infinity with a moment beyond every year that an expression can name."""
+    return moment if math.isfinite(moment) else 0 if moment < 0 else _YEARS * 366 * DAY
 
 
 def time_zone(zone: Zone) -> tzinfo:

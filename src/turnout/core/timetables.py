@@ -1,6 +1,7 @@
 """Schedules as plain data, and the runs that they call for. Times are seconds since the epoch."""
 
 import bisect
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -171,7 +172,8 @@ def manual_interval(schedule: Schedule, at: float, ticks: Ticks | None = None) -
         case CronIntervals() | DeltaIntervals():
             ticks = ticks or ticks_of(schedule)
             end = ticks.at_or_before(at)
-            return Interval(ticks.before(end), end)
+            if math.isfinite(start := ticks.before(end)):
+                return Interval(start, end)
         case Events(times, restrict_manual_runs=True) if times:
             at = times[max(bisect.bisect_right(times, at) - 1, 0)]
         case Custom():
@@ -184,7 +186,7 @@ def _needs_the_file(schedule: Custom) -> TypeError:
 
 
 def _is_within(moment: float, window: Window) -> bool:
-    return window.end is None or moment <= window.end
+    return math.isfinite(moment) and (window.end is None or moment <= window.end)
 
 
 def _instant(moment: float, window: Window) -> Interval | None:
@@ -206,9 +208,11 @@ def _next_trigger(
 
 def _first_tick(schedule: Trigger, ticks: Ticks, now: float) -> float:
     past, coming = ticks.at_or_before(now), ticks.at_or_after(now)
+    if math.isinf(past):
+        return coming
     if isinstance(schedule, DeltaTrigger) or schedule.run_immediately is True:
         return past
-    default_grace = max((coming - past) / 10, _SHORTEST_GRACE)
+    default_grace = max((coming - past) / 10 if math.isfinite(coming) else 0, _SHORTEST_GRACE)
     grace = default_grace if schedule.run_immediately is False else schedule.run_immediately
     return past if now - past <= grace else coming
 
@@ -230,8 +234,8 @@ def _next_interval(
         bounds.append(resumed if resumed > last.start else ticks.after(last.start))
     if not (window.catchup and bounds):
         bounds.append(_latest_start(schedule, ticks, window, last, now))
-    start = max(bounds)
-    return Interval(start, ticks.after(start)) if _is_within(start, window) else None
+    start = max(bounds) if max(bounds) > -math.inf else ticks.after(-math.inf)
+    return Interval(start, end) if _is_within(start, window) and math.isfinite(end := ticks.after(start)) else None
 
 
 def _latest_start(schedule: Intervals, ticks: Ticks, window: Window, last: Interval | None, now: float) -> float:
@@ -240,7 +244,7 @@ def _latest_start(schedule: Intervals, ticks: Ticks, window: Window, last: Inter
         end = ticks.at_or_before(now)
         # Airflow passes over an interval that ends at a time which the clocks skipped. A first run starts where
         # Airflow's would; a DAG that is already running loses no interval.
-        return end if not last and schedule.cron.is_displaced(end) else ticks.before(end)
+        return end if not last and math.isfinite(end) and schedule.cron.is_displaced(end) else ticks.before(end)
     if length := schedule.every.fixed_length:
         return ticks.before(now - now % length)
     # Months differ in length, so they are counted from the DAG's own beginning.

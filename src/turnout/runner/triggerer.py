@@ -90,6 +90,10 @@ def _trigger(message: Watch, dags: Dags) -> BaseTrigger:
     trigger = rebuilt(message.deferral)
     loaded = dags.get(message.run.dag_id)
     trigger.task_instance = TaskInstance.of(message.instance, DagRun.of(message.run, loaded.dag if loaded else None))
+    trigger.trigger_id = message.wait
+    # A trigger may have been given the id of some other task.
+    if trigger.task_id is None:
+        trigger.task_id = message.instance.task_id
     return trigger
 
 

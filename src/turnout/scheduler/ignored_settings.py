@@ -1,5 +1,6 @@
 """Warnings about Airflow settings that turn on a feature which Turnout lacks."""
 
+import os
 from collections.abc import Iterator
 
 from turnout import settings
@@ -14,6 +15,10 @@ _OF_TASKS = {
 }
 # These matter only to a deployment.
 _OF_SERVICES = {
+    ("api", "ssl_cert"): "serves plain HTTP, and needs a proxy for TLS",
+    ("celery", "extra_celery_config"): "configures Celery itself",
+    ("database", "sql_alchemy_connect_args"): "takes the options of a connection only from its URL",
+    ("database", "sql_alchemy_engine_args"): "takes the options of a connection only from its URL",
     ("lineage", "backend"): "sends no lineage",
     ("logging", "logging_config_class"): "writes logs with its own handlers and format",
     ("metrics", "otel_on"): "serves its metrics only to Prometheus",
@@ -26,6 +31,18 @@ _WITHOUT_WORKERS = {("logging", "remote_logging"): "keeps logs in base_log_folde
 def warnings(*, uses_workers: bool, foreground: bool) -> Iterator[str]:
     ignored = _OF_TASKS if foreground else _OF_TASKS | _OF_SERVICES | ({} if uses_workers else _WITHOUT_WORKERS)
     for (section, key), instead in ignored.items():
-        value = (settings.lookup(section, key) or "").strip()
-        if value.lower() not in ("", "false", "f", "0") and not value.endswith(".BaseXCom"):
-            yield f"[{section}] {key} is {value}, but Turnout {instead}."
+        value = (settings.lookup(section, key) or "").partition(" #")[0].strip()
+        if value.lower() not in ("", "false", "f", "0", "{}") and not value.endswith(".BaseXCom"):
+            # JSON may hold a password.
+            yield f"[{section}] {key} is {'set' if value.startswith('{') else value}, but Turnout {instead}."
+    yield from _of_config_file()
+
+
+def _of_config_file() -> Iterator[str]:
+    file, homes = settings.config_file(), settings.home() / "airflow.cfg"
+    if not (named := os.environ.get("AIRFLOW_CONFIG")) or settings.absolute(named) == homes:
+        return
+    if os.environ.get("TURNOUT_HOME"):
+        yield f"AIRFLOW_CONFIG is {named}, but since TURNOUT_HOME is set, Turnout reads {file}."
+    elif not file.exists():
+        yield f"AIRFLOW_CONFIG is {named}, but there is no such file."

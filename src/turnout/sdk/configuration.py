@@ -2,21 +2,17 @@
 
 import json
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import suppress
 from datetime import timedelta
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from turnout import settings
+from turnout import setting_names, settings
 from turnout.core.errors import UserError
 from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowConfigException
 from turnout.sdk.states import NOTSET
 from turnout.sdk.utils.helpers import import_string
 from turnout.secrets.masking import is_sensitive, mask_secret
-
-if TYPE_CHECKING:
-    from turnout.sdk.options import Option
 
 
 class Configuration:
@@ -34,13 +30,13 @@ class Configuration:
         return self.get(section, key, NOTSET if fallback is None else fallback)
 
     def getint(self, section: str, key: str, fallback: Any = NOTSET, **_: Any) -> Any:
-        return self._parsed(section, key, fallback, int, "a whole number")
+        return self._parsed(section, key, fallback, settings.whole_number, "a whole number")
 
     def getfloat(self, section: str, key: str, fallback: Any = NOTSET, **_: Any) -> Any:
         return self._parsed(section, key, fallback, float, "a number")
 
     def getboolean(self, section: str, key: str, fallback: Any = NOTSET, **_: Any) -> Any:
-        return self._parsed(section, key, fallback, lambda text: settings.truth(text.split("#")[0]), "True or False")
+        return self._parsed(section, key, fallback, settings.truth, "True or False")
 
     def getjson(self, section: str, key: str, fallback: Any = None, **_: Any) -> Any:
         is_set = self.get(section, key, None)
@@ -74,7 +70,9 @@ class Configuration:
 
     def getsection(self, section: str, **_: Any) -> dict[str, Any] | None:
         """Returns the section's options, with numbers and booleans converted from text."""
-        return {key: _typed(text) for key, text in self[section].items()} if section in self else None
+        if section not in self:
+            return None
+        return {settings.as_written(section, key): settings.typed(text) for key, text in self[section].items()}
 
     def has_option(self, section: str, option: str, **_: Any) -> bool:
         return _find(section, option, with_providers=True) is not None
@@ -103,7 +101,7 @@ class Configuration:
     def as_dict(self, display_source: bool = False, display_sensitive: bool = False, **_: Any) -> dict[str, Any]:
         def shown(section: str, key: str) -> object:
             text, source = _find(section, key, with_providers=True) or ("", "")
-            is_secret = (section, key) in settings.SENSITIVE or is_sensitive(key)
+            is_secret = setting_names.is_sensitive(section, key) or is_sensitive(key)
             text = "< hidden >" if is_secret and source != "default" and not display_sensitive else text
             return (text, source) if display_source else text
 
@@ -136,7 +134,7 @@ class Configuration:
         try:
             return parse(text) if isinstance(text, str) else text
         except (KeyError, ValueError):
-            shown = "" if (section.lower(), key.lower()) in settings.SENSITIVE else f" is {text!r}, but"
+            shown = "" if setting_names.is_sensitive(section.lower(), key.lower()) else f" is {text!r}, but"
             raise AirflowConfigException(f"The setting [{section}] {key}{shown} must be {expected}.") from None
 
 
@@ -170,7 +168,7 @@ class Section(MutableMapping[str, Any]):
         return lambda key, fallback=None: getattr(conf, name)(self.name, key, fallback)
 
 
-def _find(section: str, key: str, *, with_providers: bool) -> "Option | None":
+def _find(section: str, key: str, *, with_providers: bool) -> settings.Setting | None:
     from turnout.sdk import options
 
     name = section.lower(), key.lower()
@@ -178,16 +176,9 @@ def _find(section: str, key: str, *, with_providers: bool) -> "Option | None":
         option = options.find(name, with_providers=with_providers)
     except UserError as error:
         raise AirflowConfigException(str(error)) from None
-    if option and option.source != "default" and name[1] in {key for _, key in settings.SENSITIVE}:
+    if option and option.source != "default" and setting_names.is_sensitive(*name):
         mask_secret(option.text)
     return option
-
-
-def _typed(text: str) -> object:
-    for parse in (int, float):
-        with suppress(ValueError):
-            return parse(text)
-    return {"t": True, "true": True, "f": False, "false": False}.get(text.lower(), text)
 
 
 def get_airflow_home() -> str:

@@ -12,7 +12,10 @@ from turnout.secrets.connections import ConnectionRecord
 
 T = TypeVar("T")
 
-_ENV_LINE = re.compile(r"(?:export\s+)?(?P<name>[^=]*[^=\s])\s*=\s*(?P<quote>['\"]?)(?P<value>.*)(?P=quote)")
+_ENV_LINE = re.compile(r"(?:export\s+)?(?P<name>[^=]*[^=\s])\s*=(?P<value>.*)")
+_COMMENT = re.compile(r"\s+#")
+_QUOTED = re.compile(r"(['\"])(.*)\1")
+_URI = re.compile(r"[\w+.-]+://\S*")
 
 
 class VariableRecord(NamedTuple):
@@ -102,12 +105,33 @@ def _unique(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
 
 
 def _env_lines(text: str) -> Iterable[tuple[str, str]]:
-    """Nothing in a value is expanded or taken for a comment, since passwords are full of $ and #."""
+    """Nothing in a value is expanded, since passwords are full of $."""
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), start=1):
         if line and not line.startswith("#"):
             if not (match := _ENV_LINE.fullmatch(line)):
                 raise UserError(f"line {number} is not of the form name=value.")
-            yield match["name"], match["value"]
+            if (value := _without_comment(match["value"])) is None:
+                raise UserError(
+                    f"line {number} has a # after a space, which Airflow takes as part of the value and other programs "
+                    "as a comment. Put the value in quotes."
+                )
+            yield match["name"], quoted[2] if (quoted := _QUOTED.fullmatch(value)) else value
+
+
+def _without_comment(text: str) -> str | None:
+    """A comment may follow a value whose end is plain: a URI, JSON or text in quotes. None if it is not plain."""
+    starts = [comment.start() for comment in _COMMENT.finditer(text)]
+    for value in (text[:end].strip() for end in [*starts, len(text)]):
+        if not starts or _QUOTED.fullmatch(value) or _URI.fullmatch(value) or _is_json_collection(value):
+            return value
+    return None
+
+
+def _is_json_collection(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except ValueError:
+        return False
 
 
 def _yaml(data: bytes, text_depth: int) -> Any:

@@ -34,6 +34,11 @@ class _Server(NamedTuple):
     user: str
     password: str
     sender: str
+    ssl_context: str
+    timeout: float
+    retries: int
+    # The connection's extra, if it asks for OAuth2.
+    oauth2: Mapping[str, Any] | None = None
 
 
 def send_email(
@@ -111,8 +116,13 @@ def _send(server: _Server, conn_id: str, message: Message, recipients: list[str]
         raise NoMailServer(f"There is no mail server. Set [smtp] smtp_host, or add the connection {conn_id}.")
     with _connect(server) as client:
         if server.starts_tls and not server.uses_ssl:
-            client.starttls(context=_tls())
-        if server.user and server.password:
+            client.starttls(context=_tls(server))
+        if server.oauth2:
+            answer = f"user={server.user or server.sender}\1auth=Bearer {_access_token(server.oauth2)}\1\1"
+            client.ehlo_or_helo_if_needed()
+            # A server that refuses the token says why in a challenge, which must get an empty answer.
+            client.auth("XOAUTH2", lambda challenge=None: answer if challenge is None else "")
+        elif server.user and server.password:
             client.login(server.user, server.password)
         refused = client.send_message(message, sender, [address for _, address in getaddresses(recipients)])
     if refused:
@@ -174,15 +184,24 @@ def _server(conn_id: str) -> _Server:
         settings.text("smtp", "smtp_user"),
         settings.text("smtp", "smtp_password"),
         settings.text("smtp", "smtp_mail_from"),
+        settings.text("email", "ssl_context"),
+        settings.number("smtp", "smtp_timeout"),
+        settings.integer("smtp", "smtp_retry_limit"),
     )
     if not (record := secrets.find_connection(conn_id)):
         return server
     connection = Connection.of(record)
     if connection.login:
         server = server._replace(user=connection.login, password=connection.password or "")
-    if server.host or not connection.host:
-        return server
     extra = connection.extra_dejson
+    server = server._replace(
+        ssl_context=extra.get("ssl_context") or server.ssl_context,
+        oauth2=extra if extra.get("auth_type") == "oauth2" else None,
+    )
+    # Airflow 3's own airflow.cfg has smtp_host = localhost, and does not use it for alerts.
+    is_set = server.host and (server.host != "localhost" or settings.integer("turnout", "dialect") == 2)
+    if is_set or not connection.host:
+        return server
     return server._replace(
         host=connection.host,
         # With 0, smtplib picks the usual port.
@@ -190,21 +209,43 @@ def _server(conn_id: str) -> _Server:
         uses_ssl=not to_boolean(str(extra.get("disable_ssl"))),
         starts_tls=not to_boolean(str(extra.get("disable_tls"))),
         sender=extra.get("from_email") or server.sender,
+        timeout=float(extra.get("timeout", server.timeout)),
+        retries=int(extra.get("retry_limit", server.retries)),
     )
 
 
 def _connect(server: _Server) -> smtplib.SMTP:
-    timeout, retries = settings.number("smtp", "smtp_timeout"), settings.integer("smtp", "smtp_retry_limit")
+    retries = server.retries
     while True:
         try:
             if server.uses_ssl:
-                return smtplib.SMTP_SSL(server.host, server.port, timeout=timeout, context=_tls())
-            return smtplib.SMTP(server.host, server.port, timeout=timeout)
+                return smtplib.SMTP_SSL(server.host, server.port, timeout=server.timeout, context=_tls(server))
+            return smtplib.SMTP(server.host, server.port, timeout=server.timeout)
         except smtplib.SMTPServerDisconnected:
             if (retries := retries - 1) < 0:
                 raise
 
 
-def _tls() -> ssl.SSLContext | None:
+def _tls(server: _Server) -> ssl.SSLContext | None:
     """Returns None to make smtplib skip the check of the server's certificate."""
-    return None if settings.text("email", "ssl_context") == "none" else ssl.create_default_context()
+    if server.ssl_context not in ("default", "none"):
+        raise AirflowConfigException(f"ssl_context is {server.ssl_context!r}, but must be default or none.")
+    return None if server.ssl_context == "none" else ssl.create_default_context()
+
+
+def _access_token(extra: Mapping[str, Any]) -> str:
+    """The connection's own token, or else one that Microsoft grants to the connection's client."""
+    if token := extra.get("access_token"):
+        return str(token)
+    if not (extra.get("client_id") and extra.get("client_secret")):
+        raise AirflowConfigException("For OAuth2, the connection needs access_token, or client_id and client_secret.")
+    try:
+        application = import_string("msal.ConfidentialClientApplication")
+    except ImportError:
+        raise AirflowConfigException("OAuth2 with a client_id needs a package: pip install msal") from None
+    authority = f"https://login.microsoftonline.com/{extra.get('tenant_id', 'common')}"
+    client = application(extra["client_id"], client_credential=extra["client_secret"], authority=authority)
+    granted = client.acquire_token_for_client([extra.get("scope", "https://outlook.office.com/.default")])
+    if "access_token" not in granted:
+        raise AirflowConfigException(f"No OAuth2 token was granted: {granted.get('error_description')}")
+    return str(granted["access_token"])

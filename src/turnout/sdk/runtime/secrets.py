@@ -49,6 +49,15 @@ def find_connection(conn_id: str) -> "ConnectionRecord | None":
     return cast(ConnectionRecord | None, client.request(GetConnection(conn_id), ConnectionRecord | None))
 
 
+def setting(name: str) -> str:
+    """Raises where Airflow would go on to the next source, which could be a default such as SQLite."""
+    if not settings.text("secrets", "backend"):
+        raise AirflowConfigException(f"{name!r} cannot be looked up, since [secrets] backend is not set.")
+    if (text := _from_backend("get_config", name)) is None:
+        raise AirflowConfigException(f"The secrets backend has no setting {name!r}.")
+    return str(text)
+
+
 @contextlib.contextmanager
 def explaining(what_failed: str) -> Iterator[None]:
     """Turns a UserError into the AirflowException that user code expects, with `what_failed` before its message."""

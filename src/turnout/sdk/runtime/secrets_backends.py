@@ -34,6 +34,10 @@ class BaseSecretsBackend:
     def get_variable(self, key: str) -> str | None:
         raise NotImplementedError(f"{type(self).__name__} has no get_variable method.")
 
+    def get_config(self, key: str) -> str | None:
+        """Returns the value of a setting that is given as KEY_secret."""
+        return None
+
 
 class EnvironmentVariablesBackend(BaseSecretsBackend):
     def get_conn_value(self, conn_id: str) -> str | None:
@@ -62,9 +66,18 @@ def load_connections_dict(file_path: str) -> dict[str, Connection]:
 class LocalFilesystemBackend(BaseSecretsBackend, LoggingMixin):
     """Reads the files that `variables import` and `connections import` take."""
 
-    def __init__(self, variables_file_path: str | None = None, connections_file_path: str | None = None) -> None:
+    def __init__(
+        self,
+        variables_file_path: str | None = None,
+        connections_file_path: str | None = None,
+        configs_file_path: str | None = None,
+    ) -> None:
         self.variables_file = variables_file_path
         self.connections_file = connections_file_path
+        self.configs_file = configs_file_path
+
+    def get_config(self, key: str) -> str | None:
+        return load_variables(self.configs_file).get(key) if self.configs_file else None
 
     def get_connection(self, conn_id: str) -> Connection | None:
         record = files.read_connections(Path(self.connections_file)).get(conn_id) if self.connections_file else None

@@ -1,5 +1,6 @@
 """Timetables that repeat, by a cron expression or by a length of time."""
 
+import math
 from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,18 @@ if TYPE_CHECKING:
 
 TimeZone = str | int | tzinfo
 
+# The years 9000 and 1000 stand for infinity, where a cron expression's years have no further tick.
+_NEVER = {math.inf: 221_845_392_000.0, -math.inf: -30_610_224_000.0}
+
+
+def _date(moment: float) -> "DateTime":
+    return dates.from_timestamp(_NEVER.get(moment, moment))
+
+
+def _moment(date: datetime) -> float:
+    moment = seconds(date)
+    return math.copysign(math.inf, moment) if moment in _NEVER.values() else moment
+
 
 class PeriodicTimetable(BuiltInTimetable):
     """The four stepping methods have Airflow's names, since users' subclasses call and override them."""
@@ -24,16 +37,16 @@ class PeriodicTimetable(BuiltInTimetable):
         raise NotImplementedError
 
     def _get_next(self, current: datetime) -> "DateTime":
-        return dates.from_timestamp(self._own_ticks().after(seconds(current)))
+        return _date(self._own_ticks().after(_moment(current)))
 
     def _get_prev(self, current: datetime) -> "DateTime":
-        return dates.from_timestamp(self._own_ticks().before(seconds(current)))
+        return _date(self._own_ticks().before(_moment(current)))
 
     def _align_to_next(self, current: datetime) -> "DateTime":
-        return dates.from_timestamp(self._own_ticks().at_or_after(seconds(current)))
+        return _date(self._own_ticks().at_or_after(_moment(current)))
 
     def _align_to_prev(self, current: datetime) -> "DateTime":
-        return dates.from_timestamp(self._own_ticks().at_or_before(seconds(current)))
+        return _date(self._own_ticks().at_or_before(_moment(current)))
 
     def _ticks(self) -> Ticks:
         return _Steps(self)
@@ -46,16 +59,16 @@ class _Steps:
         self._timetable = timetable
 
     def after(self, moment: float) -> float:
-        return seconds(self._timetable._get_next(dates.from_timestamp(moment)))
+        return _moment(self._timetable._get_next(_date(moment)))
 
     def before(self, moment: float) -> float:
-        return seconds(self._timetable._get_prev(dates.from_timestamp(moment)))
+        return _moment(self._timetable._get_prev(_date(moment)))
 
     def at_or_after(self, moment: float) -> float:
-        return seconds(self._timetable._align_to_next(dates.from_timestamp(moment)))
+        return _moment(self._timetable._align_to_next(_date(moment)))
 
     def at_or_before(self, moment: float) -> float:
-        return seconds(self._timetable._align_to_prev(dates.from_timestamp(moment)))
+        return _moment(self._timetable._align_to_prev(_date(moment)))
 
 
 class CronMixin(PeriodicTimetable):

@@ -47,7 +47,10 @@ class StartTriggerArgs:
 class BaseTrigger(LoggingMixin):
     """Many triggers share one event loop, so run() must await and never block."""
 
+    # These are set just before run(). They are on the class, since many triggers do not call this __init__.
     task_instance: Any = None
+    task_id: str | None = None
+    trigger_id: int | None = None
 
     def __init__(self, **kwargs: Any) -> None:
         pass

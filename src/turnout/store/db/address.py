@@ -8,8 +8,7 @@ _POSTGRES = ("postgres", "postgresql")
 
 def postgres_url() -> str | None:
     """Returns None for SQLite. A SQLite URL is ignored, since it names Airflow's file, and ours is in the home."""
-    # Airflow before 2.3 has it in [core].
-    url = settings.lookup("database", "sql_alchemy_conn") or settings.lookup("core", "sql_alchemy_conn")
+    url = settings.text("database", "sql_alchemy_conn")
     if not url or kind(url) == "sqlite":
         return None
     if not is_postgres(url):
