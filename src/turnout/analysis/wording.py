@@ -24,6 +24,7 @@ _DID = {
     TaskState.FAILED: ("failed", "failed"),
     TaskState.SKIPPED: ("was skipped", "were skipped"),
     TaskState.UPSTREAM_FAILED: ("was stopped by a failure upstream", "were stopped by a failure upstream"),
+    TaskState.REMOVED: ("was removed", "were removed"),
 }
 _WAIT_OVER = {
     "retry_delay": "its retry delay has passed",
@@ -31,6 +32,7 @@ _WAIT_OVER = {
     "trigger": "its trigger fired",
     "timeout": "its trigger timed out",
     "restart": "the scheduler stopped before it could start it",
+    "version": "the run moved to a version that gives it other upstream tasks",
 }
 _STARTERS = {
     "cli": "a command",
@@ -81,6 +83,21 @@ def brief(reason: Reason) -> str:
             return f"{culprit} failed, and the DAG has fail_fast"
         case reasons.Unloadable(error):
             return f"its DAG could not be loaded{_said(error)}"
+        case reasons.RunMarkedFailed(user):
+            return f"{user or 'a user'} marked the run as failed"
+        case reasons.BackfillCancelled(backfill_id, user):
+            return f"{user or 'a user'} cancelled the backfill {backfill_id}"
+        case reasons.Stopping(reasons.Marked(user), _, fails):
+            ending = "failed" if fails else "a success"
+            return f"{user or 'a user'} marked the run as {ending}, and it ends when its teardowns have"
+        case reasons.Stopping(cause):
+            return f"{brief(cause)}, and it ends when its teardowns have"
+        case reasons.GaveWay(run_id):
+            return f"it depends on the run before, {run_id}, which needed its place under max_active_runs"
+        case reasons.AwaitsBackfill(backfill_id):
+            return f"the backfill {backfill_id} will clear it when its turn comes"
+        case reasons.Removed(was):
+            return f"the run went on with a version of its DAG that lacks it. Until then its state was {was}"
         case reasons.LeavesEnded():
             return _leaves_ended(reason)
         case reasons.WaitOver(waited_for):

@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 
 from turnout.control import owners
-from turnout.control.run_request import RunRequest, check_run_id
+from turnout.control.run_request import RunRequest, check_run_id, refuse_reserved_id
 from turnout.core import reasons, timetables
 from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.params import conf_violations
@@ -35,6 +35,9 @@ def create(
     dag_id, schedule = version.graph.dag_id, version.graph.schedule
     check_conf(version, request.conf or {})
     date, run_id = _date_and_id(db, dag_id, request, may_repeat=owner != SCHEDULER)
+    # Tasks often pass their own run's id on to a DAG that only they start, and nothing else there can want it.
+    if request.triggered_by != "operator" or not isinstance(schedule, timetables.Never):
+        refuse_reserved_id(run_id)
     if earlier := runs.get(db, dag_id, run_id):
         other = "run id" if request.run_id else "logical date, or a run id"
         raise AlreadyExists(

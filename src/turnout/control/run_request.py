@@ -9,6 +9,12 @@ from turnout import settings
 from turnout.core.errors import UserError
 
 _LONGEST_RUN_ID = 250
+_RESERVED_FOR = {
+    "scheduled": "the schedule",
+    "backfill": "a backfill",
+    "asset_triggered": "an asset",
+    "dataset_triggered": "a dataset",
+}
 
 
 class RunRequest(NamedTuple):
@@ -42,6 +48,16 @@ def parse_date(text: str) -> datetime:
         return (date if date.tzinfo else date.replace(tzinfo=settings.timezone())).astimezone(UTC)
     except (ValueError, OverflowError):
         raise UserError(f"{text!r} is not a date. Write it as 2026-02-14, or 2026-02-14T14:02:00+00:00.") from None
+
+
+def refuse_reserved_id(run_id: str) -> None:
+    """A manual run with such an id would keep the run that wants it from ever being made."""
+    kind, separator, _ = run_id.partition("__")
+    if separator and kind in _RESERVED_FOR:
+        raise UserError(
+            f"{run_id[:_LONGEST_RUN_ID]!r} cannot be the id of a manual run: ids that begin with {kind}__ are for the "
+            f"runs that {_RESERVED_FOR[kind]} starts. Give another, such as manual__{run_id[:_LONGEST_RUN_ID]}."
+        )
 
 
 def check_run_id(run_id: str) -> str:

@@ -4,56 +4,67 @@ import signal
 import time
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from turnout import settings
 from turnout.control import owners, status_files
 from turnout.core import clear_and_mark, events
 from turnout.core.clear_and_mark import ChangePreview
-from turnout.core.errors import UserError
-from turnout.core.events import Request, TaskInstanceRecord
+from turnout.core.errors import Conflict, UserError
+from turnout.core.events import Request, TaskChange, TaskInstanceRecord
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.run import RunStateMachine
-from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.states import RunState, TaskKey
 from turnout.core.topology import Topology
 from turnout.processes.adopted import POLL_SECONDS
 from turnout.runner.ipc import status_file
 from turnout.store import ownership, runs, versions
 from turnout.store.cluster import assignments, leases
 from turnout.store.db.database import Database
+from turnout.store.versions import Version
 from turnout.store.write_batch import WriteBatch
 
 _TIMEOUT_SECONDS = 30.0
 
 
-def preview(db: Database, run: RunRecord, request: events.Clear | events.Mark) -> ChangePreview:
-    topology = Topology(versions.load(db, run.version_id).graph)
-    return clear_and_mark.plan(topology, runs.tasks_of(db, run), request)
+class Outdated(Conflict):
+    """The run would no longer change as its preview showed."""
+
+    def __init__(self, run: RunRecord) -> None:
+        super().__init__(f"The run {run.run_id} of {run.dag_id} has changed since the preview, so it is left as it is.")
 
 
-def as_success(db: Database, run: RunRecord, user: str | None) -> events.Mark:
-    """The request that marks a whole run as a success. Skipped tasks stay skipped."""
-    keys = tuple(task.key for task in runs.tasks_of(db, run) if task.state is not TaskState.SKIPPED)
-    return events.Mark(keys, TaskState.SUCCESS, user, ends_run=True)
+def preview(db: Database, run: RunRecord, request: TaskChange) -> ChangePreview:
+    topology = other_topology(db, run, request) or Topology(versions.load(db, run.version_id).graph)
+    runs_teardowns = run.state is RunState.RUNNING and run.owner is not None
+    return clear_and_mark.plan(topology, runs.instances(db, run.id), request, runs_teardowns=runs_teardowns)
 
 
-def mark_run(db: Database, run: RunRecord, state: RunState, user: str | None) -> None:
-    """Any state but success and failed sends a finished run back to the queue."""
-    if state is RunState.SUCCESS:
-        submit(db, run, as_success(db, run, user))
-    else:
-        submit(db, run, (events.FailRun if state is RunState.FAILED else events.QueueRun)(user))
+def other_topology(db: Database, run: RunRecord, request: Request) -> Topology | None:
+    return Topology(version.graph) if (version := other_version(db, run, request)) else None
+
+
+def other_version(db: Database, run: RunRecord, request: Request) -> Version | None:
+    """The version that the request moves the run to, if it does."""
+    resume = request.resume if isinstance(request, events.Clear | events.Mark) else None
+    return versions.load(db, resume.version_id) if resume and resume.version_id != run.version_id else None
 
 
 def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True) -> None:
-    """With `wait`, the change is committed when this returns."""
+    """With `wait`, the change is committed when this returns, and Outdated is raised if it is refused."""
     if isinstance(request, events.Clear) and request.with_subdags:
         for child in subdag_runs(db, run, request.keys):
             keys = tuple(task.key for task in runs.tasks_of(db, child))
             submit(db, child, events.Clear(keys, request.user, awaits_parent=True), wait=wait)
+    to_stop: list[str] | None = None
     number, deadline, pause = None, time.monotonic() + _TIMEOUT_SECONDS, 0.002
     while True:
         with db.transaction():
-            if number and not ownership.has_request(db, number):
+            if number and not (stored := ownership.request(db, number)):
                 return
+            if number and isinstance(stored, events.Refused):
+                ownership.remove_requests(db, [number])
+                break
             if not (current := runs.by_id(db, run.id)):
                 raise UserError(f"The run {run.run_id} has been deleted.")
             if not (holder := holder_of(current)):
@@ -69,6 +80,8 @@ def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True)
                 f"The process that drives {run.run_id} does not answer. It will make the change when it does."
             )
         time.sleep(pause := min(pause * 2, 0.25))
+    if to_stop is None:
+        raise Outdated(run)
     stop_orphans(to_stop, wait=wait)
     owners.wake(SCHEDULER)
 
@@ -93,8 +106,13 @@ def stop_orphans(paths: Iterable[str], *, wait: bool = True) -> None:
         status_file.remove(path)
 
 
-def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
-    """Returns the status files of the tasks that must stop."""
+def _apply(db: Database, run: RunRecord, request: Request) -> list[str] | None:
+    """Returns the status files of the tasks that must stop, or None if the request's preview no longer holds."""
+    if not isinstance(request, events.QueueRun) and request.expects is not None:
+        # It is compared here, since taking up the run below may itself move tasks on.
+        if request.expects != preview(db, run, request).digest:
+            return None
+        request = replace(request, expects=None)
     topology, stored = Topology(versions.load(db, run.version_id).graph), runs.instances(db, run.id)
     launches = {instance.key: instance.launch for instance in stored}
     machine = restored(topology, run, stored, settings.integer("core", "max_map_length"))
@@ -103,9 +121,9 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str]:
     batch, was_over = WriteBatch(db), run.state.finished
     if run.state is RunState.RUNNING:
         batch.record(run, machine.apply(events.Begin(), time.time()))
-    batch.record(run, step := machine.apply(request, time.time()))
+    batch.record(run, step := machine.apply(request, time.time(), other_topology(db, run, request)))
     batch.commit()
-    owes_callback = not was_over and run.started_at is not None and run.state in topology.graph.callbacks
+    owes_callback = not was_over and run.started_at is not None and run.state in machine.graph.callbacks
     # An unfinished run with no owner is one whose tasks a script runs by hand.
     if step.changes and (run.owner if not was_over else not run.state.finished):
         is_parked = isinstance(request, events.Clear) and request.awaits_parent and run.state is RunState.QUEUED
@@ -120,7 +138,13 @@ def restored(
 ) -> RunStateMachine:
     ended_as = record.state if record.state.finished else None
     return RunStateMachine(
-        topology, stored, started_at=record.started_at, ended_as=ended_as, max_map_length=max_map_length
+        topology,
+        stored,
+        started_at=record.started_at,
+        ended_as=ended_as,
+        reason=record.reason,
+        max_map_length=max_map_length,
+        runs_teardowns=record.owner is not None,
     )
 
 

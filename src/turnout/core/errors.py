@@ -23,6 +23,10 @@ class AlreadyExists(UserError):
     """Something has that name already."""
 
 
+class Conflict(UserError):
+    """What the user saw has changed since, so the request is not carried out."""
+
+
 def did_you_mean(word: str, known: Iterable[str], *, closeness: float = 0.6) -> str:
     """A sentence to append to an error message, or nothing if no known word is close."""
     import difflib

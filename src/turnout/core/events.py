@@ -106,7 +106,24 @@ class Tick(Struct, frozen=True):
 
 
 class Stop(Struct, frozen=True):
+    """Ends the run's work. With `runs_teardowns`, what its setups have made is torn down before the run ends."""
+
     reason: Halt
+    runs_teardowns: bool = True
+
+
+class GiveWay(Struct, frozen=True):
+    """Sends a run in which nothing is running back to the queue, so that the earlier run `run_id` has room."""
+
+    run_id: str
+
+
+class Resume(Struct, frozen=True):
+    """The version of its DAG that a run goes on with after a clearing or a marking."""
+
+    version_id: int
+    # If not, a run that has to queue begins with its DAG as it is by then.
+    is_pinned: bool = False
 
 
 class Clear(Struct, frozen=True, tag="Clear"):
@@ -118,6 +135,10 @@ class Clear(Struct, frozen=True, tag="Clear"):
     with_subdags: bool = True
     # For a subdag: its run stays without an owner, and so does not begin, until the parent's task starts it.
     awaits_parent: bool = False
+    # None leaves a running run with its version, and lets any other begin with the latest.
+    resume: Resume | None = None
+    # The digest of the preview that the user agreed to. If the run would now give another, the request is refused.
+    expects: str | None = None
 
 
 class Mark(Struct, frozen=True, tag="Mark"):
@@ -126,26 +147,36 @@ class Mark(Struct, frozen=True, tag="Mark"):
     keys: tuple[TaskKey, ...]
     state: TaskState
     user: str | None = None
-    # Whether to work out the run's state at once, even if the run is still queued or no task has changed.
+    # Whether it is the whole run that is marked, whatever `keys` says.
     ends_run: bool = False
     # Whether downstream tasks that are upstream_failed because of these tasks are cleared.
     frees_downstream: bool = True
+    # As for Clear.
+    resume: Resume | None = None
+    expects: str | None = None
 
 
 class QueueRun(Struct, frozen=True, tag="QueueRun"):
-    """A user sends a run that has ended back to the queue, with its tasks as they are."""
+    """A user sends a run that has ended back to the queue. Only the tasks that a stop cut off are cleared."""
 
     user: str | None = None
 
 
 class FailRun(Struct, frozen=True, tag="FailRun"):
-    """A user marks the run as failed."""
+    """A user marks the run as failed, or cancels its backfill."""
 
     user: str | None = None
+    backfill_id: int | None = None
+    expects: str | None = None
 
 
-Request = Clear | Mark | QueueRun | FailRun
-Event = Begin | Placed | Admit | Claimed | Ended | Fired | Tick | Stop | Request
+class Refused(Struct, frozen=True, tag="Refused"):
+    """A run's owner stores this in place of a request whose preview no longer holds, for its sender to find."""
+
+
+TaskChange = Clear | Mark | FailRun
+Request = TaskChange | QueueRun
+Event = Begin | Placed | Admit | Claimed | Ended | Fired | Tick | Stop | GiveWay | Request
 
 
 class TaskInstanceRecord(Struct, kw_only=True):
@@ -199,3 +230,7 @@ class Step(Struct):
     # For after the commit: the tasks that need a slot, and those whose process or trigger must stop.
     ready: list[TaskKey] = field(default_factory=list)
     stop: list[TaskKey] = field(default_factory=list)
+    # The version that the run has moved to, if it has.
+    version_id: int | None = None
+    # Whether the event was a request whose preview no longer holds. Nothing has changed then.
+    is_refused: bool = False

@@ -10,7 +10,7 @@ from msgspec import Struct
 from turnout.core.gates import Purpose
 from turnout.core.graph import Location
 from turnout.core.rules import TriggerRule
-from turnout.core.states import TaskKey, TaskState
+from turnout.core.states import RunState, TaskKey, TaskState
 
 
 class _Reason(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
@@ -43,7 +43,7 @@ class Started(_Reason, frozen=True, tag="Started"):
 
 
 class WaitOver(_Reason, frozen=True, tag="WaitOver"):
-    waited_for: Literal["retry_delay", "next_poke", "trigger", "timeout", "restart"]
+    waited_for: Literal["retry_delay", "next_poke", "trigger", "timeout", "restart", "version"]
 
 
 class Completed(_Reason, frozen=True, tag="Completed"):
@@ -130,12 +130,56 @@ class Unloadable(_Reason, frozen=True, tag="Unloadable"):
     error: str
 
 
+class RunMarkedFailed(_Reason, frozen=True, tag="RunMarkedFailed"):
+    user: str | None = None
+
+
+class BackfillCancelled(_Reason, frozen=True, tag="BackfillCancelled"):
+    backfill_id: int
+    user: str | None = None
+
+
+class Stopping(_Reason, frozen=True, tag="Stopping"):
+    """The run has been stopped, and ends when its teardowns have. Unless it `fails`, it was marked as a success."""
+
+    cause: "Halt | Marked"
+    since: float
+    fails: bool = True
+
+
+class GaveWay(_Reason, frozen=True, tag="GaveWay"):
+    """The run went back to the queue, because it depends on an earlier run that had no room to begin."""
+
+    run_id: str
+
+
+class AwaitsBackfill(_Reason, frozen=True, tag="AwaitsBackfill"):
+    """A backfill will clear the run when its turn comes. The `earlier` fields are for putting it back as it was."""
+
+    backfill_id: int
+    user: str | None
+    keeps_version: bool
+    earlier_state: RunState
+    earlier_reason: "Reason | None"
+    earlier_started_at: float | None
+    earlier_ended_at: float | None
+    earlier_backfill_id: int | None
+
+
+class Removed(_Reason, frozen=True, tag="Removed"):
+    """The run has moved to a version without this task, which was in the state `was`."""
+
+    was: TaskState
+
+
 class Triggered(_Reason, frozen=True, tag="Triggered"):
     by: str
 
 
 class Cleared(_Reason, frozen=True, tag="Cleared"):
     user: str | None = None
+    # For a run: it begins again with the version that it has, and not with its DAG as it is by then.
+    keeps_version: bool = False
 
 
 class Marked(_Reason, frozen=True, tag="Marked"):
@@ -150,9 +194,10 @@ class LeavesEnded(_Reason, frozen=True, tag="LeavesEnded"):
 
 
 Failure = Raised | Died | Overran | Lost
-Halt = Interrupted | RunTimedOut | FailedFast | Unloadable
+Halt = Interrupted | RunTimedOut | FailedFast | Unloadable | RunMarkedFailed | BackfillCancelled
 _Start = Triggered | Ruled | Queued | Started | WaitOver
 _Success = Completed | NothingToDo | Decided
 _Skip = SkippedBy | SkippedItself | NothingToMap
 _Wait = Rescheduled | WaitingOnTrigger
-Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | TooLongToMap | Cleared | Marked | LeavesEnded
+_OfRun = LeavesEnded | Stopping | GaveWay | AwaitsBackfill
+Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | TooLongToMap | Cleared | Marked | Removed | _OfRun

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 
-from turnout.core.reasons import Reason
+from turnout.core.reasons import AwaitsBackfill, Cleared, GaveWay, Reason
 from turnout.core.states import RunState
 
 # The kind of every scheduler. As a name by itself, it is the owner of a run that any scheduler may take.
@@ -56,6 +56,12 @@ class RunRecord(Struct, kw_only=True):
     note: str | None = None
     owner: str | None = None
     backfill_id: int | None = None
+
+    @property
+    def keeps_version(self) -> bool:
+        """For a queued run: whether it begins with the version that it has, and not with its DAG as it is by then."""
+        reason = self.reason
+        return isinstance(reason, GaveWay) or (isinstance(reason, Cleared | AwaitsBackfill) and reason.keeps_version)
 
 
 class Backfill(Struct, kw_only=True):

@@ -1,11 +1,13 @@
 """The state machine of one run: an event goes in, and all its consequences come out, each with its reason."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from turnout.core import clear_and_mark, events, lengths, reasons
+from turnout.core.clear_and_mark import ChangePreview, is_cut_off
 from turnout.core.events import Change, Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.gates import Purpose
 from turnout.core.graph import Role
@@ -18,6 +20,8 @@ from turnout.core.task_table import Node, TaskTable
 from turnout.core.topology import Topology
 
 _RETRY_IS_DUE = reasons.WaitOver("retry_delay")
+# The teardowns of a stopped run get its dagrun_timeout anew, and at least this long.
+_LEAST_SECONDS_TO_TEAR_DOWN = 300.0
 
 
 class IllegalMove(Exception):
@@ -25,7 +29,10 @@ class IllegalMove(Exception):
 
 
 class RunStateMachine:
-    """Starts a new run or, given the stored task instances, continues an existing one."""
+    """Starts a new run or, given the stored task instances, continues an existing one.
+
+    `runs_teardowns` is false for a run that nothing drives, which would wait for them for ever once it is stopped.
+    """
 
     def __init__(
         self,
@@ -34,23 +41,30 @@ class RunStateMachine:
         *,
         started_at: float | None = None,
         ended_as: RunState | None = None,
+        reason: Reason | None = None,
         max_map_length: int = 1024,
+        runs_teardowns: bool = True,
     ) -> None:
-        self.topology = topology
-        self.graph = topology.graph
         self.state = ended_as or (RunState.QUEUED if started_at is None else RunState.RUNNING)
         self.started_at = started_at
+        self.stopping = reason if isinstance(reason, reasons.Stopping) else None
+        self._reason = reason
         self._max_map_length = max_map_length
+        self._runs_teardowns = runs_teardowns
         self._step = Step()
         self._now = 0.0
-        stored = list(instances)
-        # A run that was cleared goes on with the latest version of its DAG, which may have other tasks.
-        self._obsolete = [instance.key for instance in stored if not self._fits(instance)]
-        self._build_table(filter(self._fits, stored))
+        self._use(topology, instances)
 
-    def _fits(self, instance: TaskInstanceRecord) -> bool:
-        spec = self.topology.tasks.get(instance.task_id)
-        return spec is not None and (instance.map_index == UNMAPPED or spec.expansion is not None)
+    def _use(self, topology: Topology, instances: Iterable[TaskInstanceRecord]) -> None:
+        self.topology = topology
+        self.graph = topology.graph
+        # A run that was cleared may go on with another version of its DAG, which may lack some of its tasks.
+        self._outside: list[TaskInstanceRecord] = []
+        inside: list[TaskInstanceRecord] = []
+        for instance in instances:
+            is_inside = instance.state is not TaskState.REMOVED and clear_and_mark.fits(topology, instance)
+            (inside if is_inside else self._outside).append(instance)
+        self._build_table(inside)
 
     def _build_table(self, instances: Iterable[TaskInstanceRecord]) -> None:
         self.table = TaskTable(self.topology)
@@ -59,7 +73,8 @@ class RunStateMachine:
         self._timers: list[tuple[float, TaskKey]] = []
         self._lengths: dict[str, int] = {}
 
-    def apply(self, event: Event, now: float) -> Step:
+    def apply(self, event: Event, now: float, topology: Topology | None = None) -> Step:
+        """`topology` is that of the version which a request resumes the run with, if that is not the run's own."""
         self._step, self._now = Step(), now
         if self.state.finished and not isinstance(event, events.Request):
             return self._step
@@ -67,16 +82,23 @@ class RunStateMachine:
         match event:
             case events.Begin():
                 self._begin()
-            case events.Clear() | events.Mark():
-                if not self._clear_or_mark(event) and not ends_run:
+            case events.Clear() | events.Mark() | events.FailRun():
+                plan = self._plan(event, topology or self.topology)
+                self._step.is_refused = event.expects is not None and event.expects != plan.digest
+                if self._step.is_refused or not (plan.changed or ends_run or isinstance(event, events.FailRun)):
                     return self._step
+                if isinstance(event, events.FailRun):
+                    self._fail_run(event)
+                else:
+                    self._clear_or_mark(event, plan, topology)
             case events.QueueRun(user):
                 if self.state.finished:
-                    self._queue_again(user)
+                    clear = events.Clear(tuple(each.key for each in self.table if is_cut_off(each)), user)
+                    self._queue_again(reasons.Cleared(user))
+                    self._clear_or_mark(clear, self._plan(clear, self.topology), None)
                 return self._step
-            case events.FailRun(user):
-                self._create_missing()
-                self._halt(reasons.Marked(user))
+            case events.GiveWay(run_id):
+                self._queue_again(reasons.GaveWay(run_id))
             case events.Placed(by_task):
                 for key, resources in by_task.items():
                     if (instance := self.table.get(key)) and instance.state is TaskState.SCHEDULED:
@@ -94,14 +116,16 @@ class RunStateMachine:
                     self._resume(instance, result)
             case events.Tick():
                 self._tick()
-            case events.Stop(reason):
-                self._halt(reason)
-        if self.state is RunState.QUEUED and not self._halted_by and (self.table.unfinished or not ends_run):
+            case events.Stop(reason, runs_teardowns):
+                self._stop(reason, reason, runs_teardowns=runs_teardowns)
+        if self.state is RunState.QUEUED and not self.stopping and (self.table.unfinished or not ends_run):
             return self._step
         for node, instance in self.table.to_reconsider():
             self._evaluate(node, instance)
         if not self.table.unfinished:
             self._finish()
+        elif self.stopping and self.stopping is not self._reason:
+            self._move_run(RunState.RUNNING, self.stopping)
         return self._step
 
     @property
@@ -114,7 +138,13 @@ class RunStateMachine:
     def _deadline(self) -> float | None:
         if self.started_at is None or self.graph.timeout is None:
             return None
+        if self.stopping:
+            return self.stopping.since + max(self.graph.timeout, _LEAST_SECONDS_TO_TEAR_DOWN)
         return self.started_at + self.graph.timeout
+
+    @property
+    def _can_tear_down(self) -> bool:
+        return self._runs_teardowns and self.state is RunState.RUNNING
 
     def _current(self, key: TaskKey, launch: int, *states: TaskState) -> TaskInstanceRecord | None:
         instance = self.table.get(key)
@@ -124,10 +154,8 @@ class RunStateMachine:
         if self.state is RunState.QUEUED:
             self.started_at = self._now
             self._move_run(RunState.RUNNING, reasons.Started())
-        self._step.removed += self._obsolete
-        self._step.cleared += self._obsolete
         self._restore()
-        self._create_missing()
+        self._match_version()
         self._expand_fixed()
 
     def _restore(self) -> None:
@@ -138,15 +166,27 @@ class RunStateMachine:
             elif instance.state is TaskState.FAILED and self.graph.fail_fast:
                 self._halted_by = self._halted_by or reasons.FailedFast(instance.key)
             elif instance.state is TaskState.SCHEDULED:
-                if instance.reason != _RETRY_IS_DUE or not self._waits_again(instance):
+                if instance.reason != _RETRY_IS_DUE or not self._waits_again(instance, _RETRY_IS_DUE):
                     self._step.ready.append(instance.key)
             elif instance.due_at is not None:
                 heapq.heappush(self._timers, (instance.due_at, instance.key))
 
-    def _create_missing(self) -> None:
+    def _match_version(self) -> None:
+        """Adds the tasks that the run lacks. Those that its version lacks are removed, but keep all that they left."""
+        earlier: dict[str, list[TaskInstanceRecord]] = defaultdict(list)
+        for instance in self._outside:
+            earlier[instance.task_id].append(instance)
+            if instance.state is not TaskState.REMOVED:
+                ended_at = instance.ended_at if instance.state.finished else instance.started_at and self._now
+                self._force_state(instance, TaskState.REMOVED, reasons.Removed(instance.state))
+                instance.ended_at = ended_at
         for task_id, node in self.table.nodes.items():
             if not node.instances:
-                self._add([TaskInstanceRecord(task_id=task_id, max_tries=node.spec.retry.times)])
+                # A task that comes back goes on counting its tries, so that their logs are not overwritten.
+                tries = max((each.try_number for each in earlier.get(task_id, ())), default=0)
+                launch = max((each.launch for each in earlier.get(task_id, ())), default=0)
+                most = tries + node.spec.retry.times
+                self._add([TaskInstanceRecord(task_id=task_id, try_number=tries, launch=launch, max_tries=most)])
 
     def _expand_fixed(self) -> None:
         """Expands the mapped tasks whose length is fixed in the file, and so is known before anything runs."""
@@ -163,29 +203,53 @@ class RunStateMachine:
         self._step.touched.pop(instance.key, None)
         self._step.removed.append(instance.key)
 
-    def _clear_or_mark(self, request: events.Clear | events.Mark) -> bool:
-        """Returns whether anything changed. Tallies cannot be decremented, so the task table is built again."""
-        self._create_missing()
-        plan = clear_and_mark.plan(self.topology, self.table, request)
-        if not (plan.marked or plan.reset):
-            return False
-        for instance in plan.reset:
-            self._force_state(instance, TaskState.PENDING, reasons.Cleared(request.user))
+    def _plan(self, request: events.TaskChange, topology: Topology) -> ChangePreview:
+        outside = (each for each in self._outside if each.state is not TaskState.REMOVED)
+        return clear_and_mark.plan(topology, [*self.table, *outside], request, runs_teardowns=self._can_tear_down)
+
+    def _clear_or_mark(
+        self, request: events.Clear | events.Mark, plan: ChangePreview, topology: Topology | None
+    ) -> None:
+        """Tallies cannot be decremented, so the task table is built again."""
+        if topology and request.resume:
+            self._step.version_id = request.resume.version_id
+            self._use(topology, [*self.table, *(each for each in self._outside if not self.table.get(each.key))])
+        self._match_version()
+        cleared = reasons.Cleared(request.user)
+        for instance in self._own(plan.reset):
+            self._force_state(instance, TaskState.PENDING, cleared)
         if isinstance(request, events.Mark):
-            for instance in plan.marked:
+            for instance in self._own(plan.marked):
                 self._force_state(instance, request.state, reasons.Marked(request.user))
+            if plan.teardowns:
+                self.stopping = reasons.Stopping(reasons.Marked(request.user), self._now, fails=False)
+            elif request.ends_run:
+                self.stopping = None
         reset = {instance.key for instance in plan.reset}
         self._build_table([each for node in self.table.nodes.values() for each in self._collapsed(node, reset)])
+        roles = (self.topology.tasks[each.task_id].role for each in (*plan.reset, *plan.added))
+        if self.stopping and any(role is not Role.TEARDOWN for role in roles):
+            self.stopping, self.started_at = None, self._now
+            self._move_run(RunState.RUNNING, cleared)
+        queued = reasons.Cleared(request.user, keeps_version=bool(request.resume and request.resume.is_pinned))
         if self.state.finished and self.table.unfinished:
-            self._queue_again(request.user)
+            self._queue_again(queued)
         elif self.state is not RunState.QUEUED:
+            for instance in self.table if topology else ():
+                if instance.state is TaskState.SCHEDULED and not instance.resumes:
+                    self._waits_again(instance, reasons.WaitOver("version"))
             self._restore()
             self._expand_fixed()
-        return True
+        elif request.resume and isinstance(self._reason, reasons.Cleared | reasons.GaveWay) and self._reason != queued:
+            self._queue_again(queued)
 
-    def _queue_again(self, user: str | None) -> None:
+    def _own(self, planned: Iterable[TaskInstanceRecord]) -> list[TaskInstanceRecord]:
+        """A plan makes up the instances that a run does not have yet."""
+        return [self.table.nodes[each.task_id].instances[each.map_index] for each in planned]
+
+    def _queue_again(self, reason: Reason) -> None:
         self.started_at = self._halted_by = None
-        self._move_run(RunState.QUEUED, reasons.Cleared(user))
+        self._move_run(RunState.QUEUED, reason)
 
     def _force_state(self, instance: TaskInstanceRecord, state: TaskState, reason: Reason) -> None:
         if instance.state in (*LAUNCHED, TaskState.DEFERRED):
@@ -321,7 +385,8 @@ class RunStateMachine:
     def _fail(self, instance: TaskInstanceRecord, reason: Reason) -> None:
         self._move(instance, TaskState.FAILED, reason)
         if self.graph.fail_fast and not self._halted_by:
-            self._halt(reasons.FailedFast(instance.key))
+            self._halted_by = halt = reasons.FailedFast(instance.key)
+            self._halt(halt, {ti.key for ti in self.table if self.topology.tasks[ti.task_id].role is Role.TEARDOWN})
 
     def _force_skips(self, decider: TaskInstanceRecord, decision: reasons.Decided) -> None:
         reason = reasons.SkippedBy(decider.key, decision.how, decision.returned)
@@ -338,7 +403,8 @@ class RunStateMachine:
 
     def _tick(self) -> None:
         if self._deadline is not None and self._deadline <= self._now:
-            self._halt(reasons.RunTimedOut(self.graph.timeout or 0))
+            timed_out = reasons.RunTimedOut(self.graph.timeout or 0)
+            self._stop(timed_out, timed_out, runs_teardowns=not self.stopping)
         while self._timers and self._timers[0][0] <= self._now:
             due_at, key = heapq.heappop(self._timers)
             instance = self.table.get(key)
@@ -349,25 +415,40 @@ class RunStateMachine:
                 self._resume(instance, TriggerResult(timed_out=True))
             elif instance.resumes:
                 self._move(instance, TaskState.SCHEDULED, reasons.WaitOver("next_poke"))
-            elif not self._waits_again(instance):
+            elif not self._waits_again(instance, _RETRY_IS_DUE):
                 self._move(instance, TaskState.SCHEDULED, _RETRY_IS_DUE)
 
-    def _waits_again(self, instance: TaskInstanceRecord) -> bool:
-        """Returns a task to PENDING if a user has cleared or marked an upstream task while it waited for a retry."""
+    def _waits_again(self, instance: TaskInstanceRecord, reason: Reason) -> bool:
+        """Returns a task to PENDING if a clearing, a marking or a new version has undone what let it run."""
         node = self.table.nodes[instance.task_id]
         decisions = (gate.decide(instance.map_index) for gate in node.gates)
         if all(decision and decision[0] is TaskState.SCHEDULED for decision in decisions):
             return False
-        self._record(instance, TaskState.PENDING, _RETRY_IS_DUE, None)
+        self._record(instance, TaskState.PENDING, reason, None)
         self.table.reconsider(node, instance.map_index)
         return True
 
-    def _halt(self, reason: reasons.Halt | reasons.Marked) -> None:
-        """Ends all unfinished tasks. Only fail_fast lets teardowns go on, and only a timeout skips a running task."""
-        self._halted_by = reason
+    def _fail_run(self, request: events.FailRun) -> None:
+        self._match_version()
+        if request.backfill_id is None:
+            self._stop(reasons.Marked(request.user), reasons.RunMarkedFailed(request.user))
+        else:
+            cancelled = reasons.BackfillCancelled(request.backfill_id, request.user)
+            self._stop(cancelled, cancelled)
+
+    def _stop(
+        self, of_run: reasons.Halt | reasons.Marked, of_tasks: reasons.Halt, *, runs_teardowns: bool = True
+    ) -> None:
+        """Fails the run, once its teardowns have ended. A run that is stopped twice keeps the first reason."""
+        if not (self.stopping and self.stopping.fails):
+            self.stopping = reasons.Stopping(of_run, self._now)
+        spares = runs_teardowns and self._can_tear_down
+        self._halt(of_tasks, clear_and_mark.owed_teardowns(self.topology, self.table) if spares else set())
+
+    def _halt(self, reason: reasons.Halt, spared: set[TaskKey]) -> None:
+        """Ends all other unfinished tasks. Those that are running fail, except that a timeout skips them."""
         for instance in list(self.table):
-            is_teardown = self.topology.tasks[instance.task_id].role is Role.TEARDOWN
-            if instance.state.finished or (is_teardown and isinstance(reason, reasons.FailedFast)):
+            if instance.state.finished or instance.key in spared:
                 continue
             if instance.state in (*LAUNCHED, TaskState.DEFERRED):
                 self._step.stop.append(instance.key)
@@ -375,8 +456,11 @@ class RunStateMachine:
             self._move(instance, TaskState.FAILED if fails else TaskState.SKIPPED, reason)
 
     def _finish(self) -> None:
-        if self._halted_by:
-            return self._move_run(RunState.FAILED, self._halted_by)
+        stopping, self.stopping = self.stopping, None
+        stopped_by = stopping.cause if stopping and stopping.fails else self._halted_by
+        # Whatever has been marked since, a run with work that a stop cut off is no success.
+        if stopped_by := stopped_by or next((each.reason for each in self.table if is_cut_off(each)), None):
+            return self._move_run(RunState.FAILED, stopped_by)
         everything, leaves, leaf_ids = Tally(), Tally(), set(self.topology.leaves)
         for instance in self.table:
             if instance.state in FAILURES:
@@ -388,7 +472,7 @@ class RunStateMachine:
         return self._move_run(RunState.FAILED if reason.failed_leaves else RunState.SUCCESS, reason)
 
     def _move_run(self, state: RunState, reason: Reason) -> None:
-        self.state = state
+        self.state, self._reason = state, reason
         self._step.changes.append(Change(None, 0, state, reason, self._now))
 
     def _move(

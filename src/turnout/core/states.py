@@ -40,10 +40,12 @@ class TaskState(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     UPSTREAM_FAILED = "upstream_failed"
+    # The run has moved to a version of its DAG without this task. No rule sees it any longer.
+    REMOVED = "removed"
 
     @property
     def finished(self) -> bool:
-        return self in FINISHED
+        return self in FINISHED or self == "removed"
 
     @property
     def public(self) -> str | None:

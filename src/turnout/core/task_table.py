@@ -47,7 +47,8 @@ class TaskTable:
             yield from node.instances.values()
 
     def get(self, key: TaskKey) -> TaskInstanceRecord | None:
-        return self.nodes[key.task_id].instances.get(key.map_index)
+        node = self.nodes.get(key.task_id)
+        return node.instances.get(key.map_index) if node else None
 
     def add(self, instances: Iterable[TaskInstanceRecord]) -> None:
         for instance in instances:

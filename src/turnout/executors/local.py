@@ -33,7 +33,7 @@ class LocalExecutor:
     def launch(self, owner: AttemptOwner, instance: TaskInstanceRecord, task: TaskSpec) -> Attempt | None:
         if not (dag_process := self.dag_processes.loaded(owner.version.file)):
             return None
-        path = self.status_files.create(owner.record.id, owner.xcom_cache.topology, instance.key, instance.launch + 1)
+        path = self.status_files.create(owner.record.id, instance.key, instance.launch + 1)
         owner.apply(events.Admit(instance.key))
         attempt = LocalAttempt(self, owner, path, instance)
         attempt.start(dag_process, instance, task.timeout)
@@ -125,7 +125,7 @@ class LocalAttempt(Attempt):
             isinstance(other, LocalAttempt)
             and other._head_start_ends > now
             and key.task_id in (pull.task_ids or ())
-            and key.task_id in self._owner.xcom_cache.topology.upstream[own.task_id]
+            and key.task_id in self._owner.xcom_cache.topology.upstream.get(own.task_id, ())
             and (pull.map_indexes is None or key.map_index in pull.map_indexes)
             for key, other in self._owner.tries.items()
         )

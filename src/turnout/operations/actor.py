@@ -23,15 +23,13 @@ class Source(NamedTuple):
 
     name: str
     is_audited: bool = False
-    # Otherwise, a trigger uses the last version of the DAG that loaded.
-    refuses_broken_file: bool = False
     # An interface that shows confs with their secrets masked may be sent the mask back in place of a secret.
     refuses_masked_conf: bool = False
 
 
 COMMAND_LINE = Source("command line")
 SESSION = Source("database session in DAG code")
-WEB = Source("web server", is_audited=True, refuses_broken_file=True, refuses_masked_conf=True)
+WEB = Source("web server", is_audited=True, refuses_masked_conf=True)
 
 
 class Actor(NamedTuple):

@@ -75,9 +75,11 @@ class Engine:
         for number, run_id, request in ownership.requests_to(context.db, context.owner):
             # If the run has ended meanwhile, the process that made the request applies it.
             if (run := self.runs.get(run_id)) and not run.machine.state.finished and number not in self._applied:
-                run.apply_request(request)
+                if run.apply_request(request):
+                    context.batch.include(partial(ownership.remove_requests, context.db, [number]))
+                else:
+                    context.batch.include(partial(ownership.refuse_request, context.db, number))
                 self._applied.add(number)
-                context.batch.include(partial(ownership.remove_requests, context.db, [number]))
         self._was_woken = False
 
     def _start_what_can(self, runs: list[RunDriver]) -> None:
@@ -88,6 +90,8 @@ class Engine:
             run.start_callbacks_and_triggers()
             if (urgency := run.urgency()) is not None:
                 heapq.heappush(candidates, (-urgency, run.last_turn, run.record.id))
+            else:
+                run.give_way_to_its_past()
 
         for run in runs:
             consider(run)

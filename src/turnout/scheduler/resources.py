@@ -34,8 +34,7 @@ class RunResources:
     ) -> None:
         self._context, self._run, self._machine = context, run, machine
         self._with_dag_process, self._on_answer = with_dag_process, on_answer
-        self._priorities = priorities(machine.topology)
-        self._has_hook = machine.graph.has_mutation_hook
+        self.follow_version()
         self._waiting: dict[TaskKey, TaskInstanceRecord] = {}
         self._asked: dict[TaskKey, TaskInstanceRecord] = {}
         self._is_asking = False
@@ -43,6 +42,11 @@ class RunResources:
         self._answered_at: dict[TaskKey, int] = {}
         # A try releases what it acquired, even if the hook has since given the next try another pool.
         self._held: dict[tuple[TaskKey, bool], TaskSpec] = {}
+
+    def follow_version(self) -> None:
+        """Call it again when the run has moved to another version."""
+        self._priorities = priorities(self._machine.topology)
+        self._has_hook = self._machine.graph.has_mutation_hook
 
     def spec(self, key: TaskKey) -> TaskSpec:
         spec, given = self._machine.topology.tasks[key.task_id], self._from_hook(key)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from turnout.analysis.wording import brief
 from turnout.control import owners
-from turnout.control.submit import restored
+from turnout.control.submit import other_version, restored
 from turnout.core import events, reasons
 from turnout.core.events import Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.graph import TaskSpec
@@ -26,6 +26,8 @@ from turnout.scheduler.ready_queue import Barrier, ReadyQueue
 from turnout.scheduler.resources import RunResources
 from turnout.store import depends_on_past, ownership, runs
 from turnout.store.db.database import Rejected
+from turnout.store.depends_on_past import Blocker
+from turnout.store.ownership import RunQueue
 from turnout.store.versions import Version
 from turnout.task_api.xcom_cache import XComCache
 
@@ -64,6 +66,7 @@ class RunDriver:
         self._cancel_trigger: dict[TaskKey, Callable[[], None]] = {}
         self._deferred: dict[TaskKey, Callable[[], None]] = {}
         self._past_is_met: set[str] = set()
+        self._awaits_past: dict[TaskKey, Blocker] = {}
         self._timer: Timer | None = None
         self._owes_run_callback = True
         self._is_abandoned = False
@@ -77,6 +80,9 @@ class RunDriver:
 
     @property
     def is_done(self) -> bool:
+        """Whether it has ended, or has given way to an earlier run."""
+        if self.machine.state is RunState.QUEUED:
+            return True
         return self.machine.state.finished and not (self._attempts or self._callbacks_and_triggers or self.record.owner)
 
     @property
@@ -96,7 +102,9 @@ class RunDriver:
         return instance is not None and instance.launch == launch and instance.state in LAUNCHED
 
     def apply(self, event: Event, at: float | None = None) -> None:
-        step = self.machine.apply(event, at or time.time())
+        self._carry_out(self.machine.apply(event, at or time.time()))
+
+    def _carry_out(self, step: Step) -> None:
         self._store(step)
         for key in step.stop:
             if attempt := self.tries.get(key):
@@ -114,10 +122,32 @@ class RunDriver:
         """For an event that may end the run. A task whose result has already arrived keeps it."""
         self._batch.before_commit(partial(self.apply, event))
 
-    def apply_request(self, request: events.Request) -> None:
+    def apply_request(self, request: events.Request) -> bool:
+        """Returns False, and changes nothing, if the request's preview no longer holds."""
+        version, before = other_version(self._context.db, self.record, request), self.machine.table
+        step = self.machine.apply(request, time.time(), Topology(version.graph) if version else None)
+        if version and step.version_id:
+            # Running tasks go on with the code that they have. Those that wait are made ready anew by the step.
+            self.version, keys = version, [instance.key for instance in before]
+            self._ready.withdraw(keys)
+            self._resources.forget(keys)
+            self._resources.follow_version()
         self.xcom_cache = XComCache(self._context.db, self.record.id, self.machine.topology)
         self._past_is_met.clear()
-        self.apply(request)
+        self._carry_out(step)
+        return not step.is_refused
+
+    def give_way_to_its_past(self) -> None:
+        """Leaves its place under max_active_runs, if it can only wait for an earlier run that needs that place."""
+        earlier = next((each for each in self._awaits_past.values() if each.is_in_queue), None)
+        if not earlier or self._attempts or self._deferred or self._callbacks_and_triggers or self.machine.stopping:
+            return
+        scheduled = {each.key for each in self.machine.table if each.state is TaskState.SCHEDULED}
+        db, queue = self._context.db, RunQueue(self.record.dag_id, self.record.backfill_id)
+        if scheduled and scheduled <= self._awaits_past.keys() and ownership.room_in(db, queue) <= 0:
+            self._awaits_past.clear()
+            self.record.owner = SCHEDULER
+            self.apply(events.GiveWay(earlier.run_id))
 
     def barrier(self, seconds: float | None = None) -> Callable[[], None]:
         """Tasks that become ready from now on wait until the result is called, or at most for `seconds`."""
@@ -193,7 +223,9 @@ class RunDriver:
         context, record = self._context, self.record
         if not self._ready:
             return None
-        is_held = record.dag_id in context.paused_dags or context.usage.limit_on_run(self.machine.graph, record.id)
+        # People pause a DAG and then stop its run, and its teardowns must not wait for that to be undone.
+        is_paused = record.dag_id in context.paused_dags and not self.machine.stopping
+        is_held = is_paused or context.usage.limit_on_run(self.machine.graph, record.id)
         if is_held and not self.machine.state.finished:
             return None
         return self._ready.best(self._is_scheduled, self._has_room)
@@ -209,13 +241,15 @@ class RunDriver:
         if not self._context.past_waits or key.task_id in self._past_is_met:
             return True
         if blocker := depends_on_past.blocker(self._context.db, self.record, self.machine.topology, key.task_id):
+            self._awaits_past[key] = blocker
             self._context.past_waits.wait(blocker, partial(self._requeue, key))
         else:
             self._past_is_met.add(key.task_id)
         return not blocker
 
     def _requeue(self, key: TaskKey) -> None:
-        if self._is_scheduled(key):
+        self._awaits_past.pop(key, None)
+        if self._is_scheduled(key) and self.machine.state is RunState.RUNNING:
             self._ready.extend([key])
             self._mark_dirty()
 
@@ -231,7 +265,8 @@ class RunDriver:
 
     def _end_launch(self, key: TaskKey, launch: int, result: TaskResult, is_lost: bool, at: float) -> None:
         rejection = self._store_outputs(key, result) if self.is_current(key, launch) else None
-        callbacks = self.machine.topology.tasks[key.task_id].callbacks if is_lost else ()
+        spec = self.machine.topology.tasks.get(key.task_id)
+        callbacks = spec.callbacks if spec and is_lost else ()
         # Before the event, so that the tasks which the event makes ready wait for the callback.
         release = self.barrier() if callbacks else None
         self.apply(events.Ended(key, launch, (rejection or result).outcome), at)

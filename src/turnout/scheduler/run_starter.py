@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from turnout import dag_folder
-from turnout.control import owners
+from turnout.control import backfill_runs, owners
 from turnout.core import events, reasons
 from turnout.core.errors import UserError
 from turnout.core.graph import Timing
@@ -101,7 +101,7 @@ class RunStarter:
                 run = self._engine.take(record, version)
                 del self._taken[key]
                 if error:
-                    run.apply(events.Stop(reasons.Unloadable(error)))
+                    run.apply(events.Stop(reasons.Unloadable(error), runs_teardowns=False))
 
     def _gives_way(self, queue: RunQueue) -> bool:
         """Whether to leave the queue to a scheduler with fewer runs. Only briefly, in case that one is stuck."""
@@ -121,8 +121,7 @@ class RunStarter:
         backfill = backfills.get(db, queue.backfill_id) if queue.backfill_id else None
         if (dag and dag.is_paused) or (backfill and backfill.is_paused):
             return []
-        limit = backfill.max_active_runs if backfill else (dag.timing if dag else Timing()).max_active_runs
-        if (room := limit - ownership.count_unfinished(db, queue, held=True)) <= 0:
+        if (room := ownership.room_in(db, queue)) <= 0:
             return []
         waiting = ownership.waiting(db, queue, room, backwards=bool(backfill and backfill.backwards))
         if later := [
@@ -148,8 +147,13 @@ class RunStarter:
                 return
             version, error = self._version(claimed[0], dag_process)
             for record in claimed:
+                backfill_runs.clear_if_enqueued(self._db, record)
                 runs.update(self._db, record, owner=self._context.owner)
+            pinned = {each.id: versions.load(self._db, each.version_id) for each in claimed if each.keeps_version}
         for record in claimed:
+            if record.id in pinned:
+                self._taken[record.id] = record, pinned[record.id], None
+                continue
             self._taken[record.id] = record, version, error
             is_new = isinstance(record.reason, reasons.Triggered)
             if isinstance(version.graph.schedule, Custom) and _is_queued_by_hand(record) and is_new and not error:

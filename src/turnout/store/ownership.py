@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
 
-from turnout.core.events import Request
+from turnout.core.events import Refused, Request
+from turnout.core.graph import Timing
 from turnout.core.records import SCHEDULER, Owner, RunRecord
 from turnout.core.states import RunState
+from turnout.store import backfills, dags
 from turnout.store import runs as stored_runs
 from turnout.store.db.database import Database
 from turnout.store.tables import requests, runs
@@ -68,6 +70,13 @@ def count_unfinished(db: Database, queue: RunQueue, *, held: bool) -> int:
     return int(db.execute(query).scalar_one())
 
 
+def room_in(db: Database, queue: RunQueue) -> int:
+    """How many more runs of the queue may begin."""
+    backfill = backfills.get(db, queue.backfill_id) if queue.backfill_id else None
+    limit = backfill or (dag.timing if (dag := dags.get(db, queue.dag_id)) else Timing())
+    return limit.max_active_runs - count_unfinished(db, queue, held=True)
+
+
 def add_request(db: Database, run: int, request: Request) -> int:
     number: int = db.execute(requests.insert().returning(requests.c.id), {"run": run, "event": request}).scalar_one()
     return number
@@ -76,11 +85,17 @@ def add_request(db: Database, run: int, request: Request) -> int:
 def requests_to(db: Database, owner: str) -> list[tuple[int, int, Request]]:
     """Returns (request id, run id, request), oldest first."""
     query = select(requests).where(select(runs.c.owner).where(runs.c.id == requests.c.run).scalar_subquery() == owner)
-    return [(row.id, row.run, row.event) for row in db.execute(query.order_by(requests.c.id))]
+    rows = db.execute(query.order_by(requests.c.id))
+    return [(row.id, row.run, row.event) for row in rows if not isinstance(row.event, Refused)]
 
 
-def has_request(db: Database, number: int) -> bool:
-    return db.execute(select(requests.c.id).where(requests.c.id == number)).first() is not None
+def request(db: Database, number: int) -> Request | Refused | None:
+    """None once it has been applied."""
+    return db.execute(select(requests.c.event).where(requests.c.id == number)).scalar()
+
+
+def refuse_request(db: Database, number: int) -> None:
+    db.execute(requests.update().where(requests.c.id == number).values(event=Refused()))
 
 
 def remove_requests(db: Database, numbers: Collection[int]) -> None:

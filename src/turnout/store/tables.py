@@ -11,7 +11,7 @@ import sqlalchemy
 from sqlalchemy import BigInteger, Boolean, Column, Dialect, Double, ForeignKey, Index, Integer, LargeBinary, Table
 
 from turnout.core.assets import AssetEventRecord, AssetSpec
-from turnout.core.events import Deferral, Request
+from turnout.core.events import Deferral, Refused, Request
 from turnout.core.graph import Graph, Resources, Timing
 from turnout.core.lease_info import LeaseInfo
 from turnout.core.reasons import Reason
@@ -199,12 +199,13 @@ runs = Table(
 )
 
 # Clearings and markings for a run whose owner is alive. The owner deletes a request when it applies it.
+# One that it refuses stays, as Refused, until its sender has seen that.
 requests = Table(
     "turnout_requests",
     metadata,
     Column("id", Integer, primary_key=True),
     _of_run(index=True),
-    _required("event", JsonText(Request)),
+    _required("event", JsonText(Request | Refused)),
     sqlite_autoincrement=True,
 )
 

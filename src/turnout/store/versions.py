@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -40,6 +41,12 @@ def load(db: Database, version_id: int) -> Version:
 def latest(db: Database, dag_id: str) -> Version | None:
     version_id = db.execute(select(func.max(versions.c.id)).where(versions.c.dag_id == dag_id)).scalar()
     return load(db, version_id) if version_id else None
+
+
+def task_ids(db: Database, dag_ids: Collection[str]) -> list[str]:
+    """The ids of the tasks in any version of these DAGs."""
+    query = select(version_tasks.c.task_id).distinct().join(versions).where(versions.c.dag_id.in_(dag_ids))
+    return sorted(db.execute(query).scalars())
 
 
 def file_of(db: Database, version_id: int) -> DagFile:

@@ -11,6 +11,7 @@ from sqlalchemy import Delete, Table, bindparam, select
 
 from turnout.core.assets import AssetEvent, AssetEventRecord
 from turnout.core.events import Step, TaskInstanceRecord
+from turnout.core.reasons import Stopping
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey
 from turnout.store import assets, changes
@@ -67,9 +68,11 @@ class WriteBatch:
             self._tasks[run.id, key] = instance
         for key in step.cleared:
             self.clear_xcoms(run.id, key)
+        if step.version_id:
+            run.version_id, self._runs[run.id] = step.version_id, run
         for change in step.changes:
             if isinstance(change.state, RunState):
-                if not change.state.finished:
+                if not (change.state.finished or isinstance(change.reason, Stopping)):
                     run.started_at = change.at if change.state is RunState.RUNNING else None
                 run.state, run.reason = change.state, change.reason
                 run.ended_at = change.at if change.state.finished else None

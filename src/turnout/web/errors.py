@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from turnout.core.errors import AlreadyExists, NotFound, UserError
+from turnout.core.errors import AlreadyExists, Conflict, NotFound, UserError
 from turnout.store.db.database import DatabaseUnavailable
 from turnout.web.api.common import JsonReply
 from turnout.web.pages import links, render
@@ -44,7 +44,9 @@ def _described(error: Exception) -> tuple[int, object]:
             # The message says where the database is, and this caller may not have logged in.
             log.error("%s", error)
             return 503, "The database cannot be used now. The server's log says why."
-    return 404 if isinstance(error, NotFound) else 409 if isinstance(error, AlreadyExists) else 400, str(error)
+    return 404 if isinstance(error, NotFound) else 409 if isinstance(error, AlreadyExists | Conflict) else 400, str(
+        error
+    )
 
 
 def _echo(given: object, place: tuple[object, ...]) -> str | None:

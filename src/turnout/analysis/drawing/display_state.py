@@ -19,6 +19,7 @@ _BY_URGENCY = (
     TaskState.PENDING,
     TaskState.SUCCESS,
     TaskState.SKIPPED,
+    TaskState.REMOVED,
 )
 
 

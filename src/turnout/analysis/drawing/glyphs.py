@@ -21,6 +21,7 @@ GLYPHS = {
     ),
     "upstream_failed": "M8 .5L16 15H0zM5 10h6v2H5z",
     "skipped": "M2 4.2L3.2 3l5 5-5 5L2 11.8 5.8 8zM7.8 4.2L9 3l5 5-5 5-1.2-1.2L11.6 8z",
+    "removed": f"{_RING}M4.5 7h7v2h-7z",
 }
 
 

@@ -17,6 +17,10 @@ from turnout.core.task_table import TaskTable
 from turnout.core.topology import Topology
 
 
+def _is_removed(instance: TaskInstanceRecord) -> bool:
+    return instance.state is TaskState.REMOVED
+
+
 @dataclass
 class Evidence:
     topology: Topology
@@ -34,10 +38,14 @@ class Evidence:
     @cached_property
     def table(self) -> TaskTable:
         table = TaskTable(self.topology)
-        # A run that was cleared may have moved to a version of its DAG with other tasks.
-        table.add(each for each in self.instances if each.task_id in table.nodes)
+        table.add(each for each in self.instances if each.task_id in table.nodes and not _is_removed(each))
         table.add([TaskInstanceRecord(task_id=task_id) for task_id, node in table.nodes.items() if not node.instances])
         return table
+
+    @property
+    def removed(self) -> list[TaskInstanceRecord]:
+        """A run that was cleared may have moved to a version of its DAG without some of its tasks."""
+        return list(filter(_is_removed, self.instances))
 
     def of(self, task_id: str) -> list[TaskInstanceRecord]:
         return list(self.table.nodes[task_id].instances.values())

@@ -63,7 +63,11 @@ def of_run(evidence: Evidence) -> str:
     name, reason = evidence.name, evidence.reason
     if not evidence.state.finished:
         state = "is queued" if evidence.state is RunState.QUEUED else "has not finished"
-        cleared = f" again, since {brief(reason)}" if isinstance(reason, reasons.Cleared) else ""
+        is_again = isinstance(reason, reasons.Cleared | reasons.GaveWay | reasons.AwaitsBackfill)
+        cleared = f" again, since {brief(reason)}" if reason and is_again else ""
+        if isinstance(reason, reasons.Stopping):
+            waits = f". They wait because {evidence.hold}" if evidence.hold else ""
+            return _sentence(f"{name} is stopping: {brief(reason)}{waits}")
         if evidence.hold or evidence.state is RunState.QUEUED:
             return _sentence(f"{name} {state}{cleared}: {evidence.hold or 'nothing holds it, so it is about to begin'}")
         count = evidence.table.unfinished

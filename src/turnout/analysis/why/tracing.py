@@ -6,7 +6,7 @@ from turnout.analysis.why import remedies, sentences
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Cause, Explanation
 from turnout.analysis.why.sentences import Description
-from turnout.analysis.wording import did
+from turnout.analysis.wording import brief, did
 from turnout.core import reasons
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import RunState, TaskKey, TaskState
@@ -24,6 +24,15 @@ def of_tasks(evidence: Evidence, instances: Instances) -> Explanation:
     # The indexes that did not succeed come first, since the user is most likely asking about those.
     ordered = sorted(evidence.in_order(instances), key=lambda each: each.state is TaskState.SUCCESS)
     return Explanation(_Tracer(evidence).explain_each(ordered, 0), remedies.for_tasks(evidence, instances))
+
+
+def of_removed(instances: Instances) -> Explanation:
+    alike: dict[Description, list[TaskInstanceRecord]] = {}
+    for each in instances:
+        alike.setdefault(Description(each.state, "", brief(each.reason) if each.reason else "", None), []).append(each)
+    return Explanation(
+        tuple(Cause(said.about(group), _keys(group), said.state, is_root=True) for said, group in alike.items())
+    )
 
 
 def of_run(evidence: Evidence) -> Explanation:

@@ -47,7 +47,12 @@ def backfill() -> None:
 )
 @click.option("--dry-run", is_flag=True, help="Only show what would be done for each date.")
 @click.option("--wait", is_flag=True, help="Show progress until it is done, and exit with 1 if a run fails.")
-@options.accepted("--run-on-latest-version", is_flag=True)
+@click.option(
+    "--run-on-latest-version/--no-run-on-latest-version",
+    "latest",
+    default=True,
+    help="Whether the runs that exist already take the latest code, which is the default, or keep their own.",
+)
 @options.output
 @options.subdir
 def create(
@@ -60,6 +65,7 @@ def create(
     reprocess: Literal["none", "failed", "completed"],
     dry_run: bool,
     wait: bool,
+    latest: bool,
     form: str,
 ) -> None:
     """Queue a run for each date of the DAG's schedule."""
@@ -80,9 +86,9 @@ def create(
         if dry_run:
             output.show([_date_row(date) for date in queued.dates_of(db, record, plans)], form)
             return
-        queued.create(actor, db, version, record, plans)
+        count = queued.create(actor, db, version, record, plans, latest=latest)
         progress.note_obstacles("the runs stay", dag, has_scheduler=owners.is_alive(SCHEDULER))
-        has_succeeded = not wait or _follow(db, record)
+        has_succeeded = not wait or _follow(db, record, count)
         output.show([_row(db, record)], form)
     sys.exit(not has_succeeded)
 
@@ -93,16 +99,18 @@ def _date_row(date: queued.BackfillDate) -> output.Row:
     return {"logical_date": iso(date.plan.interval.start), "existing_run": run.state if run else "", "action": action}
 
 
-def _follow(db: Database, record: Backfill) -> bool:
+def _follow(db: Database, record: Backfill, queued_count: int) -> bool:
     shown = None
-    for _ in progress.while_a_scheduler_runs():
+    for _ in progress.while_it_can_go_on(db, record.dag_id, record.id):
         counts = backfills.progress(db, record.id)
         done, total = counts[RunState.SUCCESS] + counts[RunState.FAILED], sum(counts.values())
         if done != shown:
             shown = done
             output.note(f"{done:,} of {total:,} runs have ended ({counts[RunState.FAILED]:,} failed).")
         if done == total:
-            return not counts[RunState.FAILED]
+            if total < queued_count:
+                output.note(f"{queued_count - total:,} of its runs were cancelled or deleted.")
+            return counts[RunState.SUCCESS] == queued_count
     return False
 
 
@@ -142,6 +150,6 @@ def unpause(backfill_id: int) -> None:
 @backfill.command()
 @backfill_id
 def cancel(backfill_id: int) -> None:
-    """Fail those of its runs that have not begun."""
+    """Begin no more of its runs. Those that it made fail, and those that existed stay as they were."""
     with Database() as db:
         click.echo(f"Cancelled {queued.cancel(Actor.command_line(), db, _find(db, backfill_id))} run(s).")

@@ -15,6 +15,7 @@ from turnout.analysis.wording import brief
 from turnout.cli import daemon, options
 from turnout.control import owners
 from turnout.core.events import Change
+from turnout.core.reasons import Stopping
 from turnout.core.records import RunRecord
 from turnout.core.run import RunStateMachine
 from turnout.core.states import RunState, TaskState
@@ -34,6 +35,8 @@ class _Logged(Observer):
         for change in changes:
             if not change.key and change.state.finished:
                 log.info("%s", click.unstyle(summary.verdict(record, list(run.table))))
+            elif isinstance(change.reason, Stopping):
+                log.info("%s %s is stopping: %s", record.dag_id, record.run_id, brief(change.reason))
             elif change.state is RunState.RUNNING:
                 log.info("%s %s has started.", record.dag_id, record.run_id)
             elif change.key:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from turnout.control import submit
+from turnout.control import backfill_runs, submit
 from turnout.core import events, lengths
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
@@ -84,6 +84,7 @@ def _take(
             submit.submit(db, record, events.QueueRun(actor.name))
             record = runs.by_id(db, record.id) or record
         if record.state is RunState.QUEUED and not submit.holder_of(record):
+            backfill_runs.clear_if_enqueued(db, record)
             runs.update(db, record, owner=driver.owner)
             return record, versions.save(db, _adapted(version.graph, wanted | had, options.pool), version.file)
         return record, versions.load(db, record.version_id) if driver.claim(record) else None

@@ -3,8 +3,7 @@
 import json
 from typing import NamedTuple
 
-from turnout.control import create_run, owners, submit
-from turnout.core import events
+from turnout.control import backfill_runs, create_run, owners
 from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.records import SCHEDULER, Backfill, RunRecord
 from turnout.core.states import RunState
@@ -38,8 +37,13 @@ def dates_of(db: Database, backfill: Backfill, plans: list[Plan]) -> list[Backfi
     return [BackfillDate(plan, run, not run or run.state in _RUN_AGAIN[backfill.reprocess]) for plan, run in found]
 
 
-def create(actor: Actor, db: Database, version: Version, backfill: Backfill, plans: list[Plan]) -> None:
-    """Stores the backfill, sets its id, and queues all of its runs in one transaction."""
+def create(
+    actor: Actor, db: Database, version: Version, backfill: Backfill, plans: list[Plan], *, latest: bool = True
+) -> int:
+    """Stores the backfill, sets its id, and queues all of its runs in one transaction. Returns how many they are.
+
+    Without `latest`, the runs that exist already are done again with the versions that they have.
+    """
     with db.transaction():
         if active := next((each for each in backfills.find(db, backfill.dag_id) if is_active(db, each)), None):
             raise AlreadyExists(
@@ -55,11 +59,10 @@ def create(actor: Actor, db: Database, version: Version, backfill: Backfill, pla
                 run.backfill_id = backfill.id
                 runs.add(db, run)
             elif is_wanted:
-                runs.update(db, run, backfill_id=backfill.id, conf=run.conf if backfill.conf == "{}" else backfill.conf)
-                keys = tuple(task.key for task in runs.tasks_of(db, run))
-                submit.submit(db, run, events.Clear(keys, actor.name))
+                backfill_runs.enqueue(db, run, backfill.id, actor.name, keeps_version=not latest)
         actor.audit(db, f"created the backfill {backfill.id}", backfill.dag_id)
     owners.wake(SCHEDULER)
+    return sum(date.is_wanted for date in covered)
 
 
 def is_active(db: Database, backfill: Backfill) -> bool:
@@ -73,15 +76,17 @@ def set_paused(actor: Actor, db: Database, backfill: Backfill, paused: bool) -> 
 
 
 def cancel(actor: Actor, db: Database, backfill: Backfill) -> int:
-    """Fails the runs that have not begun, and returns how many they were."""
+    """Withdraws the runs that have not begun, and returns how many they were. The others go on to their end."""
     _set_paused(db, backfill, True)
-    waiting = backfills.waiting_runs(db, backfill.id)
-    for run in waiting:
-        submit.submit(db, run, events.FailRun(actor.name))
+    withdrawn = 0
+    for waiting in backfills.waiting_runs(db, backfill.id):
+        with db.transaction():
+            if (run := runs.by_id(db, waiting.id)) and run.backfill_id == backfill.id:
+                withdrawn += backfill_runs.withdraw(db, run, backfill.id, actor.name)
     # Unpause it again, or a run of it that is cleared later would never start.
     _set_paused(db, backfill, False)
     actor.audit(db, f"cancelled the backfill {backfill.id}", backfill.dag_id)
-    return len(waiting)
+    return withdrawn
 
 
 def _set_paused(db: Database, backfill: Backfill, paused: bool) -> None:

@@ -1,17 +1,19 @@
 """Clearing and marking runs and tasks, and setting their notes. A change is planned first, so that it can be shown."""
 
-from collections.abc import Collection, Iterable, Sequence
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from turnout.control import submit
+from turnout.core import clear_and_mark
 from turnout.core.clear_and_mark import ChangePreview
-from turnout.core.errors import listing
-from turnout.core.events import Clear, Mark
+from turnout.core.errors import Conflict, listing
+from turnout.core.events import Clear, FailRun, Mark, QueueRun, Resume, TaskChange, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.operations.actor import Actor
-from turnout.operations.runs import task_selection
-from turnout.operations.runs.task_selection import Selection
 from turnout.store import page_queries, runs
 from turnout.store.db.database import Database
 
@@ -20,42 +22,118 @@ class PlannedChange(NamedTuple):
     """A clearing or a marking in one run, with the tasks that it would change."""
 
     run: RunRecord
-    request: Clear | Mark
+    request: TaskChange
     preview: ChangePreview
 
+    @classmethod
+    def of(cls, db: Database, run: RunRecord, request: TaskChange) -> "PlannedChange":
+        return cls(run, request, submit.preview(db, run, request))
 
-def plan_clearing(actor: Actor, db: Database, of_runs: Iterable[RunRecord], tasks: Selection) -> list[PlannedChange]:
-    requests = task_selection.clearings(db, of_runs, tasks, actor.name)
-    return [PlannedChange(run, request, submit.preview(db, run, request)) for run, request in requests]
+    @property
+    def ends_run(self) -> bool:
+        return isinstance(self.request, FailRun) or (isinstance(self.request, Mark) and self.request.ends_run)
+
+    @property
+    def has_effect(self) -> bool:
+        return self.ends_run or bool(self.preview.changed)
+
+    @property
+    def runs_tasks(self) -> bool:
+        return bool(self.preview.reset or self.preview.added)
+
+    @property
+    def resume(self) -> Resume | None:
+        return None if isinstance(self.request, FailRun) else self.request.resume
+
+    def outcomes(self) -> Iterator[tuple[TaskInstanceRecord, str]]:
+        """Each task in the preview, with the state that it is marked with, or else what happens to it."""
+        request, preview = self.request, self.preview
+        if not isinstance(request, Clear):
+            yield from ((task, clear_and_mark.marked_as(request, task)) for task in preview.marked)
+        others = {"cleared": preview.reset, "added": preview.added, "removed": preview.removed}
+        for outcome, tasks in (*others.items(), ("still runs", preview.teardowns)):
+            yield from ((task, outcome) for task in tasks)
 
 
-def plan_marking(
-    actor: Actor, db: Database, of_runs: Iterable[RunRecord], tasks: Selection, state: TaskState
-) -> list[PlannedChange]:
-    requests = ((run, Mark(task_selection.in_run(db, run, tasks).keys, state, actor.name)) for run in of_runs)
-    return [PlannedChange(run, request, submit.preview(db, run, request)) for run, request in requests]
+def plan_ending(actor: Actor, db: Database, run: RunRecord, state: RunState) -> PlannedChange:
+    """For marking a whole run as a success or as failed."""
+    success = Mark((), TaskState.SUCCESS, actor.name, ends_run=True)
+    return PlannedChange.of(db, run, success if state is RunState.SUCCESS else FailRun(actor.name))
 
 
-def apply(actor: Actor, db: Database, changes: Sequence[PlannedChange], note: str | None = None) -> None:
-    """`note` is set on the tasks that were cleared. As part of the clearing, it has no line in the audit log."""
-    for run, request, preview in changes:
-        if changed := preview.marked or preview.reset:
-            change_tasks(actor, db, run, request, [task.key for task in changed])
-    if note is not None:
-        for run, _, preview in changes:
-            page_queries.set_notes(db, run.id, [task.key for task in preview.reset], note)
+def token_of(changes: Iterable[PlannedChange]) -> str:
+    """Stands for all that a preview shows, so that a later request can say which preview it agrees to."""
+    shown = [
+        (
+            each.run.id,
+            each.preview.digest,
+            each.resume and each.resume.version_id,
+            [str(to) for _, to in each.outcomes()],
+        )
+        for each in changes
+        if each.has_effect
+    ]
+    return hashlib.sha256(repr(shown).encode()).hexdigest()[:32]
+
+
+def apply(
+    actor: Actor, db: Database, changes: Sequence[PlannedChange], note: str | None = None, *, token: str | None = None
+) -> None:
+    """`note` is set on the tasks that were cleared. As part of the clearing, it has no line in the audit log.
+
+    With the `token` of a preview, each run changes exactly as that showed, or not at all, and Conflict is raised.
+    """
+    changes = [each for each in changes if each.has_effect]
+    if token is not None:
+        _check_unchanged(db, changes, token)
+    for done, change in enumerate(changes):
+        run, request = change.run, change.request if token is None else _as_previewed(change)
+        try:
+            submit.submit(db, run, request)
+        except Conflict as conflict:
+            before = f" {done:,} other run(s) had been changed as it showed." if done else ""
+            raise Conflict(f"{conflict}{before}") from None
+        _audit(actor, db, run, request, [task.key for task in change.preview.marked or change.preview.changed])
+        if note is not None:
+            page_queries.set_notes(db, run.id, [task.key for task in change.preview.reset], note)
+
+
+def _check_unchanged(db: Database, changes: Sequence[PlannedChange], token: str) -> None:
+    """Each run is compared again as it is changed. Looking at the later ones now avoids stopping half way."""
+    now = [PlannedChange.of(db, runs.by_id(db, run.id) or run, request) for run, request, _ in changes[1:]]
+    if token_of([*changes[:1], *now]) != token:
+        raise Conflict("The tasks or their code have changed since the preview, so all is left as it is.")
+
+
+def _as_previewed(change: PlannedChange) -> TaskChange:
+    request = replace(change.request, expects=change.preview.digest)
+    return replace(request, resume=replace(change.resume, is_pinned=True)) if change.resume else request
 
 
 def change_tasks(actor: Actor, db: Database, run: RunRecord, request: Clear | Mark, changed: Iterable[TaskKey]) -> None:
     submit.submit(db, run, request)
+    _audit(actor, db, run, request, changed)
+
+
+def _audit(actor: Actor, db: Database, run: RunRecord, request: TaskChange, changed: Iterable[TaskKey]) -> None:
     names = listing([str(key) for key in changed], most=8)
-    what = f"marked {names} as {request.state}" if isinstance(request, Mark) else f"cleared {names}"
+    match request:
+        case Clear():
+            what = f"cleared {names}"
+        case Mark():
+            what = f"marked {'the run' if request.ends_run else names} as {request.state}"
+        case FailRun():
+            what = "marked the run as failed"
     actor.audit(db, what, run.dag_id, run.run_id)
 
 
-def mark_run(actor: Actor, db: Database, run: RunRecord, state: RunState) -> None:
-    submit.mark_run(db, run, state, actor.name)
-    actor.audit(db, f"marked the run as {state}", run.dag_id, run.run_id)
+def mark_run(actor: Actor, db: Database, run: RunRecord, state: RunState, token: str | None = None) -> None:
+    """Any state but success and failed sends a finished run back to the queue."""
+    if state.finished:
+        apply(actor, db, [plan_ending(actor, db, run, state)], token=token)
+    else:
+        submit.submit(db, run, QueueRun(actor.name))
+        actor.audit(db, f"marked the run as {state}", run.dag_id, run.run_id)
 
 
 def set_run_note(actor: Actor, db: Database, run: RunRecord, note: str | None) -> None:

@@ -16,6 +16,9 @@ def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index:
     evidence = evidence_of(db, run)
     if task_id is None:
         return tracing.of_run(evidence)
+    removed = [each for each in evidence.removed if each.task_id == task_id and map_index in (None, each.map_index)]
+    if removed and (map_index is not None or task_id not in evidence.topology.tasks):
+        return tracing.of_removed(removed)
     stored.task_spec(evidence.topology.graph, task_id)
     named = evidence.of(task_id) if map_index is None else [stored.task(db, run, task_id, map_index, "--map-index")]
     return tracing.of_tasks(evidence, named)

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turnout.control import create_run, owners, triggered_runs
+from turnout.control import backfill_runs, create_run, owners, triggered_runs
 from turnout.control.run_request import RunRequest
 from turnout.core import events, reasons
 from turnout.core.errors import UserError
-from turnout.core.graph import Graph
+from turnout.core.graph import Graph, Role
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
 from turnout.core.states import RunState
 from turnout.core.task_requests import FindDag, KnownDag, RunSubDag, TriggerRun
@@ -81,6 +81,7 @@ class ForegroundRuns:
         if record.state.finished or not record.owner or owners.is_alive(record.owner):
             return False
         leases.revoke(self._db, record.owner)
+        backfill_runs.clear_if_enqueued(self._db, record)
         runs.update(self._db, record, owner=self.owner)
         return True
 
@@ -113,11 +114,15 @@ class ForegroundRuns:
 
     def _interrupt(self, which: signal.Signals) -> None:
         if not self._interruptions:
-            self._context.on_trouble("Stopping the tasks. Press Ctrl-C again to kill them.")
+            tasks = (task for run in self.engine.runs.values() for task in run.version.graph.tasks)
+            then = ", and then running the teardowns" if any(task.role is Role.TEARDOWN for task in tasks) else ""
+            self._context.on_trouble(f"Stopping the tasks{then}. Press Ctrl-C again to kill them.")
         for run in self.engine.runs.values():
             if self._interruptions:
                 run.abandon()
-            run.apply_after_results(events.Stop(reasons.Interrupted(which.name)))
+            run.apply_after_results(
+                events.Stop(reasons.Interrupted(which.name), runs_teardowns=not self._interruptions)
+            )
         self._interruptions.append(which)
 
     def _find_dag(self, request: FindDag) -> object:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from turnout.control import owners, submit
+from turnout.control.run_request import refuse_reserved_id
 from turnout.core import reasons
 from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.events import Change, Step, TaskInstanceRecord
@@ -23,6 +24,8 @@ def create(db: Database, graph: Graph, file: DagFile, record: RunRecord) -> None
             raise AlreadyExists(f"{graph.dag_id} already has a run with the id or date of {record.run_id}.")
         known = dags.get(db, graph.dag_id)
         record.owner = SCHEDULER if known and known.is_active and record.state is RunState.QUEUED else None
+        if record.owner and record.run_type == "manual":
+            refuse_reserved_id(record.run_id)
         record.version_id = versions.save(db, graph, file).id
         record.triggered_by, record.reason = "test", reasons.Triggered("test")
         if record.state is not RunState.QUEUED:

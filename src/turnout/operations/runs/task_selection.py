@@ -3,19 +3,22 @@
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from turnout.control.run_request import parse_date
 from turnout.control.submit import subdag_runs
 from turnout.core.errors import UserError, did_you_mean
-from turnout.core.events import Clear, TaskInstanceRecord
+from turnout.core.events import Clear, Resume, TaskInstanceRecord
 from turnout.core.graph import Dependent
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
+from turnout.operations.runs.version_choice import VersionChoice
 from turnout.operations.task_test import plan, templates
-from turnout.store import runs, versions
+from turnout.store import runs, searches, versions
 from turnout.store.db.database import Database
+from turnout.store.searches import Condition
 
 
 class Selection(NamedTuple):
@@ -37,6 +40,9 @@ class Target(NamedTuple):
     keys: tuple[TaskKey, ...]
 
 
+_Select = Callable[[RunRecord, Selection], Target]
+
+
 def wanted_states(only_failed: bool, only_running: bool, named: Iterable[str] = ()) -> set[TaskState] | None:
     states = {*map(TaskState, named), *(FAILURES if only_failed else ()), *[TaskState.RUNNING] * only_running}
     return states or None
@@ -54,15 +60,39 @@ def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:
     raise UserError(f"No {what} matches {pattern!r}.{did_you_mean(pattern, names)}")
 
 
-def task_ids(db: Database, of_runs: Iterable[RunRecord]) -> list[str]:
-    graphs = (versions.load(db, version_id).graph for version_id in {run.version_id for run in of_runs})
-    return sorted({task.task_id for graph in graphs for task in graph.tasks})
+def ever_in_dags_of(db: Database, of_runs: Iterable[RunRecord]) -> list[str]:
+    """The ids of the tasks in any version of these runs' DAGs, up to their files as they are now."""
+    choice = VersionChoice(db)
+    latest = {run.dag_id: choice.latest_id(run) for run in of_runs}
+    return versions.task_ids(db, latest.keys())
 
 
-def in_run(db: Database, run: RunRecord, selection: Selection) -> Target:
-    instances = runs.tasks_of(db, run)
+def runs_between(
+    db: Database, dag_id: str, since: float | None, until: float | None, selection: Selection
+) -> list[RunRecord]:
+    """Finds only runs with a task in one of the chosen states, so that clearing failures does not read every run."""
+    of_run = [Condition("dag_id", "in", [dag_id])]
+    of_run += [] if since is None else [Condition("logical_date", "gte", since)]
+    of_run += [] if until is None else [Condition("logical_date", "lte", until)]
+    # A run that has not begun has no rows for its pending tasks.
+    states = selection.states if selection.states and TaskState.PENDING not in selection.states else None
+    of_task = [Condition("state", "in", list(states))] if states else []
+    if of_task and selection.keys is not None and not (selection.upstream or selection.downstream):
+        of_task.append(Condition("task_id", "in", {key.task_id for key in selection.keys}))
+    return searches.runs_with_tasks(db, of_run, of_task)
+
+
+def in_run(db: Database, run: RunRecord, selection: Selection, resume: Resume | None = None) -> Target:
+    """If the run is to resume with another version, what is upstream or downstream in either one counts."""
+    instances = [each for each in runs.tasks_of(db, run) if each.state is not TaskState.REMOVED]
+    topologies = []
+    if resume and resume.version_id != run.version_id:
+        topologies.append(Topology(versions.load(db, resume.version_id).graph))
+        had = {each.task_id for each in instances}
+        instances += [TaskInstanceRecord(task_id=task_id) for task_id in topologies[0].tasks if task_id not in had]
     if selection.keys is not None:
-        keys = _widened(Topology(versions.load(db, run.version_id).graph), selection.keys, selection)
+        topologies.append(Topology(versions.load(db, run.version_id).graph))
+        keys = {key for topology in topologies for key in _widened(topology, selection.keys, selection)}
         instances = [each for each in instances if each.key in keys or TaskKey(each.task_id) in keys]
     states = selection.states
     return Target(run, tuple(each.key for each in instances if states is None or each.state in states))
@@ -84,33 +114,38 @@ def _widened(topology: Topology, named: Collection[TaskKey], selection: Selectio
 
 
 def clearings(
-    db: Database, of_runs: Iterable[RunRecord], selection: Selection, user: str | None
+    db: Database, of_runs: Iterable[RunRecord], selection: Selection, user: str | None, choice: VersionChoice
 ) -> list[tuple[RunRecord, Clear]]:
     """Returns a request for each run that the clearing reaches. Subdags come first, or their parents would not wait."""
-    targets, states = [in_run(db, run, selection) for run in of_runs], selection.states
+
+    def select(run: RunRecord, tasks: Selection) -> Target:
+        return in_run(db, run, tasks._replace(states=selection.states), choice.resume(run))
+
+    targets = [select(run, selection) for run in of_runs]
     named = {target.run.id for target in targets if target.keys}
     for target in targets if selection.parents else ():
-        if target.keys and (above := _in_parent(db, target.run, states)):
+        if target.keys and (above := _in_parent(db, target.run, select)):
             named.add(above.run.id)
             targets.append(above)
-    found = _with_dependents(db, targets, states, lambda child: selection.subdags and child.id not in named)
+    found = _with_dependents(db, targets, select, lambda child: selection.subdags and child.id not in named)
     awaited = {child.id for run, keys in found for child in subdag_runs(db, run, keys)}
     found.sort(key=lambda target: -target.run.dag_id.count(".") if target.run.id in awaited else 0)
-    return [(run, Clear(keys, user, with_subdags=False, awaits_parent=run.id in awaited)) for run, keys in found]
+    clear = partial(Clear, user=user, with_subdags=False)
+    return [(run, clear(keys, awaits_parent=run.id in awaited, resume=choice.resume(run))) for run, keys in found]
 
 
-def _in_parent(db: Database, run: RunRecord, states: Collection[TaskState] | None) -> Target | None:
+def _in_parent(db: Database, run: RunRecord, select: _Select) -> Target | None:
     """Selects the parent DAG's task that runs this subdag, and everything downstream of it."""
     parent_id = versions.load(db, run.version_id).graph.parent
     if not parent_id or not (parent := runs.get(db, parent_id, run.run_id)):
         return None
     tasks = versions.load(db, parent.version_id).graph.tasks
     keys = [TaskKey(task.task_id) for task in tasks if task.subdag == run.dag_id]
-    return in_run(db, parent, Selection(keys, downstream=True, states=states))
+    return select(parent, Selection(keys, downstream=True))
 
 
 def _with_dependents(
-    db: Database, targets: Iterable[Target], states: Collection[TaskState] | None, enters: Callable[[RunRecord], bool]
+    db: Database, targets: Iterable[Target], select: _Select, enters: Callable[[RunRecord], bool]
 ) -> list[Target]:
     """Adds the tasks of subdags, and each task that an ExternalTaskMarker names with everything downstream of it."""
     found: dict[int, Target] = {}
@@ -122,7 +157,7 @@ def _with_dependents(
             continue
         found[run.id] = Target(run, (*known, *sorted(new)))
         children = filter(enters, subdag_runs(db, run, new))
-        frontier += [(in_run(db, child, Selection(states=states)), depth_left) for child in children]
+        frontier += [(select(child, Selection()), depth_left) for child in children]
         for task in versions.load(db, run.version_id).graph.tasks:
             if not task.dependent or TaskKey(task.task_id) not in new:
                 continue
@@ -131,9 +166,9 @@ def _with_dependents(
                     f"Clearing goes on past {task.task_id} of {run.dag_id}. Raise the first recursion_depth."
                 )
             dag_id, task_id, date = _resolved(db, run, task.task_id, task.dependent)
-            below = Selection([TaskKey(task_id)], downstream=True, states=states)
+            below = Selection([TaskKey(task_id)], downstream=True)
             depth = (depth_left or task.dependent.depth) - 1
-            frontier += [(in_run(db, other, below), depth) for other in runs.find(db, dag_id, at=date)]
+            frontier += [(select(other, below), depth) for other in runs.find(db, dag_id, at=date)]
     return list(found.values())
 
 

@@ -15,11 +15,12 @@ from turnout.store.db.database import Database
 def trigger(
     actor: Actor, db: Database, dag_id: str, request: RunRequest, interval: Interval | None = None
 ) -> tuple[RunRecord, bool]:
-    """Queues a run for the scheduler. Returns the run, and whether a scheduler is running."""
+    """Queues a run for the scheduler. Returns the run, and whether a scheduler is running.
+
+    While the DAG's file does not load, the run uses the last version that did, as a scheduled one does.
+    """
     dag = stored.active_dag(db, dag_id)
     refuse_masked_conf(actor, request.conf)
-    if actor.source.refuses_broken_file and (error := stored.import_error(db, dag)):
-        raise UserError(f"The file of {dag_id} does not load now:\n{error}")
     version = versions.load(db, dag.version_id)
     run, has_scheduler = create_run.trigger(db, version, request._replace(user=actor.name), interval)
     actor.audit(db, "triggered a run", dag_id, run.run_id)

@@ -16,7 +16,7 @@ from turnout.core.errors import NotFound, UserError
 from turnout.core.limits import Pool
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.sql import RowChange
-from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.states import FINISHED, RunState, TaskKey, TaskState
 from turnout.core.task_requests import CommitChanges, PushXCom
 from turnout.core.values import RETURN_KEY
 from turnout.operations.actor import SESSION, Actor, UserRole
@@ -163,7 +163,7 @@ class _History:
     def _request(self, run: RunRecord, keys: Sequence[TaskKey], state: str | None) -> events.Clear | events.Mark:
         if state is None:
             return events.Clear(tuple(keys), self._actor.name)
-        if state not in (endings := [each.value for each in TaskState if each.finished]):
+        if state not in (endings := [each.value for each in TaskState if each in FINISHED]):
             raise UserError(
                 f"Only the scheduler makes a task {state!r}. Code can set {', '.join(endings)}, or None, which clears "
                 "the task so that it runs again."

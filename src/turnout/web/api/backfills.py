@@ -82,7 +82,7 @@ def list_backfills(db: Db, wanted: Annotated[BackfillFilters, Query()]) -> Backf
 @router.post("/backfills")
 def create_backfill(actor: AsUser, db: Db, body: NewBackfill) -> Backfill:
     version, record, plans = _planned(actor, db, body)
-    queued.create(actor, db, version, record, plans)
+    queued.create(actor, db, version, record, plans, latest=body.run_on_latest_version is not False)
     return _shown(db, record)
 
 

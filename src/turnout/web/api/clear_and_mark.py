@@ -9,14 +9,13 @@ from msgspec.structs import replace
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
+from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.operations.dags import stored
-from turnout.operations.runs import clear_and_mark, task_selection
+from turnout.operations.runs import change_plans, clear_and_mark, task_selection
 from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.task_selection import Selection
-from turnout.store import runs, searches
+from turnout.store import runs
 from turnout.store.db.database import Database
-from turnout.store.searches import Condition
 from turnout.web.api.common import DAG, RUN, TASK, Body, Index, Moment, Names, NumberInPath, masked_by, router_for
 from turnout.web.api.schemas import DagRun, Serializer, TaskInstances
 from turnout.web.app_state import CLEARING, Db
@@ -26,7 +25,12 @@ router = router_for("Clearing and marking")
 router.dependencies.append(CLEARING)
 
 
-class Includes(Body):
+class Previewed(Body):
+    preview_token: str | None = None
+
+
+class Includes(Previewed):
+    run_on_latest_version: bool | None = None
     include_upstream: bool = False
     include_downstream: bool = False
     include_past: bool = False
@@ -44,15 +48,18 @@ class Clearing(Includes):
     prevent_running_task: bool = False
     note: str | None = None
     reset_dag_runs: bool = True
-    run_on_latest_version: bool | None = None
 
 
-class RunClearing(Body):
+class RunClearing(Previewed):
     dry_run: bool = True
     only_failed: bool = False
     note: str | None = None
     only_new: Literal[False] = False
     run_on_latest_version: bool | None = None
+
+
+class RunMarking(Body):
+    state: Literal["success", "failed"]
 
 
 class Marking(Includes):
@@ -62,7 +69,7 @@ class Marking(Includes):
 
 @router.post(f"{DAG}/clearTaskInstances")
 def clear_task_instances(actor: AsUser, db: Db, dag_id: str, body: Clearing) -> TaskInstances:
-    """A task that is cleared runs with the DAG as it is now."""
+    """Without `run_on_latest_version`, a running run keeps its version, and any other takes the latest."""
     stored.version(db, dag_id)
     if not (body.reset_dag_runs or body.dry_run):
         raise UserError("reset_dag_runs cannot be false: a run always goes on when a task of it is cleared.")
@@ -75,13 +82,16 @@ def clear_task_instances(actor: AsUser, db: Db, dag_id: str, body: Clearing) -> 
     else:
         since = body.start_date.timestamp() if body.start_date and not body.include_past else None
         until = body.end_date.timestamp() if body.end_date and not body.include_future else None
-        chosen = _between(db, dag_id, since, until, selection)
-    planned = clear_and_mark.plan_clearing(actor, db, chosen, selection)
+        chosen = task_selection.runs_between(db, dag_id, since, until, selection)
+    planned = change_plans.plan_clearing(actor, db, chosen, selection, body.run_on_latest_version)
     if body.dry_run:
-        return Serializer(db).tasks(_reset(planned))
-    if body.prevent_running_task and any(task.state is TaskState.RUNNING for _, task in _reset(planned)):
+        return _preview(db, planned)
+    changed = (task for each in planned for task in each.preview.changed)
+    if body.prevent_running_task and any(task.state is TaskState.RUNNING for task in changed):
         raise HTTPException(409, "Nothing was cleared, since a task is running and prevent_running_task is set.")
-    clear_and_mark.apply(actor, db, planned, body.note)
+    # No task may begin between that check and the clearing.
+    token = body.preview_token or (clear_and_mark.token_of(planned) if body.prevent_running_task else None)
+    clear_and_mark.apply(actor, db, planned, body.note, token=token)
     # Show the tasks as the clearing left them. By now they may have run again.
     cleared = [(run, replace(task, state=TaskState.PENDING, reason=None)) for run, task in _reset(planned)]
     return Serializer(db).tasks(cleared)
@@ -91,13 +101,20 @@ def clear_task_instances(actor: AsUser, db: Db, dag_id: str, body: Clearing) -> 
 def clear_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunClearing) -> TaskInstances | DagRun:
     """A dry run gives the task instances, and a real one the run."""
     run = stored.run(db, dag_id, run_id)
-    planned = clear_and_mark.plan_clearing(actor, db, [run], Selection(states=FAILURES if body.only_failed else None))
+    selection = Selection(states=FAILURES if body.only_failed else None)
+    planned = change_plans.plan_clearing(actor, db, [run], selection, body.run_on_latest_version)
     if body.dry_run:
-        return Serializer(db).tasks(_reset(planned))
-    clear_and_mark.apply(actor, db, planned)
+        return _preview(db, planned)
+    clear_and_mark.apply(actor, db, planned, token=body.preview_token)
     if body.note is not None:
         clear_and_mark.set_run_note(actor, db, run, body.note or None)
     return Serializer(db).run(stored.run(db, dag_id, run_id))
+
+
+@router.patch(f"{RUN}/dry_run")
+def preview_marking_of_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunMarking) -> TaskInstances:
+    """The task instances that would be marked, and under `also_run` the teardowns."""
+    return _preview(db, [clear_and_mark.plan_ending(actor, db, stored.run(db, dag_id, run_id), RunState(body.state))])
 
 
 @router.patch(f"{TASK}/dry_run")
@@ -106,9 +123,8 @@ def preview_marking(
 ) -> TaskInstances:
     """The task instances that would be marked."""
     chosen, selection = _marking(db, dag_id, run_id, TaskKey(task_id, map_index), body)
-    state = body.new_state and TaskState(body.new_state)
-    planned = clear_and_mark.plan_marking(actor, db, chosen, selection, state) if state else []
-    return Serializer(db).tasks([(run, task) for run, _, preview in planned for task in preview.marked])
+    state, latest = body.new_state and TaskState(body.new_state), body.run_on_latest_version
+    return _preview(db, change_plans.plan_marking(actor, db, chosen, selection, state, latest) if state else [])
 
 
 @router.patch(f"{TASK}/{{map_index}}/dry_run")
@@ -133,8 +149,9 @@ def mark_task_instance(
     chosen, selection = _marking(db, dag_id, run_id, TaskKey(task_id, map_index), body)
     changes, targets = masked_by(update_mask, body), [task_selection.in_run(db, run, selection) for run in chosen]
     if changes.get("new_state"):
-        planned = clear_and_mark.plan_marking(actor, db, chosen, selection, TaskState(changes["new_state"]))
-        clear_and_mark.apply(actor, db, planned)
+        state, latest = TaskState(changes["new_state"]), body.run_on_latest_version
+        planned = change_plans.plan_marking(actor, db, chosen, selection, state, latest)
+        clear_and_mark.apply(actor, db, planned, token=body.preview_token)
     for run, keys in targets if changes.get("note") is not None else ():
         clear_and_mark.set_task_notes(actor, db, run, keys, changes["note"])
     named = [(run, set(keys)) for run, keys in targets]
@@ -172,19 +189,28 @@ def _included_runs(db: Database, run: RunRecord, flags: Includes, selection: Sel
     if not (flags.include_past or flags.include_future):
         return [run]
     since = None if flags.include_past else run.logical_date
-    return _between(db, run.dag_id, since, None if flags.include_future else run.logical_date, selection)
+    until = None if flags.include_future else run.logical_date
+    return task_selection.runs_between(db, run.dag_id, since, until, selection)
 
 
-def _between(db: Database, dag_id: str, since: float | None, until: float | None, chosen: Selection) -> list[RunRecord]:
-    """Finds only runs with a task in one of the chosen states, so that clearing failures does not read every run."""
-    of_run = [Condition("dag_id", "in", [dag_id])]
-    of_run += [] if since is None else [Condition("logical_date", "gte", since)]
-    of_run += [] if until is None else [Condition("logical_date", "lte", until)]
-    of_task = [Condition("state", "in", list(chosen.states))] if chosen.states else []
-    if of_task and chosen.keys is not None and not (chosen.upstream or chosen.downstream):
-        of_task.append(Condition("task_id", "in", {key.task_id for key in chosen.keys}))
-    return searches.runs_with_tasks(db, of_run, of_task)
+def _preview(db: Database, planned: Sequence[PlannedChange]) -> TaskInstances:
+    """Each task's `dag_version` is the version that its run would go on with."""
+    serializer, named, also_run, removed = Serializer(db), [], [], []
+    for change in planned:
+        run, preview = _as_resumed(change), change.preview
+        to_run = [serializer.task(run, task) for task in (*preview.reset, *preview.added, *preview.teardowns)]
+        named += [serializer.task(run, task) for task in preview.marked] or ([] if change.ends_run else to_run)
+        also_run += to_run if preview.marked or change.ends_run else []
+        removed += [serializer.task(change.run, task) for task in preview.removed]
+    token = clear_and_mark.token_of(planned)
+    return TaskInstances(
+        task_instances=named, total_entries=len(named), also_run=also_run, removed=removed, preview_token=token
+    )
+
+
+def _as_resumed(change: PlannedChange) -> RunRecord:
+    return replace(change.run, version_id=change.resume.version_id) if change.resume else change.run
 
 
 def _reset(planned: Sequence[PlannedChange]) -> list[tuple[RunRecord, TaskInstanceRecord]]:
-    return [(run, task) for run, _, preview in planned for task in preview.reset]
+    return [(_as_resumed(each), task) for each in planned for task in (*each.preview.reset, *each.preview.added)]

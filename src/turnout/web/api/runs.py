@@ -49,6 +49,7 @@ class NewRun(Body):
 class RunChange(Body):
     state: Literal["queued", "success", "failed"] | None = None
     note: str | None = None
+    preview_token: str | None = None
 
 
 @filters.adding(patterns=["dag_id", "run_id", "triggering_user_name"], dates=["updated_at"])
@@ -73,7 +74,10 @@ def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
         # Scripts inspect the body of this error, so it has Airflow's form.
         detail = {"reason": "Unique constraint violation", "statement": None, "orig_error": None}
         raise HTTPException(409, detail | {"message": str(error)}) from None
-    return Serializer(db).run(run)
+    reply = Serializer(db).run(run)
+    if stored.import_error(db, stored.dag(db, dag_id)):
+        reply.warning = "Its file does not load now. The run will use the last version that loaded."
+    return reply
 
 
 @router.get(f"{DAG}/dagRuns")
@@ -102,10 +106,10 @@ def get_run(db: Db, dag_id: str, run_id: str) -> DagRun:
 
 @router.patch(RUN, dependencies=[CLEARING])
 def change_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange, update_mask: Names = None) -> DagRun:
-    """`queued` clears no task, so the run ends again unless its DAG has gained tasks."""
+    """A run with teardowns to run ends after them. `queued` clears only the tasks that a stop of the run cut off."""
     run, changes = stored.run(db, dag_id, run_id), masked_by(update_mask, body)
     if changes.get("state"):
-        clear_and_mark.mark_run(actor, db, run, RunState(changes["state"]))
+        clear_and_mark.mark_run(actor, db, run, RunState(changes["state"]), body.preview_token)
     if changes.get("note") is not None:
         clear_and_mark.set_run_note(actor, db, run, changes["note"] or None)
     return get_run(db, dag_id, run_id)

@@ -53,6 +53,7 @@ class DagRun(BaseModel):
     dag_versions: list[DagVersion]
     reason: str | None = Field(description=_REASON)
     has_failed_tasks: bool = Field(description="Turnout's own: true for a run that succeeded although tasks failed.")
+    warning: str | None = Field(default=None, description="Turnout's own, and set only in the reply to a trigger.")
 
 
 class TaskInstance(BaseModel):
@@ -87,6 +88,12 @@ class TaskInstances(BaseModel):
     task_instances: list[TaskInstance]
     total_entries: int | None
     next_cursor: str | None = None
+    # These are Turnout's own, and only a dry run sets them.
+    also_run: list[TaskInstance] | None = Field(default=None, description="The tasks that a marking would let run.")
+    removed: list[TaskInstance] | None = Field(default=None, description="The tasks that the run's next version lacks.")
+    preview_token: str | None = Field(
+        default=None, description="A real request that has it does just this, or gives 409."
+    )
 
 
 class Serializer:

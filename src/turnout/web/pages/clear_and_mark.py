@@ -1,21 +1,19 @@
 """The page that previews a clearing or a marking, and the route that applies it."""
 
-from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
-from turnout.control import submit
-from turnout.core.events import TaskInstanceRecord
+from turnout.core.errors import Conflict
 from turnout.core.records import RunRecord
-from turnout.core.states import FAILURES, LAUNCHED, UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.operations.actor import Actor
 from turnout.operations.dags import stored
-from turnout.operations.runs import clear_and_mark
+from turnout.operations.runs import change_plans, clear_and_mark
 from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.task_selection import Selection
-from turnout.store import runs
+from turnout.operations.runs.version_choice import VersionChoice
 from turnout.store.db.database import Database
 from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
@@ -38,6 +36,9 @@ class ClearOrMarkForm(BaseModel):
     upstream: bool = False
     downstream: bool = False
     only_failed: bool = False
+    latest: bool | None = None
+    # Of the preview that the user saw. In a request for the page, it is there because that preview no longer holds.
+    token: str | None = None
 
     @property
     def ends_run(self) -> bool:
@@ -45,15 +46,15 @@ class ClearOrMarkForm(BaseModel):
 
 
 _InQuery = Annotated[ClearOrMarkForm, Query()]
-# A task in a run, and the state that it would get.
-_Row = tuple[RunRecord, TaskInstanceRecord, str]
 
 
 @router.get(f"{RUN}/revise")
 def show_preview(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
     run = stored.run(db, dag_id, run_id)
     planned = _plan(actor, db, run, form)
-    changes = list(_failing(db, run) if form.ends_run and form.action == "failed" else _changes(planned, form))
+    changes = [(change.run, task, outcome) for change in planned for task, outcome in change.outcomes()]
+    choice, resumed = VersionChoice(db), [change for change in planned if change.runs_tasks]
+    own = next((change.resume for change in resumed if change.run.id == run.id), None)
     return page(
         request,
         "revise.html",
@@ -61,40 +62,32 @@ def show_preview(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id:
         form=form,
         changes=changes[:_MOST_SHOWN],
         count=len(changes),
+        to_run=sum(len(change.preview.reset) + len(change.preview.added) for change in planned),
+        versions=[(change.run, choice.describe(change.run, change.resume)) for change in resumed[:_MOST_SHOWN]],
+        chosen_id=own.version_id if own else None,
+        latest_id=choice.latest_id(run) if own else None,
+        token=clear_and_mark.token_of(planned),
         left_skipped=[task for change in planned for task in change.preview.left_skipped][:_MOST_SHOWN],
     )
 
 
 @router.post(f"{RUN}/revise")
-def clear_or_mark(actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
+def clear_or_mark(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
     run = stored.run(db, dag_id, run_id)
-    if form.ends_run:
-        clear_and_mark.mark_run(actor, db, run, RunState(form.action))
-    else:
-        clear_and_mark.apply(actor, db, _plan(actor, db, run, form))
+    try:
+        clear_and_mark.apply(actor, db, _plan(actor, db, run, form), token=form.token)
+    except Conflict:
+        return redirect(links.here(request))
     return redirect(links.run(run, task=form.task))
 
 
 def _plan(actor: Actor, db: Database, run: RunRecord, form: ClearOrMarkForm) -> list[PlannedChange]:
     if form.ends_run:
-        request = submit.as_success(db, run, actor.name)
-        return [PlannedChange(run, request, submit.preview(db, run, request))] if form.action == "success" else []
+        return [clear_and_mark.plan_ending(actor, db, run, RunState(form.action))]
     if form.task:
         stored.instances(db, run, form.task)
     keys = [TaskKey(form.task, form.map_index)] if form.task else None
     selection = Selection(keys, form.upstream, form.downstream, FAILURES if form.only_failed else None)
     if form.action == "clear":
-        return clear_and_mark.plan_clearing(actor, db, [run], selection)
-    return clear_and_mark.plan_marking(actor, db, [run], selection, TaskState(form.action))
-
-
-def _changes(planned: Sequence[PlannedChange], form: ClearOrMarkForm) -> Iterator[_Row]:
-    for run, _, preview in planned:
-        yield from ((run, task, form.action) for task in preview.marked)
-        yield from ((run, task, TaskState.PENDING) for task in preview.reset)
-
-
-def _failing(db: Database, run: RunRecord) -> Iterator[_Row]:
-    for task in runs.tasks_of(db, run):
-        if not task.state.finished:
-            yield run, task, TaskState.FAILED if task.state in LAUNCHED else TaskState.SKIPPED
+        return change_plans.plan_clearing(actor, db, [run], selection, form.latest)
+    return change_plans.plan_marking(actor, db, [run], selection, TaskState(form.action), form.latest)

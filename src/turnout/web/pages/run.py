@@ -34,6 +34,8 @@ def run_graph(
     graph = evidence.topology.graph
     if address := search_redirect(request, graph):
         return redirect(address)
+    if task and task not in evidence.topology.tasks:
+        return redirect(links.task(run, task, stored.instances(db, run, task)[0].map_index))
     spec = stored.task_spec(graph, task) if task else None
     instances = evidence.of(task) if task else list(evidence.table)
     explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
@@ -43,6 +45,7 @@ def run_graph(
         **heading.of_run(request, db, run),
         spec=spec,
         instances=instances,
+        removed=evidence.removed,
         display=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,
         drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import UNMAPPED
+from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.actor import UserRole
 from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
@@ -80,7 +80,7 @@ def task_page(
         **context,
         wanted=wanted,
         task=task,
-        spec=stored.task_spec(context["version"].graph, task_id),
+        spec=None if task.state is TaskState.REMOVED else stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
         note=page_queries.notes(db, run.id).get(task.key),
         explanation=explain.explain(db, run, task_id, task.map_index),
@@ -124,6 +124,8 @@ def _xcoms(db: Database, run: RunRecord, task: TaskInstanceRecord) -> Iterator[t
 
 
 def _fields(version: Version, run: RunRecord, task: TaskInstanceRecord) -> dict[str, Any]:
+    if task.state is TaskState.REMOVED:
+        return {"error": "The version that the run now has lacks this task, so its fields cannot be rendered."}
     try:
         return {"fields": templates.rendered_fields(TaskTest(version.graph, version.file, run, task))}
     except UserError as error:

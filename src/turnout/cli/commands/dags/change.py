@@ -7,7 +7,6 @@ from turnout.cli.render import output
 from turnout.core.states import RunState
 from turnout.operations.actor import Actor
 from turnout.operations.dags import lookup
-from turnout.operations.runs.clear_and_mark import mark_run
 from turnout.operations.runs.delete import delete_dag
 from turnout.operations.runs.task_selection import Selection, wanted_states
 from turnout.operations.workspace import Workspace
@@ -19,32 +18,33 @@ from turnout.store import dags
 @click.option("--run-id", "run_name", metavar="RUN", required=True)
 @clear_and_mark.only_failed
 @clear_and_mark.only_running
+@clear_and_mark.latest
 @clear_and_mark.dry_run
 @options.yes
-def clear(dag_id: str, run_name: str, only_failed: bool, only_running: bool, dry_run: bool, yes: bool) -> None:
-    """Run a run again, with the DAG as it is now. For some of its tasks, or many runs, see `tasks clear`."""
+def clear(
+    dag_id: str, run_name: str, only_failed: bool, only_running: bool, latest: bool | None, dry_run: bool, yes: bool
+) -> None:
+    """Run a run again. For some of its tasks, or many runs, see `tasks clear`."""
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
         tasks = Selection(states=wanted_states(only_failed, only_running))
-        clear_and_mark.clear(workspace.db, [run], tasks, yes=yes, dry_run=dry_run)
+        clear_and_mark.clear(workspace.db, [run], tasks, latest, yes=yes, dry_run=dry_run)
 
 
 @click.command()
 @click.argument("dag_id")
 @click.argument("run_name", metavar="RUN")
 @click.argument("state", type=click.Choice(["success", "failed"]))
+@clear_and_mark.dry_run
 @options.yes
-def mark(dag_id: str, run_name: str, state: str, yes: bool) -> None:
-    """End a run, and stop its running tasks.
+def mark(dag_id: str, run_name: str, state: str, dry_run: bool, yes: bool) -> None:
+    """Stop a run's tasks, and end it once its teardowns have run.
 
     With `failed`, tasks that have not started are skipped. With `success`, every task that is not skipped succeeds.
     """
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
-        if not yes:
-            output.confirm(f"{dag_id} {run.run_id}: {run.state} -> {state}. Go ahead?")
-        mark_run(Actor.command_line(), workspace.db, run, RunState(state))
-    click.echo(f"Marked {run.run_id} as {state}.")
+        clear_and_mark.mark_run(workspace.db, run, RunState(state), yes=yes, dry_run=dry_run)
 
 
 @click.command()

@@ -61,7 +61,7 @@ def trigger(
 
 
 def _wait_for(db: Database, run: RunRecord) -> RunRecord:
-    for _ in progress.while_a_scheduler_runs():
+    for _ in progress.while_it_can_go_on(db, run.dag_id):
         if not (current := runs.by_id(db, run.id)):
             raise UserError(f"The run {run.run_id} was deleted.")
         if (run := current).state.finished:

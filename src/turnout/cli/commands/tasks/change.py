@@ -6,7 +6,6 @@ import click
 
 from turnout.cli import clear_and_mark, options
 from turnout.core.errors import UserError
-from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.operations.dags import lookup, stored
 from turnout.operations.runs import task_selection
@@ -24,13 +23,19 @@ downstream = click.option("-d", "--downstream", is_flag=True, help="And all task
 @click.option("--run-id", "--run", "run_name", metavar="RUN", help="One run. By default, all between the dates.")
 @click.option("-s", "--start-date", type=options.DATE, help="The first logical date.")
 @click.option("-e", "--end-date", type=options.DATE, help="The last logical date.")
-@click.option("--state", "states", type=click.Choice([each.value for each in TaskState]), multiple=True)
+@click.option(
+    "--state",
+    "states",
+    type=click.Choice([each.value for each in TaskState if each is not TaskState.REMOVED]),
+    multiple=True,
+)
 @click.option("-R", "--dag-regex", is_flag=True, help="Take DAG_ID as a pattern.")
 @options.map_index
 @upstream
 @downstream
 @clear_and_mark.only_failed
 @clear_and_mark.only_running
+@clear_and_mark.latest
 @clear_and_mark.dry_run
 @options.yes
 @click.option("-x", "--exclude-subdags", is_flag=True, help="Leave the tasks of subdags as they are.")
@@ -50,6 +55,7 @@ def clear(
     downstream: bool,
     only_failed: bool,
     only_running: bool,
+    latest: bool | None,
     dry_run: bool,
     yes: bool,
     exclude_subdags: bool,
@@ -62,25 +68,23 @@ def clear(
     with Workspace() as workspace:
         db, wanted = workspace.db, task_selection.wanted_states(only_failed, only_running, states)
         dag_ids = task_selection.matching(dag_id, runs.dag_ids(db), "DAG that has run") if dag_regex else [dag_id]
-        chosen = [run for each in dag_ids for run in _runs(workspace, each, run_name, start_date, end_date)]
+        since, until = (date.timestamp() if date else None for date in (start_date, end_date))
+        if run_name:
+            chosen = [lookup.find_run(workspace, each, run_name) for each in dag_ids]
+        else:
+            for each in dag_ids:
+                lookup.require_known(workspace, each)
+            chosen = [run for each in dag_ids for run in runs.find(db, each, since=since, until=until, limit=1)]
         if not chosen:
             raise UserError(f"{dag_id} has no runs {'between those dates' if start_date or end_date else 'yet'}.")
         keys = None
         if task_regex or map_index != UNMAPPED:
-            task_ids = task_selection.matching(task_regex or "", task_selection.task_ids(db, chosen), "task")
+            task_ids = task_selection.matching(task_regex or "", task_selection.ever_in_dags_of(db, chosen), "task")
             keys = [TaskKey(task_id, map_index) for task_id in task_ids]
         tasks = Selection(keys, upstream, downstream, wanted, not exclude_subdags, not exclude_parentdag)
-        clear_and_mark.clear(db, chosen, tasks, yes=yes, dry_run=dry_run)
-
-
-def _runs(
-    workspace: Workspace, dag_id: str, name: str | None, since: datetime | None, until: datetime | None
-) -> list[RunRecord]:
-    if name:
-        return [lookup.find_run(workspace, dag_id, name)]
-    lookup.require_known(workspace, dag_id)
-    first, last = (date.timestamp() if date else None for date in (since, until))
-    return runs.find(workspace.db, dag_id, since=first, until=last)[::-1]
+        if not run_name:
+            chosen = [run for each in dag_ids for run in task_selection.runs_between(db, each, since, until, tasks)]
+        clear_and_mark.clear(db, chosen, tasks, latest, yes=yes, dry_run=dry_run)
 
 
 @click.command()
@@ -91,6 +95,7 @@ def _runs(
 @click.option("--map-index", type=int, default=UNMAPPED, help="One index of a mapped task. By default, all.")
 @upstream
 @downstream
+@clear_and_mark.latest
 @clear_and_mark.dry_run
 @options.yes
 def mark(
@@ -101,6 +106,7 @@ def mark(
     map_index: int,
     upstream: bool,
     downstream: bool,
+    latest: bool | None,
     dry_run: bool,
     yes: bool,
 ) -> None:
@@ -110,7 +116,7 @@ def mark(
     """
     with Workspace() as workspace:
         db, run = workspace.db, lookup.find_run(workspace, dag_id, run_name)
-        if map_index != UNMAPPED or task_id not in task_selection.task_ids(db, [run]):
+        if map_index != UNMAPPED or not runs.instances(db, run.id, [task_id]):
             stored.task(db, run, task_id, map_index, "--map-index")
         tasks = Selection([TaskKey(task_id, map_index)], upstream, downstream)
-        clear_and_mark.mark(db, run, tasks, TaskState(state), yes=yes, dry_run=dry_run)
+        clear_and_mark.mark(db, run, tasks, TaskState(state), latest, yes=yes, dry_run=dry_run)
