@@ -16,7 +16,8 @@ else:
 
         # `from turnout import settings` asks here before it imports the submodule.
         if name == "__all__" or not (name.startswith("_") or importlib.util.find_spec(f"{__name__}.{name}")):
-            public = importlib.import_module("turnout.sdk.public")
-            if name == "__all__" or name in public.__all__:
-                return getattr(public, name)
+            sdk = importlib.import_module("turnout.sdk.public")
+            public = {key: value for key, value in vars(sdk).items() if key[0] != "_"}
+            if name == "__all__" or name in public:
+                return public.get(name, list(public))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

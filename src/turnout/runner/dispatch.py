@@ -10,19 +10,8 @@ from turnout.core.records import RunRecord
 from turnout.core.states import TaskState
 from turnout.core.task_requests import ListTasks
 from turnout.runner import loader, logs
-from turnout.runner.ipc import status_file
+from turnout.runner.ipc import protocol, status_file
 from turnout.runner.ipc.connection import SupervisorConnection
-from turnout.runner.ipc.protocol import (
-    AskResources,
-    AskTimetable,
-    Planned,
-    RunCallback,
-    RunTry,
-    TaskResources,
-    TaskResult,
-    WatchTriggers,
-    Work,
-)
 from turnout.runner.loader import Dags
 from turnout.runner.task import callbacks
 from turnout.runner.task.task_runner import TaskRunner, raised
@@ -38,32 +27,32 @@ from turnout.sdk.task_instance import TaskInstance
 log = logging.getLogger("airflow.task")
 
 
-def do(work: Work, connection: SupervisorConnection, dags: Dags, given: DAG | None) -> None:
+def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given: DAG | None) -> None:
     if random := sys.modules.get("numpy.random"):
         # Without this, every task would draw the same numbers. Python reseeds only its own generator at a fork.
         random.seed()
-    if isinstance(work, WatchTriggers):
+    if isinstance(work, protocol.WatchTriggers):
         from turnout.runner import triggerer
 
         return triggerer.serve(connection, loader.load(work.file, given)[0] if work.file else dags)
-    if isinstance(work, AskTimetable):
+    if isinstance(work, protocol.AskTimetable):
         from turnout.runner import timetables
 
         assert work.file is not None
         dags, loaded = loader.load(work.file, given)
-        return connection.send(Planned(error=loaded.error) if loaded.error else timetables.plan(work, dags))
-    if isinstance(work, AskResources):
+        return connection.send(protocol.Planned(error=loaded.error) if loaded.error else timetables.plan(work, dags))
+    if isinstance(work, protocol.AskResources):
         return connection.send(_resources(work, dags, given))
     connection.work = work
     try:
-        if isinstance(work, RunTry) and work.status_path:
+        if isinstance(work, protocol.RunTry) and work.status_path:
             connection.status_file = status_file.claim(work.status_path)
         connection.socket_lock = logs.redirect(work.log)
         if work.file:
             dags, loaded = loader.load(work.file, given)
             if loaded.error:
                 raise ImportError(loaded.error)
-        if isinstance(work, RunCallback):
+        if isinstance(work, protocol.RunCallback):
             return _run_callback(work, dags)
         ti = _set_up(work.run, work.instance, work.log, dags)
         ti.inputs = work.inputs
@@ -71,8 +60,8 @@ def do(work: Work, connection: SupervisorConnection, dags: Dags, given: DAG | No
         return None
     except Exception as error:
         log.exception("The task could not be set up.")
-        if isinstance(work, RunTry):
-            connection.send_result(TaskResult(Failed(raised(error))))
+        if isinstance(work, protocol.RunTry):
+            connection.send_result(protocol.TaskResult(Failed(raised(error))))
         return None
     return TaskRunner(ti, connection).run()
 
@@ -89,7 +78,7 @@ def _set_up(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: D
     return ti
 
 
-def _resources(work: AskResources, dags: Dags, given: DAG | None) -> TaskResources:
+def _resources(work: protocol.AskResources, dags: Dags, given: DAG | None) -> protocol.TaskResources:
     from turnout.runner.task import mutation_hook
 
     error = None
@@ -102,10 +91,10 @@ def _resources(work: AskResources, dags: Dags, given: DAG | None) -> TaskResourc
             raise ImportError(error)
         return _set_up(work.run, instance, os.devnull, dags)
 
-    return TaskResources(tuple(mutation_hook.resources_for(each, set_up) for each in work.instances))
+    return protocol.TaskResources(tuple(mutation_hook.resources_for(each, set_up) for each in work.instances))
 
 
-def _run_callback(work: RunCallback, dags: Dags) -> None:
+def _run_callback(work: protocol.RunCallback, dags: Dags) -> None:
     if work.instance:
         ti = _set_up(work.run, work.instance, work.log, dags)
         log.error("The try failed: %s.", work.cause)

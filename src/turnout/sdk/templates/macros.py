@@ -1,22 +1,11 @@
 """`macros` in templates."""
 
 import importlib
-import json
-import time
+import json as json
+import time as time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
-
-__all__ = [
-    "datetime",
-    "datetime_diff_for_humans",
-    "ds_add",
-    "ds_format",
-    "ds_format_locale",
-    "json",
-    "time",
-    "timedelta",
-]
 
 _LATE: dict[str, Sequence[str]] = {
     "uuid": ["uuid"],
