@@ -139,6 +139,12 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def has_mutation_hook(self) -> bool:
         return "task_instance_mutation_hook" in self.policies
 
+    def tasks_in(self, group_id: str | None) -> list[TaskSpec]:
+        inside = {group_id}
+        while deeper := {group.group_id for group in self.groups if group.parent in inside} - inside:
+            inside |= deeper
+        return [task for task in self.tasks if task.group in inside]
+
 
 class Timing(Struct, frozen=True, omit_defaults=True):
     """The part of a graph that says when it runs, which is all that the scheduler keeps of a DAG between runs."""

@@ -101,5 +101,9 @@ def date_of(timestamp: float | None) -> datetime | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
 
 
+def seconds_between(start: float | None, end: float | None) -> float | None:
+    return None if start is None or end is None else end - start
+
+
 def iso(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat()

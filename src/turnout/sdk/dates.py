@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 from turnout import settings
 
 if TYPE_CHECKING:
-    import pendulum
+    from pendulum import DateTime as DateTime
 
 utc = UTC
 
@@ -48,30 +48,30 @@ def aware_datetime(*args: Any, **kwargs: Any) -> datetime:
 
 
 @overload
-def coerce_datetime(v: datetime, tz: tzinfo | None = None) -> "pendulum.DateTime": ...
+def coerce_datetime(v: datetime, tz: tzinfo | None = None) -> "DateTime": ...
 @overload
 def coerce_datetime(v: None, tz: tzinfo | None = None) -> None: ...
-def coerce_datetime(v: datetime | None, tz: tzinfo | None = None) -> "pendulum.DateTime | None":
+def coerce_datetime(v: datetime | None, tz: tzinfo | None = None) -> "DateTime | None":
     import pendulum
 
     return None if v is None else pendulum.instance(make_aware(v, tz))
 
 
-def convert_to_utc(value: datetime | None) -> "pendulum.DateTime | None":
+def convert_to_utc(value: datetime | None) -> "DateTime | None":
     return None if value is None else coerce_datetime(value).in_timezone("UTC")
 
 
 @overload
-def from_timestamp(timestamp: float, tz: str = "UTC") -> "pendulum.DateTime": ...
+def from_timestamp(timestamp: float, tz: str = "UTC") -> "DateTime": ...
 @overload
 def from_timestamp(timestamp: None, tz: str = "UTC") -> None: ...
-def from_timestamp(timestamp: float | None, tz: str = "UTC") -> "pendulum.DateTime | None":
+def from_timestamp(timestamp: float | None, tz: str = "UTC") -> "DateTime | None":
     import pendulum
 
     return None if timestamp is None else pendulum.from_timestamp(timestamp, tz)
 
 
-def parse(string: str, timezone: tzinfo | None = None, *, strict: bool = False) -> "pendulum.DateTime":
+def parse(string: str, timezone: tzinfo | None = None, *, strict: bool = False) -> "DateTime":
     import pendulum
 
     parsed = pendulum.parse(string, tz=timezone or default_timezone(), strict=strict)
@@ -157,7 +157,7 @@ class DateAttribute:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, instance: object, owner: type | None = None) -> "pendulum.DateTime | None":
+    def __get__(self, instance: object, owner: type | None = None) -> "DateTime | None":
         value = getattr(instance, f"_{self._name}", None)
         # Some operators reuse the name for a templated field of their own.
         return convert_to_utc(value) if isinstance(value, datetime) else value

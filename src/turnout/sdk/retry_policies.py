@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
-from typing import TYPE_CHECKING
 
 from turnout.sdk.definition import arguments
+from turnout.sdk.runtime.context import Context
 from turnout.sdk.utils.helpers import import_string
-
-if TYPE_CHECKING:
-    from turnout.sdk.runtime.context import Context
 
 
 class RetryAction(Enum):
@@ -42,7 +39,7 @@ class RetryDecision:
 
 class RetryPolicy:
     def evaluate(
-        self, exception: BaseException, try_number: int, max_tries: int, context: "Context | None" = None
+        self, exception: BaseException, try_number: int, max_tries: int, context: Context | None = None
     ) -> RetryDecision:
         raise NotImplementedError(f"{type(self).__name__} has no evaluate method.")
 
@@ -75,7 +72,7 @@ class ExceptionRetryPolicy(RetryPolicy):
     default: RetryAction = RetryAction.DEFAULT
 
     def evaluate(
-        self, exception: BaseException, try_number: int, max_tries: int, context: "Context | None" = None
+        self, exception: BaseException, try_number: int, max_tries: int, context: Context | None = None
     ) -> RetryDecision:
         for rule in self.rules:
             if rule.matches(exception):

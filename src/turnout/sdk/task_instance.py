@@ -1,6 +1,7 @@
 """`ti`: one task in one run, as user code sees it."""
 
 import os
+import socket
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import datetime
@@ -12,7 +13,7 @@ from turnout import settings
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.reasons import Decided
-from turnout.core.records import XComRecord
+from turnout.core.records import XComRecord, seconds_between
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.task_requests import PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
@@ -74,17 +75,6 @@ def _resource(field: str, of_task: Callable[[Any], object]) -> Callable[["TaskIn
     return lambda ti: getattr(ti.record.claim, field) if ti.record.claim else ti.task and of_task(ti.task)
 
 
-def _duration(ti: "TaskInstance") -> float | None:
-    started_at, ended_at = ti.record.started_at, ti.record.ended_at
-    return None if started_at is None or ended_at is None else ended_at - started_at
-
-
-def _hostname(_: object) -> str:
-    import socket
-
-    return socket.gethostname()
-
-
 class TaskInstance(TaskQueries):
     __tablename__ = "task_instance"
     _key = ("task_id", "dag_id", "run_id", "map_index")
@@ -102,10 +92,10 @@ class TaskInstance(TaskQueries):
     execution_date = date_column(lambda ti: ti.get_dagrun().logical_date)
     start_date = recorded_date("started_at")
     end_date = recorded_date("ended_at")
-    duration = Column[float | None](float, _duration)
+    duration = Column[float | None](float, lambda ti: seconds_between(ti.record.started_at, ti.record.ended_at))
     queued_dttm = date_column()
     updated_at = date_column()
-    hostname = Column[str | None](str, _hostname)
+    hostname = Column[str | None](str, lambda _: socket.gethostname())
     operator = Column[str](str, lambda ti: ti.task and ti.task.task_type)
     pool = Column[str](str, _resource("pool", lambda task: task.pool or DEFAULT_POOL))
     pool_slots = Column[int](int, _resource("slots", lambda task: task.pool_slots))

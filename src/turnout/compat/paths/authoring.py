@@ -2,6 +2,9 @@
 
 from turnout.compat.paths import Rows
 
+_PYTHON = "operators.python operators.python_operator standard.operators.python"
+_EMPTY = "operators.empty operators.dummy operators.dummy_operator standard.operators.empty"
+_ABSTRACT = "models.abstractoperator sdk.definitions._internal.abstractoperator"
 _DEFAULTS = "DEFAULT_OWNER DEFAULT_POOL_NAME DEFAULT_POOL_SLOTS DEFAULT_PRIORITY_WEIGHT DEFAULT_QUEUE DEFAULT_RETRIES"
 _DEFAULTS += " DEFAULT_RETRY_DELAY DEFAULT_TRIGGER_RULE DEFAULT_WEIGHT_RULE"
 # Maps Airflow's module to the variant of @task, our module for its operator, and Airflow's name for that operator.
@@ -64,10 +67,8 @@ ROWS: Rows = [
     ("models.xcom utils.xcom", "turnout.core.values", "XCOM_RETURN_KEY=RETURN_KEY"),
     ("models.taskmixin sdk.definitions._internal.mixins", "definition.dependencies", "DependencyMixin"),
     ("models.taskmixin sdk.definitions._internal.node", "definition.task_node", "DAGNode"),
-    ("models.abstractoperator", "definition.base_operator", "AbstractOperator=BaseOperator"),
-    ("sdk.definitions._internal.abstractoperator", "definition.base_operator", "AbstractOperator=BaseOperator"),
-    ("models.abstractoperator sdk.definitions._internal.abstractoperator", "definition.operator_defaults", _DEFAULTS),
-    ("models.baseoperator sdk.bases.operator", "definition.operator_defaults", _DEFAULTS),
+    (_ABSTRACT, "definition.base_operator", "AbstractOperator=BaseOperator"),
+    (f"models.baseoperator sdk.bases.operator {_ABSTRACT}", "definition.operator_defaults", _DEFAULTS),
     ("models.operator sdk.types", "definition.base_operator", "Operator=BaseOperator"),
     ("models.base", "definition.ids", "ID_LEN=MAX_ID_LENGTH"),
     ("sdk sdk.io sdk.io.path io io.path", "turnout.compat.object_storage", "ObjectStoragePath"),
@@ -95,14 +96,9 @@ ROWS: Rows = [
     ("operators.branch operators.branch_operator", "operators.branch", "BaseBranchOperator BranchMixIn"),
     ("sdk.bases.branch standard.operators.branch", "operators.branch", "BaseBranchOperator BranchMixIn"),
     ("operators operators.bash operators.bash_operator standard.operators.bash", "operators.bash", "BashOperator"),
-    ("operators operators.empty operators.dummy", "operators.empty", "EmptyOperator DummyOperator=EmptyOperator"),
-    ("operators.dummy_operator", "operators.empty", "EmptyOperator DummyOperator=EmptyOperator"),
-    ("standard.operators.empty", "operators.empty", "EmptyOperator DummyOperator=EmptyOperator"),
-    ("operators operators.python", "operators.python", "PythonOperator BranchPythonOperator ShortCircuitOperator"),
-    ("operators.python_operator", "operators.python", "PythonOperator BranchPythonOperator ShortCircuitOperator"),
-    ("standard.operators.python", "operators.python", "PythonOperator BranchPythonOperator ShortCircuitOperator"),
-    ("operators operators.python operators.python_operator", "runtime.context", "get_current_context"),
-    ("standard.operators.python", "runtime.context", "get_current_context"),
+    (f"operators {_EMPTY}", "operators.empty", "EmptyOperator DummyOperator=EmptyOperator"),
+    (f"operators {_PYTHON}", "operators.python", "PythonOperator BranchPythonOperator ShortCircuitOperator"),
+    (f"operators {_PYTHON}", "runtime.context", "get_current_context"),
     ("operators.python", "decorators.task", "task"),
     ("sensors.python contrib.sensors.python_sensor standard.sensors.python", "sensors.python", "PythonSensor"),
     ("hooks.subprocess standard.hooks.subprocess", "subprocesses", "SubprocessHook SubprocessResult"),

@@ -2,6 +2,8 @@
 
 from turnout.compat.paths import Rows
 
+_MASKER = "sdk.log sdk.execution_time.secrets_masker utils.log.secrets_masker"
+
 ROWS: Rows = [
     ("sdk sdk.bases.hook hooks hooks.base hooks.base_hook", "extensions.hook", "BaseHook"),
     ("sdk sdk.definitions.connection models models.connection", "runtime.connection", "Connection"),
@@ -9,12 +11,8 @@ ROWS: Rows = [
     ("secrets secrets.base_secrets sdk.bases.secrets_backend", "runtime.secrets_backends", "BaseSecretsBackend"),
     ("secrets.environment_variables", "runtime.secrets_backends", "EnvironmentVariablesBackend"),
     ("secrets.local_filesystem", "runtime.secrets_backends", "LocalFilesystemBackend"),
-    (
-        "sdk.log sdk.execution_time.secrets_masker utils.log.secrets_masker",
-        "turnout.secrets.masking",
-        "mask_secret should_hide_value_for_key=is_sensitive",
-    ),
-    ("sdk.log sdk.execution_time.secrets_masker utils.log.secrets_masker", "turnout.secrets.redaction", "redact"),
+    (_MASKER, "turnout.secrets.masking", "mask_secret should_hide_value_for_key=is_sensitive"),
+    (_MASKER, "turnout.secrets.redaction", "redact"),
     ("providers_manager", "extensions.providers", "ProvidersManager"),
     ("sdk.providers_manager_runtime", "extensions.providers", "ProvidersManagerTaskRuntime=ProvidersManager"),
     ("lineage.hook sdk.lineage", "lineage", "HookLineage HookLineageCollector get_hook_lineage_collector"),

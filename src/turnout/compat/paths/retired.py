@@ -9,19 +9,13 @@ _SQL = "airflow.providers.common.sql"
 _RETIRED = "turnout.compat.retired"
 
 _CHECKS = "SQLCheckOperator SQLIntervalCheckOperator SQLThresholdCheckOperator SQLValueCheckOperator"
+_OLD_CHECKS = " ".join(f"{name.removeprefix('SQL')}={name}" for name in _CHECKS.split())
 
 ROWS: Rows = [
     ("hooks.dbapi hooks.dbapi_hook", f"{_SQL}.hooks.sql", "DbApiHook"),
-    (
-        "operators.sql",
-        f"{_SQL}.operators.sql",
-        f"{_CHECKS} BaseSQLOperator BranchSQLOperator SQLColumnCheckOperator SQLTableCheckOperator",
-    ),
-    (
-        "operators.check_operator",
-        f"{_SQL}.operators.sql",
-        " ".join(f"{name.removeprefix('SQL')}={name}" for name in _CHECKS.split()),
-    ),
+    ("operators.sql", f"{_SQL}.operators.sql", f"{_CHECKS} SQLColumnCheckOperator SQLTableCheckOperator"),
+    ("operators.sql", f"{_SQL}.operators.sql", "BaseSQLOperator BranchSQLOperator"),
+    ("operators.check_operator", f"{_SQL}.operators.sql", _OLD_CHECKS),
     ("operators.sql_branch_operator", f"{_SQL}.operators.sql", "BranchSqlOperator=BranchSQLOperator"),
     ("operators.generic_transfer", f"{_SQL}.operators.generic_transfer", "GenericTransfer"),
     ("sensors.sql sensors.sql_sensor", f"{_SQL}.sensors.sql", "SqlSensor"),

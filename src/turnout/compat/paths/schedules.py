@@ -2,9 +2,14 @@
 
 from turnout.compat.paths import Rows, authoring, providers
 
+_TRIGGER = "operators.trigger_dagrun standard.operators.trigger_dagrun"
+_EXTERNAL = "sensors.external_task sensors.external_task_sensor standard.sensors.external_task"
+_BY_ASSETS = "timetables.assets timetables.datasets sdk.definitions.timetables.assets"
+_ASSET_TRIGGERED = "AssetTriggeredTimetable DatasetTriggeredTimetable=AssetTriggeredTimetable"
 _TRIGGERS = "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable"
 _INTERVALS = "CronDataIntervalTimetable DeltaDataIntervalTimetable"
 _ASSETS = "Asset AssetAlias AssetAll AssetAny AssetWatcher"
+_REFERENCES = "AssetNameRef AssetRef AssetUriRef"
 _DATASETS = "Dataset DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny"
 
 _OWN_ROWS: Rows = [
@@ -21,37 +26,20 @@ _OWN_ROWS: Rows = [
     ("timetables.interval sdk.definitions.timetables.interval", "timetables.periodic", _INTERVALS),
     ("timetables.simple", "timetables.simple", "ContinuousTimetable NullTimetable OnceTimetable"),
     ("sdk.definitions.timetables.simple", "timetables.simple", "ContinuousTimetable NullTimetable OnceTimetable"),
-    (
-        "timetables.simple timetables.assets timetables.datasets sdk.definitions.timetables.assets",
-        "timetables.assets",
-        "AssetTriggeredTimetable DatasetTriggeredTimetable=AssetTriggeredTimetable",
-    ),
-    (
-        "timetables.assets timetables.datasets sdk.definitions.timetables.assets",
-        "timetables.assets",
-        "AssetOrTimeSchedule DatasetOrTimeSchedule=AssetOrTimeSchedule",
-    ),
+    (f"timetables.simple {_BY_ASSETS}", "timetables.assets", _ASSET_TRIGGERED),
+    (_BY_ASSETS, "timetables.assets", "AssetOrTimeSchedule DatasetOrTimeSchedule=AssetOrTimeSchedule"),
     ("utils.dates", "turnout.core.ticks", "cron_presets=PRESETS"),
     ("datasets", "assets.declarations", f"{_DATASETS} BaseDataset=BaseAsset"),
     ("models.dataset", "assets.declarations", "Dataset"),
-    (
-        "sdk.definitions.asset",
-        "assets.declarations",
-        f"{_ASSETS} AssetNameRef AssetRef AssetUriRef BaseAsset Dataset Model",
-    ),
+    ("sdk.definitions.asset", "assets.declarations", f"{_ASSETS} {_REFERENCES} BaseAsset Dataset Model"),
     ("datasets.metadata sdk.definitions.asset.metadata", "assets.declarations", "Metadata"),
     ("utils.context sdk.execution_time.context", "assets.inlets", "InletEventsAccessors=InletEvents"),
     ("utils.context sdk.execution_time.context", "assets.outlets", "OutletEventAccessors=OutletEvents"),
-    ("operators operators.trigger_dagrun", "operators.trigger_dagrun", "TriggerDagRunOperator"),
-    ("operators.dagrun_operator", "operators.trigger_dagrun", "TriggerDagRunOperator"),
-    ("standard.operators.trigger_dagrun", "operators.trigger_dagrun", "TriggerDagRunOperator"),
-    ("operators.trigger_dagrun", "operators.trigger_dagrun", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
-    ("standard.operators.trigger_dagrun", "operators.trigger_dagrun", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
-    ("operators.trigger_dagrun standard.operators.trigger_dagrun", "runtime.other_dags", "DagIsPaused"),
-    ("sensors operators.sensors sensors.external_task", "sensors.external_task", "ExternalTaskSensor"),
-    ("sensors.external_task_sensor standard.sensors.external_task", "sensors.external_task", "ExternalTaskSensor"),
-    ("sensors operators.sensors sensors.external_task", "operators.external_marker", "ExternalTaskMarker"),
-    ("sensors.external_task_sensor standard.sensors.external_task", "operators.external_marker", "ExternalTaskMarker"),
+    (f"operators operators.dagrun_operator {_TRIGGER}", "operators.trigger_dagrun", "TriggerDagRunOperator"),
+    (_TRIGGER, "operators.trigger_dagrun", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
+    (_TRIGGER, "runtime.other_dags", "DagIsPaused"),
+    (f"sensors operators.sensors {_EXTERNAL}", "sensors.external_task", "ExternalTaskSensor"),
+    (f"sensors operators.sensors {_EXTERNAL}", "operators.external_marker", "ExternalTaskMarker"),
     ("triggers.external_task", "triggers.external_task", "DagStateTrigger WorkflowTrigger"),
     ("standard.triggers.external_task", "triggers.external_task", "DagStateTrigger WorkflowTrigger"),
     ("operators.subdag", "operators.subdag", "SkippedStatePropagationOptions SubDagOperator SubDagTrigger"),

@@ -2,21 +2,19 @@
 
 from turnout.compat.paths import Rows
 
+_PYTHON = "operators.python operators.python_operator standard.operators.python"
+_TIME_DELTA = "sensors.time_delta sensors.time_delta_sensor standard.sensors.time_delta"
+
 ROWS: Rows = [
     ("operators.datetime standard.operators.datetime", "operators.calendar_branches", "BranchDateTimeOperator"),
     ("operators.weekday standard.operators.weekday", "operators.calendar_branches", "BranchDayOfWeekOperator"),
     ("operators.weekday standard.operators.weekday", "weekday", "WeekDay"),
-    ("operators operators.latest_only operators.latest_only_operator", "operators.latest_only", "LatestOnlyOperator"),
-    ("standard.operators.latest_only", "operators.latest_only", "LatestOnlyOperator"),
-    ("operators.smooth standard.operators.smooth", "operators.smooth", "SmoothOperator"),
-    ("operators.python operators.python_operator", "interpreters.virtualenv", "is_venv_installed"),
-    ("standard.operators.python", "interpreters.virtualenv", "is_venv_installed"),
-    ("operators.python", "operators.external_python", "ExternalPythonOperator BranchExternalPythonOperator"),
-    ("operators.python_operator", "operators.external_python", "ExternalPythonOperator BranchExternalPythonOperator"),
-    ("standard.operators.python", "operators.external_python", "ExternalPythonOperator BranchExternalPythonOperator"),
-    ("operators.python", "operators.virtualenv", "PythonVirtualenvOperator BranchPythonVirtualenvOperator"),
-    ("operators.python_operator", "operators.virtualenv", "PythonVirtualenvOperator BranchPythonVirtualenvOperator"),
-    ("standard.operators.python", "operators.virtualenv", "PythonVirtualenvOperator BranchPythonVirtualenvOperator"),
+    ("operators.latest_only operators.latest_only_operator", "operators.calendar_branches", "LatestOnlyOperator"),
+    ("operators standard.operators.latest_only", "operators.calendar_branches", "LatestOnlyOperator"),
+    ("operators.smooth standard.operators.smooth", "operators.empty", "SmoothOperator"),
+    (_PYTHON, "interpreters.virtualenv", "is_venv_installed"),
+    (_PYTHON, "operators.external_python", "ExternalPythonOperator BranchExternalPythonOperator"),
+    (_PYTHON, "operators.virtualenv", "PythonVirtualenvOperator BranchPythonVirtualenvOperator"),
     ("utils.python_virtualenv standard.utils.python_virtualenv", "interpreters.virtualenv", "prepare_virtualenv"),
     ("utils.log.colored_log", "utils.logging_mixin", "CustomTTYColoredFormatter"),
     ("standard.exceptions", "exceptions", "AirflowException"),
@@ -28,11 +26,9 @@ ROWS: Rows = [
     ("sensors.filesystem contrib.sensors.file_sensor standard.sensors.filesystem", "sensors.filesystem", "FileSensor"),
     ("hooks.filesystem contrib.hooks.fs_hook standard.hooks.filesystem", "sensors.filesystem", "FSHook"),
     ("sensors.time_sensor standard.sensors.time", "sensors.temporal", "TimeSensor TimeSensorAsync"),
-    ("sensors.time_delta", "sensors.temporal", "TimeDeltaSensor TimeDeltaSensorAsync WaitSensor"),
-    ("sensors.time_delta_sensor", "sensors.temporal", "TimeDeltaSensor TimeDeltaSensorAsync WaitSensor"),
-    ("standard.sensors.time_delta", "sensors.temporal", "TimeDeltaSensor TimeDeltaSensorAsync WaitSensor"),
+    (_TIME_DELTA, "sensors.temporal", "TimeDeltaSensor TimeDeltaSensorAsync WaitSensor"),
     ("sensors operators.sensors", "sensors.temporal", "TimeSensor TimeDeltaSensor"),
-    ("sensors.weekday contrib.sensors.weekday_sensor standard.sensors.weekday", "sensors.weekday", "DayOfWeekSensor"),
+    ("sensors.weekday contrib.sensors.weekday_sensor standard.sensors.weekday", "sensors.temporal", "DayOfWeekSensor"),
     ("sensors.weekday contrib.sensors.weekday_sensor standard.sensors.weekday", "weekday", "WeekDay"),
     ("triggers.file standard.triggers.file", "triggers.file", "FileTrigger FileDeleteTrigger"),
     ("triggers.temporal standard.triggers.temporal", "triggers.temporal", "DateTimeTrigger TimeDeltaTrigger"),

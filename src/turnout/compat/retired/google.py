@@ -17,10 +17,7 @@ class GoogleCloudStorageToBigQueryOperator(GCSToBigQueryOperator):
 
 
 class BigQueryExecuteQueryOperator(BigQueryInsertJobOperator):
-    template_fields: Sequence[str] = (
-        *BigQueryInsertJobOperator.template_fields,
-        *("sql", "destination_dataset_table"),
-    )
+    template_fields: Sequence[str] = (*BigQueryInsertJobOperator.template_fields, "sql", "destination_dataset_table")
     # The base class derives this from its configuration.
     sql: Any = None
 

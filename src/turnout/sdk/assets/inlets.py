@@ -17,8 +17,6 @@ from turnout.sdk.runtime.dag_run import DagRun, latest_run
 from turnout.sdk.runtime.serialization import decode
 
 if TYPE_CHECKING:
-    from pendulum import DateTime
-
     from turnout.sdk.task_instance import TaskInstance
 
 
@@ -40,7 +38,7 @@ class PastEvent:
         return f"<AssetEvent {self.uri} at {self.timestamp}: {self.extra}>"
 
     @property
-    def timestamp(self) -> "DateTime":
+    def timestamp(self) -> "dates.DateTime":
         return dates.from_timestamp(self.record.at)
 
     @cached_property

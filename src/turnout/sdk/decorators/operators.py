@@ -6,24 +6,22 @@ from turnout.sdk.decorators.base import DecoratedOperator
 from turnout.sdk.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
 from turnout.sdk.sensors.python import PythonSensor
 
-_FIELDS = ("templates_dict", "op_args", "op_kwargs")
-
 
 class PythonTask(DecoratedOperator, PythonOperator):
     custom_operator_name = "@task"
-    template_fields: Sequence[str] = _FIELDS
+    template_fields: Sequence[str] = PythonOperator.template_fields
 
 
 class BranchTask(DecoratedOperator, BranchPythonOperator):
     custom_operator_name = "@task.branch"
-    template_fields: Sequence[str] = _FIELDS
+    template_fields: Sequence[str] = PythonOperator.template_fields
 
 
 class ShortCircuitTask(DecoratedOperator, ShortCircuitOperator):
     custom_operator_name = "@task.short_circuit"
-    template_fields: Sequence[str] = _FIELDS
+    template_fields: Sequence[str] = PythonOperator.template_fields
 
 
 class SensorTask(DecoratedOperator, PythonSensor):
     custom_operator_name = "@task.sensor"
-    template_fields: Sequence[str] = _FIELDS
+    template_fields: Sequence[str] = PythonOperator.template_fields

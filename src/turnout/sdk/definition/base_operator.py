@@ -71,6 +71,7 @@ class BaseOperator(TaskNode, LoggingMixin):
     start_from_trigger = False
     start_trigger_args: Any = None
     _logger_family = "operators"
+    _needs_dates = True
 
     on_execute_callback = CallbackAttribute()
     on_success_callback = CallbackAttribute()
@@ -379,4 +380,4 @@ class BaseOperator(TaskNode, LoggingMixin):
 
     def _uses_dates(self) -> bool:
         """Whether the task is likely to need pendulum. If so, its DAG process imports that once for all tasks."""
-        return True
+        return self._needs_dates

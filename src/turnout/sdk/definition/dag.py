@@ -29,7 +29,6 @@ from turnout.sdk.utils.logging_mixin import LoggingMixin
 
 if TYPE_CHECKING:
     import jinja2
-    from pendulum import DateTime
 
     from turnout.sdk.decorators.task import TaskDecorators
     from turnout.sdk.runtime.dag_run import DagRun
@@ -269,7 +268,7 @@ class DAG(DagHistory, LoggingMixin):
     ) -> Iterator[DagRunInfo]:
         return dag_schedule.infos_between(self, earliest, latest, align=align)
 
-    def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> "list[DateTime]":
+    def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> "list[dates.DateTime]":
         infos = self.iter_dagrun_infos_between(start_date, end_date or dates.utcnow())
         return [info.logical_date or info.run_after for info in infos]
 
@@ -278,10 +277,10 @@ class DAG(DagHistory, LoggingMixin):
         info = next(self.iter_dagrun_infos_between(start, start), None)
         return (info and info.data_interval) or DataInterval(start, self.following_schedule(start) or start)
 
-    def following_schedule(self, dttm: datetime) -> "DateTime | None":
+    def following_schedule(self, dttm: datetime) -> "dates.DateTime | None":
         return dag_schedule.following(self.timetable, dttm)
 
-    def previous_schedule(self, dttm: datetime) -> "DateTime | None":
+    def previous_schedule(self, dttm: datetime) -> "dates.DateTime | None":
         return dag_schedule.previous(self.timetable, dttm)
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:

@@ -37,11 +37,8 @@ class Param:
         return value
 
     def dump(self) -> dict[str, Any]:
-        return {
-            "value": None if self.value is NOTSET else self.value,
-            "description": self.description,
-            "schema": self.schema,
-        }
+        value = None if self.value is NOTSET else self.value
+        return {"value": value, "description": self.description, "schema": self.schema}
 
     serialize = dump
 

@@ -32,7 +32,7 @@ class SetupTeardownMixin(DependencyMixin):
         return self
 
     def __enter__(self) -> "SetupTeardownBlock":
-        return SetupTeardownBlock(self.roots).open()
+        return SetupTeardownBlock(self.roots)
 
     def __exit__(self, *exception: object) -> None:
         scope.open_blocks.pop().close()
@@ -42,7 +42,7 @@ class ContextWrapper(list[DependencyMixin]):
     """Lets a list of setups or of teardowns head a `with` block."""
 
     def __enter__(self) -> "SetupTeardownBlock":
-        return SetupTeardownBlock([task for node in self for task in node.roots]).open()
+        return SetupTeardownBlock([task for node in self for task in node.roots])
 
     def __exit__(self, *exception: object) -> None:
         scope.open_blocks.pop().close()
@@ -64,10 +64,7 @@ class SetupTeardownBlock:
         else:
             raise RuntimeError("Only setups or only teardowns can head a `with` block. Use as_setup or as_teardown.")
         self._tasks: list[BaseOperator] = []
-
-    def open(self) -> Self:
         scope.open_blocks.append(self)
-        return self
 
     def add_task(self, task: DependencyMixin) -> None:
         self._tasks += task.roots

@@ -116,7 +116,7 @@ class TaskNode(SetupTeardownMixin, DAGNode):
         """The id of the mapped task or the mapped group that this task expands with."""
         if self._dag and self._dag.task_dict[self.task_id].is_mapped:
             return self.task_id
-        group = self.task_group and self.task_group.closest_mapped()
+        group = self.get_closest_mapped_task_group()
         return group.group_id if group else None
 
     @property

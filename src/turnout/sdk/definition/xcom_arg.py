@@ -38,6 +38,9 @@ class XComArg(Resolvable, SetupTeardownMixin):
     def roots(self) -> "Sequence[BaseOperator]":
         return list(self.references())
 
+    def references(self) -> "Iterator[BaseOperator]":
+        return (operator for operator, _ in self.iter_references())
+
     def iter_references(self) -> "Iterator[tuple[BaseOperator, str]]":
         """Yields each task that the value comes from, with the key of its XCom."""
         yield self.operator, self.key
@@ -104,9 +107,6 @@ class PlainXComArg(XComArg):
     def on_failure_fail_dagrun(self, value: bool) -> None:
         self.operator.on_failure_fail_dagrun = value
 
-    def references(self) -> "Iterator[BaseOperator]":
-        yield self.operator
-
     def length(self) -> lengths.Length:
         if self.key != RETURN_KEY:
             raise ValueError(
@@ -149,10 +149,6 @@ class _Derived(XComArg):
                 raise TypeError(f"zip() and concat() take the outputs of tasks, not {part!r}.")
         self._parts = parts
         self._lengths = tuple(part.length() for part in parts)
-
-    def references(self) -> "Iterator[BaseOperator]":
-        for part in self._parts:
-            yield from part.references()
 
     def iter_references(self) -> "Iterator[tuple[BaseOperator, str]]":
         for part in self._parts:

@@ -6,14 +6,12 @@ from abc import ABCMeta
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from turnout.core.sql import HIDDEN, unpack
+from turnout.sdk import dates
 from turnout.sdk.models import transactions
 from turnout.sdk.runtime.serialization import decode
-
-if TYPE_CHECKING:
-    from pendulum import DateTime
 
 T = TypeVar("T")
 
@@ -70,7 +68,7 @@ class Column(Generic[T]):
         return self.kind(value) if self.kind is bool or issubclass(self.kind, Enum) else value
 
 
-def _as_pendulum(moment: datetime) -> "DateTime":
+def _as_pendulum(moment: datetime) -> "dates.DateTime":
     """A query may return a million dates, and pendulum.instance() is many times slower than this."""
     import pendulum
 
@@ -78,7 +76,7 @@ def _as_pendulum(moment: datetime) -> "DateTime":
     return pendulum.DateTime(at.year, at.month, at.day, at.hour, at.minute, at.second, at.microsecond, pendulum.UTC)
 
 
-def date_column(read: Callable[[Any], Any] | None = None) -> "Column[DateTime]":
+def date_column(read: Callable[[Any], Any] | None = None) -> "Column[dates.DateTime]":
     return Column(datetime, read)
 
 

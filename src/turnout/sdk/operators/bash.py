@@ -37,6 +37,7 @@ class BashOperator(BaseOperator):
     template_fields: Sequence[str] = ("bash_command", "env", "cwd")
     template_ext: Sequence[str] = (".sh", ".bash")
     template_fields_renderers: Mapping[str, str] = {"bash_command": "bash", "env": "json"}
+    _needs_dates = False
 
     def __init__(
         self,
@@ -79,6 +80,3 @@ class BashOperator(BaseOperator):
 
     def on_kill(self) -> None:
         self.subprocess_hook.send_sigterm()
-
-    def _uses_dates(self) -> bool:
-        return False

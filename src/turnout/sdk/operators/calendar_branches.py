@@ -1,4 +1,4 @@
-"""Branches that choose by the time of day, the date or the day of the week."""
+"""Branches that choose by the time of day, the date, the day of the week, or whether the run is the latest."""
 
 from datetime import datetime, time, timedelta
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from turnout.sdk import dates
 from turnout.sdk.operators.branch import BaseBranchOperator, Choice
 from turnout.sdk.runtime.context import Context
+from turnout.sdk.timetables.base import DataInterval, TimeRestriction
 from turnout.sdk.weekday import WeekDay, WeekDays
 
 Bound = datetime | time | None
@@ -79,3 +80,22 @@ class BranchDayOfWeekOperator(BaseBranchOperator):
     def choose_branch(self, context: Context) -> Choice:
         moment = context["logical_date"] if self.use_task_logical_date else datetime.now(self.dag.timezone)
         return self.follow_task_ids_if_true if moment.isoweekday() in self._days else self.follow_task_ids_if_false
+
+
+class LatestOnlyOperator(BaseBranchOperator):
+    """Skips the tasks directly downstream if the next run is already due. A triggered run always goes on."""
+
+    def choose_branch(self, context: Context) -> Choice:
+        if context["dag_run"].external_trigger:
+            self.log.info("This run was triggered, not scheduled, so it goes on.")
+            return sorted(self.downstream_task_ids)
+        interval = DataInterval(context["data_interval_start"], context["data_interval_end"])
+        following = context["dag"].timetable.next_dagrun_info(
+            last_automated_data_interval=interval,
+            restriction=TimeRestriction(earliest=interval.start, latest=None, catchup=True),
+        )
+        if following and following.run_after < dates.utcnow():
+            self.log.info("This run is not the latest: the next was due at %s.", following.run_after)
+            return []
+        self.log.info("This run is the latest, so it goes on.")
+        return sorted(self.downstream_task_ids)

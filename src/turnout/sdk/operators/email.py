@@ -40,15 +40,5 @@ class EmailOperator(BaseOperator):
         self.custom_headers = custom_headers
 
     def execute(self, context: Context) -> None:
-        mail.send_email(
-            self.to,
-            self.subject,
-            self.html_content,
-            files=self.files,
-            cc=self.cc,
-            bcc=self.bcc,
-            mime_subtype=self.mime_subtype,
-            mime_charset=self.mime_charset,
-            conn_id=self.conn_id,
-            custom_headers=self.custom_headers,
-        )
+        options = ("files", "cc", "bcc", "mime_subtype", "mime_charset", "conn_id", "custom_headers")
+        mail.send_email(self.to, self.subject, self.html_content, **{name: getattr(self, name) for name in options})

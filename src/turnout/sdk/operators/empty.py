@@ -1,11 +1,9 @@
-"""A task that does nothing."""
+"""Tasks that do no work."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from turnout.sdk.definition.base_operator import BaseOperator
-
-if TYPE_CHECKING:
-    from turnout.sdk.runtime.context import Context
+from turnout.sdk.runtime.context import Context
 
 
 class EmptyOperator(BaseOperator):
@@ -13,9 +11,16 @@ class EmptyOperator(BaseOperator):
 
     ui_color = "#e8f7e4"
     inherits_from_empty_operator = True
+    _needs_dates = False
 
-    def execute(self, context: "Context") -> Any:
+    def execute(self, context: Context) -> Any:
         return None
 
-    def _uses_dates(self) -> bool:
-        return False
+
+class SmoothOperator(BaseOperator):
+    """Airflow's joke of an operator, which some first DAGs use. It logs the name of a song."""
+
+    _needs_dates = False
+
+    def execute(self, context: Context) -> None:
+        self.log.info("Now playing: Smooth Operator, by Sade.")

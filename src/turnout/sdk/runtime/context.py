@@ -90,6 +90,9 @@ class Context(MutableMapping[str, Any]):
         return self._previous_success[0]
 
 
+Callback = Callable[[Context], None]
+
+
 def _logical(pattern: str, days: int = 0) -> Getter:
     return lambda context: (
         datetime.fromtimestamp(context["dag_run"].record.logical_date, UTC) + timedelta(days)

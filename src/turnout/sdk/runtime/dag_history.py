@@ -19,8 +19,6 @@ from turnout.sdk.timetables.base import DataInterval
 from turnout.sdk.utils.derived import derived
 
 if TYPE_CHECKING:
-    from pendulum import DateTime
-
     from turnout.sdk.definition.dag import DAG
 
 
@@ -54,7 +52,7 @@ class DagHistory:
     def has_dag_runs(self, session: object = None, include_externally_triggered: bool = True) -> bool:
         return self.get_last_dagrun(session, include_externally_triggered) is not None
 
-    def get_latest_execution_date(self, session: object = None) -> "DateTime | None":
+    def get_latest_execution_date(self, session: object = None) -> "dates.DateTime | None":
         return run.logical_date if (run := self.get_last_dagrun(session, include_externally_triggered=True)) else None
 
     latest_execution_date = derived(get_latest_execution_date)
@@ -77,7 +75,7 @@ class DagHistory:
             DagRun.find(self.dag_id, session=session, logical_start_date=start_date, logical_end_date=end_date)
         )
 
-    def get_active_runs(self) -> "list[DateTime]":
+    def get_active_runs(self) -> "list[dates.DateTime]":
         return [run.logical_date for run in DagRun.find(self.dag_id, state=RunState.RUNNING)]
 
     def get_num_active_runs(

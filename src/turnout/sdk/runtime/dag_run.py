@@ -20,8 +20,6 @@ from turnout.sdk.utils.derived import derived
 from turnout.sdk.utils.logging_mixin import LoggingMixin
 
 if TYPE_CHECKING:
-    from pendulum import DateTime
-
     from turnout.sdk.assets.inlets import PastEvent
     from turnout.sdk.definition.dag import DAG
     from turnout.sdk.models.dags import DagModel
@@ -30,7 +28,7 @@ if TYPE_CHECKING:
 _BY_HAND = (DagRunType.MANUAL, DagRunType.OPERATOR_TRIGGERED)
 
 
-def recorded_date(field: str) -> "Column[DateTime]":
+def recorded_date(field: str) -> "Column[dates.DateTime]":
     return date_column(lambda model: dates.from_timestamp(getattr(model.record, field)))
 
 

@@ -6,7 +6,6 @@ from enum import StrEnum
 
 from turnout.core.errors import did_you_mean
 from turnout.core.events import TaskInstanceRecord
-from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.core.task_requests import FindDag, FindRuns, KnownDag, ListTasks
 from turnout.sdk.exceptions import AirflowException
@@ -60,13 +59,6 @@ def no_such_dag(dag_id: str) -> str:
 
 def find_run(dag_id: str, *, run_id: str | None = None, at: float | None = None) -> RunRecord | None:
     return next(iter(client.request(FindRuns(dag_id, run_id, at=at, limit=1), list[RunRecord])), None)
-
-
-def tasks_in_group(graph: Graph, group_id: str) -> list[str]:
-    inside = {group_id}
-    while deeper := {group.group_id for group in graph.groups if group.parent in inside} - inside:
-        inside |= deeper
-    return [task.task_id for task in graph.tasks if task.group in inside]
 
 
 def task_states(run: RunRecord, task_ids: Sequence[str]) -> list[str | None]:

@@ -13,8 +13,6 @@ from turnout.sdk.runtime.dag_run import DagRun, Recorded
 from turnout.sdk.utils.derived import derived
 
 if TYPE_CHECKING:
-    from pendulum import DateTime
-
     from turnout.sdk.task_instance import TaskInstance
 
 
@@ -56,16 +54,16 @@ class TaskQueries(Recorded):
         return self.get_previous_ti(RunState.SUCCESS)
 
     @derived
-    def previous_start_date_success(self) -> "DateTime | None":
+    def previous_start_date_success(self) -> "dates.DateTime | None":
         return self.get_previous_start_date(RunState.SUCCESS)
 
-    def get_previous_execution_date(self, state: str | None = None, session: object = None) -> "DateTime | None":
+    def get_previous_execution_date(self, state: str | None = None, session: object = None) -> "dates.DateTime | None":
         return previous.logical_date if (previous := self.get_previous_ti(state)) else None
 
-    def get_previous_start_date(self, state: str | None = None, session: object = None) -> "DateTime | None":
+    def get_previous_start_date(self, state: str | None = None, session: object = None) -> "dates.DateTime | None":
         return previous.start_date if (previous := self.get_previous_ti(state)) else None
 
-    def get_first_reschedule_date(self, context: object = None) -> "DateTime | None":
+    def get_first_reschedule_date(self, context: object = None) -> "dates.DateTime | None":
         """Returns when this try first poked, or None during that first poke."""
         record = self._ti.record
         return dates.from_timestamp(record.started_at) if record.pokes else None
@@ -157,7 +155,6 @@ def _conditions(
     if group_id:
         if not (dag := other_dags.find_dag(dag_id)):
             raise DagNotFound(other_dags.no_such_dag(dag_id))
-        inside = other_dags.tasks_in_group(dag.graph, group_id)
-        tasks = [task_id for task_id in inside if tasks is None or task_id in tasks]
+        tasks = [task.task_id for task in dag.graph.tasks_in(group_id) if tasks is None or task.task_id in tasks]
     of_runs = {"dag_id": [dag_id], "logical_date": choices(logical_dates), "run_id": choices(run_ids)}
     return of_runs | {"task_id": tasks, "map_index": map_index}

@@ -6,17 +6,9 @@ from datetime import timedelta
 from typing import Any
 
 from turnout import settings
-from turnout.sdk import dates
+from turnout.sdk import dates, exceptions
 from turnout.sdk.definition.base_operator import BaseOperator
-from turnout.sdk.exceptions import (
-    AirflowException,
-    AirflowFailException,
-    AirflowRescheduleException,
-    AirflowSensorTimeout,
-    AirflowSkipException,
-    AirflowTaskTimeout,
-    TaskDeferralTimeout,
-)
+from turnout.sdk.exceptions import AirflowSensorTimeout, AirflowSkipException
 from turnout.sdk.operators.branch import SkipMixin
 from turnout.sdk.runtime import callables
 from turnout.sdk.runtime.context import Context
@@ -83,7 +75,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
                 raise (AirflowSkipException if self.soft_fail or self.never_fail else AirflowSensorTimeout)(message)
             pause = self._pause(pokes, time_left=self.timeout - waited)
             if self.reschedule:
-                raise AirflowRescheduleException(dates.utcnow() + timedelta(seconds=pause))
+                raise exceptions.AirflowRescheduleException(dates.utcnow() + timedelta(seconds=pause))
             time.sleep(pause)
             pokes += 1
         self.log.info("Success criteria met. Exiting.")
@@ -94,7 +86,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             return callables.finish(self.poke(context))
         except AirflowSkipException:
             raise
-        except (AirflowSensorTimeout, AirflowTaskTimeout, AirflowFailException) as error:
+        except (AirflowSensorTimeout, exceptions.AirflowTaskTimeout, exceptions.AirflowFailException) as error:
             self._skip_if_lenient(error, soft=True)
             raise
         except Exception as error:
@@ -122,11 +114,34 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             return super().resume_execution(next_method, next_kwargs, context)
         except AirflowSkipException:
             raise
-        except AirflowException as error:
+        except exceptions.AirflowException as error:
             self._skip_if_lenient(error, soft=True)
-            if isinstance(error, TaskDeferralTimeout):
+            if isinstance(error, exceptions.TaskDeferralTimeout):
                 raise AirflowSensorTimeout(*error.args) from None
             raise
+
+
+class DeferrableSensor(BaseSensorOperator):
+    """`start_from_trigger` and `trigger_kwargs` save Airflow from starting a worker. Here execute() always runs."""
+
+    _always_defers = False
+
+    def __init__(
+        self,
+        *,
+        deferrable: bool | None = None,
+        start_from_trigger: bool = False,
+        trigger_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if deferrable is None:
+            deferrable = start_from_trigger or settings.flag("operators", "default_deferrable")
+        self.deferrable = self._always_defers or deferrable
+        self.start_from_trigger = start_from_trigger
+
+    def execute_complete(self, context: Context, event: Any = None) -> None:
+        """The trigger fires only once the wait is over, so nothing is left to check."""
 
 
 def poke_mode_only(cls: type[BaseSensorOperator]) -> type[BaseSensorOperator]:

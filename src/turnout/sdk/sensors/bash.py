@@ -14,6 +14,7 @@ class BashSensor(BaseSensorOperator):
     """Waits for the command to exit with 0. Given a `retry_exit_code`, any other code fails the task for good."""
 
     template_fields: Sequence[str] = ("bash_command", "env")
+    _needs_dates = False
 
     def __init__(
         self,
@@ -43,6 +44,3 @@ class BashSensor(BaseSensorOperator):
 
     def on_kill(self) -> None:
         self.subprocess_hook.send_sigterm()
-
-    def _uses_dates(self) -> bool:
-        return False

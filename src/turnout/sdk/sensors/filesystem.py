@@ -9,7 +9,7 @@ from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.extensions.hook import BaseHook
 from turnout.sdk.runtime import secrets
 from turnout.sdk.runtime.context import Context
-from turnout.sdk.sensors.deferrable import DeferrableSensor
+from turnout.sdk.sensors.base import DeferrableSensor
 from turnout.sdk.triggers.file import FileTrigger, find_file
 
 _DEFAULT_CONNECTION = "fs_default"
@@ -32,6 +32,7 @@ class FileSensor(DeferrableSensor):
     """`filepath` is a file, a folder that must hold one, or a glob pattern, below the connection's path."""
 
     template_fields: Sequence[str] = ("filepath", "fs_conn_id")
+    _needs_dates = False
 
     def __init__(
         self, *, filepath: str, fs_conn_id: str = _DEFAULT_CONNECTION, recursive: bool = False, **kwargs: Any
@@ -63,6 +64,3 @@ class FileSensor(DeferrableSensor):
     def execute_complete(self, context: Context, event: Any = None) -> None:
         if not event:
             raise AirflowException(f"The wait for {self.filepath} ended, and it was not found.")
-
-    def _uses_dates(self) -> bool:
-        return False

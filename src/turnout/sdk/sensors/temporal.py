@@ -1,18 +1,16 @@
-"""Sensors that wait for a moment, or for some time to pass."""
+"""Sensors that wait for a moment or a day of the week, or for some time to pass."""
 
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from time import sleep
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from turnout.sdk import dates
 from turnout.sdk.runtime.context import Context
-from turnout.sdk.sensors.deferrable import DeferrableSensor
+from turnout.sdk.sensors.base import BaseSensorOperator, DeferrableSensor
 from turnout.sdk.triggers.temporal import DateTimeTrigger, TimeDeltaTrigger, as_moment
 from turnout.sdk.utils.derived import derived
-
-if TYPE_CHECKING:
-    from pendulum import DateTime
+from turnout.sdk.weekday import WeekDay, WeekDays
 
 
 class _MomentSensor(DeferrableSensor):
@@ -63,7 +61,7 @@ class TimeSensor(_MomentSensor):
         self.target_time = target_time
 
     @derived
-    def target_datetime(self) -> "DateTime":
+    def target_datetime(self) -> "dates.DateTime":
         """The target time on today's date."""
         return dates.coerce_datetime(self._target(None)).in_timezone("UTC")
 
@@ -115,21 +113,39 @@ class WaitSensor(DeferrableSensor):
 
 
 class DateTimeSensorAsync(DateTimeSensor):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.deferrable = True
+    _always_defers = True
 
 
 class TimeSensorAsync(TimeSensor):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.deferrable = True
+    _always_defers = True
 
 
 class TimeDeltaSensorAsync(TimeDeltaSensor):
-    def __init__(self, **kwargs: Any) -> None:
+    _always_defers = True
+
+
+class DayOfWeekSensor(BaseSensorOperator):
+    """Days are those of UTC, as in Airflow."""
+
+    def __init__(
+        self,
+        *,
+        week_day: WeekDays,
+        use_task_logical_date: bool = False,
+        use_task_execution_day: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.deferrable = True
+        self.week_day = week_day
+        self.use_task_logical_date = use_task_logical_date or use_task_execution_day
+        self._days = WeekDay.validate_week_day(week_day)
+
+    def poke(self, context: Context) -> bool:
+        moment = context["logical_date"] if self.use_task_logical_date else dates.utcnow()
+        day = WeekDay(moment.isoweekday())
+        wanted = " or ".join(each.name.title() for each in sorted(self._days))
+        self.log.info("Waiting for %s. The day is %s.", wanted, day.name.title())
+        return day in self._days
 
 
 def _duration(value: Any, name: str) -> timedelta:

@@ -7,7 +7,7 @@ from turnout.core.facts import Branch, Returned, ShortCircuit
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.xcom_arg import XComArg
 from turnout.sdk.operators.branch import BaseBranchOperator, BranchMixIn, SkipMixin
-from turnout.sdk.operators.latest_only import LatestOnlyOperator
+from turnout.sdk.operators.calendar_branches import LatestOnlyOperator
 from turnout.sdk.operators.python import BranchPythonOperator, ShortCircuitOperator
 from turnout.sdk.static_analysis.reach import Sign, is_ours
 from turnout.sdk.static_analysis.returns import UNREADABLE, Return, returns, tests_fixed_values

@@ -1,16 +1,13 @@
 """Timetables that start a run when assets are updated."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from turnout.core.timetables import Schedule
+from turnout.sdk import dates
 from turnout.sdk.assets.declarations import AssetAll, BaseAsset
 from turnout.sdk.exceptions import AirflowTimetableInvalid
 from turnout.sdk.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from turnout.sdk.timetables.simple import NullTimetable
-
-if TYPE_CHECKING:
-    from pendulum import DateTime
 
 Assets = BaseAsset | Collection[BaseAsset]
 
@@ -58,7 +55,7 @@ class AssetOrTimeSchedule(Timetable):
             raise AirflowTimetableInvalid("The inner timetable waits for assets too. Join them all with & or |.")
         self.timetable.validate()
 
-    def infer_manual_data_interval(self, *, run_after: "DateTime") -> DataInterval:
+    def infer_manual_data_interval(self, *, run_after: "dates.DateTime") -> DataInterval:
         return self.timetable.infer_manual_data_interval(run_after=run_after)
 
     def next_dagrun_info(

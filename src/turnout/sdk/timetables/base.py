@@ -11,8 +11,6 @@ from turnout.core.timetables import Custom, Interval, Plan, Schedule, Window
 from turnout.sdk import dates
 
 if TYPE_CHECKING:
-    from pendulum import DateTime
-
     from turnout.sdk.assets.declarations import BaseAsset
 
 _STEPS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev")
@@ -25,11 +23,11 @@ def seconds(date: datetime) -> float:
 
 
 class DataInterval(NamedTuple):
-    start: "DateTime"
-    end: "DateTime"
+    start: "dates.DateTime"
+    end: "dates.DateTime"
 
     @classmethod
-    def exact(cls, at: "DateTime") -> Self:
+    def exact(cls, at: "dates.DateTime") -> Self:
         return cls(at, at)
 
     @classmethod
@@ -41,8 +39,8 @@ class DataInterval(NamedTuple):
 
 
 class TimeRestriction(NamedTuple):
-    earliest: "DateTime | None"
-    latest: "DateTime | None"
+    earliest: "dates.DateTime | None"
+    latest: "dates.DateTime | None"
     catchup: bool
 
     @classmethod
@@ -55,19 +53,19 @@ class TimeRestriction(NamedTuple):
 
 
 class DagRunInfo(NamedTuple):
-    run_after: "DateTime"
+    run_after: "dates.DateTime"
     data_interval: DataInterval | None
 
     @classmethod
-    def exact(cls, at: "DateTime") -> Self:
+    def exact(cls, at: "dates.DateTime") -> Self:
         return cls.interval(at, at)
 
     @classmethod
-    def interval(cls, start: "DateTime", end: "DateTime") -> Self:
+    def interval(cls, start: "dates.DateTime", end: "dates.DateTime") -> Self:
         return cls(end, DataInterval(start, end))
 
     @property
-    def logical_date(self) -> "DateTime | None":
+    def logical_date(self) -> "dates.DateTime | None":
         return self.data_interval.start if self.data_interval else None
 
     def in_seconds(self) -> Plan:
@@ -104,7 +102,7 @@ class Timetable:
     def deserialize(cls, data: dict[str, Any]) -> Self:
         return cls()
 
-    def infer_manual_data_interval(self, *, run_after: "DateTime") -> DataInterval:
+    def infer_manual_data_interval(self, *, run_after: "dates.DateTime") -> DataInterval:
         raise NotImplementedError(f"{type(self).__name__} has no infer_manual_data_interval method.")
 
     def next_dagrun_info(
@@ -147,7 +145,7 @@ class BuiltInTimetable(Timetable):
     def summary(self) -> str:
         return timetables.summary(self._schedule())
 
-    def infer_manual_data_interval(self, run_after: "DateTime") -> DataInterval:
+    def infer_manual_data_interval(self, run_after: "dates.DateTime") -> DataInterval:
         return DataInterval.of(timetables.manual_interval(self._schedule(), seconds(run_after), self._ticks()))
 
     def next_dagrun_info(

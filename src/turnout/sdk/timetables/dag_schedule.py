@@ -14,8 +14,6 @@ from turnout.sdk.timetables.assets import AssetOrTimeSchedule, AssetTriggeredTim
 from turnout.sdk.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
 if TYPE_CHECKING:
-    from pendulum import DateTime
-
     from turnout.sdk.definition.dag import DAG
 
 _UNRESTRICTED = TimeRestriction(None, None, catchup=True)
@@ -112,7 +110,7 @@ def manual_interval(dag: "DAG", at: float) -> Interval:
     return DataInterval(*dag.timetable.infer_manual_data_interval(run_after=dates.from_timestamp(at))).in_seconds()
 
 
-def following(timetable: Timetable, date: datetime) -> "DateTime | None":
+def following(timetable: Timetable, date: datetime) -> "dates.DateTime | None":
     """Returns the first logical date after the given one, ignoring the DAG's start and end."""
     timetable = _by_time(timetable)
     if isinstance(timetable, periodic.PeriodicTimetable):
@@ -124,7 +122,7 @@ def following(timetable: Timetable, date: datetime) -> "DateTime | None":
     return info.logical_date if info else None
 
 
-def previous(timetable: Timetable, date: datetime) -> "DateTime | None":
+def previous(timetable: Timetable, date: datetime) -> "dates.DateTime | None":
     """Returns the last logical date before the given one, or None for a custom timetable, which cannot tell."""
     timetable = _by_time(timetable)
     if isinstance(timetable, periodic.PeriodicTimetable):

@@ -69,7 +69,7 @@ class WorkflowTrigger(BaseTrigger):
         ]
         if self.external_task_group_id:
             known = other_dags.find_dag(dag_id) if any(runs) else None
-            task_ids = other_dags.tasks_in_group(known.graph, self.external_task_group_id) if known else []
+            task_ids = [task.task_id for task in known.graph.tasks_in(self.external_task_group_id)] if known else []
         elif not task_ids:
             return [[run.state.value] if run else [] for run in runs]
         return [other_dags.task_states(run, task_ids) if run else [] for run in runs]

@@ -12,7 +12,7 @@ from turnout.analysis.wording import brief
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import priorities
-from turnout.core.records import RunRecord, date_of
+from turnout.core.records import RunRecord, date_of, seconds_between
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
 from turnout.operations.dags.dag_details import BUNDLE
@@ -109,7 +109,7 @@ class Serializer:
             queued_at=date_of(run.queued_at),
             start_date=date_of(run.started_at),
             end_date=date_of(run.ended_at),
-            duration=_between(run.started_at, run.ended_at),
+            duration=seconds_between(run.started_at, run.ended_at),
             data_interval_start=date_of(run.interval_start),
             data_interval_end=date_of(run.interval_end),
             triggered_by=run.triggered_by,
@@ -138,7 +138,7 @@ class Serializer:
             run_after=date_of(run.run_after),
             start_date=date_of(task.started_at),
             end_date=date_of(task.ended_at),
-            duration=_between(task.started_at, task.ended_at),
+            duration=seconds_between(task.started_at, task.ended_at),
             try_number=task.try_number,
             max_tries=task.max_tries,
             pool=(task.claim or spec.claim).pool,
@@ -169,10 +169,6 @@ def _version(db: Database, dag_id: str, version_id: int) -> DagVersion:
 def _specs_and_weights(db: Database, version_id: int) -> tuple[dict[str, TaskSpec], dict[str, int]]:
     topology = Topology(versions.load(db, version_id).graph)
     return topology.tasks, {task_id: priority.weight for task_id, priority in priorities(topology).items()}
-
-
-def _between(start: float | None, end: float | None) -> float | None:
-    return None if start is None or end is None else end - start
 
 
 def _id_of(*parts: object) -> uuid.UUID:

@@ -52,14 +52,10 @@ class IndexFilters(filters.CursorPaging, filters.Bounds):
 
     def tasks_in(self, graph: Graph) -> frozenset[str]:
         """Returns the tasks that meet the filters on attributes that are in the graph, and not in a task's row."""
-        groups = {self.task_group_id}
-        while inner := {each.group_id for each in graph.groups if each.parent in groups} - groups:
-            groups |= inner
         return frozenset(
             task.task_id
-            for task in graph.tasks
-            if task.group in groups
-            and (not self.pool or task.claim.pool in self.pool)
+            for task in graph.tasks_in(self.task_group_id)
+            if (not self.pool or task.claim.pool in self.pool)
             and (not self.queue or task.claim.queue in self.queue)
             and (not self.operator or task.operator in self.operator)
             and self.admits(task_display_name=task.task_id, operator_name=task.operator)
