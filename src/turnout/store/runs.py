@@ -41,7 +41,7 @@ def find(
     until: float | None = None,
     before: float | None = None,
     with_backfills: bool = True,
-    types: Collection[str] | None = None,
+    run_types: Collection[str] | None = None,
     limit: int | None = None,
 ) -> list[RunRecord]:
     """Returns the latest logical date first. All bounds are on the logical date."""
@@ -55,7 +55,7 @@ def find(
         None if until is None else date <= until,
         None if before is None else date < before,
         None if with_backfills else runs.c.run_type != "backfill",
-        None if types is None else runs.c.run_type.in_(types),
+        None if run_types is None else runs.c.run_type.in_(run_types),
     ]
     query = select(runs).where(runs.c.dag_id == dag_id, *(each for each in conditions if each is not None))
     return _records(db, query.order_by(date.desc(), runs.c.id.desc()).limit(limit))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn
 
+from msgspec.structs import asdict
+
 from turnout.control import owners, triggered_runs
 from turnout.core import task_requests as requests
 from turnout.core.errors import UserError
@@ -40,7 +42,7 @@ def for_database(db: Database, handle_session: Callable[[requests.SessionRequest
         requests.GetTaskState: partial(task_state.get, db),
         requests.SetTaskState: partial(task_state.put, db),
         requests.ListTasks: partial(_list_tasks, db),
-        requests.FindRuns: partial(_find_runs, db),
+        requests.FindRuns: lambda request: runs.find(db, **asdict(request)),
         requests.FindDag: partial(_find_dag, db),
         requests.TriggerRun: partial(_trigger, db),
         requests.RunSubDag: partial(_trigger, db),
@@ -66,19 +68,6 @@ def _set_variable(db: Database, request: requests.SetVariable) -> None:
 def _list_tasks(db: Database, request: requests.ListTasks) -> object:
     run = runs.get(db, request.dag_id, request.run_id)
     return runs.instances(db, run.id, request.task_ids) if run else []
-
-
-def _find_runs(db: Database, by: requests.FindRuns) -> object:
-    return runs.find(
-        db,
-        by.dag_id,
-        run_id=by.run_id,
-        states=by.states,
-        at=by.at,
-        before=by.before,
-        limit=by.limit,
-        types=by.run_types,
-    )
 
 
 def _find_dag(db: Database, request: requests.FindDag) -> requests.KnownDag | None:

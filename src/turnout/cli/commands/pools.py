@@ -79,14 +79,4 @@ def export(file: Path) -> None:
 
 
 def _show(found: Iterable[Pool], form: str) -> None:
-    rows = [
-        {
-            "pool": pool.name,
-            "slots": pool.slots,
-            "description": pool.description,
-            "include_deferred": pool.include_deferred,
-            "team_name": None,
-        }
-        for pool in found
-    ]
-    output.show(rows, form)
+    output.show([{"pool": pool.name, **operations.settings_of(pool), "team_name": None} for pool in found], form)

@@ -94,11 +94,11 @@ def read(path: Path) -> list[Pool]:
 
 
 def exported(listed: Collection[Pool]) -> str:
-    entries = {
-        pool.name: {"slots": pool.slots, "description": pool.description, "include_deferred": pool.include_deferred}
-        for pool in listed
-    }
-    return json.dumps(entries, indent=4, sort_keys=True)
+    return json.dumps({pool.name: settings_of(pool) for pool in listed}, indent=4, sort_keys=True)
+
+
+def settings_of(pool: Pool) -> dict[str, Any]:
+    return {"slots": pool.slots, "description": pool.description, "include_deferred": pool.include_deferred}
 
 
 def _pool(name: str, fields: Any) -> Pool:

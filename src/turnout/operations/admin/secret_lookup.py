@@ -1,5 +1,8 @@
 """Finding a Variable or a connection as a task would. Secrets backends are user code, so no server may call this."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from turnout import compat, settings
 from turnout.core.errors import UserError
 from turnout.extensions import extend_path
@@ -8,31 +11,25 @@ from turnout.sdk.runtime import secrets
 from turnout.sdk.runtime.connection import Connection
 from turnout.secrets.connections import ConnectionRecord
 
+T = TypeVar("T")
+
 
 def variable(key: str) -> str | None:
-    _prepare()
-    try:
-        return secrets.find_variable(key)
-    except AirflowException as error:
-        raise UserError(str(error)) from None
+    return _as_in_a_task(secrets.find_variable, key)
 
 
 def connection(conn_id: str) -> ConnectionRecord:
-    return _connection(conn_id).record
+    return _as_in_a_task(Connection.get, conn_id).record
 
 
 def test_connection(conn_id: str) -> tuple[bool, str]:
-    return _connection(conn_id).test_connection()
+    return _as_in_a_task(Connection.get, conn_id).test_connection()
 
 
-def _connection(conn_id: str) -> Connection:
-    _prepare()
-    try:
-        return Connection.get(conn_id)
-    except AirflowException as error:
-        raise UserError(str(error)) from None
-
-
-def _prepare() -> None:
+def _as_in_a_task(find: Callable[[str], T], name: str) -> T:
     compat.install()
     extend_path(str(settings.path("core", "dags_folder")))
+    try:
+        return find(name)
+    except AirflowException as error:
+        raise UserError(str(error)) from None

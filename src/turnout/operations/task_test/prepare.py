@@ -5,6 +5,9 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from turnout.control.create_run import queued_run
 from turnout.control.run_request import parse_date
 from turnout.core import lengths, timetables
 from turnout.core.errors import UserError, listing
@@ -12,7 +15,7 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskKey
-from turnout.core.timetables import Custom, Interval
+from turnout.core.timetables import Custom, Interval, Plan
 from turnout.core.topology import Topology
 from turnout.operations.dags import lookup, stored
 from turnout.operations.task_test.plan import TaskTest
@@ -60,19 +63,8 @@ def _find_or_build_run(db: Database, graph: Graph, name: str | None) -> RunRecor
 def _unstored_run(graph: Graph, date: datetime) -> RunRecord:
     at, now, schedule = date.timestamp(), time.time(), graph.schedule
     interval = Interval(at, at) if isinstance(schedule, Custom) else timetables.manual_interval(schedule, at)
-    return RunRecord(
-        dag_id=graph.dag_id,
-        run_id=f"test__{date.isoformat()}",
-        version_id=0,
-        state=RunState.RUNNING,
-        logical_date=at,
-        interval_start=interval.start,
-        interval_end=interval.end,
-        run_after=now,
-        queued_at=now,
-        started_at=now,
-        triggered_by="test",
-    )
+    run = queued_run(graph.dag_id, 0, f"test__{date.isoformat()}", Plan(interval, now), "manual", "test")
+    return replace(run, state=RunState.RUNNING, reason=None, owner=None, logical_date=at, queued_at=now, started_at=now)
 
 
 def _check_index(db: Database, graph: Graph, run: RunRecord, key: TaskKey, expansion: str | None) -> None:

@@ -22,7 +22,7 @@ from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.web import values
 from turnout.web.api import filters
-from turnout.web.api.common import DAG, Body, Names, NumberInPath, Paging, Pattern, masked_by, router_for
+from turnout.web.api.common import DAG, Body, Names, NumberInPath, Paging, masked_by, router_for
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
 
@@ -98,12 +98,8 @@ class ImportProblems(BaseModel):
     total_entries: int
 
 
-@filters.adding(dates=["dag_run_start_date", "dag_run_end_date"])
+@filters.adding(patterns=["dag_id", "dag_display_name"], dates=["dag_run_start_date", "dag_run_end_date"])
 class DagFilters(Paging, filters.Bounded):
-    dag_id_pattern: Pattern = None
-    dag_id_prefix_pattern: Pattern = None
-    dag_display_name_pattern: Pattern = None
-    dag_display_name_prefix_pattern: Pattern = None
     tags: list[str] = Field([])
     tags_match_mode: Literal["any", "all"] = "any"
     owners: list[str] = Field([])
@@ -117,11 +113,10 @@ class DagFilters(Paging, filters.Bounded):
     dag_run_state: list[RunState] = Field([], max_length=100)
 
 
+@filters.adding(patterns=["filename"])
 class ImportFilters(Paging):
     filename: str | None = None
     bundle_name: str = dag_details.BUNDLE
-    filename_pattern: Pattern = None
-    filename_prefix_pattern: Pattern = None
 
 
 class Pausing(Body):

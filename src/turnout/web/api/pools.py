@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import Query
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from pydantic import BaseModel, Field
 
 from turnout.core import limits
@@ -93,15 +93,6 @@ def delete_pool(actor: AsOp, db: Db, name: str) -> None:
 
 
 def _pool(usage: pools.PoolUsage) -> Pool:
-    return Pool(
-        name=usage.pool.name,
-        slots=usage.pool.slots,
-        description=usage.pool.description or None,
-        include_deferred=usage.pool.include_deferred,
-        occupied_slots=usage.occupied,
-        running_slots=usage.running,
-        queued_slots=usage.queued,
-        scheduled_slots=usage.scheduled,
-        deferred_slots=usage.deferred,
-        open_slots=usage.open,
-    )
+    states = ("occupied", "running", "queued", "scheduled", "deferred", "open")
+    slots = {f"{state}_slots": getattr(usage, state) for state in states}
+    return Pool.model_validate(asdict(usage.pool) | slots | {"description": usage.pool.description or None})

@@ -65,13 +65,8 @@ class XComs(BaseModel):
     total_entries: int
 
 
-@filters.adding(dates=["logical_date", "run_after"])
-class _RunDates(filters.Bounded):
-    pass
-
-
-@filters.adding(patterns=["xcom_key", "dag_display_name", "run_id", "task_id"])
-class XComFilters(Paging, _RunDates):
+@filters.adding(patterns=["xcom_key", "dag_display_name", "run_id", "task_id"], dates=["logical_date", "run_after"])
+class XComFilters(Paging, filters.Bounded):
     xcom_key: str | None = None
     map_index: Index | None = None
     map_index_filter: Index | None = None

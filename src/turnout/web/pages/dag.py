@@ -44,13 +44,7 @@ def _shape(graph: Graph) -> set[object]:
 
 
 @router.get(f"{DAG}/runs", dependencies=LIVE)
-def run_list(
-    request: Request,
-    db: Db,
-    dag_id: DagId,
-    state: _StateFilter = "",
-    start: Number = 0,
-) -> Response:
+def run_list(request: Request, db: Db, dag_id: DagId, state: _StateFilter = "", start: Number = 0) -> Response:
     dag = heading.of_dag(request, db, dag_id)
     conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("state", "in", [state])] * bool(state)]
     listed = searches.find_runs(db, Search(conditions, ["-logical_date"], _ROWS + 1, start))

@@ -61,10 +61,6 @@ def seconds_of(run: RunRecord) -> float | None:
     return max(0.0, run.ended_at - run.started_at) if run.started_at and run.ended_at else None
 
 
-def _word(state: str) -> str:
-    return "success, with failed tasks" if state == "flawed" else display_state.word(state)
-
-
 @cache
 def _environment() -> jinja2.Environment:
     zone = settings.timezone()
@@ -92,7 +88,7 @@ def _environment() -> jinja2.Environment:
         when=when,
         clock=clock,
         took=lambda seconds: "" if seconds is None else summary.duration(seconds),
-        word=_word,
+        word=lambda state: "success, with failed tasks" if state == "flawed" else display_state.word(state),
         look=glyph_of,
         seconds=seconds_of,
         brief=brief,
