@@ -100,3 +100,30 @@ def test_some_tasks_of_a_draft_then_again_and_then_the_rest(turnout):
     assert turnout.notes == ["extract", "extract"]
     turnout(*command)
     assert turnout.notes == ["extract", "extract", "publish"]
+
+
+def test_cancelling_leaves_the_days_that_had_not_restarted_as_they_were(turnout):
+    prepare(turnout)
+    turnout.add_dag(DAILY.replace("gate(ds)", "gate(ds)\n            return ds"))
+    turnout.open()
+    turnout.scheduler()
+    turnout(*CREATE, "--wait")
+    (turnout.shared / "every.open").unlink()
+
+    def later_days():
+        of_runs = {"runs": "id", "tasks": "run", "xcoms": "run"}
+        return [turnout.sql(f"SELECT * FROM turnout_{table} WHERE {run} IN (2, 3)") for table, run in of_runs.items()]
+
+    before = later_days()
+    again = ["--to-date", "2024-01-04", "--reprocess-behavior", "completed", "--max-active-runs", 1]
+    waiting = turnout.start(*CREATE, *again, "--dag-run-conf", '{"new": 1}', "--wait")
+    wait_until(lambda: turnout.notes.count(DAYS[0]) == 2)
+
+    assert turnout("backfill", "cancel", 2).stdout == "Cancelled 3 run(s).\n"
+
+    turnout.open()
+    assert waiting.wait() == 1
+    assert all(before) and later_days() == before
+    assert list(turnout.runs().values()) == ["success", "success", "success", "failed"]
+    assert turnout.sql("SELECT conf FROM turnout_runs WHERE id = 1") == [('{"new": 1}',)]
+    assert "cancelled the backfill 2" in turnout("why", "d", "--run", "2024-01-04").stdout

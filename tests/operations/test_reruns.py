@@ -179,3 +179,71 @@ def test_deleting_a_dag(turnout):
 
     assert turnout.runs() == {}
     turnout.trigger("r", "d", "--wait")
+
+
+def test_a_running_run_moves_to_the_latest_code_only_when_asked(turnout):
+    source = """
+        with DAG("d"):
+            gated("doomed")
+            slow, broken = gated("slow"), task(lambda: 1 / 0, task_id="broken")()
+    """
+    turnout.add_dag(source)
+    scheduler = turnout.scheduler()
+    turnout.trigger()
+    doomed, slow = turnout.reached("doomed"), turnout.reached("slow")
+    wait_until(lambda: turnout.tasks()["broken"] == "failed")
+    turnout.add_dag("with DAG('d'):\n    noting('first')\n    noting('broken')\n    gated('slow') >> noting('last')")
+    kept = clear(turnout, "--only-failed", "-n")
+    assert "keeps version 1 of the code" in kept.stderr and "For the other: --run-on-latest-version" in kept.stderr
+    assert clear(turnout, "--only-failed", "--run-on-latest-version", "-n").stdout.splitlines() == [
+        "d r broken: failed -> cleared",
+        "d r first: none -> added",
+        "d r last: none -> added",
+        "d r doomed: running -> removed",
+    ]
+
+    clear(turnout, "--only-failed", "--run-on-latest-version")
+
+    wait_until(lambda: {"broken": "success", "first": "success"}.items() <= turnout.tasks().items())
+    assert not is_alive(doomed)
+    # The task that still runs has another place in the new graph, and the next scheduler must find it all the same.
+    scheduler.kill()
+    scheduler.wait()
+    turnout.scheduler()
+    turnout.settle()
+    assert is_alive(slow)
+    turnout.open()
+    assert turnout.ended() == "success"
+    assert sorted(turnout.notes) == ["broken", "doomed", "first", "last", "slow"]
+    assert "doomed was removed" in turnout("why", "d", "doomed", "--run", "r").stdout
+
+
+def test_a_run_keeps_its_own_code_when_asked(turnout):
+    after_a_run(turnout, "with DAG('d'):\n    noting('t') >> noting('old')")
+    turnout.add_dag("with DAG('d'):\n    noting('t') >> noting('new')")
+    clear(turnout, "--no-run-on-latest-version")
+    assert turnout.ended() == "success"
+    assert turnout.notes == ["t", "old"] * 2
+
+
+def test_a_later_run_gives_its_place_to_the_cleared_run_that_it_depends_on(turnout):
+    source = """
+        with DAG("d", max_active_runs=1):
+            @task(depends_on_past=True)
+            def load(run_id):
+                (SHARED / "input").read_text()
+                note(f"load {run_id}")
+
+            load() >> task(lambda run_id: note(f"report {run_id}"), task_id="report")()
+    """
+    turnout.add_dag(source)
+    turnout.scheduler()
+    turnout.trigger("a", "d", "-l", "2024-01-01")
+    turnout.trigger("b", "d", "-l", "2024-01-02")
+    wait_until(lambda: turnout.runs() == {"a": "failed", "b": "running"})
+    (turnout.shared / "input").touch()
+
+    clear(turnout, "--only-failed")
+
+    turnout.succeeded(2)
+    assert turnout.notes == ["load a", "report a", "load b", "report b"]

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import PATIENCE_SECONDS
+from harness import PATIENCE_SECONDS, wait_until
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
@@ -143,3 +143,55 @@ def test_the_theme_follows_the_system_until_it_is_chosen(page):
     page.get_by_role("button", name="Theme").click()
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", light)
+
+
+BEFORE_AN_EDIT = """
+    with DAG("{0}"):
+        task(lambda: print("Kept") or 7, task_id="gone")()
+        task(lambda: 1 / 0, task_id="load")() >> noting("report")
+"""
+AFTER_AN_EDIT = """
+    with DAG("{0}"):
+        noting("load") >> [noting("report"), noting("added")]
+"""
+
+
+def deploy(site, source, dag_id):
+    site.add_dag(source.format(dag_id), f"{dag_id}.py")
+    wait_until(lambda: site.http.get(f"/api/v2/dags/{dag_id}").is_success)
+
+
+def test_the_page_of_a_clearing_lists_what_the_chosen_version_runs_and_asks_again(page, site):
+    deploy(site, BEFORE_AN_EDIT, "edited")
+    run_id = site.finished("edited")
+    deploy(site, AFTER_AN_EDIT, "edited")
+    rows, run = page.get_by_role("table").locator("td.id"), f"/dags/edited/runs/{run_id}"
+    page.goto(f"{run}/revise?task=load&downstream=on")
+    expect(rows).to_have_text(["load", "report", "added", "gone"])
+    page.get_by_role("link", name="This run's code").click()
+    expect(rows).to_have_text(["load", "report"])
+    expect(page.get_by_text("The run keeps version")).to_be_visible()
+    page.get_by_role("link", name="Latest code").click()
+    expect(page.get_by_text("(the latest), in place of version")).to_be_visible()
+    site.http.patch(f"/api/v2/dags/edited/dagRuns/{run_id}/taskInstances/report", json={"new_state": "failed"})
+
+    page.get_by_role("button", name="Clear 3 tasks").click()
+
+    expect(page.get_by_role("alert").filter(has_text="has changed since your preview")).to_be_visible()
+    assert site.tasks(run_id, "edited") == {"gone": "success", "load": "failed", "report": "failed"}
+    page.get_by_role("button", name="Clear 3 tasks").click()
+    expect(page.locator("#run-state")).to_have_text("success")
+    page.goto(run)
+    page.get_by_role("navigation", name="Removed tasks").get_by_role("link", name="gone").click()
+    expect(page.locator("#task-state")).to_have_text("removed")
+    expect(page.get_by_role("log")).to_contain_text("Kept")
+    page.get_by_role("link", name="XComs").click()
+    expect(page.get_by_role("row", name="return_value")).to_contain_text("7")
+    for view in ("/timeline", "/details", "/tasks/gone?tab=history", "/tasks/gone?tab=fields", "/revise"):
+        assert page.goto(run + view).ok, view
+    assert page.goto(f"/dags/edited/what-if?like={run_id}").ok
+    listed = site.http.get(f"/api/v2/dags/edited/dagRuns/{run_id}/taskInstances").json()["task_instances"]
+    assert {each["task_id"]: each["state"] for each in listed}["gone"] == "removed"
+    for view in ("", "/tries", "/dependencies", "/why", "/logs/1", "/xcomEntries"):
+        assert site.http.get(f"/api/v2/dags/edited/dagRuns/{run_id}/taskInstances/gone{view}").is_success, view
+    (site.home / "dags/edited.py").unlink()

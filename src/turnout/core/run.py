@@ -183,8 +183,10 @@ class RunStateMachine:
         for task_id, node in self.table.nodes.items():
             if not node.instances:
                 # A task that comes back goes on counting its tries, so that their logs are not overwritten.
-                tries = max((each.try_number for each in earlier.get(task_id, ())), default=0)
-                launch = max((each.launch for each in earlier.get(task_id, ())), default=0)
+                rows = earlier.get(task_id, ())
+                tries = max((each.try_number for each in rows), default=0)
+                launch = max((each.launch for each in rows), default=0)
+                self._step.cleared += [each.key for each in rows if clear_and_mark.fits(self.topology, each)]
                 most = tries + node.spec.retry.times
                 self._add([TaskInstanceRecord(task_id=task_id, try_number=tries, launch=launch, max_tries=most)])
 

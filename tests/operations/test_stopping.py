@@ -1,0 +1,74 @@
+"""Stopping a run, and going on with it."""
+
+import signal
+
+import pytest
+from harness import is_alive, wait_until
+
+pytestmark = pytest.mark.deployment
+
+GUARDED = """
+    with DAG("d"):
+        up, publish, later = noting("up"), noting("publish"), noting("later_up")
+        up >> gated("work") >> publish >> gated("down").as_teardown(setups=up)
+        publish >> later >> noting("later_work") >> noting("later_down").as_teardown(setups=later)
+"""
+
+
+def begin(turnout):
+    turnout.add_dag(GUARDED)
+    scheduler = turnout.scheduler()
+    turnout.trigger()
+    return scheduler, turnout.reached("work")
+
+
+def test_a_run_marked_failed_tears_down_across_a_restart_and_resumes_whole(turnout):
+    scheduler, work = begin(turnout)
+    turnout("dags", "pause", "d")
+    assert "d r down: none -> still runs" in turnout("dags", "mark", "d", "r", "failed", "-n").stdout
+
+    turnout("dags", "mark", "d", "r", "failed", "-y")
+
+    turnout.reached("down")
+    assert not is_alive(work)
+    scheduler.kill()
+    scheduler.wait()
+    # A request that is repeated must not cost the teardown its life.
+    turnout("dags", "mark", "d", "r", "failed", "-y")
+    assert "ends when its teardowns have" in turnout("why", "d", "--run", "r").stdout
+    turnout.scheduler()
+    turnout.open()
+    assert turnout.ended() == "failed"
+    assert turnout.notes == ["up", "work", "down"]
+
+    turnout("dags", "unpause", "d")
+    turnout("dags", "clear", "d", "--run-id", "r", "--only-failed", "-y")
+
+    assert turnout.ended() == "success"
+    assert turnout.notes[3:6] == ["up", "work", "publish"]
+    assert set(turnout.tasks().values()) == {"success"}
+
+
+def test_a_run_marked_successful_with_no_scheduler_tears_down_under_the_next(turnout):
+    scheduler, _ = begin(turnout)
+    scheduler.kill()
+    scheduler.wait()
+
+    assert "ends after its teardowns: down." in turnout("dags", "mark", "d", "r", "success", "-y").stderr
+
+    turnout.open("down")
+    turnout.scheduler()
+    assert turnout.ended() == "success"
+    assert turnout.notes == ["up", "work", "down"]
+
+
+def test_ctrl_c_runs_the_teardown_and_a_second_one_kills_it(turnout):
+    command = turnout.start("run", turnout.write(GUARDED), "--run-id", "r")
+    turnout.reached("work")
+    command.send_signal(signal.SIGINT)
+    teardown = turnout.reached("down")
+    command.send_signal(signal.SIGINT)
+
+    assert command.wait() != 0
+    wait_until(lambda: not is_alive(teardown))
+    assert (turnout.runs(), turnout.notes) == ({"r": "failed"}, ["up", "work", "down"])
