@@ -89,7 +89,12 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "smtp_retry_limit": "5",
     },
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
-    "scheduler": {"allowed_run_id_pattern": "^[A-Za-z0-9_.~:+-]+$", "use_job_schedule": "True"},
+    "scheduler": {
+        "allowed_run_id_pattern": "^[A-Za-z0-9_.~:+-]+$",
+        "use_job_schedule": "True",
+        "task_queued_timeout": "600",
+        "num_stuck_in_queued_retries": "2",
+    },
     "sensors": {"default_timeout": "604800"},
     "standard": {"venv_install_method": "auto"},
     "turnout": {

@@ -93,7 +93,7 @@ def python_names():
     exports = {
         f"{module.__name__}.{name}": getattr(module, name)
         for module in (turnout, turnout.testing)
-        for name in module.__all__
+        for name in sorted(module.__all__)
     }
     for name, export in exports.items():
         if not isinstance(export, type):

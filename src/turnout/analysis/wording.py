@@ -65,6 +65,9 @@ def brief(reason: Reason) -> str:
             return f"it raised {exception}{_at(where)}{_said(message)}"
         case reasons.Died(status):
             return f"its process {process_ending(status)}"
+        case reasons.NotClaimed(queue, seconds, has_workers):
+            cause = "all its workers were busy" if has_workers else "it has no worker"
+            return f"it waited {seconds:g} s in the queue {queue}, by [scheduler] task_queued_timeout: {cause}"
         case reasons.Overran(seconds):
             return f"it ignored its execution_timeout of {seconds:g} s, and was killed"
         case reasons.Lost(worker) if worker:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from turnout.core.graph import Graph, TaskSpec
+from turnout.core.graph import DEFAULT_POOL, Graph, TaskSpec
 
 
 class Pool(Struct, frozen=True):
@@ -77,6 +77,12 @@ class Usage:
                 del self._held[scope]
             if count > 0 and isinstance(scope, str):
                 self._wanted_before.pop(scope, None)
+
+    def set_aside(self, task: TaskSpec, count: int) -> None:
+        """Lets other DAGs use the task's place under `parallelism` and in the default pool. -1 takes it back."""
+        self._held[None] -= count
+        if task.claim.pool == DEFAULT_POOL:
+            self._held[f"pool {DEFAULT_POOL}"] -= count * task.claim.slots
 
     def limit_on_run(self, graph: Graph, run: int) -> Limit | None:
         """Returns a limit that blocks every task of the run, if one is reached."""

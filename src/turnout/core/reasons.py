@@ -106,6 +106,14 @@ class Lost(_Reason, frozen=True, tag="Lost"):
     worker: str | None = None
 
 
+class NotClaimed(_Reason, frozen=True, tag="NotClaimed"):
+    """No worker took the try from its queue within [scheduler] task_queued_timeout."""
+
+    queue: str
+    seconds: float
+    has_workers: bool = False
+
+
 class Rescheduled(_Reason, frozen=True, tag="Rescheduled"):
     """A sensor in reschedule mode will poke again later."""
 
@@ -193,7 +201,7 @@ class LeavesEnded(_Reason, frozen=True, tag="LeavesEnded"):
     failed: UpstreamStates | None = None
 
 
-Failure = Raised | Died | Overran | Lost
+Failure = Raised | Died | Overran | Lost | NotClaimed
 Halt = Interrupted | RunTimedOut | FailedFast | Unloadable | RunMarkedFailed | BackfillCancelled
 _Start = Triggered | Ruled | Queued | Started | WaitOver
 _Success = Completed | NothingToDo | Decided

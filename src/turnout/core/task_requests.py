@@ -21,6 +21,8 @@ class PullXComs(_Request, frozen=True, tag="PullXComs"):
     key: str | None
     map_indexes: tuple[int, ...] | None = None
     include_prior_dates: bool = False
+    # If so, a large value comes as an empty text, and must be pulled by itself.
+    omits_large: bool = False
 
 
 class PullItem(_Request, frozen=True, tag="PullItem"):

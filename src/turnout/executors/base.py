@@ -1,11 +1,12 @@
 """What a run and an executor need of each other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from turnout.core.events import Event, TaskInstanceRecord
 from turnout.core.graph import TaskSpec
+from turnout.core.problems import Problem
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
 from turnout.runner.ipc.protocol import TaskResult
@@ -33,6 +34,8 @@ class AttemptOwner(Protocol):
     def apply(self, event: Event) -> None: ...
     def is_current(self, key: TaskKey, launch: int) -> bool: ...
     def barrier(self, seconds: float | None = None) -> Callable[[], None]: ...
+    def begin_callback(self, attempt: "Attempt") -> None: ...
+    def set_aside(self, key: TaskKey, is_aside: bool) -> None: ...
     def end_try(
         self, attempt: "Attempt", result: TaskResult, *, is_lost: bool = False, then: Callable[[], object] = ...
     ) -> None: ...
@@ -62,6 +65,7 @@ class Attempt(ABC):
 
     def _wait_for_callback(self) -> None:
         self._barriers.append(self._owner.barrier(CALLBACK_HEAD_START))
+        self._owner.begin_callback(self)
 
     def _close(self) -> None:
         for release in self._barriers:
@@ -77,6 +81,9 @@ class Executor(Protocol):
 
     def adopt(self, owner: AttemptOwner, launched: Sequence[TaskInstanceRecord]) -> list[Attempt]:
         """Takes over what an earlier owner of the run has started here, and stops what is not among `launched`."""
+
+    def problems(self) -> Iterable[Problem]:
+        """What keeps tasks that it has been given from starting."""
 
     def close(self) -> None:
         """Running tasks go on."""

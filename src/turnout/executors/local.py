@@ -1,7 +1,7 @@
 """Running tries in processes that the scheduler forks."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
@@ -9,6 +9,7 @@ from turnout.control.status_files import StatusFiles
 from turnout.core import events
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
+from turnout.core.problems import Problem
 from turnout.core.states import TaskKey, TaskState
 from turnout.core.task_requests import ApiRequest, PullXComs, PushXCom
 from turnout.executors.base import Attempt, AttemptOwner
@@ -55,6 +56,9 @@ class LocalExecutor:
             attempts.append(attempt := LocalAttempt(self, owner, path, instance))
             attempt.supervisor.adopt(path, instance.started_at or 0, topology.tasks[instance.task_id].timeout)
         return attempts
+
+    def problems(self) -> Iterable[Problem]:
+        return ()
 
     def close(self) -> None:
         """The pool of DAG processes is closed by whoever made it."""

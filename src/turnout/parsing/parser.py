@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,14 +11,8 @@ from turnout import dag_folder, extensions, settings
 from turnout.core.errors import UserError
 from turnout.core.records import DagFile, Stamp
 from turnout.processes.dag_processes import DagProcess, DagProcessPool
+from turnout.processes.import_queue import ImportQueue
 from turnout.runner.ipc.protocol import Loaded
-
-# A file that takes longer no longer counts against [dag_processor] parsing_processes, so a hang delays no other.
-_SLOW_SECONDS = 1.0
-# With the slow ones, there are at most this many times that setting.
-_MOST_OVERBOOKED = 4
-# Nothing tells when an import stops computing and starts to wait.
-_POLL_SECONDS = 0.1
 
 
 class ParseResult(NamedTuple):
@@ -34,10 +27,9 @@ class ParseResult(NamedTuple):
 class DagParser:
     def __init__(self, pool: DagProcessPool) -> None:
         self._pool, self.source = pool, pool.source
-        self._at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
-        # Imports of large libraries that share a core would all outlast [core] dagbag_import_timeout together.
-        self._most_computing = min(self._at_once, _cores())
-        self._will_poll = False
+        at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
+        # More imports than cores would only slow each other down.
+        self._imports = ImportQueue(pool.loop, at_once, min(at_once, _cores()))
         self._waiting: deque[tuple[Path, Path | None]] = deque()
         self._queued: set[Path] = set()
         self._loading: list[tuple[Stamp, DagProcess]] = []
@@ -66,33 +58,19 @@ class DagParser:
                 self._queued.discard(Path(stamp.path))
                 process.close()
                 yield ParseResult(stamp, process.file, process.loaded, tuple(process.variables), process.load_seconds)
-        while self._waiting and self._has_room():
+        while self._waiting and not self._imports.has_backlog:
             path, root = self._waiting.popleft()
             stamp = dag_folder.stamp(str(path))
             try:
                 file = extensions.all_plugins() if path == extensions.plugins_folder() else dag_folder.read(path, root)
-                self._loading.append((stamp, DagProcess(self._pool, file)))
+                self._loading.append((stamp, DagProcess(self._pool, self._imports, file)))
             except UserError as error:
                 self._queued.discard(path)
                 yield ParseResult(stamp, DagFile(str(path), "", ""), Loaded(error=str(error)))
-        if self._waiting and not self._will_poll:
-            self._will_poll = True
-            self._pool.loop.call_later(_POLL_SECONDS, self._wake)
 
     def close(self) -> None:
         for _, process in self._loading:
             process.close()
-
-    def _wake(self) -> None:
-        self._will_poll = False
-
-    def _has_room(self) -> bool:
-        recent = sum(process.born_at > time.monotonic() - _SLOW_SECONDS for _, process in self._loading)
-        return (
-            recent < self._at_once
-            and len(self._loading) < self._at_once * _MOST_OVERBOOKED
-            and sum(process.is_computing for _, process in self._loading) < self._most_computing
-        )
 
 
 def _cores() -> int:

@@ -10,7 +10,7 @@ from turnout import dag_folder, extensions
 from turnout.parsing.parser import DagParser, ParseResult
 from turnout.store import dags
 from turnout.store.dags import FileRecord
-from turnout.store.db.database import Database
+from turnout.store.db.database import Database, Rejected
 
 
 def scan(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool], *, spare_outside: bool = False) -> None:
@@ -56,13 +56,17 @@ def store(db: Database, result: ParseResult) -> FileRecord:
     own, loaded = result.stamp, result.loaded
     stamps = (own, *(stamp for stamp in loaded.files_read if stamp.path != own.path))
     record = FileRecord(own.path, stamps, result.variables, loaded.import_error, time.time(), result.seconds)
-    with db.transaction():
-        if _is_of_plugins(record):
-            _store_plugins(db, record, loaded.plugin_errors)
-        elif loaded.error:
-            dags.record_failure(db, record)
-        else:
-            dags.record_file(db, record, result.file, loaded.graphs)
+    try:
+        with db.transaction():
+            if _is_of_plugins(record):
+                _store_plugins(db, record, loaded.plugin_errors)
+            elif loaded.error:
+                dags.record_failure(db, record)
+            else:
+                dags.record_file(db, record, result.file, loaded.graphs)
+    except Rejected as rejection:
+        record.error = f"{own.path}: its DAGs cannot be stored. {rejection}"
+        dags.record_failure(db, record)
     return record
 
 

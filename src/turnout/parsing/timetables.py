@@ -12,6 +12,7 @@ from turnout.core.graph import Timing
 from turnout.core.records import DagFile
 from turnout.processes import requests
 from turnout.processes.dag_processes import DagProcessPool
+from turnout.processes.process import Process
 from turnout.runner.ipc.protocol import AskTimetable, Planned
 
 
@@ -24,7 +25,7 @@ def ask(
 ) -> None:
     """`on_answer` is called once: at once for a schedule that the core knows, and otherwise from the loop."""
     if isinstance(timing.schedule, timetables.Custom):
-        _ask_in_process(pool, replace(work, file=file()), on_answer)
+        pool.timetable_calls.add(_Call(pool, replace(work, file=file()), on_answer), work.dag_id)
     else:
         on_answer(_calculated(timing.schedule, work.window or timing.window, work))
 
@@ -39,16 +40,33 @@ def _calculated(schedule: timetables.Schedule, window: timetables.Window, work: 
         return Planned(error=f"The schedule of {work.dag_id} cannot be followed: {error}. Check its dates.")
 
 
-def _ask_in_process(pool: DagProcessPool, work: AskTimetable, on_answer: Callable[[Planned], object]) -> None:
-    # Once for the import, and once for the timetable.
-    seconds = 2 * settings.number("core", "dagbag_import_timeout")
+class _Call:
+    """One question to a custom timetable, in a process that imports its file."""
 
-    def on_done(reply: Planned | requests.NoReply) -> None:
+    def __init__(self, pool: DagProcessPool, work: AskTimetable, on_answer: Callable[[Planned], object]) -> None:
+        self._pool, self._work, self._on_answer = pool, work, on_answer
+        # Once for the import, and once for the timetable.
+        self._seconds = 2 * settings.number("core", "dagbag_import_timeout")
+
+    @property
+    def is_computing(self) -> bool:
+        return self._process.is_computing
+
+    def begin(self) -> None:
+        start = partial(self._pool.start_importing, self._work)
+        self._process: Process = requests.call(start, self._pool.handle, Planned, self._seconds, self._on_done)
+
+    def abort(self) -> None:
+        self._process.discard()
+
+    def _on_done(self, reply: Planned | requests.NoReply) -> None:
+        queue, dag_id = self._pool.timetable_calls, self._work.dag_id
         if isinstance(reply, Planned):
-            on_answer(reply)
+            queue.remove(self)
+            self._on_answer(reply)
         elif reply.ending:
-            on_answer(Planned(error=f"The process that asked the timetable of {work.dag_id} {reply.ending}."))
-        else:
-            on_answer(Planned(error=f"The timetable of {work.dag_id} gave no answer within {seconds:g} s."))
-
-    requests.call(partial(pool.start_importing, work), pool.handle, Planned, seconds, on_done)
+            queue.remove(self)
+            self._on_answer(Planned(error=f"The process that asked the timetable of {dag_id} {reply.ending}."))
+        elif not queue.retry(self):
+            queue.remove(self, timed_out=True)
+            self._on_answer(Planned(error=f"The timetable of {dag_id} gave no answer within {self._seconds:g} s."))

@@ -1,6 +1,7 @@
 """DAG processes: each has imported one DAG file, and forks a process for each of its tasks."""
 
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,10 +11,11 @@ from turnout.core.records import DagFile
 from turnout.core.task_requests import GetVariable
 from turnout.dag_folder import DagSource
 from turnout.processes.fork_server import ForkServer, Spawner, new_interpreter
-from turnout.processes.loop import Loop, Timer
+from turnout.processes.import_queue import ImportQueue
+from turnout.processes.loop import Loop
 from turnout.processes.process import NothingToCommit, OnExit, OnMessage, Outbox, Process
 from turnout.processes.requests import Handle, respond
-from turnout.runner.ipc.protocol import Importing, Load, Loaded, Upward, WatchTriggers, Work
+from turnout.runner.ipc.protocol import Importing, Load, Loaded, RunTry, Upward, WatchTriggers, Work
 
 # As long as Airflow goes without reading a file again.
 FRESH_SECONDS = 30.0
@@ -22,23 +24,35 @@ _IMPORT_GRACE_SECONDS = 3.0
 
 
 class DagProcess:
-    def __init__(self, pool: "DagProcessPool", file: DagFile) -> None:
+    """It imports its file once `queue` has room. `loaded` is set when that has ended, well or badly."""
+
+    def __init__(self, pool: "DagProcessPool", queue: ImportQueue, file: DagFile) -> None:
         self.file = file
         self.loaded: Loaded | None = None
-        self.born_at = self.used_at = time.monotonic()
+        self.asked_at = self.born_at = self.used_at = time.monotonic()
         self.load_seconds = 0.0
         # The Variables that the import read, with the values that it got.
         self.variables: dict[str, object] = {}
         self.running = 0
         # Until whoever asked for it has seen it loaded, it must not be closed to make room for another.
         self.has_served = False
-        self._pool = pool
+        self._pool, self._queue, self._inspects = pool, queue, pool.inspects
+        self._process: Process | None = None
         self._spare: Process | None = None
-        self._process = pool.fork_server.fork()
-        self._process.on_message, self._process.on_exit = self._on_message, self._on_exit
-        self._process.send(Load(file, pool.inspects))
-        self._timer: Timer | None = None
-        self._limit_import(settings.number("core", "dagbag_import_timeout"))
+        self._limit = settings.number("core", "dagbag_import_timeout")
+        queue.add(self, file)
+
+    def begin(self) -> None:
+        self.born_at = time.monotonic()
+        self._process = process = self._pool.fork_server.fork()
+        process.attach(NothingToCommit(), partial(self._on_message, process), self._on_exit)
+        process.send(Load(self.file, self._inspects))
+        self._limit_import(process, settings.number("core", "dagbag_import_timeout"))
+
+    def abort(self) -> None:
+        if self._process:
+            self._process.discard()
+            self._process = None
 
     @property
     def is_fresh(self) -> bool:
@@ -52,11 +66,11 @@ class DagProcess:
 
     @property
     def has_died(self) -> bool:
-        return self.loaded is not None and self._forks and not self._process.is_connected
+        return self.loaded is not None and self._forks and not (self._process and self._process.is_connected)
 
     @property
     def is_computing(self) -> bool:
-        return self._process.is_computing
+        return self._process is not None and self._process.is_computing
 
     @property
     def start_up_seconds(self) -> float:
@@ -75,56 +89,60 @@ class DagProcess:
 
         self.running += counts
         spare, self._spare = self._spare, None
-        parent = self._process if self._forks else self._pool.fork_server
+        parent = self._process if self._process and self._forks else self._pool.fork_server
         process = spare if spare and spare.is_connected else parent.fork()
         process.attach(outbox, on_message, exited)
-        process.send(work if self._forks else replace(work, file=self.file))
         if self._forks:
+            process.send(work)
             # Forked while this one works, so that the next does not wait for it.
-            self._spare = self._process.fork()
+            self._spare = parent.fork()
+        elif self.loaded and self.loaded.timed_out and isinstance(work, RunTry):
+            # Importing the file again would hold a slot for the whole timeout.
+            process.send(replace(work, import_error=self.loaded.error))
+        else:
+            process.send(replace(work, file=self.file))
         return process
 
     def close(self) -> None:
         if not self.loaded:
-            self._process.kill()
-        if self._spare:
-            self._spare.disconnect()
-        self._process.disconnect()
+            self._queue.remove(self)
+            self.abort()
+        for process in filter(None, [self._spare, self._process]):
+            process.disconnect()
 
     @property
     def _forks(self) -> bool:
         return bool(self.loaded and not self.loaded.error and not self.loaded.unforkable)
 
-    def _on_message(self, message: Upward) -> None:
+    def _on_message(self, process: Process, message: Upward) -> None:
         if isinstance(message, Loaded):
+            process.limit(0, process.kill)
             self._finish(message)
         elif isinstance(message, Importing):
-            self._limit_import(message.seconds)
+            self._limit_import(process, message.seconds)
         else:
-            value = respond(self._process, self._pool.handle, message)
+            value = respond(process, self._pool.handle, message)
             if isinstance(message, GetVariable):
                 self.variables[message.key] = value
 
     def _on_exit(self, status: int | None) -> None:
         self._finish(Loaded(error=f"{self.file.path}: the process that was importing it {process_ending(status)}."))
 
-    def _limit_import(self, limit: float) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._limit = limit
-        if limit > 0:
-            self._timer = self._pool.loop.call_later(limit + _IMPORT_GRACE_SECONDS, lambda: self._give_up(limit))
-
-    def _give_up(self, limit: float) -> None:
-        if not self.loaded:
-            self._process.kill()
+    def _limit_import(self, process: Process, limit: float) -> None:
+        def give_up() -> None:
+            process.kill()
             cure = "Move slow work into a task, or raise [core] dagbag_import_timeout."
-            self._finish(Loaded(error=f"{self.file.path}: it was still being imported after {limit:g} s. {cure}"))
+            error = f"{self.file.path}: it was still being imported after {limit:g} s. {cure}"
+            self._finish(Loaded(error=error, timed_out=True))
+
+        self._limit = limit
+        process.limit(limit + _IMPORT_GRACE_SECONDS if limit > 0 else 0, give_up)
 
     def _finish(self, loaded: Loaded) -> None:
-        if not self.loaded:
+        if not self.loaded and not (loaded.timed_out and self._queue.retry(self)):
             self.loaded, self.used_at = loaded, time.monotonic()
             self.load_seconds = self.used_at - self.born_at
+            self._queue.remove(self, timed_out=loaded.timed_out)
 
 
 class DagProcessPool:
@@ -136,32 +154,39 @@ class DagProcessPool:
         self.inspects = False
         self.fork_server = ForkServer(loop, source, spawn)
         self._limit = max(1, settings.integer("turnout", "max_hosts"))
+        self._imports = ImportQueue(loop, self._limit, self._limit)
+        at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
+        # Each of these imports its file too.
+        self.timetable_calls = ImportQueue(loop, at_once, at_once)
         self._current: dict[DagFile, DagProcess] = {}
         # Replaced by a fresher one, but still the parent of running tasks.
         self._retired: list[DagProcess] = []
         self._sweep_is_set = False
 
-    def get(self, file: DagFile, *, fresh: bool = False) -> DagProcess | None:
-        """The process may still be importing, or have failed to. None: there is no room until another is idle."""
+    def get(self, file: DagFile, *, fresh: bool = False) -> DagProcess:
+        """The process may be waiting for its turn, be importing, or have failed to."""
         process = self._current.get(file)
         if process and (process.has_died or (fresh and not process.is_fresh)):
             self.retire(process)
         elif process:
             process.has_served = process.loaded is not None
             return process
-        if not self._make_room():
-            return None
-        process = self._current[file] = DagProcess(self, file)
+        self._make_room()
+        process = self._current[file] = DagProcess(self, self._imports, file)
         self._sweep_later()
         return process
+
+    @property
+    def importing(self) -> list[DagProcess]:
+        return [process for process in self._current.values() if not process.loaded]
 
     def loaded(self, file: DagFile) -> DagProcess | None:
         """A process that can start work now, if there is one yet."""
         process = self.get(file)
-        if not process or not process.loaded:
+        if not process.loaded:
             return None
         if process.loaded.error:
-            # This task imports the file for itself, and fails with the error in its log. The next may fare better.
+            # This work fails with the error in its log. The next gets a new import, which may fare better.
             self.retire(process)
         return process
 
@@ -181,14 +206,12 @@ class DagProcessPool:
             process.close()
         self.fork_server.close()
 
-    def _make_room(self) -> bool:
+    def _make_room(self) -> None:
         self._close_retired()
-        if sum(not process.running for process in self._current.values()) < self._limit:
-            return True
         idle = [process for process in self._current.values() if process.has_served and not process.running]
-        if oldest := min(idle, key=lambda process: process.used_at, default=None):
+        excess = len(idle) + min(len(self.importing) + 1, self._limit) - self._limit
+        for oldest in sorted(idle, key=lambda process: process.used_at)[: max(excess, 0)]:
             self._current.pop(oldest.file).close()
-        return oldest is not None
 
     def _close_retired(self) -> None:
         for process in self._retired:

@@ -12,7 +12,8 @@ from typing import Protocol
 
 import msgspec
 
-from turnout.processes.loop import Callback, Loop
+from turnout.processes.loop import Callback, Loop, Timer
+from turnout.runner import alarm
 from turnout.runner.ipc.channel import Channel, Closed
 from turnout.runner.ipc.protocol import (
     ApiResponse,
@@ -66,6 +67,7 @@ class Process:
         self._parent = parent
         self._children: dict[int, Process] = {}
         self._is_backed_up = False
+        self._limit: Timer | None = None
         self._signals: list[signal.Signals] = []
         loop.watch(self._channel.descriptor, self._on_ready)
 
@@ -98,6 +100,26 @@ class Process:
             return Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()[0] in (b"R", b"D")
         except OSError:
             return False
+
+    def limit(self, seconds: float, on_timeout: Callback) -> None:
+        """Replaces the time limit, which 0 removes. Time spent waiting for a core does not count."""
+
+        def check(allowed_for: float) -> None:
+            if (more := alarm.waited_for_core(self.pid) - allowed_for) < alarm.LEAST_EXTENSION:
+                on_timeout()
+            else:
+                self._limit = self.loop.call_later(more, partial(check, allowed_for + more))
+
+        if self._limit:
+            self._limit.cancel()
+        if seconds > 0:
+            self._limit = self.loop.call_later(seconds, partial(check, alarm.waited_for_core(self.pid)))
+
+    def discard(self) -> None:
+        """Kills the process, and calls nothing back from now on."""
+        self.on_message, self.on_exit = _ignore, _ignore
+        self.limit(0, self.kill)
+        self.kill()
 
     def terminate(self) -> None:
         self.outbox.after_commit(partial(self._signal, signal.SIGTERM))
@@ -178,6 +200,7 @@ class Process:
     def _end(self, status: int | None) -> None:
         if not self.has_ended:
             self.has_ended = True
+            self.limit(0, self.kill)
             self.disconnect()
             on_exit = partial(self.on_exit, status)
             # The callbacks lead back here, and such a cycle would stay in memory until a full garbage collection.

@@ -67,7 +67,7 @@ def call(
     reply_type: type[Reply],
     seconds: float,
     on_done: Callable[[Reply | NoReply], object],
-) -> None:
+) -> Process:
     """Starts a process that sends one reply. `on_done` is called once."""
     pending = [on_done]
 
@@ -82,8 +82,6 @@ def call(
             respond(process, handle, message)
 
     def on_exit(status: int | None) -> None:
-        if timer:
-            timer.cancel()
         finish(NoReply(process_ending(status)))
 
     def give_up() -> None:
@@ -91,4 +89,5 @@ def call(
         process.kill()
 
     process = start(on_message, on_exit)
-    timer = process.loop.call_later(seconds, give_up) if seconds > 0 else None
+    process.limit(seconds, give_up)
+    return process

@@ -4,11 +4,21 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# A shorter wait for a core does not extend a limit.
+LEAST_EXTENSION = 0.1
+
 
 @contextmanager
-def raising_after(seconds: float, error: BaseException) -> Iterator[None]:
+def raising_after(seconds: float, error: BaseException, *, allows_for_load: bool = False) -> Iterator[None]:
+    """With `allows_for_load`, the time that this process spends waiting for a core does not count."""
+    allowed_for = waited_for_core("self") if allows_for_load else 0.0
+
     def on_alarm(*_: object) -> None:
-        raise error
+        nonlocal allowed_for
+        if not allows_for_load or (more := waited_for_core("self") - allowed_for) < LEAST_EXTENSION:
+            raise error
+        allowed_for += more
+        signal.setitimer(signal.ITIMER_REAL, more)
 
     signal.signal(signal.SIGALRM, on_alarm)
     # Zero would turn the timer off.
@@ -17,3 +27,12 @@ def raising_after(seconds: float, error: BaseException) -> Iterator[None]:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def waited_for_core(process: int | str | None) -> float:
+    """For how many seconds the process has been ready to run, but not running. Only Linux tells."""
+    try:
+        with open(f"/proc/{process}/schedstat", "rb") as numbers:
+            return int(numbers.read().split()[1]) / 1e9
+    except OSError:
+        return 0.0

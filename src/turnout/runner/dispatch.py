@@ -48,6 +48,8 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
         if isinstance(work, protocol.RunTry) and work.status_path:
             connection.status_file = status_file.claim(work.status_path)
         connection.socket_lock = logs.redirect(work.log)
+        if work.import_error:
+            raise ImportError(work.import_error)
         if work.file:
             dags, loaded = loader.load(work.file, given)
             if loaded.error:

@@ -54,7 +54,8 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
         dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
     except BaseException as error:
         files_read = footprint.files_read(file.root, error) + candidates
-        return {}, Loaded(error=tracebacks.import_failure(error, file.path), files_read=files_read)
+        failure = tracebacks.import_failure(error, file.path)
+        return {}, Loaded(error=failure, files_read=files_read, timed_out=isinstance(error, ImportTimeout))
     graphs = tuple(each.topology.graph for each in dags.values())
     files_read = footprint.files_read(file.root, None) + candidates
     refused = tracebacks.violations(violations, file.path)
@@ -66,7 +67,7 @@ def time_limit(seconds: float) -> AbstractContextManager[None]:
         f"The file was still being imported after {seconds:g} s. "
         "Move slow work into a task, or raise [core] dagbag_import_timeout."
     )
-    return alarm.raising_after(seconds, timeout) if seconds > 0 else nullcontext()
+    return alarm.raising_after(seconds, timeout, allows_for_load=True) if seconds > 0 else nullcontext()
 
 
 def warm(dags: Collection[LoadedDag]) -> None:

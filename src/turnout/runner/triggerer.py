@@ -3,19 +3,22 @@
 import asyncio
 import contextlib
 import logging
+import os
 import queue
 import threading
+import time
 from collections.abc import Awaitable, Callable
 
 from turnout.core.events import Deferral, TriggerResult
 from turnout.runner import logs
 from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection
-from turnout.runner.ipc.protocol import ApiResponse, Downward, TriggerFired, Unwatch, Watch
+from turnout.runner.ipc.protocol import ApiResponse, Downward, TriggerFired, TriggersBlocked, Unwatch, Watch
 from turnout.runner.loader import Dags
 from turnout.sdk.runtime import tracebacks
 from turnout.sdk.runtime.dag_run import DagRun
-from turnout.sdk.runtime.serialization import decode, encode, find_class
+from turnout.sdk.runtime.serialization import decode, find_class
+from turnout.sdk.runtime.xcom_limits import stored_form
 from turnout.sdk.task_instance import TaskInstance
 from turnout.sdk.triggers.base import BaseTrigger, TriggerEvent
 from turnout.sdk.utils.helpers import import_string
@@ -23,7 +26,8 @@ from turnout.sdk.utils.helpers import import_string
 log = logging.getLogger("airflow.task")
 
 _CLEANUP_SECONDS = 5
-_TASK_STOPPED = "The task was stopped."
+_CHECK_SECONDS, _BLOCKED_SECONDS = 1.0, 3.0
+_TASK_STOPPED, _EXITING = "The task was stopped.", "The process is exiting."
 
 
 def serve(connection: SupervisorConnection, dags: Dags) -> None:
@@ -34,6 +38,7 @@ def serve(connection: SupervisorConnection, dags: Dags) -> None:
 async def _serve(connection: SupervisorConnection, dags: Dags) -> None:
     messages = _read_in_thread(connection)
     waits: dict[int, asyncio.Task[None]] = {}
+    threading.Thread(target=_report_blocking, args=[asyncio.get_running_loop(), waits, connection], daemon=True).start()
     while message := await messages.get():
         if isinstance(message, Watch):
             waits[message.wait] = asyncio.create_task(_watch(message, connection, dags))
@@ -43,7 +48,7 @@ async def _serve(connection: SupervisorConnection, dags: Dags) -> None:
     if waits:
         for wait in waits.values():
             if not wait.cancelling():
-                wait.cancel()
+                wait.cancel(_EXITING)
         await asyncio.wait(waits.values(), timeout=_CLEANUP_SECONDS)
 
 
@@ -62,17 +67,38 @@ def _read_in_thread(connection: SupervisorConnection) -> "asyncio.Queue[Downward
                     loop.call_soon_threadsafe(messages.put_nowait, message)
         responses.put(ApiResponse(error="The scheduler has gone."))
         loop.call_soon_threadsafe(messages.put_nowait, None)
+        # A trigger that blocks would keep the process alive for good.
+        time.sleep(2 * _CLEANUP_SECONDS)
+        os._exit(1)
 
     threading.Thread(target=read, daemon=True).start()
     return messages
+
+
+def _report_blocking(
+    loop: asyncio.AbstractEventLoop, waits: dict[int, asyncio.Task[None]], connection: SupervisorConnection
+) -> None:
+    with contextlib.suppress(Closed, RuntimeError):
+        while True:
+            time.sleep(_CHECK_SECONDS)
+            loop.call_soon_threadsafe((has_turned := threading.Event()).set)
+            if not has_turned.wait(_BLOCKED_SECONDS):
+                current = asyncio.current_task(loop)
+                wait = next((number for number, task in list(waits.items()) if task is current), -1)
+                connection.send(TriggersBlocked(True, wait))
+                has_turned.wait()
+                connection.send(TriggersBlocked(False))
 
 
 async def _watch(message: Watch, connection: SupervisorConnection, dags: Dags) -> None:
     logs.current_log.set(message.log)
     try:
         event = await first_event(_trigger(message, dags))
-        result = TriggerResult(encode(event.payload), event.ends_as)
-    except (Exception, SystemExit) as error:
+        result = TriggerResult(stored_form(event.payload), event.ends_as)
+    except BaseException as error:
+        # A trigger may also let out the CancelledError of a task of its own.
+        if isinstance(error, asyncio.CancelledError) and (_TASK_STOPPED in error.args or _EXITING in error.args):
+            raise
         log.exception("The trigger failed.")
         result = TriggerResult(error=f"The trigger failed with {type(error).__name__}: {tracebacks.message(error)}")
     with contextlib.suppress(Closed):

@@ -27,6 +27,7 @@ class CallbackAttempt(Attempt):
         super().__init__(owner, key, 0, try_number)
         self._context = context
         self._barriers.append(release)
+        owner.begin_callback(self)
         self._close_log = context.ship_log(owner.record, key, try_number)
         self._process = dag_process.start(work, context.batch, self._on_message, self._on_exit)
         self._timers: list[Timer] = []

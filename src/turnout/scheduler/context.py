@@ -19,6 +19,7 @@ from turnout.executors.local import LocalExecutor
 from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.loop import Callback
 from turnout.scheduler import ignored_settings
+from turnout.scheduler.callback_limit import CallbackLimit
 from turnout.scheduler.depends_on_past import DependsOnPastWaits
 from turnout.scheduler.observer import Observer
 from turnout.scheduler.triggers import Triggers
@@ -50,7 +51,8 @@ class SchedulerContext:
         self.batch = WriteBatch(db)
         self.owner = owners.new_name("run" if foreground else SCHEDULER)
         self.triggers = Triggers(self.batch, api.handle)
-        self.usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=not foreground)
+        self.callbacks = CallbackLimit(parallelism := settings.integer("core", "parallelism"))
+        self.usage = Usage(parallelism, pools.by_name(db), strict_pools=not foreground)
         self.past_waits = None if foreground else DependsOnPastWaits(self.loop)
         self.paused_dags: set[str] = set()
         self.max_map_length = settings.integer("core", "max_map_length")

@@ -13,8 +13,10 @@ from turnout.core.records import SCHEDULER
 from turnout.parsing import sync, watcher
 from turnout.parsing.parser import DagParser
 from turnout.processes.loop import Timer
+from turnout.scheduler import problem_report
 from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.engine import Engine
+from turnout.scheduler.problem_report import ProblemReport
 from turnout.scheduler.run_creator import RunCreator
 from turnout.scheduler.run_starter import RunStarter
 from turnout.store.dags import FileRecord
@@ -35,13 +37,15 @@ class Scheduler:
         self._starter = RunStarter(self._engine)
         self._creator = RunCreator(context)
         self._parser = DagParser(context.dag_processes)
+        self._problems = ProblemReport(self._engine, self._creator)
+        self._report: Timer | None = None
         self._refresh_seconds = settings.number("dag_processor", "refresh_interval")
         # The files as this scheduler last read them. In another scheduler's copy they have other modification times.
         self._files: dict[str, FileRecord] = {}
         self._retry: Timer | None = None
         self._folder_changed = self._store_changed = True
         self._sweep_is_due = True
-        self._is_stopping = False
+        self._is_stopping = self._may_rest = False
 
     def serve(self, until: Callable[[], bool] = lambda: False) -> None:
         """Returns on a signal, or when there is nothing to do and `until` is true. Running tasks go on."""
@@ -95,7 +99,16 @@ class Scheduler:
         self._starter.consider(RunQueue(record.dag_id, record.backfill_id) for record in ended)
         if ended and self._context.membership and self._context.membership.others:
             owners.wake(SCHEDULER)
+        if not self._report and not self._may_rest:
+            self._report = self._loop.call_later(problem_report.PERIOD_SECONDS, self._report_problems)
+        self._may_rest = False
         return bool(ended)
+
+    def _report_problems(self) -> None:
+        """It repeats only while there is work, so that an idle scheduler sleeps."""
+        self._report, self._may_rest = None, not self._is_busy
+        with self._retrying():
+            self._problems.update()
 
     @contextlib.contextmanager
     def _retrying(self) -> Iterator[None]:

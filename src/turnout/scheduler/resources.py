@@ -42,6 +42,7 @@ class RunResources:
         self._answered_at: dict[TaskKey, int] = {}
         # A try releases what it acquired, even if the hook has since given the next try another pool.
         self._held: dict[tuple[TaskKey, bool], TaskSpec] = {}
+        self._aside: set[TaskKey] = set()
 
     def follow_version(self) -> None:
         """Call it again when the run has moved to another version."""
@@ -61,9 +62,17 @@ class RunResources:
         self._context.usage.add(self._machine.graph, self._run.id, task, deferred=deferred)
 
     def release(self, key: TaskKey, *, deferred: bool = False) -> None:
+        self.set_aside(key, False)
         self._context.usage.add(
             self._machine.graph, self._run.id, self._held.pop((key, deferred)), -1, deferred=deferred
         )
+
+    def set_aside(self, key: TaskKey, is_aside: bool) -> bool:
+        """Returns whether that has changed anything."""
+        if has_changed := is_aside != (key in self._aside):
+            self._aside ^= {key}
+            self._context.usage.set_aside(self._held[key, False], 1 if is_aside else -1)
+        return has_changed
 
     def is_known(self, key: TaskKey) -> bool:
         """Whether the resources of the task's next launch are known. If not, the hook is asked."""

@@ -1,12 +1,14 @@
 """Making the runs that schedules and updates of assets call for."""
 
 import time
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 
 from turnout import settings
 from turnout.control.create_run import queued_run
 from turnout.core import assets
 from turnout.core.graph import Timing
+from turnout.core.problems import Problem
 from turnout.core.records import iso
 from turnout.core.timetables import Custom, Interval, Never, Plan
 from turnout.parsing import timetables
@@ -16,9 +18,13 @@ from turnout.scheduler.context import SchedulerContext
 from turnout.store import assets as stored_assets
 from turnout.store import dags, ownership, runs, versions
 from turnout.store.dags import DagRecord
+from turnout.store.db.database import Rejected
 from turnout.store.ownership import RunQueue
 
 _TOO_NEAR_SECONDS = 60
+_LONGEST_RETRY_SECONDS = 30
+# A run that fell due while its DAG's file was gone is still made, if the file is back within this time.
+_LONGEST_DEPLOY_SECONDS = 300
 
 
 class _NextRun:
@@ -30,6 +36,11 @@ class _NextRun:
         self.timer: Timer | None = None
         self.needs_plan = not isinstance(dag.timing.schedule, Never)
         self.has_waited = False
+        # Set while the timetable is being asked.
+        self.asked_at: float | None = None
+        # Why there is no plan, and how many times in a row that has happened.
+        self.error: str | None = None
+        self.failures = 0
 
     @property
     def is_due(self) -> bool:
@@ -38,6 +49,8 @@ class _NextRun:
     def is_valid_for(self, dag: DagRecord) -> bool:
         """Whether to keep the plan. If asked again, a schedule without catchup might skip a run that is just due."""
         if not self.plan or (self.dag.timing, self.dag.last_interval) != (dag.timing, dag.last_interval):
+            return False
+        if not self.dag.is_active and self.plan.run_after < time.time() - _LONGEST_DEPLOY_SECONDS:
             return False
         # A change to a custom timetable does not show in the graph, so that is asked again unless its run is near.
         return not isinstance(dag.timing.schedule, Custom) or self.plan.run_after < time.time() + _TOO_NEAR_SECONDS
@@ -54,9 +67,6 @@ class RunCreator:
         # DAGs that are at their max_active_runs, and may have a run due.
         self._full: set[str] = set()
         self._asking = 0
-        # Asking a custom timetable takes an import of its file, so these wait their turn.
-        self._to_ask: set[str] = set()
-        self._most_asking = max(1, settings.integer("dag_processor", "parsing_processes"))
 
     @property
     def is_busy(self) -> bool:
@@ -71,6 +81,13 @@ class RunCreator:
         self._last_event = max(delivered.values(), default=self._last_event)
         self._to_consider |= delivered.keys() | self._full
 
+    def problems(self, slow_before: float) -> Iterator[Problem]:
+        for dag_id, next_run in self._next_runs.items():
+            if next_run.error:
+                yield Problem(dag_id, "schedule", next_run.error)
+            elif next_run.asked_at and next_run.asked_at < slow_before:
+                yield Problem(dag_id, "schedule", "its timetable has been asked, and has not answered yet")
+
     def run_ended(self, dag_id: str) -> None:
         if dag_id in self._full:
             self._to_consider.add(dag_id)
@@ -80,8 +97,12 @@ class RunCreator:
         made = set()
         for dag_id in list(self._to_consider):
             self._full.discard(dag_id)
-            if (next_run := self._next_runs.get(dag_id)) and self._consider(next_run):
-                made.add(dag_id)
+            try:
+                if (next_run := self._next_runs.get(dag_id)) and next_run.dag.is_active and self._consider(next_run):
+                    made.add(dag_id)
+            except (Rejected, OverflowError, ValueError) as error:
+                # A date or a name of this DAG cannot be stored. That must not stop the others.
+                self._fail(self._next_runs[dag_id], f"No run of {dag_id} can be made: {error}")
             self._to_consider.discard(dag_id)
         return made
 
@@ -89,14 +110,15 @@ class RunCreator:
         (self._context.paused_dags.add if dag.is_paused else self._context.paused_dags.discard)(dag.dag_id)
         old = self._next_runs.pop(dag.dag_id, None)
         is_automatic = dag.timing.asset_condition or not isinstance(dag.timing.schedule, Never)
-        is_on = is_automatic and dag.is_active and not dag.is_paused and self._follows_schedules
+        is_on = is_automatic and not dag.is_paused and self._follows_schedules
         if is_on and old and old.is_valid_for(dag):
             old.dag = dag
             self._next_runs[dag.dag_id] = old
+            self._to_consider.add(dag.dag_id)
             return
         if old and old.timer:
             old.timer.cancel()
-        if is_on:
+        if is_on and dag.is_active:
             self._next_runs[dag.dag_id] = _NextRun(dag)
             self._to_consider.add(dag.dag_id)
 
@@ -104,9 +126,6 @@ class RunCreator:
         made = bool(next_run.dag.timing.asset_condition) and self._make_asset_run(next_run.dag)
         while True:
             if next_run.needs_plan:
-                if isinstance(next_run.dag.timing.schedule, Custom) and self._asking >= self._most_asking:
-                    self._to_ask.add(next_run.dag.dag_id)
-                    return made
                 self._ask(next_run)
             if not next_run.is_due:
                 if next_run.plan and not next_run.timer:
@@ -125,17 +144,38 @@ class RunCreator:
     def _ask(self, next_run: _NextRun) -> None:
         def answered(planned: Planned) -> None:
             self._asking -= 1
-            next_run.plan = planned.plans[0] if planned.plans else None
-            self._to_consider |= {dag.dag_id, *self._to_ask}
-            self._to_ask.clear()
+            next_run.plan, next_run.asked_at = planned.plans[0] if planned.plans else None, None
+            self._to_consider.add(dag.dag_id)
             if planned.error:
-                self._context.on_trouble(planned.error)
+                self._fail(next_run, planned.error)
+            else:
+                next_run.error, next_run.failures = None, 0
 
-        dag, next_run.plan, next_run.needs_plan = next_run.dag, None, False
-        self._asking += 1
+        dag = next_run.dag
         work = AskTimetable(dag_id=dag.dag_id, last=dag.last_interval)
-        file = partial(versions.file_of, self._db, dag.version_id)
+        # Read first, since the database may be down and the question must then stay open.
+        file = cache(partial(versions.file_of, self._db, dag.version_id))
+        if isinstance(dag.timing.schedule, Custom):
+            file()
+        next_run.plan, next_run.needs_plan, next_run.asked_at = None, False, time.monotonic()
+        self._asking += 1
         timetables.ask(self._context.dag_processes, dag.timing, file, work, answered)
+
+    def _fail(self, next_run: _NextRun, error: str) -> None:
+        """The cause may pass, so the timetable is asked again, less and less often."""
+
+        def ask_again() -> None:
+            next_run.needs_plan = not isinstance(next_run.dag.timing.schedule, Never)
+            self._on_due(next_run)
+
+        if error != next_run.error:
+            self._context.on_trouble(error)
+        if next_run.timer:
+            next_run.timer.cancel()
+        seconds = min(2**next_run.failures, _LONGEST_RETRY_SECONDS)
+        next_run.plan, next_run.needs_plan, next_run.error = None, False, error
+        next_run.failures += 1
+        next_run.timer = self._context.loop.call_later(seconds, ask_again)
 
     def _has_room(self, dag_id: str, timing: Timing) -> bool:
         if ownership.count_unfinished(self._db, RunQueue(dag_id), held=False) >= timing.max_active_runs:

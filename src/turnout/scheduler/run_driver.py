@@ -11,7 +11,7 @@ from turnout.analysis.wording import brief
 from turnout.control import owners
 from turnout.control.submit import other_version, restored
 from turnout.core import events, reasons
-from turnout.core.events import Event, Step, TaskInstanceRecord, TriggerResult
+from turnout.core.events import Event, Step, TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
@@ -22,6 +22,7 @@ from turnout.processes.loop import Timer
 from turnout.runner.ipc.protocol import RunCallback, TaskResult
 from turnout.scheduler.callbacks import CallbackAttempt
 from turnout.scheduler.context import SchedulerContext
+from turnout.scheduler.deferrals import Deferrals
 from turnout.scheduler.ready_queue import Barrier, ReadyQueue
 from turnout.scheduler.resources import RunResources
 from turnout.store import depends_on_past, ownership, runs
@@ -58,13 +59,12 @@ class RunDriver:
         self.xcom_cache = XComCache(context.db, record.id, topology)
         self._context, self._batch, self._on_change, self._marked = context, context.batch, on_change, marked
         self._attempts: set[Attempt] = set()
-        self._resources = RunResources(context, record, self.machine, self._call_mutation_hook, self._set_resources)
+        self._resources = RunResources(context, record, self.machine, self._with_dag_process, self._set_resources)
         self._ready = ReadyQueue(self._resources.spec, self._resources.priority)
-        # Callbacks, triggers and calls of the mutation hook. They need a DAG process, but no slot.
-        self._callbacks_and_triggers: deque[Callable[[DagProcess], object]] = deque()
-        # For each deferred task: what cancels its trigger, once that has started, and what closes its log.
-        self._cancel_trigger: dict[TaskKey, Callable[[], None]] = {}
-        self._deferred: dict[TaskKey, Callable[[], None]] = {}
+        # These need a DAG process, but no slot. Each callback comes with what releases its barrier.
+        self._callbacks: deque[tuple[RunCallback, Callable[[], None]]] = deque()
+        self._triggers_and_hooks: deque[Callable[[DagProcess], object]] = deque()
+        self.deferrals = Deferrals(context, self, self._with_dag_process)
         self._past_is_met: set[str] = set()
         self._awaits_past: dict[TaskKey, Blocker] = {}
         self._timer: Timer | None = None
@@ -83,12 +83,16 @@ class RunDriver:
         """Whether it has ended, or has given way to an earlier run."""
         if self.machine.state is RunState.QUEUED:
             return True
-        return self.machine.state.finished and not (self._attempts or self._callbacks_and_triggers or self.record.owner)
+        return self.machine.state.finished and not (self._attempts or self._has_work_to_start or self.record.owner)
 
     @property
     def is_idle(self) -> bool:
         """Whether it has nothing to start until something happens to it."""
-        return not (self._ready or self._callbacks_and_triggers)
+        return not (self._ready or self._has_work_to_start)
+
+    @property
+    def _has_work_to_start(self) -> bool:
+        return bool(self._callbacks or self._triggers_and_hooks)
 
     def instance(self, key: TaskKey) -> TaskInstanceRecord | None:
         return self.machine.table.get(key)
@@ -109,8 +113,6 @@ class RunDriver:
         for key in step.stop:
             if attempt := self.tries.get(key):
                 attempt.stop()
-            elif cancel := self._cancel_trigger.pop(key, None):
-                cancel()
         if step.cleared:
             self._ready.withdraw(step.cleared)
             self._resources.forget(step.cleared)
@@ -140,7 +142,7 @@ class RunDriver:
     def give_way_to_its_past(self) -> None:
         """Leaves its place under max_active_runs, if it can only wait for an earlier run that needs that place."""
         earlier = next((each for each in self._awaits_past.values() if each.is_in_queue), None)
-        if not earlier or self._attempts or self._deferred or self._callbacks_and_triggers or self.machine.stopping:
+        if not earlier or self._attempts or self.deferrals.by_key or self._has_work_to_start or self.machine.stopping:
             return
         scheduled = {each.key for each in self.machine.table if each.state is TaskState.SCHEDULED}
         db, queue = self._context.db, RunQueue(self.record.dag_id, self.record.backfill_id)
@@ -156,12 +158,24 @@ class RunDriver:
             self._batch.after_commit(partial(barrier.release_after, self._context.loop, seconds))
         return barrier.release
 
+    def begin_callback(self, attempt: Attempt) -> None:
+        self._context.callbacks.add(self.machine.graph, attempt)
+
+    def set_aside(self, key: TaskKey, is_aside: bool) -> None:
+        """A task that is queued where no worker is must not use up the slots that all DAGs share."""
+        if self._resources.set_aside(key, is_aside):
+            self._context.loop.wake_in(0)
+
     def start_callbacks_and_triggers(self) -> None:
-        pending = self._callbacks_and_triggers
-        if self.machine.state.finished and self.record.owner and not (self._attempts or pending):
+        pending = self._triggers_and_hooks
+        if self.machine.state.finished and self.record.owner and not (self._attempts or self._has_work_to_start):
             self._finalize()
         while pending and (dag_process := self._context.dag_processes.loaded(self.version.file)):
             pending.popleft()(dag_process)
+        while self._callbacks and not self._context.callbacks.is_reached(self.machine.graph):
+            if not (dag_process := self._context.dag_processes.loaded(self.version.file)):
+                break
+            self._track(CallbackAttempt(self._context, self, dag_process, *self._callbacks.popleft()))
 
     def urgency(self) -> int | None:
         """The urgency of the task that would start next, if any can."""
@@ -197,13 +211,15 @@ class RunDriver:
 
     def end_attempt(self, attempt: Attempt) -> None:
         self._attempts.remove(attempt)
+        self._context.callbacks.discard(self.record.dag_id, attempt)
         self._batch.after_commit(partial(self._context.observer.log_closed, attempt.log))
         self._mark_dirty()
 
     def abandon(self) -> None:
         """Kills what is still running, and starts no callback."""
         self._is_abandoned = True
-        self._callbacks_and_triggers.clear()
+        self._callbacks.clear()
+        self._triggers_and_hooks.clear()
         for attempt in self._attempts:
             attempt.kill()
 
@@ -226,7 +242,7 @@ class RunDriver:
         # People pause a DAG and then stop its run, and its teardowns must not wait for that to be undone.
         is_paused = record.dag_id in context.paused_dags and not self.machine.stopping
         is_held = is_paused or context.usage.limit_on_run(self.machine.graph, record.id)
-        if is_held and not self.machine.state.finished:
+        if (is_held or context.callbacks.is_reached(self.machine.graph)) and not self.machine.state.finished:
             return None
         return self._ready.best(self._is_scheduled, self._has_room)
 
@@ -253,9 +269,9 @@ class RunDriver:
             self._ready.extend([key])
             self._mark_dirty()
 
-    def _call_mutation_hook(self, start: Callable[[DagProcess], object]) -> None:
+    def _with_dag_process(self, start: Callable[[DagProcess], object]) -> None:
         if not self.machine.state.finished:
-            self._callbacks_and_triggers.append(start)
+            self._triggers_and_hooks.append(start)
             self._mark_dirty()
 
     def _set_resources(self, placed: events.Placed) -> None:
@@ -298,27 +314,15 @@ class RunDriver:
         log = self.log_path(instance.key, instance.try_number) if instance else self.log_path(None, 0)
         work = RunCallback(run=self.record, instance=instance, log=log, cause=cause)
         if not self._is_abandoned:
-            self._callbacks_and_triggers.append(
-                lambda dag_process: self._track(CallbackAttempt(self._context, self, dag_process, work, release))
-            )
+            self._callbacks.append((work, release))
 
     def _follow_deferral(self, key: TaskKey, state: TaskState | RunState) -> None:
         if state is TaskState.DEFERRED and (instance := self.instance(key)):
-            self._deferred[key] = self._context.ship_log(self.record, key, instance.try_number)
             self._resources.acquire(key, deferred=True)
-            self._callbacks_and_triggers.append(partial(self._start_trigger, key))
-        elif key in self._deferred:
-            self._deferred.pop(key)()
+            self.deferrals.begin(instance)
+        elif key in self.deferrals.by_key:
+            self.deferrals.end(key)
             self._resources.release(key, deferred=True)
-
-    def _start_trigger(self, key: TaskKey, dag_process: DagProcess) -> None:
-        if key in self._deferred and key not in self._cancel_trigger and (instance := self.instance(key)):
-            log, on_result = self.log_path(key, instance.try_number), partial(self._fired, key, instance.launch)
-            self._cancel_trigger[key] = self._context.triggers.watch(dag_process, self.record, instance, log, on_result)
-
-    def _fired(self, key: TaskKey, launch: int, result: TriggerResult) -> None:
-        del self._cancel_trigger[key]
-        self.apply(events.Fired(key, launch, result))
 
     def _store(self, step: Step) -> None:
         self._batch.record(self.record, step)

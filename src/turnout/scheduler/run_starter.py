@@ -22,6 +22,7 @@ from turnout.runner.ipc.protocol import AskTimetable, Planned
 from turnout.scheduler.engine import Engine
 from turnout.store import backfills, dags, ownership, runs, versions
 from turnout.store.cluster import leases
+from turnout.store.db.database import Rejected
 from turnout.store.ownership import RunQueue
 from turnout.store.versions import Version
 
@@ -33,8 +34,8 @@ class RunStarter:
         self._engine = engine
         self._context = engine.context
         self._db = engine.context.db
-        # Queues with a run that can begin once its file is imported. The process is None until the pool has room.
-        self._starting: dict[RunQueue, tuple[DagFile, DagProcess | None]] = {}
+        # Queues with a run that can begin once its file is imported.
+        self._starting: dict[RunQueue, DagProcess] = {}
         self._to_consider: set[RunQueue] = set()
         self._gives_way_until: dict[RunQueue, float] = {}
         self._not_before: dict[RunQueue, Timer] = {}
@@ -85,14 +86,13 @@ class RunStarter:
     def advance(self) -> None:
         for queue in list(self._to_consider):
             if queue not in self._starting and (first := self._beginnable(queue)[:1]) and not self._gives_way(queue):
-                self._starting[queue] = _as_it_is_now(versions.file_of(self._db, self._version_id(first[0]))), None
+                file = _as_it_is_now(versions.file_of(self._db, self._version_id(first[0])))
+                self._starting[queue] = self._context.dag_processes.get(file, fresh=True)
             if self._gives_way_until.get(queue, math.inf) <= time.monotonic():
                 del self._gives_way_until[queue]
             self._to_consider.discard(queue)
-        for queue, (file, dag_process) in list(self._starting.items()):
-            dag_process = dag_process or self._context.dag_processes.get(file, fresh=True)
-            self._starting[queue] = file, dag_process
-            if dag_process and dag_process.loaded:
+        for queue, dag_process in list(self._starting.items()):
+            if dag_process.loaded:
                 self._claim(queue, dag_process)
                 del self._starting[queue]
         for key, taken in list(self._taken.items()):
@@ -123,13 +123,12 @@ class RunStarter:
             return []
         if (room := ownership.room_in(db, queue)) <= 0:
             return []
+        # First, so that a run which falls due between the two queries is not missed by both.
+        if due := ownership.next_due(db, queue):
+            self._consider_at(due, queue)
         waiting = ownership.waiting(db, queue, room, backwards=bool(backfill and backfill.backwards))
-        if later := [
-            record.run_after for record in waiting if record.run_after > time.time() and _is_queued_by_hand(record)
-        ]:
-            self._consider_at(min(later), queue)
         # A run that is cleared the moment it ends may still be in the engine, for its callback.
-        return [record for record in waiting if record.id not in self._engine.runs and record.run_after not in later]
+        return [record for record in waiting if record.id not in self._engine.runs]
 
     def _consider_at(self, due: float, queue: RunQueue) -> None:
         if timer := self._not_before.pop(queue, None):
@@ -163,7 +162,11 @@ class RunStarter:
         """The run gets the graph that this import gave, which a Variable or a sibling module may have changed."""
         assert dag_process.loaded is not None
         if graph := next((graph for graph in dag_process.loaded.graphs if graph.dag_id == record.dag_id), None):
-            return versions.save(self._db, graph, dag_process.file), None
+            try:
+                with self._db.savepoint():
+                    return versions.save(self._db, graph, dag_process.file), None
+            except Rejected as rejection:
+                return versions.load(self._db, self._version_id(record)), f"Its DAG cannot be stored. {rejection}"
         last_good = versions.load(self._db, self._version_id(record))
         # After an import error, each try imports the file itself, so a retry succeeds if the cause has passed.
         if dag_process.loaded.error or dag_process.file != last_good.file:

@@ -2,30 +2,30 @@
 
 import os
 import socket
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from datetime import datetime
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from turnout import settings
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.reasons import Decided
-from turnout.core.records import XComRecord, seconds_between
+from turnout.core.records import seconds_between
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.task_requests import PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
 from turnout.sdk.exceptions import DagRunNotFound, TaskInstanceNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Related, date_column
-from turnout.sdk.runtime import client
+from turnout.sdk.runtime import client, xcom_pulls
 from turnout.sdk.runtime.context import Context
 from turnout.sdk.runtime.dag_run import DagRun, recorded_date
-from turnout.sdk.runtime.serialization import decode
 from turnout.sdk.runtime.task_queries import TaskQueries
 from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
+from turnout.sdk.runtime.xcom_pulls import MappedResults, Pulled
 from turnout.sdk.states import NOTSET, TaskInstanceState
 from turnout.sdk.utils.derived import derived
 
@@ -44,30 +44,6 @@ class TaskInstanceKey(NamedTuple):
     run_id: str
     try_number: int = 1
     map_index: int = UNMAPPED
-
-
-class MappedResults(Sequence[Any]):
-    """The outputs of a mapped task, in order of index. Indexes that stored nothing are left out."""
-
-    def __init__(self, stored: Sequence[str]) -> None:
-        self._stored = stored
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-    @overload
-    def __getitem__(self, position: int) -> Any: ...
-    @overload
-    def __getitem__(self, position: slice) -> list[Any]: ...
-    def __getitem__(self, position: int | slice) -> Any:
-        stored = self._stored[position]
-        return decode(stored) if isinstance(stored, str) else [decode(each) for each in stored]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, list | tuple | MappedResults) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return repr(list(self))
 
 
 def _resource(field: str, of_task: Callable[[Any], object]) -> Callable[["TaskInstance"], object]:
@@ -340,23 +316,23 @@ class TaskInstance(TaskQueries):
         )
         key = None if key is None else str(key)
         request = PullXComs(dag_id or self.dag_id, run_id or self.run_id, tasks, key, indexes, include_prior_dates)
-        records = client.request(request, list[XComRecord])
+        pulled = xcom_pulls.pull(request)
         fallback = None if default is NOTSET else default
         if tasks is None:
-            return decode(records[-1].value) if records else fallback
+            return pulled[-1].value() if pulled else fallback
 
-        found: dict[str, dict[int, str]] = {task_id: {} for task_id in tasks}
-        for record in records:
-            found[record.task_id][record.map_index] = record.value
+        found: dict[str, dict[int, Pulled]] = {task_id: {} for task_id in tasks}
+        for each in pulled:
+            found[each.record.task_id][each.record.map_index] = each
         if isinstance(task_ids, str) and (map_indexes is None or isinstance(map_indexes, int)):
             values = found[task_ids]
             if map_indexes is None and UNMAPPED not in values:
                 is_own_dag = dag is not None and request.dag_id == self.dag_id and dag.has_task(task_ids)
                 if values or (default is NOTSET and dag and is_own_dag and dag.get_task(task_ids).expansion_id):
                     return MappedResults([values[index] for index in sorted(values)])
-            return decode(*values.values()) if len(values) == 1 else fallback
+            return next(iter(values.values())).value() if len(values) == 1 else fallback
         return [
-            decode(found[task_id][index]) if index in found[task_id] else fallback
+            found[task_id][index].value() if index in found[task_id] else fallback
             for task_id in tasks
             for index in (indexes if indexes is not None else sorted(found[task_id]) or [UNMAPPED])
             # Airflow 2 leaves out missing values, and Airflow 3 puts the default in their place.

@@ -40,8 +40,9 @@ def add_event(db: Database, record: AssetEventRecord) -> None:
     event_id = db.execute(asset_events.insert().returning(asset_events.c.id), row).scalar_one()
     keys = {_key(event.asset), _key(assets.ByName(event.asset.name)), *(_key(assets.Alias(a)) for a in event.aliases)}
     db.execute(asset_event_keys.insert(), [{"key": key, "event": event_id} for key in keys])
+    # A DAG that no file defines gets the update too, since a deploy may be replacing its file.
     waiting = select(asset_uses.c.dag_id).join(dags, dags.c.dag_id == asset_uses.c.dag_id).distinct()
-    waiting = waiting.where(asset_uses.c.key.in_(keys), asset_uses.c.awaits, dags.c.is_active, ~dags.c.is_paused)
+    waiting = waiting.where(asset_uses.c.key.in_(keys), asset_uses.c.awaits, ~dags.c.is_paused)
     if dag_ids := db.execute(waiting).scalars().all():
         db.execute(asset_deliveries.insert(), [{"dag_id": dag_id, "event": event_id} for dag_id in dag_ids])
 

@@ -49,6 +49,17 @@ def get(db: Database, dag_id: str) -> DagRecord | None:
     return DagRecord(*row) if row else None
 
 
+def ids_in_file(db: Database, path: str) -> list[str]:
+    return list(db.execute(select(dags.c.dag_id).where(dags.c.path == path)).scalars())
+
+
+def import_errors(db: Database, dag_id: str | None = None) -> dict[str, str]:
+    """By the id of each active DAG whose file has an error now."""
+    query = select(dags.c.dag_id, dag_files.c.error).join(dag_files, dag_files.c.path == dags.c.path)
+    query = query.where(dags.c.is_active, dag_files.c.error.is_not(None))
+    return dict(db.execute(query if dag_id is None else query.where(dags.c.dag_id == dag_id)).all())
+
+
 def set_paused(db: Database, dag_id: str, paused: bool) -> None:
     """Call it in a transaction. A DAG that is not in the folder keeps the setting for when it is added."""
     if not get(db, dag_id) and (latest := versions.latest(db, dag_id)):

@@ -1,5 +1,6 @@
 """Which process owns each run, which runs wait for a scheduler, and users' requests to the owners."""
 
+import time
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from turnout.store.db.database import Database
 from turnout.store.tables import requests, runs
 
 _UNFINISHED = runs.c.state.in_([RunState.QUEUED, RunState.RUNNING])
+_WAITING = (runs.c.owner == SCHEDULER) & (runs.c.state == RunState.QUEUED)
 
 
 class RunQueue(NamedTuple):
@@ -53,20 +55,30 @@ def hand_over(db: Database, owner: str, new_owner: str | None, run: int | None =
 
 
 def waiting_queues(db: Database) -> list[RunQueue]:
-    query = select(runs.c.dag_id, runs.c.backfill_id).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED)
+    query = select(runs.c.dag_id, runs.c.backfill_id).where(_WAITING)
     return [RunQueue(*row) for row in db.execute(query.distinct())]
 
 
 def waiting(db: Database, queue: RunQueue, most: int, *, backwards: bool = False) -> list[RunRecord]:
-    query = select(runs).where(runs.c.owner == SCHEDULER, runs.c.state == RunState.QUEUED, queue.condition())
+    """Those that are due."""
+    query = select(runs).where(_WAITING, queue.condition(), ~_is_not_due())
     query = query.order_by(runs.c.logical_date.desc() if backwards else runs.c.logical_date).limit(most)
     return [RunRecord(**row) for row in db.execute(query).mappings()]
+
+
+def next_due(db: Database, queue: RunQueue) -> float | None:
+    return db.execute(select(func.min(runs.c.run_after)).where(queue.condition(), _is_not_due())).scalar()
+
+
+def _is_not_due() -> ColumnElement[bool]:
+    """A run that was triggered for later neither begins, nor takes a place under max_active_runs."""
+    return _WAITING & (runs.c.run_type == "manual") & (runs.c.run_after > time.time())
 
 
 def count_unfinished(db: Database, queue: RunQueue, *, held: bool) -> int:
     """Counts runs that schedulers own and, unless `held`, those that wait for one. `turnout run`'s do not count."""
     names = [name for name in owners(db) if Owner.parse(name).is_scheduler and not (held and name == SCHEDULER)]
-    query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, queue.condition())
+    query = select(func.count()).where(runs.c.owner.in_(names), _UNFINISHED, queue.condition(), ~_is_not_due())
     return int(db.execute(query).scalar_one())
 
 

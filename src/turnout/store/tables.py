@@ -19,7 +19,7 @@ from turnout.core.records import Stamp
 from turnout.core.states import RunState, TaskState
 from turnout.core.timetables import Interval
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -359,6 +359,17 @@ actions = Table(
     _required("what", Text),
     Column("dag_id", Text),
     Column("run_id", Text),
+)
+
+# What holds DAGs up. Each scheduler replaces its own rows, and they count only while it is alive.
+problems = Table(
+    "turnout_problems",
+    metadata,
+    Column("id", LongId, primary_key=True),
+    _required("owner", Text),
+    _required("dag_id", Text),
+    _required("kind", Text),
+    _required("message", Text),
 )
 
 # The rest have rows only on PostgreSQL.

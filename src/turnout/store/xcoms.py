@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, bindparam, exists, select
+from sqlalchemy import ColumnElement, FromClause, Select, bindparam, case, exists, func, select
 
 from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
@@ -14,11 +14,13 @@ from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import runs, xcoms
 
+LARGE_BYTES = 2**14
+
 
 def pull(db: Database, request: PullXComs) -> list[XComRecord]:
     """With prior dates, each task's values are those of the latest run that has any."""
     filters = (each is not None for each in (request.task_ids, request.key, request.map_indexes))
-    query = _pull_query(*filters, request.include_prior_dates)
+    query = _pull_query(*filters, request.include_prior_dates, request.omits_large and db.connection.dialect.name)
     parameters = {name: getattr(request, name) for name in ("dag_id", "run_id", "key", "map_indexes")}
     one_by_one = request.include_prior_dates and request.task_ids
     groups = [(task_id,) for task_id in request.task_ids or ()] if one_by_one else [request.task_ids]
@@ -26,7 +28,9 @@ def pull(db: Database, request: PullXComs) -> list[XComRecord]:
 
 
 @cache
-def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) -> Select[Any]:
+def _pull_query(
+    by_task: bool, by_key: bool, by_index: bool, prior_dates: bool, omitting: str | bool
+) -> Select[*tuple[Any, ...]]:
     """The query is cached, since nearly every task pulls, and building it costs more than running it."""
 
     def matching(table: FromClause) -> list[ColumnElement[bool]]:
@@ -44,8 +48,15 @@ def _pull_query(by_task: bool, by_key: bool, by_index: bool, prior_dates: bool) 
         has_value = exists().where(theirs.c.run == earlier.c.id, *matching(theirs))
         run = select(earlier.c.id).where(earlier.c.dag_id == bindparam("dag_id"), earlier.c.logical_date <= date)
         run = run.where(has_value).order_by(earlier.c.logical_date.desc(), earlier.c.id.desc()).limit(1)
-    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.key, xcoms.c.value)
+    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.key, _unless_large(omitting))
     return query.where(xcoms.c.run == run.scalar_subquery(), *matching(xcoms)).order_by(xcoms.c.at)
+
+
+def _unless_large(dialect: str | bool) -> ColumnElement[str]:
+    """The value or, if a dialect is given and the value is large, an empty text."""
+    # PostgreSQL finds the bytes of a value without reading it. Older releases of SQLite have no such function.
+    size = func.octet_length(xcoms.c.value) if dialect == "postgresql" else func.length(xcoms.c.value)
+    return case((size <= LARGE_BYTES, xcoms.c.value), else_="") if dialect else xcoms.c.value
 
 
 def push(db: Database, run: int, pushed: PushXCom, now: float) -> None:
@@ -59,11 +70,18 @@ def delete(db: Database, keys: Iterable[tuple[int, TaskKey, str]]) -> None:
     db.execute_prepared(db.prepare(statement), ({"run": run, "key": key} | task._asdict() for run, task, key in keys))
 
 
-def return_values(db: Database, run: int, task_id: str | None = None) -> dict[TaskKey, str]:
+def return_values(
+    db: Database, run: int, task_id: str | None = None, *, omits_large: bool = False
+) -> dict[TaskKey, str]:
     """The tasks' return values, in order of task and index."""
-    query = select(xcoms.c.task_id, xcoms.c.map_index, xcoms.c.value)
+    query = select(xcoms.c.task_id, xcoms.c.map_index, _unless_large(omits_large and db.connection.dialect.name))
     query = query.where(xcoms.c.run == run, xcoms.c.key == RETURN_KEY)
     if task_id is not None:
         query = query.where(xcoms.c.task_id == task_id)
     rows = db.execute(query.order_by(xcoms.c.task_id, xcoms.c.map_index))
     return {TaskKey(task, index): value for task, index, value in rows}
+
+
+def return_value(db: Database, run: int, task: TaskKey) -> str | None:
+    of_task = xcoms.c.run == run, xcoms.c.task_id == task.task_id, xcoms.c.map_index == task.map_index
+    return db.execute(select(xcoms.c.value).where(*of_task, xcoms.c.key == RETURN_KEY)).scalar()

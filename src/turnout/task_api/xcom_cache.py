@@ -1,7 +1,11 @@
 """What the tasks of one run have returned, kept in memory for the tasks that follow them."""
 
 import os
+import tempfile
+import weakref
+from typing import IO
 
+from turnout import settings
 from turnout.core import values
 from turnout.core.errors import UserError
 from turnout.core.lengths import OutputOf
@@ -18,6 +22,9 @@ UPSTREAM_HEAD_START = 0.5
 # Limits on the values that are sent along with a launch. The task requests any others.
 _SMALL_BYTES, _MOST_REMEMBERED, _MOST_SENT = 2048, 64, 16
 
+# A small item is kept as it is. A large one stays in the database under its task's key, or in a range of a file.
+Item = str | TaskKey | range
+
 
 class XComCache:
     def __init__(self, db: Database, run: int, topology: Topology) -> None:
@@ -25,11 +32,12 @@ class XComCache:
         self.epoch = os.urandom(8).hex()
         self.run, self.topology, self._db = run, topology, db
         self._recent: dict[str, str] = {}
-        self._items: dict[str, list[str]] = {}
+        self._items: dict[str, list[Item]] = {}
+        self._file: IO[bytes] | None = None
 
     @property
     def handlers(self) -> Handlers:
-        return {PullItem: self._pull_item, CountItems: lambda request: len(self.items(request.task_id))}
+        return {PullItem: self.item, CountItems: lambda request: len(self.items(request.task_id))}
 
     def remember(self, key: TaskKey, pushed: dict[str, str]) -> None:
         returned = pushed.get(values.RETURN_KEY)
@@ -48,22 +56,45 @@ class XComCache:
         if not expansion or not isinstance(source := self.topology.graph.expansions[expansion], OutputOf):
             return None
         items = self._items.get(source.task_id, ())
-        if key.map_index >= len(items) or len(items[key.map_index]) > _SMALL_BYTES:
+        if key.map_index >= len(items) or not isinstance(item := items[key.map_index], str) or len(item) > _SMALL_BYTES:
             return None
-        return PullItem(source.task_id, key.map_index), items[key.map_index]
+        return PullItem(source.task_id, key.map_index), item
 
-    def items(self, task_id: str) -> list[str]:
+    def items(self, task_id: str) -> list[Item]:
         """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
-        if task_id not in self._items:
-            outputs = list(xcoms.return_values(self._db, self.run, task_id).values())
-            is_mapped = self.topology.tasks[task_id].expansion
-            self._items[task_id] = outputs if is_mapped or not outputs else values.items(outputs[0])
+        if task_id in self._items:
+            return self._items[task_id]
+        if self.topology.tasks[task_id].expansion:
+            outputs = xcoms.return_values(self._db, self.run, task_id, omits_large=True)
+            self._items[task_id] = [value or key for key, value in outputs.items()]
+        else:
+            output = xcoms.return_value(self._db, self.run, TaskKey(task_id))
+            self._items[task_id] = [self._keep(item) for item in values.items(output)] if output else []
         return self._items[task_id]
 
-    def _pull_item(self, request: PullItem) -> str:
+    def _keep(self, item: str) -> Item:
+        if len(item) <= _SMALL_BYTES:
+            return item
+        try:
+            if not self._file:
+                self._file = tempfile.TemporaryFile(dir=settings.made_home())  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            start = self._file.tell()
+            self._file.write(item.encode())
+            self._file.flush()
+        except OSError:
+            # The disk is full.
+            return item
+        return range(start, self._file.tell())
+
+    def item(self, request: PullItem) -> str:
         if request.position >= len(items := self.items(request.task_id)):
             raise UserError(
                 f"{request.task_id} now has {len(items)} items, so none for the index {request.position}. "
                 "Clear the whole mapped task, and it will expand anew."
             )
-        return items[request.position]
+        if isinstance(item := items[request.position], TaskKey):
+            return xcoms.return_value(self._db, self.run, item) or "null"
+        if isinstance(item, range) and self._file:
+            return os.pread(self._file.fileno(), len(item), item.start).decode()
+        return str(item)

@@ -11,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from turnout.control import owners
 from turnout.core.states import RunState, TaskState
 from turnout.operations.admin import pools
+from turnout.operations.dags import health
 from turnout.store import changes, dags, page_queries
 from turnout.store.db.database import Database
 
@@ -54,6 +55,8 @@ def _gauges(db: Database) -> Iterator[Metric]:
     yield _gauge("scheduler_up", "1 if a scheduler is running, and not frozen.", [], {(): is_up})
     errors = sum(bool(file.error) for file in dags.files(db).values())
     yield _gauge("import_errors", "DAG files that do not load.", [], {(): errors})
+    problems = Counter((each.dag_id, each.kind) for each in health.find_problems(db))
+    yield _gauge("dag_problems", "What is holding a DAG up.", ["dag_id", "kind"], problems)
     paused: Counter[tuple[str, ...]] = Counter((str(dag.is_paused).lower(),) for dag in dags.active(db))
     yield _gauge("dags", "DAGs in the DAGs folder.", ["paused"], paused)
     runs: Counter[tuple[str, ...]] = Counter()

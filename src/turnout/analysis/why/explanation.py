@@ -46,13 +46,16 @@ class Explanation:
     causes: tuple[Cause, ...]
     # Each fix has been simulated, and gave the wanted outcome.
     fixes: tuple[str, ...] = ()
+    # What else is holding the DAG up now.
+    problems: tuple[str, ...] = ()
 
     def walk(self) -> Iterator[tuple[int, Cause]]:
         for cause in self.causes:
             yield from cause.walk()
 
     def as_data(self) -> dict[str, object]:
-        return {"causes": [cause.as_data() for cause in self.causes], "fixes": list(self.fixes), "text": str(self)}
+        causes = [cause.as_data() for cause in self.causes]
+        return {"causes": causes, "fixes": list(self.fixes), "problems": list(self.problems), "text": str(self)}
 
     def __str__(self) -> str:
         lines = []
@@ -60,4 +63,5 @@ class Explanation:
             lines.append("  " * depth + cause.text)
             if cause.where and cause.code:
                 lines.append(f"{'  ' * depth}  {cause.where.line} | {cause.code}")
-        return "\n".join([*lines, *(f"Fix: {fix}." for fix in self.fixes)])
+        lines += [f"Fix: {fix}." for fix in self.fixes]
+        return "\n".join([*lines, *(f"Problem: {problem}" for problem in self.problems)])

@@ -1,5 +1,6 @@
 """`turnout jobs check`."""
 
+import contextlib
 import socket
 
 import click
@@ -9,6 +10,7 @@ from turnout.cli import groups, options
 from turnout.control import owners
 from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
+from turnout.operations.dags import health
 from turnout.store.cluster import leases
 from turnout.store.db import address
 from turnout.store.db.database import Database
@@ -31,7 +33,10 @@ def jobs() -> None:
 @options.accepted("--limit")
 @options.accepted("--allow-multiple", is_flag=True)
 def check(hostname: str | None, local: bool) -> None:
-    """Exit with 0 if a scheduler is running, and with 1 if there is none or it is frozen."""
+    """Exit with 0 if a scheduler is running, and with 1 if there is none or it is frozen.
+
+    What holds up single DAGs is listed on standard error, and does not change the exit status.
+    """
     here = socket.gethostname()
     # The fully qualified name is tried last, since finding it can take a DNS look-up.
     if local or (hostname and hostname != here and hostname == socket.getfqdn()):
@@ -52,3 +57,6 @@ def check(hostname: str | None, local: bool) -> None:
         where = f"on {hostname}" if hostname else f"for {settings.home()}"
         raise UserError(f"No alive jobs found. No scheduler is running {where}.")
     click.echo("Found one alive job.")
+    with contextlib.suppress(UserError), Database() as db:
+        for problem in health.find_problems(db):
+            click.echo(f"{problem.dag_id}: {problem.message}", err=True)

@@ -4,7 +4,8 @@ import json
 
 import click
 
-from turnout.operations.dags import lookup
+from turnout.core.errors import UserError
+from turnout.operations.dags import health, lookup
 from turnout.operations.runs import explain
 from turnout.operations.workspace import Workspace
 
@@ -20,7 +21,12 @@ def why(dag_id: str, task_id: str | None, run_name: str | None, map_index: int |
     if map_index is not None and task_id is None:
         raise click.UsageError("--map-index needs a task.")
     with Workspace() as workspace:
-        run = lookup.find_run(workspace, dag_id, run_name)
+        try:
+            run = lookup.find_run(workspace, dag_id, run_name)
+        except UserError as error:
+            # They may be why there is no such run.
+            problems = [f"Problem: {each.message}" for each in health.find_problems(workspace.db, dag_id)]
+            raise UserError("\n".join([str(error), *problems])) from None
         explanation = explain.explain(workspace.db, run, task_id, map_index)
     names = {"dag_id": dag_id, "run_id": run.run_id, "task_id": task_id}
     click.echo(json.dumps(names | explanation.as_data()) if as_json else str(explanation))

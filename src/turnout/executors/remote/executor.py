@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import shlex
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from turnout.core import events, reasons
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.lease_info import WorkerInfo
+from turnout.core.problems import Problem
 from turnout.dag_folder import DagSource
 from turnout.executors.base import Attempt, AttemptOwner
 from turnout.executors.remote import payloads
@@ -43,6 +45,10 @@ class RemoteExecutor:
         self.db, self.batch = db, batch
         self.attempts: dict[str, RemoteAttempt] = {}
         self._loop, self._name, self._source, self._transport = loop, name, source, transport
+        self._queued_timeout = settings.number("scheduler", "task_queued_timeout")
+        self._requeues = settings.integer("scheduler", "num_stuck_in_queued_retries")
+        # The queues that had a worker at the last check. None before the first.
+        self._served: set[str] | None = None
         # After an outage of the database, workers need a moment to renew their leases.
         self._trusts_workers_until = time.monotonic() + settings.number("turnout", "worker_lease") / 4
 
@@ -70,6 +76,13 @@ class RemoteExecutor:
             self._loop.call_later(0, self.collect)
         return attempts
 
+    def problems(self) -> Iterator[Problem]:
+        for attempt in filter(self._is_unserved, self.attempts.values()):
+            command = f"turnout celery worker -q {shlex.quote(queue := attempt.assignment.queue)}"
+            yield Problem(
+                attempt.run.dag_id, "queue", f"no worker takes from the queue {queue}. Start one with: {command}"
+            )
+
     def close(self) -> None:
         if self._transport:
             self._transport.close()
@@ -83,6 +96,7 @@ class RemoteExecutor:
 
     def check_workers(self, workers: Mapping[str, WorkerInfo]) -> None:
         """Fails the tries of workers whose leases have expired, and resends messages that seem to be lost."""
+        served = self._served = {queue for each in workers.values() for queue in each.queues}
         if not (holders := assignments.holders(self.db)) and not self.attempts:
             return
         if time.monotonic() > self._trusts_workers_until:
@@ -91,7 +105,6 @@ class RemoteExecutor:
         assignments.sweep(self.db)
         self.collect()
         load = Counter(worker for _, worker in holders.values())
-        served = {queue for each in workers.values() for queue in each.queues}
         idle = {queue for name, each in workers.items() if load[name] < each.slots for queue in each.queues}
         for attempt in list(self.attempts.values()):
             if attempt.sent_at is None:
@@ -101,11 +114,30 @@ class RemoteExecutor:
             if owner != self._name:
                 # Its run has ended, and has since been deleted, or cleared and taken by another scheduler.
                 attempt.forget()
-            elif not worker and queue in served and time.monotonic() - attempt.sent_at > resend_after:
+                continue
+            attempt.is_claimed = worker is not None
+            attempt.set_aside(self._is_unserved(attempt) and bool(served))
+            if not worker and self._has_timed_out(attempt):
+                continue
+            if not worker and queue in served and time.monotonic() - attempt.sent_at > resend_after:
                 self._send(attempt)
+
+    def _is_unserved(self, attempt: "RemoteAttempt") -> bool:
+        return not attempt.is_claimed and self._served is not None and attempt.assignment.queue not in self._served
+
+    def _has_timed_out(self, attempt: "RemoteAttempt") -> bool:
+        """If so, the try fails. Airflow queues such a task again a few times, which can help only if it has workers."""
+        is_unserved = self._is_unserved(attempt)
+        seconds = self._queued_timeout * (1 if is_unserved else 1 + self._requeues)
+        if not 0 < seconds < time.time() - attempt.queued_at or time.monotonic() < self._trusts_workers_until:
+            return False
+        failure = reasons.NotClaimed(attempt.assignment.queue, seconds, has_workers=not is_unserved)
+        assignments.withdraw(self.db, attempt.assignment.id, payloads.encode(TaskResult(events.Failed(failure))))
+        return True
 
     def _send(self, attempt: "RemoteAttempt") -> None:
         attempt.sent_at = time.monotonic()
+        attempt.set_aside(self._is_unserved(attempt) and bool(self._served))
         if self._transport:
             self._transport.send(attempt.assignment.id, attempt.assignment.queue)
 
@@ -118,7 +150,10 @@ class RemoteAttempt(Attempt):
     ) -> None:
         instance = owner.instance(assignment.key)
         super().__init__(owner, assignment.key, assignment.launch, instance.try_number if instance else 0)
-        self.assignment, self._executor = assignment, executor
+        self.assignment, self.run, self._executor = assignment, owner.record, executor
+        self.is_claimed = assignment.hostname is not None
+        # A try that resumes has started long before this launch was queued.
+        self.queued_at = (instance and not instance.resumes and instance.started_at) or time.time()
         # None until the assignment is committed.
         self.sent_at = sent_at
         executor.attempts[assignment.id] = self
@@ -126,7 +161,13 @@ class RemoteAttempt(Attempt):
     def kill(self) -> None:
         """The worker kills a task that does not stop when told to."""
 
+    def set_aside(self, is_aside: bool) -> None:
+        if self._owner.tries.get(self.assignment.key) is self:
+            self._owner.set_aside(self.assignment.key, is_aside)
+
     def update(self, stored: Assignment) -> None:
+        self.is_claimed = stored.hostname is not None
+        self.set_aside(False)
         if self._owner.tries.get(stored.key) is self:
             if stored.hostname and stored.granted_at:
                 self._owner.apply(events.Claimed(stored.key, stored.launch, stored.hostname, stored.granted_at))

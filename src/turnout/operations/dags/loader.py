@@ -22,9 +22,7 @@ def read_file(path: Path) -> DagFile:
 
 def begin_loading(workspace: Workspace, file: DagFile) -> DagProcess:
     """Starts importing the file in a DAG process, and returns without waiting for it."""
-    process = workspace.dag_processes.get(file)
-    assert process is not None
-    return process
+    return workspace.dag_processes.get(file)
 
 
 def finish_loading(workspace: Workspace, process: DagProcess, dag_id: str | None) -> Graph:

@@ -16,7 +16,7 @@ from turnout.core.limits import Limit, Usage
 from turnout.core.records import SCHEDULER, Owner, RunRecord, iso
 from turnout.core.states import LAUNCHED, RunState, TaskState
 from turnout.core.topology import Topology
-from turnout.store import backfills, dags, depends_on_past, ownership, pools, runs, versions
+from turnout.store import backfills, dags, depends_on_past, ownership, pools, problems, runs, versions
 from turnout.store.cluster import leases
 from turnout.store.db.database import Database
 from turnout.store.ownership import RunQueue
@@ -44,7 +44,7 @@ def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
     limit = (backfill or (dag.timing if dag else graph)).max_active_runs
     if ownership.count_unfinished(db, RunQueue(run.dag_id, run.backfill_id), held=True) >= limit:
         return f"the {'backfill' if backfill else 'DAG'} is at its max_active_runs of {limit}"
-    return None
+    return _problem(db, run, "import")
 
 
 def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[TaskInstanceRecord], str | None]:
@@ -62,6 +62,8 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Task
             return in_queue(spec.claim.queue)
         if state.finished or (state is TaskState.RUNNING and is_driven()):
             return None
+        if state is TaskState.DEFERRED:
+            return on_run() or _problem(db, run, "trigger")
         if on_run() or state is not TaskState.SCHEDULED:
             return on_run()
         if _is_scheduled(run) and (blocker := depends_on_past.blocker(db, run, topology, task_id)):
@@ -69,9 +71,13 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Task
             status = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
             return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {status}"
         limit = usage().limit_on_task(graph, run.id, spec) or usage().limit_on_run(graph, run.id)
-        return _describe_limit(limit, spec.claim.slots) if limit else None
+        return _describe_limit(limit, spec.claim.slots) if limit else _problem(db, run, "import", "callback")
 
     return lambda task: blocker_of(task.task_id, task.state, task.claim)
+
+
+def _problem(db: Database, run: RunRecord, *kinds: str) -> str | None:
+    return next((each.message for each in problems.find(db, owners.is_alive, run.dag_id) if each.kind in kinds), None)
 
 
 def _with_resources(spec: TaskSpec, claim: Resources | None) -> TaskSpec:
@@ -92,6 +98,9 @@ def _is_scheduled(run: RunRecord) -> bool:
 def _usage(db: Database, run: RunRecord) -> Usage:
     usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=_is_scheduled(run))
     usage.begin_round([each.share for owner, each in leases.of_schedulers(db).items() if owner != run.owner], 0.0)
+    served = (
+        {queue for each in leases.workers(leases.find(db)).values() for queue in each.queues} if db.is_shared else ()
+    )
     topology_of = cache(lambda version_id: Topology(versions.load(db, version_id).graph))
     for other in ownership.held_by(db, run.owner or SCHEDULER):
         for task in runs.instances(db, other.id):
@@ -99,6 +108,8 @@ def _usage(db: Database, run: RunRecord) -> Usage:
                 topology = topology_of(other.version_id)
                 spec = _with_resources(topology.tasks[task.task_id], task.claim)
                 usage.add(topology.graph, other.id, spec, deferred=task.state is TaskState.DEFERRED)
+                if task.state is TaskState.QUEUED and served and spec.claim.queue not in served:
+                    usage.set_aside(spec, 1)
     return usage
 
 

@@ -1,11 +1,13 @@
 """Why a stored run, or a task of it, is in its state. No DAG file is imported."""
 
+from dataclasses import replace
+
 from turnout.analysis.why import tracing
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
 from turnout.core.records import RunRecord
 from turnout.core.topology import Topology
-from turnout.operations.dags import stored
+from turnout.operations.dags import health, stored
 from turnout.operations.runs import blockers
 from turnout.store import changes, runs, versions
 from turnout.store.db.database import Database
@@ -13,6 +15,12 @@ from turnout.store.db.database import Database
 
 def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index: int | None = None) -> Explanation:
     """Without a task, it explains the run itself. Without an index, it explains all indexes of a mapped task."""
+    explanation = _explain(db, run, task_id, map_index)
+    problems = (each.message for each in health.find_problems(db, run.dag_id))
+    return replace(explanation, problems=tuple(each for each in problems if each not in str(explanation)))
+
+
+def _explain(db: Database, run: RunRecord, task_id: str | None, map_index: int | None) -> Explanation:
     evidence = evidence_of(db, run)
     if task_id is None:
         return tracing.of_run(evidence)

@@ -148,7 +148,7 @@ class ForegroundRuns:
         """A DAG that is in the same file as one that is running here."""
         for file in {run.version.file for run in self.engine.runs.values()}:
             process = self._workspace.dag_processes.get(file)
-            for graph in process.loaded.graphs if process and process.loaded else ():
+            for graph in process.loaded.graphs if process.loaded else ():
                 if graph.dag_id == dag_id:
                     with self._db.transaction():
                         return versions.save(self._db, graph, file)

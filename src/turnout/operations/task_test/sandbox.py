@@ -45,8 +45,8 @@ class Sandbox:
         own: handlers.Handlers = {
             requests.PushXCom: self._push,
             requests.PullXComs: partial(self._pull, db),
-            requests.PullItem: lambda each: self._items(db, each.task_id)[each.position],
-            requests.CountItems: lambda each: len(self._items(db, each.task_id)),
+            requests.PullItem: lambda each: self._cache(db).item(each),
+            requests.CountItems: lambda each: len(self._cache(db).items(each.task_id)),
             requests.SetVariable: self._set_variable,
             requests.GetVariable: lambda each: changed[each.key] if each.key in changed else stored.handle(each),
             requests.SetTaskState: self._set_state,
@@ -74,13 +74,13 @@ class Sandbox:
         self._changes += request.changes
         return SqlResult()
 
-    def _items(self, db: Database, task_id: str) -> list[str]:
-        return XComCache(db, self._test.run.id, Topology(self._test.graph)).items(task_id)
+    def _cache(self, db: Database) -> XComCache:
+        return XComCache(db, self._test.run.id, Topology(self._test.graph))
 
     def _pull(self, db: Database, request: requests.PullXComs) -> list[XComRecord]:
         stored, run = xcoms.pull(db, request), self._test.run
         for each in stored if self._masks_xcoms else ():
-            masked_values.mask_from_now(values.plain(each.value), each.key)
+            masked_values.mask_from_now(values.plain(each.value or "null"), each.key)
         if (request.dag_id, request.run_id) != (run.dag_id, run.run_id):
             return stored
         if not request.include_prior_dates:

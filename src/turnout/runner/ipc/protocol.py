@@ -67,6 +67,7 @@ class Loaded(_Message, frozen=True, tag="Loaded"):
     # These two are set only in reply to a Load of the plugins.
     plugins: tuple[PluginFacts, ...] = ()
     plugin_errors: dict[str, str] = {}
+    timed_out: bool = False
 
     @property
     def import_error(self) -> str | None:
@@ -76,6 +77,8 @@ class Loaded(_Message, frozen=True, tag="Loaded"):
 class _Work(_Message, frozen=True, kw_only=True):
     # This is set if the process was not forked from a DAG process, and so must import the file itself.
     file: DagFile | None = None
+    # Set in its place for a try whose file hangs when it is imported. The try then fails at once.
+    import_error: str | None = None
 
 
 class RunTry(_Work, frozen=True, kw_only=True, tag="RunTry"):
@@ -159,6 +162,13 @@ class TriggerFired(_Message, frozen=True, tag="TriggerFired"):
     result: TriggerResult
 
 
+class TriggersBlocked(_Message, frozen=True, tag="TriggersBlocked"):
+    """The event loop of the triggers has stopped turning, or turns again. `wait` is the one that it is in, or -1."""
+
+    is_blocked: bool
+    wait: int = -1
+
+
 class ApiResponse(_Message, frozen=True, tag="Answer"):
     value: Any = None
     error: str | None = None
@@ -172,7 +182,7 @@ class InvalidMessage(_Message, frozen=True, tag="Garbled"):
 
 Work = RunTry | RunCallback | AskTimetable | AskResources | WatchTriggers
 Downward = Load | Work | Fork | Watch | Unwatch | ApiResponse
-_Progress = Forked | Exited | Importing | Loaded
+_Progress = TriggersBlocked | Forked | Exited | Importing | Loaded
 Upward = _Progress | TaskResult | Planned | TaskResources | TriggerFired | ApiRequest | InvalidMessage
 
 _DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)

@@ -21,9 +21,10 @@ from turnout.sdk.extensions import policies
 from turnout.sdk.notify import task_callbacks
 from turnout.sdk.runtime import callables
 from turnout.sdk.runtime.context import context_to_airflow_vars
-from turnout.sdk.runtime.serialization import decode, encode
-from turnout.sdk.runtime.xcom_limits import stored_form
-from turnout.sdk.task_instance import MappedResults, TaskInstance
+from turnout.sdk.runtime.serialization import decode
+from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
+from turnout.sdk.runtime.xcom_pulls import MappedResults
+from turnout.sdk.task_instance import TaskInstance
 from turnout.sdk.utils.helpers import import_string
 from turnout.secrets.masking import masked
 
@@ -111,7 +112,7 @@ def _xcoms(ti: TaskInstance, result: Any) -> dict[str, str]:
             f"With multiple_outputs, a task must return a dict whose keys are text. This one returned "
             f"{masked(repr(result)):.200}."
         )
-    return {key: stored_form(value) for key, value in {**outputs, RETURN_KEY: result}.items()}
+    return {checked_key(key): stored_form(value) for key, value in {**outputs, RETURN_KEY: result}.items()}
 
 
 def _items(ti: TaskInstance, output: Any) -> int:
@@ -140,4 +141,4 @@ def stored_deferral(deferred: exceptions.TaskDeferred) -> Deferral:
     if path.rpartition(".")[2] == own.__name__:
         # The path from serialize() may not be importable, for example if the class is defined in a DAG file.
         path = f"{own.__module__}:{own.__qualname__}"
-    return Deferral(path, encode(trigger_kwargs), deferred.method_name, encode(deferred.kwargs))
+    return Deferral(path, stored_form(trigger_kwargs), deferred.method_name, stored_form(deferred.kwargs))

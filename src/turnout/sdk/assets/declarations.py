@@ -9,6 +9,9 @@ from turnout.core import assets
 from turnout.sdk.runtime.serialization import decode, encode
 from turnout.sdk.triggers.base import BaseTrigger
 
+# PostgreSQL could not index a much longer name or URI. Airflow's limit is 1,500 characters.
+_LONGEST_NAME = 2000
+
 
 class BaseAsset:
     def __and__(self, other: "BaseAsset") -> "AssetAll":
@@ -212,4 +215,6 @@ def _identifier(value: object, what: str) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text.strip():
         raise ValueError(f"An asset's {what} must be text that is not blank, but is {value!r}.")
+    if (size := len(text.encode(errors="replace"))) > _LONGEST_NAME:
+        raise ValueError(f"An asset's {what} may have {_LONGEST_NAME:,} bytes, and {text[:40]!r}... has {size:,}.")
     return text

@@ -9,7 +9,7 @@ from turnout.core.task_requests import FindAsset
 from turnout.sdk.assets.declarations import Asset, AssetAlias, BaseAsset, Metadata, frozen_targets
 from turnout.sdk.exceptions import AirflowNotFoundException
 from turnout.sdk.runtime import client
-from turnout.sdk.runtime.serialization import encode
+from turnout.sdk.runtime.xcom_limits import stored_form
 
 log = logging.getLogger("airflow.task")
 
@@ -119,7 +119,7 @@ def emitted(context: Mapping[str, Any]) -> list[assets.AssetEvent]:
     events: dict[tuple[str, str], assets.AssetEvent] = {}
     for outlet in frozen_targets(context["task"].outlets):
         for asset, extra in recorded._updates(outlet):
-            stored = encode(dict(sorted(extra.items(), key=lambda item: str(item[0]))))
+            stored = stored_form(dict(sorted(extra.items(), key=lambda item: str(item[0]))))
             event = events.get((asset.uri, stored), assets.AssetEvent(asset, stored))
             if isinstance(outlet, assets.Alias) and outlet.name not in event.aliases:
                 event = assets.AssetEvent(event.asset, stored, (*event.aliases, outlet.name))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from turnout.sdk.assets.declarations import Asset
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime.dag_run import DagRun
-from turnout.sdk.task_instance import MappedResults
+from turnout.sdk.runtime.xcom_pulls import MappedResults
 
 SERIALIZERS = ("pickle", "dill", "cloudpickle")
 

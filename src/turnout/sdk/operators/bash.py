@@ -71,6 +71,7 @@ class BashOperator(BaseOperator):
         if self.cwd is not None and not os.path.isdir(self.cwd):
             raise AirflowException(f"The cwd {self.cwd} is not a folder that exists.")
         command, env = str(self.bash_command), self.get_env(context)
+        self.subprocess_hook.needs_output = self.do_xcom_push
         exit_code, output = run_bash(self.subprocess_hook, command, env, self.output_encoding, self.cwd)
         if exit_code in self.skip_on_exit_code:
             raise AirflowSkipException(f"Bash command returned exit code {exit_code}. Skipping.")

@@ -17,6 +17,9 @@ def _stored_value(variable: "Variable") -> str | None:
     return text
 
 
+_LONGEST_KEY = 250
+
+
 class Variable(Model):
     __tablename__ = "variable"
     _key = ("key",)
@@ -50,6 +53,8 @@ class Variable(Model):
     def set(
         cls, key: str, value: Any, description: str | None = None, serialize_json: bool = False, session: object = None
     ) -> None:
+        if len(str(key)) > _LONGEST_KEY:
+            raise ValueError(f"A Variable's key may have {_LONGEST_KEY} characters, and this one has {len(key):,}.")
         text = json.dumps(value, indent=2) if serialize_json else str(value)
         masking.mask_stored(text, key)
         client.send(SetVariable(key, text, description))

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from turnout.core.records import XComRecord
 from turnout.core.states import UNMAPPED
 from turnout.core.task_requests import PullXComs
 from turnout.core.values import RETURN_KEY
@@ -12,9 +11,8 @@ from turnout.sdk.exceptions import DagRunNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Model, Related, date_column
 from turnout.sdk.models.sessions import Session
-from turnout.sdk.runtime import client
+from turnout.sdk.runtime import xcom_pulls
 from turnout.sdk.runtime.dag_run import DagRun
-from turnout.sdk.runtime.serialization import decode
 from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
 from turnout.sdk.task_instance import TaskInstanceKey
 
@@ -59,8 +57,8 @@ class XCom(Model):
             found = XCom._first(session, "ORDER BY logical_date DESC, timestamp DESC", **named | {date: execution_date})
             return found.value if found else None
         indexes, tasks = (UNMAPPED if map_index is None else map_index,), (task_id,) if task_id else None
-        records = client.request(PullXComs(dag_id, run_id, tasks, key, indexes, include_prior_dates), list[XComRecord])
-        return decode(records[-1].value) if records else None
+        pulled = xcom_pulls.pull(PullXComs(dag_id, run_id, tasks, key, indexes, include_prior_dates))
+        return pulled[-1].value() if pulled else None
 
     @staticmethod
     def get_many(

@@ -1,4 +1,4 @@
-"""The limits on the keys and values of XComs, which also hold for a task's state store."""
+"""The limits on the keys and values of XComs, which also hold for whatever else a task stores."""
 
 from functools import cache
 
@@ -10,12 +10,12 @@ _LONGEST_KEY = 512
 
 
 @cache
-def _max_xcom_bytes() -> int:
+def max_bytes() -> int:
     return settings.integer("turnout", "max_xcom_bytes")
 
 
 def stored_form(value: object) -> str:
-    stored, limit = encode(value), _max_xcom_bytes()
+    stored, limit = encode(value), max_bytes()
     if len(stored) > limit:
         raise ValueError(
             f"This value takes {len(stored):,} bytes, and the limit for one XCom is {limit:,}. Write it to a file or "

@@ -124,6 +124,13 @@ def mark_lost(db: Database, worker: str, result: bytes) -> None:
     db.execute(query.returning(_TELL_OWNER))
 
 
+def withdraw(db: Database, assignment_id: str, result: bytes) -> None:
+    """Ends an assignment with this result, unless a worker has claimed it meanwhile."""
+    query = assignments.update().where(_IS_IT, assignments.c.worker.is_(None), ~assignments.c.is_over)
+    outcome = {"is_over": True, "is_lost": True, "report": result}
+    db.execute(query.values(outcome).returning(_TELL_OWNER), {"assignment": assignment_id})
+
+
 def _is_abandoned() -> ColumnElement[bool]:
     has_lease = exists().where(leases.c.owner == assignments.c.worker, leases.c.expires_at > NOW)
     return and_(assignments.c.worker.is_not(None), ~assignments.c.is_over, ~has_lease)

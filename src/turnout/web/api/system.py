@@ -1,5 +1,6 @@
 """Tokens, health, the version and metrics. These routes are public, except that metrics checks a login itself."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Annotated
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 from turnout.control import owners
 from turnout.core.errors import UserError
 from turnout.operations.admin import names
-from turnout.store import page_queries
+from turnout.operations.dags import health
 from turnout.store.db.database import Database
 from turnout.web import metrics
 from turnout.web.api.common import Body, Problem, router_for
@@ -47,19 +48,21 @@ async def create_token(request: Request, body: Login) -> Token:
 async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
     """It is 200 even if something is unhealthy. The scheduler does the work of all three services."""
 
-    def has_scheduler(db: Database) -> bool:
-        page_queries.fingerprint(db)
-        return owners.is_scheduler_healthy()
+    def read(db: Database) -> tuple[Counter[str], bool]:
+        return Counter(each.kind for each in health.find_problems(db)), owners.is_scheduler_healthy()
 
     try:
-        has_database, is_scheduling = True, await shared.read(has_scheduler)
+        has_database, (problems, is_scheduling) = True, await shared.read(read)
     except UserError:
-        has_database = is_scheduling = False
+        has_database, problems, is_scheduling = False, Counter(), False
     heartbeat = datetime.now(UTC).isoformat() if is_scheduling else None
     services: dict[str, dict[str, str | None]] = {
         name: {"status": _STATUS[is_scheduling], f"latest_{name}_heartbeat": heartbeat}
         for name in ("scheduler", "triggerer", "dag_processor")
     }
+    # This route needs no login, so it names no DAG. The metric dag_problems does.
+    kinds = ", ".join(f"{kind}: {count}" for kind, count in sorted(problems.items()))
+    services["dags"] = {"status": _STATUS[has_database and not problems], "problems": kinds or None}
     return {"metadatabase": {"status": _STATUS[has_database]}, **services}
 
 
