@@ -4,9 +4,11 @@ import itertools
 
 import pytest
 from click.testing import CliRunner
+from msgspec import structs
 from sqlalchemy import Engine, event
 
 from turnout.cli import main
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph, TaskSpec
 from turnout.core.records import Backfill, DagFile
 from turnout.store import backfills, tables, versions
@@ -60,6 +62,24 @@ def test_looking_costs_no_more_with_ten_times_the_runs(command, exits):
     few = cost(command, exits)
     add_runs(range(1100, 11_000))
     assert 0 < cost(command, exits) < few * 1.1
+
+
+@pytest.mark.parametrize("which", ["--only-failed", "--only-running", "--only-failed -t t -d"])
+def test_a_clearing_costs_by_what_it_matches(which):
+    def add_successes(numbers):
+        add_runs(numbers)
+        with Database() as db, db.transaction():
+            db.execute(tables.runs.update().values(state="success"))
+            task = structs.asdict(TaskInstanceRecord(task_id="t"))
+            rows = [task | {"run": n + 1, "state": "success" if n else "failed"} for n in numbers]
+            db.execute(tables.tasks.insert(), rows)
+
+    command = f"tasks clear d {which} --dry-run"
+    add_successes(range(300))
+    few = cost(command)
+    add_successes(range(300, 3000))
+    assert 0 < cost(command) < few * 1.1
+    assert ("d r0 t: failed" in CliRunner().invoke(main, command).stdout) == ("failed" in which)
 
 
 def test_cleaning_costs_the_same_for_each_run():

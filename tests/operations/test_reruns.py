@@ -247,3 +247,17 @@ def test_a_later_run_gives_its_place_to_the_cleared_run_that_it_depends_on(turno
 
     turnout.succeeded(2)
     assert turnout.notes == ["load a", "report a", "load b", "report b"]
+
+
+def test_a_task_cleared_in_a_running_run_gets_a_mended_module(turnout):
+    turnout.add_dag(
+        "import helper\nwith DAG('d'):\n    gated('slow')\n    task(lambda: 1 / helper.SIZE, task_id='t')()"
+    )
+    (helper := turnout.home / "dags/helper.py").write_text("SIZE = 0")
+    turnout.scheduler()
+    turnout.trigger()
+    wait_until(lambda: turnout.tasks() == {"slow": "running", "t": "failed"})
+    helper.write_text("SIZE = 10")
+    clear(turnout, "--only-failed")
+    wait_until(lambda: turnout.tasks()["t"] in ("success", "failed"))
+    assert turnout.tasks()["t"] == "success"

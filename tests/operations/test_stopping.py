@@ -15,8 +15,8 @@ GUARDED = """
 """
 
 
-def begin(turnout):
-    turnout.add_dag(GUARDED)
+def begin(turnout, source=GUARDED):
+    turnout.add_dag(source)
     scheduler = turnout.scheduler()
     turnout.trigger()
     return scheduler, turnout.reached("work")
@@ -72,3 +72,19 @@ def test_ctrl_c_runs_the_teardown_and_a_second_one_kills_it(turnout):
     assert command.wait() != 0
     wait_until(lambda: not is_alive(teardown))
     assert (turnout.runs(), turnout.notes) == ({"r": "failed"}, ["up", "work", "down"])
+
+
+def test_a_run_that_timed_out_tears_down_and_its_interrupted_task_counts_as_failed(turnout):
+    scheduler, _ = begin(turnout, GUARDED.replace('DAG("d")', 'DAG("d", dagrun_timeout=timedelta(hours=1))'))
+    scheduler.kill()
+    scheduler.wait()
+    turnout.sql("UPDATE turnout_runs SET started_at = 1 RETURNING id")
+    turnout.open("down")
+    turnout.scheduler()
+    assert (turnout.ended(), turnout.notes) == ("failed", ["up", "work", "down"])
+
+    turnout.open()
+    turnout("tasks", "clear", "d", "--only-failed", "-y")
+
+    assert turnout.ended() == "success"
+    assert set(turnout.tasks().values()) == {"success"}

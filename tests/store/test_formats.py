@@ -8,8 +8,9 @@ import pytest
 from deployment import Deployment
 from sqlalchemy import select
 
+from turnout.core import reasons
 from turnout.operations.admin import users
-from turnout.store import tables
+from turnout.store import runs, tables
 from turnout.store.db.database import Database
 
 DUMPS = sorted(Path(__file__).parent.glob("formats/*.sql"))
@@ -43,3 +44,18 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
         turnout.scheduler()
         turnout.succeeded(2, "waiting")
         assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'total'") == [("3",)] * 2
+
+
+def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):
+    (tmp_path / "home").mkdir()
+    marked = '{"kind":"Marked","user":"ops"}'
+    with closing(sqlite3.connect(tmp_path / "home/turnout.db")) as raw, raw:
+        raw.executescript(DUMPS[1].read_text())
+        skip = "UPDATE turnout_tasks SET state = 'skipped', reason = ?, ended_at = ? WHERE run = 1 AND task_id = ?"
+        raw.executemany(skip, [(marked, 7, "after"), (marked, 6, "other")])
+        columns = "run, try_number, state, reason, at"
+        raw.execute(f"INSERT INTO turnout_changes ({columns}) VALUES (1, 0, 'failed', ?, 7)", [marked])
+
+    with Database() as db:
+        found = [each.reason for each in runs.instances(db, 1, ["after", "other"])]
+    assert found == [reasons.RunMarkedFailed("ops"), reasons.Marked("ops")]

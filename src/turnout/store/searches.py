@@ -1,7 +1,7 @@
 """Runs, tasks and XComs that meet a caller's conditions, in any order, a page at a time."""
 
 import operator
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,11 +9,11 @@ from sqlalchemy import ColumnElement, Select, Text, false, func, literal, or_, s
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import TaskKey, TaskState
+from turnout.core.states import FAILURES, RunState, TaskKey, TaskState
 from turnout.store import changes
 from turnout.store import runs as stored_runs
 from turnout.store.db.database import Database
-from turnout.store.tables import runs, tasks, versions, xcoms
+from turnout.store.tables import IS_FAILED_TASK, runs, tasks, versions, xcoms
 
 Column = ColumnElement[Any]
 
@@ -118,12 +118,26 @@ def count_tasks(db: Database, search: Search) -> int:
     return int(db.execute(query).scalar_one())
 
 
-def runs_with_tasks(db: Database, of_run: Sequence[Condition], of_task: Sequence[Condition]) -> list[RunRecord]:
-    """The runs that have a matching task, earliest date first. With no `of_task`, a run needs no task."""
-    query = select(runs).where(*_where(Search(of_run), RUN_FIELDS)).order_by(runs.c.logical_date, runs.c.id)
-    if of_task:
-        matching = select(tasks).where(tasks.c.run == runs.c.id, *_where(Search(of_task), TASK_FIELDS))
-        query = query.where(matching.exists())
+def runs_with_tasks(
+    db: Database, dag_id: str, of_run: Sequence[Condition], states: Set[TaskState], task_ids: Collection[str] | None
+) -> list[RunRecord]:
+    """The runs that may have one of these tasks in one of these states, earliest date first. No states means all runs.
+
+    A search for failures, or for tasks that are under way, reads no run that succeeded without any.
+    """
+    named = [] if task_ids is None else [tasks.c.task_id.in_(task_ids)]
+    # A task that was skipped after it began may have been interrupted, which counts as a failure.
+    was_interrupted = (tasks.c.state == TaskState.SKIPPED) & tasks.c.started_at.is_not(None)
+    is_wanted = tasks.c.state.in_(states) | (was_interrupted if states >= FAILURES else false())
+    has_task = select(tasks.c.run).where(tasks.c.run == runs.c.id, is_wanted, *named).exists()
+    chosen = [runs.c.dag_id == dag_id, *[has_task] * bool(states)]
+    if states and states.isdisjoint({TaskState.SUCCESS, TaskState.SKIPPED}):
+        unsuccessful = [state for state in RunState if state is not RunState.SUCCESS]
+        ids = select(runs.c.id).where(*chosen, runs.c.state.in_(unsuccessful)).correlate(None)
+        dag_of_task = select(runs.c.dag_id).where(runs.c.id == tasks.c.run).correlate(tasks).scalar_subquery()
+        failed = select(tasks.c.run).where(IS_FAILED_TASK, dag_of_task == dag_id, tasks.c.state.in_(states), *named)
+        chosen = [runs.c.id.in_(ids if states.isdisjoint(FAILURES) else ids.union_all(failed))]
+    query = select(runs).where(*chosen, *_where(Search(of_run), RUN_FIELDS)).order_by(runs.c.logical_date, runs.c.id)
     return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 

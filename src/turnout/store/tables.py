@@ -209,6 +209,8 @@ requests = Table(
     sqlite_autoincrement=True,
 )
 
+# A database uses a partial index only for a query that has its very condition, with no parameters.
+IS_FAILED_TASK = sqlalchemy.text("state IN ('failed', 'upstream_failed')")
 tasks = Table(
     "turnout_tasks",
     metadata,
@@ -226,6 +228,7 @@ tasks = Table(
     _required("items", Integer),
     Column("deferral", JsonText(Deferral)),
     Column("claim", JsonText(Resources)),
+    Index("turnout_tasks_failed", "run", sqlite_where=IS_FAILED_TASK, postgresql_where=IS_FAILED_TASK),
     sqlite_with_rowid=False,
 )
 

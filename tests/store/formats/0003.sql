@@ -469,6 +469,7 @@ CREATE INDEX ix_turnout_tickets_worker ON turnout_tickets (worker);
 CREATE INDEX ix_turnout_tickets_run ON turnout_tickets (run);
 CREATE INDEX turnout_log_parts_by_name ON turnout_log_parts (run, name);
 CREATE INDEX turnout_changes_queued ON turnout_changes (run, task_id, map_index) WHERE state = 'queued';
+CREATE INDEX turnout_tasks_failed ON turnout_tasks (run) WHERE state IN ('failed', 'upstream_failed');
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turnout_sources',1);
 INSERT INTO "sqlite_sequence" VALUES('turnout_versions',2);

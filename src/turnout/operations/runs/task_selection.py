@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from turnout.control.run_request import parse_date
 from turnout.control.submit import subdag_runs
+from turnout.core.clear_and_mark import is_cut_off
 from turnout.core.errors import UserError, did_you_mean
 from turnout.core.events import Clear, Resume, TaskInstanceRecord
 from turnout.core.graph import Dependent
@@ -71,15 +72,13 @@ def runs_between(
     db: Database, dag_id: str, since: float | None, until: float | None, selection: Selection
 ) -> list[RunRecord]:
     """Finds only runs with a task in one of the chosen states, so that clearing failures does not read every run."""
-    of_run = [Condition("dag_id", "in", [dag_id])]
-    of_run += [] if since is None else [Condition("logical_date", "gte", since)]
-    of_run += [] if until is None else [Condition("logical_date", "lte", until)]
+    dates = [] if since is None else [Condition("logical_date", "gte", since)]
+    dates += [] if until is None else [Condition("logical_date", "lte", until)]
     # A run that has not begun has no rows for its pending tasks.
-    states = selection.states if selection.states and TaskState.PENDING not in selection.states else None
-    of_task = [Condition("state", "in", list(states))] if states else []
-    if of_task and selection.keys is not None and not (selection.upstream or selection.downstream):
-        of_task.append(Condition("task_id", "in", {key.task_id for key in selection.keys}))
-    return searches.runs_with_tasks(db, of_run, of_task)
+    states = set(selection.states) if selection.states and TaskState.PENDING not in selection.states else set()
+    is_exact = selection.keys is not None and not (selection.upstream or selection.downstream)
+    task_ids = {key.task_id for key in selection.keys or ()} if is_exact else None
+    return searches.runs_with_tasks(db, dag_id, dates, states, task_ids)
 
 
 def in_run(db: Database, run: RunRecord, selection: Selection, resume: Resume | None = None) -> Target:
@@ -94,8 +93,14 @@ def in_run(db: Database, run: RunRecord, selection: Selection, resume: Resume | 
         topologies.append(Topology(versions.load(db, run.version_id).graph))
         keys = {key for topology in topologies for key in _widened(topology, selection.keys, selection)}
         instances = [each for each in instances if each.key in keys or TaskKey(each.task_id) in keys]
-    states = selection.states
-    return Target(run, tuple(each.key for each in instances if states is None or each.state in states))
+    return Target(run, tuple(each.key for each in instances if _is_in(each, selection.states)))
+
+
+def _is_in(instance: TaskInstanceRecord, states: Collection[TaskState] | None) -> bool:
+    """A task that a stop of its run interrupted counts among the failures, even though it was skipped."""
+    if states is None or instance.state in states:
+        return True
+    return is_cut_off(instance) and instance.started_at is not None and FAILURES.issubset(states)
 
 
 def _widened(topology: Topology, named: Collection[TaskKey], selection: Selection) -> set[TaskKey]:

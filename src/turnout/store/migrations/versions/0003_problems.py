@@ -1,4 +1,4 @@
-"""Adds the problems that schedulers report."""
+"""Adds the problems that schedulers report, an index of failed tasks, and a reason for what a marked run skipped."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,4 +19,19 @@ def upgrade() -> None:
         sa.Column("kind", TEXT, nullable=False),
         sa.Column("message", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    is_failed = sa.text("state IN ('failed', 'upstream_failed')")
+    op.create_index(
+        "turnout_tasks_failed", "turnout_tasks", ["run"], sqlite_where=is_failed, postgresql_where=is_failed
+    )
+    # A task that was skipped by marking its run as failed had the run's own reason, and ended at the same instant.
+    op.execute(
+        """
+        UPDATE turnout_tasks SET reason = replace(reason, '{"kind"\\:"Marked"', '{"kind"\\:"RunMarkedFailed"')
+        WHERE state = 'skipped' AND reason LIKE '{"kind"\\:"Marked"%' AND EXISTS (
+            SELECT 1 FROM turnout_changes c
+            WHERE c.run = turnout_tasks.run AND c.task_id IS NULL AND c.state = 'failed'
+                AND c.reason = turnout_tasks.reason AND c.at = turnout_tasks.ended_at
+        )
+        """
     )
