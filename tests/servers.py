@@ -31,27 +31,45 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def _account_for(folder):
+    """Arguments for Popen. PostgreSQL and PgBouncer refuse to run as root."""
+    if os.getuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 class PostgresServer:
+    """With `primary`, it is a streaming standby of that server."""
+
     user = "turnout"
     password = "elephant-password"
 
-    def __init__(self, folder, *, durable=False):
+    def __init__(self, folder, *, durable=False, primary=None):
         self._folder = folder
         self._fsync = "on" if durable else "off"
         self.port = None
         self.programs = program("postgres").resolve().parent
         self._numbers = itertools.count()
-        self._account = {}
-        if os.getuid() == 0:
-            # PostgreSQL refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        (folder / "password").write_text(self.password)
-        (folder / "password").chmod(0o644)
-        options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256", "--pwfile=password"]
-        initdb = self._launch("initdb", "data", f"--username={self.user}", *options)
-        assert initdb.wait() == 0, self._log()
+        self._account = _account_for(folder)
+        if primary:
+            options = ["--no-sync", "--write-recovery-conf", "--checkpoint=fast", "--dbname", primary.admin.uri]
+            making = self._launch("pg_basebackup", "--pgdata=data", *options)
+        else:
+            (folder / "password").write_text(self.password)
+            (folder / "password").chmod(0o644)
+            options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256", "--pwfile=password"]
+            making = self._launch("initdb", "data", f"--username={self.user}", *options)
+        assert making.wait() == 0, self._log()
+
+    @property
+    def admin(self):
+        return PostgresDatabase(self, "postgres")
+
+    def set(self, name, value):
+        self.admin.query(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.admin.query("SELECT pg_reload_conf()")
 
     def start(self):
         """Again on the port that it had, if it has run before."""
@@ -60,7 +78,7 @@ class PostgresServer:
             self.port = port
             options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", f"fsync={self._fsync}"]
             self._process = self._launch("postgres", "-D", "data", *options)
-            wait_until(lambda: self._process.poll() is not None or "ready to accept connections" in self._log())
+            wait_until(lambda: self._process.poll() is not None or "ready to accept" in self._log())
             if self._process.poll() is None:
                 return
         pytest.fail(self._log())
@@ -71,7 +89,7 @@ class PostgresServer:
 
     def new_database(self):
         name = f"test_{next(self._numbers)}"
-        PostgresDatabase(self, "postgres").query(f"CREATE DATABASE {name}")
+        self.admin.query(f"CREATE DATABASE {name}")
         return PostgresDatabase(self, name)
 
     def _launch(self, name, *args):
@@ -86,7 +104,7 @@ class PostgresServer:
 class PostgresDatabase:
     def __init__(self, server, name):
         self._psql = server.programs / "psql"
-        self.password = server.password
+        self.name, self.password = name, server.password
         self.uri = f"postgresql://{server.user}:{server.password}@127.0.0.1:{server.port}/{name}"
 
     def query(self, sql):
@@ -97,10 +115,10 @@ class PostgresDatabase:
 
 
 @contextmanager
-def running_postgres(*, durable=False):
+def running_postgres(**options):
     # Not in pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="turnout-postgres-") as folder:
-        server = PostgresServer(Path(folder), durable=durable)
+        server = PostgresServer(Path(folder), **options)
         server.start()
         try:
             yield server
@@ -120,6 +138,27 @@ def postgres(postgres_server):
     return postgres_server.new_database()
 
 
+@contextmanager
+def running_pgbouncer(server, **options):
+    """Yields its port."""
+    command, port = program("pgbouncer"), free_port()
+    options |= {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": "", "auth_file": "users"}
+    lines = ["[databases]", f"* = host=127.0.0.1 port={server.port}", "[pgbouncer]", "auth_type = scram-sha-256"]
+    with tempfile.TemporaryDirectory(prefix="turnout-pgbouncer-") as name:
+        folder = Path(name)
+        (folder / "users").write_text(f'"{server.user}" "{server.password}"\n')
+        (folder / "ini").write_text("\n".join([*lines, *(f"{key} = {value}" for key, value in options.items())]))
+        with (folder / "log").open("w") as log:
+            process = subprocess.Popen([command, "ini"], cwd=folder, stderr=log, **_account_for(folder))
+        try:
+            wait_until(lambda: process.poll() is not None or "process up" in (folder / "log").read_text())
+            assert process.poll() is None, (folder / "log").read_text()
+            yield port
+        finally:
+            process.kill()
+            process.wait()
+
+
 class Broker:
     """It keeps nothing on disk, so a restart loses every message."""
 
@@ -135,6 +174,12 @@ class Broker:
         wait_until(lambda: self._process.poll() is not None or ready in log.read_text(), 120)
         assert self._process.poll() is None, log.read_text()
         return self
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
 
     def stop(self):
         if self._process.poll() is None:
@@ -156,9 +201,26 @@ class Redis(Broker):
         positional, named, _ = json.loads(base64.b64decode(json.loads(message)["body"]))
         return [*positional, *named.values()]
 
-    def start(self):
-        server = program("redis-server")
-        return self._launch([server, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""], "Ready to accept")
+    def start(self, *options):
+        listening = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dbfilename", f"{self.port}.rdb"]
+        return self._launch([program("redis-server"), *map(str, [*listening, *options])], "Ready to accept")
+
+
+class Sentinel(Broker):
+    master_name, password = "ours", "sentinel-password"
+
+    @property
+    def client(self):
+        return redis.Redis("127.0.0.1", self.port, password=self.password, decode_responses=True)
+
+    def start(self, master):
+        (file := self._folder / f"sentinel-{self.port}.conf").write_text(
+            f"bind 127.0.0.1\nport {self.port}\nrequirepass {self.password}\n"
+            f"sentinel monitor {self.master_name} 127.0.0.1 {master.port} 1\n"
+            f"sentinel down-after-milliseconds {self.master_name} 1000\n"
+            f"sentinel failover-timeout {self.master_name} 3000\n"
+        )
+        return self._launch([program("redis-server"), file, "--sentinel"], "+monitor")
 
 
 class RabbitMq(Broker):
@@ -166,7 +228,8 @@ class RabbitMq(Broker):
     def url(self):
         return f"amqp://guest:guest@127.0.0.1:{self.port}//"
 
-    def start(self):
+    def start(self, configuration=""):
+        (self._folder / "rabbitmq.conf").write_text(configuration)
         server, folder, names_port = program("rabbitmq-server"), self._folder, str(free_port())
         server = server.resolve()
         # Erlang is in the prefix that RabbitMQ is installed under.
@@ -176,6 +239,7 @@ class RabbitMq(Broker):
             "HOME": str(folder),
             "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": names_port,
+            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
             "RABBITMQ_NODENAME": "rabbit@localhost",
             "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
             "RABBITMQ_NODE_PORT": str(self.port),

@@ -80,6 +80,17 @@ def running(name: str, service: ServiceOptions) -> Iterator[None]:
             pid_file.unlink(missing_ok=True)
 
 
+def await_database(log: logging.Logger, *, has_worked: bool = False) -> None:
+    """A service may start before PostgreSQL does. SIGTERM ends the wait, and the service."""
+    from turnout.operations.admin import maintenance
+
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        maintenance.await_database(functools.partial(log.error, "%s"), has_worked=has_worked)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def idle(name: str, work: str, service: ServiceOptions, *, stays: bool = True) -> None:
     """For a service of Airflow's whose work the scheduler does. It exists for the service files that start it."""
     # Signals are blocked before the pid file exists, so that even an immediate one leads to the file's removal.

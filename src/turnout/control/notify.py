@@ -31,7 +31,5 @@ def wake(owner: str) -> bool:
 def _call(use: Callable[[Database], bool]) -> bool:
     with _lock:
         db = _connection(address.postgres_url())
-        # The server may have restarted since the last call, which only using the connection shows.
-        with contextlib.suppress(DatabaseUnavailable):
-            return use(db)
+        db.drop_if_stale()
         return use(db)

@@ -55,7 +55,7 @@ class Membership:
                 db.driver.execute(f"SET lock_timeout = {int(self._seconds * 1000 / _HEARTBEATS_PER_LEASE)}")
             db.fence = self._renew
             loop.watch(listener.descriptor, lambda: self._on_notification(listener))
-            loop.call_later(0, self._heartbeat)
+            loop.call_later(0, lambda: self._heartbeat(listener))
             try:
                 yield
             finally:
@@ -112,22 +112,22 @@ class Membership:
             raise LeaseLost("This process was silent for so long that its runs were taken over.")
 
     def _on_notification(self, listener: Listener) -> None:
-        try:
+        with _losing_lease():
             names = listener.called()
-        except DatabaseUnavailable as error:
-            raise LeaseLost(str(error)) from error
         for name in names:
             self._on_wake[name]()
 
-    def _heartbeat(self) -> None:
-        self._loop.call_later(self._seconds / _HEARTBEATS_PER_LEASE, self._heartbeat)
+    def _heartbeat(self, listener: Listener) -> None:
+        self._loop.call_later(self._seconds / _HEARTBEATS_PER_LEASE, lambda: self._heartbeat(listener))
+        with _losing_lease():
+            listener.keep_alive()
         try:
             self._renew()
             everyone = leases.find(self._db)
             for lease in everyone:
                 if not lease.is_current and lease.is_connected:
                     leases.disconnect(self._db, lease.owner)
-                elif not lease.is_current and not Owner.parse(lease.owner).is_scheduler:
+                if not lease.is_current and not Owner.parse(lease.owner).is_scheduler:
                     leases.remove_if_expired(self._db, lease.owner)
             self._remote.check_workers(leases.workers(everyone))
         except DatabaseUnavailable as error:
@@ -136,3 +136,12 @@ class Membership:
         if self._is_scheduler and sum(Owner.parse(lease.owner).is_scheduler for lease in everyone) > 1:
             # Another may have died, or have finished a task that one of ours depends on.
             self._on_wake[SCHEDULER]()
+
+
+@contextlib.contextmanager
+def _losing_lease() -> Iterator[None]:
+    """Without its listener a scheduler would miss wake-ups, so it starts afresh."""
+    try:
+        yield
+    except DatabaseUnavailable as error:
+        raise LeaseLost(str(error)) from error

@@ -52,10 +52,6 @@ class XComEntry(NamedTuple):
     value: str
 
 
-def ping(db: Database) -> None:
-    db.execute(select(1))
-
-
 def fingerprint(db: Database) -> tuple[object, ...]:
     """Returns a value that changes whenever any state, DAG or file does."""
     return tuple(db.execute(_FINGERPRINT).one())

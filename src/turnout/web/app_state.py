@@ -40,7 +40,7 @@ class AppState:
             db = self._idle.pop() if self._idle else await run_in_threadpool(Database)
             try:
                 if db.is_shared:
-                    await run_in_threadpool(_drop_if_broken, db)
+                    await run_in_threadpool(db.drop_if_stale)
                 yield db
             except Exception:
                 # A cancellation is not caught here, since a thread may still be using the connection.
@@ -67,12 +67,6 @@ class AppState:
         with suppress(DatabaseUnavailable):
             while self._idle:
                 self._idle.pop().close()
-
-
-def _drop_if_broken(db: Database) -> None:
-    """The database server may have restarted while the connection was idle. The next use then reconnects."""
-    with suppress(DatabaseUnavailable):
-        page_queries.ping(db)
 
 
 def state_of(request: Request) -> AppState:

@@ -168,8 +168,11 @@ class Worker:
             if not self._listener:
                 self._listener = Listener([self._id])
                 self._loop.watch(self._listener.descriptor, self._on_notification)
+            self._listener.keep_alive()
             self._stop_unwanted()
         except DatabaseUnavailable as error:
+            # After a failover, it could be left listening to the wrong server.
+            self._stop_listening()
             return self._log_trouble(error)
         if self._has_trouble:
             log.info("The database is back.")

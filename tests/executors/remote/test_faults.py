@@ -50,6 +50,7 @@ def test_a_lost_workers_task_is_dead_before_it_is_tried_again(turnout, which):
     assert turnout.tasks(column="try_number") == {"first": 1, "middle": 2, "last": 1}
 
 
+@pytest.mark.services
 def test_on_rabbitmq_a_run_and_then_a_workers_death(local, tmp_path):
     broker = RabbitMq(tmp_path).start()
     try:

@@ -54,11 +54,12 @@ def worker(
     names = [name.strip() for name in (queues or settings.text("operators", "default_queue")).split(",")]
     hostname = host_format(default_nodename(celery_hostname or socket.gethostname()))
     slots = concurrency or settings.integer("celery", "worker_concurrency")
-    with daemon.running("worker", service), Database() as db:
+    info = WorkerInfo(hostname, tuple(filter(None, names)), slots)
+    with daemon.running("worker", service):
         daemon.log_to(service.log_file, {"turnout": settings.log_level(), "celery": logging.WARNING})
-        Worker(
-            db, handlers.for_database(db, handle_session), WorkerInfo(hostname, tuple(filter(None, names)), slots)
-        ).serve()
+        daemon.await_database(logging.getLogger("turnout.worker"))
+        with Database() as db:
+            Worker(db, handlers.for_database(db, handle_session), info).serve()
 
 
 @celery.command()

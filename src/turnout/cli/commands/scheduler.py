@@ -1,9 +1,7 @@
 """`turnout scheduler`."""
 
-import contextlib
 import itertools
 import logging
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -23,7 +21,8 @@ from turnout.operations.workspace import Workspace
 from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.daemon import Scheduler
 from turnout.scheduler.observer import Observer
-from turnout.store.db.database import Database, DatabaseUnavailable, LeaseLost
+from turnout.store.db import address
+from turnout.store.db.database import DatabaseUnavailable, LeaseLost
 
 log = logging.getLogger("turnout.scheduler")
 
@@ -61,12 +60,15 @@ def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
     with owners.only_scheduler() as announce, daemon.running("scheduler", service):
         announce()
         daemon.log_to(service.log_file, {"turnout": settings.log_level()})
+        daemon.await_database(log)
         while True:
             try:
                 return _serve(num_runs)
-            except LeaseLost as lost:
+            except (LeaseLost, DatabaseUnavailable) as lost:
+                if isinstance(lost, DatabaseUnavailable) and not (lost.is_transient and address.postgres_url()):
+                    raise
                 log.error("%s Starting afresh from what is stored. Running tasks go on.", lost)
-                _await_database()
+                daemon.await_database(log, has_worked=True)
 
 
 def _serve(num_runs: int) -> None:
@@ -81,10 +83,3 @@ def _serve(num_runs: int) -> None:
         on_trouble = partial(log.error, "%s")
         context = SchedulerContext(workspace.db, workspace.dag_processes, workspace.api, _Logged(), on_trouble)
         Scheduler(context).serve(has_idled_enough)
-
-
-def _await_database() -> None:
-    while True:
-        with contextlib.suppress(DatabaseUnavailable), Database():
-            return
-        time.sleep(0.5)

@@ -1,12 +1,11 @@
 """The Celery transport. A message is only the id of an assignment, so it may be lost, late or repeated."""
 
-import os
 import queue
 import threading
 from collections.abc import Callable
 
-from turnout import settings
 from turnout.core.errors import UserError
+from turnout.executors.remote import broker
 
 try:
     from celery import Celery
@@ -14,7 +13,6 @@ except ImportError:
     raise UserError("Workers need Celery: pip install 'turnout[celery]'") from None
 
 TASK = "turnout.run_try"
-_TRANSPORT = "celery_broker_transport_options"
 
 
 def queue_name(name: str) -> str:
@@ -23,16 +21,13 @@ def queue_name(name: str) -> str:
 
 
 def make_app() -> Celery:
-    if not (url := settings.text("celery", "broker_url")):
-        raise UserError("Set [celery] broker_url, such as redis://host:6379/0 or amqp://user:password@host.")
-    if settings.flag("celery", "ssl_active") and not url.startswith(("rediss:", "amqps:")):
-        raise UserError("[celery] ssl_active is set. For TLS, begin [celery] broker_url with rediss:// or amqps://.")
-    app = Celery("turnout", broker=url, set_as_current=False, fixups=[])
+    app = Celery("turnout", set_as_current=False, fixups=[])
     app.conf.update(
+        broker.configuration(),
         accept_content=["json"],
         task_ignore_result=True,
-        control_exchange="turnout",
-        broker_transport_options=_transport_options(),
+        # Workers are controlled through the database. On RabbitMQ, two of one name would fight over a control queue.
+        worker_enable_remote_control=False,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
@@ -42,14 +37,6 @@ def make_app() -> Celery:
         worker_cancel_long_running_tasks_on_connection_loss=False,
     )
     return app
-
-
-def _transport_options() -> dict[str, object]:
-    prefix = f"AIRFLOW__{_TRANSPORT.upper()}__"
-    given = {key: value for (section, key), value in settings.in_config_file().items() if section == _TRANSPORT}
-    given |= {name.removeprefix(prefix).lower(): value for name, value in os.environ.items() if name.startswith(prefix)}
-    numbers = {key: int(value) for key, value in given.items() if value.isdigit()}
-    return {"socket_timeout": 10, "socket_connect_timeout": 10, **given, **numbers}
 
 
 class CeleryTransport:

@@ -1,5 +1,6 @@
 """Connecting to, resetting, copying and cleaning the database."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,9 @@ _ABSENT = (
     *("callback_request", "celery_taskmeta", "celery_tasksetmeta", "dag", "deadline", "import_error", "job"),
     *("rendered_task_instance_fields", "session", "sla_miss"),
 )
+# libpq gives no code for a refused connection, only the server's words.
+_WRONG_LOGIN = re.compile(r"authentication failed|no password supplied|pg_hba\.conf|\" does not exist|no such database")
+_WAIT_SECONDS = 0.5
 
 
 def connect(retries: int, pause: float, on_retry: Callable[[str], object]) -> Database:
@@ -30,6 +34,24 @@ def connect(retries: int, pause: float, on_retry: Callable[[str], object]) -> Da
             on_retry(f"{error} Trying again in {pause:g} s.")
             time.sleep(pause)
     return Database()
+
+
+def await_database(on_wait: Callable[[str], object], *, has_worked: bool) -> None:
+    """Returns once PostgreSQL takes writes. A login that has never worked and is refused is not waited for."""
+    said = None
+    if has_worked:
+        # The trouble may be one that connecting does not show, such as a full disk.
+        time.sleep(_WAIT_SECONDS)
+    while address.postgres_url():
+        try:
+            return Database().close()
+        except DatabaseUnavailable as error:
+            if not has_worked and _WRONG_LOGIN.search(str(error)):
+                raise
+            if str(error) != said:
+                on_wait(f"{(said := str(error))} Waiting for it.")
+            time.sleep(_WAIT_SECONDS)
+    return None
 
 
 def reset(db: Database) -> None:

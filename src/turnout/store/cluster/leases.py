@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from sqlalchemy import ColumnElement, Double, bindparam, cast, column, exists, e
 
 from turnout.core.lease_info import LeaseInfo, SchedulerInfo, WorkerInfo
 from turnout.core.records import SCHEDULER, Owner
-from turnout.store.db.database import Database
+from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import leases
 
@@ -45,7 +46,11 @@ class Lease(NamedTuple):
 
 
 def take(db: Database, owner: str, info: LeaseInfo, seconds: float) -> None:
-    db.execute(select(func.set_config("application_name", owner, False)))
+    session = {"application_name": owner}
+    if isinstance(info, WorkerInfo):
+        # A scheduler may not disconnect a frozen worker that has another login, so the server must free its locks.
+        session["idle_in_transaction_session_timeout"] = f"{round(seconds * 1000)}ms"
+    db.execute(select(*(func.set_config(name, value, False) for name, value in session.items())))
     db.execute(upsert(leases).values(owner=owner, standing=info, expires_at=_EXPIRY), {"seconds": seconds})
 
 
@@ -75,8 +80,9 @@ def inherit(db: Database, dead: str, successor: str) -> None:
 
 
 def disconnect(db: Database, owner: str) -> None:
-    """Ends the owner's connections, since a frozen process may be holding the write lock."""
-    db.execute(select(func.pg_terminate_backend(_sessions.c.pid)).where(_sessions.c.application_name == owner))
+    """Ends the owner's connections, since a frozen process may be holding the write lock. Another login's are left."""
+    with suppress(DatabaseUnavailable):
+        db.execute(select(func.pg_terminate_backend(_sessions.c.pid)).where(_sessions.c.application_name == owner))
 
 
 def set_info(db: Database, owner: str, info: LeaseInfo) -> None:

@@ -1,5 +1,7 @@
 """Which database the settings name."""
 
+import re
+
 from turnout import settings
 from turnout.core.errors import UserError
 
@@ -27,3 +29,12 @@ def kind(url: str) -> str:
     """The URL's scheme, without the driver."""
     scheme, found, _ = url.strip().partition("://")
     return scheme.partition("+")[0].lower() if found else ""
+
+
+def with_hosts_in_query(url: str) -> str:
+    """Rewrites libpq's way to name several hosts, `@one:5432,two:5432/name`, to SQLAlchemy's."""
+    match = re.fullmatch(r"(\w[\w+]*://(?:[^@]*@)?)([^@/?]*,[^@/?]*)(/[^@?]*)?(?:\?([^@]*))?", url)
+    if not match:
+        return url
+    start, hosts, name, query = match.groups("")
+    return f"{start}{name or '/'}?{'&'.join(filter(None, [*(f'host={host}' for host in hosts.split(',')), query]))}"

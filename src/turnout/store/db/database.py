@@ -1,7 +1,7 @@
 """The connection to the database, and its transactions."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import sqlalchemy
@@ -14,6 +14,9 @@ from turnout.store import tables
 from turnout.store.db import address
 from turnout.store.db.backends import PostgresBackend, SqliteBackend
 from turnout.store.db.prepared import Prepared
+
+# PostgreSQL's code for a write to a standby, which the primary may have become.
+_READ_ONLY = "25006"
 
 
 class DatabaseUnavailable(UserError):
@@ -81,9 +84,20 @@ class Database:
                 raise DatabaseUnavailable(f"The connection to {self.name} broke in the middle of a change.")
             self._connection = self._backend.engine.connect()
             self.driver = self._connection.connection.driver_connection
-            self._backend.configure(self._connection)
+            try:
+                self._backend.configure(self._connection)
+            except BaseException:
+                self.close()
+                raise
             self._cursor = self.driver.cursor()
         return self._connection
+
+    def drop_if_stale(self) -> None:
+        """For a connection that has been idle. The server may have restarted, or may no longer be the primary."""
+        if self.is_shared and self._connection:
+            with suppress(DatabaseUnavailable):
+                if self.execute(sqlalchemy.text("SHOW transaction_read_only")).scalar() == "on":
+                    self.close()
 
     def execute(self, statement: Executable, parameters: Any = None) -> "sqlalchemy.CursorResult[*tuple[Any, ...]]":
         try:
@@ -180,7 +194,7 @@ class Database:
         if isinstance(cause, self._rejections) or (getattr(cause, "sqlstate", None) or "").startswith("54"):
             return Rejected(f"The database {self.name} rejects a value: {_words(error)}.")
         message = f"The database {self.name} cannot be used: {_words(error)}."
-        if self._is_broken():
+        if self._is_broken() or getattr(cause, "sqlstate", None) == _READ_ONLY:
             self.close()
             if self.fence:
                 return LeaseLost(message)

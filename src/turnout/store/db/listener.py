@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from psycopg import sql
+from psycopg import pq, sql
 
 from turnout.store.db.database import Database
 
@@ -18,7 +18,17 @@ class Listener:
     def called(self) -> set[str]:
         """The names that have been notified since the last call."""
         with self._db.explained():
-            return {notice.channel for notice in self._db.driver.notifies(timeout=0)}
+            connection = self._db.driver.pgconn
+            connection.consume_input()
+            while not connection.is_busy() and connection.get_result():
+                pass
+            return {notice.relname.decode() for notice in iter(connection.notifies, None)}
+
+    def keep_alive(self) -> None:
+        """Poolers and proxies end a connection that never speaks. This does not wait: `called` reads the answer."""
+        with self._db.explained():
+            if (connection := self._db.driver.pgconn).transaction_status != pq.TransactionStatus.ACTIVE:
+                connection.send_query(b"SELECT 1")
 
     def close(self) -> None:
         self._db.close()
