@@ -217,17 +217,12 @@ def test_a_row_that_the_database_rejects_fails_only_its_task(owner):
 
 
 @pytest.mark.parametrize("owner", ["remote"], indirect=True)
-def test_an_asset_that_postgresql_cannot_index_fails_its_task(owner):
-    # Random, since PostgreSQL compresses a key before it measures it.
-    name = random.Random(0).randbytes(3000).hex()
+def test_a_key_that_postgresql_cannot_index_fails_its_task(owner):
+    # The id and the key are each within their limits. They are random, since PostgreSQL compresses them first.
+    rng = random.Random(0)
+    task_id, key = ("".join(chr(rng.randrange(0x20000, 0x2A000)) for _ in range(size)) for size in (250, 512))
     owner.begin(f"""
-        from airflow.sdk import Asset, AssetAlias
-
-        @task(outlets=[AssetAlias("files")])
-        def update(outlet_events):
-            outlet_events[AssetAlias("files")].add(Asset(name="long", uri="{name}"))
-
         with DAG("d"):
-            update()
+            task(lambda: {{"{key}": 1}}, task_id="{task_id}", multiple_outputs=True)()
     """)
-    assert "index row" in owner.finish()["update"].reason.message
+    assert "index row" in owner.finish()[task_id].reason.message

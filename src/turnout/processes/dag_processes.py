@@ -185,10 +185,13 @@ class DagProcessPool:
         process = self.get(file)
         if not process.loaded:
             return None
-        if process.loaded.error:
-            # This work fails with the error in its log. The next gets a new import, which may fare better.
-            self.retire(process)
+        self.retire_if_failed(process)
         return process
+
+    def retire_if_failed(self, process: DagProcess) -> None:
+        """Call it before starting work. That fails with the error in its log, and the next gets a new import."""
+        if process.loaded and process.loaded.error:
+            self.retire(process)
 
     def start_importing(self, work: Work, on_message: OnMessage, on_exit: OnExit) -> Process:
         """For work that imports its file itself, and follows from no unstored change."""

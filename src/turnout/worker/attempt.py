@@ -32,7 +32,8 @@ class WorkerContext(NamedTuple):
     limits: TimeLimits
     status_folder: str
     on_trouble: Callable[[DatabaseUnavailable], object]
-    # Called with the assignment's id.
+    # These two are called with the assignment's id. A callback holds no slot.
+    on_callback: Callable[[str], object]
     on_done: Callable[[str], object]
     # Returns the failure that every try has once the worker's lease has run out, and else None.
     check_lease: Callable[[], reasons.Failure | None]
@@ -82,6 +83,7 @@ class WorkerAttempt:
             self._store(result, is_over=has_exited or not (result.lingers or self.supervisor.is_stopped))
             if state:
                 self.supervisor.start_callback(state)
+                context.on_callback(self._id)
         except DatabaseUnavailable as error:
             if isinstance(error, Rejected):
                 self._result = TaskResult(error.outcome, lingers=result.lingers)

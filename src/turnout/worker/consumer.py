@@ -37,8 +37,9 @@ class Consumer:
     def start(self) -> None:
         threading.Thread(target=self._run, daemon=True).start()
 
-    def release(self) -> None:
-        self._released += 1
+    def release(self, slots: int = 1) -> None:
+        """A negative number takes slots without a message."""
+        self._released += slots
         os.write(self._waker, b".")
 
     def stop_taking(self) -> None:

@@ -21,6 +21,7 @@ from turnout.executors.remote import payloads
 from turnout.executors.remote.log_shipping import LogShipper
 from turnout.processes.adopted import clock
 from turnout.processes.dag_processes import DagProcess, DagProcessPool
+from turnout.processes.import_queue import SLOW_SECONDS
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.supervisor import TimeLimits
 from turnout.store import versions
@@ -58,12 +59,22 @@ class Worker:
         self._watchdog = LeaseWatchdog(folder := str(settings.made_home() / "workers" / self._id))
         limits = TimeLimits.from_settings()
         self._context = WorkerContext(
-            self._id, db, loop, self._shipper, limits, folder, self._log_trouble, self._forget, self._check_lease
+            self._id,
+            db,
+            loop,
+            self._shipper,
+            limits,
+            folder,
+            self._log_trouble,
+            self._free_slot,
+            self._forget,
+            self._check_lease,
         )
         self._seconds = settings.number("turnout", "worker_lease")
         self._deadline = 0.0
         self._listener: Listener | None = None
         self._attempts: dict[str, WorkerAttempt] = {}
+        self._slots, self._in_slots = info.slots, set[str]()
         self._announcement: Timer | None = None
         self._is_stopping = self._has_failed = self._has_trouble = False
         self._version = lru_cache(_RUNS_CACHED)(self._load_version)
@@ -97,16 +108,38 @@ class Worker:
         if self._kill_all_if_expired():
             return
         try:
-            while self._offers and len(self._attempts) < self._info.slots and not self._is_stopping:
+            while self._offers and len(self._in_slots) < self._slots and not self._is_stopping:
                 self._claim(self._offers[0])
                 self._offers.popleft()
         except DatabaseUnavailable as error:
             self._log_trouble(error)
-        for attempt in [each for each in self._attempts.values() if each.supervisor.awaits_start]:
-            file, topology = self._version(attempt.payload.run.version_id, attempt.payload.dags_folder)
-            if dag_process := self._dag_processes.loaded(file):
-                _compare_policies(dag_process, topology.graph)
-                attempt.start(dag_process, topology.tasks[attempt.payload.instance.task_id].timeout)
+        for assignment_id in [key for key, each in self._attempts.items() if each.supervisor.awaits_start]:
+            self._start_if_imported(assignment_id)
+
+    def _start_if_imported(self, assignment_id: str) -> None:
+        payload = (attempt := self._attempts[assignment_id]).payload
+        file, topology = self._version(payload.run.version_id, payload.dags_folder)
+        if not (dag_process := self._dag_processes.get(file)).loaded:
+            if dag_process.asked_at > time.monotonic() - SLOW_SECONDS or dag_process.is_computing:
+                self._loop.wake_in(SLOW_SECONDS / 4)
+            else:
+                # The import may be hanging, and other DAGs' tasks must not wait for it.
+                self._free_slot(assignment_id)
+            return
+        if assignment_id not in self._in_slots:
+            if len(self._in_slots) >= self._slots:
+                return
+            self._in_slots.add(assignment_id)
+            self._consumer.release(-1)
+        self._dag_processes.retire_if_failed(dag_process)
+        _compare_policies(dag_process, topology.graph)
+        attempt.start(dag_process, topology.tasks[payload.instance.task_id].timeout)
+
+    def _free_slot(self, assignment_id: str) -> None:
+        if assignment_id in self._in_slots:
+            self._in_slots.remove(assignment_id)
+            self._consumer.release()
+            self._loop.wake_in(0)
 
     def _check_lease(self) -> reasons.Lost | None:
         return None if clock() < self._deadline else reasons.Lost(self._info.hostname)
@@ -127,12 +160,13 @@ class Worker:
         cache = self._xcom_cache(payload.cache_epoch, payload.run.id, payload.run.version_id, payload.dags_folder)
         api = DetachedTry(self._api, self._db, cache, payload.instance)
         self._attempts[assignment_id] = WorkerAttempt(self._context, assignment_id, payload, api)
+        self._in_slots.add(assignment_id)
         self._announcement = self._announcement or self._loop.call_later(_ANNOUNCE_AFTER_SECONDS, self._announce)
         return None
 
     def _forget(self, assignment_id: str) -> None:
         del self._attempts[assignment_id]
-        self._consumer.release()
+        self._free_slot(assignment_id)
         self._loop.wake_in(0)
 
     def _load_version(self, version_id: int, their_folder: str) -> tuple[DagFile, Topology]:
