@@ -96,12 +96,12 @@ def python_files(folder: Path) -> Iterator[Path]:
 
 
 def is_ignored(file: Path) -> bool:
-    """Whether an ignore file in any folder above the file excludes it, or excludes a folder on the way to it."""
+    """Whether an ignore file excludes the file, or a folder on the way to it. None above the DAGs folder counts."""
     file = Path(os.path.abspath(file))
     rules: list[_IgnoreRule] = []
     top = root if file.is_relative_to(root := source().root) else None
     for folder, below in itertools.pairwise([*reversed(file.parents), file]):
-        if (folder / IGNORE_FILE).exists():
+        if (not top or folder.is_relative_to(top)) and (folder / IGNORE_FILE).exists():
             rules += _ignore_rules(folder / IGNORE_FILE, top := top or folder)
         if _is_excluded(str(below) if below == file else f"{below}/", rules):
             return True

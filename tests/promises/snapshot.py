@@ -10,8 +10,10 @@ import dataclasses
 import importlib
 import importlib.util
 import inspect
+import os
 import re
 import sys
+import tempfile
 import typing
 import warnings
 from enum import Enum
@@ -302,4 +304,7 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]) if sys.argv[1:] else HERE)
+    # Loading some of Airflow's names opens the database.
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["TURNOUT_HOME"] = home
+        write(Path(sys.argv[1]) if sys.argv[1:] else HERE)

@@ -115,7 +115,7 @@ def test_rabbitmq_with_tls_and_two_workers_of_one_name(local, tmp_path, connects
         ssl_options.verify = verify_peer
         ssl_options.fail_if_no_peer_cert = true
     """
-    with RabbitMq(tmp_path).start(configuration), closing(local):
+    with RabbitMq(tmp_path).start(configuration) as server, closing(local):
         right = check_tls(connects, tmp_path, authority, "amqp", f"guest:guest@localhost:{port}//")
         # The name that is checked must be that of the server which answers.
         url = f"amqps://guest:guest@127.0.0.1:{free_port()}//;amqps://guest:guest@localhost:{port}//"
@@ -131,3 +131,8 @@ def test_rabbitmq_with_tls_and_two_workers_of_one_name(local, tmp_path, connects
         local.reached("b")
         local.open()
         assert local.ended() == "success"
+
+        server.stop()
+        server.start(configuration)
+        local.trigger("after_a_restart")
+        assert local.ended("after_a_restart") == "success"

@@ -77,15 +77,15 @@ def test_everything_goes_on_when_a_standby_is_promoted(tmp_path, broker, old_pri
 
 
 def test_pgbouncer_in_session_mode(local, broker, postgres, postgres_server):
-    # A silent client is dropped, so each connection of a service must speak or be made again.
-    with running_pgbouncer(postgres_server, pool_mode="session", client_idle_timeout=4) as port, closing(local):
+    with running_pgbouncer(postgres_server, pool_mode="session") as port, closing(local):
         local.set("database", "sql_alchemy_conn", postgres.uri.replace(f":{postgres_server.port}/", f":{port}/"))
         local.use_celery(broker)
         local("db", "check")
         scheduler, worker = local.scheduler(), local.worker()
         at_the_middle(local)
-        ages = "SELECT 1 FROM turnout_changes HAVING extract(epoch FROM now()) - max(at) > 7"
-        wait_until(lambda: local.sql(ages), pause=0.2)
+        # A proxy would drop a connection whose last word is still LISTEN.
+        silent = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'"
+        wait_until(lambda: not local.sql(silent))
         local.open()
 
         assert (local.ended(), local.notes) == ("success", ONCE_EACH)

@@ -7,7 +7,9 @@ import sqlalchemy
 from harness import wait_until
 
 from turnout.core.errors import UserError
+from turnout.core.lease_info import WorkerInfo
 from turnout.store import tables
+from turnout.store.cluster import leases
 from turnout.store.db import address
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.db.listener import Listener
@@ -74,6 +76,17 @@ def test_the_servers_defaults_do_not_change_ours(configured):
         listener.keep_alive()
         assert wait_until(listener.called) == {"call"}
     listener.close()
+
+
+def test_a_frozen_worker_holds_the_write_lock_no_longer_than_its_lease(configured):
+    with Database() as worker, Database() as scheduler:
+        leases.take(worker, "worker-1-a", WorkerInfo("one", (), 1), seconds=0.2)
+        with (
+            pytest.raises(DatabaseUnavailable, match="idle-in-transaction"),
+            worker.transaction(),
+            scheduler.transaction(),
+        ):
+            scheduler.execute(tables.pools.delete())
 
 
 def test_a_connection_leaves_a_server_that_has_become_read_only(configured):
