@@ -195,3 +195,4 @@ def test_the_page_of_a_clearing_lists_what_the_chosen_version_runs_and_asks_agai
     for view in ("", "/tries", "/dependencies", "/why", "/logs/1", "/xcomEntries"):
         assert site.http.get(f"/api/v2/dags/edited/dagRuns/{run_id}/taskInstances/gone{view}").is_success, view
     (site.home / "dags/edited.py").unlink()
+    site.http.delete(f"/api/v2/dags/edited/dagRuns/{run_id}").raise_for_status()

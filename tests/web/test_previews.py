@@ -1,4 +1,4 @@
-"""Previews of clearings and markings over REST, while a scheduler owns the run."""
+"""What the REST API says of a change before it is made, while a scheduler is running."""
 
 from harness import wait_until
 
@@ -22,3 +22,19 @@ def test_a_token_holds_a_request_to_its_dry_run(site):
     assert site.tasks(run_id, "held")["hold"] == "running"
     of_run = site.http.patch(f"{run}/dry_run", json=ending).json()["preview_token"]
     assert site.http.patch(run, json=ending | {"preview_token": of_run}).json()["state"] == "failed"
+
+
+def test_a_trigger_warns_that_it_uses_the_last_version_that_loaded(site):
+    path, run_id = site.home / "dags/mistyped.py", site.new_id()
+    site.add_dag("with DAG('mistyped'):\n    noting('t')", path.name)
+    wait_until(lambda: site.http.get("/api/v2/dags/mistyped").is_success)
+    site.add_dag("with DAG('mistyped':", path.name)
+    wait_until(lambda: path.name in site.http.get("/api/v2/importErrors").text)
+
+    reply = site.http.post("/api/v2/dags/mistyped/dagRuns", json={"logical_date": None, "dag_run_id": run_id})
+
+    assert "the last version that loaded" in reply.json()["warning"]
+    assert site.ended(run_id, "mistyped") == "success"
+    path.unlink()
+    site.http.delete(f"/api/v2/dags/mistyped/dagRuns/{run_id}").raise_for_status()
+    wait_until(lambda: path.name not in site.http.get("/api/v2/importErrors").text)
