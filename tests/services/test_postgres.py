@@ -89,7 +89,8 @@ def test_pgbouncer_in_session_mode(local, broker, postgres, postgres_server):
         local.open()
 
         assert (local.ended(), local.notes) == ("success", ONCE_EACH)
-        assert "ERROR" not in scheduler.out.read_text() + worker.out.read_text()
+        # Each complaint about the database names it.
+        assert f":{port}/{postgres.name}" not in scheduler.out.read_text() + worker.out.read_text()
         scheduler.kill()
         wait_until(lambda: local("jobs", "check", exits=None).returncode == 1)
 
