@@ -49,6 +49,7 @@ class RemoteExecutor:
         self._requeues = settings.integer("scheduler", "num_stuck_in_queued_retries")
         # The queues that had a worker at the last check. None before the first.
         self._served: set[str] | None = None
+        self._checked_at = 0.0
         # After an outage of the database, workers need a moment to renew their leases.
         self._trusts_workers_until = time.monotonic() + settings.number("turnout", "worker_lease") / 4
 
@@ -77,7 +78,11 @@ class RemoteExecutor:
         return attempts
 
     def problems(self) -> Iterator[Problem]:
-        for attempt in filter(self._is_unserved, self.attempts.values()):
+        # A launch that is newer than the last check may have a worker that is newer too.
+        checked = [
+            each for each in self.attempts.values() if each.sent_at is not None and each.sent_at < self._checked_at
+        ]
+        for attempt in filter(self._is_unserved, checked):
             command = f"turnout celery worker -q {shlex.quote(queue := attempt.assignment.queue)}"
             yield Problem(
                 attempt.run.dag_id, "queue", f"no worker takes from the queue {queue}. Start one with: {command}"
@@ -96,6 +101,7 @@ class RemoteExecutor:
 
     def check_workers(self, workers: Mapping[str, WorkerInfo]) -> None:
         """Fails the tries of workers whose leases have expired, and resends messages that seem to be lost."""
+        self._checked_at = time.monotonic()
         served = self._served = {queue for each in workers.values() for queue in each.queues}
         if not (holders := assignments.holders(self.db)) and not self.attempts:
             return
