@@ -1,6 +1,15 @@
+import html
 import json
+import re
+import shlex
+from functools import partial
+from urllib.parse import quote, quote_plus
 
 import pytest
+from harness import wait_until
+
+from turnout.secrets import masking as masking_module
+from turnout.secrets.redaction import redact_stored
 
 LEAKY = """
     import logging
@@ -67,10 +76,10 @@ def test_a_secret_read_at_import_is_masked_in_tasks_and_import_errors(turnout):
 
         KEY = Variable.get("api_key")
         with DAG("early"):
-            task(lambda: print("key", KEY), task_id="show")()
+            task(lambda: print("key", KEY) or os.system(f"echo raw {KEY}"), task_id="show")()
     """
 
-    assert "INFO - key ***" in turnout.run(source).logs
+    assert "INFO - key ***\nshow | raw ***" in turnout.run(source).logs
     refused = turnout("run", turnout.write(source + "    int(KEY)"), exits=None)
     assert "base 10: '***'" in refused.stderr
 
@@ -99,3 +108,127 @@ def test_a_trigger_masks_what_it_reads(turnout):
 
     assert "PermissionError: ***" in run.reasons["wait"]
     assert "hush" not in run.logs
+
+
+def test_a_secret_stays_masked_as_it_passes_from_task_to_task(turnout):
+    turnout.env["AIRFLOW_CONN_DB"] = "ftp://me:hush%2Fw%C3%B6rd@host"
+    run = turnout.run("""
+        from urllib.parse import unquote, urlsplit
+        from airflow.providers.standard.operators.bash import BashOperator
+        from airflow.sdk import Connection
+
+        with DAG("relay", params={"api_token": "hush" + "-param"}):
+            @task
+            def listed():
+                return [Connection.get("db").get_uri()]
+
+            @task
+            def each(uri):
+                print("parsed", unquote(urlsplit(uri).password))
+                return len(unquote(urlsplit(uri).password))
+
+            @task.branch
+            def choose(line):
+                print("line", line)
+                raise ValueError(line.encode())
+
+            @task
+            def given(params):
+                print("param", params["api_token"])
+
+            each.expand(uri=listed()), given()
+            choose(BashOperator(task_id="shell", bash_command="echo 'is {{ conn.db.password }}'").output)
+    """)
+
+    assert "hush" not in run.logs + json.dumps(run.reasons)
+    assert all(line in run.logs for line in ("parsed ***", "line is ***", "param ***"))
+    assert "b'is ***'" in run.reasons["choose"]
+    assert (run.values["each[0]"], run.values["shell"]) == (9, "is hush/wörd")
+
+
+def test_what_bypasses_print_is_masked_in_order_and_survives_a_crash(turnout):
+    turnout.env["AIRFLOW_VAR_API_KEY"] = "hush-key"
+    turnout.env["AIRFLOW_VAR_LATER_TOKEN"] = "hush-later"
+    turnout.run("""
+        import subprocess
+        from airflow.sdk import Variable
+
+        with DAG("raw"):
+            @task
+            def talk():
+                key = Variable.get("api_key")
+                print("one")
+                os.system(f"echo two {key} >&2")
+                subprocess.run(["sh", "-c", "printf 'three hush'; sleep 0.05; echo -key"])
+                sys.stdout.buffer.write(f"four {Variable.get('later_token')}\\n".encode())
+                subprocess.run(["sh", "-c", f"yes {key} | head -n 100000"])
+                try:
+                    os.wait()
+                except ChildProcessError:
+                    print("five")
+                os.write(1, f"six {key}".encode())
+                os.kill(os.getpid(), 9)
+
+            talk()
+    """)
+
+    [log] = turnout.home.rglob("*.log")
+    wait_until(lambda: "six" in log.read_text())
+    assert re.search(
+        r"- one\ntwo \*{3}\nthree \*{3}\nfour \*{3}\n(\*{3}\n){100000}.* five\n.*six \*{3}", log.read_text(), re.S
+    )
+
+
+@pytest.fixture
+def masking(monkeypatch):
+    monkeypatch.setattr(masking_module, "known", frozenset())
+    return masking_module
+
+
+def test_every_spelling_of_a_secret_is_masked(masking):
+    secret = "p'é \\/+&\"ö9"
+    masking.mask_secret(secret)
+    forms = [
+        str,
+        repr,
+        ascii,
+        json.dumps,
+        shlex.quote,
+        html.escape,
+        quote,
+        quote_plus,
+        lambda text: repr(text.encode()),
+    ]
+    forms += [partial(json.dumps, ensure_ascii=False), lambda text: repr(json.dumps(text).encode())]
+    for form in forms:
+        assert re.fullmatch(r"""b?['"]*\*\*\*['"]*""", masking.masked(form(secret)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(json.dumps({name: "hush-hush"}) for name in ("privateKey", "accessKey", "account_key", "pwd", "credentials")),
+        *(json.dumps({name: "hush-hush"}) for name in ("APIKey", "AccountKey", "db.pass", "X-Api-Key", "passWord")),
+        "postgresql://etl:hush%40hush@db/sales",
+        '{"brokers": ["amqp://etl:hush-hush@mq"]}',
+        '{"keyfile": "{\\"private_key\\": \\"hush hush\\"}"}',
+        '{"password": "hush-hush",}',
+        "Server=db;Uid=etl;Pwd=hush-hush;",
+        "https://example.com/?mode=ro&access_token=hush-hush",
+        "user: etl\npassword: hush-hush\n",
+    ],
+)
+def test_a_secret_in_a_variable_is_hidden_and_then_masked(masking, text):
+    masking.mask_stored(text, "settings")
+    assert "hush" not in redact_stored(text) + masking.masked(text)
+    assert "***" in redact_stored(text) != "***"
+
+
+def test_what_is_no_secret_is_left_alone(masking):
+    for text in (
+        "http://proxy:8080/a@b",
+        '{"passenger": "Ann Smith", "token": null, "key": "sales/2026"}',
+        "bypass=everything",
+    ):
+        masking.mask_stored(text, "settings")
+        assert (redact_stored(text), masking.known) == (text, frozenset())

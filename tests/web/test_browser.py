@@ -1,5 +1,6 @@
 """The pages in Chromium, as people use them."""
 
+import json
 import re
 
 import pytest
@@ -196,3 +197,113 @@ def test_the_page_of_a_clearing_lists_what_the_chosen_version_runs_and_asks_agai
         assert site.http.get(f"/api/v2/dags/edited/dagRuns/{run_id}/taskInstances/gone{view}").is_success, view
     (site.home / "dags/edited.py").unlink()
     site.http.delete(f"/api/v2/dags/edited/dagRuns/{run_id}").raise_for_status()
+
+
+def save(page, name="Save"):
+    with page.expect_navigation() as loading:
+        page.get_by_role("button", name=name).click()
+    return loading.value.status
+
+
+@pytest.fixture
+def refused_page(browser, site):
+    """For forms that come back with an error, whose status Chromium reports in the console."""
+    with browser.new_context(base_url=site.address) as context:
+        context.add_cookies([{"name": "turnout_login", "value": site.token("admin"), "url": site.address}])
+        yield context.new_page()
+
+
+def test_an_edit_changes_only_what_was_typed_and_a_stale_one_loses_nothing(refused_page, site):
+    page, extra = refused_page, '{ "v": 1.10,\r\n"é": "\\u00e9", "token": "hush" }'
+    body = {"connection_id": "kept", "conn_type": "http"}
+    site.http.post("/api/v2/connections", json=body | {"login": "two\r\nlines", "password": "old", "extra": extra})
+    page.goto("/connections?edit=kept")
+    page.get_by_label("Password").click()
+    page.keyboard.type("new")
+    page.get_by_label("Host").fill("mine")
+    page.get_by_label("Search").fill("kept")
+    page.wait_for_url("**q=kept")
+    site.http.patch("/api/v2/connections/kept", json=body | {"host": "theirs", "port": 1})
+
+    assert save(page) == 409
+    expect(page.get_by_text("Someone else has made this: theirs")).to_be_visible()
+    assert save(page) == 200
+
+    stored = json.loads(site("connections", "export", "-").stdout)["kept"]
+    expected = {"host": "mine", "port": 1, "login": "two\r\nlines", "password": "new", "extra": extra}
+    assert {name: stored[name] for name in expected} == expected
+    page.goto("/connections?edit=kept")
+    page.get_by_label("Remove the secret").check()
+    save(page)
+    assert site.http.get("/api/v2/connections/kept").json()["password"] is None
+
+
+def test_a_secret_in_json_survives_a_mistake_and_follows_its_item(refused_page, site):
+    page, prod = refused_page, '{"name": "prod", "password": "b"}'
+    site.http.post(
+        "/api/v2/variables", json={"key": "sites", "value": f'[{{"name": "test", "password": "a"}}, {prod}]'}
+    )
+    page.goto("/variables?edit=sites")
+    page.get_by_label("Value").fill('[{"name": "prod", "password": "***"},]')
+    assert save(page) == 400
+    page.get_by_label("Value").fill(page.get_by_label("Value").input_value().replace(",]", "]"))
+    assert save(page) == 200
+    assert site("variables", "get", "sites").stdout == f"[{prod}]\n"
+
+
+def test_a_note_that_is_being_typed_outlasts_another(refused_page, site):
+    page, run_id = refused_page, site.finished("hidden")
+    page.goto(f"/dags/hidden/runs/{run_id}/details")
+    stamp = page.locator("body").get_attribute("data-stamp")
+    page.get_by_label("Note").fill("Mine")
+    site.http.patch(f"/api/v2/dags/hidden/dagRuns/{run_id}", json={"note": "Theirs"})
+    expect(page.locator("body")).not_to_have_attribute("data-stamp", stamp)
+
+    assert save(page) == 409
+    expect(page.get_by_text("Theirs", exact=True)).to_be_visible()
+    assert save(page) == 200
+    assert site.http.get(f"/api/v2/dags/hidden/dagRuns/{run_id}").json()["note"] == "Mine"
+
+
+BEHIND = """
+    from airflow.sdk import Param
+
+    WHEN = {"at": Param(None, type=["null", "string"], format="date-time"), "flag": True}
+    dates = {"start_date": datetime(2020, 1, 1), "end_date": datetime(2020, 1, 14)}
+    with DAG("behind", schedule="@daily", catchup=True, params=WHEN, is_paused_upon_creation=True, **dates):
+        noting("only")
+"""
+
+
+def test_the_trigger_form_keeps_its_boxes_and_a_double_click_makes_one_run(refused_page, site):
+    page = refused_page
+    site.add_dag(BEHIND, "behind.py")
+    wait_until(lambda: site.http.get("/api/v2/dags/behind").is_success)
+    page.goto("/dags/behind/trigger")
+    page.get_by_label("Unpausing also starts 14 scheduled runs").uncheck()
+    page.get_by_label("flag").uncheck()
+    page.locator("[name='param.at']").fill("soon")
+    assert save(page, "Start the run") == 400
+    assert page.locator("input:checked").count() == 0
+
+    page.locator("[name='param.at']").fill("2026-01-01T00:00:00Z")
+    page.get_by_role("button", name="Start the run").dblclick()
+    expect(page.locator("#run-state")).to_have_text("queued")
+    page.get_by_role("switch").click()
+    expect(page.get_by_text("starts 14 scheduled runs and 1 queued run")).to_be_visible()
+    assert (len(site.runs("behind")), site.http.get("/api/v2/dags/behind").json()["is_paused"]) == (1, True)
+    (site.home / "dags/behind.py").unlink()
+
+
+def test_the_focus_stays_with_its_dag_when_another_enters_the_list(page, site):
+    site.add_dag("for name in 'ab':\n    with DAG(f'moving_{name}'):\n        noting('only')", "moving.py")
+    wait_until(lambda: site.http.patch("/api/v2/dags/moving_a", json={"is_paused": True}).is_success)
+    page.goto("/?q=moving&show=active")
+    page.get_by_role("switch").focus()
+    site.http.patch("/api/v2/dags/moving_a", json={"is_paused": False})
+    expect(page.locator("a.name")).to_have_text(["moving_a", "moving_b"])
+
+    page.keyboard.press("Space")
+
+    expect(page.locator("a.name")).to_have_text(["moving_a"])
+    (site.home / "dags/moving.py").unlink()

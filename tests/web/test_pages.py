@@ -163,7 +163,7 @@ def test_a_run_keeps_its_code_and_its_pages_wherever_its_file_is(site):
     site("run", path, "-r", "new")
     assert "first_name" in site.http.get("/dags/elsewhere/runs/old/code").text
     assert "second_name" in site.http.get("/dags/elsewhere/code").text
-    assert "not in the DAGs folder elsewhere" in visible(site.http.get("/").text)
+    assert "not in the DAGs folder elsewhere" in visible(site.http.get("/?q=elsewhere").text)
 
 
 def test_the_graph_shows_a_task_that_no_run_has_had_yet(site):

@@ -31,7 +31,7 @@ def least_role(method, path):
     if re.search("/(variables|connections)", path) or ("/pools" in path and method != "GET"):
         return "Op"
     is_change = method != "GET" and not path.endswith(HARMLESS)
-    return "User" if is_change or path.endswith(("/trigger", "/revise")) else "Viewer"
+    return "User" if is_change or path.endswith(("/trigger", "/revise", "/unpause")) else "Viewer"
 
 
 def status(client, method, path):

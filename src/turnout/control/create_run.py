@@ -4,14 +4,16 @@ import getpass
 import json
 import time
 from datetime import UTC, datetime
+from typing import Any
 
 from turnout.control import owners
 from turnout.control.run_request import RunRequest, check_run_id, refuse_reserved_id
 from turnout.core import reasons, timetables
 from turnout.core.errors import AlreadyExists, UserError
-from turnout.core.params import conf_violations
+from turnout.core.params import conf_violations, with_integers
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.timetables import Interval, Plan
+from turnout.secrets import masked_values
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
@@ -33,7 +35,7 @@ def create(
 ) -> RunRecord:
     """Call it in a transaction."""
     dag_id, schedule = version.graph.dag_id, version.graph.schedule
-    check_conf(version, request.conf or {})
+    conf = checked_conf(version, request.conf or {}, request.conf_secrets or ())
     date, run_id = _date_and_id(db, dag_id, request, may_repeat=owner != SCHEDULER)
     # Tasks often pass their own run's id on to a DAG that only they start, and nothing else there can want it.
     if request.triggered_by != "operator" or not isinstance(schedule, timetables.Never):
@@ -48,15 +50,22 @@ def create(
     known = Interval(at, at) if isinstance(schedule, timetables.Custom) else timetables.manual_interval(schedule, at)
     plan = Plan(interval or known, request.run_after.timestamp() if request.run_after else time.time())
     record = queued_run(dag_id, version.id, run_id, plan, "manual", request.triggered_by)
-    record.logical_date, record.conf, record.note = at, json.dumps(request.conf or {}), request.note
+    record.logical_date, record.conf, record.note = at, json.dumps(conf), request.note
     record.owner, record.user = owner, request.user or user()
+    record.conf_secrets = request.conf_secrets
     runs.add(db, record)
     return record
 
 
-def check_conf(version: Version, conf: dict[str, object]) -> None:
-    if problems := conf_violations(version.graph.params, conf):
-        raise UserError(f"The conf does not suit the params of {version.graph.dag_id}: {'; '.join(problems)}.")
+def checked_conf(version: Version, conf: dict[str, Any], secrets: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Returns the conf to store."""
+    params = version.graph.params
+    if problems := "; ".join(conf_violations(params, conf)):
+        # A problem quotes its value, which may have come from an earlier run, and be hidden from this user.
+        named = [text for _, text in masked_values.secrets_in(conf)]
+        problems = masked_values.hidden(problems, also=[*secrets, *named])
+        raise UserError(f"The conf does not suit the params of {version.graph.dag_id}: {problems}.")
+    return {name: with_integers(each, params[name].schema) if name in params else each for name, each in conf.items()}
 
 
 def date_of(request: RunRequest) -> datetime:

@@ -27,6 +27,7 @@ class RunRequest(NamedTuple):
     note: str | None = None
     # By default, whoever runs this process.
     user: str | None = None
+    conf_secrets: tuple[str, ...] | None = None
 
 
 def parse_conf(text: str) -> dict[str, Any]:

@@ -30,10 +30,18 @@ def _trigger(db: Database, version: Version, request: TriggerRun) -> TriggeredRu
         if not (earlier := runs.get(db, request.dag_id, request.run_id) or next(iter(same_date), None)):
             date, run_after = (datetime.fromtimestamp(each, UTC) for each in (request.logical_date, request.run_after))
             conf, note = json.loads(request.conf), request.note
-            new = RunRequest(conf, date, request.run_id, "operator", run_after=run_after, note=note)
+            new = RunRequest(
+                conf,
+                date,
+                request.run_id,
+                "operator",
+                run_after=run_after,
+                note=note,
+                conf_secrets=request.conf_secrets,
+            )
             return TriggeredRun(create_run.create(db, version, new, SCHEDULER).run_id)
         if request.reset:
-            runs.update(db, earlier, conf=request.conf)
+            runs.update(db, earlier, conf=request.conf, conf_secrets=request.conf_secrets)
     if request.reset:
         everything = {TaskKey(instance.task_id) for instance in runs.instances(db, earlier.id)}
         submit.submit(db, earlier, events.Clear(tuple(everything)), wait=False)

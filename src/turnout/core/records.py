@@ -56,6 +56,8 @@ class RunRecord(Struct, kw_only=True):
     note: str | None = None
     owner: str | None = None
     backfill_id: int | None = None
+    # The parts of the conf that the task which triggered the run knew to be secrets.
+    conf_secrets: tuple[str, ...] | None = None
 
     @property
     def keeps_version(self) -> bool:

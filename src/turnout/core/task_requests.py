@@ -128,6 +128,7 @@ class TriggerRun(_Request, frozen=True, kw_only=True, tag="TriggerRun"):
     logical_date: float
     run_after: float
     conf: str = "{}"
+    conf_secrets: tuple[str, ...] | None = None
     reset: bool = False
     note: str | None = None
 

@@ -11,13 +11,15 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from turnout import compat, extensions, settings
-from turnout.runner import dispatch, loader, logs, warm_up
+from turnout.runner import dispatch, loader, logs, raw_output, warm_up
 from turnout.runner.forking import children
 from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import Importing, Load, Loaded, Work
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.runtime import client
+
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(descriptor: int, given: DAG | None = None) -> NoReturn:
@@ -36,6 +38,7 @@ def main(descriptor: int, given: DAG | None = None) -> NoReturn:
     finally:
         atexit._run_exitfuncs()
         children.flush_streams()
+        raw_output.settle()
         os._exit(status)
 
 
@@ -43,12 +46,21 @@ def _prepare() -> None:
     atexit._clear()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if os.getppid() == 1 and sys.platform == "linux":
+        _adopt_orphans()
     settings.export_airflow_home()
     logs.configure()
     compat.install()
     warm_up.run()
     # Every DAG process needs this result, and inherits it from the cache.
     extensions.has_entry_points(extensions.POLICY_GROUP)
+
+
+def _adopt_orphans() -> None:
+    """In a container with no init, what tasks leave behind would otherwise stay as zombies."""
+    import ctypes
+
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader.Dags, Loaded]]) -> None:

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import BinaryIO
 
 from turnout import settings
+from turnout.runner import raw_output
 from turnout.sdk.runtime import tracebacks
 from turnout.secrets.masking import masked
 
@@ -157,6 +158,9 @@ def redirect(path: str) -> int:
     os.dup2(log, _STDERR)
     capture_prints()
     _sink.room = _sink.limit
+    # The fork server warms up with no log, and its children must not inherit a guard.
+    if path != os.devnull:
+        raw_output.guard(log)
     return log
 
 

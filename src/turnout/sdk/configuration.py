@@ -12,7 +12,8 @@ from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowConfigException
 from turnout.sdk.states import NOTSET
 from turnout.sdk.utils.helpers import import_string
-from turnout.secrets.masking import is_sensitive, mask_secret
+from turnout.secrets.masking import mask_secret
+from turnout.secrets.names import is_sensitive
 
 
 class Configuration:

@@ -1,10 +1,13 @@
-"""Makes copies of values with their secrets masked, and puts the secrets back into a copy that a user has edited."""
+"""Makes copies of values with their secrets masked."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from turnout.secrets.masking import MASK, is_sensitive, json_in, masked
+from turnout.core.values import MASK, Span, hide
+from turnout.secrets import json_text
+from turnout.secrets.json_text import Node
+from turnout.secrets.masking import spans_in
+from turnout.secrets.names import is_sensitive, secrets_in_text
 
 
 def redact(value: Any, name: str | None = None) -> Any:
@@ -20,30 +23,30 @@ def _redacted(value: Any, is_secret: bool) -> Any:
         return items if isinstance(value, list) else tuple(items)
     if is_secret and value is not None:
         return MASK
-    return masked(value) if isinstance(value, str) else value
+    return hide(value, spans_in(value) + secrets_in_text(value)) if isinstance(value, str) else value
 
 
-def redact_stored(text: str, name: str) -> str:
-    """Masks the secrets in a Variable or an extra. Text that holds none is returned unchanged."""
+def redact_stored(text: str, name: str = "") -> str:
+    """Masks the secrets in a Variable or a connection's field, and keeps every other character."""
     if is_sensitive(name):
         return MASK
-    fields = json_in(text)
-    shown = redact(fields)
-    return masked(text) if shown == fields else json.dumps(shown)
+    if not (root := json_text.parse(text)):
+        return hide(text, secrets_in_text(text))
+    secrets = _with_secrets(root)
+    return json_text.replaced(text, ((leaf, json_text.literal(hide(value, spans))) for leaf, value, spans in secrets))
 
 
-def restore_stored(edited: str, original: str) -> str:
-    """Undoes redact_stored() after an edit: each mask that is still there is replaced by the original value."""
-    if edited == MASK:
-        return original
-    fields = json_in(edited)
-    restored = _restored(fields, json_in(original))
-    return edited if restored == fields else json.dumps(restored)
+def secrets_of(text: str, name: str = "") -> list[str]:
+    """What redact_stored() masks."""
+    root = json_text.parse(text)
+    found = [each[1:] for each in _with_secrets(root)] if root else [(text, secrets_in_text(text))]
+    return [text] * is_sensitive(name) + [value[start:end] for value, spans in found for start, end in spans]
 
 
-def _restored(edited: Any, original: Any) -> Any:
-    if isinstance(edited, dict) and isinstance(original, dict):
-        return {name: _restored(item, original.get(name, item)) for name, item in edited.items()}
-    if isinstance(edited, list) and isinstance(original, list):
-        return [*map(_restored, edited, original), *edited[len(original) :]]
-    return original if edited == MASK else edited
+def _with_secrets(node: Node, is_secret: bool = False) -> Iterator[tuple[Node, str, list[Span]]]:
+    for name, item in node.items:
+        yield from _with_secrets(item, is_secret or is_sensitive(name))
+    if node.is_leaf and (value := node.value) is not None:
+        text = value if isinstance(value, str) else node.text
+        if spans := [(0, len(text))] if is_secret else secrets_in_text(text):
+            yield node, text, spans

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.keys import decrypt, encrypt
+from turnout.store import stamps
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import connections
@@ -21,6 +22,10 @@ def get(db: Database, conn_id: str) -> ConnectionRecord | None:
     fields: dict[str, Any] = {name: row[name] for name in ConnectionRecord.__struct_fields__}
     fields |= {name: decrypt(row[name], f"The connection {conn_id}") for name in _SECRET_FIELDS if row[name]}
     return ConnectionRecord(**fields)
+
+
+def stamp(db: Database, conn_id: str) -> str:
+    return stamps.of([*map(tuple, db.execute(select(connections).where(connections.c.conn_id == conn_id)))])
 
 
 def types(db: Database) -> dict[str, str]:

@@ -185,6 +185,7 @@ runs = Table(
     # The process that drives it, or "scheduler" while it waits for one. None after its end and its callback.
     Column("owner", Text),
     Column("backfill_id", Integer, ForeignKey(backfills.c.id)),
+    Column("conf_secrets", JsonText(tuple[str, ...])),
     sqlalchemy.UniqueConstraint("dag_id", "run_id"),
     Index("turnout_runs_by_owner", "owner", "state", "dag_id", "backfill_id", "logical_date"),
     Index("turnout_runs_by_date", "dag_id", "logical_date"),
@@ -350,6 +351,16 @@ users = Table(
 # Tokens that were revoked by logging out. A row stays until its token would have expired.
 revoked_tokens = Table(
     "turnout_revoked_tokens", metadata, Column("token_id", Text, primary_key=True), _required("expires_at", Double)
+)
+
+# The requests that must not be carried out twice, with the name of what each made.
+answered_requests = Table(
+    "turnout_answered_requests",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("made", Text),
+    _required("expires_at", Double),
+    Index("turnout_answered_requests_by_expiry", "expires_at"),
 )
 
 # What users have done through the web server. It outlives the runs that it names.

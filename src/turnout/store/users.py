@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
-from turnout.store.tables import actions, revoked_tokens, users
+from turnout.store.tables import actions, answered_requests, revoked_tokens, users
 
 
 class UserRecord(NamedTuple):
@@ -50,6 +50,17 @@ def revoke(db: Database, token_id: str, expires_at: float, now: float) -> None:
 
 def is_revoked(db: Database, token_id: str) -> bool:
     return db.execute(select(revoked_tokens).where(revoked_tokens.c.token_id == token_id)).first() is not None
+
+
+def made_by_request(db: Database, digest: str, now: float) -> str | None:
+    is_it = answered_requests.c.digest == digest, answered_requests.c.expires_at >= now
+    return db.execute(select(answered_requests.c.made).where(*is_it)).scalar()
+
+
+def remember_request(db: Database, digest: str, made: str, now: float, expires_at: float) -> None:
+    """Call it in a transaction."""
+    db.execute(answered_requests.delete().where(answered_requests.c.expires_at < now))
+    db.execute(answered_requests.insert(), {"digest": digest, "made": made, "expires_at": expires_at})
 
 
 def add_action(db: Database, at: float, user: str, what: str, dag_id: str | None, run_id: str | None) -> None:

@@ -8,6 +8,7 @@ from turnout.core.errors import UserError
 from turnout.core.task_requests import SetVariable
 from turnout.secrets.files import VariableRecord
 from turnout.secrets.keys import decrypt, encrypt
+from turnout.store import stamps
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import dag_files, variables
@@ -20,6 +21,10 @@ def get(db: Database, key: str) -> str | None:
 def find(db: Database, key: str) -> VariableRecord | None:
     row = db.execute(select(variables).where(variables.c.key == key)).first()
     return VariableRecord(key, decrypt(row.value, f"The Variable {key}"), row.description) if row else None
+
+
+def stamp(db: Database, key: str) -> str:
+    return stamps.of([*map(tuple, db.execute(select(variables).where(variables.c.key == key)))])
 
 
 def keys(db: Database) -> list[str]:

@@ -36,12 +36,12 @@ def checked_date(date: datetime) -> datetime:
 
 
 def conf_of(run: RunRecord) -> dict[str, Any]:
-    return dict(masked_values.hidden(json.loads(run.conf)))
+    return dict(masked_values.hidden(json.loads(run.conf), also=run.conf_secrets or ()))
 
 
 def shown(stored: str, name: str) -> Any:
     """Decodes an XCom or a param's default, and masks its secrets."""
-    return masked_values.hidden(values.plain(stored), name)
+    return masked_values.hidden(values.without_secrets(stored), name)
 
 
 def default_of(name: str, param: ParamSpec) -> Any:

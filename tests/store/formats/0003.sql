@@ -8,6 +8,12 @@ CREATE TABLE turnout_actions (
 	run_id TEXT, 
 	PRIMARY KEY (id)
 );
+CREATE TABLE turnout_answered_requests (
+	digest TEXT NOT NULL, 
+	made TEXT NOT NULL, 
+	expires_at DOUBLE NOT NULL, 
+	PRIMARY KEY (digest)
+);
 CREATE TABLE turnout_asset_deliveries (
 	dag_id TEXT NOT NULL, 
 	event INTEGER NOT NULL, 
@@ -250,14 +256,14 @@ CREATE TABLE turnout_runs (
 	user TEXT, 
 	note TEXT, 
 	owner TEXT, 
-	backfill_id INTEGER, 
+	backfill_id INTEGER, conf_secrets TEXT, 
 	UNIQUE (dag_id, run_id), 
 	FOREIGN KEY(version_id) REFERENCES turnout_versions (id), 
 	FOREIGN KEY(backfill_id) REFERENCES turnout_backfills (id)
 );
-INSERT INTO "turnout_runs" VALUES(1,'kept','scheduled__2026-01-01T00:00:00+00:00',1,'scheduled','failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}','{}',1767225600.0,1767225600.0,1767225600.0,1767225600.0,1.79827641413536429403e+09,1.79827642763501286508e+09,1.79827643508331751825e+09,'timetable',NULL,NULL,NULL,1);
-INSERT INTO "turnout_runs" VALUES(2,'waiting','asset_triggered__2026-12-26T09:13:34.809497+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480956101419e+09,1.79827641490773558613e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL);
-INSERT INTO "turnout_runs" VALUES(3,'waiting','asset_triggered__2026-12-26T09:13:47.719252+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.7982764277193152905e+09,1.79827642776833724973e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL);
+INSERT INTO "turnout_runs" VALUES(1,'kept','scheduled__2026-01-01T00:00:00+00:00',1,'scheduled','failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}','{}',1767225600.0,1767225600.0,1767225600.0,1767225600.0,1.79827641413536429403e+09,1.79827642763501286508e+09,1.79827643508331751825e+09,'timetable',NULL,NULL,NULL,1,NULL);
+INSERT INTO "turnout_runs" VALUES(2,'waiting','asset_triggered__2026-12-26T09:13:34.809497+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480956101419e+09,1.79827641490773558613e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
+INSERT INTO "turnout_runs" VALUES(3,'waiting','asset_triggered__2026-12-26T09:13:47.719252+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.7982764277193152905e+09,1.79827642776833724973e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
 CREATE TABLE turnout_sources (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	digest TEXT NOT NULL, 
@@ -470,6 +476,7 @@ CREATE INDEX ix_turnout_tickets_run ON turnout_tickets (run);
 CREATE INDEX turnout_log_parts_by_name ON turnout_log_parts (run, name);
 CREATE INDEX turnout_changes_queued ON turnout_changes (run, task_id, map_index) WHERE state = 'queued';
 CREATE INDEX turnout_tasks_failed ON turnout_tasks (run) WHERE state IN ('failed', 'upstream_failed');
+CREATE INDEX turnout_answered_requests_by_expiry ON turnout_answered_requests (expires_at);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turnout_sources',1);
 INSERT INTO "sqlite_sequence" VALUES('turnout_versions',2);

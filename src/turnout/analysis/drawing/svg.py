@@ -109,7 +109,7 @@ def _box(box: Box, place: Rectangle, view: View) -> str:
     kinds = [display.state.value] if display else []
     kinds += ["lit"] * any(each in view.lit for each in box.task_ids) + ["selected"] * is_selected
     link = view.link_to_fold if box.is_group else view.link_to_task
-    tag, target = ("a", f' href="{escape(link(box.id))}"') if link else ("g", "")
+    tag, target = ("a", f' href="{escape(link(box.id))}" data-id="{escape(box.id)}"') if link else ("g", "")
     opening = f'<{tag} class="{" ".join(["box", *kinds])}"{target} transform="translate({place.x} {place.y})">'
     hint = escape(f"{box.id}: {display.in_words()}" if display else box.id)
     return f"{opening}<title>{hint}</title>{''.join(_inside(box, place, display))}</{tag}>"

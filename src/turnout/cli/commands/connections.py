@@ -7,6 +7,7 @@ import click
 from turnout.cli import groups, options
 from turnout.cli.render import exports, output
 from turnout.core.errors import UserError
+from turnout.core.values import MASK
 from turnout.operations.actor import Actor
 from turnout.operations.admin import connections as operations
 from turnout.secrets import files, masking
@@ -32,7 +33,7 @@ def list_connections(show_values: bool, hide_sensitive: bool, only: str | None, 
     with Database() as db:
         if show_values:
             numbers, shown = stored.numbers(db), list(map(operations.redacted, operations.everything(db)))
-            hidden = dict.fromkeys(("extra_dejson", "get_uri") if hide_sensitive else (), masking.MASK)
+            hidden = dict.fromkeys(("extra_dejson", "get_uri") if hide_sensitive else (), MASK)
             rows = [_row(each, numbers.get(each.conn_id)) | hidden for each in shown]
         else:
             rows = [{"conn_id": conn_id, "conn_type": conn_type} for conn_id, conn_type in stored.types(db).items()]
@@ -146,5 +147,5 @@ def _row(record: ConnectionRecord, number: int | None) -> dict[str, object]:
         "is_encrypted": bool(number and record.password),
         "is_extra_encrypted": bool(number and extra),
         "extra_dejson": json_object(extra or "{}", f"The extra of the connection {record.conn_id}"),
-        "get_uri": to_uri(record).replace("%2A" * len(masking.MASK), masking.MASK),
+        "get_uri": to_uri(record).replace("%2A" * len(MASK), MASK),
     }

@@ -8,9 +8,10 @@ import click
 from turnout.cli import groups, options
 from turnout.cli.render import exports, output
 from turnout.core.errors import UserError
+from turnout.core.values import MASK
 from turnout.operations.actor import Actor
 from turnout.operations.admin import variables as operations
-from turnout.secrets import files, masking
+from turnout.secrets import files
 from turnout.secrets.files import VariableRecord
 from turnout.store import variables as stored
 from turnout.store.db.database import Database
@@ -30,7 +31,7 @@ def list_variables(show_values: bool, hide_sensitive: bool, form: str) -> None:
     with Database() as db:
         if show_values:
             shown = map(operations.redacted, operations.everything(db))
-            rows = [{"key": each.key, "val": masking.MASK if hide_sensitive else each.value} for each in shown]
+            rows = [{"key": each.key, "val": MASK if hide_sensitive else each.value} for each in shown]
         else:
             rows = [{"key": key} for key in stored.keys(db)]
     output.show(rows, form)

@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from msgspec import structs
 
 from turnout.core import errors
 from turnout.core.errors import UserError, did_you_mean
+from turnout.core.values import MASK
 from turnout.operations.actor import Actor
 from turnout.operations.admin import names
-from turnout.secrets import masking, redaction
+from turnout.secrets import edits, redaction
 from turnout.secrets.connections import ConnectionRecord, json_object, to_uri
-from turnout.store import connections
+from turnout.store import connections, stamps
 from turnout.store.db.database import Database
 
 _ID = re.compile(r"[\w.#!()/:\\-]{1,250}")
+_WITH_SECRETS = ("password", "extra", "host")
 
 
 def everything(db: Database) -> list[ConnectionRecord]:
@@ -29,8 +32,8 @@ def get(db: Database, conn_id: str) -> ConnectionRecord:
 
 
 def redacted(record: ConnectionRecord) -> ConnectionRecord:
-    extra = record.extra and redaction.redact_stored(record.extra, "extra")
-    return structs.replace(record, password=record.password and masking.MASK, extra=extra)
+    host, extra = (text and redaction.redact_stored(text) for text in (record.host, record.extra))
+    return structs.replace(record, host=host, password=record.password and MASK, extra=extra)
 
 
 def add(actor: Actor, db: Database, record: ConnectionRecord) -> None:
@@ -47,28 +50,32 @@ def put(actor: Actor, db: Database, records: Collection[ConnectionRecord], *, ov
         taken = set() if overwrite else {record.conn_id for record in records} & existing
         for record in records:
             if record.conn_id not in taken:
+                _refuse_masks(db, record)
                 connections.put(db, record)
                 verb = "changed" if record.conn_id in existing else "added"
                 actor.audit(db, f"{verb} the connection {record.conn_id}")
     return taken
 
 
-def edit(actor: Actor, db: Database, edited: ConnectionRecord) -> None:
-    """Saves a record that was shown redacted. A field that still holds the mask keeps its stored secret."""
+def edit(actor: Actor, db: Database, conn_id: str, changes: Mapping[str, Any], seen: str | None = None) -> None:
+    """Changes some fields of a connection that was shown redacted. `seen` is its stamp from then."""
     with db.transaction():
-        stored = get(db, edited.conn_id)
-        record = structs.replace(
-            edited,
-            password=stored.password if edited.password == masking.MASK else edited.password,
-            extra=edited.extra and redaction.restore_stored(edited.extra, stored.extra or ""),
-        )
-        put(actor, db, [record], overwrite=True)
+        stored, fields = get(db, conn_id), dict(changes)
+        stamps.require(seen, connections.stamp(db, conn_id), f"The connection {conn_id}")
+        for name in _WITH_SECRETS:
+            if fields.get(name) and (text := getattr(stored, name)):
+                shown = getattr(redacted(stored), name)
+                fields[name] = edits.restored(fields[name], shown, text, f"The {name} of the connection {conn_id}")
+        put(actor, db, [structs.replace(stored, **fields)], overwrite=True)
 
 
-def delete(actor: Actor, db: Database, conn_id: str) -> None:
-    if not (_ID.fullmatch(conn_id) and connections.delete(db, conn_id)):
-        raise _missing(db, conn_id)
-    actor.audit(db, f"deleted the connection {conn_id}")
+def delete(actor: Actor, db: Database, conn_id: str, seen: str | None = None) -> None:
+    with db.transaction():
+        if conn_id not in connections.types(db):
+            raise _missing(db, conn_id)
+        stamps.require(seen, connections.stamp(db, conn_id), f"The connection {conn_id}")
+        connections.delete(db, conn_id)
+        actor.audit(db, f"deleted the connection {conn_id}")
 
 
 def exported(records: Collection[ConnectionRecord], file_format: str, *, as_uris: bool = True) -> str:
@@ -86,6 +93,13 @@ def exported(records: Collection[ConnectionRecord], file_format: str, *, as_uris
 def _missing(db: Database, conn_id: str) -> errors.NotFound:
     hint = did_you_mean(conn_id, connections.types(db))
     return errors.NotFound(f"Did not find a connection with `conn_id`={conn_id}.{hint}")
+
+
+def _refuse_masks(db: Database, record: ConnectionRecord) -> None:
+    for name in _WITH_SECRETS:
+        if MASK in (text := getattr(record, name) or ""):
+            before = getattr(connections.get(db, record.conn_id), name, None)
+            edits.refuse_masks(text, name, before, f"The {name} of the connection {record.conn_id}")
 
 
 def _check(record: ConnectionRecord) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from turnout.core.states import TaskState
 from turnout.operations.actor import Actor
 from turnout.operations.admin import names
 from turnout.secrets import files
-from turnout.store import page_queries, pools, versions
+from turnout.store import page_queries, pools, stamps, versions
 from turnout.store.db.database import Database
 
 _MOST_SLOTS = 2**31 - 1
@@ -80,11 +80,26 @@ def put(actor: Actor, db: Database, changed: Collection[Pool], *, overwrite: boo
     owners.wake(SCHEDULER)
 
 
-def delete(actor: Actor, db: Database, name: str) -> None:
+def stamp(db: Database, name: str) -> str:
+    return stamps.of(pools.by_name(db).get(name))
+
+
+def edit(actor: Actor, db: Database, name: str, changes: Mapping[str, Any], seen: str | None = None) -> None:
+    """`seen` is the pool's stamp from when it was shown."""
+    with db.transaction():
+        stored = get(db, name)
+        stamps.require(seen, stamp(db, name), f"The pool {name}")
+        put(actor, db, [msgspec.structs.replace(stored, **changes)])
+    # put() woke the scheduler before it could see the change.
+    owners.wake(SCHEDULER)
+
+
+def delete(actor: Actor, db: Database, name: str, seen: str | None = None) -> None:
     if name == DEFAULT_POOL:
         raise UserError(f"{DEFAULT_POOL} cannot be deleted, since every task without a pool is in it.")
     with db.transaction():
-        pools.delete(db, get(db, name).name)
+        stamps.require(seen, stamps.of(get(db, name)), f"The pool {name}")
+        pools.delete(db, name)
         actor.audit(db, f"deleted the pool {name}")
     owners.wake(SCHEDULER)
 

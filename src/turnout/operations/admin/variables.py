@@ -1,17 +1,18 @@
 """Listing and changing the Variables in the database. Each change is atomic."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from turnout.core import errors
 from turnout.core.errors import did_you_mean, listing
 from turnout.core.task_requests import SetVariable
+from turnout.core.values import MASK
 from turnout.operations.actor import Actor
 from turnout.operations.admin import names
-from turnout.secrets import redaction
+from turnout.secrets import edits, redaction
 from turnout.secrets.files import VariableRecord
-from turnout.store import variables
+from turnout.store import stamps, variables
 from turnout.store.db.database import Database
 
 IfExists = Literal["overwrite", "skip", "fail"]
@@ -46,25 +47,31 @@ def put(
             )
         for record in records:
             if record.key not in taken:
+                if MASK in record.value:
+                    edits.refuse_masks(
+                        record.value, record.key, variables.get(db, record.key), f"The Variable {record.key}"
+                    )
                 variables.put(db, SetVariable(*record))
                 actor.audit(db, f"{'changed' if record.key in existing else 'added'} the Variable {record.key}")
     return sorted(taken)
 
 
-def edit(actor: Actor, db: Database, edited: VariableRecord) -> None:
-    """Saves a record that was shown redacted. Where the value still holds the mask, the stored secret is kept."""
-    _check(edited)
+def edit(actor: Actor, db: Database, key: str, changes: Mapping[str, Any], seen: str | None = None) -> None:
+    """Changes `value` or `description` of a Variable that was shown redacted. `seen` is its stamp from then."""
     with db.transaction():
-        value = redaction.restore_stored(edited.value, get(db, edited.key).value)
-        variables.put(db, SetVariable(edited.key, value, edited.description))
-        actor.audit(db, f"changed the Variable {edited.key}")
+        stored = get(db, key)
+        stamps.require(seen, variables.stamp(db, key), f"The Variable {key}")
+        shown = redacted(stored).value
+        value = edits.restored(changes.get("value", shown), shown, stored.value, f"The Variable {key}")
+        put(actor, db, [VariableRecord(key, value, changes.get("description"))])
 
 
-def delete(actor: Actor, db: Database, key: str) -> bool:
+def delete(actor: Actor, db: Database, key: str, seen: str | None = None) -> bool:
     """Returns whether the Variable existed."""
     with db.transaction():
         existed = key in variables.keys(db)
         if existed:
+            stamps.require(seen, variables.stamp(db, key), f"The Variable {key}")
             variables.put(db, SetVariable(key, None))
             actor.audit(db, f"deleted the Variable {key}")
     return existed

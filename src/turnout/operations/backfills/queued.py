@@ -28,7 +28,7 @@ class BackfillDate(NamedTuple):
 def plan(actor: Actor, workspace: Workspace, version: Version, backfill: Backfill) -> list[Plan]:
     """Checks the backfill's conf, and returns the intervals of the schedule that it covers."""
     refuse_masked_conf(actor, conf := json.loads(backfill.conf))
-    create_run.check_conf(version, conf)
+    backfill.conf = json.dumps(create_run.checked_conf(version, conf))
     return dates.plans(workspace, version, backfill.from_date, backfill.to_date, backwards=backfill.backwards)
 
 

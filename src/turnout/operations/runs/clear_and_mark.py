@@ -136,12 +136,30 @@ def mark_run(actor: Actor, db: Database, run: RunRecord, state: RunState, token:
         actor.audit(db, f"marked the run as {state}", run.dag_id, run.run_id)
 
 
-def set_run_note(actor: Actor, db: Database, run: RunRecord, note: str | None) -> None:
+def set_run_note(actor: Actor, db: Database, run: RunRecord, note: str | None, seen: str | None = None) -> None:
+    """`seen` is the note that the user began from. If another has been written since, Conflict is raised."""
     with db.transaction():
+        require_note((runs.by_id(db, run.id) or run).note, seen, note)
         runs.update(db, run, note=note)
         actor.audit(db, "changed the run's note", run.dag_id, run.run_id)
 
 
-def set_task_notes(actor: Actor, db: Database, run: RunRecord, keys: Collection[TaskKey], note: str) -> None:
-    page_queries.set_notes(db, run.id, keys, note)
-    actor.audit(db, "changed the note of a task", run.dag_id, run.run_id)
+def set_task_notes(
+    actor: Actor, db: Database, run: RunRecord, keys: Collection[TaskKey], note: str, seen: str | None = None
+) -> None:
+    with db.transaction():
+        require_task_notes(db, run, keys, note, seen)
+        page_queries.set_notes(db, run.id, keys, note)
+        actor.audit(db, "changed the note of a task", run.dag_id, run.run_id)
+
+
+def require_task_notes(db: Database, run: RunRecord, keys: Collection[TaskKey], note: str, seen: str | None) -> None:
+    stored = {} if seen is None else page_queries.notes(db, run.id)
+    for key in keys:
+        require_note(stored.get(key), seen, note)
+
+
+def require_note(stored: str | None, seen: str | None, new: str | None) -> None:
+    # A browser changes the line endings. A request that is repeated finds its own note.
+    if seen is not None and (stored or "").splitlines() not in (seen.splitlines(), (new or "").splitlines()):
+        raise Conflict("The note has been changed since you read it, and is left as it is.")

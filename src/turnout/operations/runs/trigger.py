@@ -5,9 +5,11 @@ from turnout.control.run_request import RunRequest
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.core.timetables import Interval
+from turnout.core.values import MASK
+from turnout.operations import repeats
 from turnout.operations.actor import Actor
 from turnout.operations.dags import stored
-from turnout.secrets import masked_values, masking
+from turnout.secrets import masked_values
 from turnout.store import versions
 from turnout.store.db.database import Database
 
@@ -27,7 +29,21 @@ def trigger(
     return run, has_scheduler
 
 
+def trigger_once(
+    actor: Actor, db: Database, dag_id: str, request: RunRequest, key: str | None, interval: Interval | None = None
+) -> RunRecord:
+    """The same request with the same key gives the run that it made before."""
+    made: list[RunRecord] = []
+
+    def make() -> str:
+        made.append(trigger(actor, db, dag_id, request, interval)[0])
+        return made[0].run_id
+
+    run_id = repeats.once(actor, db, key, (dag_id, request, interval), make)
+    return made[0] if made else stored.run(db, dag_id, run_id)
+
+
 def refuse_masked_conf(actor: Actor, conf: object) -> None:
     for name, text in masked_values.secrets_in(conf) if actor.source.refuses_masked_conf else ():
-        if text == masking.MASK:
+        if text == MASK:
             raise UserError(f"The conf has {text} under {name!r}, which only hides a secret. Give the value itself.")

@@ -1,6 +1,6 @@
 """Running a session's SQL against the views. A write changes nothing yet: it returns the row changes to commit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from turnout.core.errors import AlreadyExists, UserError, listing
@@ -99,6 +99,7 @@ class _Session:
             values = {"map_index": -1} | values if write.table == "xcom" else values
             key = {column: values.get(column) for column in RULES[write.table].key}
             self._check_is_free(write.table, key)
+            _refuse_copied_secrets(write.table, values, () if rows else values)
             yield _change("insert", write.table, key, values, values)
 
     def _updated(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
@@ -114,6 +115,7 @@ class _Session:
         for row in found.rows:
             before = dict(zip(found.columns, map(pack, row[:width]), strict=False))
             values = {name: pack(value) for name, value in (*known.items(), *zip(unknown, row[width:], strict=True))}
+            _refuse_copied_secrets(write.table, values, unknown)
             yield _change("update", write.table, before, values, before | values)
 
     def _deleted(self, write: Write, parameters: Parameters) -> Iterator[RowChange]:
@@ -174,12 +176,19 @@ def _of(write: Write, column: str) -> Tokens:
     return [*(write.alias or [f" {write.table}"]), ".", column]
 
 
+def _refuse_copied_secrets(table: str, values: Mapping[str, Cell], computed: Collection[str]) -> None:
+    """The `computed` columns come from expressions, such as `val || 'x'`, which may have read the mask."""
+    for column in RULES[table].secrets:
+        if values.get(column) == HIDDEN or (column in computed and HIDDEN in str(values[column])):
+            raise UserError(
+                f"SQL sees {HIDDEN} for a secret in {table}, so it cannot copy one. Use the model's attribute."
+            )
+
+
 def _change(
     verb: Any, table: str, before: Mapping[str, Cell], values: dict[str, Cell], row: dict[str, Cell]
 ) -> RowChange:
     rule = RULES[table]
-    if any(values.get(column) == HIDDEN for column in rule.secrets):
-        raise UserError(f"SQL sees {HIDDEN} for a secret in {table}, so it cannot copy one. Use the model's attribute.")
     hidden = {column: HIDDEN for column in rule.secrets if row.get(column)}
     return RowChange(verb, table, tuple(before[column] for column in rule.key), values, row | hidden)
 

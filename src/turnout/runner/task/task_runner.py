@@ -13,7 +13,7 @@ from turnout.core import events, reasons
 from turnout.core.assets import AssetEvent
 from turnout.core.events import Outcome
 from turnout.core.states import TaskState
-from turnout.runner import alarm, logs, signals
+from turnout.runner import alarm, logs, raw_output, signals
 from turnout.runner.forking.children import flush_streams
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import TaskResult
@@ -52,6 +52,7 @@ class TaskRunner:
         # Exit handlers run before the result is sent, so that the next task finds the files that they write.
         atexit._run_exitfuncs()
         flush_streams()
+        raw_output.settle()
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
         result = TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events)
         state = self._connection.send_result(result)

@@ -203,7 +203,7 @@ def _expansions(dag: "DAG") -> dict[str, Length]:
 def _param_spec(dag: "DAG", name: str, param: Param) -> ParamSpec:
     if param.value is NOTSET:
         return ParamSpec(None, param.schema, param.description)
-    if problem := violation(param.value, param.schema):
+    if problem := violation(param.value, param.schema, is_default=True):
         # Airflow's users give an invalid default to a param that must be filled in when the run is triggered.
         if dag.schedule is None:
             return ParamSpec(None, param.schema, param.description)

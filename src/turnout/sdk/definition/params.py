@@ -4,7 +4,7 @@ import copy
 from collections.abc import ItemsView, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
-from turnout.core.params import violation
+from turnout.core.params import violation, with_integers
 from turnout.sdk.exceptions import ParamValidationError
 from turnout.sdk.states import NOTSET
 from turnout.sdk.templates.template_fields import Resolvable
@@ -12,6 +12,8 @@ from turnout.sdk.templates.template_fields import Resolvable
 if TYPE_CHECKING:
     from turnout.sdk.definition.dag import DAG
     from turnout.sdk.runtime.context import Context
+
+_NOT_GIVEN = "it has no default, and no value was given"
 
 
 class Param:
@@ -28,13 +30,14 @@ class Param:
 
     def resolve(self, value: Any = NOTSET, suppress_exception: bool = False) -> Any:
         value = self.value if value is NOTSET else value
-        problem = "it has no default, and no value was given" if value is NOTSET else violation(value, self.schema)
+        is_default = value is self.value or (isinstance(value, str | list) and self.schema and value == self.value)
+        problem = _NOT_GIVEN if value is NOTSET else violation(value, self.schema, is_default=bool(is_default))
         if problem and suppress_exception:
             return None
         if problem:
             raise ParamValidationError(problem)
-        self.value = value
-        return value
+        self.value = with_integers(value, self.schema)
+        return self.value
 
     def dump(self) -> dict[str, Any]:
         value = None if self.value is NOTSET else self.value

@@ -11,6 +11,7 @@ from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime.context import Context, get_current_context
 from turnout.sdk.utils.logging_mixin import LoggingMixin
+from turnout.secrets.masking import masked
 
 if TYPE_CHECKING:
     from turnout.sdk.task_instance import TaskInstance
@@ -42,7 +43,7 @@ class SkipMixin(LoggingMixin):
         for task_id in skipped:
             self.log.info("Marking task %s as SKIPPED", task_id)
         ti = get_current_context()["ti"]
-        shown = repr(returned)
+        shown = masked(repr(returned))
         shown = shown if len(shown) <= _LONGEST_SHOWN else shown[:_LONGEST_SHOWN] + "..."
         ti.decision = Decided(how, shown, (*(ti.decision.skips if ti.decision else ()), *skipped))
 

@@ -8,11 +8,11 @@ from typing import Any
 from turnout import settings
 from turnout.core.records import iso
 from turnout.core.states import RunState
-from turnout.core.task_requests import TriggeredRun, TriggerRun
+from turnout.core.task_requests import TriggerRun
 from turnout.sdk import dates
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException, DagNotFound, DagRunAlreadyExists
-from turnout.sdk.runtime import client, other_dags
+from turnout.sdk.runtime import other_dags
 from turnout.sdk.runtime.context import Context
 from turnout.sdk.triggers.external_task import DagStateTrigger
 
@@ -78,7 +78,7 @@ class TriggerDagRunOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         request = self._trigger_request()
         self._check_target()
-        triggered = client.request(request, TriggeredRun)
+        triggered = other_dags.trigger(request)
         if triggered.existed and not self.reset_dag_run:
             message = f"The DAG {self.trigger_dag_id} already has the run {triggered.run_id}."
             if _is_true(self.skip_when_already_exists):

@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from turnout.core.records import iso
-from turnout.core.task_requests import TriggeredRun, TriggerRun
+from turnout.core.task_requests import TriggerRun
 from turnout.sdk import dates
 from turnout.sdk.exceptions import DagNotFound, DagRunAlreadyExists
-from turnout.sdk.runtime import client, other_dags
+from turnout.sdk.runtime import other_dags
 from turnout.sdk.runtime.dag_run import DagRun
 
 _SHOWN = "conf dag_id data_interval_start data_interval_end end_date external_trigger logical_date run_type start_date"
@@ -43,7 +43,7 @@ def trigger_dag(
         conf=other_dags.conf_text(conf),
         note=note,
     )
-    triggered = client.request(request, TriggeredRun)
+    triggered = other_dags.trigger(request)
     if triggered.existed:
         raise DagRunAlreadyExists(f"The DAG {dag_id} already has the run {triggered.run_id}, of that id or date.")
     return DagRun.find(dag_id, triggered.run_id)[0]

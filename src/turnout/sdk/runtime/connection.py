@@ -71,6 +71,8 @@ class Connection(Model, LoggingMixin):
         vars(self).update(structs.asdict(record))
         self._is_stored = False
         masking.mask_secret(self.password)
+        if self.host and "@" in self.host:
+            masking.mask_stored(self.host, "host")
         if self.extra:
             masking.mask_stored(self.extra, "extra")
 

@@ -20,6 +20,7 @@ from turnout.sdk.runtime.task_state import TaskStateStore
 from turnout.sdk.runtime.variable import ConnectionAccessor, VariableAccessor
 from turnout.sdk.templates import macros
 from turnout.sdk.timetables.base import DataInterval
+from turnout.secrets import masked_values
 
 if TYPE_CHECKING:
     from turnout.sdk.runtime.dag_run import DagRun
@@ -120,7 +121,10 @@ def _params(context: Context) -> dict[str, Any]:
     params.update(context["task"].params or {})
     if context["dag_run"].conf and settings.flag("core", "dag_run_conf_overrides_params"):
         params.update(context["dag_run"].conf)
-    return params.validate()
+    values = params.validate()
+    if values:
+        masked_values.mask_from_now(values)
+    return values
 
 
 def _expanded_count(context: Context) -> int | None:

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, cast
 
 from turnout.core.states import RunState
-from turnout.core.task_requests import FindRuns, TriggeredRun, TriggerRun
+from turnout.core.task_requests import FindRuns, TriggerRun
 from turnout.sdk import dates
 from turnout.sdk.exceptions import DagRunAlreadyExists
 from turnout.sdk.models.dags import DagModel
 from turnout.sdk.models.transactions import choices
-from turnout.sdk.runtime import client
+from turnout.sdk.runtime import client, other_dags
 from turnout.sdk.runtime.dag_run import DagRun, get_last_dagrun, latest_run
 from turnout.sdk.states import DagRunType, State
 from turnout.sdk.task_instance import TaskInstance, clear_task_instances
@@ -182,6 +182,6 @@ class DagHistory:
         request = TriggerRun(
             dag_id=self.dag_id, run_id=run_id, logical_date=at, run_after=due, conf=json.dumps(conf or {})
         )
-        if (triggered := client.request(request, TriggeredRun)).existed:
+        if (triggered := other_dags.trigger(request)).existed:
             raise DagRunAlreadyExists(f"{self.dag_id} already has the run {triggered.run_id}, of that id or date.")
         return cast(DagRun, self.get_dagrun(run_id=run_id))

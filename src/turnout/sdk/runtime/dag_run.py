@@ -18,6 +18,7 @@ from turnout.sdk.runtime import client
 from turnout.sdk.states import DagRunType
 from turnout.sdk.utils.derived import derived
 from turnout.sdk.utils.logging_mixin import LoggingMixin
+from turnout.secrets import masked_values
 
 if TYPE_CHECKING:
     from turnout.sdk.assets.inlets import PastEvent
@@ -34,6 +35,12 @@ def recorded_date(field: str) -> "Column[dates.DateTime]":
 
 def _recorded(field: str, convert: Callable[[Any], object] = lambda value: value) -> Callable[["DagRun"], Any]:
     return lambda run: convert(getattr(run.record, field))
+
+
+def _conf(run: "DagRun") -> Any:
+    if conf := json.loads(run.record.conf):
+        masked_values.mask_from_now(conf, also=run.record.conf_secrets or ())
+    return conf
 
 
 class Recorded(Model, LoggingMixin):
@@ -65,7 +72,7 @@ class DagRun(Recorded):
     start_date = recorded_date("started_at")
     end_date = recorded_date("ended_at")
     updated_at = date_column()
-    conf = Column[dict[str, Any]](dict, _recorded("conf", json.loads))
+    conf = Column[dict[str, Any]](dict, _conf)
     note = Column[str | None](str, _recorded("note"))
     triggered_by = Column[str](str, _recorded("triggered_by"))
     triggering_user_name = Column[str | None](str, _recorded("user"))

@@ -4,12 +4,15 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from turnout.core.errors import did_you_mean
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.task_requests import FindDag, FindRuns, KnownDag, ListTasks
+from turnout.core.task_requests import FindDag, FindRuns, KnownDag, ListTasks, TriggeredRun, TriggerRun
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime import client
+from turnout.secrets import masking
 
 
 class AirflowExternalTaskSensorException(AirflowException):
@@ -55,6 +58,13 @@ def find_dag(dag_id: str) -> KnownDag | None:
 
 def no_such_dag(dag_id: str) -> str:
     return f"There is no DAG {dag_id!r}. Check the id, and that its file is in the DAGs folder and loads."
+
+
+def trigger(request: TriggerRun) -> TriggeredRun:
+    """The secrets in the conf are named with it, so that the pages and the new run's tasks mask them too."""
+    secrets = tuple(sorted(masking.known_in_json(request.conf))) or None
+    note = request.note and masking.masked(request.note)
+    return client.request(replace(request, conf_secrets=secrets, note=note), TriggeredRun)
 
 
 def find_run(dag_id: str, *, run_id: str | None = None, at: float | None = None) -> RunRecord | None:

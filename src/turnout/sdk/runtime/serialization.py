@@ -7,12 +7,14 @@ import json
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta, tzinfo
 from enum import Enum
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from turnout.core.values import TAG
+from turnout.sdk.runtime import stored_times
+from turnout.secrets import masking
 
 _PLAIN = (str, int, bool, type(None))
 # A stored value names the module of its class, so a module that moves keeps its old name in stored values.
@@ -26,7 +28,10 @@ _STORED_AS = {new: old for old, new in _MOVED_TO.items()}
 
 def encode(value: object) -> str:
     try:
-        return json.dumps(_to_json(value))
+        stored = json.dumps(node := _to_json(value))
+        if masking.known and masking.known_in_json(stored):
+            return json.dumps(_with_secrets_tagged(node))
+        return stored
     except RecursionError:
         raise ValueError("A value that contains itself, or is nested this deeply, cannot be stored.") from None
 
@@ -37,6 +42,26 @@ def decode(stored: str) -> Any:
 
 def _tagged(kind: str, value: object, **details: object) -> dict[str, object]:
     return {TAG: kind, "value": value, **details}
+
+
+def _with_secrets_tagged(node: Any) -> object:
+    if isinstance(node, str) and (spans := masking.spans_in(node)):
+        return _tagged("secret", node, spans=sorted(spans))
+    if isinstance(node, list | tuple):
+        return list(map(_with_secrets_tagged, node))
+    if not isinstance(node, dict):
+        return node
+    if TAG in node:
+        return node | {"value": _with_secrets_tagged(node["value"])}
+    if any(map(masking.spans_in, node)):
+        return _tagged("dict", _with_secrets_tagged(list(node.items())))
+    return {key: _with_secrets_tagged(item) for key, item in node.items()}
+
+
+def _secret(node: dict[str, Any]) -> str:
+    text: str = node["value"]
+    masking.mask_secret([each for start, end in node["spans"] for each in masking.readings(text[start:end])])
+    return text
 
 
 def _to_json(value: Any) -> object:
@@ -63,19 +88,19 @@ def _to_json(value: Any) -> object:
 
 
 def _scalar_to_json(value: Any) -> object:
-    if isinstance(value, datetime):
-        kind = "pendulum" if _is_instance(value, "pendulum", "DateTime") else "datetime"
-        return _tagged(kind, value.isoformat(), zone=getattr(value.tzinfo, "key", None))
-    if isinstance(value, date | time):
-        return _tagged("date" if isinstance(value, date) else "time", value.isoformat())
-    if isinstance(value, timedelta):
-        return _tagged("timedelta", value.total_seconds())
+    if isinstance(value, date | time | timedelta | tzinfo):
+        kind, plain, details = stored_times.parts(value)
+        return _tagged(kind, plain, **details)
     if isinstance(value, PurePath):
-        return _tagged("path", str(value))
+        return _tagged("path", str(value), **{} if isinstance(value, Path) else {"pure": type(value).__name__})
     if _is_instance(value, "decimal", "Decimal"):
         return _tagged("decimal", str(value))
     if _is_instance(value, "uuid", "UUID"):
         return _tagged("uuid", str(value))
+    if _is_instance(value, "numpy", "datetime64") or _is_instance(value, "numpy", "timedelta64"):
+        # With a fine unit, item() would give a bare number.
+        plain = str(value) if value.dtype.kind == "M" else int(value.astype("int64"))
+        return _tagged("numpy_time", plain, dtype=str(value.dtype))
     if _is_instance(value, "numpy", "generic"):
         return _to_json(value.item())
     if _is_instance(value, "pandas", "DataFrame"):
@@ -162,17 +187,13 @@ def _object(node: dict[str, Any]) -> object:
     raise TypeError(f"A stored value names the class {cls.__qualname__}, which is not a dataclass or the like.")
 
 
-def _datetime(node: dict[str, Any]) -> datetime:
-    moment = datetime.fromisoformat(node["value"])
-    if node["zone"]:
-        import zoneinfo
+def _path(node: dict[str, Any]) -> PurePath:
+    kinds: dict[str | None, type[PurePath]] = {"PurePosixPath": PurePosixPath, "PureWindowsPath": PureWindowsPath}
+    return kinds.get(node.get("pure"), Path)(node["value"])
 
-        moment = moment.astimezone(zoneinfo.ZoneInfo(node["zone"]))
-    if node[TAG] == "pendulum":
-        import pendulum
 
-        return pendulum.instance(moment, tz=None)
-    return moment
+def _numpy_time(node: dict[str, Any]) -> object:
+    return importlib.import_module("numpy").array(node["value"]).astype(node["dtype"])[()]
 
 
 _FROM_VALUE: dict[str, Callable[[Any], object]] = {
@@ -181,15 +202,18 @@ _FROM_VALUE: dict[str, Callable[[Any], object]] = {
     "set": set,
     "frozenset": frozenset,
     "float": float,
-    "date": date.fromisoformat,
-    "time": time.fromisoformat,
-    "timedelta": lambda seconds: timedelta(seconds=seconds),
-    "path": Path,
     "decimal": lambda text: importlib.import_module("decimal").Decimal(text),
     "uuid": lambda text: importlib.import_module("uuid").UUID(text),
     "dataframe": lambda text: importlib.import_module("pandas").read_parquet(io.BytesIO(bytes.fromhex(text))),
 }
-_FROM_NODE = {"object": _object, "enum": _object, "datetime": _datetime, "pendulum": _datetime}
+_FROM_NODE: dict[str, Callable[[dict[str, Any]], object]] = {
+    "object": _object,
+    "enum": _object,
+    "secret": _secret,
+    "path": _path,
+    "numpy_time": _numpy_time,
+    **stored_times.READERS,
+}
 
 
 def _from_json(node: dict[str, Any]) -> object:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from turnout.core import records
 from turnout.core.records import date_of
 from turnout.core.timetables import Plan
+from turnout.operations import repeats
 from turnout.operations.actor import Actor
 from turnout.operations.backfills import queued
 from turnout.operations.dags import stored
@@ -19,7 +20,7 @@ from turnout.secrets import masked_values
 from turnout.store import backfills, page_queries, versions
 from turnout.store.db.database import Database
 from turnout.store.versions import Version
-from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, router_for
+from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, RepeatKey, router_for
 from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
 
@@ -80,10 +81,14 @@ def list_backfills(db: Db, wanted: Annotated[BackfillFilters, Query()]) -> Backf
 
 
 @router.post("/backfills")
-def create_backfill(actor: AsUser, db: Db, body: NewBackfill) -> Backfill:
+def create_backfill(actor: AsUser, db: Db, body: NewBackfill, idempotency_key: RepeatKey = None) -> Backfill:
     version, record, plans = _planned(actor, db, body)
-    queued.create(actor, db, version, record, plans, latest=body.run_on_latest_version is not False)
-    return _shown(db, record)
+
+    def make() -> str:
+        queued.create(actor, db, version, record, plans, latest=body.run_on_latest_version is not False)
+        return str(record.id)
+
+    return get_backfill(db, int(repeats.once(actor, db, idempotency_key, body, make)))
 
 
 @router.post("/backfills/dry_run")

@@ -17,7 +17,7 @@ from turnout.operations.runs.task_selection import Selection
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.web.api.common import DAG, RUN, TASK, Body, Index, Moment, Names, NumberInPath, masked_by, router_for
-from turnout.web.api.schemas import DagRun, Serializer, TaskInstances
+from turnout.web.api.schemas import DagRun, PreviousNote, Serializer, TaskInstances
 from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
 
@@ -65,6 +65,7 @@ class RunMarking(Body):
 class Marking(Includes):
     new_state: Literal["success", "failed", "skipped"] | None = None
     note: str | None = None
+    previous_note: PreviousNote = None
 
 
 @router.post(f"{DAG}/clearTaskInstances")
@@ -148,12 +149,15 @@ def mark_task_instance(
     """Without an index, every index of a mapped task."""
     chosen, selection = _marking(db, dag_id, run_id, TaskKey(task_id, map_index), body)
     changes, targets = masked_by(update_mask, body), [task_selection.in_run(db, run, selection) for run in chosen]
+    # A conflict over the note must leave the state as it is.
+    for run, keys in targets:
+        clear_and_mark.require_task_notes(db, run, keys, body.note or "", body.previous_note)
     if changes.get("new_state"):
         state, latest = TaskState(changes["new_state"]), body.run_on_latest_version
         planned = change_plans.plan_marking(actor, db, chosen, selection, state, latest)
         clear_and_mark.apply(actor, db, planned, token=body.preview_token)
     for run, keys in targets if changes.get("note") is not None else ():
-        clear_and_mark.set_task_notes(actor, db, run, keys, changes["note"])
+        clear_and_mark.set_task_notes(actor, db, run, keys, changes["note"], body.previous_note)
     named = [(run, set(keys)) for run, keys in targets]
     now = [(run, task) for run, keys in named for task in runs.tasks_of(db, run) if task.key in keys]
     return Serializer(db).tasks(now)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Depends, Header, Path, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -61,6 +61,24 @@ Index = Annotated[int, Field(ge=-1, le=MOST)]
 NumberInPath = Annotated[int, Path(ge=-1, le=MOST)]
 Pattern = Annotated[str | None, Field(max_length=250)]
 Names = Annotated[list[str] | None, Query(max_length=1000)]
+RepeatKey = Annotated[
+    str | None, Header(max_length=250, description="A repeat with the same key and body makes nothing.")
+]
+
+
+async def _seen(
+    if_match: Annotated[str, Header(description="An ETag. If it is out of date, gives 409.")] = "*",
+) -> str | None:
+    # A proxy that compresses the reply marks its ETag as weak.
+    return None if if_match == "*" else if_match.removeprefix("W/").strip('"')
+
+
+Seen = Annotated[str | None, Depends(_seen)]
+
+
+def set_etag(reply: Response, stamp: str) -> None:
+    """Take the stamp before reading the entry, so that a change in between is a conflict."""
+    reply.headers["ETag"] = f'"{stamp}"'
 
 
 class Body(BaseModel):

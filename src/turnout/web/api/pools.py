@@ -2,14 +2,15 @@
 
 from typing import Annotated
 
-from fastapi import Query
-from msgspec.structs import asdict, replace
+from fastapi import Query, Response
+from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
 from turnout.core import limits
 from turnout.core.errors import UserError
 from turnout.operations.admin import pools
-from turnout.web.api.common import Body, Index, Names, Paging, Pattern, masked_by, router_for
+from turnout.store.db.database import Database
+from turnout.web.api.common import Body, Index, Names, Paging, Pattern, Seen, masked_by, router_for, set_etag
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsOp
 
@@ -69,27 +70,34 @@ def list_pools(db: Db, wanted: Annotated[PoolFilters, Query()]) -> Pools:
 def add_pool(actor: AsOp, db: Db, body: NewPool) -> Pool:
     pool = limits.Pool(body.name, body.slots, body.description or "", body.include_deferred)
     pools.put(actor, db, [pool], overwrite=False)
-    return get_pool(db, body.name)
+    return shown(db, body.name)
 
 
 @router.get(ONE)
-def get_pool(db: Db, name: str) -> Pool:
-    return _pool(pools.usage_by_name(db).get(name) or pools.PoolUsage(pools.get(db, name), 0, 0, 0, 0))
+def get_pool(db: Db, name: str, reply: Response) -> Pool:
+    set_etag(reply, pools.stamp(db, name))
+    return shown(db, name)
 
 
 @router.patch(ONE)
-def change_pool(actor: AsOp, db: Db, name: str, body: PoolChange, update_mask: Names = None) -> Pool:
+def change_pool(
+    actor: AsOp, db: Db, name: str, body: PoolChange, seen: Seen, reply: Response, update_mask: Names = None
+) -> Pool:
     if body.pool not in (None, name):
         raise UserError(f"The body has the name {body.pool!r}, and the address {name!r}. A pool cannot be renamed.")
     changes = {field: value for field, value in masked_by(update_mask, body).items() if value is not None}
     changes.pop("pool", None)
-    pools.put(actor, db, [replace(pools.get(db, name), **changes)])
-    return get_pool(db, name)
+    pools.edit(actor, db, name, changes, seen)
+    return get_pool(db, name, reply)
 
 
 @router.delete(ONE, status_code=204)
-def delete_pool(actor: AsOp, db: Db, name: str) -> None:
-    pools.delete(actor, db, name)
+def delete_pool(actor: AsOp, db: Db, name: str, seen: Seen) -> None:
+    pools.delete(actor, db, name, seen)
+
+
+def shown(db: Database, name: str) -> Pool:
+    return _pool(pools.usage_by_name(db).get(name) or pools.PoolUsage(pools.get(db, name), 0, 0, 0, 0))
 
 
 def _pool(usage: pools.PoolUsage) -> Pool:

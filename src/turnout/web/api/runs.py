@@ -19,14 +19,14 @@ from turnout.core.timetables import Interval
 from turnout.core.values import RETURN_KEY
 from turnout.operations.dags import stored
 from turnout.operations.runs import clear_and_mark, delete
-from turnout.operations.runs.trigger import trigger
+from turnout.operations.runs.trigger import trigger_once
 from turnout.store import runs, searches, xcoms
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.searches import Condition, Search
 from turnout.web import values
 from turnout.web.api import filters
-from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, masked_by, router_for
-from turnout.web.api.schemas import DagRun, Serializer
+from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, RepeatKey, masked_by, router_for
+from turnout.web.api.schemas import DagRun, PreviousNote, Serializer
 from turnout.web.app_state import CLEARING, Db, Shared
 from turnout.web.auth.access import AsUser
 
@@ -49,6 +49,7 @@ class NewRun(Body):
 class RunChange(Body):
     state: Literal["queued", "success", "failed"] | None = None
     note: str | None = None
+    previous_note: PreviousNote = None
     preview_token: str | None = None
 
 
@@ -66,10 +67,10 @@ class DagRuns(BaseModel):
 
 
 @router.post(f"{DAG}/dagRuns")
-def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun) -> DagRun:
+def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun, idempotency_key: RepeatKey = None) -> DagRun:
     request = RunRequest(body.conf, body.logical_date, body.dag_run_id, "rest_api", True, body.run_after, body.note)
     try:
-        run, _ = trigger(actor, db, dag_id, request, _interval(body))
+        run = trigger_once(actor, db, dag_id, request, idempotency_key, _interval(body))
     except AlreadyExists as error:
         # Scripts inspect the body of this error, so it has Airflow's form.
         detail = {"reason": "Unique constraint violation", "statement": None, "orig_error": None}
@@ -108,10 +109,12 @@ def get_run(db: Db, dag_id: str, run_id: str) -> DagRun:
 def change_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange, update_mask: Names = None) -> DagRun:
     """A run with teardowns to run ends after them. `queued` clears only the tasks that a stop of the run cut off."""
     run, changes = stored.run(db, dag_id, run_id), masked_by(update_mask, body)
+    # A conflict over the note must leave the state as it is.
+    clear_and_mark.require_note(run.note, body.previous_note, body.note)
     if changes.get("state"):
         clear_and_mark.mark_run(actor, db, run, RunState(changes["state"]), body.preview_token)
     if changes.get("note") is not None:
-        clear_and_mark.set_run_note(actor, db, run, changes["note"] or None)
+        clear_and_mark.set_run_note(actor, db, run, changes["note"] or None, body.previous_note)
     return get_run(db, dag_id, run_id)
 
 

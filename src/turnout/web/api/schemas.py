@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
@@ -21,6 +21,8 @@ from turnout.store.db.database import Database
 from turnout.web import values
 
 _REASON = "Turnout's own: completes 'it is in this state because ...'."
+
+PreviousNote = Annotated[str | None, Field(description="Turnout's own: gives 409 if the note is no longer this one.")]
 
 
 class DagVersion(BaseModel):

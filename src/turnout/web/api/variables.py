@@ -3,14 +3,15 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from turnout.core.errors import NotFound, UserError
 from turnout.operations.admin import variables
 from turnout.secrets.files import VariableRecord
 from turnout.store import variables as stored
-from turnout.web.api.common import Body, Names, Paging, Pattern, masked_by, router_for
+from turnout.store.db.database import Database
+from turnout.web.api.common import Body, Names, Paging, Pattern, Seen, masked_by, router_for, set_etag
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsOp
 
@@ -46,35 +47,44 @@ class VariableFilters(Paging):
 @router.get("/variables")
 def list_variables(actor: AsOp, db: Db, wanted: Annotated[VariableFilters, Query()]) -> Variables:
     keys = [key for key in stored.keys(db) if wanted.admits(variable_key=key)]
-    page = wanted.of(keys, {"key": str, "id": str, "description": lambda key: get_variable(actor, db, key).description})
-    return Variables(variables=[get_variable(actor, db, key) for key in page], total_entries=len(keys))
+    page = wanted.of(keys, {"key": str, "id": str, "description": lambda key: shown(db, key).description})
+    return Variables(variables=[shown(db, key) for key in page], total_entries=len(keys))
 
 
 @router.post("/variables", status_code=201)
 def add_variable(actor: AsOp, db: Db, body: NewVariable) -> Variable:
     variables.put(actor, db, [VariableRecord(body.key, _as_text(body.value), body.description)], "fail")
-    return get_variable(actor, db, body.key)
+    return shown(db, body.key)
 
 
 @router.get(ONE)
-def get_variable(actor: AsOp, db: Db, key: str) -> Variable:
-    return Variable(**variables.redacted(variables.get(db, key))._asdict())
+def get_variable(actor: AsOp, db: Db, key: str, reply: Response) -> Variable:
+    set_etag(reply, stored.stamp(db, key))
+    return shown(db, key)
 
 
 @router.patch(ONE)
-def change_variable(actor: AsOp, db: Db, key: str, body: NewVariable, update_mask: Names = None) -> Variable:
+def change_variable(
+    actor: AsOp, db: Db, key: str, body: NewVariable, seen: Seen, reply: Response, update_mask: Names = None
+) -> Variable:
     """Where the value still has `***`, the secret stays."""
     if body.key != key:
         raise UserError(f"The body has the key {body.key!r}, and the address {key!r}. A Variable cannot be renamed.")
-    fields = variables.get(db, key)._asdict() | masked_by(update_mask, body)
-    variables.edit(actor, db, VariableRecord(key, _as_text(fields["value"]), fields["description"]))
-    return get_variable(actor, db, key)
+    changes = masked_by(update_mask, body)
+    if "value" in changes:
+        changes["value"] = _as_text(changes["value"])
+    variables.edit(actor, db, key, changes, seen)
+    return get_variable(actor, db, key, reply)
 
 
 @router.delete(ONE, status_code=204)
-def delete_variable(actor: AsOp, db: Db, key: str) -> None:
-    if not variables.delete(actor, db, key):
+def delete_variable(actor: AsOp, db: Db, key: str, seen: Seen) -> None:
+    if not variables.delete(actor, db, key, seen):
         raise NotFound(f"Variable {key} does not exist.")
+
+
+def shown(db: Database, key: str) -> Variable:
+    return Variable(**variables.redacted(variables.get(db, key))._asdict())
 
 
 def _as_text(value: object) -> str:

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from turnout import settings
 from turnout.core.states import RunState
-from turnout.operations.dags import pause
+from turnout.operations.dags import pause, stored
 from turnout.store import dags, page_queries, runs, versions
 from turnout.store.dags import DagRecord
 from turnout.web.app_state import Db, Shared
@@ -72,5 +72,18 @@ def dag_list(
 
 @router.post(f"{DAG}/pause")
 def set_paused(actor: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
-    pause.set_paused_if_changed(actor, db, dag_id, form.get("paused") == "true")
-    return redirect(links.within_site(form.get("next")))
+    paused, back = form.get("paused") == "true", links.within_site(form.get("next"))
+    if not (paused or "confirmed" in form) and pause.backlog(db, stored.dag(db, dag_id)).is_catching_up:
+        return redirect(links.dag(dag_id, "unpause", next=back))
+    pause.set_paused_if_changed(actor, db, dag_id, paused)
+    return redirect(back)
+
+
+@router.get(f"{DAG}/unpause")
+def confirm_unpausing(request: Request, actor: AsUser, db: Db, dag_id: DagId, next: str = "") -> Response:
+    dag, back = stored.dag(db, dag_id), links.within_site(next)
+    if not dag.is_paused:
+        return redirect(back)
+    return page(
+        request, "unpause.html", dag=heading.of_dag(request, db, dag_id), backlog=pause.backlog(db, dag), back=back
+    )

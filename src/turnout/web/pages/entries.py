@@ -1,13 +1,17 @@
-"""The pages of Variables, connections, pools and the audit log. Their forms call the routes of the REST API."""
+"""The pages of Variables, connections, pools and the audit log. Their forms use the bodies of the REST API."""
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 from pydantic import BaseModel, ValidationError
 
-from turnout.core.errors import UserError
+from turnout.core.errors import Conflict, NotFound, UserError
+from turnout.operations import repeats
 from turnout.operations.actor import Actor, UserRole
+from turnout.operations.admin import connections as connection_operations
+from turnout.operations.admin import pools as pool_operations
+from turnout.operations.admin import variables as variable_operations
 from turnout.store import connections as stored_connections
 from turnout.store import pools as stored_pools
 from turnout.store import users
@@ -17,19 +21,13 @@ from turnout.web.api import connections, pools, variables
 from turnout.web.app_state import Db
 from turnout.web.auth import access
 from turnout.web.auth.access import AsAdmin, AsOp, AsViewer
+from turnout.web.pages import entry_form
+from turnout.web.pages.entry_form import FormField
 from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
 
 _ROWS = 50
-
-
-class FormField(NamedTuple):
-    name: str
-    label: str
-    input: Literal["text", "lines", "number", "password", "checkbox"] = "text"
-    is_required: bool = False
-    is_listed: bool = True
 
 
 class EntryKind(NamedTuple):
@@ -40,10 +38,15 @@ class EntryKind(NamedTuple):
     readers: UserRole
     fields: tuple[FormField, ...]
     names: Callable[[Database], list[str]]
-    get: Callable[[Actor, Database, str], BaseModel]
-    add: Callable[[Actor, Database, dict[str, Any]], object]
-    change: Callable[[Actor, Database, str, dict[str, Any]], object]
-    delete: Callable[[Actor, Database, str], None]
+    stamp: Callable[[Database, str], str]
+    shown: Callable[[Database, str], BaseModel]
+    # The body of the route that adds one. It checks and converts the text of a form.
+    body: type[BaseModel]
+    add: Callable[[Actor, Database, Any], object]
+    edit: Callable[[Actor, Database, str, Mapping[str, Any], str | None], None]
+    delete: Callable[[Actor, Database, str, str | None], None]
+    # What an empty box stands for.
+    blank: str | None = ""
 
 
 _KINDS = (
@@ -53,13 +56,15 @@ _KINDS = (
         UserRole.OP,
         (
             FormField("key", "Key", is_required=True),
-            FormField("value", "Value", "lines"),
+            FormField("value", "Value", "lines", may_be_secret=True),
             FormField("description", "Description"),
         ),
         stored_variables.keys,
-        variables.get_variable,
-        lambda actor, db, given: variables.add_variable(actor, db, variables.NewVariable(**given)),
-        lambda actor, db, key, given: variables.change_variable(actor, db, key, variables.NewVariable(**given)),
+        stored_variables.stamp,
+        variables.shown,
+        variables.NewVariable,
+        variables.add_variable,
+        variable_operations.edit,
         variables.delete_variable,
     ),
     EntryKind(
@@ -73,15 +78,18 @@ _KINDS = (
             FormField("port", "Port", "number"),
             FormField("schema", "Schema"),
             FormField("login", "Login"),
-            FormField("password", "Password", "password", is_listed=False),
+            FormField("password", "Password", "password", is_listed=False, may_be_secret=True),
             FormField("extra", "Extra, as JSON", "lines", is_listed=False),
             FormField("description", "Description"),
         ),
         lambda db: list(stored_connections.types(db)),
-        connections.get_connection,
-        lambda actor, db, given: connections.add_connection(actor, db, _connection(given)),
-        lambda actor, db, name, given: connections.change_connection(actor, db, name, _connection(given)),
+        stored_connections.stamp,
+        connections.shown,
+        connections.NewConnection,
+        connections.add_connection,
+        connection_operations.edit,
         connections.delete_connection,
+        blank=None,
     ),
     EntryKind(
         "/pools",
@@ -94,9 +102,11 @@ _KINDS = (
             FormField("include_deferred", "Deferred tasks hold slots", "checkbox", is_listed=False),
         ),
         lambda db: list(stored_pools.by_name(db)),
-        lambda _, db, name: pools.get_pool(db, name),
-        lambda actor, db, given: pools.add_pool(actor, db, pools.NewPool(**given)),
-        lambda actor, db, name, given: pools.change_pool(actor, db, name, _pool_change(given)),
+        pool_operations.stamp,
+        pools.shown,
+        pools.NewPool,
+        pools.add_pool,
+        pool_operations.edit,
         pools.delete_pool,
     ),
 )
@@ -108,61 +118,92 @@ def activity(request: Request, actor: AsAdmin, db: Db, before: Number = 0) -> Re
     return page(request, "activity.html", actions=found[:_ROWS], has_older=len(found) > _ROWS)
 
 
-def _connection(given: dict[str, Any]) -> connections.NewConnection:
-    return connections.NewConnection.model_validate({name: value or None for name, value in given.items()})
+def _entry(db: Database, kind: EntryKind, name: str) -> dict[str, Any]:
+    try:
+        return kind.shown(db, name).model_dump(by_alias=True)
+    except DatabaseUnavailable:
+        raise
+    except UserError as unreadable:
+        # An entry whose encryption key is lost must not hide the others, and can still be deleted.
+        return {kind.fields[0].name: name, "description": str(unreadable)}
 
 
-def _pool_change(given: dict[str, Any]) -> pools.PoolChange:
-    return pools.PoolChange(**{name: value for name, value in given.items() if name != "name"})
+def _show(
+    request: Request,
+    db: Database,
+    kind: EntryKind,
+    edit: str,
+    *,
+    q: str = "",
+    start: int = 0,
+    form: Mapping[str, str] | None = None,
+    error: UserError | None = None,
+) -> Response:
+    """A `form` that comes back with an `error` shows the user's changes on top of the entry as it is now."""
+    names = kind.names(db)
+    if edit and edit not in names:
+        # The boxes are kept, so that saving adds it again.
+        edit, error = "", error or NotFound(f"There is no {kind.noun} {edit}.")
+        form = {name: text for name, text in (form or {}).items() if not name.startswith("was.")}
+    # The user has not yet been told of a change by someone else, unless that is the error.
+    seen = form.get("stamp") if form and not isinstance(error, Conflict) else None
+    stamp = edit and (seen or kind.stamp(db, edit))
+    found = [name for name in names if q.casefold() in name.casefold()]
+    return page(
+        request,
+        "entries.html",
+        status=409 if isinstance(error, Conflict) else 400 if error else 200,
+        kind=kind,
+        rows=[_entry(db, kind, name) for name in found[start : start + _ROWS]],
+        paging=(start, _ROWS, len(found)),
+        q=q,
+        edit=edit,
+        stamp=stamp,
+        boxes=entry_form.boxes(kind.fields, _entry(db, kind, edit) if edit else {}, form),
+        error=error and str(error),
+        is_conflict=isinstance(error, Conflict),
+    )
 
 
-def _show(request: Request, actor: Actor, db: Database, kind: EntryKind, q: str, start: int, **form: Any) -> Response:
-    def entry(name: str) -> dict[str, Any]:
-        try:
-            return kind.get(actor, db, name).model_dump(by_alias=True)
-        except DatabaseUnavailable:
-            raise
-        except UserError as unreadable:
-            # An entry whose encryption key is lost must not hide the others, and can still be deleted.
-            return {kind.fields[0].name: name, "description": str(unreadable)}
-
-    names = [name for name in kind.names(db) if q.casefold() in name.casefold()]
-    if form["edit"] and not form["error"]:
-        form["given"] = entry(form["edit"])
-    rows, paging = [entry(name) for name in names[start : start + _ROWS]], (start, _ROWS, len(names))
-    status = 400 if form["error"] else 200
-    return page(request, "entries.html", status=status, kind=kind, rows=rows, paging=paging, q=q, **form)
+def _save(actor: Actor, db: Database, kind: EntryKind, form: Mapping[str, str]) -> str:
+    edit, seen = form.get("edit", ""), form.get("stamp") or None
+    if "delete" in form:
+        kind.delete(actor, db, edit, seen)
+        return edit
+    entry = kind.shown(db, edit).model_dump(by_alias=True) if edit else {}
+    typed = entry_form.changes(kind.fields[bool(edit) :], entry, form)
+    given = {}
+    for field in kind.fields:
+        text = typed.get(field.name, entry.get(field.name))
+        given[field.name] = bool(text) if field.input == "checkbox" else kind.blank if text in ("", None) else text
+    try:
+        body = kind.body.model_validate(given)
+    except ValidationError as invalid:
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in invalid.errors())
+        raise UserError(" ".join(problems)) from None
+    if edit:
+        fields = body.model_dump(by_alias=True)
+        kind.edit(actor, db, edit, {name: fields[name] for name in typed}, seen)
+    else:
+        kind.add(actor, db, body)
+    return edit
 
 
 def _add_routes(kind: EntryKind) -> None:
     @router.get(kind.path)
     def show(request: Request, actor: AsViewer, db: Db, q: str = "", edit: str = "", start: Number = 0) -> Response:
         access.require(actor, kind.readers)
-        return _show(request, actor, db, kind, q, start, edit=edit, given={}, error=None)
+        return _show(request, db, kind, edit, q=q, start=start)
 
     @router.post(kind.path)
     def save(request: Request, actor: AsOp, db: Db, form: Form) -> Response:
-        edit = form.get("edit", "")
-        given = {
-            field.name: field.name in form if field.input == "checkbox" else form.get(field.name, "")
-            for field in kind.fields
-        }
         try:
-            if "delete" in form:
-                kind.delete(actor, db, edit)
-            elif edit:
-                kind.change(actor, db, edit, given)
-            else:
-                kind.add(actor, db, given)
+            repeats.once(actor, db, form.get("once"), (kind.path, form), lambda: _save(actor, db, kind, form))
         except DatabaseUnavailable:
             raise
-        except UserError as rejected:
-            error = str(rejected)
-        except ValidationError as invalid:
-            error = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in invalid.errors())
-        else:
-            return redirect(kind.path)
-        return _show(request, actor, db, kind, "", 0, edit=edit, given=given, error=error)
+        except UserError as error:
+            return _show(request, db, kind, form.get("edit", ""), form=form, error=error)
+        return redirect(kind.path)
 
 
 for _kind in _KINDS:

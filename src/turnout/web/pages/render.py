@@ -1,6 +1,7 @@
 """Rendering templates, which escape every value, and reading forms."""
 
 import json
+import secrets
 from datetime import datetime
 from functools import cache, partial
 from typing import Annotated, Any
@@ -46,7 +47,12 @@ async def _form(request: Request) -> dict[str, str]:
     except ValueError:
         raise UserError("The form cannot be read.") from None
     names.check_texts((text for field in fields for text in field), "The form")
-    return {name: value.replace("\r\n", "\n") for name, value in fields}
+    return {name: as_sent(value) for name, value in fields}
+
+
+def as_sent(text: str) -> str:
+    """The text as it comes back from a box that was left alone."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
 Form = Annotated[dict[str, str], Depends(_form)]
@@ -83,7 +89,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(links=links, asset=assets.address, zone=str(zone))
+    environment.globals.update(links=links, asset=assets.address, zone=str(zone), new_key=secrets.token_urlsafe)
     environment.filters.update(
         when=when,
         clock=clock,

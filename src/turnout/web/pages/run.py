@@ -8,9 +8,12 @@ from fastapi import Request, Response
 from turnout.analysis.drawing import display_state
 from turnout.analysis.why import tracing
 from turnout.core import reasons
+from turnout.core.errors import Conflict
+from turnout.core.records import RunRecord
 from turnout.operations.dags import stored
 from turnout.operations.runs import clear_and_mark, explain
 from turnout.store import changes
+from turnout.store.db.database import Database
 from turnout.web import values
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
@@ -54,18 +57,27 @@ def run_graph(
 
 @router.get(f"{RUN}/details", dependencies=LIVE)
 def run_details(request: Request, db: Db, dag_id: DagId, run_id: RunId) -> Response:
-    run = stored.run(db, dag_id, run_id)
+    return _details(request, db, stored.run(db, dag_id, run_id))
+
+
+def _details(request: Request, db: Database, run: RunRecord, unsaved_note: str | None = None) -> Response:
     conf, by_users = values.conf_of(run), reasons.Cleared | reasons.Marked
     shown = (each for each in changes.of_run(db, run.id) if not each.key or isinstance(each.reason, by_users))
     # One clearing changes many tasks at the same instant.
     alike = itertools.groupby(shown, lambda each: (each.at, each.state, each.key is None))
     events = [list(group) for _, group in alike][-_MOST_EVENTS:]
-    return page(request, "run_details.html", **heading.of_run(request, db, run), conf=conf, events=events)
+    context = heading.of_run(request, db, run) | {"conf": conf, "events": events, "unsaved_note": unsaved_note}
+    return page(request, "run_details.html", status=200 if unsaved_note is None else 409, **context)
 
 
 @router.post(f"{RUN}/note")
-def set_note(actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) -> Response:
-    clear_and_mark.set_run_note(actor, db, run := stored.run(db, dag_id, run_id), form.get("note") or None)
+def set_note(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) -> Response:
+    run, note, seen = stored.run(db, dag_id, run_id), form.get("note", ""), form.get("previous")
+    try:
+        if note != seen:
+            clear_and_mark.set_run_note(actor, db, run, note or None, seen)
+    except Conflict:
+        return _details(request, db, stored.run(db, dag_id, run_id), note)
     return redirect(links.run(run, "details"))
 
 

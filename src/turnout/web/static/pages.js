@@ -14,9 +14,8 @@ commands.theme = () => {
 };
 
 function patch(old, fresh) {
-  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
-  if (old.nodeType !== Node.ELEMENT_NODE) return old.nodeValue === fresh.nodeValue || (old.nodeValue = fresh.nodeValue);
-  if (old.isEqualNode(fresh)) return;
+  // A form that the user has begun to fill in also keeps the hidden fields that say what it began from.
+  if (old.isEqualNode(fresh) || old.hasAttribute("data-edited")) return;
   // `style` and `open` are kept, since the user set them by zooming and by unfolding a part.
   const isServers = (name) => name !== "style" && name !== "open";
   for (const name of old.getAttributeNames()) if (isServers(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
@@ -26,9 +25,38 @@ function patch(old, fresh) {
     if (name === "value" && old !== document.activeElement) old.value = value;
   }
   if (old.type === "checkbox") old.checked = fresh.checked;
-  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, index) => (olds[index] ? patch(olds[index], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+  patchChildren(old, fresh);
+}
+
+// An element stays with what it stands for, so that the focus does not pass to another DAG when a row comes or goes.
+function identity(element) {
+  const name = element.dataset.id ?? element.getAttribute("id") ?? element.getAttribute("name");
+  return [element.nodeName, element.matches(".log > *") ? "" : element.classList[0], name].join(" ");
+}
+
+function patchChildren(parent, fresh) {
+  const spare = new Map();
+  for (const child of [...parent.children].reverse()) {
+    const key = identity(child);
+    spare.has(key) ? spare.get(key).push(child) : spare.set(key, [child]);
+  }
+  const pairs = [...fresh.childNodes].map((child) => [child instanceof Element && spare.get(identity(child))?.pop(), child]);
+  for (const unused of spare.values()) unused.forEach((child) => child.remove());
+  let next = parent.firstChild;
+  const drop = () => {
+    const dropped = next;
+    next = next.nextSibling;
+    dropped.remove();
+  };
+  for (const [old, child] of pairs) {
+    while (old && !(next instanceof Element)) drop();
+    if (old) patch(old, child);
+    if (old ? old === next : child instanceof Text && next instanceof Text) {
+      if (!old && next.data !== child.data) next.data = child.data;
+      next = next.nextSibling;
+    } else parent.insertBefore(old || child, next);
+  }
+  while (next) drop();
 }
 
 let loading = null;
@@ -46,7 +74,10 @@ async function show(address, remember) {
     const log = one("[data-follows]");
     const wasAtEnd = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     document.title = fresh.title;
+    const focused = document.activeElement;
     patch(document.body, fresh.body);
+    // An element that has to be moved loses the focus.
+    if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
     if (remember) one(".log")?.scrollTo(0, 0);
     if (remember || wasAtEnd) showEndOfLog();
     afterPatch.forEach((hook) => hook(Boolean(remember)));
@@ -137,9 +168,19 @@ document.addEventListener("click", (event) => {
 
 let typing;
 document.addEventListener("input", ({ target: { form } }) => {
+  if (form?.method === "post") form.dataset.edited = "";
   if (!form || !("instant" in form.dataset)) return;
   clearTimeout(typing);
   typing = setTimeout(() => send(form, "replaceState"), 120);
+});
+
+// The second click of a double click is dropped, or it would cancel the loading of the first one's reply.
+const DOUBLE_CLICK_MS = 700;
+const sentAt = new WeakMap();
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.timeStamp - (sentAt.get(event.target) ?? -Infinity) < DOUBLE_CLICK_MS) return event.preventDefault();
+  sentAt.set(event.target, event.timeStamp);
 });
 
 document.addEventListener("keydown", (event) => {

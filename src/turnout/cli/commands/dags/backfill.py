@@ -69,7 +69,7 @@ def backfill(
         output.note_old_version(error)
         with db.transaction():
             version = versions.save(db, graph, file)
-        create_run.check_conf(version, conf or {})
+        conf = create_run.checked_conf(version, conf or {})
         if pool and pool not in pools.by_name(db):
             raise UserError(f"There is no pool {pool!r}. See: turnout pools list")
         task_ids = None

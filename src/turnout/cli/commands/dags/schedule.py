@@ -39,6 +39,9 @@ def _switch(name: str, paused: bool, help_text: str) -> click.Command:
             else:
                 named = [lookup.find_dag(workspace, dag_id)]
             changing = [dag for dag in named if dag.is_paused != paused]
+            for dag in () if paused else changing:
+                if backlog := pause.backlog(workspace.db, dag):
+                    output.note(f"Unpausing {dag.dag_id} starts {backlog}.")
             if changing and is_pattern and not yes:
                 output.confirm(f"This will {name} {listing([dag.dag_id for dag in changing], most=20)}. Go ahead?")
             for dag in changing:

@@ -1,4 +1,7 @@
-"""Adds the problems that schedulers report, an index of failed tasks, and a reason for what a marked run skipped."""
+"""Adds the problems that schedulers report, an index of failed tasks, and a reason for what a marked run skipped.
+
+Also adds the requests that have been answered, and the secrets in a run's conf.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -35,3 +38,12 @@ def upgrade() -> None:
         )
         """
     )
+    op.create_table(
+        "turnout_answered_requests",
+        sa.Column("digest", TEXT, nullable=False),
+        sa.Column("made", TEXT, nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_index("turnout_answered_requests_by_expiry", "turnout_answered_requests", ["expires_at"])
+    op.add_column("turnout_runs", sa.Column("conf_secrets", sa.Text(), nullable=True))
