@@ -19,6 +19,7 @@ from turnout.scheduler.engine import Engine
 from turnout.scheduler.observer import Observer
 from turnout.store import runs, versions, xcoms
 from turnout.store.db.database import DatabaseUnavailable
+from turnout.store.write_batch import WriteBatch
 
 pytestmark = pytest.mark.deployment
 
@@ -44,7 +45,7 @@ class Owner:
         self._stack.close()
 
     def begin(self, source):
-        file = dag_folder.read(self.site.write(source))
+        file = dag_folder.read(self.site.add_dag(source))
         graph = loader.finish_loading(self.workspace, loader.begin_loading(self.workspace, file), "d")
         with self.db.transaction():
             self.version = versions.save(self.db, graph, file)
@@ -195,6 +196,66 @@ def test_a_callback_sees_what_its_task_returned_however_slow_the_owner_is(owner,
     # A local task waits for its living owner. No other needs one.
     wait = owner.until if has_owner and not owner.db.is_shared else wait_until
     assert wait(lambda: owner.site.notes[1:]) == ["pulled 7"]
+
+
+def test_a_trigger_and_a_value_of_classes_in_the_dag_file_are_found_wherever_the_file_is(owner):
+    owner.begin("""
+        from dataclasses import dataclass
+        from airflow.sdk import BaseOperator
+        from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+        @dataclass
+        class Job:
+            number: int
+
+        class Done(BaseTrigger):
+            def serialize(self):
+                return "Done", {}
+
+            async def run(self):
+                yield TriggerEvent(Job(7))
+
+        class Submit(BaseOperator):
+            def execute(self, context):
+                self.defer(trigger=Done(), method_name="done")
+
+            def done(self, context, event):
+                note(event == Job(7))
+
+        with DAG("d"):
+            Submit(task_id="t")
+    """)
+    assert (owner.finish()["t"].state, owner.site.notes) == ("success", ["True"])
+
+
+def test_a_very_large_xcom_never_passes_through_the_owner(owner, monkeypatch):
+    sizes, pull, write = [], xcoms.pull, WriteBatch.write_outputs
+
+    def pulling(*arguments):
+        sizes.extend(len(each.value) for each in pull(*arguments))
+        return pull(*arguments)
+
+    def writing(batch, run, task, pushed, *more):
+        sizes.extend(map(len, pushed.values()))
+        return write(batch, run, task, pushed, *more)
+
+    monkeypatch.setattr(xcoms, "pull", pulling)
+    monkeypatch.setattr(WriteBatch, "write_outputs", writing)
+    owner.close()
+    owner.open()
+    owner.begin("""
+        @task
+        def make(ti):
+            ti.xcom_push("key", "k" * 5_000_000)
+            return "r" * 6_000_000
+
+        with DAG("d"):
+            task(lambda text, ti: len(text) + len(ti.xcom_pull("make", key="key")), task_id="read")(make())
+    """)
+    owner.finish()
+
+    assert xcoms.return_values(owner.db, owner.record.id, "read") == {TaskKey("read"): "11000000"}
+    assert max(sizes) < 100
 
 
 def test_a_row_that_the_database_rejects_fails_only_its_task(owner):

@@ -7,6 +7,11 @@ from turnout.core.graph import Graph
 from turnout.core.sql import Cell, RowChange
 from turnout.core.states import TaskKey
 
+# A larger XCom goes between a task and the database through a process of the task's own, and so never takes up the
+# memory of a scheduler or a worker. Starting that process takes about half a second.
+MOST_THROUGH_SUPERVISOR = 2**22
+MOST_AMONG_MANY = 2**14
+
 
 class _Request(Struct, frozen=True):
     pass
@@ -23,6 +28,15 @@ class PullXComs(_Request, frozen=True, tag="PullXComs"):
     include_prior_dates: bool = False
     # If so, a large value comes as an empty text, and must be pulled by itself.
     omits_large: bool = False
+
+    @property
+    def is_for_one(self) -> bool:
+        return self.key is not None and len(self.task_ids or ()) == len(self.map_indexes or ()) == 1
+
+    @property
+    def most_bytes(self) -> int:
+        """Of each value, with `omits_large`."""
+        return MOST_THROUGH_SUPERVISOR if self.is_for_one else MOST_AMONG_MANY
 
 
 class PullItem(_Request, frozen=True, tag="PullItem"):

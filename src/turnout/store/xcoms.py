@@ -8,20 +8,18 @@ from sqlalchemy import ColumnElement, FromClause, Select, bindparam, case, exist
 
 from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
-from turnout.core.task_requests import PullXComs, PushXCom
+from turnout.core.task_requests import MOST_AMONG_MANY, PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import runs, xcoms
-
-LARGE_BYTES = 2**14
 
 
 def pull(db: Database, request: PullXComs) -> list[XComRecord]:
     """With prior dates, each task's values are those of the latest run that has any."""
     filters = (each is not None for each in (request.task_ids, request.key, request.map_indexes))
     query = _pull_query(*filters, request.include_prior_dates, request.omits_large and db.connection.dialect.name)
-    parameters = {name: getattr(request, name) for name in ("dag_id", "run_id", "key", "map_indexes")}
+    parameters = {name: getattr(request, name) for name in ("dag_id", "run_id", "key", "map_indexes", "most_bytes")}
     one_by_one = request.include_prior_dates and request.task_ids
     groups = [(task_id,) for task_id in request.task_ids or ()] if one_by_one else [request.task_ids]
     return [XComRecord(*row) for task_ids in groups for row in db.execute(query, parameters | {"task_ids": task_ids})]
@@ -56,7 +54,9 @@ def _unless_large(dialect: str | bool) -> ColumnElement[str]:
     """The value or, if a dialect is given and the value is large, an empty text."""
     # PostgreSQL finds the bytes of a value without reading it. Older releases of SQLite have no such function.
     size = func.octet_length(xcoms.c.value) if dialect == "postgresql" else func.length(xcoms.c.value)
-    return case((size <= LARGE_BYTES, xcoms.c.value), else_="") if dialect else xcoms.c.value
+    return (
+        case((size <= bindparam("most_bytes", MOST_AMONG_MANY), xcoms.c.value), else_="") if dialect else xcoms.c.value
+    )
 
 
 def push(db: Database, run: int, pushed: PushXCom, now: float) -> None:

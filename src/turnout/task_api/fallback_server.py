@@ -1,4 +1,4 @@
-"""A process that a task starts when its scheduler has died. It handles the task's requests from the database."""
+"""A process that a task starts when its scheduler has died, or for a large XCom. It uses the database itself."""
 
 import contextlib
 import sys

@@ -1,5 +1,6 @@
 """A process's connection to its supervisor, which is the scheduler or the worker that started it."""
 
+import contextlib
 import fcntl
 import os
 import signal
@@ -9,6 +10,7 @@ import threading
 from collections.abc import Callable
 
 from turnout import settings
+from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PullXComs, PushXCom
 from turnout.runner import signals
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.channel import Channel, Closed
@@ -32,6 +34,8 @@ class SupervisorConnection:
         self.work: RunTry | RunCallback | None = None
         self.status_file: int | None = None
         self._lock = threading.Lock()
+        # To a fallback server that is used beside the supervisor, for large XComs.
+        self._direct: Channel[Downward] | None = None
 
     def send(self, message: Upward) -> None:
         with self._lock:
@@ -61,6 +65,8 @@ class SupervisorConnection:
         return response.value
 
     def _exchange(self, message: Upward) -> ApiResponse:
+        if self.work and _is_large(message):
+            return self._exchange_directly(self.work, message)
         try:
             self.channel.send(message)
             return self.next_response()
@@ -71,6 +77,14 @@ class SupervisorConnection:
         self.channel = Channel(_start_fallback_server(self.work), decode_downward)
         self.channel.send(message)
         return self.next_response()
+
+    def _exchange_directly(self, work: RunTry | RunCallback, message: Upward) -> ApiResponse:
+        if self._direct:
+            # It is gone if the task has been stopped, and this is its callback.
+            with contextlib.suppress(Closed):
+                return _ask(self._direct, message)
+        self._direct = Channel(_start_fallback_server(work), decode_downward)
+        return _ask(self._direct, message)
 
     def _lock_socket(self, operation: int) -> None:
         if self.socket_lock is not None:
@@ -84,8 +98,21 @@ class SupervisorConnection:
         return message
 
 
+def _is_large(message: Upward) -> bool:
+    if isinstance(message, PushXCom):
+        return len(message.value) > MOST_THROUGH_SUPERVISOR
+    return isinstance(message, PullXComs) and not message.omits_large
+
+
+def _ask(channel: Channel[Downward], message: Upward) -> ApiResponse:
+    channel.send(message)
+    response = channel.receive()
+    assert isinstance(response, ApiResponse)
+    return response
+
+
 def _start_fallback_server(work: RunTry | RunCallback) -> int:
-    """Starts a process that handles requests in the dead supervisor's place. It exits when this process does."""
+    """Starts a process that handles requests in the supervisor's place. It exits when this process does."""
     task = work.instance
     arguments = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
     ours, theirs = socket.socketpair()

@@ -13,6 +13,7 @@ from turnout.core import events, reasons
 from turnout.core.assets import AssetEvent
 from turnout.core.events import Outcome
 from turnout.core.states import TaskState
+from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PushXCom
 from turnout.runner import alarm, logs, raw_output, signals
 from turnout.runner.forking.children import flush_streams
 from turnout.runner.ipc.connection import SupervisorConnection
@@ -81,7 +82,10 @@ class TaskRunner:
     def _execute(self) -> tuple[Outcome, dict[str, str]]:
         try:
             _skip_outside_own_dates(self._ti)
-            return execution.execute(self._ti, self._began)
+            succeeded, xcoms = execution.execute(self._ti, self._began)
+            for key in [key for key, value in xcoms.items() if len(value) > MOST_THROUGH_SUPERVISOR]:
+                self._connection.request(PushXCom(self._ti.record.key, key, xcoms.pop(key)))
+            return succeeded, xcoms
         except exceptions.TaskDeferred as deferred:
             return self._deferral(deferred), {}
         except exceptions.AirflowRescheduleException as later:

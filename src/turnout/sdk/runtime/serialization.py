@@ -5,6 +5,7 @@ import importlib
 import io
 import json
 import math
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, time, timedelta, tzinfo
@@ -161,6 +162,10 @@ def _name(cls: type) -> list[str]:
 
 def find_class(module: str, qualified_name: str) -> Any:
     """Also finds a class that was defined inside a function, as those in a @dag function are."""
+    if module.startswith("dag_file_") and module not in sys.modules:
+        # The name has a checksum of the file's path, and that may differ between a scheduler and its workers.
+        stem = re.escape(module.split("_", 3)[-1])
+        module = next((name for name in list(sys.modules) if re.fullmatch(rf"dag_file_\w{{8}}_{stem}", name)), module)
     found: Any = importlib.import_module(_MOVED_TO.get(module, module))
     for part in qualified_name.split("."):
         found = getattr(found, part, None)

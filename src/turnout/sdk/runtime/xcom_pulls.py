@@ -21,15 +21,14 @@ class Pulled(NamedTuple):
         if record.value:
             return decode(record.value)
         only = replace(self.request, task_ids=(record.task_id,), key=record.key, map_indexes=(record.map_index,))
-        for found in pull(only):
+        for found in pull(only, omits_large=not self.request.is_for_one):
             return found.value()
         raise XComNotFound(f"The XCom {record.key!r} of {record.task_id} was deleted while this task was reading it.")
 
 
-def pull(request: PullXComs) -> list[Pulled]:
+def pull(request: PullXComs, *, omits_large: bool = True) -> list[Pulled]:
     """Oldest first."""
-    is_one = request.key is not None and len(request.task_ids or ()) == len(request.map_indexes or ()) == 1
-    records = client.request(replace(request, omits_large=not is_one), list[XComRecord])
+    records = client.request(replace(request, omits_large=omits_large), list[XComRecord])
     return [Pulled(record, request) for record in records]
 
 
