@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import statistics
 import tempfile
 import time
 from collections.abc import Iterator
@@ -67,9 +66,9 @@ def _cause_faults(site: Deployment, *, is_cluster: bool) -> None:
     faults.end()
     print(f"{FAULTS:,} faults in {time.monotonic() - began:.0f} s: {dict(faults.counts)}")
     waits = waits_of_healthy_dag(site, faults.outages)
-    print(
-        f"The healthy DAG's {len(waits):,} runs waited {statistics.median(waits):.2f} s, and {waits[-1]:.2f} s at most."
-    )
+    (median, _), (longest, due) = waits[len(waits) // 2], waits[-1]
+    print(f"The healthy DAG's {len(waits):,} runs waited {median:.2f} s, and {longest:.2f} s at most.")
+    print("Around that one:", *(kind for at, kind in faults.history if due - 3 < at < due + longest))
     print(f"None of {check_all(site):,} tries was lost or ran twice.")
 
 

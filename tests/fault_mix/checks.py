@@ -57,9 +57,12 @@ def _check_assets(site):
 
 
 def waits_of_healthy_dag(site, outages):
-    """From when each run was due until its task began, less the time in between that the database was away."""
+    """From when each run was due until its task began, less the time in between that the database was away.
+
+    Each comes with when the run was due, and the longest is last.
+    """
     waits = []
     for _, due, began in (note.split() for note in site.notes if note.startswith("waited ")):
         due, began = float(due), float(began)
-        waits.append(began - due - sum(max(0, min(end, began) - max(start, due)) for start, end in outages))
+        waits.append((began - due - sum(max(0, min(end, began) - max(start, due)) for start, end in outages), due))
     return sorted(waits)

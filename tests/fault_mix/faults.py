@@ -67,6 +67,8 @@ class Faults:
     def __init__(self, site, rng, *, is_cluster):
         self.site, self.rng, self.is_cluster = site, rng, is_cluster
         self.counts = Counter()
+        # When each fault began, with its kind.
+        self.history = []
         # From when to when the database refused commits.
         self.outages = []
         self._flags = {}
@@ -88,8 +90,10 @@ class Faults:
         for name in [name for name, until in self._flags.items() if until < time.monotonic()]:
             (self.site.shared / name).unlink()
             del self._flags[name]
+        began = time.time()
         if has_happened := getattr(self, kind)() is not False:
             self.counts[kind] += 1
+            self.history.append((began, kind))
         assert [each.poll() for each in self.schedulers + self.workers if each.poll() is not None] == []
         return has_happened
 

@@ -26,7 +26,7 @@ from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.write_batch import WriteBatch
 
 # A message that no worker has acted on is sent again: soon if one is idle, and now and then if all are busy.
-_RESEND_IF_IDLE, _RESEND_IF_BUSY = 3.0, 120.0
+_RESEND_IF_IDLE, _RESEND_IF_BUSY = 1.0, 120.0
 
 
 class Transport(Protocol):
@@ -73,6 +73,9 @@ class RemoteExecutor:
             attempts.append(attempt := RemoteAttempt(self, owner, each, sent_at=0.0))
             if not owner.is_current(each.key, each.launch) and not each.report:
                 attempt.stop()
+            elif not each.hostname and not each.is_over:
+                # Its last owner may have ended between the commit and the message.
+                self.batch.after_commit(partial(self._send, attempt))
         if held:
             self._loop.call_later(0, self.collect)
         return attempts
