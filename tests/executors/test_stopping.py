@@ -154,13 +154,15 @@ def test_a_retry_callback_reads_the_logs_by_airflows_names_and_gives_up(turnout)
 def test_a_callback_that_fails_or_hangs_changes_no_state(turnout):
     turnout.set("turnout", "callback_timeout", 2)
     result = turnout.run(f"""{NOTES}
-        with DAG("d"):
+        with DAG("d", on_success_callback=lambda context: os._exit(3)):
             callbacks = [lambda context: 1 / 0, lambda context: note("second"), lambda context: time.sleep(600)]
             task(lambda: 1, task_id="a", on_success_callback=callbacks)() >> task(lambda: 2, task_id="b")()
     """)
     assert result.states == {"a": "success", "b": "success"}
     assert notes(turnout) == ["second"]
     assert "ZeroDivisionError" in result.logs
+    assert "did not finish: its process was killed after 2 s, by [turnout] callback_timeout" in result.logs
+    assert "did not finish: its process exited with status 3" in result.logs
 
 
 def test_with_fail_fast_the_teardown_starts_once_the_work_has_stopped(turnout):

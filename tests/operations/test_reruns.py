@@ -226,6 +226,39 @@ def test_a_run_keeps_its_own_code_when_asked(turnout):
     assert turnout.notes == ["t", "old"] * 2
 
 
+@pytest.mark.parametrize("by_setting", [False, True])
+def test_a_dag_may_say_that_its_runs_keep_their_code(turnout, by_setting):
+    turnout.set("core", "rerun_with_latest_version", not by_setting)
+    source = f"with DAG('d', rerun_with_latest_version={None if by_setting else False}):\n    noting('t') >> noting"
+    after_a_run(turnout, f"{source}('old')")
+    turnout.add_dag(f"{source}('new')")
+    for flags in [(), ["--run-on-latest-version"]]:
+        clear(turnout, *flags)
+        turnout.ended()
+    assert turnout.notes == ["t", "old", "t", "old", "t", "new"]
+
+
+def test_a_running_task_still_reads_the_outputs_of_one_that_the_new_version_lacks(turnout):
+    turnout.add_dag("""
+        with DAG("d"):
+            @task
+            def total(numbers):
+                gate("total")
+                note(sum(numbers))
+
+            total(task(lambda n: n, task_id="each").expand(n=[1, 2]))
+            noting("other")
+    """)
+    turnout.scheduler()
+    turnout.trigger()
+    turnout.reached("total")
+    turnout.add_dag("with DAG('d'):\n    noting('total')\n    noting('other')")
+    clear(turnout, "-t", "other", "--run-on-latest-version")
+    turnout.open()
+    assert turnout.ended() == "success"
+    assert "3" in turnout.notes
+
+
 def test_a_later_run_gives_its_place_to_the_cleared_run_that_it_depends_on(turnout):
     source = """
         with DAG("d", max_active_runs=1):

@@ -88,3 +88,61 @@ def test_a_run_that_timed_out_tears_down_and_its_interrupted_task_counts_as_fail
 
     assert turnout.ended() == "success"
     assert set(turnout.tasks().values()) == {"success"}
+
+
+def test_a_run_that_gave_way_tears_down_when_it_is_stopped(turnout):
+    turnout.add_dag("""
+        with DAG("d", max_active_runs=1):
+            @task(depends_on_past=True)
+            def load(ti):
+                assert ti.try_number > 1
+                gate("load")
+
+            up = noting("up")
+            up >> load() >> task(lambda run_id: note(f"down {run_id}"), task_id="down")().as_teardown(setups=up)
+    """)
+    turnout.scheduler()
+    turnout.trigger("a", "d", "-l", "2024-01-01")
+    turnout.trigger("b", "d", "-l", "2024-01-02")
+    wait_until(lambda: turnout.tasks("b").get("load") == "scheduled")
+    turnout("tasks", "clear", "d", "--only-failed", "-y")
+    turnout.reached("load")
+    assert turnout.runs() == {"a": "running", "b": "queued"}
+
+    turnout("dags", "mark", "d", "b", "failed", "-y")
+
+    assert turnout.ended("b") == "failed"
+    assert "down b" in turnout.notes
+
+
+def test_marking_a_run_stops_its_subdag_which_goes_on_with_it(turnout):
+    source = f"""
+    from airflow.operators.subdag import SubDagOperator
+    {GUARDED.replace('DAG("d")', 'DAG("d.sub") as child')}
+    with DAG("d"):
+        SubDagOperator(task_id="sub", subdag=child)
+    """
+    _, work = begin(turnout, source)
+    turnout.open("down")
+
+    turnout("dags", "mark", "d", "r", "failed", "-y")
+
+    assert (turnout.ended("r", "d.sub"), turnout.notes, is_alive(work)) == ("failed", ["up", "work", "down"], False)
+    turnout.open()
+    turnout("tasks", "clear", "d", "--only-failed", "-y")
+    assert turnout.ended() == "success"
+    assert set(turnout.tasks("r", "d.sub").values()) == {"success"}
+
+
+def test_a_stopped_task_that_ignores_sigterm_is_killed_by_the_next_scheduler(turnout):
+    source = "with DAG('d'):\n    task(lambda: [signal.signal(15, signal.SIG_IGN), gate('work')], task_id='t')()"
+    scheduler, work = begin(turnout, source)
+    turnout("dags", "mark", "d", "r", "failed", "-y")
+    scheduler.kill()
+    scheduler.wait()
+    assert is_alive(work)
+
+    turnout.set("core", "killed_task_cleanup_time", 0)
+    turnout.scheduler()
+
+    wait_until(lambda: not is_alive(work))

@@ -89,3 +89,54 @@ def test_an_import_that_fails_for_a_while_costs_a_try_and_not_the_run(turnout):
     wait_until(lambda: turnout.tasks(column="try_number").get("t", 0) > 1)
     (turnout.shared / "down").unlink()
     assert (turnout.ended(), turnout.notes) == ("success", ["t"])
+
+
+def test_nonsense_from_timetables_numbers_and_floods_of_output(turnout):
+    turnout.set("turnout", "max_log_bytes", 10_000)
+    turnout.add_dag("""
+        import logging
+        from datetime import UTC
+        from airflow.sdk import BaseOperator
+        from airflow.timetables.base import DagRunInfo, DataInterval, Timetable
+        from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+        class Fixed(Timetable):
+            def __init__(self, end):
+                self.end = end
+
+            def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+                return DagRunInfo(restriction.earliest, DataInterval(restriction.earliest, self.end))
+
+        class Chatty(BaseTrigger):
+            def serialize(self):
+                return "Chatty", {}
+
+            async def run(self):
+                print(*["x" * 999] * 100, sep="\\n")
+                yield TriggerEvent(1)
+
+        class Waits(BaseOperator):
+            def execute(self, context, event=None):
+                event or self.defer(trigger=Chatty(), method_name="execute")
+
+        with DAG("endless", schedule=Fixed(datetime.max.replace(tzinfo=UTC)), start_date=datetime(2020, 1, 1)):
+            task(lambda data_interval_end: note(data_interval_end.year), task_id="t")()
+        with DAG("d"):
+            forever = {"retry_delay": timedelta.max, "max_retry_delay": timedelta.max}
+            Waits(task_id="waits") >> task(lambda: 1 / 0, task_id="t", retries=1, **forever)()
+    """)
+    flood = "import logging\nfor _ in range(5000):\n    print('x' * 999)\n    logging.warning('x' * 999)\n"
+    nan = "with DAG('nan'):\n    noting('t', retries=1, retry_exponential_backoff=float('nan'))"
+    turnout.add_dag(flood + nan, "flood.py")
+    scheduler = turnout.scheduler()
+
+    wait_until(lambda: "An argument in nan is unfit" in scheduler.out.read_text())
+    assert scheduler.err.stat().st_size < 3 * 2**20
+    assert "flood.py has printed 1 MiB" in scheduler.err.read_text()
+    wait_until(lambda: "no later than the last one" in scheduler.out.read_text())
+    turnout.succeeded(1, "endless")
+    assert turnout.notes == ["9999"]
+    turnout.trigger()
+    wait_until(lambda: turnout.tasks().get("t") == "up_for_retry")
+    assert "9999-12-31" in turnout("why", "d", "t").stdout
+    assert (turnout.home / "logs/dag_id=d/run_id=r/task_id=waits/try=1.log").stat().st_size < 11_000

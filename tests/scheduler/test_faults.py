@@ -118,6 +118,48 @@ def test_a_runs_callback_is_not_lost_with_the_scheduler(turnout):
     wait_until(lambda: turnout.notes == ["only", "callback", "callback"])
 
 
+def test_a_tasks_callback_that_waits_for_its_turn_is_not_lost_with_the_scheduler(turnout):
+    turnout.add_dag("""
+        with DAG("d", max_active_tasks=1):
+            gated("dies", on_failure_callback=lambda context: note("failed"))
+        if (SHARED / "slow").exists():
+            gate("import")
+    """)
+    scheduler = turnout.scheduler()
+    turnout.trigger()
+    turnout.reached("dies")
+    turnout.kill_all(scheduler)
+    (turnout.shared / "slow").touch()
+    scheduler = turnout.scheduler()
+    assert turnout.ended() == "failed"
+    scheduler.terminate()
+    scheduler.wait()
+
+    turnout.open()
+    turnout.scheduler()
+
+    wait_until(lambda: turnout.sql("SELECT owner FROM turnout_runs") == [(None,)])
+    assert turnout.notes.count("failed") == 1
+    assert not turnout.sql("SELECT 1 FROM turnout_requests")
+
+
+def test_a_status_file_of_an_earlier_release_is_adopted(turnout):
+    turnout.add_dag("with DAG('d'):\n    noting('first') >> gated('second') >> noting('third')")
+    scheduler = turnout.scheduler()
+    turnout.trigger()
+    turnout.reached("second")
+    scheduler.kill()
+    scheduler.wait()
+    (path,) = (turnout.home / "tries").iterdir()
+    # The run, the task's position, its index and its launch.
+    path.rename(path.with_name("1.1.-1.1"))
+
+    turnout.scheduler()
+    turnout.open()
+
+    assert (turnout.ended(), turnout.notes) == ("success", ["first", "second", "third"])
+
+
 def test_waiting_tasks_go_on_waiting_after_a_crash(turnout):
     turnout.add_dag("""
         from airflow.sensors.filesystem import FileSensor

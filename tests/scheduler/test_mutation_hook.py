@@ -74,3 +74,15 @@ def test_a_hook_that_fails_fails_the_try_and_what_is_in_vain_is_said(turnout):
     assert "pool_slots is 0" in result.reasons["unfit"]
     assert "a character that a name cannot have" in result.reasons["garbled"]
     assert "its process exited with status 3" in result.reasons["dies"]
+
+
+def test_a_hook_that_hangs_is_named_and_holds_up_no_other_dag(turnout):
+    turnout.write("def task_instance_mutation_hook(ti):\n    ti.dag_id == 'd' and gate('hook')", SETTINGS)
+    turnout.add_dag("with DAG('d'):\n    noting('t')")
+    turnout.scheduler()
+    turnout.trigger()
+    turnout.settle()
+    wait_until(lambda: turnout.sql("SELECT dag_id, kind FROM turnout_problems") == [("d", "hook")])
+    assert "task_instance_mutation_hook has been called" in " ".join(turnout("why", "d", "t").stdout.split())
+    turnout.open()
+    assert turnout.ended() == "success"

@@ -9,8 +9,9 @@ from random_dags import random_graph
 from turnout.control import create_run
 from turnout.control.run_request import RunRequest
 from turnout.core import events, reasons
-from turnout.core.graph import Graph, Resources, TaskSpec
+from turnout.core.graph import Graph, Resources, Retry, Role, TaskSpec
 from turnout.core.records import DagFile
+from turnout.core.rules import TriggerRule
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import PullXComs
 from turnout.executors.base import Attempt
@@ -187,3 +188,29 @@ def test_however_commits_fail_each_launch_starts_once_and_all_is_stored(schedule
         stored = runs.instances(scheduler.outside, run.record.id)
         assert stored == sorted(run.machine.table, key=lambda each: each.key), seed
         assert sorted(started) == [f"start r{seed}.{each.key}" for each in stored if each.launch], seed
+
+
+@pytest.mark.parametrize("second_setup", ["is_stopped", "fails"])
+def test_a_teardown_stays_owed_when_its_setup_is_cleared(scheduler, second_setup):
+    rule, retry = TriggerRule.ALL_DONE_SETUP_SUCCESS, Retry(times=1, delay=0)
+    down = TaskSpec(task_id="down", upstream=("up", "work"), role=Role.TEARDOWN, rule=rule, retry=retry)
+    work = TaskSpec(task_id="work", upstream=("up",))
+    run = scheduler.begin(graph(TaskSpec(task_id="up", role=Role.SETUP), work, down))
+    scheduler.turn()
+    scheduler.running[0].end()
+    assert scheduler.turn() == ["start r.work"]
+    for _ in range(2):
+        run.apply_request(events.Clear((TaskKey("work"),)))
+    scheduler.running[0].end(FAILURE)
+
+    if second_setup == "fails":
+        assert scheduler.turn()[-1] == "start r.up"
+        scheduler.running[0].end(FAILURE)
+    else:
+        run.apply_request(events.FailRun())
+
+    assert scheduler.turn()[-1] == "start r.down"
+    scheduler.running[0].end(FAILURE)
+    scheduler.turn()
+    run.apply(events.Tick())
+    assert scheduler.turn() == ["start r.down"]

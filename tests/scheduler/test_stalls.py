@@ -139,6 +139,7 @@ def test_a_trigger_that_is_killed_starts_again_and_one_that_crashes_fails_alone(
 
     assert turnout.tasks() == {"waits": "success", "is_cancelled": "failed", "later": "success", "crashes": "failed"}
     assert turnout.notes.count("submitted waits") == 1
+    assert 'failed with CancelledError"' in turnout.tasks(column="reason")["is_cancelled"]
 
 
 def test_a_trigger_that_blocks_holds_up_no_other_dag_of_its_file(turnout):

@@ -1,5 +1,7 @@
 """What the REST API says of a change before it is made, while a scheduler is running."""
 
+import re
+
 from harness import wait_until
 
 
@@ -38,3 +40,25 @@ def test_a_trigger_warns_that_it_uses_the_last_version_that_loaded(site):
     path.unlink()
     site.http.delete(f"/api/v2/dags/mistyped/dagRuns/{run_id}").raise_for_status()
     wait_until(lambda: path.name not in site.http.get("/api/v2/importErrors").text)
+
+
+def test_the_grid_keeps_the_row_of_a_task_that_was_renamed(site):
+    path, run_id = site.home / "dags/renamed.py", site.new_id()
+    run, failing = f"/api/v2/dags/renamed/dagRuns/{run_id}", "task(lambda: 1 / 0, task_id='old_name')()"
+    site.add_dag(f"with DAG('renamed'):\n    {failing}", path.name)
+    wait_until(lambda: site.http.get("/api/v2/dags/renamed").is_success)
+    site.http.post("/api/v2/dags/renamed/dagRuns", json={"logical_date": None, "dag_run_id": run_id})
+    site.ended(run_id, "renamed")
+    site.add_dag("with DAG('renamed'):\n    noting('new_name')", path.name)
+    wait_until(lambda: "new_name" in site.http.get("/dags/renamed").text)
+
+    def old_row():
+        return site.http.get("/dags/renamed").text.partition('<tr data-id="old_name">')[2].partition("</tr>")[0]
+
+    assert "glyph failed" in old_row()
+    site.http.post(f"{run}/clear", json={"dry_run": False}).raise_for_status()
+    assert site.ended(run_id, "renamed") == "success"
+    assert "glyph removed" in old_row()
+    assert "ZeroDivisionError" in site.http.get(re.search('href="(.*?)"', old_row())[1], follow_redirects=True).text
+    path.unlink()
+    site.http.delete(run).raise_for_status()

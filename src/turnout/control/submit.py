@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from turnout import settings
 from turnout.control import owners, status_files
-from turnout.core import clear_and_mark, events
+from turnout.core import clear_and_mark, events, reasons
 from turnout.core.clear_and_mark import ChangePreview
 from turnout.core.errors import Conflict, UserError
 from turnout.core.events import Request, TaskChange, TaskInstanceRecord
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.run import RunStateMachine
-from turnout.core.states import RunState, TaskKey
+from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.processes.adopted import POLL_SECONDS
 from turnout.runner.ipc import status_file
@@ -36,8 +36,14 @@ class Outdated(Conflict):
 
 def preview(db: Database, run: RunRecord, request: TaskChange) -> ChangePreview:
     topology = other_topology(db, run, request) or Topology(versions.load(db, run.version_id).graph)
-    runs_teardowns = run.state is RunState.RUNNING and run.owner is not None
+    runs_teardowns = _has_begun(run, request) and run.owner is not None
     return clear_and_mark.plan(topology, runs.instances(db, run.id), request, runs_teardowns=runs_teardowns)
+
+
+def _has_begun(run: RunRecord, request: Request) -> bool:
+    """A run that gave way is queued, but its setups may have run. So it begins again in order to be stopped."""
+    stops = isinstance(request, events.FailRun) or (isinstance(request, events.Mark) and request.ends_run)
+    return run.state is RunState.RUNNING or (stops and isinstance(run.reason, reasons.GaveWay))
 
 
 def other_topology(db: Database, run: RunRecord, request: Request) -> Topology | None:
@@ -56,6 +62,22 @@ def submit(db: Database, run: RunRecord, request: Request, *, wait: bool = True)
         for child in subdag_runs(db, run, request.keys):
             keys = tuple(task.key for task in runs.tasks_of(db, child))
             submit(db, child, events.Clear(keys, request.user, awaits_parent=True), wait=wait)
+    _submit(db, run, request, wait=wait)
+    if isinstance(request, events.Mark | events.FailRun):
+        _stop_subdags(db, run, request, wait=wait)
+
+
+def _stop_subdags(db: Database, run: RunRecord, request: events.Mark | events.FailRun, *, wait: bool) -> None:
+    """Nothing waits for the subdag of a task that has been marked, so its run ends as that task did."""
+    keys = request.keys if isinstance(request, events.Mark) and not request.ends_run else None
+    succeeds = isinstance(request, events.Mark) and request.state is TaskState.SUCCESS
+    stop = events.Mark((), TaskState.SUCCESS, request.user, ends_run=True) if succeeds else events.FailRun(request.user)
+    for child in subdag_runs(db, run, keys):
+        if child.owner and not child.state.finished:
+            submit(db, child, stop, wait=wait)
+
+
+def _submit(db: Database, run: RunRecord, request: Request, *, wait: bool) -> None:
     to_stop: list[str] | None = None
     number, deadline, pause = None, time.monotonic() + _TIMEOUT_SECONDS, 0.002
     while True:
@@ -119,11 +141,12 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str] | None:
     if run.owner and not run.state.finished:
         leases.revoke(db, run.owner)
     batch, was_over = WriteBatch(db), run.state.finished
-    if run.state is RunState.RUNNING:
+    if _has_begun(run, request):
         batch.record(run, machine.apply(events.Begin(), time.time()))
     batch.record(run, step := machine.apply(request, time.time(), other_topology(db, run, request)))
     batch.commit()
-    owes_callback = not was_over and run.started_at is not None and run.state in machine.graph.callbacks
+    has_callback = run.state in machine.graph.callbacks or ownership.owed_callbacks(db, run.id)
+    owes_callback = not was_over and run.started_at is not None and has_callback
     # An unfinished run with no owner is one whose tasks a script runs by hand.
     if step.changes and (run.owner if not was_over else not run.state.finished):
         is_parked = isinstance(request, events.Clear) and request.awaits_parent and run.state is RunState.QUEUED
@@ -148,8 +171,9 @@ def restored(
     )
 
 
-def subdag_runs(db: Database, run: RunRecord, keys: Iterable[TaskKey]) -> list[RunRecord]:
-    named = {key.task_id for key in keys}
+def subdag_runs(db: Database, run: RunRecord, keys: Iterable[TaskKey] | None) -> list[RunRecord]:
+    """Those of these tasks, or of all."""
     tasks = versions.load(db, run.version_id).graph.tasks
+    named = {each.task_id for each in (tasks if keys is None else keys)}
     found = (runs.get(db, task.subdag, run.run_id) for task in tasks if task.subdag and task.task_id in named)
     return list(filter(None, found))

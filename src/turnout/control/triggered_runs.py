@@ -44,7 +44,8 @@ def _trigger(db: Database, version: Version, request: TriggerRun) -> TriggeredRu
             runs.update(db, earlier, conf=request.conf, conf_secrets=request.conf_secrets)
     if request.reset:
         everything = {TaskKey(instance.task_id) for instance in runs.instances(db, earlier.id)}
-        submit.submit(db, earlier, events.Clear(tuple(everything)), wait=False)
+        own = events.Resume(earlier.version_id, is_pinned=True) if version.graph.reruns_on_latest is False else None
+        submit.submit(db, earlier, events.Clear(tuple(everything), resume=own), wait=False)
     return TriggeredRun(earlier.run_id, existed=True)
 
 

@@ -84,6 +84,12 @@ def owed_teardowns(topology: Topology, instances: Iterable[TaskInstanceRecord]) 
     return _RunTasks(topology, instances).owed_teardowns()
 
 
+def is_owed(teardown: TaskInstanceRecord) -> bool:
+    """Whether an unfinished teardown must run, whatever state its setups are in now."""
+    was_owed = isinstance(teardown.reason, reasons.Cleared) and teardown.reason.is_owed
+    return was_owed or teardown.started_at is not None or teardown.state is TaskState.SCHEDULED
+
+
 def fits(topology: Topology, instance: TaskInstanceRecord) -> bool:
     """Whether this version of the DAG has the task, and has it mapped if the instance is an index."""
     spec = topology.tasks.get(instance.task_id)
@@ -148,10 +154,9 @@ class _RunTasks:
         return {each.key for each in unfinished if self.role(each.task_id) is Role.TEARDOWN and self._is_owed(each)}
 
     def _is_owed(self, teardown: TaskInstanceRecord) -> bool:
-        """Whether it has begun, or has no setup, or has one that succeeded."""
         setups = [each for each in self.topology.upstream[teardown.task_id] if self.role(each) is Role.SETUP]
         ran = (each for setup in setups for each in self.at(self.seen_from(teardown.key, setup)))
-        return teardown.started_at is not None or not setups or any(each.state is TaskState.SUCCESS for each in ran)
+        return is_owed(teardown) or not setups or any(each.state is TaskState.SUCCESS for each in ran)
 
 
 def _ending(tasks: _RunTasks, request: Mark | FailRun, teardowns: set[TaskKey]) -> ChangePreview:

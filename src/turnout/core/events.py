@@ -174,6 +174,13 @@ class Refused(Struct, frozen=True, tag="Refused"):
     """A run's owner stores this in place of a request whose preview no longer holds, for its sender to find."""
 
 
+class OwedCallback(Struct, frozen=True, tag="OwedCallback"):
+    """The callback of a try whose process died. It is stored among the requests until it begins."""
+
+    instance: "TaskInstanceRecord"
+    cause: str
+
+
 TaskChange = Clear | Mark | FailRun
 Request = TaskChange | QueueRun
 Event = Begin | Placed | Admit | Claimed | Ended | Fired | Tick | Stop | GiveWay | Request

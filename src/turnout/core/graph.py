@@ -129,6 +129,8 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_active_runs: int = 16
     timeout: float | None = None
     fail_fast: bool = False
+    # Which version a run that is cleared or backfilled goes on with, unless the user chooses. None is the default.
+    reruns_on_latest: bool | None = None
     callbacks: tuple[str, ...] = ()
     # The cluster policies that were in force, by the names of their hooks.
     policies: tuple[str, ...] = ()

@@ -188,6 +188,8 @@ class Cleared(_Reason, frozen=True, tag="Cleared"):
     user: str | None = None
     # For a run: it begins again with the version that it has, and not with its DAG as it is by then.
     keeps_version: bool = False
+    # For a teardown: it has yet to undo what a setup made before the clearing, so it runs whatever that does next.
+    is_owed: bool = False
 
 
 class Marked(_Reason, frozen=True, tag="Marked"):

@@ -105,6 +105,11 @@ class XComRecord(Struct, frozen=True, array_like=True):
     value: str
 
 
+def within_calendar(timestamp: float) -> float:
+    """The nearest time that a datetime can hold. datetime.max itself is rounded to the year 10000 as a float."""
+    return max(-62135596800.0, min(253402300799.0, timestamp))
+
+
 def date_of(timestamp: float | None) -> datetime | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
 

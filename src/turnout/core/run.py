@@ -12,6 +12,7 @@ from turnout.core.events import Change, Event, Step, TaskInstanceRecord, Trigger
 from turnout.core.gates import Purpose
 from turnout.core.graph import Role
 from turnout.core.reasons import Reason
+from turnout.core.records import within_calendar
 from turnout.core.retries import retry_delay, will_retry
 from turnout.core.rules import RULES, TriggerRule
 from turnout.core.states import FAILURES, LAUNCHED, MOVES, UNMAPPED, RunState, TaskKey, TaskState
@@ -218,8 +219,9 @@ class RunStateMachine:
             self._use(topology, [*self.table, *(each for each in self._outside if not self.table.get(each.key))])
         self._match_version()
         cleared = reasons.Cleared(request.user)
+        owed = clear_and_mark.owed_teardowns(self.topology, self.table)
         for instance in self._own(plan.reset):
-            self._force_state(instance, TaskState.PENDING, cleared)
+            self._force_state(instance, TaskState.PENDING, replace(cleared, is_owed=instance.key in owed))
         if isinstance(request, events.Mark):
             for instance in self._own(plan.marked):
                 self._force_state(instance, request.state, reasons.Marked(request.user))
@@ -289,8 +291,8 @@ class RunStateMachine:
             sources = (gate for gate in node.gates if gate.gate.purpose is Purpose.MAP_SOURCES)
             return self._expand(node) if all(gate.decide(UNMAPPED) for gate in sources) else None
         met = reasons.Ruled(node.spec.rule)
-        for gate in node.gates:
-            if not (decision := gate.decide(instance.map_index)):
+        for decision in node.decisions(instance):
+            if not decision:
                 return None
             state, ruled = decision
             if state is not TaskState.SCHEDULED:
@@ -423,8 +425,7 @@ class RunStateMachine:
     def _waits_again(self, instance: TaskInstanceRecord, reason: Reason) -> bool:
         """Returns a task to PENDING if a clearing, a marking or a new version has undone what let it run."""
         node = self.table.nodes[instance.task_id]
-        decisions = (gate.decide(instance.map_index) for gate in node.gates)
-        if all(decision and decision[0] is TaskState.SCHEDULED for decision in decisions):
+        if all(decision and decision[0] is TaskState.SCHEDULED for decision in node.decisions(instance)):
             return False
         self._record(instance, TaskState.PENDING, reason, None)
         self.table.reconsider(node, instance.map_index)
@@ -482,7 +483,7 @@ class RunStateMachine:
     ) -> None:
         if state not in MOVES[instance.state]:
             raise IllegalMove(f"{instance} cannot become {state}, for {reason}")
-        key = self._record(instance, state, reason, due_at)
+        key = self._record(instance, state, reason, due_at := due_at and within_calendar(due_at))
         if due_at is not None:
             heapq.heappush(self._timers, (due_at, key))
         if state is TaskState.SCHEDULED:

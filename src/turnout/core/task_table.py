@@ -3,11 +3,12 @@
 import heapq
 from collections.abc import Iterable, Iterator
 
+from turnout.core.clear_and_mark import is_owed
 from turnout.core.events import TaskInstanceRecord
-from turnout.core.gates import gates
+from turnout.core.gates import Purpose, gates
 from turnout.core.graph import TaskSpec
-from turnout.core.reasons import SkippedBy
-from turnout.core.states import UNMAPPED, TaskKey
+from turnout.core.reasons import Ruled, SkippedBy
+from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.tally import GateTally
 from turnout.core.topology import Topology
 
@@ -25,6 +26,12 @@ class Node:
         self.watchers: list[tuple[Node, GateTally]] = []
         # Skips by branches and short circuits, by index, with UNMAPPED for all. The index may not exist yet.
         self.forced_skips: dict[int, SkippedBy] = {}
+
+    def decisions(self, instance: TaskInstanceRecord) -> Iterator[tuple[TaskState, Ruled] | None]:
+        """What each gate says, in order. None is from a gate that cannot tell yet."""
+        for gate in self.gates:
+            if gate.gate.purpose is not Purpose.SETUPS_OF_TEARDOWN or not is_owed(instance):
+                yield gate.decide(instance.map_index)
 
 
 class TaskTable:

@@ -46,6 +46,9 @@ def respond(
             _call_later(process, RETRY_SECONDS, again)
         else:
             process.send(ApiResponse(error=str(error)))
+    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+        # User code chose the arguments. Whatever they are, they may fail only its own task.
+        process.send(ApiResponse(error=f"{type(request).__name__} cannot be answered: {error!r}"))
     else:
         if isinstance(value, Future):
             value.add_done_callback(lambda future: process.loop.post(partial(again, done=future)))

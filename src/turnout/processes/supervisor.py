@@ -1,11 +1,14 @@
 """Seeing the process of one try to its end, for a scheduler or a worker alike."""
 
+import contextlib
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 from turnout import settings
 from turnout.core import events, reasons
+from turnout.core.errors import process_ending
 from turnout.core.states import TaskState
 from turnout.processes.adopted import AdoptedProcess
 from turnout.processes.dag_processes import DagProcess
@@ -21,9 +24,19 @@ class TimeLimits(NamedTuple):
     cleanup: float
     callback: float
 
+    @property
+    def callback_overran(self) -> str:
+        return f"was killed after {self.callback:g} s, by [turnout] callback_timeout"
+
     @classmethod
     def from_settings(cls) -> Self:
         return cls(settings.number("core", "killed_task_cleanup_time"), settings.number("turnout", "callback_timeout"))
+
+
+def log_cut_short(log: str, ending: str) -> None:
+    """A callback changes no state, so only its log can tell that it did not finish."""
+    with contextlib.suppress(OSError), open(log, "a") as file:
+        file.write(f"The callback did not finish: its process {ending}.\n")
 
 
 class OnResult(Protocol):
@@ -45,6 +58,7 @@ class Supervisor:
         self._on_result, self._on_exit = on_result, on_exit
         self._process: Process | AdoptedProcess | None = None
         self._has_result = False
+        self._callback_ends: float | None = None
         # Why we killed the process, if its exit status would not say.
         self._failure: reasons.Failure | None = None
         self._timers: list[Timer] = []
@@ -60,7 +74,13 @@ class Supervisor:
             else:
                 respond(process, handle, message, retries=True)
 
-        process = dag_process.start(work, self._outbox, on_message, lambda status: self._exit(reasons.Died(status)))
+        def on_exit(status: int | None) -> None:
+            if status and self._callback_ends is not None and not self.is_stopped:
+                is_late = time.monotonic() >= self._callback_ends
+                log_cut_short(work.log, self._limits.callback_overran if is_late else process_ending(status))
+            self._exit(reasons.Died(status))
+
+        process = dag_process.start(work, self._outbox, on_message, on_exit)
         self._process = process
         self._limit_to(timeout, dag_process.start_up_seconds)
 
@@ -72,6 +92,7 @@ class Supervisor:
         """For a process whose result `lingers`: it waits to hear which state its callback is for."""
         if isinstance(self._process, Process):
             self._process.send(ApiResponse(state))
+            self._callback_ends = time.monotonic() + self._limits.callback
             self._kill_after(self._limits.callback)
 
     def stop(self) -> None:

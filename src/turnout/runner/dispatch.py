@@ -39,10 +39,13 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
         from turnout.runner import timetables
 
         assert work.file is not None
-        dags, loaded = loader.load(work.file, given)
-        return connection.send(protocol.Planned(error=loaded.error) if loaded.error else timetables.plan(work, dags))
+        with logs.capped(f"The timetable of {work.dag_id}"):
+            dags, loaded = loader.load(work.file, given)
+            planned = protocol.Planned(error=loaded.error) if loaded.error else timetables.plan(work, dags)
+        return connection.send(planned)
     if isinstance(work, protocol.AskResources):
-        return connection.send(_resources(work, dags, given))
+        with logs.capped("task_instance_mutation_hook"):
+            return connection.send(_resources(work, dags, given))
     connection.work = work
     try:
         if isinstance(work, protocol.RunTry) and work.status_path:

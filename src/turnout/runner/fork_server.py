@@ -76,8 +76,10 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
         if not message.file.text and message.file.path == str(extensions.plugins_folder()):
             from turnout.runner import plugin_survey
 
-            return connection.send(plugin_survey.survey(message.file, announce))
-        dags, loaded = loader.load(message.file, given, announce)
+            with logs.capped(message.file.path):
+                return connection.send(plugin_survey.survey(message.file, announce))
+        with logs.capped(message.file.path):
+            dags, loaded = loader.load(message.file, given, announce)
         loads.append((dags, loaded))
         children.flush_streams()
         if message.inspect and not loaded.error:

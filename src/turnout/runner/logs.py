@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import BinaryIO
 
 from turnout import settings
@@ -16,7 +17,8 @@ from turnout.sdk.runtime import tracebacks
 from turnout.secrets.masking import masked
 
 _STDOUT, _STDERR = 1, 2
-_LONGEST_LINE = 2**20
+_LONGEST_LINE = _MOST_OUTSIDE_A_LOG = 2**20
+_FULL = "The log has reached [turnout] max_log_bytes. Further output is dropped."
 
 # The trigger process serves many tasks, and sets this to the log of the one whose trigger is running.
 current_log: ContextVar[str | None] = ContextVar("current_log", default=None)
@@ -35,6 +37,7 @@ class _Sink:
 
     def __init__(self) -> None:
         self.room = self.limit = sys.maxsize
+        self.when_full = _FULL
 
     def write(self, level: str, place: str, text: str) -> None:
         if self.room < 0:
@@ -42,12 +45,13 @@ class _Sink:
         data = _line(level, place, text).encode(errors="backslashreplace")
         self.room -= len(data)
         if self.room < 0:
-            data = f"[{_now()}] The log has reached [turnout] max_log_bytes. Further output is dropped.\n".encode()
+            data = f"[{_now()}] {self.when_full}\n".encode()
         # A full disk loses the task's log, but must not fail the task.
         with contextlib.suppress(OSError):
             if path := current_log.get():
                 with open(path, "ab") as log:
-                    log.write(data)
+                    if (room := self.limit - log.tell()) >= 0:
+                        log.write(data if len(data) <= room else data[:room] + f"\n{_FULL}\n".encode())
             else:
                 os.write(_STDERR, data)
 
@@ -138,6 +142,29 @@ _PRINTED = _Printed("INFO", _STDOUT), _Printed("WARNING", _STDERR)
 
 def capture_prints() -> None:
     sys.stdout, sys.stderr = _PRINTED
+
+
+@contextlib.contextmanager
+def capped(whose: str) -> Iterator[None]:
+    """For code that has no log of its own, and could fill the disk through the scheduler's by printing in a loop."""
+
+    def write(stream_write: Callable[[str], int], text: str) -> int:
+        if _sink.room >= 0:
+            _sink.room -= len(text)
+            stream_write(text if _sink.room >= 0 else f"\n{_sink.when_full}\n")
+        return len(text)
+
+    streams, room = {each for each in (sys.stdout, sys.stderr) if isinstance(each, io.TextIOWrapper)}, _sink.room
+    _sink.room, _sink.when_full = _MOST_OUTSIDE_A_LOG, f"{whose} has printed 1 MiB. Further output is dropped."
+    # The streams stay the same objects, since an import may keep them.
+    for stream in streams:
+        vars(stream)["write"] = partial(write, stream.write)
+    try:
+        yield
+    finally:
+        _sink.room, _sink.when_full = room, _FULL
+        for stream in streams:
+            del vars(stream)["write"]
 
 
 def note(text: str) -> None:

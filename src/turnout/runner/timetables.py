@@ -18,4 +18,5 @@ def plan(work: AskTimetable, dags: Dags) -> Planned:
             return Planned(manual=dag_schedule.manual_interval(dag, work.manual_at))
         return Planned(runs_ahead(partial(dag_schedule.next_run, dag, between=work.window), work.last, work.most))
     except Exception as error:
-        return Planned(error=f"The timetable of {work.dag_id} failed:\n{tracebacks.formatted(error)}")
+        words = f"The timetable of {work.dag_id} failed with {type(error).__name__}."
+        return Planned(error=f"{words}\n{tracebacks.formatted(error)}")

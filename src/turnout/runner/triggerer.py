@@ -100,7 +100,8 @@ async def _watch(message: Watch, connection: SupervisorConnection, dags: Dags) -
         if isinstance(error, asyncio.CancelledError) and (_TASK_STOPPED in error.args or _EXITING in error.args):
             raise
         log.exception("The trigger failed.")
-        result = TriggerResult(error=f"The trigger failed with {type(error).__name__}: {tracebacks.message(error)}")
+        words = ": ".join(filter(None, [type(error).__name__, tracebacks.message(error)]))
+        result = TriggerResult(error=f"The trigger failed with {words}")
     with contextlib.suppress(Closed):
         connection.send(TriggerFired(message.wait, result))
 

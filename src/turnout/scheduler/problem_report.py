@@ -24,7 +24,7 @@ class ProblemReport:
             problems.replace(self._context.db, self._context.owner, found, owners.is_alive)
             for problem in sorted(found - self._stored):
                 # The others are logged where they happen, or pass by themselves.
-                if problem.kind in ("trigger", "callback", "queue"):
+                if problem.kind in ("trigger", "callback", "queue", "hook"):
                     self._context.on_trouble(f"{problem.dag_id}: {problem.message}")
             self._stored = found
 
@@ -39,4 +39,4 @@ class ProblemReport:
         for executor in context.executors:
             yield from executor.problems()
         for run in self._engine.runs.values():
-            yield from run.deferrals.problems()
+            yield from run.problems(slow_before)

@@ -1,6 +1,7 @@
 """The pool, queue and priority of each try of a run: its task's own, or what task_instance_mutation_hook gives it."""
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from turnout.core import events
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Resources, TaskSpec
 from turnout.core.priorities import Priority, priorities
+from turnout.core.problems import Problem
 from turnout.core.records import RunRecord
 from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey
@@ -37,7 +39,7 @@ class RunResources:
         self.follow_version()
         self._waiting: dict[TaskKey, TaskInstanceRecord] = {}
         self._asked: dict[TaskKey, TaskInstanceRecord] = {}
-        self._is_asking = False
+        self._is_asking, self._asked_at = False, 0.0
         # How many launches each task had had when the hook answered. After another, the hook is asked again.
         self._answered_at: dict[TaskKey, int] = {}
         # A try releases what it acquired, even if the hook has since given the next try another pool.
@@ -90,6 +92,10 @@ class RunResources:
             for known in (self._waiting, self._asked, self._answered_at):
                 known.pop(key, None)
 
+    def problems(self, slow_before: float) -> Iterator[Problem]:
+        if self._asked and self._asked_at < slow_before:
+            yield Problem(self._run.dag_id, "hook", "task_instance_mutation_hook has been called, and has not returned")
+
     def _from_hook(self, key: TaskKey) -> Resources | None:
         instance = self._machine.table.get(key) if self._has_hook else None
         return instance.claim if instance else None
@@ -101,6 +107,7 @@ class RunResources:
 
     def _ask(self, dag_process: DagProcess) -> None:
         context, self._asked, self._waiting = self._context, self._waiting, {}
+        self._asked_at = time.monotonic()
         work = AskResources(run=self._run, instances=tuple(self._asked.values()))
         start = partial(dag_process.start, work, context.batch)
         seconds = dag_process.start_up_seconds + context.local.limits.callback

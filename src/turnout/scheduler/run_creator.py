@@ -22,6 +22,8 @@ from turnout.store.db.database import Rejected
 from turnout.store.ownership import RunQueue
 
 _TOO_NEAR_SECONDS = 60
+# A long catch-up under a high max_active_runs must not keep the scheduler from all else.
+_MOST_RUNS_IN_A_TURN = 32
 _LONGEST_RETRY_SECONDS = 30
 # A run that fell due while its DAG's file was gone is still made, if the file is back within this time.
 _LONGEST_DEPLOY_SECONDS = 300
@@ -124,7 +126,7 @@ class RunCreator:
 
     def _consider(self, next_run: _NextRun) -> bool:
         made = bool(next_run.dag.timing.asset_condition) and self._make_asset_run(next_run.dag)
-        while True:
+        for _ in range(_MOST_RUNS_IN_A_TURN):
             if next_run.needs_plan:
                 self._ask(next_run)
             if not next_run.is_due:
@@ -133,9 +135,13 @@ class RunCreator:
                         next_run.plan.run_after, partial(self._on_due, next_run)
                     )
                 return made
-            if not self._make_scheduled_run(next_run):
+            has_gone_on = self._make_scheduled_run(next_run)
+            next_run.error, next_run.failures = None, 0
+            if not has_gone_on:
                 return made
             made = True
+        self._context.loop.call_later(0, partial(self._to_consider.add, next_run.dag.dag_id))
+        return made
 
     def _on_due(self, next_run: _NextRun) -> None:
         next_run.timer = None
@@ -148,7 +154,7 @@ class RunCreator:
             self._to_consider.add(dag.dag_id)
             if planned.error:
                 self._fail(next_run, planned.error)
-            else:
+            elif not next_run.is_due:
                 next_run.error, next_run.failures = None, 0
 
         dag = next_run.dag

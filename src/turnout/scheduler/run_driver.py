@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -11,8 +11,9 @@ from turnout.analysis.wording import brief
 from turnout.control import owners
 from turnout.control.submit import other_version, restored
 from turnout.core import events, reasons
-from turnout.core.events import Event, Step, TaskInstanceRecord
+from turnout.core.events import Event, OwedCallback, Step, TaskInstanceRecord
 from turnout.core.graph import TaskSpec
+from turnout.core.problems import Problem
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
@@ -61,8 +62,9 @@ class RunDriver:
         self._attempts: set[Attempt] = set()
         self._resources = RunResources(context, record, self.machine, self._with_dag_process, self._set_resources)
         self._ready = ReadyQueue(self._resources.spec, self._resources.priority)
-        # These need a DAG process, but no slot. Each callback comes with what releases its barrier.
-        self._callbacks: deque[tuple[RunCallback, Callable[[], None]]] = deque()
+        # These need a DAG process, but no slot. Each callback comes with what releases its barrier, and the run's own
+        # is None.
+        self._callbacks: deque[tuple[OwedCallback | None, Callable[[], None]]] = deque()
         self._triggers_and_hooks: deque[Callable[[DagProcess], object]] = deque()
         self.deferrals = Deferrals(context, self, self._with_dag_process)
         self._past_is_met: set[str] = set()
@@ -74,6 +76,8 @@ class RunDriver:
             launched = [each for each in stored if each.state in LAUNCHED and each.key not in self.tries]
             for attempt in executor.adopt(self, launched):
                 self._track(attempt)
+        for owed in ownership.owed_callbacks(context.db, record.id) if stored else ():
+            self._callbacks.append((owed, self.barrier()))
         for instance in stored:
             self._follow_deferral(instance.key, instance.state)
         self.apply(events.Begin())
@@ -178,7 +182,8 @@ class RunDriver:
         while self._callbacks and not self._context.callbacks.is_reached(self.machine.graph):
             if not (dag_process := self._context.dag_processes.loaded(self.version.file)):
                 break
-            self._track(CallbackAttempt(self._context, self, dag_process, *self._callbacks.popleft()))
+            owed, release = self._callbacks.popleft()
+            self._track(CallbackAttempt(self._context, self, dag_process, self._take_callback(owed), release))
 
     def urgency(self) -> int | None:
         """The urgency of the task that would start next, if any can."""
@@ -221,10 +226,14 @@ class RunDriver:
     def abandon(self) -> None:
         """Kills what is still running, and starts no callback."""
         self._is_abandoned = True
-        self._callbacks.clear()
+        while self._callbacks:
+            self._take_callback(self._callbacks.popleft()[0])
         self._triggers_and_hooks.clear()
         for attempt in self._attempts:
             attempt.kill()
+
+    def problems(self, slow_before: float) -> Iterable[Problem]:
+        return (*self.deferrals.problems(), *self._resources.problems(slow_before))
 
     def _mark_dirty(self) -> None:
         self._on_change(self)
@@ -291,7 +300,7 @@ class RunDriver:
         self.apply(events.Ended(key, launch, (rejection or result).outcome), at)
         instance = self.instance(key)
         if release and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
-            self._call_back(replace(instance), brief(instance.reason), release)
+            self._owe_callback(OwedCallback(replace(instance), brief(instance.reason)), release)
         elif release:
             release()
 
@@ -308,16 +317,25 @@ class RunDriver:
         """The run keeps its owner until its callback has run, so that a crash does not lose the callback."""
         if self._owes_run_callback and not self._is_abandoned and self.machine.state in self.machine.graph.callbacks:
             self._owes_run_callback = False
-            self._call_back(None, _airflow_reason(self.record), self.barrier())
+            self._callbacks.append((None, self.barrier()))
         else:
             self.record.owner, context = None, self._context
             self._batch.include(partial(ownership.hand_over, context.db, context.owner, None, self.record.id))
 
-    def _call_back(self, instance: TaskInstanceRecord | None, cause: str, release: Callable[[], None]) -> None:
-        log = self.log_path(instance.key, instance.try_number) if instance else self.log_path(None, 0)
-        work = RunCallback(run=self.record, instance=instance, log=log, cause=cause)
+    def _owe_callback(self, owed: OwedCallback, release: Callable[[], None]) -> None:
+        """It may wait long for its turn. So it is stored, and the run keeps its owner even if it has just ended."""
         if not self._is_abandoned:
-            self._callbacks.append((work, release))
+            self.record.owner = self._context.owner
+            self._batch.include(partial(ownership.add_request, self._context.db, self.record.id, owed))
+            self._callbacks.append((owed, release))
+
+    def _take_callback(self, owed: OwedCallback | None) -> RunCallback:
+        run = self.record
+        if not owed:
+            return RunCallback(run=run, instance=None, log=self.log_path(None, 0), cause=_airflow_reason(run))
+        self._batch.include(partial(ownership.remove_owed_callback, self._context.db, run.id, owed))
+        log = self.log_path(owed.instance.key, owed.instance.try_number)
+        return RunCallback(run=run, instance=owed.instance, log=log, cause=owed.cause)
 
     def _follow_deferral(self, key: TaskKey, state: TaskState | RunState) -> None:
         if state is TaskState.DEFERRED and (instance := self.instance(key)):
@@ -332,7 +350,7 @@ class RunDriver:
         for change in step.changes:
             if change.key:
                 self._follow_deferral(change.key, change.state)
-            elif change.state.finished and change.state not in self.machine.graph.callbacks:
+            elif change.state.finished and change.state not in self.machine.graph.callbacks and not self._callbacks:
                 self.record.owner = None
         if step.changes:
             self._batch.after_commit(partial(self._committed, step))

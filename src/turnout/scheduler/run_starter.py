@@ -76,9 +76,16 @@ class RunStarter:
             record = runs.by_id(self._db, run)
             return not record or not record.owner
 
-        for path in self._context.local.status_files.of_runs(is_over):
-            status_file.send_signal(path, signal.SIGTERM)
+        def kill(path: str) -> None:
+            status_file.send_signal(path, signal.SIGKILL)
             status_file.remove(path)
+
+        local = self._context.local
+        for path in local.status_files.of_runs(is_over):
+            if status_file.send_signal(path, signal.SIGTERM):
+                self._context.loop.call_later(local.limits.cleanup, partial(kill, path))
+            else:
+                status_file.remove(path)
 
     def consider(self, queues: Iterable[RunQueue] | None = None) -> None:
         self._to_consider.update(ownership.waiting_queues(self._db) if queues is None else queues)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
 
-from turnout.core.events import Refused, Request
+from turnout.core.events import OwedCallback, Refused, Request
 from turnout.core.graph import Timing
 from turnout.core.records import SCHEDULER, Owner, RunRecord
 from turnout.core.states import RunState
@@ -89,7 +89,7 @@ def room_in(db: Database, queue: RunQueue) -> int:
     return limit.max_active_runs - count_unfinished(db, queue, held=True)
 
 
-def add_request(db: Database, run: int, request: Request) -> int:
+def add_request(db: Database, run: int, request: Request | OwedCallback) -> int:
     number: int = db.execute(requests.insert().returning(requests.c.id), {"run": run, "event": request}).scalar_one()
     return number
 
@@ -98,12 +98,21 @@ def requests_to(db: Database, owner: str) -> list[tuple[int, int, Request]]:
     """Returns (request id, run id, request), oldest first."""
     query = select(requests).where(select(runs.c.owner).where(runs.c.id == requests.c.run).scalar_subquery() == owner)
     rows = db.execute(query.order_by(requests.c.id))
-    return [(row.id, row.run, row.event) for row in rows if not isinstance(row.event, Refused)]
+    return [(row.id, row.run, row.event) for row in rows if isinstance(row.event, Request)]
 
 
 def request(db: Database, number: int) -> Request | Refused | None:
     """None once it has been applied."""
     return db.execute(select(requests.c.event).where(requests.c.id == number)).scalar()
+
+
+def owed_callbacks(db: Database, run: int) -> list[OwedCallback]:
+    stored = db.execute(select(requests.c.event).where(requests.c.run == run).order_by(requests.c.id)).scalars()
+    return [each for each in stored if isinstance(each, OwedCallback)]
+
+
+def remove_owed_callback(db: Database, run: int, owed: OwedCallback) -> None:
+    db.execute(requests.delete().where(requests.c.run == run, requests.c.event == owed))
 
 
 def refuse_request(db: Database, number: int) -> None:

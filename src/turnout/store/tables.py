@@ -11,7 +11,7 @@ import sqlalchemy
 from sqlalchemy import BigInteger, Boolean, Column, Dialect, Double, ForeignKey, Index, Integer, LargeBinary, Table
 
 from turnout.core.assets import AssetEventRecord, AssetSpec
-from turnout.core.events import Deferral, Refused, Request
+from turnout.core.events import Deferral, OwedCallback, Refused, Request
 from turnout.core.graph import Graph, Resources, Timing
 from turnout.core.lease_info import LeaseInfo
 from turnout.core.reasons import Reason
@@ -206,7 +206,7 @@ requests = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     _of_run(index=True),
-    _required("event", JsonText(Request | Refused)),
+    _required("event", JsonText(Request | Refused | OwedCallback)),
     sqlite_autoincrement=True,
 )
 

@@ -64,8 +64,10 @@ class XComCache:
         """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
         if task_id in self._items:
             return self._items[task_id]
-        if self.topology.tasks[task_id].expansion:
-            outputs = xcoms.return_values(self._db, self.run, task_id, omits_large=True)
+        # A running task may ask about one that the run's new version lacks. That one has kept its outputs.
+        spec = self.topology.tasks.get(task_id)
+        outputs = xcoms.return_values(self._db, self.run, task_id, omits_large=True)
+        if spec.expansion if spec else TaskKey(task_id) not in outputs:
             self._items[task_id] = [value or key for key, value in outputs.items()]
         else:
             output = xcoms.return_value(self._db, self.run, TaskKey(task_id))

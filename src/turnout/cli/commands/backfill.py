@@ -50,7 +50,7 @@ def backfill() -> None:
 @click.option(
     "--run-on-latest-version/--no-run-on-latest-version",
     "latest",
-    default=True,
+    default=None,
     help="Whether the runs that exist already take the latest code, which is the default, or keep their own.",
 )
 @options.output
@@ -65,7 +65,7 @@ def create(
     reprocess: Literal["none", "failed", "completed"],
     dry_run: bool,
     wait: bool,
-    latest: bool,
+    latest: bool | None,
     form: str,
 ) -> None:
     """Queue a run for each date of the DAG's schedule."""

@@ -38,12 +38,13 @@ def dates_of(db: Database, backfill: Backfill, plans: list[Plan]) -> list[Backfi
 
 
 def create(
-    actor: Actor, db: Database, version: Version, backfill: Backfill, plans: list[Plan], *, latest: bool = True
+    actor: Actor, db: Database, version: Version, backfill: Backfill, plans: list[Plan], *, latest: bool | None = None
 ) -> int:
     """Stores the backfill, sets its id, and queues all of its runs in one transaction. Returns how many they are.
 
-    Without `latest`, the runs that exist already are done again with the versions that they have.
+    If `latest`, or else the DAG, says False, the runs that exist already are done again with their own versions.
     """
+    keeps_version = (version.graph.reruns_on_latest if latest is None else latest) is False
     with db.transaction():
         if active := next((each for each in backfills.find(db, backfill.dag_id) if is_active(db, each)), None):
             raise AlreadyExists(
@@ -59,7 +60,7 @@ def create(
                 run.backfill_id = backfill.id
                 runs.add(db, run)
             elif is_wanted:
-                backfill_runs.enqueue(db, run, backfill.id, actor.name, keeps_version=not latest)
+                backfill_runs.enqueue(db, run, backfill.id, actor.name, keeps_version=keeps_version)
         actor.audit(db, f"created the backfill {backfill.id}", backfill.dag_id)
     owners.wake(SCHEDULER)
     return sum(date.is_wanted for date in covered)

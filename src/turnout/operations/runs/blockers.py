@@ -71,7 +71,7 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Task
             status = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
             return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {status}"
         limit = usage().limit_on_task(graph, run.id, spec) or usage().limit_on_run(graph, run.id)
-        return _describe_limit(limit, spec.claim.slots) if limit else _problem(db, run, "import", "callback")
+        return _describe_limit(limit, spec.claim.slots) if limit else _problem(db, run, "import", "callback", "hook")
 
     return lambda task: blocker_of(task.task_id, task.state, task.claim)
 

@@ -1,5 +1,6 @@
 """Which version of its DAG a run goes on with after a clearing or a marking."""
 
+from functools import cache
 from pathlib import Path
 
 from turnout.control import owners
@@ -15,20 +16,23 @@ from turnout.store.db.database import Database
 
 
 class VersionChoice:
-    """`latest` is what the user chose. By default a running run keeps its version, and any other takes the latest."""
+    """`latest` is what the user chose. Unless the DAG says, a running run keeps its version, and no other does."""
 
     def __init__(self, db: Database, latest: bool | None = None) -> None:
         self._db, self._wants_latest = db, latest
         self._latest_ids: dict[str, int | None] = {}
+        self._graph_of = cache(lambda version_id: versions.load(db, version_id).graph)
 
     def resume(self, run: RunRecord) -> Resume | None:
         """None if the run is to begin with its file as that is by then, and so with no version that is known now."""
         if run.state is RunState.QUEUED and isinstance(run.reason, reasons.Triggered | reasons.AwaitsBackfill):
             return None
-        is_running = run.state is RunState.RUNNING
-        if (not is_running if self._wants_latest is None else self._wants_latest) and (latest := self.latest_id(run)):
+        is_running, wants_latest = run.state is RunState.RUNNING, self._wants_latest
+        if wants_latest is None:
+            wants_latest = self._graph_of(self.latest_id(run) or run.version_id).reruns_on_latest
+        if (not is_running if wants_latest is None else wants_latest) and (latest := self.latest_id(run)):
             return Resume(latest)
-        is_pinned = self._wants_latest is False
+        is_pinned = wants_latest is False
         return Resume(run.version_id, is_pinned) if is_running or is_pinned else None
 
     def latest_id(self, run: RunRecord) -> int | None:

@@ -42,7 +42,6 @@ NOT_ACTED_ON: dict[str, Any] = {
     "deadline": None,
     "disable_bundle_versioning": False,
     "max_consecutive_failed_dag_runs": 0,
-    "rerun_with_latest_version": None,
     "sla_miss_callback": None,
 }
 
@@ -82,6 +81,7 @@ class DAG(DagHistory, LoggingMixin):
         render_template_as_native_obj: bool = False,
         dag_display_name: str | None = None,
         auto_register: bool = True,
+        rerun_with_latest_version: bool | None = None,
         # Airflow 2's names.
         schedule_interval: Any = NOTSET,
         timetable: Any = None,
@@ -135,6 +135,7 @@ class DAG(DagHistory, LoggingMixin):
             self.max_active_runs = most
         self.dagrun_timeout = dates.as_timedelta(dagrun_timeout, "dagrun_timeout") if dagrun_timeout else None
         self.fail_fast = fail_fast or fail_stop
+        self.rerun_with_latest_version = rerun_with_latest_version
         self.on_success_callback = on_success_callback
         self.on_failure_callback = on_failure_callback
 

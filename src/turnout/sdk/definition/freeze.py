@@ -90,6 +90,7 @@ def freeze(dag: "DAG") -> Graph:
         max_active_runs=dag.max_active_runs,
         timeout=dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None,
         fail_fast=bool(dag.fail_fast),
+        reruns_on_latest=_reruns_on_latest(dag),
         callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
         policies=tuple(sorted(policies.in_force)),
         parent=dag.parent_dag.dag_id if dag.parent_dag else None,
@@ -97,6 +98,8 @@ def freeze(dag: "DAG") -> Graph:
     try:
         # Making a Graph checks no types, but the scheduler's decoding does, so that is tried here first.
         msgspec.msgpack.decode(msgspec.msgpack.encode(graph), type=Graph)
+        # It is stored as JSON, from which an infinite number could never be read back.
+        msgspec.json.decode(msgspec.json.encode(graph), type=Graph)
     except (msgspec.ValidationError, TypeError, ValueError, OverflowError) as error:
         raise DefinitionError(TypeError(f"An argument in {dag.dag_id} is unfit: {error}."), dag.defined_at) from None
     return graph
@@ -191,6 +194,13 @@ def _retry(task: BaseOperator, longest_delay: float) -> Retry:
     if task.max_retry_delay:
         longest_delay = min(longest_delay, task.max_retry_delay.total_seconds())
     return Retry(min(int(task.retries), _MOST_RETRIES), task.retry_delay.total_seconds(), backoff, longest_delay)
+
+
+def _reruns_on_latest(dag: "DAG") -> bool | None:
+    if dag.rerun_with_latest_version is not None:
+        return bool(dag.rerun_with_latest_version)
+    is_set = settings.lookup("core", "rerun_with_latest_version")
+    return settings.flag("core", "rerun_with_latest_version") if is_set else None
 
 
 def _expansions(dag: "DAG") -> dict[str, Length]:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from turnout.core import timetables
+from turnout.core.records import within_calendar
 from turnout.core.ticks import Ticks
 from turnout.core.timetables import Custom, Interval, Plan, Schedule, Window
 from turnout.sdk import dates
@@ -35,7 +36,7 @@ class DataInterval(NamedTuple):
         return cls(dates.from_timestamp(interval.start), dates.from_timestamp(interval.end))
 
     def in_seconds(self) -> Interval:
-        return Interval(seconds(self.start), seconds(self.end))
+        return Interval(within_calendar(seconds(self.start)), within_calendar(seconds(self.end)))
 
 
 class TimeRestriction(NamedTuple):
@@ -70,7 +71,7 @@ class DagRunInfo(NamedTuple):
 
     def in_seconds(self) -> Plan:
         interval = self.data_interval or DataInterval.exact(self.run_after)
-        return Plan(interval.in_seconds(), seconds(self.run_after))
+        return Plan(interval.in_seconds(), within_calendar(seconds(self.run_after)))
 
 
 class Timetable:

@@ -85,7 +85,7 @@ def create_backfill(actor: AsUser, db: Db, body: NewBackfill, idempotency_key: R
     version, record, plans = _planned(actor, db, body)
 
     def make() -> str:
-        queued.create(actor, db, version, record, plans, latest=body.run_on_latest_version is not False)
+        queued.create(actor, db, version, record, plans, latest=body.run_on_latest_version)
         return str(record.id)
 
     return get_backfill(db, int(repeats.once(actor, db, idempotency_key, body, make)))

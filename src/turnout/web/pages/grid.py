@@ -19,7 +19,7 @@ from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
 from turnout.core.topology import Topology
 from turnout.operations.runs import explain
-from turnout.store import page_queries, searches
+from turnout.store import page_queries, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
 from turnout.web.app_state import Db
@@ -51,6 +51,7 @@ class Row:
     cells: list[Cell | None] = field(default_factory=list)
     arms: dict[str, str] = field(default_factory=dict)
     usual_seconds: float | None = None
+    is_former: bool = False
 
 
 @router.get(DAG, dependencies=LIVE)
@@ -61,7 +62,8 @@ def grid(
     conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("id", "lt", before)] * bool(before)]
     found = searches.find_runs(db, Search(conditions, ["-id"], RUNS_IN_VIEW + 1))
     runs, folding = found[:RUNS_IN_VIEW][::-1], Folding(request, dag.graph, toggled)
-    rows = list(_rows(dag.graph, folding, q.strip().casefold()))
+    rows = list(_rows(dag.graph, folding, wanted := q.strip().casefold()))
+    rows += [row for row in _former_rows(db, dag.graph, runs) if wanted in row.box.id.casefold()]
     _fill(db, shown := rows[start : start + _ROWS], runs)
     return page(
         request,
@@ -98,6 +100,13 @@ def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
                 parent = way[depth - 1] if depth else None
                 yield Row(Box(group, outline.short_name(group, parent), "", parent, (), is_group=True), depth)
         yield Row(box, len(way))
+
+
+def _former_rows(db: Database, graph: Graph, runs: Sequence[RunRecord]) -> list[Row]:
+    """The tasks that these runs have, and the DAG no longer has."""
+    former = set(versions.task_ids(db, [graph.dag_id])) - {task.task_id for task in graph.tasks}
+    found = former & {each.task_id for each in page_queries.task_counts(db, [run.id for run in runs], former)}
+    return [Row(Box(task_id, task_id, "removed", None, (task_id,)), 0, is_former=True) for task_id in sorted(found)]
 
 
 def _chain_by_chain(graph: Graph) -> dict[str, int]:
