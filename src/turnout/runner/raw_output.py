@@ -48,6 +48,8 @@ def _send_secrets() -> None:
 
 def _start() -> socket.socket:
     assert _log is not None
+    # User code may have sent one of the two elsewhere.
+    standard = [descriptor for descriptor in (1, 2) if os.path.sameopenfile(descriptor, _log)]
     (ours, theirs), (reading, writing) = socket.socketpair(), os.pipe()
     try:
         theirs.setblocking(True)
@@ -59,10 +61,8 @@ def _start() -> socket.socket:
         with contextlib.suppress(ChildProcessError):
             if os.waitpid(shell, 0)[1]:
                 raise OSError("no process can be started")
-        # User code may have sent one of the two elsewhere.
-        for descriptor in (1, 2):
-            if os.path.sameopenfile(descriptor, _log):
-                os.dup2(writing, descriptor)
+        for descriptor in standard:
+            os.dup2(writing, descriptor)
         return ours
     finally:
         theirs.close()

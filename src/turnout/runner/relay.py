@@ -85,4 +85,8 @@ def _send(descriptor: int, data: bytes) -> None:
 
 
 if __name__ == "__main__":
+    # It may outlive the task, and must not keep open a pipe whose end someone waits for.
+    for inherited in map(int, os.listdir("/dev/fd")):
+        if inherited > _TASK:
+            os.closerange(inherited, inherited + 1)
     _Relay().run()
