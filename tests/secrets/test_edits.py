@@ -7,8 +7,10 @@ import pytest
 
 from turnout.core.errors import Conflict, UserError
 from turnout.core.limits import Pool
+from turnout.core.task_requests import RunSql
 from turnout.operations.actor import Actor
 from turnout.operations.admin import connections, pools, variables
+from turnout.operations.sessions import handlers as sessions
 from turnout.secrets import edits
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.files import VariableRecord
@@ -144,3 +146,12 @@ def test_an_edit_or_a_deletion_of_what_has_changed_since_is_a_conflict(db):
         with pytest.raises(Conflict):
             kind.delete(actor, db, "x", seen)
         assert kind.get(db, "x").description == "first"
+
+
+def test_sql_in_a_session_cannot_make_a_secret_from_its_mask(db):
+    variables.put(Actor.command_line(), db, [VariableRecord("region", "north", None)])
+    for sql in (
+        "UPDATE variable SET val = val || '!'",
+        "INSERT INTO variable (key, val) SELECT 'b', '[' || val FROM variable",
+    ):
+        assert "cannot copy" in sessions.handle(db, RunSql(sql)).message
