@@ -140,3 +140,28 @@ def test_nonsense_from_timetables_numbers_and_floods_of_output(turnout):
     wait_until(lambda: turnout.tasks().get("t") == "up_for_retry")
     assert "9999-12-31" in turnout("why", "d", "t").stdout
     assert (turnout.home / "logs/dag_id=d/run_id=r/task_id=waits/try=1.log").stat().st_size < 11_000
+
+
+def test_what_is_no_message_or_no_date_fails_only_the_task_that_sent_it(turnout):
+    turnout.add_dag("""
+        from turnout.core.task_requests import TriggerRun
+        from turnout.sdk.runtime import client
+
+        def flood(junk):
+            for descriptor in range(3, 64):
+                for _ in range(100 * Path(f"/dev/fd/{descriptor}").is_socket()):
+                    os.write(descriptor, junk.encode() * 2**16)
+
+        with DAG("d"):
+            task(flood).expand(junk=["x", "\\0"])
+            late = TriggerRun(dag_id="d", run_id="late", logical_date=1e12, run_after=1e12)
+            task(lambda: client.request(late, object), task_id="date")()
+    """)
+    turnout.scheduler()
+    turnout.trigger()
+
+    turnout.ended()
+
+    assert turnout.tasks() == {"flood[0]": "failed", "flood[1]": "failed", "date": "failed"}
+    assert "TriggerRun cannot be answered" in turnout.tasks(column="reason")["date"]
+    assert "BrokenPipeError" in turnout("tasks", "logs", "d", "flood", "--map-index", 0).stdout

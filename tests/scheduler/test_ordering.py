@@ -8,19 +8,23 @@ from random_dags import random_graph
 
 from turnout.control import create_run
 from turnout.control.run_request import RunRequest
-from turnout.core import events, reasons
+from turnout.core import events, lengths, reasons
 from turnout.core.graph import Graph, Resources, Retry, Role, TaskSpec
 from turnout.core.records import DagFile
 from turnout.core.rules import TriggerRule
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import PullXComs
+from turnout.core.ticks import Delta
+from turnout.core.timetables import DeltaIntervals, Window
+from turnout.core.topology import Topology
 from turnout.executors.base import Attempt
 from turnout.operations.workspace import Workspace
 from turnout.runner.ipc.protocol import TaskResult
 from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.observer import Observer
-from turnout.store import runs, versions, xcoms
+from turnout.scheduler.run_creator import RunCreator
+from turnout.store import dags, runs, versions, xcoms
 from turnout.store.db.database import Database, DatabaseUnavailable
 
 SUCCESS, FAILURE = events.Succeeded(), events.Failed(reasons.Died(1))
@@ -214,3 +218,44 @@ def test_a_teardown_stays_owed_when_its_setup_is_cleared(scheduler, second_setup
     scheduler.turn()
     run.apply(events.Tick())
     assert scheduler.turn() == ["start r.down"]
+
+
+def test_the_teardown_of_a_stopped_run_does_not_wait_for_the_run_before(scheduler):
+    tidy = TaskSpec(task_id="tidy", role=Role.TEARDOWN, claim=Resources(depends_on_past=True))
+    first = scheduler.begin(graph(tidy), "first")
+    with scheduler.db.transaction():
+        runs.update(scheduler.db, first.record, logical_date=0.0)
+    assert scheduler.turn() == ["start first.tidy"]
+    second = scheduler.begin(graph(tidy), "second")
+    assert scheduler.turn() == []
+
+    second.apply_request(events.FailRun())
+    scheduler.past_waits.wake_all()
+    scheduler.loop.wait()
+
+    assert scheduler.turn() == ["start second.tidy"]
+
+
+def test_a_waiting_task_that_the_new_version_maps_is_expanded(scheduler):
+    run = scheduler.begin(graph("a", "b"))
+    mapped = graph("a", TaskSpec(task_id="b", expansion="b"), expansions={"b": lengths.Fixed(2)})
+
+    run.machine.apply(events.Clear((TaskKey("a"),), resume=events.Resume(2)), 0, Topology(mapped))
+
+    assert {str(each.key) for each in run.machine.table} == {"a", "b[0]", "b[1]"}
+
+
+def test_a_long_catch_up_is_spread_over_turns(scheduler):
+    hourly = DeltaIntervals(Delta(seconds=3600))
+    dag = graph("a", schedule=hourly, window=Window(0.0, catchup=True), max_active_runs=100)
+    with scheduler.db.transaction():
+        dags.record_file(scheduler.db, dags.FileRecord("d.py", (), (), None, 0, 0), DagFile("d.py", "", ""), [dag])
+    creator, counts = RunCreator(scheduler), [0]
+    creator.refresh()
+
+    while creator.advance():
+        counts.append(len(runs.find(scheduler.db, "d", limit=1000)))
+        scheduler.loop.wake_in(0)
+        scheduler.loop.wait()
+
+    assert counts[1] < counts[-1] == 100

@@ -36,7 +36,7 @@ def test_a_schedule_fires_as_time_passes_and_only_while_unpaused(turnout):
     turnout.settle()
     assert turnout.runs() == {}
 
-    assert turnout("dags", "unpause", "d").stderr.startswith("Unpaused d.")
+    assert "Unpaused d." in turnout("dags", "unpause", "d").stderr
     turnout.succeeded(3)
     turnout("dags", "pause", "d")
     made = set(turnout.runs())

@@ -425,7 +425,8 @@ class RunStateMachine:
     def _waits_again(self, instance: TaskInstanceRecord, reason: Reason) -> bool:
         """Returns a task to PENDING if a clearing, a marking or a new version has undone what let it run."""
         node = self.table.nodes[instance.task_id]
-        if all(decision and decision[0] is TaskState.SCHEDULED for decision in node.decisions(instance)):
+        must_expand = node.spec.expansion is not None and instance.map_index == UNMAPPED
+        if not must_expand and all(each and each[0] is TaskState.SCHEDULED for each in node.decisions(instance)):
             return False
         self._record(instance, TaskState.PENDING, reason, None)
         self.table.reconsider(node, instance.map_index)

@@ -266,7 +266,7 @@ class RunDriver:
         return not self._context.usage.limit_on_task(self.machine.graph, self.record.id, task)
 
     def _has_its_past(self, key: TaskKey) -> bool:
-        if not self._context.past_waits or key.task_id in self._past_is_met:
+        if not self._context.past_waits or key.task_id in self._past_is_met or self.machine.stopping:
             return True
         if blocker := depends_on_past.blocker(self._context.db, self.record, self.machine.topology, key.task_id):
             self._awaits_past[key] = blocker

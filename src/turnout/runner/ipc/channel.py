@@ -1,4 +1,4 @@
-"""Messages over a socket: each is four bytes of length and then MessagePack, and may bring a file descriptor."""
+"""Messages over a socket: each is four bytes of length and a MessagePack map, and may bring a file descriptor."""
 
 import os
 import socket
@@ -12,6 +12,7 @@ Incoming = TypeVar("Incoming")
 
 _HEADER = 4
 _CHUNK = 2**16
+_STARTS_OF_MAPS = bytes([*range(0x80, 0x90), 0xDE])
 _ENCODER = msgspec.msgpack.Encoder()
 
 
@@ -64,7 +65,12 @@ class Channel(Generic[Incoming]):
         if not data:
             raise Closed
         self._received += data
-        while len(self._received) >= (end := _HEADER + int.from_bytes(self._received[:_HEADER])):
+        while len(self._received) > _HEADER:
+            if self._received[_HEADER] not in _STARTS_OF_MAPS:
+                # Some other code has written here. Waiting for the rest of that could take gigabytes.
+                raise Closed
+            if len(self._received) < (end := _HEADER + int.from_bytes(self._received[:_HEADER])):
+                break
             self.inbox.append(self._decode(self._received[_HEADER:end]))
             del self._received[:end]
         return True
