@@ -1,9 +1,21 @@
 """The pages. Each is rendered whole on the server, and all that it shows follows from its address."""
 
-from importlib import import_module
+from turnout.web.pages import (
+    assets,
+    clear_and_mark,
+    dag,
+    dag_list,
+    entries,
+    grid,
+    live,
+    login,
+    run,
+    task,
+    timeline,
+    trigger,
+    what_if,
+)
 
-from turnout.web.pages import assets, login
-
-_MODULES = "dag_list grid dag what_if trigger run timeline task clear_and_mark entries live"
-PRIVATE = [*(import_module(f".{name}", __name__).router for name in _MODULES.split()), login.logout_router]
+_MODULES = (dag_list, grid, dag, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
+PRIVATE = [*(module.router for module in _MODULES), login.logout_router]
 PUBLIC = [assets.router, login.router]
