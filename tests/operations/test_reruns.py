@@ -241,18 +241,15 @@ def test_a_dag_may_say_that_its_runs_keep_their_code(turnout, by_setting):
 def test_a_running_task_still_reads_the_outputs_of_one_that_the_new_version_lacks(turnout):
     turnout.add_dag("""
         with DAG("d"):
-            @task
-            def total(numbers):
-                gate("total")
-                note(sum(numbers))
-
-            total(task(lambda n: n, task_id="each").expand(n=[1, 2]))
+            slow = task(lambda: [1], task_id="first")().map(lambda n: gate("total") or n)
+            each = task(lambda n: n, task_id="each").expand(n=[2])
+            task(lambda a, b: note(a + b), task_id="total").expand(a=slow, b=each)
             noting("other")
     """)
     turnout.scheduler()
     turnout.trigger()
     turnout.reached("total")
-    turnout.add_dag("with DAG('d'):\n    noting('total')\n    noting('other')")
+    turnout.add_dag("with DAG('d'):\n    task(lambda a: a, task_id='total').expand(a=[1])\n    noting('other')")
     clear(turnout, "-t", "other", "--run-on-latest-version")
     turnout.open()
     assert turnout.ended() == "success"
