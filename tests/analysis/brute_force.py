@@ -10,7 +10,7 @@ from turnout.analysis.subject import Subject
 from turnout.core import events, reasons, skips
 from turnout.core.facts import Branch, DagFacts, Input, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.graph import Role
-from turnout.core.run import RunStateMachine
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.states import TaskState
 from turnout.core.topology import Topology
 

@@ -7,7 +7,7 @@ from turnout.analysis.why import tracing
 from turnout.analysis.why.evidence import Evidence
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
-from turnout.core.run import RunStateMachine
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.states import TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.testing import simulate

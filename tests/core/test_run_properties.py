@@ -10,10 +10,11 @@ from harness import ROOT
 from random_dags import random_graph
 
 from turnout.analysis.wording import brief
-from turnout.core import clear_and_mark, events, reasons, skips
+from turnout.core import events, reasons, skips
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Role
-from turnout.core.run import RunStateMachine
+from turnout.core.machine import clear_and_mark
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.states import FAILURES, FINISHED, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 

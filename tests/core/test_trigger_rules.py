@@ -9,8 +9,8 @@ from harness import ROOT
 from turnout.core import events, reasons
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Graph, TaskSpec
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.rules import TriggerRule
-from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey, TaskState
 from turnout.core.topology import Topology
 

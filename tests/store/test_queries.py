@@ -8,8 +8,8 @@ import pytest
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
 from turnout.core.lease_info import SchedulerInfo
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
-from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import PullXComs, PushXCom, SetVariable
 from turnout.core.topology import Topology

@@ -13,7 +13,7 @@ from turnout.core.errors import UserError, listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.facts import ShortCircuit
 from turnout.core.graph import Role
-from turnout.core.run import RunStateMachine
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
 

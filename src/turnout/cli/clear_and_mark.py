@@ -9,9 +9,9 @@ from turnout.analysis.wording import brief
 from turnout.cli.render import output
 from turnout.control import owners, submit
 from turnout.core import reasons
-from turnout.core.clear_and_mark import ChangePreview
 from turnout.core.errors import Conflict, listing
 from turnout.core.events import FailRun
+from turnout.core.machine.clear_and_mark import ChangePreview
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import RunState, TaskState
 from turnout.operations.actor import Actor

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from turnout import settings
 from turnout.control import owners, status_files
-from turnout.core import clear_and_mark, events, reasons
-from turnout.core.clear_and_mark import ChangePreview
+from turnout.core import events, reasons
 from turnout.core.errors import Conflict, UserError
 from turnout.core.events import Request, TaskChange, TaskInstanceRecord
+from turnout.core.machine import clear_and_mark
+from turnout.core.machine.clear_and_mark import ChangePreview
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.records import SCHEDULER, RunRecord
-from turnout.core.run import RunStateMachine
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.processes.adopted import POLL_SECONDS

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from turnout.core.events import Change
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.records import RunRecord
-from turnout.core.run import RunStateMachine
 
 
 class Observer:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from turnout.core import events
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Resources, TaskSpec
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.priorities import Priority, priorities
 from turnout.core.problems import Problem
 from turnout.core.records import RunRecord
-from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey
 from turnout.processes import requests
 from turnout.processes.dag_processes import DagProcess

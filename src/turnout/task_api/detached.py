@@ -2,8 +2,9 @@
 
 import time
 
-from turnout.core import events, reasons, retries
+from turnout.core import events, reasons
 from turnout.core.events import TaskInstanceRecord
+from turnout.core.machine import retries
 from turnout.core.rules import TriggerRule
 from turnout.core.states import LAUNCHED, TaskState
 from turnout.core.task_requests import ApiRequest, ListTasks, PullXComs, PushXCom

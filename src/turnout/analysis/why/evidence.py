@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from turnout.core import reasons
 from turnout.core.events import Change, TaskInstanceRecord
 from turnout.core.graph import Location
+from turnout.core.machine.tally import NAMED_WITNESSES, GateTally
+from turnout.core.machine.task_table import TaskTable
 from turnout.core.reasons import Reason, Ruled, UpstreamStates
 from turnout.core.records import DagFile
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
-from turnout.core.tally import NAMED_WITNESSES, GateTally
-from turnout.core.task_table import TaskTable
 from turnout.core.topology import Topology
 
 

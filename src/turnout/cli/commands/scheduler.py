@@ -13,9 +13,9 @@ from turnout.analysis.wording import brief
 from turnout.cli import daemon, options
 from turnout.control import owners
 from turnout.core.events import Change
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.reasons import Stopping
 from turnout.core.records import RunRecord
-from turnout.core.run import RunStateMachine
 from turnout.core.states import RunState, TaskState
 from turnout.operations.workspace import Workspace
 from turnout.scheduler.context import SchedulerContext

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from turnout.control import submit
-from turnout.core import clear_and_mark
-from turnout.core.clear_and_mark import ChangePreview
 from turnout.core.errors import Conflict, listing
 from turnout.core.events import Clear, FailRun, Mark, QueueRun, Resume, TaskChange, TaskInstanceRecord
+from turnout.core.machine import clear_and_mark
+from turnout.core.machine.clear_and_mark import ChangePreview
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.operations.actor import Actor

@@ -17,8 +17,8 @@ from turnout.analysis.wording import brief
 from turnout.core import reasons
 from turnout.core.errors import listing
 from turnout.core.events import Change, TaskInstanceRecord
+from turnout.core.machine.run import RunStateMachine
 from turnout.core.records import RunRecord
-from turnout.core.run import RunStateMachine
 from turnout.core.states import TaskKey, TaskState
 from turnout.scheduler.observer import Observer
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from turnout.control.run_request import parse_date
 from turnout.control.submit import subdag_runs
-from turnout.core.clear_and_mark import is_cut_off
 from turnout.core.errors import UserError, did_you_mean
 from turnout.core.events import Clear, Resume, TaskInstanceRecord
 from turnout.core.graph import Dependent
+from turnout.core.machine.clear_and_mark import is_cut_off
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology

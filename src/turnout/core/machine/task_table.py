@@ -3,13 +3,13 @@
 import heapq
 from collections.abc import Iterable, Iterator
 
-from turnout.core.clear_and_mark import is_owed
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.gates import Purpose, gates
 from turnout.core.graph import TaskSpec
+from turnout.core.machine.clear_and_mark import is_owed
+from turnout.core.machine.tally import GateTally
 from turnout.core.reasons import Ruled, SkippedBy
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
-from turnout.core.tally import GateTally
 from turnout.core.topology import Topology
 
 

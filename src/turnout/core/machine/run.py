@@ -6,18 +6,19 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from turnout.core import clear_and_mark, events, lengths, reasons
-from turnout.core.clear_and_mark import ChangePreview, is_cut_off
+from turnout.core import events, lengths, reasons
 from turnout.core.events import Change, Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.gates import Purpose
 from turnout.core.graph import Role
+from turnout.core.machine import clear_and_mark
+from turnout.core.machine.clear_and_mark import ChangePreview, is_cut_off
+from turnout.core.machine.retries import retry_delay, will_retry
+from turnout.core.machine.tally import Tally, witnesses
+from turnout.core.machine.task_table import Node, TaskTable
 from turnout.core.reasons import Reason
 from turnout.core.records import within_calendar
-from turnout.core.retries import retry_delay, will_retry
 from turnout.core.rules import RULES, TriggerRule
 from turnout.core.states import FAILURES, LAUNCHED, MOVES, UNMAPPED, RunState, TaskKey, TaskState
-from turnout.core.tally import Tally, witnesses
-from turnout.core.task_table import Node, TaskTable
 from turnout.core.topology import Topology
 
 _RETRY_IS_DUE = reasons.WaitOver("retry_delay")
