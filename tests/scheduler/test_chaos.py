@@ -12,6 +12,7 @@ def test_every_try_runs_once_whenever_the_scheduler_dies(turnout):
     assert run_chaos(turnout, seed=1, days=12).total() > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_cluster", [False, True], ids=["sqlite", "cluster"])
 def test_no_task_is_lost_or_run_twice_through_one_fault_of_each_kind(request, monkeypatch, is_cluster):
     site = request.getfixturevalue("local" if is_cluster else "turnout")

@@ -41,6 +41,7 @@ def test_the_number_of_tasks(turnout):
     assert "max_tasks_per_dag" in turnout("run", path, exits=2).stderr
 
 
+@pytest.mark.slow
 def test_a_skip_travels_down_a_chain_of_ten_thousand(turnout):
     path = turnout.write("""
         from airflow.exceptions import AirflowSkipException
@@ -60,6 +61,7 @@ def test_a_skip_travels_down_a_chain_of_ten_thousand(turnout):
     assert len(result.logs.splitlines()) < 120
 
 
+@pytest.mark.slow
 def test_a_map_longer_than_the_default_runs_once_allowed(turnout):
     turnout.set("core", "max_map_length", 1500)
     result = turnout.run("""

@@ -10,7 +10,7 @@ from servers import RabbitMq, Redis, Sentinel, free_port
 
 from turnout.executors.remote import celery
 
-pytestmark = pytest.mark.services
+pytestmark = pytest.mark.slow
 
 ONE_TASK = "with DAG('d'):\n    noting('t')"
 

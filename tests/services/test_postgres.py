@@ -11,7 +11,7 @@ from harness import wait_until
 from served import PASSWORD, address_of
 from servers import PostgresDatabase, running_pgbouncer, running_postgres
 
-pytestmark = pytest.mark.services
+pytestmark = pytest.mark.slow
 
 CHAIN = """
     with DAG("d"):

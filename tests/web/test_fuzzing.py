@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import pytest
 from harness import BIN
 from served import Site
 
@@ -23,6 +24,7 @@ values = ["broken", "after"]
 """
 
 
+@pytest.mark.slow
 def test_no_request_is_a_server_error(tmp_path):
     site = Site(tmp_path)
     try:

@@ -8,7 +8,7 @@ from chaos import run_chaos
 from harness import is_alive, wait_until
 from servers import RabbitMq
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 CHAIN = """
     with DAG("d"):
@@ -50,7 +50,6 @@ def test_a_lost_workers_task_is_dead_before_it_is_tried_again(turnout, which):
     assert turnout.tasks(column="try_number") == {"first": 1, "middle": 2, "last": 1}
 
 
-@pytest.mark.services
 def test_on_rabbitmq_a_run_and_then_a_workers_death(local, tmp_path):
     broker = RabbitMq(tmp_path).start()
     try:
