@@ -287,3 +287,23 @@ def test_a_clock_that_jumps_neither_loses_nor_doubles_a_run(turnout):
         turnout.settle()
         assert len(turnout.succeeded(runs)) == runs
     assert sorted(turnout.notes) == [f"2026-01-0{day}" for day in range(1, 7)]
+
+
+def test_a_scheduler_stops_when_told_to_although_postgresql_refuses_its_last_commit(local, postgres):
+    scheduler, middle = at_the_middle(local)
+    scheduler.send_signal(signal.SIGSTOP)
+    local.open()
+    wait_until(lambda: not is_alive(middle))
+    postgres.query("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE disk_full; END$$;
+        CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON turnout_changes INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION refuse()
+    """)
+    scheduler.terminate()
+    scheduler.send_signal(signal.SIGCONT)
+    wait_until(lambda: scheduler.poll() is not None or "Starting afresh" in scheduler.out.read_text())
+    postgres.query("DROP FUNCTION refuse CASCADE")
+
+    assert scheduler.poll() == 0
+    local.scheduler()
+    assert (local.ended(), local.notes) == ("success", ONCE_EACH)

@@ -129,5 +129,9 @@ class Loop:
             for each, handler in before.items():
                 signal.signal(each, handler)
             self.unwatch(caught)
+            # A signal may have come in the turn that raised. Forked children may hold the pipe open, so do not wait.
+            os.set_blocking(caught, False)
+            with contextlib.suppress(BlockingIOError):
+                callback(signal.Signals(os.read(caught, 1)[0]))
             os.close(caught)
             os.close(catch)

@@ -20,6 +20,7 @@ from turnout.scheduler.problem_report import ProblemReport
 from turnout.scheduler.run_creator import RunCreator
 from turnout.scheduler.run_starter import RunStarter
 from turnout.store.dags import FileRecord
+from turnout.store.db.database import DatabaseUnavailable, LeaseLost
 from turnout.store.ownership import RunQueue
 
 log = logging.getLogger("turnout.scheduler")
@@ -52,6 +53,7 @@ class Scheduler:
         with contextlib.suppress(OSError):
             self._source.root.mkdir(parents=True, exist_ok=True)
         with (
+            self._unless_stopping(),
             self._loop.catching(self._stop),
             self._context.serving({SCHEDULER: self._woken, self._context.owner: self._engine.wake}),
             watcher.watching(self._source, lambda: self._loop.post(self._notice_change)),
@@ -109,6 +111,16 @@ class Scheduler:
         self._report, self._may_rest = None, not self._is_busy
         with self._retrying():
             self._problems.update()
+
+    @contextlib.contextmanager
+    def _unless_stopping(self) -> Iterator[None]:
+        """These errors make the command start afresh, which must not undo a request to stop."""
+        try:
+            yield
+        except (LeaseLost, DatabaseUnavailable) as error:
+            if not self._is_stopping:
+                raise
+            log.error("%s", error)
 
     @contextlib.contextmanager
     def _retrying(self) -> Iterator[None]:
