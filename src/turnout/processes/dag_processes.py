@@ -94,14 +94,18 @@ class DagProcess:
         process.attach(outbox, on_message, exited)
         if self._forks:
             process.send(work)
-            # Forked while this one works, so that the next does not wait for it.
-            self._spare = parent.fork()
+            # Forked while this one works, so that the next does not wait for it. Any earlier, it would delay this one.
+            outbox.after_commit(self._fork_spare)
         elif self.loaded and self.loaded.timed_out and isinstance(work, RunTry):
             # Importing the file again would hold a slot for the whole timeout.
             process.send(replace(work, import_error=self.loaded.error))
         else:
             process.send(replace(work, file=self.file))
         return process
+
+    def _fork_spare(self) -> None:
+        if self._process and self._process.is_connected and not self._spare:
+            self._spare = self._process.fork()
 
     def close(self) -> None:
         if not self.loaded:
