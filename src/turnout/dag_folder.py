@@ -27,6 +27,8 @@ class DagSource(NamedTuple):
     name: str
     root: Path
     interpreter: str
+    # Modules that the fork server imports once, for all files.
+    preload: tuple[str, ...] = ()
 
 
 class _IgnoreRule(NamedTuple):

@@ -19,7 +19,7 @@ def new_interpreter(source: DagSource, ours: socket.socket, theirs: socket.socke
     return os.posix_spawn(
         source.interpreter,
         # With -P, a file in the current folder cannot shadow one of Python's modules.
-        [source.interpreter, "-P", "-m", "turnout.runner.fork_server", str(theirs.fileno())],
+        [source.interpreter, "-P", "-m", "turnout.runner.fork_server", str(theirs.fileno()), *source.preload],
         os.environ,
         file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
         # SIGINT is blocked until it has made its session, since some builds of Python, as conda's, lack `setsid=`.

@@ -1,10 +1,12 @@
 """The fork server, and the main function of every process that is forked from it."""
 
 import atexit
+import importlib
 import os
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from functools import partial
 from typing import NoReturn
 
@@ -22,13 +24,15 @@ from turnout.sdk.runtime import client
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(descriptor: int, given: DAG | None = None) -> NoReturn:
+def main(descriptor: int, given: DAG | None = None, preload: Sequence[str] = ()) -> NoReturn:
     """Every forked process exits here, by os._exit, so that it does not clean up what it inherited."""
     status = 0
     # This keeps the DAGs alive until the exit. Freeing them would make each task write to all their memory pages.
     loads: list[tuple[loader.Dags, Loaded]] = []
     try:
         _prepare()
+        for module in preload:
+            importlib.import_module(module)
         _serve_forks(SupervisorConnection(descriptor), given, loads)
     except Closed:
         pass
@@ -116,4 +120,4 @@ if __name__ == "__main__":
     # Ignoring SIGINT for a moment drops a pending Ctrl-C, which was meant for the scheduler.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), preload=sys.argv[2:])
