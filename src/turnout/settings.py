@@ -98,6 +98,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
     "sensors": {"default_timeout": "604800"},
     "standard": {"venv_install_method": "auto"},
     "turnout": {
+        "python": "",
         "dialect": "3",
         "strict_branch_targets": "True",
         "import_per_task": "False",
@@ -322,7 +323,8 @@ def _fetched(written: str, name: Name, suffix: str) -> Setting | None:
     if _ASKING_BACKEND in os.environ:
         return None
     # A backend is user code, so it gets a process of its own.
-    command = ["env", f"{_ASKING_BACKEND}=1", sys.executable, "-P", "-m", "turnout.runner.secret_setting", written]
+    modules = [*(["turnout.interpreters"] if text("turnout", "python") else []), "turnout.runner.secret_setting"]
+    command = ["env", f"{_ASKING_BACKEND}=1", "PYTHONSAFEPATH=1", sys.executable, "-m", *modules, written]
     return Setting(_output_of(shlex.join(command), f"The lookup of {setting}"), "secret")
 
 

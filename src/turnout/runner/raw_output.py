@@ -55,7 +55,7 @@ def _start() -> socket.socket:
         theirs.setblocking(True)
         ours.settimeout(_PATIENCE_SECONDS)
         # The shell exits at once. So the relay is no child for the task to wait for, and is not stopped with its group.
-        command = ["sh", "-c", '{ "$@" <&3 3<&- & } 3<&0', "sh", sys.executable, "-I", "-S", _PROGRAM]
+        command = ["sh", "-c", '{ "$@" <&3 3<&- & } 3<&0', "sh", sys.executable, "-BIS", _PROGRAM]
         streams = [(os.POSIX_SPAWN_DUP2, each, place) for place, each in enumerate((reading, _log, theirs.fileno()))]
         shell = os.posix_spawn("/bin/sh", command, os.environ, file_actions=streams, setpgroup=0)
         with contextlib.suppress(ChildProcessError):

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 
+from turnout import interpreters
 from turnout.processes.adopted import clock
 from turnout.runner.ipc import status_file
 
@@ -36,8 +37,8 @@ class LeaseWatchdog:
         self._process.communicate()
 
     def _start(self) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-P", "-m", __name__, self.folder]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+        argv, env = interpreters.server_command(__name__, self.folder)
+        return subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
 
 
 def _watch(folder: str) -> None:

@@ -1,13 +1,13 @@
 """`turnout standalone`."""
 
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
 
+from turnout import interpreters
 from turnout.cli import daemon, options, web_server
 from turnout.cli.render import output
 from turnout.control import owners
@@ -26,6 +26,7 @@ def standalone(host: str | None, port: int | None) -> None:
     from turnout.operations.admin import users
     from turnout.web.server import Server, address_of
 
+    interpreters.check(interpreters.default())
     with web_server.listen(host, port) as listener:
         web_server.log_to(None)
         server = Server()
@@ -47,8 +48,8 @@ def _scheduler(on_exit: Callable[[], object]) -> Iterator[None]:
         yield
         return
     # It gets its own process group, so that Ctrl-C stops it only once, through this process.
-    command = [sys.executable, "-P", "-m", "turnout", "scheduler"]
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+    argv, env = interpreters.server_command("turnout", "scheduler")
+    process = subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, start_new_session=True)
     threading.Thread(target=lambda: (process.wait(), on_exit()), daemon=True).start()
     try:
         yield

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from turnout.core.errors import UserError, process_ending
+from turnout.interpreters.installer import Installer
 from turnout.operations.packages import placeholders
-from turnout.operations.packages.installer import Installer
 from turnout.operations.packages.requirements import Requirements
 from turnout.sdk.extensions.provider_names import BUILT_IN, PREFIX, normalized
 

@@ -5,11 +5,10 @@ import fcntl
 import os
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable
 
-from turnout import settings
+from turnout import interpreters, settings
 from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PullXComs, PushXCom
 from turnout.runner import signals
 from turnout.runner.ipc import status_file
@@ -119,7 +118,7 @@ def _start_fallback_server(work: RunTry | RunCallback) -> int:
     ours.setblocking(True)
     with theirs:
         theirs.setblocking(True)
-        command = [sys.executable, "-P", "-m", "turnout.operations.stand_in", *map(str, arguments)]
+        argv, env = interpreters.server_command("turnout.operations.stand_in", *map(str, arguments), env=_ENVIRONMENT)
         as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
-        os.posix_spawn(sys.executable, command, _ENVIRONMENT, file_actions=as_input, setsigmask=())
+        os.posix_spawn(argv[0], argv, env, file_actions=as_input, setsigmask=())
     return ours.detach()

@@ -1,4 +1,4 @@
-"""Running pip or uv on the environment that Turnout is in."""
+"""Running pip or uv for an interpreter, which by default is the server's."""
 
 import importlib.util
 import os
@@ -12,10 +12,10 @@ from turnout.core.errors import UserError
 
 
 class Installer:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, python: str = sys.executable) -> None:
         # The installer also looks for wheels in this folder.
         self.scratch = scratch
-        self._command = [*_command(scratch), "--find-links", str(scratch)]
+        self._command = [*_command(scratch, python), "--find-links", str(scratch)]
 
     def options(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> list[str]:
         """Writes the lines to files, and returns the options that name them. The next call overwrites the files."""
@@ -35,18 +35,26 @@ class Installer:
 
     def dry_run_error(self, *options: str) -> str | None:
         """Does a dry run. Returns the installer's output if that fails, and otherwise None."""
-        done = subprocess.run([*self._command, "--dry-run", *options], capture_output=True, text=True, errors="replace")
+        return self._error_of("--dry-run", *options)
+
+    def install_apart(self, requirement: str, folder: Path) -> str | None:
+        """Installs one wheel into the folder, and nothing into the environment. Returns the output if that fails."""
+        return self._error_of("--no-deps", "--only-binary", ":all:", "--target", str(folder), requirement)
+
+    def _error_of(self, *options: str) -> str | None:
+        command, environment = [*self._command, *options], os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
         return done.stdout + done.stderr if done.returncode else None
 
 
-def _command(scratch: Path) -> list[str]:
+def _command(scratch: Path, python: str) -> list[str]:
     """An environment that has pip was most likely made with it, and its settings name the index to use."""
     if importlib.util.find_spec("pip"):
-        return [sys.executable, "-m", "pip", "install"]
+        return [sys.executable, "-m", "pip", *([] if python == sys.executable else ["--python", python]), "install"]
     if uv := shutil.which("uv", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])):
-        return [uv, "pip", "install", "--python", sys.executable]
+        return [uv, "pip", "install", "--python", python]
     # Python bundles a pip, which can install into another environment.
     with_pip = scratch / "pip"
     if subprocess.run([sys.executable, "-m", "venv", with_pip], capture_output=True).returncode:
         raise UserError("There is neither pip nor uv to install with, and this Python cannot make a pip. Install uv.")
-    return [str(with_pip / "bin" / "python"), "-m", "pip", "--python", sys.executable, "install"]
+    return [str(with_pip / "bin" / "python"), "-m", "pip", "--python", python, "install"]

@@ -1,0 +1,50 @@
+"""The text of the sitecustomize module in a runtime folder, which ends with a call of `start`.
+
+Every Python that a task starts imports it, whatever its environment and version, so it keeps to Python 2.7's syntax.
+"""
+
+import os
+import sys
+
+
+def start(folder, prefix, version, bytecode, untouched):
+    # type: (str, str, tuple[int, int], str, tuple[str, ...]) -> None
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.join(folder, "site")]
+    if getattr(sys, "pycache_prefix", None) == bytecode:
+        sys.pycache_prefix = None
+        _keep_bytecode_out_of(untouched, bytecode)
+    if sys.version_info[:2] == version and os.path.realpath(sys.prefix) == os.path.realpath(prefix):
+        sys.path[:] = [os.path.join(folder, "first")] + sys.path + [os.path.join(folder, "last")]  # noqa: RUF005
+    _import_hidden_module()
+
+
+def _keep_bytecode_out_of(folders, bytecode):
+    # type: (tuple[str, ...], str) -> None
+    """Unlike sys.pycache_prefix, this uses the bytecode that is there. Compiling it again could take a minute."""
+    from importlib.machinery import SourceFileLoader
+
+    inside = folders + tuple(os.path.join(os.path.realpath(each), "") for each in folders)
+    read, write = SourceFileLoader.get_data, SourceFileLoader.set_data
+
+    def get_data(self, path):
+        # type: (SourceFileLoader, str) -> bytes
+        is_ours = str(path).endswith(".pyc") and str(path).startswith(inside) and os.path.exists(bytecode + str(path))
+        return read(self, bytecode + str(path) if is_ours else path)
+
+    def set_data(self, path, *arguments, **options):  # type: ignore[no-untyped-def]
+        write(self, bytecode + str(path) if str(path).startswith(inside) else path, *arguments, **options)
+
+    SourceFileLoader.get_data, SourceFileLoader.set_data = get_data, set_data  # type: ignore[assignment, method-assign]
+
+
+def _import_hidden_module():
+    # type: () -> None
+    """The environment may have a sitecustomize of its own."""
+    own = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if getattr(error, "name", __name__) != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, own)
