@@ -5,3 +5,8 @@ from turnout import compat
 # Puts the real module in this one's place.
 compat.install()
 compat.log_as_airflow()
+
+if __name__ == "__main__":
+    from turnout.compat import command
+
+    command.main()

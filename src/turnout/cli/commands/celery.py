@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from turnout import settings
+from turnout import interpreters, settings
 from turnout.cli import daemon, groups, options
 from turnout.core.errors import UserError
 from turnout.core.lease_info import WorkerInfo
@@ -55,6 +55,7 @@ def worker(
     hostname = host_format(default_nodename(celery_hostname or socket.gethostname()))
     slots = concurrency or settings.integer("celery", "worker_concurrency")
     info = WorkerInfo(hostname, tuple(filter(None, names)), slots)
+    interpreters.check(interpreters.default())
     with daemon.running("worker", service):
         daemon.log_to(service.log_file, {"turnout": settings.log_level(), "celery": logging.WARNING})
         daemon.await_database(logging.getLogger("turnout.worker"))

@@ -7,7 +7,7 @@ from functools import partial
 
 import click
 
-from turnout import settings
+from turnout import interpreters, settings
 from turnout.analysis import summary
 from turnout.analysis.wording import brief
 from turnout.cli import daemon, options
@@ -57,6 +57,7 @@ def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
 
     When it is stopped, running tasks go on, and the next scheduler takes them up.
     """
+    interpreters.check(interpreters.default())
     with owners.only_scheduler() as announce, daemon.running("scheduler", service):
         announce()
         daemon.log_to(service.log_file, {"turnout": settings.log_level()})

@@ -5,6 +5,7 @@ from turnout.compat.paths import Rows
 _RETIRED = "turnout.compat.retired"
 
 ROWS: Rows = [
+    ("__main__", "turnout.compat.command", "main"),
     ("api.common.trigger_dag api.common.experimental.trigger_dag", "runtime.api_client", "trigger_dag"),
     ("api.client.local_client", "runtime.api_client", "Client"),
     ("api.client", "runtime.api_client", "get_current_api_client=Client"),

@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import re
+import shlex
 import shutil
+import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +14,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from turnout import interpreters
 from turnout.core.errors import UserError, process_ending
 from turnout.interpreters.installer import Installer
 from turnout.operations.packages import placeholders
@@ -62,13 +65,22 @@ class InstalledProvider(NamedTuple):
 
 
 def installed() -> list[InstalledProvider]:
-    """Reads only the packages' metadata, so no provider's code runs."""
-    dists = [entry.dist for entry in importlib.metadata.entry_points(group="apache_airflow_provider") if entry.dist]
+    """Those of the interpreter that runs DAG files. It reads only their metadata, so no provider's code runs."""
+    return _installed_on(interpreters.search_path(interpreters.default()))
+
+
+def _installed_on(path: list[str]) -> list[InstalledProvider]:
+    every = importlib.metadata.distributions(path=path)
+    providers = [each for each in every if each.entry_points.select(group="apache_airflow_provider")]
+    # Of two with one name, Python imports the first.
+    dists = {normalized(each.name): each for each in reversed(providers)}.values()
     found = {InstalledProvider(normalized(each.name), each.metadata["Summary"] or "", each.version) for each in dists}
     return sorted(each for each in found if each.package_name not in BUILT_IN)
 
 
 def install(names: Sequence[str], files: Sequence[Path], notify: Notify) -> None:
+    if not interpreters.is_own(python := interpreters.default()):
+        raise UserError(_why_not_into(python, names, files))
     with _installer() as installer:
         wanted = Requirements()
         for file in files:
@@ -94,8 +106,22 @@ def install(names: Sequence[str], files: Sequence[Path], notify: Notify) -> None
             _install(installer, wanted, versions, notify)
 
 
+def _why_not_into(python: str, names: Sequence[str], files: Sequence[Path]) -> str:
+    wanted = Requirements()
+    for name in names:
+        wanted.add_named(name, lambda package: False)
+    arguments = [*wanted.lines, *wanted.places, *(part for file in files for part in ("-r", str(file)))]
+    return (
+        "Nothing was installed. DAG files run in the environment of [turnout] python, which Turnout never writes to.\n"
+        f"Install into it as you do for Airflow, with a provider's whole name, {PREFIX}NAME:\n"
+        f"    {shlex.join([python, '-m', 'pip', 'install', *arguments])}"
+    )
+
+
 def remove_airflow(notify: Notify) -> None:
     """Replaces real Airflow with placeholders, and restores the packages of Turnout's that installing it replaced."""
+    if not interpreters.is_own(python := interpreters.default()):
+        notify(f"This is for Turnout's own environment. That of {python} stays as it is.")
     with _installer() as installer:
         _install(installer, Requirements([str(need) for need in _own_needs("io")]), placeholders.VERSIONS, notify)
     # Airflow's `airflow` script overwrote ours, and has now been uninstalled with Airflow.
@@ -118,7 +144,7 @@ def _is_offered(installer: Installer, wanted: Requirements, package: str) -> boo
 def _install(installer: Installer, wanted: Requirements, versions: dict[str, str], notify: Notify) -> dict[str, str]:
     """`versions` are those that the placeholders should have. Returns the versions that they got."""
     # An installer respects only requested packages' needs. fab, a leftover of Airflow 2, would need SQLAlchemy 1.4.
-    kept = [each.package_name for each in installed() if each.package_name != f"{PREFIX}fab"]
+    kept = [each.package_name for each in _installed_on(sys.path) if each.package_name != f"{PREFIX}fab"]
     while True:
         requirements = [*wanted.lines, *kept, *placeholders.write(installer.scratch, versions), *UNDECLARED]
         # Turnout's own requirements are constraints, so that nothing that is installed can break it.

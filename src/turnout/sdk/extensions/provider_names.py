@@ -1,6 +1,9 @@
 """Which provider package has a module, a connection type or a decorator, for telling a user what to install."""
 
 import re
+import sys
+
+from turnout import interpreters
 
 PREFIX = "apache-airflow-providers-"
 # Turnout has its own version of this provider, since the real one works only inside Airflow.
@@ -46,4 +49,6 @@ def of_module(module: str) -> str:
 
 
 def how_to_install(provider: str) -> str:
+    if interpreters.in_runtime():
+        return f"Install the provider with: {sys.executable} -m pip install {PREFIX}{provider}"
     return f"Install the provider with: turnout providers install {provider}"

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from turnout import settings
+from turnout.interpreters import runtime_folder
 from turnout.sdk.exceptions import AirflowConfigException, AirflowException
 from turnout.sdk.subprocesses import SubprocessHook
 
@@ -60,7 +61,7 @@ class Virtualenv:
 
     def cached(self, cache: Path, cache_key: object, hook: SubprocessHook) -> Path:
         """Returns a cached environment's interpreter. If several tasks need it at once, only one builds it."""
-        identity = json.dumps([dataclasses.asdict(self), cache_key, sys.prefix, sys.version])
+        identity = json.dumps([dataclasses.asdict(self), cache_key, _our_folders(), sys.version])
         folder = cache / f"venv-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         finished = folder / "finished"
         cache.mkdir(parents=True, exist_ok=True)
@@ -140,10 +141,16 @@ def _uv() -> str | None:
     return found
 
 
+def _our_folders() -> list[str]:
+    """A team's environment may have real Airflow, which the runtime must hide there too."""
+    own, runtime = site.getsitepackages([sys.prefix]), runtime_folder.current()
+    return [runtime.first, *own, runtime.last] if runtime else own
+
+
 def _share_our_packages(folder: Path) -> None:
-    """A DAG's author expects the system packages to include Turnout's environment, which venv leaves out."""
+    """A DAG's author expects the system packages to include the task's environment, which venv leaves out."""
     packages = folder / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}" / "site-packages"
     # Another version of Python has no such folder, and could not load our compiled packages.
     if packages.is_dir():
-        lines = [f"import site; site.addsitedir({ours!a})\n" for ours in site.getsitepackages([sys.prefix])]
+        lines = [f"import site; site.addsitedir({ours!a})\n" for ours in _our_folders()]
         (packages / "turnout-environment.pth").write_text("".join(lines))

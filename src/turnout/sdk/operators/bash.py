@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
+from turnout import interpreters
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
 from turnout.sdk.runtime.context import Context, context_to_airflow_vars
@@ -19,7 +20,7 @@ def run_bash(
     hook: SubprocessHook, command: str, env: Mapping[str, str] | None, encoding: str, cwd: str | None = None
 ) -> SubprocessResult:
     hook.log.info("Running command: %s", command)
-    bash = shutil.which("bash") or "bash"
+    bash, env = shutil.which("bash") or "bash", None if env is None else interpreters.completed(env)
     if len(command.encode()) < _LONGEST_ARGUMENT:
         return hook.run_command([bash, "-c", command], env, encoding, cwd)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sh") as script:
