@@ -6,11 +6,12 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from turnout.core.backports import UTC
 from turnout.core.errors import UserError, process_ending
 from turnout.setting_names import Name, is_sensitive, spellings
 
@@ -234,7 +235,7 @@ def timezone() -> tzinfo:
 def log_level() -> int:
     import logging
 
-    levels = logging.getLevelNamesMapping()
+    levels = logging._nameToLevel
     return _parsed("logging", "logging_level", lambda name: levels[name.upper()], "DEBUG, INFO, WARNING or ERROR")
 
 

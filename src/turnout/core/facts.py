@@ -1,10 +1,10 @@
 """What reading the code of a DAG's tasks shows, beyond its graph. Facts are worked out on request, and never stored."""
 
-from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
 
+from turnout.core.backports import StrEnum
 from turnout.core.graph import Location
 
 

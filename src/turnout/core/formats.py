@@ -1,6 +1,7 @@
 """The `format`s of JSON Schema. jsonschema checks most only if some other package happens to be installed."""
 
 import re
+import sys
 from collections.abc import Callable
 from datetime import datetime, time
 from functools import cache, partial
@@ -14,7 +15,9 @@ _DATE_PARTS, _TIME_PARTS = ("".join(f"({_AMOUNT}{unit})?" for unit in units) for
 _LABEL = r"(?!-)[a-zA-Z0-9-]{1,63}(?<!-)"
 _SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]*:"
 _IN_URI = r"[\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9a-fA-F]{2}"
-_POINTER = r"(/([^/~]|~[01])*+)*+"
+# A repeat that never gives back needs no memory for each character. Python 3.10 has none.
+_MANY = "*+" if sys.version_info >= (3, 11) else "*"
+_POINTER = rf"(/([^/~]|~[01]){_MANY}){_MANY}"
 
 EXAMPLES = {
     "date": "2026-01-31",
@@ -28,11 +31,11 @@ _PATTERNS = {
     "hostname": rf"(?=.{{1,253}}\.?$){_LABEL}(\.{_LABEL})*\.?",
     "email": r"[^@\s]+@[^@\s]+",
     "idn-email": r"[^@\s]+@[^@\s]+",
-    "uri": rf"{_SCHEME}({_IN_URI})*+",
-    "uri-reference": rf"({_IN_URI})*+",
-    "iri": rf"{_SCHEME}({_IN_URI}|[^\0-\x9f])*+",
-    "iri-reference": rf"({_IN_URI}|[^\0-\x9f])*+",
-    "uri-template": r"([^{}\s]|\{[+#./;?&]?[\w.%:*,]+\})*+",
+    "uri": rf"{_SCHEME}({_IN_URI}){_MANY}",
+    "uri-reference": rf"({_IN_URI}){_MANY}",
+    "iri": rf"{_SCHEME}({_IN_URI}|[^\0-\x9f]){_MANY}",
+    "iri-reference": rf"({_IN_URI}|[^\0-\x9f]){_MANY}",
+    "uri-template": r"([^{}\s]|\{[+#./;?&]?[\w.%:*,]+\})" + _MANY,
     "json-pointer": _POINTER,
     "relative-json-pointer": rf"(0|[1-9]\d*)(#|{_POINTER})",
 }
@@ -44,13 +47,18 @@ def _matches(pattern: str, text: str) -> object:
     return re.fullmatch(pattern, text, re.ASCII)
 
 
+def _plain(text: str) -> str:
+    """Python 3.10 reads neither Z nor most fractions of a second."""
+    return re.sub(r"\.\d+", "", text.upper()).replace("Z", "+00:00")
+
+
 def _date_time(text: str) -> object:
-    return _matches(rf"\d{{4}}-\d\d-\d\dT{_TIME}{_OFFSET}", text.upper()) and datetime.fromisoformat(text.upper())
+    return _matches(rf"\d{{4}}-\d\d-\d\dT{_TIME}{_OFFSET}", text.upper()) and datetime.fromisoformat(_plain(text))
 
 
 def _time(text: str) -> object:
     """Airflow's form gives a time without an offset."""
-    return _matches(f"{_TIME}{_OFFSET}?", text.upper()) and time.fromisoformat(text.upper())
+    return _matches(f"{_TIME}{_OFFSET}?", text.upper()) and time.fromisoformat(_plain(text))
 
 
 def _international_hostname(text: str) -> object:

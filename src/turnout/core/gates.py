@@ -4,9 +4,9 @@ Each gate is one rule over some tasks. Gates are tried in order, and the first t
 """
 
 from collections import defaultdict
-from enum import StrEnum
 from typing import NamedTuple
 
+from turnout.core.backports import StrEnum
 from turnout.core.graph import Role
 from turnout.core.lengths import sources
 from turnout.core.rules import TriggerRule

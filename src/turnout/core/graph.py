@@ -3,12 +3,12 @@
 Graphs are stored with their runs, so a new field needs a default and an old one keeps its meaning.
 """
 
-from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
 
 from turnout.core.assets import Condition, Target
+from turnout.core.backports import StrEnum
 from turnout.core.lengths import Length
 from turnout.core.params import ParamSpec
 from turnout.core.rules import TriggerRule

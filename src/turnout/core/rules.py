@@ -5,9 +5,9 @@ PENDING.
 """
 
 from collections.abc import Set
-from enum import StrEnum
 from typing import NamedTuple
 
+from turnout.core.backports import StrEnum
 from turnout.core.states import FAILURES, FINISHED, TaskState
 
 

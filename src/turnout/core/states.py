@@ -1,7 +1,8 @@
 """The states of tasks and runs, and the moves that a task may make between them."""
 
-from enum import StrEnum
 from typing import NamedTuple
+
+from turnout.core.backports import StrEnum
 
 UNMAPPED = -1
 

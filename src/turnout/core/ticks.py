@@ -7,10 +7,12 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, Protocol
 
 from msgspec import Struct, field
+
+from turnout.core.backports import UTC
 
 # An IANA name, or a fixed number of seconds east of UTC.
 Zone = str | int

@@ -7,6 +7,7 @@ import os
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Awaitable, Callable
 
 from turnout.core.events import Deferral, TriggerResult
@@ -38,6 +39,7 @@ def serve(connection: SupervisorConnection, dags: Dags) -> None:
 async def _serve(connection: SupervisorConnection, dags: Dags) -> None:
     messages = _read_in_thread(connection)
     waits: dict[int, asyncio.Task[None]] = {}
+    stopped = weakref.WeakSet[asyncio.Task[None]]()
     threading.Thread(target=_report_blocking, args=[asyncio.get_running_loop(), waits, connection], daemon=True).start()
     while message := await messages.get():
         if isinstance(message, Watch):
@@ -45,9 +47,10 @@ async def _serve(connection: SupervisorConnection, dags: Dags) -> None:
             waits[message.wait].add_done_callback(lambda _, wait=message.wait: waits.pop(wait))  # type: ignore[misc]
         elif isinstance(message, Unwatch) and message.wait in waits:
             waits[message.wait].cancel(_TASK_STOPPED)
+            stopped.add(waits[message.wait])
     if waits:
         for wait in waits.values():
-            if not wait.cancelling():
+            if wait not in stopped:
                 wait.cancel(_EXITING)
         await asyncio.wait(waits.values(), timeout=_CLEANUP_SECONDS)
 

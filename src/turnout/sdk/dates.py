@@ -1,11 +1,12 @@
 """Dates as DAG files see them. Pendulum is imported only on use, since a larger DAG process slows every fork."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, overload
 
 from turnout import settings
+from turnout.core.backports import UTC
 
 if TYPE_CHECKING:
     from pendulum import DateTime as DateTime

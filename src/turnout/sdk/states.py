@@ -1,8 +1,9 @@
 """Airflow's enumerations. They are strings, so they compare equal to the states that the core uses."""
 
-from enum import Enum, StrEnum
+from enum import Enum
 from typing import ClassVar
 
+from turnout.core.backports import StrEnum
 from turnout.core.states import RunState
 
 

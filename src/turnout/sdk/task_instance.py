@@ -7,9 +7,10 @@ from contextlib import nullcontext
 from datetime import datetime
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnout import settings
+from turnout.core.backports import Self
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.reasons import Decided

@@ -19,8 +19,8 @@ _LAST_WORDS = ("pass", "pw", "creds", "sig", "sas")
 _BETWEEN_WORDS = r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 _URL_PASSWORD = r"""://[^\s/:@"]*:([^\s/"]+)@"""
 # name=value, "name": "value" or name: value. The value is only looked at, since it may hold further names.
-_NAMED = r"""(?<![\w.-])([\w.-]++)(?:["']?[ \t]*=|["'][ \t]*:|:[ \t])[ \t]*+"""
-_VALUE = r""""((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'|((?:Basic |Bearer )?[^\s;&"'{\[][^\s;&]*+)"""
+_NAMED = r"""(?<![\w.-])([\w.-]+)(?:["']?[ \t]*=|["'][ \t]*:|:[ \t])[ \t]*"""
+_VALUE = r""""(?!")([^"\\\n]*(?:\\.[^"\\\n]*)*)"|'([^'\n]+)'|((?:Basic |Bearer )?[^\s;&"'{\[][^\s;&]*)"""
 
 
 def is_hiding() -> bool:

@@ -33,7 +33,7 @@ class Channel(Generic[Incoming]):
 
     def queue(self, message: object, handing_over: int | None = None) -> None:
         body = _ENCODER.encode(message)
-        self._outbox.append((memoryview(len(body).to_bytes(_HEADER) + body), handing_over))
+        self._outbox.append((memoryview(len(body).to_bytes(_HEADER, "big") + body), handing_over))
 
     def flush(self) -> bool:
         """Writes the queued messages, and returns whether all of them were written."""
@@ -69,7 +69,7 @@ class Channel(Generic[Incoming]):
             if self._received[_HEADER] not in _STARTS_OF_MAPS:
                 # Some other code has written here. Waiting for the rest of that could take gigabytes.
                 raise Closed
-            if len(self._received) < (end := _HEADER + int.from_bytes(self._received[:_HEADER])):
+            if len(self._received) < (end := _HEADER + int.from_bytes(self._received[:_HEADER], "big")):
                 break
             self.inbox.append(self._decode(self._received[_HEADER:end]))
             del self._received[:end]

@@ -6,11 +6,11 @@ import logging
 import signal
 import time
 from collections.abc import Mapping
-from typing import Self
 
 from msgspec.structs import replace
 
 from turnout.core import reasons
+from turnout.core.backports import Self
 from turnout.core.errors import UserError
 from turnout.core.events import Deferral, TaskInstanceRecord, TriggerResult
 from turnout.core.reasons import Reason
@@ -136,13 +136,14 @@ class InProcessTaskRunner:
         log.info("Deferred until %s fires.", type(deferred.trigger).__name__)
 
         async def result() -> TriggerResult:
-            limit = asyncio.timeout(min(limits, default=None))
+            waiting = asyncio.create_task(triggerer.first_event(trigger))
+            await asyncio.wait([waiting], timeout=min(limits, default=None))
+            if not waiting.done():
+                # asyncio.run() cancels it, and waits for its cleanup.
+                return TriggerResult(timed_out=True)
             try:
-                async with limit:
-                    event = await triggerer.first_event(trigger)
+                event = waiting.result()
             except Exception as error:
-                if limit.expired():
-                    return TriggerResult(timed_out=True)
                 log.exception("The trigger failed.")
                 return TriggerResult(error=f"The trigger failed with {error!r}")
             return TriggerResult(encode(event.payload), event.ends_as)

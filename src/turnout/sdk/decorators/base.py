@@ -5,8 +5,9 @@ import copy
 import functools
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
+from turnout.core.backports import Self
 from turnout.core.errors import did_you_mean
 from turnout.sdk.definition import arguments, scope
 from turnout.sdk.definition.base_operator import BaseOperator

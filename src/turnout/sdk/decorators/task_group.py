@@ -3,8 +3,9 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, Self, overload
+from typing import Any, overload
 
+from turnout.core.backports import Self
 from turnout.sdk.definition import arguments
 from turnout.sdk.definition.expand_input import ExpandInput, KeywordSets, MappedArgument, Product
 from turnout.sdk.definition.task_group import MappedTaskGroup, TaskGroup

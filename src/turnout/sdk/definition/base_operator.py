@@ -4,9 +4,10 @@ import contextlib
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from turnout import settings
+from turnout.core.backports import Self
 from turnout.core.graph import Location
 from turnout.core.rules import TriggerRule
 from turnout.core.values import RETURN_KEY

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+from turnout.core.backports import Self
 
 if TYPE_CHECKING:
     from turnout.sdk.definition.base_operator import BaseOperator

@@ -1,8 +1,9 @@
 """Setups and teardowns, and the `with` block that puts work between them."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
+from turnout.core.backports import Self
 from turnout.core.rules import TriggerRule
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dependencies import DependencyMixin, Nodes, connect

@@ -1,9 +1,10 @@
 """Task groups: a prefix for ids, shared defaults, and one handle for many tasks."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from turnout.core import topology
+from turnout.core.backports import Self
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dependencies import DependencyMixin
 from turnout.sdk.definition.ids import validate_key

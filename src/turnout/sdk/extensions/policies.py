@@ -109,7 +109,7 @@ def _apply(name: str, subject: str, where: Location, **arguments: Any) -> None:
     except AirflowClusterPolicySkipDag:
         raise
     except AirflowClusterPolicyViolation as violation:
-        violation.add_note(f"The cluster's {name} refuses {subject}.")
+        violation.__notes__ = [*getattr(violation, "__notes__", ()), f"The cluster's {name} refuses {subject}."]
         raise DefinitionError(violation, where) from None
     except Exception as cause:
         error = AirflowClusterPolicyError(f"The cluster's {name} failed on {subject}: {type(cause).__name__}: {cause}")

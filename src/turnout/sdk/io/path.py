@@ -4,12 +4,13 @@ import functools
 import re
 import shutil
 from collections.abc import Callable, Mapping
-from typing import IO, Any, Self
+from typing import IO, Any
 
 from upath import UPath
 from upath._stat import UPathStatResult
 from upath.extensions import ProxyUPath
 
+from turnout.core.backports import Self
 from turnout.sdk.io import stores
 from turnout.sdk.lineage import get_hook_lineage_collector
 from turnout.sdk.templates.template_fields import Templated

@@ -4,10 +4,11 @@ import importlib
 import json
 from abc import ABCMeta
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import Enum
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+from turnout.core.backports import UTC, Self
 from turnout.core.sql import HIDDEN, unpack
 from turnout.sdk import dates
 from turnout.sdk.models import transactions
@@ -62,7 +63,7 @@ class Column(Generic[T]):
         if value is None:
             return None
         if self.kind is datetime:
-            return _as_pendulum(value if isinstance(value, datetime) else datetime.fromisoformat(value + "Z"))
+            return _as_pendulum(value if isinstance(value, datetime) else datetime.fromisoformat(value + "+00:00"))
         if self.kind in (dict, object):
             return json.loads(value) if self.kind is dict else decode(value)
         return self.kind(value) if self.kind is bool or issubclass(self.kind, Enum) else value

@@ -1,8 +1,8 @@
 """The models of DAGs, their tags and their import errors."""
 
 from collections.abc import Iterable
-from typing import Self
 
+from turnout.core.backports import Self
 from turnout.sdk.models.base import Column, Model, Related, date_column
 from turnout.sdk.runtime.dag_run import DagRun, get_last_dagrun
 

@@ -1,7 +1,8 @@
 """Pools, as DAG code sees and changes them."""
 
-from typing import Any, Self
+from typing import Any
 
+from turnout.core.backports import Self
 from turnout.core.graph import DEFAULT_POOL
 from turnout.sdk.exceptions import AirflowException, PoolNotFound
 from turnout.sdk.models import transactions

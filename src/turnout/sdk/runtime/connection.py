@@ -4,10 +4,11 @@ import contextlib
 import json
 import shlex
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 from msgspec import structs
 
+from turnout.core.backports import Self
 from turnout.core.task_requests import GetConnection
 from turnout.sdk.exceptions import AirflowException, AirflowNotFoundException
 from turnout.sdk.extensions import providers

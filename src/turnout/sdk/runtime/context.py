@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from turnout import settings
+from turnout.core.backports import UTC
 from turnout.core.records import iso
 from turnout.core.states import RunState
 from turnout.sdk.assets.inlets import InletEvents, TriggeringEvents

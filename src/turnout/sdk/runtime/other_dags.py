@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from enum import StrEnum
 
 from msgspec.structs import replace
 
+from turnout.core.backports import StrEnum
 from turnout.core.errors import did_you_mean
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord

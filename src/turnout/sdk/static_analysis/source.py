@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import linecache
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,8 +35,9 @@ class SourceFile:
     def definition(self, code: CodeType) -> Definition | None:
         found = self._definitions.get((code.co_name, code.co_firstlineno), [])
         if len(found) > 1:
-            # Lambdas on one line are told apart by where their instructions come from.
-            starts = {(line, column) for line, _, column, end in code.co_positions() if column or end}
+            # Lambdas on one line are told apart by where their instructions come from, which Python 3.10 does not say.
+            positions = code.co_positions() if sys.version_info >= (3, 11) else ()
+            starts = {(line, column) for line, _, column, end in positions if column or end}
             found = [each for each in found if isinstance(each, ast.Lambda) and starts and _spans(each.body, starts)]
         return found[0] if len(found) == 1 else None
 

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnout.core import timetables
+from turnout.core.backports import Self
 from turnout.core.records import within_calendar
 from turnout.core.ticks import Ticks
 from turnout.core.timetables import Custom, Interval, Plan, Schedule, Window

@@ -1,8 +1,9 @@
 """The names that custom operators import from airflow.utils.operator_helpers."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Self
+from typing import Any
 
+from turnout.core.backports import Self
 from turnout.sdk.runtime.callables import determine_kwargs
 
 _NAMES = ("DAG_EMAIL", "DAG_ID", "DAG_OWNER", "DAG_RUN_ID", "EXECUTION_DATE", "LOGICAL_DATE", "TASK_ID", "TRY_NUMBER")
