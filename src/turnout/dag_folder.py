@@ -3,32 +3,25 @@
 import itertools
 import os
 import re
-import sys
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from importlib.util import decode_source
 from pathlib import Path
 from typing import NamedTuple
 
-from turnout import settings
-from turnout.core.errors import UserError
-from turnout.core.records import DagFile, Stamp
+from turnout import dag_archives, dag_sources, settings
+from turnout.core.errors import UserError, listing
+from turnout.core.records import DEFAULT_SOURCE, DagFile, Stamp
+from turnout.dag_sources import DagSource as DagSource
 
-# The name of the DAGs folder among sources, which Airflow calls bundles.
-BUNDLE = "dags-folder"
 IGNORE_FILE = ".airflowignore"
 
 _UNDECODABLE = re.compile("[\udc80-\udcff]")
 
 
-class DagSource(NamedTuple):
-    """A folder of DAG files, and the Python that imports them and runs their tasks."""
-
-    name: str
-    root: Path
-    interpreter: str
-    # Modules that the fork server imports once, for all files.
-    preload: tuple[str, ...] = ()
+class _RefusedIgnoreFile(UserError):
+    pass
 
 
 class _IgnoreRule(NamedTuple):
@@ -37,31 +30,48 @@ class _IgnoreRule(NamedTuple):
     excludes: bool
 
 
-def source() -> DagSource:
-    return DagSource(BUNDLE, settings.path("core", "dags_folder"), sys.executable)
-
-
 def read(path: str | Path, root: str | Path | None = None) -> DagFile:
-    """`root` is the folder that the file was found in. By default: the DAGs folder if the file is in it."""
+    """`root` is the folder that the file was found in. By default: that of its source, if it is in one."""
     path = Path(os.path.abspath(path))
-    if root is None:
-        dags_folder = source().root
-        root = dags_folder if path.is_relative_to(dags_folder) else path.parent
+    source = dag_sources.containing(path)
+    root = root or (source.root if source else (dag_archives.archive_of(path) or path).parent)
     try:
-        return DagFile(str(path), decode_source(path.read_bytes()), str(root))
+        text = decode_source(_bytes_of(path))
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     except (SyntaxError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
+    return DagFile(str(path), text, str(root), source.name if source else DEFAULT_SOURCE)
 
 
-def duplicate_id(dag_id: str, path: str, first_path: str) -> str:
-    return f"{path}: the DAG id {dag_id!r} is already used in {first_path}. Give each DAG its own id."
+def _bytes_of(path: Path) -> bytes:
+    if path.name == IGNORE_FILE:
+        _patterns(path)
+        raise UserError(f"{path} is no DAG file.")
+    if dag_archives.is_archive(path):
+        names = listing([each.name for each in dag_archives.python_files(path)], most=6) or "none"
+        raise UserError(f"{path} is a zip file. Name one of its Python files, as {path}/NAME.py. It has {names}.")
+    return dag_archives.read(archive, path) if (archive := dag_archives.archive_of(path)) else path.read_bytes()
+
+
+def exists(path: str | Path) -> bool:
+    return os.path.exists(dag_archives.archive_of(path) or path)
+
+
+def duplicate_id(dag_id: str, path: str, first_path: str, sources: tuple[str, str] = ("", "")) -> str:
+    """`sources` has the names of the sources of the two files."""
+    own, first = (f" of the source {name}" if len(set(sources)) > 1 else "" for name in sources)
+    return f"{path}: the DAG id {dag_id!r}{own} is already used in {first_path}{first}. Give each DAG its own id."
 
 
 def stamp(path: str) -> Stamp:
+    """A file within a zip file has the time and size of that."""
     try:
-        status = os.stat(path)
+        if path.endswith("/"):
+            # A folder's own time also changes when Python or an editor leaves something in it.
+            names = sorted(name for name in os.listdir(path) if not name.startswith((".", "__pycache__")))
+            return Stamp(path, zlib.crc32(os.fsencode("/".join(names))), len(names))
+        status = os.stat(dag_archives.archive_of(path) or path)
     except OSError:
         return Stamp(path, 0, -1)
     return Stamp(path, status.st_mtime_ns, status.st_size)
@@ -72,15 +82,39 @@ def unchanged(stamps: tuple[Stamp, ...]) -> bool:
 
 
 def find(folder: Path, *, safe_mode: bool | None = None) -> list[Path]:
-    """The Python files that are not ignored and, in safe mode, look as if they define a DAG."""
-    if folder.is_file():
+    """The Python files that are not ignored and, in safe mode, look as if they define a DAG.
+
+    A zip file or an ignore file that cannot be used stands in for the files that it `holds_up`. `read` says why.
+    """
+    if (folder.is_file() and not dag_archives.is_archive(folder)) or dag_archives.archive_of(folder):
         return [folder]
     if safe_mode is None:
         safe_mode = settings.flag("core", "dag_discovery_safe_mode")
-    return [path for path in python_files(folder) if not safe_mode or mentions_dags(path)]
+    found = []
+    for path in [folder] if folder.is_file() else _files(folder):
+        try:
+            members = dag_archives.python_files(path) if dag_archives.is_archive(path) else [path]
+        except UserError:
+            members = [path]
+        found += [each for each in members if holds_up(each) or not safe_mode or mentions_dags(each)]
+    return found
+
+
+def holds_up(found: Path) -> Path | None:
+    """For a result of `find`: the folder or zip file whose DAG files could not be listed, if it stands in for them."""
+    return found.parent if found.name == IGNORE_FILE else found if dag_archives.is_archive(found) else None
 
 
 def python_files(folder: Path) -> Iterator[Path]:
+    return (path for path in _files(folder) if not holds_up(path))
+
+
+def refused_ignore_files(folder: Path) -> list[Path]:
+    return [path for path in _files(folder) if path.name == IGNORE_FILE]
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """Python files and zip files. A folder whose ignore file cannot be read gives only that."""
     visited: set[str] = set()
     rules_in: dict[str, list[_IgnoreRule]] = {}
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -89,19 +123,25 @@ def python_files(folder: Path) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add(real)
-        own = _ignore_rules(Path(parent, IGNORE_FILE), folder) if IGNORE_FILE in files else []
+        try:
+            own = _ignore_rules(Path(parent, IGNORE_FILE), folder) if IGNORE_FILE in files else []
+        except _RefusedIgnoreFile:
+            folders.clear()
+            yield Path(parent, IGNORE_FILE)
+            continue
         rules = rules_in[parent] = rules_in.get(os.path.dirname(parent), []) + own
         folders[:] = [name for name in sorted(folders) if not _is_passed_over(parent, f"{name}/", rules)]
         for name in sorted(files):
-            if name.endswith(".py") and not _is_passed_over(parent, name, rules):
+            is_wanted = name.endswith(".py") or name.lower().endswith(dag_archives.SUFFIX)
+            if is_wanted and not _is_passed_over(parent, name, rules):
                 yield Path(parent, name)
 
 
 def is_ignored(file: Path) -> bool:
-    """Whether an ignore file excludes the file, or a folder on the way to it. None above the DAGs folder counts."""
-    file = Path(os.path.abspath(file))
+    """Whether an ignore file excludes the file, or a folder on the way to it. None above its source's root counts."""
+    file = Path(os.path.abspath(dag_archives.archive_of(file) or file))
     rules: list[_IgnoreRule] = []
-    top = root if file.is_relative_to(root := source().root) else None
+    top = source.root if (source := dag_sources.containing(file)) else None
     for folder, below in itertools.pairwise([*reversed(file.parents), file]):
         if (not top or folder.is_relative_to(top)) and (folder / IGNORE_FILE).exists():
             rules += _ignore_rules(folder / IGNORE_FILE, top := top or folder)
@@ -145,11 +185,11 @@ def _patterns(file: Path) -> list[str]:
     try:
         text = file.read_text("utf-8-sig", "replace")
     except OSError as error:
-        raise UserError(f"{file} cannot be read: {error.strerror}.") from None
+        raise _RefusedIgnoreFile(f"{file} cannot be read: {error.strerror}.") from None
     patterns = [pattern for line in text.splitlines() if (pattern := line.partition("#")[0].strip())]
     # UTF-16 has zero bytes. Other encodings do no harm in a comment.
     if "\0" in text or any("\N{REPLACEMENT CHARACTER}" in pattern for pattern in patterns):
-        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+        raise _RefusedIgnoreFile(f"{file} is not UTF-8 text. Save it as UTF-8.")
     return patterns
 
 
@@ -177,7 +217,7 @@ def _glob_rule(pattern: str, folder: Path) -> _IgnoreRule:
 def mentions_dags(path: Path) -> bool:
     try:
         # Dropping zero bytes makes UTF-16 match too, so that such a file is reported and not silently skipped.
-        text = path.read_bytes().lower().replace(b"\0", b"")
-    except OSError:
+        text = _bytes_of(path).lower().replace(b"\0", b"")
+    except (OSError, UserError):
         return True
     return (b"airflow" in text or b"turnout" in text) and (b"dag" in text or b"asset" in text)

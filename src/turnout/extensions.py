@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from turnout import dag_folder, settings
+from turnout import dag_archives, dag_folder, settings
 from turnout.core.records import DagFile, Stamp
 
 LOCAL_SETTINGS = "airflow_local_settings"
@@ -25,13 +25,15 @@ def config_folders() -> list[Path]:
 def extend_path(*dag_folders: str) -> None:
     """Lets user code import from the DAG, config and plugins folders."""
     folders = [*dag_folders, *map(str, config_folders()), str(plugins_folder())]
-    # They go last, so that a DAG file called calendar.py does not hide Python's module.
+    # As in Airflow, the libraries that a zip file brings take the place of installed ones.
+    sys.path[:0] = [each for each in dag_folders if each not in sys.path and dag_archives.archive_of(f"{each}/_")]
+    # Folders go last, so that a DAG file called calendar.py does not hide Python's module.
     sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
 
 
-def local_settings_stamps() -> tuple[Stamp, ...]:
+def local_settings_stamps(root: str | None = None) -> tuple[Stamp, ...]:
     """Stamps each place where airflow_local_settings.py may be, so that creating it changes every DAG file."""
-    folders = [*config_folders(), plugins_folder(), settings.path("core", "dags_folder")]
+    folders = [*config_folders(), plugins_folder(), root or settings.path("core", "dags_folder")]
     return tuple(dag_folder.stamp(f"{folder}/{LOCAL_SETTINGS}.py") for folder in folders)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from turnout import settings
+from turnout import dag_sources, settings
 from turnout.control import run_request
 from turnout.core.errors import UserError
 
@@ -56,11 +56,13 @@ def _debug_logging(context: click.Context, option: click.Parameter, wanted: bool
 def _use_folder(context: click.Context, option: click.Parameter, path: str | None) -> None:
     if path:
         os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(settings.absolute(path))
+        # A list of bundles would take the place of the DAGs folder.
+        os.environ[settings.variable(*dag_sources.BUNDLE_LIST)] = ""
 
 
 def _look_in(context: click.Context, option: click.Parameter, path: str | None) -> None:
     # Scripts name part of the DAGs folder so that Airflow skips the rest. Turnout skips unchanged files anyway.
-    if path and not settings.absolute(path).is_relative_to(settings.path("core", "dags_folder")):
+    if path and not dag_sources.containing(settings.absolute(path)):
         _use_folder(context, option, path)
 
 

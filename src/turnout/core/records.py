@@ -10,6 +10,8 @@ from turnout.core.states import RunState
 
 # The kind of every scheduler. As a name by itself, it is the owner of a run that any scheduler may take.
 SCHEDULER = "scheduler"
+# The name of the DAGs folder among the sources, as in Airflow.
+DEFAULT_SOURCE = "dags-folder"
 
 
 class Owner(NamedTuple):
@@ -82,16 +84,21 @@ class Backfill(Struct, kw_only=True):
     created_at: float
 
 
-class DagFile(Struct, frozen=True):
+class DagFile(Struct, frozen=True, omit_defaults=True):
     """A DAG file as it was when read. `root` is the folder that its imports are relative to."""
 
     path: str
     text: str
     root: str
+    # The name of its source.
+    source: str = DEFAULT_SOURCE
 
 
 class Stamp(Struct, frozen=True, array_like=True):
-    """Enough about a file to notice that it has changed. A missing file has the size -1."""
+    """Enough about a file to notice that it has changed. A missing file has the size -1.
+
+    A path that ends with a slash stands for the names in a folder. It has their checksum, and their number.
+    """
 
     path: str
     modified_ns: int

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from turnout import dag_folder
+from turnout import dag_folder, dag_sources
 from turnout.core.errors import UserError
 from turnout.core.task_requests import SessionRequest
 from turnout.parsing.parser import DagParser, ParseResult
@@ -28,8 +28,9 @@ def handle_session(request: SessionRequest) -> object:
 
 class Workspace:
     def __init__(self, spawn: Spawner = new_interpreter, *, inspect: bool = False) -> None:
+        self.sources = dag_sources.configured()
         self.loop = Loop()
-        self.dag_processes = DagProcessPool(self.loop, dag_folder.source(), lambda each: self.api.handle(each), spawn)
+        self.dag_processes = DagProcessPool(self.loop, self.sources, lambda each: self.api.handle(each), spawn)
         self.dag_processes.inspects = inspect
 
     def __enter__(self) -> Self:
@@ -58,7 +59,7 @@ class Workspace:
         """Imports these files, and the DAG files in these folders. Nothing is stored."""
         parser = DagParser(self.dag_processes)
         for path in paths:
-            if not path.exists():
+            if not dag_folder.exists(path):
                 raise UserError(f"There is no file or folder {path}.")
             parser.add(dag_folder.find(path.absolute()), path.absolute())
         return sorted(self.drain(parser), key=lambda result: result.file.path)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from turnout import dag_folder, extensions, settings
+from turnout import dag_folder, dag_sources, extensions, settings
 from turnout.core.errors import UserError
 from turnout.core.records import DagFile, Stamp
 from turnout.processes.dag_processes import DagProcess, DagProcessPool
@@ -26,7 +26,7 @@ class ParseResult(NamedTuple):
 
 class DagParser:
     def __init__(self, pool: DagProcessPool) -> None:
-        self._pool, self.source = pool, pool.source
+        self._pool, self.sources = pool, pool.sources
         at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
         # More imports than cores would only slow each other down.
         self._imports = ImportQueue(pool.loop, at_once, min(at_once, _cores()))
@@ -42,8 +42,8 @@ class DagParser:
         """A file that is already queued or importing is not added again. Its stamp will show a later change."""
         fresh = [path for path in paths if path not in self._queued]
         self._queued.update(fresh)
-        # Files in a subfolder of the DAGs folder import their helpers from the DAGs folder itself.
-        is_own_root = found_in.is_dir() and not found_in.is_relative_to(self.source.root)
+        # Files in a subfolder of a source import their helpers from the source's root.
+        is_own_root = found_in.is_dir() and not dag_sources.containing(found_in, self.sources)
         self._waiting += [(path, found_in if is_own_root else None) for path in fresh]
 
     def add_plugins(self) -> None:
@@ -66,7 +66,8 @@ class DagParser:
                 self._loading.append((stamp, DagProcess(self._pool, self._imports, file)))
             except UserError as error:
                 self._queued.discard(path)
-                yield ParseResult(stamp, DagFile(str(path), "", ""), Loaded(error=str(error)))
+                source = dag_sources.containing(path, self.sources) or dag_sources.default()
+                yield ParseResult(stamp, DagFile(str(path), "", "", source.name), Loaded(error=str(error)))
 
     def close(self) -> None:
         for _, process in self._loading:

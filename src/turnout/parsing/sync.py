@@ -1,4 +1,4 @@
-"""Keeping the stored DAGs in step with the DAGs folder."""
+"""Keeping the stored DAGs in step with their sources."""
 
 import time
 from collections.abc import Callable
@@ -7,26 +7,47 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from turnout import dag_folder, extensions
+from turnout.dag_sources import DagSource
 from turnout.parsing.parser import DagParser, ParseResult
 from turnout.store import dags
 from turnout.store.dags import FileRecord
 from turnout.store.db.database import Database, Rejected
 
 
-def scan(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool], *, spare_outside: bool = False) -> None:
-    """Forgets the files that are gone, and queues those that are new or due.
+def scan(
+    db: Database,
+    parser: DagParser,
+    source: DagSource,
+    is_due: Callable[[FileRecord], bool],
+    *,
+    spare_outside: bool = False,
+) -> None:
+    """Forgets the source's files that are gone, and queues those that are new or due.
 
-    A file outside the DAGs folder counts as gone, unless `spare_outside`.
+    A file on record outside the source's folder counts as gone, unless `spare_outside`.
     """
-    folder = parser.source.root
-    present = dag_folder.find(folder)
-    known = {path: each for path, each in dags.files(db).items() if not _is_of_plugins(each)}
-    missing = known.keys() - set(map(str, present))
-    if gone := {path for path in missing if not spare_outside or Path(path).is_relative_to(folder)}:
+    present = dag_folder.find(source.root)
+    held_up = list(filter(None, map(dag_folder.holds_up, present)))
+    known = {path: each for path, each in dags.files(db, source.name).items() if not _is_of_plugins(each)}
+
+    def is_gone(path: Path) -> bool:
+        if not dag_folder.holds_up(path) and any(map(path.is_relative_to, held_up)):
+            return False
+        return not spare_outside or path.is_relative_to(source.root)
+
+    if gone := [path for path in known.keys() - set(map(str, present)) if is_gone(Path(path))]:
         with db.transaction():
             dags.forget_files(db, gone)
     due = [path for path in present if not (record := known.get(str(path))) or is_due(record)]
-    parser.add(due, folder)
+    parser.add(due, source.root)
+
+
+def forget_other_sources(db: Database, sources: list[DagSource]) -> None:
+    """The DAGs of a source that the settings no longer name become inactive, and keep their runs."""
+    names = {source.name for source in sources}
+    if gone := [path for path, each in dags.files(db).items() if each.source not in names and not _is_of_plugins(each)]:
+        with db.transaction():
+            dags.forget_files(db, gone)
 
 
 def scan_plugins(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool]) -> None:
@@ -55,7 +76,9 @@ def is_current(record: FileRecord) -> bool:
 def store(db: Database, result: ParseResult) -> FileRecord:
     own, loaded = result.stamp, result.loaded
     stamps = (own, *(stamp for stamp in loaded.files_read if stamp.path != own.path))
-    record = FileRecord(own.path, stamps, result.variables, loaded.import_error, time.time(), result.seconds)
+    record = FileRecord(
+        own.path, stamps, result.variables, loaded.import_error, time.time(), result.seconds, result.file.source
+    )
     try:
         with db.transaction():
             if _is_of_plugins(record):

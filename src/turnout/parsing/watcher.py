@@ -8,17 +8,17 @@ from pathlib import Path
 import watchfiles
 
 from turnout import extensions
-from turnout.dag_folder import DagSource
+from turnout.dag_sources import DagSource
 
 _STEP_MS = 200
 _CHECK_MS = 1000
 
 
 @contextlib.contextmanager
-def watching(source: DagSource, on_change: Callable[[], object]) -> Iterator[None]:
+def watching(sources: list[DagSource], on_change: Callable[[], object]) -> Iterator[None]:
     """`on_change` is called in another thread."""
     stop = threading.Event()
-    folders = [source.root, extensions.plugins_folder(), *extensions.config_folders()]
+    folders = [*(source.root for source in sources), extensions.plugins_folder(), *extensions.config_folders()]
 
     def keep_watching() -> None:
         while not stop.is_set():

@@ -5,11 +5,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from turnout import dag_folder, settings
+from turnout import dag_folder, dag_sources, settings
 from turnout.core.errors import process_ending
 from turnout.core.records import DagFile
 from turnout.core.task_requests import GetVariable
-from turnout.dag_folder import DagSource
+from turnout.dag_sources import DagSource
 from turnout.processes.fork_server import ForkServer, Spawner, new_interpreter
 from turnout.processes.import_queue import ImportQueue
 from turnout.processes.loop import Loop
@@ -44,7 +44,7 @@ class DagProcess:
 
     def begin(self) -> None:
         self.born_at = time.monotonic()
-        self._process = process = self._pool.fork_server.fork()
+        self._process = process = self._pool.fork_server_for(self.file).fork()
         process.attach(NothingToCommit(), partial(self._on_message, process), self._on_exit)
         process.send(Load(self.file, self._inspects))
         self._limit_import(process, settings.number("core", "dagbag_import_timeout"))
@@ -89,7 +89,7 @@ class DagProcess:
 
         self.running += counts
         spare, self._spare = self._spare, None
-        parent = self._process if self._process and self._forks else self._pool.fork_server
+        parent = self._process if self._process and self._forks else self._pool.fork_server_for(self.file)
         process = spare if spare and spare.is_connected else parent.fork()
         process.attach(outbox, on_message, exited)
         if self._forks:
@@ -152,11 +152,12 @@ class DagProcess:
 class DagProcessPool:
     """A process for each version of a file that is in use. At most [turnout] max_hosts of them are idle."""
 
-    def __init__(self, loop: Loop, source: DagSource, handle: Handle, spawn: Spawner = new_interpreter) -> None:
-        self.loop, self.source, self.handle = loop, source, handle
+    def __init__(self, loop: Loop, sources: list[DagSource], handle: Handle, spawn: Spawner = new_interpreter) -> None:
+        self.loop, self.sources, self.handle = loop, sources, handle
         # Set by commands that want the static analysis of the tasks' code.
         self.inspects = False
-        self.fork_server = ForkServer(loop, source, spawn)
+        self._spawn = spawn
+        self._fork_servers: dict[tuple[str, tuple[str, ...]], ForkServer] = {}
         self._limit = max(1, settings.integer("turnout", "max_hosts"))
         self._imports = ImportQueue(loop, self._limit, self._limit)
         at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
@@ -166,6 +167,17 @@ class DagProcessPool:
         # Replaced by a fresher one, but still the parent of running tasks.
         self._retired: list[DagProcess] = []
         self._sweep_is_set = False
+
+    def source_of(self, file: DagFile) -> DagSource:
+        """A run may outlast its source in the settings. It then gets the default interpreter."""
+        return dag_sources.named(file.source, self.sources) or dag_sources.default()
+
+    def fork_server_for(self, file: DagFile) -> ForkServer:
+        """Sources with one interpreter share a fork server, which has imported none of their code."""
+        source = self.source_of(file)
+        if (key := (source.interpreter, source.preload)) not in self._fork_servers:
+            self._fork_servers[key] = ForkServer(self.loop, source, self._spawn)
+        return self._fork_servers[key]
 
     def get(self, file: DagFile, *, fresh: bool = False) -> DagProcess:
         """The process may be waiting for its turn, be importing, or have failed to."""
@@ -199,7 +211,8 @@ class DagProcessPool:
 
     def start_importing(self, work: Work, on_message: OnMessage, on_exit: OnExit) -> Process:
         """For work that imports its file itself, and follows from no unstored change."""
-        process = self.fork_server.fork()
+        assert work.file is not None
+        process = self.fork_server_for(work.file).fork()
         process.attach(NothingToCommit(), on_message, on_exit)
         process.send(work)
         return process
@@ -211,7 +224,8 @@ class DagProcessPool:
     def close(self) -> None:
         for process in [*self._current.values(), *self._retired]:
             process.close()
-        self.fork_server.close()
+        for fork_server in self._fork_servers.values():
+            fork_server.close()
 
     def _make_room(self) -> None:
         self._close_retired()

@@ -5,7 +5,7 @@ import signal
 import socket
 from collections.abc import Callable
 
-from turnout.dag_folder import DagSource
+from turnout.dag_sources import DagSource
 from turnout.processes.loop import Loop
 from turnout.processes.process import Process
 

@@ -41,7 +41,7 @@ Announcer = Callable[[float], object]
 def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) -> tuple[Dags, Loaded]:
     """Imports the file, unless dag.test() has `given` a DAG that this process already has in memory."""
     footprint, violations = Footprint(), list[DefinitionError]()
-    seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps()
+    seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps(file.root)
     try:
         with footprint.watching():
             with time_limit(seconds):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from turnout import settings
+from turnout import dag_sources, settings
 from turnout.control import owners, pipes
 from turnout.core.errors import UserError
 from turnout.core.graph import TaskSpec
@@ -114,7 +114,7 @@ class SchedulerContext:
 
             transport = CeleryTransport(lambda message: loop.post(partial(self.on_trouble, message)))
             self._shipper = LogShipper(db, loop, self.on_trouble)
-        remote = RemoteExecutor(db, loop, batch, self.owner, self.dag_processes.source, transport)
+        remote = RemoteExecutor(db, loop, batch, self.owner, dag_sources.default(), transport)
         self.executors.insert(0, remote)
         self._default_executor = remote if uses_workers else self.local
         self.membership = Membership(db, loop, self.usage, self.owner, remote, self.on_trouble, uses_workers)

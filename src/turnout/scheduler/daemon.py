@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 
-from turnout import settings
+from turnout import dag_sources, settings
 from turnout.control import owners
 from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
@@ -33,7 +33,7 @@ _RETRY_SECONDS = 2.0
 class Scheduler:
     def __init__(self, context: SchedulerContext) -> None:
         self._context = context
-        self._loop, self._source = context.loop, context.dag_processes.source
+        self._loop, self._sources = context.loop, context.dag_processes.sources
         self._engine = Engine(context)
         self._starter = RunStarter(self._engine)
         self._creator = RunCreator(context)
@@ -50,16 +50,17 @@ class Scheduler:
 
     def serve(self, until: Callable[[], bool] = lambda: False) -> None:
         """Returns on a signal, or when there is nothing to do and `until` is true. Running tasks go on."""
-        with contextlib.suppress(OSError):
-            self._source.root.mkdir(parents=True, exist_ok=True)
+        if dag_sources.containing(folder := dag_sources.default().root, self._sources):
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
         with (
             self._unless_stopping(),
             self._loop.catching(self._stop),
             self._context.serving({SCHEDULER: self._woken, self._context.owner: self._engine.wake}),
-            watcher.watching(self._source, lambda: self._loop.post(self._notice_change)),
+            watcher.watching(self._sources, lambda: self._loop.post(self._notice_change)),
             contextlib.closing(self._parser),
         ):
-            log.info("The scheduler is watching %s", self._source.root)
+            log.info("The scheduler is watching %s", ", ".join(str(source.root) for source in self._sources))
             owners.keep_heartbeat(self._loop)
             self._poll()
             while not self._is_stopping:
@@ -135,7 +136,9 @@ class Scheduler:
     def _follow_folder(self) -> None:
         if self._folder_changed:
             self._folder_changed = False
-            sync.scan(self._context.db, self._parser, self._is_due)
+            sync.forget_other_sources(self._context.db, self._sources)
+            for source in self._sources:
+                sync.scan(self._context.db, self._parser, source, self._is_due)
             sync.scan_plugins(self._context.db, self._parser, self._is_due)
         for result in self._parser.advance():
             record = self._files[result.stamp.path] = sync.store(self._context.db, result)

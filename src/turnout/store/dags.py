@@ -1,4 +1,4 @@
-"""The DAGs of the DAGs folder, and the result of parsing each file."""
+"""The DAGs of the sources, and the result of parsing each file."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from turnout import dag_folder
 from turnout.core.graph import Graph, Timing
-from turnout.core.records import DagFile, Stamp
+from turnout.core.records import DEFAULT_SOURCE, DagFile, Stamp
 from turnout.core.timetables import Interval
 from turnout.store import assets, versions
 from turnout.store.db.database import Database
@@ -25,6 +25,7 @@ class DagRecord(Struct):
     timing: Timing
     last_interval: Interval | None = None
     serial: int = 0
+    source: str = DEFAULT_SOURCE
 
 
 class FileRecord(Struct):
@@ -34,6 +35,7 @@ class FileRecord(Struct):
     error: str | None
     parsed_at: float
     seconds: float
+    source: str = DEFAULT_SOURCE
 
 
 _PUT_DAG = upsert(dags, keeping=("is_paused", "last_interval"))
@@ -63,8 +65,10 @@ def import_errors(db: Database, dag_id: str | None = None) -> dict[str, str]:
 def set_paused(db: Database, dag_id: str, paused: bool) -> None:
     """Call it in a transaction. A DAG that is not in the folder keeps the setting for when it is added."""
     if not get(db, dag_id) and (latest := versions.latest(db, dag_id)):
-        version_id, graph, source = latest
-        absent = DagRecord(dag_id, source.path, version_id, graph.owners, paused, False, Timing.of(graph))
+        version_id, graph, last = latest
+        absent = DagRecord(
+            dag_id, last.path, version_id, graph.owners, paused, False, Timing.of(graph), source=last.source
+        )
         db.execute(_PUT_DAG, structs.asdict(absent))
         assets.record_uses(db, graph)
     db.execute(dags.update().where(dags.c.dag_id == dag_id).values(is_paused=paused, serial=_next_serial(db)))
@@ -97,8 +101,9 @@ def _deactivate(db: Database, path: str) -> int:
     return serial
 
 
-def files(db: Database) -> dict[str, FileRecord]:
-    return {row.path: FileRecord(*row) for row in db.execute(select(dag_files).order_by(dag_files.c.path))}
+def files(db: Database, source: str | None = None) -> dict[str, FileRecord]:
+    query = select(dag_files) if source is None else select(dag_files).where(dag_files.c.source == source)
+    return {row.path: FileRecord(*row) for row in db.execute(query.order_by(dag_files.c.path))}
 
 
 def file(db: Database, path: str) -> FileRecord | None:
@@ -111,18 +116,20 @@ def record_failure(db: Database, record: FileRecord) -> None:
     db.execute(_PUT_FILE, structs.asdict(record))
 
 
-def record_file(db: Database, record: FileRecord, source: DagFile, graphs: Sequence[Graph]) -> None:
+def record_file(db: Database, record: FileRecord, parsed: DagFile, graphs: Sequence[Graph]) -> None:
     """Call it in a transaction. A DAG id that another file already defines is an import error of this one."""
-    serial = _deactivate(db, source.path)
+    serial = _deactivate(db, parsed.path)
     for graph in graphs:
         if (other := get(db, graph.dag_id)) and other.is_active:
-            record.error = dag_folder.duplicate_id(graph.dag_id, source.path, other.path)
+            record.error = dag_folder.duplicate_id(graph.dag_id, parsed.path, other.path, (parsed.source, other.source))
             # With this stamp, the file is parsed again when the other one changes.
             record.stamps += (dag_folder.stamp(other.path),)
         else:
-            version = versions.save(db, graph, source)
+            version = versions.save(db, graph, parsed)
             paused, timing = graph.paused_at_creation, Timing.of(graph)
-            dag = DagRecord(graph.dag_id, source.path, version.id, graph.owners, paused, True, timing, None, serial)
+            dag = DagRecord(
+                graph.dag_id, parsed.path, version.id, graph.owners, paused, True, timing, None, serial, parsed.source
+            )
             db.execute(_PUT_DAG, structs.asdict(dag))
             if not other or other.version_id != version.id:
                 assets.record_uses(db, graph)

@@ -15,11 +15,11 @@ from turnout.core.events import Deferral, OwedCallback, Refused, Request
 from turnout.core.graph import Graph, Resources, Timing
 from turnout.core.lease_info import LeaseInfo
 from turnout.core.reasons import Reason
-from turnout.core.records import Stamp
+from turnout.core.records import DEFAULT_SOURCE, Stamp
 from turnout.core.states import RunState, TaskState
 from turnout.core.timetables import Interval
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -84,6 +84,7 @@ sources = Table(
     _required("path", Text),
     _required("root", Text),
     _required("text", Text),
+    _required("source", Text, server_default=DEFAULT_SOURCE),
     sqlite_autoincrement=True,
 )
 
@@ -126,6 +127,22 @@ dag_files = Table(
     Column("error", Text),
     _required("parsed_at", Double),
     _required("seconds", Double),
+    _required("source", Text, server_default=DEFAULT_SOURCE),
+)
+
+source_states = Table(
+    "turnout_source_states",
+    metadata,
+    Column("name", Text, primary_key=True),
+    # The folder that the stored paths of the source's files begin with.
+    _required("root", Text),
+    # The scheduler that has that folder, if it is a checkout.
+    Column("owner", Text),
+    Column("commit_id", Text),
+    _required("checked_at", Double),
+    # When a fetch last succeeded.
+    Column("fetched_at", Double),
+    Column("error", Text),
 )
 
 dags = Table(
@@ -143,6 +160,7 @@ dags = Table(
     Column("last_interval", JsonText(Interval)),
     # A changed row gets the highest serial, so that the scheduler can read only the rows that changed.
     _required("serial", LongId, index=True),
+    _required("source", Text, server_default=DEFAULT_SOURCE),
 )
 
 backfills = Table(

@@ -14,6 +14,8 @@ from turnout.store import task_rows
 from turnout.store.db.database import Database
 from turnout.store.tables import sources, version_tasks, versions
 
+_FILE = [sources.c[name] for name in DagFile.__struct_fields__]
+
 
 class Version(NamedTuple):
     id: int
@@ -33,7 +35,7 @@ def save(db: Database, graph: Graph, file: DagFile) -> Version:
 
 
 def load(db: Database, version_id: int) -> Version:
-    query = select(versions.c.graph, sources.c.path, sources.c.text, sources.c.root).join(sources)
+    query = select(versions.c.graph, *_FILE).join(sources)
     graph, *file = db.execute(query.where(versions.c.id == version_id)).one()
     return Version(version_id, graph, DagFile(*file))
 
@@ -50,7 +52,7 @@ def task_ids(db: Database, dag_ids: Collection[str]) -> list[str]:
 
 
 def file_of(db: Database, version_id: int) -> DagFile:
-    query = select(sources.c.path, sources.c.text, sources.c.root).join(versions).where(versions.c.id == version_id)
+    query = select(*_FILE).join(versions).where(versions.c.id == version_id)
     return DagFile(*db.execute(query).one())
 
 

@@ -9,7 +9,7 @@ from collections import deque
 from functools import lru_cache, partial
 from pathlib import Path
 
-from turnout import dag_folder, settings
+from turnout import dag_sources, settings
 from turnout.control import owners
 from turnout.core import reasons
 from turnout.core.errors import UserError, listing
@@ -49,7 +49,7 @@ class Worker:
     def __init__(self, db: Database, api: TaskApi, info: WorkerInfo) -> None:
         self._db, self._api, self._info, self._id = db, api, info, owners.new_name("worker")
         self._loop = loop = Loop()
-        self._dag_processes = DagProcessPool(loop, dag_folder.source(), api.handle)
+        self._dag_processes = DagProcessPool(loop, dag_sources.configured(), api.handle)
         self._shipper = LogShipper(db, loop, log.error)
         # The ids that Celery has brought, and that are not yet claimed.
         self._offers: deque[str] = deque()
@@ -173,10 +173,10 @@ class Worker:
         def here(path: str) -> str:
             if not Path(path).is_relative_to(their_folder):
                 return path
-            return str(self._dag_processes.source.root / os.path.relpath(path, their_folder))
+            return str(dag_sources.default().root / os.path.relpath(path, their_folder))
 
         _, graph, file = versions.load(self._db, version_id)
-        return DagFile(here(file.path), file.text, here(file.root)), Topology(graph)
+        return DagFile(here(file.path), file.text, here(file.root), file.source), Topology(graph)
 
     def _new_xcom_cache(self, epoch: str, run: int, version_id: int, their_folder: str) -> XComCache:
         file, topology = self._version(version_id, their_folder)

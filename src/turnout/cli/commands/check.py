@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from turnout import settings
 from turnout.analysis.checks.finding import Severity
 from turnout.analysis.subject import Subject
 from turnout.cli import options
@@ -30,8 +29,8 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
     No task is run. Exits with 1 if there are errors, and with 2 if a file does not load.
     """
     with options.exit_on_user_error(2):
-        paths = paths or (settings.path("core", "dags_folder"),)
         with Workspace(inspect=True) as workspace:
+            paths = paths or tuple(source.root for source in workspace.sources)
             results = workspace.read(filter(checks.may_define_dags, paths) if only_dag_files else paths)
             survey = plugins.PluginSurvey((), {}) if only_dag_files else plugins.survey(workspace)
         errors = survey.errors | {each.file.path: error for each in results if (error := each.loaded.import_error)}

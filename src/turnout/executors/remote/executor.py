@@ -15,7 +15,7 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.lease_info import WorkerInfo
 from turnout.core.problems import Problem
-from turnout.dag_folder import DagSource
+from turnout.dag_sources import DagSource
 from turnout.executors.base import Attempt, AttemptOwner
 from turnout.executors.remote import payloads
 from turnout.processes.loop import Loop

@@ -7,16 +7,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from turnout import dag_folder
 from turnout.core import timetables
 from turnout.core.records import date_of
 from turnout.core.timetables import Custom, Never, Once, Plan
 from turnout.store import dags, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
-
-# Airflow's name for the DAGs folder. There is no other source of DAGs here.
-BUNDLE = dag_folder.BUNDLE
 
 
 class TagDetails(Struct, frozen=True):
@@ -35,7 +31,7 @@ class DagDetails(Struct, frozen=True, kw_only=True):
     last_parsed_time: datetime | None
     last_parse_duration: float | None
     last_expired: None = None
-    bundle_name: str = BUNDLE
+    bundle_name: str
     bundle_version: None = None
     relative_fileloc: str
     fileloc: str
@@ -74,6 +70,7 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
         is_stale=not dag.is_active,
         last_parsed_time=date_of(file.parsed_at) if file else None,
         last_parse_duration=file.seconds if file else None,
+        bundle_name=dag.source,
         relative_fileloc=os.path.relpath(dag.path, version.file.root),
         fileloc=dag.path,
         file_token=hashlib.sha256(os.fsencode(dag.path)).hexdigest(),

@@ -14,7 +14,7 @@ from turnout.processes.dag_processes import DagProcess
 def read_file(path: Path) -> DagFile:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name one DAG file in it.")
-    if not path.exists():
+    if not dag_folder.exists(path):
         siblings = (str(sibling) for sibling in path.parent.glob("*.py"))
         raise UserError(f"There is no file {path}.{did_you_mean(str(path), siblings, closeness=0.8)}")
     return dag_folder.read(path)

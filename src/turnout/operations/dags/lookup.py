@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from turnout import dag_folder
+from turnout import dag_folder, dag_sources
 from turnout.control import owners
 from turnout.control.run_request import parse_date
 from turnout.core.errors import UserError, did_you_mean, listing
@@ -28,6 +28,12 @@ class DagDefinition(NamedTuple):
     error: str | None = None
 
 
+class FileError(NamedTuple):
+    source: str
+    path: str
+    message: str
+
+
 def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None, plugins: bool = False) -> None:
     """Parses and stores the files that have changed. Stops early once it has found the DAG `until`."""
 
@@ -43,11 +49,15 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
     has_scheduler = owners.is_alive(SCHEDULER)
     if may_be_old := has_scheduler and workspace.db.is_shared:
         # This machine's copy of the folder may be old or missing, so only DAGs that are not yet known are stored.
-        here, known = dag_folder.source().root, dags.files(workspace.db)
-        parser.add([path for path in dag_folder.find(here) if str(path) not in known], here)
+        known = dags.files(workspace.db)
+        for source in workspace.sources:
+            parser.add([path for path in dag_folder.find(source.root) if str(path) not in known], source.root)
     else:
-        # A scheduler may have been given another DAGs folder than this command, and must not lose its DAGs.
-        sync.scan(workspace.db, parser, is_due, spare_outside=has_scheduler)
+        # A scheduler may have been given other sources than this command, and must not lose its DAGs.
+        if not has_scheduler:
+            sync.forget_other_sources(workspace.db, workspace.sources)
+        for source in workspace.sources:
+            sync.scan(workspace.db, parser, source, is_due, spare_outside=has_scheduler)
         if plugins:
             sync.scan_plugins(workspace.db, parser, is_due)
     for result in workspace.drain(parser):
@@ -57,12 +67,13 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
             break
 
 
-def import_errors(workspace: Workspace, path: Path | None, *, everything: bool = False) -> dict[str, str]:
-    """Returns the errors by file: of the files at `path` if it is given, or else of the DAGs folder and the plugins."""
+def import_errors(workspace: Workspace, path: Path | None, *, everything: bool = False) -> list[FileError]:
+    """Those of the files at `path` if it is given, or else of the sources and the plugins."""
     if path:
-        return {each.file.path: error for each in workspace.read([path]) if (error := each.loaded.import_error)}
+        failed = [(each.file, each.loaded.import_error) for each in workspace.read([path])]
+        return [FileError(file.source, file.path, error) for file, error in failed if error]
     refresh(workspace, everything=everything, plugins=True)
-    return {file.path: file.error for file in dags.files(workspace.db).values() if file.error}
+    return [FileError(file.source, file.path, file.error) for file in dags.files(workspace.db).values() if file.error]
 
 
 def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
@@ -95,7 +106,7 @@ def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Dag
         dag = find_dag(workspace, dag_id)
         version, error = versions.load(workspace.db, dag.version_id), stored.import_error(workspace.db, dag)
         # The error may be about another DAG of the file, which a cluster policy refuses.
-        for result in workspace.read([Path(dag.path)]) if error and Path(dag.path).exists() else ():
+        for result in workspace.read([Path(dag.path)]) if error and dag_folder.exists(dag.path) else ():
             for graph in result.loaded.graphs:
                 if graph.dag_id == dag_id:
                     return DagDefinition(graph, result.file)
@@ -147,10 +158,11 @@ def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
 
 def _not_in_folder(db: Database, dag_id: str, known: list[str]) -> UserError:
     errors = [record.error for record in dags.files(db).values() if record.error]
-    return _no_such_dag(dag_id, dag_folder.source().root, known, errors)
+    places = (f"the source {each.name}" if each.git else str(each.root) for each in dag_sources.configured())
+    return _no_such_dag(dag_id, " or ".join(places), known, errors)
 
 
-def _no_such_dag(dag_id: str, place: Path, known: list[str], errors: list[str]) -> UserError:
+def _no_such_dag(dag_id: str, place: Path | str, known: list[str], errors: list[str]) -> UserError:
     message = f"There is no DAG {dag_id!r} in {place}.{did_you_mean(dag_id, known)}"
     if errors:
         message += "\nIt may be in a file that does not load:\n" + "\n".join(errors[:5])

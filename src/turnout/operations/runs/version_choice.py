@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+from turnout import dag_folder
 from turnout.control import owners
 from turnout.core import reasons
 from turnout.core.events import Resume
@@ -61,7 +62,7 @@ class VersionChoice:
         """People save a fix and clear at once, and no scheduler may be there to read the file."""
         db, dag = self._db, dags.get(self._db, dag_id)
         record = dags.file(db, dag.path) if dag and dag.is_active else None
-        if not dag or not record or sync.is_current(record) or not Path(dag.path).exists():
+        if not dag or not record or sync.is_current(record) or not dag_folder.exists(dag.path):
             return
         # This machine's copy of the file may be older than the scheduler's.
         if db.is_shared and owners.is_alive(SCHEDULER):

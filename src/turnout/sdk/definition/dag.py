@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from turnout import settings
+from turnout import dag_sources, settings
 from turnout.core import topology
 from turnout.core.errors import did_you_mean
 from turnout.core.graph import Location
@@ -186,7 +186,7 @@ class DAG(DagHistory, LoggingMixin):
 
     @derived
     def relative_fileloc(self) -> Path | str:
-        path, folder = Path(self.fileloc), settings.path("core", "dags_folder")
+        path, folder = Path(self.fileloc), dag_sources.root_of(self.fileloc)
         relative = path.relative_to(folder) if path.is_relative_to(folder) else path
         return relative if self.dialect == 2 else str(relative)
 

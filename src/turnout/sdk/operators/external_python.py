@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from turnout import settings
+from turnout import dag_sources
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
 from turnout.sdk.interpreters import payload
 from turnout.sdk.operators.bash import exit_codes
@@ -116,6 +116,7 @@ class OtherPythonOperator(PythonOperator):
 
     def _request(self, serializer: str) -> dict[str, Any]:
         own_folder = [str(self.dag.folder)] if self.has_dag() else []
+        root = dag_sources.root_of(self.dag.fileloc if self.has_dag() else "")
         code = self.python_callable.__code__
         is_in_dag_file = self.has_dag() and code.co_filename == self.dag.fileloc
         return {
@@ -125,7 +126,7 @@ class OtherPythonOperator(PythonOperator):
             "source": payload.function_source(self.python_callable),
             "string_args": [str(each) for each in self.string_args],
             "serializer": serializer,
-            "import_from": [*own_folder, str(settings.path("core", "dags_folder"))],
+            "import_from": [*own_folder, str(root)],
         }
 
     def _environment(self) -> dict[str, str]:

@@ -89,7 +89,7 @@ class ImportProblem(BaseModel):
     import_error_id: int
     timestamp: datetime | None
     filename: str
-    bundle_name: str = dag_details.BUNDLE
+    bundle_name: str
     stack_trace: str
 
 
@@ -107,7 +107,7 @@ class DagFilters(Paging, filters.Bounded):
     exclude_stale: bool = True
     has_import_errors: bool | None = None
     has_asset_schedule: bool | None = None
-    bundle_name: str = dag_details.BUNDLE
+    bundle_name: str | None = None
     last_dag_run_state: RunState | None = None
     # A single run of the DAG must meet both this and the bounds on dag_run_start_date and dag_run_end_date.
     dag_run_state: list[RunState] = Field([], max_length=100)
@@ -116,7 +116,7 @@ class DagFilters(Paging, filters.Bounded):
 @filters.adding(patterns=["filename"])
 class ImportFilters(Paging):
     filename: str | None = None
-    bundle_name: str = dag_details.BUNDLE
+    bundle_name: str | None = None
 
 
 class Pausing(Body):
@@ -145,7 +145,7 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
         dag
         for dag in (dags.active(db) if wanted.exclude_stale else dags.changed_since(db, -1))
         if wanted.admits(dag_id=dag.dag_id, dag_display_name=dag.dag_id)
-        and wanted.bundle_name == dag_details.BUNDLE
+        and wanted.bundle_name in (None, dag.source)
         and (with_run is None or dag.dag_id in with_run)
         and (wanted.has_asset_schedule is None or wanted.has_asset_schedule == is_on_assets(dag))
         and wanted.paused in (None, dag.is_paused)
@@ -218,7 +218,7 @@ def list_import_errors(db: Db, wanted: Annotated[ImportFilters, Query()]) -> Imp
         for each in _import_errors(db)
         if wanted.admits(filename=each.filename)
         and wanted.filename in (None, each.filename)
-        and wanted.bundle_name == each.bundle_name
+        and wanted.bundle_name in (None, each.bundle_name)
     ]
     keys = {name: attrgetter(name) for name in ("import_error_id", "timestamp", "filename", "bundle_name")}
     page = wanted.of(found, keys | {"id": keys["import_error_id"], "stacktrace": attrgetter("stack_trace")})
@@ -244,6 +244,7 @@ def _import_errors(db: Database) -> list[ImportProblem]:
             import_error_id=zlib.crc32(os.fsencode(path)) >> 1,
             timestamp=date_of(file.parsed_at),
             filename=path,
+            bundle_name=file.source,
             stack_trace=file.error,
         )
         for path, file in dags.files(db).items()

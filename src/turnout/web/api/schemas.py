@@ -15,7 +15,6 @@ from turnout.core.priorities import priorities
 from turnout.core.records import RunRecord, date_of, seconds_between
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
-from turnout.operations.dags.dag_details import BUNDLE
 from turnout.store import page_queries, versions
 from turnout.store.db.database import Database
 from turnout.web import values
@@ -31,7 +30,7 @@ class DagVersion(BaseModel):
     dag_id: str
     dag_display_name: str
     created_at: datetime | None
-    bundle_name: str = BUNDLE
+    bundle_name: str
 
 
 class DagRun(BaseModel):
@@ -172,6 +171,7 @@ def _version(db: Database, dag_id: str, version_id: int) -> DagVersion:
         dag_id=dag_id,
         dag_display_name=dag_id,
         created_at=date_of(page_queries.version_made_at(db, version_id)),
+        bundle_name=versions.file_of(db, version_id).source,
     )
 
 

@@ -9,7 +9,7 @@ import click
 from turnout import settings
 from turnout.cli import options
 from turnout.cli.render import output
-from turnout.operations.dags import dag_details, lookup
+from turnout.operations.dags import lookup
 from turnout.operations.workspace import Workspace
 from turnout.store import dags as stored_dags
 
@@ -23,7 +23,7 @@ def list_import_errors(local: bool, form: str, path: Path | None) -> None:
     """List the files that do not load. Exits with 1 if there are any."""
     with Workspace() as workspace:
         errors = lookup.import_errors(workspace, path, everything=local)
-    rows = [{"bundle_name": dag_details.BUNDLE, "filepath": file, "error": error} for file, error in errors.items()]
+    rows = [{"bundle_name": source, "filepath": file, "error": error} for source, file, error in errors]
     output.show(output.in_dialect(rows), form)
     sys.exit(bool(errors))
 
@@ -37,7 +37,7 @@ def report(form: str, path: Path | None) -> None:
     with Workspace() as workspace:
         # The home is made on first use, and its DAGs folder with it.
         settings.made_home()
-        results = workspace.read([path or settings.path("core", "dags_folder")])
+        results = workspace.read([path] if path else [source.root for source in workspace.sources])
     output.note(*filter(None, (each.loaded.import_error for each in results)))
     rows = [
         {
@@ -60,5 +60,5 @@ def reserialize() -> None:
     with Workspace() as workspace:
         errors = lookup.import_errors(workspace, None, everything=True)
         stored = stored_dags.active(workspace.db)
-    output.note(*errors.values())
+    output.note(*(each.message for each in errors))
     output.note(f"DAGs stored: {len(stored):,}. Files that do not load: {len(errors):,}.")

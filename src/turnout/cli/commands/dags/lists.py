@@ -42,11 +42,11 @@ def list_dags(columns: str | None, local: bool, form: str, path: Path | None) ->
 
 
 def _stored(workspace: Workspace, columns: list[str], everything: bool) -> list[output.Row]:
-    output.note(*lookup.import_errors(workspace, None, everything=everything).values())
+    output.note(*(each.message for each in lookup.import_errors(workspace, None, everything=everything)))
     found = stored_dags.active(workspace.db)
     if set(columns) <= set(_LIST_COLUMNS):
         # These columns need no graph, and there may be thousands of graphs to load.
-        return [_row(dag.dag_id, dag.path, dag.owners, dag.is_paused) for dag in found]
+        return [_row(dag.dag_id, dag.path, dag.owners, dag.is_paused, dag.source) for dag in found]
     return [structs.asdict(dag_details.describe(workspace.db, dag)) for dag in found]
 
 
@@ -58,12 +58,12 @@ def _read_from(workspace: Workspace, path: Path) -> list[output.Row]:
         for graph in result.loaded.graphs:
             dag = stored_dags.get(workspace.db, graph.dag_id)
             is_paused = dag.is_paused if dag else graph.paused_at_creation
-            rows.append(_row(graph.dag_id, result.file.path, graph.owners, is_paused))
+            rows.append(_row(graph.dag_id, result.file.path, graph.owners, is_paused, result.file.source))
     return sorted(rows, key=lambda row: str(row["dag_id"]))
 
 
-def _row(dag_id: str, path: str, owners: tuple[str, ...], is_paused: bool) -> output.Row:
-    return dict(zip(_LIST_COLUMNS, (dag_id, path, owners, is_paused, dag_details.BUNDLE, None), strict=True))
+def _row(dag_id: str, path: str, owners: tuple[str, ...], is_paused: bool, source: str) -> output.Row:
+    return dict(zip(_LIST_COLUMNS, (dag_id, path, owners, is_paused, source, None), strict=True))
 
 
 @click.command("list-runs")
