@@ -3,12 +3,11 @@
 import itertools
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnout import settings
+from turnout import interpreters, settings
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.records import DEFAULT_SOURCE
 
@@ -126,10 +125,6 @@ def chosen(names: tuple[str, ...]) -> list[DagSource]:
     return [each for name, each in by_name.items() if not names or name in names]
 
 
-def _default_interpreter() -> str:
-    return sys.executable
-
-
 def _spelling(name: str) -> str:
     """Names that differ only in case or punctuation are one name, since an environment variable cannot tell them."""
     return re.sub(r"[.-]", "_", name.lower())
@@ -196,7 +191,7 @@ def _source(declared: _Declared) -> DagSource:
     return DagSource(
         name,
         root,
-        os.path.expanduser(python) or _default_interpreter(),
+        interpreters.find(python) if python else interpreters.default(),
         git=git,
         refresh_seconds=seconds if seconds > 0 else _SHORTEST_REFRESH_SECONDS,
         warnings=tuple(warnings),
