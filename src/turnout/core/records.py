@@ -1,7 +1,8 @@
 """The records that the store, the scheduler and tasks all share."""
 
-from datetime import UTC, datetime
-from typing import Literal, NamedTuple, Self
+from turnout.core.backports import UTC, Self
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 

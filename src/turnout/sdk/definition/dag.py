@@ -1,11 +1,12 @@
 """The DAG."""
 
+from turnout.core.backports import Self
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 from turnout import dag_sources, settings
 from turnout.core import topology
