@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from turnout import dag_archives, dag_folder, settings
+from turnout import dag_archives, dag_folder, interpreters, settings
 from turnout.core.records import DagFile, Stamp
 
 LOCAL_SETTINGS = "airflow_local_settings"
@@ -42,7 +42,7 @@ def plugin_files() -> list[Path]:
 
 
 def has_plugins() -> bool:
-    return bool(plugin_files()) or has_entry_points(PLUGIN_GROUP)
+    return bool(plugin_files()) or has_entry_points(PLUGIN_GROUP, interpreters.search_path(interpreters.default()))
 
 
 def all_plugins() -> DagFile:
@@ -50,9 +50,9 @@ def all_plugins() -> DagFile:
     return DagFile(str(plugins_folder()), "", str(settings.path("core", "dags_folder")))
 
 
-def has_entry_points(group: str) -> bool:
+def has_entry_points(group: str, path: list[str] | None = None) -> bool:
     """This reads the files itself, since importing importlib.metadata takes longer than most DAG files do."""
-    return any(group in _groups(dag_folder.stamp(str(folder) or ".")) for folder in sys.path)
+    return any(group in _groups(dag_folder.stamp(str(folder) or ".")) for folder in path or sys.path)
 
 
 @functools.cache

@@ -1,11 +1,11 @@
 """The records that the store, the scheduler and tasks all share."""
 
-from turnout.core.backports import UTC, Self
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from turnout.core.backports import UTC, Self
 from turnout.core.reasons import AwaitsBackfill, Cleared, GaveWay, Reason
 from turnout.core.states import RunState
 

@@ -5,6 +5,7 @@ import signal
 import socket
 from collections.abc import Callable
 
+from turnout import interpreters
 from turnout.dag_sources import DagSource
 from turnout.processes.loop import Loop
 from turnout.processes.process import Process
@@ -15,12 +16,13 @@ Spawner = Callable[[DagSource, socket.socket, socket.socket], int]
 
 def new_interpreter(source: DagSource, ours: socket.socket, theirs: socket.socket) -> int:
     """In a session of its own, so that Ctrl-C reaches only the scheduler. It never writes to our standard output."""
+    arguments = str(theirs.fileno()), *source.preload
+    argv, env = interpreters.runtime_command(source.interpreter, "turnout.runner.fork_server", *arguments)
     theirs.set_inheritable(True)
     return os.posix_spawn(
-        source.interpreter,
-        # With -P, a file in the current folder cannot shadow one of Python's modules.
-        [source.interpreter, "-P", "-m", "turnout.runner.fork_server", str(theirs.fileno()), *source.preload],
-        os.environ,
+        argv[0],
+        argv,
+        env,
         file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)],
         # SIGINT is blocked until it has made its session, since some builds of Python, as conda's, lack `setsid=`.
         setsigmask=[signal.SIGINT],

@@ -1,6 +1,5 @@
 """The DAG."""
 
-from turnout.core.backports import Self
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,8 +7,9 @@ from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from turnout import dag_sources, settings
+from turnout import dag_sources, interpreters, settings
 from turnout.core import topology
+from turnout.core.backports import Self
 from turnout.core.errors import did_you_mean
 from turnout.core.graph import Location
 from turnout.sdk import dates
@@ -361,7 +361,7 @@ class DAG(DagHistory, LoggingMixin):
                 f"Give a command of `turnout dags` or `turnout tasks`, without the DAG's id: {sys.argv[0]} dags test"
             )
         command = [*words[:2], self.dag_id, *words[2:], "--subdir", self.fileloc]
-        os.execv(sys.executable, [sys.executable, "-m", "turnout", *command])
+        interpreters.server_command("turnout", *command).execute()
 
     def check_cycle(self) -> None:
         self.topological_sort()
