@@ -70,6 +70,8 @@ class Turnout:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "TURNOUT"))}
         self.env = inherited | {"TURNOUT_HOME": str(self.home), "COLUMNS": "200"}
         self._started = []
+        if python := os.environ.get("TEST_PYTHON"):
+            self.set("turnout", "python", python)
 
     def set(self, section, key, value):
         self.env[f"AIRFLOW__{section}__{key}".upper()] = str(value)
