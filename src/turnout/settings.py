@@ -115,6 +115,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "max_log_bytes": str(2**30),
         "query_timeout": "30",
         "max_query_rows": "200000",
+        "max_source_bytes": str(128 * 2**20),
+        "unversioned": "",
         "max_request_bytes": str(2**20),
     },
 }

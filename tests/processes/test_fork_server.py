@@ -14,7 +14,7 @@ from turnout.processes.loop import Loop
 def test_a_file_finds_the_sources_preloaded_modules_imported(tmp_path, preload):
     text = "import sys\nfrom airflow import DAG\ndag = DAG(str('wave' in sys.modules))"
     source = dag_sources.default()._replace(preload=preload)
-    with closing(Loop()) as loop, closing(DagProcessPool(loop, [source], lambda request: None)) as pool:
+    with closing(Loop()) as loop, closing(DagProcessPool(loop, [source], lambda request: None, None)) as pool:
         process = pool.get(DagFile(str(tmp_path / "dag.py"), text, str(tmp_path)))
         while not process.loaded:
             loop.wait()

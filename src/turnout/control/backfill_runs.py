@@ -57,4 +57,4 @@ def _put_back(db: Database, run: RunRecord, waiting: reasons.AwaitsBackfill, use
 
 def _move(db: Database, run: RunRecord, state: RunState, reason: reasons.Reason) -> None:
     runs.update(db, run, state=state, reason=reason)
-    db.execute(changes.INSERT, changes.to_row(run.id, Change(None, 0, state, reason, time.time())))
+    db.execute(changes.INSERT, changes.to_row(run, Change(None, 0, state, reason, time.time())))

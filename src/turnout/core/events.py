@@ -223,6 +223,8 @@ class Change(Struct, frozen=True):
     state: TaskState | RunState
     reason: Reason
     at: float
+    # The version that the run had. The store adds it to a change that launches a task.
+    version_id: int | None = None
 
 
 class Step(Struct):

@@ -85,6 +85,19 @@ class Backfill(Struct, kw_only=True):
     created_at: float
 
 
+class Placement(Struct, frozen=True):
+    """Where a snapshot is on one machine."""
+
+    # The folder that has its files as they were.
+    files: str
+    # The paths by which code may reach the source. Tries run in the first, and the last is the one on record.
+    roots: tuple[str, ...]
+    # Whether the first is a copy, since the source's own folder does not hold the snapshot's code.
+    is_copy: bool = False
+    # Why the code cannot be had here. The import fails with it.
+    error: str | None = None
+
+
 class DagFile(Struct, frozen=True, omit_defaults=True):
     """A DAG file as it was when read. `root` is the folder that its imports are relative to."""
 
@@ -93,6 +106,10 @@ class DagFile(Struct, frozen=True, omit_defaults=True):
     root: str
     # The name of its source.
     source: str = DEFAULT_SOURCE
+    # The digest of the snapshot that has the rest of its code. Without one, that is read from the folder as it is.
+    snapshot: str | None = None
+    # This is never stored. It is set for the process that imports the file.
+    placement: Placement | None = None
 
 
 class Stamp(Struct, frozen=True, array_like=True):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from turnout import dag_folder, dag_sources
 from turnout.core.errors import UserError
+from turnout.core.snapshots import Snapshot
 from turnout.core.task_requests import SessionRequest
 from turnout.parsing.parser import DagParser, ParseResult
 from turnout.processes.dag_processes import DagProcessPool
@@ -30,7 +31,9 @@ class Workspace:
     def __init__(self, spawn: Spawner = new_interpreter, *, inspect: bool = False) -> None:
         self.sources = dag_sources.configured()
         self.loop = Loop()
-        self.dag_processes = DagProcessPool(self.loop, self.sources, lambda each: self.api.handle(each), spawn)
+        self.dag_processes = DagProcessPool(
+            self.loop, self.sources, lambda each: self.api.handle(each), self._make_copy, spawn
+        )
         self.dag_processes.inspects = inspect
 
     def __enter__(self) -> Self:
@@ -54,6 +57,11 @@ class Workspace:
         from turnout.task_api import handlers
 
         return handlers.for_database(self.db, handle_session)
+
+    def _make_copy(self, digest: str) -> Snapshot:
+        from turnout.store import snapshots
+
+        return snapshots.make_copy(self.db, digest)
 
     def read(self, paths: Iterable[Path]) -> list[ParseResult]:
         """Imports these files, and the DAG files in these folders. Nothing is stored."""

@@ -2,16 +2,20 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from turnout import dag_folder, extensions
+from turnout.core.errors import UserError
+from turnout.core.records import DagFile
 from turnout.dag_sources import DagSource
 from turnout.parsing.parser import DagParser, ParseResult
-from turnout.store import dags
+from turnout.snapshots import pins
+from turnout.store import dags, snapshots, versions
 from turnout.store.dags import FileRecord
-from turnout.store.db.database import Database, Rejected
+from turnout.store.db.database import Database, DatabaseUnavailable, Rejected
 
 
 def scan(
@@ -40,6 +44,23 @@ def scan(
             dags.forget_files(db, gone)
     due = [path for path in present if not (record := known.get(str(path))) or is_due(record)]
     parser.add(due, source.root)
+
+
+def note_snapshot(db: Database, source: DagSource) -> None:
+    """Stores what the source holds now, for a clearing to choose as the latest code."""
+    if source.root.is_dir() and (snapshot := pins.take(source, partial(dags.files_read, db))):
+        snapshots.set_latest(db, snapshot)
+
+
+def latest_version_id(db: Database, dag_id: str) -> int | None:
+    """With the latest snapshot of the DAG's source. None for a DAG that no source has."""
+    if (dag := dags.get(db, dag_id)) and (snapshot := snapshots.latest(db, dag.source)):
+        own = versions.file_of(db, dag.version_id).snapshot
+        # The DAG's own may be the later of the two, with newer data.
+        if own and not snapshots.load(db, own).has_code_of(snapshot):
+            dags.move_to_snapshot(db, dag_id, snapshot.digest)
+            dag = dags.get(db, dag_id)
+    return dag.version_id if dag and dag.is_active else None
 
 
 def forget_other_sources(db: Database, sources: list[DagSource]) -> None:
@@ -79,6 +100,7 @@ def store(db: Database, result: ParseResult) -> FileRecord:
     record = FileRecord(
         own.path, stamps, result.variables, loaded.import_error, time.time(), result.seconds, result.file.source
     )
+    file = result.file if loaded.error or _is_of_plugins(record) else _pinned(db, result.file, record)
     try:
         with db.transaction():
             if _is_of_plugins(record):
@@ -86,11 +108,22 @@ def store(db: Database, result: ParseResult) -> FileRecord:
             elif loaded.error:
                 dags.record_failure(db, record)
             else:
-                dags.record_file(db, record, result.file, loaded.graphs)
+                dags.record_file(db, record, file, loaded.graphs)
     except Rejected as rejection:
         record.error = f"{own.path}: its DAGs cannot be stored. {rejection}"
         dags.record_failure(db, record)
     return record
+
+
+def _pinned(db: Database, file: DagFile, record: FileRecord) -> DagFile:
+    """A file whose code has changed since its import gets no snapshot. It is about to be imported again."""
+    try:
+        pinned = pins.pin(file, partial(dags.files_read, db), [stamp.path for stamp in record.stamps])
+    except DatabaseUnavailable:
+        raise
+    except UserError:
+        return file
+    return pinned if is_current(record) else file
 
 
 def _store_plugins(db: Database, whole: FileRecord, errors: dict[str, str]) -> None:

@@ -16,6 +16,7 @@ from turnout.processes.loop import Loop
 from turnout.processes.process import NothingToCommit, OnExit, OnMessage, Outbox, Process
 from turnout.processes.requests import Handle, respond
 from turnout.runner.ipc.protocol import Importing, Load, Loaded, RunTry, Upward, WatchTriggers, Work
+from turnout.snapshots import pins
 
 # As long as Airflow goes without reading a file again.
 FRESH_SECONDS = 30.0
@@ -27,7 +28,7 @@ class DagProcess:
     """It imports its file once `queue` has room. `loaded` is set when that has ended, well or badly."""
 
     def __init__(self, pool: "DagProcessPool", queue: ImportQueue, file: DagFile) -> None:
-        self.file = file
+        self.file, self.placed = file, pool.place(file)
         self.loaded: Loaded | None = None
         self.asked_at = self.born_at = self.used_at = time.monotonic()
         self.load_seconds = 0.0
@@ -46,7 +47,7 @@ class DagProcess:
         self.born_at = time.monotonic()
         self._process = process = self._pool.fork_server_for(self.file).fork()
         process.attach(NothingToCommit(), partial(self._on_message, process), self._on_exit)
-        process.send(Load(self.file, self._inspects))
+        process.send(Load(self.placed, self._inspects))
         self._limit_import(process, settings.number("core", "dagbag_import_timeout"))
 
     def abort(self) -> None:
@@ -100,7 +101,7 @@ class DagProcess:
             # Importing the file again would hold a slot for the whole timeout.
             process.send(replace(work, import_error=self.loaded.error))
         else:
-            process.send(replace(work, file=self.file))
+            process.send(replace(work, file=self.placed))
         return process
 
     def _fork_spare(self) -> None:
@@ -152,8 +153,15 @@ class DagProcess:
 class DagProcessPool:
     """A process for each version of a file that is in use. At most [turnout] max_hosts of them are idle."""
 
-    def __init__(self, loop: Loop, sources: list[DagSource], handle: Handle, spawn: Spawner = new_interpreter) -> None:
-        self.loop, self.sources, self.handle = loop, sources, handle
+    def __init__(
+        self,
+        loop: Loop,
+        sources: list[DagSource],
+        handle: Handle,
+        make_copy: pins.MakeCopy,
+        spawn: Spawner = new_interpreter,
+    ) -> None:
+        self.loop, self.sources, self.handle, self._make_copy = loop, sources, handle, make_copy
         # Set by commands that want the static analysis of the tasks' code.
         self.inspects = False
         self._spawn = spawn
@@ -179,10 +187,13 @@ class DagProcessPool:
             self._fork_servers[key] = ForkServer(self.loop, source, self._spawn)
         return self._fork_servers[key]
 
+    def place(self, file: DagFile) -> DagFile:
+        return pins.place(file, self.source_of(file), self._make_copy) if file.snapshot else file
+
     def get(self, file: DagFile, *, fresh: bool = False) -> DagProcess:
         """The process may be waiting for its turn, be importing, or have failed to."""
         process = self._current.get(file)
-        if process and (process.has_died or (fresh and not process.is_fresh)):
+        if process and (process.has_died or (fresh and not process.is_fresh) or self.place(file) != process.placed):
             self.retire(process)
         elif process:
             process.has_served = process.loaded is not None

@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from turnout import extensions, settings
+from turnout import dag_folder, extensions, settings
 from turnout.core.records import DagFile
 from turnout.core.timetables import Never
 from turnout.core.topology import Topology
 from turnout.runner import alarm
 from turnout.runner.forking.footprint import Footprint
 from turnout.runner.ipc.protocol import Loaded
+from turnout.sdk.definition import dag_module
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.dag_file import import_dags
 from turnout.sdk.definition.freeze import freeze
@@ -40,6 +41,9 @@ Announcer = Callable[[float], object]
 
 def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) -> tuple[Dags, Loaded]:
     """Imports the file, unless dag.test() has `given` a DAG that this process already has in memory."""
+    if file.placement and file.placement.error:
+        return {}, Loaded(error=f"{file.path}: {file.placement.error}")
+    dag_module.enter(file)
     footprint, violations = Footprint(), list[DefinitionError]()
     seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps(file.root)
     try:
@@ -57,7 +61,8 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
         failure = tracebacks.import_failure(error, file.path)
         return {}, Loaded(error=failure, files_read=files_read, timed_out=isinstance(error, ImportTimeout))
     graphs = tuple(each.topology.graph for each in dags.values())
-    files_read = footprint.files_read(file.root, None) + candidates
+    templates = {path for each in dags.values() for path in template_fields.files_named(each.dag)}
+    files_read = footprint.files_read(file.root, None) + candidates + tuple(map(dag_folder.stamp, sorted(templates)))
     refused = tracebacks.violations(violations, file.path)
     return dags, Loaded(graphs, None, files_read, footprint.unforkable(file), refused=refused)
 

@@ -140,6 +140,9 @@ class Scheduler:
             for source in self._sources:
                 sync.scan(self._context.db, self._parser, source, self._is_due)
             sync.scan_plugins(self._context.db, self._parser, self._is_due)
+            for source in self._sources:
+                with self._retrying():
+                    sync.note_snapshot(self._context.db, source)
         for result in self._parser.advance():
             record = self._files[result.stamp.path] = sync.store(self._context.db, result)
             for error in filter(None, [record.error, *result.loaded.plugin_errors.values()]):

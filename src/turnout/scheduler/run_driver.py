@@ -139,7 +139,7 @@ class RunDriver:
             self._resources.forget(keys)
             self._resources.follow_version()
         if step.cleared and isinstance(request, events.Clear | events.Mark) and request.resume:
-            # The user may have mended a module that the file imports, which makes no new version.
+            # The user may have mended a library or a plugin that the file imports, which makes no new version.
             self._context.dag_processes.get(self.version.file, fresh=True)
         self.xcom_cache = XComCache(self._context.db, self.record.id, self.machine.topology)
         self._past_is_met.clear()

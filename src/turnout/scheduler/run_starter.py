@@ -11,7 +11,7 @@ from turnout.control import backfill_runs, owners
 from turnout.core import events, reasons
 from turnout.core.errors import UserError
 from turnout.core.graph import Timing
-from turnout.core.records import SCHEDULER, DagFile, Owner, RunRecord
+from turnout.core.records import SCHEDULER, Owner, RunRecord
 from turnout.core.states import RunState
 from turnout.core.timetables import Custom
 from turnout.parsing import timetables
@@ -20,13 +20,15 @@ from turnout.processes.loop import Timer
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.protocol import AskTimetable, Planned
 from turnout.scheduler.engine import Engine
+from turnout.snapshots import pins
 from turnout.store import backfills, dags, ownership, runs, versions
 from turnout.store.cluster import leases
-from turnout.store.db.database import Rejected
+from turnout.store.db.database import DatabaseUnavailable, Rejected
 from turnout.store.ownership import RunQueue
 from turnout.store.versions import Version
 
 _GIVE_WAY_SECONDS = 0.5
+_RETRY_SECONDS = 2.0
 
 
 class RunStarter:
@@ -93,8 +95,7 @@ class RunStarter:
     def advance(self) -> None:
         for queue in list(self._to_consider):
             if queue not in self._starting and (first := self._beginnable(queue)[:1]) and not self._gives_way(queue):
-                file = _as_it_is_now(versions.file_of(self._db, self._version_id(first[0])))
-                self._starting[queue] = self._context.dag_processes.get(file, fresh=True)
+                self._import_for(queue, first[0])
             if self._gives_way_until.get(queue, math.inf) <= time.monotonic():
                 del self._gives_way_until[queue]
             self._to_consider.discard(queue)
@@ -109,6 +110,23 @@ class RunStarter:
                 del self._taken[key]
                 if error:
                     run.apply(events.Stop(reasons.Unloadable(error), runs_teardowns=False))
+
+    def _import_for(self, queue: RunQueue, record: RunRecord) -> None:
+        file = versions.file_of(self._db, self._version_id(record))
+        try:
+            # The file may have been saved since its source was last scanned.
+            now = dag_folder.read(file.path, file.root)
+        except UserError:
+            now = None
+        try:
+            file = pins.pin(now, partial(dags.files_read, self._db)) if now else file
+        except DatabaseUnavailable:
+            raise
+        except UserError as error:
+            self._context.on_trouble(f"{error} The runs of {queue.dag_id} wait for that.")
+            return self._consider_at(time.time() + _RETRY_SECONDS, queue)
+        self._starting[queue] = self._context.dag_processes.get(file, fresh=True)
+        return None
 
     def _gives_way(self, queue: RunQueue) -> bool:
         """Whether to leave the queue to a scheduler with fewer runs. Only briefly, in case that one is stuck."""
@@ -168,19 +186,26 @@ class RunStarter:
     def _version(self, record: RunRecord, dag_process: DagProcess) -> tuple[Version, str | None]:
         """The run gets the graph that this import gave, which a Variable or a sibling module may have changed."""
         assert dag_process.loaded is not None
+        file, placement = dag_process.file, dag_process.placed.placement
+        if placement and placement.is_copy:
+            # The file is gone, or a deploy came just now. A graph from a copy would name that copy's paths.
+            return versions.load(self._db, self._version_id(record)), None
         if graph := next((graph for graph in dag_process.loaded.graphs if graph.dag_id == record.dag_id), None):
             try:
                 with self._db.savepoint():
-                    return versions.save(self._db, graph, dag_process.file), None
+                    version = versions.save(self._db, graph, file)
+                    if version.id != self._version_id(record):
+                        dags.move_to_snapshot(self._db, record.dag_id, file.snapshot)
+                    return version, None
             except Rejected as rejection:
                 return versions.load(self._db, self._version_id(record)), f"Its DAG cannot be stored. {rejection}"
         last_good = versions.load(self._db, self._version_id(record))
         # After an import error, each try imports the file itself, so a retry succeeds if the cause has passed.
-        if dag_process.loaded.error or dag_process.file != last_good.file:
+        if dag_process.loaded.error or file.text != last_good.file.text:
             return last_good, None
         return (
             last_good,
-            dag_process.loaded.refused or f"{dag_process.file.path} no longer defines the DAG {record.dag_id}.",
+            dag_process.loaded.refused or f"{file.path} no longer defines the DAG {record.dag_id}.",
         )
 
     def _ask_interval(self, record: RunRecord, version: Version) -> None:
@@ -196,11 +221,3 @@ class RunStarter:
 
 def _is_queued_by_hand(record: RunRecord) -> bool:
     return record.state is RunState.QUEUED and record.run_type == "manual"
-
-
-def _as_it_is_now(file: DagFile) -> DagFile:
-    """The file may have been saved since the folder was last scanned."""
-    try:
-        return dag_folder.read(file.path, file.root)
-    except UserError:
-        return file

@@ -9,6 +9,7 @@ from typing import Any
 from turnout import setting_names, settings
 from turnout.core.errors import UserError
 from turnout.sdk import dates
+from turnout.sdk.definition import pinned_code
 from turnout.sdk.exceptions import AirflowConfigException
 from turnout.sdk.states import NOTSET
 from turnout.sdk.utils.helpers import import_string
@@ -179,6 +180,8 @@ def _find(section: str, key: str, *, with_providers: bool) -> settings.Setting |
         raise AirflowConfigException(str(error)) from None
     if option and option.source != "default" and setting_names.is_sensitive(*name):
         mask_secret(option.text)
+    if option and name == ("core", "dags_folder") and pinned_code.placement and pinned_code.placement.is_copy:
+        return option._replace(text=pinned_code.dags_folder())
     return option
 
 
@@ -192,7 +195,7 @@ conf = Configuration()
 _CONSTANTS: dict[str, Callable[[], object]] = {
     "AIRFLOW_CONFIG": lambda: str(settings.config_file()),
     "AIRFLOW_HOME": get_airflow_home,
-    "DAGS_FOLDER": lambda: str(settings.path("core", "dags_folder")),
+    "DAGS_FOLDER": pinned_code.dags_folder,
     "LOGGING_LEVEL": settings.log_level,
     "LOG_FORMAT": lambda: conf.get("logging", "log_format"),
     "PLUGINS_FOLDER": lambda: str(settings.path("core", "plugins_folder")),

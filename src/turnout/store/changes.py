@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import Row, bindparam, func, select
 
 from turnout.core.events import Change
-from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.records import RunRecord
+from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.store.db.database import Database
 from turnout.store.tables import changes, runs
 
@@ -21,11 +22,12 @@ _NEWEST_ID_BY_RUN = select(NEWEST_ID.where(changes.c.run == runs.c.id).scalar_su
 )
 
 
-def to_row(run: int, change: Change) -> dict[str, Any]:
+def to_row(run: RunRecord, change: Change) -> dict[str, Any]:
     """The parameters of `INSERT`."""
     task_id, map_index = change.key or (None, None)
     row = {"try_number": change.try_number, "state": change.state, "reason": change.reason, "at": change.at}
-    return row | {"run": run, "task_id": task_id, "map_index": map_index}
+    version_id = run.version_id if change.key and change.state in LAUNCHED else None
+    return row | {"run": run.id, "task_id": task_id, "map_index": map_index, "version_id": version_id}
 
 
 def of_run(db: Database, run: int) -> list[Change]:
@@ -65,4 +67,6 @@ def runs_of(db: Database, change_ids: Collection[int]) -> set[int]:
 def _from_row(row: Row[Any]) -> Change:
     if row.task_id is None:
         return Change(None, 0, RunState(row.state), row.reason, row.at)
-    return Change(TaskKey(row.task_id, row.map_index), row.try_number, TaskState(row.state), row.reason, row.at)
+    return Change(
+        TaskKey(row.task_id, row.map_index), row.try_number, TaskState(row.state), row.reason, row.at, row.version_id
+    )

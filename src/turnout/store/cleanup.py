@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import Column, ColumnElement, and_, exists, false, func, select, true
+from sqlalchemy import Column, ColumnElement, Select, and_, exists, false, func, select, true
 
 from turnout.core.states import RunState
 from turnout.store import tables
 from turnout.store.db.database import Database
-from turnout.store.tables import asset_deliveries, asset_events, backfills, runs, sources, versions, xcoms
+from turnout.store.tables import asset_deliveries, asset_events, backfills, runs, snapshots, sources, versions, xcoms
+from turnout.store.tables import file_contents as contents
 
 _FINISHED = [state for state in RunState if state.finished]
 _UNFINISHED = [state for state in RunState if not state.finished]
@@ -25,6 +26,8 @@ class HistoryKind(StrEnum):
     ASSET_EVENTS = "asset_event"
     VERSIONS = "dag_version"
     SOURCES = "dag_code"
+    SNAPSHOTS = "dag_bundle_version"
+    FILES = "dag_bundle_file"
     ACTIONS = "log"
 
 
@@ -76,9 +79,18 @@ def _deletions(before: float, kinds: Collection[HistoryKind], *, dry_run: bool) 
         ~exists().where(runs.c.version_id == versions.c.id, run_stays),
         versions.c.id.not_in(select(tables.dags.c.version_id)),
         versions.c.created_at < before,
+        versions.c.id.not_in(_versions_of_earlier_tries(run_stays)),
     )
     version_goes = unused_version if dry_run and HistoryKind.VERSIONS in kinds else false()
     used_sources = select(versions.c.source_id).where(~version_goes)
+    source_stays = sources.c.id.in_(used_sources) if dry_run and HistoryKind.SOURCES in kinds else true()
+    used_snapshots = select(sources.c.snapshot).where(sources.c.snapshot.is_not(None), source_stays)
+    unused_snapshot = and_(
+        snapshots.c.digest.not_in(used_snapshots), ~snapshots.c.is_latest, snapshots.c.created_at < before
+    )
+    snapshot_stays = ~unused_snapshot if dry_run and HistoryKind.SNAPSHOTS in kinds else true()
+    files = tables.snapshot_files.c
+    in_snapshot = exists().where(files.content_id == contents.c.id, files.snapshot_id == snapshots.c.id, snapshot_stays)
     in_backfill = exists().where(runs.c.backfill_id == backfills.c.id, run_stays)
     deliveries = exists().where(asset_deliveries.c.event == asset_events.c.id)
     # An event that has started no run yet is still awaited.
@@ -91,9 +103,19 @@ def _deletions(before: float, kinds: Collection[HistoryKind], *, dry_run: bool) 
         HistoryKind.ASSET_EVENTS: _Deletion(asset_events.c.id, and_(asset_events.c.at < before, ~awaited, ~delivered)),
         HistoryKind.VERSIONS: _Deletion(versions.c.id, unused_version),
         HistoryKind.SOURCES: _Deletion(sources.c.id, sources.c.id.not_in(used_sources)),
+        HistoryKind.SNAPSHOTS: _Deletion(snapshots.c.id, unused_snapshot),
+        HistoryKind.FILES: _Deletion(contents.c.id, ~in_snapshot),
         HistoryKind.ACTIONS: _Deletion(tables.actions.c.id, tables.actions.c.at < before),
     }
     return {kind: deletion for kind, deletion in deletions.items() if kind in kinds}
+
+
+def _versions_of_earlier_tries(run_stays: ColumnElement[bool]) -> Select[int]:
+    """A clearing may have moved a run to another version since."""
+    changes = tables.changes.c
+    return (
+        select(changes.version_id).join(runs).where(changes.version_id != runs.c.version_id, run_stays).correlate(None)
+    )
 
 
 def _is_old_run(before: float) -> ColumnElement[bool]:

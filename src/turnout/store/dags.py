@@ -13,6 +13,7 @@ from turnout.store import assets, versions
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import dag_files, dags
+from turnout.store.versions import Version
 
 
 class DagRecord(Struct):
@@ -125,7 +126,7 @@ def record_file(db: Database, record: FileRecord, parsed: DagFile, graphs: Seque
             # With this stamp, the file is parsed again when the other one changes.
             record.stamps += (dag_folder.stamp(other.path),)
         else:
-            version = versions.save(db, graph, parsed)
+            version = (other and _still_valid(db, other, graph, parsed, record)) or versions.save(db, graph, parsed)
             paused, timing = graph.paused_at_creation, Timing.of(graph)
             dag = DagRecord(
                 graph.dag_id, parsed.path, version.id, graph.owners, paused, True, timing, None, serial, parsed.source
@@ -134,6 +135,29 @@ def record_file(db: Database, record: FileRecord, parsed: DagFile, graphs: Seque
             if not other or other.version_id != version.id:
                 assets.record_uses(db, graph)
     db.execute(_PUT_FILE, structs.asdict(record))
+
+
+def _still_valid(db: Database, dag: DagRecord, graph: Graph, parsed: DagFile, record: FileRecord) -> Version | None:
+    """A deploy gives a DAG that it leaves alone no new version, until a run or a clearing needs one."""
+    version = versions.load(db, dag.version_id)
+    is_same = version.graph == graph and structs.replace(version.file, snapshot=parsed.snapshot) == parsed
+    return version if is_same and versions.imports_same(db, version.file, parsed.snapshot, record.stamps) else None
+
+
+def move_to_snapshot(db: Database, dag_id: str, snapshot: str | None) -> None:
+    """Gives the DAG a version with this snapshot, unless its file has to be imported again for that."""
+    with db.transaction():
+        if (dag := get(db, dag_id)) and dag.is_active and (record := file(db, dag.path)):
+            own = versions.file_of(db, dag.version_id)
+            if own.snapshot != snapshot and record.stamps and versions.imports_same(db, own, snapshot, record.stamps):
+                graph = versions.load(db, dag.version_id).graph
+                row = {"version_id": versions.save(db, graph, structs.replace(own, snapshot=snapshot)).id}
+                db.execute(dags.update().where(dags.c.dag_id == dag_id).values(row | {"serial": _next_serial(db)}))
+
+
+def files_read(db: Database) -> set[str]:
+    """The paths of all that imports have read."""
+    return {stamp.path for stamps in db.execute(select(dag_files.c.stamps)).scalars() for stamp in stamps}
 
 
 def forget_files(db: Database, paths: Collection[str]) -> None:

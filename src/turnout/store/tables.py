@@ -75,6 +75,41 @@ def _task_key() -> list[Column[Any]]:
     return [_of_run(primary_key=True), *of_task]
 
 
+# The files of a source at one moment.
+snapshots = Table(
+    "turnout_snapshots",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("digest", Text, unique=True),
+    _required("source", Text),
+    Column("commit_id", Text),
+    _required("created_at", Double),
+    # Whether it is what a scheduler last saw in the source.
+    _required("is_latest", Boolean),
+    sqlite_autoincrement=True,
+)
+
+file_contents = Table(
+    "turnout_file_contents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("digest", Text, unique=True),
+    # Compressed with zlib.
+    _required("data", LargeBinary),
+    sqlite_autoincrement=True,
+)
+
+snapshot_files = Table(
+    "turnout_snapshot_files",
+    metadata,
+    Column("snapshot_id", Integer, ForeignKey(snapshots.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("path", Text, primary_key=True),
+    _required("content_id", Integer, ForeignKey(file_contents.c.id), index=True),
+    _required("is_code", Boolean),
+    _required("is_executable", Boolean),
+    sqlite_with_rowid=False,
+)
+
 # The text of a DAG file. Kept apart from versions, since one file may define a thousand DAGs.
 sources = Table(
     "turnout_sources",
@@ -85,6 +120,8 @@ sources = Table(
     _required("root", Text),
     _required("text", Text),
     _required("source", Text, server_default=DEFAULT_SOURCE),
+    # The digest of a snapshot.
+    Column("snapshot", Text),
     sqlite_autoincrement=True,
 )
 
@@ -264,6 +301,8 @@ changes = Table(
     _required("state", Text),
     _required("reason", JsonText(Reason)),
     _required("at", Double),
+    # The version that the run had, for a change that launches a task.
+    Column("version_id", Integer),
     # This index is small: it has only the clearings of runs, and the tries that were sent to workers.
     Index("turnout_changes_queued", "run", "task_id", "map_index", sqlite_where=_QUEUED, postgresql_where=_QUEUED),
 )

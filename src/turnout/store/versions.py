@@ -1,20 +1,20 @@
-"""Versions of DAGs: a graph together with the text of its file, stored once and never changed."""
+"""Versions of DAGs: a graph with the text of its file and a snapshot of its source, stored once and never changed."""
 
 import hashlib
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Table, func, select
 
 from turnout.core.graph import Graph
-from turnout.core.records import DagFile
-from turnout.store import task_rows
+from turnout.core.records import DagFile, Stamp
+from turnout.store import snapshots, task_rows
 from turnout.store.db.database import Database
 from turnout.store.tables import sources, version_tasks, versions
 
-_FILE = [sources.c[name] for name in DagFile.__struct_fields__]
+_FILE = [sources.c[name] for name in DagFile.__struct_fields__ if name in sources.c]
 
 
 class Version(NamedTuple):
@@ -26,7 +26,10 @@ class Version(NamedTuple):
 def save(db: Database, graph: Graph, file: DagFile) -> Version:
     """Call it in a transaction."""
     digest = _digest(file)
-    source_id = _find(db, sources, digest) or _add(db, sources, digest, msgspec.structs.asdict(file))
+    if not (source_id := _find(db, sources, digest)):
+        if file.snapshot:
+            snapshots.save(db, file.snapshot)
+        source_id = _add(db, sources, digest, {column.name: getattr(file, column.name) for column in _FILE})
     if not (version_id := _find(db, versions, digest := _digest((source_id, graph)))):
         row = {"dag_id": graph.dag_id, "source_id": source_id, "graph": graph, "created_at": time.time()}
         version_id = _add(db, versions, digest, row)
@@ -43,6 +46,15 @@ def load(db: Database, version_id: int) -> Version:
 def latest(db: Database, dag_id: str) -> Version | None:
     version_id = db.execute(select(func.max(versions.c.id)).where(versions.c.dag_id == dag_id)).scalar()
     return load(db, version_id) if version_id else None
+
+
+def imports_same(db: Database, file: DagFile, snapshot: str | None, read: Iterable[Stamp]) -> bool:
+    """Whether the files that the import of `file` has read are the same in this other snapshot."""
+    if not (file.snapshot and snapshot):
+        return file.snapshot == snapshot
+    old, new = snapshots.load(db, file.snapshot).code, snapshots.load(db, snapshot).code
+    paths = [stamp.path.removeprefix(f"{file.root}/") for stamp in read]
+    return all(old.get(path) == new.get(path) for path in paths)
 
 
 def task_ids(db: Database, dag_ids: Collection[str]) -> list[str]:

@@ -77,7 +77,7 @@ class WriteBatch:
                 run.state, run.reason = change.state, change.reason
                 run.ended_at = change.at if change.state.finished else None
                 self._runs[run.id] = run
-            self._changes.append(changes.to_row(run.id, change))
+            self._changes.append(changes.to_row(run, change))
 
     def before_commit(self, step: Callable[[], object]) -> None:
         """Steps run in order when the next commit begins, and may add to it. One that finds no database runs again."""

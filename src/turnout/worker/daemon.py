@@ -24,7 +24,7 @@ from turnout.processes.dag_processes import DagProcess, DagProcessPool
 from turnout.processes.import_queue import SLOW_SECONDS
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.supervisor import TimeLimits
-from turnout.store import versions
+from turnout.store import snapshots, versions
 from turnout.store.cluster import assignments, leases
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.db.listener import Listener
@@ -49,7 +49,9 @@ class Worker:
     def __init__(self, db: Database, api: TaskApi, info: WorkerInfo) -> None:
         self._db, self._api, self._info, self._id = db, api, info, owners.new_name("worker")
         self._loop = loop = Loop()
-        self._dag_processes = DagProcessPool(loop, dag_sources.configured(), api.handle)
+        self._dag_processes = DagProcessPool(
+            loop, dag_sources.configured(), api.handle, partial(snapshots.make_copy, db)
+        )
         self._shipper = LogShipper(db, loop, log.error)
         # The ids that Celery has brought, and that are not yet claimed.
         self._offers: deque[str] = deque()
@@ -114,7 +116,10 @@ class Worker:
         except DatabaseUnavailable as error:
             self._log_trouble(error)
         for assignment_id in [key for key, each in self._attempts.items() if each.supervisor.awaits_start]:
-            self._start_if_imported(assignment_id)
+            try:
+                self._start_if_imported(assignment_id)
+            except DatabaseUnavailable as error:
+                self._log_trouble(error)
 
     def _start_if_imported(self, assignment_id: str) -> None:
         payload = (attempt := self._attempts[assignment_id]).payload
@@ -176,12 +181,15 @@ class Worker:
             return str(dag_sources.default().root / os.path.relpath(path, their_folder))
 
         _, graph, file = versions.load(self._db, version_id)
-        return DagFile(here(file.path), file.text, here(file.root), file.source), Topology(graph)
+        if not file.snapshot:
+            file = DagFile(here(file.path), file.text, here(file.root), file.source)
+        return file, Topology(graph)
 
     def _new_xcom_cache(self, epoch: str, run: int, version_id: int, their_folder: str) -> XComCache:
         file, topology = self._version(version_id, their_folder)
-        # As in the scheduler, a new run does not get an import that is out of date.
-        self._dag_processes.get(file, fresh=True)
+        with contextlib.suppress(DatabaseUnavailable):
+            # As in the scheduler, a new run does not get an import that is out of date.
+            self._dag_processes.get(file, fresh=True)
         return XComCache(self._db, run, topology)
 
     def _announce(self) -> None:

@@ -73,81 +73,81 @@ CREATE TABLE turnout_changes (
 	try_number INTEGER NOT NULL, 
 	state TEXT NOT NULL, 
 	reason TEXT NOT NULL, 
-	at DOUBLE NOT NULL, 
+	at DOUBLE NOT NULL, version_id INTEGER, 
 	PRIMARY KEY (id), 
 	FOREIGN KEY(run) REFERENCES turnout_runs (id) ON DELETE CASCADE
 );
-INSERT INTO "turnout_changes" VALUES(1,1,NULL,NULL,0,'queued','{"kind":"Triggered","by":"timetable"}',1.79827641413536429403e+09);
-INSERT INTO "turnout_changes" VALUES(2,1,NULL,NULL,0,'running','{"kind":"Started"}',1.79827641466511940955e+09);
-INSERT INTO "turnout_changes" VALUES(3,1,'numbers',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827641466511940955e+09);
-INSERT INTO "turnout_changes" VALUES(4,1,'numbers',-1,1,'running','{"kind":"Started"}',1.7982764146655819416e+09);
-INSERT INTO "turnout_changes" VALUES(5,1,'numbers',-1,1,'success','{"kind":"Completed"}',1.79827641472557115558e+09);
-INSERT INTO "turnout_changes" VALUES(6,1,'each.same',0,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827641472557115558e+09);
-INSERT INTO "turnout_changes" VALUES(7,1,'each.same',1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827641472557115558e+09);
-INSERT INTO "turnout_changes" VALUES(8,1,'each.same',0,1,'running','{"kind":"Started"}',1.79827641472992753989e+09);
-INSERT INTO "turnout_changes" VALUES(9,1,'each.same',1,1,'running','{"kind":"Started"}',1798276414.73521);
-INSERT INTO "turnout_changes" VALUES(10,2,NULL,NULL,0,'queued','{"kind":"Triggered","by":"asset"}',1.79827641480956101419e+09);
-INSERT INTO "turnout_changes" VALUES(11,2,NULL,NULL,0,'running','{"kind":"Started"}',1.79827641490773558613e+09);
-INSERT INTO "turnout_changes" VALUES(12,2,'given',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827641490773558613e+09);
-INSERT INTO "turnout_changes" VALUES(13,2,'given',-1,1,'running','{"kind":"Started"}',1.79827641491190433507e+09);
-INSERT INTO "turnout_changes" VALUES(14,1,'each.same',0,1,'success','{"kind":"Completed"}',1.79827641493906354905e+09);
-INSERT INTO "turnout_changes" VALUES(15,2,'given',-1,1,'success','{"kind":"Completed"}',1.79827641493933415408e+09);
-INSERT INTO "turnout_changes" VALUES(16,2,'wait',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["given",-1]]]]}',1.79827641493933415408e+09);
-INSERT INTO "turnout_changes" VALUES(17,2,'wait',-1,1,'running','{"kind":"Started"}',1.79827641493976068498e+09);
-INSERT INTO "turnout_changes" VALUES(18,1,'each.same',1,1,'success','{"kind":"Completed"}',1.79827641495904850957e+09);
-INSERT INTO "turnout_changes" VALUES(19,1,'choose',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":2,"witnesses":[["success",2,[["each.same",0],["each.same",1]]]]}',1.79827641495904850957e+09);
-INSERT INTO "turnout_changes" VALUES(20,1,'choose',-1,1,'running','{"kind":"Started"}',1.79827641495949101446e+09);
-INSERT INTO "turnout_changes" VALUES(21,2,'wait',-1,1,'deferred','{"kind":"WaitingOnTrigger","trigger":"dag_file_e76e35a0_kept:InTests"}',1.79827641497888803478e+09);
-INSERT INTO "turnout_changes" VALUES(22,1,'choose',-1,1,'success','{"kind":"Decided","how":"branch","returned":"''broken''","skips":["other"]}',1.79827641499893474581e+09);
-INSERT INTO "turnout_changes" VALUES(23,1,'broken',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["choose",-1]]]]}',1.79827641499893474581e+09);
-INSERT INTO "turnout_changes" VALUES(24,1,'other',-1,0,'skipped','{"kind":"SkippedBy","decider":["choose",-1],"how":"branch","returned":"''broken''"}',1.79827641499893474581e+09);
-INSERT INTO "turnout_changes" VALUES(25,1,'broken',-1,1,'running','{"kind":"Started"}',1.79827641499940180775e+09);
-INSERT INTO "turnout_changes" VALUES(26,1,'broken',-1,1,'up_for_retry','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827641503730225559e+09);
-INSERT INTO "turnout_changes" VALUES(27,1,'broken',-1,1,'scheduled','{"kind":"WaitOver","waited_for":"retry_delay"}',1.79827641503746104246e+09);
-INSERT INTO "turnout_changes" VALUES(28,1,'broken',-1,2,'running','{"kind":"Started"}',1.79827641503772354125e+09);
-INSERT INTO "turnout_changes" VALUES(29,1,'broken',-1,2,'failed','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827641506276369098e+09);
-INSERT INTO "turnout_changes" VALUES(30,1,'after',-1,0,'upstream_failed','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["failed",1,[["broken",-1]]]]}',1.79827641506276369098e+09);
-INSERT INTO "turnout_changes" VALUES(31,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827641506276369098e+09);
-INSERT INTO "turnout_changes" VALUES(32,1,'numbers',-1,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(33,1,'each.same',0,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(34,1,'each.same',1,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(35,1,'choose',-1,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(36,1,'broken',-1,2,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(37,1,'other',-1,0,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(38,1,'after',-1,0,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(39,1,NULL,NULL,0,'queued','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09);
-INSERT INTO "turnout_changes" VALUES(40,1,NULL,NULL,0,'running','{"kind":"Started"}',1.79827642763501286508e+09);
-INSERT INTO "turnout_changes" VALUES(41,1,'numbers',-1,1,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827642763501286508e+09);
-INSERT INTO "turnout_changes" VALUES(42,1,'numbers',-1,2,'running','{"kind":"Started"}',1.79827642763599681858e+09);
-INSERT INTO "turnout_changes" VALUES(43,1,'numbers',-1,2,'success','{"kind":"Completed"}',1.79827642767162895198e+09);
-INSERT INTO "turnout_changes" VALUES(44,1,'each.same',0,1,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827642767162895198e+09);
-INSERT INTO "turnout_changes" VALUES(45,1,'each.same',1,1,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827642767162895198e+09);
-INSERT INTO "turnout_changes" VALUES(46,1,'each.same',0,2,'running','{"kind":"Started"}',1.79827642767908549301e+09);
-INSERT INTO "turnout_changes" VALUES(47,1,'each.same',1,2,'running','{"kind":"Started"}',1.7982764276793651581e+09);
-INSERT INTO "turnout_changes" VALUES(48,3,NULL,NULL,0,'queued','{"kind":"Triggered","by":"asset"}',1.7982764277193152905e+09);
-INSERT INTO "turnout_changes" VALUES(49,3,NULL,NULL,0,'running','{"kind":"Started"}',1.79827642776833724973e+09);
-INSERT INTO "turnout_changes" VALUES(50,3,'given',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827642776833724973e+09);
-INSERT INTO "turnout_changes" VALUES(51,3,'given',-1,1,'running','{"kind":"Started"}',1.79827642776977348324e+09);
-INSERT INTO "turnout_changes" VALUES(52,1,'each.same',0,2,'success','{"kind":"Completed"}',1.79827642781793689726e+09);
-INSERT INTO "turnout_changes" VALUES(53,3,'given',-1,1,'success','{"kind":"Completed"}',1.79827642783181953427e+09);
-INSERT INTO "turnout_changes" VALUES(54,3,'wait',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["given",-1]]]]}',1.79827642783181953427e+09);
-INSERT INTO "turnout_changes" VALUES(55,3,'wait',-1,1,'running','{"kind":"Started"}',1.7982764278322479725e+09);
-INSERT INTO "turnout_changes" VALUES(56,1,'each.same',1,2,'success','{"kind":"Completed"}',1.7982764278511826992e+09);
-INSERT INTO "turnout_changes" VALUES(57,1,'choose',-1,1,'scheduled','{"kind":"Ruled","rule":"all_success","total":2,"witnesses":[["success",2,[["each.same",0],["each.same",1]]]]}',1.7982764278511826992e+09);
-INSERT INTO "turnout_changes" VALUES(58,3,'wait',-1,1,'deferred','{"kind":"WaitingOnTrigger","trigger":"dag_file_e76e35a0_kept:InTests"}',1.79827642785151791578e+09);
-INSERT INTO "turnout_changes" VALUES(59,1,'choose',-1,2,'running','{"kind":"Started"}',1.79827642785187149046e+09);
-INSERT INTO "turnout_changes" VALUES(60,1,'choose',-1,2,'success','{"kind":"Decided","how":"branch","returned":"''broken''","skips":["other"]}',1.79827642786867475509e+09);
-INSERT INTO "turnout_changes" VALUES(61,1,'broken',-1,2,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["choose",-1]]]]}',1.79827642786867475509e+09);
-INSERT INTO "turnout_changes" VALUES(62,1,'other',-1,0,'skipped','{"kind":"SkippedBy","decider":["choose",-1],"how":"branch","returned":"''broken''"}',1.79827642786867475509e+09);
-INSERT INTO "turnout_changes" VALUES(63,1,'broken',-1,3,'running','{"kind":"Started"}',1.79827642786896538737e+09);
-INSERT INTO "turnout_changes" VALUES(64,1,'broken',-1,3,'up_for_retry','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827642789234232907e+09);
-INSERT INTO "turnout_changes" VALUES(65,1,'broken',-1,3,'scheduled','{"kind":"WaitOver","waited_for":"retry_delay"}',1.79827642789256882671e+09);
-INSERT INTO "turnout_changes" VALUES(66,1,'broken',-1,4,'running','{"kind":"Started"}',1.79827642789282631874e+09);
-INSERT INTO "turnout_changes" VALUES(67,1,'broken',-1,4,'failed','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827642790903019899e+09);
-INSERT INTO "turnout_changes" VALUES(68,1,'after',-1,0,'upstream_failed','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["failed",1,[["broken",-1]]]]}',1.79827642790903019899e+09);
-INSERT INTO "turnout_changes" VALUES(69,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827642790903019899e+09);
-INSERT INTO "turnout_changes" VALUES(70,1,'other',-1,0,'success','{"kind":"Marked","user":"ops"}',1.79827643508331751825e+09);
-INSERT INTO "turnout_changes" VALUES(71,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827643508331751825e+09);
+INSERT INTO "turnout_changes" VALUES(1,1,NULL,NULL,0,'queued','{"kind":"Triggered","by":"timetable"}',1.79827641413536429403e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(2,1,NULL,NULL,0,'running','{"kind":"Started"}',1.79827641466511940955e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(3,1,'numbers',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827641466511940955e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(4,1,'numbers',-1,1,'running','{"kind":"Started"}',1.7982764146655819416e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(5,1,'numbers',-1,1,'success','{"kind":"Completed"}',1.79827641472557115558e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(6,1,'each.same',0,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827641472557115558e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(7,1,'each.same',1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827641472557115558e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(8,1,'each.same',0,1,'running','{"kind":"Started"}',1.79827641472992753989e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(9,1,'each.same',1,1,'running','{"kind":"Started"}',1798276414.73521,NULL);
+INSERT INTO "turnout_changes" VALUES(10,2,NULL,NULL,0,'queued','{"kind":"Triggered","by":"asset"}',1.79827641480956101419e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(11,2,NULL,NULL,0,'running','{"kind":"Started"}',1.79827641490773558613e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(12,2,'given',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827641490773558613e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(13,2,'given',-1,1,'running','{"kind":"Started"}',1.79827641491190433507e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(14,1,'each.same',0,1,'success','{"kind":"Completed"}',1.79827641493906354905e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(15,2,'given',-1,1,'success','{"kind":"Completed"}',1.79827641493933415408e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(16,2,'wait',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["given",-1]]]]}',1.79827641493933415408e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(17,2,'wait',-1,1,'running','{"kind":"Started"}',1.79827641493976068498e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(18,1,'each.same',1,1,'success','{"kind":"Completed"}',1.79827641495904850957e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(19,1,'choose',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":2,"witnesses":[["success",2,[["each.same",0],["each.same",1]]]]}',1.79827641495904850957e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(20,1,'choose',-1,1,'running','{"kind":"Started"}',1.79827641495949101446e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(21,2,'wait',-1,1,'deferred','{"kind":"WaitingOnTrigger","trigger":"dag_file_e76e35a0_kept:InTests"}',1.79827641497888803478e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(22,1,'choose',-1,1,'success','{"kind":"Decided","how":"branch","returned":"''broken''","skips":["other"]}',1.79827641499893474581e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(23,1,'broken',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["choose",-1]]]]}',1.79827641499893474581e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(24,1,'other',-1,0,'skipped','{"kind":"SkippedBy","decider":["choose",-1],"how":"branch","returned":"''broken''"}',1.79827641499893474581e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(25,1,'broken',-1,1,'running','{"kind":"Started"}',1.79827641499940180775e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(26,1,'broken',-1,1,'up_for_retry','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827641503730225559e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(27,1,'broken',-1,1,'scheduled','{"kind":"WaitOver","waited_for":"retry_delay"}',1.79827641503746104246e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(28,1,'broken',-1,2,'running','{"kind":"Started"}',1.79827641503772354125e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(29,1,'broken',-1,2,'failed','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827641506276369098e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(30,1,'after',-1,0,'upstream_failed','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["failed",1,[["broken",-1]]]]}',1.79827641506276369098e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(31,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827641506276369098e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(32,1,'numbers',-1,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(33,1,'each.same',0,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(34,1,'each.same',1,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(35,1,'choose',-1,1,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(36,1,'broken',-1,2,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(37,1,'other',-1,0,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(38,1,'after',-1,0,'none','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(39,1,NULL,NULL,0,'queued','{"kind":"Cleared","user":"ops"}',1.79827642739627647401e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(40,1,NULL,NULL,0,'running','{"kind":"Started"}',1.79827642763501286508e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(41,1,'numbers',-1,1,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827642763501286508e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(42,1,'numbers',-1,2,'running','{"kind":"Started"}',1.79827642763599681858e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(43,1,'numbers',-1,2,'success','{"kind":"Completed"}',1.79827642767162895198e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(44,1,'each.same',0,1,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827642767162895198e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(45,1,'each.same',1,1,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["numbers",-1]]]]}',1.79827642767162895198e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(46,1,'each.same',0,2,'running','{"kind":"Started"}',1.79827642767908549301e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(47,1,'each.same',1,2,'running','{"kind":"Started"}',1.7982764276793651581e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(48,3,NULL,NULL,0,'queued','{"kind":"Triggered","by":"asset"}',1.7982764277193152905e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(49,3,NULL,NULL,0,'running','{"kind":"Started"}',1.79827642776833724973e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(50,3,'given',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79827642776833724973e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(51,3,'given',-1,1,'running','{"kind":"Started"}',1.79827642776977348324e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(52,1,'each.same',0,2,'success','{"kind":"Completed"}',1.79827642781793689726e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(53,3,'given',-1,1,'success','{"kind":"Completed"}',1.79827642783181953427e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(54,3,'wait',-1,0,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["given",-1]]]]}',1.79827642783181953427e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(55,3,'wait',-1,1,'running','{"kind":"Started"}',1.7982764278322479725e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(56,1,'each.same',1,2,'success','{"kind":"Completed"}',1.7982764278511826992e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(57,1,'choose',-1,1,'scheduled','{"kind":"Ruled","rule":"all_success","total":2,"witnesses":[["success",2,[["each.same",0],["each.same",1]]]]}',1.7982764278511826992e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(58,3,'wait',-1,1,'deferred','{"kind":"WaitingOnTrigger","trigger":"dag_file_e76e35a0_kept:InTests"}',1.79827642785151791578e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(59,1,'choose',-1,2,'running','{"kind":"Started"}',1.79827642785187149046e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(60,1,'choose',-1,2,'success','{"kind":"Decided","how":"branch","returned":"''broken''","skips":["other"]}',1.79827642786867475509e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(61,1,'broken',-1,2,'scheduled','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["success",1,[["choose",-1]]]]}',1.79827642786867475509e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(62,1,'other',-1,0,'skipped','{"kind":"SkippedBy","decider":["choose",-1],"how":"branch","returned":"''broken''"}',1.79827642786867475509e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(63,1,'broken',-1,3,'running','{"kind":"Started"}',1.79827642786896538737e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(64,1,'broken',-1,3,'up_for_retry','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827642789234232907e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(65,1,'broken',-1,3,'scheduled','{"kind":"WaitOver","waited_for":"retry_delay"}',1.79827642789256882671e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(66,1,'broken',-1,4,'running','{"kind":"Started"}',1.79827642789282631874e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(67,1,'broken',-1,4,'failed','{"kind":"Raised","exception":"ZeroDivisionError","message":"division by zero","where":["/tmp/turnout-home/dags/kept.py",16]}',1.79827642790903019899e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(68,1,'after',-1,0,'upstream_failed','{"kind":"Ruled","rule":"all_success","total":1,"witnesses":[["failed",1,[["broken",-1]]]]}',1.79827642790903019899e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(69,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827642790903019899e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(70,1,'other',-1,0,'success','{"kind":"Marked","user":"ops"}',1.79827643508331751825e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(71,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827643508331751825e+09,NULL);
 CREATE TABLE turnout_connections (
 	id INTEGER NOT NULL, 
 	conn_id TEXT NOT NULL, 
@@ -189,6 +189,12 @@ CREATE TABLE turnout_dags (
 );
 INSERT INTO "turnout_dags" VALUES('kept','/tmp/turnout-home/dags/kept.py',1,'["airflow"]',0,1,'{"schedule":{"type":"CronTrigger","cron":{"expression":"0 0 * * *"},"covers":{"seconds":0.0}},"window":{"start":1767225600.0,"end":1767225600.0,"catchup":true}}','[1767225600.0,1767225600.0]',3,'dags-folder');
 INSERT INTO "turnout_dags" VALUES('waiting','/tmp/turnout-home/dags/kept.py',2,'["airflow"]',0,1,'{"schedule":{"type":"Never"},"window":{},"asset_condition":{"type":"AllOf","terms":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]}}',NULL,3,'dags-folder');
+CREATE TABLE turnout_file_contents (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	digest TEXT NOT NULL, 
+	data BLOB NOT NULL, 
+	UNIQUE (digest)
+);
 CREATE TABLE turnout_leases (
 	owner TEXT NOT NULL, 
 	expires_at DOUBLE NOT NULL, 
@@ -264,6 +270,28 @@ CREATE TABLE turnout_runs (
 INSERT INTO "turnout_runs" VALUES(1,'kept','scheduled__2026-01-01T00:00:00+00:00',1,'scheduled','failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}','{}',1767225600.0,1767225600.0,1767225600.0,1767225600.0,1.79827641413536429403e+09,1.79827642763501286508e+09,1.79827643508331751825e+09,'timetable',NULL,NULL,NULL,1,NULL);
 INSERT INTO "turnout_runs" VALUES(2,'waiting','asset_triggered__2026-12-26T09:13:34.809497+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480956101419e+09,1.79827641490773558613e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
 INSERT INTO "turnout_runs" VALUES(3,'waiting','asset_triggered__2026-12-26T09:13:47.719252+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.7982764277193152905e+09,1.79827642776833724973e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
+CREATE TABLE turnout_snapshot_files (
+	snapshot_id INTEGER NOT NULL, 
+	path TEXT NOT NULL, 
+	content_id INTEGER NOT NULL, 
+	is_code BOOLEAN NOT NULL, 
+	is_executable BOOLEAN NOT NULL, 
+	PRIMARY KEY (snapshot_id, path), 
+	FOREIGN KEY(content_id) REFERENCES turnout_file_contents (id), 
+	FOREIGN KEY(snapshot_id) REFERENCES turnout_snapshots (id) ON DELETE CASCADE
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE turnout_snapshots (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	digest TEXT NOT NULL, 
+	source TEXT NOT NULL, 
+	commit_id TEXT, 
+	created_at DOUBLE NOT NULL, 
+	is_latest BOOLEAN NOT NULL, 
+	UNIQUE (digest)
+);
 CREATE TABLE turnout_source_states (
 	name TEXT NOT NULL, 
 	root TEXT NOT NULL, 
@@ -279,7 +307,7 @@ CREATE TABLE turnout_sources (
 	digest TEXT NOT NULL, 
 	path TEXT NOT NULL, 
 	root TEXT NOT NULL, 
-	text TEXT NOT NULL, source TEXT DEFAULT 'dags-folder' NOT NULL, 
+	text TEXT NOT NULL, source TEXT DEFAULT 'dags-folder' NOT NULL, snapshot TEXT, 
 	UNIQUE (digest)
 );
 INSERT INTO "turnout_sources" VALUES(1,'d17bf4a091c59285927535d597563f4bd6d235d75389b3c9ff7fe579600eef55','/tmp/turnout-home/dags/kept.py','/tmp/turnout-home/dags','import asyncio, os
@@ -319,7 +347,7 @@ with DAG("waiting", schedule=[ORDERS], is_paused_upon_creation=False):
     given = task(lambda: {1, 2}, task_id="given")()
     total = task(lambda numbers: sum(numbers), task_id="total")(given)
     given >> Wait(task_id="wait") >> total
-','dags-folder');
+','dags-folder',NULL);
 CREATE TABLE turnout_task_notes (
 	run INTEGER NOT NULL, 
 	task_id TEXT NOT NULL, 
@@ -487,6 +515,7 @@ CREATE INDEX turnout_log_parts_by_name ON turnout_log_parts (run, name);
 CREATE INDEX turnout_changes_queued ON turnout_changes (run, task_id, map_index) WHERE state = 'queued';
 CREATE INDEX turnout_tasks_failed ON turnout_tasks (run) WHERE state IN ('failed', 'upstream_failed');
 CREATE INDEX turnout_answered_requests_by_expiry ON turnout_answered_requests (expires_at);
+CREATE INDEX ix_turnout_snapshot_files_content_id ON turnout_snapshot_files (content_id);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turnout_sources',1);
 INSERT INTO "sqlite_sequence" VALUES('turnout_versions',2);

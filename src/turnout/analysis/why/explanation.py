@@ -48,6 +48,8 @@ class Explanation:
     fixes: tuple[str, ...] = ()
     # What else is holding the DAG up now.
     problems: tuple[str, ...] = ()
+    # A sentence for each time that tries went on with other code.
+    code_changes: tuple[str, ...] = ()
 
     def walk(self) -> Iterator[tuple[int, Cause]]:
         for cause in self.causes:
@@ -55,7 +57,8 @@ class Explanation:
 
     def as_data(self) -> dict[str, object]:
         causes = [cause.as_data() for cause in self.causes]
-        return {"causes": causes, "fixes": list(self.fixes), "problems": list(self.problems), "text": str(self)}
+        more = {"fixes": self.fixes, "problems": self.problems, "code_changes": self.code_changes}
+        return {"causes": causes, **{name: list(each) for name, each in more.items()}, "text": str(self)}
 
     def __str__(self) -> str:
         lines = []
@@ -63,5 +66,5 @@ class Explanation:
             lines.append("  " * depth + cause.text)
             if cause.where and cause.code:
                 lines.append(f"{'  ' * depth}  {cause.where.line} | {cause.code}")
-        lines += [f"Fix: {fix}." for fix in self.fixes]
+        lines += [*self.code_changes, *(f"Fix: {fix}." for fix in self.fixes)]
         return "\n".join([*lines, *(f"Problem: {problem}" for problem in self.problems)])

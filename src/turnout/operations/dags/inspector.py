@@ -8,6 +8,8 @@ from collections import OrderedDict
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from turnout import dag_folder
 from turnout.analysis.subject import Subject
 from turnout.core.errors import UserError
@@ -29,7 +31,7 @@ Inspection = tuple[Subject, checks.CheckedDag]
 class _InspectionJob:
     version: Version
     result: Future[Inspection] = field(default_factory=Future)
-    # Findings also depend on helper modules, which are not part of a version.
+    # Findings also depend on helper modules.
     files_read: tuple[Stamp, ...] = ()
 
 
@@ -85,7 +87,8 @@ class Inspector:
     def _run_job(self, workspace: Workspace, job: _InspectionJob) -> None:
         if job.result.done():
             return
-        _, stored, file = job.version
+        # Findings are about the helper modules as they are now, and name their own paths.
+        stored, file = job.version.graph, replace(job.version.file, snapshot=None)
         # The DAG process of an earlier inspection may still be alive, with old copies of the helper modules.
         workspace.dag_processes.get(file, fresh=True)
         process = loader.begin_loading(workspace, file)

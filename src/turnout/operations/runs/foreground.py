@@ -22,6 +22,7 @@ from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.engine import Engine
 from turnout.scheduler.observer import Observer
 from turnout.scheduler.run_driver import RunDriver, TaskFilter
+from turnout.snapshots import pins
 from turnout.store import runs, versions
 from turnout.store.cluster import leases
 from turnout.store.db.database import LeaseLost
@@ -161,6 +162,9 @@ def _in_folder(dag_id: str) -> Version | None:
     # With a loop of its own, since this is called from a callback of the runs' loop.
     with Workspace() as workspace:
         try:
-            return versions.load(workspace.db, lookup.find_dag(workspace, dag_id).version_id)
+            graph, file, error = lookup.find_definition(workspace, dag_id, None)
+            file = file if error else pins.pin(file)
+            with workspace.db.transaction():
+                return versions.save(workspace.db, graph, file)
         except UserError:
             return None

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from turnout import dag_folder
+from turnout import dag_folder, dag_sources
 from turnout.control import owners
 from turnout.core import reasons
 from turnout.core.events import Resume
@@ -40,8 +40,7 @@ class VersionChoice:
         """None for a DAG that is not in the DAGs folder."""
         if run.dag_id not in self._latest_ids:
             self._read_if_changed(run.dag_id)
-            dag = dags.get(self._db, run.dag_id)
-            self._latest_ids[run.dag_id] = dag.version_id if dag and dag.is_active else None
+            self._latest_ids[run.dag_id] = sync.latest_version_id(self._db, run.dag_id)
         return self._latest_ids[run.dag_id]
 
     def describe(self, run: RunRecord, resume: Resume | None) -> str:
@@ -62,10 +61,12 @@ class VersionChoice:
         """People save a fix and clear at once, and no scheduler may be there to read the file."""
         db, dag = self._db, dags.get(self._db, dag_id)
         record = dags.file(db, dag.path) if dag and dag.is_active else None
-        if not dag or not record or sync.is_current(record) or not dag_folder.exists(dag.path):
+        # This machine's copy of the source may be older than the scheduler's.
+        if not dag or not record or not dag_folder.exists(dag.path) or (db.is_shared and owners.is_alive(SCHEDULER)):
             return
-        # This machine's copy of the file may be older than the scheduler's.
-        if db.is_shared and owners.is_alive(SCHEDULER):
+        if source := dag_sources.containing(dag.path):
+            sync.note_snapshot(db, source)
+        if sync.is_current(record):
             return
         with Workspace() as workspace:
             parser = DagParser(workspace.dag_processes)

@@ -7,13 +7,13 @@ from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from turnout import dag_sources, interpreters, settings
+from turnout import interpreters, settings
 from turnout.core import topology
 from turnout.core.backports import Self
 from turnout.core.errors import did_you_mean
 from turnout.core.graph import Location
 from turnout.sdk import dates
-from turnout.sdk.definition import arguments, scope, subsets
+from turnout.sdk.definition import arguments, pinned_code, scope, subsets
 from turnout.sdk.definition.base_operator import BaseOperator, Callbacks
 from turnout.sdk.definition.freeze import freeze
 from turnout.sdk.definition.ids import TakenIds, validate_key
@@ -187,7 +187,7 @@ class DAG(DagHistory, LoggingMixin):
 
     @derived
     def relative_fileloc(self) -> Path | str:
-        path, folder = Path(self.fileloc), dag_sources.root_of(self.fileloc)
+        path, folder = Path(self.fileloc), pinned_code.root_of(self.fileloc)
         relative = path.relative_to(folder) if path.is_relative_to(folder) else path
         return relative if self.dialect == 2 else str(relative)
 

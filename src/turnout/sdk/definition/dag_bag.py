@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turnout import dag_folder as folders
-from turnout import settings
 from turnout.core.errors import UserError
+from turnout.sdk.definition import pinned_code
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.dag_file import import_dags
 from turnout.sdk.definition.freeze import freeze
@@ -39,7 +39,7 @@ class DagBag(LoggingMixin):
         collect_dags: bool = True,
         **_airflow_internals: Any,
     ) -> None:
-        self.dag_folder = str(dag_folder or settings.path("core", "dags_folder"))
+        self.dag_folder = str(dag_folder or pinned_code.dags_folder())
         self.dags: dict[str, DAG] = {}
         self.import_errors: dict[str, str] = {}
         self.dagbag_stats: list[FileLoadStat] = []

@@ -1,16 +1,13 @@
 """Importing one DAG file, from its text, and collecting the DAGs that it defines."""
 
-import linecache
 import os
-import re
 import sys
-import zlib
 from pathlib import Path
 from types import ModuleType
 
 from turnout import dag_folder
 from turnout.core.records import DagFile
-from turnout.sdk.definition import scope
+from turnout.sdk.definition import dag_module, scope
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowException
 from turnout.sdk.extensions import policies
@@ -37,15 +34,12 @@ def import_dags(file: DagFile, violations: list[scope.DefinitionError] | None = 
 
 def _defined_in(file: DagFile) -> dict[str, DAG]:
     """Executes the file, and returns its DAGs without their subdags."""
-    module = ModuleType(_module_name(file.path))
-    module.__file__ = file.path
+    module = ModuleType(dag_module.name_of(file))
     sys.modules[module.__name__] = module
-    # An entry with no mtime is never checked against the disk, so tracebacks show the text that ran.
-    linecache.cache[file.path] = (len(file.text), None, file.text.splitlines(keepends=True), file.path)
     outer, registered = scope.registered_dags, list[tuple[DAG, str]]()
     scope.registered_dags = registered
     try:
-        exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(module))
+        dag_module.execute(file, module)
     except SystemExit as system_exit:
         message = (
             f"The file calls exit({system_exit.code!r}) while it is imported. "
@@ -62,12 +56,6 @@ def _defined_in(file: DagFile) -> dict[str, DAG]:
 def _is_dag_file(module: Path, root: str) -> bool:
     """Whether the module is a DAG file itself. If so, its DAGs do not belong to a file that imports it."""
     return module.is_relative_to(root) and dag_folder.mentions_dags(module) and not dag_folder.is_ignored(module)
-
-
-def _module_name(path: str) -> str:
-    """The name is the same in every process, since stored values refer to the file's classes by it."""
-    stem = re.sub(r"\W", "_", os.path.splitext(os.path.basename(path))[0])
-    return f"dag_file_{zlib.crc32(os.fsencode(path)):08x}_{stem}"
 
 
 def _is_repeat(first: DAG, second: DAG) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from turnout import dag_sources
+from turnout.sdk.definition import pinned_code
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
 from turnout.sdk.interpreters import payload
 from turnout.sdk.operators.bash import exit_codes
@@ -116,7 +116,7 @@ class OtherPythonOperator(PythonOperator):
 
     def _request(self, serializer: str) -> dict[str, Any]:
         own_folder = [str(self.dag.folder)] if self.has_dag() else []
-        root = dag_sources.root_of(self.dag.fileloc if self.has_dag() else "")
+        root = pinned_code.root_of(self.dag.fileloc if self.has_dag() else "")
         code = self.python_callable.__code__
         is_in_dag_file = self.has_dag() and code.co_filename == self.dag.fileloc
         return {

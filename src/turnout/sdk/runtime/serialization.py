@@ -5,7 +5,6 @@ import importlib
 import io
 import json
 import math
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, time, timedelta, tzinfo
@@ -14,6 +13,7 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from turnout.core.values import TAG
+from turnout.sdk.definition import dag_module
 from turnout.sdk.runtime import stored_times
 from turnout.secrets import masking
 
@@ -162,10 +162,7 @@ def _name(cls: type) -> list[str]:
 
 def find_class(module: str, qualified_name: str) -> Any:
     """Also finds a class that was defined inside a function, as those in a @dag function are."""
-    if module.startswith("dag_file_") and module not in sys.modules:
-        # The name has a checksum of the file's path, and that may differ between a scheduler and its workers.
-        stem = re.escape(module.split("_", 3)[-1])
-        module = next((name for name in list(sys.modules) if re.fullmatch(rf"dag_file_\w{{8}}_{stem}", name)), module)
+    module = dag_module.current_name(module)
     found: Any = importlib.import_module(_MOVED_TO.get(module, module))
     for part in qualified_name.split("."):
         found = getattr(found, part, None)

@@ -6,6 +6,7 @@ import sysconfig
 import traceback
 
 from turnout.core.graph import Location
+from turnout.sdk.definition import pinned_code
 from turnout.sdk.definition.scope import OUR_FOLDER, DefinitionError
 from turnout.secrets.masking import masked
 
@@ -39,7 +40,8 @@ def origin(error: BaseException) -> Location | None:
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         return Location(error.filename, error.lineno)
     lines = [Location(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return next((line for line in reversed(lines) if is_users(line.file)), None)
+    own = (Location(pinned_code.as_on_record(each.file), each.line) for each in reversed(lines) if is_users(each.file))
+    return next(own, None)
 
 
 def message(error: BaseException, longest: int = 2000) -> str:

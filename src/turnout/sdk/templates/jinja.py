@@ -1,5 +1,6 @@
 """The sandboxed Jinja environment that templates are rendered in."""
 
+import contextlib
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from datetime import date
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 import jinja2
 import jinja2.nativetypes
 import jinja2.sandbox
+
+from turnout.sdk.definition import pinned_code
 
 if TYPE_CHECKING:
     from turnout.sdk.definition.dag import DAG
@@ -21,6 +24,19 @@ class _Sandbox(jinja2.sandbox.SandboxedEnvironment):
 
 class _NativeSandbox(_Sandbox, jinja2.nativetypes.NativeEnvironment):
     pass
+
+
+class _Loader(jinja2.FileSystemLoader):
+    """It prefers the run's snapshot. A template that this lacks, or that tasks write, is read from its folder."""
+
+    def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, Callable[[], bool]]:
+        if pinned_code.placement:
+            folders = [pinned_code.in_snapshot(folder) or folder for folder in self.searchpath]
+            with contextlib.suppress(jinja2.TemplateNotFound):
+                found = jinja2.FileSystemLoader(folders, self.encoding).get_source(environment, template)
+                if not pinned_code.is_written_by_tasks(found[1]):
+                    return found
+        return super().get_source(environment, template)
 
 
 def _formatted(pattern: str) -> Callable[[date | None], str | None]:
@@ -39,7 +55,7 @@ FILTERS = {
 def environment(dag: "DAG | None", *, native: bool) -> jinja2.Environment:
     options: dict[str, Any] = {"undefined": jinja2.StrictUndefined, "extensions": ["jinja2.ext.do"], "cache_size": 0}
     if dag:
-        options["loader"] = jinja2.FileSystemLoader([dag.folder, *(dag.template_searchpath or ())], "utf-8-sig")
+        options["loader"] = _Loader([dag.folder, *(dag.template_searchpath or ())], "utf-8-sig")
         options["undefined"] = dag.template_undefined or jinja2.StrictUndefined
         options |= dag.jinja_environment_kwargs or {}
     built = (_NativeSandbox if native else _Sandbox)(**options)

@@ -1,5 +1,6 @@
 """Filling in an operator's template fields: Jinja in text, and the outputs of other tasks."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ if TYPE_CHECKING:
     import jinja2
 
     from turnout.sdk.definition.base_operator import BaseOperator
+    from turnout.sdk.definition.dag import DAG
     from turnout.sdk.runtime.context import Context
 
 
@@ -70,6 +72,17 @@ def references(value: object) -> "Iterator[BaseOperator]":
     for found in contents(value):
         if isinstance(found, Resolvable):
             yield from found.references()
+
+
+def files_named(dag: "DAG") -> Iterator[str]:
+    """The template files that the DAG's tasks name, as far as they exist."""
+    folders = [dag.folder, *(dag.template_searchpath or ())]
+    for task in dag.tasks:
+        if endings := tuple(task.template_ext):
+            for name in contents(task._templated_values()):
+                if isinstance(name, str) and name.endswith(endings):
+                    paths = (os.path.abspath(f"{folder}/{name}") for folder in folders)
+                    yield from filter(os.path.isfile, paths)
 
 
 def needs_jinja(text: str, task: "BaseOperator") -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Query
+from msgspec import structs
 from pydantic import BaseModel, Field
 
 from turnout.core.errors import NotFound, UserError
@@ -13,7 +14,7 @@ from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskState
 from turnout.operations.dags import stored
-from turnout.operations.runs import explain, tries
+from turnout.operations.runs import explain, tries, try_versions
 from turnout.store import changes, runs, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
@@ -123,8 +124,14 @@ def list_mapped(
 def list_tries(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> TaskInstances:
     run = stored.run(db, dag_id, run_id)
     task = stored.task(db, run, task_id, map_index)
-    found = tries.of_task(task, changes.of_task(db, run.id, task.key)) or [task]
-    return Serializer(db).tasks([(run, each) for each in found])
+    history = changes.of_task(db, run.id, task.key)
+    had = try_versions.of_tries(history)
+    return Serializer(db).tasks(
+        [
+            (structs.replace(run, version_id=had.get((each.key, each.try_number), run.version_id)), each)
+            for each in tries.of_task(task, history) or [task]
+        ]
+    )
 
 
 @router.get(f"{TASK}/dependencies")

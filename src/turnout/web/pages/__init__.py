@@ -3,6 +3,7 @@
 from turnout.web.pages import (
     assets,
     clear_and_mark,
+    code,
     dag,
     dag_list,
     entries,
@@ -16,6 +17,6 @@ from turnout.web.pages import (
     what_if,
 )
 
-_MODULES = (dag_list, grid, dag, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
+_MODULES = (dag_list, grid, dag, code, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
 PRIVATE = [*(module.router for module in _MODULES), login.logout_router]
 PUBLIC = [assets.router, login.router]

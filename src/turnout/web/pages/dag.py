@@ -61,9 +61,3 @@ def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
         report, error = CheckResult(()), str(failure)
     dag = heading.of_dag(request, db, dag_id)
     return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link)
-
-
-@router.get(f"{DAG}/code")
-def code(request: Request, db: Db, dag_id: DagId) -> Response:
-    dag = heading.of_dag(request, db, dag_id)
-    return page(request, "code.html", dag=dag, version=dag.version, run=None)

@@ -79,8 +79,3 @@ def set_note(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: Run
     except Conflict:
         return _details(request, db, stored.run(db, dag_id, run_id), note)
     return redirect(links.run(run, "details"))
-
-
-@router.get(f"{RUN}/code")
-def run_code(request: Request, db: Db, dag_id: DagId, run_id: RunId) -> Response:
-    return page(request, "code.html", **heading.of_run(request, db, stored.run(db, dag_id, run_id)))

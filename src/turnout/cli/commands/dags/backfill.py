@@ -20,6 +20,7 @@ from turnout.operations.backfills import dates
 from turnout.operations.dags import lookup
 from turnout.operations.runs import task_selection
 from turnout.operations.workspace import Workspace
+from turnout.snapshots import pins
 from turnout.store import pools, runs, versions
 
 
@@ -67,6 +68,7 @@ def backfill(
         db = workspace.db
         graph, file, error = lookup.find_definition(workspace, dag_id, path)
         output.note_old_version(error)
+        file = file if error else pins.pin(file)
         with db.transaction():
             version = versions.save(db, graph, file)
         conf = create_run.checked_conf(version, conf or {})

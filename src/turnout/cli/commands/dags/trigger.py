@@ -22,6 +22,7 @@ from turnout.operations.actor import Actor
 from turnout.operations.dags import loader, lookup, stored
 from turnout.operations.runs.trigger import trigger as trigger_run
 from turnout.operations.workspace import Workspace
+from turnout.snapshots import pins
 from turnout.store import runs, versions
 from turnout.store.db.database import Database
 
@@ -116,7 +117,7 @@ def test(
 
     request = RunRequest(conf, logical_date, triggered_by="test")
     with Workspace() as workspace:
-        process = loader.begin_loading(workspace, lookup.find_file(workspace, dag_id, path))
+        process = loader.begin_loading(workspace, pins.pin(lookup.find_file(workspace, dag_id, path)))
         graph = loader.finish_loading(workspace, process, dag_id)
         marked = mark_success_pattern.fullmatch if mark_success_pattern else None
         with Console(sys.stdout) as console:
