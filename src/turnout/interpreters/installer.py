@@ -15,7 +15,8 @@ class Installer:
     def __init__(self, scratch: Path, python: str = sys.executable) -> None:
         # The installer also looks for wheels in this folder.
         self.scratch = scratch
-        self._command = [*_command(scratch, python), "--find-links", str(scratch)]
+        self._command = _command(scratch, python)
+        self._with_scratch = "--find-links", str(scratch)
 
     def options(self, requirements: Iterable[str], constraints: Iterable[str] = ()) -> list[str]:
         """Writes the lines to files, and returns the options that name them. The next call overwrites the files."""
@@ -31,11 +32,12 @@ class Installer:
         """Returns the installer's exit status. Its output goes to standard error."""
         # Make uv compile, as pip does. Compiling a large provider on first use could exceed a DAG file's timeout.
         environment = {"UV_COMPILE_BYTECODE": "true", **os.environ}
-        return subprocess.run([*self._command, *options], stdout=sys.stderr, env=environment).returncode
+        command = [*self._command, *self._with_scratch, *options]
+        return subprocess.run(command, stdout=sys.stderr, env=environment).returncode
 
     def dry_run_error(self, *options: str) -> str | None:
         """Does a dry run. Returns the installer's output if that fails, and otherwise None."""
-        return self._error_of("--dry-run", *options)
+        return self._error_of("--dry-run", *self._with_scratch, *options)
 
     def install_apart(self, requirement: str, folder: Path) -> str | None:
         """Installs one wheel into the folder, and nothing into the environment. Returns the output if that fails."""
