@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from turnout import dag_folder, dag_sources
+from turnout import dag_folder, dag_sources, interpreters
 from turnout.core.errors import UserError
 from turnout.core.snapshots import Snapshot
 from turnout.core.task_requests import SessionRequest
@@ -74,6 +74,8 @@ class Workspace:
 
     def drain(self, parser: DagParser) -> Iterator[ParseResult]:
         with closing(parser):
+            if parser.is_busy:
+                interpreters.check(interpreters.default())
             while True:
                 yield from parser.advance()
                 if not parser.is_busy:
