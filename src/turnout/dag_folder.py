@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnout import dag_archives, dag_sources, settings
-from turnout.core.errors import UserError, listing
+from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.records import DEFAULT_SOURCE, DagFile, Stamp
 from turnout.dag_sources import DagSource as DagSource
 
@@ -56,6 +56,16 @@ def _bytes_of(path: Path) -> bytes:
 
 def exists(path: str | Path) -> bool:
     return os.path.exists(dag_archives.archive_of(path) or path)
+
+
+def read_named(path: Path) -> DagFile:
+    """For a path that a user has typed."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name one DAG file in it.")
+    if not exists(path):
+        siblings = (str(sibling) for sibling in path.parent.glob("*.py"))
+        raise UserError(f"There is no file {path}.{did_you_mean(str(path), siblings, closeness=0.8)}")
+    return read(path)
 
 
 def duplicate_id(dag_id: str, path: str, first_path: str, sources: tuple[str, str] = ("", "")) -> str:

@@ -3,12 +3,14 @@
 Graphs are stored with their runs, so a new field needs a default and an old one keeps its meaning.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct, field
 
 from turnout.core.assets import Condition, Target
 from turnout.core.backports import StrEnum
+from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.lengths import Length
 from turnout.core.params import ParamSpec
 from turnout.core.rules import TriggerRule
@@ -159,3 +161,19 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, graph: Graph) -> "Timing":
         return cls(graph.schedule, graph.window, graph.asset_condition, graph.max_active_runs)
+
+
+def choose_graph(graphs: Sequence[Graph], dag_id: str | None, path: str, option: str = "--dag") -> Graph:
+    """The DAG that a user means, among those of one file."""
+    by_id = {graph.dag_id: graph for graph in graphs}
+    ids = listing(sorted(by_id), most=10)
+    if not graphs:
+        raise UserError(
+            f"{path} defines no DAG. Make one in a `with DAG(...):` block, or by calling a function marked @dag."
+        )
+    graphs = [graph for graph in graphs if not graph.parent]
+    if dag_id is None and len(graphs) > 1:
+        raise UserError(f"{path} defines {len(graphs)} DAGs: {ids}. Choose one with {option}.")
+    if dag_id is not None and dag_id not in by_id:
+        raise UserError(f"{path} has no DAG {dag_id!r}.{did_you_mean(dag_id, by_id) or f' It defines {ids}.'}")
+    return by_id[dag_id] if dag_id else graphs[0]

@@ -97,6 +97,15 @@ def runtime_command(interpreter: str, module: str, *arguments: str) -> Command:
     return Command([interpreter, "-c", _RUN_MODULE, module, *arguments], folder.variables(os.environ))
 
 
+def python_command(interpreter: str, *arguments: str) -> Command:
+    """`python ...` as a user would type it, but where `import airflow` gives Turnout, even beside real Airflow."""
+    env = _prepared(interpreter).variables(os.environ)
+    if "AIRFLOW_CONFIG" not in os.environ:
+        # A suite that sets AIRFLOW_HOME must not be left with the real home's settings, and so with its database.
+        env.pop("AIRFLOW_CONFIG", None)
+    return Command([interpreter, *arguments], env)
+
+
 def server_command(module: str, *arguments: str, env: Mapping[str, str] | None = None) -> Command:
     """`python -m module`, with none of a team's packages on the path. `env` is this process's by default."""
     folder, env = runtime_folder.current(), os.environ if env is None else env
@@ -111,6 +120,10 @@ def _folder_for(interpreter: str) -> RuntimeFolder | None:
         return current
     if current:
         raise RuntimeError("Only the server can prepare another interpreter.")
+    return _prepared(interpreter)
+
+
+def _prepared(interpreter: str) -> RuntimeFolder:
     from turnout.interpreters import preparation
 
     named = {settings.variable("turnout", "python"): default()} if is_named() else {}

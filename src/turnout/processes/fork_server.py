@@ -10,8 +10,8 @@ from turnout.dag_sources import DagSource
 from turnout.processes.loop import Loop
 from turnout.processes.process import Process
 
-# Starts a fork server that serves on the second socket and closes the first. Returns its process id.
-Spawner = Callable[[DagSource, socket.socket, socket.socket], int]
+# Starts a fork server that serves on the second socket and closes the first. Returns its id, if it is our child.
+Spawner = Callable[[DagSource, socket.socket, socket.socket], int | None]
 
 
 def new_interpreter(source: DagSource, ours: socket.socket, theirs: socket.socket) -> int:
@@ -47,7 +47,8 @@ class ForkServer:
         return self._process.fork()
 
     def close(self) -> None:
-        if self._process and self._process.pid:
+        if self._process:
             self._process.disconnect()
-            os.waitpid(self._process.pid, 0)
+            if self._process.pid:
+                os.waitpid(self._process.pid, 0)
             self._process = None

@@ -46,6 +46,14 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
     if isinstance(work, protocol.AskResources):
         with logs.capped("task_instance_mutation_hook"):
             return connection.send(_resources(work, dags, given))
+    if isinstance(work, protocol.TaskTest):
+        from turnout.runner.task_test import rendering
+
+        return connection.send(rendering.render(work, connection.request))
+    if isinstance(work, protocol.LookUp):
+        from turnout.runner import secret_lookup
+
+        return connection.send(secret_lookup.look_up(work))
     connection.work = work
     try:
         if isinstance(work, protocol.RunTry) and work.status_path:

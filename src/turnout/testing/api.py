@@ -9,19 +9,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from turnout import compat, extensions
-from turnout.analysis import outcomes
-from turnout.analysis.scenario import Scenario
-from turnout.analysis.simulation import Simulation
-from turnout.analysis.subject import Choice, Subject
+from turnout import compat, dag_folder, extensions
 from turnout.core.errors import UserError
-from turnout.operations.dags import loader
+from turnout.core.graph import choose_graph
+from turnout.runner.ipc.script_protocol import EndedRun, ReadRun, Simulate
+from turnout.runner.script import backend, server_connection
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.dag_file import import_dags
 from turnout.sdk.definition.freeze import freeze
 from turnout.sdk.runtime import serialization
 from turnout.sdk.static_analysis.facts import facts_of
 from turnout.testing.result import Result
+from turnout.testing.stubs import replacing, retrying_at_once
 
 Source = DAG | str | os.PathLike[str]
 
@@ -38,11 +37,11 @@ _HIDDEN = (
 def load(path: str | os.PathLike[str], dag_id: str | None = None) -> DAG:
     """Imports a DAG file, and raises whatever it raises. `dag_id` is needed if the file has several DAGs."""
     with _temporary_home(), _as_value_error():
-        file = loader.read_file(Path(path))
+        file = dag_folder.read_named(Path(path))
         compat.install()
         compat.log_as_airflow()
         dags = import_dags(file)
-        return dags[loader.choose([freeze(dag) for dag in dags.values()], dag_id, file.path, "dag_id").dag_id]
+        return dags[choose_graph([freeze(dag) for dag in dags.values()], dag_id, file.path, "dag_id").dag_id]
 
 
 def simulate(
@@ -56,16 +55,12 @@ def simulate(
 ) -> Result:
     """Works out how the DAG would end, without running a task. The arguments are those of `turnout simulate`."""
     dag = _dag_of(dag)
-    choices: dict[str, Choice] = {
+    choices: dict[str, tuple[str, ...] | bool] = {
         name: choice if isinstance(choice, bool) else _names(choice or ()) for name, choice in (choose or {}).items()
     }
-    scenario = Scenario(choices, _names(fail), _names(skip), _names(slow), items or {})
     with _temporary_home(), _as_value_error():
-        subject = Subject(freeze(dag), facts_of(dag))
-        scenario.validate(subject)
-        simulation = Simulation(subject, scenario)
-        simulation.require_named_indexes()
-    return Result(outcomes.evidence_of(simulation), {})
+        scenario = choices, _names(fail), _names(skip), _names(slow), dict(items or {})
+        return Result(server_connection.call(Simulate(freeze(dag), facts_of(dag), *scenario), EndedRun), {})
 
 
 def run(
@@ -79,21 +74,12 @@ def run(
 
     `replace` gives tasks a value to return, an exception to raise, or a function to call in place of their work.
     """
-    # These are imported late, so that a suite which only simulates does not load SQLAlchemy.
-    from turnout.operations.runs import explain, scripts
-    from turnout.store import runs, xcoms
-    from turnout.store.db.database import Database
-    from turnout.testing.stubs import replacing, retrying_at_once
-
     dag = _dag_of(dag)
     with _temporary_home(), _as_value_error():
         with replacing(dag, replace or {}), retrying_at_once(dag):
-            run_id = scripts.test_dag(dag, logical_date=logical_date, conf=conf, mark_success=None).run_id
-        with Database() as db:
-            record = runs.get(db, dag.dag_id, run_id)
-            assert record is not None
-            values = {str(key): serialization.decode(each) for key, each in xcoms.return_values(db, record.id).items()}
-            return Result(explain.evidence_of(db, record), values)
+            record = backend.test_dag(dag, logical_date=logical_date, conf=conf, mark_success=None).record
+        ended, returned = server_connection.call(ReadRun(record), tuple[EndedRun, dict[str, str]])
+        return Result(ended, {name: serialization.decode(each) for name, each in returned.items()})
 
 
 def _dag_of(source: Source) -> DAG:

@@ -1,3 +1,5 @@
+"""tests/environments also runs some of these files with SQLAlchemy 1.4, where the store cannot be imported."""
+
 from datetime import UTC, datetime
 
 import pytest
@@ -9,7 +11,6 @@ DAYS = [datetime(2026, 3, day, 6, 30, 0, 250_000, UTC) for day in (1, 2, 3)]
 
 @pytest.fixture
 def session(each_database):
-    """In this process, which handles its own requests."""
     yield Session()
     Session.remove()
 

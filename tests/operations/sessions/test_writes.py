@@ -12,17 +12,14 @@ from airflow.settings import Session
 from airflow.triggers.external_task import TaskStateTrigger
 from airflow.utils.db import merge_conn
 from airflow.utils.session import create_session
-from sqlalchemy import delete, text, update
+from sqlalchemy import delete, inspect, text, update
 from sqlalchemy.exc import IntegrityError, ProgrammingError
 
-from turnout.operations.admin import connections, pools, variables
-from turnout.store import dags
-from turnout.store.db.database import Database
 
-
-def stored(kind):
-    with Database() as db:
-        return kind.everything(db)
+def stored(model):
+    """Another session sees only what is committed."""
+    with create_session(scoped=False) as other:
+        return other.query(model).order_by(*inspect(model).primary_key).all()
 
 
 def states(run):
@@ -48,7 +45,7 @@ def test_connections_are_added_changed_replaced_and_deleted(session):
     session.merge(Connection("api", "http", host="merged"))
     session.commit()
     merge_conn(Connection("api", "http", host="not stored"))
-    assert [(each.conn_id, each.host, each.password) for each in stored(connections)] == [
+    assert [(each.conn_id, each.host, each.password) for each in stored(Connection)] == [
         ("api", "merged", None),
         ("db", "b", "second"),
     ]
@@ -57,7 +54,7 @@ def test_connections_are_added_changed_replaced_and_deleted(session):
     session.add(Connection("db", "mysql"))
     session.delete(BaseHook.get_connection("api"))
     session.commit()
-    assert [(each.conn_id, each.conn_type) for each in stored(connections)] == [("db", "mysql")]
+    assert [(each.conn_id, each.conn_type) for each in stored(Connection)] == [("db", "mysql")]
 
     session.add(Connection("db", "http", password="never shown"))
     with pytest.raises(IntegrityError, match="already has a row") as raised:
@@ -73,11 +70,14 @@ def test_variables_and_pools_change(session):
     session.execute(update(Pool).where(Pool.pool == "gpu").values(slots=Pool.slots + 2))
     session.execute("INSERT INTO slot_pool (pool, slots, description) VALUES ('x', 1 + 1, 'a, b'), ('y', 3, NULL)")
     session.commit()
-    assert stored(variables) == [("a", "it's", "kept"), ("b2", "2", None)]
+    assert [(each.key, each.val, each.description) for each in stored(Variable)] == [
+        ("a", "it's", "kept"),
+        ("b2", "2", None),
+    ]
     assert Pool.create_or_update_pool("z", 4, "made", False).open_slots() == 4
     assert Pool.create_or_update_pool("z", 5, "changed", True).to_json()["include_deferred"] is True
     Pool.delete_pool("y")
-    assert {each.name: each.slots for each in stored(pools)} == {"default_pool": 128, "gpu": 3, "x": 2, "z": 5}
+    assert {each.pool: each.slots for each in stored(Pool)} == {"default_pool": 128, "gpu": 3, "x": 2, "z": 5}
 
 
 def test_nothing_is_stored_without_a_commit_or_by_one_that_fails(session):
@@ -95,7 +95,7 @@ def test_nothing_is_stored_without_a_commit_or_by_one_that_fails(session):
         session.execute("INSERT INTO variable (key, val) VALUES ('inner', '1')")
         session.add(Variable("kept", "2"))
     session.commit()
-    assert [each[:2] for each in stored(variables)] == [("kept", "1"), ("outer", "1")]
+    assert [(each.key, each.val) for each in stored(Variable)] == [("kept", "1"), ("outer", "1")]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -120,7 +120,7 @@ def test_a_session_sees_its_own_writes_and_stores_what_it_saw(session, seed):
             committed = dict(seen) if action == "commit" else committed
             seen = dict(committed)
         assert dict(session.query(Pool.pool, Pool.slots).filter(Pool.pool != "default_pool").all()) == seen
-        assert {each.name: each.slots for each in stored(pools)[1:]} == committed
+        assert {each.pool: each.slots for each in stored(Pool)} == {"default_pool": 128, **committed}
 
 
 def test_xcoms_and_old_runs_are_deleted(session, sales):
@@ -220,8 +220,7 @@ def test_a_dag_is_paused(session, sales):
     assert sales.get_is_paused() is False
     session.query(DagModel).filter(DagModel.dag_id == "sales").update({DagModel.is_paused: True})
     session.commit()
-    with Database() as db:
-        assert dags.get(db, "sales").is_paused
+    assert [each.is_paused for each in stored(DagModel)] == [True]
     DagModel.get_dagmodel("sales").set_is_paused(False)
     assert sales.is_paused is False
 

@@ -10,7 +10,7 @@ from turnout.analysis import diagrams
 from turnout.analysis.drawing import svg
 from turnout.cli import options
 from turnout.cli.render import output
-from turnout.operations.dags import loader
+from turnout.core.graph import choose_graph
 from turnout.operations.workspace import Workspace
 
 _DRAWINGS = {"text": diagrams.as_text, "dot": diagrams.as_dot, "mermaid": diagrams.as_mermaid, "svg": svg.as_file}
@@ -33,7 +33,7 @@ def graph(path: Path, dag_id: str | None, form: str) -> None:
         output.note(*errors)
         # An SVG file holds one picture.
         if dag_id or not (graphs or errors) or (form == "svg" and graphs):
-            graphs = [loader.choose(graphs, dag_id, str(path))]
+            graphs = [choose_graph(graphs, dag_id, str(path))]
     if form == "json":
         click.echo(json.dumps([diagrams.as_data(graph) for graph in graphs]))
     elif graphs:

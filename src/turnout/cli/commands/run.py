@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from turnout import dag_folder
 from turnout.analysis.subject import Subject
 from turnout.cli import options
 from turnout.control.run_request import RunRequest
@@ -42,7 +43,7 @@ def run(
     Exits with 0 if the run succeeded, 1 if it failed, and 2 if it could not begin.
     """
     with options.exit_on_user_error(2), Workspace(inspect=True) as workspace:
-        process = loader.begin_loading(workspace, loader.read_file(file))
+        process = loader.begin_loading(workspace, dag_folder.read_named(file))
         # Files that the run loads later are not checked.
         workspace.dag_processes.inspects = False
         # These are imported here, while the DAG process imports the DAG file.

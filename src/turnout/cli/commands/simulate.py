@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from turnout import dag_folder
 from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario, parse_choice
 from turnout.analysis.simulation import DEFAULT_ITEMS, Simulation
@@ -65,7 +66,7 @@ def simulate(
     """
     with options.exit_on_user_error(2):
         with Workspace(inspect=True) as workspace:
-            process = loader.begin_loading(workspace, loader.read_file(file))
+            process = loader.begin_loading(workspace, dag_folder.read_named(file))
             graph = loader.finish_loading(workspace, process, dag_id)
         assert process.loaded
         subject = Subject.among(process.loaded.facts, graph)

@@ -1,35 +1,34 @@
-"""Finding a Variable or a connection as a task would. Secrets backends are user code, so no server may call this."""
+"""Finding a Variable or a connection as a task would, in the interpreter that has the team's backends and hooks."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from typing import Literal
 
-from turnout import compat, settings
-from turnout.core.errors import UserError
-from turnout.extensions import extend_path
-from turnout.sdk.exceptions import AirflowException
-from turnout.sdk.runtime import secrets
-from turnout.sdk.runtime.connection import Connection
+import msgspec
+
+from turnout import dag_sources
+from turnout.core.records import DagFile
+from turnout.operations import answers
+from turnout.operations.workspace import Workspace
+from turnout.runner.ipc.protocol import LookUp
 from turnout.secrets.connections import ConnectionRecord
-
-T = TypeVar("T")
 
 
 def variable(key: str) -> str | None:
-    return _as_in_a_task(secrets.find_variable, key)
+    text: str | None = msgspec.convert(_ask("variable", key), str | None)
+    return text
 
 
 def connection(conn_id: str) -> ConnectionRecord:
-    return _as_in_a_task(Connection.get, conn_id).record
+    return msgspec.convert(_ask("connection", conn_id), ConnectionRecord)
 
 
 def test_connection(conn_id: str) -> tuple[bool, str]:
-    return _as_in_a_task(Connection.get, conn_id).test_connection()
+    """Returns whether it works, and the hook's message with secrets masked."""
+    return msgspec.convert(_ask("connection test", conn_id), tuple[bool, str])
 
 
-def _as_in_a_task(find: Callable[[str], T], name: str) -> T:
-    compat.install()
-    extend_path(str(settings.path("core", "dags_folder")))
-    try:
-        return find(name)
-    except AirflowException as error:
-        raise UserError(str(error)) from None
+def _ask(what: Literal["variable", "connection", "connection test"], name: str) -> object:
+    # No DAG file is imported. This only names the source whose interpreter and modules are used.
+    folder = str(dag_sources.default().root)
+    work = LookUp(file=DagFile(folder, "", folder), what=what, name=name)
+    with Workspace() as workspace:
+        return answers.ask(workspace, work, f"looking up {name!r}", workspace.dag_processes.handle)

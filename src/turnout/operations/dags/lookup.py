@@ -7,9 +7,9 @@ from turnout import dag_folder, dag_sources
 from turnout.control import owners
 from turnout.control.run_request import parse_date
 from turnout.core.errors import UserError, did_you_mean, listing
-from turnout.core.graph import Graph
+from turnout.core.graph import Graph, choose_graph
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
-from turnout.operations.dags import loader, stored
+from turnout.operations.dags import stored
 from turnout.operations.workspace import Workspace
 from turnout.parsing import sync
 from turnout.parsing.parser import DagParser
@@ -97,7 +97,7 @@ def find_file(workspace: Workspace, dag_id: str, path: Path | None) -> DagFile:
     """Finds the file that defines a DAG: at or under `path` if it is given, or else in the DAGs folder."""
     if path is None:
         return dag_folder.read(find_dag(workspace, dag_id).path)
-    return find_definition(workspace, dag_id, path).file if path.is_dir() else loader.read_file(path)
+    return find_definition(workspace, dag_id, path).file if path.is_dir() else dag_folder.read_named(path)
 
 
 def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> DagDefinition:
@@ -116,7 +116,7 @@ def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Dag
     errors = [error for each in results if (error := each.loaded.import_error)]
     if dag_id not in files and errors:
         raise _no_such_dag(dag_id, path, list(files), errors)
-    graph = loader.choose([graph for each in results for graph in each.loaded.graphs], dag_id, str(path))
+    graph = choose_graph([graph for each in results for graph in each.loaded.graphs], dag_id, str(path))
     return DagDefinition(graph, files[dag_id])
 
 

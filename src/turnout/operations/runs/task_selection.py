@@ -16,7 +16,8 @@ from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.operations.runs.version_choice import VersionChoice
-from turnout.operations.task_test import plan, templates
+from turnout.operations.task_test import templates
+from turnout.runner.ipc.protocol import TaskTest
 from turnout.store import runs, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition
@@ -181,7 +182,8 @@ def _resolved(db: Database, run: RunRecord, marker: str, dependent: Dependent) -
     dag_id, task_id, date = dependent.dag_id, dependent.task_id, dependent.logical_date
     if "{" in f"{dag_id}{task_id}{date}":
         _, graph, file = versions.load(db, run.version_id)
-        fields = templates.rendered_fields(plan.TaskTest(graph, file, run, TaskInstanceRecord(task_id=marker)))
+        test = TaskTest(graph=graph, file=file, run=run, instance=TaskInstanceRecord(task_id=marker))
+        fields = templates.rendered_fields(test)
         dag_id, task_id = str(fields["external_dag_id"]), str(fields["external_task_id"])
         date = date and str(fields["logical_date"])
     return dag_id, task_id, parse_date(date).timestamp() if date else run.logical_date

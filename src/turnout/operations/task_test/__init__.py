@@ -1,1 +1,1 @@
-"""Rendering or running one task outside any run. Only `run` imports user code into the calling process."""
+"""Rendering or running one task outside any run. `runner/task_test` does the work, in the source's interpreter."""

@@ -18,8 +18,8 @@ from turnout.core.states import UNMAPPED, RunState, TaskKey
 from turnout.core.timetables import Custom, Interval, Plan
 from turnout.core.topology import Topology
 from turnout.operations.dags import lookup, stored
-from turnout.operations.task_test.plan import TaskTest
 from turnout.operations.workspace import Workspace
+from turnout.runner.ipc.protocol import TaskTest
 from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.task_api.xcom_cache import XComCache
@@ -46,7 +46,14 @@ def prepare(
     instance = TaskInstanceRecord(
         task_id=key.task_id, map_index=key.map_index, try_number=try_number, max_tries=spec.retry.times
     )
-    return TaskTest(graph, file, run, instance, json.dumps(params or {}), environment or {})
+    return TaskTest(
+        graph=graph,
+        file=file,
+        run=run,
+        instance=instance,
+        params=json.dumps(params or {}),
+        environment=environment or {},
+    )
 
 
 def _find_or_build_run(db: Database, graph: Graph, name: str | None) -> RunRecord:

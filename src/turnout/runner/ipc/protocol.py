@@ -4,7 +4,7 @@ A new process waits for a Load or for Work. It may then send requests, one at a 
 Whatever the supervisor sends has been committed first.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -141,6 +141,32 @@ class TaskResources(_Message, frozen=True, tag="Claims"):
     claims: tuple[Resources, ...]
 
 
+class TaskTest(_Work, frozen=True, kw_only=True, tag="TaskTest"):
+    """All that is needed to test one task. As work for a forked process, it requests the rendered template fields."""
+
+    file: DagFile
+    graph: Graph
+    # A stored run, whose conf and XComs the task sees, or one that is made up and has the id 0.
+    run: RunRecord
+    instance: TaskInstanceRecord
+    # JSON that overrides the task's own params.
+    params: str = "{}"
+    environment: dict[str, str] = {}
+
+
+class LookUp(_Work, frozen=True, kw_only=True, tag="LookUp"):
+    file: DagFile
+    what: Literal["variable", "connection", "connection test"]
+    name: str
+
+
+class Answered(_Message, frozen=True, tag="Answered"):
+    """The reply to a TaskTest or a LookUp."""
+
+    value: Any = None
+    error: str | None = None
+
+
 class WatchTriggers(_Work, frozen=True, kw_only=True, tag="WatchTriggers"):
     pass
 
@@ -180,10 +206,10 @@ class InvalidMessage(_Message, frozen=True, tag="Garbled"):
     problem: str
 
 
-Work = RunTry | RunCallback | AskTimetable | AskResources | WatchTriggers
+Work = RunTry | RunCallback | AskTimetable | AskResources | TaskTest | LookUp | WatchTriggers
 Downward = Load | Work | Fork | Watch | Unwatch | ApiResponse
 _Progress = TriggersBlocked | Forked | Exited | Importing | Loaded
-Upward = _Progress | TaskResult | Planned | TaskResources | TriggerFired | ApiRequest | InvalidMessage
+Upward = _Progress | TaskResult | Planned | TaskResources | Answered | TriggerFired | ApiRequest | InvalidMessage
 
 _DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
 _UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)

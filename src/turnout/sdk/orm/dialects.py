@@ -1,6 +1,5 @@
 """SQLAlchemy dialects for SQLite and PostgreSQL that use the driver in driver.py."""
 
-from types import ModuleType
 from typing import Any
 
 from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
@@ -20,10 +19,8 @@ class _OverSocket:
         # A write is carried out only at the commit, so it cannot return rows or ids.
         self.insert_returning = self.update_returning = self.delete_returning = False
         self.use_insertmanyvalues = self.postfetch_lastrowid = False
-
-    @classmethod
-    def import_dbapi(cls) -> ModuleType:
-        return driver
+        # The same, by the names of SQLAlchemy 1.4.
+        vars(self).update(implicit_returning=False, full_returning=False)
 
     def initialize(self, connection: Any) -> None:
         """Does nothing. SQLAlchemy would query the server's settings, with statements that a session cannot run."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy
 from sqlalchemy import inspection, orm
+from sqlalchemy.engine import Dialect
 from sqlalchemy.orm.attributes import set_committed_value
 
 from turnout.core.sql import HIDDEN
@@ -32,7 +33,7 @@ _FOREIGN_KEYS = {
 }
 
 
-class _Converted(sqlalchemy.TypeDecorator[Any]):
+class _Converted(sqlalchemy.TypeDecorator):  # type: ignore[type-arg]
     """Converts values as the model's column does. The dialect's conversions are left out: the driver handles dates."""
 
     impl: Any = sqlalchemy.Text
@@ -42,10 +43,10 @@ class _Converted(sqlalchemy.TypeDecorator[Any]):
         super().__init__()
         self.kind = kind
 
-    def bind_processor(self, dialect: sqlalchemy.Dialect) -> Callable[[Any], Any] | None:
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], Any] | None:
         return {dict: json.dumps, object: encode}.get(self.kind)  # type: ignore[return-value]
 
-    def result_processor(self, dialect: sqlalchemy.Dialect, coltype: Any) -> Callable[[Any], Any]:
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Callable[[Any], Any]:
         return Column[Any](self.kind).from_sql
 
     def coerce_compared_value(self, op: Any, value: Any) -> Any:

@@ -10,6 +10,8 @@ from typing import Any
 import sqlalchemy
 from sqlalchemy import orm
 from sqlalchemy.dialects import registry
+from sqlalchemy.engine import Engine
+from sqlalchemy.pool import NullPool
 
 from turnout.core.task_requests import GetSqlDialect
 from turnout.sdk.models.base import Column, Model
@@ -19,15 +21,15 @@ from turnout.sdk.orm.mapping import mapped
 from turnout.sdk.runtime import client
 
 
-def engine() -> sqlalchemy.Engine:
+def engine() -> Engine:
     return _engine(client.request(GetSqlDialect(), str))
 
 
 @functools.cache
-def _engine(name: str) -> sqlalchemy.Engine:
+def _engine(name: str) -> Engine:
     registry.register(f"{name}.turnout", dialects.__name__, name.capitalize())
     # A parameter may be a password, and an error would show it.
-    options = {"creator": driver.Connection, "poolclass": sqlalchemy.NullPool, "hide_parameters": True}
+    options = {"module": driver, "creator": driver.Connection, "poolclass": NullPool, "hide_parameters": True}
     return sqlalchemy.create_engine(f"{name}+turnout://", **options)
 
 
@@ -48,10 +50,12 @@ def end_transaction(*, commits: bool) -> None:
             session.rollback()
 
 
-class Query(orm.Query[Any]):
-    def from_self(self, *entities: Any) -> Any:
-        """Airflow's widely copied cleanup DAG calls this, and SQLAlchemy 2 has it only under a private name."""
-        return self._legacy_from_self(*entities)
+class Query(orm.Query):  # type: ignore[type-arg]
+    if not hasattr(orm.Query, "from_self"):
+
+        def from_self(self, *entities: Any) -> Any:
+            """Airflow's widely copied cleanup DAG calls this, and SQLAlchemy 2 has it only under a private name."""
+            return self._legacy_from_self(*entities)
 
 
 class Session(orm.Session):

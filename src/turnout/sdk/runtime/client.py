@@ -42,8 +42,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# The module that implements Backend. It opens the database, so only a script may import it.
-_SCRIPT_BACKEND = "turnout.operations.runs.scripts"
+# The module that implements Backend. It is above this package, since it runs tasks.
+_SCRIPT_BACKEND = "turnout.runner.script.backend"
 # Set in every process that Turnout started, and in a script while it runs a task.
 _handler: Callable[[ApiRequest], object] | None = None
 

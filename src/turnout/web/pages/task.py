@@ -17,7 +17,7 @@ from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
 from turnout.operations.runs import explain, tries
 from turnout.operations.task_test import templates
-from turnout.operations.task_test.plan import TaskTest
+from turnout.runner.ipc.protocol import TaskTest
 from turnout.store import changes, page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.page_queries import XComEntry
@@ -127,6 +127,7 @@ def _fields(version: Version, run: RunRecord, task: TaskInstanceRecord) -> dict[
     if task.state is TaskState.REMOVED:
         return {"error": "The version that the run now has lacks this task, so its fields cannot be rendered."}
     try:
-        return {"fields": templates.rendered_fields(TaskTest(version.graph, version.file, run, task))}
+        test = TaskTest(graph=version.graph, file=version.file, run=run, instance=task)
+        return {"fields": templates.rendered_fields(test)}
     except UserError as error:
         return {"error": str(error)}

@@ -1,7 +1,6 @@
 """`turnout tasks test` and `render`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,8 @@ import click
 
 from turnout.cli import options
 from turnout.cli.render import output
-from turnout.core.states import TaskKey, TaskState
-from turnout.operations.task_test import templates
+from turnout.core.states import TaskKey
+from turnout.operations.task_test import run, templates
 from turnout.operations.task_test.prepare import prepare
 from turnout.operations.workspace import Workspace
 
@@ -55,16 +54,9 @@ def test(
     with Workspace() as workspace:
         task_test = prepare(workspace, dag_id, key, run_name, path, params=task_params, environment=env_vars)
     if dry_run:
-        return _show(templates.rendered_fields(task_test))
-    from turnout.operations.task_test import run
-
-    state, error = run.test(task_test)
-    output.note(f"{key} ended as {state}. Nothing was stored.")
-    if error and post_mortem:
-        import pdb
-
-        pdb.post_mortem(error.__traceback__)
-    sys.exit(state is TaskState.FAILED)
+        _show(templates.rendered_fields(task_test))
+    else:
+        run.become(task_test, post_mortem=post_mortem)
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """Runs whose tasks a test runs itself, one at a time, by ti.run(). They have no owner, so no scheduler takes them."""
 
-import time
 from collections.abc import Mapping
 
 from turnout.control import owners, submit
@@ -9,16 +8,18 @@ from turnout.core import reasons
 from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.events import Change, Step, TaskInstanceRecord
 from turnout.core.graph import Graph
-from turnout.core.records import SCHEDULER, DagFile, RunRecord
+from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.task_requests import PushXCom
+from turnout.runner.ipc.script_protocol import BeginTry, CreateRun, EndTry
 from turnout.store import dags, runs, versions, xcoms
 from turnout.store.db.database import Database
 from turnout.store.write_batch import WriteBatch
 
 
-def create(db: Database, graph: Graph, file: DagFile, record: RunRecord) -> None:
+def create(db: Database, request: CreateRun) -> RunRecord:
     """A queued run of a DAG in the folder is for the scheduler, as any other is."""
+    graph, file, record = request.graph, request.file, request.run
     with db.transaction():
         if runs.get(db, graph.dag_id, record.run_id) or runs.find(db, graph.dag_id, at=record.logical_date, limit=1):
             raise AlreadyExists(f"{graph.dag_id} already has a run with the id or date of {record.run_id}.")
@@ -35,12 +36,12 @@ def create(db: Database, graph: Graph, file: DagFile, record: RunRecord) -> None
         if not record.owner:
             _add_missing_tasks(db, graph, record)
     owners.wake(SCHEDULER)
+    return record
 
 
-def begin_try(
-    db: Database, graph: Graph, file: DagFile, run_id: str, key: TaskKey
-) -> tuple[RunRecord, TaskInstanceRecord]:
+def begin_try(db: Database, request: BeginTry) -> tuple[RunRecord, TaskInstanceRecord]:
     """The run goes on with the DAG as it is now, to which the test may have added tasks."""
+    graph, file, run_id, key = request.graph, request.file, request.run_id, request.task
     with db.transaction():
         if not (record := runs.get(db, graph.dag_id, run_id)):
             raise UserError(f"{graph.dag_id} has no run {run_id}. dag.create_dagrun() makes one.")
@@ -50,27 +51,22 @@ def begin_try(
         _add_missing_tasks(db, graph, record)
         instance = runs.instance(db, record.id, key) or TaskInstanceRecord(task_id=key.task_id, map_index=key.map_index)
         instance.try_number += 1
-        instance.started_at, instance.ended_at = time.time(), None
-        _store(db, record, Step(cleared=[key]), {instance.key: (instance, TaskState.RUNNING, reasons.Started())})
+        instance.started_at, instance.ended_at = request.at, None
+        moves = {instance.key: (instance, TaskState.RUNNING, reasons.Started())}
+        _store(db, record, Step(cleared=[key]), moves, request.at)
     return record, instance
 
 
-def end_try(
-    db: Database,
-    run: RunRecord,
-    instance: TaskInstanceRecord,
-    state: TaskState,
-    reason: reasons.Reason,
-    pushed: Mapping[str, str],
-) -> None:
-    moves = {instance.key: (instance, state, reason)}
+def end_try(db: Database, request: EndTry) -> None:
+    run, instance, reason = request.run, request.instance, request.reason
+    moves = {instance.key: (instance, request.state, reason)}
     if isinstance(reason, reasons.Decided):
         skipped = reasons.SkippedBy(instance.key, reason.how, reason.returned)
         moves |= {each.key: (each, TaskState.SKIPPED, skipped) for each in runs.instances(db, run.id, reason.skips)}
     with db.transaction():
-        _store(db, run, Step(), moves)
-        for key, value in pushed.items():
-            xcoms.push(db, run.id, PushXCom(instance.key, key, value), time.time())
+        _store(db, run, Step(), moves, request.at)
+        for key, value in request.xcoms.items():
+            xcoms.push(db, run.id, PushXCom(instance.key, key, value), request.at)
 
 
 def _add_missing_tasks(db: Database, graph: Graph, run: RunRecord) -> None:
@@ -80,7 +76,7 @@ def _add_missing_tasks(db: Database, graph: Graph, run: RunRecord) -> None:
         for task in graph.tasks
         if task.task_id not in stored
     ]
-    _store(db, run, Step(touched={instance.key: instance for instance in added}), {})
+    _store(db, run, Step(touched={instance.key: instance for instance in added}), {}, run.queued_at)
 
 
 def _store(
@@ -88,8 +84,9 @@ def _store(
     run: RunRecord,
     step: Step,
     moves: Mapping[TaskKey, tuple[TaskInstanceRecord, TaskState, reasons.Reason]],
+    now: float,
 ) -> None:
-    batch, now = WriteBatch(db), time.time()
+    batch = WriteBatch(db)
     for key, (instance, state, reason) in moves.items():
         instance.state, instance.reason, instance.ended_at = state, reason, None if state is TaskState.RUNNING else now
         step.touched[key] = instance

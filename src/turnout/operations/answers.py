@@ -1,0 +1,30 @@
+"""Having user code answer one question, in a process of its source's interpreter."""
+
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from turnout.core.errors import UserError
+from turnout.operations.workspace import Workspace
+from turnout.processes import requests
+from turnout.processes.requests import Handle, NoReply
+from turnout.runner.ipc.protocol import Answered, LookUp, TaskTest
+
+
+def ask(workspace: Workspace, work: LookUp | TaskTest, doing: str, handle: Handle, seconds: float = 0) -> Any:
+    """`doing` completes "the process that was ...", and `handle` answers the process's own requests."""
+    replies: list[Answered | NoReply] = []
+    pool = workspace.dag_processes
+    start = partial(pool.start_importing, replace(work, file=pool.place(work.file)))
+    process = requests.call(start, handle, Answered, seconds, replies.append)
+    try:
+        while not replies:
+            workspace.loop.wait()
+    finally:
+        process.discard()
+    if isinstance(reply := replies[0], NoReply):
+        raise UserError(f"The process that was {doing} {reply.ending or f'gave no answer within {seconds:g} s'}.")
+    if reply.error is not None:
+        raise UserError(reply.error)
+    return reply.value
