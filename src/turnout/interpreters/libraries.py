@@ -24,7 +24,7 @@ from turnout.interpreters.probe import Python
 # Each bound is the oldest release that works. A contract in pyproject.toml keeps the runtime from importing others.
 NEEDED = (
     "croniter>=1.3.8",
-    "jinja2>=3.0",
+    "jinja2>=3.1",
     "jsonschema>=4.0.1",
     "msgspec>=0.18",
     "pathspec>=0.10.1",

@@ -96,6 +96,12 @@ def parse_timezone(name: str | int) -> tzinfo:
     return pendulum.timezone(name)
 
 
+def zone_name(zone: object) -> str | None:
+    """zoneinfo and pendulum 3 keep it in `key`, pytz in `zone`, and pendulum 2 in `name`. A mere offset has none."""
+    name = getattr(zone, "name", None) if type(zone).__module__.startswith("pendulum.") else None
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or (name if name and name[0].isalpha() else None)
+
+
 def datetime_to_nano(datetime: datetime) -> int:
     return (make_aware(datetime) - utc_epoch()) // timedelta(microseconds=1) * 1000
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from turnout.sdk.assets.declarations import Asset
+from turnout.sdk.dates import zone_name
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.runtime.xcom_pulls import MappedResults
@@ -98,7 +99,7 @@ def _portable(value: object) -> tuple[object, ...] | None:
     if isinstance(value, datetime):
         library = type(value).__module__.partition(".")[0]
         if library in ("datetime", "pendulum"):
-            return library, value.isoformat(), getattr(value.tzinfo, "key", None)
+            return library, value.isoformat(), zone_name(value.tzinfo)
     if isinstance(value, MappedResults):
         return "plain", list(value)
     if isinstance(value, DagRun):

@@ -9,6 +9,7 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any
 
 from turnout.core.values import TAG
+from turnout.sdk.dates import zone_name
 
 _Node = dict[str, Any]
 
@@ -21,14 +22,14 @@ def parts(value: Any) -> tuple[str, object, dict[str, object]]:
     if isinstance(value, tzinfo):
         return "zone", _name_or_offset(value), details
     if isinstance(value, datetime):
-        zone = _name_of(value.tzinfo) if value.tzinfo else None
+        zone = zone_name(value.tzinfo)
         if library == "pendulum":
             return "pendulum", value.isoformat(), {"zone": zone}
         return "datetime", value.isoformat(), details | {"zone": zone} | _unit_of(value, library)
     if isinstance(value, date):
         return "date", value.isoformat(), details
     if isinstance(value, time):
-        zone = _name_of(value.tzinfo) if value.tzinfo else None
+        zone = zone_name(value.tzinfo)
         return "time", value.isoformat(), details | ({"zone": zone} if zone else {})
     return "timedelta", value.total_seconds(), details | _exact_length(value, library)
 
@@ -52,13 +53,8 @@ def _exact_length(value: Any, library: str | None) -> dict[str, object]:
     return {}
 
 
-def _name_of(zone: tzinfo) -> str | None:
-    # zoneinfo and pendulum keep the name in `key`, and pytz in `zone`.
-    return getattr(zone, "key", None) or getattr(zone, "zone", None)
-
-
 def _name_or_offset(zone: tzinfo) -> str | float:
-    if name := _name_of(zone):
+    if name := zone_name(zone):
         return name
     if (offset := zone.utcoffset(None)) is None:
         raise TypeError(f"The time zone {zone!r} has no name, so it cannot be passed between tasks. Use a ZoneInfo.")
@@ -87,9 +83,11 @@ def _datetime(node: _Node) -> Any:
         stamp = _in_unit(pandas.Timestamp(node["value"]), node)
         return stamp.tz_convert(node["zone"]) if node["zone"] else stamp
     moment = datetime.fromisoformat(node["value"])
-    if node["zone"]:
-        moment = moment.astimezone(_named_zone(node["zone"]))
-    return importlib.import_module("pendulum").instance(moment, tz=None) if node[TAG] == "pendulum" else moment
+    if node[TAG] != "pendulum":
+        return moment.astimezone(_named_zone(node["zone"])) if node["zone"] else moment
+    # pendulum 2 would take only the offset from a ZoneInfo.
+    instance = importlib.import_module("pendulum").instance(moment, tz=None)
+    return instance.in_timezone(node["zone"]) if node["zone"] else instance
 
 
 def _in_unit(value: Any, node: _Node) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from turnout.core.errors import did_you_mean
 from turnout.core.ticks import Delta, Zone, time_zone
+from turnout.sdk.dates import zone_name
 
 _RELATIVE = ("years", "months", "days", "leapdays", "hours", "minutes", "seconds", "microseconds")
 _ABSOLUTE = ("year", "month", "day", "hour", "minute", "second", "microsecond")
@@ -16,10 +17,9 @@ def zone(given: str | int | tzinfo) -> Zone:
         return given
     if isinstance(given, str):
         return _known_zone(given)
-    # zoneinfo and pendulum keep the zone's name in `key`, pytz in `zone`, and dateutil in `_filename`.
-    for attribute in ("key", "zone", "_filename"):
-        if isinstance(name := getattr(given, attribute, None), str):
-            return _known_zone(name.rpartition("zoneinfo/")[2])
+    # dateutil has only the name of the zone's file.
+    if isinstance(name := zone_name(given) or getattr(given, "_filename", None), str):
+        return _known_zone(name.rpartition("zoneinfo/")[2])
     offset = given.utcoffset(None) if isinstance(given, tzinfo) else None
     if offset is None:
         raise ValueError(f"A schedule cannot use the time zone {given!r}. Use one like ZoneInfo('Europe/Paris').")
