@@ -13,6 +13,8 @@ import pytest
 from harness import ROOT
 from provider_servers import loop, remote, s3, web  # noqa: F401
 
+from turnout.interpreters import libraries
+
 KEPT_IN = Path(os.environ.get("TEST_ENVIRONMENTS_FOLDER", ROOT / ".ci/tools/environments"))
 # A change to one of these can change what is installed.
 DECIDING_FILES = (
@@ -41,7 +43,8 @@ def use_environment(turnout, uv):
     folder. The environment is shared with other tests and kept for the next run, so do not change it."""
 
     def use(name, *requirements):
-        folder = _built(name, requirements)
+        files = [(ROOT / file).read_text() for file in DECIDING_FILES]
+        folder = _built(name, [requirements, ROOT, *files], lambda folder: _with_turnout(folder, requirements))
         turnout.bin = folder / "bin"
         turnout.env |= NO_TELEMETRY | NO_CLOUD_METADATA
         turnout.env |= {"PATH": f"{turnout.bin}{os.pathsep}{turnout.env['PATH']}", "VIRTUAL_ENV": str(folder)}
@@ -51,30 +54,76 @@ def use_environment(turnout, uv):
     return use
 
 
-def _built(name, requirements):
+@pytest.fixture
+def airflow_environment(turnout, uv):
+    """`airflow_environment("2.11.2")` sets [turnout] python to an environment of that real Airflow, and returns its
+    folder. It is shared and kept too."""
+
+    def use(version):
+        requirements = [f"apache-airflow=={version}", "apache-airflow-providers-sqlite", "pytest", "pytest-xdist"]
+        return _named_in_settings(turnout, f"airflow-{version}", lambda: sys.executable, requirements)
+
+    return use
+
+
+@pytest.fixture
+def oldest_environment(turnout, uv):
+    """Python 3.10, with the oldest release of each library that the runtime takes."""
+    # PyYAML's earlier releases have no wheel for it, and no longer build.
+    pins = ["pyyaml==6.0" if each.startswith("pyyaml") else each.replace(">=", "==") for each in libraries.NEEDED]
+    return _named_in_settings(turnout, "oldest", _oldest_python, pins)
+
+
+def _oldest_python():
+    """uv finds or downloads one, where there is neither pyenv's nor conda-forge's."""
+    if found := next(Path.home().glob(".pyenv/versions/3.10.*/bin/python"), None):
+        return found
+    if shutil.which("micromamba"):
+        create = ["micromamba", "create", "--yes", "--override-channels", "--channel", "conda-forge"]
+        _run([*create, "--prefix", KEPT_IN / "python3.10", "python=3.10"])
+        return KEPT_IN / "python3.10/bin/python"
+    return "3.10"
+
+
+def _named_in_settings(turnout, name, find_python, requirements):
+    def build(folder):
+        _run(["uv", "venv", "--python", find_python(), folder], ["uv", "pip", "install", "-p", folder, *requirements])
+
+    folder = _built(name, requirements, build)
+    turnout.set("turnout", "python", folder)
+    turnout.env |= NO_TELEMETRY | NO_CLOUD_METADATA | {"AIRFLOW_HOME": str(turnout.folder / "airflow_home")}
+    turnout.env.pop("PYTHONDONTWRITEBYTECODE", None)
+    return folder
+
+
+def _built(name, recipe, build):
     KEPT_IN.mkdir(parents=True, exist_ok=True)
     folder = KEPT_IN / name
-    recipe = repr([requirements, sys.version, ROOT, *((ROOT / file).read_text() for file in DECIDING_FILES)])
-    stamp = folder / f"built-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
+    stamp = folder / f"built-{hashlib.sha256(repr([recipe, sys.version]).encode()).hexdigest()[:16]}"
     with (KEPT_IN / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not stamp.exists():
             shutil.rmtree(folder, ignore_errors=True)
-            _build(folder, requirements)
+            build(folder)
             stamp.touch()
     return folder
 
 
-def _build(folder, requirements):
+def _with_turnout(folder, requirements):
+    _run(
+        ["uv", "venv", "--python", sys.executable, folder],
+        ["uv", "pip", "install", "--python", folder, "--editable", ROOT],
+        [folder / "bin/turnout", "providers", "install", "-r", "requirements.txt"],
+        requirements=requirements,
+    )
+
+
+def _run(*commands, requirements=()):
     """As a user would, and outside the checkout, whose settings would keep Airflow out on their own."""
     # The tests import a small part of what they install.
     env = os.environ | {"UV_COMPILE_BYTECODE": "false"}
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "requirements.txt").write_text("\n".join(requirements))
-        for command in (
-            ["uv", "venv", "--python", sys.executable, folder],
-            ["uv", "pip", "install", "--python", folder, "--editable", ROOT],
-            [folder / "bin/turnout", "providers", "install", "-r", "requirements.txt"],
-        ):
+        for command in commands:
             done = subprocess.run(command, cwd=scratch, env=env, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr

@@ -32,7 +32,7 @@ NEEDED = (
     "pluggy>=1.0",
     "python-dateutil>=2.8",
     "pyyaml>=5.4",
-    "sqlalchemy>=1.4",
+    "sqlalchemy>=1.4.24",
 )
 # These come with an extra of Turnout's, and are supplied only if the server has them.
 OPTIONAL = ("universal-pathlib>=0.3.8",)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from turnout import __version__, settings
+from turnout import settings
 from turnout.core.errors import UserError
 from turnout.interpreters import probe
 from turnout.interpreters.installed import InstalledPackages, package_folders
@@ -47,7 +47,7 @@ def _prepare(interpreter: str, locations: dict[str, str]) -> tuple[RuntimeFolder
         server_variables={name: os.environ[name] for name in OF_SERVER if name in os.environ},
         locations=locations,
     )
-    own_code = [__version__, PACKAGE, *(each.stat().st_mtime_ns for each in sorted(_HERE.glob("*.py")))]
+    own_code = [PACKAGE, *(each.stat().st_mtime_ns for each in sorted(_HERE.glob("*.py")))]
     digest = hashlib.sha256(json.dumps([folder, python, installed.listing, own_code]).encode()).hexdigest()
     folder = folder._replace(path=str(parent / digest[:12]))
     try:

@@ -1,5 +1,7 @@
 """DAG processes: each has imported one DAG file, and forks a process for each of its tasks."""
 
+import contextlib
+import os
 import time
 from functools import partial
 
@@ -7,15 +9,15 @@ from msgspec.structs import replace
 
 from turnout import dag_folder, dag_sources, settings
 from turnout.core.errors import process_ending
-from turnout.core.records import DagFile
+from turnout.core.records import DagFile, Stamp
 from turnout.core.task_requests import GetVariable
 from turnout.dag_sources import DagSource
-from turnout.processes.fork_server import ForkServer, Spawner, new_interpreter
+from turnout.processes.fork_server import ForkServer, ForkServerProcess, Spawner, new_interpreter
 from turnout.processes.import_queue import ImportQueue
 from turnout.processes.loop import Loop
 from turnout.processes.process import NothingToCommit, OnExit, OnMessage, Outbox, Process
 from turnout.processes.requests import Handle, respond
-from turnout.runner.ipc.protocol import Importing, Load, Loaded, RunTry, Upward, WatchTriggers, Work
+from turnout.runner.ipc.protocol import Importing, Load, Loaded, RunCallback, RunTry, Upward, WatchTriggers, Work
 from turnout.snapshots import pins
 
 # As long as Airflow goes without reading a file again.
@@ -38,6 +40,9 @@ class DagProcess:
         # Until whoever asked for it has seen it loaded, it must not be closed to make room for another.
         self.has_served = False
         self._pool, self._queue, self._inspects = pool, queue, pool.inspects
+        # The one that it was forked from, once it has begun.
+        self.fork_server: ForkServerProcess | None = None
+        self._package_stamps: tuple[Stamp, ...] = ()
         self._process: Process | None = None
         self._spare: Process | None = None
         self._limit = settings.number("core", "dagbag_import_timeout")
@@ -45,7 +50,9 @@ class DagProcess:
 
     def begin(self) -> None:
         self.born_at = time.monotonic()
-        self._process = process = self._pool.fork_server_for(self.file).fork()
+        self.fork_server = self._pool.fork_server_for(self.file).current()
+        self._package_stamps = self.fork_server.stamps()
+        self._process = process = self.fork_server.process.fork()
         process.attach(NothingToCommit(), partial(self._on_message, process), self._on_exit)
         process.send(Load(self.placed, self._inspects))
         self._limit_import(process, settings.number("core", "dagbag_import_timeout"))
@@ -70,6 +77,10 @@ class DagProcess:
         return self.loaded is not None and self._forks and not (self._process and self._process.is_connected)
 
     @property
+    def has_old_libraries(self) -> bool:
+        return self.loaded is not None and self.fork_server is not None and self.fork_server.is_outdated
+
+    @property
     def is_computing(self) -> bool:
         return self._process is not None and self._process.is_computing
 
@@ -86,11 +97,15 @@ class DagProcess:
         def exited(status: int | None) -> None:
             self.running -= counts
             self.used_at = time.monotonic()
+            if fork_server and fork_server.problem and isinstance(work, RunTry | RunCallback):
+                _log(work.log, fork_server.problem)
             on_exit(status)
 
         self.running += counts
         spare, self._spare = self._spare, None
-        parent = self._process if self._process and self._forks else self._pool.fork_server_for(self.file)
+        fork_server = None if self._process and self._forks else self._pool.fork_server_for(self.file).current()
+        parent = fork_server.process if fork_server else self._process
+        assert parent is not None
         process = spare if spare and spare.is_connected else parent.fork()
         process.attach(outbox, on_message, exited)
         if self._forks:
@@ -131,7 +146,9 @@ class DagProcess:
                 self.variables[message.key] = value
 
     def _on_exit(self, status: int | None) -> None:
-        self._finish(Loaded(error=f"{self.file.path}: the process that was importing it {process_ending(status)}."))
+        problem = self.fork_server and self.fork_server.problem
+        ending = problem or f"the process that was importing it {process_ending(status)}."
+        self._finish(Loaded(error=f"{self.file.path}: {ending}"))
 
     def _limit_import(self, process: Process, limit: float) -> None:
         def give_up() -> None:
@@ -145,9 +162,18 @@ class DagProcess:
 
     def _finish(self, loaded: Loaded) -> None:
         if not self.loaded and not (loaded.timed_out and self._queue.retry(self)):
-            self.loaded, self.used_at = loaded, time.monotonic()
+            # A file may give other DAGs, or stop failing, once a package is installed.
+            self.loaded = replace(loaded, files_read=loaded.files_read + self._package_stamps)
+            self.used_at = time.monotonic()
             self.load_seconds = self.used_at - self.born_at
             self._queue.remove(self, timed_out=loaded.timed_out)
+
+
+def _log(path: str, problem: str) -> None:
+    with contextlib.suppress(OSError):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "a") as log:
+            print(problem, file=log)
 
 
 class DagProcessPool:
@@ -193,7 +219,8 @@ class DagProcessPool:
     def get(self, file: DagFile, *, fresh: bool = False) -> DagProcess:
         """The process may be waiting for its turn, be importing, or have failed to."""
         process = self._current.get(file)
-        if process and (process.has_died or (fresh and not process.is_fresh) or self.place(file) != process.placed):
+        is_unusable = process and (process.has_died or process.has_old_libraries or self.place(file) != process.placed)
+        if process and (is_unusable or (fresh and not process.is_fresh)):
             self.retire(process)
         elif process:
             process.has_served = process.loaded is not None

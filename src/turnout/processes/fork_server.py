@@ -5,13 +5,19 @@ import signal
 import socket
 from collections.abc import Callable
 
-from turnout import interpreters
+from turnout import dag_folder, interpreters
+from turnout.core.errors import UserError
+from turnout.core.records import Stamp
 from turnout.dag_sources import DagSource
+from turnout.interpreters.installed import InstalledPackages
 from turnout.processes.loop import Loop
 from turnout.processes.process import Process
+from turnout.runner.ipc.protocol import PROTOCOL, Hello, Upward, mismatch
 
-# Starts a fork server that serves on the second socket and closes the first. Returns its id, if it is our child.
+# Starts a fork server that serves on the second socket and closes the first. Returns its pid, if it is our child.
 Spawner = Callable[[DagSource, socket.socket, socket.socket], int | None]
+
+_SWEEP_SECONDS = 5.0
 
 
 def new_interpreter(source: DagSource, ours: socket.socket, theirs: socket.socket) -> int:
@@ -29,26 +35,79 @@ def new_interpreter(source: DagSource, ours: socket.socket, theirs: socket.socke
     )
 
 
+class ForkServerProcess:
+    """If it cannot start, each of its children ends at once with no status, and `problem` says why."""
+
+    def __init__(self, loop: Loop, source: DagSource, spawn: Spawner) -> None:
+        self._interpreter = source.interpreter
+        self._problem: str | None = None
+        self._has_greeted = False
+        self._packages = InstalledPackages(())
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                self._packages = InstalledPackages(interpreters.watched_folders(source.interpreter))
+                pid = spawn(source, ours, theirs)
+            except (UserError, OSError) as error:
+                pid, self._problem = None, str(error)
+        self.process = Process(loop, ours)
+        self.process.pid, self.process.on_message = pid, self._on_message
+        self.process.send(Hello(PROTOCOL))
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a package has been installed or removed since it started."""
+        return self._packages.have_changed()
+
+    @property
+    def problem(self) -> str | None:
+        if self._problem or self._has_greeted or self.process.is_connected:
+            return self._problem
+        return f"Turnout's runtime failed to start in {self._interpreter}. It printed the reason to standard error."
+
+    def stamps(self) -> tuple[Stamp, ...]:
+        """They change with the installed packages."""
+        return tuple(map(dag_folder.stamp, self._packages.folders))
+
+    def close(self) -> None:
+        self.process.disconnect()
+        if self.process.pid:
+            os.waitpid(self.process.pid, 0)
+
+    def _on_message(self, message: Upward) -> None:
+        if isinstance(message, Hello):
+            self._has_greeted, self._problem = True, mismatch(running=PROTOCOL, installed=message.protocol)
+
+
 class ForkServer:
-    """Started when first needed, and again if it has died."""
+    """Started when first needed, and again if it has died or the installed packages have changed."""
 
     def __init__(self, loop: Loop, source: DagSource, spawn: Spawner) -> None:
         self._loop, self._source, self._spawn = loop, source, spawn
-        self._process: Process | None = None
+        self._current: ForkServerProcess | None = None
+        # Each stays until its children have ended, to report how they did.
+        self._retired: list[ForkServerProcess] = []
+
+    def current(self) -> ForkServerProcess:
+        if self._current and (not self._current.process.is_connected or self._current.is_outdated):
+            if not self._retired:
+                self._loop.call_later(0, self._close_retired)
+            self._retired.append(self._current)
+            self._current = None
+        self._current = self._current or ForkServerProcess(self._loop, self._source, self._spawn)
+        return self._current
 
     def fork(self) -> Process:
-        if not self._process or not self._process.is_connected:
-            self.close()
-            ours, theirs = socket.socketpair()
-            with theirs:
-                pid = self._spawn(self._source, ours, theirs)
-            self._process = Process(self._loop, ours)
-            self._process.pid = pid
-        return self._process.fork()
+        return self.current().process.fork()
 
     def close(self) -> None:
-        if self._process:
-            self._process.disconnect()
-            if self._process.pid:
-                os.waitpid(self._process.pid, 0)
-            self._process = None
+        closing, self._current, self._retired = [self._current, *self._retired], None, []
+        for each in filter(None, closing):
+            each.close()
+
+    def _close_retired(self) -> None:
+        for idle in [each for each in self._retired if not each.process.has_children]:
+            self._retired.remove(idle)
+            idle.close()
+        if self._retired:
+            self._loop.call_later(_SWEEP_SECONDS, self._close_retired)

@@ -92,6 +92,10 @@ class Process:
         return self._channel is not None
 
     @property
+    def has_children(self) -> bool:
+        return bool(self._children)
+
+    @property
     def is_computing(self) -> bool:
         """Whether it is starting, or is using a core or the disk. Only Linux tells the latter."""
         if self.pid is None:

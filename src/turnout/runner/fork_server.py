@@ -12,12 +12,13 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from turnout import compat, extensions, settings
+from turnout import compat, extensions, interpreters, settings
 from turnout.runner import dispatch, loader, logs, raw_output, warm_up
 from turnout.runner.forking import children
 from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection
-from turnout.runner.ipc.protocol import Importing, Load, Loaded, Work
+from turnout.runner.ipc.protocol import PROTOCOL, Hello, Importing, Load, Loaded, Work, mismatch
+from turnout.runner.upgrade_guard import UpgradeGuard
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.runtime import client
 
@@ -33,7 +34,8 @@ def main(descriptor: int, given: DAG | None = None, preload: Sequence[str] = ())
         _prepare()
         for module in preload:
             importlib.import_module(module)
-        _serve_forks(SupervisorConnection(descriptor), given, loads)
+        if _greet(connection := SupervisorConnection(descriptor)):
+            _serve_forks(connection, given, loads)
     except Closed:
         pass
     except BaseException:
@@ -55,9 +57,22 @@ def _prepare() -> None:
     settings.export_airflow_home()
     logs.configure()
     compat.install()
+    sys.meta_path.insert(0, UpgradeGuard(interpreters.watched_folders(sys.executable)))
     warm_up.run()
     # Every DAG process needs this result, and inherits it from the cache.
     extensions.has_entry_points(extensions.POLICY_GROUP)
+
+
+def _greet(connection: SupervisorConnection) -> bool:
+    """Returns whether the supervisor speaks our protocol. One of protocol 1 sends no Hello."""
+    connection.send(Hello(PROTOCOL))
+    # A longer read could take in a Fork too, and would lose the socket that comes with it.
+    while not connection.channel.inbox:
+        connection.channel.read(most=1)
+    first = connection.channel.receive()
+    if problem := mismatch(running=first.protocol if isinstance(first, Hello) else 1, installed=PROTOCOL):
+        print(problem, file=sys.stderr)
+    return not problem
 
 
 def _adopt_orphans() -> None:

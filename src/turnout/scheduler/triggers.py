@@ -88,7 +88,8 @@ class Triggers:
         `losses` is how many processes it has lost. After one it shares a process only within its DAG, and after two
         only within its task, so that a trigger which crashes fails no other.
         """
-        group = (dag_process.file, waiter.run.dag_id, waiter.instance.task_id)[: losses + 1]
+        # After a library is upgraded, new triggers do not join a process that has the old one.
+        group = ((dag_process.file, dag_process.fork_server), waiter.run.dag_id, waiter.instance.task_id)[: losses + 1]
         if group not in self._processes:
             on_empty = partial(self._processes.pop, group)
             self._processes[group] = _TriggerProcess(dag_process, self._batch, self._handle, on_empty)

@@ -12,7 +12,7 @@ from turnout.core.task_requests import ApiRequest, SessionRequest
 from turnout.core.topology import Topology
 from turnout.processes.requests import RETRY_SECONDS, NotYet
 from turnout.runner.ipc.channel import Channel, Closed
-from turnout.runner.ipc.protocol import ApiResponse, TaskResult, Upward, decode_upward
+from turnout.runner.ipc.protocol import PROTOCOL, ApiResponse, Hello, TaskResult, Upward, decode_upward, mismatch
 from turnout.store import versions
 from turnout.store.db.database import Database
 from turnout.task_api import handlers
@@ -51,7 +51,10 @@ def serve(handle_session: Callable[[Database, SessionRequest], object], run: str
                     return ApiResponse(error=str(error))
                 time.sleep(RETRY_SECONDS)
 
-    channel = Channel(sys.stdin.fileno(), decode_upward)
+    channel, problem = Channel(sys.stdin.fileno(), decode_upward), None
     with contextlib.suppress(Closed):
         while message := channel.receive():
-            channel.send(respond(message))
+            if isinstance(message, Hello):
+                problem = mismatch(running=message.protocol, installed=PROTOCOL)
+            else:
+                channel.send(ApiResponse(error=problem) if problem else respond(message))

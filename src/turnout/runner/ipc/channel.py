@@ -54,10 +54,10 @@ class Channel(Generic[Incoming]):
         self.queue(message)
         self.flush()
 
-    def read(self, handed_over: deque[int] | None = None) -> bool:
+    def read(self, handed_over: deque[int] | None = None, most: int = _CHUNK) -> bool:
         """Reads once, and puts each complete message in the inbox. Returns False if there was nothing to read."""
         try:
-            data = os.read(self.descriptor, _CHUNK) if handed_over is None else self._read_with(handed_over)
+            data = os.read(self.descriptor, most) if handed_over is None else self._read_with(handed_over)
         except BlockingIOError:
             return False
         except ConnectionError as error:

@@ -13,7 +13,17 @@ from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PullXComs, PushX
 from turnout.runner import signals
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.channel import Channel, Closed
-from turnout.runner.ipc.protocol import ApiResponse, Downward, RunCallback, RunTry, TaskResult, Upward, decode_downward
+from turnout.runner.ipc.protocol import (
+    PROTOCOL,
+    ApiResponse,
+    Downward,
+    Hello,
+    RunCallback,
+    RunTry,
+    TaskResult,
+    Upward,
+    decode_downward,
+)
 from turnout.sdk.exceptions import AirflowException
 
 # The handlers of these signals raise, so they are blocked between a request and its response.
@@ -73,7 +83,7 @@ class SupervisorConnection:
             if not self.work:
                 raise
         self.channel.close()
-        self.channel = Channel(_start_fallback_server(self.work), decode_downward)
+        self.channel = _start_fallback_server(self.work)
         self.channel.send(message)
         return self.next_response()
 
@@ -82,7 +92,7 @@ class SupervisorConnection:
             # It is gone if the task has been stopped, and this is its callback.
             with contextlib.suppress(Closed):
                 return _ask(self._direct, message)
-        self._direct = Channel(_start_fallback_server(work), decode_downward)
+        self._direct = _start_fallback_server(work)
         return _ask(self._direct, message)
 
     def _lock_socket(self, operation: int) -> None:
@@ -110,7 +120,7 @@ def _ask(channel: Channel[Downward], message: Upward) -> ApiResponse:
     return response
 
 
-def _start_fallback_server(work: RunTry | RunCallback) -> int:
+def _start_fallback_server(work: RunTry | RunCallback) -> Channel[Downward]:
     """Starts a process that handles requests in the supervisor's place. It exits when this process does."""
     task = work.instance
     arguments = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
@@ -121,4 +131,6 @@ def _start_fallback_server(work: RunTry | RunCallback) -> int:
         argv, env = interpreters.server_command("turnout.operations.stand_in", *map(str, arguments), env=_ENVIRONMENT)
         as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
         os.posix_spawn(argv[0], argv, env, file_actions=as_input, setsigmask=())
-    return ours.detach()
+    channel = Channel(ours.detach(), decode_downward)
+    channel.queue(Hello(PROTOCOL))
+    return channel

@@ -17,9 +17,27 @@ from turnout.core.records import DagFile, RunRecord, Stamp
 from turnout.core.task_requests import ApiRequest, PullItem
 from turnout.core.timetables import Interval, Plan, Window
 
+# Raise it with any change that a process of the release before would misread.
+PROTOCOL = 2
+
 
 class _Message(Struct, frozen=True, omit_defaults=True):
     pass
+
+
+class Hello(_Message, frozen=True, tag="Hello"):
+    """The first message to a fork server, from it, and to a fallback server. Its form must never change."""
+
+    protocol: int
+
+
+def mismatch(*, running: int, installed: int) -> str | None:
+    if running == installed:
+        return None
+    return (
+        f"Turnout has been upgraded under a running process, which speaks protocol {running}, while the installed "
+        f"release speaks {installed}. Restart the scheduler and the workers."
+    )
 
 
 class Fork(_Message, frozen=True, tag="Fork"):
@@ -207,8 +225,8 @@ class InvalidMessage(_Message, frozen=True, tag="Garbled"):
 
 
 Work = RunTry | RunCallback | AskTimetable | AskResources | TaskTest | LookUp | WatchTriggers
-Downward = Load | Work | Fork | Watch | Unwatch | ApiResponse
-_Progress = TriggersBlocked | Forked | Exited | Importing | Loaded
+Downward = Hello | Load | Work | Fork | Watch | Unwatch | ApiResponse
+_Progress = Hello | TriggersBlocked | Forked | Exited | Importing | Loaded
 Upward = _Progress | TaskResult | Planned | TaskResources | Answered | TriggerFired | ApiRequest | InvalidMessage
 
 _DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
