@@ -110,11 +110,6 @@ def containing(path: str | Path, sources: list[DagSource] | None = None) -> DagS
     return next((each for each in sources or configured() if Path(path).is_relative_to(each.root)), None)
 
 
-def root_of(path: str | Path) -> Path:
-    """The root of the source that has this file, or else the DAGs folder."""
-    return (containing(path) or default()).root
-
-
 def chosen(names: tuple[str, ...]) -> list[DagSource]:
     """The sources with these names. With no name, all of them."""
     by_name = {each.name: each for each in configured()}

@@ -42,7 +42,9 @@ def plugin_files() -> list[Path]:
 
 
 def has_plugins() -> bool:
-    return bool(plugin_files()) or has_entry_points(PLUGIN_GROUP, interpreters.search_path(interpreters.default()))
+    return bool(plugin_files() or dag_folder.refused_ignore_files(plugins_folder())) or has_entry_points(
+        PLUGIN_GROUP, interpreters.search_path(interpreters.default())
+    )
 
 
 def all_plugins() -> DagFile:

@@ -105,6 +105,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "import_per_task": "False",
         "beside_airflow": "False",
         "callback_timeout": "300",
+        "git_timeout": "120",
         "max_backfill_runs": "10000",
         "max_hosts": "16",
         "scheduler_lease": "10",

@@ -132,6 +132,9 @@ def command_parameters(command):
             ]
         for name in names:
             yield name + (" ..." if each.multiple or each.nargs == -1 else "") + required(each.required)
+            if each.multiple:
+                # An option that may be repeated may also be given once.
+                yield name + required(each.required)
         for choice in getattr(each.type, "choices", ()):
             yield f"{max(names, key=len)} = {getattr(choice, 'value', choice)}"
 

@@ -66,6 +66,10 @@ def _look_in(context: click.Context, option: click.Parameter, path: str | None) 
         _use_folder(context, option, path)
 
 
+def _sources_named(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> object:
+    return dag_sources.chosen(names) if names and not context.resilient_parsing else None
+
+
 def accepted(*names: str, is_flag: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Declares an option of Airflow's that has no effect here, so that scripts that pass it keep working."""
     return click.option(*names, is_flag=is_flag, expose_value=False, hidden=True)
@@ -80,6 +84,9 @@ verbose = click.option(
 folder = click.option("-S", "--subdir", expose_value=False, callback=_use_folder, help="Use this as the DAGs folder.")
 subdir = click.option("-S", "--subdir", expose_value=False, callback=_look_in, help="Look for the DAG here.")
 bundle = accepted("-B", "--bundle-name")
+bundles = click.option(
+    "-B", "--bundle-name", "only", multiple=True, callback=_sources_named, help="Only this source. It may be repeated."
+)
 source = click.option(
     "-S", "--subdir", "path", type=click.Path(path_type=Path), help="Read this file or folder, not the DAGs folder."
 )

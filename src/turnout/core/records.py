@@ -96,6 +96,7 @@ class Placement(Struct, frozen=True):
     is_copy: bool = False
     # Why the code cannot be had here. The import fails with it.
     error: str | None = None
+    commit: str | None = None
 
 
 class DagFile(Struct, frozen=True, omit_defaults=True):

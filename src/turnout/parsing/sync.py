@@ -12,8 +12,9 @@ from turnout.core.errors import UserError
 from turnout.core.records import DagFile
 from turnout.dag_sources import DagSource
 from turnout.parsing.parser import DagParser, ParseResult
+from turnout.parsing.refresher import is_stored_here
 from turnout.snapshots import pins
-from turnout.store import dags, snapshots, versions
+from turnout.store import dags, snapshots, source_states, versions
 from turnout.store.dags import FileRecord
 from turnout.store.db.database import Database, DatabaseUnavailable, Rejected
 
@@ -48,7 +49,11 @@ def scan(
 
 def note_snapshot(db: Database, source: DagSource) -> None:
     """Stores what the source holds now, for a clearing to choose as the latest code."""
-    if source.root.is_dir() and (snapshot := pins.take(source, partial(dags.files_read, db))):
+    if (
+        source.root.is_dir()
+        and is_stored_here(db, source)
+        and (snapshot := pins.take(source, partial(dags.files_read, db)))
+    ):
         snapshots.set_latest(db, snapshot)
 
 
@@ -69,6 +74,9 @@ def forget_other_sources(db: Database, sources: list[DagSource]) -> None:
     if gone := [path for path, each in dags.files(db).items() if each.source not in names and not _is_of_plugins(each)]:
         with db.transaction():
             dags.forget_files(db, gone)
+    if removed := source_states.by_name(db).keys() - names:
+        with db.transaction():
+            source_states.forget(db, removed)
 
 
 def scan_plugins(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool]) -> None:
@@ -80,7 +88,8 @@ def scan_plugins(db: Database, parser: DagParser, is_due: Callable[[FileRecord],
                 dags.forget_files(db, records)
         return
     whole = records.get(str(extensions.plugins_folder()))
-    has_new_file = not whole or set(map(str, extensions.plugin_files())) - {stamp.path for stamp in whole.stamps}
+    files = [*extensions.plugin_files(), *dag_folder.refused_ignore_files(extensions.plugins_folder())]
+    has_new_file = not whole or set(map(str, files)) - {stamp.path for stamp in whole.stamps}
     error = next((each.error for each in records.values() if each.error), None)
     if not whole or has_new_file or is_due(replace(whole, error=error)):
         parser.add_plugins()

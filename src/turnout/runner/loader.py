@@ -44,10 +44,10 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
     if file.placement and file.placement.error:
         return {}, Loaded(error=f"{file.path}: {file.placement.error}")
     dag_module.enter(file)
-    footprint, violations = Footprint(), list[DefinitionError]()
+    footprint, violations = Footprint(file.root), list[DefinitionError]()
     seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps(file.root)
     try:
-        with footprint.watching():
+        with footprint.files.watching():
             with time_limit(seconds):
                 policies.load(file.root, os.path.dirname(file.path))
                 own_seconds = policies.import_timeout(file.path)
@@ -57,12 +57,12 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
                 found = [given, *given.subdags] if given else import_dags(file, violations).values()
         dags = {dag.dag_id: LoadedDag(dag, Topology(freeze(dag))) for dag in found}
     except BaseException as error:
-        files_read = footprint.files_read(file.root, error) + candidates
+        files_read = footprint.files.stamps(error) + candidates
         failure = tracebacks.import_failure(error, file.path)
         return {}, Loaded(error=failure, files_read=files_read, timed_out=isinstance(error, ImportTimeout))
     graphs = tuple(each.topology.graph for each in dags.values())
     templates = {path for each in dags.values() for path in template_fields.files_named(each.dag)}
-    files_read = footprint.files_read(file.root, None) + candidates + tuple(map(dag_folder.stamp, sorted(templates)))
+    files_read = footprint.files.stamps(None) + candidates + tuple(map(dag_folder.stamp, sorted(templates)))
     refused = tracebacks.violations(violations, file.path)
     return dags, Loaded(graphs, None, files_read, footprint.unforkable(file), refused=refused)
 

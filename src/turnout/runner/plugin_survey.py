@@ -9,10 +9,12 @@ import traceback
 from collections.abc import Iterator
 
 from turnout import dag_folder, extensions, settings
+from turnout.core.errors import UserError
 from turnout.core.facts import PluginFacts
 from turnout.core.graph import Location
 from turnout.core.records import DagFile
 from turnout.runner import loader
+from turnout.runner.forking.file_uses import FileUses
 from turnout.runner.ipc.protocol import Loaded
 from turnout.sdk.extensions import plugins, policies
 from turnout.sdk.runtime import tracebacks
@@ -34,18 +36,26 @@ def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
     extensions.extend_path(file.root)
     seconds = settings.number("core", "dagbag_import_timeout")
     # site-packages is included, so that installing a package with a plugin counts as a change.
-    stamps = tuple(dag_folder.stamp(str(path)) for path in [*extensions.plugin_files(), sysconfig.get_path("purelib")])
+    stamps = {dag_folder.stamp(str(path)) for path in [*extensions.plugin_files(), sysconfig.get_path("purelib")]}
+    uses = FileUses(file.root)
     facts = list(_of_local_settings(file.root))
     found = plugins.current()
     while found.pending:
         source = found.pending[0]
         announce(seconds)
         try:
-            with loader.time_limit(seconds):
+            with uses.watching(), loader.time_limit(seconds):
                 found.load_next()
         except loader.ImportTimeout as error:
             found.failures[source] = error
     errors = {}
+    for refused in dag_folder.refused_ignore_files(extensions.plugins_folder()):
+        stamps.add(dag_folder.stamp(str(refused)))
+        try:
+            dag_folder.read(refused)
+        except UserError as error:
+            errors[str(refused)] = str(error)
+    stamps.update(*map(uses.stamps, [None, *found.failures.values()]))
     for source, failure in found.failures.items():
         if source.provider:
             # A provider's plugin is meant for Airflow's servers, and the user cannot fix it, so it is no error.
@@ -55,7 +65,7 @@ def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
             errors[source.name] = tracebacks.import_failure(failure, source.name) + _advice(source, failure)
     facts += map(_of_plugin, found.found.values())
     facts += [PluginFacts(str(cls.name), _place(cls), idle_because="another has its name") for cls in found.displaced]
-    return Loaded(files_read=stamps, plugins=tuple(facts), plugin_errors=errors)
+    return Loaded(files_read=tuple(stamps), plugins=tuple(facts), plugin_errors=errors)
 
 
 def _of_local_settings(dags_folder: str) -> Iterator[PluginFacts]:

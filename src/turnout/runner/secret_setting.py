@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 from turnout import compat, settings
 from turnout.core.errors import UserError
@@ -10,17 +11,17 @@ from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime import secrets
 
 
-def main(name: str) -> None:
+def answer(find: Callable[[str], str], name: str) -> None:
     # What the backend prints must not become part of the value.
-    with open(os.dup(sys.stdout.fileno()), "w") as answer:
+    with open(os.dup(sys.stdout.fileno()), "w") as output:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         try:
             compat.install()
             extend_path(str(settings.path("core", "dags_folder")))
-            answer.write(secrets.setting(name))
+            output.write(find(name))
         except (AirflowException, UserError) as error:
             sys.exit(str(error))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    answer(secrets.setting, sys.argv[1])

@@ -1,17 +1,13 @@
-"""The long-running scheduler: it follows the DAGs folder, makes the runs that are due, and drives them."""
+"""The long-running scheduler: it follows the sources, makes the runs that are due, and drives them."""
 
 import contextlib
 import logging
 import signal
-import time
 from collections.abc import Callable, Iterator
 
-from turnout import dag_sources, settings
 from turnout.control import owners
 from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
-from turnout.parsing import sync, watcher
-from turnout.parsing.parser import DagParser
 from turnout.processes.loop import Timer
 from turnout.scheduler import problem_report
 from turnout.scheduler.context import SchedulerContext
@@ -19,7 +15,7 @@ from turnout.scheduler.engine import Engine
 from turnout.scheduler.problem_report import ProblemReport
 from turnout.scheduler.run_creator import RunCreator
 from turnout.scheduler.run_starter import RunStarter
-from turnout.store.dags import FileRecord
+from turnout.scheduler.source_follower import SourceFollower
 from turnout.store.db.database import DatabaseUnavailable, LeaseLost
 from turnout.store.ownership import RunQueue
 
@@ -33,34 +29,26 @@ _RETRY_SECONDS = 2.0
 class Scheduler:
     def __init__(self, context: SchedulerContext) -> None:
         self._context = context
-        self._loop, self._sources = context.loop, context.dag_processes.sources
+        self._loop = context.loop
         self._engine = Engine(context)
         self._starter = RunStarter(self._engine)
         self._creator = RunCreator(context)
-        self._parser = DagParser(context.dag_processes)
+        self._follower = SourceFollower(context, self._retrying)
         self._problems = ProblemReport(self._engine, self._creator)
         self._report: Timer | None = None
-        self._refresh_seconds = settings.number("dag_processor", "refresh_interval")
-        # The files as this scheduler last read them. In another scheduler's copy they have other modification times.
-        self._files: dict[str, FileRecord] = {}
         self._retry: Timer | None = None
-        self._folder_changed = self._store_changed = True
+        self._store_changed = True
         self._sweep_is_due = True
         self._is_stopping = self._may_rest = False
 
     def serve(self, until: Callable[[], bool] = lambda: False) -> None:
         """Returns on a signal, or when there is nothing to do and `until` is true. Running tasks go on."""
-        if dag_sources.containing(folder := dag_sources.default().root, self._sources):
-            with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
         with (
             self._unless_stopping(),
             self._loop.catching(self._stop),
             self._context.serving({SCHEDULER: self._woken, self._context.owner: self._engine.wake}),
-            watcher.watching(self._sources, lambda: self._loop.post(self._notice_change)),
-            contextlib.closing(self._parser),
+            self._follower.following(),
         ):
-            log.info("The scheduler is watching %s", ", ".join(str(source.root) for source in self._sources))
             owners.keep_heartbeat(self._loop)
             self._poll()
             while not self._is_stopping:
@@ -78,12 +66,13 @@ class Scheduler:
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._engine.runs) or self._parser.is_busy or self._starter.is_busy or self._creator.is_busy
+        return bool(self._engine.runs) or self._follower.is_busy or self._starter.is_busy or self._creator.is_busy
 
     def _turn(self) -> bool:
         """Returns whether there is more to do at once."""
         with self._retrying():
-            self._follow_folder()
+            for _ in self._follower.advance():
+                self._store_changed = True
         with self._retrying():
             if self._store_changed:
                 self._store_changed = False
@@ -133,38 +122,12 @@ class Scheduler:
                 self._retry.cancel()
             self._retry = self._loop.call_later(_RETRY_SECONDS, self._check_everything)
 
-    def _follow_folder(self) -> None:
-        if self._folder_changed:
-            self._folder_changed = False
-            sync.forget_other_sources(self._context.db, self._sources)
-            for source in self._sources:
-                sync.scan(self._context.db, self._parser, source, self._is_due)
-            sync.scan_plugins(self._context.db, self._parser, self._is_due)
-            for source in self._sources:
-                with self._retrying():
-                    sync.note_snapshot(self._context.db, source)
-        for result in self._parser.advance():
-            record = self._files[result.stamp.path] = sync.store(self._context.db, result)
-            for error in filter(None, [record.error, *result.loaded.plugin_errors.values()]):
-                log.error("%s", error)
-            if not sync.is_current(record):
-                self._loop.call_later(1, self._check_everything)
-            self._store_changed = True
-
-    def _is_due(self, stored: FileRecord) -> bool:
-        """An unchanged file is read again in time, since its DAGs may depend on things other than files."""
-        own = self._files.get(stored.path)
-        is_recent = own is not None and own.parsed_at >= time.time() - self._refresh_seconds
-        return not (own and is_recent and stored.stamps and sync.is_current(own))
-
-    def _notice_change(self) -> None:
-        self._folder_changed = True
-
     def _woken(self) -> None:
         self._store_changed = True
 
     def _check_everything(self) -> None:
-        self._folder_changed = self._store_changed = True
+        self._follower.notice_change()
+        self._store_changed = True
 
     def _poll(self) -> None:
         self._check_everything()

@@ -15,6 +15,7 @@ from turnout.core.records import SCHEDULER, Owner, RunRecord
 from turnout.core.states import RunState
 from turnout.core.timetables import Custom
 from turnout.parsing import timetables
+from turnout.parsing.refresher import is_stored_here
 from turnout.processes.dag_processes import DagProcess
 from turnout.processes.loop import Timer
 from turnout.runner.ipc import status_file
@@ -113,9 +114,10 @@ class RunStarter:
 
     def _import_for(self, queue: RunQueue, record: RunRecord) -> None:
         file = versions.file_of(self._db, self._version_id(record))
+        source = self._context.dag_processes.source_of(file)
         try:
-            # The file may have been saved since its source was last scanned.
-            now = dag_folder.read(file.path, file.root)
+            # The file may have been saved since its source was last scanned. But our commit may be an older one.
+            now = dag_folder.read(file.path, file.root) if is_stored_here(self._db, source) else None
         except UserError:
             now = None
         try:

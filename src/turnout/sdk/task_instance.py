@@ -18,6 +18,7 @@ from turnout.core.records import seconds_between
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.task_requests import PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
+from turnout.sdk.definition import pinned_code
 from turnout.sdk.exceptions import DagRunNotFound, TaskInstanceNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Related, date_column
@@ -165,6 +166,10 @@ class TaskInstance(TaskQueries):
         import uuid
 
         return uuid.uuid5(uuid.NAMESPACE_URL, repr(self.key))
+
+    @derived
+    def bundle_instance(self) -> pinned_code.Bundle:
+        return pinned_code.bundle_of(self.task.dag.fileloc)
 
     @derived
     def job_id(self) -> int | None:

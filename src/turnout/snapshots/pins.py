@@ -140,5 +140,7 @@ def _placement(snapshot: Snapshot, root: Path, stored_root: str) -> Placement:
     roots = (str(root), os.path.realpath(root), stored_root)
     code = snapshot.code.keys() - written_files.of_source(snapshot.source)
     if all(listing.digest_of(prefix + path) == snapshot.code[path] for path in code):
-        return Placement(files, roots)
-    return Placement(files, (str(copies.folder_to_run_in(snapshot, code, root)), *roots), is_copy=True)
+        return Placement(files, roots, commit=snapshot.commit)
+    return Placement(
+        files, (str(copies.folder_to_run_in(snapshot, code, root)), *roots), is_copy=True, commit=snapshot.commit
+    )

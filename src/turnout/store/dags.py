@@ -56,6 +56,10 @@ def ids_in_file(db: Database, path: str) -> list[str]:
     return list(db.execute(select(dags.c.dag_id).where(dags.c.path == path)).scalars())
 
 
+def ids_in_source(db: Database, name: str) -> list[str]:
+    return list(db.execute(select(dags.c.dag_id).where(dags.c.source == name, dags.c.is_active)).scalars())
+
+
 def import_errors(db: Database, dag_id: str | None = None) -> dict[str, str]:
     """By the id of each active DAG whose file has an error now."""
     query = select(dags.c.dag_id, dag_files.c.error).join(dag_files, dag_files.c.path == dags.c.path)

@@ -13,7 +13,7 @@ from turnout.cli import options
 from turnout.cli.render import findings, output
 from turnout.core.errors import listing
 from turnout.operations.admin import plugins
-from turnout.operations.dags import checks
+from turnout.operations.dags import checks, sources
 from turnout.operations.workspace import Workspace
 
 
@@ -24,16 +24,17 @@ from turnout.operations.workspace import Workspace
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
 @click.option("--only-dag-files", is_flag=True, help="Pass over named files that do not mention DAGs, as in a folder.")
 def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_dag_files: bool) -> None:
-    """Find what can go wrong in any run of the DAGs in these files and folders, by default the DAGs folder.
+    """Find what can go wrong in any run of the DAGs in these files and folders, by default every source.
 
     No task is run. Exits with 1 if there are errors, and with 2 if a file does not load.
     """
     with options.exit_on_user_error(2):
         with Workspace(inspect=True) as workspace:
-            paths = paths or tuple(source.root for source in workspace.sources)
-            results = workspace.read(filter(checks.may_define_dags, paths) if only_dag_files else paths)
+            roots, of_sources = (list(paths), {}) if paths else sources.roots(workspace)
+            results = workspace.read(filter(checks.may_define_dags, roots) if only_dag_files else roots)
             survey = plugins.PluginSurvey((), {}) if only_dag_files else plugins.survey(workspace)
-        errors = survey.errors | {each.file.path: error for each in results if (error := each.loaded.import_error)}
+        errors = of_sources | survey.errors
+        errors |= {each.file.path: error for each in results if (error := each.loaded.import_error)}
         checked = [
             checks.check_dag(each.file, Subject.among(each.loaded.facts, graph), has_siblings=len(graphs) > 1)
             for each in results
@@ -41,7 +42,7 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
             for graph in graphs
         ]
         if not (checked or errors or only_dag_files or as_json or form == "json"):
-            output.note(f"There is no DAG in {listing([str(path) for path in paths])}.")
+            output.note(f"There is no DAG in {listing([str(path) for path in roots])}.")
     if as_json or form == "json":
         failures = [{"file": path, "error": error} for path, error in errors.items()]
         notes = [{"code": plugins.CODE, "severity": Severity.NOTE, **note._asdict()} for note in survey.notes]

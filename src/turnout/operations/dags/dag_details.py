@@ -10,7 +10,7 @@ from msgspec import Struct
 from turnout.core import timetables
 from turnout.core.records import date_of
 from turnout.core.timetables import Custom, Never, Once, Plan
-from turnout.store import dags, versions
+from turnout.store import dags, source_states, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 
@@ -32,7 +32,7 @@ class DagDetails(Struct, frozen=True, kw_only=True):
     last_parse_duration: float | None
     last_expired: None = None
     bundle_name: str
-    bundle_version: None = None
+    bundle_version: str | None
     relative_fileloc: str
     fileloc: str
     file_token: str
@@ -71,6 +71,7 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
         last_parsed_time=date_of(file.parsed_at) if file else None,
         last_parse_duration=file.seconds if file else None,
         bundle_name=dag.source,
+        bundle_version=source_states.commit_of(db, dag.source),
         relative_fileloc=os.path.relpath(dag.path, version.file.root),
         fileloc=dag.path,
         file_token=hashlib.sha256(os.fsencode(dag.path)).hexdigest(),

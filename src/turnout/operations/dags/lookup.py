@@ -1,5 +1,7 @@
 """Finding DAGs and runs for a command. It reads changed DAG files itself, since no scheduler may be running."""
 
+import time
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,9 @@ from turnout.control.run_request import parse_date
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.graph import Graph, choose_graph
 from turnout.core.records import SCHEDULER, DagFile, RunRecord
-from turnout.operations.dags import stored
+from turnout.dag_sources import DagSource
+from turnout.operations.dags import health, sources, stored
+from turnout.operations.dags.health import LoadError
 from turnout.operations.workspace import Workspace
 from turnout.parsing import sync
 from turnout.parsing.parser import DagParser
@@ -28,14 +32,19 @@ class DagDefinition(NamedTuple):
     error: str | None = None
 
 
-class FileError(NamedTuple):
-    source: str
-    path: str
-    message: str
+def refresh(
+    workspace: Workspace,
+    only: list[DagSource] | None = None,
+    *,
+    everything: bool = False,
+    until: str | None = None,
+    plugins: bool = False,
+) -> None:
+    """Parses and stores the files that have changed, in all sources or `only` these.
 
-
-def refresh(workspace: Workspace, *, everything: bool = False, until: str | None = None, plugins: bool = False) -> None:
-    """Parses and stores the files that have changed. Stops early once it has found the DAG `until`."""
+    Stops early once it has found the DAG `until`.
+    """
+    db, wanted = workspace.db, only or workspace.sources
 
     def is_due(record: FileRecord) -> bool:
         # A file that failed quickly is tried again, since a missing package may have been installed meanwhile.
@@ -45,43 +54,63 @@ def refresh(workspace: Workspace, *, everything: bool = False, until: str | None
     def is_new(graphs: tuple[Graph, ...]) -> bool:
         return bool(graphs) and not any(dags.get(workspace.db, graph.dag_id) for graph in graphs)
 
+    def found() -> DagRecord | None:
+        return dag if until and (dag := dags.get(db, until)) and dag.is_active else None
+
+    def store_all() -> None:
+        for result in workspace.drain(parser):
+            if not may_be_old or is_new(result.loaded.graphs):
+                sync.store(db, result)
+            if (dag := found()) and dag.path == result.file.path:
+                return
+
     parser = DagParser(workspace.dag_processes)
     has_scheduler = owners.is_alive(SCHEDULER)
-    if may_be_old := has_scheduler and workspace.db.is_shared:
-        # This machine's copy of the folder may be old or missing, so only DAGs that are not yet known are stored.
-        known = dags.files(workspace.db)
-        for source in workspace.sources:
+    if may_be_old := has_scheduler and db.is_shared:
+        # This machine's copy of a folder may be old or missing, so only DAGs that are not yet known are stored.
+        known = dags.files(db)
+        for source in (each for each in wanted if not each.git):
             parser.add([path for path in dag_folder.find(source.root) if str(path) not in known], source.root)
-    else:
-        # A scheduler may have been given other sources than this command, and must not lose its DAGs.
-        if not has_scheduler:
-            sync.forget_other_sources(workspace.db, workspace.sources)
-        for source in workspace.sources:
-            sync.scan(workspace.db, parser, source, is_due, spare_outside=has_scheduler)
-        if plugins:
-            sync.scan_plugins(workspace.db, parser, is_due)
-    for result in workspace.drain(parser):
-        if not may_be_old or is_new(result.loaded.graphs):
-            sync.store(workspace.db, result)
-        if until and (found := dags.get(workspace.db, until)) and found.is_active and found.path == result.file.path:
-            break
+        store_all()
+        return
+    # A scheduler may have been given other sources than this command, and must not lose its DAGs.
+    if not has_scheduler:
+        sync.forget_other_sources(db, workspace.sources)
+    # A DAG that is not known may have just been pushed.
+    with closing(sources.refreshed(workspace, wanted, fetch=everything or bool(until and not only))) as batches:
+        for ready in batches:
+            for source in ready:
+                sync.scan(db, parser, source, is_due, spare_outside=has_scheduler)
+            store_all()
+            if (dag := found()) and any(dag.source == source.name for source in ready):
+                return
+    if plugins:
+        sync.scan_plugins(db, parser, is_due)
+        store_all()
 
 
-def import_errors(workspace: Workspace, path: Path | None, *, everything: bool = False) -> list[FileError]:
+def import_errors(
+    workspace: Workspace, path: Path | None, only: list[DagSource] | None = None, *, everything: bool = False
+) -> list[LoadError]:
     """Those of the files at `path` if it is given, or else of the sources and the plugins."""
     if path:
         failed = [(each.file, each.loaded.import_error) for each in workspace.read([path])]
-        return [FileError(file.source, file.path, error) for file, error in failed if error]
-    refresh(workspace, everything=everything, plugins=True)
-    return [FileError(file.source, file.path, file.error) for file in dags.files(workspace.db).values() if file.error]
+        return [LoadError(file.source, file.path, error, time.time()) for file, error in failed if error]
+    refresh(workspace, only, everything=everything, plugins=True)
+    return [each for each in health.load_errors(workspace.db) if not only or dag_sources.named(each.source, only)]
 
 
 def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
-    """Finds a DAG of the DAGs folder, and parses its file again if that has changed."""
+    """Finds a DAG of any source, and parses its file again if that has changed."""
     db = workspace.db
     dag = dags.get(db, dag_id)
-    file = dags.file(db, dag.path) if dag and dag.is_active else None
-    if not file or not sync.is_current(file):
+    source = dag_sources.named(dag.source, workspace.sources) if dag and dag.is_active else None
+    file = dags.file(db, dag.path) if dag and source else None
+    if source and (source.git or not file or not sync.is_current(file)):
+        # Its own source comes first, so that it does not wait for another's repository.
+        refresh(workspace, [source], until=dag_id)
+        dag = dags.get(db, dag_id)
+    if not (source and dag and dag.is_active):
         refresh(workspace, until=dag_id)
         dag = dags.get(db, dag_id)
         if dag and not dag.is_active:
@@ -157,7 +186,7 @@ def no_such_run(db: Database, dag_id: str, name: str) -> UserError:
 
 
 def _not_in_folder(db: Database, dag_id: str, known: list[str]) -> UserError:
-    errors = [record.error for record in dags.files(db).values() if record.error]
+    errors = [each.message for each in health.load_errors(db)]
     places = (f"the source {each.name}" if each.git else str(each.root) for each in dag_sources.configured())
     return _no_such_dag(dag_id, " or ".join(places), known, errors)
 

@@ -1,63 +1,23 @@
 """What importing a DAG file did besides defining DAGs: the files that it read, and what it left running or open."""
 
-import builtins
-import contextlib
 import fcntl
-import io
 import os
 import stat
 import sys
 import threading
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from turnout import dag_folder, settings
-from turnout.core.records import DagFile, Stamp
-from turnout.sdk.definition.scope import OUR_FOLDER
-
-_INSTALLED = (OUR_FOLDER, *(os.path.join(prefix, "lib", "python") for prefix in (sys.prefix, sys.base_prefix)))
-_VOLATILE = ("/dev/", "/proc/", "/sys/")
+from turnout import settings
+from turnout.core.records import DagFile
+from turnout.runner.forking.file_uses import FileUses
 
 
 class Footprint:
     """Records what one import does, by comparing the process before and after it."""
 
-    def __init__(self) -> None:
-        self._modules = set(sys.modules)
+    def __init__(self, root: str) -> None:
+        self.files = FileUses(root)
         self._descriptors = _descriptors()
-        self._opened: set[str] = set()
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        # An audit hook would see more, but it cannot be removed, and would slow every task.
-        real_open, opened = builtins.open, self._opened
-
-        def noting_open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-            if builtins.open is noting_open and isinstance(file, str | Path) and mode in ("r", "rb", "rt"):
-                opened.add(os.path.abspath(file))
-            return real_open(file, mode, *args, **kwargs)
-
-        builtins.open = io.open = noting_open
-        try:
-            yield
-        finally:
-            builtins.open = io.open = real_open
-
-    def files_read(self, root: str, error: BaseException | None) -> tuple[Stamp, ...]:
-        modules = [module for name, module in list(sys.modules.items()) if name not in self._modules]
-        paths = self._opened | {getattr(module, "__dict__", {}).get("__file__") for module in modules}
-        # A DAG factory reads every config file in a folder, so a new file in that folder must count as a change.
-        configs = [Path(path) for path in self._opened if not path.endswith(".py")]
-        paths |= {str(folder) for config in configs for folder in config.parents if folder.is_relative_to(root)}
-        if error:
-            # A module that failed to import is not in sys.modules, but fixing it must count as a change.
-            import traceback
-
-            paths |= {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
-            paths.add(getattr(error, "filename", None))
-        own = [path for path in paths if isinstance(path, str) and os.path.isabs(path)]
-        return tuple(dag_folder.stamp(path) for path in sorted(own) if not path.startswith(_INSTALLED + _VOLATILE))
 
     def unforkable(self, file: DagFile) -> str | None:
         """Returns the reason why each task must import the file itself, or None if tasks can be forked."""

@@ -13,7 +13,7 @@ from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnout import dag_sources, settings, written_files
 from turnout.core.records import Placement
@@ -52,7 +52,22 @@ def in_snapshot(path: str) -> str | None:
 
 def root_of(path: str) -> Path:
     """The root of the source that has this DAG file."""
-    return Path(placement.roots[0]) if placement and in_snapshot(path) else dag_sources.root_of(path)
+    return bundle_of(path).path
+
+
+class Bundle(NamedTuple):
+    """A source, as Airflow 3's `ti.bundle_instance` describes it."""
+
+    name: str
+    version: str | None
+    path: Path
+
+
+def bundle_of(path: str) -> Bundle:
+    if placement and in_snapshot(path):
+        return Bundle(_source, placement.commit, Path(placement.roots[0]))
+    source = dag_sources.containing(path) or dag_sources.default()
+    return Bundle(source.name, source.commit(), source.root)
 
 
 def dags_folder() -> str:

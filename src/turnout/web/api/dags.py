@@ -16,8 +16,8 @@ from turnout.core.graph import TaskSpec
 from turnout.core.records import date_of
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
-from turnout.operations.dags import dag_details, pause, stored
-from turnout.store import dags, page_queries, runs, searches, versions
+from turnout.operations.dags import dag_details, health, pause, stored
+from turnout.store import dags, page_queries, runs, searches, source_states, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.web import values
@@ -108,6 +108,7 @@ class DagFilters(Paging, filters.Bounded):
     has_import_errors: bool | None = None
     has_asset_schedule: bool | None = None
     bundle_name: str | None = None
+    bundle_version: str | None = None
     last_dag_run_state: RunState | None = None
     # A single run of the DAG must meet both this and the bounds on dag_run_start_date and dag_run_end_date.
     dag_run_state: list[RunState] = Field([], max_length=100)
@@ -127,6 +128,7 @@ class Pausing(Body):
 def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
     last_states = cache(lambda: page_queries.last_states(db))
     broken = cache(lambda: {path for path, file in dags.files(db).items() if file.error})
+    commit_of = cache(lambda name: source_states.commit_of(db, name))
     matches = any if wanted.tags_match_mode == "any" else all
     of_run = [*wanted.bounds(), *filters.among(state=wanted.dag_run_state)]
     with_run = searches.dags_with_run(db, of_run) if of_run else None
@@ -146,6 +148,7 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
         for dag in (dags.active(db) if wanted.exclude_stale else dags.changed_since(db, -1))
         if wanted.admits(dag_id=dag.dag_id, dag_display_name=dag.dag_id)
         and wanted.bundle_name in (None, dag.source)
+        and (wanted.bundle_version is None or wanted.bundle_version == commit_of(dag.source))
         and (with_run is None or dag.dag_id in with_run)
         and (wanted.has_asset_schedule is None or wanted.has_asset_schedule == is_on_assets(dag))
         and wanted.paused in (None, dag.is_paused)
@@ -241,14 +244,13 @@ def _import_errors(db: Database) -> list[ImportProblem]:
     """An error's id is derived from its path, so it stays the same for as long as the file is broken."""
     return [
         ImportProblem(
-            import_error_id=zlib.crc32(os.fsencode(path)) >> 1,
-            timestamp=date_of(file.parsed_at),
-            filename=path,
-            bundle_name=file.source,
-            stack_trace=file.error,
+            import_error_id=zlib.crc32(os.fsencode(each.path)) >> 1,
+            timestamp=date_of(each.at),
+            filename=each.path,
+            bundle_name=each.source,
+            stack_trace=each.message,
         )
-        for path, file in dags.files(db).items()
-        if file.error
+        for each in health.load_errors(db)
     ]
 
 

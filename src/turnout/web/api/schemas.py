@@ -15,7 +15,7 @@ from turnout.core.priorities import priorities
 from turnout.core.records import RunRecord, date_of, seconds_between
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
-from turnout.store import page_queries, versions
+from turnout.store import page_queries, snapshots, versions
 from turnout.store.db.database import Database
 from turnout.web import values
 
@@ -31,6 +31,7 @@ class DagVersion(BaseModel):
     dag_display_name: str
     created_at: datetime | None
     bundle_name: str
+    bundle_version: str | None
 
 
 class DagRun(BaseModel):
@@ -52,6 +53,7 @@ class DagRun(BaseModel):
     conf: dict[str, Any]
     note: str | None
     dag_versions: list[DagVersion]
+    bundle_version: str | None
     reason: str | None = Field(description=_REASON)
     has_failed_tasks: bool = Field(description="Turnout's own: true for a run that succeeded although tasks failed.")
     warning: str | None = Field(default=None, description="Turnout's own, and set only in the reply to a trigger.")
@@ -125,6 +127,7 @@ class Serializer:
             conf=values.conf_of(run),
             note=run.note,
             dag_versions=[self._version(run.dag_id, run.version_id)],
+            bundle_version=self._version(run.dag_id, run.version_id).bundle_version,
             reason=brief(run.reason) if run.reason else None,
             has_failed_tasks=bool(hidden_failures(run)),
         )
@@ -165,13 +168,15 @@ class Serializer:
 
 
 def _version(db: Database, dag_id: str, version_id: int) -> DagVersion:
+    file = versions.file_of(db, version_id)
     return DagVersion(
         id=_id_of("version", version_id),
         version_number=version_id,
         dag_id=dag_id,
         dag_display_name=dag_id,
         created_at=date_of(page_queries.version_made_at(db, version_id)),
-        bundle_name=versions.file_of(db, version_id).source,
+        bundle_name=file.source,
+        bundle_version=snapshots.commit_of(db, file.snapshot),
     )
 
 

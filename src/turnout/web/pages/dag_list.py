@@ -5,10 +5,10 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from turnout import settings
+from turnout import dag_sources
 from turnout.core.states import RunState
 from turnout.operations.dags import pause, stored
-from turnout.store import dags, page_queries, runs, versions
+from turnout.store import dags, page_queries, runs, source_states, versions
 from turnout.store.dags import DagRecord
 from turnout.web.app_state import Db, Shared
 from turnout.web.auth.access import AsUser
@@ -63,7 +63,8 @@ def dag_list(
         errors=errors[:_MOST_ERRORS],
         error_count=len(errors),
         has_dags=bool(active),
-        folder=settings.path("core", "dags_folder"),
+        source_errors=[state.error for state in source_states.by_name(db).values() if state.error],
+        sources=dag_sources.configured(),
         q=q,
         tag=tag,
         show=show,

@@ -10,10 +10,11 @@ from turnout.core import timetables
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.operations.dags import dag_details, stored
-from turnout.store import dags, page_queries, searches, versions
+from turnout.store import dags, page_queries, searches, source_states, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
 from turnout.store.searches import Comparison, Condition, Search
+from turnout.store.source_states import SourceState
 from turnout.store.versions import Version
 from turnout.web.app_state import state_of
 
@@ -25,6 +26,7 @@ class Heading(NamedTuple):
     import_error: str | None
     # None until the DAG has been checked.
     findings: Counter[Severity] | None
+    source: SourceState | None = None
 
     @property
     def graph(self) -> Graph:
@@ -55,7 +57,8 @@ def of_dag(request: Request, db: Database, dag_id: str) -> Heading:
     file = dags.file(db, record.path) if record and record.is_active else None
     # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
     findings = findings_of(request, page_queries.digests(db, [version.id])[version.id], version) if file else None
-    return Heading(version, record, file.error if file else None, findings)
+    source = source_states.get(db, record.source) if record and record.is_active else None
+    return Heading(version, record, file.error if file else None, findings, source)
 
 
 def findings_of(request: Request, digest: str, version: Version) -> Counter[Severity] | None:

@@ -19,7 +19,7 @@ from turnout.core.errors import NotFound
 from turnout.core.records import SCHEDULER
 from turnout.core.states import UNMAPPED, TaskKey
 from turnout.operations.logs import log_reader, task_logs
-from turnout.store import page_queries, runs
+from turnout.store import page_queries, runs, source_states
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web.app_state import AppState, Db, Shared
 from turnout.web.pages import links, render
@@ -91,6 +91,8 @@ async def _stamps(shared: AppState, watched: Watched) -> AsyncIterator[str]:
 def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStamp:
     has_scheduler = owners.is_alive(SCHEDULER)
     parts: list[object] = [has_scheduler]
+    if watched.run is None:
+        parts += [state.error for state in source_states.by_name(db).values()]
     if watched.dag is None:
         parts += [page_queries.fingerprint(db), shared.inspector.done]
     elif watched.run is None:

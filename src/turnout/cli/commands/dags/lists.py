@@ -6,14 +6,16 @@ from pathlib import Path
 import click
 from msgspec import structs
 
+from turnout import dag_sources
 from turnout.cli import options
 from turnout.cli.render import output
 from turnout.core.errors import UserError, did_you_mean
 from turnout.core.states import RunState
+from turnout.dag_sources import DagSource
 from turnout.operations.dags import dag_details, lookup
 from turnout.operations.workspace import Workspace
 from turnout.store import dags as stored_dags
-from turnout.store import runs
+from turnout.store import runs, source_states
 
 _LIST_COLUMNS = ("dag_id", "fileloc", "owners", "is_paused", "bundle_name", "bundle_version")
 # Only a table is cut short by default. A script must not get part of a list in place of the whole.
@@ -24,9 +26,9 @@ _RUNS_IN_A_TABLE = 1000
 @click.option("--columns", help="Any fields of `dags details`, separated by commas.")
 @options.local
 @options.output
-@options.bundle
+@options.bundles
 @options.source
-def list_dags(columns: str | None, local: bool, form: str, path: Path | None) -> None:
+def list_dags(columns: str | None, local: bool, form: str, only: list[DagSource] | None, path: Path | None) -> None:
     """List the DAGs."""
     chosen = [name.strip() for name in columns.split(",")] if columns else list(_LIST_COLUMNS)
     known = _LIST_COLUMNS if path else dag_details.DagDetails.__struct_fields__
@@ -36,17 +38,22 @@ def list_dags(columns: str | None, local: bool, form: str, path: Path | None) ->
                 f"There is no column {name!r}{' with --subdir' if path else ''}.{did_you_mean(name, known)}"
             )
     with Workspace() as workspace:
-        rows = _read_from(workspace, path) if path else _stored(workspace, chosen, local)
+        rows = _read_from(workspace, path) if path else _stored(workspace, only, chosen, local)
     rows = [{name: row[name] for name in chosen} for row in rows]
     output.show(rows if columns else output.in_dialect(rows), form)
 
 
-def _stored(workspace: Workspace, columns: list[str], everything: bool) -> list[output.Row]:
-    output.note(*(each.message for each in lookup.import_errors(workspace, None, everything=everything)))
-    found = stored_dags.active(workspace.db)
+def _stored(
+    workspace: Workspace, only: list[DagSource] | None, columns: list[str], everything: bool
+) -> list[output.Row]:
+    output.note(*(each.message for each in lookup.import_errors(workspace, None, only, everything=everything)))
+    found = [dag for dag in stored_dags.active(workspace.db) if not only or dag_sources.named(dag.source, only)]
     if set(columns) <= set(_LIST_COLUMNS):
         # These columns need no graph, and there may be thousands of graphs to load.
-        return [_row(dag.dag_id, dag.path, dag.owners, dag.is_paused, dag.source) for dag in found]
+        commits = {name: state.commit_id for name, state in source_states.by_name(workspace.db).items()}
+        return [
+            _row(dag.dag_id, dag.path, dag.owners, dag.is_paused, dag.source, commits.get(dag.source)) for dag in found
+        ]
     return [structs.asdict(dag_details.describe(workspace.db, dag)) for dag in found]
 
 
@@ -62,8 +69,10 @@ def _read_from(workspace: Workspace, path: Path) -> list[output.Row]:
     return sorted(rows, key=lambda row: str(row["dag_id"]))
 
 
-def _row(dag_id: str, path: str, owners: tuple[str, ...], is_paused: bool, source: str) -> output.Row:
-    return dict(zip(_LIST_COLUMNS, (dag_id, path, owners, is_paused, source, None), strict=True))
+def _row(
+    dag_id: str, path: str, owners: tuple[str, ...], is_paused: bool, source: str, commit: str | None = None
+) -> output.Row:
+    return dict(zip(_LIST_COLUMNS, (dag_id, path, owners, is_paused, source, commit), strict=True))
 
 
 @click.command("list-runs")

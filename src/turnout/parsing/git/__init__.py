@@ -1,0 +1,1 @@
+"""Fetching a source from its git repository."""
