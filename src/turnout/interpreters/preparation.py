@@ -66,9 +66,9 @@ def _make(folder: RuntimeFolder, python: probe.Python) -> None:
     Path(folder.path).parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=Path(folder.path).parent) as scratch:
         draft = Path(scratch, "draft")
-        for part in ("first", "last", "site", "bin"):
+        for part in ("first", "site-packages", "site", "bin"):
             (draft / part).mkdir(parents=True)
-        for part, targets in (("first", [*runtime, *supplied.first]), ("last", supplied.last)):
+        for part, targets in (("first", [*runtime, *supplied.first]), ("site-packages", supplied.last)):
             for name, target in {target.name: target for target in targets}.items():
                 (draft / part / name).symlink_to(target)
         untouched = tuple(os.path.join(each, "") for each in [python.prefix, *package_folders(python.path)])

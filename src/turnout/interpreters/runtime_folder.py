@@ -1,10 +1,10 @@
 """A folder in the home that puts the runtime into one interpreter, whose own environment is never written to.
 
-first/       links to the runtime, and to the libraries whose release in the environment cannot work
-last/        links to the libraries that the environment lacks
-site/        goes on PYTHONPATH. Its one module puts those two on the path, in this interpreter only
-bin/         goes on PATH: `python` is this interpreter, and `airflow` and `turnout` are the server's command
-about.json   a RuntimeFolder
+first/          links to the runtime, and to the libraries whose release in the environment cannot work
+site-packages/  goes last on the path, with links to the libraries that the environment lacks
+site/           goes on PYTHONPATH. Its one module puts those two on the path, in this interpreter only
+bin/            goes on PATH: `python` is this interpreter, and `airflow` and `turnout` are the server's command
+about.json      a RuntimeFolder
 """
 
 import functools
@@ -41,7 +41,7 @@ class RuntimeFolder(NamedTuple):
 
     @property
     def last(self) -> str:
-        return f"{self.path}/last"
+        return f"{self.path}/site-packages"
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env` as it is for a process in this interpreter."""

@@ -14,7 +14,8 @@ def start(folder, prefix, version, bytecode, untouched):
         sys.pycache_prefix = None
         _keep_bytecode_out_of(untouched, bytecode)
     if sys.version_info[:2] == version and os.path.realpath(sys.prefix) == os.path.realpath(prefix):
-        sys.path[:] = [os.path.join(folder, "first")] + sys.path + [os.path.join(folder, "last")]  # noqa: RUF005
+        sys.path.insert(0, os.path.join(folder, "first"))
+        sys.path.append(os.path.join(folder, "site-packages"))
     _import_hidden_module()
 
 

@@ -66,8 +66,8 @@ class ForkServerProcess:
         return f"Turnout's runtime failed to start in {self._interpreter}. It printed the reason to standard error."
 
     def stamps(self) -> tuple[Stamp, ...]:
-        """They change with the installed packages."""
-        return tuple(map(dag_folder.stamp, self._packages.folders))
+        """They change with the installed packages, and when an interpreter that was missing is back."""
+        return tuple(map(dag_folder.stamp, self._packages.folders or [self._interpreter]))
 
     def close(self) -> None:
         self.process.disconnect()

@@ -15,6 +15,7 @@ from turnout.sdk.definition.expand_input import ExpandInput, KeywordSets, Produc
 from turnout.sdk.definition.mapped_operator import MappedOperator
 from turnout.sdk.definition.xcom_arg import XComArg
 from turnout.sdk.runtime import callables, context
+from turnout.sdk.utils import signatures
 
 
 class DecoratedOperator(BaseOperator):
@@ -158,7 +159,10 @@ class TaskDecorator:
 
 
 def _returns_mapping(function: Callable[..., Any]) -> bool:
-    annotation = getattr(function, "__annotations__", {}).get("return")
+    try:
+        annotation = getattr(function, "__annotations__", {}).get("return")
+    except NameError:
+        annotation = signatures.signature(function).return_annotation
     if isinstance(annotation, str):
         # Only the return annotation is evaluated, since the others may use names that are not imported.
         holder = type("Holder", (), {"__annotations__": {"result": annotation}})

@@ -1,12 +1,12 @@
 """@dag."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, overload
 
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dag import DAG
+from turnout.sdk.utils import signatures
 
 Function = Callable[..., Any]
 
@@ -22,7 +22,7 @@ def dag(dag_id: str | Function = "", *args: Any, **kwargs: Any) -> Any:
     def decorate(function: Function) -> Callable[..., DAG]:
         @functools.wraps(function)
         def build(*call_args: Any, **call_kwargs: Any) -> DAG:
-            call = inspect.signature(function).bind(*call_args, **call_kwargs)
+            call = signatures.signature(function).bind(*call_args, **call_kwargs)
             call.apply_defaults()
             name = dag_id if dag_id and isinstance(dag_id, str) else function.__name__
             options: dict[str, Any] = {"doc_md": function.__doc__, **kwargs}

@@ -10,6 +10,7 @@ from turnout.core.errors import did_you_mean
 from turnout.core.rules import TriggerRule
 from turnout.sdk.definition import scope
 from turnout.sdk.states import WeightRule
+from turnout.sdk.utils import signatures
 
 if TYPE_CHECKING:
     from turnout.sdk.definition.base_operator import BaseOperator
@@ -51,7 +52,7 @@ PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_FAILURES
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
     """Wraps one class's __init__, so that it takes from default_args the arguments that it names itself."""
     parameters = named_parameters(init, skip=1)
-    takes_more = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(init).parameters.values())
+    takes_more = any(each.kind is each.VAR_KEYWORD for each in signatures.signature(init).parameters.values())
     required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
 
     @functools.wraps(init)
@@ -83,7 +84,7 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
 
 def declare(init: Callable[..., None], defaults: Mapping[str, Any]) -> None:
     """Adds to a signature the arguments that its ** parameter takes, since DAG factories pass only those listed."""
-    *named, rest = inspect.signature(init).parameters.values()
+    *named, rest = signatures.signature(init).parameters.values()
     more = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in defaults.items()]
     init.__signature__ = inspect.Signature([*named, *more, rest])  # type: ignore[attr-defined]
 
@@ -94,7 +95,7 @@ def inherited_defaults(kwargs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def named_parameters(function: Callable[..., Any], skip: int = 0) -> dict[str, inspect.Parameter]:
-    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    parameters = list(signatures.signature(function).parameters.values())[skip:]
     return {each.name: each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
 
 

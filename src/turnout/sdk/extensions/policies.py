@@ -14,6 +14,7 @@ from turnout.core.graph import Location
 from turnout.extensions import LOCAL_SETTINGS
 from turnout.sdk.definition.scope import DefinitionError
 from turnout.sdk.exceptions import AirflowClusterPolicyError, AirflowClusterPolicySkipDag, AirflowClusterPolicyViolation
+from turnout.sdk.utils import signatures
 
 if TYPE_CHECKING:
     from turnout.sdk.definition.dag import DAG
@@ -75,7 +76,7 @@ def _by_position(name: str, function: Any) -> Callable[..., Any]:
     """Adapts a hook, whose parameters may have any names. Airflow 2's mutation hook has one fewer than Airflow 3's."""
     if not callable(function):
         raise TypeError(f"{name} in {LOCAL_SETTINGS} must be a function, but is {function!r}.")
-    parameters = inspect.signature(function).parameters
+    parameters = signatures.signature(function).parameters
 
     def call(**arguments: Any) -> Any:
         if all(each in arguments for each in parameters) and len(arguments) > 1:

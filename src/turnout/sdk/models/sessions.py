@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import importlib
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 from turnout.core.task_requests import GetSqlDialect
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.connection import Connection
+from turnout.sdk.utils import signatures
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def create_session(scoped: bool = True) -> Iterator[Any]:
 
 
 def provide_session(function: Callable[P, T]) -> Callable[P, T]:
-    names = list(inspect.signature(function).parameters)
+    names = list(signatures.signature(function).parameters)
     if "session" not in names:
         raise ValueError(f"{function.__qualname__} has no argument `session` for provide_session to fill in.")
 

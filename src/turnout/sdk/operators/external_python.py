@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from turnout import interpreters
 from turnout.sdk.definition import pinned_code
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
 from turnout.sdk.interpreters import payload
@@ -111,7 +112,7 @@ class OtherPythonOperator(PythonOperator):
             script = shutil.copy(_CHILD_SCRIPT, folder / "turnout-task.py")
             self.log.info("Calling %s in %s", self.python_callable.__name__, python)
             command = [str(python), "-u", str(script), name]
-            exit_code = self.subprocess_hook.run_command(command, self._environment(), cwd=os.getcwd()).exit_code
+            exit_code = self.subprocess_hook.run_command(command, self._environment(python), cwd=os.getcwd()).exit_code
             return self._result(command, exit_code, folder / "outcome.json")
 
     def _request(self, serializer: str) -> dict[str, Any]:
@@ -129,9 +130,10 @@ class OtherPythonOperator(PythonOperator):
             "import_from": [*own_folder, str(root)],
         }
 
-    def _environment(self) -> dict[str, str]:
+    def _environment(self, python: Path) -> Mapping[str, str]:
         given = {name: str(value) for name, value in (self.env_vars or {}).items()}
-        return {**os.environ, **given} if self.inherit_env else given
+        env = {**os.environ, **given} if self.inherit_env else given
+        return interpreters.completed(env) if interpreters.is_own(str(python)) else env
 
     def _result(self, command: Sequence[str], exit_code: int, outcome_file: Path) -> Any:
         name = self.python_callable.__name__

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from turnout.sdk.runtime.context import ORDINARY_NAMES, Context
+from turnout.sdk.utils import signatures
 
 
 def signature(function: Callable[..., Any]) -> inspect.Signature:
@@ -14,13 +15,13 @@ def signature(function: Callable[..., Any]) -> inspect.Signature:
         return _remembered_signature(function)
     except TypeError:
         # The callable is not hashable.
-        return inspect.signature(function)
+        return signatures.signature(function)
 
 
 @functools.lru_cache(maxsize=4096)
 def _remembered_signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
-        return inspect.signature(function)
+        return signatures.signature(function)
     except ValueError:
         # Some built-in functions have no signature, and are given no arguments from the context.
         return inspect.Signature()

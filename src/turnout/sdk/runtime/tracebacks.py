@@ -32,7 +32,7 @@ def formatted(error: BaseException) -> str:
 
 
 def is_users(file: str) -> bool:
-    return not file.startswith((OUR_FOLDER, "<", *_LIBRARIES))
+    return not file.startswith((OUR_FOLDER, "<", *_LIBRARIES)) and "/site-packages/" not in file
 
 
 def origin(error: BaseException) -> Location | None:
