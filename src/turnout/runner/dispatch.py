@@ -15,7 +15,7 @@ from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.loader import Dags
 from turnout.runner.task import callbacks
 from turnout.runner.task.task_runner import TaskRunner, raised
-from turnout.sdk.definition import scope
+from turnout.sdk.definition import pinned_code, scope
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.freeze import RUN_CALLBACKS
 from turnout.sdk.exceptions import AirflowException, DagNotFound
@@ -69,6 +69,8 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
             return _run_callback(work, dags)
         ti = _set_up(work.run, work.instance, work.log, dags)
         ti.inputs = work.inputs
+        if (placement := pinned_code.placement) and placement.is_copy:
+            log.info("%s does not hold this run's version of the code, so it runs in %s", *placement.roots[1::-1])
     except status_file.LaunchCancelled:
         return None
     except Exception as error:

@@ -16,6 +16,7 @@ from turnout.core.graph import Graph
 from turnout.operations.dags import loader
 from turnout.operations.workspace import Workspace
 from turnout.processes.dag_processes import DagProcess
+from turnout.snapshots import pins
 
 if TYPE_CHECKING:
     from turnout.operations.runs.console import Finished
@@ -43,7 +44,7 @@ def run(
     Exits with 0 if the run succeeded, 1 if it failed, and 2 if it could not begin.
     """
     with options.exit_on_user_error(2), Workspace(inspect=True) as workspace:
-        process = loader.begin_loading(workspace, dag_folder.read_named(file))
+        process = loader.begin_loading(workspace, pins.pin(dag_folder.read_named(file)))
         # Files that the run loads later are not checked.
         workspace.dag_processes.inspects = False
         # These are imported here, while the DAG process imports the DAG file.

@@ -15,7 +15,7 @@ from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.actor import UserRole
 from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
-from turnout.operations.runs import explain, tries
+from turnout.operations.runs import explain, tries, try_versions
 from turnout.operations.task_test import templates
 from turnout.runner.ipc.protocol import TaskTest
 from turnout.store import changes, page_queries
@@ -64,6 +64,7 @@ def task_page(
     task, context = stored.task(db, run, task_id, wanted.map_index), heading.of_run(request, db, run)
     history = changes.of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
+    context["versions"] = {number: each for (_, number), each in try_versions.of_tries(history).items()}
     if wanted.tab == "log" and task.launch:
         context |= _log(db, run, task, wanted)
         if not (task.state.finished or wanted.q):
