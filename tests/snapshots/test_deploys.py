@@ -1,11 +1,15 @@
 """A run keeps all its code, whatever is deployed while it goes on."""
 
 import json
+import re
 import shutil
 import zipfile
+from contextlib import closing
 
 import pytest
+from git_server import Repository
 from harness import wait_until
+from served import Site, address_of
 
 pytestmark = pytest.mark.deployment
 
@@ -225,3 +229,36 @@ def test_child_processes_import_the_dag_file_by_a_name_that_outlasts_a_move(turn
     first, second = wait_until(lambda: turnout.notes[1:] and turnout.notes)
     assert first == second
     assert first.endswith("Order(size=8)")
+
+
+def test_each_try_shows_its_commit_and_its_code(tmp_path):
+    source = (
+        "import lib\nfrom airflow.sdk import DAG, task\nwith DAG('d'): task(lambda: 1 / lib.N, task_id='t')()  # {}"
+    )
+    repository = Repository(tmp_path / "repository")
+    commits = [repository.commit({"d.py": source.format("first_text"), "lib.py": "N = 0"})]
+    with closing(Site(tmp_path)) as site:
+        site.set("source_team", "repo_url", repository.path)
+        site.set("source_team", "refresh_interval", 0.2)
+        site.server = site.start("standalone", "--port", 0)
+        site.address = address_of(site.server)
+        site.passwords, site.token = {}, site.new_token
+        http = site.client("Admin")
+        wait_until(lambda: site.sql("SELECT dag_id FROM turnout_dags"))
+        site.trigger()
+        assert site.ended() == "failed"
+        commits.append(repository.commit({"d.py": source.format("second_text"), "lib.py": "N = 1"}))
+        wait_until(lambda: commits[1] in http.get("/dags/d/code").text)
+        site("tasks", "clear", "d", "-y")
+        site.succeeded(1)
+
+        tries = http.get("/api/v2/dags/d/dagRuns/r/taskInstances/t/tries").json()["task_instances"]
+        assert [each["dag_version"]["bundle_version"] for each in tries] == commits
+        first, second = (each["dag_version"]["version_number"] for each in tries)
+        move = f"version {first} (commit {commits[0][:10]}) to version {second} (commit {commits[1][:10]})"
+        page = http.get("/dags/d/runs/r/tasks/t?attempt=1").text
+        assert f"{move}: d.py and lib.py differ." in page
+        earlier = http.get(re.search(rf'href="([^"]+)">Version {first}<', page)[1]).text
+        assert all(each in earlier for each in ("first_text", commits[0], "try 1 of t", "try 2 of t"))
+        assert "second_text" in http.get("/dags/d/runs/r/code").text
+        assert http.get("/dags/d/runs/r/code?version=999").status_code == 404

@@ -250,7 +250,8 @@ class DagProcessPool:
     def start_importing(self, work: Work, on_message: OnMessage, on_exit: OnExit) -> Process:
         """For work that imports its file itself, and follows from no unstored change."""
         assert work.file is not None
-        process = self.fork_server_for(work.file).fork()
+        work = replace(work, file=(file := self.place(work.file)))
+        process = self.fork_server_for(file).fork()
         process.attach(NothingToCommit(), on_message, on_exit)
         process.send(work)
         return process

@@ -48,7 +48,7 @@ def prepare(
     )
     return TaskTest(
         graph=graph,
-        file=file,
+        file=replace(file, snapshot=None),
         run=run,
         instance=instance,
         params=json.dumps(params or {}),
