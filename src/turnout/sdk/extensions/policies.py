@@ -110,7 +110,8 @@ def _apply(name: str, subject: str, where: Location, **arguments: Any) -> None:
     except AirflowClusterPolicySkipDag:
         raise
     except AirflowClusterPolicyViolation as violation:
-        violation.__notes__ = [*getattr(violation, "__notes__", ()), f"The cluster's {name} refuses {subject}."]
+        # This is add_note(), which Python 3.10 lacks.
+        vars(violation).setdefault("__notes__", []).append(f"The cluster's {name} refuses {subject}.")
         raise DefinitionError(violation, where) from None
     except Exception as cause:
         error = AirflowClusterPolicyError(f"The cluster's {name} failed on {subject}: {type(cause).__name__}: {cause}")

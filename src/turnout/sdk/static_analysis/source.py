@@ -34,10 +34,9 @@ class SourceFile:
 
     def definition(self, code: CodeType) -> Definition | None:
         found = self._definitions.get((code.co_name, code.co_firstlineno), [])
-        if len(found) > 1:
+        if sys.version_info >= (3, 11) and len(found) > 1:
             # Lambdas on one line are told apart by where their instructions come from, which Python 3.10 does not say.
-            positions = code.co_positions() if sys.version_info >= (3, 11) else ()
-            starts = {(line, column) for line, _, column, end in positions if column or end}
+            starts = {(line, column) for line, _, column, end in code.co_positions() if column or end}
             found = [each for each in found if isinstance(each, ast.Lambda) and starts and _spans(each.body, starts)]
         return found[0] if len(found) == 1 else None
 
