@@ -1,7 +1,5 @@
 """Names that Python has had since 3.11. The runtime takes them from here, since it also runs on 3.10."""
 
-# ruff: noqa: UP017, UP035, UP036, UP042
-
 import sys
 
 __all__ = ["UTC", "Self", "StrEnum"]

@@ -8,7 +8,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from turnout import dag_folder, dag_sources, settings
-from turnout.core.errors import process_ending
+from turnout.core import events, reasons
+from turnout.core.errors import UserError, process_ending
 from turnout.core.records import DagFile, Stamp
 from turnout.core.task_requests import GetVariable
 from turnout.dag_sources import DagSource
@@ -17,7 +18,17 @@ from turnout.processes.import_queue import ImportQueue
 from turnout.processes.loop import Loop
 from turnout.processes.process import NothingToCommit, OnExit, OnMessage, Outbox, Process
 from turnout.processes.requests import Handle, respond
-from turnout.runner.ipc.protocol import Importing, Load, Loaded, RunCallback, RunTry, Upward, WatchTriggers, Work
+from turnout.runner.ipc.protocol import (
+    Importing,
+    Load,
+    Loaded,
+    RunCallback,
+    RunTry,
+    TaskResult,
+    Upward,
+    WatchTriggers,
+    Work,
+)
 from turnout.snapshots import pins
 
 # As long as Airflow goes without reading a file again.
@@ -99,6 +110,8 @@ class DagProcess:
             self.used_at = time.monotonic()
             if fork_server and fork_server.problem and isinstance(work, RunTry | RunCallback):
                 _log(work.log, fork_server.problem)
+                if isinstance(work, RunTry):
+                    on_message(TaskResult(events.Failed(reasons.Raised(UserError.__name__, fork_server.problem))))
             on_exit(status)
 
         self.running += counts
