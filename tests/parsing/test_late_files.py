@@ -13,6 +13,10 @@ pytestmark = pytest.mark.deployment
 # The lines that need something, and the file that brings it.
 LATE = {
     "module": ("import late_module", "home/dags/late_module.py"),
+    "by_name": (
+        "from airflow.utils.module_loading import import_string\nimport_string('named.VALUE')",
+        "home/dags/named.py",
+    ),
     "submodule": ("from package import part", "home/dags/package/part.py"),
     "init": ("import bare\nbare.VALUE", "home/dags/bare/__init__.py"),
     "in_plugins": ("import of_plugins", "home/plugins/of_plugins.py"),

@@ -157,6 +157,26 @@ def test_a_scheduler_follows_each_source_whatever_happens_to_the_others(turnout,
     assert (active(turnout), turnout.runs("b")) == ({"a": "dags-folder"}, {"r": "success"})
 
 
+def test_a_factory_that_resolves_its_own_path_follows_each_commit(turnout, tmp_path):
+    factory = """
+from pathlib import Path
+from airflow.sdk import DAG
+for file in (Path(__file__).resolve().parents[1] / "include").glob("*.yaml"):
+    globals()[file.stem] = DAG(file.read_text())
+"""
+    repository = Repository(tmp_path / "repository")
+    repository.commit({"dags/factory.py": factory, "include/a.yaml": "one"})
+    kwargs = {"repo_url": str(repository.path), "subdir": "dags", "refresh_interval": 0.1}
+    turnout.set("dag_processor", "dag_bundle_config_list", bundles(("team", GIT, kwargs)))
+    scheduler = turnout.scheduler()
+    wait_until(lambda: active(turnout) == {"one": "team"})
+    repository.commit({"include/a.yaml": "two"})
+    wait_until(lambda: active(turnout) == {"two": "team"})
+    repository.commit({"include/b.yaml": "three"})
+    wait_until(lambda: active(turnout) == {"two": "team", "three": "team"})
+    assert "Traceback" not in scheduler.err.read_text()
+
+
 def test_commands_fetch_when_no_scheduler_does(turnout, tmp_path):
     repository = Repository(tmp_path / "repository")
     repository.commit({"b.py": dag_text("b"), "common.py": "TEAM = 'one'"})
@@ -168,3 +188,40 @@ def test_commands_fetch_when_no_scheduler_does(turnout, tmp_path):
     turnout("dags", "test", "b")
     assert f"two b.py {commit}" in turnout.notes
     assert "no source 'tem'" in turnout("dags", "reserialize", "-B", "tem", exits=1).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.cluster
+def test_a_second_scheduler_that_cannot_fetch_runs_the_stored_commit_and_later_takes_over(turnout, tmp_path):
+    repository = Repository(tmp_path / "repository")
+    first = repository.commit({"b.py": dag_text("b"), "common.py": "TEAM = 'one'"})
+    turnout.set("source_team", "repo_url", repository.path)
+    turnout.set("source_team", "refresh_interval", 0.3)
+    one = turnout.scheduler()
+    turnout.worker()
+    wait_until(lambda: active(turnout) == {"b": "team"})
+
+    # Another machine, which cannot reach the repository yet.
+    turnout.env["TURNOUT_HOME"] = str(tmp_path / "second")
+    turnout.set("source_team", "repo_url", mirror := tmp_path / "mirror")
+    two = turnout.scheduler()
+    wait_until(lambda: "cannot be fetched" in two.out.read_text())
+    assert (active(turnout), state(turnout, "team")) == ({"b": "team"}, (first, None))
+    turnout.env["TURNOUT_HOME"] = str(tmp_path / "laptop")
+    turnout.set("source_team", "repo_url", repository.path)
+    turnout("tasks", "test", "b", "t")
+    assert turnout.notes.count(f"one b.py {first}") == 1
+
+    one.terminate()
+    one.wait()
+    turnout.trigger("r", "b")
+    assert turnout.ended("r", "b") == "success"
+    assert turnout.notes.count(f"one b.py {first}") == 2
+
+    second = repository.commit({"common.py": "TEAM = 'two'"})
+    mirror.symlink_to(repository.path)
+    wait_until(lambda: turnout.sql("SELECT path FROM turnout_dags WHERE is_active AND path LIKE '%/second/%'"))
+    turnout.trigger("s", "b")
+    assert turnout.ended("s", "b") == "success"
+    assert f"two b.py {second}" in turnout.notes
+    assert not (tmp_path / "one/sources").exists()

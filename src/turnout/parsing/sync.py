@@ -43,6 +43,10 @@ def scan(
     if gone := [path for path in known.keys() - set(map(str, present)) if is_gone(Path(path))]:
         with db.transaction():
             dags.forget_files(db, gone)
+    if spare_outside:
+        # The scheduler may have the same folder under another name.
+        elsewhere = dags.files(db).keys() - known.keys()
+        present = [path for path in present if str(path) not in elsewhere]
     due = [path for path in present if not (record := known.get(str(path))) or is_due(record)]
     parser.add(due, source.root)
 

@@ -123,14 +123,14 @@ def find_dag(workspace: Workspace, dag_id: str) -> DagRecord:
 
 
 def find_file(workspace: Workspace, dag_id: str, path: Path | None) -> DagFile:
-    """Finds the file that defines a DAG: at or under `path` if it is given, or else in the DAGs folder."""
+    """Finds the file that defines a DAG: at or under `path` if it is given, or else in the sources."""
     if path is None:
-        return dag_folder.read(find_dag(workspace, dag_id).path)
+        return dag_folder.read(sources.path_here(workspace, find_dag(workspace, dag_id)))
     return find_definition(workspace, dag_id, path).file if path.is_dir() else dag_folder.read_named(path)
 
 
 def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> DagDefinition:
-    """Looks at or under `path` if it is given, or else in the DAGs folder. What is read from `path` is not stored."""
+    """Looks at or under `path` if it is given, or else in the sources. What is read from `path` is not stored."""
     if path is None:
         dag = find_dag(workspace, dag_id)
         version, error = versions.load(workspace.db, dag.version_id), stored.import_error(workspace.db, dag)
@@ -150,7 +150,7 @@ def find_definition(workspace: Workspace, dag_id: str, path: Path | None) -> Dag
 
 
 def require_known(workspace: Workspace, dag_id: str) -> None:
-    """A DAG is known if it is in the DAGs folder, or has ever run."""
+    """A DAG is known if it is in a source, or has ever run."""
     db = workspace.db
     if not runs.find(db, dag_id, limit=1) and not dags.get(db, dag_id):
         refresh(workspace, until=dag_id)

@@ -1,5 +1,6 @@
 """The sources, for a command: fetching those that no scheduler keeps current, and describing them."""
 
+import os
 import time
 from collections.abc import Generator
 from contextlib import closing
@@ -8,11 +9,13 @@ from typing import NamedTuple
 
 from turnout import dag_sources, interpreters
 from turnout.control import owners
+from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
 from turnout.dag_sources import DagSource
 from turnout.operations.workspace import Workspace
-from turnout.parsing.refresher import SourceRefresher
+from turnout.parsing.refresher import SourceRefresher, is_stored_here
 from turnout.store import dags, source_states
+from turnout.store.dags import DagRecord
 from turnout.store.source_states import SourceState
 
 
@@ -30,7 +33,9 @@ class SourceDetails(NamedTuple):
 
 def refreshed(workspace: Workspace, sources: list[DagSource], *, fetch: bool) -> Generator[list[DagSource], None, None]:
     """Yields the sources that may be read and stored, as they become so. Without `fetch`, it fetches only if due."""
-    with closing(SourceRefresher(workspace.db, workspace.loop, owners.is_alive)) as refreshes:
+    # What a scheduler has found matters more than what this command's own machine and settings give.
+    records = fetch or not owners.is_alive(SCHEDULER)
+    with closing(SourceRefresher(workspace.db, workspace.loop, owners.is_alive, records=records)) as refreshes:
         for source in sources:
             refreshes.begin(source, fetch=fetch or _is_fetch_due(workspace, source))
         for done in _as_they_end(workspace, refreshes):
@@ -46,10 +51,20 @@ def roots(workspace: Workspace, only: list[DagSource] | None = None) -> tuple[li
         return [sources[0].root], {}
     with closing(SourceRefresher(workspace.db, workspace.loop, owners.is_alive, records=False)) as refreshes:
         for source in sources:
-            refreshes.begin(source, fetch=not source.root.exists() or _is_fetch_due(workspace, source))
+            refreshes.begin(source, fetch=not is_stored_here(workspace.db, source) or _is_fetch_due(workspace, source))
         list(_as_they_end(workspace, refreshes))
     errors = {str(each.root): error for each in sources if (error := refreshes.errors[each.name])}
     return [each.root for each in sources if refreshes.is_fit(each) and each.root.exists()], errors
+
+
+def path_here(workspace: Workspace, dag: DagRecord) -> Path:
+    """Where this machine has the DAG's file. The scheduler's checkout may be on another, and then this one fetches."""
+    source, state = dag_sources.named(dag.source, workspace.sources), source_states.get(workspace.db, dag.source)
+    if not source or not state or is_stored_here(workspace.db, source):
+        return Path(dag.path)
+    if error := roots(workspace, [source])[1].get(str(source.root)):
+        raise UserError(error)
+    return source.root / os.path.relpath(dag.path, state.root)
 
 
 def describe(workspace: Workspace) -> list[SourceDetails]:

@@ -17,7 +17,7 @@ from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskKey
 from turnout.core.timetables import Custom, Interval, Plan
 from turnout.core.topology import Topology
-from turnout.operations.dags import lookup, stored
+from turnout.operations.dags import lookup, sources, stored
 from turnout.operations.workspace import Workspace
 from turnout.runner.ipc.protocol import TaskTest
 from turnout.store import runs
@@ -37,6 +37,8 @@ def prepare(
 ) -> TaskTest:
     """Uses the file as it is now, and not a stored version, since a test is for trying out a change."""
     graph, file, error = lookup.find_definition(workspace, dag_id, path)
+    if not path and (here := sources.path_here(workspace, stored.dag(workspace.db, dag_id))) != Path(file.path):
+        graph, file, error = lookup.find_definition(workspace, dag_id, here)
     if error:
         raise UserError(error)
     db, spec = workspace.db, stored.task_spec(graph, key.task_id)
@@ -81,9 +83,9 @@ def _check_index(db: Database, graph: Graph, run: RunRecord, key: TaskKey, expan
         return
     length, xcom_cache = graph.expansions[expansion], XComCache(db, run.id, Topology(graph))
     count = lengths.evaluate(length, lambda source: len(xcom_cache.items(source)))
-    if not count and (sources := sorted(set(lengths.sources(length)))):
+    if not count and (mapped_over := sorted(set(lengths.sources(length)))):
         raise UserError(
-            f"{key.task_id} is mapped over the output of {listing(sources)}. Name a run in which that has items."
+            f"{key.task_id} is mapped over the output of {listing(mapped_over)}. Name a run in which that has items."
         )
     if not count:
         raise UserError(f"{key.task_id} is mapped over an empty list, so there is nothing to run.")

@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -19,9 +20,11 @@ from turnout.sdk.definition.scope import OUR_FOLDER
 _INSTALLED = (OUR_FOLDER, *(os.path.join(prefix, "lib", "python") for prefix in (sys.prefix, sys.base_prefix)))
 _VOLATILE = ("/dev/", "/proc/", "/sys/")
 # These list every folder on sys.path, so any new file in a source would count as a change.
-_PACKAGE_FINDERS = ("importlib", "pkg_resources", "turnout.extensions", "turnout.runner")
+_PACKAGE_FINDERS = ("importlib", "pkg_resources", "turnout.extensions", "turnout.dag_folder", "turnout.runner")
 # In Python 3.10 and 3.13, pathlib calls the functions of `os` through these classes.
 _HOLDERS = (("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber"))
+# The scheduler polls what is outside the folders that it watches, and an import may walk a whole disk.
+_MOST_OUTSIDE = 500
 _CAPABILITIES = (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks)
 
 
@@ -48,6 +51,12 @@ class FileUses:
         # Each path as it was when first used, since a deploy may be changing it during the import.
         self._used: dict[str, Stamp] = {}
         self._written: set[str] = set()
+        self._room_outside = _MOST_OUTSIDE
+        # By name, where the modules that libraries did not find would have been.
+        self._missed: dict[str, list[str]] = {}
+        # `Path(__file__).resolve()` leads into one checkout, which the next commit leaves as it is.
+        links = [Path(root), *Path(root).parents] if root != self._real_root else []
+        self._links = [(os.path.join(os.path.realpath(each), ""), os.path.join(each, "")) for each in links]
         self._is_watching = False
 
     @contextlib.contextmanager
@@ -91,11 +100,11 @@ class FileUses:
         frame: FrameType | None = sys._getframe(1)
         while frame and frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
             frame = frame.f_back
-        if frame and (not _is_installed(frame.f_code.co_filename) or frame.f_code.co_name == "import_string"):
-            for folder in filter(os.path.isabs, map(str, path or sys.path)):
-                stem = os.path.join(folder, name.rpartition(".")[2])
-                self._note(f"{stem}.py")
-                self._note(stem)
+        folders = filter(os.path.isabs, map(str, path or sys.path))
+        stems = [os.path.join(folder, name.rpartition(".")[2]) for folder in folders]
+        places = self._missed[name] = [*stems, *(f"{stem}.py" for stem in stems)]
+        for place in places if frame and not _is_installed(frame.f_code.co_filename) else ():
+            self._note(place)
 
     def stamps(self, error: BaseException | None) -> tuple[Stamp, ...]:
         modules = [
@@ -111,7 +120,9 @@ class FileUses:
 
             paths |= {frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)}
             paths.add(getattr(error, "filename", None))
-        loaded = {str(dag_archives.archive_of(path) or path) for path in paths if isinstance(path, str)}
+            for cause in (error, error.__cause__, error.__context__):
+                paths.update(self._missed.get(cause.name or "", ()) if isinstance(cause, ImportError) else ())
+        loaded = {self._as_watched(path) for path in paths if isinstance(path, str)}
         found = {
             path: self._stamp_of_loaded(path) for path in loaded if os.path.isabs(path) and not _is_installed(path)
         }
@@ -157,10 +168,10 @@ class FileUses:
         if mode in ("r", "rb", "rt"):
             self._note(path)
         else:
-            self._written.add(path)
+            self._written.add(self._as_watched(path))
 
     def _on_write(self, path: str, mode: object) -> None:
-        self._written.add(path)
+        self._written.add(self._as_watched(path))
 
     def _on_listing(self, path: str, mode: object) -> None:
         if not _is_package_finder(sys._getframe(3)):
@@ -170,10 +181,17 @@ class FileUses:
         if self._is_watching and path not in self._used and not _is_installed(path) and "__pycache__" not in path:
             self._is_watching = False
             try:
-                path = str(dag_archives.archive_of(path) or path)
-                self._used.setdefault(path, dag_folder.stamp(path))
+                path = self._as_watched(path)
+                self._room_outside -= not path.startswith(self._own_folders) and path not in self._used
+                if path not in self._used and (self._room_outside >= 0 or path.startswith(self._own_folders)):
+                    self._used[path] = dag_folder.stamp(path)
             finally:
                 self._is_watching = True
+
+    def _as_watched(self, path: str) -> str:
+        """By way of the source's own links, and with a zip file in place of what is in it."""
+        path = next((link + path.removeprefix(real) for real, link in self._links if path.startswith(real)), path)
+        return str(dag_archives.archive_of(path) or path)
 
 
 def _absolute(given: object) -> str | None:
