@@ -11,14 +11,14 @@ from turnout import interpreters, settings
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.records import DEFAULT_SOURCE
 
-BUNDLE_LIST = ("dag_processor", "dag_bundle_config_list")
+BUNDLE_LIST_VARIABLE = "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST"
 
 _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 _SECTION, _VARIABLE = "source.", "AIRFLOW__SOURCE_"
 _LOCAL_CLASSES = ("airflow.dag_processing.bundles.local.LocalDagBundle",)
 _GIT_CLASSES = (
     "airflow.providers.git.bundles.git.GitDagBundle",
-    # Its place in the first releases of Airflow 3.
+    # Its place before it moved to the provider.
     "airflow.dag_processing.bundles.git.GitDagBundle",
 )
 _COMMON_KEYS = ("python", "refresh_interval")
@@ -140,11 +140,11 @@ def _sections() -> dict[str, dict[str, Any]]:
 
 
 def _bundles() -> Iterator[_Declared]:
-    if not (text := (settings.lookup(*BUNDLE_LIST) or "").strip()):
+    if not (text := (settings.lookup("dag_processor", "dag_bundle_config_list") or "").strip()):
         return
     import json
 
-    subject = "The setting [{}] {}".format(*BUNDLE_LIST)
+    subject = "The setting [dag_processor] dag_bundle_config_list"
     try:
         bundles = json.loads(text)
     except ValueError as error:

@@ -106,6 +106,20 @@ with DAG("d"): task(work)()
     wait_until(lambda: active(turnout) == {"e"} and not errors(turnout))
 
 
+def test_a_teams_own_tests_load_a_zip_file(turnout, tmp_path):
+    text = "from airflow.sdk import DAG\nfrom names import PREFIX\ndag = DAG(PREFIX + '{}')"
+    archive = pack(
+        tmp_path / "dags/team.zip", {"a.py": text.format("a"), "b.py": text.format("b"), "names.py": "PREFIX = 'x'"}
+    )
+    script = """
+        from airflow.models import DagBag
+        from airflow.utils.file import list_py_file_paths
+        [path] = list_py_file_paths("dags")
+        print(Path(path).resolve(), DagBag("dags").dag_ids, len(DagBag(collect_dags=False).process_file(path)))
+    """
+    assert turnout(turnout.write(script), program="python").stdout == f"{archive} ['xa', 'xb'] 2\n"
+
+
 def test_a_zip_file_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(dag_archives, "MOST_UNPACKED_BYTES", 100)
     pack(tmp_path / "data.zip", {"rows.csv": "x" * 101})

@@ -9,6 +9,7 @@ import pytest
 from git_server import Repository
 from harness import wait_until
 from served import address_of
+from team_environment import TeamEnvironment
 
 from turnout import dag_sources
 from turnout.core.errors import UserError
@@ -155,6 +156,28 @@ def test_a_scheduler_follows_each_source_whatever_happens_to_the_others(turnout,
     turnout.env = {name: value for name, value in turnout.env.items() if "__SOURCE_" not in name}
     turnout("dags", "list-import-errors")
     assert (active(turnout), turnout.runs("b")) == ({"a": "dags-folder"}, {"r": "success"})
+
+
+def test_two_teams_with_conflicting_libraries_share_a_scheduler(turnout, tmp_path):
+    for team, version in [("old", "1.0"), ("new", "2.0")]:
+        environment = TeamEnvironment(tmp_path / f"{team}-venv")
+        environment.install("library", version, {"library/__init__.py": f"VERSION = {version!r}"})
+        turnout.write(dag_text(team), f"{team}/d.py", prelude="")
+        turnout.write(f"import library\nTEAM = '{team} ' + library.VERSION", f"{team}/common.py", prelude="")
+        turnout.set(f"source_{team}", "path", tmp_path / team)
+        turnout.set(f"source_{team}", "python", environment.folder)
+    turnout.scheduler()
+    wait_until(lambda: active(turnout) == {"old": "old", "new": "new"})
+    for team in ("old", "new"):
+        turnout.trigger("r", team)
+    assert [turnout.ended("r", team) for team in ("old", "new")] == ["success"] * 2
+    assert {"old 1.0 d.py None", "new 2.0 d.py None"} <= set(turnout.notes)
+
+    (tmp_path / "old").rename(tmp_path / "unmounted")
+    assert "has no folder" in wait_until(lambda: state(turnout, "old")[1])
+    assert active(turnout) == {"old": "old", "new": "new"}
+    (tmp_path / "unmounted").rename(tmp_path / "old")
+    wait_until(lambda: not state(turnout, "old")[1])
 
 
 def test_a_factory_that_resolves_its_own_path_follows_each_commit(turnout, tmp_path):

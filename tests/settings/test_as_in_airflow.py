@@ -116,8 +116,10 @@ def test_an_ignore_file(case, tmp_path, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_an_ignore_file_that_is_not_utf_8_is_refused_by_name(tmp_path, encoding):
     (tmp_path / ".airflowignore").write_text("old\nbrouillé", encoding)
+    (tmp_path / "old.py").write_text("airflow dag")
+    [found] = dag_folder.find(tmp_path)
     with pytest.raises(UserError, match=r"\.airflowignore is not UTF-8"):
-        dag_folder.find(tmp_path)
+        dag_folder.read(found)
 
 
 def test_a_bad_pattern_and_an_unknown_syntax_are_named(tmp_path, monkeypatch):

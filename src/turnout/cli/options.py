@@ -57,7 +57,7 @@ def _use_folder(context: click.Context, option: click.Parameter, path: str | Non
     if path:
         os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(settings.absolute(path))
         # A list of bundles would take the place of the DAGs folder.
-        os.environ[settings.variable(*dag_sources.BUNDLE_LIST)] = ""
+        os.environ[dag_sources.BUNDLE_LIST_VARIABLE] = ""
 
 
 def _look_in(context: click.Context, option: click.Parameter, path: str | None) -> None:

@@ -15,7 +15,7 @@ from turnout.core import reasons
 from turnout.core.errors import UserError, listing
 from turnout.core.graph import Graph
 from turnout.core.lease_info import WorkerInfo
-from turnout.core.records import DagFile
+from turnout.core.records import DEFAULT_SOURCE, DagFile
 from turnout.core.topology import Topology
 from turnout.executors.remote import payloads
 from turnout.executors.remote.log_shipping import LogShipper
@@ -181,6 +181,14 @@ class Worker:
             return str(dag_sources.default().root / os.path.relpath(path, their_folder))
 
         _, graph, file = versions.load(self._db, version_id)
+        if file.source != DEFAULT_SOURCE and not dag_sources.named(file.source, self._dag_processes.sources):
+            cure = "Give this worker the scheduler's sources."
+            log.warning(
+                "%s runs in the default interpreter, since there is no source %s here. %s",
+                graph.dag_id,
+                file.source,
+                cure,
+            )
         if not file.snapshot:
             file = DagFile(here(file.path), file.text, here(file.root), file.source)
         return file, Topology(graph)

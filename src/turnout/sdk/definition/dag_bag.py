@@ -66,7 +66,9 @@ class DagBag(LoggingMixin):
             self.dagbag_stats.append(FileLoadStat(str(path), took, len(dags), tasks, ids))
 
     def process_file(self, filepath: str | Path, only_if_updated: bool = True, safe_mode: bool = True) -> list[DAG]:
-        return self._load(Path(os.path.abspath(filepath)), None)
+        path = Path(os.path.abspath(filepath))
+        files = folders.find(path, safe_mode=safe_mode) if path.is_file() else [path]
+        return [dag for file in files for dag in self._load(file, None)]
 
     def bag_dag(self, dag: DAG, root_dag: DAG | None = None) -> None:
         dag.validate()
