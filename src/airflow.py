@@ -5,6 +5,7 @@ from turnout import compat
 # Puts the real module in this one's place.
 compat.install()
 compat.log_as_airflow()
+compat.extend_path_as_airflow()
 
 if __name__ == "__main__":
     from turnout.compat import command

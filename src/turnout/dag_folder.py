@@ -13,7 +13,6 @@ from typing import NamedTuple
 from turnout import dag_archives, dag_sources, settings
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.records import DEFAULT_SOURCE, DagFile, Stamp
-from turnout.dag_sources import DagSource as DagSource
 
 IGNORE_FILE = ".airflowignore"
 

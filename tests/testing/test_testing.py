@@ -154,3 +154,10 @@ print(simulate({str(SHIPPING)!r}).state)
     done = subprocess.run([sys.executable, "-c", script], cwd=turnout.folder, capture_output=True, text=True)
 
     assert done.stdout == "success\n", done.stderr
+
+
+def test_a_large_value_goes_to_the_home_of_its_own_run():
+    with DAG("large") as dag:
+        task(lambda text: len(text), task_id="measure")(task(lambda: "x" * 5_000_000, task_id="make")())
+
+    assert [run(dag).values.get("measure") for _ in range(2)] == [5_000_000] * 2

@@ -2,9 +2,10 @@
 
 import importlib.util
 import logging
+import os
 import sys
 
-from turnout import settings
+from turnout import extensions, settings
 from turnout.compat.finder import Finder
 
 
@@ -24,3 +25,10 @@ def log_as_airflow() -> None:
         logging.root.setLevel(settings.log_level())
         # This handler writes to standard error until the program adds one of its own.
         logging.lastResort.setLevel(logging.NOTSET)
+
+
+def extend_path_as_airflow() -> None:
+    """Lets a script or a test import from the DAG, config and plugins folders, as importing Airflow 2 does."""
+    # A task's child process must get the modules of its run's version, which may no longer be in the folder.
+    if "AIRFLOW_CTX_DAG_ID" not in os.environ:
+        extensions.extend_path(str(settings.path("core", "dags_folder")))

@@ -100,9 +100,9 @@ def runtime_command(interpreter: str, module: str, *arguments: str) -> Command:
 def python_command(interpreter: str, *arguments: str) -> Command:
     """`python ...` as a user would type it, but where `import airflow` gives Turnout, even beside real Airflow."""
     env = _prepared(interpreter).variables(os.environ)
-    if "AIRFLOW_CONFIG" not in os.environ:
-        # A suite that sets AIRFLOW_HOME must not be left with the real home's settings, and so with its database.
-        env.pop("AIRFLOW_CONFIG", None)
+    # A suite that chooses a home of its own must not be left with the real one's settings, and so with its database.
+    for name in {"AIRFLOW_HOME", "AIRFLOW_CONFIG"} - os.environ.keys():
+        env.pop(name, None)
     return Command([interpreter, *arguments], env)
 
 

@@ -46,8 +46,9 @@ class ForkServerProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                self._packages = InstalledPackages(interpreters.watched_folders(source.interpreter))
-                pid = spawn(source, ours, theirs)
+                # One that a script has forked from itself has nothing to do with the source's interpreter.
+                if pid := spawn(source, ours, theirs):
+                    self._packages = InstalledPackages(interpreters.watched_folders(source.interpreter))
             except (UserError, OSError) as error:
                 pid, self._problem = None, str(error)
         self.process = Process(loop, ours)

@@ -16,7 +16,7 @@ from turnout import compat, extensions, interpreters, settings
 from turnout.runner import dispatch, loader, logs, raw_output, warm_up
 from turnout.runner.forking import children
 from turnout.runner.ipc.channel import Closed
-from turnout.runner.ipc.connection import SupervisorConnection
+from turnout.runner.ipc.connection import SupervisorConnection, remember_environment
 from turnout.runner.ipc.protocol import PROTOCOL, Hello, Importing, Load, Loaded, Work, mismatch
 from turnout.runner.upgrade_guard import UpgradeGuard
 from turnout.sdk.definition.dag import DAG
@@ -54,6 +54,7 @@ def _prepare() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if os.getppid() == 1 and sys.platform == "linux":
         _adopt_orphans()
+    remember_environment()
     settings.export_airflow_home()
     logs.configure()
     compat.install()

@@ -28,8 +28,13 @@ from turnout.sdk.exceptions import AirflowException
 
 # The handlers of these signals raise, so they are blocked between a request and its response.
 _INTERRUPTIONS = (signal.SIGALRM, signal.SIGTERM)
-# The environment before any user code ran, for starting the fallback server.
-_ENVIRONMENT = os.environ | settings.locations()
+# For starting the fallback server.
+_environment: dict[str, str] = {}
+
+
+def remember_environment() -> None:
+    """The fork server calls this as it starts, since a DAG file or a task may later change the variables."""
+    _environment.update(os.environ | settings.locations())
 
 
 class SupervisorConnection:
@@ -128,7 +133,7 @@ def _start_fallback_server(work: RunTry | RunCallback) -> Channel[Downward]:
     ours.setblocking(True)
     with theirs:
         theirs.setblocking(True)
-        argv, env = interpreters.server_command("turnout.operations.stand_in", *map(str, arguments), env=_ENVIRONMENT)
+        argv, env = interpreters.server_command("turnout.operations.stand_in", *map(str, arguments), env=_environment)
         as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
         os.posix_spawn(argv[0], argv, env, file_actions=as_input, setsigmask=())
     channel = Channel(ours.detach(), decode_downward)

@@ -137,4 +137,5 @@ def _stored_form(dag: DAG) -> tuple[Graph, DagFile]:
 
 def _file_of(dag: DAG) -> DagFile:
     # In a notebook there is no file.
-    return dag_folder.read(dag.fileloc) if os.path.isfile(dag.fileloc) else DagFile(dag.fileloc, "", dag.folder)
+    is_on_disk = dag_folder.exists(dag.fileloc) and not os.path.isdir(dag.fileloc)
+    return dag_folder.read(dag.fileloc) if is_on_disk else DagFile(dag.fileloc, "", dag.folder)

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from turnout.core.records import RunRecord
 from turnout.runner import fork_server
@@ -30,13 +30,18 @@ def run(dag: DAG, work: RunDag) -> RunRecord:
                 if isinstance(message := connection.inbox.popleft(), Reply):
                     break
                 if isinstance(message, Printed):
-                    # The reader may have closed the pipe, as `head` does. The run must go on.
-                    with contextlib.suppress(OSError):
-                        print(message.text, end="", file=stream, flush=True)
+                    _show(message.text, stream)
                 else:
                     fork_servers.append(_fork_with(dag, sockets.popleft(), connection))
     record: RunRecord = server_connection.value_of(message, RunRecord)
     return record
+
+
+def _show(text: str, stream: TextIO) -> None:
+    """The run must go on if the stream lacks a character, or if the reader has closed the pipe, as `head` does."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    with contextlib.suppress(OSError):
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", file=stream, flush=True)
 
 
 @contextlib.contextmanager

@@ -103,11 +103,11 @@ class Related(Generic[T]):
 class ModelClass(ABCMeta):
     """Lets a plain model be used in a query. It extends ABCMeta, since users' subclasses may be abstract."""
 
-    def __clause_element__(cls) -> Any:
-        """SQLAlchemy calls this on everything that a statement names."""
-        return mapped(cls).__mapper__.__clause_element__()
-
     def __getattr__(cls, name: str) -> Any:
+        # SQLAlchemy calls this on everything that a statement names. A mapped class must not have it, or SQLAlchemy 1.4
+        # would take an alias of the class for the table itself.
+        if name == "__clause_element__" and not cls._is_mapped:
+            return lambda: mapped(cls).__mapper__.__clause_element__()
         if name in ("__table__", "__mapper__", "_state") and "__tablename__" in vars(cls):
             return getattr(mapped(cls), name)
         raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
