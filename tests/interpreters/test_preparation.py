@@ -79,6 +79,9 @@ def test_the_teams_release_wins_unless_it_cannot_work(team):
     found = printed(team, "import pluggy as a, msgspec as b, jinja2 as c; print(*(m.__version__ for m in (a, b, c)))")
 
     assert found == ["theirs", metadata.version("msgspec"), metadata.version("jinja2")]
+    # An installer finds no files of the server's to remove.
+    about = "from importlib.metadata import *; print(version('msgspec'), files('msgspec'))"
+    assert printed(team, about) == [metadata.version("msgspec"), "None"]
 
 
 def test_processes_that_prepare_at_once_share_one_folder_and_a_deleted_one_comes_back(team):

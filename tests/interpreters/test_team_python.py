@@ -136,12 +136,12 @@ def test_a_provider_is_not_installed_there_or_where_no_dag_would_find_it(turnout
     assert contents(team.folder) == before
 
 
-@pytest.mark.parametrize("command", [["scheduler"], ["standalone"], ["run", "dag.py"], ["check", "dag.py"]])
+@pytest.mark.parametrize("command", ["scheduler", "standalone", "celery worker", "run dag.py", "check dag.py"])
 def test_a_missing_interpreter_stops_what_would_load_a_file(turnout, command):
     turnout.set("turnout", "python", "/no/such/python")
     turnout.write('DAG("d")')
 
-    done = turnout(*command, exits=None)
+    done = turnout(*command.split(), exits=None)
 
     assert done.returncode
     assert "/no/such/python: there is no such file" in done.stderr

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -70,7 +71,7 @@ def _make(folder: RuntimeFolder, python: probe.Python) -> None:
             (draft / part).mkdir(parents=True)
         for part, targets in (("first", [*runtime, *supplied.first]), ("site-packages", supplied.last)):
             for name, target in {target.name: target for target in targets}.items():
-                (draft / part / name).symlink_to(target)
+                _link(draft / part / name, target)
         untouched = tuple(os.path.join(each, "") for each in [python.prefix, *package_folders(python.path)])
         call = f"start{(folder.path, python.prefix, tuple(python.version[:2]), folder.bytecode, untouched)!a}"
         (draft / "site/sitecustomize.py").write_text(f"{(_HERE / 'site_hook.py').read_text()}\n\n{call}\n")
@@ -84,6 +85,17 @@ def _make(folder: RuntimeFolder, python: probe.Python) -> None:
             # Another process may have just made the same folder.
             if not os.path.exists(folder.path):
                 raise
+
+
+def _link(link: Path, target: Path) -> None:
+    if target.suffix != ".dist-info":
+        return link.symlink_to(target)
+    # Given the list of files too, a task's pip could follow the links, and uninstall the server's copy.
+    link.mkdir()
+    for name in ("METADATA", "entry_points.txt"):
+        if (target / name).exists():
+            shutil.copy(target / name, link)
+    return None
 
 
 def _commands(folder: RuntimeFolder, python: probe.Python) -> dict[str, list[str]]:

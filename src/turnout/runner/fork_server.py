@@ -12,13 +12,12 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from turnout import compat, extensions, interpreters, settings
-from turnout.runner import dispatch, loader, logs, raw_output, warm_up
+from turnout import compat, extensions, settings
+from turnout.runner import dispatch, loader, logs, raw_output, upgrade_guard, warm_up
 from turnout.runner.forking import children
 from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection, remember_environment
 from turnout.runner.ipc.protocol import PROTOCOL, Hello, Importing, Load, Loaded, Work, mismatch
-from turnout.runner.upgrade_guard import UpgradeGuard
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.runtime import client
 
@@ -58,7 +57,7 @@ def _prepare() -> None:
     settings.export_airflow_home()
     logs.configure()
     compat.install()
-    sys.meta_path.insert(0, UpgradeGuard(interpreters.watched_folders(sys.executable)))
+    upgrade_guard.install()
     warm_up.run()
     # Every DAG process needs this result, and inherits it from the cache.
     extensions.has_entry_points(extensions.POLICY_GROUP)

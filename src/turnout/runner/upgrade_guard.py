@@ -10,11 +10,19 @@ from collections.abc import Sequence
 from importlib.machinery import PathFinder
 from types import ModuleType
 
+from turnout import interpreters
+from turnout.interpreters import runtime_folder
 from turnout.interpreters.installed import InstalledPackages
 
 
 class LibraryChanged(RuntimeError):
     """It is no ImportError, since code that falls back on something else would hide that."""
+
+
+def install() -> None:
+    """The libraries that the server lends are imported by the paths of their links."""
+    links = [folder.first, folder.last] if (folder := runtime_folder.current()) else []
+    sys.meta_path.insert(0, UpgradeGuard([*interpreters.watched_folders(sys.executable), *links]))
 
 
 class UpgradeGuard:
@@ -31,7 +39,8 @@ class UpgradeGuard:
             if not self._outdated:
                 # As when a task installs a package for itself. What is loaded is what a new process would load.
                 self._take_as_loaded(self._packages.folders)
-        if not self._outdated:
+        # Tasks outlive an upgrade of Turnout, and one that has done its work must still be able to report that.
+        if not self._outdated or name.partition(".")[0] == "turnout":
             return
         package, spec = name.rpartition(".")[0], PathFinder.find_spec(name, path)
         if self._is_replaced(spec.origin) if spec else self._is_outdated(package):

@@ -41,6 +41,7 @@ def worker(
 
     On SIGTERM it takes no more, and waits for those that are running. A second signal stops them.
     """
+    interpreters.check(interpreters.default())
     if not address.postgres_url():
         raise UserError("Workers need PostgreSQL. Set [database] sql_alchemy_conn, as for the scheduler.")
     # This import raises a clear error if Celery is not installed.
@@ -55,7 +56,6 @@ def worker(
     hostname = host_format(default_nodename(celery_hostname or socket.gethostname()))
     slots = concurrency or settings.integer("celery", "worker_concurrency")
     info = WorkerInfo(hostname, tuple(filter(None, names)), slots)
-    interpreters.check(interpreters.default())
     with daemon.running("worker", service):
         daemon.log_to(service.log_file, {"turnout": settings.log_level(), "celery": logging.WARNING})
         daemon.await_database(logging.getLogger("turnout.worker"))
