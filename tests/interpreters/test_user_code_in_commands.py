@@ -66,6 +66,8 @@ def test_a_secrets_backend_and_a_hook_that_only_the_team_has(turnout, team):
 
     assert turnout("variables", "get", "region").stdout == "from the vault\n"
     assert turnout("connections", "test", "shop", exits=1).stderr == "Connection failed! *** is wrong\n"
+    turnout.set("turnout", "python", turnout.folder / "gone/python")
+    assert "gone/python: there is no such file" in turnout("variables", "get", "region", exits=1).stderr
 
 
 def test_a_task_is_rendered_and_debugged_on_a_terminal_in_the_interpreter_of_its_source(turnout, team):

@@ -3,8 +3,7 @@
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
-
+from turnout import interpreters
 from turnout.core.errors import UserError
 from turnout.operations.workspace import Workspace
 from turnout.processes import requests
@@ -16,7 +15,8 @@ def ask(workspace: Workspace, work: LookUp | TaskTest, doing: str, handle: Handl
     """`doing` completes "the process that was ...", and `handle` answers the process's own requests."""
     replies: list[Answered | NoReply] = []
     pool = workspace.dag_processes
-    start = partial(pool.start_importing, replace(work, file=pool.place(work.file)))
+    interpreters.check(pool.source_of(work.file).interpreter)
+    start = partial(pool.start_importing, work)
     process = requests.call(start, handle, Answered, seconds, replies.append)
     try:
         while not replies:
