@@ -332,6 +332,8 @@ def test_clearing_failures_in_all_runs_reads_only_runs_that_have_some(site, monk
             )
             return [each.dag_run_id for each in reply.task_instances], len(statements)
 
+    # The first call also reads the snapshot of the code, which is then cached.
+    cleared()
     before = cleared()
     site.http.delete(f"/api/v2/dags/daily/dagRuns/{clean}").raise_for_status()
     assert (before[0], cleared()) == ([failed], before)
