@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -86,6 +87,13 @@ def test_only_an_installer_changes_the_installed_packages(tmp_path):
     assert installed.have_changed()
 
 
+def linked_elsewhere(file, folder):
+    """As uv does when it installs the same release into another venv. Returns the file's new ctime."""
+    (folder / "link").hardlink_to(file)
+    (folder / "link").unlink()
+    return file.stat().st_ctime_ns
+
+
 def test_a_process_may_import_what_is_new_until_something_that_it_has_loaded_is_gone(tmp_path, monkeypatch):
     release(team := TeamEnvironment(tmp_path / "blue"), 1)
     release(TeamEnvironment(tmp_path / "green"), 2)
@@ -93,9 +101,13 @@ def test_a_process_may_import_what_is_new_until_something_that_it_has_loaded_is_
     packages = link / team.packages.relative_to(team.folder)
     monkeypatch.syspath_prepend(packages)
     monkeypatch.setattr(sys, "meta_path", [UpgradeGuard([str(packages)]), *sys.meta_path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    guarded_from = time.time_ns()
     try:
         import shared
 
+        # Files are stamped by a clock that lags, so the link is made until it counts as later than the guard.
+        wait_until(lambda: linked_elsewhere(team.packages / "shared/__init__.py", tmp_path) > guarded_from)
         team.install("added", 1, {"added.py": ""})
         import added  # noqa: F401
 

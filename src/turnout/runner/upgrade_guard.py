@@ -65,9 +65,13 @@ class UpgradeGuard:
             return False
         for folder, real_folder in self._real_folders.items():
             if file.startswith(folder):
-                try:
-                    # Installers may keep a file's modification time, and a deploy may move a link to the environment.
-                    return os.stat(file).st_ctime_ns > self._since or os.path.realpath(folder) != real_folder
-                except OSError:
-                    return True
+                # A deploy may move a link to the environment.
+                return os.path.realpath(folder) != real_folder or self._is_new_or_gone(os.path.realpath(file))
         return False
+
+    def _is_new_or_gone(self, file: str) -> bool:
+        """Installers may keep a file's mtime. Its ctime alone also changes when uv links it into another venv."""
+        try:
+            return min(os.stat(each).st_ctime_ns for each in (file, os.path.dirname(file))) > self._since
+        except OSError:
+            return True
