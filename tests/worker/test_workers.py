@@ -62,7 +62,7 @@ def test_a_message_holds_only_an_id_and_runs_once_however_often_it_comes(turnout
     assert turnout.notes == ["t"]
 
 
-def test_a_worker_runs_the_runs_version_with_its_own_modules_and_the_stored_secrets(turnout):
+def test_a_worker_runs_the_runs_version_with_the_stored_secrets_whatever_its_own_folder_has(turnout):
     source = """
         import whose
         from airflow.sdk import Variable
@@ -81,7 +81,7 @@ def test_a_worker_runs_the_runs_version_with_its_own_modules_and_the_stored_secr
     turnout.add_dag(source.replace("VERSION", "new"))
     turnout.open()
     turnout.ended()
-    assert turnout.notes == ["first", "old one value"]
+    assert turnout.notes == ["first", "old home value"]
 
 
 def test_clearing_and_marking_stop_a_remote_task(turnout):
