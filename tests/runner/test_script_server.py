@@ -17,7 +17,8 @@ import psutil
 import pytest
 from airflow.configuration import conf
 from airflow.exceptions import AirflowException
-from airflow.models import Variable
+from airflow.models import DagRun, Variable
+from airflow.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.sdk import DAG, task
 from airflow.utils.session import create_session
 from harness import is_alive, wait_until
@@ -118,6 +119,15 @@ def test_a_run_has_the_scripts_patches_clock_and_output(capsys):
         thread.join()
     assert [first.logical_date, runs[0].logical_date] == [noon, noon.replace(microsecond=500_000)]
     assert capsys.readouterr().out.count("the host is patched") == 2
+
+
+def test_a_dag_that_the_tested_one_triggers_is_imported_from_its_own_file(turnout):
+    turnout.add_dag('with DAG("other"):\n    task(lambda: None, task_id="t")()')
+    with DAG("d") as dag:
+        TriggerDagRunOperator(task_id="go", trigger_dag_id="other")
+
+    assert dag.test().state == "success"
+    assert [run.state for run in DagRun.find("other")] == ["success"]
 
 
 SLEEPER = """

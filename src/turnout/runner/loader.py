@@ -43,6 +43,9 @@ def load(file: DagFile, given: DAG | None, announce: Announcer | None = None) ->
     """Imports the file, unless dag.test() has `given` a DAG that this process already has in memory."""
     if file.placement and file.placement.error:
         return {}, Loaded(error=f"{file.path}: {file.placement.error}")
+    if given and (file.snapshot or os.path.abspath(file.path) != os.path.abspath(given.fileloc)):
+        # The test's DAG has triggered one of a source.
+        given = None
     dag_module.enter(file)
     footprint, violations = Footprint(file.root), list[DefinitionError]()
     seconds, candidates = settings.number("core", "dagbag_import_timeout"), extensions.local_settings_stamps(file.root)
