@@ -2,12 +2,14 @@
 
 import base64
 import json
+import re
 from pathlib import Path
 
 import pytest
 from environments import fake_apis
 
 PINS = {
+    "2022": "cncf-kubernetes==4.3.0 common-sql==1.2.0 http==4.0.0 slack==4.2.1 sqlite==3.2.1",
     "2024": "amazon==8.27.0 cncf-kubernetes==8.3.4 common-sql==1.15.0 docker==3.9.2 http==4.11.0 postgres==5.11.3 "
     "sftp==4.10.3 slack==7.3.2 ssh==3.12.0",
     "2025": "amazon==9.7.0 cncf-kubernetes==10.1.0 common-compat==1.6.1 common-sql==1.27.0 docker==4.0.0 "
@@ -105,7 +107,7 @@ def test_s3_sql_http_slack_and_ssh(turnout, s3, postgres, web, remote):
     assert messages == ["shop is loaded", "refunds failed"]
 
 
-@with_pins(*PINS)
+@with_pins("2024", "2025", "newest")
 def test_pods_and_containers(turnout, web):
     pods, containers = fake_apis.kubernetes(turnout, web), fake_apis.docker(turnout, web)
     run = turnout.run("""
@@ -142,6 +144,79 @@ def test_pods_and_containers(turnout, web):
     assert [pod.get("deleted") for pod in pods.values()] == [True] * 4
     assert (run.values["container"], run.values["function_container"]) == ("boxes", 42)
     assert [each.removed for each in containers] == [True] * 3
+
+
+@with_pins("2022")
+def test_what_airflow_itself_held_for_old_providers(turnout, web):
+    pods = fake_apis.kubernetes(turnout, web)
+    config = json.loads(turnout.env.pop("AIRFLOW_CONN_KUBERNETES_DEFAULT"))["extra"]["kube_config"]
+    turnout.env["KUBECONFIG"] = str(turnout.write(config, "kubeconfig", prelude=""))
+    web.answers |= {"/orders": [(200, [5, 37])], "/hooks/T0": [(200, b"ok")]}
+    fake_apis.connect(turnout, "http_default", "http", host=f"http://{web.address}")
+    fake_apis.connect(turnout, "chat", "http", host=f"http://{web.address}/hooks")
+    for name in ("shop", "archive"):
+        fake_apis.connect(turnout, name, "sqlite", host=str(turnout.folder / f"{name}.db"))
+    template = {
+        "metadata": {"labels": {"team": "sales", "tier": "low"}},
+        "spec": {
+            "serviceAccountName": "etl",
+            "containers": [{"name": "base", "image": "old", "env": [{"name": "A", "value": "1"}]}, {"name": "proxy"}],
+        },
+    }
+    turnout.write(json.dumps(template), "pod.yaml", prelude="")
+    run = turnout.run("""
+        from airflow.contrib.operators.kubernetes_pod_operator import KubernetesPodOperator as Pod
+        from airflow.contrib.operators.slack_webhook_operator import SlackWebhookOperator
+        from airflow.hooks.sqlite_hook import SqliteHook
+        from airflow.kubernetes.kube_client import get_kube_client
+        from airflow.kubernetes.secret import Secret
+        from airflow.operators.generic_transfer import GenericTransfer
+        from airflow.operators.http_operator import SimpleHttpOperator
+        from airflow.operators.sqlite_operator import SqliteOperator
+
+        cluster = {"in_cluster": False, "namespace": "etl", "image": "alpine"}
+        with DAG("old", schedule_interval=None):
+            secrets = [Secret("env", "pw", "db", "password"), Secret("env", None, "all"), Secret("volume", "/k", "tls")]
+            pod = Pod(
+                task_id="pod", name="load", arguments=["of {{ dag.dag_id }}"], secrets=secrets, labels={"tier": "high"},
+                pod_template_file=f"{HERE}/pod.yaml", **cluster,
+            )
+            Pod(task_id="failing_pod", name="fail", cmds=["false"], **cluster)
+            SimpleHttpOperator(task_id="fetch", method="GET", endpoint="orders")
+            SlackWebhookOperator(task_id="tell", http_conn_id="chat", webhook_token="/T0", message="{{ dag.dag_id }}")
+            table = SqliteOperator(task_id="table", sqlite_conn_id="shop", sql="CREATE TABLE t AS SELECT 42 AS n")
+            table >> GenericTransfer(
+                task_id="copy", sql="SELECT n FROM t", source_conn_id="shop", destination_conn_id="archive",
+                destination_table="{{ dag.dag_id }}", preoperator="CREATE TABLE old (n int)",
+            ) >> task(lambda: SqliteHook("archive").get_first("SELECT n FROM old")[0], task_id="copied")()
+
+            @task
+            def listed():
+                api = get_kube_client(in_cluster=False)
+                return len(api.list_namespaced_pod("etl", label_selector="task_id=pod").items)
+
+            @task
+            def too_new():
+                import airflow.providers.cncf.kubernetes.operators.job
+
+            pod >> listed(), too_new()
+    """)
+
+    assert unsuccessful(run) == {"failing_pod": "failed", "too_new": "failed"}, run.logs
+    assert "returned a failure" in run.reasons["failing_pod"]
+    assert "operators.job in its release 4.3.0" in run.reasons["too_new"]
+    assert (run.values["fetch"], run.values["copied"], run.values["listed"]) == ("[5, 37]", 42, 1)
+    assert [json.loads(each.body)["text"] for each in web.requests if "hooks" in each.path] == ["old"]
+    metadata, spec = pods["pod"]["metadata"], pods["pod"]["spec"]
+    base, proxy = spec["containers"]
+    assert re.fullmatch(r"load-\w{8}", metadata["name"])
+    assert metadata["labels"].items() >= {"team": "sales", "tier": "high", "dag_id": "old"}.items()
+    assert re.fullmatch(r"[\w.-]{,53}-[0-9a-f]{9}", metadata["labels"]["run_id"])
+    assert (spec["serviceAccountName"], base["image"], proxy["name"]) == ("etl", "alpine", "proxy")
+    assert ([each["name"] for each in base["env"]], base["args"]) == (["A", "PW"], ["of old"])
+    assert base["envFrom"] == [{"secretRef": {"name": "all"}}]
+    (mount,), (volume,) = base["volumeMounts"], spec["volumes"]
+    assert (mount["mountPath"], mount["name"], volume["secret"]["secretName"]) == ("/k", volume["name"], "tls")
 
 
 @with_pins("2025")

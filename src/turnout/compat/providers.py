@@ -46,10 +46,22 @@ def is_in_table(name: str) -> bool:
 
 def why_missing(name: str) -> str:
     provider = provider_names.of_module(name)
-    release = getattr(sys.modules.get(_package(name)), "__dict__", {}).get("__version__")
-    if release:
+    if release := _release(name):
         return f"The {provider} provider has no module {name} in its release {release}."
     return provider_names.how_to_install(provider)
+
+
+def _release(name: str) -> str | None:
+    if not (package := sys.modules.get(_package(name))):
+        return None
+    if release := vars(package).get("__version__"):
+        return str(release)
+    # Providers have had a __version__ only since 2023.
+    from importlib.metadata import distributions
+
+    return next(
+        (each.version for each in distributions(name=provider_names.PREFIX + provider_names.of_module(name))), None
+    )
 
 
 def _package(name: str) -> str:

@@ -1,5 +1,6 @@
 """The webhook operator of Airflow 1.10, which took an HTTP connection and a token."""
 
+import inspect
 from typing import Any
 
 from airflow.providers.slack.operators import slack_webhook
@@ -26,3 +27,8 @@ class SlackWebhookOperator(slack_webhook.SlackWebhookOperator):
                 f"Slack's provider takes no webhook_token. Make it the password of {self.slack_webhook_conn_id}."
             )
         return super().execute(context)
+
+
+# Before 8.0, the provider's own operator takes those.
+if "webhook_token" in inspect.signature(slack_webhook.SlackWebhookOperator.__init__).parameters:
+    SlackWebhookOperator = slack_webhook.SlackWebhookOperator  # type: ignore[misc]
