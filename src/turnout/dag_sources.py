@@ -50,6 +50,10 @@ class GitRepository(NamedTuple):
         """It leads to the current checkout, whose name is the commit, a dot, and more."""
         return self.folder / "current"
 
+    @property
+    def checkouts(self) -> Path:
+        return self.folder / "checkouts"
+
 
 class DagSource(NamedTuple):
     """A folder of DAG files, and the Python that imports them and runs their tasks."""

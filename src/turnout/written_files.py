@@ -8,6 +8,21 @@ from pathlib import Path
 
 from turnout import settings
 
+# Tasks seldom write such files. They often write JSON, CSV or text, so those are code only if an import reads them.
+_CODE = (
+    *(".py", ".so", ".sql", ".hql", ".sh", ".bash", ".r", ".airflowignore"),
+    *(".j2", ".jinja", ".jinja2", ".tpl", ".yaml", ".yml", ".toml", ".ini", ".cfg"),
+)
+
+
+def looks_like_code(path: str) -> bool:
+    return path.lower().endswith(_CODE)
+
+
+def is_module(path: str) -> bool:
+    """A task that writes one is deploying it, so it stays code."""
+    return path.endswith((".py", ".zip", ".so"))
+
 
 def of_source(source: str) -> set[str]:
     """By their paths from the source's root."""
@@ -20,9 +35,8 @@ def of_source(source: str) -> set[str]:
 
 
 def add(source: str, path: str) -> None:
-    if path not in of_source(source):
-        with _record().open("a") as record:
-            record.write(json.dumps([source, path]) + "\n")
+    with _record().open("a") as record:
+        record.write(json.dumps([source, path]) + "\n")
 
 
 def _record() -> Path:

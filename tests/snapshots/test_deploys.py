@@ -151,7 +151,8 @@ def test_a_clearing_can_take_a_mended_template_and_why_says_what_changed(turnout
 
 
 def test_tasks_write_beside_the_file_and_the_next_task_gets_what_was_written(turnout):
-    turnout.write("echo stale", "home/dags/generated.sh", prelude="")
+    for name in ("generated.sh", "by_shell.sh"):
+        turnout.write("echo stale >> $TEST_SHARED/notes", f"home/dags/{name}", prelude="")
     turnout.add_dag("""
         from airflow.operators.bash import BashOperator
 
@@ -161,15 +162,81 @@ def test_tasks_write_beside_the_file_and_the_next_task_gets_what_was_written(tur
 
         with DAG("d"):
             by_shell = BashOperator(task_id="shell", bash_command=f"echo {{{{ run_id }}}} > {HERE}/state.json ")
-            write() >> by_shell >> BashOperator(task_id="run", bash_command="generated.sh")
+            last = write() >> by_shell >> BashOperator(task_id="run", bash_command="generated.sh")
+            command = f"cd {HERE}; echo 'echo shell {{{{ run_id }}}} >> $TEST_SHARED/notes' > 'by_shell.sh'"
+            last >>= BashOperator(task_id="make", bash_command=command)
+            last >> BashOperator(task_id="use", bash_command="by_shell.sh")
     """)
     turnout.scheduler()
     for run_id in ("one", "two"):
         turnout.trigger(run_id)
         assert turnout.ended(run_id) == "success"
 
-    assert turnout.notes == ["one one", "two two"]
+    assert turnout.notes == ["one one", "shell one", "two two", "shell two"]
     assert (turnout.home / "dags/state.json").read_text() == "two\n"
+
+
+def test_what_a_try_writes_in_a_copy_reaches_the_folder_but_undoes_no_deploy(turnout):
+    for name in ("state.json", "generated.sql", "deployed.sql", "inbox.csv"):
+        turnout.write("old", f"home/dags/{name}", prelude="")
+    turnout.add_dag("""
+        @task
+        def write():
+            (HERE / "state.tmp").write_text("written")
+            (HERE / "state.tmp").replace(HERE / "state.json")
+            (HERE / "out").mkdir()
+            for name in ("out/rows.csv", "new.csv", "generated.sql", "deployed.sql"):
+                (HERE / name).write_text("written")
+            (HERE / "inbox.csv").unlink()
+
+        with DAG("d"):
+            gated("holds") >> write() >> task(lambda: note((HERE / "generated.sql").read_text()), task_id="read")()
+    """)
+    turnout.set("turnout", "max_source_bytes", 5000)
+    scheduler = turnout.scheduler()
+    turnout.trigger()
+    turnout.reached("holds")
+    turnout.write("deployed", "home/dags/deployed.sql", prelude="")
+    turnout.write("-" * 5000, "home/dags/large.sql", prelude="")
+    wait_until(lambda: "Runs keep only their DAG files" in scheduler.out.read_text())
+    turnout.open()
+
+    assert (turnout.ended(), turnout.notes[-1]) == ("success", "written")
+    names = "state.json", "out/rows.csv", "new.csv", "generated.sql", "deployed.sql"
+    assert [(turnout.home / "dags" / name).read_text() for name in names] == ["written"] * 4 + ["deployed"]
+    (log,) = turnout.home.glob("logs/**/task_id=write/*.log")
+    assert "inbox.csv was removed only from this run's copy" in log.read_text()
+    assert turnout.rows("dags", "list-sources")[0]["state"] == "too large"
+    assert scheduler.out.read_text().count("Runs keep only their DAG files") == 1
+
+
+def test_after_a_commit_a_run_finds_what_it_wrote_and_the_other_files_of_its_own_commit(turnout):
+    source = turnout.write("""
+        from airflow.operators.bash import BashOperator
+
+        def shell(task_id, command):
+            return BashOperator(task_id=task_id, bash_command=f"cd {HERE}; {command} ")
+
+        with DAG("d"):
+            write = shell("write", "echo written > rows.csv; sed -i s/stale/edited/ edited.sh")
+            read = shell("read", "cat rows.csv seed.json ../include/q.sql >> $TEST_SHARED/notes")
+            write >> gated("holds") >> read >> BashOperator(task_id="run", bash_command="edited.sh")
+    """)
+    repository, files = Repository(turnout.folder / "repository"), ["dags/seed.json", "include/q.sql"]
+    code = {"dags/d.py": source.read_text(), "dags/edited.sh": "echo stale >> $TEST_SHARED/notes"}
+    repository.commit(code | dict.fromkeys(files, "v1\n"))
+    for key, value in {"repo_url": repository.path, "subdir": "dags", "refresh_interval": 0.2}.items():
+        turnout.set("source_team", key, value)
+    scheduler = turnout.scheduler()
+    wait_until(lambda: turnout.sql("SELECT dag_id FROM turnout_dags"))
+    turnout.trigger()
+    turnout.reached("holds")
+    commit = repository.commit(dict.fromkeys(files, "v2\n"))
+    wait_until(lambda: commit in scheduler.out.read_text())
+    turnout.open()
+
+    assert turnout.ended() == "success"
+    assert turnout.notes[1:] == ["written", "v1", "v1", "edited"]
 
 
 def test_a_run_in_the_foreground_keeps_the_helpers_in_its_zip_file(turnout):

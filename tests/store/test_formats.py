@@ -44,6 +44,10 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
         turnout.scheduler()
         turnout.succeeded(2, "waiting")
         assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'total'") == [("3",)] * 2
+        if dump.stem >= "0004":
+            # Only its snapshot has the helper module and the template that its last task needs.
+            assert turnout.ended("r", "pinned") == "success"
+            assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'late'") == [('"helper template"',)]
 
 
 def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):

@@ -97,6 +97,8 @@ class Placement(Struct, frozen=True):
     # Why the code cannot be had here. The import fails with it.
     error: str | None = None
     commit: str | None = None
+    # For a copy: the folder that its links lead to.
+    data: str | None = None
 
 
 class DagFile(Struct, frozen=True, omit_defaults=True):

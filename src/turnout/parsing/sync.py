@@ -51,14 +51,15 @@ def scan(
     parser.add(due, source.root)
 
 
-def note_snapshot(db: Database, source: DagSource) -> None:
-    """Stores what the source holds now, for a clearing to choose as the latest code."""
-    if (
-        source.root.is_dir()
-        and is_stored_here(db, source)
-        and (snapshot := pins.take(source, partial(dags.files_read, db)))
-    ):
+def note_snapshot(db: Database, source: DagSource) -> str | None:
+    """Stores what the source holds now, for a clearing to choose as the latest code. Returns what a limit left out."""
+    if not (source.root.is_dir() and is_stored_here(db, source)):
+        return None
+    snapshot, warning, _ = pins.take(source, partial(dags.files_read, db), for_run=False)
+    if snapshot:
         snapshots.set_latest(db, snapshot)
+    source_states.set_warning(db, source.name, str(source.root), warning)
+    return warning
 
 
 def latest_version_id(db: Database, dag_id: str) -> int | None:
@@ -131,7 +132,8 @@ def store(db: Database, result: ParseResult) -> FileRecord:
 def _pinned(db: Database, file: DagFile, record: FileRecord) -> DagFile:
     """A file whose code has changed since its import gets no snapshot. It is about to be imported again."""
     try:
-        pinned = pins.pin(file, partial(dags.files_read, db), [stamp.path for stamp in record.stamps])
+        read = [stamp.path for stamp in record.stamps]
+        pinned = pins.pin(file, partial(dags.files_read, db), read, for_run=False)
     except DatabaseUnavailable:
         raise
     except UserError:

@@ -40,6 +40,7 @@ class SourceFollower:
         # By source, as its last refresh left them: the commit here and the stored one, and the error.
         self._commits: dict[str, tuple[str | None, str | None]] = {}
         self._errors: dict[str, str | None] = {}
+        self._warnings: dict[str, str | None] = {}
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
@@ -73,12 +74,18 @@ class SourceFollower:
             for source in filter(self._refresher.is_ready, self._sources):
                 with self._retrying():
                     sync.scan(self._db, self._parser, source, self._is_due)
-                    sync.note_snapshot(self._db, source)
+                    self._note_snapshot(source)
             sync.scan_plugins(self._db, self._parser, self._is_due)
             yield
         for result in self._parser.advance():
             self._store(result)
             yield
+
+    def _note_snapshot(self, source: DagSource) -> None:
+        warning = sync.note_snapshot(self._db, source)
+        if warning and not _is_same_error(warning, self._warnings.get(source.name)):
+            log.warning("%s", warning)
+        self._warnings[source.name] = warning
 
     def _looks_different(self, source: DagSource) -> bool:
         """Another process may have fetched a newer commit, and a folder may have come or gone."""
@@ -125,5 +132,5 @@ class SourceFollower:
 
 
 def _is_same_error(error: str, other: str | None) -> bool:
-    """git says how many milliseconds it has tried for."""
-    return other is not None and re.sub(r"\d+", "", error) == re.sub(r"\d+", "", other)
+    """Numbers do not count: git says how many milliseconds it has tried for, and a source's size changes."""
+    return other is not None and re.sub(r"\d[\d,]*", "", error) == re.sub(r"\d[\d,]*", "", other)

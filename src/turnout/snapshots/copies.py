@@ -13,8 +13,7 @@ import os
 import shutil
 import tempfile
 import time
-import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -28,8 +27,6 @@ _MANIFEST = "manifest.json"
 _NEWEST_KEPT = 4
 # A process is sure to have locked a copy this long after it was asked for.
 _KEPT_SECONDS = 600
-# How far above its source's root a file can look, as for ../include.
-_LINKED_PARENTS = 2
 
 
 class Changed(Exception):
@@ -68,7 +65,7 @@ def contents(snapshot: Snapshot, folder: Path, paths: Iterable[str]) -> Iterator
 
 
 def make(snapshot: Snapshot, files: Iterable[tuple[str, bytes]]) -> None:
-    with _made_at_once(files_of(snapshot.digest).parent) as folder:
+    with made_at_once(files_of(snapshot.digest).parent) as folder:
         (folder / "files").mkdir()
         for path, content in files:
             (file := folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
@@ -78,62 +75,10 @@ def make(snapshot: Snapshot, files: Iterable[tuple[str, bytes]]) -> None:
     _remove_unused(files_of(snapshot.digest).parents[1])
 
 
-def folder_to_run_in(snapshot: Snapshot, code: Collection[str], root: Path) -> Path:
-    """It has these files of code, and a link to all else that `root` has. Stored data fills in for what that lacks."""
-    files = files_of(snapshot.digest)
-    top = files.with_name(f"{zlib.crc32(os.fsencode(f'{root} {len(code)}')):08x}")
-    # DAG files make ids from the names of the folders that they are in.
-    own = Path(*root.parts[1:][-1 - _LINKED_PARENTS :])
-    with_code = {Path()} | {folder for path in code for folder in Path(path).parents}
-
-    def add_data(top: Path) -> None:
-        for folder in with_code:
-            _link(root / folder, top / own / folder)
-            _fill_in(files / folder, top / own / folder)
-        for theirs, ours in zip(root.parents, own.parents[:-1], strict=False):
-            _link(theirs, top / ours)
-
-    if top.exists():
-        with _explained(top):
-            add_data(top)
-        return top / own
-    with _made_at_once(top) as made:
-        for folder in with_code:
-            (made / own / folder).mkdir(parents=True, exist_ok=True)
-        for path in code:
-            shutil.copy(files / path, made / own / path)
-        add_data(made)
-    return top / own
-
-
-def _link(theirs: Path, ours: Path) -> None:
-    for name in _lacking(theirs, ours):
-        # A link to the copies from inside one would make a circle.
-        if not ours.is_relative_to(theirs / name):
-            with contextlib.suppress(FileExistsError):
-                (ours / name).symlink_to(theirs / name)
-
-
-def _fill_in(stored: Path, ours: Path) -> None:
-    for name in set(os.listdir(stored)) - {"__pycache__"}:
-        if not (target := ours / name).exists():
-            # It may be a link to something that a deploy has removed since.
-            target.unlink(missing_ok=True)
-            (shutil.copytree if (stored / name).is_dir() else shutil.copy)(stored / name, target)
-
-
-def _lacking(theirs: Path, ours: Path) -> set[str]:
-    """A module that the snapshot lacks is linked too. Only code that looks for new modules would import it."""
-    try:
-        return set(os.listdir(theirs)) - set(os.listdir(ours)) - {"__pycache__"}
-    except OSError:
-        return set()
-
-
 @contextlib.contextmanager
-def _made_at_once(target: Path) -> Iterator[Path]:
+def made_at_once(target: Path) -> Iterator[Path]:
     """Another process may be making the same folder, and then the first to finish wins."""
-    with _explained(target):
+    with explained(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=target.parent, ignore_cleanup_errors=True) as scratch:
             (folder := Path(scratch, "new")).mkdir()
@@ -146,7 +91,7 @@ def _made_at_once(target: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _explained(target: Path) -> Iterator[None]:
+def explained(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -76,6 +76,9 @@ def load(db: Database, digest: str) -> Snapshot:
     if snapshot := _loaded.get(digest):
         return snapshot
     if not (row := db.execute(select(snapshots).where(snapshots.c.digest == digest)).first()):
+        # One that has just been taken is stored only once a version needs it.
+        if snapshot := copies.find(digest):
+            return snapshot
         raise UserError(_DELETED)
     files = snapshot_files.c
     query = select(files.path, file_contents.c.digest, files.is_code, files.is_executable).join(file_contents)

@@ -1,5 +1,6 @@
 """Each source's commit and error. Schedulers on several machines agree on a commit through this."""
 
+import time
 from collections.abc import Collection
 
 from msgspec import Struct, structs
@@ -18,6 +19,7 @@ class SourceState(Struct, frozen=True):
     checked_at: float = 0.0
     fetched_at: float | None = None
     error: str | None = None
+    warning: str | None = None
 
 
 _PUT = upsert(source_states)
@@ -38,6 +40,12 @@ def commit_of(db: Database, name: str) -> str | None:
 
 def put(db: Database, state: SourceState) -> None:
     db.execute(_PUT, structs.asdict(state))
+
+
+def set_warning(db: Database, name: str, root: str, warning: str | None) -> None:
+    if (get(db, name) or SourceState(name, root)).warning != warning:
+        with db.transaction():
+            put(db, structs.replace(get(db, name) or SourceState(name, root, checked_at=time.time()), warning=warning))
 
 
 def forget(db: Database, names: Collection[str]) -> None:

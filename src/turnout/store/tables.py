@@ -180,6 +180,8 @@ source_states = Table(
     # When a fetch last succeeded.
     Column("fetched_at", Double),
     Column("error", Text),
+    # What a limit leaves out of its snapshots.
+    Column("warning", Text),
 )
 
 dags = Table(

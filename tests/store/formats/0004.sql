@@ -148,6 +148,7 @@ INSERT INTO "turnout_changes" VALUES(68,1,'after',-1,0,'upstream_failed','{"kind
 INSERT INTO "turnout_changes" VALUES(69,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827642790903019899e+09,NULL);
 INSERT INTO "turnout_changes" VALUES(70,1,'other',-1,0,'success','{"kind":"Marked","user":"ops"}',1.79827643508331751825e+09,NULL);
 INSERT INTO "turnout_changes" VALUES(71,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827643508331751825e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(72,4,NULL,NULL,0,'queued','{"kind":"Triggered","by":"cli"}',1798624801.33181,NULL);
 CREATE TABLE turnout_connections (
 	id INTEGER NOT NULL, 
 	conn_id TEXT NOT NULL, 
@@ -195,6 +196,9 @@ CREATE TABLE turnout_file_contents (
 	data BLOB NOT NULL, 
 	UNIQUE (digest)
 );
+INSERT INTO "turnout_file_contents" VALUES(1,'3945895ecbe66db15d09969bccbc5139901b7e88af09b80da026c5f655854b45',X'78012D8D410B82401085EFF32B86392984DD83A040E81878E9101182B3B8B8EA3A3B6221FEF774F35D1EBC61BECF48DF6269C5B87ECA42D5A06D7D2F8AF9F576402D43030097AD13E5D6BB5239BCF9A3E1FCA42C0C8E5E29546C703B24C3C8F24D4F806B764CCDCEB3409C8475940E0DCDFF357BDC8B7CC139BE2DB48A26ABF5664EC8DBAEE38A7658A4D3AA3B0E519AC20F06F33AED');
+INSERT INTO "turnout_file_contents" VALUES(2,'586d8a0ceca8c2c69aabc37de2fa0886ef92a183bf861d53099ca951fd1b93b0',X'78010BF70F7251B05550CA48CD29482D52E2020026950488');
+INSERT INTO "turnout_file_contents" VALUES(3,'5cde0f1298f41f7d1c8b907a36992a7a513225a2615bd6e307bf1a9149b06b40',X'78012B49CD2DC8492C4905000F49035D');
 CREATE TABLE turnout_leases (
 	owner TEXT NOT NULL, 
 	expires_at DOUBLE NOT NULL, 
@@ -270,6 +274,7 @@ CREATE TABLE turnout_runs (
 INSERT INTO "turnout_runs" VALUES(1,'kept','scheduled__2026-01-01T00:00:00+00:00',1,'scheduled','failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}','{}',1767225600.0,1767225600.0,1767225600.0,1767225600.0,1.79827641413536429403e+09,1.79827642763501286508e+09,1.79827643508331751825e+09,'timetable',NULL,NULL,NULL,1,NULL);
 INSERT INTO "turnout_runs" VALUES(2,'waiting','asset_triggered__2026-12-26T09:13:34.809497+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480956101419e+09,1.79827641490773558613e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
 INSERT INTO "turnout_runs" VALUES(3,'waiting','asset_triggered__2026-12-26T09:13:47.719252+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.7982764277193152905e+09,1.79827642776833724973e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
+INSERT INTO "turnout_runs" VALUES(4,'pinned','r',3,'manual','queued','{"kind":"Triggered","by":"cli"}','{}',1798624801.0,1798624801.0,1798624801.0,1.79862480133180236818e+09,1798624801.33181,NULL,NULL,'cli','ops',NULL,'scheduler',NULL,NULL);
 CREATE TABLE turnout_snapshot_files (
 	snapshot_id INTEGER NOT NULL, 
 	path TEXT NOT NULL, 
@@ -283,6 +288,9 @@ CREATE TABLE turnout_snapshot_files (
  WITHOUT ROWID
 
 ;
+INSERT INTO "turnout_snapshot_files" VALUES(1,'helper.py',2,1,0);
+INSERT INTO "turnout_snapshot_files" VALUES(1,'pinned.py',1,1,0);
+INSERT INTO "turnout_snapshot_files" VALUES(1,'sql/q.sql',3,1,0);
 CREATE TABLE turnout_snapshots (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	digest TEXT NOT NULL, 
@@ -292,6 +300,7 @@ CREATE TABLE turnout_snapshots (
 	is_latest BOOLEAN NOT NULL, 
 	UNIQUE (digest)
 );
+INSERT INTO "turnout_snapshots" VALUES(1,'0c6a29816ce48ce2f891a932069664e6a8b92c9103561b8f5346ebee559d9aed','dags-folder',NULL,1798624801.29851,1);
 CREATE TABLE turnout_source_states (
 	name TEXT NOT NULL, 
 	root TEXT NOT NULL, 
@@ -300,6 +309,7 @@ CREATE TABLE turnout_source_states (
 	checked_at DOUBLE NOT NULL, 
 	fetched_at DOUBLE, 
 	error TEXT, 
+	warning TEXT, 
 	PRIMARY KEY (name)
 );
 CREATE TABLE turnout_sources (
@@ -348,6 +358,19 @@ with DAG("waiting", schedule=[ORDERS], is_paused_upon_creation=False):
     total = task(lambda numbers: sum(numbers), task_id="total")(given)
     given >> Wait(task_id="wait") >> total
 ','dags-folder',NULL);
+INSERT INTO "turnout_sources" VALUES(2,'6932d7764b99f020f7e540c775b0d5bd9f3a098176f397f58ad62320f7b58cfc','/tmp/turnout-home/dags/pinned.py','/tmp/turnout-home/dags','from airflow.sdk import DAG, task
+
+
+@task(templates_exts=[".sql"])
+def late(query):
+    import helper
+
+    return f"{helper.WORD} {query}"
+
+
+with DAG("pinned"):
+    late("sql/q.sql")
+','dags-folder','0c6a29816ce48ce2f891a932069664e6a8b92c9103561b8f5346ebee559d9aed');
 CREATE TABLE turnout_task_notes (
 	run INTEGER NOT NULL, 
 	task_id TEXT NOT NULL, 
@@ -464,6 +487,7 @@ INSERT INTO "turnout_version_tasks" VALUES(1,'other','@task','default_pool',1,'d
 INSERT INTO "turnout_version_tasks" VALUES(2,'given','@task','default_pool',1,'default',3,0);
 INSERT INTO "turnout_version_tasks" VALUES(2,'total','@task','default_pool',1,'default',1,0);
 INSERT INTO "turnout_version_tasks" VALUES(2,'wait','Wait','default_pool',1,'default',2,0);
+INSERT INTO "turnout_version_tasks" VALUES(3,'late','@task','default_pool',1,'default',1,0);
 CREATE TABLE turnout_versions (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	digest TEXT NOT NULL, 
@@ -476,6 +500,7 @@ CREATE TABLE turnout_versions (
 );
 INSERT INTO "turnout_versions" VALUES(1,'07e180e09e04d07accb5ac90be3040bb27614b40053d5ec71a403940a53653d9','kept',1,'{"dag_id":"kept","tasks":[{"task_id":"numbers","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",12],"retry":{},"claim":{"pool":"narrow"},"outlets":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]},{"task_id":"each.same","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",14],"group":"each","upstream":["numbers"],"expansion":"each.same","retry":{},"claim":{}},{"task_id":"choose","operator":"@task.branch","defined_at":["/tmp/turnout-home/dags/kept.py",15],"upstream":["each.same"],"retry":{},"claim":{}},{"task_id":"broken","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",16],"upstream":["choose"],"retry":{"times":1,"delay":0.0,"backoff":1.0,"max_delay":86400.0},"claim":{}},{"task_id":"other","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",17],"upstream":["choose"],"retry":{},"claim":{}},{"task_id":"after","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",18],"upstream":["broken"],"retry":{},"claim":{}}],"groups":[{"group_id":"each"}],"expansions":{"each.same":{"type":"output","task_id":"numbers"}},"params":{"n":{"default":"2","schema":{"type":"integer"}}},"defined_at":["/tmp/turnout-home/dags/kept.py",10],"owners":["airflow"],"tags":["sales"],"schedule":{"type":"CronTrigger","cron":{"expression":"0 0 * * *"},"covers":{"seconds":0.0}},"window":{"start":1767225600.0,"end":1767225600.0,"catchup":true},"paused_at_creation":true}',1.79827641092965149873e+09);
 INSERT INTO "turnout_versions" VALUES(2,'1997bfe5f776b0ba67786e7fad04c95b81080cdcd295b0a9ba47bcd4770e6cd4','waiting',1,'{"dag_id":"waiting","tasks":[{"task_id":"given","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",35],"retry":{},"claim":{}},{"task_id":"wait","operator":"Wait","defined_at":["/tmp/turnout-home/dags/kept.py",37],"upstream":["given"],"retry":{},"claim":{}},{"task_id":"total","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",36],"upstream":["given","wait"],"retry":{},"claim":{}}],"defined_at":["/tmp/turnout-home/dags/kept.py",34],"owners":["airflow"],"schedule":{"type":"Never"},"window":{},"asset_condition":{"type":"AllOf","terms":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]}}',1.798276410978076458e+09);
+INSERT INTO "turnout_versions" VALUES(3,'dffc435a9010911899cedc0e02848dcad0d3c4aa3137bb37a49ac44a1c4818eb','pinned',2,'{"dag_id":"pinned","tasks":[{"task_id":"late","operator":"@task","defined_at":["/tmp/turnout-home/dags/pinned.py",4],"retry":{},"claim":{}}],"defined_at":["/tmp/turnout-home/dags/pinned.py",11],"owners":["airflow"],"schedule":{"type":"Never"},"window":{}}',1.79862480131252360339e+09);
 CREATE TABLE turnout_xcoms (
 	run INTEGER NOT NULL, 
 	task_id TEXT NOT NULL, 
@@ -517,9 +542,11 @@ CREATE INDEX turnout_tasks_failed ON turnout_tasks (run) WHERE state IN ('failed
 CREATE INDEX turnout_answered_requests_by_expiry ON turnout_answered_requests (expires_at);
 CREATE INDEX ix_turnout_snapshot_files_content_id ON turnout_snapshot_files (content_id);
 DELETE FROM "sqlite_sequence";
-INSERT INTO "sqlite_sequence" VALUES('turnout_sources',1);
-INSERT INTO "sqlite_sequence" VALUES('turnout_versions',2);
-INSERT INTO "sqlite_sequence" VALUES('turnout_runs',3);
+INSERT INTO "sqlite_sequence" VALUES('turnout_sources',2);
+INSERT INTO "sqlite_sequence" VALUES('turnout_versions',3);
+INSERT INTO "sqlite_sequence" VALUES('turnout_runs',4);
 INSERT INTO "sqlite_sequence" VALUES('turnout_asset_events',2);
 INSERT INTO "sqlite_sequence" VALUES('turnout_backfills',1);
+INSERT INTO "sqlite_sequence" VALUES('turnout_snapshots',1);
+INSERT INTO "sqlite_sequence" VALUES('turnout_file_contents',3);
 COMMIT;

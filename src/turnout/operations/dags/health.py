@@ -31,8 +31,8 @@ def find_problems(db: Database, dag_id: str | None = None) -> list[Problem]:
         for each, error in dags.import_errors(db, dag_id).items()
     ]
     for state in source_states.by_name(db).values():
-        if state.error:
+        for message in filter(None, [state.error, state.warning]):
             # A source that has never been fetched has no DAG, and must not look healthy for that.
             ids = dags.ids_in_source(db, state.name) or [f"source {state.name}"]
-            broken += [Problem(each, "source", state.error) for each in ids if dag_id in (None, each)]
+            broken += [Problem(each, "source", message) for each in ids if dag_id in (None, each)]
     return sorted([*broken, *problems.find(db, owners.is_alive, dag_id)])

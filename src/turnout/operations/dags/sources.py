@@ -13,6 +13,7 @@ from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
 from turnout.dag_sources import DagSource
 from turnout.operations.workspace import Workspace
+from turnout.parsing import sync
 from turnout.parsing.refresher import SourceRefresher, is_stored_here
 from turnout.store import dags, source_states
 from turnout.store.dags import DagRecord
@@ -71,21 +72,29 @@ def describe(workspace: Workspace) -> list[SourceDetails]:
     from turnout.parsing.git.credentials import without_login
 
     def details(source: DagSource) -> SourceDetails:
+        if not owners.is_alive(SCHEDULER):
+            sync.note_snapshot(workspace.db, source)
         state, git = source_states.get(workspace.db, source.name) or SourceState(source.name, ""), source.git
         url = git and (without_login(git.url) or f"the host of the connection {git.conn_id or 'git_default'}")
         return SourceDetails(
             name=source.name,
-            state="failing" if state.error else "not fetched" if git and not state.commit_id else "ok",
+            state=_in_a_word(source, state),
             location=url or str(source.root),
             ref=git.ref if git else None,
             commit=state.commit_id,
             fetched_at=state.fetched_at,
             python=source.interpreter,
             dags=len(dags.ids_in_source(workspace.db, source.name)),
-            error=state.error,
+            error=state.error or state.warning,
         )
 
     return [details(source) for source in workspace.sources]
+
+
+def _in_a_word(source: DagSource, state: SourceState) -> str:
+    if state.error or state.warning:
+        return "failing" if state.error else "too large"
+    return "not fetched" if source.git and not state.commit_id else "ok"
 
 
 def _as_they_end(workspace: Workspace, refreshes: SourceRefresher) -> Generator[list[DagSource], None, None]:

@@ -26,6 +26,7 @@ _LOCK_POLL_SECONDS = 0.05
 def update(git: Git, source: DagSource, repository: GitRepository) -> None:
     """Fetches the ref, and moves the link to its commit. If that fails, the link stays where it is."""
     try:
+        repository.checkouts.mkdir(parents=True, exist_ok=True)
         with _locked(git, repository.folder), _scratch(repository.folder) as scratch:
             url = credentials.log_in(git, source, repository, scratch)
             commit = _fetch(git, repository, url)
@@ -41,7 +42,6 @@ def update(git: Git, source: DagSource, repository: GitRepository) -> None:
 
 @contextlib.contextmanager
 def _locked(git: Git, folder: Path) -> Iterator[None]:
-    (folder / "checkouts").mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "a") as lock:
         while True:
             with contextlib.suppress(BlockingIOError):
@@ -110,10 +110,10 @@ def _check_out(git: Git, repository: GitRepository, url: str, commit: str, folde
 
 
 def _make_current(repository: GitRepository, scratch: Path, name: str) -> None:
-    checkout = (scratch / "checkout").rename(repository.folder / "checkouts" / name)
+    checkout = (scratch / "checkout").rename(repository.checkouts / name)
     if repository.link.exists():
         _keep_times(repository.link, checkout)
-        # From now on, its time is when it was replaced.
+        # From now on, its time is when it was replaced, or when a run last needed it.
         os.utime(repository.link)
     (scratch / "link").symlink_to(checkout.relative_to(repository.folder))
     (scratch / "link").replace(repository.link)
@@ -131,7 +131,7 @@ def _keep_times(old: Path, new: Path) -> None:
 
 
 def _remove_old(repository: GitRepository) -> None:
-    current, checkouts = repository.link.resolve().name, (repository.folder / "checkouts").iterdir()
+    current, checkouts = repository.link.resolve().name, repository.checkouts.iterdir()
     replaced = sorted(((each.stat().st_mtime, each) for each in checkouts if each.name != current), reverse=True)
     for place, (replaced_at, checkout) in enumerate(replaced):
         if place >= _MOST_KEPT or replaced_at < time.time() - _KEEP_SECONDS:

@@ -22,11 +22,13 @@ from turnout.runner.task import callbacks, execution
 from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
 from turnout.sdk import exceptions
 from turnout.sdk.assets import outlets
+from turnout.sdk.definition import pinned_code
 from turnout.sdk.notify import task_callbacks
 from turnout.sdk.runtime import tracebacks
 from turnout.sdk.task_instance import TaskInstance
 
 if TYPE_CHECKING:
+    from turnout.runner.task.write_back import WriteBack
     from turnout.sdk.retry_policies import RetryPolicy
 
 log = logging.getLogger("airflow.task")
@@ -47,11 +49,14 @@ class TaskRunner:
         ti = self._ti
         verb = "Resuming" if ti.record.resumes else "Starting"
         logs.note(f"{verb} {ti.record.key}, try {ti.try_number} of {ti.max_tries + 1}")
+        write_back = _write_back(ti)
         outcome, xcoms = self._outcome()
         if self._was_cut_short:
             self._end_children()
         # Exit handlers run before the result is sent, so that the next task finds the files that they write.
         atexit._run_exitfuncs()
+        if write_back:
+            write_back.finish()
         flush_streams()
         raw_output.settle()
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
@@ -143,6 +148,15 @@ class TaskRunner:
         # on_skipped_callback is only for a task that skipped itself, not for one that the run's timeout skipped.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
             callbacks.call_for_state(ti, state)
+
+
+def _write_back(ti: TaskInstance) -> "WriteBack | None":
+    """Only for a try that runs in a copy, on a machine that has the source's folder."""
+    if not ((placement := pinned_code.placement) and placement.data and os.path.isdir(placement.data)):
+        return None
+    from turnout.runner.task.write_back import WriteBack
+
+    return WriteBack(placement, placement.data, ti.bundle_instance.name)
 
 
 def _skip_outside_own_dates(ti: TaskInstance) -> None:

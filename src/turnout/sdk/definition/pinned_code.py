@@ -6,8 +6,10 @@ A module's `__file__` is still in the folder where it was looked for, so it lead
 import _imp
 import fcntl
 import os
+import re
 import sys
 import zipimport
+from functools import cache
 from importlib import machinery
 from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
@@ -23,6 +25,8 @@ _LOADERS = (
     (SourceFileLoader, machinery.SOURCE_SUFFIXES),
     (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
 )
+
+_SHELL_OUTPUT = r"""(?:>|\btee\s+(?:-a\s)?|\s(?:-o|-O|--output)[\s=])\s*([^\s;|&<>]*[^\s;|&<>)"'])"""
 
 placement: Placement | None = None
 _source = ""
@@ -94,10 +98,34 @@ def _note_write(event: str, arguments: tuple[Any, ...]) -> None:
         path = arguments[1]
     else:
         return
-    # A task that writes modules is deploying them.
     kept = in_snapshot(os.fsdecode(path)) if isinstance(path, str | bytes | os.PathLike) else None
-    if placement and kept and not kept.endswith((".py", ".zip", ".so")) and os.path.isfile(kept):
-        written_files.add(_source, os.path.relpath(kept, placement.files))
+    if kept and (written_files.looks_like_code(kept) or os.path.isfile(kept)):
+        _add_written(kept)
+
+
+def note_shell_writes(command: str, began: float) -> None:
+    """A file counts if the command names it as an output, and it has changed since. Either alone is not enough."""
+    outputs = re.findall(_SHELL_OUTPUT, command) if placement and "." in command else []
+    names = {os.path.basename(each).strip("\"'") for each in outputs}
+    if placement and (names := set(filter(written_files.looks_like_code, names))):
+        for folder, _, files in os.walk(placement.roots[0]):
+            for path in (os.path.join(folder, name) for name in names.intersection(files)):
+                if os.path.exists(path) and os.stat(path).st_ctime >= began - 1 and (kept := in_snapshot(path)):
+                    _add_written(kept)
+
+
+def _add_written(kept: str) -> None:
+    assert placement is not None
+    path, known = os.path.relpath(kept, placement.files), _known_writes(os.getpid())
+    if path not in known and not written_files.is_module(path):
+        known.add(path)
+        written_files.add(_source, path)
+
+
+@cache
+def _known_writes(pid: int) -> set[str]:
+    """Each process reads the record once, since dbt may write thousands of files."""
+    return written_files.of_source(_source)
 
 
 def _is_within(path: str, folder: str) -> bool:

@@ -3,10 +3,12 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 from turnout import interpreters
+from turnout.sdk.definition import pinned_code
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException, AirflowSkipException
 from turnout.sdk.runtime.context import Context, context_to_airflow_vars
@@ -21,11 +23,15 @@ def run_bash(
 ) -> SubprocessResult:
     hook.log.info("Running command: %s", command)
     bash, env = shutil.which("bash") or "bash", None if env is None else interpreters.completed(env)
-    if len(command.encode()) < _LONGEST_ARGUMENT:
-        return hook.run_command([bash, "-c", command], env, encoding, cwd)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sh") as script:
-        print(command, file=script, flush=True)
-        return hook.run_command([bash, script.name], env, encoding, cwd)
+    began = time.time()
+    try:
+        if len(command.encode()) < _LONGEST_ARGUMENT:
+            return hook.run_command([bash, "-c", command], env, encoding, cwd)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sh") as script:
+            print(command, file=script, flush=True)
+            return hook.run_command([bash, script.name], env, encoding, cwd)
+    finally:
+        pinned_code.note_shell_writes(command, began)
 
 
 def exit_codes(codes: int | Container[int] | None) -> Container[int]:

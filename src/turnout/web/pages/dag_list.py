@@ -63,7 +63,7 @@ def dag_list(
         errors=errors[:_MOST_ERRORS],
         error_count=len(errors),
         has_dags=bool(active),
-        source_errors=[state.error for state in source_states.by_name(db).values() if state.error],
+        source_errors=[text for each in source_states.by_name(db).values() if (text := each.error or each.warning)],
         sources=dag_sources.configured(),
         q=q,
         tag=tag,

@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("checked_at", sa.Double(), nullable=False),
         sa.Column("fetched_at", sa.Double(), nullable=True),
         sa.Column("error", TEXT, nullable=True),
+        sa.Column("warning", TEXT, nullable=True),
         sa.PrimaryKeyConstraint("name"),
     )
     _add_snapshots()
