@@ -61,8 +61,6 @@ class DagSource(NamedTuple):
     name: str
     root: Path
     interpreter: str
-    # Modules that the fork server imports once, for all files.
-    preload: tuple[str, ...] = ()
     git: GitRepository | None = None
     # How often a repository is fetched, and unchanged files are imported again.
     refresh_seconds: float = 300.0

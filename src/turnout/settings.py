@@ -117,6 +117,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "query_timeout": "30",
         "max_query_rows": "200000",
         "max_source_bytes": str(128 * 2**20),
+        "shared_libraries": "",
+        "unshared_libraries": "",
         "unversioned": "",
         "max_request_bytes": str(2**20),
     },

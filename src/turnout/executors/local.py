@@ -13,7 +13,8 @@ from turnout.core.problems import Problem
 from turnout.core.states import TaskKey, TaskState
 from turnout.core.task_requests import ApiRequest, PullXComs, PushXCom
 from turnout.executors.base import Attempt, AttemptOwner
-from turnout.processes.dag_processes import DagProcess, DagProcessPool
+from turnout.processes.dag_process import DagProcess
+from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.requests import NotYet
 from turnout.processes.supervisor import Supervisor, TimeLimits
 from turnout.runner.ipc import status_file

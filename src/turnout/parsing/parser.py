@@ -10,7 +10,8 @@ from typing import NamedTuple
 from turnout import dag_folder, dag_sources, extensions, settings
 from turnout.core.errors import UserError
 from turnout.core.records import DagFile, Stamp
-from turnout.processes.dag_processes import DagProcess, DagProcessPool
+from turnout.processes.dag_process import DagProcess
+from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.import_queue import ImportQueue
 from turnout.runner.ipc.protocol import Loaded
 

@@ -1,192 +1,30 @@
-"""DAG processes: each has imported one DAG file, and forks a process for each of its tasks."""
+"""The DAG processes of a scheduler, a worker or a command, and the fork servers that they come from."""
 
-import contextlib
 import os
 import time
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
 
-from turnout import dag_folder, dag_sources, settings
-from turnout.core import events, reasons
-from turnout.core.errors import UserError, process_ending
-from turnout.core.records import DagFile, Stamp
-from turnout.core.task_requests import GetVariable
+from turnout import dag_sources, settings
+from turnout.core.records import DagFile
 from turnout.dag_sources import DagSource
-from turnout.processes.fork_server import ForkServer, ForkServerProcess, Spawner, new_interpreter
+from turnout.processes.dag_process import FRESH_SECONDS, DagProcess
+from turnout.processes.fork_server import ForkServer, Spawner, new_interpreter
 from turnout.processes.import_queue import ImportQueue
+from turnout.processes.library_server import names_in
 from turnout.processes.loop import Loop
-from turnout.processes.process import NothingToCommit, OnExit, OnMessage, Outbox, Process
-from turnout.processes.requests import Handle, respond
+from turnout.processes.process import NothingToCommit, OnExit, OnMessage, Process
+from turnout.processes.requests import Handle
 from turnout.runner.ipc.protocol import (
-    Importing,
-    Load,
-    Loaded,
-    RunCallback,
-    RunTry,
-    TaskResult,
+    Imported,
     Upward,
-    WatchTriggers,
     Work,
 )
 from turnout.snapshots import pins
 
-# As long as Airflow goes without reading a file again.
-FRESH_SECONDS = 30.0
-# The process has an alarm of its own, but C code can ignore that. It is killed this much later.
-_IMPORT_GRACE_SECONDS = 3.0
-
-
-class DagProcess:
-    """It imports its file once `queue` has room. `loaded` is set when that has ended, well or badly."""
-
-    def __init__(self, pool: "DagProcessPool", queue: ImportQueue, file: DagFile) -> None:
-        self.file, self.placed = file, pool.place(file)
-        self.loaded: Loaded | None = None
-        self.asked_at = self.born_at = self.used_at = time.monotonic()
-        self.load_seconds = 0.0
-        # The Variables that the import read, with the values that it got.
-        self.variables: dict[str, object] = {}
-        self.running = 0
-        # Until whoever asked for it has seen it loaded, it must not be closed to make room for another.
-        self.has_served = False
-        self._pool, self._queue, self._inspects = pool, queue, pool.inspects
-        # The one that it was forked from, once it has begun.
-        self.fork_server: ForkServerProcess | None = None
-        self._package_stamps: tuple[Stamp, ...] = ()
-        self._process: Process | None = None
-        self._spare: Process | None = None
-        self._limit = settings.number("core", "dagbag_import_timeout")
-        queue.add(self, file)
-
-    def begin(self) -> None:
-        self.born_at = time.monotonic()
-        self.fork_server = self._pool.fork_server_for(self.file).current()
-        self._package_stamps = self.fork_server.stamps()
-        self._process = process = self.fork_server.process.fork()
-        process.attach(NothingToCommit(), partial(self._on_message, process), self._on_exit)
-        process.send(Load(self.placed, self._inspects))
-        self._limit_import(process, settings.number("core", "dagbag_import_timeout"))
-
-    def abort(self) -> None:
-        if self._process:
-            self._process.discard()
-            self._process = None
-
-    @property
-    def is_fresh(self) -> bool:
-        """Whether importing the file now would most likely give the same."""
-        return self.loaded is None or (
-            not self.loaded.error
-            and time.monotonic() - self.born_at < FRESH_SECONDS
-            and dag_folder.unchanged(self.loaded.files_read)
-            and all(self._pool.handle(GetVariable(key)) == value for key, value in self.variables.items())
-        )
-
-    @property
-    def has_died(self) -> bool:
-        return self.loaded is not None and self._forks and not (self._process and self._process.is_connected)
-
-    @property
-    def has_old_libraries(self) -> bool:
-        return self.loaded is not None and self.fork_server is not None and self.fork_server.is_outdated
-
-    @property
-    def is_computing(self) -> bool:
-        return self._process is not None and self._process.is_computing
-
-    @property
-    def start_up_seconds(self) -> float:
-        """How long a task may take to import the file for itself."""
-        return 0 if self._forks else max(self._limit, 0)
-
-    def start(self, work: Work, outbox: Outbox, on_message: OnMessage, on_exit: OnExit) -> Process:
-        """The work, and all later messages and signals to its process, go through the outbox."""
-        # Triggers may wait for days, so they do not count as work that keeps this process open.
-        counts = not isinstance(work, WatchTriggers)
-
-        def exited(status: int | None) -> None:
-            self.running -= counts
-            self.used_at = time.monotonic()
-            if fork_server and fork_server.problem and isinstance(work, RunTry | RunCallback):
-                _log(work.log, fork_server.problem)
-                if isinstance(work, RunTry):
-                    on_message(TaskResult(events.Failed(reasons.Raised(UserError.__name__, fork_server.problem))))
-            on_exit(status)
-
-        self.running += counts
-        spare, self._spare = self._spare, None
-        fork_server = None if self._process and self._forks else self._pool.fork_server_for(self.file).current()
-        parent = fork_server.process if fork_server else self._process
-        assert parent is not None
-        process = spare if spare and spare.is_connected else parent.fork()
-        process.attach(outbox, on_message, exited)
-        if self._forks:
-            process.send(work)
-            # Forked while this one works, so that the next does not wait for it. Any earlier, it would delay this one.
-            outbox.after_commit(self._fork_spare)
-        elif self.loaded and self.loaded.timed_out and isinstance(work, RunTry):
-            # Importing the file again would hold a slot for the whole timeout.
-            process.send(replace(work, import_error=self.loaded.error))
-        else:
-            process.send(replace(work, file=self.placed))
-        return process
-
-    def _fork_spare(self) -> None:
-        if self._process and self._process.is_connected and not self._spare:
-            self._spare = self._process.fork()
-
-    def close(self) -> None:
-        if not self.loaded:
-            self._queue.remove(self)
-            self.abort()
-        for process in filter(None, [self._spare, self._process]):
-            process.disconnect()
-
-    @property
-    def _forks(self) -> bool:
-        return bool(self.loaded and not self.loaded.error and not self.loaded.unforkable)
-
-    def _on_message(self, process: Process, message: Upward) -> None:
-        if isinstance(message, Loaded):
-            process.limit(0, process.kill)
-            self._finish(message)
-        elif isinstance(message, Importing):
-            self._limit_import(process, message.seconds)
-        else:
-            value = respond(process, self._pool.handle, message)
-            if isinstance(message, GetVariable):
-                self.variables[message.key] = value
-
-    def _on_exit(self, status: int | None) -> None:
-        problem = self.fork_server and self.fork_server.problem
-        ending = problem or f"the process that was importing it {process_ending(status)}."
-        self._finish(Loaded(error=f"{self.file.path}: {ending}"))
-
-    def _limit_import(self, process: Process, limit: float) -> None:
-        def give_up() -> None:
-            process.kill()
-            cure = "Move slow work into a task, or raise [core] dagbag_import_timeout."
-            error = f"{self.file.path}: it was still being imported after {limit:g} s. {cure}"
-            self._finish(Loaded(error=error, timed_out=True))
-
-        self._limit = limit
-        process.limit(limit + _IMPORT_GRACE_SECONDS if limit > 0 else 0, give_up)
-
-    def _finish(self, loaded: Loaded) -> None:
-        if not self.loaded and not (loaded.timed_out and self._queue.retry(self)):
-            # A file may give other DAGs, or stop failing, once a package is installed.
-            self.loaded = replace(loaded, files_read=loaded.files_read + self._package_stamps)
-            self.used_at = time.monotonic()
-            self.load_seconds = self.used_at - self.born_at
-            self._queue.remove(self, timed_out=loaded.timed_out)
-
-
-def _log(path: str, problem: str) -> None:
-    with contextlib.suppress(OSError):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "a") as log:
-            print(problem, file=log)
+_POLL_SECONDS = 0.2
 
 
 class DagProcessPool:
@@ -204,7 +42,9 @@ class DagProcessPool:
         # Set by commands that want the static analysis of the tasks' code.
         self.inspects = False
         self._spawn = spawn
-        self._fork_servers: dict[tuple[str, tuple[str, ...]], ForkServer] = {}
+        self._fork_servers: dict[str, ForkServer] = {}
+        # The files that have to import their libraries themselves.
+        self.conflicts: set[DagFile] = set()
         self._limit = max(1, settings.integer("turnout", "max_hosts"))
         self._imports = ImportQueue(loop, self._limit, self._limit)
         at_once = max(1, settings.integer("dag_processor", "parsing_processes"))
@@ -222,9 +62,34 @@ class DagProcessPool:
     def fork_server_for(self, file: DagFile) -> ForkServer:
         """Sources with one interpreter share a fork server, which has imported none of their code."""
         source = self.source_of(file)
-        if (key := (source.interpreter, source.preload)) not in self._fork_servers:
+        if (key := source.interpreter) not in self._fork_servers:
             self._fork_servers[key] = ForkServer(self.loop, source, self._spawn)
         return self._fork_servers[key]
+
+    def keep_libraries(self, on_error: Callable[[str], object]) -> None:
+        """For a scheduler or a worker, which preloads what it did last time and what the settings name."""
+        names = names_in("shared_libraries")
+        for source in {source.interpreter: source for source in self.sources}.values():
+            text = "".join(f"__import__({name!r})\n" for name in names)
+            file = DagFile("[turnout] shared_libraries", text, os.devnull, source.name)
+            self.fork_server_for(file).keep_libraries()
+            if names:
+                self._report_when_loaded(self.get(file), on_error)
+
+    def _report_when_loaded(self, process: DagProcess, on_error: Callable[[str], object]) -> None:
+        if not process.loaded:
+            self.loop.call_later(_POLL_SECONDS, partial(self._report_when_loaded, process, on_error))
+        elif process.loaded.error:
+            on_error(process.loaded.error)
+
+    def parent_for(self, file: DagFile) -> Process:
+        fork_server = self.fork_server_for(file).current()
+        return fork_server.process if file in self.conflicts else fork_server.libraries.current()
+
+    def note(self, file: DagFile, imported: Imported, *, by_task: bool = False) -> None:
+        self.fork_server_for(file).note(imported, by_task=by_task)
+        if imported.conflict:
+            self.conflicts.add(file)
 
     def place(self, file: DagFile) -> DagFile:
         return pins.place(file, self.source_of(file), self._make_copy) if file.snapshot else file
@@ -232,14 +97,16 @@ class DagProcessPool:
     def get(self, file: DagFile, *, fresh: bool = False) -> DagProcess:
         """The process may be waiting for its turn, be importing, or have failed to."""
         process = self._current.get(file)
-        is_unusable = process and (process.has_died or process.has_old_libraries or self.place(file) != process.placed)
+        is_unusable = process and (
+            process.has_died or process.has_wrong_libraries or self.place(file) != process.placed
+        )
         if process and (is_unusable or (fresh and not process.is_fresh)):
             self.retire(process)
         elif process:
             process.has_served = process.loaded is not None
             return process
         self._make_room()
-        process = self._current[file] = DagProcess(self, self._imports, file)
+        process = self._current[file] = DagProcess(self, self._imports, file, process.lacking if process else ())
         self._sweep_later()
         return process
 
@@ -264,8 +131,15 @@ class DagProcessPool:
         """For work that imports its file itself, and follows from no unstored change."""
         assert work.file is not None
         work = replace(work, file=(file := self.place(work.file)))
-        process = self.fork_server_for(file).fork()
-        process.attach(NothingToCommit(), on_message, on_exit)
+
+        def heard(message: Upward) -> None:
+            if isinstance(message, Imported):
+                self.note(file, message)
+            else:
+                on_message(message)
+
+        process = self.parent_for(file).fork()
+        process.attach(NothingToCommit(), heard, on_exit)
         process.send(work)
         return process
 

@@ -119,6 +119,13 @@ class Process:
         if seconds > 0:
             self._limit = self.loop.call_later(seconds, partial(check, alarm.waited_for_core(self.pid)))
 
+    def detach(self) -> None:
+        """Its parent need not stay to report its exit, and nothing is called back from now on."""
+        self.on_message, self.on_exit = _ignore, _ignore
+        if parent := self._parent:
+            parent._children = {number: each for number, each in parent._children.items() if each is not self}
+            self._parent = None
+
     def discard(self) -> None:
         """Kills the process, and calls nothing back from now on."""
         self.on_message, self.on_exit = _ignore, _ignore

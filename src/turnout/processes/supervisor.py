@@ -11,7 +11,7 @@ from turnout.core import events, reasons
 from turnout.core.errors import process_ending
 from turnout.core.states import TaskState
 from turnout.processes.adopted import AdoptedProcess
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.process import Outbox, Process
 from turnout.processes.requests import Handle, respond

@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import os
-import sys
 
 from turnout.core.events import Failed, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskState
 from turnout.core.task_requests import ListTasks
 from turnout.runner import loader, logs
+from turnout.runner.forking import entropy
 from turnout.runner.ipc import protocol, status_file
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.loader import Dags
@@ -28,9 +28,7 @@ log = logging.getLogger("airflow.task")
 
 
 def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given: DAG | None) -> None:
-    if random := sys.modules.get("numpy.random"):
-        # Without this, every task would draw the same numbers. Python reseeds only its own generator at a fork.
-        random.seed()
+    entropy.reseed()
     if isinstance(work, protocol.WatchTriggers):
         from turnout.runner import triggerer
 

@@ -1,38 +1,52 @@
 """The fork server, and the main function of every process that is forked from it."""
 
 import atexit
-import importlib
+import contextlib
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import NoReturn
 
 from msgspec.structs import replace
 
-from turnout import compat, extensions, settings
+from turnout import compat, dag_folder, extensions, settings
+from turnout.core.errors import UserError
+from turnout.core.records import DagFile
 from turnout.runner import dispatch, loader, logs, raw_output, upgrade_guard, warm_up
 from turnout.runner.forking import children
 from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection, remember_environment
-from turnout.runner.ipc.protocol import PROTOCOL, Hello, Importing, Load, Loaded, Work, mismatch
+from turnout.runner.ipc.protocol import (
+    PROTOCOL,
+    Hello,
+    Importing,
+    Load,
+    Loaded,
+    Preload,
+    Preloaded,
+    Preloading,
+    Refusal,
+    Work,
+    mismatch,
+)
+from turnout.runner.libraries import usage
+from turnout.runner.libraries.preloaded import libraries
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.runtime import client
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(descriptor: int, given: DAG | None = None, preload: Sequence[str] = ()) -> NoReturn:
+def main(descriptor: int, given: DAG | None = None) -> NoReturn:
     """Every forked process exits here, by os._exit, so that it does not clean up what it inherited."""
     status = 0
     # This keeps the DAGs alive until the exit. Freeing them would make each task write to all their memory pages.
     loads: list[tuple[loader.Dags, Loaded]] = []
     try:
         _prepare()
-        for module in preload:
-            importlib.import_module(module)
         if _greet(connection := SupervisorConnection(descriptor)):
             _serve_forks(connection, given, loads)
     except Closed:
@@ -61,6 +75,7 @@ def _prepare() -> None:
     warm_up.run()
     # Every DAG process needs this result, and inherits it from the cache.
     extensions.has_entry_points(extensions.POLICY_GROUP)
+    libraries.install()
 
 
 def _greet(connection: SupervisorConnection) -> bool:
@@ -88,9 +103,14 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
         atexit._clear()
         client.connect(connection.request)
         message = connection.channel.receive()
+        if isinstance(message, Preload):
+            if not _preload(message, own := connection):
+                return None
+            continue
         if not isinstance(message, Load):
             assert isinstance(message, Work)
-            return dispatch.do(message, connection, dags, given)
+            dispatch.do(message, connection, dags, given)
+            return usage.report_if_slow(connection.send)
         announce = partial(_announce, connection)
         if not message.file.text and message.file.path == str(extensions.plugins_folder()):
             from turnout.runner import plugin_survey
@@ -98,7 +118,12 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
             with logs.capped(message.file.path):
                 return connection.send(plugin_survey.survey(message.file, announce))
         with logs.capped(message.file.path):
+            libraries.raises = True
             dags, loaded = loader.load(message.file, given, announce)
+            libraries.raises = False
+        libraries.conflict = libraries.conflict or usage.later_conflict(_own_code(message.file, loaded))
+        if _report_imports(connection):
+            return None
         loads.append((dags, loaded))
         children.flush_streams()
         if message.inspect and not loaded.error:
@@ -108,8 +133,41 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
         if loaded.error or loaded.unforkable:
             return None
         loader.warm(dags.values())
+        libraries.look_at_path()
+        _report_imports(connection)
         own = connection
     return None
+
+
+def _preload(message: Preload, connection: SupervisorConnection) -> bool:
+    """Returns whether this process can now serve as a fork server."""
+    from turnout.runner.libraries.preloading import Preloader
+
+    preloader, refusals = Preloader(unshared := list(message.unshared)), list[Refusal]()
+    for name in message.modules:
+        connection.send(Preloading(name))
+        if refusal := preloader.load(name):
+            refusals.append(refusal)
+            unshared += [name] * refusal.spreads
+            if refusal.spoils:
+                break
+    connection.send(Preloaded(tuple(refusals), tuple(preloader.files_read)))
+    return not any(each.spoils for each in refusals)
+
+
+def _own_code(file: DagFile, loaded: Loaded) -> Iterator[str]:
+    yield file.text
+    for stamp in loaded.files_read:
+        if stamp.path.endswith(".py") and stamp.size > 0:
+            with contextlib.suppress(UserError):
+                yield dag_folder.read(stamp.path, file.root).text
+
+
+def _report_imports(connection: SupervisorConnection) -> bool:
+    """Returns whether there is a conflict."""
+    if imported := usage.report():
+        connection.send(imported)
+    return bool(imported and imported.conflict)
 
 
 def _announce(connection: SupervisorConnection, seconds: float) -> None:
@@ -135,4 +193,4 @@ if __name__ == "__main__":
     # Ignoring SIGINT for a moment drops a pending Ctrl-C, which was meant for the scheduler.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    main(int(sys.argv[1]), preload=sys.argv[2:])
+    main(int(sys.argv[1]))

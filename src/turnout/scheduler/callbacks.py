@@ -6,7 +6,7 @@ from functools import partial
 from turnout.core.errors import process_ending
 from turnout.core.task_requests import ApiRequest
 from turnout.executors.base import CALLBACK_HEAD_START, Attempt, AttemptOwner
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.processes.loop import Timer
 from turnout.processes.requests import respond
 from turnout.processes.supervisor import log_cut_short

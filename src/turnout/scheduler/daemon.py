@@ -49,6 +49,7 @@ class Scheduler:
             self._context.serving({SCHEDULER: self._woken, self._context.owner: self._engine.wake}),
             self._follower.following(),
         ):
+            self._context.dag_processes.keep_libraries(log.error)
             owners.keep_heartbeat(self._loop)
             self._poll()
             while not self._is_stopping:

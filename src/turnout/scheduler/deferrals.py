@@ -10,7 +10,7 @@ from turnout.core.events import TaskInstanceRecord, TriggerResult
 from turnout.core.problems import Problem
 from turnout.core.states import TaskKey
 from turnout.executors.base import AttemptOwner
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.scheduler.context import SchedulerContext
 from turnout.scheduler.triggers import Waiter
 

@@ -15,7 +15,7 @@ from turnout.core.problems import Problem
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
 from turnout.processes import requests
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.runner.ipc.protocol import AskResources, TaskResources
 from turnout.scheduler.context import SchedulerContext
 

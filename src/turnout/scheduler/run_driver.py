@@ -18,7 +18,7 @@ from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 from turnout.executors.base import Attempt
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.processes.loop import Timer
 from turnout.runner.ipc.protocol import RunCallback, TaskResult
 from turnout.scheduler.callbacks import CallbackAttempt

@@ -16,7 +16,7 @@ from turnout.core.states import RunState
 from turnout.core.timetables import Custom
 from turnout.parsing import timetables
 from turnout.parsing.refresher import is_stored_here
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.processes.loop import Timer
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.protocol import AskTimetable, Planned

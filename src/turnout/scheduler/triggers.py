@@ -9,7 +9,7 @@ from turnout.core.errors import process_ending
 from turnout.core.events import TaskInstanceRecord, TriggerResult
 from turnout.core.problems import Problem
 from turnout.core.records import RunRecord
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.processes.requests import Handle, respond
 from turnout.runner.ipc.protocol import TriggerFired, TriggersBlocked, Unwatch, Upward, Watch, WatchTriggers
 from turnout.store.write_batch import WriteBatch

@@ -12,7 +12,16 @@ from turnout.core.task_requests import ApiRequest, SessionRequest
 from turnout.core.topology import Topology
 from turnout.processes.requests import RETRY_SECONDS, NotYet
 from turnout.runner.ipc.channel import Channel, Closed
-from turnout.runner.ipc.protocol import PROTOCOL, ApiResponse, Hello, TaskResult, Upward, decode_upward, mismatch
+from turnout.runner.ipc.protocol import (
+    PROTOCOL,
+    ApiResponse,
+    Hello,
+    Imported,
+    TaskResult,
+    Upward,
+    decode_upward,
+    mismatch,
+)
 from turnout.store import versions
 from turnout.store.db.database import Database
 from turnout.task_api import handlers
@@ -56,5 +65,5 @@ def serve(handle_session: Callable[[Database, SessionRequest], object], run: str
         while message := channel.receive():
             if isinstance(message, Hello):
                 problem = mismatch(running=message.protocol, installed=PROTOCOL)
-            else:
+            elif not isinstance(message, Imported):
                 channel.send(ApiResponse(error=problem) if problem else respond(message))

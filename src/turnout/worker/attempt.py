@@ -10,7 +10,7 @@ from turnout.core.log_names import log_name
 from turnout.core.states import TaskState
 from turnout.executors.remote import payloads
 from turnout.executors.remote.log_shipping import LogShipper
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.process import NothingToCommit
 from turnout.processes.requests import RETRY_SECONDS

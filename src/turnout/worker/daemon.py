@@ -20,7 +20,8 @@ from turnout.core.topology import Topology
 from turnout.executors.remote import payloads
 from turnout.executors.remote.log_shipping import LogShipper
 from turnout.processes.adopted import clock
-from turnout.processes.dag_processes import DagProcess, DagProcessPool
+from turnout.processes.dag_process import DagProcess
+from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.import_queue import SLOW_SECONDS
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.supervisor import TimeLimits
@@ -92,6 +93,7 @@ class Worker:
             self._loop.catching(self._stop),
         ):
             self._heartbeat()
+            self._dag_processes.keep_libraries(log.error)
             self._consumer.start()
             log.info(
                 "The worker %s is taking up to %d tasks from: %s", info.hostname, info.slots, ", ".join(info.queues)

@@ -15,7 +15,7 @@ from turnout.control.run_request import RunRequest
 from turnout.core.graph import Graph
 from turnout.operations.dags import loader
 from turnout.operations.workspace import Workspace
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 from turnout.snapshots import pins
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from turnout.core.errors import UserError
 from turnout.core.graph import Graph, choose_graph
 from turnout.core.records import DagFile
 from turnout.operations.workspace import Workspace
-from turnout.processes.dag_processes import DagProcess
+from turnout.processes.dag_process import DagProcess
 
 
 def begin_loading(workspace: Workspace, file: DagFile) -> DagProcess:

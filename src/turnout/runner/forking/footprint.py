@@ -27,6 +27,9 @@ class Footprint:
             return "forking after an import is not safe on macOS"
         if _seeds_at_top_level(file):
             return "it seeds a random generator, and a forked task would get a new seed"
+        return self.left_behind()
+
+    def left_behind(self) -> str | None:
         if threading.active_count() > 1 or _has_native_threads():
             return "its import leaves a thread running"
         if any(map(_is_shared_state, _descriptors() - self._descriptors)):

@@ -58,6 +58,44 @@ class Exited(_Message, frozen=True, tag="Exited"):
     status: int | None
 
 
+class Preload(_Message, frozen=True, tag="Preload"):
+    """Tells a new process to import these libraries, reply with Preloaded, and then serve as a fork server."""
+
+    modules: tuple[str, ...]
+    unshared: tuple[str, ...]
+
+
+class Preloading(_Message, frozen=True, tag="Preloading"):
+    module: str
+
+
+class Refusal(_Message, frozen=True):
+    """Why a module cannot be preloaded."""
+
+    module: str
+    reason: str
+    # Whether the same holds for every library that imports it.
+    spreads: bool = True
+    # Whether it has left the process unfit to be forked. The process then imports no more, and exits.
+    spoils: bool = True
+
+
+class Preloaded(_Message, frozen=True, tag="Preloaded"):
+    refusals: tuple[Refusal, ...] = ()
+    files_read: tuple[Stamp, ...] = ()
+
+
+class Imported(_Message, frozen=True, tag="Imported"):
+    """The installed modules that user code has imported, each after those that it needs."""
+
+    modules: tuple[str, ...] = ()
+    not_preloaded: tuple[str, ...] = ()
+    # The most that importing those can have taken.
+    seconds: float = 0.0
+    # Why the file cannot use the fork server that has the libraries.
+    conflict: str | None = None
+
+
 class Load(_Message, frozen=True, tag="Load"):
     """Tells a new process to import the file, reply with Loaded, and then serve as the file's DAG process."""
 
@@ -225,8 +263,8 @@ class InvalidMessage(_Message, frozen=True, tag="Garbled"):
 
 
 Work = RunTry | RunCallback | AskTimetable | AskResources | TaskTest | LookUp | WatchTriggers
-Downward = Hello | Load | Work | Fork | Watch | Unwatch | ApiResponse
-_Progress = Hello | TriggersBlocked | Forked | Exited | Importing | Loaded
+Downward = Hello | Preload | Load | Work | Fork | Watch | Unwatch | ApiResponse
+_Progress = Hello | TriggersBlocked | Forked | Exited | Preloading | Preloaded | Importing | Imported | Loaded
 Upward = _Progress | TaskResult | Planned | TaskResources | Answered | TriggerFired | ApiRequest | InvalidMessage
 
 _DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)

@@ -18,6 +18,7 @@ from turnout.runner import alarm, logs, raw_output, signals
 from turnout.runner.forking.children import flush_streams
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import TaskResult
+from turnout.runner.libraries import usage
 from turnout.runner.task import callbacks, execution
 from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
 from turnout.sdk import exceptions
@@ -61,6 +62,8 @@ class TaskRunner:
         raw_output.settle()
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
         result = TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events)
+        # Before the result, so that the next task need not import the same.
+        usage.report_if_slow(self._connection.send)
         state = self._connection.send_result(result)
         if lingers:
             self._run_callbacks(TaskState(str(state)), outcome)

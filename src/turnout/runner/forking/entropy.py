@@ -1,0 +1,73 @@
+"""Random generators that a library seeds when it is imported. Each fork has to seed them anew."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+_reseeders: dict[Callable[[], object], None] = {}
+
+
+@dataclass
+class Draws:
+    # For each generator that was seeded at random, what does that again.
+    reseeders: dict[object, Callable[[], object]] = field(default_factory=dict)
+    # A module that kept random bytes in some other way, which every fork would share.
+    kept_by: str | None = None
+
+
+def adopt(reseeders: Iterable[Callable[[], object]]) -> None:
+    for each in reseeders:
+        each()
+        _reseeders[each] = None
+
+
+def reseed() -> None:
+    """Python does it only for its own global generator."""
+    for each in _reseeders:
+        each()
+    if (numpy := sys.modules.get("numpy.random")) and numpy.seed not in _reseeders:
+        numpy.seed()
+
+
+@contextmanager
+def watching() -> Iterator[Draws]:
+    import random
+
+    draws, seed, urandom = Draws(), random.Random.seed, os.urandom
+
+    def noting_seed(generator: random.Random, a: Any = None, *arguments: Any, **keywords: Any) -> None:
+        draws.reseeders.pop(generator, None)
+        if a is None:
+            draws.reseeders[generator] = lambda: seed(generator)
+        seed(generator, a, *arguments, **keywords)
+
+    def noting_urandom(size: int, /) -> bytes:
+        if os.urandom is noting_urandom and (module := _being_imported()) not in _HARMLESS:
+            draws.kept_by = draws.kept_by or module
+        return urandom(size)
+
+    had_numpy = "numpy.random" in sys.modules
+    random.Random.seed, os.urandom = noting_seed, noting_urandom  # type: ignore[assignment, method-assign]
+    random._urandom = noting_urandom  # type: ignore[attr-defined]
+    try:
+        yield draws
+    finally:
+        random.Random.seed, os.urandom = seed, urandom  # type: ignore[method-assign]
+        random._urandom = urandom  # type: ignore[attr-defined]
+        if not had_numpy and (numpy := sys.modules.get("numpy.random")):
+            draws.reseeders[numpy] = numpy.seed
+
+
+# The first keeps a key for talking to its own children. The others seed what each fork seeds anew.
+_HARMLESS = ("multiprocessing.process", "numpy.random", __name__)
+
+
+def _being_imported() -> str:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name != "<module>" and frame.f_code is not adopt.__code__:
+        frame = frame.f_back
+    name = str(frame.f_globals.get("__name__"))
+    return "numpy.random" if name.startswith("numpy.random.") else name
