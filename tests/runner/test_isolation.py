@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from harness import is_alive, wait_until
 
 
@@ -83,16 +82,14 @@ def test_tasks_draw_different_random_numbers(turnout):
         import numpy.random
 
         with DAG("d"):
-            task(lambda n: [random.random(), numpy.random.random(), IMPORTED_BY], task_id="draw").expand(n=[1, 2])
-        IMPORTED_BY = os.getpid()
+            task(lambda n: [random.random(), numpy.random.random()], task_id="draw").expand(n=[1, 2])
     """)
-    (python, numpy, parent), (other_python, other_numpy, other_parent) = result.values.values()
+    (python, numpy), (other_python, other_numpy) = result.values.values()
     assert python != other_python
     assert numpy != other_numpy
-    assert parent == other_parent
 
 
-def test_a_task_runs_its_own_exit_hooks_before_the_next_starts(turnout):
+def test_a_task_runs_its_own_exit_hooks_and_its_files_before_the_next_starts(turnout):
     result = turnout.run("""
         import atexit
 
@@ -105,37 +102,7 @@ def test_a_task_runs_its_own_exit_hooks_before_the_next_starts(turnout):
             first = task(lambda: atexit.register(note, "task ") and None, task_id="first")()
             first >> task(lambda: (HERE / "notes").read_text(), task_id="second")()
     """)
-    assert result.values["second"] == "task "
-
-
-@pytest.mark.parametrize(
-    ("prologue", "shared"),
-    [
-        ("pass", True),
-        ("log = open(HERE / 'own.log', 'a')", True),
-        ("import threading; threading.Thread(target=time.sleep, args=[600], daemon=True).start()", False),
-        ("import socket; connection = socket.socketpair()", False),
-        ("source = open(__file__)", False),
-    ],
-)
-def test_each_task_imports_for_itself_if_the_import_leaves_something_behind(turnout, prologue, shared):
-    result = turnout.run(f"""
-        {prologue}
-        IMPORTED_BY = os.getpid()
-        with DAG("d"):
-            task(lambda: IMPORTED_BY != os.getpid(), task_id="shares")()
-    """)
-    assert result.values["shares"] is shared
-
-
-def test_a_setting_forces_an_import_for_each_task(turnout):
-    turnout.set("turnout", "import_per_task", True)
-    result = turnout.run("""
-        IMPORTED_BY = os.getpid()
-        with DAG("d"):
-            task(lambda: IMPORTED_BY == os.getpid(), task_id="own")()
-    """)
-    assert result.values["own"] is True
+    assert result.values["second"] == "task file "
 
 
 def test_a_task_may_use_multiprocessing_and_threads(turnout):

@@ -114,6 +114,7 @@ def store(db: Database, result: ParseResult) -> FileRecord:
     record = FileRecord(
         own.path, stamps, result.variables, loaded.import_error, time.time(), result.seconds, result.file.source
     )
+    record.runs_again_because = loaded.unforkable
     file = result.file if loaded.error or _is_of_plugins(record) else _pinned(db, result.file, record)
     try:
         with db.transaction():

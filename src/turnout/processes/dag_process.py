@@ -78,6 +78,7 @@ class DagProcess:
         self._package_stamps: tuple[Stamp, ...] = ()
         self._parent: Process | None = None
         self._restarts = 0
+        self._has_started_work = False
         # The libraries that its tasks have had to import, and the most that this has taken them.
         self.lacking: set[str] = set()
         self._seconds_importing = 0.0
@@ -116,12 +117,21 @@ class DagProcess:
 
     @property
     def is_fresh(self) -> bool:
-        """Whether importing the file now would most likely give the same."""
-        return self.loaded is None or (
-            not self.loaded.error
-            and time.monotonic() - self.born_at < FRESH_SECONDS
-            and dag_folder.unchanged(self.loaded.files_read)
-            and all(self._pool.handle(GetVariable(key)) == value for key, value in self.variables.items())
+        """Whether importing the file now would give the same graph, as far as can be told."""
+        if self.loaded is None:
+            return True
+        is_recent = self._forks or time.monotonic() - self.born_at < FRESH_SECONDS
+        return not self.loaded.error and is_recent and self._inputs_are_unchanged(self.loaded)
+
+    @property
+    def is_stale_for_a_try(self) -> bool:
+        """An import that has just ended serves one try in any case, or a file that keeps changing would allow none."""
+        is_new = not self._has_started_work and time.monotonic() < self.used_at + _QUICK_SECONDS
+        return self.loaded is not None and self._forks and not is_new and not self._inputs_are_unchanged(self.loaded)
+
+    def _inputs_are_unchanged(self, loaded: Loaded) -> bool:
+        return dag_folder.unchanged(loaded.files_read) and all(
+            self._pool.handle(GetVariable(key)) == value for key, value in self.variables.items()
         )
 
     @property
@@ -179,6 +189,7 @@ class DagProcess:
                 on_message(message)
 
         self.running += counts
+        self._has_started_work = True
         spare, self._spare = self._spare, None
         fork_server = None if self._forks else self._pool.fork_server_for(self.file).current()
         parent = self._process if self._forks else self._parent

@@ -98,7 +98,10 @@ class DagProcessPool:
         """The process may be waiting for its turn, be importing, or have failed to."""
         process = self._current.get(file)
         is_unusable = process and (
-            process.has_died or process.has_wrong_libraries or self.place(file) != process.placed
+            process.has_died
+            or process.has_wrong_libraries
+            or process.is_stale_for_a_try
+            or self.place(file) != process.placed
         )
         if process and (is_unusable or (fresh and not process.is_fresh)):
             self.retire(process)

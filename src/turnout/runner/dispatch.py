@@ -15,6 +15,7 @@ from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.loader import Dags
 from turnout.runner.task import callbacks
 from turnout.runner.task.task_runner import TaskRunner, raised
+from turnout.sdk import parsing_context
 from turnout.sdk.definition import pinned_code, scope
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.freeze import RUN_CALLBACKS
@@ -59,6 +60,7 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
         connection.socket_lock = logs.redirect(work.log)
         if work.import_error:
             raise ImportError(work.import_error)
+        parsing_context.set_for_try(work.run.dag_id, work.instance.task_id if work.instance else None)
         if work.file:
             dags, loaded = loader.load(work.file, given)
             if loaded.error:

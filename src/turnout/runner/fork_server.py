@@ -1,6 +1,5 @@
 """The fork server, and the main function of every process that is forked from it."""
 
-import atexit
 import contextlib
 import os
 import signal
@@ -16,19 +15,21 @@ from turnout import compat, dag_folder, extensions, settings
 from turnout.core.errors import UserError
 from turnout.core.records import DagFile
 from turnout.runner import dispatch, loader, logs, raw_output, upgrade_guard, warm_up
-from turnout.runner.forking import children
+from turnout.runner.forking import children, exit_hooks
 from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection, remember_environment
 from turnout.runner.ipc.protocol import (
     PROTOCOL,
     Hello,
-    Importing,
     Load,
     Loaded,
     Preload,
     Preloaded,
     Preloading,
     Refusal,
+    RunCallback,
+    RunTry,
+    WatchTriggers,
     Work,
     mismatch,
 )
@@ -55,14 +56,12 @@ def main(descriptor: int, given: DAG | None = None) -> NoReturn:
         status = 1
         traceback.print_exc()
     finally:
-        atexit._run_exitfuncs()
         children.flush_streams()
         raw_output.settle()
         os._exit(status)
 
 
 def _prepare() -> None:
-    atexit._clear()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if os.getppid() == 1 and sys.platform == "linux":
@@ -72,6 +71,7 @@ def _prepare() -> None:
     logs.configure()
     compat.install()
     upgrade_guard.install()
+    exit_hooks.forget()
     warm_up.run()
     # Every DAG process needs this result, and inherits it from the cache.
     extensions.has_entry_points(extensions.POLICY_GROUP)
@@ -100,7 +100,6 @@ def _adopt_orphans() -> None:
 def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader.Dags, Loaded]]) -> None:
     dags: loader.Dags = {}
     while connection := children.serve(own):
-        atexit._clear()
         client.connect(connection.request)
         message = connection.channel.receive()
         if isinstance(message, Preload):
@@ -109,17 +108,20 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
             continue
         if not isinstance(message, Load):
             assert isinstance(message, Work)
-            dispatch.do(message, connection, dags, given)
+            try:
+                dispatch.do(message, connection, dags, given)
+            finally:
+                if isinstance(message, RunTry | RunCallback | WatchTriggers):
+                    exit_hooks.run()
             return usage.report_if_slow(connection.send)
-        announce = partial(_announce, connection)
         if not message.file.text and message.file.path == str(extensions.plugins_folder()):
             from turnout.runner import plugin_survey
 
             with logs.capped(message.file.path):
-                return connection.send(plugin_survey.survey(message.file, announce))
+                return connection.send(plugin_survey.survey(message.file, partial(loader.announce, connection)))
         with logs.capped(message.file.path):
             libraries.raises = True
-            dags, loaded = loader.load(message.file, given, announce)
+            dags, loaded = loader.load_to_share(message.file, given, connection)
             libraries.raises = False
         libraries.conflict = libraries.conflict or usage.later_conflict(_own_code(message.file, loaded))
         if _report_imports(connection):
@@ -168,10 +170,6 @@ def _report_imports(connection: SupervisorConnection) -> bool:
     if imported := usage.report():
         connection.send(imported)
     return bool(imported and imported.conflict)
-
-
-def _announce(connection: SupervisorConnection, seconds: float) -> None:
-    connection.send(Importing(seconds))
 
 
 def _send_with_facts(connection: SupervisorConnection, dags: loader.Dags, loaded: Loaded) -> None:

@@ -20,6 +20,7 @@ from turnout.runner.ipc.channel import Channel
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import RunTry, decode_upward
 from turnout.runner.loader import LoadedDag
+from turnout.sdk import parsing_context
 from turnout.sdk.decorators.task import task
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dag import DAG
@@ -70,4 +71,5 @@ def _leaving_no_trace() -> Iterator[None]:
         os.environ.update(environment)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         scope.task_context = None
+        parsing_context.set_for_try(None, None)
         logs.uncap()

@@ -21,6 +21,7 @@ from turnout.store import source_states
 from turnout.store.dags import FileRecord
 
 log = logging.getLogger("turnout.scheduler")
+_SELDOM_SECONDS = 3600.0
 
 
 class SourceFollower:
@@ -125,9 +126,11 @@ class SourceFollower:
             self._loop.call_later(1, self.notice_change)
 
     def _is_due(self, stored: FileRecord) -> bool:
-        """An unchanged file is read again in time, since its DAGs may depend on things other than files."""
-        own = self._files.get(stored.path)
-        is_recent = own is not None and own.parsed_at >= time.time() - self._reimport_seconds
+        """An unchanged file is read again in time, and seldom if it was seen to depend on nothing but files."""
+        own, seconds = self._files.get(stored.path), self._reimport_seconds
+        if own and not (own.error or own.variables or own.runs_again_because):
+            seconds = max(seconds, _SELDOM_SECONDS)
+        is_recent = own is not None and own.parsed_at >= time.time() - seconds
         return not (own and is_recent and stored.stamps and sync.is_current(own))
 
 

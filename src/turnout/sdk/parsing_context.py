@@ -8,6 +8,14 @@ class AirflowParsingContext(NamedTuple):
     task_id: str | None
 
 
+_current = AirflowParsingContext(None, None)
+
+
 def get_parsing_context() -> AirflowParsingContext:
-    """Names no DAG or task, since one import of a file serves all of them and none may be left out."""
-    return AirflowParsingContext(None, None)
+    """Names a DAG and a task only in the process of a try."""
+    return _current
+
+
+def set_for_try(dag_id: str | None, task_id: str | None) -> None:
+    global _current
+    _current = AirflowParsingContext(dag_id, task_id)

@@ -37,6 +37,8 @@ class FileRecord(Struct):
     parsed_at: float
     seconds: float
     source: str = DEFAULT_SOURCE
+    # Why each try imports the file again. None if tries are forked from one import.
+    runs_again_because: str | None = None
 
 
 _PUT_DAG = upsert(dags, keeping=("is_paused", "last_interval"))

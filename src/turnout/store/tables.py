@@ -165,6 +165,7 @@ dag_files = Table(
     _required("parsed_at", Double),
     _required("seconds", Double),
     _required("source", Text, server_default=DEFAULT_SOURCE),
+    Column("runs_again_because", Text),
 )
 
 source_states = Table(

@@ -11,7 +11,7 @@ from turnout.core import timetables
 from turnout.core.records import date_of
 from turnout.core.timetables import Custom, Never, Once, Plan
 from turnout.store import dags, source_states, versions
-from turnout.store.dags import DagRecord
+from turnout.store.dags import DagRecord, FileRecord
 from turnout.store.db.database import Database
 
 
@@ -49,6 +49,8 @@ class DagDetails(Struct, frozen=True, kw_only=True):
     max_consecutive_failed_dag_runs: int = 0
     has_task_concurrency_limits: bool
     has_import_errors: bool
+    # Whether a try is forked from one import of the file or imports it again, and why.
+    import_mode: str | None
     allowed_run_types: None = None
     next_dagrun_logical_date: datetime | None
     next_dagrun_data_interval_start: datetime | None
@@ -85,11 +87,21 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
         max_active_runs=graph.max_active_runs,
         has_task_concurrency_limits=any(task.claim.most_per_dag or task.claim.most_per_run for task in graph.tasks),
         has_import_errors=bool(file and file.error),
+        import_mode=import_mode(file),
         next_dagrun_logical_date=start,
         next_dagrun_data_interval_start=start,
         next_dagrun_data_interval_end=end,
         next_dagrun_run_after=run_after,
     )
+
+
+def import_mode(file: FileRecord | None) -> str | None:
+    if not file or file.error:
+        return None
+    if file.runs_again_because:
+        return f"Each try runs the file again, since {file.runs_again_because}."
+    inputs = "files and Variables" if file.variables else "files"
+    return f"Tries are forked from one import, which depends on nothing but {inputs} and is repeated if they change."
 
 
 def next_run(dag: DagRecord) -> Plan | None:

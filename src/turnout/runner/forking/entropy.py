@@ -14,13 +14,14 @@ _reseeders: dict[Callable[[], object], None] = {}
 class Draws:
     # For each generator that was seeded at random, what does that again.
     reseeders: dict[object, Callable[[], object]] = field(default_factory=dict)
-    # A module that kept random bytes in some other way, which every fork would share.
+    # A module that kept random bytes, or made a temporary folder, which every fork would share.
     kept_by: str | None = None
 
 
-def adopt(reseeders: Iterable[Callable[[], object]]) -> None:
+def adopt(reseeders: Iterable[Callable[[], object]], *, reseeding: bool = True) -> None:
     for each in reseeders:
-        each()
+        if reseeding:
+            each()
         _reseeders[each] = None
 
 
@@ -28,12 +29,11 @@ def reseed() -> None:
     """Python does it only for its own global generator."""
     for each in _reseeders:
         each()
-    if (numpy := sys.modules.get("numpy.random")) and numpy.seed not in _reseeders:
-        numpy.seed()
 
 
 @contextmanager
 def watching() -> Iterator[Draws]:
+    """A library may keep one of these functions, so each goes on working afterwards."""
     import random
 
     draws, seed, urandom = Draws(), random.Random.seed, os.urandom
@@ -45,10 +45,19 @@ def watching() -> Iterator[Draws]:
         seed(generator, a, *arguments, **keywords)
 
     def noting_urandom(size: int, /) -> bytes:
-        if os.urandom is noting_urandom and (module := _being_imported()) not in _HARMLESS:
+        if is_on and (module := _being_imported()) not in _HARMLESS:
             draws.kept_by = draws.kept_by or module
         return urandom(size)
 
+    def noting_mkdir(*arguments: Any, **keywords: Any) -> None:
+        frame = sys._getframe()
+        while is_on and frame.f_back and frame.f_code.co_name != "<module>":
+            if (frame := frame.f_back).f_code.co_name == "mkdtemp":
+                draws.kept_by = draws.kept_by or _being_imported()
+        mkdir(*arguments, **keywords)
+
+    is_on = True
+    mkdir, os.mkdir = os.mkdir, noting_mkdir
     had_numpy = "numpy.random" in sys.modules
     random.Random.seed, os.urandom = noting_seed, noting_urandom  # type: ignore[assignment, method-assign]
     random._urandom = noting_urandom  # type: ignore[attr-defined]
@@ -56,6 +65,7 @@ def watching() -> Iterator[Draws]:
         yield draws
     finally:
         random.Random.seed, os.urandom = seed, urandom  # type: ignore[method-assign]
+        is_on, os.mkdir = False, mkdir
         random._urandom = urandom  # type: ignore[attr-defined]
         if not had_numpy and (numpy := sys.modules.get("numpy.random")):
             draws.reseeders[numpy] = numpy.seed

@@ -6,6 +6,7 @@ import functools
 import io
 import operator
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from typing import Any
 from turnout import dag_archives, dag_folder, extensions
 from turnout.core.records import Stamp
 from turnout.sdk.definition.scope import OUR_FOLDER
+from turnout.sdk.runtime import tracebacks
 
 _INSTALLED = (OUR_FOLDER, *(os.path.join(prefix, "lib", "python") for prefix in (sys.prefix, sys.base_prefix)))
 _VOLATILE = ("/dev/", "/proc/", "/sys/")
@@ -58,6 +60,17 @@ class FileUses:
         links = [Path(root), *Path(root).parents] if root != self._real_root else []
         self._links = [(os.path.join(os.path.realpath(each), ""), os.path.join(each, "")) for each in links]
         self._is_watching = False
+        self._looked_at: set[str] = set()
+        self._volatile: str | None = None
+
+    @property
+    def deed(self) -> str | None:
+        """Completes "its top level ...", if it did something to a file that no stamp stands for."""
+        if written := sorted(path for path in self._written if not _is_installed(path)):
+            return f"writes to {written[0]}"
+        if looked_at := sorted(self._looked_at - self._used.keys()):
+            return f"looks at {looked_at[0]}"
+        return self._volatile and f"reads {self._volatile}"
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -152,11 +165,15 @@ class FileUses:
             if path and note:
                 note(path, args[1] if len(args) > 1 else kwargs.get("mode", "r"))
             try:
-                return real(*args, **kwargs)
+                result = real(*args, **kwargs)
             except FileNotFoundError:
                 if path and not note and not _is_package_finder(sys._getframe(2)):
                     self._note(path)
                 raise
+            is_data = path and not note and stat.S_ISREG(result.st_mode) and not path.endswith((".py", ".zip"))
+            if path and is_data and not _is_installed(path) and not _is_package_finder(sys._getframe(2)):
+                self._looked_at.add(path)
+            return result
 
         wrapper = _Wrapper(call, real)
         for capable in _CAPABILITIES:
@@ -167,6 +184,8 @@ class FileUses:
     def _on_open(self, path: str, mode: object) -> None:
         if mode in ("r", "rb", "rt"):
             self._note(path)
+            if path.startswith(_VOLATILE) and tracebacks.is_users(sys._getframe(3).f_code.co_filename):
+                self._volatile = path
         else:
             self._written.add(self._as_watched(path))
 

@@ -1,32 +1,54 @@
-"""What importing a DAG file did besides defining DAGs: the files that it read, and what it left running or open."""
+"""What importing a DAG file did besides defining DAGs, and so whether its tasks can be forked from that import."""
 
+import contextlib
 import fcntl
 import os
 import stat
 import sys
 import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from turnout import settings
-from turnout.core.records import DagFile
+from turnout.core.task_requests import ApiRequest, GetVariable
+from turnout.runner.forking import entropy
+from turnout.runner.forking.calls import Calls
 from turnout.runner.forking.file_uses import FileUses
+from turnout.sdk.runtime import client
 
 
 class Footprint:
-    """Records what one import does, by comparing the process before and after it."""
+    """Records what one import does."""
 
     def __init__(self, root: str) -> None:
-        self.files = FileUses(root)
+        self.files, self.calls = FileUses(root), Calls()
         self._descriptors = _descriptors()
+        self._draws = entropy.Draws()
+        self._has_asked_for_more = False
 
-    def unforkable(self, file: DagFile) -> str | None:
-        """Returns the reason why each task must import the file itself, or None if tasks can be forked."""
+    @contextlib.contextmanager
+    def watching(self, handler: Callable[[ApiRequest], object]) -> Iterator[None]:
+        def noting(request: ApiRequest) -> object:
+            # The supervisor looks at the Variables again before each try.
+            self._has_asked_for_more |= not isinstance(request, GetVariable)
+            return handler(request)
+
+        with self.files.watching(), entropy.watching() as self._draws, client.connected(noting):
+            yield
+        entropy.adopt(self._draws.reseeders.values(), reseeding=False)
+
+    def why_run_again(self) -> str | None:
+        """The reason why each try must import the file itself, or None if none could tell that it did not."""
         if settings.flag("turnout", "import_per_task"):
             return "[turnout] import_per_task is set"
         if sys.platform == "darwin":
             return "forking after an import is not safe on macOS"
-        if _seeds_at_top_level(file):
-            return "it seeds a random generator, and a forked task would get a new seed"
+        if self._has_asked_for_more:
+            return "its top level reads a connection, or uses the database"
+        if deed := self.calls.deed() or self.files.deed:
+            return f"its top level {deed}"
+        if self._draws.kept_by:
+            return f"{self._draws.kept_by} keeps something random"
         return self.left_behind()
 
     def left_behind(self) -> str | None:
@@ -35,10 +57,6 @@ class Footprint:
         if any(map(_is_shared_state, _descriptors() - self._descriptors)):
             return "its import leaves a connection or a file open"
         return None
-
-
-def _seeds_at_top_level(file: DagFile) -> bool:
-    return "seed(" in file.text and "seed" in compile(file.text, file.path, "exec", dont_inherit=True).co_names
 
 
 def _descriptors() -> set[int]:

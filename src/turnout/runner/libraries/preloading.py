@@ -32,7 +32,6 @@ class Preloader:
     def __init__(self, unshared: Collection[str]) -> None:
         # Watching these needs them imported, so they are never taken out of sys.modules.
         importlib.import_module("random")
-        client.connect(None)
         self._unshared = unshared
         self._visible = dict(sys.modules)
         own = {name for name in self._visible if name.startswith((__package__, entropy.__name__))}
@@ -50,7 +49,7 @@ class Preloader:
                 importlib.import_module(name)
             except BaseException as error:
                 failure = f"it raises {type(error).__name__}: {tracebacks.message(error, 200)}"
-        reasons += [f"{draws.kept_by} keeps random bytes"] if draws.kept_by else []
+        reasons += [f"{draws.kept_by} keeps something random"] if draws.kept_by else []
         lasting = [f"it changes {what}" for what, value in _settings_of_process().items() if value != before[what]]
         lasting += filter(None, [footprint.left_behind()])
         lasting += [f"it replaces {each}" for each, old in self._visible.items() if sys.modules.get(each) is not old]
@@ -88,7 +87,7 @@ class Preloader:
     def _watching(self, library: Library, reasons: list[str]) -> Iterator[None]:
         """A library may keep one of these functions, so each goes on working afterwards."""
         environ, is_on = type(os.environ), [True]
-        register, mkdir, read, iterate = atexit.register, os.mkdir, environ.__getitem__, environ.__iter__
+        register, read, iterate = atexit.register, environ.__getitem__, environ.__iter__
 
         def refuse(reason: str) -> NoReturn:
             reasons.append(reason)
@@ -110,13 +109,6 @@ class Preloader:
             library.exit_hooks.append(partial(hook, *arguments, **keywords))
             return hook
 
-        def noting_mkdir(*arguments: Any, **keywords: Any) -> None:
-            frame = sys._getframe()
-            while is_on and frame.f_back and frame.f_code.co_name != "<module>":
-                if (frame := frame.f_back).f_code.co_name == "mkdtemp":
-                    refuse("it makes a temporary folder")
-            mkdir(*arguments, **keywords)
-
         def noting_read(variables: Any, name: Any) -> Any:
             with contextlib.suppress(KeyError):
                 library.variables_read.setdefault(os.fsdecode(name), None)
@@ -131,7 +123,6 @@ class Preloader:
 
         replacements = [
             (atexit, "register", noting_register),
-            (os, "mkdir", noting_mkdir),
             (environ, "__getitem__", noting_read),
             (environ, "__iter__", noting_iterate),
         ]

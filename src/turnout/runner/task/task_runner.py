@@ -1,6 +1,5 @@
 """One try of one task, in a process of its own."""
 
-import atexit
 import contextlib
 import logging
 import os
@@ -15,6 +14,7 @@ from turnout.core.events import Outcome
 from turnout.core.states import TaskState
 from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PushXCom
 from turnout.runner import alarm, logs, raw_output, signals
+from turnout.runner.forking import exit_hooks
 from turnout.runner.forking.children import flush_streams
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import TaskResult
@@ -54,13 +54,14 @@ class TaskRunner:
         outcome, xcoms = self._outcome()
         if self._was_cut_short:
             self._end_children()
-        # Exit handlers run before the result is sent, so that the next task finds the files that they write.
-        atexit._run_exitfuncs()
+        lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
+        if not lingers:
+            # The next task must find the files that they write. It waits for a process that lingers.
+            exit_hooks.run()
         if write_back:
             write_back.finish()
         flush_streams()
         raw_output.settle()
-        lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
         result = TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events)
         # Before the result, so that the next task need not import the same.
         usage.report_if_slow(self._connection.send)

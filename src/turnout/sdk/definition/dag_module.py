@@ -50,7 +50,7 @@ def execute(file: DagFile, module: ModuleType) -> None:
 def enter(file: DagFile) -> None:
     """This process is for the file from now on, and so are its children."""
     os.environ[_VARIABLE] = msgspec.json.encode(msgspec.structs.replace(file, text="")).decode()
-    if file.placement:
+    if file.placement and not file.placement.error and file.placement != pinned_code.placement:
         pinned_code.install(file.placement, file.source)
 
 

@@ -55,11 +55,12 @@ def connect(handler: Callable[[ApiRequest], object] | None) -> None:
 
 @contextmanager
 def connected(handler: Callable[[ApiRequest], object]) -> Iterator[None]:
+    before = _handler
     connect(handler)
     try:
         yield
     finally:
-        connect(None)
+        connect(before)
 
 
 @overload

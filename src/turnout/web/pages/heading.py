@@ -27,6 +27,7 @@ class Heading(NamedTuple):
     # None until the DAG has been checked.
     findings: Counter[Severity] | None
     source: SourceState | None = None
+    import_mode: str | None = None
 
     @property
     def graph(self) -> Graph:
@@ -58,7 +59,7 @@ def of_dag(request: Request, db: Database, dag_id: str) -> Heading:
     # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
     findings = findings_of(request, page_queries.digests(db, [version.id])[version.id], version) if file else None
     source = source_states.get(db, record.source) if record and record.is_active else None
-    return Heading(version, record, file.error if file else None, findings, source)
+    return Heading(version, record, file.error if file else None, findings, source, dag_details.import_mode(file))
 
 
 def findings_of(request: Request, digest: str, version: Version) -> Counter[Severity] | None:

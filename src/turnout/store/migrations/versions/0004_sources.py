@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("warning", TEXT, nullable=True),
         sa.PrimaryKeyConstraint("name"),
     )
+    op.add_column("turnout_dag_files", sa.Column("runs_again_because", TEXT, nullable=True))
     _add_snapshots()
 
 
