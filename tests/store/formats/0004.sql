@@ -171,10 +171,10 @@ CREATE TABLE turnout_dag_files (
 	variables TEXT NOT NULL, 
 	error TEXT, 
 	parsed_at DOUBLE NOT NULL, 
-	seconds DOUBLE NOT NULL, source TEXT DEFAULT 'dags-folder' NOT NULL, 
+	seconds DOUBLE NOT NULL, source TEXT DEFAULT 'dags-folder' NOT NULL, runs_again_because TEXT, 
 	PRIMARY KEY (path)
 );
-INSERT INTO "turnout_dag_files" VALUES('/tmp/turnout-home/dags/kept.py','[["/tmp/turnout-home/dags/kept.py",1798276402616224717,1519]]','[]',NULL,1.7982764145045444965e+09,5.92933090999849810032e-01,'dags-folder');
+INSERT INTO "turnout_dag_files" VALUES('/tmp/turnout-home/dags/kept.py','[["/tmp/turnout-home/dags/kept.py",1798276402616224717,1519]]','[]',NULL,1.7982764145045444965e+09,5.92933090999849810032e-01,'dags-folder',NULL);
 CREATE TABLE turnout_dags (
 	dag_id TEXT NOT NULL, 
 	path TEXT NOT NULL, 
