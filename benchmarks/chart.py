@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from contestants import Contestant
 
-_LEFT, _TOP, _DECADE, _BAR, _ROW = 230, 56, 130, 13, 54
-_COLOURS = {"chain": "#1d5fa8", "fan": "#e08a1e", "ladder": "#4d9a6a"}
+_LEFT, _TOP, _DECADE, _BAR, _ROW = 230, 56, 130, 13, 68
+_COLOURS = {"chain": "#1d5fa8", "fan": "#e08a1e", "ladder": "#4d9a6a", "frames": "#8a4fa3"}
 
 
 def figure(value: float) -> str:
@@ -22,7 +22,7 @@ def draw(medians: dict["Contestant", dict[str, float]], floor: float) -> str:
     parts = [f'<rect width="{width}" height="{bottom + 26}" fill="white"/>']
     parts.append('<text x="12" y="22" font-size="14" font-weight="bold">Milliseconds a task (log scale)</text>')
     for number, (name, colour) in enumerate(_COLOURS.items()):
-        parts.append(f'<text x="{width - 170 + 52 * number}" y="22" fill="{colour}" font-weight="bold">{name}</text>')
+        parts.append(f'<text x="{width - 222 + 52 * number}" y="22" fill="{colour}" font-weight="bold">{name}</text>')
     for power in range(4):
         parts.append(f'<path d="M{_LEFT + power * _DECADE} {_TOP - 6}V{bottom}" stroke="#ddd"/>')
         parts.append(f'<text x="{_LEFT + power * _DECADE}" y="{bottom + 16}" text-anchor="middle">{10**power:,}</text>')

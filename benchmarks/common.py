@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -18,6 +19,8 @@ WORKLOADS = ROOT / "benchmarks/workloads"
 TURNOUT = str(Path(sys.executable).parent / "turnout")
 # Other systems are installed here, and kept for the next time.
 PEERS = Path(os.environ.get("BENCHMARK_PEERS", Path(tempfile.gettempdir(), "turnout-peers")))
+# Every system gets the releases that Turnout's tasks import.
+FRAMES = [f"{name}=={version(name)}" for name in ("pandas", "pyarrow", "requests")]
 
 # The tests know how to start servers.
 sys.path.append(str(ROOT / "tests"))
@@ -69,5 +72,7 @@ def seconds(env: dict[str, str], *command: object) -> float:
     return time.perf_counter() - began
 
 
-def floor_ms() -> float:
-    return json.loads(call(dict(os.environ), sys.executable, WORKLOADS / "floor.py"))["floor_ms"]
+def floor_ms(workload: str = "chain") -> float:
+    """For `frames`, the fork has pandas loaded and does the task's work."""
+    script = WORKLOADS / ("warm_floor.py" if workload == "frames" else "floor.py")
+    return json.loads(call(dict(os.environ), sys.executable, script))["floor_ms"]

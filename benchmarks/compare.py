@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import chart
+import herd
 from common import compile_bytecode, floor_ms
 from contestants import CONTESTANTS, SIZES, SMALL_SIZES, Contestant, expected
 
@@ -20,7 +21,7 @@ def take_turns(group: list[Contestant], rounds: int, results: Results) -> None:
         for workload in SIZES:
             for _ in range(rounds):
                 for each, run in zip(group, runners, strict=True):
-                    size, floor = (SMALL_SIZES if each.is_slow else SIZES)[workload], floor_ms()
+                    size, floor = (SMALL_SIZES if each.is_slow else SIZES)[workload], floor_ms(workload)
                     outcome = run(workload, size)
                     assert outcome[:2] == expected(workload, size), f"{each.name} got {workload} wrong: {outcome}"
                     results[each.name][workload].append((floor, outcome.ms))
@@ -52,13 +53,16 @@ def main() -> None:
         for each in group:
             traits = ["yes" if trait else "no" for trait in (each.isolates, each.is_durable)]
             print("|", " | ".join([each.name, *traits, *map(cell, results[each.name].values())]), "|", flush=True)
-    floors = [(floor, floor) for by_workload in results.values() for each in by_workload.values() for floor, _ in each]
-    print(f"| The floor | yes | yes | {cell(floors)} | | |")
+    floors = {name: [(floor, floor) for each in results.values() for floor, _ in each[name]] for name in SIZES}
+    print(f"| The floor | yes | yes | {' | '.join(map(cell, floors.values()))} |", flush=True)
     medians = {
         each: {name: statistics.median(cost for _, cost in rounds) for name, rounds in results[each.name].items()}
         for each in chosen
     }
-    args.chart.write_text(chart.draw(medians, statistics.median(floor for floor, _ in floors)))
+    args.chart.write_text(chart.draw(medians, statistics.median(floor for floor, _ in floors["chain"])))
+    if {"Turnout", "Airflow"} <= {each.name for each in chosen}:
+        # The other systems have no folder of files with schedules.
+        herd.beside_airflow()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import sites
-from common import ROOT, TURNOUT, WORKLOADS, call, environment, fresh_home
+from common import FRAMES, ROOT, TURNOUT, WORKLOADS, call, environment, fresh_home
+
+WARM_UP_TASKS = 5
 
 
 class Outcome(NamedTuple):
@@ -34,19 +36,21 @@ class Contestant(NamedTuple):
 
 
 def last_task(workload: str, size: int) -> str:
-    return {"chain": f"step_{size - 1}", "fan": "total", "ladder": f"join_{size - 1}"}[workload]
+    return {"fan": "total", "ladder": f"join_{size - 1}"}.get(workload, f"step_{size - 1}")
 
 
 def expected(workload: str, size: int) -> tuple[int, int]:
     """The result, and how many tasks run."""
     squares = sum(number * number for number in range(size))
-    return {"chain": (size, size), "fan": (squares, size + 2), "ladder": (1, 3 * size)}[workload]
+    return {"fan": (squares, size + 2), "ladder": (1, 3 * size)}.get(workload, (size, size))
 
 
-def outcome_of(result: object, spans: list[tuple[float, float]]) -> Outcome:
-    """From the start of the first task to the end of the last."""
+def outcome_of(workload: str, result: object, spans: list[tuple[float, float]]) -> Outcome:
+    """From the start of the first task to the end of the last. `frames` leaves out those that meet pandas first."""
     starts, ends = zip(*spans, strict=True)
-    return Outcome(result, len(spans), float(max(ends) - min(starts)) / len(spans) * 1000)
+    skipped = WARM_UP_TASKS if workload == "frames" else 0
+    began = sorted(ends)[skipped - 1] if skipped else min(starts)
+    return Outcome(result, len(spans), float(max(ends) - began) / (len(spans) - skipped) * 1000)
 
 
 def run_turnout(workload: str, size: int) -> Outcome:
@@ -55,7 +59,7 @@ def run_turnout(workload: str, size: int) -> Outcome:
         tasks = json.loads(call(env, TURNOUT, "run", WORKLOADS / f"{workload}.py", "--json"))["tasks"]
     ran = [task for task in tasks if task["state"] == "success"]
     result = next(task["return_value"] for task in ran if task["task_id"] == last_task(workload, size))
-    return outcome_of(result, [(task["started_at"], task["ended_at"]) for task in ran])
+    return outcome_of(workload, result, [(task["started_at"], task["ended_at"]) for task in ran])
 
 
 @contextmanager
@@ -68,7 +72,7 @@ def services(make_site: Callable[[], AbstractContextManager[sites.Site]], sizes:
     def run(workload: str, size: int) -> Outcome:
         run_id, _ = site.run(workload)
         ((result,),) = site.sql(site.select_result, run_id=run_id, task_id=last_task(workload, size))
-        return outcome_of(json.loads(result), site.sql(site.select_tasks, run_id=run_id))
+        return outcome_of(workload, json.loads(result), site.sql(site.select_tasks, run_id=run_id))
 
     with make_site() as site:
         for workload, size in sizes.items():
@@ -84,15 +88,16 @@ def script(name: str, requirement: str) -> Iterator[Runner]:
     def run(workload: str, size: int) -> Outcome:
         with tempfile.TemporaryDirectory() as folder:
             order = {"WORKLOAD": workload, "WORKLOAD_SIZE": str(size), "WORKLOAD_FOLDER": folder, "DO_NOT_TRACK": "1"}
+            order["WARM_UP_TASKS"] = str(WARM_UP_TASKS if workload == "frames" else 1)
             call(os.environ | order, python, ROOT / f"benchmarks/peers/on_{name}.py")
             return Outcome(**json.loads(Path(folder, "report").read_text()))
 
-    python = environment(name, requirement) / "python"
+    python = environment(name, requirement, *FRAMES) / "python"
     yield run
 
 
-SIZES = {"chain": 200, "fan": 500, "ladder": 50}
-SMALL_SIZES = {"chain": 40, "fan": 100, "ladder": 10}
+SIZES = {"chain": 200, "fan": 500, "ladder": 50, "frames": 40}
+SMALL_SIZES = {"chain": 40, "fan": 100, "ladder": 10, "frames": 15}
 _TUNED = partial(sites.airflow, AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME="0.01")
 
 CONTESTANTS = [

@@ -3,10 +3,7 @@
 import argparse
 import statistics
 import time
-from collections.abc import Callable
-from contextlib import suppress
 
-import psutil
 import sites
 from common import compile_bytecode, seconds
 from sites import Site
@@ -31,14 +28,6 @@ def add_files(site: Site, count: int) -> None:
         (site.dags / f"dag_{number}.py").write_text(DAG.format(number=number))
 
 
-def total(site: Site, measure: Callable[[psutil.Process], float]) -> float:
-    amounts = []
-    for process in site.family():
-        with suppress(psutil.NoSuchProcess):
-            amounts.append(measure(process))
-    return sum(amounts)
-
-
 def at_rest(site: Site) -> dict[str, float]:
     add_files(site, 10)
     with site.running():
@@ -49,12 +38,12 @@ def at_rest(site: Site) -> dict[str, float]:
             _, queued_at = site.run(f"dag_{number}")
             delays.append(float((site.home / "began").read_text()) - queued_at)
         time.sleep(IDLE_SECONDS)
-        before = total(site, lambda process: sum(process.cpu_times()[:4]))
+        before = site.processor_seconds()
         time.sleep(IDLE_SECONDS)
-        used = total(site, lambda process: sum(process.cpu_times()[:4])) - before
+        used = site.processor_seconds() - before
         return {
             "trigger to first task, ms": statistics.median(delays[1:]) * 1000,
-            "idle memory, MB of PSS": total(site, lambda process: process.memory_full_info().pss) / 1e6,
+            "idle memory, MB of PSS": site.megabytes(),
             "idle processor, % of a core": used / IDLE_SECONDS * 100,
         }
 

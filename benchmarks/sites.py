@@ -4,17 +4,19 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import psutil
 import sqlalchemy
-from common import TURNOUT, call, environment, fresh_home
+from common import FRAMES, TURNOUT, call, environment, fresh_home
 from harness import wait_until
 from servers import Redis, free_port, running_postgres
 
-AIRFLOW = ["apache-airflow[postgres]==3.3.2", "psycopg2-binary"]
+AIRFLOW = ["apache-airflow[postgres]==3.3.2", "psycopg2-binary", *FRAMES]
 PATIENCE_SECONDS = 3600
 
 
@@ -61,6 +63,24 @@ class Site:
         heads = [psutil.Process(process.pid) for process in self.processes if process.poll() is None]
         return [each for head in heads for each in (head, *head.children(recursive=True))]
 
+    def megabytes(self) -> float:
+        return self._total(lambda process: process.memory_full_info().pss) / 1e6
+
+    def processor_seconds(self) -> float:
+        """With those of the children that have ended."""
+        return self._total(lambda process: sum(process.cpu_times()[:4]))
+
+    def _total(self, measure: Callable[[psutil.Process], float]) -> float:
+        amounts = []
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                amounts.append(measure(process))
+        return sum(amounts)
+
+    def await_start(self) -> float:
+        """Gives the moment from which it is timed. Call it as soon as the services are started."""
+        return time.monotonic()
+
     def await_dags(self, count: int) -> None:
         wait_until(lambda: self.sql(self.count_dags)[0][0] >= count, PATIENCE_SECONDS, pause=0.2)
 
@@ -103,6 +123,17 @@ class AirflowSite(Site):
     select_result = """
         SELECT CAST(value AS text) FROM xcom WHERE run_id = :run_id AND task_id = :task_id AND key = 'return_value'
     """
+
+    def await_start(self) -> float:
+        """It can run no task until its API answers, and is not charged for that time."""
+
+        def answers() -> bool:
+            with suppress(httpx.TransportError):
+                return httpx.get(f"{self.env['AIRFLOW__API__BASE_URL']}/api/v2/version", trust_env=False).is_success
+            return False
+
+        wait_until(answers, PATIENCE_SECONDS, pause=0.2)
+        return time.monotonic()
 
 
 @contextmanager

@@ -1,12 +1,12 @@
 """Dagster, with a process for each op from a fork server, and its history in SQLite."""
 
 import dagster as dg
-from probe import FOLDER, SIZE, WORKLOAD, arm_of, report, stamped
+from probe import FOLDER, SIZE, WORKLOAD, arm_of, plus_one, report, stamped
 
 
 @dg.op
 def add_one(total: int = 0):
-    return stamped(total + 1)
+    return stamped(plus_one(total))
 
 
 @dg.op(out=dg.DynamicOut())
@@ -49,6 +49,9 @@ def ladder():
     for rung in range(SIZE):
         arms = [square(arm) for arm in branch.alias(f"branch_{rung}")(*previous)]
         previous = [total.alias("last" if rung == SIZE - 1 else f"join_{rung}")(arms)]
+
+
+frames = chain
 
 
 def chosen():

@@ -1,7 +1,7 @@
 """DBOS, with its steps in one process and its history in SQLite."""
 
 from dbos import DBOS
-from probe import FOLDER, SIZE, WORKLOAD, arm_of, report, stamped
+from probe import FOLDER, SIZE, WORKLOAD, arm_of, plus_one, report, stamped
 
 DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{FOLDER}/dbos.db", "run_admin_server": False})
 
@@ -11,11 +11,16 @@ def give(value):
     return stamped(value)
 
 
+@DBOS.step()
+def add_one(total):
+    return stamped(plus_one(total))
+
+
 @DBOS.workflow()
 def chain():
     total = 0
     for _ in range(SIZE):
-        total = give(total + 1)
+        total = add_one(total)
     return total
 
 
@@ -31,6 +36,7 @@ def ladder():
     return joined
 
 
+frames = chain
 DBOS.launch()
 report(globals()[WORKLOAD]())
 DBOS.destroy()

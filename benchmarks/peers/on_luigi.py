@@ -3,7 +3,7 @@
 import sys
 
 import luigi
-from probe import FOLDER, SIZE, WORKLOAD, arm_of, report, stamped
+from probe import FOLDER, SIZE, WORKLOAD, arm_of, plus_one, report, stamped
 
 
 class Step(luigi.Task):
@@ -26,7 +26,7 @@ class AddOne(Step):
         return [AddOne(self.number - 1)] if self.number > 1 else []
 
     def compute(self, inputs):
-        return sum(inputs) + 1
+        return plus_one(sum(inputs))
 
 
 class Numbers(Step):
@@ -67,6 +67,6 @@ class Join(Step):
 
 
 sys.setrecursionlimit(10 * SIZE + 1000)
-last = {"chain": AddOne, "fan": Total, "ladder": Join}[WORKLOAD](SIZE)
+last = {"chain": AddOne, "frames": AddOne, "fan": Total, "ladder": Join}[WORKLOAD](SIZE)
 assert luigi.build([last], workers=2, local_scheduler=True, log_level="WARNING")
 report(int(last.output().open().read()))

@@ -2,7 +2,7 @@
 
 import os
 
-from probe import FOLDER, SIZE, WORKLOAD, arm_of, report, stamped
+from probe import FOLDER, SIZE, WORKLOAD, arm_of, plus_one, report, stamped
 
 os.environ |= {
     "PREFECT_HOME": str(FOLDER),
@@ -17,7 +17,7 @@ from prefect import flow, task
 
 @task
 def add_one(total):
-    return stamped(total + 1)
+    return stamped(plus_one(total))
 
 
 @task
@@ -50,4 +50,5 @@ def ladder():
     return joined
 
 
+frames = chain
 report(globals()[WORKLOAD]())

@@ -16,11 +16,21 @@ def stamped(value):
     return value
 
 
+def plus_one(total):
+    """In `frames`, each task imports pandas for it."""
+    if WORKLOAD != "frames":
+        return total + 1
+    import pandas
+
+    return int(pandas.Series([total, 1]).sum())
+
+
 def arm_of(rung):
     return ("left", "right")[rung % 2]
 
 
 def report(result):
     stamps = sorted(map(float, (FOLDER / "stamps").read_text().split()))
-    seconds_a_task = (stamps[-1] - stamps[0]) / (len(stamps) - 1)
+    skipped = int(os.environ["WARM_UP_TASKS"])
+    seconds_a_task = (stamps[-1] - stamps[skipped - 1]) / (len(stamps) - skipped)
     (FOLDER / "report").write_text(json.dumps({"result": result, "tasks": len(stamps), "ms": seconds_a_task * 1000}))
