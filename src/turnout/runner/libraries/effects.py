@@ -37,7 +37,7 @@ class Effects:
 
     def clash(self) -> str | None:
         for owner, name, old, new in self.replacements:
-            if (now := vars(owner).get(name)) is not old and now is not new:
+            if (now := vars(owner).get(name, _ABSENT)) is not old and now is not new:
                 return f"it replaces {getattr(owner, '__name__', owner)}.{name}, which has been replaced already"
         return None
 
@@ -114,7 +114,9 @@ def _owners(module: object) -> list[object]:
     for value in list(vars(module).values()):
         if issubclass(type(value), type) and type.__dict__["__flags__"].__get__(value) & _HEAP_TYPE:
             defined_in = str(vars(value).get("__module__"))
-            classes += [value] * (defined_in == name or (defined_in.count(".") < 1 and name.startswith(defined_in)))
+            # Python renames some modules after their classes are made, such as the one with PathFinder.
+            is_own = defined_in == name or sys.modules.get(defined_in) is module
+            classes += [value] * (is_own or ("." not in defined_in and name.startswith(defined_in)))
     return [module, *classes]
 
 
