@@ -45,6 +45,8 @@ UNSHARED = {
     "connected.py": "import socket\nends = socket.socketpair()",
     "session_id.py": "import uuid\nID = uuid.uuid4().hex",
     "scratch.py": "import os, tempfile\nFOLDER = tempfile.mkdtemp(dir=os.environ['TEST_SHARED'])",
+    "dated.py": "import datetime\nDAY = str(datetime.date.today())",
+    "drawn.py": "import random\nNUMBER = random.random()",
     "noisy.py": "import logging\nlogging.root.setLevel(5)",
     "asker.py": "from airflow.models import Variable\nVALUE = Variable.get('asked', 'unset')",
     "crasher.py": "import os, sys\nif 'AIRFLOW_CTX_TASK_ID' not in os.environ: os._exit(3)",

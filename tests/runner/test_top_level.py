@@ -54,6 +54,25 @@ PARTS = {
     "thread": ("from threading import *; Thread(target=Event().wait, daemon=True).start(); value = 1", "thread"),
     "sockets": ("import socket; ends = socket.socketpair(); value = 1", "connection or a file open"),
     "open_file": ("value = open(__file__).readline", "connection or a file open"),
+    "clock_by_compiled_code": ("import functools; value = str(functools.partial(datetime.now)())", "clock"),
+    "ctypes": ("import ctypes; value = ctypes.CDLL(None).getpid()", "ctypes"),
+    "shared_memory": ("import mmap; value = mmap.mmap(-1, 9).read_byte", "mmap"),
+    "profiler": ("import cProfile\nwith cProfile.Profile(): value = time.time()", "profiler"),
+    "writes_to_stream": ("sys.stdout.write('At the top\\n'); value = 1", "prints"),
+    "stream": ("import io; sys.stdout = io.StringIO(); value = 1", "standard stream"),
+    "looks_at_folder": ("value = SHARED.is_dir()", "looks at"),
+    "looks_at_code": ("value = (HERE / 'own/settings.py').exists()", "looks at"),
+    "access": ("value = os.access(HERE / 'absent', os.R_OK)", "os.access"),
+    "sizes": ("value = [each.stat().st_size for each in os.scandir(HERE / 'own')]", "DirEntry.stat"),
+    "kernel": ("value = Path('/proc/self/stat').read_text()", "reads /proc"),
+    "many_files": ("value = any(os.path.exists(SHARED / str(n)) for n in range(501))", "500 files"),
+    "resolved": ("value = Path(__file__).resolve().parent.name", None),
+    "script": ("import runpy; value = runpy.run_path(str(HERE / 'own/settings.py'))['X']", None),
+    "stream_handler": (
+        "import logging; shown = logging.Logger('shown'); shown.addHandler(logging.StreamHandler(sys.stdout))\n"
+        "value = lambda: shown.warning('Shown')",
+        None,
+    ),
     "context": ("from airflow.sdk import get_parsing_context; value = get_parsing_context().task_id", "which DAG"),
 }
 TRACE = """
@@ -69,6 +88,7 @@ pytestmark = pytest.mark.deployment
 def site(turnout):
     turnout.write("a: 1", "home/dags/config.yaml", prelude="")
     turnout.write("", "home/dags/flag.txt", prelude="")
+    turnout.write("X = 1", "home/dags/own/settings.py", prelude="")
     return turnout
 
 
@@ -83,6 +103,7 @@ def test_a_file_runs_again_only_if_that_could_be_seen_and_its_details_say_why(si
     assert {
         name: word if word and word in (reasons[name] or "") else reasons[name] for name, (_, word) in PARTS.items()
     } == {name: word for name, (_, word) in PARTS.items()}
+    assert str(site.home / "dags/own/settings.py") in [each.path for each in loaded["script"].files_read]
     for path in (site.home / "dags").glob("*_part.py"):
         if path.stem not in ("clock_part", "variable_part"):
             path.unlink()
@@ -123,7 +144,7 @@ def test_tries_of_a_generated_file_see_what_they_do_with_an_import_for_each(site
         kinds = {
             name: each[0] if len(set(map(json.dumps, each))) == 1 else len(set(each)) for name, each in values.items()
         }
-        return kinds, trace.read_text().split(), result.logs.count("At the top")
+        return kinds, trace.read_text().split(), [result.logs.count(each) for each in ("At the top", "INFO - Shown")]
 
     forked = observed()
     site.set("turnout", "import_per_task", True)

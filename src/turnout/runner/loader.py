@@ -84,8 +84,9 @@ def load_to_share(file: DagFile, given: DAG | None, connection: SupervisorConnec
     if loaded.error:
         return dags, replace(loaded, files_read=loaded.files_read + candidates)
     templates = {path for each in dags.values() for path in template_fields.files_named(each.dag)}
-    files_read = footprint.files.stamps(None) + candidates + tuple(map(dag_folder.stamp, sorted(templates)))
-    return dags, replace(loaded, files_read=files_read, unforkable=footprint.why_run_again())
+    stamps = footprint.files.stamps(None, footprint.calls.files_run())
+    files_read = stamps + candidates + tuple(map(dag_folder.stamp, sorted(templates)))
+    return dags, replace(loaded, files_read=files_read, unforkable=footprint.why_run_again(files_read))
 
 
 def announce(connection: SupervisorConnection, seconds: float) -> None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from turnout import settings
 from turnout.runner import raw_output
@@ -138,10 +138,24 @@ def to_standard_output() -> Iterator[None]:
 
 
 _PRINTED = _Printed("INFO", _STDOUT), _Printed("WARNING", _STDERR)
+_REDIRECTIONS = [
+    (vars(real), printed.write)
+    for real, printed in zip((sys.__stdout__, sys.__stderr__), _PRINTED, strict=True)
+    if real
+]
 
 
 def capture_prints() -> None:
+    """A handler that was made before the fork has the real stream, so that leads here too."""
     sys.stdout, sys.stderr = _PRINTED
+    for stream, write in _REDIRECTIONS:
+        stream["write"] = write
+
+
+def release_prints(stdout: TextIO, stderr: TextIO) -> None:
+    sys.stdout, sys.stderr = stdout, stderr
+    for stream, _ in _REDIRECTIONS:
+        del stream["write"]
 
 
 @contextlib.contextmanager

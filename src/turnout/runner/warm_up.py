@@ -62,7 +62,7 @@ def _leaving_no_trace() -> Iterator[None]:
     try:
         yield
     finally:
-        sys.stdout, sys.stderr = streams
+        logs.release_prints(*streams)
         for standard, saved in enumerate(descriptors, start=1):
             os.dup2(saved, standard)
             os.close(saved)

@@ -58,7 +58,7 @@ def watching() -> Iterator[Draws]:
 
     is_on = True
     mkdir, os.mkdir = os.mkdir, noting_mkdir
-    had_numpy = "numpy.random" in sys.modules
+    had_numpy, state = "numpy.random" in sys.modules, random.getstate()
     random.Random.seed, os.urandom = noting_seed, noting_urandom  # type: ignore[assignment, method-assign]
     random._urandom = noting_urandom  # type: ignore[attr-defined]
     try:
@@ -67,12 +67,20 @@ def watching() -> Iterator[Draws]:
         random.Random.seed, os.urandom = seed, urandom  # type: ignore[method-assign]
         is_on, os.mkdir = False, mkdir
         random._urandom = urandom  # type: ignore[attr-defined]
+        if random.getstate() != state:
+            draws.kept_by = draws.kept_by or "a library that uses the global generator"
         if not had_numpy and (numpy := sys.modules.get("numpy.random")):
             draws.reseeders[numpy] = numpy.seed
 
 
-# The first keeps a key for talking to its own children. The others seed what each fork seeds anew.
-_HARMLESS = ("multiprocessing.process", "numpy.random", __name__)
+_HARMLESS = (
+    # It keeps a key for talking to its own children.
+    "multiprocessing.process",
+    # It draws the examples in its docstrings.
+    "scipy.stats._new_distributions",
+    # These seed what each fork seeds anew.
+    *("numpy.random", __name__),
+)
 
 
 def _being_imported() -> str:

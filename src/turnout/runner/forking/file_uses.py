@@ -6,23 +6,23 @@ import functools
 import io
 import operator
 import os
-import stat
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+import tokenize
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from turnout import dag_archives, dag_folder, extensions
 from turnout.core.records import Stamp
-from turnout.sdk.definition.scope import OUR_FOLDER
+from turnout.sdk.definition.scope import OUR_FOLDER, running_module
 from turnout.sdk.runtime import tracebacks
 
 _INSTALLED = (OUR_FOLDER, *(os.path.join(prefix, "lib", "python") for prefix in (sys.prefix, sys.base_prefix)))
-_VOLATILE = ("/dev/", "/proc/", "/sys/")
 # These list every folder on sys.path, so any new file in a source would count as a change.
 _PACKAGE_FINDERS = ("importlib", "pkg_resources", "turnout.extensions", "turnout.dag_folder", "turnout.runner")
+_PATH_MODULES = ("os", "genericpath", "posixpath", "pathlib", "glob")
 # In Python 3.10 and 3.13, pathlib calls the functions of `os` through these classes.
 _HOLDERS = (("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber"))
 # The scheduler polls what is outside the folders that it watches, and an import may walk a whole disk.
@@ -45,6 +45,9 @@ class _Wrapper:
 
 
 class FileUses:
+    # A preloaded library may have kept a wrapper from an earlier import, so each reports to the present one.
+    _current: "FileUses | None" = None
+
     def __init__(self, root: str) -> None:
         self._modules = set(sys.modules)
         self._root, self._real_root, self._began_ns = root, os.path.realpath(root), time.time_ns()
@@ -59,30 +62,37 @@ class FileUses:
         # `Path(__file__).resolve()` leads into one checkout, which the next commit leaves as it is.
         links = [Path(root), *Path(root).parents] if root != self._real_root else []
         self._links = [(os.path.join(os.path.realpath(each), ""), os.path.join(each, "")) for each in links]
-        self._is_watching = False
         self._looked_at: set[str] = set()
         self._volatile: str | None = None
 
-    @property
-    def deed(self) -> str | None:
+    def deed(self, stamps: Iterable[Stamp]) -> str | None:
         """Completes "its top level ...", if it did something to a file that no stamp stands for."""
         if written := sorted(path for path in self._written if not _is_installed(path)):
             return f"writes to {written[0]}"
-        if looked_at := sorted(self._looked_at - self._used.keys()):
+        if self._room_outside < 0:
+            return f"uses more than {_MOST_OUTSIDE} files outside its source"
+        if looked_at := sorted(self._looked_at and self._looked_at - self._with_folders(stamps)):
             return f"looks at {looked_at[0]}"
         return self._volatile and f"reads {self._volatile}"
+
+    def _with_folders(self, stamps: Iterable[Stamp]) -> set[str]:
+        """A file's stamp also shows whether the folders above it are there."""
+        paths = {self._root, self._real_root, *(stamp.path for stamp in stamps)}
+        return {str(each) for path in map(Path, paths) for each in (path, *path.parents)}
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         # An audit hook would see more, but it cannot be removed, and would slow every task.
         noting = {
-            (builtins, "open"): self._on_open,
-            (io, "open"): self._on_open,
-            (os, "listdir"): self._on_listing,
-            (os, "scandir"): self._on_listing,
-            (os, "mkdir"): self._on_write,
+            (builtins, "open"): FileUses._on_open,
+            (io, "open"): FileUses._on_open,
+            (tokenize, "_builtin_open"): FileUses._on_open,
+            (os, "listdir"): FileUses._on_listing,
+            (os, "scandir"): FileUses._on_listing,
+            (os, "mkdir"): FileUses._on_write,
             (os, "stat"): None,
             (os, "lstat"): None,
+            (os, "readlink"): None,
         }
         real = {place: getattr(*place) for place in noting}
         ours = {real[place]: self._wrapped(real[place], note) for place, note in noting.items()}
@@ -97,11 +107,11 @@ class FileUses:
         for (owner, name), function in real.items():
             setattr(owner, name, ours[function])
         sys.meta_path.append(self)
-        self._is_watching = True
+        FileUses._current = self
         try:
             yield
         finally:
-            self._is_watching = False
+            FileUses._current = None
             with contextlib.suppress(ValueError):
                 sys.meta_path.remove(self)
             for (owner, name), function in real.items():
@@ -119,11 +129,11 @@ class FileUses:
         for place in places if frame and not _is_installed(frame.f_code.co_filename) else ():
             self._note(place)
 
-    def stamps(self, error: BaseException | None) -> tuple[Stamp, ...]:
+    def stamps(self, error: BaseException | None, files_run: Iterable[str] = ()) -> tuple[Stamp, ...]:
         modules = [
             getattr(module, "__dict__", {}) for name, module in list(sys.modules.items()) if name not in self._modules
         ]
-        paths = {module.get("__file__") for module in modules}
+        paths = {module.get("__file__") for module in modules} | set(filter(os.path.isfile, files_run))
         for spec in (module.get("__spec__") for module in modules if not module.get("__file__")):
             # A package whose __init__.py has not arrived yet imports, and is empty.
             paths |= {f"{folder}/__init__.py" for folder in getattr(spec, "submodule_search_locations", None) or ()}
@@ -154,25 +164,25 @@ class FileUses:
         is_new = self._began_ns < stamp.modified_ns <= time.time_ns() or os.path.realpath(self._root) != self._real_root
         return Stamp(path, 0, stamp.size) if is_new else stamp
 
-    def _wrapped(self, real: Callable[..., Any], note: Callable[..., None] | None) -> Callable[..., Any]:
-        """With no `note`, only a path that is not found counts."""
+    @staticmethod
+    def _wrapped(real: Callable[..., Any], note: Callable[..., None] | None) -> Callable[..., Any]:
+        """With no `note`, the function only looks at a path."""
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            if not self._is_watching or kwargs.get("dir_fd") is not None:
+            if not (uses := FileUses._current) or kwargs.get("dir_fd") is not None:
                 return real(*args, **kwargs)
             given = args[0] if args else kwargs.get("file", kwargs.get("path", "."))
             path = _absolute(given)
             if path and note:
-                note(path, args[1] if len(args) > 1 else kwargs.get("mode", "r"))
+                note(uses, path, args[1] if len(args) > 1 else kwargs.get("mode", "r"))
             try:
                 result = real(*args, **kwargs)
             except FileNotFoundError:
                 if path and not note and not _is_package_finder(sys._getframe(2)):
-                    self._note(path)
+                    uses._note(path)
                 raise
-            is_data = path and not note and stat.S_ISREG(result.st_mode) and not path.endswith((".py", ".zip"))
-            if path and is_data and not _is_installed(path) and not _is_package_finder(sys._getframe(2)):
-                self._looked_at.add(path)
+            if path and not note and not _is_installed(path) and not _is_package_finder(sys._getframe(2)):
+                uses._on_look(path, sys._getframe(2))
             return result
 
         wrapper = _Wrapper(call, real)
@@ -181,10 +191,19 @@ class FileUses:
             capable.update([wrapper] if real in capable else [])
         return wrapper
 
+    def _on_look(self, path: str, caller: FrameType) -> None:
+        """Libraries and our runner look at many folders and modules, so for them only a data file counts."""
+        while caller.f_back and str(caller.f_globals.get("__name__")).partition(".")[0] in _PATH_MODULES:
+            caller = caller.f_back
+        with self._paused():
+            is_data = os.path.isfile(path) and not path.endswith((".py", ".zip"))
+            if "__pycache__" not in path and (is_data or tracebacks.is_users(caller.f_code.co_filename)):
+                self._looked_at.add(self._as_watched(path))
+
     def _on_open(self, path: str, mode: object) -> None:
         if mode in ("r", "rb", "rt"):
             self._note(path)
-            if path.startswith(_VOLATILE) and tracebacks.is_users(sys._getframe(3).f_code.co_filename):
+            if _is_volatile(path) and tracebacks.is_users(running_module()):
                 self._volatile = path
         else:
             self._written.add(self._as_watched(path))
@@ -197,15 +216,20 @@ class FileUses:
             self._note(os.path.join(path, ""))
 
     def _note(self, path: str) -> None:
-        if self._is_watching and path not in self._used and not _is_installed(path) and "__pycache__" not in path:
-            self._is_watching = False
-            try:
+        if FileUses._current and path not in self._used and not _is_installed(path) and "__pycache__" not in path:
+            with self._paused():
                 path = self._as_watched(path)
                 self._room_outside -= not path.startswith(self._own_folders) and path not in self._used
                 if path not in self._used and (self._room_outside >= 0 or path.startswith(self._own_folders)):
                     self._used[path] = dag_folder.stamp(path)
-            finally:
-                self._is_watching = True
+
+    @contextlib.contextmanager
+    def _paused(self) -> Iterator[None]:
+        FileUses._current = None
+        try:
+            yield
+        finally:
+            FileUses._current = self
 
     def _as_watched(self, path: str) -> str:
         """By way of the source's own links, and with a zip file in place of what is in it."""
@@ -223,7 +247,11 @@ def _absolute(given: object) -> str | None:
 
 
 def _is_installed(path: str) -> bool:
-    return path.startswith(_INSTALLED + _VOLATILE) or "/site-packages/" in path
+    return path.startswith(_INSTALLED) or _is_volatile(path) or "/site-packages/" in path
+
+
+def _is_volatile(path: str) -> bool:
+    return path.startswith(("/dev/", "/proc/", "/sys/")) and not path.startswith("/dev/shm/")
 
 
 def _is_package_finder(frame: FrameType) -> bool:

@@ -6,10 +6,11 @@ import os
 import stat
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from turnout import settings
+from turnout.core.records import Stamp
 from turnout.core.task_requests import ApiRequest, GetVariable
 from turnout.runner.forking import entropy
 from turnout.runner.forking.calls import Calls
@@ -25,6 +26,7 @@ class Footprint:
         self._descriptors = _descriptors()
         self._draws = entropy.Draws()
         self._has_asked_for_more = False
+        self._streams = sys.stdin, sys.stdout, sys.stderr
 
     @contextlib.contextmanager
     def watching(self, handler: Callable[[ApiRequest], object]) -> Iterator[None]:
@@ -37,7 +39,7 @@ class Footprint:
             yield
         entropy.adopt(self._draws.reseeders.values(), reseeding=False)
 
-    def why_run_again(self) -> str | None:
+    def why_run_again(self, stamps: Iterable[Stamp]) -> str | None:
         """The reason why each try must import the file itself, or None if none could tell that it did not."""
         if settings.flag("turnout", "import_per_task"):
             return "[turnout] import_per_task is set"
@@ -45,8 +47,10 @@ class Footprint:
             return "forking after an import is not safe on macOS"
         if self._has_asked_for_more:
             return "its top level reads a connection, or uses the database"
-        if deed := self.calls.deed() or self.files.deed:
+        if deed := self.files.deed(stamps) or self.calls.deed():
             return f"its top level {deed}"
+        if self._streams != (sys.stdin, sys.stdout, sys.stderr):
+            return "its top level replaces a standard stream"
         if self._draws.kept_by:
             return f"{self._draws.kept_by} keeps something random"
         return self.left_behind()

@@ -18,8 +18,10 @@ from turnout.runner.libraries.effects import Effects
 
 log = logging.getLogger("airflow.task")
 
-# Compiled code reads these when it is loaded, where we cannot see it.
+# Compiled code reads these when it is loaded, where we cannot see it. scikit-learn sets the two that are left out
+# whenever it is imported, for an OpenMP that it may load itself.
 NATIVE_VARIABLES = re.compile(
+    r"(?!KMP_DUPLICATE_LIB_OK|KMP_INIT_AT_FORK)"
     r"(OMP|GOMP|KMP|OPENBLAS|GOTO|MKL|BLIS|VECLIB|NUMEXPR|NUMBA|NPY|ARROW|POLARS|RAYON|GRPC|OPENSSL|CUDA|TF|XLA|JAX"
     r"|TORCH|PYTORCH)_\w+"
 )

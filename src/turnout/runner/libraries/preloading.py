@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 from turnout.core.records import Stamp
 from turnout.runner.forking import entropy
+from turnout.runner.forking.calls import LibraryCalls
 from turnout.runner.forking.footprint import Footprint
 from turnout.runner.ipc.protocol import Refusal
 from turnout.runner.libraries import usage
@@ -43,13 +44,17 @@ class Preloader:
         if name in libraries.by_module or name in sys.modules:
             return None
         library, footprint, before = Library(name), Footprint(os.devnull), _settings_of_process()
-        reasons, failure = list[str](), None
+        reasons, failure, calls, numpy_state = list[str](), None, LibraryCalls(), _numpy_state()
         with self._watching(library, reasons), entropy.watching() as draws, footprint.files.watching():
+            calls.start()
             try:
                 importlib.import_module(name)
             except BaseException as error:
                 failure = f"it raises {type(error).__name__}: {tracebacks.message(error, 200)}"
+            calls.stop()
         reasons += [f"{draws.kept_by} keeps something random"] if draws.kept_by else []
+        reasons += [f"{reader} reads the date"] if (reader := calls.date_reader()) else []
+        reasons += ["it uses NumPy's global generator"] if _numpy_state() != numpy_state else []
         lasting = [f"it changes {what}" for what, value in _settings_of_process().items() if value != before[what]]
         lasting += filter(None, [footprint.left_behind()])
         lasting += [f"it replaces {each}" for each, old in self._visible.items() if sys.modules.get(each) is not old]
@@ -139,6 +144,13 @@ class Preloader:
 
 def _files_of(library: Library) -> list[str]:
     return list(filter(None, (usage.file_of(library.modules[name]) for name in library.found)))
+
+
+def _numpy_state() -> object:
+    if not (library := libraries.by_module.get("numpy.random")):
+        return None
+    _, keys, position, *_ = library.modules["numpy.random"].get_state()
+    return bytes(keys), position
 
 
 def _settings_of_process() -> dict[str, object]:

@@ -143,6 +143,9 @@ def _finder_for(folder: str) -> "_Finder | zipimport.zipimporter":
         raise ImportError
     if (kept := in_snapshot(folder)) and ".zip/" in f"{kept.lower()}/":
         return zipimport.zipimporter(kept)
+    # runpy would take a script that has a finder for a package.
+    if os.path.isfile(folder):
+        raise ImportError
     return _Finder(os.path.abspath(folder), *_LOADERS)
 
 
