@@ -32,6 +32,8 @@ SHARED = {
     "reader.py": "import os\nMODE = os.environ.get('READER_MODE')",
     "reader_user.py": "from reader import MODE",
     "optional.py": "try:\n    from site_config import VALUE\nexcept ImportError:\n    VALUE = None",
+    "outer.py": "import inner\nREADY = True",
+    "inner.py": "import outer\nIS_FIRST = hasattr(outer, 'READY')",
     "dice.py": "import random\nown, fixed = random.Random(), random.Random(1)",
     "flusher.py": """
         import atexit, os
@@ -76,6 +78,8 @@ BODIES = {
     "found": "import importlib.util as u; return [u.find_spec('base').origin, 'base' in sys.modules]",
     "flushes": "import flusher; flusher.rows.append('row')",
     "thread": "import uses_threaded; return uses_threaded.worker.is_alive()",
+    "cycle": "import outer; return outer.inner.IS_FIRST",
+    "asyncio_task": "import asyncio\nasync def get(): return bool(asyncio.current_task())\nreturn asyncio.run(get())",
     "fixed_dice": "import dice; return dice.fixed.random()",
 }
 
@@ -110,6 +114,7 @@ class Team:
 def test_a_task_sees_what_a_fresh_process_would_and_unsafe_libraries_are_left_to_it(turnout):
     team = Team(turnout, SHARED | UNSHARED)
     names = [name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in UNSHARED | SHARED]
+    names.insert(0, "asyncio")
     # With the last of them preloaded, all have been tried.
     varying = {"everything": f"import {', '.join(names)}; return [dice.own.random(), session_id.ID, scratch.FOLDER]"}
     turnout.write("LIMIT = 'own'", "home/dags/own/base.py", prelude="")

@@ -46,6 +46,7 @@ class LibraryServer:
         self._wanted: dict[str, None] = {}
         self._unshared = names_in("unshared_libraries")
         self._waiting: list[str] = []
+        self._put_off: set[str] = set()
         self._next: Process | None = None
         self._importing: str | None = None
         # Each is called back early, when the libraries that were being imported are there.
@@ -60,7 +61,7 @@ class LibraryServer:
             self._replace(None)
             self._stop_next()
             self.modules, self._files_read, self._waiting = set(), (), list(self._wanted)
-            self._unshared = names_in("unshared_libraries")
+            self._unshared, self._put_off = names_in("unshared_libraries"), set()
             self.advance()
         return self._process or self._plain
 
@@ -79,7 +80,8 @@ class LibraryServer:
             names, self._importing = self._waiting[:most], None
             process = self._next = (self._process or self._plain).fork()
             process.attach(NothingToCommit(), partial(self._on_message, process, names), partial(self._on_exit, names))
-            process.send(Preload(tuple(names), tuple(self._unshared)))
+            in_order = tuple(name for name in self._waiting if name not in self._put_off)
+            process.send(Preload(tuple(names), tuple(self._unshared), in_order))
 
     @property
     def has_children(self) -> bool:
@@ -139,7 +141,10 @@ class LibraryServer:
                 callback()
 
     def _refuse(self, refusal: Refusal) -> None:
-        if refusal.spreads:
+        if refusal.is_early:
+            self._waiting.append(refusal.module)
+            self._put_off.add(refusal.module)
+        elif refusal.spreads:
             self._unshared.append(refusal.module)
             # Only the first cause is worth a line, and not each library that imports it.
             level = logging.DEBUG if refusal.reason.endswith("is not shared") else logging.INFO

@@ -145,7 +145,7 @@ def _preload(message: Preload, connection: SupervisorConnection) -> bool:
     """Returns whether this process can now serve as a fork server."""
     from turnout.runner.libraries.preloading import Preloader
 
-    preloader, refusals = Preloader(unshared := list(message.unshared)), list[Refusal]()
+    preloader, refusals = Preloader(unshared := list(message.unshared), message.in_order), list[Refusal]()
     for name in message.modules:
         connection.send(Preloading(name))
         if refusal := preloader.load(name):
@@ -153,6 +153,7 @@ def _preload(message: Preload, connection: SupervisorConnection) -> bool:
             unshared += [name] * refusal.spreads
             if refusal.spoils:
                 break
+    refusals = [each for each in refusals if each.module not in libraries.by_module]
     connection.send(Preloaded(tuple(refusals), tuple(preloader.files_read)))
     return not any(each.spoils for each in refusals)
 

@@ -63,6 +63,8 @@ class Preload(_Message, frozen=True, tag="Preload"):
 
     modules: tuple[str, ...]
     unshared: tuple[str, ...]
+    # These and others that are yet to be imported. None may be imported before its turn by one of the others.
+    in_order: tuple[str, ...]
 
 
 class Preloading(_Message, frozen=True, tag="Preloading"):
@@ -78,6 +80,8 @@ class Refusal(_Message, frozen=True):
     spreads: bool = True
     # Whether it has left the process unfit to be forked. The process then imports no more, and exits.
     spoils: bool = True
+    # It is to be tried again, after the others.
+    is_early: bool = False
 
 
 class Preloaded(_Message, frozen=True, tag="Preloaded"):

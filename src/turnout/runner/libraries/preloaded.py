@@ -72,7 +72,7 @@ class Preloaded:
         self.raises = False
         self.conflict: str | None = None
         # Set while a library is being preloaded.
-        self.on_search: Callable[[str], object] | None = None
+        self.on_search: Callable[[str, bool], object] | None = None
         self.on_use: Callable[[Library], object] | None = None
         self._dropped: set[Library] = set()
         self._lock = threading.RLock()
@@ -85,10 +85,11 @@ class Preloaded:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         caller = sys._getframe(2)
-        if self.on_search:
-            self.on_search(name)
         # Any other caller wants to know where the module is, or to load it in a way of its own.
-        if caller.f_code.co_name != "_find_and_load_unlocked":
+        is_import = caller.f_code.co_name == "_find_and_load_unlocked"
+        if self.on_search:
+            self.on_search(name, is_import)
+        if not is_import:
             return None
         with self._lock:
             library = self.by_module.get(name)

@@ -24,16 +24,19 @@ from turnout.runner.libraries.effects import Baseline
 from turnout.runner.libraries.preloaded import Library, libraries
 from turnout.sdk.runtime import client, tracebacks
 
+# Modules that import each other may work only if the right one begins. `_asyncio` before `asyncio` breaks both.
+_EARLY = "it imports a module that imported it"
+
 
 class Unshareable(BaseException):
     """It is a BaseException, so that the library does not take it for a missing module and go on."""
 
 
 class Preloader:
-    def __init__(self, unshared: Collection[str]) -> None:
+    def __init__(self, unshared: Collection[str], in_order: Collection[str]) -> None:
         # Watching these needs them imported, so they are never taken out of sys.modules.
         importlib.import_module("random")
-        self._unshared = unshared
+        self._unshared, self._later = unshared, set(in_order)
         self._visible = dict(sys.modules)
         own = {name for name in self._visible if name.startswith((__package__, entropy.__name__))}
         self._baseline = Baseline(module for name, module in self._visible.items() if name not in own)
@@ -41,6 +44,7 @@ class Preloader:
         self.files_read: set[Stamp] = set()
 
     def load(self, name: str) -> Refusal | None:
+        self._later.discard(name)
         if name in libraries.by_module or name in sys.modules:
             return None
         library, footprint, before = Library(name), Footprint(os.devnull), _settings_of_process()
@@ -64,6 +68,8 @@ class Preloader:
             library.effects = self._baseline.reset([each.effects for each in used])
         except Exception as error:
             lasting.append(f"its changes cannot be undone: {error}")
+        if reasons[:1] == [_EARLY]:
+            return Refusal(name, _EARLY, spreads=False, spoils=bool(lasting) or library.is_native, is_early=True)
         if reason := next(iter(lasting + reasons), failure):
             # A module that fails by itself may work when its own package imports it.
             return Refusal(name, reason, bool(lasting or reasons), spoils=bool(lasting) or library.is_native)
@@ -98,9 +104,11 @@ class Preloader:
             reasons.append(reason)
             raise Unshareable(reason)
 
-        def on_search(name: str) -> None:
+        def on_search(name: str, is_import: bool) -> None:
             if usage.is_among(name, self._unshared):
                 refuse(f"it imports {name}, which is not shared")
+            if is_import and name in self._later and name not in libraries.by_module:
+                refuse(_EARLY)
             library.found.add(name)
 
         def on_use(used: Library) -> None:
