@@ -279,7 +279,7 @@ def test_a_later_run_gives_its_place_to_the_cleared_run_that_it_depends_on(turno
     assert turnout.notes == ["load a", "report a", "load b", "report b"]
 
 
-def test_a_task_cleared_in_a_running_run_gets_a_mended_module(turnout):
+def test_a_task_cleared_in_a_running_run_gets_a_mended_module_with_the_latest_version(turnout):
     turnout.add_dag(
         "import helper\nwith DAG('d'):\n    gated('slow')\n    task(lambda: 1 / helper.SIZE, task_id='t')()"
     )
@@ -288,6 +288,8 @@ def test_a_task_cleared_in_a_running_run_gets_a_mended_module(turnout):
     turnout.trigger()
     wait_until(lambda: turnout.tasks() == {"slow": "running", "t": "failed"})
     helper.write_text("SIZE = 10")
-    clear(turnout, "--only-failed")
-    wait_until(lambda: turnout.tasks()["t"] in ("success", "failed"))
-    assert turnout.tasks()["t"] == "success"
+    assert "nothing that has changed in the latest" in clear(turnout, "--only-failed", "--dry-run").stderr
+    for flags, expected in [((), "failed"), (("--run-on-latest-version",), "success")]:
+        clear(turnout, "--only-failed", *flags)
+        wait_until(lambda: turnout.tasks()["t"] in ("success", "failed"))
+        assert turnout.tasks()["t"] == expected

@@ -31,10 +31,10 @@ def test_a_plugins_macros_work_beside_a_broken_plugin(turnout):
 
 
 def test_a_plugin_that_the_dag_file_imports_runs_once(turnout):
-    counting = f"{PLUGIN}\nwith open({str(turnout.folder / 'imports')!r}, 'a') as file:\n    file.write('x')\n"
+    counting = PLUGIN.replace("text.upper()", "text * sys.plugin_runs")
+    counting += "import sys\nsys.plugin_runs = getattr(sys, 'plugin_runs', 0) + 1"
     turnout.write(counting, "home/plugins/team/words.py", prelude="")
-    assert turnout.run(f"import team.words\n{USES_MACROS}").values["known"] == "HI"
-    assert (turnout.folder / "imports").read_text() == "x"
+    assert turnout.run(f"import team.words\n{USES_MACROS}").values["known"] == "hi"
 
 
 def test_plugins_are_not_imported_until_a_macro_needs_them(turnout):

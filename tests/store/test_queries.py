@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
@@ -46,7 +47,12 @@ def test_a_run_reads_back_as_the_batch_wrote_it(db):
 
     assert runs.find(db, "d", at=MICROSECOND) == [record]
     assert runs.instances(db, record.id) == sorted(core.table, key=lambda each: each.task_id.encode())
-    assert changes.of_run(db, record.id)[1:] == recorded
+    # The start of a try also records the version that it runs.
+    versioned = [
+        replace(each, version_id=record.version_id) if each.state == "running" and each.key else each
+        for each in recorded
+    ]
+    assert changes.of_run(db, record.id)[1:] == versioned
     assert [each.value for each in xcoms.pull(db, PullXComs("d", "r", ("b",), "key", (-1,)))] == [f'"{last}"']
 
 
