@@ -60,8 +60,12 @@ class Site:
                     leftover.kill()
 
     def family(self) -> list[psutil.Process]:
+        """With those that have outlived their parents, as a fork server with more libraries does."""
         heads = [psutil.Process(process.pid) for process in self.processes if process.poll() is None]
-        return [each for head in heads for each in (head, *head.children(recursive=True))]
+        for orphan in psutil.Process(1).children():
+            with suppress(psutil.Error):
+                heads += [orphan] * (orphan.environ().get("AIRFLOW_HOME") == str(self.home))
+        return list({each for head in heads for each in (head, *head.children(recursive=True))})
 
     def megabytes(self) -> float:
         return self._total(lambda process: process.memory_full_info().pss) / 1e6
