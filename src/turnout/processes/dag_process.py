@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 from typing import Protocol
 
@@ -20,6 +20,7 @@ from turnout.processes.import_queue import ImportQueue
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.process import NothingToCommit, OnExit, OnMessage, Outbox, Process
 from turnout.processes.requests import Handle, respond
+from turnout.runner import alarm
 from turnout.runner.ipc.protocol import (
     Imported,
     Importing,
@@ -37,7 +38,7 @@ from turnout.runner.ipc.protocol import (
 FRESH_SECONDS = 30.0
 # The process has an alarm of its own, but C code can ignore that. It is killed this much later.
 _IMPORT_GRACE_SECONDS = 3.0
-_LONGEST_WAIT_SECONDS = 3.0
+_LONGEST_WAIT_SECONDS = 5.0
 # An import that is this quick can be repeated without anyone noticing.
 _QUICK_SECONDS = 0.25
 
@@ -85,21 +86,33 @@ class DagProcess:
         self._process: Process | None = None
         self._spare: Process | None = None
         self._limit = settings.number("core", "dagbag_import_timeout")
+        self._needs = {*needs, *re.findall(r"(?:import|from) +([\w.]+)", file.text)}
         self._wait: Timer | None = None
-        self._enqueue(needs, self.asked_at + _LONGEST_WAIT_SECONDS)
+        self._deadline: float | None = None
+        self._enqueue()
 
-    def _enqueue(self, needs: Collection[str], deadline: float) -> None:
-        """It waits a little for a library that is being preloaded, which it would only import a second time."""
-        libraries = self._pool.fork_server_for(self.file).current().libraries
-        if self._wait:
-            self._wait.cancel()
-        if (left := deadline - time.monotonic()) > 0 and libraries.is_preloading(_imported_by(self.file.text, needs)):
-            self._wait = self._pool.loop.call_later(left, partial(self._enqueue, needs, deadline))
-            libraries.waiters.append(self._wait)
-        else:
+    def _enqueue(self) -> None:
+        if not self._waits_for_libraries():
             self._queue.add(self, self.file)
 
+    def _waits_for_libraries(self) -> bool:
+        """It waits a little for a library that is being preloaded, which it would only import a second time."""
+        libraries = self._pool.fork_server_for(self.file).current().libraries
+        if not libraries.is_preloading(self._needs):
+            return False
+        self._deadline = self._deadline or libraries.clock() + _LONGEST_WAIT_SECONDS
+        if (left := self._deadline - libraries.clock()) < alarm.LEAST_EXTENSION:
+            return False
+        self._queue.remove(self)
+        self._wait = self._pool.loop.call_later(left, self._enqueue)
+        libraries.waiters.append(self._wait)
+        return True
+
     def begin(self) -> None:
+        if not self._waits_for_libraries():
+            self._start_import()
+
+    def _start_import(self) -> None:
         self.born_at = time.monotonic()
         self.fork_server = self._pool.fork_server_for(self.file).current()
         self._package_stamps = self.fork_server.stamps()
@@ -233,7 +246,7 @@ class DagProcess:
             self._pool.note(self.file, message)
             if message.conflict and not self.loaded:
                 self.abort()
-                self.begin()
+                self._start_import()
         elif isinstance(message, Importing):
             self._limit_import(process, message.seconds)
         else:
@@ -263,11 +276,6 @@ class DagProcess:
             self.used_at = time.monotonic()
             self.load_seconds = self.used_at - self.born_at
             self._queue.remove(self, timed_out=loaded.timed_out)
-
-
-def _imported_by(text: str, known: Collection[str]) -> Iterator[str]:
-    yield from known
-    yield from re.findall(r"(?:import|from) +([\w.]+)", text)
 
 
 def _log(path: str, problem: str) -> None:

@@ -15,6 +15,7 @@ from turnout.core.errors import process_ending
 from turnout.core.records import Stamp
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.process import NothingToCommit, Process
+from turnout.runner import alarm
 from turnout.runner.ipc.protocol import Preload, Preloaded, Preloading, Refusal, Upward
 
 log = logging.getLogger("turnout.scheduler")
@@ -49,6 +50,7 @@ class LibraryServer:
         self._put_off: set[str] = set()
         self._next: Process | None = None
         self._importing: str | None = None
+        self._waited_for_core = 0.0
         # Each is called back early, when the libraries that were being imported are there.
         self.waiters: list[Timer] = []
         self._retired: list[Process] = []
@@ -70,6 +72,10 @@ class LibraryServer:
         if not self._next:
             return False
         return any(not _is_quick(name) for name in set(modules).intersection(self._waiting))
+
+    def clock(self) -> float:
+        """It stands still while the preloading waits for a core, since any other import would have to wait too."""
+        return time.monotonic() - self._waited_for_core - (alarm.waited_for_core(self._next.pid) if self._next else 0)
 
     def want(self, modules: Iterable[str]) -> None:
         self._waiting += (new := [name for name in modules if name not in self._wanted])
@@ -110,6 +116,7 @@ class LibraryServer:
         elif isinstance(message, Preloaded):
             process.limit(0, process.kill)
             process.detach()
+            self._waited_for_core += alarm.waited_for_core(process.pid)
             self._next = None
             self._replace(process)
             for refusal in message.refusals:
@@ -152,6 +159,7 @@ class LibraryServer:
 
     def _stop_next(self) -> None:
         if process := self._next:
+            self._waited_for_core += alarm.waited_for_core(process.pid)
             self._next = None
             process.discard()
             process.disconnect()
