@@ -161,6 +161,18 @@ def test_libraries_are_remembered_or_named_and_one_that_read_a_changed_file_is_i
     wait_until(lambda: sorted(imports.read_text().split()) == ["configured", "named", "named"])
 
 
+def test_a_fork_server_that_has_used_a_library_itself_can_take_in_more(turnout):
+    # After many forks, a large server imports ctypes, and so struct, to move into huge pages.
+    team = Team(turnout, {"large.py": "import struct\nROWS = list(range(2 * 10**6))", "late.py": ""})
+    bodies = {f"t{number}": "import large" for number in range(20)}
+    turnout.add_dag("print('each try is forked from the server')\n" + source_of(bodies))
+    turnout.scheduler()
+    team.run_once_preloaded("large")
+    turnout.add_dag(source_of({"t": f"import late, large; return 'late' in {PRELOADED}"}))
+    wait_until(lambda: team.run()[0] == {"t": True})
+    assert team.run()[1] == []
+
+
 @pytest.mark.parametrize("place", ["top", "task"])
 def test_a_variable_that_compiled_code_reads_is_set_before_it_is_loaded(turnout, place):
     counts = "import numpy; numpy.ones((200, 200)) @ numpy.ones((200, 200)); return len(os.listdir('/proc/self/task'))"

@@ -1,5 +1,6 @@
 """The DAG processes of a scheduler, a worker or a command, and the fork servers that they come from."""
 
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from turnout.runner.ipc.protocol import (
     Work,
 )
 from turnout.snapshots import pins
+
+log = logging.getLogger("turnout.scheduler")
 
 _POLL_SECONDS = 0.2
 
@@ -88,7 +91,8 @@ class DagProcessPool:
 
     def note(self, file: DagFile, imported: Imported, *, by_task: bool = False) -> None:
         self.fork_server_for(file).note(imported, by_task=by_task)
-        if imported.conflict:
+        if imported.conflict and file not in self.conflicts:
+            log.info("%s does without shared libraries: %s.", file.path, imported.conflict)
             self.conflicts.add(file)
 
     def place(self, file: DagFile) -> DagFile:

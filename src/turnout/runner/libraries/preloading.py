@@ -37,7 +37,8 @@ class Preloader:
         # Watching these needs them imported, so they are never taken out of sys.modules.
         importlib.import_module("random")
         self._unshared, self._later = unshared, set(in_order)
-        self._visible = dict(sys.modules)
+        # The fork server may have used a library itself, which then stays in use.
+        self._visible, self._in_use = dict(sys.modules), dict(libraries.in_use)
         own = {name for name in self._visible if name.startswith((__package__, entropy.__name__))}
         self._baseline = Baseline(module for name, module in self._visible.items() if name not in own)
         # The files outside the installed packages that the libraries have read.
@@ -80,7 +81,7 @@ class Preloader:
 
     def _take_out(self, library: Library) -> list[Library]:
         """Gives it its modules, and empties sys.modules of them and of those that it used. Returns the latter."""
-        used = list(libraries.in_use)
+        used = [each for each in libraries.in_use if each not in self._in_use]
         of_others = {name: module for each in used for name, module in each.modules.items()}
         for name in [name for name in sys.modules if name not in self._visible]:
             if (module := sys.modules.pop(name)) is not of_others.get(name, ...):
@@ -90,8 +91,7 @@ class Preloader:
         library.missing = {name for name in searched - library.found if "." not in name}
         is_compiled = any(path.endswith(tuple(EXTENSION_SUFFIXES)) for path in _files_of(library))
         library.is_native = is_compiled or any(name.startswith("turnout.") for name in library.modules)
-        libraries.in_use.clear()
-        libraries.imported, libraries.missed_at = {}, None
+        libraries.in_use, libraries.imported, libraries.missed_at = dict(self._in_use), {}, None
         return used
 
     @contextlib.contextmanager
