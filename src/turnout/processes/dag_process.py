@@ -41,6 +41,7 @@ _IMPORT_GRACE_SECONDS = 3.0
 _LONGEST_WAIT_SECONDS = 5.0
 # An import that is this quick can be repeated without anyone noticing.
 _QUICK_SECONDS = 0.25
+_IDLE_TO_IMPORT = 5
 
 
 class Pool(Protocol):
@@ -50,6 +51,9 @@ class Pool(Protocol):
     handle: Handle
     inspects: bool
     conflicts: set[DagFile]
+
+    @property
+    def importing(self) -> list["DagProcess"]: ...
 
     def place(self, file: DagFile) -> DagFile: ...
 
@@ -171,6 +175,11 @@ class DagProcess:
         return is_preloaded or libraries.is_preloading(self.lacking)
 
     @property
+    def is_worth_keeping(self) -> bool:
+        """Whether importing the file again would cost much, for how long it has been idle."""
+        return not self._forks or time.monotonic() - self.used_at < self.load_seconds * _IDLE_TO_IMPORT
+
+    @property
     def is_computing(self) -> bool:
         return self._process is not None and self._process.is_computing
 
@@ -222,7 +231,7 @@ class DagProcess:
         return process
 
     def _fork_spare(self) -> None:
-        if self._process and self._process.is_connected and not self._spare:
+        if self._process and self._process.is_connected and not self._spare and not self._pool.importing:
             self._spare = self._process.fork()
 
     def close(self) -> None:

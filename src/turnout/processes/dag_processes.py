@@ -164,8 +164,9 @@ class DagProcessPool:
         self._close_retired()
         idle = [process for process in self._current.values() if process.has_served and not process.running]
         excess = len(idle) + min(len(self.importing) + 1, self._limit) - self._limit
-        for oldest in sorted(idle, key=lambda process: process.used_at)[: max(excess, 0)]:
-            self._current.pop(oldest.file).close()
+        for position, process in enumerate(sorted(idle, key=lambda process: process.used_at)):
+            if position < excess or not process.is_worth_keeping:
+                self._current.pop(process.file).close()
 
     def _close_retired(self) -> None:
         for process in self._retired:

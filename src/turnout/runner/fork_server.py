@@ -154,8 +154,11 @@ def _preload(message: Preload, connection: SupervisorConnection) -> bool:
             if refusal.spoils:
                 break
     refusals = [each for each in refusals if each.module not in libraries.by_module]
+    if is_fit := not any(each.spoils for each in refusals):
+        # A library that registers a class with an ABC empties the caches of isinstance().
+        warm_up.run()
     connection.send(Preloaded(tuple(refusals), tuple(preloader.files_read)))
-    return not any(each.spoils for each in refusals)
+    return is_fit
 
 
 def _own_code(file: DagFile, loaded: Loaded) -> Iterator[str]:

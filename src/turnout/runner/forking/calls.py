@@ -11,10 +11,12 @@ import sys
 from _lsprof import Profiler
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import CodeType, ModuleType
 from typing import Any
 
+from turnout.runner.libraries.preloaded import libraries
 from turnout.sdk.definition.scope import OUR_FOLDER
 from turnout.sdk.parsing_context import get_parsing_context
 from turnout.sdk.runtime import tracebacks
@@ -38,6 +40,8 @@ _DEEDS = {
     # Whatever is not known to give the same in every process. What FileUses sees of files is not counted here.
     "asks the system": rf"_?io\.(open|FileIO\.\w+)|posix\.(?!({_STEADY})$)[\w.]+",
 }
+_PATTERNS = {deed: re.compile(pattern) for deed, pattern in _DEEDS.items()}
+_LABEL = re.compile(r"<method '(\w+)' of '([\w.]+)' objects>|<function ([\w.]+) .*")
 # Compiled code may call these, as pydantic does with a default_factory, and the profiler does not see that.
 _DATE_FUNCTIONS = frozenset(("now", "utcnow", "today"))
 _OUR_MACHINERY = ("libraries/", "ipc/", "alarm.py", "forking/file_uses.py")
@@ -47,6 +51,7 @@ _PURE_LIBRARIES = (
     *("msgspec", "pendulum", "yaml", "_yaml", "markupsafe", "pydantic", "pydantic_core", "rpds", "sqlalchemy"),
     *("lazy_object_proxy", "wrapt", "re2", "google", "orjson", "ujson", "simplejson", "regex", "charset_normalizer"),
 )
+_HARMLESS = {*sys.stdlib_module_names, *_PURE_LIBRARIES}
 # Parts of Python itself that can do anything, or share memory with a fork.
 _IMPURE_MODULES = ("ctypes", "mmap")
 
@@ -74,7 +79,9 @@ class _Profile:
             self._profiler.disable()
         self._is_on = False
 
+    @cached_property
     def entries(self) -> list[Any]:
+        """Read it only after the last stop."""
         return self._profiler.getstats()
 
 
@@ -83,7 +90,7 @@ class LibraryCalls(_Profile):
 
     def date_reader(self) -> str | None:
         """A file that asks for the date, and so may keep it. Many time themselves, so time.time() does not count."""
-        for entry in self.entries():
+        for entry in self.entries:
             called = {_name_of(call.code) for call in entry.calls or () if isinstance(call.code, str)}
             path = getattr(entry.code, "co_filename", "")
             # _strptime only finds out how the locale spells dates.
@@ -129,13 +136,13 @@ class Calls:
 
     def files_run(self) -> set[str]:
         """Among them are those that never enter sys.modules, as with runpy."""
-        return {code.co_filename for code in _codes(self._own.entries()) if code.co_name == "<module>"}
+        return {code.co_filename for code in _codes(self._own.entries) if code.co_name == "<module>"}
 
     def deed(self) -> str | None:
         """Completes "its top level ..."."""
         if self._own.has_gaps:
             return "cannot be watched, since a profiler is running"
-        codes = _codes(entries := self._own.entries())
+        codes = _codes(entries := self._own.entries)
         if any(code is get_parsing_context.__code__ for code in codes):
             return "asks which DAG and task it is imported for"
         if any(code is logging.LogRecord.__init__.__code__ for code in codes):
@@ -143,8 +150,8 @@ class Calls:
         if any(code.co_name == "seed" for code in codes):
             return "seeds a random generator"
         functions = list(_compiled_functions(entries))
-        for deed, pattern in _DEEDS.items():
-            if name := next((each for each in functions if re.fullmatch(pattern, each)), None):
+        for deed, pattern in _PATTERNS.items():
+            if name := next(filter(pattern.fullmatch, functions), None):
                 return f"{deed} ({name.replace('posix.', 'os.')})"
         named = {name for code in codes if tracebacks.is_users(code.co_filename) for name in code.co_names}
         if name := min(named & _DATE_FUNCTIONS, default=None):
@@ -172,17 +179,18 @@ def _compiled_functions(entries: list[Any]) -> Iterator[str]:
 
 
 def _name_of(label: str) -> str:
-    if match := re.fullmatch(r"<method '(\w+)' of '([\w.]+)' objects>|<function ([\w.]+) .*", label):
+    if match := _LABEL.fullmatch(label):
         return match[3] or f"{match[2]}.{match[1]}"
     return label.removeprefix("<built-in method ").strip("<>")
 
 
 def _compiled_library_used(codes: Iterable[CodeType], functions: Iterable[str]) -> str | None:
     """The profiler does not see a call to Cython's code, so it is enough that the user's code names the library."""
-    modules = {name: _namespace(module) for name, module in list(sys.modules.items())}
+    modules = {name: _namespace(module) for name, module in libraries.other_modules().items()}
     files = {name: str(namespace.get("__file__")) for name, namespace in modules.items()}
     compiled = {_package(name) for name, file in files.items() if file.endswith(tuple(EXTENSION_SUFFIXES))}
-    compiled = compiled - {*sys.stdlib_module_names, *_PURE_LIBRARIES} | (modules.keys() & _IMPURE_MODULES)
+    compiled |= {_package(name) for library in libraries.in_use for name in library.compiled_modules}
+    compiled = compiled - _HARMLESS | (sys.modules.keys() & _IMPURE_MODULES)
     if not compiled:
         return None
     module_of = {file: name for name, file in files.items()}
@@ -190,7 +198,7 @@ def _compiled_library_used(codes: Iterable[CodeType], functions: Iterable[str]) 
     for code in codes:
         if (name := module_of.get(code.co_filename)) and tracebacks.is_users(code.co_filename):
             used |= _packages_named(code, modules[name], compiled)
-        elif name:
+        elif name := name or libraries.module_of_file.get(code.co_filename):
             used.add(_package(name))
     return min(used & compiled, default=None)
 

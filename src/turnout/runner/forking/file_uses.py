@@ -16,6 +16,7 @@ from typing import Any
 
 from turnout import dag_archives, dag_folder, extensions
 from turnout.core.records import Stamp
+from turnout.runner.libraries.preloaded import libraries
 from turnout.sdk.definition.scope import OUR_FOLDER, running_module
 from turnout.sdk.runtime import tracebacks
 
@@ -130,9 +131,8 @@ class FileUses:
             self._note(place)
 
     def stamps(self, error: BaseException | None, files_run: Iterable[str] = ()) -> tuple[Stamp, ...]:
-        modules = [
-            getattr(module, "__dict__", {}) for name, module in list(sys.modules.items()) if name not in self._modules
-        ]
+        others = libraries.other_modules()
+        modules = [getattr(module, "__dict__", {}) for name, module in others.items() if name not in self._modules]
         paths = {module.get("__file__") for module in modules} | set(filter(os.path.isfile, files_run))
         for spec in (module.get("__spec__") for module in modules if not module.get("__file__")):
             # A package whose __init__.py has not arrived yet imports, and is empty.

@@ -7,7 +7,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec
@@ -44,6 +44,7 @@ class Library:
     reseeders: list[Callable[[], object]] = field(default_factory=list)
     # Compiled code cannot be loaded twice in one process.
     is_native: bool = False
+    compiled_modules: list[str] = field(default_factory=list)
 
     def reads(self, variable: str) -> bool:
         by_compiled_code = self.is_native and self.name not in sys.stdlib_module_names
@@ -63,6 +64,7 @@ class Preloaded:
 
     def __init__(self) -> None:
         self.by_module: dict[str, Library] = {}
+        self.module_of_file: dict[str, str] = {}
         self.in_use: dict[Library, None] = {}
         # The modules that were asked for from outside their own packages, and whether each was preloaded.
         self.imported: dict[str, bool] = {}
@@ -77,10 +79,10 @@ class Preloaded:
         self._dropped: set[Library] = set()
         self._lock = threading.RLock()
         self._path: list[str] = []
-        self._variables: dict[str, str] = {}
+        self._variables: dict[bytes, bytes] = {}
 
     def install(self) -> None:
-        self._path, self._variables = list(sys.path), dict(os.environ)
+        self._path, self._variables = list(sys.path), dict(_environment())
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -112,6 +114,15 @@ class Preloaded:
 
     def unused(self) -> set[Library]:
         return set(self.by_module.values()) - self.in_use.keys()
+
+    def other_modules(self) -> dict[str, object]:
+        """Those of sys.modules that are not preloaded. A look inside a preloaded one would copy its memory pages."""
+        find = self.by_module.get
+        return {
+            name: module
+            for name, module in sys.modules.copy().items()
+            if not (library := find(name)) or library.modules[name] is not module
+        }
 
     def look_at_path(self) -> None:
         """Does once, for all forks, what each would do at its first import."""
@@ -151,7 +162,7 @@ class Preloaded:
 
     def _changed_variables(self) -> set[str]:
         """Those of the task's context are left out. A library that reads them at its import gets nothing in Airflow."""
-        changed = {name for name, _ in os.environ.items() ^ self._variables.items()}
+        changed = {os.fsdecode(name) for name, _ in _environment().items() ^ self._variables.items()}
         by_libraries = {name: value for each in self.in_use for name, value in each.effects.variables.items()}
         return {
             name
@@ -180,6 +191,11 @@ class Preloaded:
                     for hook in each.exit_hooks:
                         atexit.register(hook)
                 each.effects.apply()
+
+
+def _environment() -> Mapping[bytes, bytes]:
+    """Going through os.environ decodes every name and value, which takes longer than the rest of an import."""
+    return getattr(os.environ, "_data", os.environ)  # type: ignore[arg-type]
 
 
 def _is_from_own_package(name: str, frame: FrameType | None) -> bool:

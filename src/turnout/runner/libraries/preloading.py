@@ -26,6 +26,7 @@ from turnout.sdk.runtime import client, tracebacks
 
 # Modules that import each other may work only if the right one begins. `_asyncio` before `asyncio` breaks both.
 _EARLY = "it imports a module that imported it"
+_COMPILED = tuple(EXTENSION_SUFFIXES)
 
 
 class Unshareable(BaseException):
@@ -76,6 +77,7 @@ class Preloader:
             return Refusal(name, reason, bool(lasting or reasons), spoils=bool(lasting) or library.is_native)
         library.reseeders = list(draws.reseeders.values())
         libraries.by_module |= dict.fromkeys(library.found, library)
+        libraries.module_of_file |= _files_of(library)
         self.files_read.update(files_read)
         return None
 
@@ -89,8 +91,8 @@ class Preloader:
         searched = library.found - of_others.keys()
         library.found = searched & library.modules.keys()
         library.missing = {name for name in searched - library.found if "." not in name}
-        is_compiled = any(path.endswith(tuple(EXTENSION_SUFFIXES)) for path in _files_of(library))
-        library.is_native = is_compiled or any(name.startswith("turnout.") for name in library.modules)
+        library.compiled_modules = [name for path, name in _files_of(library).items() if path.endswith(_COMPILED)]
+        library.is_native = any([*library.compiled_modules, *(name.startswith("turnout.") for name in library.modules)])
         libraries.in_use, libraries.imported, libraries.missed_at = dict(self._in_use), {}, None
         return used
 
@@ -150,8 +152,9 @@ class Preloader:
         is_on.clear()
 
 
-def _files_of(library: Library) -> list[str]:
-    return list(filter(None, (usage.file_of(library.modules[name]) for name in library.found)))
+def _files_of(library: Library) -> dict[str, str]:
+    """With the name of each one's module."""
+    return {path: name for name in library.found if (path := usage.file_of(library.modules[name]))}
 
 
 def _numpy_state() -> object:
