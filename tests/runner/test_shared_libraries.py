@@ -173,6 +173,58 @@ def test_a_fork_server_that_has_used_a_library_itself_can_take_in_more(turnout):
     assert team.run()[1] == []
 
 
+REGISTERING = {
+    # It stands for a registry in compiled code, such as protobuf's.
+    "registry.py": """
+        import markupsafe
+        names = []
+        def add(name):
+            assert name not in names, f"{name} is registered already"
+            names.append(name)
+    """,
+    "refused.py": "import registry, uuid\nregistry.add('refused')\nID = uuid.uuid4()",
+    "reader.py": "import registry\nregistry.add('reader')\nMODE = os.environ.get('READER_MODE')",
+}
+
+
+def test_a_library_that_is_refused_leaves_nothing_in_the_registry_of_another(turnout):
+    team = Team(turnout, REGISTERING)
+    turnout.add_dag(source_of({"t": "import refused, reader, registry; return sorted(registry.names)"}))
+    turnout.scheduler()
+
+    assert team.run_once_preloaded("reader")[0] == {"t": ["reader", "refused"]}
+
+
+def test_a_file_that_needs_a_library_anew_gets_the_compiled_code_under_it_anew_too(turnout):
+    team = Team(turnout, REGISTERING)
+    turnout.add_dag(source_of({"t": "import reader; return reader.MODE"}))
+    turnout.scheduler()
+    team.run_once_preloaded("reader")
+
+    head = "os.environ['READER_MODE'] = 'set'\nimport reader\n"
+    turnout.add_dag(head + source_of({"t": "return reader.MODE"}))
+
+    wait_until(lambda: team.run()[0] == {"t": "set"})
+
+
+def test_a_plugin_that_needs_a_library_anew_is_imported_without_the_shared_ones(turnout):
+    team = Team(turnout, REGISTERING)
+    turnout.add_dag(source_of({"t": "import reader"}))
+    turnout.scheduler()
+    team.run_once_preloaded("reader")
+
+    plugin = """
+        import os
+        os.environ["READER_MODE"] = "set"
+        import reader
+        with open(os.environ["TEST_SHARED"] + "/mode", "w") as mode:
+            mode.write(reader.MODE)
+    """
+    turnout.write(textwrap.dedent(plugin), "home/plugins/setter.py", prelude="")
+
+    wait_until(lambda: (mode := turnout.shared / "mode").exists() and mode.read_text() == "set")
+
+
 @pytest.mark.parametrize("place", ["top", "task"])
 def test_a_variable_that_compiled_code_reads_is_set_before_it_is_loaded(turnout, place):
     counts = "import numpy; numpy.ones((200, 200)) @ numpy.ones((200, 200)); return len(os.listdir('/proc/self/task'))"

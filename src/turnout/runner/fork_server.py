@@ -21,6 +21,7 @@ from turnout.runner.ipc.connection import SupervisorConnection, remember_environ
 from turnout.runner.ipc.protocol import (
     PROTOCOL,
     Hello,
+    Imported,
     Load,
     Loaded,
     Preload,
@@ -34,7 +35,7 @@ from turnout.runner.ipc.protocol import (
     mismatch,
 )
 from turnout.runner.libraries import usage
-from turnout.runner.libraries.preloaded import libraries
+from turnout.runner.libraries.preloaded import Conflict, libraries
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.runtime import client
 
@@ -115,10 +116,7 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
                     exit_hooks.run()
             return usage.report_if_slow(connection.send)
         if not message.file.text and message.file.path == str(extensions.plugins_folder()):
-            from turnout.runner import plugin_survey
-
-            with logs.capped(message.file.path):
-                return connection.send(plugin_survey.survey(message.file, partial(loader.announce, connection)))
+            return _survey_plugins(message.file, connection)
         with logs.capped(message.file.path):
             libraries.raises = True
             dags, loaded = loader.load_to_share(message.file, given, connection)
@@ -139,6 +137,15 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
         _report_imports(connection)
         own = connection
     return None
+
+
+def _survey_plugins(file: DagFile, connection: SupervisorConnection) -> None:
+    from turnout.runner import plugin_survey
+
+    libraries.raises = True
+    with logs.capped(file.path), contextlib.suppress(Conflict):
+        found = plugin_survey.survey(file, partial(loader.announce, connection))
+    connection.send(Imported((), conflict=libraries.conflict) if libraries.conflict else found)
 
 
 def _preload(message: Preload, connection: SupervisorConnection) -> bool:

@@ -44,14 +44,19 @@ class Library:
     reseeders: list[Callable[[], object]] = field(default_factory=list)
     # Compiled code cannot be loaded twice in one process.
     is_native: bool = False
+    # Nor can it forget what this library has registered with it, so a second import of this one may fail.
+    uses_native: bool = False
     compiled_modules: list[str] = field(default_factory=list)
 
+    @property
+    def is_native_package(self) -> bool:
+        return self.is_native and self.name.partition(".")[0] not in sys.stdlib_module_names
+
     def reads(self, variable: str) -> bool:
-        by_compiled_code = self.is_native and self.name not in sys.stdlib_module_names
         return (
             self.reads_all_variables
             or variable in self.variables_read
-            or (by_compiled_code and bool(NATIVE_VARIABLES.fullmatch(variable)))
+            or (self.is_native_package and bool(NATIVE_VARIABLES.fullmatch(variable)))
         )
 
 
@@ -134,12 +139,13 @@ class Preloaded:
             return False
         if self.on_use or not (why := next(self._obstacles(library), None)):
             return True
+        if library.is_native or library.uses_native:
+            self.conflict = f"{library.name} is preloaded, but {why}"
+            if self.raises:
+                raise Conflict(self.conflict)
         if not library.is_native:
             self._dropped.add(library)
             return False
-        self.conflict = f"{library.name} is preloaded, but {why}"
-        if self.raises:
-            raise Conflict(self.conflict)
         log.warning("%s. Later tries of this file will import their libraries themselves.", self.conflict)
         return True
 

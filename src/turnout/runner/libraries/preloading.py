@@ -70,11 +70,13 @@ class Preloader:
             library.effects = self._baseline.reset([each.effects for each in used])
         except Exception as error:
             lasting.append(f"its changes cannot be undone: {error}")
+        # What has run will run again, and a registry such as protobuf's takes no name twice.
+        spoils = bool(lasting or library.modules or library.needs)
         if reasons[:1] == [_EARLY]:
-            return Refusal(name, _EARLY, spreads=False, spoils=bool(lasting) or library.is_native, is_early=True)
+            return Refusal(name, _EARLY, spreads=False, spoils=spoils, is_early=True)
         if reason := next(iter(lasting + reasons), failure):
             # A module that fails by itself may work when its own package imports it.
-            return Refusal(name, reason, bool(lasting or reasons), spoils=bool(lasting) or library.is_native)
+            return Refusal(name, reason, bool(lasting or reasons), spoils=spoils)
         library.reseeders = list(draws.reseeders.values())
         libraries.by_module |= dict.fromkeys(library.found, library)
         libraries.module_of_file |= _files_of(library)
@@ -115,6 +117,7 @@ class Preloader:
 
         def on_use(used: Library) -> None:
             library.needs.append(used)
+            library.uses_native |= used.uses_native or used.is_native_package
             self._baseline.watch(used.modules.values())
 
         def noting_register(hook: Callable[..., object], /, *arguments: Any, **keywords: Any) -> object:
