@@ -34,6 +34,8 @@ SHARED = {
     "optional.py": "try:\n    from site_config import VALUE\nexcept ImportError:\n    VALUE = None",
     "outer.py": "import inner\nREADY = True",
     "inner.py": "import outer\nIS_FIRST = hasattr(outer, 'READY')",
+    "opentelemetry/context.py": "import uuid\ndef create_key(name): return f'{name}-{uuid.uuid4()}'",
+    "tracer.py": "from opentelemetry.context import create_key\nKEY = create_key('span')",
     "dice.py": "import random\nown, fixed = random.Random(), random.Random(1)",
     "flusher.py": """
         import atexit, os

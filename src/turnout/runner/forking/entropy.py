@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 _reseeders: dict[Callable[[], object], None] = {}
@@ -74,6 +75,8 @@ def watching() -> Iterator[Draws]:
 
 
 _HARMLESS = (
+    # Its keys only have to differ from each other within one process.
+    "opentelemetry.context",
     # It keeps a key for talking to its own children.
     "multiprocessing.process",
     # It draws the examples in its docstrings.
@@ -85,7 +88,12 @@ _HARMLESS = (
 
 def _being_imported() -> str:
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_name != "<module>" and frame.f_code is not adopt.__code__:
+    while frame.f_back and frame.f_code.co_name != "<module>" and not _draws_for_itself(frame):
         frame = frame.f_back
     name = str(frame.f_globals.get("__name__"))
     return "numpy.random" if name.startswith("numpy.random.") else name
+
+
+def _draws_for_itself(frame: FrameType) -> bool:
+    """Whether the draw counts as one of the function's module, whichever module has called it."""
+    return frame.f_code is adopt.__code__ or frame.f_globals.get("__name__") == "opentelemetry.context"
