@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -225,6 +227,17 @@ def test_a_plugin_that_needs_a_library_anew_is_imported_without_the_shared_ones(
     turnout.write(textwrap.dedent(plugin), "home/plugins/setter.py", prelude="")
 
     wait_until(lambda: (mode := turnout.shared / "mode").exists() and mode.read_text() == "set")
+
+
+def test_a_package_is_not_put_off_for_importing_a_module_of_its_own_that_is_wanted_later():
+    script = """
+        from turnout.runner.libraries.preloaded import libraries
+        from turnout.runner.libraries.preloading import Preloader
+        libraries.install()
+        assert Preloader((), ["tomllib", "tomllib._parser"]).load("tomllib") is None
+        assert "tomllib._parser" in libraries.by_module
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)
 
 
 @pytest.mark.parametrize("place", ["top", "task"])

@@ -94,8 +94,9 @@ class Preloaded:
         caller = sys._getframe(2)
         # Any other caller wants to know where the module is, or to load it in a way of its own.
         is_import = caller.f_code.co_name == "_find_and_load_unlocked"
+        is_from_outside = is_import and not _is_from_own_package(name, caller)
         if self.on_search:
-            self.on_search(name, is_import)
+            self.on_search(name, is_from_outside)
         if not is_import:
             return None
         with self._lock:
@@ -103,7 +104,7 @@ class Preloaded:
             is_preloaded = library is not None and self._can_use(library)
         if not is_preloaded and self.missed_at is None:
             self.missed_at = time.monotonic()
-        if not _is_from_own_package(name, caller):
+        if is_from_outside:
             self.imported[name] = is_preloaded
         return ModuleSpec(name, self, loader_state=library) if is_preloaded else None  # type: ignore[arg-type]
 

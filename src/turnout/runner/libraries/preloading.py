@@ -108,10 +108,11 @@ class Preloader:
             reasons.append(reason)
             raise Unshareable(reason)
 
-        def on_search(name: str, is_import: bool) -> None:
+        def on_search(name: str, is_from_outside: bool) -> None:
             if usage.is_among(name, self._unshared):
                 refuse(f"it imports {name}, which is not shared")
-            if is_import and name in self._later and name not in libraries.by_module:
+            # What a package imports of its own is not on record in its turn, but only once some file asks for it.
+            if is_from_outside and name in self._later and name not in libraries.by_module:
                 refuse(_EARLY)
             library.found.add(name)
 
