@@ -17,6 +17,7 @@ _OF_TASKS = {
 _OF_SERVICES = {
     ("api", "ssl_cert"): "serves plain HTTP, and needs a proxy for TLS",
     ("celery", "extra_celery_config"): "configures Celery itself",
+    ("dag_processor", "disable_bundle_versioning"): "keeps each run on the version of the code that it began with",
     ("database", "sql_alchemy_connect_args"): "takes the options of a connection only from its URL",
     ("database", "sql_alchemy_engine_args"): "takes the options of a connection only from its URL",
     ("lineage", "backend"): "sends no lineage",
