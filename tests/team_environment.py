@@ -1,6 +1,7 @@
 """A team's own Python environment, which needs no network: a bare venv, and packages that are written by hand."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import textwrap
 
 
 class TeamEnvironment:
-    def __init__(self, folder, python=sys.executable):
+    def __init__(self, folder, python=None):
+        python = python or os.environ.get("TEST_PYTHON", sys.executable)
         subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
         self.folder, self.python = folder, folder / "bin/python"
         self.packages = next(folder.glob("lib/*/site-packages"))
