@@ -3,6 +3,7 @@
 So no message waits behind a long task, and none stays unacknowledged until a broker's timeout delivers it again.
 """
 
+import logging
 import os
 import threading
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from typing import Any
 
 from turnout.core.lease_info import WorkerInfo
 from turnout.executors.remote import celery
+
+log = logging.getLogger("turnout.worker")
 
 
 class Consumer:
@@ -23,7 +26,8 @@ class Consumer:
         app = celery.make_app()
         # Celery looks its tasks up there.
         app.set_default()
-        app.task(name=celery.TASK, shared=False)(self._receive)
+        # With a strategy of its own, a message is not built into a request, traced and sent through a pool.
+        app.task(name=celery.TASK, shared=False, Strategy=lambda *_, **__: self._receive)(self._receive)
         app.steps["consumer"].add(_after_connecting(self._connected))
         self._celery: Any = app.WorkController(
             hostname=info.hostname,
@@ -40,7 +44,9 @@ class Consumer:
     def release(self, slots: int = 1) -> None:
         """A negative number takes slots without a message."""
         self._released += slots
-        os.write(self._waker, b".")
+        if self._taken - self._released + max(slots, 0) >= self._slots:
+            # It was full, or is now.
+            os.write(self._waker, b".")
 
     def stop_taking(self) -> None:
         self._slots = 0
@@ -54,17 +60,25 @@ class Consumer:
 
     def _connected(self, consumer: Any) -> None:
         self._consumer = consumer
+        # Only RabbitMQ needs acknowledgements, to hold back the next message. On Redis they cost two round trips.
+        consumer.task_consumer.no_ack = consumer.connection.transport.driver_type == "redis"
         consumer.hub.add_reader(self._woken, self._on_wake)
 
     def _on_wake(self) -> None:
         os.read(self._woken, 2**16)
         self._adjust()
 
-    def _receive(self, assignment_id: str) -> None:
-        self._taken += 1
-        # Before the message is acknowledged, since RabbitMQ would then send the next.
-        self._adjust()
-        self._on_message(str(assignment_id))
+    def _receive(self, message: Any, *_: object) -> None:
+        match message.decode():
+            case [[str(assignment_id)], *_]:
+                self._taken += 1
+                # Before the message is acknowledged, since RabbitMQ would then send the next.
+                self._adjust()
+                self._on_message(assignment_id)
+            case _:
+                log.warning("A message that names no assignment is dropped.")
+        if not self._consumer.task_consumer.no_ack:
+            message.ack()
 
     def _adjust(self) -> None:
         tasks = self._consumer.task_consumer

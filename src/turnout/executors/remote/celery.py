@@ -9,6 +9,7 @@ from turnout.executors.remote import broker
 
 try:
     from celery import Celery
+    from kombu import Producer
 except ImportError:
     raise UserError("Workers need Celery: pip install 'turnout[celery]'") from None
 
@@ -58,15 +59,27 @@ class CeleryTransport:
         self._outbox.put(None)
 
     def _publish(self) -> None:
-        is_failing = False
+        # `send_task` would find a producer and a route, and declare the queue, for each message.
+        connection, amqp, is_failing = self._app.connection_for_write(), self._app.amqp, False
+        producers: dict[str, Producer] = {}
         while message := self._outbox.get():
             assignment_id, queue = message
             self._waiting.discard(assignment_id)
             try:
-                self._app.send_task(TASK, [assignment_id], queue=queue_name(queue), ignore_result=True)
+                is_new, name = queue not in producers, queue_name(queue)
+                if is_new:
+                    producers[queue] = Producer(connection, routing_key=name, auto_declare=False)
+                producers[queue].publish(
+                    ([assignment_id], {}, {}),
+                    headers={"task": TASK, "id": assignment_id},
+                    declare=[amqp.queues[name]] if is_new else [],
+                    retry=True,
+                    retry_policy=self._app.conf.task_publish_retry_policy,
+                )
                 is_failing = False
             except Exception as error:
+                producers.clear()
                 if not is_failing:
                     self._on_trouble(f"The broker takes no messages: {error}. They will be sent again.")
                 is_failing = True
-        self._app.close()
+        connection.release()

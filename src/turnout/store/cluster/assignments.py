@@ -65,11 +65,11 @@ _ADD, _REMOVE = assignments.insert(), assignments.delete().where(_IS_IT)
 
 
 def add(db: Database, assignment: Assignment, run: int, owner: str, payload: bytes) -> None:
-    db.execute(_ADD, assignment._asdict() | {"run": run, "owner": owner, "order": payload, "must_stop": False})
+    db.write(_ADD, assignment._asdict() | {"run": run, "owner": owner, "order": payload, "must_stop": False})
 
 
 def remove(db: Database, assignment_id: str) -> None:
-    db.execute(_REMOVE, {"assignment": assignment_id})
+    db.write(_REMOVE, {"assignment": assignment_id})
 
 
 def take(db: Database, run: int, owner: str) -> list[Assignment]:
@@ -78,7 +78,7 @@ def take(db: Database, run: int, owner: str) -> list[Assignment]:
 
 
 def updated(db: Database, owner: str) -> list[Assignment]:
-    return [Assignment(*row) for row in db.execute(_UPDATED, {"holder": owner})]
+    return [Assignment(*row) for row in db.fetch(_UPDATED, {"holder": owner})]
 
 
 def holders(db: Database) -> dict[str, tuple[str, str | None]]:
@@ -139,7 +139,7 @@ def _is_abandoned() -> ColumnElement[bool]:
 def claim(db: Database, assignment_id: str, worker: str, hostname: str, now: float) -> bytes | None:
     """Returns the payload, unless another worker has claimed the assignment or it has been withdrawn."""
     row = {"assignment": assignment_id, "holder": worker, "hostname": hostname, "granted_at": now}
-    return db.execute(_CLAIM, row).scalar()
+    return next((payload for (payload,) in db.fetch(_CLAIM, row)), None)
 
 
 def announce(db: Database, worker: str) -> None:
@@ -148,7 +148,7 @@ def announce(db: Database, worker: str) -> None:
 
 
 def store_result(db: Database, assignment_id: str, worker: str, result: bytes, *, is_lost: bool, is_over: bool) -> None:
-    db.execute(
+    db.write(
         _STORE_RESULT,
         {"assignment": assignment_id, "holder": worker, "report": result, "is_lost": is_lost, "is_over": is_over},
     )

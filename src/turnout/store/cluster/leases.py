@@ -27,7 +27,7 @@ _IS_CURRENT = leases.c.expires_at > NOW
 _IS_CONNECTED = exists().where(_sessions.c.application_name == leases.c.owner)
 _EXPIRY = NOW + bindparam("seconds")
 _IS_HELD = (leases.c.owner == bindparam("holder")) & (leases.c.expires_at > _REVOKED)
-_RENEW = leases.update().where(_IS_HELD).values(expires_at=_EXPIRY)
+_RENEW = leases.update().where(_IS_HELD).values(expires_at=_EXPIRY).returning(leases.c.owner)
 _SET_INFO = leases.update().where(leases.c.owner == bindparam("holder"))
 _OF_SCHEDULERS = select(leases.c.owner, leases.c.standing).where(_belongs_to(Owner(SCHEDULER)))
 _NOTIFY = select(func.pg_notify(bindparam("channel"), ""))
@@ -56,7 +56,7 @@ def take(db: Database, owner: str, info: LeaseInfo, seconds: float) -> None:
 
 def renew(db: Database, owner: str, seconds: float) -> bool:
     """False if it has been revoked. A lease that has only expired can be renewed, since nobody has acted on that."""
-    return bool(db.execute(_RENEW, {"holder": owner, "seconds": seconds}).rowcount)
+    return bool(db.fetch(_RENEW, {"holder": owner, "seconds": seconds}))
 
 
 def revoke(db: Database, owner: str) -> None:
@@ -86,7 +86,7 @@ def disconnect(db: Database, owner: str) -> None:
 
 
 def set_info(db: Database, owner: str, info: LeaseInfo) -> None:
-    db.execute(_SET_INFO, {"holder": owner, "standing": info})
+    db.write(_SET_INFO, {"holder": owner, "standing": info})
 
 
 def find(db: Database, owner: str | None = None) -> list[Lease]:
@@ -97,7 +97,7 @@ def find(db: Database, owner: str | None = None) -> list[Lease]:
 
 def of_schedulers(db: Database) -> dict[str, SchedulerInfo]:
     """Includes dead schedulers, until another has taken over."""
-    return dict(db.execute(_OF_SCHEDULERS).all())
+    return dict(db.fetch(_OF_SCHEDULERS, {}))
 
 
 def workers(among: Iterable[Lease]) -> dict[str, WorkerInfo]:
@@ -106,4 +106,4 @@ def workers(among: Iterable[Lease]) -> dict[str, WorkerInfo]:
 
 def notify(db: Database, name: str) -> None:
     """In a transaction, the notification goes out with the commit."""
-    db.execute(_NOTIFY, {"channel": name})
+    db.write(_NOTIFY, {"channel": name})

@@ -30,7 +30,7 @@ _PUT = upsert(log_parts, on=("segment", "position")).from_select(
 def put(db: Database, run: int, name: str, segment: str, position: int, data: bytes) -> None:
     """Putting the same position again replaces it, so a write that may have failed can be repeated."""
     row = {"run": run, "name": name, "segment": segment, "position": position, "size": len(data), "data": data}
-    db.execute(_PUT, {f"its_{column}": value for column, value in row.items()})
+    db.write(_PUT, {f"its_{column}": value for column, value in row.items()})
 
 
 def moved(db: Database, segment: str, remote: str, size: int) -> None:

@@ -58,6 +58,7 @@ class Database:
         self._rejections = (dbapi.DataError, dbapi.IntegrityError, OverflowError)
         self._errors = (DBAPIError, dbapi.Error, OverflowError)
         self._connection: Connection | None = None
+        self._prepared: dict[Executable, Prepared] = {}
         self.driver: Any = None
         self.in_transaction = False
         with self.explained():
@@ -79,6 +80,9 @@ class Database:
 
     @property
     def connection(self) -> Connection:
+        return self._connect()
+
+    def _connect(self) -> Connection:
         if not self._connection:
             if self.in_transaction:
                 raise DatabaseUnavailable(f"The connection to {self.name} broke in the middle of a change.")
@@ -111,6 +115,19 @@ class Database:
     def execute_prepared(self, statement: Prepared, rows: Iterable[Mapping[str, Any]]) -> None:
         """Call it in a transaction."""
         self._cursor.executemany(statement.sql, [statement.bind(row) for row in rows])
+
+    def write(self, constant: Executable, row: Mapping[str, Any]) -> None:
+        """Like `execute`, but cheaper, for a statement that is built once and always gets the same parameters."""
+        if constant not in self._prepared:
+            self._prepared[constant] = self.prepare(constant, row)
+        with self.explained():
+            self._connect()
+            self._cursor.execute((statement := self._prepared[constant]).sql, statement.bind(row))
+
+    def fetch(self, constant: Executable, row: Mapping[str, Any]) -> list[Any]:
+        """Like `write`, and returns the rows."""
+        self.write(constant, row)
+        return list(map(self._prepared[constant].decode, self._cursor.fetchall()))
 
     @contextmanager
     def transaction(self, *, exclusive: bool = True) -> Iterator[None]:
