@@ -9,9 +9,9 @@ from turnout.core.records import RunRecord
 from turnout.core.states import TaskState
 from turnout.core.task_requests import ListTasks
 from turnout.runner import loader, logs
-from turnout.runner.forking import entropy
 from turnout.runner.ipc import protocol, status_file
 from turnout.runner.ipc.connection import SupervisorConnection
+from turnout.runner.libraries import entropy
 from turnout.runner.loader import Dags
 from turnout.runner.task import callbacks
 from turnout.runner.task.task_runner import TaskRunner, raised

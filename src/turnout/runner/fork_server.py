@@ -150,7 +150,7 @@ def _survey_plugins(file: DagFile, connection: SupervisorConnection) -> None:
 
 def _preload(message: Preload, connection: SupervisorConnection) -> bool:
     """Returns whether this process can now serve as a fork server."""
-    from turnout.runner.libraries.preloading import Preloader
+    from turnout.runner.forking.preloading import Preloader
 
     preloader, refusals = Preloader(unshared := list(message.unshared), message.in_order), list[Refusal]()
     for name in message.modules:

@@ -44,7 +44,7 @@ _PATTERNS = {deed: re.compile(pattern) for deed, pattern in _DEEDS.items()}
 _LABEL = re.compile(r"<method '(\w+)' of '([\w.]+)' objects>|<function ([\w.]+) .*")
 # Compiled code may call these, as pydantic does with a default_factory, and the profiler does not see that.
 _DATE_FUNCTIONS = frozenset(("now", "utcnow", "today"))
-_OUR_MACHINERY = ("libraries/", "ipc/", "alarm.py", "forking/file_uses.py")
+_OUR_MACHINERY = ("libraries/preloaded.py", "libraries/effects.py", "ipc/", "alarm.py", "forking/file_uses.py")
 _MACHINERY = ("<frozen importlib", *(f"{OUR_FOLDER}runner/{each}" for each in _OUR_MACHINERY))
 # Their compiled code only works on what it is given.
 _PURE_LIBRARIES = (

@@ -12,9 +12,9 @@ from pathlib import Path
 from turnout import settings
 from turnout.core.records import Stamp
 from turnout.core.task_requests import ApiRequest, GetVariable
-from turnout.runner.forking import entropy
 from turnout.runner.forking.calls import Calls
 from turnout.runner.forking.file_uses import FileUses
+from turnout.runner.libraries import entropy
 from turnout.sdk.runtime import client
 
 

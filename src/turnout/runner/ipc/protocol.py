@@ -64,7 +64,7 @@ class Preload(_Message, frozen=True, tag="Preload"):
     modules: tuple[str, ...]
     unshared: tuple[str, ...]
     # These and others that are yet to be imported. None may be imported before its turn by one of the others.
-    in_order: tuple[str, ...]
+    in_order: tuple[str, ...] = ()
 
 
 class Preloading(_Message, frozen=True, tag="Preloading"):

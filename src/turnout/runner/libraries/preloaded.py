@@ -13,7 +13,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 
-from turnout.runner.forking import entropy
+from turnout.runner.libraries import entropy
 from turnout.runner.libraries.effects import Effects
 
 log = logging.getLogger("airflow.task")

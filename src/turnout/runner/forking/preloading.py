@@ -15,11 +15,10 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any, NoReturn
 
 from turnout.core.records import Stamp
-from turnout.runner.forking import entropy
 from turnout.runner.forking.calls import LibraryCalls
 from turnout.runner.forking.footprint import Footprint
 from turnout.runner.ipc.protocol import Refusal
-from turnout.runner.libraries import usage
+from turnout.runner.libraries import entropy, usage
 from turnout.runner.libraries.effects import Baseline
 from turnout.runner.libraries.preloaded import Library, libraries
 from turnout.sdk.runtime import client, tracebacks
@@ -40,7 +39,7 @@ class Preloader:
         self._unshared, self._later = unshared, set(in_order)
         # The fork server may have used a library itself, which then stays in use.
         self._visible, self._in_use = dict(sys.modules), dict(libraries.in_use)
-        own = {name for name in self._visible if name.startswith((__package__, entropy.__name__))}
+        own = {name for name in self._visible if name.startswith(("turnout.runner.libraries", __name__))}
         self._baseline = Baseline(module for name, module in self._visible.items() if name not in own)
         # The files outside the installed packages that the libraries have read.
         self.files_read: set[Stamp] = set()
