@@ -49,6 +49,7 @@ class Deployment(Turnout):
         self.env["TEST_SHARED"] = str(self.shared)
         self.set("core", "dags_are_paused_at_creation", False)
         self.url = f"sqlite:///{self.home}/turnout.db"
+        self._engines = {}
 
     def write(self, source, name="dag.py", prelude=PRELUDE + HELPERS):
         return super().write(source, name, prelude)
@@ -79,7 +80,11 @@ class Deployment(Turnout):
         return process
 
     def connection(self):
-        return sqlalchemy.create_engine(self.url, poolclass=sqlalchemy.NullPool).begin()
+        """One to PostgreSQL is kept, since making it costs more than the rest of a poll."""
+        if self.url not in self._engines:
+            pool = {"poolclass": sqlalchemy.NullPool} if self.url.startswith("sqlite") else {"pool_pre_ping": True}
+            self._engines[self.url] = sqlalchemy.create_engine(self.url, **pool)
+        return self._engines[self.url].begin()
 
     def sql(self, query, **values):
         """Straight from the database, since polling with commands would take all the processor."""
@@ -143,6 +148,8 @@ class Deployment(Turnout):
     def close(self):
         self.open()
         super().close()
+        for engine in self._engines.values():
+            engine.dispose()
 
 
 def _signal_each(pids, which):

@@ -90,7 +90,7 @@ class Turnout:
     def __call__(self, *args, program="turnout", exits=0):
         """Runs a command to its end. `exits` is the status that it must have, or None for any."""
         command = [self.bin / program, *map(str, args)]
-        if program == "turnout" and self.bin == BIN and warm_start.suits(self.env):
+        if program == "turnout" and self._can_start_warm:
             done = warm_start.run(command, self.env, self.folder)
         else:
             done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True)
@@ -109,13 +109,19 @@ class Turnout:
     def start(self, *args):
         """Starts a command. Its output goes to the files at the process's `.out` and `.err`."""
         out, err = (self.folder / f"{len(self._started)}.{name}" for name in ("out", "err"))
-        with out.open("w") as stdout, err.open("w") as stderr:
-            process = subprocess.Popen(
-                [self.bin / "turnout", *map(str, args)], env=self.env, cwd=self.folder, stdout=stdout, stderr=stderr
-            )
-        process.out, process.err = out, err
+        command = [self.bin / "turnout", *map(str, args)]
+        if self._can_start_warm:
+            process = warm_start.Process(command, self.env, self.folder, out, err)
+        else:
+            with out.open("w") as stdout, err.open("w") as stderr:
+                process = subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=stdout, stderr=stderr)
+            process.out, process.err = out, err
         self._started.append(process)
         return process
+
+    @property
+    def _can_start_warm(self):
+        return self.bin == BIN and warm_start.suits(self.env)
 
     def finish(self, process):
         """The result of a started `run --json`."""

@@ -232,7 +232,7 @@ def test_a_plugin_that_needs_a_library_anew_is_imported_without_the_shared_ones(
 def test_a_package_is_not_put_off_for_importing_a_module_of_its_own_that_is_wanted_later():
     script = """
         from turnout.runner.libraries.preloaded import libraries
-        from turnout.runner.libraries.preloading import Preloader
+        from turnout.runner.forking.preloading import Preloader
         libraries.install()
         assert Preloader((), ["tomllib", "tomllib._parser"]).load("tomllib") is None
         assert "tomllib._parser" in libraries.by_module
