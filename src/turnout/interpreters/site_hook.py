@@ -29,6 +29,7 @@ def _keep_bytecode_out_of(folders, bytecode):
 
     def get_data(self, path):
         # type: (SourceFileLoader, str) -> bytes
+        _redirect_pytest(inside, bytecode)
         is_ours = str(path).endswith(".pyc") and str(path).startswith(inside) and os.path.exists(bytecode + str(path))
         return read(self, bytecode + str(path) if is_ours else path)
 
@@ -36,6 +37,17 @@ def _keep_bytecode_out_of(folders, bytecode):
         write(self, bytecode + str(path) if str(path).startswith(inside) else path, *arguments, **options)
 
     SourceFileLoader.get_data, SourceFileLoader.set_data = get_data, set_data  # type: ignore[assignment, method-assign]
+
+
+def _redirect_pytest(folders, bytecode):
+    # type: (tuple[str, ...], str) -> None
+    """pytest writes the bytecode of its plugins itself. It imports more of its own modules before any of those."""
+    rewrite = sys.modules.get("_pytest.assertion.rewrite")
+    usual = getattr(rewrite, "get_cache_dir", None)
+    if usual and usual.__name__ == "get_cache_dir":
+        vars(rewrite)["get_cache_dir"] = lambda path: usual(
+            type(path)(bytecode + str(path)) if str(path).startswith(folders) else path
+        )
 
 
 def _import_hidden_module():
