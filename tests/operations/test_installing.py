@@ -97,7 +97,9 @@ def uv():
         pytest.skip("uv is not installed.")
 
 
-@pytest.mark.parametrize("installer", ["uv", "its own pip", "neither"])
+@pytest.mark.parametrize(
+    "installer", ["uv", *(pytest.param(each, marks=pytest.mark.slow) for each in ("its own pip", "neither"))]
+)
 def test_the_suggested_command_installs_the_provider_and_no_airflow(request, turnout, environment, installer):
     if installer == "uv":
         request.getfixturevalue("uv")
@@ -168,7 +170,7 @@ def test_an_old_docker_client_gets_the_requests_that_it_works_with(turnout, envi
     assert environment.versions()["requests"] == "2.31.0"
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.parametrize("installer", ["uv", pytest.param("pip", marks=pytest.mark.slow)])
 def test_whatever_a_package_asks_of_airflow_none_is_installed(turnout, environment, uv, installer):
     if installer == "pip":
         environment.python("-m", "ensurepip")

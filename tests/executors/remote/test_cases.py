@@ -15,7 +15,7 @@ from turnout.operations.logs import task_logs
 from turnout.store import runs, xcoms
 from turnout.store.db.database import Database
 
-pytestmark = [pytest.mark.cluster, pytest.mark.slow]
+pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def outcome(db, case):

@@ -23,7 +23,11 @@ def local_index(turnout):
 
 
 @pytest.mark.parametrize(
-    "installer", ["pip", pytest.param("uv", marks=pytest.mark.skipif(not shutil.which("uv"), reason="needs uv"))]
+    "installer",
+    [
+        pytest.param("pip", marks=pytest.mark.slow),
+        pytest.param("uv", marks=pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")),
+    ],
 )
 def test_requirements_are_installed(turnout, installer):
     turnout.set("standard", "venv_install_method", installer)
