@@ -38,9 +38,13 @@ def wait_until(condition, seconds=PATIENCE_SECONDS, pause=0.02):
     return value
 
 
+def state_of(pid):
+    """The letter that ps gives, such as T for stopped. Empty if there is no such process."""
+    return subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()[:1]
+
+
 def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
+    return state_of(pid) not in ("", "Z")
 
 
 class RunResult:

@@ -46,6 +46,7 @@ def release(team, version):
 
 
 @pytest.mark.deployment
+@pytest.mark.slow
 def test_no_task_mixes_two_releases_and_a_failing_file_is_imported_again(turnout):
     release(team := TeamEnvironment(turnout.folder / "team"), 1)
     turnout.set("turnout", "python", team.python)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import httpx
-from harness import BIN, is_alive, wait_until
+from harness import BIN, is_alive, state_of, wait_until
 from served import address_of
 
 
@@ -42,7 +42,7 @@ def test_a_frozen_scheduler_is_unhealthy_until_it_wakes(turnout):
     scheduler_of(turnout, scheduler)
     scheduler.send_signal(signal.SIGSTOP)
     try:
-        os.waitpid(scheduler.pid, os.WUNTRACED)
+        wait_until(lambda: state_of(scheduler.pid) == "T")
         # As if its last beat were long ago.
         os.utime(turnout.home / "scheduler.lock", (0, 0))
         assert "has been silent" in turnout("jobs", "check", exits=1).stderr

@@ -98,9 +98,10 @@ def require(provider):
         pytest.skip(f"The {provider} provider is not installed. Run: {LARGE}")
 
 
-@pytest.mark.parametrize(
-    "provider", [pytest.param(name, marks=[pytest.mark.large] if name in ("google", "mysql") else []) for name in DAGS]
-)
+MARKS = {"google": pytest.mark.large, "mysql": pytest.mark.large, "cncf-kubernetes": pytest.mark.slow}
+
+
+@pytest.mark.parametrize("provider", [pytest.param(name, marks=MARKS.get(name, ())) for name in DAGS])
 def test_it_loads_renders_and_passes_check(turnout, provider):
     require(provider)
     turnout.set("core", "dagbag_import_timeout", 0)

@@ -54,6 +54,7 @@ def test_without_the_extra_the_error_names_it():
     )
 
 
+@pytest.mark.slow
 def test_s3_through_a_connection(turnout, s3):
     # Only the connection leads to the server.
     turnout.env["AWS_ENDPOINT_URL"] = "http://127.0.0.1:1"
