@@ -41,7 +41,7 @@ _IMPORT_GRACE_SECONDS = 3.0
 _LONGEST_WAIT_SECONDS = 5.0
 # An import that is this quick can be repeated without anyone noticing.
 _QUICK_SECONDS = 0.25
-_IDLE_TO_IMPORT = 5
+_IDLE_TO_IMPORT = 2
 
 
 class Pool(Protocol):
