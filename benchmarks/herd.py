@@ -42,6 +42,7 @@ def measure(make_site: Callable[[], AbstractContextManager[Site]], files: int, *
             wait_until(is_done, sites.PATIENCE_SECONDS, pause=0.05)
             herd = Herd(time.monotonic() - began, max(peak, site.megabytes()))
             assert len({line.split()[0] for line in done.read_text().splitlines()}) == files
+            assert site.sql(site.count_retried) == [(0,)], "The time includes the wait for a retry."
             assert "still being imported" not in (site.home / "services.log").read_text()
             if then_idle:
                 before = site.processor_seconds()

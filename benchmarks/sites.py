@@ -23,6 +23,7 @@ PATIENCE_SECONDS = 3600
 class Site:
     services: list[list[str]]
     count_dags: str
+    count_retried: str
     # The state of a run, and when it was queued.
     select_run: str
     # When each successful task of a run began and ended.
@@ -100,6 +101,7 @@ class Site:
 class TurnoutSite(Site):
     services = [["scheduler"]]  # noqa: RUF012
     count_dags = "SELECT count(*) FROM turnout_dags"
+    count_retried = "SELECT count(*) FROM turnout_tasks WHERE try_number > 1"
     select_run = "SELECT state, queued_at FROM turnout_runs WHERE run_id = :run_id"
     select_tasks = """
         SELECT t.started_at, t.ended_at FROM turnout_tasks t JOIN turnout_runs r ON r.id = t.run
@@ -119,6 +121,7 @@ class AirflowSite(Site):
         ["triggerer", "--skip-serve-logs"],
     ]
     count_dags = "SELECT count(*) FROM serialized_dag"
+    count_retried = "SELECT count(*) FROM task_instance WHERE try_number > 1"
     select_run = "SELECT state, extract(epoch FROM queued_at) FROM dag_run WHERE run_id = :run_id"
     select_tasks = """
         SELECT extract(epoch FROM start_date), extract(epoch FROM end_date) FROM task_instance
