@@ -55,10 +55,10 @@ def _is_installed(module: object) -> bool:
 def later_conflict(sources: Iterable[str]) -> str | None:
     """A task may set a variable and then import a library that reads it. By then, it is too late to start again."""
     setting = (source for source in sources if "environ" in source or "putenv" in source)
-    if libraries.by_module and (names := {name for source in setting for name in _set_in(source)}):
-        for library in libraries.unused():
-            for name in filter(library.reads, names if library.is_native else ()):
-                return f"{library.name} is preloaded, but reads {name}, which the file sets"
+    if compiled := [library for library in libraries.unused() if library.is_native]:
+        for name in (name for source in setting for name in _set_in(source)):
+            if reader := next((library for library in compiled if library.reads(name)), None):
+                return f"{reader.name} is preloaded, but reads {name}, which the file sets"
     return None
 
 
