@@ -45,6 +45,8 @@ class ImportQueue:
         self._running: dict[Import, _Running] = {}
         # The hashes of the names whose last import timed out.
         self._timed_out: set[int] = set()
+        # Those that then loaded slowly. Until the other retries have ended, they must not crowd them again.
+        self._recovered: set[int] = set()
         self._will_poll = False
 
     @property
@@ -53,8 +55,8 @@ class ImportQueue:
         return bool(self._new)
 
     def add(self, job: Import, name: Hashable) -> None:
-        self._names[job] = hash(name)
-        (self._retries if hash(name) in self._timed_out else self._new)[job] = None
+        key = self._names[job] = hash(name)
+        (self._retries if key in self._timed_out or key in self._recovered else self._new)[job] = None
         self._advance()
 
     def retry(self, job: Import) -> bool:
@@ -69,10 +71,14 @@ class ImportQueue:
     def remove(self, job: Import, *, timed_out: bool = False) -> None:
         if (name := self._names.pop(job, None)) is None:
             return
-        if self._running.pop(job, None) and not timed_out:
+        if (running := self._running.pop(job, None)) and not timed_out:
             self._timed_out.discard(name)
+            if running.is_retry and time.monotonic() > running.began + SLOW_SECONDS:
+                self._recovered.add(name)
         self._new.pop(job, None)
         self._retries.pop(job, None)
+        if not (self._retries or any(each.is_retry for each in self._running.values())):
+            self._recovered.clear()
         if self._new or self._retries:
             self._loop.call_later(0, self._advance)
 
