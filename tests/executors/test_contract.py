@@ -1,5 +1,6 @@
 """What every executor must do. The engine runs in the test's process, and the tasks in real ones."""
 
+import json
 import os
 import random
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from turnout.scheduler.observer import Observer
 from turnout.store import runs, versions, xcoms
 from turnout.store.db.database import DatabaseUnavailable
 from turnout.store.write_batch import WriteBatch
+from turnout.task_api.xcom_cache import XComCache
 
 pytestmark = pytest.mark.deployment
 
@@ -256,6 +258,32 @@ def test_a_very_large_xcom_never_passes_through_the_owner(owner, monkeypatch):
 
     assert xcoms.return_values(owner.db, owner.record.id, "read") == {TaskKey("read"): "11000000"}
     assert max(sizes) < 100
+
+
+def test_a_very_large_xcom_that_tasks_are_mapped_over_never_passes_through_the_owner(owner, monkeypatch):
+    sizes = []
+
+    def noting_size(read):
+        def call(*arguments, **options):
+            sizes.append(len((text := read(*arguments, **options)) or ""))
+            return text
+
+        return call
+
+    monkeypatch.setattr(xcoms, "return_value", noting_size(xcoms.return_value))
+    monkeypatch.setattr(XComCache, "item", noting_size(XComCache.item))
+    owner.begin("""
+        with DAG("d"):
+            texts = task(lambda: ["small", "x" * 5_000_000, "é" * 3], task_id="make")()
+            same = task(lambda text: text, task_id="same").expand(text=texts)
+            task(lambda text: [text[0], len(text)], task_id="read").expand(text=same)
+    """)
+    owner.finish()
+
+    read = xcoms.return_values(owner.db, owner.record.id, "read").values()
+    assert [json.loads(each) for each in read] == [["s", 5], ["x", 5_000_000], ["é", 3]]
+    # With workers, the owner is asked for none.
+    assert max(sizes, default=0) < 100
 
 
 def test_a_row_that_the_database_rejects_fails_only_its_task(owner):

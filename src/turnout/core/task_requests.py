@@ -44,6 +44,8 @@ class PullItem(_Request, frozen=True, tag="PullItem"):
 
     task_id: str
     position: int
+    # If so, a large item comes as an empty text, and must be pulled again.
+    omits_large: bool = False
 
 
 class CountItems(_Request, frozen=True, tag="CountItems"):

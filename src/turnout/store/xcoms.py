@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, bindparam, case, exists, func, select
+from sqlalchemy import ColumnElement, FromClause, Select, bindparam, case, exists, func, literal_column, select
 
 from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
-from turnout.core.task_requests import MOST_AMONG_MANY, PullXComs, PushXCom
+from turnout.core.task_requests import MOST_AMONG_MANY, MOST_THROUGH_SUPERVISOR, PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
@@ -52,8 +52,9 @@ def _pull_query(
 
 def _unless_large(dialect: str | bool) -> ColumnElement[str]:
     """The value or, if a dialect is given and the value is large, an empty text."""
-    # PostgreSQL finds the bytes of a value without reading it. Older releases of SQLite have no such function.
-    size = func.octet_length(xcoms.c.value) if dialect == "postgresql" else func.length(xcoms.c.value)
+    in_sqlite = func.stored_bytes(xcoms.name, xcoms.c.value.name, literal_column(f"{xcoms.name}.rowid"))
+    # Neither reads the value.
+    size = func.octet_length(xcoms.c.value) if dialect == "postgresql" else in_sqlite
     return (
         case((size <= bindparam("most_bytes", MOST_AMONG_MANY), xcoms.c.value), else_="") if dialect else xcoms.c.value
     )
@@ -82,6 +83,7 @@ def return_values(
     return {TaskKey(task, index): value for task, index, value in rows}
 
 
-def return_value(db: Database, run: int, task: TaskKey) -> str | None:
+def return_value(db: Database, run: int, task: TaskKey, *, omits_large: bool = False) -> str | None:
     of_task = xcoms.c.run == run, xcoms.c.task_id == task.task_id, xcoms.c.map_index == task.map_index
-    return db.execute(select(xcoms.c.value).where(*of_task, xcoms.c.key == RETURN_KEY)).scalar()
+    query = select(_unless_large(omits_large and db.connection.dialect.name)).where(*of_task, xcoms.c.key == RETURN_KEY)
+    return db.execute(query, {"most_bytes": MOST_THROUGH_SUPERVISOR}).scalar()

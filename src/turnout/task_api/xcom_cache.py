@@ -1,6 +1,8 @@
 """What the tasks of one run have returned, kept in memory for the tasks that follow them."""
 
+import contextlib
 import os
+import subprocess
 import tempfile
 import weakref
 from typing import IO
@@ -10,7 +12,7 @@ from turnout.core import values
 from turnout.core.errors import UserError
 from turnout.core.lengths import OutputOf
 from turnout.core.states import UNMAPPED, TaskKey
-from turnout.core.task_requests import CountItems, PullItem
+from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, CountItems, PullItem
 from turnout.core.topology import Topology
 from turnout.store import xcoms
 from turnout.store.db.database import Database
@@ -58,7 +60,7 @@ class XComCache:
         items = self._items.get(source.task_id, ())
         if key.map_index >= len(items) or not isinstance(item := items[key.map_index], str) or len(item) > _SMALL_BYTES:
             return None
-        return PullItem(source.task_id, key.map_index), item
+        return PullItem(source.task_id, key.map_index, omits_large=True), item
 
     def items(self, task_id: str) -> list[Item]:
         """What tasks mapped over this one receive. Read once, so that a map costs no more than its length."""
@@ -70,24 +72,37 @@ class XComCache:
         if spec.expansion if spec else TaskKey(task_id) not in outputs:
             self._items[task_id] = [value or key for key, value in outputs.items()]
         else:
-            output = xcoms.return_value(self._db, self.run, TaskKey(task_id))
-            self._items[task_id] = [self._keep(item) for item in values.items(output)] if output else []
+            self._items[task_id] = self._split(task_id)
         return self._items[task_id]
+
+    def _split(self, task_id: str) -> list[Item]:
+        output = xcoms.return_value(self._db, self.run, TaskKey(task_id), omits_large=True)
+        if output == "":
+            from turnout.task_api import large_list
+
+            # If the disk is full, the list has to stay in memory. If the database is away, the next read says so.
+            with contextlib.suppress(OSError, subprocess.CalledProcessError):
+                return [*large_list.split_into(self._opened_file(), self.run, task_id)]
+            output = xcoms.return_value(self._db, self.run, TaskKey(task_id))
+        return [self._keep(item) for item in values.items(output)] if output else []
+
+    def _opened_file(self) -> IO[bytes]:
+        if not self._file:
+            self._file = tempfile.TemporaryFile(dir=settings.made_home())  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        return self._file
 
     def _keep(self, item: str) -> Item:
         if len(item) <= _SMALL_BYTES:
             return item
         try:
-            if not self._file:
-                self._file = tempfile.TemporaryFile(dir=settings.made_home())  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-            start = self._file.tell()
-            self._file.write(item.encode())
-            self._file.flush()
+            start = (file := self._opened_file()).seek(0, os.SEEK_END)
+            file.write(item.encode())
+            file.flush()
         except OSError:
             # The disk is full.
             return item
-        return range(start, self._file.tell())
+        return range(start, file.tell())
 
     def item(self, request: PullItem) -> str:
         if request.position >= len(items := self.items(request.task_id)):
@@ -96,7 +111,10 @@ class XComCache:
                 "Clear the whole mapped task, and it will expand anew."
             )
         if isinstance(item := items[request.position], TaskKey):
-            return xcoms.return_value(self._db, self.run, item) or "null"
+            output = xcoms.return_value(self._db, self.run, item, omits_large=request.omits_large)
+            return "null" if output is None else output
+        if request.omits_large and len(item) > MOST_THROUGH_SUPERVISOR:
+            return ""
         if isinstance(item, range) and self._file:
             return os.pread(self._file.fileno(), len(item), item.start).decode()
         return str(item)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 
 from turnout import interpreters, settings
-from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PullXComs, PushXCom
+from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PullItem, PullXComs, PushXCom
 from turnout.runner import signals
 from turnout.runner.ipc import status_file
 from turnout.runner.ipc.channel import Channel, Closed
@@ -115,7 +115,7 @@ class SupervisorConnection:
 def _is_large(message: Upward) -> bool:
     if isinstance(message, PushXCom):
         return len(message.value) > MOST_THROUGH_SUPERVISOR
-    return isinstance(message, PullXComs) and not message.omits_large
+    return isinstance(message, PullXComs | PullItem) and not message.omits_large
 
 
 def _ask(channel: Channel[Downward], message: Upward) -> ApiResponse:

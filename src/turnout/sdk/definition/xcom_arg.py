@@ -1,6 +1,7 @@
 """A task's output, as a DAG file passes it around before it exists."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -116,7 +117,8 @@ class PlainXComArg(XComArg):
         return lengths.OutputOf(self.operator.task_id)
 
     def item(self, position: int) -> Any:
-        return decode(client.request(PullItem(self.operator.task_id, position), str))
+        pull = partial(PullItem, self.operator.task_id, position)
+        return decode(client.request(pull(omits_large=True), str) or client.request(pull(), str))
 
     def resolve(self, context: "Context") -> Any:
         ti, source = context["ti"], self.operator

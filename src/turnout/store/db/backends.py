@@ -65,6 +65,15 @@ class SqliteBackend:
     def configure(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA synchronous = FULL")
         connection.exec_driver_sql("PRAGMA foreign_keys = ON")
+        driver = connection.connection.driver_connection
+        assert isinstance(driver, sqlite3.Connection)
+
+        def stored_bytes(table: str, column: str, rowid: int) -> int:
+            # length() reads the whole value into memory, and octet_length() needs SQLite 3.43.
+            with driver.blobopen(table, column, rowid, readonly=True) as value:
+                return len(value)
+
+        driver.create_function("stored_bytes", 3, stored_bytes)
 
     @contextmanager
     def setting_up(self, connection: Connection) -> Iterator[None]:
