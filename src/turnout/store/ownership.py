@@ -33,8 +33,10 @@ def owners(db: Database) -> list[str]:
     return list(db.execute(stored_runs.distinct_values(runs.c.owner)).scalars())
 
 
-def held_by(db: Database, owner: str) -> list[RunRecord]:
-    return stored_runs.where(db, runs.c.owner == owner)
+def held_with(db: Database, run: RunRecord) -> list[RunRecord]:
+    """The runs of whichever process owns this one now."""
+    same = runs.alias()
+    return stored_runs.where(db, runs.c.owner == select(same.c.owner).where(same.c.id == run.id).scalar_subquery())
 
 
 def owned_of(db: Database, dag_id: str) -> list[RunRecord]:

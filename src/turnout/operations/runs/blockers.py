@@ -97,12 +97,16 @@ def _is_scheduled(run: RunRecord) -> bool:
 
 def _usage(db: Database, run: RunRecord) -> Usage:
     usage = Usage(settings.integer("core", "parallelism"), pools.by_name(db), strict_pools=_is_scheduled(run))
-    usage.begin_round([each.share for owner, each in leases.of_schedulers(db).items() if owner != run.owner], 0.0)
+    # Another scheduler may have taken the run over since it was read.
+    held = ownership.held_with(db, run)
+    own = next((each.owner for each in held if each.id == run.id), run.owner)
+    others = {owner: each.share for owner, each in leases.of_schedulers(db).items() if owner != own}
+    usage.begin_round(others.values(), 0.0)
     served = (
         {queue for each in leases.workers(leases.find(db)).values() for queue in each.queues} if db.is_shared else ()
     )
     topology_of = cache(lambda version_id: Topology(versions.load(db, version_id).graph))
-    for other in ownership.held_by(db, run.owner or SCHEDULER):
+    for other in held:
         for task in runs.instances(db, other.id):
             if task.state in (*LAUNCHED, TaskState.DEFERRED):
                 topology = topology_of(other.version_id)
