@@ -100,6 +100,9 @@ DEFAULTS: dict[str, dict[str, str]] = {
     "standard": {"venv_install_method": "auto"},
     "turnout": {
         "python": "",
+        "airflow_home": "",
+        "airflow_log_folder": "",
+        "airflow_remote_log_folder": "",
         "dialect": "3",
         "strict_branch_targets": "True",
         "import_per_task": "False",
@@ -142,8 +145,9 @@ def home() -> Path:
 
 
 def airflow_home() -> Path:
-    """Where a team's code expects its own files: the home, unless AIRFLOW_HOME names another folder."""
-    return absolute(os.environ.get("AIRFLOW_HOME") or str(home()))
+    """Where a team's code expects its own files: the home, unless a setting or AIRFLOW_HOME names another folder."""
+    named = os.environ.get(variable("turnout", "airflow_home")) or in_config_file().get(("turnout", "airflow_home"))
+    return absolute(named or os.environ.get("AIRFLOW_HOME") or str(home()))
 
 
 def config_file() -> Path:
@@ -154,12 +158,15 @@ def config_file() -> Path:
 
 def locations() -> dict[str, str]:
     """The environment variables that give a child process this home and these settings, in any working directory."""
-    if os.environ.get("TURNOUT_HOME"):
+    if os.environ.get("TURNOUT_HOME") or airflow_home() != home():
         return {"TURNOUT_HOME": str(home())}
     return {"AIRFLOW_HOME": str(home()), "AIRFLOW_CONFIG": str(config_file())}
 
 
 def export_airflow_home() -> None:
+    if airflow_home() != home():
+        # Without this, AIRFLOW_HOME would become the home.
+        os.environ["TURNOUT_HOME"] = str(home())
     os.environ["AIRFLOW_HOME"] = str(airflow_home())
 
 
@@ -247,6 +254,12 @@ def log_level() -> int:
 def in_config_file() -> dict[tuple[str, str], str]:
     picks = os.environ.get("TURNOUT_HOME") or (os.environ.get("AIRFLOW_HOME"), os.environ.get("AIRFLOW_CONFIG"))
     return _config_picked_by(picks)
+
+
+def read_again() -> None:
+    """For a process that has written to the file."""
+    _config_picked_by.cache_clear()
+    _read_config.cache_clear()
 
 
 def names() -> set[Name]:

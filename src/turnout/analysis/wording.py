@@ -115,6 +115,8 @@ def brief(reason: Reason) -> str:
             return f"{user or 'a user'} cleared it"
         case reasons.Marked(user):
             return f"{user or 'a user'} marked it so"
+        case reasons.FromAirflow():
+            return "Airflow recorded it so, and keeps no reason"
         case reasons.Queued(queue):
             return f"it was sent to the queue {queue}"
         case reasons.Started(worker):

@@ -196,6 +196,10 @@ class Marked(_Reason, frozen=True, tag="Marked"):
     user: str | None = None
 
 
+class FromAirflow(_Reason, frozen=True, tag="FromAirflow"):
+    """The state is as Airflow recorded it, which keeps no reasons."""
+
+
 class LeavesEnded(_Reason, frozen=True, tag="LeavesEnded"):
     """The leaf tasks decided the run's state. `failed` counts all failed tasks, which a successful run may have."""
 
@@ -210,4 +214,5 @@ _Success = Completed | NothingToDo | Decided
 _Skip = SkippedBy | SkippedItself | NothingToMap
 _Wait = Rescheduled | WaitingOnTrigger
 _OfRun = LeavesEnded | Stopping | GaveWay | AwaitsBackfill
-Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | TooLongToMap | Cleared | Marked | Removed | _OfRun
+_FromOutside = Cleared | Marked | Removed | FromAirflow
+Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | TooLongToMap | _FromOutside | _OfRun

@@ -16,6 +16,12 @@ def by_name(db: Database) -> dict[str, Pool]:
     return {DEFAULT_POOL: default} | {row.name: Pool(*row) for row in db.execute(select(pools).order_by(pools.c.name))}
 
 
+def get(db: Database, name: str) -> Pool | None:
+    """None for the default pool too, unless someone has changed it."""
+    row = db.execute(select(pools).where(pools.c.name == name)).first()
+    return Pool(*row) if row else None
+
+
 def put(db: Database, pool: Pool) -> None:
     db.execute(upsert(pools), structs.asdict(pool))
 

@@ -19,7 +19,7 @@ from turnout.core.records import DEFAULT_SOURCE, Stamp
 from turnout.core.states import RunState, TaskState
 from turnout.core.timetables import Interval
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -444,6 +444,38 @@ problems = Table(
     _required("dag_id", Text),
     _required("kind", Text),
     _required("message", Text),
+)
+
+# What `migrate import` has brought of each kind, with stamps of the two sides from then.
+imported_entries = Table(
+    "turnout_imported_entries",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("theirs", Text),
+    _required("ours", Text),
+)
+
+# Airflow's runs. A row outlives its run, so that what was deleted here is not brought again.
+imported_runs = Table(
+    "turnout_imported_runs",
+    metadata,
+    Column("dag_id", Text, primary_key=True),
+    Column("run_id", Text, primary_key=True),
+    _required("logical_date", Double),
+    # None for a run that was still going in Airflow, and was left.
+    Column("stamp", Text),
+    _required("imported_at", Double),
+    Column("log_template", Text),
+    Index("turnout_imported_runs_left", "dag_id", "stamp"),
+)
+
+imported_events = Table(
+    "turnout_imported_events",
+    metadata,
+    Column("airflow_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("at", Double, primary_key=True),
+    Column("event", LongId, ForeignKey(asset_events.c.id, ondelete="SET NULL"), index=True),
 )
 
 # The rest have rows only on PostgreSQL.

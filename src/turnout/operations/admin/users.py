@@ -8,7 +8,7 @@ import argon2
 from turnout.core import errors
 from turnout.core.errors import UserError, did_you_mean
 from turnout.operations.actor import Actor, UserRole
-from turnout.operations.admin import names
+from turnout.operations.admin import airflow_passwords, names
 from turnout.store import users
 from turnout.store.db.database import Database
 from turnout.store.users import UserRecord
@@ -20,7 +20,7 @@ _hasher = argon2.PasswordHasher()
 
 def create(actor: Actor, db: Database, username: str, password: str, role: UserRole) -> None:
     names.check(username, "user")
-    user = UserRecord(username, role, _hashed(password))
+    user = UserRecord(username, role, hashed(password))
     with db.transaction():
         if users.get(db, username):
             raise errors.AlreadyExists(f"The user {username} already exists. See: turnout users reset-password")
@@ -43,7 +43,7 @@ def random_password() -> str:
 
 def set_password(actor: Actor, db: Database, username: str, password: str) -> None:
     """This also invalidates the user's tokens and logins."""
-    password_hash = _hashed(password)
+    password_hash = hashed(password)
     with db.transaction():
         users.put(db, _find(db, username)._replace(password_hash=password_hash))
         actor.audit(db, f"changed the password of {username}")
@@ -57,6 +57,8 @@ def delete(actor: Actor, db: Database, username: str) -> None:
 
 def authenticate(db: Database, username: str, password: str) -> UserRecord | None:
     user = users.get(db, username)
+    if user and airflow_passwords.is_hash(user.password_hash):
+        return user if airflow_passwords.matches(user.password_hash, password) else None
     try:
         # An unknown name takes as long as a wrong password, so that timing does not tell which names exist.
         _hasher.verify(user.password_hash if user else _decoy_hash(), password)
@@ -73,7 +75,7 @@ def _find(db: Database, username: str) -> UserRecord:
     return user
 
 
-def _hashed(password: str) -> str:
+def hashed(password: str) -> str:
     if not password:
         raise UserError("The password is empty. Give one, or use --use-random-password.")
     names.check_texts([password], "The password")

@@ -1,0 +1,134 @@
+"""The settings that Turnout takes over from Airflow, and those that stay Airflow's own."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from turnout import settings
+from turnout.core.errors import UserError
+from turnout.operations.migrate.installation import Installation
+from turnout.setting_names import Name, is_sensitive, spellings
+
+_OWN_DATABASE = "keeps its history in a database of its own: SQLite in its home, unless you set this there"
+_OWN_ADDRESS = "serves on 127.0.0.1:8080 unless you set this in its home, so that the two can run side by side"
+_OWN_BROKER = "must not share a broker with Airflow's workers. To use Celery, set one in its home"
+# Copied, these would make the two programs collide. With each, what Turnout does instead, if the user must know.
+_AIRFLOWS_OWN: dict[Name, str | None] = {
+    ("api", "base_url"): _OWN_ADDRESS,
+    ("api", "host"): _OWN_ADDRESS,
+    ("api", "port"): _OWN_ADDRESS,
+    ("api", "secret_key"): None,
+    ("api_auth", "jwt_secret"): None,
+    ("celery", "broker_url"): _OWN_BROKER,
+    ("celery", "result_backend"): None,
+    ("core", "dags_are_paused_at_creation"): "pauses a new DAG, or both programs would run it. Set it after the move",
+    ("core", "executor"): "runs tasks on the scheduler's machine, unless you set CeleryExecutor in its home",
+    ("core", "fernet_key"): None,
+    ("core", "internal_api_secret_key"): None,
+    ("core", "load_examples"): None,
+    ("core", "simple_auth_manager_users"): None,
+    ("database", "sql_alchemy_conn"): _OWN_DATABASE,
+    ("logging", "base_log_folder"): "reads Airflow's logs there, and writes its own in its home",
+    ("logging", "remote_base_log_folder"): None,
+    ("logging", "remote_logging"): "reads Airflow's logs in the remote folder, and writes its own in its home",
+}
+_HEADING = "# From Airflow, by `turnout migrate import`."
+
+
+class NotCopied(NamedTuple):
+    section: str
+    key: str
+    # Completes "Turnout ...".
+    instead: str
+
+
+def not_copied(airflow: Installation) -> list[NotCopied]:
+    """Airflow's changed settings that the user may want to set anew for Turnout."""
+    with without(airflow.variables):
+        return [
+            NotCopied(*name, instead)
+            for name in airflow.changed
+            if (instead := _AIRFLOWS_OWN.get(_current(name))) and not settings.given(*_current(name))
+        ]
+
+
+def colliding_variables(airflow: Installation) -> list[str]:
+    """The variables of this shell that are Airflow's own, and that Turnout would act on too."""
+    return [name for name in airflow.variables if _is_airflows_own(_name_of(name))]
+
+
+def missing(airflow: Installation) -> dict[Name, str]:
+    """What Turnout needs, and has not been given yet."""
+    needed = {
+        ("turnout", "airflow_home"): str(airflow.home),
+        ("turnout", "python"): airflow.python,
+        ("turnout", "dialect"): str(airflow.major),
+        ("turnout", "airflow_log_folder"): airflow.setting("logging", "base_log_folder"),
+        ("core", "dags_folder"): airflow.setting("core", "dags_folder"),
+        ("core", "plugins_folder"): airflow.setting("core", "plugins_folder"),
+    }
+    if settings.typed(airflow.setting("logging", "remote_logging")):
+        needed["turnout", "airflow_remote_log_folder"] = airflow.setting("logging", "remote_base_log_folder")
+    if airflow.major == 2:
+        # Its default there is localhost, which is then used.
+        needed["smtp", "smtp_host"] = airflow.setting("smtp", "smtp_host")
+    copied = {name: value for name, value in airflow.changed.items() if not _is_airflows_own(name)}
+    written = set(map(_current, settings.in_config_file()))
+    return {
+        name: os.environ.get(settings.variable(*name), value) if name[0] == "turnout" else value
+        for name, value in (copied | needed).items()
+        if _current(name) not in written
+    }
+
+
+def write(added: Mapping[Name, str]) -> None:
+    """Adds to the end of the file, so that what the user wrote stays as it is. It may hold passwords."""
+    if not added:
+        return
+    lines, file = [_HEADING], settings.made_home() / "airflow.cfg"
+    for section in sorted({section for section, _ in added}):
+        values = {key: value for (part, key), value in sorted(added.items()) if part == section}
+        escaped = (f"{key} = {value}".replace("%", "%%").replace("\n", "\n    ") for key, value in values.items())
+        lines += [f"[{section}]", *escaped, ""]
+    try:
+        with open(file, "a", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as text:
+            text.write("\n".join(["", *lines] if text.tell() else lines))
+    except OSError as error:
+        raise UserError(f"{file} cannot be written: {error.strerror}.") from None
+    settings.read_again()
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+@contextmanager
+def without(names: Mapping[str, str]) -> Iterator[None]:
+    with environment({}):
+        for name in names:
+            os.environ.pop(name, None)
+        yield
+
+
+def _name_of(variable: str) -> Name:
+    section, _, key = variable.removeprefix("AIRFLOW__").lower().partition("__")
+    return section, key
+
+
+def _current(name: Name) -> Name:
+    """The setting's newest name, without any _cmd or _secret."""
+    section, key = name
+    stem = key.removesuffix("_cmd").removesuffix("_secret")
+    return spellings(section, stem if is_sensitive(section, stem) else key)[0]
+
+
+def _is_airflows_own(name: Name) -> bool:
+    return _current(name) in _AIRFLOWS_OWN or _current(name)[0] == "database"
