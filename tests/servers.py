@@ -139,6 +139,34 @@ def postgres(postgres_server):
 
 
 @contextmanager
+def running_mysql():
+    """Yields the URL of an empty database. CI has no MySQL: put conda-forge's mysql-server on the PATH."""
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="turnout-mysql-") as name:
+        folder = Path(name)
+        server = [program("mysqld"), "--no-defaults", f"--datadir={folder}/data", "--mysqlx=OFF", "--skip-log-bin"]
+        server += ["--user=root"] if os.getuid() == 0 else []
+        subprocess.run([*server, "--initialize-insecure"], check=True, capture_output=True)
+        (folder / "start.sql").write_text("CREATE DATABASE airflow CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci;")
+        server += [
+            "--bind-address=127.0.0.1",
+            f"--port={port}",
+            f"--socket={folder}/socket",
+            "--innodb-doublewrite=OFF",
+        ]
+        server += [f"--init-file={folder}/start.sql", "--innodb-flush-log-at-trx-commit=0"]
+        with (folder / "log").open("w") as log:
+            process = subprocess.Popen(server, stderr=log)
+        try:
+            wait_until(lambda: process.poll() is not None or "ready for connections" in (folder / "log").read_text())
+            assert process.poll() is None, (folder / "log").read_text()
+            yield f"mysql+pymysql://root@127.0.0.1:{port}/airflow"
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
 def running_pgbouncer(server, **options):
     """Yields its port."""
     command, port = program("pgbouncer"), free_port()

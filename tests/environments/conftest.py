@@ -1,17 +1,21 @@
 """Tests that need a Python environment of their own. They run with `pytest -m environments`."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from environments.filled_airflow import INSTALLATIONS, fill, installation
 from harness import ROOT
 from provider_servers import loop, remote, s3, web  # noqa: F401
+from servers import running_mysql
 
 from turnout.interpreters import libraries
 
@@ -24,10 +28,19 @@ DECIDING_FILES = (
 )
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "SCARF_NO_ANALYTICS": "true", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 NO_CLOUD_METADATA = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+FOR_SUITES = ["apache-airflow-providers-sqlite", "pytest", "pytest-xdist"]
+# An older Airflow works only with the libraries of its time.
+BESIDE_AIRFLOW = {
+    "2.5.3": ["--exclude-newer=2023-04-02"],
+    "2.11.2": [*FOR_SUITES, "cryptography<46", "psycopg2-binary", "pymysql"],
+    "3.0.6": ["--exclude-newer=2025-08-30"],
+    "3.3.2": [*FOR_SUITES, "psycopg2-binary", "asyncpg"],
+}
 
 
 def pytest_itemcollected(item):
-    item.add_marker(pytest.mark.environments)
+    if not item.get_closest_marker("large"):
+        item.add_marker(pytest.mark.environments)
     # The first test to use an environment downloads it.
     item.add_marker(pytest.mark.timeout(900))
 
@@ -59,11 +72,33 @@ def airflow_environment(turnout, uv):
     """`airflow_environment("2.11.2")` sets [turnout] python to an environment of that real Airflow, and returns its
     folder. It is shared and kept too."""
 
-    def use(version):
-        requirements = [f"apache-airflow=={version}", "apache-airflow-providers-sqlite", "pytest", "pytest-xdist"]
-        return _named_in_settings(turnout, f"airflow-{version}", lambda: sys.executable, requirements)
+    return lambda version: _named_in_settings(turnout, _with_airflow(version))
 
-    return use
+
+@pytest.fixture(scope="session")
+def filled_airflow(request, tmp_path_factory):
+    """`filled_airflow("2.11-postgres")` is that installation, filled once for all tests, so do not change it."""
+
+    @functools.cache
+    def filled(name):
+        version, database = INSTALLATIONS[name]
+        url = None
+        if database == "postgres":
+            url = request.getfixturevalue("postgres_server").new_database().uri.replace(":", "+psycopg2:", 1)
+        elif database == "mysql":
+            url = servers.enter_context(running_mysql())
+        return fill(version, _with_airflow(version), tmp_path_factory.mktemp(name) / "home", url)
+
+    if not shutil.which("uv"):
+        pytest.skip("uv is not installed.")
+    with ExitStack() as servers:
+        yield filled
+
+
+@pytest.fixture(params=[installation(name) for name in INSTALLATIONS])
+def filled(request, filled_airflow):
+    """Each installation in turn. The mark `only(*names)` of filled_airflow.py chooses some."""
+    return filled_airflow(request.param)
 
 
 @pytest.fixture
@@ -71,7 +106,12 @@ def oldest_environment(turnout, uv):
     """Python 3.10, with the oldest release of each library that the runtime takes."""
     # PyYAML's earlier releases have no wheel for it, and no longer build.
     pins = ["pyyaml==6.0" if each.startswith("pyyaml") else each.replace(">=", "==") for each in libraries.NEEDED]
-    return _named_in_settings(turnout, "oldest", _oldest_python, pins)
+    return _named_in_settings(turnout, _with_packages("oldest", _oldest_python, pins))
+
+
+def _with_airflow(version):
+    python = _oldest_python if version.startswith("2.5.") else lambda: sys.executable
+    return _with_packages(f"airflow-{version}", python, [f"apache-airflow=={version}", *BESIDE_AIRFLOW[version]])
 
 
 def _oldest_python():
@@ -85,11 +125,14 @@ def _oldest_python():
     return "3.10"
 
 
-def _named_in_settings(turnout, name, find_python, requirements):
+def _with_packages(name, find_python, requirements):
     def build(folder):
         _run(["uv", "venv", "--python", find_python(), folder], ["uv", "pip", "install", "-p", folder, *requirements])
 
-    folder = _built(name, requirements, build)
+    return _built(name, requirements, build)
+
+
+def _named_in_settings(turnout, folder):
     turnout.set("turnout", "python", folder)
     turnout.env |= NO_TELEMETRY | NO_CLOUD_METADATA | {"AIRFLOW_HOME": str(turnout.folder / "airflow_home")}
     turnout.env.pop("PYTHONDONTWRITEBYTECODE", None)
