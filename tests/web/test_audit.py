@@ -1,4 +1,6 @@
-"""The audit log has a line for each change that is made through the web server, and none for a command."""
+"""The audit log has a line for each change that is made through the web server or a command."""
+
+import getpass
 
 import pytest
 
@@ -56,9 +58,11 @@ def test_a_pause_that_changes_nothing_has_no_line(site):
     assert logged_after(site, start) == [("admin", f"{verb} the DAG", "fork", None) for verb in ("paused", "unpaused")]
 
 
-def test_commands_have_no_line(site):
+def test_a_command_has_the_name_of_its_account(site):
     start, run_id = last_id(site), site.new_id()
     site("dags", "trigger", "idle", "--run-id", run_id)
     site("dags", "mark", "idle", run_id, "failed", "-y")
-    assert logged_after(site, start) == []
+    assert logged_after(site, start) == [
+        (getpass.getuser(), what, "idle", run_id) for what in ("triggered a run", "marked the run as failed")
+    ]
     send(site, "DELETE", f"/dags/idle/dagRuns/{run_id}")

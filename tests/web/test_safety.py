@@ -26,7 +26,7 @@ def routes():
 
 
 def least_role(method, path):
-    if path == "/activity":
+    if path == "/activity" or "/eventLogs" in path:
         return "admin"
     if re.search("/(variables|connections)", path) or ("/pools" in path and method != "GET"):
         return "Op"

@@ -92,3 +92,6 @@ source = click.option(
 )
 local = click.option("-l", "--local", is_flag=True, help="Import every file again, changed or not.")
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+limit = click.option("--limit", type=click.IntRange(1, 2**31 - 1), default=100, show_default=True, help="How many.")
+asset_name = click.option("--name", help="The asset's name.")
+asset_uri = click.option("--uri", help="The asset's URI.")

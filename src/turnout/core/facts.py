@@ -90,6 +90,8 @@ class PluginFacts(Struct, frozen=True, omit_defaults=True):
     timetables: tuple[str, ...] = ()
     # The parts of the plugin that Turnout does not act on.
     unused: tuple[str, ...] = ()
+    # The names of what each of those parts holds.
+    contents: dict[str, tuple[str, ...]] = field(default_factory=dict)
     has_on_load: bool = False
     # Why the whole plugin is ignored, if it is.
     idle_because: str | None = None

@@ -31,6 +31,15 @@ def plain(stored: str) -> Any:
     return json.loads(stored, object_hook=_untagged)
 
 
+def from_plain(value: Any) -> str:
+    """The stored form of plain JSON. An object that has the key TAG is wrapped, so that it is read back as it is."""
+
+    def wrapped(node: dict[str, Any]) -> dict[str, Any]:
+        return {TAG: "dict", "value": list(node.items())} if TAG in node else node
+
+    return json.dumps(json.loads(json.dumps(value), object_hook=wrapped))
+
+
 def without_secrets(stored: str) -> Any:
     """The value as plain JSON, with the secrets masked that the task which stored it knew."""
     return json.loads(stored, object_hook=_masked)

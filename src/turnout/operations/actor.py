@@ -27,7 +27,7 @@ class Source(NamedTuple):
     refuses_masked_conf: bool = False
 
 
-COMMAND_LINE = Source("command line")
+COMMAND_LINE = Source("command line", is_audited=True)
 SESSION = Source("database session in DAG code")
 WEB = Source("web server", is_audited=True, refuses_masked_conf=True)
 

@@ -82,11 +82,22 @@ def _of_plugin(plugin: plugins.AirflowPlugin) -> PluginFacts:
     return PluginFacts(
         str(plugin.name),
         _place(type(plugin)),
-        macros=tuple(getattr(each, "__name__", repr(each)) for each in plugin.macros),
-        timetables=tuple(getattr(each, "__name__", repr(each)) for each in plugin.timetables),
+        macros=_names(plugin.macros),
+        timetables=_names(plugin.timetables),
         unused=tuple(unused),
+        contents={part: _names(getattr(plugin, part)) for part in unused},
         has_on_load=inspect.getattr_static(plugin, "on_load") is not vars(plugins.AirflowPlugin)["on_load"],
     )
+
+
+def _names(part: object) -> tuple[str, ...]:
+    """A part holds functions, classes or modules, their instances, or dicts that describe a page."""
+
+    def name(item: object) -> str:
+        given = item.get("name") if isinstance(item, dict) else getattr(item, "__name__", None)
+        return str(given or type(item).__name__)
+
+    return tuple(map(name, part if isinstance(part, list | tuple | set) else [part]))
 
 
 def _place(plugin: type) -> Location | None:

@@ -9,46 +9,57 @@ from turnout.core.task_requests import FindAssetEvents
 from turnout.store.db.database import Database
 from turnout.store.tables import asset_deliveries, asset_event_keys, asset_events, asset_uses, dags
 
+# What a key begins with.
+URI, NAME, ALIAS = "uri:", "name:", "alias:"
+
 
 def record_uses(db: Database, graph: Graph) -> None:
     awaited = list(assets.targets(graph.asset_condition)) if graph.asset_condition else []
     named = [*awaited, *(target for task in graph.tasks for target in (*task.inlets, *task.outlets))]
     declared = {
-        _key(reference): spec
+        key_of(reference): spec
         for spec in named
         if isinstance(spec, AssetSpec)
         for reference in (spec, assets.ByName(spec.name))
     }
-    awaited_keys = set(map(_key, awaited))
+    awaited_keys = set(map(key_of, awaited))
+    references = {key_of(each) for each in named if not isinstance(each, AssetSpec)}
     db.execute(asset_uses.delete().where(asset_uses.c.dag_id == graph.dag_id))
     rows = [
         {"key": key, "dag_id": graph.dag_id, "awaits": key in awaited_keys, "declared": declared.get(key)}
-        for key in awaited_keys | declared.keys()
+        for key in references | declared.keys()
     ]
     if rows:
         db.execute(asset_uses.insert(), rows)
 
 
 def declared(db: Database, reference: Target) -> AssetSpec | None:
-    query = select(asset_uses.c.declared).where(asset_uses.c.key == _key(reference), asset_uses.c.declared.is_not(None))
+    query = select(asset_uses.c.declared).where(
+        asset_uses.c.key == key_of(reference), asset_uses.c.declared.is_not(None)
+    )
     return db.execute(query.limit(1)).scalar()
 
 
-def add_event(db: Database, record: AssetEventRecord) -> None:
-    """Call it in a transaction. As in Airflow, a paused DAG misses the update."""
+def add_event(db: Database, record: AssetEventRecord) -> int:
+    """Call it in a transaction. Returns the event's id. As in Airflow, a paused DAG misses the update."""
     event, row = record.event, {"at": record.at, "record": record}
     event_id = db.execute(asset_events.insert().returning(asset_events.c.id), row).scalar_one()
-    keys = {_key(event.asset), _key(assets.ByName(event.asset.name)), *(_key(assets.Alias(a)) for a in event.aliases)}
+    keys = {
+        key_of(event.asset),
+        key_of(assets.ByName(event.asset.name)),
+        *(key_of(assets.Alias(a)) for a in event.aliases),
+    }
     db.execute(asset_event_keys.insert(), [{"key": key, "event": event_id} for key in keys])
     # A DAG that no file defines gets the update too, since a deploy may be replacing its file.
     waiting = select(asset_uses.c.dag_id).join(dags, dags.c.dag_id == asset_uses.c.dag_id).distinct()
     waiting = waiting.where(asset_uses.c.key.in_(keys), asset_uses.c.awaits, ~dags.c.is_paused)
     if dag_ids := db.execute(waiting).scalars().all():
         db.execute(asset_deliveries.insert(), [{"dag_id": dag_id, "event": event_id} for dag_id in dag_ids])
+    return int(event_id)
 
 
 def find_events(db: Database, request: FindAssetEvents) -> list[AssetEventRecord]:
-    query = select(asset_events.c.record).join(asset_event_keys).where(asset_event_keys.c.key == _key(request.target))
+    query = select(asset_events.c.record).join(asset_event_keys).where(asset_event_keys.c.key == key_of(request.target))
     if request.after is not None:
         query = query.where(asset_events.c.at >= request.after)
     if request.before is not None:
@@ -85,7 +96,7 @@ def delivered_to(db: Database, run: int) -> list[AssetEventRecord]:
     return list(db.execute(query.order_by(asset_events.c.id)).scalars())
 
 
-def _key(target: Target) -> str:
+def key_of(target: Target) -> str:
     if isinstance(target, AssetSpec | assets.ByUri):
-        return f"uri:{target.uri}"
-    return f"{'alias' if isinstance(target, assets.Alias) else 'name'}:{target.name}"
+        return URI + target.uri
+    return (ALIAS if isinstance(target, assets.Alias) else NAME) + target.name

@@ -97,24 +97,24 @@ class Search:
 
 
 def find_runs(db: Database, search: Search) -> list[RunRecord]:
-    query = _paged(select(runs).where(*_where(search, RUN_FIELDS)), search, RUN_FIELDS, [runs.c.id])
+    query = paged(select(runs).where(*criteria(search, RUN_FIELDS)), search, RUN_FIELDS, [runs.c.id])
     return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 
 def count_runs(db: Database, search: Search) -> int:
-    return int(db.execute(select(func.count()).select_from(runs).where(*_where(search, RUN_FIELDS))).scalar_one())
+    return int(db.execute(select(func.count()).select_from(runs).where(*criteria(search, RUN_FIELDS))).scalar_one())
 
 
 def find_tasks(db: Database, search: Search) -> list[tuple[RunRecord, TaskInstanceRecord]]:
-    query = select(tasks).join(runs).where(*_where(search, TASK_FIELDS))
-    query = _paged(query, search, TASK_FIELDS, [runs.c.id, tasks.c.task_id, tasks.c.map_index])
+    query = select(tasks).join(runs).where(*criteria(search, TASK_FIELDS))
+    query = paged(query, search, TASK_FIELDS, [runs.c.id, tasks.c.task_id, tasks.c.map_index])
     rows = [dict(row) for row in db.execute(query).mappings()]
     by_id = {run.id: run for run in stored_runs.where(db, runs.c.id.in_({row["run"] for row in rows}))}
     return [(run, TaskInstanceRecord(**row)) for row in rows if (run := by_id.get(row.pop("run")))]
 
 
 def count_tasks(db: Database, search: Search) -> int:
-    query = select(func.count()).select_from(tasks.join(runs)).where(*_where(search, TASK_FIELDS))
+    query = select(func.count()).select_from(tasks.join(runs)).where(*criteria(search, TASK_FIELDS))
     return int(db.execute(query).scalar_one())
 
 
@@ -137,24 +137,24 @@ def runs_with_tasks(
         dag_of_task = select(runs.c.dag_id).where(runs.c.id == tasks.c.run).correlate(tasks).scalar_subquery()
         failed = select(tasks.c.run).where(IS_FAILED_TASK, dag_of_task == dag_id, tasks.c.state.in_(states), *named)
         chosen = [runs.c.id.in_(ids if states.isdisjoint(FAILURES) else ids.union_all(failed))]
-    query = select(runs).where(*chosen, *_where(Search(of_run), RUN_FIELDS)).order_by(runs.c.logical_date, runs.c.id)
+    query = select(runs).where(*chosen, *criteria(Search(of_run), RUN_FIELDS)).order_by(runs.c.logical_date, runs.c.id)
     return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 
 def dags_with_run(db: Database, conditions: Sequence[Condition]) -> set[str]:
-    return set(db.execute(select(runs.c.dag_id).distinct().where(*_where(Search(conditions), RUN_FIELDS))).scalars())
+    return set(db.execute(select(runs.c.dag_id).distinct().where(*criteria(Search(conditions), RUN_FIELDS))).scalars())
 
 
 def find_xcoms(db: Database, search: Search) -> tuple[list[FoundXCom], int]:
     """Returns a page of XComs, and the total count."""
-    query = select(_xcoms).join(runs, runs.c.id == _xcoms.c.run).where(*_where(search, XCOM_FIELDS))
+    query = select(_xcoms).join(runs, runs.c.id == _xcoms.c.run).where(*criteria(search, XCOM_FIELDS))
     of_run = Search([each for each in search.conditions if each.field in ("dag_id", "run_id")])
-    if len(only := db.execute(select(runs.c.id).where(*_where(of_run, RUN_FIELDS)).limit(2)).scalars().all()) < 2:
+    if len(only := db.execute(select(runs.c.id).where(*criteria(of_run, RUN_FIELDS)).limit(2)).scalars().all()) < 2:
         # A database looks up a union by index only when it is given a constant.
         query = query.where(_xcoms.c.run.in_(only))
     total = db.execute(select(func.count()).select_from(query.subquery())).scalar_one()
     unique: list[Column] = [_xcoms.c.run, _xcoms.c.task_id, _xcoms.c.map_index, _xcoms.c.key]
-    rows = db.execute(_paged(query, search, XCOM_FIELDS, unique)).all()
+    rows = db.execute(paged(query, search, XCOM_FIELDS, unique)).all()
     by_id = {run.id: run for run in stored_runs.where(db, runs.c.id.in_({row.run for row in rows}))}
     found = [FoundXCom(by_id[run], TaskKey(*task), key, at) for run, *task, key, at in rows if run in by_id]
     return found, int(total)
@@ -165,7 +165,7 @@ def version_ids(db: Database, dag_ids: Collection[str] | None) -> list[int]:
     return list(db.execute(query.where(versions.c.dag_id.in_(dag_ids)) if dag_ids else query).scalars())
 
 
-def _where(search: Search, fields: Mapping[str, Column]) -> Iterator[Column]:
+def criteria(search: Search, fields: Mapping[str, Column]) -> Iterator[Column]:
     for name, comparison, value in search.conditions:
         if comparison == "in":
             yield fields[name].in_(value)
@@ -184,7 +184,7 @@ def _where(search: Search, fields: Mapping[str, Column]) -> Iterator[Column]:
         yield or_(false(), *whole, *some)
 
 
-def _paged(query: Select[Any], search: Search, fields: Mapping[str, Column], unique: list[Column]) -> Select[Any]:
+def paged(query: Select[Any], search: Search, fields: Mapping[str, Column], unique: list[Column]) -> Select[Any]:
     order = [_ordered(fields[name.removeprefix("-")], name.startswith("-")) for name in search.order]
     # Ties go the same way as the last field, so that an index can serve the whole order.
     descends = bool(search.order) and search.order[-1].startswith("-")

@@ -423,7 +423,7 @@ answered_requests = Table(
     Index("turnout_answered_requests_by_expiry", "expires_at"),
 )
 
-# What users have done through the web server. It outlives the runs that it names.
+# What users have done through the web server and commands. It outlives the runs that it names.
 actions = Table(
     "turnout_actions",
     metadata,

@@ -1,4 +1,4 @@
-"""The web server's users, their revoked tokens, and the log of their actions."""
+"""The web server's users, their revoked tokens, and the log of what anyone has done."""
 
 from collections.abc import Collection
 from typing import NamedTuple

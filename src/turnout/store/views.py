@@ -3,19 +3,18 @@
 They are not stored, so none can clash with a real Airflow's tables. Each is prepended to a query that names it.
 """
 
-import hashlib
 import socket
 import time
 from collections.abc import Callable
 
 from msgspec import structs
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from turnout.core import timetables
 from turnout.core.assets import AssetSpec
 from turnout.core.graph import Resources
 from turnout.core.sql import HIDDEN
-from turnout.store import dags, pools, tables
+from turnout.store import asset_searches, assets, dags, pools, tables
 from turnout.store.dags import DagRecord
 from turnout.store.db.readers import SqlReader
 
@@ -203,21 +202,15 @@ def _slot_pool(sql: SqlReader) -> str:
 
 def _asset(sql: SqlReader) -> str:
     """The assets that a DAG declares, and those that have only been updated through an alias."""
-    uses, keys, events = tables.asset_uses, tables.asset_event_keys, tables.asset_events
-    latest = select(func.max(keys.c.event)).where(keys.c.key.like("uri:%")).group_by(keys.c.key)
-    updated = sql.db.execute(select(events.c.record).where(events.c.id.in_(latest))).scalars()
+    uses = tables.asset_uses
+    updated = [each.record.event.asset for each in asset_searches.last_events(sql.db, assets.URI).values()]
     declared = sql.db.execute(select(uses.c.declared).where(uses.c.declared.is_not(None))).scalars()
-    assets: dict[str, AssetSpec] = {each.uri: each for each in [*(each.event.asset for each in updated), *declared]}
-    rows = [[_asset_id(uri), uri, each.name, each.group, each.extra] for uri, each in assets.items()]
+    specs: dict[str, AssetSpec] = {each.uri: each for each in [*updated, *declared]}
+    rows = [[asset_searches.id_of(uri), uri, each.name, each.group, each.extra] for uri, each in specs.items()]
     return f"""
         SELECT CAST(column1 AS bigint) AS id, column2 AS uri, column3 AS name, column4 AS "group", column5 AS extra
         FROM {sql.values(rows or [[None] * 5])} AS assets WHERE column2 IS NOT NULL
     """
-
-
-def _asset_id(uri: str) -> int:
-    """Derives the numeric id that Airflow's tables have from the URI. It is small enough for a float."""
-    return int.from_bytes(hashlib.sha256(uri.encode()).digest()[:6])
 
 
 def _asset_event(sql: SqlReader) -> str:

@@ -7,6 +7,8 @@ from turnout.cli.render import output
 from turnout.operations.admin import plugins as operation
 from turnout.operations.workspace import Workspace
 
+_ALWAYS_SHOWN = {"name", "source", "macros", "timetables", "unused"}
+
 
 @click.command()
 @options.output
@@ -16,14 +18,8 @@ def plugins(form: str) -> None:
     with Workspace() as workspace:
         survey = operation.survey(workspace)
     output.note(*survey.errors.values())
-    rows = [
-        {
-            "name": each.name,
-            "source": each.where and each.where.file,
-            "macros": list(each.macros),
-            "timetables": list(each.timetables),
-            "unused": [each.idle_because] if each.idle_because else list(each.unused),
-        }
-        for each in survey.plugins
-    ]
+    rows = survey.described()
+    if form in ("table", "plain"):
+        filled = {name for row in rows for name, value in row.items() if value}
+        rows = [{name: row[name] for name in row if name in filled | _ALWAYS_SHOWN} for row in rows]
     output.show(rows, form)

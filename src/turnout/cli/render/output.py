@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from turnout import settings
 from turnout.analysis import summary
 from turnout.core.errors import UserError
-from turnout.core.records import RunRecord, iso
+from turnout.core.records import RunRecord, date_of, iso
 
 Row = Mapping[str, object]
 
@@ -31,6 +31,12 @@ def show(rows: Sequence[Row], form: str) -> None:
         click.echo("\n".join(_table(cells) if form == "table" else _padded(cells, "  ")))
 
 
+def show_one(fields: Row, form: str) -> None:
+    """A table has a line for each field."""
+    as_table = [{"property_name": name, "property_value": value} for name, value in fields.items()]
+    show(as_table if form in ("table", "plain") else [fields], form)
+
+
 def in_dialect(rows: Sequence[Row], dialect: int | None = None) -> Sequence[Row]:
     """Replaces Airflow 3's columns with Airflow 2's, if the dialect is 2."""
     if (dialect or settings.integer("turnout", "dialect")) != 2:
@@ -39,9 +45,31 @@ def in_dialect(rows: Sequence[Row], dialect: int | None = None) -> Sequence[Row]
     return [{renamed.get(name, name): row[name] for name in row if name not in _NOT_IN_AIRFLOW_2} for row in rows]
 
 
+def triggered(run: RunRecord) -> Row:
+    return {
+        "conf": json.loads(run.conf),
+        "dag_id": run.dag_id,
+        "dag_run_id": run.run_id,
+        "data_interval_start": date_of(run.interval_start),
+        "data_interval_end": date_of(run.interval_end),
+        "end_date": date_of(run.ended_at),
+        "last_scheduling_decision": None,
+        "logical_date": date_of(run.logical_date),
+        "run_type": run.run_type,
+        "start_date": date_of(run.started_at),
+        "state": run.state,
+        "triggering_user_name": run.user,
+    }
+
+
 def note(*messages: str) -> None:
     for message in messages:
         click.echo(message, err=True)
+
+
+def note_more(shown: int, total: int) -> None:
+    if total > shown:
+        note(f"These are the latest {shown:,} of {total:,}. For more, pass --limit.")
 
 
 def confirm(question: str) -> None:

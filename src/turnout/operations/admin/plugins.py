@@ -1,7 +1,7 @@
 """Listing the plugins, with their import errors and the parts of them that Turnout does not use."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turnout import extensions
 from turnout.analysis.checks.finding import Code
@@ -11,6 +11,12 @@ from turnout.operations.workspace import Workspace
 from turnout.parsing.parser import DagParser
 
 CODE = Code.UNUSED_PLUGIN_PART
+# Airflow 2 or 3 lists these parts of every plugin, even if they are empty.
+_LISTED_PARTS = (
+    *("admin_views", "appbuilder_menu_items", "appbuilder_views", "executors", "external_views", "fastapi_apps"),
+    *("fastapi_root_middlewares", "flask_blueprints", "global_operator_extra_links", "hooks", "listeners"),
+    *("menu_links", "operator_extra_links", "priority_weight_strategies", "react_apps", "ti_deps"),
+)
 
 
 class PluginNote(NamedTuple):
@@ -24,6 +30,21 @@ class PluginSurvey(NamedTuple):
     plugins: tuple[PluginFacts, ...]
     # The keys are files or entry points.
     errors: dict[str, str]
+
+    def described(self) -> list[dict[str, Any]]:
+        """Each plugin, with the names in each of its parts. `unused` lists the parts that are not acted on."""
+        parts = sorted({*_LISTED_PARTS, *(part for each in self.plugins for part in each.contents)})
+        return [
+            {
+                "name": each.name,
+                "source": each.where and each.where.file,
+                "macros": list(each.macros),
+                "timetables": list(each.timetables),
+                "unused": [each.idle_because] if each.idle_because else list(each.unused),
+                **{part: list(each.contents.get(part, ())) for part in parts},
+            }
+            for each in self.plugins
+        ]
 
     @property
     def notes(self) -> list[PluginNote]:

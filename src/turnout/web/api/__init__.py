@@ -2,10 +2,13 @@
 
 from turnout.web.api import (
     analysis,
+    assets,
     backfills,
     clear_and_mark,
     connections,
     dags,
+    event_log,
+    plugins,
     pools,
     runs,
     system,
@@ -16,5 +19,5 @@ from turnout.web.api import (
 
 # `task_instances` comes after the other routes of a task, since its {map_index} would match their last segment.
 _MODULES = (dags, runs, analysis, task_output, clear_and_mark, task_instances, variables, connections, pools, backfills)
-PRIVATE = [module.router for module in _MODULES]
+PRIVATE = [module.router for module in (*_MODULES, assets, event_log, plugins)]
 PUBLIC = [system.router]

@@ -20,8 +20,7 @@ def details(dag_id: str, form: str) -> None:
     """Show a DAG's schedule, limits, file and next run."""
     with Workspace() as workspace:
         fields = structs.asdict(dag_details.describe(workspace.db, lookup.find_dag(workspace, dag_id)))
-    as_table = [{"property_name": name, "property_value": value} for name, value in fields.items()]
-    output.show(as_table if form in ("table", "plain") else [fields], form)
+    output.show_one(fields, form)
 
 
 @click.command()

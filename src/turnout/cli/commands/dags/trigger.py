@@ -1,6 +1,5 @@
 """`turnout dags trigger` and `test`."""
 
-import json
 import re
 import sys
 from datetime import datetime
@@ -15,7 +14,7 @@ from turnout.cli.render import exports, output
 from turnout.control.run_request import RunRequest
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
-from turnout.core.records import RunRecord, date_of
+from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, RunState, TaskState
 from turnout.core.topology import Topology
 from turnout.operations.actor import Actor
@@ -55,7 +54,7 @@ def trigger(
         progress.note_obstacles("the run stays", dag, has_scheduler=has_scheduler)
         if wait:
             run = _wait_for(db, run)
-        output.show([_triggered(run)], form)
+        output.show([output.triggered(run)], form)
         if wait and run.state.finished:
             output.note(summary.table(run, _in_graph_order(db, run)))
     sys.exit(wait and run.state is not RunState.SUCCESS)
@@ -73,23 +72,6 @@ def _wait_for(db: Database, run: RunRecord) -> RunRecord:
 def _in_graph_order(db: Database, run: RunRecord) -> list[TaskInstanceRecord]:
     position = Topology(versions.load(db, run.version_id).graph).position
     return sorted(runs.instances(db, run.id), key=lambda each: position.get(each.task_id, len(position)))
-
-
-def _triggered(run: RunRecord) -> output.Row:
-    return {
-        "conf": json.loads(run.conf),
-        "dag_id": run.dag_id,
-        "dag_run_id": run.run_id,
-        "data_interval_start": date_of(run.interval_start),
-        "data_interval_end": date_of(run.interval_end),
-        "end_date": date_of(run.ended_at),
-        "last_scheduling_decision": None,
-        "logical_date": date_of(run.logical_date),
-        "run_type": run.run_type,
-        "start_date": date_of(run.started_at),
-        "state": run.state,
-        "triggering_user_name": run.user,
-    }
 
 
 @click.command()

@@ -1,0 +1,1 @@
+"""Assets: what is known of each, and their events."""
