@@ -96,3 +96,21 @@ def targets(condition: Condition) -> Iterator[Target]:
             yield from targets(term)
     else:
         yield condition
+
+
+def normal_uri(uri: str) -> str:
+    """Gives each URI one spelling, with no password, fragment or trailing slash, and with the query sorted."""
+    if "://" not in uri or uri.lower().startswith("x-"):
+        return uri
+    from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
+
+    scheme, host, path, query, _ = urlsplit(without_password(uri))
+    if scheme == "airflow":
+        raise ValueError(f"The scheme of {uri!r} is reserved. Use another, such as x-airflow://.")
+    return urlunsplit((scheme, host, path.rstrip("/") or "/", urlencode(sorted(parse_qsl(query))), ""))
+
+
+def without_password(uri: str) -> str:
+    scheme, separator, rest = uri.partition("://")
+    user = rest.partition("/")[0].rpartition("@")[0]
+    return scheme + separator + rest[len(user) + 1 :] if ":" in user else uri

@@ -11,7 +11,7 @@ from turnout.store.depends_on_past import Blocker
 class DependsOnPastWaits:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self._waiting: dict[tuple[int, str], list[Callable[[], object]]] = defaultdict(list)
+        self._waiting: dict[tuple[int | None, str], list[Callable[[], object]]] = defaultdict(list)
 
     def wait(self, blocker: Blocker, on_change: Callable[[], object]) -> None:
         self._waiting[blocker.run, blocker.task_id].append(on_change)
@@ -24,7 +24,7 @@ class DependsOnPastWaits:
         """Another process may have changed or deleted the earlier runs."""
         self._wake(list(self._waiting))
 
-    def _wake(self, blockers: list[tuple[int, str]]) -> None:
+    def _wake(self, blockers: list[tuple[int | None, str]]) -> None:
         for blocker in blockers:
             for on_change in self._waiting.pop(blocker, ()):
                 self._loop.call_later(0, on_change)

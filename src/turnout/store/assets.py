@@ -12,6 +12,8 @@ from turnout.store.tables import asset_deliveries, asset_event_keys, asset_event
 # What a key begins with.
 URI, NAME, ALIAS = "uri:", "name:", "alias:"
 
+_ADD_EVENT, _ADD_KEY = asset_events.insert().returning(asset_events.c.id), asset_event_keys.insert()
+
 
 def record_uses(db: Database, graph: Graph) -> None:
     awaited = list(assets.targets(graph.asset_condition)) if graph.asset_condition else []
@@ -42,20 +44,25 @@ def declared(db: Database, reference: Target) -> AssetSpec | None:
 
 def add_event(db: Database, record: AssetEventRecord) -> int:
     """Call it in a transaction. Returns the event's id. As in Airflow, a paused DAG misses the update."""
-    event, row = record.event, {"at": record.at, "record": record}
-    event_id = db.execute(asset_events.insert().returning(asset_events.c.id), row).scalar_one()
-    keys = {
-        key_of(event.asset),
-        key_of(assets.ByName(event.asset.name)),
-        *(key_of(assets.Alias(a)) for a in event.aliases),
-    }
-    db.execute(asset_event_keys.insert(), [{"key": key, "event": event_id} for key in keys])
+    event_id, keys = add_past_event(db, record), _keys_of(record.event)
     # A DAG that no file defines gets the update too, since a deploy may be replacing its file.
     waiting = select(asset_uses.c.dag_id).join(dags, dags.c.dag_id == asset_uses.c.dag_id).distinct()
     waiting = waiting.where(asset_uses.c.key.in_(keys), asset_uses.c.awaits, ~dags.c.is_paused)
     if dag_ids := db.execute(waiting).scalars().all():
         db.execute(asset_deliveries.insert(), [{"dag_id": dag_id, "event": event_id} for dag_id in dag_ids])
+    return event_id
+
+
+def add_past_event(db: Database, record: AssetEventRecord) -> int:
+    """Like `add_event`, but no DAG gets it."""
+    ((event_id,),) = db.fetch(_ADD_EVENT, {"at": record.at, "record": record})
+    for key in _keys_of(record.event):
+        db.write(_ADD_KEY, {"key": key, "event": event_id})
     return int(event_id)
+
+
+def _keys_of(event: AssetEvent) -> set[str]:
+    return {key_of(event.asset), NAME + event.asset.name, *(ALIAS + alias for alias in event.aliases)}
 
 
 def find_events(db: Database, request: FindAssetEvents) -> list[AssetEventRecord]:

@@ -23,6 +23,7 @@ class Stamps(NamedTuple):
 class ImportedRun(NamedTuple):
     dag_id: str
     run_id: str
+    run_type: str
     logical_date: float
     # None for a run that was still going in Airflow, and was left.
     stamp: str | None
@@ -82,11 +83,15 @@ def put_events(db: Database, ids: Mapping[EventKey, int]) -> None:
     db.execute_prepared(db.prepare(imported_events.insert()), rows)
 
 
-def set_pending_events(db: Database, dag_id: str, ids: Collection[int]) -> None:
-    """Replaces the imported events that the DAG is waiting with. One that has started a run here stays used."""
-    of_dag = asset_deliveries.c.dag_id == dag_id
+def set_pending_events(db: Database, dag_id: str, ids: Collection[int]) -> int:
+    """Replaces the imported events that the DAG is waiting with, and returns how many are new.
+
+    One that has started a run here stays used.
+    """
+    of_dag, is_named = asset_deliveries.c.dag_id == dag_id, asset_deliveries.c.event.in_(ids)
     is_imported = select(imported_events).where(imported_events.c.event == asset_deliveries.c.event).exists()
-    db.execute(asset_deliveries.delete().where(of_dag, asset_deliveries.c.run.is_(None), is_imported))
-    used = db.execute(select(asset_deliveries.c.event).where(of_dag, asset_deliveries.c.event.in_(ids))).scalars()
-    if rows := [{"dag_id": dag_id, "event": event} for event in set(ids).difference(used)]:
+    db.execute(asset_deliveries.delete().where(of_dag, asset_deliveries.c.run.is_(None), is_imported, ~is_named))
+    known = db.execute(select(asset_deliveries.c.event).where(of_dag, is_named)).scalars()
+    if rows := [{"dag_id": dag_id, "event": event} for event in set(ids).difference(known)]:
         db.execute(asset_deliveries.insert(), rows)
+    return len(rows)

@@ -462,6 +462,7 @@ imported_runs = Table(
     metadata,
     Column("dag_id", Text, primary_key=True),
     Column("run_id", Text, primary_key=True),
+    _required("run_type", Text),
     _required("logical_date", Double),
     # None for a run that was still going in Airflow, and was left.
     Column("stamp", Text),

@@ -216,6 +216,7 @@ CREATE TABLE turnout_imported_events (
 CREATE TABLE turnout_imported_runs (
 	dag_id TEXT NOT NULL, 
 	run_id TEXT NOT NULL, 
+	run_type TEXT NOT NULL, 
 	logical_date DOUBLE NOT NULL, 
 	stamp TEXT, 
 	imported_at DOUBLE NOT NULL, 

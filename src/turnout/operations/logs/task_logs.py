@@ -2,6 +2,8 @@
 
 import os
 import stat
+from contextlib import nullcontext
+from pathlib import Path
 from typing import BinaryIO
 
 from turnout import settings
@@ -22,6 +24,30 @@ def open_log(run: RunRecord, key: TaskKey, try_number: int, db: Database | None 
         if shipped := shipped_logs.open_log(run.id, name, db):
             return shipped
     folder = settings.path("logging", "base_log_folder")
+    if not (folder / name).exists() and (linked := _in_airflow(run, key, try_number, db)):
+        return linked
+    return _open_file(folder, name)
+
+
+def _in_airflow(run: RunRecord, key: TaskKey, try_number: int, db: Database | None) -> BinaryIO | None:
+    """The log of an imported try stays where Airflow wrote it."""
+    if not settings.text("turnout", "airflow_log_folder"):
+        return None
+    from turnout.operations.logs import airflow_logs
+
+    with nullcontext(db) if db else Database() as database:
+        if not (name := airflow_logs.name_of(database, run, key, try_number)):
+            return None
+    folder, remote = (
+        settings.path("turnout", "airflow_log_folder"),
+        settings.text("turnout", "airflow_remote_log_folder"),
+    )
+    return (
+        airflow_logs.open_remote(remote, name) if remote and not (folder / name).exists() else _open_file(folder, name)
+    )
+
+
+def _open_file(folder: Path, name: str) -> BinaryIO:
     path = folder / name
     # Tasks can write here, and so could leave a link to any file, or a pipe that never ends.
     real = os.path.realpath(path)

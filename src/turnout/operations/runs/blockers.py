@@ -21,6 +21,8 @@ from turnout.store.cluster import leases
 from turnout.store.db.database import Database
 from turnout.store.ownership import RunQueue
 
+_LEFT_IN_AIRFLOW = "had not ended in Airflow at the last import. Once it has: turnout migrate import"
+
 
 def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
     if run.state.finished:
@@ -68,6 +70,8 @@ def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[Task
             return on_run()
         if _is_scheduled(run) and (blocker := depends_on_past.blocker(db, run, topology, task_id)):
             setting = "depends_on_past" if blocker.task_id == task_id else "wait_for_downstream"
+            if blocker.run is None:
+                return f"it has {setting}, and the run before, {blocker.run_id}, {_LEFT_IN_AIRFLOW}"
             status = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
             return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {status}"
         limit = usage().limit_on_task(graph, run.id, spec) or usage().limit_on_run(graph, run.id)

@@ -8,7 +8,7 @@ from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import RunState
 from turnout.operations.actor import Actor
 from turnout.operations.dags.pause import with_subdags
-from turnout.store import backfills, dags, ownership, runs
+from turnout.store import backfills, dags, imports, ownership, runs
 from turnout.store.db.database import Database
 
 # Transactions are kept this small so that a scheduler never waits long for the database.
@@ -39,6 +39,7 @@ def _delete_one(actor: Actor, db: Database, dag_id: str) -> int:
             deleted += runs.delete(db, [run.id for run in batch])
             if len(batch) < RUNS_PER_TRANSACTION:
                 backfills.forget_dag(db, dag_id)
+                imports.forget_dag(db, dag_id)
                 dags.reset(db, dag_id)
                 actor.audit(db, "deleted every run", dag_id)
                 break

@@ -55,9 +55,11 @@ class Asset(BaseAsset):
         if name is None and uri is None:
             raise TypeError("Give the asset a name or a uri.")
         given_uri = _identifier(name if uri is None else uri, "name" if uri is None else "uri")
-        self.uri = normal_uri(given_uri)
+        self.uri = assets.normal_uri(given_uri)
         # A name that defaults to the URI must not keep the password, which the URI has had removed.
-        self.name = _identifier(name, "name") if name is not None and uri is not None else _without_password(given_uri)
+        self.name = (
+            _identifier(name, "name") if name is not None and uri is not None else assets.without_password(given_uri)
+        )
         self.group = group or self.asset_type
         self.extra = dict(extra or {})
         self.watchers = list(watchers or ())
@@ -125,7 +127,7 @@ class AssetUriRef(AssetRef):
     uri: str
 
     def _frozen(self) -> assets.ByUri:
-        return assets.ByUri(normal_uri(self.uri))
+        return assets.ByUri(assets.normal_uri(self.uri))
 
 
 @dataclass(frozen=True)
@@ -191,24 +193,6 @@ def frozen_targets(declared: Iterable[object]) -> tuple[assets.Target, ...]:
     return tuple(
         target for each in declared if isinstance(each, BaseAsset) for target in assets.targets(each._frozen())
     )
-
-
-def normal_uri(uri: str) -> str:
-    """Gives each URI one spelling, with no password, fragment or trailing slash, and with the query sorted."""
-    if "://" not in uri or uri.lower().startswith("x-"):
-        return uri
-    from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
-
-    scheme, host, path, query, _ = urlsplit(_without_password(uri))
-    if scheme == "airflow":
-        raise ValueError(f"The scheme of {uri!r} is reserved. Use another, such as x-airflow://.")
-    return urlunsplit((scheme, host, path.rstrip("/") or "/", urlencode(sorted(parse_qsl(query))), ""))
-
-
-def _without_password(uri: str) -> str:
-    scheme, separator, rest = uri.partition("://")
-    user = rest.partition("/")[0].rpartition("@")[0]
-    return scheme + separator + rest[len(user) + 1 :] if ":" in user else uri
 
 
 def _identifier(value: object, what: str) -> str:

@@ -183,7 +183,8 @@ def _object(node: dict[str, Any]) -> object:
     if node[TAG] == "enum" and issubclass(cls, Enum):
         return cls(value)
     if _describes_itself(cls):
-        return cls.deserialize(value["data"], value["version"])
+        # The first form is that of a value imported from Airflow.
+        return cls.deserialize(*((value, node["version"]) if "version" in node else (value["data"], value["version"])))
     if _field_names(cls) is not None:
         return cls(**value)
     raise TypeError(f"A stored value names the class {cls.__qualname__}, which is not a dataclass or the like.")

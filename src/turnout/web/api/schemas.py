@@ -48,7 +48,7 @@ class DagRun(BaseModel):
     duration: float | None
     data_interval_start: datetime | None
     data_interval_end: datetime | None
-    triggered_by: str
+    triggered_by: str | None
     triggering_user_name: str | None
     conf: dict[str, Any]
     note: str | None
@@ -122,7 +122,7 @@ class Serializer:
             duration=seconds_between(run.started_at, run.ended_at),
             data_interval_start=date_of(run.interval_start),
             data_interval_end=date_of(run.interval_end),
-            triggered_by=run.triggered_by,
+            triggered_by=run.triggered_by or None,
             triggering_user_name=run.user,
             conf=values.conf_of(run),
             note=run.note,

@@ -10,6 +10,13 @@ import click
 
 _SECONDS_BETWEEN_LINES = 5.0
 
+dag_ids_option = click.option("-d", "--dag-id", "dag_ids", multiple=True, help="Only this DAG. It may be repeated.")
+
+
+def counted(count: int, plural: str) -> str:
+    """The noun must be the last word of `plural`, and end in s."""
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
+
 
 def installation_options(command: Callable[..., Any]) -> Callable[..., Any]:
     home_help = "Airflow's home. By default AIRFLOW_HOME, or ~/airflow."

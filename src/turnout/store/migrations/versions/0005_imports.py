@@ -23,6 +23,7 @@ def upgrade() -> None:
         "turnout_imported_runs",
         sa.Column("dag_id", TEXT, nullable=False),
         sa.Column("run_id", TEXT, nullable=False),
+        sa.Column("run_type", TEXT, nullable=False),
         sa.Column("logical_date", sa.Double(), nullable=False),
         sa.Column("stamp", TEXT, nullable=True),
         sa.Column("imported_at", sa.Double(), nullable=False),
