@@ -109,6 +109,12 @@ def oldest_environment(turnout, uv):
     return _named_in_settings(turnout, _with_packages("oldest", _oldest_python, pins))
 
 
+@pytest.fixture
+def plain_environment(uv):
+    """`plain_environment(name, *requirements)` returns the Python of an environment with those, and without Turnout."""
+    return lambda name, *requirements: _with_packages(name, lambda: sys.executable, requirements) / "bin/python"
+
+
 def _with_airflow(version):
     python = _oldest_python if version.startswith("2.5.") else lambda: sys.executable
     return _with_packages(f"airflow-{version}", python, [f"apache-airflow=={version}", *BESIDE_AIRFLOW[version]])

@@ -39,7 +39,7 @@ from turnout.executors.remote.payloads import AssignmentPayload
 from turnout.sdk.runtime import serialization
 from turnout.setting_names import SENSITIVE, spellings
 from turnout.store import tables
-from turnout.web import api, app, pages
+from turnout.web import api, api_v1, app, pages
 
 HERE = Path(__file__).parent
 PACKAGE = Path(turnout.__file__).parent
@@ -159,7 +159,8 @@ def schema_fields(schema, document):
 def routes():
     published = app.create(Mock()).openapi()
     # The pages are left out of the published document, but their addresses are in users' bookmarks and alerts.
-    for router in (*api.PUBLIC, *api.PRIVATE, *pages.PUBLIC, *pages.PRIVATE):
+    # So is /api/v1.
+    for router in (*api.PUBLIC, *api.PRIVATE, *api_v1.PUBLIC, *api_v1.PRIVATE, *pages.PUBLIC, *pages.PRIVATE):
         for each in (router, *router.routes):
             each.include_in_schema = True
     with warnings.catch_warnings(action="ignore"):  # Some pages' functions have the same name.

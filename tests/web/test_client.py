@@ -405,4 +405,3 @@ def test_import_errors_health_and_version(api, site):
     health = api.Monitor.get_health()
     assert (health.metadatabase.status, health.scheduler.status) == ("healthy", "healthy")
     assert api.Version.get_version().version == site("version").stdout.strip()
-    assert [site.http.get(path).status_code for path in ("/api/v1/dags", "/health")] == [404, 404]

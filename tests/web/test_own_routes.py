@@ -65,9 +65,9 @@ def test_metrics_count_what_happens_and_take_a_password(site):
     assert (after["turnout_scheduler_up",], after["turnout_import_errors",]) == (1, 1)
 
 
-def test_the_docs_list_every_route_and_no_other(site):
-    page = (ROOT / "docs/api.md").read_text()
-    short = dict(re.findall(r"`([DRTB])` is\s`(\S+)`", page))
+def documented_routes(name):
+    page = (ROOT / "docs" / name).read_text()
+    short = dict(re.findall(r"`([A-Z])` is\s`(\S+)`", page))
     documented = set()
     for methods, paths in re.findall(
         r"((?:[A-Z]{3,6}(?:, | ))+)((?:`\S+`(?:, )?)+)", "".join(re.findall(r"\n\|.*", page))
@@ -76,8 +76,21 @@ def test_the_docs_list_every_route_and_no_other(site):
             while (first := path.partition("/")[0]) in short:
                 path = short[first] + path.removeprefix(first)
             documented |= {(method.lower(), path) for method in re.findall(r"\w+", methods)}
+    return documented
+
+
+def test_the_docs_list_every_route_and_no_other(site):
     paths = site.http.get("/openapi.json").json()["paths"]
-    assert documented == {(method, path.removeprefix("/api/v2")) for path in paths for method in paths[path]}
+    served = {(method, path.removeprefix("/api/v2")) for path in paths for method in paths[path]}
+    assert documented_routes("api.md") == served
+
+
+def test_the_docs_list_every_route_of_airflow_2_and_no_other():
+    from turnout.web import api_v1
+
+    routes = [route for router in (*api_v1.PRIVATE, *api_v1.PUBLIC) for route in router.routes]
+    served = {(each.lower(), route.path_format.removeprefix("/api/v1")) for route in routes for each in route.methods}
+    assert documented_routes("api-v1.md") == served - {("head", "/health")}
 
 
 def test_findings_follow_a_helper_module(site):

@@ -12,15 +12,16 @@ from turnout.web.auth.throttle import WINDOW_SECONDS, Throttle
 
 ROLES = ["Viewer", "User", "Op", "admin"]
 OPEN = {"/auth/token", "/api/v2/monitor/health", "/api/v2/version", "/login", "/static/{name}"}
+OPEN |= {"/health", "/api/v1/health", "/api/v1/version"}
 # These take a POST, but change nothing that is shared.
-HARMLESS = ("/simulate", "/taskInstances/list", "/logout")
+HARMLESS = ("/simulate", "/taskInstances/list", "/dagRuns/list", "/logout")
 
 
 @pytest.fixture(scope="module")
 def routes():
-    from turnout.web import api, pages
+    from turnout.web import api, api_v1, pages
 
-    routers = [*api.PRIVATE, *api.PUBLIC, *pages.PRIVATE, *pages.PUBLIC]
+    routers = [*api.PRIVATE, *api.PUBLIC, *api_v1.PRIVATE, *api_v1.PUBLIC, *pages.PRIVATE, *pages.PUBLIC]
     found = [(method, route.path) for router in routers for route in router.routes for method in route.methods]
     return [(method, path) for method, path in [*found, ("GET", "/openapi.json")] if path not in OPEN]
 
@@ -31,7 +32,7 @@ def least_role(method, path):
     if re.search("/(variables|connections)", path) or ("/pools" in path and method != "GET"):
         return "Op"
     is_change = method != "GET" and not path.endswith(HARMLESS)
-    return "User" if is_change or path.endswith(("/trigger", "/revise", "/unpause")) else "Viewer"
+    return "User" if is_change or path.endswith(("}/trigger", "/revise", "/unpause")) else "Viewer"
 
 
 def status(client, method, path):
@@ -103,7 +104,8 @@ def test_guessing_is_stopped_even_when_it_then_guesses_right(site):
     assert [attempt("wrong").status_code for _ in range(5)] == [401] * 5
     assert (attempt(PASSWORD).status_code, int(attempt(PASSWORD).headers["retry-after"]) > 0) == (429, True)
     assert site.client().post("/login", data={"username": "guessed", "password": PASSWORD}).status_code == 429
-    assert site.client().get("/metrics", auth=("guessed", PASSWORD)).status_code == 429
+    for path in ("/metrics", "/api/v1/dags"):
+        assert site.client().get(path, auth=("guessed", PASSWORD)).status_code == 429
 
 
 def test_the_throttle_counts_by_address_and_by_name_and_forgets():

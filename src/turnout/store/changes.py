@@ -9,7 +9,7 @@ from turnout.core.events import Change
 from turnout.core.records import RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.store.db.database import Database
-from turnout.store.tables import changes, runs
+from turnout.store.tables import changes, runs, tasks
 
 _IS_OF_RUN = changes.c.task_id.is_(None)
 
@@ -17,6 +17,14 @@ INSERT, INSERTED_COLUMNS = changes.insert(), set(changes.c.keys()) - {"id"}
 NEWEST_ID = select(func.max(changes.c.id))
 # When a run last changed its own state. It is a subquery for a query on runs.
 RUN_CHANGED_AT = select(func.max(changes.c.at)).where(changes.c.run == runs.c.id, _IS_OF_RUN).scalar_subquery()
+# The same for a task, in a query on tasks and their runs. Only a task that has not ended costs a search of the log.
+TASK_CHANGED_AT = func.coalesce(
+    tasks.c.ended_at,
+    select(func.max(changes.c.at))
+    .where(*(changes.c[name] == tasks.c[name] for name in ("run", "task_id", "map_index")))
+    .scalar_subquery(),
+    runs.c.queued_at,
+)
 _NEWEST_ID_BY_RUN = select(NEWEST_ID.where(changes.c.run == runs.c.id).scalar_subquery()).where(
     runs.c.id.in_(bindparam("ids", expanding=True))
 )

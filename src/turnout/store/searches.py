@@ -65,6 +65,7 @@ TASK_FIELDS: dict[str, Column] = _OF_RUN | {
     "start_date": tasks.c.started_at,
     "end_date": tasks.c.ended_at,
     "duration": tasks.c.ended_at - tasks.c.started_at,
+    "updated_at": changes.TASK_CHANGED_AT,
 }
 _COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 

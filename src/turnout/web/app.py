@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 
 from turnout import settings
-from turnout.web import api, errors, pages
+from turnout.web import api, api_v1, errors, pages
 from turnout.web.api.common import JsonReply
 from turnout.web.app_state import AppState
 from turnout.web.auth import access, guards
@@ -26,13 +26,13 @@ def create(shared: AppState) -> FastAPI:
     app.state.shared, app.state.authenticator = shared, access.Authenticator(shared)
     private = APIRouter(dependencies=[access.LOGIN])
     private.add_api_route("/openapi.json", lambda: JsonReply(app.openapi()), include_in_schema=False)
-    for router in (*api.PRIVATE, *pages.PRIVATE):
+    for router in (*api.PRIVATE, *api_v1.PRIVATE, *pages.PRIVATE):
         private.include_router(router)
-    for router in (private, *api.PUBLIC, *pages.PUBLIC):
+    for router in (private, *api.PUBLIC, *api_v1.PUBLIC, *pages.PUBLIC):
         app.include_router(router)
     for kind in errors.HANDLED:
         app.add_exception_handler(kind, errors.reply)
     app.add_middleware(GZipMiddleware, compresslevel=3)
     most_bytes = settings.integer("turnout", "max_request_bytes")
-    app.add_middleware(guards.Guards, metrics=shared.metrics, most_bytes=most_bytes)
+    app.add_middleware(guards.Guards, metrics=shared.metrics, most_bytes=most_bytes, refusal=errors.for_program)
     return app

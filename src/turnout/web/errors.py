@@ -10,25 +10,34 @@ from starlette.exceptions import HTTPException
 from turnout.core.errors import AlreadyExists, Conflict, NotFound, UserError
 from turnout.store.db.database import DatabaseUnavailable
 from turnout.web.api.common import JsonReply
+from turnout.web.api_v1 import problems
+from turnout.web.auth import access
 from turnout.web.pages import links, render
 
 log = logging.getLogger("turnout.web")
 
-_FOR_PROGRAMS = ("/api/", "/auth/", "/metrics", "/openapi.json", "/events")
+_FOR_PROGRAMS = ("/api/", "/auth/", "/health", "/metrics", "/openapi.json", "/events")
 _LONGEST_ECHO = 200
 HANDLED = (UserError, HTTPException, RequestValidationError)
 
 
 def reply(request: Request, error: Exception) -> Response:
-    status, detail = _described(error)
-    headers = error.headers if isinstance(error, HTTPException) else None
     if request.url.path.startswith(_FOR_PROGRAMS):
-        return JsonReply({"detail": detail}, status, headers)
+        return for_program(request, error)
+    status, detail = _described(error)
     if status == 401:
         return RedirectResponse(links.login(links.here(request) if request.method == "GET" else None), 303)
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
     return render.page(request, "error.html", status=status, message=detail)
+
+
+def for_program(request: Request, error: Exception) -> Response:
+    status, detail = _described(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    if access.is_v1(request):
+        return problems.reply(request, status, detail, headers)
+    return JsonReply({"detail": detail}, status, headers)
 
 
 def _described(error: Exception) -> tuple[int, object]:

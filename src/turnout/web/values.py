@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,6 +17,7 @@ from turnout.secrets import masked_values
 _DEEPEST = 64
 # These are well inside the range of Python's dates, since timetables step back and forth from a date.
 _YEARS = range(1900, 9000)
+_SPACE_BEFORE_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d(:?\d\d)?$)")
 
 
 def check_json(value: object) -> None:
@@ -33,6 +35,11 @@ def checked_date(date: datetime) -> datetime:
     if date.year not in _YEARS:
         raise UserError(f"The year must be from {_YEARS[0]} to {_YEARS[-1]}.")
     return (date if date.tzinfo else date.replace(tzinfo=settings.timezone())).astimezone(UTC)
+
+
+def with_plus(date: str) -> str:
+    """Puts back the `+` of a date's offset, which arrives as a space if the address did not escape it."""
+    return _SPACE_BEFORE_OFFSET.sub(r"\1+", date)
 
 
 def conf_of(run: RunRecord) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finding DAGs, runs, tasks and backfills in the database. Unlike `lookup`, it never reads the DAGs folder."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from turnout.core.errors import NotFound, did_you_mean
 from turnout.core.events import TaskInstanceRecord
@@ -41,6 +42,13 @@ def run(db: Database, dag_id: str, run_id: str) -> RunRecord:
         version(db, dag_id)
         raise NotFound(f"{dag_id} has no run {run_id!r}.")
     return found
+
+
+def run_at(db: Database, dag_id: str, logical_date: datetime) -> RunRecord:
+    if not (found := runs.find(db, dag_id, at=logical_date.timestamp(), limit=1)):
+        version(db, dag_id)
+        raise NotFound(f"{dag_id} has no run for {logical_date.isoformat()}.")
+    return found[0]
 
 
 def task_spec(graph: Graph, task_id: str) -> TaskSpec:

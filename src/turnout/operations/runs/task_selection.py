@@ -33,6 +33,8 @@ class Selection(NamedTuple):
     # Whether a clearing goes on into subdags, and from a subdag into its parent.
     subdags: bool = True
     parents: bool = True
+    # Whether it goes on to the tasks that an ExternalTaskMarker names.
+    markers: bool = True
 
 
 class Target(NamedTuple):
@@ -133,7 +135,9 @@ def clearings(
         if target.keys and (above := _in_parent(db, target.run, select)):
             named.add(above.run.id)
             targets.append(above)
-    found = _with_dependents(db, targets, select, lambda child: selection.subdags and child.id not in named)
+    found = _with_dependents(
+        db, targets, select, lambda child: selection.subdags and child.id not in named, selection.markers
+    )
     awaited = {child.id for run, keys in found for child in subdag_runs(db, run, keys)}
     found.sort(key=lambda target: -target.run.dag_id.count(".") if target.run.id in awaited else 0)
     clear = partial(Clear, user=user, with_subdags=False)
@@ -151,7 +155,7 @@ def _in_parent(db: Database, run: RunRecord, select: _Select) -> Target | None:
 
 
 def _with_dependents(
-    db: Database, targets: Iterable[Target], select: _Select, enters: Callable[[RunRecord], bool]
+    db: Database, targets: Iterable[Target], select: _Select, enters: Callable[[RunRecord], bool], follows_markers: bool
 ) -> list[Target]:
     """Adds the tasks of subdags, and each task that an ExternalTaskMarker names with everything downstream of it."""
     found: dict[int, Target] = {}
@@ -164,7 +168,7 @@ def _with_dependents(
         found[run.id] = Target(run, (*known, *sorted(new)))
         children = filter(enters, subdag_runs(db, run, new))
         frontier += [(select(child, Selection()), depth_left) for child in children]
-        for task in versions.load(db, run.version_id).graph.tasks:
+        for task in versions.load(db, run.version_id).graph.tasks if follows_markers else ():
             if not task.dependent or TaskKey(task.task_id) not in new:
                 continue
             if depth_left == 0:

@@ -10,6 +10,7 @@ from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskKey, TaskState
+from turnout.operations.actor import Actor
 from turnout.operations.dags import stored
 from turnout.operations.runs import change_plans, clear_and_mark, task_selection
 from turnout.operations.runs.clear_and_mark import PlannedChange
@@ -71,13 +72,20 @@ class Marking(Includes):
 @router.post(f"{DAG}/clearTaskInstances")
 def clear_task_instances(actor: AsUser, db: Db, dag_id: str, body: Clearing) -> TaskInstances:
     """Without `run_on_latest_version`, a running run keeps its version, and any other takes the latest."""
+    return clear(actor, db, dag_id, body, Selection())
+
+
+def clear(actor: Actor, db: Database, dag_id: str, body: Clearing, reach: Selection) -> TaskInstances:
+    """`reach` says which other DAGs the clearing goes on into."""
     stored.version(db, dag_id)
     if not (body.reset_dag_runs or body.dry_run):
         raise UserError("reset_dag_runs cannot be false: a run always goes on when a task of it is cleared.")
     named = [TaskKey(each) if isinstance(each, str) else TaskKey(*each) for each in body.task_ids or ()]
     keys = None if body.task_ids is None else named
     states = task_selection.wanted_states(body.only_failed, body.only_running)
-    selection = Selection(keys, body.include_upstream, body.include_downstream, states)
+    selection = reach._replace(
+        keys=keys, upstream=body.include_upstream, downstream=body.include_downstream, states=states
+    )
     if body.dag_run_id is not None:
         chosen = _included_runs(db, stored.run(db, dag_id, body.dag_run_id), body, selection)
     else:

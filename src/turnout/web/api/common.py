@@ -125,7 +125,10 @@ class Paging(BaseModel):
 
     def of(self, entries: Sequence[T], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
         """Sorts a list that is short enough to hold in memory, and returns the requested page of it."""
-        return self.sorted(entries, keys)[self.offset : self.offset + self.size]
+        return self.page_of(self.sorted(entries, keys))
+
+    def page_of(self, entries: list[T]) -> list[T]:
+        return entries[self.offset : self.offset + self.size]
 
     def sorted(self, entries: Sequence[T], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
         ordered = list(entries)

@@ -12,7 +12,7 @@ from fastapi import Query
 from pydantic import BaseModel, Field, create_model
 
 from turnout.core.errors import NotFound
-from turnout.core.graph import TaskSpec
+from turnout.core.graph import Graph, TaskSpec
 from turnout.core.records import date_of
 from turnout.core.states import RunState
 from turnout.core.topology import Topology
@@ -126,6 +126,12 @@ class Pausing(Body):
 
 @router.get("/dags", response_model=Dags)
 def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
+    found = matching(db, wanted)
+    return {"dags": [_described(db, dag) for dag in wanted.page_of(found)], "total_entries": len(found)}
+
+
+def matching(db: Database, wanted: DagFilters) -> list[DagRecord]:
+    """Every DAG that meets the filters, in the order asked for."""
     last_states = cache(lambda: page_queries.last_states(db))
     broken = cache(lambda: {path for path, file in dags.files(db).items() if file.error})
     commit_of = cache(lambda name: source_states.commit_of(db, name))
@@ -164,8 +170,7 @@ def list_dags(db: Db, wanted: Annotated[DagFilters, Query()]) -> object:
         "is_paused": attrgetter("is_paused"),
         "next_dagrun": lambda dag: dag_details.describe(db, dag).next_dagrun_logical_date,
     }
-    page = wanted.of(sorted(found, key=attrgetter("dag_id")), keys)
-    return {"dags": [_described(db, dag) for dag in page], "total_entries": len(found)}
+    return wanted.sorted(sorted(found, key=attrgetter("dag_id")), keys)
 
 
 @router.get(DAG, response_model=Dag)
@@ -180,7 +185,7 @@ def pause_dag(actor: AsUser, db: Db, dag_id: str, body: Pausing, update_mask: Na
 
 
 @router.get(f"{DAG}/details", response_model=DagInFull)
-def get_dag_details(db: Db, dag_id: str) -> object:
+def get_dag_details(db: Db, dag_id: str) -> dict[str, Any]:
     dag = stored.dag(db, dag_id)
     graph = versions.load(db, dag.version_id).graph
     return _described(db, dag) | {
@@ -192,10 +197,7 @@ def get_dag_details(db: Db, dag_id: str) -> object:
         "is_paused_upon_creation": graph.paused_at_creation,
         "timezone": str(graph.timezone),
         "doc_md": graph.doc,
-        "params": {
-            name: {"value": values.default_of(name, param), "description": param.description, "schema": param.schema}
-            for name, param in graph.params.items()
-        },
+        "params": params_of(graph),
         "render_template_as_native_obj": graph.renders_natively,
     }
 
@@ -234,6 +236,13 @@ def get_import_error(db: Db, import_error_id: NumberInPath) -> ImportProblem:
         if each.import_error_id == import_error_id:
             return each
     raise NotFound(f"There is no import error {import_error_id}.")
+
+
+def params_of(graph: Graph) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"value": values.default_of(name, param), "description": param.description, "schema": param.schema}
+        for name, param in graph.params.items()
+    }
 
 
 def _described(db: Database, dag: DagRecord) -> dict[str, Any]:

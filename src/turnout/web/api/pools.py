@@ -62,7 +62,9 @@ class PoolFilters(Paging):
 def list_pools(db: Db, wanted: Annotated[PoolFilters, Query()]) -> Pools:
     usages = pools.usage_by_name(db)
     names = [name for name in usages if wanted.admits(pool_name=name)]
-    page = wanted.of(names, {"name": str, "pool": str, "id": names.index})
+    page = wanted.of(
+        names, {"name": str, "pool": str, "id": names.index, "slots": lambda name: usages[name].pool.slots}
+    )
     return Pools(pools=[_pool(usages[name]) for name in page], total_entries=len(names))
 
 

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -121,8 +122,14 @@ def change_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange,
 @router.delete(RUN, status_code=204)
 def delete_run(actor: AsUser, db: Db, dag_id: str, run_id: str) -> None:
     run = stored.run(db, dag_id, run_id)
-    try:
+    with conflict_if_running():
         delete.delete_runs(actor, db, [run])
+
+
+@contextmanager
+def conflict_if_running() -> Iterator[None]:
+    try:
+        yield
     except DatabaseUnavailable:
         raise
     except UserError as still_running:

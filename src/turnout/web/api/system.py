@@ -11,7 +11,6 @@ from pydantic import BaseModel
 
 from turnout.control import owners
 from turnout.core.errors import UserError
-from turnout.operations.admin import names
 from turnout.operations.dags import health
 from turnout.store.db.database import Database
 from turnout.web import metrics
@@ -79,9 +78,6 @@ async def get_metrics(
     basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
 ) -> Response:
     """For Prometheus, which cannot renew a token, and so may give a username and a password."""
-    if basic:
-        names.check_texts([basic.username], "The username")
-        await access.authenticator(request).check_password(request, basic.username, basic.password)
-    else:
+    if not (basic and await access.authenticator(request).check_basic(request)):
         await access.identify(request, bearer, shared)
     return Response(await shared.read(shared.metrics.scrape), media_type=metrics.CONTENT_TYPE)

@@ -31,7 +31,7 @@ _TasksByVersion = dict[int, frozenset[str] | None]
 _PATTERNS_ON_GRAPHS = ("task_display_name", "pool_name", "queue_name", "operator_name")
 
 
-@filters.adding(patterns=["dag_id", "run_id", *_PATTERNS_ON_GRAPHS])
+@filters.adding(patterns=["dag_id", "run_id", *_PATTERNS_ON_GRAPHS], dates=["updated_at"])
 class IndexFilters(filters.CursorPaging, filters.Bounds):
     state: list[str] = Field([], max_length=100, description="`none` for no state.")
     pool: list[str] = Field([], max_length=100)
@@ -98,6 +98,10 @@ def list_task_instances(db: Db, dag_id: str, run_id: str, wanted: Annotated[Task
 
 @router.post("/dags/~/dagRuns/~/taskInstances/list")
 def search_task_instances(db: Db, body: Batch) -> TaskInstances:
+    return counted(db, search_of(db, body))
+
+
+def search_of(db: Database, body: Batch) -> Search:
     if body.executor:
         raise UserError("Turnout cannot filter this list by executor.")
     order_by = [body.order_by] if body.order_by else []
@@ -107,7 +111,7 @@ def search_task_instances(db: Db, body: Batch) -> TaskInstances:
     states = [state or TaskState.PENDING.value for state in body.state or ()]
     named = filters.among(dag_id=body.dag_ids, run_id=body.dag_run_ids, task_id=body.task_ids, state=states)
     order, among = paging.order(searches.TASK_FIELDS), _by_version(db, body.dag_ids, paging)
-    return _counted(db, Search([*body.bounds(), *named], order, paging.size, body.page_offset, among))
+    return Search([*body.bounds(), *named], order, paging.size, body.page_offset, among)
 
 
 @router.get(f"{TASK}/listMapped")
@@ -174,14 +178,14 @@ def _listed(
     among = _by_version(db, dag_ids, wanted)
     search = Search([*wanted.bounds(), *wanted.of_run(), *named, *more], order, wanted.size, wanted.offset, among)
     if wanted.cursor is None:
-        return _counted(db, search)
+        return counted(db, search)
     size, skipped = wanted.size, wanted.position("skip")
     found = searches.find_tasks(db, replace(search, limit=size + 1, offset=skipped))
     cursor = f"skip-{skipped + size}" if len(found) > size > 0 else None
     return Serializer(db).tasks(found[:size]).model_copy(update={"total_entries": None, "next_cursor": cursor})
 
 
-def _counted(db: Database, search: Search) -> TaskInstances:
+def counted(db: Database, search: Search) -> TaskInstances:
     page = Serializer(db).tasks(searches.find_tasks(db, search))
     return page.model_copy(update={"total_entries": searches.count_tasks(db, search)})
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, NamedTuple
 
 from fastapi import Header, HTTPException, Query
 from fastapi.responses import StreamingResponse
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from turnout.analysis.wording import brief
 from turnout.core.errors import NotFound
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord, date_of
 from turnout.core.states import UNMAPPED
@@ -41,6 +42,13 @@ class LogLine(BaseModel):
 class Log(BaseModel):
     content: list[LogLine]
     continuation_token: str | None
+
+
+class LogPart(NamedTuple):
+    batches: Iterable[list[ParsedLine]]
+    # Where the next part begins. It is None if there is no log, and the one line says why.
+    size: int | None
+    is_whole: bool
 
 
 class XCom(BaseModel):
@@ -87,18 +95,8 @@ def get_log(
     if not any(kind in accept for kind in (_JSON, _JSON_LINES, "*/*")):
         raise HTTPException(406, f"Logs are given as {_JSON} or {_JSON_LINES}.")
     run = stored.run(db, dag_id, run_id)
-    task, next_token = stored.task(db, run, task_id, map_index), None
-    batches: Iterable[list[ParsedLine]]
-    if not task.launch and try_number in (0, task.try_number):
-        why = brief(task.reason) if task.reason else "it has not started"
-        batches = [[ParsedLine(0, f"{task.key} has no log, because {why}.")]]
-    elif not 1 <= try_number <= task.try_number:
-        raise NotFound(f"{task.key} has no try {try_number} in {run_id}.")
-    else:
-        log = task_logs.open_log(run, task.key, try_number)
-        size = log_reader.size_of(log)
-        batches = log_reader.prefetched(_read(log, min(int(token or 0), size), size))
-        next_token = str(size) if try_number == task.try_number and not task.state.finished else None
+    batches, size, is_whole = read_log(run, stored.task(db, run, task_id, map_index), try_number, int(token or 0))
+    next_token = None if is_whole or size is None else str(size)
     if _JSON_LINES in accept and _JSON not in accept:
         lines = ("".join(f"{json.dumps(_entry(line))}\n" for line in batch) for batch in batches)
         headers = {"Airflow-Continuation-Token": next_token} if next_token else None
@@ -143,6 +141,18 @@ def get_xcom(
         raise NotFound(f"{task.key} has no XCom {xcom_key!r} in {run_id}.")
     entry = _xcom(FoundXCom(run, task.key, xcom_key, at))
     return XComWithValue(**dict(entry), value=str(value) if stringify else value)
+
+
+def read_log(run: RunRecord, task: TaskInstanceRecord, try_number: int, start: int) -> LogPart:
+    if not task.launch and try_number in (0, task.try_number):
+        why = brief(task.reason) if task.reason else "it has not started"
+        return LogPart([[ParsedLine(0, f"{task.key} has no log, because {why}.")]], None, task.state.finished)
+    if not 1 <= try_number <= task.try_number:
+        raise NotFound(f"{task.key} has no try {try_number} in {run.run_id}.")
+    log = task_logs.open_log(run, task.key, try_number)
+    size = log_reader.size_of(log)
+    batches = log_reader.prefetched(_read(log, min(start, size), size))
+    return LogPart(batches, size, try_number < task.try_number or task.state.finished)
 
 
 def _decision(db: Database, run: RunRecord, task_id: str, decided: Decided) -> dict[str, list[str]]:

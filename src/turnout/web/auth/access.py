@@ -11,17 +11,21 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from turnout.operations.actor import WEB, Actor, UserRole
+from turnout.operations.admin import names
 from turnout.operations.admin import users as accounts
 from turnout.store import users
 from turnout.store.db.database import Database
 from turnout.store.users import UserRecord
 from turnout.web.app_state import AppState, Shared
+from turnout.web.auth.basic import KnownPasswords, credentials_in
 from turnout.web.auth.throttle import Throttle
 from turnout.web.auth.tokens import Tokens
 
 log = logging.getLogger("turnout.web")
 
 COOKIE = "turnout_login"
+# Airflow 2's scripts send a password with each request to these routes.
+API_V1 = "/api/v1"
 _LONGEST_NAME = 250
 
 _bearer = HTTPBearer(auto_error=False, description="A token from POST /auth/token.")
@@ -33,40 +37,56 @@ class Authenticator:
 
     def __init__(self, shared: AppState) -> None:
         self.tokens = Tokens()
-        self._shared, self._throttle = shared, Throttle()
+        self._shared, self._throttle, self._known = shared, Throttle(), KnownPasswords()
         # One password is checked at a time: the throttle then counts exactly, and a flood takes bounded memory.
         self._turn = asyncio.Lock()
 
     def actor_of(self, request: Request, bearer: Bearer, db: Database) -> Actor:
         """The user is read for each request, so that a change of role or password takes effect at once."""
         if not (token := bearer.credentials if bearer else request.cookies.get(COOKIE)):
-            raise _unauthorized("Log in first. For a token, POST a username and a password to /auth/token.")
+            if is_v1(request):
+                raise _unauthorized(request, "Send a username and a password, with basic authentication.")
+            raise _unauthorized(request, "Log in first. For a token, POST a username and a password to /auth/token.")
         try:
             claims = self.tokens.read(token)
         except jwt.ExpiredSignatureError:
-            raise _unauthorized("The token has expired. Get a new one from /auth/token.") from None
+            raise _unauthorized(request, "The token has expired. Get a new one from /auth/token.") from None
         except jwt.PyJWTError:
             raise HTTPException(403 if bearer else 401, "That is not a token of this server.") from None
         user = users.get(db, claims.username)
         if not user or not claims.match_password_of(user) or users.is_revoked(db, claims.token_id):
-            raise _unauthorized("The token no longer holds. Get a new one from /auth/token.")
-        actor = Actor(user.username, UserRole(user.role), WEB)
-        request.state.actor, request.state.claims = actor, claims
-        return actor
+            raise _unauthorized(request, "The token no longer holds. Get a new one from /auth/token.")
+        request.state.claims = claims
+        return _acting_as(request, user)
 
-    async def check_password(self, request: Request, username: str, password: str) -> UserRecord:
+    async def check_basic(self, request: Request) -> Actor | None:
+        """Returns None if the request has no basic authentication."""
+        if not (credentials := credentials_in(request.headers.get("authorization", ""))):
+            return None
+        names.check_texts(credentials[:1], "The username")
+        return _acting_as(request, await self.check_password(request, *credentials, is_repeated=True))
+
+    async def check_password(
+        self, request: Request, username: str, password: str, *, is_repeated: bool = False
+    ) -> UserRecord:
+        """A password that comes with every request `is_repeated`, and is hashed only until it has once been right."""
         address, username = request.client.host if request.client else "", username[: _LONGEST_NAME + 1]
         async with self._turn:
             if wait := math.ceil(self._throttle.seconds_to_wait(address, username, time.monotonic())):
                 message = f"Too many wrong passwords. Try again in {wait} s."
                 raise HTTPException(429, message, {"Retry-After": str(wait)})
+            # This leaves the throttle as it is, or a polling script would keep wiping a guesser's failures.
+            if is_repeated and (user := await self._shared.read(lambda db: self._known.user(db, username, password))):
+                return user
             if user := await self._shared.read(lambda db: accounts.authenticate(db, username, password)):
                 self._throttle.note_success(address, username)
+                if is_repeated:
+                    self._known.add(user, password)
                 return user
             self._throttle.note_failure(address, username, time.monotonic())
         # The username is not logged, since it is often a password typed into the wrong field.
         log.warning("A login from %s was refused.", address)
-        raise _unauthorized("The username or the password is wrong.")
+        raise _unauthorized(request, "The username or the password is wrong.")
 
 
 def authenticator(request: Request) -> Authenticator:
@@ -75,6 +95,8 @@ def authenticator(request: Request) -> Authenticator:
 
 async def identify(request: Request, bearer: Bearer, shared: Shared) -> Actor:
     """It only borrows a connection, since the route may then have to wait for its turn."""
+    if is_v1(request) and (actor := await authenticator(request).check_basic(request)):
+        return actor
     return await shared.read(lambda db: authenticator(request).actor_of(request, bearer, db))
 
 
@@ -99,5 +121,15 @@ AsOp = Annotated[Actor, _at_least(UserRole.OP)]
 AsAdmin = Annotated[Actor, _at_least(UserRole.ADMIN)]
 
 
-def _unauthorized(message: str) -> HTTPException:
-    return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+def is_v1(request: Request) -> bool:
+    return f"{request.scope['path']}/".startswith(f"{API_V1}/")
+
+
+def _acting_as(request: Request, user: UserRecord) -> Actor:
+    request.state.actor = actor = Actor(user.username, UserRole(user.role), WEB)
+    return actor
+
+
+def _unauthorized(request: Request, message: str) -> HTTPException:
+    # Some clients, such as wget and urllib, send a password only once they are asked for it.
+    return HTTPException(401, message, {"WWW-Authenticate": 'Basic realm="Turnout"' if is_v1(request) else "Bearer"})

@@ -1,12 +1,12 @@
 """Middleware that checks the origin and size of every request, and adds security headers to every reply."""
 
 import time
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import cookie_parser
-from starlette.responses import JSONResponse
+from starlette.requests import Request, cookie_parser
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnout.web.auth.access import COOKIE
@@ -25,10 +25,13 @@ _REPLY_HEADERS = {
 
 
 class Guards:
-    def __init__(self, app: ASGIApp, metrics: Metrics, most_bytes: int) -> None:
+    def __init__(
+        self, app: ASGIApp, metrics: Metrics, most_bytes: int, refusal: Callable[[Request, HTTPException], ASGIApp]
+    ) -> None:
         self._app = app
         self._metrics = metrics
         self._most_bytes = most_bytes
+        self._refusal = refusal
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = time.perf_counter()
@@ -49,7 +52,7 @@ class Guards:
                 raise HTTPException(403, "This request did not come from one of this server's own pages.")
             unread = [await self._whole_body(receive)]
         except HTTPException as error:
-            return await JSONResponse({"detail": error.detail}, error.status_code)(scope, receive, send_with_headers)
+            return await self._refusal(Request(scope), error)(scope, receive, send_with_headers)
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()

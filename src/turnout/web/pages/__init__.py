@@ -10,6 +10,7 @@ from turnout.web.pages import (
     grid,
     live,
     login,
+    old_links,
     run,
     task,
     timeline,
@@ -18,5 +19,5 @@ from turnout.web.pages import (
 )
 
 _MODULES = (dag_list, grid, dag, code, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
-PRIVATE = [*(module.router for module in _MODULES), login.logout_router]
+PRIVATE = [*(module.router for module in _MODULES), login.logout_router, old_links.router]
 PUBLIC = [assets.router, login.router]

@@ -12,7 +12,7 @@ from turnout.store import runs, searches, versions
 from turnout.store.searches import Condition, Search
 from turnout.web import values
 from turnout.web.app_state import CHECKING, Db, Shared
-from turnout.web.pages import heading, links, what_if
+from turnout.web.pages import heading, links, old_links, what_if
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
@@ -27,6 +27,8 @@ _StateFilter = Literal["", "queued", "running", "success", "failed"]
 @router.get(f"{DAG}/graph", dependencies=LIVE)
 def graph(request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task: str | None = None) -> Response:
     """Redirects to the graph of the latest run, unless the DAG's tasks or dependencies have changed since."""
+    if address := old_links.of_named_run(request, db, dag_id, "graph"):
+        return redirect(address)
     dag, latest = heading.of_dag(request, db, dag_id), runs.latest(db, dag_id)
     if latest and (
         latest.version_id == dag.version.id or _shape(versions.load(db, latest.version_id).graph) == _shape(dag.graph)

@@ -23,11 +23,11 @@ from turnout.store import page_queries, searches, versions
 from turnout.store.db.database import Database
 from turnout.store.searches import Condition, Search
 from turnout.web.app_state import Db
-from turnout.web.pages import heading, links
+from turnout.web.pages import heading, links, old_links
 from turnout.web.pages.folded_groups import Folding, Toggled
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE, RUNS_IN_VIEW
-from turnout.web.pages.render import Number, page, page_router, seconds_of
+from turnout.web.pages.render import Number, page, page_router, redirect, seconds_of
 
 router = page_router()
 
@@ -58,6 +58,8 @@ class Row:
 def grid(
     request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, q: str = "", before: Number = 0, start: Number = 0
 ) -> Response:
+    if address := old_links.of_named_run(request, db, dag_id, "grid"):
+        return redirect(address)
     dag = heading.of_dag(request, db, dag_id)
     conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("id", "lt", before)] * bool(before)]
     found = searches.find_runs(db, Search(conditions, ["-id"], RUNS_IN_VIEW + 1))
