@@ -27,6 +27,14 @@ def bad_targets(context: CheckContext) -> Iterator[Finding]:
             yield _finding(context, branch, result, wrong)
 
 
+def refused_only_here(subject: Subject) -> Iterator[tuple[str, list[str]]]:
+    """Each branch, with the tasks that it can name which Airflow would accept and Turnout would not."""
+    for branch, each in subject.branches.items():
+        named = {name for result in each.results if not result.may_be_dead for name in result.names}
+        if refused := subject.targets(branch, sorted(named & subject.tasks.keys())).invalid:
+            yield branch, list(refused)
+
+
 def _wrong_names(subject: Subject, branch: str, result: Returned) -> list[str]:
     children = set(subject.topology.downstream[branch])
     named = {name: subject.facts.group_roots.get(name, (name,)) for name in result.names}

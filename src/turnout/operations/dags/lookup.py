@@ -1,6 +1,7 @@
 """Finding DAGs and runs for a command. It reads changed DAG files itself, since no scheduler may be running."""
 
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from turnout.operations.dags import health, sources, stored
 from turnout.operations.dags.health import LoadError
 from turnout.operations.workspace import Workspace
 from turnout.parsing import sync
-from turnout.parsing.parser import DagParser
+from turnout.parsing.parser import DagParser, ParseResult
 from turnout.store import dags, runs, versions
 from turnout.store.dags import DagRecord, FileRecord
 from turnout.store.db.database import Database
@@ -39,6 +40,7 @@ def refresh(
     everything: bool = False,
     until: str | None = None,
     plugins: bool = False,
+    on_parsed: Callable[[ParseResult], object] = lambda _: None,
 ) -> None:
     """Parses and stores the files that have changed, in all sources or `only` these.
 
@@ -59,6 +61,7 @@ def refresh(
 
     def store_all() -> None:
         for result in workspace.drain(parser):
+            on_parsed(result)
             if not may_be_old or is_new(result.loaded.graphs):
                 sync.store(db, result)
             if (dag := found()) and dag.path == result.file.path:

@@ -1,5 +1,6 @@
 """A temporary home that is as the real one would be after an import, but for the history."""
 
+import itertools
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,11 +12,17 @@ from turnout.operations.migrate import configuration, entries
 from turnout.operations.migrate.installation import Installation
 from turnout.operations.migrate.report import Progress, Report
 from turnout.operations.workspace import Workspace
+from turnout.parsing.parser import ParseResult
 
 
 @contextmanager
-def trial(airflow: Installation, progress: Progress, report: Report, *, inspect: bool = False) -> Iterator[Workspace]:
-    """Its DAG files and plugins are loaded and stored. `report` gets the entries that an import would leave."""
+def trial(
+    airflow: Installation, progress: Progress, report: Report, *, inspected: list[ParseResult] | None = None
+) -> Iterator[Workspace]:
+    """Its DAG files and plugins are loaded and stored. `report` gets the entries that an import would leave.
+
+    `inspected` gets each file's result, with the facts about its code, which are not stored.
+    """
     found = entries.read(airflow, report)
     with tempfile.TemporaryDirectory(prefix="turnout-") as home:
         # What the user has set for Turnout counts, except for where it writes.
@@ -25,15 +32,22 @@ def trial(airflow: Installation, progress: Progress, report: Report, *, inspect:
             "TURNOUT_HOME": home,
             settings.variable("database", "sql_alchemy_conn"): "sqlite://",
             settings.variable("logging", "base_log_folder"): f"{home}/logs",
+            settings.variable("dag_processor", "dag_bundle_storage_path"): f"{home}/bundles",
         }
         with configuration.without(airflow.variables), configuration.environment(places):
             configuration.write(configuration.missing(airflow))
-            with Workspace(inspect=inspect) as workspace:
+            with Workspace(inspect=inspected is not None) as workspace:
                 entries.store(workspace.db, found, report)
-                load_dags(workspace, progress)
+                load_dags(workspace, progress, inspected)
                 yield workspace
 
 
-def load_dags(workspace: Workspace, progress: Progress) -> None:
+def load_dags(workspace: Workspace, progress: Progress, results: list[ParseResult] | None = None) -> None:
+    def on_parsed(result: ParseResult) -> None:
+        progress("Loading the DAG files", next(counter), 0)
+        if results is not None:
+            results.append(result)
+
+    counter = itertools.count(1)
     progress("Loading the DAG files", 0, 0)
-    lookup.refresh(workspace, plugins=True)
+    lookup.refresh(workspace, plugins=True, on_parsed=on_parsed)

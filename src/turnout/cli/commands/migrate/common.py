@@ -44,5 +44,5 @@ class ProgressLines:
         now = time.monotonic()
         if doing != self._doing or now - self._shown_at > (0.1 if self._is_terminal else _SECONDS_BETWEEN_LINES):
             self._doing, self._shown_at = doing, now
-            line = f"{doing}: {done:,} of {total:,}" if total else f"{doing}..."
+            line = f"{doing}: {done:,} of {total:,}" if total else f"{doing}: {done:,}" if done else f"{doing}..."
             click.echo(f"\r\x1b[K{line}" if self._is_terminal else line, err=True, nl=not self._is_terminal)
