@@ -27,6 +27,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from cryptography.fernet import Fernet
 from harness import wait_until
 from servers import free_port
 
@@ -121,6 +122,9 @@ def new_airflow(version, environment, home, database_url=None):
     command = "upgrade" if version.startswith(("2.5.", "2.6.")) else "migrate"
     made.airflow("db", command, database__sql_alchemy_conn=made.database_url, core__load_examples=False)
     made.set(sql_alchemy_conn=made.database_url, load_examples=False)
+    if version.startswith("2.5."):
+        # It writes no key of its own.
+        made.set(fernet_key=Fernet.generate_key().decode())
     if database_url:
         made.set(executor="LocalExecutor")
     return made

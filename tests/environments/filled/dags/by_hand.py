@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from datetime import datetime, timezone
 
 from airflow import DAG
@@ -13,7 +14,9 @@ with DAG("values", start_date=START, schedule=None):
     def push(price, ti=None, dag_run=None):
         ti.xcom_push("price", price)
         ti.xcom_push("tuple", (1, "two"))
-        ti.xcom_push("datetime", datetime(2024, 1, 2, 3, 4, 5, tzinfo=timezone.utc))  # noqa: UP017
+        # Airflow 2.5 cannot store one.
+        with suppress(AttributeError):
+            ti.xcom_push("datetime", datetime(2024, 1, 2, 3, 4, 5, tzinfo=timezone.utc))  # noqa: UP017
         ti.xcom_push("dict", {"rows": [1, 2], "empty": None})
         if os.environ.get("PUSH_A_PICKLE"):
             os.environ["AIRFLOW__CORE__ENABLE_XCOM_PICKLING"] = "True"
