@@ -212,9 +212,8 @@ class RunCreator:
     def _add_scheduled(self, dag: DagRecord, plan: Plan) -> None:
         dialect = versions.load(self._db, dag.version_id).graph.dialect
         run_id = f"scheduled__{iso(plan.interval.start if dialect == 2 else plan.run_after)}"
-        same_date = runs.find(self._db, dag.dag_id, at=plan.interval.start)
-        is_backfilled = any(run.run_type != "manual" or run.backfill_id for run in same_date)
-        if not is_backfilled and not runs.get(self._db, dag.dag_id, run_id):
+        is_taken = runs.dates_taken(self._db, dag.dag_id, plan.interval.start, plan.interval.start)
+        if not is_taken and not runs.get(self._db, dag.dag_id, run_id):
             runs.add(self._db, queued_run(dag.dag_id, dag.version_id, run_id, plan, "scheduled", "timetable"))
 
     def _make_asset_run(self, dag: DagRecord) -> bool:

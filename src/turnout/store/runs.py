@@ -5,16 +5,18 @@ from functools import cache
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import Column, ColumnElement, Select, func, select
+from sqlalchemy import Column, ColumnElement, Select, exists, func, select
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import LAUNCHED, TaskKey
 from turnout.store import changes, versions
 from turnout.store.db.database import Database
-from turnout.store.tables import runs, tasks
+from turnout.store.tables import imported_runs, runs, tasks
 
 _INSTANCE_COLUMNS = [column for column in tasks.c if column.name != "run"]
+# Dates have microsecond precision, and a float may differ in its last digits.
+_ROUNDING = 5e-7
 
 
 def add(db: Database, run: RunRecord) -> None:
@@ -49,8 +51,7 @@ def find(
     conditions: list[ColumnElement[bool] | None] = [
         None if run_id is None else runs.c.run_id == run_id,
         None if states is None else runs.c.state.in_(states),
-        # Dates have microsecond precision, and a float may differ in its last digits.
-        None if at is None else date.between(at - 5e-7, at + 5e-7),
+        None if at is None else date.between(at - _ROUNDING, at + _ROUNDING),
         None if since is None else date >= since,
         None if until is None else date <= until,
         None if before is None else date < before,
@@ -59,6 +60,14 @@ def find(
     ]
     query = select(runs).where(runs.c.dag_id == dag_id, *(each for each in conditions if each is not None))
     return _records(db, query.order_by(date.desc(), runs.c.id.desc()).limit(limit))
+
+
+def dates_taken(db: Database, dag_id: str, first: float, last: float) -> set[float]:
+    """The dates that the schedule passes over. A manual run takes one only if it ran in Airflow, where that is so."""
+    of_run = imported_runs.c.dag_id == runs.c.dag_id, imported_runs.c.run_id == runs.c.run_id
+    counts = (runs.c.run_type != "manual") | runs.c.backfill_id.is_not(None) | exists().where(*of_run)
+    is_within = runs.c.logical_date.between(first - _ROUNDING, last + _ROUNDING)
+    return set(db.execute(select(runs.c.logical_date).where(runs.c.dag_id == dag_id, is_within, counts)).scalars())
 
 
 def latest(db: Database, dag_id: str) -> RunRecord | None:

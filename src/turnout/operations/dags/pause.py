@@ -59,9 +59,7 @@ def backlog(db: Database, dag: DagRecord) -> Backlog:
 
     dates = [plan.interval.start for plan in timetables.runs_ahead(next_due, dag.last_interval, _MOST_COUNTED)]
     if 0 < len(dates) < _MOST_COUNTED:
-        # The schedule passes over a date that has been backfilled.
-        made = runs.find(db, dag.dag_id, since=dates[0], until=dates[-1])
-        dates = [*set(dates) - {run.logical_date for run in made if run.run_type != "manual" or run.backfill_id}]
+        dates = [*set(dates) - runs.dates_taken(db, dag.dag_id, dates[0], dates[-1])]
     by_assets = timing.asset_condition and assets.is_met(
         timing.asset_condition, stored_assets.undelivered(db, dag.dag_id)
     )
