@@ -1,12 +1,12 @@
 """Reading parts of a log, in time and memory that do not depend on its size. Positions are offsets in bytes."""
 
 import itertools
-import json
 import os
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import BinaryIO, NamedTuple, TypeVar
+
+from turnout.operations.logs import airflow_lines
 
 T = TypeVar("T")
 
@@ -19,8 +19,6 @@ _MOST_HITS = 200
 _AROUND_HIT = 400
 
 _PREFIX = re.compile(r"\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)\] \{([^{}]*)\} ([A-Z]+) - ")
-_PREFIX_OF_AIRFLOW_2 = re.compile(r"\[(\d{4}-[-\dT :.,+]{16,30})\] \{([^{}]*)\} ([A-Z]+) - ")
-_SAME_IN_EVERY_LINE = {"dag_id", "task_id", "run_id", "map_index", "try_number", "ti_id", "filename", "lineno", "chan"}
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -125,25 +123,4 @@ def _line(raw: bytes, offset: int) -> ParsedLine:
     text = _TERMINAL_CODES.sub("", raw.decode(errors="replace").rstrip("\r\n"))
     if prefix := _PREFIX.match(text):
         return ParsedLine(offset, text[prefix.end() :], *prefix.groups())
-    return _line_of_airflow(text, offset) or ParsedLine(offset, text)
-
-
-def _line_of_airflow(text: str, offset: int) -> ParsedLine | None:
-    """For imported tries. Airflow 2 writes a prefix with a time zone, and Airflow 3 writes JSON."""
-    try:
-        if prefix := _PREFIX_OF_AIRFLOW_2.match(text):
-            return ParsedLine(offset, text[prefix.end() :], _in_utc(prefix[1]), prefix[2], prefix[3])
-        if text.startswith('{"timestamp":'):
-            fields = json.loads(text)
-            time, event, level = _in_utc(fields.pop("timestamp")), fields.pop("event"), fields.pop("level").upper()
-            place = str(fields.pop("logger", ""))
-            rest = (f"{name}={value}" for name, value in fields.items() if name not in _SAME_IN_EVERY_LINE)
-            return ParsedLine(offset, " ".join([str(event), *rest]), time, place, level)
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-        pass
-    return None
-
-
-def _in_utc(time: str) -> str:
-    moment = datetime.fromisoformat(time)
-    return f"{moment.astimezone(UTC) if moment.tzinfo else moment:%Y-%m-%d %H:%M:%S}"
+    return ParsedLine(offset, *airflow_lines.parts(text) or [text])
