@@ -51,7 +51,7 @@ def xcom(stored: str | None, major: int) -> str:
 
 def json_value(text: str) -> str:
     try:
-        node = json.loads(text, object_hook=_converted, parse_constant=lambda name: _tagged("float", repr(float(name))))
+        node = _DECODER.decode(text)
         return json.dumps(node) if _NOT_PLAIN.search(text) else text
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         raise Unreadable("they are in a form that Turnout does not know") from None
@@ -127,3 +127,6 @@ def _zone(given: str | int) -> tzinfo:
     except (KeyError, ValueError):
         # Before Airflow 2.8, it is an abbreviation such as CEST. The instant is right in any zone.
         return UTC
+
+
+_DECODER = json.JSONDecoder(object_hook=_converted, parse_constant=lambda name: _tagged("float", repr(float(name))))
