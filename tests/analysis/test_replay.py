@@ -97,6 +97,14 @@ def test_a_skip_and_a_failure_that_were_seen_together_are_a_matter_of_timing():
     assert [each.first for each in result.reasons[TaskKey("c")].witnesses] == [(TaskKey("b"),)]
 
 
+def test_a_short_circuit_that_skipped_a_task_which_had_ended_is_a_matter_of_timing():
+    endings = [ran("a", FAILED), given("c", SKIPPED), ran("b", choice=Choice("short_circuit", "False", ("c",)))]
+    result = replay(graph(a="", b="", c="a b"), endings)
+
+    assert [(each.ours, each.is_timing) for each in result.differences] == [(STOPPED, True)]
+    assert result.reasons[TaskKey("c")] == reasons.SkippedBy(TaskKey("b"), "short_circuit", "False")
+
+
 def test_what_a_timeout_cut_off_agrees():
     endings = [ran("a"), given("b", SKIPPED), given("c", SKIPPED)]
     result = replay(graph(timeout=5, a="", b="a", c="b"), endings, timed_out=True)

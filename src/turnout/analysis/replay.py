@@ -10,7 +10,7 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.machine.run import RunStateMachine
 from turnout.core.machine.task_table import TaskTable
 from turnout.core.reasons import Reason
-from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 
 # The states that a task can get without running.
@@ -48,7 +48,7 @@ class Difference(NamedTuple):
     # SCHEDULED stands for a task that we would run, and that did not run.
     ours: TaskState | None
     reason: Reason | None
-    # Whether our rule gives the recorded state too, if the upstream tasks are seen only once they have all ended.
+    # Whether we reach the recorded state too, if the tasks above it end in another order.
     is_timing: bool = False
 
 
@@ -153,6 +153,10 @@ class _Replay:
         return TaskState.SCHEDULED if instance.key in self._would_run else instance.state
 
     def _difference(self, key: TaskKey, recorded: TaskState | None, ours: TaskState | None) -> Difference:
+        forced = self._run.table.nodes[key.task_id].forced_skips
+        # Airflow lets a branch skip a task that has already ended. Had the branch ended first, so would we.
+        if recorded is TaskState.SKIPPED and (skip := forced.get(key.map_index) or forced.get(UNMAPPED)):
+            return Difference(key, recorded, ours, skip, is_timing=True)
         if recorded in _GIVEN_BY_RULE and ours in _GIVEN_BY_RULE and (later := self._ruled_at_the_end(key)):
             return Difference(key, recorded, ours, later, is_timing=True)
         instance = self._run.table.get(key)

@@ -99,7 +99,7 @@ class _Judge:
 
     def _cause(self, recorded: RunWithTasks, replayed: RunReplay, difference: Difference | None) -> tuple[Cause, str]:
         if difference and difference.is_timing:
-            return Cause.TIMING, "Both are right: it depends on which upstream task is seen to end first."
+            return Cause.TIMING, "We reach the same if the tasks above it end in another order."
         if evidence := _sign_of_a_hand(recorded, replayed, difference) or self._logged_action(recorded.run):
             return Cause.CLEARED_OR_MARKED, evidence
         if recorded.run.version not in (None, self._version):
