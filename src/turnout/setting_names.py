@@ -1,5 +1,6 @@
 """What Airflow knows of a setting by its name: what it was called before, and whether it is a secret."""
 
+import re
 from functools import cache
 
 # A section and a key.
@@ -29,6 +30,13 @@ SENSITIVE = {
     ("smtp", "smtp_password"),
     ("workers", "secrets_backend_kwargs"),
 }
+# Settings that end in _kwargs, _config and the like are JSON, which may hold anything.
+_SECRET_NAME = (
+    r"passw|passphrase|secret|token|credential|authorization|apikey|api_key|access_key|private_key|headers"
+    r"|(_key|_auth|_dsn|_cmd|_args|_kwargs|_config|_config_list)$"
+)
+_SECRET_NAMES = {"sql_alchemy_conn", "sql_alchemy_conn_async", "broker_url", "result_backend"}
+_URL_WITH_LOGIN = r"://.*@"
 
 # Each with the name that it had before.
 _RENAMED_SECTIONS = {"kubernetes_executor": "kubernetes"}
@@ -157,3 +165,8 @@ def spellings(section: str, key: str) -> tuple[Name, ...]:
 
 def is_sensitive(section: str, key: str) -> bool:
     return spellings(section, key)[0] in SENSITIVE
+
+
+def may_hold_secret(key: str, value: str) -> bool:
+    """It is a guess, for settings that Airflow may not know."""
+    return key in _SECRET_NAMES or bool(re.search(_SECRET_NAME, key) or re.search(_URL_WITH_LOGIN, value))

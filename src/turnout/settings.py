@@ -297,6 +297,11 @@ def given(section: str, key: str) -> Setting | None:
     return empty
 
 
+def unfetched(section: str, key: str) -> str:
+    """The text under exactly this name, or an empty one. For a key such as `fernet_key_cmd`, that is the command."""
+    return _expanded(os.environ.get(variable(section, key), _in_file((section, key)) or ""))
+
+
 @cache
 def _places(section: str, key: str) -> list[tuple[Name, str, str]]:
     """Where Airflow looks, in its order: each name, the suffix of its key, and the source."""

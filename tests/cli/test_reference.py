@@ -7,6 +7,7 @@ from harness import ROOT
 
 from turnout import settings
 from turnout.cli import main
+from turnout.scheduler import setting_effects
 
 COMMAND_ROW = re.compile(r"^\| `([a-z][a-z -]*[a-z])(?: [^`]*)?` \|(.*?)\|", re.MULTILINE)
 SETTING_ROW = re.compile(r"^\| `(\w+)` \|(.*?)\|", re.MULTILINE)
@@ -65,6 +66,10 @@ def test_the_settings_are_those_that_exist():
     pairs = [(one, other) for one in documented for other in read if re.fullmatch(".".join(other), ".".join(one))]
     assert {one for one, _ in pairs} == set(documented)
     assert {other for _, other in pairs} == read
+
+
+def test_no_documented_setting_is_warned_of():
+    assert [name for name in documented_settings() if not setting_effects.has_effect(name)] == []
 
 
 def test_the_defaults_are_right():

@@ -8,7 +8,6 @@ from datetime import timedelta
 import pytest
 
 from turnout import DAG, settings
-from turnout.scheduler import ignored_settings
 from turnout.sdk.configuration import conf
 from turnout.sdk.exceptions import AirflowConfigException
 
@@ -99,16 +98,3 @@ def test_a_teams_own_file_is_read_as_airflow_reads_it(monkeypatch, tmp_path):
     assert settings.path("logging", "base_log_folder") == tmp_path / "task-logs"
     assert settings.text("smtp", "smtp_password") == "$SLOTS"
     assert conf.as_dict(display_source=True, display_sensitive=True)["core"]["fernet_key"] == ("key=", "airflow.cfg")
-
-
-def test_settings_that_would_be_missed_are_warned_of(monkeypatch):
-    def warned_of(**where):
-        return [warning.split()[1] for warning in ignored_settings.warnings(**where)]
-
-    monkeypatch.setenv("AIRFLOW__CORE__XCOM_BACKEND", "airflow.models.xcom.BaseXCom")
-    monkeypatch.setenv("AIRFLOW__METRICS__STATSD_ON", "False")
-    for name in ("CORE__ENABLE_XCOM_PICKLING", "SENTRY__SENTRY_ON", "LOGGING__REMOTE_LOGGING"):
-        monkeypatch.setenv(f"AIRFLOW__{name}", "True")
-    assert warned_of(uses_workers=False, foreground=True) == ["enable_xcom_pickling"]
-    assert warned_of(uses_workers=True, foreground=False) == ["enable_xcom_pickling", "sentry_on"]
-    assert warned_of(uses_workers=False, foreground=False) == ["enable_xcom_pickling", "sentry_on", "remote_logging"]

@@ -57,6 +57,16 @@ def log_to(file: Path | None, levels: dict[str, int]) -> None:
         logging.getLogger(name).setLevel(level)
 
 
+def warn_of_settings(log: logging.Logger) -> None:
+    from turnout.scheduler import ignored_settings
+
+    uses_workers = ignored_settings.executors()[0] == "CeleryExecutor"
+    # It is logged at the level of the log if that is higher, so that no setting can hide it.
+    level = max(logging.WARNING, log.getEffectiveLevel())
+    for warning in ignored_settings.warnings(uses_workers=uses_workers, foreground=False):
+        log.log(level, "%s", warning)
+
+
 @contextmanager
 def running(name: str, service: ServiceOptions) -> Iterator[None]:
     pid_file = service.pid or (default_pid_file(name) if service.daemon else None)

@@ -64,7 +64,8 @@ class SchedulerContext:
         self._shipper: LogShipper | None = None
         self._logs = str(settings.path("logging", "base_log_folder"))
         uses_workers = not foreground and _uses_workers()
-        for warning in ignored_settings.warnings(uses_workers=uses_workers, foreground=foreground):
+        # A service has given its own warning when it started.
+        for warning in ignored_settings.warnings(uses_workers=False, foreground=True) if foreground else ():
             on_trouble(warning)
         if db.is_shared:
             self._set_up_cluster(uses_workers)
@@ -121,8 +122,7 @@ class SchedulerContext:
 
 
 def _uses_workers() -> bool:
-    # Airflow takes a list, whose first is the default, and each may be a class's whole path.
-    executor = settings.text("core", "executor").partition(",")[0].strip().rpartition(".")[2]
+    executor = ignored_settings.executors()[0]
     if executor not in ("CeleryExecutor", "LocalExecutor", "SequentialExecutor"):
         raise UserError(f"[core] executor is {executor}. Turnout has LocalExecutor and CeleryExecutor.")
     return executor == "CeleryExecutor"

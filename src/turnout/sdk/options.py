@@ -1,10 +1,6 @@
 """Looks up any of Airflow's options, under any name that it has had, whether or not Turnout acts on it."""
 
-import configparser
-import functools
-from pathlib import Path
-
-from turnout import settings
+from turnout import airflow_defaults, settings
 from turnout.setting_names import Name, current_section, spellings
 from turnout.settings import Setting
 
@@ -15,7 +11,7 @@ def find(name: Name, *, with_providers: bool) -> Setting | None:
         return setting
     names, ours = spellings(*name), settings.lookup(*name)
     # Turnout's own default takes precedence over Airflow's.
-    text = ours or _airflows_default([name, *names])
+    text = ours or airflow_defaults.of_dialect([name, *names])
     if text is None and with_providers:
         text = _providers_defaults().get(names[0])
     if text is None:
@@ -28,24 +24,7 @@ def keys(section: str) -> list[str]:
 
 
 def names() -> set[Name]:
-    airflows = {(section, key) for section in _known().sections() if ":" not in section for key in _known()[section]}
-    return settings.names() | _providers_defaults().keys() | airflows
-
-
-def _airflows_default(names: list[Name]) -> str | None:
-    dialect = settings.text("turnout", "dialect").strip()
-    for section, key in names:
-        for part in (f"{section}:{dialect}", section):
-            if _known().has_option(part, key):
-                return _known()[part][key].replace("{home}", str(settings.home()))
-    return None
-
-
-@functools.cache
-def _known() -> configparser.ConfigParser:
-    parser = configparser.ConfigParser(interpolation=None, delimiters="=")
-    parser.read_string(Path(__file__).with_name("airflow_defaults.cfg").read_text())
-    return parser
+    return settings.names() | _providers_defaults().keys() | airflow_defaults.names()
 
 
 def _providers_defaults() -> dict[Name, str]:

@@ -1,5 +1,7 @@
 """`turnout api-server`."""
 
+import logging
+
 import click
 
 from turnout.cli import daemon, options, web_server
@@ -25,5 +27,6 @@ def api_server(host: str | None, port: int | None, proxy_headers: bool, service:
             output.note("Nobody can log in yet. Add a user with: turnout users create --username NAME --role Admin")
     with web_server.listen(host, port) as listener, daemon.running("api-server", service):
         web_server.log_to(service.log_file)
+        daemon.warn_of_settings(logging.getLogger("turnout.web"))
         server = Server(proxy_headers=proxy_headers)
         server.serve_on(listener, lambda: click.echo(f"Turnout is at {address_of(listener)}"))

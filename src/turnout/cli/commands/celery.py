@@ -58,7 +58,8 @@ def worker(
     info = WorkerInfo(hostname, tuple(filter(None, names)), slots)
     with daemon.running("worker", service):
         daemon.log_to(service.log_file, {"turnout": settings.log_level(), "celery": logging.WARNING})
-        daemon.await_database(logging.getLogger("turnout.worker"))
+        daemon.warn_of_settings(log := logging.getLogger("turnout.worker"))
+        daemon.await_database(log)
         with Database() as db:
             Worker(db, handlers.for_database(db, handle_session), info).serve()
 

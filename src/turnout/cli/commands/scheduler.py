@@ -61,6 +61,7 @@ def scheduler(num_runs: int, service: daemon.ServiceOptions) -> None:
     with owners.only_scheduler() as announce, daemon.running("scheduler", service):
         announce()
         daemon.log_to(service.log_file, {"turnout": settings.log_level()})
+        daemon.warn_of_settings(log)
         daemon.await_database(log)
         while True:
             try:

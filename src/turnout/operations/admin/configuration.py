@@ -1,20 +1,11 @@
 """The settings in force, as `config list` shows them."""
 
-import re
-
 from turnout import settings
+from turnout.setting_names import may_hold_secret
 
 Sections = dict[str, dict[str, str]]
 
 _HIDDEN = "< hidden >"
-
-# Settings that end in _kwargs, _config and the like are JSON, which may hold anything.
-_SECRET_NAME = re.compile(
-    r"passw|passphrase|secret|token|credential|authorization|apikey|api_key|access_key|private_key|headers"
-    r"|(_key|_auth|_dsn|_cmd|_args|_kwargs|_config|_config_list)$"
-)
-_SECRET_NAMES = {"sql_alchemy_conn", "sql_alchemy_conn_async", "broker_url", "result_backend"}
-_URL_WITH_LOGIN = re.compile(r"://.*@")
 
 
 def in_force() -> Sections:
@@ -35,4 +26,4 @@ def defaults() -> Sections:
 
 def _is_secret(section: str, key: str, value: str) -> bool:
     is_default = value == settings.DEFAULTS.get(section, {}).get(key, "")
-    return not is_default and bool(key in _SECRET_NAMES or _SECRET_NAME.search(key) or _URL_WITH_LOGIN.search(value))
+    return not is_default and may_hold_secret(key, value)
