@@ -132,6 +132,35 @@ def entries():
     assert [pool.name for pool in pools.get_pools(order_by="name").pools] == ["default_pool", "narrow"]
 
 
-for step in (the_server, reading_dags, a_run, its_tasks, changing_it, entries):
+def datasets():
+    api, orders, rates = apis.DatasetApi(client), "s3://lake/orders", "s3://lake/rates"
+
+    def post(uri):
+        return api.create_dataset_event(models.CreateDatasetEvent(dataset_uri=uri, extra={"rows": 3}))
+
+    assert [each.uri for each in api.get_datasets(dag_ids="report", order_by="-uri").datasets] == [rates, orders]
+    assert [each.dag_id for each in api.get_dataset(orders).consuming_dags] == ["report"]
+    assert post(orders).extra == {"rows": 3, "from_rest_api": True}
+    assert api.get_dag_dataset_queued_event("report", orders).uri == orders
+    api.delete_dataset_queued_events(orders)
+    assert status_of(api.get_dag_dataset_queued_events, "report") == 404
+    post(rates)
+    last = post(orders)
+    until(lambda: runs.get_dag_runs("report").dag_runs)
+    [run] = runs.get_dag_runs("report").dag_runs
+    upstream = runs.get_upstream_dataset_events("report", run.dag_run_id).dataset_events
+    assert (run.run_type, sorted(each.dataset_uri for each in upstream)) == ("dataset_triggered", [orders, rates])
+    [event] = api.get_dataset_events(dataset_id=last.dataset_id, order_by="-timestamp", limit=1).dataset_events
+    assert [each["dag_run_id"] for each in event.created_dagruns] == [run.dag_run_id]
+
+
+def the_event_log_and_plugins():
+    log = apis.EventLogApi(client)
+    [entry] = log.get_event_logs(dag_id="daily", owner="admin", order_by="-when", limit=1).event_logs
+    assert log.get_event_log(entry.event_log_id).extra == "unpaused the DAG"
+    assert [plugin.name for plugin in apis.PluginApi(client).get_plugins().plugins] == ["team"]
+
+
+for step in (the_server, reading_dags, a_run, its_tasks, changing_it, entries, datasets, the_event_log_and_plugins):
     step()
 print("done")

@@ -278,3 +278,29 @@ def test_entries_are_changed_in_part_and_keep_their_secrets(site, v1):
     assert [v1.delete(path).status_code for path in ("/variables/v1%2Ftoken", "/connections/v1", "/pools/v1")] == [
         204
     ] * 3
+
+
+def test_datasets_are_named_by_uri(site, v1):
+    source = """
+        from airflow.datasets import Dataset
+
+        with DAG("waiting", schedule=[Dataset("s3://lake/a"), Dataset("s3://lake/b")]):
+            noting("read")
+    """
+    site.add_dag(source, "waiting.py")
+    wait_until(lambda: v1.get("/datasets/s3%3A%2F%2Flake%2Fa").is_success)
+    assert ok(v1.get("/dags/waiting/details"))["dataset_expression"] == {"all": ["s3://lake/a", "s3://lake/b"]}
+    assert "no asset at 's3://lake/c'" in refusal(v1.post("/datasets/events", json={"dataset_uri": "s3://lake/c"}), 404)
+    event = ok(v1.post("/datasets/events", json={"dataset_uri": "s3://lake/a", "extra": {"token": SECRET}}))
+    assert event["extra"] == {"token": "***", "from_rest_api": True}
+    assert ok(v1.get("/datasets/events", params={"dataset_id": event["dataset_id"]}))["dataset_events"] == [event]
+    queue, queued = (
+        "/dags/waiting/datasets/queuedEvent",
+        {"dag_id": "waiting", "uri": "s3://lake/a", "created_at": event["timestamp"]},
+    )
+    assert ok(v1.get(f"{queue}/s3://lake/a")) == queued
+    assert ok(v1.get("/datasets/queuedEvent/s3://lake/a")) == {"queued_events": [queued], "total_entries": 1}
+    assert refusal(v1.delete(f"{queue}?before=2020-01-01T00:00:00+00:00"), 404)
+    assert (v1.delete(queue).status_code, v1.get(queue).status_code) == (204, 404)
+    [entry] = ok(v1.get("/eventLogs?dag_id=waiting&order_by=-execution_date"))["event_logs"]
+    assert (entry["owner"], entry["extra"]) == ("admin", "deleted the queued events of s3://lake/a")

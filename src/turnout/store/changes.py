@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Row, bindparam, func, select
+from sqlalchemy import Row, bindparam, case, func, select
 
 from turnout.core.events import Change
 from turnout.core.records import RunRecord
-from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
+from turnout.core.states import FINISHED, LAUNCHED, RunState, TaskKey, TaskState
 from turnout.store.db.database import Database
 from turnout.store.tables import changes, runs, tasks
 
@@ -19,7 +19,7 @@ NEWEST_ID = select(func.max(changes.c.id))
 RUN_CHANGED_AT = select(func.max(changes.c.at)).where(changes.c.run == runs.c.id, _IS_OF_RUN).scalar_subquery()
 # The same for a task, in a query on tasks and their runs. Only a task that has not ended costs a search of the log.
 TASK_CHANGED_AT = func.coalesce(
-    tasks.c.ended_at,
+    case((tasks.c.state.in_(FINISHED), tasks.c.ended_at)),
     select(func.max(changes.c.at))
     .where(*(changes.c[name] == tasks.c[name] for name in ("run", "task_id", "map_index")))
     .scalar_subquery(),
