@@ -92,3 +92,12 @@ def test_what_is_accepted_without_croniter_is_good_for_croniter():
     plain = list(filter(_is_plain, expressions))
     assert len(plain) > 100
     assert all(croniter(expression, 0).get_next() > 0 for expression in plain)
+
+
+@pytest.mark.parametrize("expression", ["@hourly", "*/20 9-17 * * 1-5", "30 2 L * *", "0 6 * * 5#2", "5 4 * * * */30"])
+def test_counting_ticks_agrees_with_stepping_through_them(expression):
+    cron, start = Cron(expression, "Europe/Paris"), datetime.fromisoformat("2024-04-02T09:20+00:00").timestamp()
+    end, stepped, tick = start + 62.1 * 86400, 0, start
+    while (tick := cron.after(tick)) <= end:
+        stepped += 1
+    assert cron.count(start, end) == stepped > 0

@@ -290,7 +290,9 @@ def test_the_trigger_form_keeps_its_boxes_and_a_double_click_makes_one_run(refus
     page.get_by_role("button", name="Start the run").dblclick()
     expect(page.locator("#run-state")).to_have_text("queued")
     page.get_by_role("switch").click()
-    expect(page.get_by_text("starts 14 scheduled runs and 1 queued run")).to_be_visible()
+    expect(
+        page.get_by_text("starts 14 scheduled runs (from 2020-01-01T00:00:00+00:00) and 1 queued run")
+    ).to_be_visible()
     assert (len(site.runs("behind")), site.http.get("/api/v2/dags/behind").json()["is_paused"]) == (1, True)
     (site.home / "dags/behind.py").unlink()
 

@@ -5,9 +5,11 @@ Every command imports the core, so croniter, dateutil and zoneinfo are imported 
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
+from itertools import product
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -102,6 +104,25 @@ class Cron(Struct, frozen=True, omit_defaults=True):
 
     def at_or_before(self, moment: float) -> float:
         return self.before(math.floor(_bounded(moment)) + 1)
+
+    def count(self, after: float, until: float) -> int:
+        """How many ticks lie between, by the clock. A change of the clocks can put it out by an hour's ticks."""
+        from croniter import croniter
+
+        zone = time_zone(self.zone)
+        start, end = (moment + _offset(zone, moment) for moment in (after, until))
+        minutes, hours, *dates = croniter.expand(self.expression)[0]
+        seconds = dates.pop(3) if len(dates) > 3 else [0]
+        parts = [
+            range(size) if field == ["*"] else field for field, size in ((hours, 24), (minutes, 60), (seconds, 60))
+        ]
+        times = sorted(int(hour) * 3600 + int(minute) * 60 + int(second) for hour, minute, second in product(*parts))
+        is_daily, total = all(field == ["*"] for field in dates), 0
+        day = start // DAY * DAY
+        while (day := day if is_daily else next(self._clock_times(day - 1, 1), end + DAY) // DAY * DAY) <= end:
+            total += bisect_right(times, end - day) - bisect_right(times, start - day)
+            day += DAY
+        return total
 
     def is_displaced(self, tick: float) -> bool:
         """Whether the tick is for a time that the clocks skipped."""

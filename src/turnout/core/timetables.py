@@ -154,10 +154,12 @@ def next_run(
 
 
 def runs_ahead(
-    following: Callable[[Interval | None], Plan | None], last: Interval | None, most: int
+    following: Callable[[Interval | None], Plan | None], last: Interval | None, most: int, due_by: float | None = None
 ) -> tuple[Plan, ...]:
     plans: list[Plan] = []
     while len(plans) < most and (plan := following(plans[-1].interval if plans else last)):
+        if due_by is not None and plan.run_after > due_by:
+            break
         plans.append(plan)
     return tuple(plans)
 

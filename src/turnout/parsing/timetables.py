@@ -27,15 +27,15 @@ def ask(
     if isinstance(timing.schedule, timetables.Custom):
         pool.timetable_calls.add(_Call(pool, replace(work, file=file()), on_answer), work.dag_id)
     else:
-        on_answer(_calculated(timing.schedule, work.window or timing.window, work))
+        on_answer(calculated(timing.schedule, work.window or timing.window, work))
 
 
-def _calculated(schedule: timetables.Schedule, window: timetables.Window, work: AskTimetable) -> Planned:
+def calculated(schedule: timetables.Schedule, window: timetables.Window, work: AskTimetable) -> Planned:
     try:
         if work.manual_at is not None:
             return Planned(manual=timetables.manual_interval(schedule, work.manual_at))
-        next_run = partial(timetables.next_run, schedule, window, now=time.time())
-        return Planned(timetables.runs_ahead(next_run, work.last, work.most))
+        next_run = partial(timetables.next_run, schedule, window, now=work.due_by or time.time())
+        return Planned(timetables.runs_ahead(next_run, work.last, work.most, work.due_by))
     except (OverflowError, ValueError) as error:
         return Planned(error=f"The schedule of {work.dag_id} cannot be followed: {error}. Check its dates.")
 

@@ -16,7 +16,8 @@ def plan(work: AskTimetable, dags: Dags) -> Planned:
     try:
         if work.manual_at is not None:
             return Planned(manual=dag_schedule.manual_interval(dag, work.manual_at))
-        return Planned(runs_ahead(partial(dag_schedule.next_run, dag, between=work.window), work.last, work.most))
+        next_run = partial(dag_schedule.next_run, dag, between=work.window)
+        return Planned(runs_ahead(next_run, work.last, work.most, work.due_by))
     except Exception as error:
         words = f"The timetable of {work.dag_id} failed with {type(error).__name__}."
         return Planned(error=f"{words}\n{tracebacks.formatted(error)}")

@@ -68,6 +68,12 @@ def waiting(db: Database, queue: RunQueue, most: int, *, backwards: bool = False
     return [RunRecord(**row) for row in db.execute(query).mappings()]
 
 
+def count_waiting(db: Database, dag_id: str) -> dict[int | None, int]:
+    """The queued runs that are due, by their backfill."""
+    query = select(runs.c.backfill_id, func.count()).where(_WAITING, runs.c.dag_id == dag_id, ~_is_not_due())
+    return dict(db.execute(query.group_by(runs.c.backfill_id)).all())
+
+
 def next_due(db: Database, queue: RunQueue) -> float | None:
     return db.execute(select(func.min(runs.c.run_after)).where(queue.condition(), _is_not_due())).scalar()
 

@@ -180,6 +180,8 @@ class AskTimetable(_Work, frozen=True, kw_only=True, tag="AskTimetable"):
     manual_at: float | None = None
     last: Interval | None = None
     most: int = 1
+    # With this, only the runs that are due by then.
+    due_by: float | None = None
     # This replaces the DAG's own start and end dates.
     window: Window | None = None
 

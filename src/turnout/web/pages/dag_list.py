@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from turnout import dag_sources
 from turnout.core.states import RunState
-from turnout.operations.dags import pause, stored
+from turnout.operations.dags import backlog, pause, stored
 from turnout.store import dags, page_queries, runs, source_states, versions
 from turnout.store.dags import DagRecord
 from turnout.web.app_state import Db, Shared
@@ -74,7 +74,7 @@ def dag_list(
 @router.post(f"{DAG}/pause")
 def set_paused(actor: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
     paused, back = form.get("paused") == "true", links.within_site(form.get("next"))
-    if not (paused or "confirmed" in form) and pause.backlog(db, stored.dag(db, dag_id)).is_catching_up:
+    if not (paused or "confirmed" in form) and backlog.of(db, stored.dag(db, dag_id)).is_catching_up:
         return redirect(links.dag(dag_id, "unpause", next=back))
     pause.set_paused_if_changed(actor, db, dag_id, paused)
     return redirect(back)
@@ -86,5 +86,5 @@ def confirm_unpausing(request: Request, actor: AsUser, db: Db, dag_id: DagId, ne
     if not dag.is_paused:
         return redirect(back)
     return page(
-        request, "unpause.html", dag=heading.of_dag(request, db, dag_id), backlog=pause.backlog(db, dag), back=back
+        request, "unpause.html", dag=heading.of_dag(request, db, dag_id), backlog=backlog.of(db, dag), back=back
     )

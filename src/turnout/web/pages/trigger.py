@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from turnout.control.run_request import RunRequest, parse_conf, parse_date
 from turnout.core.errors import UserError
 from turnout.core.values import secrets_in
-from turnout.operations.dags import pause, stored
+from turnout.operations.dags import backlog, pause, stored
 from turnout.operations.runs.trigger import trigger_once
 from turnout.secrets import edits, masked_values
 from turnout.store import page_queries
@@ -89,7 +89,7 @@ def _form(
         dag=dag,
         fields=earlier.fields,
         others="" if earlier.others == "{}" else earlier.others_shown,
-        backlog=pause.backlog(db, record) if record and record.is_paused else None,
+        backlog=backlog.of(db, record) if record and record.is_paused else None,
         offered=offered,
         again=again,
         given=given,
