@@ -172,8 +172,8 @@ def test_the_commands_of_assets_and_the_event_log(home):
     assert "Did you mean 'rates'?" in home("assets", "post-event", "--name", "rate", exits=1).stderr
 
     posted = home("assets", "post-event", "--name", "rates", "--extra", '{"day": 1}')
-    assert "unpaused: idle." in posted.stderr
-    assert "No scheduler is running" in posted.stderr
+    missed, waits = posted.stderr.splitlines()
+    assert (missed.endswith("unpaused: idle."), waits.startswith("No scheduler is running")) == (True, True)
     assert home.rows("assets", "materialize", "--name", "orders")[0]["dag_id"] == "load"
     home.scheduler()
     (run_id,) = home.succeeded(1, "report")

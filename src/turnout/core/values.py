@@ -37,7 +37,7 @@ def from_plain(value: Any) -> str:
     def wrapped(node: dict[str, Any]) -> dict[str, Any]:
         return {TAG: "dict", "value": list(node.items())} if TAG in node else node
 
-    return json.dumps(json.loads(json.dumps(value), object_hook=wrapped))
+    return json.dumps(json.loads(json.dumps(value), object_hook=wrapped), allow_nan=False)
 
 
 def without_secrets(stored: str) -> Any:

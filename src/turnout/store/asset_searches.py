@@ -72,8 +72,9 @@ def last_events(db: Database, prefix: str) -> dict[str, StoredEvent]:
 
     steps = select(key_after(prefix).label("key")).cte(recursive=True)
     steps = steps.union_all(select(key_after(steps.c.key)).where(steps.c.key.startswith(prefix)))
-    last = select(func.max(keys.event)).where(keys.key == steps.c.key).scalar_subquery()
-    query = select(steps.c.key, asset_events.c.id, asset_events.c.record).where(asset_events.c.id == last)
+    last = select(func.max(keys.event)).where(keys.key == steps.c.key).correlate(steps).scalar_subquery()
+    query = select(steps.c.key, asset_events.c.id, asset_events.c.record)
+    query = query.select_from(steps.join(asset_events, asset_events.c.id == last))
     rows = db.execute(query.where(steps.c.key.startswith(prefix)))
     return {key.removeprefix(prefix): StoredEvent(event_id, record) for key, event_id, record in rows}
 

@@ -18,9 +18,10 @@ def info(anonymize: bool, file_io: bool, form: str) -> None:
     if file_io:
         raise UserError("Turnout uploads nothing. Save the report instead: turnout info --anonymize > info.txt")
     sections = operation.describe(anonymize=anonymize)
-    lines = [
-        {"section": name, "key": key, "value": value}
-        for name, facts in sections.items()
-        for key, value in facts.items()
-    ]
-    output.show(lines if form in ("table", "plain") else [{name: facts} for name, facts in sections.items()], form)
+    if form in ("json", "yaml"):
+        output.show([{name: facts} for name, facts in sections.items()], form)
+        return
+    # In one table, every line would be as long as the PATH.
+    for name, facts in sections.items():
+        width = max(map(len, facts), default=0)
+        click.echo("\n".join([name, *(f"  {key:<{width}} | {value}" for key, value in facts.items()), ""]))

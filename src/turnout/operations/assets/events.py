@@ -54,8 +54,11 @@ def post(actor: Actor, db: Database, asset: KnownAsset, extra: dict[str, Any] | 
     """Updates the asset as a task would. So a DAG that is paused misses the update."""
     # DAGs written for Airflow tell a posted event by this key.
     origin = {} if actor.source is COMMAND_LINE else {"from_rest_api": True}
-    stored, limit = values.from_plain((extra or {}) | origin), settings.integer("turnout", "max_xcom_bytes")
-    if len(stored) > limit:
+    try:
+        stored = values.from_plain((extra or {}) | origin)
+    except ValueError:
+        raise UserError("The extra holds an infinite number, which JSON does not have.") from None
+    if len(stored) > (limit := settings.integer("turnout", "max_xcom_bytes")):
         raise UserError(f"The extra takes {len(stored):,} bytes, and [turnout] max_xcom_bytes is {limit:,}.")
     with db.transaction():
         record = AssetEventRecord(AssetEvent(asset.spec, stored), time.time())
