@@ -11,6 +11,8 @@ from turnout.core.ticks import Cron, Delta, Ticks
 
 # With no start date, a tick still gets its run if it is at most this many seconds ago.
 _SHORTEST_GRACE = 300.0
+# Some DAGs without catchup start at datetime.min, where looking for a tick would go outside the calendar.
+_YEAR_1000 = -30610224000.0
 
 
 class Interval(NamedTuple):
@@ -130,6 +132,8 @@ def next_run(
     `ticks` replace the schedule's own.
     """
     interval: Interval | None
+    if not window.catchup and window.start is not None and window.start < _YEAR_1000:
+        window = Window(_YEAR_1000, window.end)
     match schedule:
         case Never():
             interval = None

@@ -242,3 +242,10 @@ def test_the_context_has_the_neighbouring_dates(context_of, schedule, run_type, 
     EmptyOperator(task_id="t", dag=dag)
     context = context_of(dag, *interval(day(5), day(6)), run_type=run_type)
     assert (context["prev_ds"], context["next_ds"]) == neighbours
+
+
+@pytest.mark.parametrize("schedule", ["@daily", CronDataIntervalTimetable("@daily", timezone="Asia/Tokyo")])
+def test_without_catchup_a_dag_may_start_at_the_beginning_of_the_calendar(runs, schedule):
+    recent = runs(2, schedule=schedule, start_date=datetime(2020, 1, 1), catchup=False)
+    assert len(recent) == 2
+    assert runs(2, schedule=schedule, start_date=datetime.min, catchup=False) == recent
