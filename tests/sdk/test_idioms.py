@@ -110,3 +110,14 @@ def test_names_that_the_context_has_only_lately_stay_the_files_own(turnout):
                 task(lambda **context: context.get("partition_date", "absent"), task_id="t")()
         """)
         assert result.values == {"t": "absent"}
+
+
+def test_a_param_may_have_a_label_for_none(turnout):
+    run = turnout.run("""
+        from airflow.sdk import Param
+
+        labels = {1: "One", None: "Nothing"}
+        with DAG("d", params={"size": Param(None, enum=[1, None], values_display=labels)}):
+            task(lambda params: [params["size"]], task_id="show")()
+    """)
+    assert run.values == {"show": [None]}

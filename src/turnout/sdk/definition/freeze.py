@@ -1,5 +1,6 @@
 """Converts a DAG object to the plain graph that the scheduler works with."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -211,17 +212,22 @@ def _expansions(dag: "DAG") -> dict[str, Length]:
 
 
 def _param_spec(dag: "DAG", name: str, param: Param) -> ParamSpec:
+    schema = param.schema
+    if isinstance(labels := schema.get("values_display"), dict):
+        # Its keys are the param's choices, and JSON has no such keys as these.
+        as_text = {json.dumps(key) if key is None or isinstance(key, bool) else key: labels[key] for key in labels}
+        schema = {**schema, "values_display": as_text}
     if param.value is NOTSET:
-        return ParamSpec(None, param.schema, param.description)
+        return ParamSpec(None, schema, param.description)
     if problem := violation(param.value, param.schema, is_default=True):
         # Airflow's users give an invalid default to a param that must be filled in when the run is triggered.
         if dag.schedule is None:
-            return ParamSpec(None, param.schema, param.description)
+            return ParamSpec(None, schema, param.description)
         raise DefinitionError(
             ParamValidationError(f"The default of the param {name!r} is invalid: {problem}"), dag.defined_at
         )
     try:
-        return ParamSpec(encode(param.value), param.schema, param.description)
+        return ParamSpec(encode(param.value), schema, param.description)
     except TypeError:
         # Tasks take the default from the DAG file, and the graph's copy is only displayed.
-        return ParamSpec(encode(repr(param.value)), param.schema, param.description)
+        return ParamSpec(encode(repr(param.value)), schema, param.description)
