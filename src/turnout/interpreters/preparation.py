@@ -49,17 +49,19 @@ def _prepare(interpreter: str, locations: dict[str, str]) -> tuple[RuntimeFolder
         locations=locations,
     )
     own_code = [PACKAGE, *(each.stat().st_mtime_ns for each in sorted(_HERE.glob("*.py")))]
-    digest = hashlib.sha256(json.dumps([folder, python, installed.listing, own_code]).encode()).hexdigest()
+    # After a move, the DAG files, the plugins and what they import are still Airflow's, and may be anywhere.
+    untouched = [os.sep] if settings.text("turnout", "airflow_home") else [python.prefix, *package_folders(python.path)]
+    digest = hashlib.sha256(json.dumps([folder, python, installed.listing, own_code, untouched]).encode()).hexdigest()
     folder = folder._replace(path=str(parent / digest[:12]))
     try:
         if not os.path.exists(folder.path):
-            _make(folder, python)
+            _make(folder, python, tuple(os.path.join(each, "") for each in untouched))
     except OSError as error:
         raise UserError(f"{parent} cannot be written to, which {interpreter} needs: {error.strerror}.") from None
     return folder, installed
 
 
-def _make(folder: RuntimeFolder, python: probe.Python) -> None:
+def _make(folder: RuntimeFolder, python: probe.Python, untouched: tuple[str, ...]) -> None:
     from turnout.interpreters import libraries
 
     supplied = libraries.supply(python)
@@ -72,7 +74,6 @@ def _make(folder: RuntimeFolder, python: probe.Python) -> None:
         for part, targets in (("first", [*runtime, *supplied.first]), ("site-packages", supplied.last)):
             for name, target in {target.name: target for target in targets}.items():
                 _link(draft / part / name, target)
-        untouched = tuple(os.path.join(each, "") for each in [python.prefix, *package_folders(python.path)])
         call = f"start{(folder.path, python.prefix, tuple(python.version[:2]), folder.bytecode, untouched)!a}"
         (draft / "site/sitecustomize.py").write_text(f"{(_HERE / 'site_hook.py').read_text()}\n\n{call}\n")
         for name, lines in _commands(folder, python).items():
