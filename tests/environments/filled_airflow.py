@@ -135,6 +135,9 @@ def fill(version, environment, home, database_url=None):
     made = new_airflow(version, environment, home, database_url)
     for folder in ("dags", "plugins"):
         shutil.copytree(FILES / folder, home / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    if version.startswith("2.5."):
+        rules = home / "dags/rules.py"
+        rules.write_text(re.sub(r".*as_teardown.*\n", "", rules.read_text()))
     is_2 = version.startswith("2.")
     env = made.env | _variables(WHILE_FILLING) | (_prepare_2(made) if is_2 else _prepare_3(made))
     (output := home.with_name(f"{home.name}-output")).mkdir()

@@ -107,10 +107,14 @@ def _needs_of(library: metadata.Distribution, python: Python) -> list[Requiremen
     return [need for need in map(Requirement, library.requires or ()) if not need.marker or need.marker.evaluate(there)]
 
 
+def installed_in(home: Path) -> Path:
+    return home / "runtime" / "libraries"
+
+
 def _downloaded(need: Requirement, python: Python) -> metadata.Distribution:
     """It is installed once for each kind of Python, and kept across upgrades of Turnout."""
     wanted = f"{canonicalize_name(need.name)}{need.specifier}"
-    folder = settings.made_home() / "runtime" / "libraries" / python.abi / re.sub(r"[^\w.-]+", "_", wanted)
+    folder = installed_in(settings.made_home()) / python.abi / re.sub(r"[^\w.-]+", "_", wanted)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (folder.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

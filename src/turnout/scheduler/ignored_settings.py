@@ -55,7 +55,7 @@ def warnings(*, uses_workers: bool, foreground: bool) -> Iterator[str]:
         if each.changes_tasks or not foreground:
             alike[each.instead].append(each.shown)
     if alike:
-        lines = [f"  {', '.join(shown)}: Turnout {_sentence(instead)}" for instead, shown in alike.items()]
+        lines = [f"  {', '.join(shown)}: Turnout {sentence(instead)}" for instead, shown in alike.items()]
         yield "\n".join(["These settings have been changed, and Turnout does not act on them:", *lines])
     yield from _of_config_file()
 
@@ -65,7 +65,7 @@ def executors() -> list[str]:
     return [each.strip().rpartition(".")[2] for each in settings.text("core", "executor").split(",")]
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
     return text if text.endswith("?") else f"{text}."
 
 

@@ -1,11 +1,13 @@
 """Comparing each DAG as it loads here with what Airflow has stored of it."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from turnout import extensions
 from turnout.core import timetables
 from turnout.core.errors import UserError, listing
 from turnout.core.graph import Graph, TaskSpec
@@ -26,6 +28,7 @@ _NEXT_RUN_ADVICE = (
     "If Airflow gets settings such as its time zone from environment variables, export them here. Or give the DAG a "
     "timetable, a time zone and catchup of its own."
 )
+_TIMETABLE_ADVICE = "Mend its timetable, or the DAG gets no runs."
 _PARSE_ADVICE = "Let Airflow parse the files, or run `airflow dags reserialize`, and plan again."
 _NEXT_RUN_IS_OLD = "Its tasks are the same, but the next run that Airflow has stored is too old to compare"
 _NEXT_RUN_OLD_ADVICE = "After the import, and before you unpause it, look at: turnout dags next-execution DAG_ID"
@@ -71,8 +74,8 @@ class Comparer:
             try:
                 compared.next_run = next_runs.compare(self._workspace, graph, parsed.file, stored, theirs.start)
             except UserError as error:
-                advice = "Mend its timetable, or the DAG gets no runs."
-                self._findings.add(Kind.DIFFERENT_NEXT_RUN, str(error).splitlines()[0], advice, dag_id, breaks=True)
+                message = str(error).splitlines()[0].replace(f" of {dag_id}", "", 1)
+                self._findings.add(Kind.DIFFERENT_NEXT_RUN, message, _TIMETABLE_ADVICE, dag_id, breaks=True)
                 compared.result = Result.DIFFERENT
         agrees = compared.next_run.agrees if compared.next_run else True
         if compared.differences or agrees is False:
@@ -101,7 +104,9 @@ class Comparer:
         if text is not None and text.lstrip("\ufeff").splitlines() != parsed.file.text.lstrip("\ufeff").splitlines():
             return True
         # If the same text has a later time, the folder has been copied, and its times say nothing.
-        newest = max((stamp.modified_ns for stamp in parsed.loaded.files_read if stamp.path[-1] != "/"), default=0)
+        folders = tuple(os.path.join(each, "") for each in (parsed.file.root, extensions.plugins_folder()))
+        read = [it for it in parsed.loaded.files_read if it.path.startswith(folders) and not it.path.endswith("/")]
+        newest = max((stamp.modified_ns for stamp in read), default=0)
         return parsed.stamp.modified_ns <= parsed_at * 1e9 < newest
 
 

@@ -33,6 +33,7 @@ _AIRFLOWS_OWN: dict[Name, str | None] = {
     ("logging", "remote_base_log_folder"): None,
     ("logging", "remote_logging"): "reads Airflow's logs in the remote folder, and writes its own in its home",
 }
+_LOCAL_EXECUTORS = ("LocalExecutor", "SequentialExecutor")
 _HEADING = "# From Airflow, by `turnout migrate import`."
 
 
@@ -48,7 +49,8 @@ def not_copied(airflow: Installation) -> list[NotCopied]:
     with without(airflow.variables):
         return [
             NotCopied(*name, instead)
-            for name in airflow.changed
+            for name, value in airflow.changed.items()
+            if value not in _LOCAL_EXECUTORS
             if (instead := _AIRFLOWS_OWN.get(_current(name))) and not settings.given(*_current(name))
         ]
 

@@ -18,7 +18,7 @@ from turnout.operations.workspace import Workspace
 from turnout.runner.ipc.protocol import AskTimetable
 
 _DAY = 86400
-# Enough for the time between two lines of a file, or for two machines' clocks.
+# Enough for the difference between two machines' clocks.
 _SLACK_SECONDS = 60
 _AUTOMATED = "run_type IN ('scheduled', 'backfill')"
 
@@ -94,7 +94,10 @@ def compare(
     ours = ask(theirs.lasts[0], window)
     if _are_same(ours, theirs.plan):
         return Comparison(theirs.plan, ours, True)
-    if has_moving_start := _has_moved(start, window.start, now - theirs.parsed_at):
+    shift = 0 if start is None or window.start is None else max(window.start - start, 0)
+    # A date that someone wrote, or a change of time zone, has whole minutes. `now()` has not.
+    starts_now = bool(shift % 60)
+    if starts_now or _is_days_ago(shift, now - theirs.parsed_at):
         window = replace(window, start=start)
     is_custom = isinstance(graph.schedule, Custom)
     earlier = (ask(last, window) for last in theirs.lasts) if is_custom else _as_of_then(graph, window, theirs, now)
@@ -102,7 +105,7 @@ def compare(
         return Comparison(theirs.plan, ours, True)
     # A custom timetable reads the clock itself, so it cannot be asked as of an earlier time.
     is_overdue = is_custom and theirs.plan and theirs.plan.run_after < now
-    is_unknown = theirs.is_frozen or has_moving_start or (is_overdue and not window.catchup)
+    is_unknown = theirs.is_frozen or starts_now or (is_overdue and not window.catchup)
     return Comparison(theirs.plan, ours, None if is_unknown else False)
 
 
@@ -127,11 +130,9 @@ def _differs_only_by_clock(graph: Graph, ours: Plan | None, theirs: Plan | None,
     return isinstance(graph.schedule, Continuous)
 
 
-def _has_moved(then: float | None, now: float | None, seconds_passed: float) -> bool:
-    """Whether the start_date looks like `now()` or `days_ago()`, which give a later time at each import."""
-    if then is None or now is None or now <= then:
-        return False
-    return now - then <= seconds_passed + (_DAY if (now - then) % _DAY == 0 else _SLACK_SECONDS)
+def _is_days_ago(shift: float, seconds_passed: float) -> bool:
+    """Whether the start_date has moved by no more than the clock has, as one does that is counted back from today."""
+    return 0 < shift <= seconds_passed + (_DAY if shift % _DAY == 0 else _SLACK_SECONDS)
 
 
 def _are_same(ours: Plan | None, theirs: Plan | None) -> bool:

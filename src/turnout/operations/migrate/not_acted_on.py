@@ -14,7 +14,7 @@ from turnout.scheduler import ignored_settings
 _NO_SLA = "Nobody is told that a task is late. Use execution_timeout or dagrun_timeout, with a failure callback."
 _NO_EXECUTOR = "The task runs where the others do. Send it to other workers with `queue`, or use KubernetesPodOperator."
 _NO_CHECK = "Nothing needs doing: the other environment is not checked for that package."
-_ARGUMENTS = {
+ADVICE_BY_ARGUMENT = {
     "access_control": "Every user's role holds for all DAGs. Put a DAG that some must not see in another deployment.",
     "allowed_run_types": "Any kind of run can be made. Test dag_run.run_type in the first task.",
     "deadline": _NO_SLA,
@@ -50,7 +50,7 @@ _PLUGIN_PARTS = {
 def in_dag(subject: Subject, findings: Findings) -> None:
     dag_id, facts = subject.graph.dag_id, subject.facts
     for name in {*facts.ignored_arguments, *(name for task in facts.tasks.values() for name in task.ignored_arguments)}:
-        advice = _ARGUMENTS.get(name, "Remove it, or do without.")
+        advice = ADVICE_BY_ARGUMENT.get(name, "Remove it, or do without.")
         findings.add(Kind.IGNORED_ARGUMENT, name, advice, dag_id, breaks=name in _BREAKING_ARGUMENTS)
     for use in facts.unavailable:
         place = f"{display_path(use.where.file)}:{use.where.line}"
@@ -74,11 +74,14 @@ def in_plugin(plugin: PluginFacts, findings: Findings) -> None:
 
 def in_settings(workspace: Workspace, findings: Findings) -> None:
     """Call it in the trial home."""
-    for warning in ignored_settings.warnings(uses_workers=False, foreground=False):
-        findings.add(Kind.IGNORED_SETTING, warning, "")
+    for each in ignored_settings.find():
+        # The trial has set this one itself.
+        if (each.section, each.key) != ("database", "sql_alchemy_conn"):
+            advice = f"Turnout {ignored_settings.sentence(each.instead)}"
+            findings.add(Kind.IGNORED_SETTING, each.shown, advice, breaks=each.changes_tasks)
     for source in workspace.sources:
         for warning in source.warnings:
-            findings.add(Kind.IGNORED_SETTING, warning, "")
+            findings.add(Kind.IGNORED_SETTING, warning, "Remove it from [dag_processor] dag_bundle_config_list.")
 
 
 def not_copied(airflow: Installation, findings: Findings) -> None:

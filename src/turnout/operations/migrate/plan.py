@@ -23,11 +23,16 @@ from turnout.store import dags
 
 _LONGEST_CAUSE = 300
 _AIRFLOWS_EXAMPLE = re.compile(r"/airflow/(providers/.+/)?example_dags/")
+_LACKING = re.compile(r"Turnout does not have airflow[\w.]*\w")
+_LACKING_ADVICE = "Change the file to do without, or leave its DAGs in Airflow. See docs/compatibility.md."
 _LOAD_ADVICE = (
     "If a file needs environment variables or a PYTHONPATH that Airflow has, export them here. --json has each "
     "traceback."
 )
-_PLUGIN_ADVICE = "Its macros would be missing. If it has none, or fails in Airflow too, list it in .airflowignore."
+_PLUGIN_ADVICE = {
+    True: "A task that uses its macros or imports it would fail. Mend it, or remove it if none does.",
+    False: "It has no macros, so tasks do not need it. Remove it after the move.",
+}
 _GONE_ADVICE = "If it was deleted, let Airflow parse its folder. If not, see to [core] dags_folder and .airflowignore."
 _UNMADE_ADVICE = "If the file makes its DAGs from environment variables, export Airflow's here."
 
@@ -63,7 +68,8 @@ def make(airflow: Installation, progress: Progress) -> MigrationPlan:
         compared += _missing(airflow, workspace, files, {each.dag_id for each in compared}, findings)
         not_acted_on.in_settings(workspace, findings)
     for path, error in survey.errors.items():
-        findings.add(Kind.PLUGIN_ERROR, _cause(error), _PLUGIN_ADVICE, path, breaks=True)
+        breaks = _may_serve_tasks(path)
+        findings.add(Kind.PLUGIN_ERROR, _cause(error), _PLUGIN_ADVICE[breaks], path, breaks=breaks)
     for plugin in survey.plugins:
         not_acted_on.in_plugin(plugin, findings)
     for left in report.left.values():
@@ -90,7 +96,8 @@ def _check_files(
             advice = "They have no part in the move. Mend them, or list them in .airflowignore."
             findings.add(Kind.FAILS_IN_AIRFLOW, _cause(file.error), advice, file.name)
         elif file.error:
-            findings.add(Kind.IMPORT_ERROR, _cause(file.error), _LOAD_ADVICE, file.name, breaks=True)
+            advice = _LACKING_ADVICE if _LACKING.match(cause := _cause(file.error)) else _LOAD_ADVICE
+            findings.add(Kind.IMPORT_ERROR, cause, advice, file.name, breaks=True)
         yield file
 
 
@@ -127,6 +134,15 @@ def _missing(
         yield ComparedDag(dag_id, path or "", Result.MISSING)
 
 
+def _may_serve_tasks(plugin: str) -> bool:
+    """Whether a plugin that does not load may be a helper module, or have macros. An entry point may."""
+    try:
+        text = Path(plugin).read_bytes()
+    except OSError:
+        return True
+    return b"AirflowPlugin" not in text or b"macros" in text
+
+
 def _place(workspace: Workspace, path: str, bundle: str | None) -> str:
     """Where this machine has a file that Airflow names. Airflow 3 names it within its bundle."""
     roots = [source.root for source in workspace.sources if source.name == bundle]
@@ -149,4 +165,6 @@ def _name(workspace: Workspace, path: str) -> str:
 def _cause(error: str) -> str:
     """Without the place, so that files with one cause make one finding."""
     cause = re.sub(r"^/.*?(:\d+)?: ", "", error.splitlines()[0], count=1)
+    if lacking := _LACKING.search(cause):
+        return lacking[0]
     return cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:_LONGEST_CAUSE]}..."

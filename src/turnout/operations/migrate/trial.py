@@ -5,8 +5,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from turnout import settings
+from turnout.core.errors import UserError
+from turnout.interpreters import libraries
 from turnout.operations.dags import lookup
 from turnout.operations.migrate import configuration, entries
 from turnout.operations.migrate.installation import Installation
@@ -24,7 +27,7 @@ def trial(
     `inspected` gets each file's result, with the facts about its code, which are not stored.
     """
     found = entries.read(airflow, report)
-    with tempfile.TemporaryDirectory(prefix="turnout-") as home:
+    with tempfile.TemporaryDirectory(prefix="turnout-") as home, _libraries_of_real_home(Path(home)):
         # What the user has set for Turnout counts, except for where it writes.
         if settings.home() != airflow.home and settings.config_file().exists():
             shutil.copy(settings.config_file(), f"{home}/airflow.cfg")
@@ -40,6 +43,19 @@ def trial(
                 entries.store(workspace.db, found, report)
                 load_dags(workspace, progress, inspected)
                 yield workspace
+
+
+@contextmanager
+def _libraries_of_real_home(home: Path) -> Iterator[None]:
+    """Where no package index can be reached, the user is told to install them by hand, into a folder that lasts."""
+    real, temporary = libraries.installed_in(settings.home()), libraries.installed_in(home)
+    if real.is_dir():
+        shutil.copytree(real, temporary)
+    try:
+        yield
+    except UserError as error:
+        error.args = (str(error).replace(str(temporary), str(real)),)
+        raise
 
 
 def load_dags(workspace: Workspace, progress: Progress, results: list[ParseResult] | None = None) -> None:

@@ -40,10 +40,8 @@ with DAG("rules", start_date=START, schedule=None):
     skips() >> empty("after_skip")
     fails() >> empty("after_failure") >> empty("tidy", trigger_rule="all_done")
     retried()
-    # From Airflow 2.7 on.
-    if hasattr(EmptyOperator, "as_teardown"):
-        create = empty("create")
-        create >> empty("use") >> empty("destroy").as_teardown(setups=create)
+    # The line is left out for an Airflow before 2.7.
+    (create := empty("create")) >> empty("use") >> empty("destroy").as_teardown(setups=create)
 
 with DAG("mapped", start_date=START, schedule=None):
 
