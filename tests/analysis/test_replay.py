@@ -106,7 +106,7 @@ def test_a_short_circuit_that_skipped_a_task_which_had_ended_is_a_matter_of_timi
 
 
 def test_what_a_timeout_cut_off_agrees():
-    endings = [ran("a"), given("b", SKIPPED), given("c", SKIPPED)]
+    endings = [ran("a"), given("b", SKIPPED), given("c", TaskState.PENDING)]
     result = replay(graph(timeout=5, a="", b="a", c="b"), endings, timed_out=True)
 
     assert (result.differences, result.state, result.reason) == ((), "failed", reasons.RunTimedOut(5))

@@ -32,7 +32,7 @@ with DAG("report", schedule=orders & Asset.ref(name="rates")):
     read()
 
 with DAG("idle", schedule=[rates], is_paused_upon_creation=True):
-    noting("never", outlets=[AssetAlias("unused")])
+    noting("never", outlets=[AssetAlias("unused")], inlets=[Asset("orders", "s3://lake/orders")])
 """
 
 PLUGIN = """

@@ -150,7 +150,13 @@ class _Replay:
                 yield self._difference(TaskKey(task_id, unlike[0]), theirs.get(unlike[0]), ours.get(unlike[0]))
 
     def _our_state(self, instance: TaskInstanceRecord) -> TaskState:
+        # At a timeout, Airflow 2 leaves a task that has no state as it is.
+        if isinstance(instance.reason, reasons.RunTimedOut) and self._has_no_state(instance.key):
+            return TaskState.PENDING
         return TaskState.SCHEDULED if instance.key in self._would_run else instance.state
+
+    def _has_no_state(self, key: TaskKey) -> bool:
+        return key in self._endings and self._endings[key].state is TaskState.PENDING
 
     def _difference(self, key: TaskKey, recorded: TaskState | None, ours: TaskState | None) -> Difference:
         forced = self._run.table.nodes[key.task_id].forced_skips

@@ -83,8 +83,10 @@ class Catalog:
         """In the order of their names."""
         last = asset_searches.last_events(self._db, URI)
         specs = {uri: event.record.event.asset for uri, event in last.items()}
+        # A DAG that only names an asset must not hide the extra that another gives it.
         declaring = sorted(
-            (use for uses in self._uses.values() for use in uses), key=lambda use: (use.is_active, use.at)
+            (use for uses in self._uses.values() for use in uses if use.declared),
+            key=lambda use: (use.is_active, use.declared and use.declared.extra != "{}", use.at),
         )
         specs |= {use.declared.uri: use.declared for use in declaring if use.declared}
         found = [KnownAsset(spec, self._uses_of(spec), last.get(uri)) for uri, spec in specs.items()]

@@ -150,13 +150,14 @@ def _sign_of_a_hand(recorded: RunWithTasks, replayed: RunReplay, difference: Dif
     has_failed_leaf = any(each.state in FAILURES and each.key.task_id in leaves for each in endings)
     if any(each.state is TaskState.PENDING for each in endings):
         return "The run was ended before all its tasks were."
-    if difference and run.state == "failed" and not has_failed_leaf and topology.graph.timeout is None:
-        return "The run was marked as failed."
     if not difference:
         late = [task for task in recorded.tasks if _is_after(task.updated_at, run.ended_at)]
         return f"{late[0].key} was changed after the run had ended." if late else None
     if not (task := next((each for each in recorded.tasks if each.key == difference.key), None)):
         return None
+    is_cut_off = task.state == "skipped" and not _is_after(run.ended_at, task.ended_at)
+    if is_cut_off and run.state == "failed" and not has_failed_leaf and topology.graph.timeout is None:
+        return "The run was marked as failed."
     is_empty = topology.tasks[task.task_id].noop
     if task.state in (("failed",) if is_empty else ("success", "failed")) and (is_empty or not task.try_number):
         return "It was marked so, without running."
