@@ -91,7 +91,7 @@ def _check_files(
     errors = {each.path: each.message for each in health.load_errors(workspace.db)}
     # A source that cannot be fetched has an error, and no files.
     for path in sorted({each.file.path for each in results} | (errors.keys() - survey.errors.keys())):
-        file = CheckedFile(_name(workspace, path), path, errors.get(path), _real(path) in failing_there)
+        file = CheckedFile(_name(workspace, path), path, errors.get(path), os.path.realpath(path) in failing_there)
         if file.error and file.fails_in_airflow:
             advice = "They have no part in the move. Mend them, or list them in .airflowignore."
             findings.add(Kind.FAILS_IN_AIRFLOW, _cause(file.error), advice, file.name)
@@ -120,7 +120,7 @@ def _missing(
     airflow: Installation, workspace: Workspace, files: list[CheckedFile], found: set[str], findings: Findings
 ) -> Iterator[ComparedDag]:
     """Airflow's DAGs that are not here. Its own examples do not count."""
-    by_place = {_real(file.path): file for file in files}
+    by_place = {os.path.realpath(file.path): file for file in files}
     relative, bundle = (airflow.optional("dag", column, "d") for column in ("relative_fileloc", "bundle_name"))
     query = f"SELECT dag_id, fileloc, {relative}, {bundle} FROM dag d WHERE {serialized_dags.is_active(airflow, 'd')}"
     for dag_id, path, name, source in airflow.rows(tuple[str, str | None, str | None, str | None], query):
@@ -146,12 +146,7 @@ def _may_serve_tasks(plugin: str) -> bool:
 def _place(workspace: Workspace, path: str, bundle: str | None) -> str:
     """Where this machine has a file that Airflow names. Airflow 3 names it within its bundle."""
     roots = [source.root for source in workspace.sources if source.name == bundle]
-    return _real(os.path.join(roots[0], path) if roots else path)
-
-
-def _real(path: str) -> str:
-    """The files in a zip archive share one import error in Airflow."""
-    return os.path.realpath(re.sub(r"(?<=\.zip)/.*", "", path)) if os.path.isabs(path) else path
+    return os.path.realpath(os.path.join(roots[0], path) if roots else path)
 
 
 def _name(workspace: Workspace, path: str) -> str:
