@@ -101,6 +101,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
     "turnout": {
         "python": "",
         "airflow_home": "",
+        "airflow_python": "",
         "airflow_log_folder": "",
         "airflow_remote_log_folder": "",
         "dialect": "3",

@@ -17,6 +17,7 @@ from turnout.sdk.runtime.serialization import decode
 
 pytestmark = pytest.mark.deployment
 
+LATER = "'2100-01-01 00:00:00.000000'"
 DAY_1, DAY_3 = (f"scheduled__2024-01-0{day}T00:00:00+00:00" for day in (1, 3))
 
 
@@ -163,11 +164,14 @@ def test_dags_move_some_at_a_time_and_a_later_pass_brings_what_is_new(turnout, f
     airflow.airflow.set(dags_are_paused_at_creation=False, max_map_length=77)
     turnout.set("celery", "broker_url", "redis://old.invalid")
     airflow.sql(f"UPDATE dag_run SET state = 'running' WHERE dag_id = 'ledger' AND run_id = '{DAY_3}'")
+    turnout.set("smtp", "smtp_password", "not for a file")
     turnout.env["AIRFLOW__TEAM__SHARE"] = "100% ü"
     first = imported(turnout, airflow, "-d", "ledger", "-d", "orders")
     del turnout.env["AIRFLOW__TEAM__SHARE"], turnout.env["AIRFLOW__CELERY__BROKER_URL"]
 
     assert first["variables_to_unset"] == ["AIRFLOW__CELERY__BROKER_URL"]
+    assert first["variables_to_keep"] == ["AIRFLOW__SMTP__SMTP_PASSWORD"]
+    assert "not for a file" not in (turnout.home / "airflow.cfg").read_text()
     assert first["linked"].keys() == {"invoices", "report", "customers"}
     assert first["linked"]["invoices"] == "invoices waits for ledger"
     assert (first["imported"]["runs"], list(left(first, "runs"))) == (4, [f"ledger {DAY_3}"])
@@ -193,16 +197,62 @@ def test_dags_move_some_at_a_time_and_a_later_pass_brings_what_is_new(turnout, f
     airflow.sql(
         f"UPDATE dag_run SET state = 'success' WHERE dag_id = 'ledger' AND run_id = '{DAY_3}'",
         "UPDATE dag_run SET state = 'failed' WHERE dag_id = 'orders'",
+        f"UPDATE task_instance SET state = 'failed', updated_at = {LATER} WHERE dag_id = 'orders'",
         "UPDATE slot_pool SET slots = 9 WHERE pool = 'books'",
         "UPDATE variable SET description = 'Changed on both sides' WHERE key = 'last_day'",
     )
     second = imported(turnout, airflow, "-d", "ledger", "-d", "orders")
 
     assert (second["imported"]["runs"], second["imported"]["pools"], second["settings_written"]) == (2, 1, [])
+    assert turnout.tasks("second", "orders") == {"export": "failed"}
     assert turnout.runs("orders") == {"first": "success", "second": "failed"}
     assert (list(left(second, "runs")), list(left(second, "Variables"))) == (["orders first"], ["last_day"])
     turnout.succeeded(4, "ledger")
     assert (turnout.shared / "ledger.txt").read_text() == "2024-01-04 40 2024-01-03\n"
+
+
+@only("2.11-postgres")
+def test_what_is_deleted_in_airflow_between_two_passes_costs_no_history_and_no_interval(turnout, filled, tmp_path):
+    airflow = Changeable(filled, tmp_path)
+    airflow.airflow.set(dags_folder="dags")
+    # As in runs from before Airflow 2.2.
+    airflow.sql("UPDATE dag_run SET data_interval_start = NULL, data_interval_end = NULL WHERE dag_id = 'ledger'")
+    imported(turnout, airflow)
+    pending = "SELECT dag_id, event FROM turnout_asset_deliveries WHERE run IS NULL"
+    waiting, xcoms = turnout.sql(pending), turnout.sql("SELECT count(*) FROM turnout_xcoms")
+    turnout.sql("UPDATE turnout_runs SET note = 'Written here.' WHERE dag_id = 'rules' RETURNING id")
+
+    airflow.sql(
+        "DELETE FROM task_instance WHERE dag_id = 'ledger'",
+        "DELETE FROM xcom",
+        "DELETE FROM dataset_event",
+        "DELETE FROM dag_run WHERE dag_id = 'unfinished'",
+        "DELETE FROM connection",
+        "UPDATE ab_user SET active = false WHERE username = 'op'",
+        f"UPDATE task_instance_note SET content = 'Edited there.', updated_at = {LATER}",
+        "UPDATE dag_run SET state = 'queued' WHERE dag_id = 'invoices'",
+    )
+    # The home and the interpreter are known by now.
+    second = json.loads(turnout("migrate", "import", "--json").stdout)
+
+    assert counts(second) == {"notes": 1}
+    assert (len(waiting), turnout.sql(pending), turnout.sql("SELECT count(*) FROM turnout_xcoms")) == (
+        1,
+        waiting,
+        xcoms,
+    )
+    assert turnout.tasks(DAY_3, "ledger") == {"post": "success"}
+    lengths = "SELECT DISTINCT interval_end - interval_start FROM turnout_runs WHERE dag_id = 'ledger'"
+    assert turnout.sql(lengths) == [(86400,)]
+    assert said(turnout, "dags", "next-execution", "unfinished") == "2024-01-01T00:00:00+00:00"
+    assert turnout.sql("SELECT dag_id FROM turnout_imported_runs WHERE is_left") == [("invoices",)]
+    notes = "SELECT r.note, n.note FROM turnout_runs r JOIN turnout_task_notes n ON n.run = r.id"
+    assert turnout.sql(notes) == [("Written here.", "Edited there.")]
+    assert sorted(turnout.sql("SELECT username FROM turnout_users")) == [("admin",), ("viewer",)]
+    assert "The connection warehouse is gone from Airflow, and is kept here." in second["remarks"]
+
+    turnout.set("database", "sql_alchemy_conn", airflow.airflow.database_url)
+    assert "names Airflow's database" in turnout("dags", "list", exits=1).stderr
 
 
 @only("3.3-sqlite")
@@ -210,6 +260,8 @@ def test_an_import_that_is_killed_goes_on_where_it_stopped(turnout, filled, tmp_
     airflow, copies = Changeable(filled, tmp_path), 1200
     numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {copies})"
     airflow.sql(
+        # The pending update of `report` must outlive its event.
+        "DELETE FROM asset_event",
         f"""{numbers} INSERT INTO dag_run (dag_id, run_id, state, run_type, run_after, clear_number, span_status)
             SELECT 'rules', 'copy' || i, 'success', 'manual', '2023-01-01 00:00:00', 0, 'ended' FROM n""",
         f"""{numbers} INSERT INTO task_instance (id, dag_id, run_id, task_id, map_index, state, try_number, max_tries,
@@ -224,8 +276,11 @@ def test_an_import_that_is_killed_goes_on_where_it_stopped(turnout, filled, tmp_
     process.wait()
     there = len(turnout.runs("rules"))
 
-    assert imported(turnout, airflow, "-d", "rules")["imported"]["runs"] == copies + 1 - there
-    sizes = turnout.sql("SELECT count(*) FROM turnout_tasks GROUP BY run")
+    rest = imported(turnout, airflow, "-d", "rules", "-d", "report")["imported"]
+    assert (rest["runs"], rest["pending_asset_updates"]) == (copies + 2 - there, 1)
+    sizes = turnout.sql(
+        "SELECT count(*) FROM turnout_tasks t JOIN turnout_runs r ON r.id = run WHERE dag_id = 'rules' GROUP BY run"
+    )
     assert sizes == [(len(turnout.tasks("first", "rules")),)] * (copies + 1)
 
 

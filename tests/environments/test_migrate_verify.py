@@ -13,10 +13,11 @@ def test_every_run_agrees_but_that_of_the_changed_dag(turnout, filled):
 
     assert done.stdout.split("\n\n") == [
         "13 of 14 runs agree.",
-        "The DAG has changed since: 1 run\n  changed, first\n    Since then, the DAG has lost dropped.",
+        "The DAG has changed since: 1 run\n  changed, first\n    Since then, the DAG has lost dropped. "
+        "Airflow has second as skipped, and we reach success: it has nothing to do.",
         "Not replayed, since they have not ended: 2 runs of unfinished.",
-        "Not replayed, since no file here defines their DAGs: 1 run of deleted.",
-        "There is no true difference.\n",
+        "Not replayed, since their DAGs have no file: 1 run of deleted.",
+        "There is no true difference in the runs that could be judged.\n",
     ]
     assert "Replaying runs" in done.stderr
     assert not turnout.home.exists()
@@ -26,6 +27,8 @@ def test_every_run_agrees_but_that_of_the_changed_dag(turnout, filled):
 def test_each_run_that_does_not_agree_gets_its_cause(turnout, filled, tmp_path):
     airflow = Changeable(filled, tmp_path)
     airflow.sql(
+        # What the branch and the short circuit of `rules` chose then shows only in the states.
+        "DELETE FROM xcom",
         # Nothing explains this one.
         "UPDATE task_instance SET state = 'skipped' WHERE dag_id = 'mapped' AND task_id = 'total'",
         # The audit log has the marking of `broken`.
@@ -35,17 +38,19 @@ def test_each_run_that_does_not_agree_gets_its_cause(turnout, filled, tmp_path):
     )
     file = airflow.home / "dags/ledger.py"
     file.write_text(file.read_text().replace("    post()\n", "    post() >> EmptyOperator(task_id='close')\n"))
-    named = [f"--dag-id={each}" for each in ("mapped", "marked", "invoices", "orders", "ledger")]
+    (airflow.home / "dags/changed.py").write_text("from airflow import DAG, nothing")
+    dag_ids = "mapped", "marked", "invoices", "orders", "ledger", "rules", "changed"
+    named = [f"--dag-id={each}" for each in dag_ids]
     found = json.loads(turnout("migrate", "verify", *airflow.options, *named, "--json", exits=1).stdout)
 
-    assert (found["replayed"], found["agree"]) == (8, 1)
+    assert (found["replayed"], found["agree"], found["not_replayed"]["not_loaded"]) == (9, 2, {"changed": 1})
     assert found["causes"] == {"true_difference": 1, "dag_changed": 3, "cleared_or_marked": 3, "timing": 0}
     by_dag = {each["dag_id"]: (each["cause"], each["explanation"]) for each in found["disagreements"]}
     assert by_dag["mapped"] == (
         "true_difference",
         "Airflow has total as skipped, and we reach success: it has nothing to do.",
     )
-    assert by_dag["ledger"] == ("dag_changed", "Since then, the DAG has gained close.")
+    assert by_dag["ledger"] == ("dag_changed", "Since then, the DAG has gained close. The other tasks agree.")
     assert by_dag["marked"][1].endswith("patch_task_instance by admin.")
     assert by_dag["invoices"][1].endswith("It was marked so, without running.")
     assert by_dag["orders"][1].endswith("export was changed after the run had ended.")

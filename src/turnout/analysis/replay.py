@@ -166,7 +166,11 @@ class _Replay:
         if recorded in _GIVEN_BY_RULE and ours in _GIVEN_BY_RULE and (later := self._ruled_at_the_end(key)):
             return Difference(key, recorded, ours, later, is_timing=True)
         instance = self._run.table.get(key)
-        return Difference(key, recorded, ours, self._would_run.get(key) or (instance.reason if instance else None))
+        reason = self._would_run.get(key) or (instance.reason if instance else None)
+        # Airflow takes a moment to stop the other tasks, and one may end in that time.
+        if isinstance(reason, reasons.FailedFast):
+            return Difference(key, recorded, ours, None, is_timing=True)
+        return Difference(key, recorded, ours, reason)
 
     def _ruled_at_the_end(self, key: TaskKey) -> reasons.Ruled | None:
         """The rule that gives the task its recorded state, with every other task in its own."""

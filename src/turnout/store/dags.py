@@ -81,7 +81,7 @@ def set_paused(db: Database, dag_id: str, paused: bool) -> None:
     db.execute(dags.update().where(dags.c.dag_id == dag_id).values(is_paused=paused, serial=_next_serial(db)))
 
 
-def set_last_interval(db: Database, dag_id: str, interval: Interval) -> None:
+def set_last_interval(db: Database, dag_id: str, interval: Interval | None) -> None:
     db.execute(dags.update().where(dags.c.dag_id == dag_id).values(last_interval=interval))
 
 

@@ -55,10 +55,10 @@ def blocker(db: Database, run: RunRecord, topology: Topology, task_id: str) -> B
     return Blocker(before.id, before.run_id, unmet.task_id, unmet.state, is_in_queue) if unmet else None
 
 
-def _left_in_airflow(db: Database, run: RunRecord, after: float, topology: Topology) -> str | None:
-    """The run before, if that is one which has yet to be imported."""
+def _left_in_airflow(db: Database, run: RunRecord, since: float, topology: Topology) -> str | None:
+    """The run before, if that was still going in Airflow at the last import."""
     left = (
-        each for each in reversed(imports.left_runs(db, run.dag_id)) if after < each.logical_date < run.logical_date
+        each for each in reversed(imports.left_runs(db, run.dag_id)) if since <= each.logical_date < run.logical_date
     )
     counted = (each.run_id for each in left if each.run_type != "manual" or not topology.graph.window.catchup)
     return next(counted, None) if run.backfill_id is None else None

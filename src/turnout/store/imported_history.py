@@ -1,21 +1,21 @@
 """Writing finished runs in bulk, with all that belongs to them. Call each function in a transaction."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from msgspec import structs
 from sqlalchemy import Table, func, select
 
 from turnout.core.records import RunRecord
+from turnout.core.states import TaskKey
 from turnout.store import changes, tables
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import asset_deliveries, runs
 
-_OF_RUN = (tables.tasks, tables.changes, tables.xcoms, tables.task_notes, tables.task_state)
+_OF_RUN = (tables.tasks, tables.changes, tables.xcoms, tables.task_state)
 _RUN_COLUMNS = [column.name for column in runs.c if not column.primary_key]
-_ROWS_AT_ONCE = 1000
+_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 1000, 2**22
 
 
 def last_changed(db: Database, dag_id: str, run_ids: Collection[str]) -> dict[str, float]:
@@ -26,13 +26,13 @@ def last_changed(db: Database, dag_id: str, run_ids: Collection[str]) -> dict[st
 
 
 def put_runs(db: Database, dag_id: str, records: Sequence[RunRecord]) -> None:
-    """Sets their ids. A run that exists keeps its id, and loses its tasks and all else."""
+    """Sets their ids. A run that exists keeps its id and its notes, and loses its tasks and all else."""
     named = select(runs.c.run_id, runs.c.id).where(runs.c.dag_id == dag_id)
     named = named.where(runs.c.run_id.in_([record.run_id for record in records]))
     if replaced := [row.id for row in db.execute(named)]:
         for table in _OF_RUN:
             db.execute(table.delete().where(table.c.run.in_(replaced)))
-    statement = db.prepare(upsert(runs, on=("dag_id", "run_id")), _RUN_COLUMNS)
+    statement = db.prepare(upsert(runs, on=("dag_id", "run_id"), keeping=["note"]), _RUN_COLUMNS)
     db.execute_prepared(statement, map(structs.asdict, records))
     ids = dict(db.execute(named).all())
     for record in records:
@@ -51,8 +51,17 @@ def add_xcoms(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
     _add(db, tables.xcoms, rows)
 
 
-def add_task_notes(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
-    _add(db, tables.task_notes, rows)
+def put_notes(db: Database, run: int, notes: Mapping[TaskKey | None, str | None]) -> None:
+    """The key None stands for the run itself. A note of None is deleted."""
+    columns = tables.task_notes.c
+    for key, note in notes.items():
+        if key is None:
+            db.execute(runs.update().where(runs.c.id == run).values(note=note))
+        elif note:
+            db.execute(upsert(tables.task_notes), {"run": run, "note": note, **key._asdict()})
+        else:
+            is_it = columns.run == run, columns.task_id == key.task_id, columns.map_index == key.map_index
+            db.execute(tables.task_notes.delete().where(*is_it))
 
 
 def add_deliveries(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -61,6 +70,11 @@ def add_deliveries(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def _add(db: Database, table: Table, rows: Iterable[Mapping[str, Any]], columns: Iterable[str] | None = None) -> None:
-    statement, rest = db.prepare(table.insert().inline(), columns), iter(rows)
-    while part := list(islice(rest, _ROWS_AT_ONCE)):
-        db.execute_prepared(statement, part)
+    statement, part, size = db.prepare(table.insert().inline(), columns), [], 0
+    for row in rows:
+        part.append(row)
+        # Only an XCom can be large.
+        if (size := size + len(row.get("value", ""))) > _CHARACTERS_AT_ONCE or len(part) == _ROWS_AT_ONCE:
+            db.execute_prepared(statement, part)
+            part, size = [], 0
+    db.execute_prepared(statement, part)

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select, true
 
+from turnout.store.assets import URI
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
-from turnout.store.tables import asset_deliveries, imported_entries, imported_events, imported_runs
+from turnout.store.tables import asset_deliveries, asset_event_keys, imported_entries, imported_events, imported_runs
 
 # The kind of the entry that says that a DAG's history has been imported.
 DAG = "DAG"
@@ -25,10 +26,18 @@ class ImportedRun(NamedTuple):
     run_id: str
     run_type: str
     logical_date: float
-    # None for a run that was still going in Airflow, and was left.
-    stamp: str | None
-    imported_at: float
     log_template: str | None = None
+    # Whether it was still going in Airflow at the last import.
+    is_left: bool = False
+    # The rest is from when it was last brought. These two are None if it never was.
+    imported_at: float | None = None
+    state: str | None = None
+    tasks: int = 0
+    # By Airflow's clock.
+    tasks_updated_at: float = 0.0
+    notes_updated_at: float = 0.0
+    # False if no file here defined its DAG.
+    has_graph: bool = True
 
 
 class EventKey(NamedTuple):
@@ -45,6 +54,10 @@ def put_entry(db: Database, kind: str, name: str, stamps: Stamps) -> None:
     db.execute(upsert(imported_entries), {"kind": kind, "name": name, **stamps._asdict()})
 
 
+def forget_entry(db: Database, kind: str, name: str) -> None:
+    db.execute(imported_entries.delete().where(imported_entries.c.kind == kind, imported_entries.c.name == name))
+
+
 def runs(db: Database, dag_id: str, run_ids: Collection[str]) -> dict[str, ImportedRun]:
     query = select(imported_runs).where(imported_runs.c.dag_id == dag_id, imported_runs.c.run_id.in_(run_ids))
     return {row.run_id: ImportedRun(*row) for row in db.execute(query)}
@@ -52,7 +65,7 @@ def runs(db: Database, dag_id: str, run_ids: Collection[str]) -> dict[str, Impor
 
 def left_runs(db: Database, dag_id: str) -> list[ImportedRun]:
     """Those that were still going in Airflow at the last import, by date."""
-    query = select(imported_runs).where(imported_runs.c.dag_id == dag_id, imported_runs.c.stamp.is_(None))
+    query = select(imported_runs).where(imported_runs.c.dag_id == dag_id, imported_runs.c.is_left == true())
     return sorted((ImportedRun(*row) for row in db.execute(query)), key=lambda run: run.logical_date)
 
 
@@ -67,7 +80,7 @@ def forget_runs(db: Database, dag_id: str, run_ids: Collection[str]) -> None:
 
 def forget_dag(db: Database, dag_id: str) -> None:
     db.execute(imported_runs.delete().where(imported_runs.c.dag_id == dag_id))
-    db.execute(imported_entries.delete().where(imported_entries.c.kind == DAG, imported_entries.c.name == dag_id))
+    forget_entry(db, DAG, dag_id)
 
 
 def events(db: Database, keys: Collection[EventKey]) -> dict[EventKey, int | None]:
@@ -75,6 +88,12 @@ def events(db: Database, keys: Collection[EventKey]) -> dict[EventKey, int | Non
     query = select(imported_events).where(imported_events.c.airflow_id.in_({key.airflow_id for key in keys}))
     found = {EventKey(row.airflow_id, row.at): row.event for row in db.execute(query)}
     return {key: found[key] for key in keys if key in found}
+
+
+def last_event(db: Database, uri: str) -> int | None:
+    """Our id of the asset's last imported event."""
+    query = select(func.max(imported_events.c.event)).where(asset_event_keys.c.key == URI + uri)
+    return db.execute(query.where(asset_event_keys.c.event == imported_events.c.event)).scalar()
 
 
 def put_events(db: Database, ids: Mapping[EventKey, int]) -> None:

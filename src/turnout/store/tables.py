@@ -464,11 +464,17 @@ imported_runs = Table(
     Column("run_id", Text, primary_key=True),
     _required("run_type", Text),
     _required("logical_date", Double),
-    # None for a run that was still going in Airflow, and was left.
-    Column("stamp", Text),
-    _required("imported_at", Double),
     Column("log_template", Text),
-    Index("turnout_imported_runs_left", "dag_id", "stamp"),
+    # Whether it was still going in Airflow at the last import.
+    _required("is_left", Boolean),
+    # The rest is from when it was last brought, and is empty if it never was.
+    Column("imported_at", Double),
+    Column("state", Text),
+    _required("tasks", Integer),
+    _required("tasks_updated_at", Double),
+    _required("notes_updated_at", Double),
+    _required("has_graph", Boolean),
+    Index("turnout_imported_runs_left", "dag_id", "is_left"),
 )
 
 imported_events = Table(

@@ -34,7 +34,7 @@ def read(tmp_path, monkeypatch):
         (path := tmp_path / written_at).parent.mkdir(parents=True, exist_ok=True)
         path.write_text("the log")
         with Database() as db, db.transaction():
-            imports.put_runs(db, [imports.ImportedRun("d", "r", "manual", DAY, "stamp", 0, template)])
+            imports.put_runs(db, [imports.ImportedRun("d", "r", "manual", DAY, template)])
         with task_logs.open_log(RUN, TaskKey("t", 4), 2) as log:
             return log.read()
 

@@ -218,9 +218,14 @@ CREATE TABLE turnout_imported_runs (
 	run_id TEXT NOT NULL, 
 	run_type TEXT NOT NULL, 
 	logical_date DOUBLE NOT NULL, 
-	stamp TEXT, 
-	imported_at DOUBLE NOT NULL, 
 	log_template TEXT, 
+	is_left BOOLEAN NOT NULL, 
+	imported_at DOUBLE, 
+	state TEXT, 
+	tasks INTEGER NOT NULL, 
+	tasks_updated_at DOUBLE NOT NULL, 
+	notes_updated_at DOUBLE NOT NULL, 
+	has_graph BOOLEAN NOT NULL, 
 	PRIMARY KEY (dag_id, run_id)
 );
 CREATE TABLE turnout_leases (
@@ -565,7 +570,7 @@ CREATE INDEX turnout_changes_queued ON turnout_changes (run, task_id, map_index)
 CREATE INDEX turnout_tasks_failed ON turnout_tasks (run) WHERE state IN ('failed', 'upstream_failed');
 CREATE INDEX turnout_answered_requests_by_expiry ON turnout_answered_requests (expires_at);
 CREATE INDEX ix_turnout_snapshot_files_content_id ON turnout_snapshot_files (content_id);
-CREATE INDEX turnout_imported_runs_left ON turnout_imported_runs (dag_id, stamp);
+CREATE INDEX turnout_imported_runs_left ON turnout_imported_runs (dag_id, is_left);
 CREATE INDEX ix_turnout_imported_events_event ON turnout_imported_events (event);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turnout_sources',2);

@@ -37,9 +37,8 @@ class Action(Struct, array_like=True):
 
 def clearings_and_markings(airflow: Installation, dag_id: str) -> list[Action]:
     patterns = {f"like{place}": each for place, each in enumerate(_EVENTS)}
-    date = "logical_date" if airflow.major == 3 else "execution_date"
     query = f"""
-        SELECT event, owner, {airflow.optional("log", "run_id")}, {date} AS logical_at, extra FROM log
+        SELECT event, owner, {airflow.optional("log", "run_id")}, {airflow.date_column} AS logical_at, extra FROM log
         WHERE dag_id = :dag_id AND extra IS NOT NULL AND ({" OR ".join(f"event LIKE :{name}" for name in patterns)})
     """
     return [each for each in airflow.stream(Action, query, dag_id=dag_id, **patterns) if each.changes_a_state]

@@ -1,6 +1,7 @@
 """The settings that Turnout takes over from Airflow, and those that stay Airflow's own."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from turnout import settings
 from turnout.core.errors import UserError
 from turnout.operations.migrate.installation import Installation
-from turnout.setting_names import Name, is_sensitive, spellings
+from turnout.setting_names import Name, is_sensitive, may_hold_secret, spellings
 
 _OWN_DATABASE = "keeps its history in a database of its own: SQLite in its home, unless you set this there"
 _OWN_ADDRESS = "serves on 127.0.0.1:8080 unless you set this in its home, so that the two can run side by side"
@@ -34,6 +35,7 @@ _AIRFLOWS_OWN: dict[Name, str | None] = {
     ("logging", "remote_logging"): "reads Airflow's logs in the remote folder, and writes its own in its home",
 }
 _LOCAL_EXECUTORS = ("LocalExecutor", "SequentialExecutor")
+_HOME_VARIABLE = re.compile(r"\$AIRFLOW_HOME\b|\$\{AIRFLOW_HOME\}")
 _HEADING = "# From Airflow, by `turnout migrate import`."
 
 
@@ -46,7 +48,7 @@ class NotCopied(NamedTuple):
 
 def not_copied(airflow: Installation) -> list[NotCopied]:
     """Airflow's changed settings that the user may want to set anew for Turnout."""
-    with without(airflow.variables):
+    with without_airflows_own(airflow):
         return [
             NotCopied(*name, instead)
             for name, value in airflow.changed.items()
@@ -60,28 +62,46 @@ def colliding_variables(airflow: Installation) -> list[str]:
     return [name for name in airflow.variables if _is_airflows_own(_name_of(name))]
 
 
+def secret_variables(airflow: Installation) -> list[str]:
+    """The variables of this shell that Turnout needs too, and that are not to be written to a file."""
+    secret = (name for name, value in airflow.variables.items() if _is_secret(_name_of(name), value))
+    return [name for name in secret if not _is_airflows_own(_name_of(name))]
+
+
 def missing(airflow: Installation) -> dict[Name, str]:
     """What Turnout needs, and has not been given yet."""
     needed = {
         ("turnout", "airflow_home"): str(airflow.home),
+        ("turnout", "airflow_python"): airflow.python,
         ("turnout", "python"): airflow.python,
         ("turnout", "dialect"): str(airflow.major),
-        ("turnout", "airflow_log_folder"): airflow.setting("logging", "base_log_folder"),
-        ("core", "dags_folder"): airflow.setting("core", "dags_folder"),
-        ("core", "plugins_folder"): airflow.setting("core", "plugins_folder"),
+        ("turnout", "airflow_log_folder"): _folder(airflow, "logging", "base_log_folder"),
+        ("core", "dags_folder"): _folder(airflow, "core", "dags_folder"),
+        ("core", "plugins_folder"): _folder(airflow, "core", "plugins_folder"),
     }
     if settings.typed(airflow.setting("logging", "remote_logging")):
         needed["turnout", "airflow_remote_log_folder"] = airflow.setting("logging", "remote_base_log_folder")
     if airflow.major == 2:
         # Its default there is localhost, which is then used.
         needed["smtp", "smtp_host"] = airflow.setting("smtp", "smtp_host")
-    copied = {name: value for name, value in airflow.changed.items() if not _is_airflows_own(name)}
+    exported = set(map(_name_of, secret_variables(airflow)))
+    copied = {
+        (section, key.lower()): _HOME_VARIABLE.sub(lambda _: str(airflow.home), value)
+        for (section, key), value in airflow.changed.items()
+        if not _is_airflows_own((section, key)) and (section, key) not in exported
+    }
     written = set(map(_current, settings.in_config_file()))
     return {
         name: os.environ.get(settings.variable(*name), value) if name[0] == "turnout" else value
         for name, value in (copied | needed).items()
         if _current(name) not in written
     }
+
+
+def _folder(airflow: Installation, section: str, key: str) -> str:
+    """Airflow takes a relative path from where it is started, which is most often here or its home."""
+    given = airflow.setting(section, key)
+    return str(settings.absolute(given if os.path.exists(given) else os.path.join(airflow.home, given)))
 
 
 def write(added: Mapping[Name, str]) -> None:
@@ -95,6 +115,8 @@ def write(added: Mapping[Name, str]) -> None:
         lines += [f"[{section}]", *escaped, ""]
     try:
         with open(file, "a", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as text:
+            if any(_is_secret(name, value) for name, value in added.items()):
+                os.fchmod(text.fileno(), 0o600)
             text.write("\n".join(["", *lines] if text.tell() else lines))
     except OSError as error:
         raise UserError(f"{file} cannot be written: {error.strerror}.") from None
@@ -113,11 +135,16 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def without(names: Mapping[str, str]) -> Iterator[None]:
+def without_airflows_own(airflow: Installation) -> Iterator[None]:
+    """Unsets the variables of Airflow's, but for those that are never written to Turnout's file."""
     with environment({}):
-        for name in names:
+        for name in airflow.variables.keys() - secret_variables(airflow):
             os.environ.pop(name, None)
         yield
+
+
+def _is_secret(name: Name, value: str) -> bool:
+    return is_sensitive(*name) or may_hold_secret(name[1], value)
 
 
 def _name_of(variable: str) -> Name:

@@ -56,17 +56,36 @@ def read_users(airflow: Installation, report: Report) -> list[Entry]:
 
 def store(db: Database, entries: list[Entry], report: Report) -> None:
     with db.transaction():
-        earlier = {kind: imports.entries(db, kind.plural) for kind in {entry.kind for entry in entries}}
-        for kind, name, record, theirs in entries:
-            if (then := earlier[kind].get(name)) and then.theirs == theirs:
-                continue
-            if (here := kind.get(db, name)) != record:
-                if kind.stamp_of(db, name) != then.ours if then else here:
-                    report.leave(kind.plural, "Turnout has another value under that name, which is kept", name)
-                    continue
-                kind.put(db, record)
-                report.brought[kind.plural] += 1
-            imports.put_entry(db, kind.plural, name, imports.Stamps(theirs, kind.stamp_of(db, name)))
+        earlier = {kind: imports.entries(db, kind.plural) for kind in (_VARIABLE, _CONNECTION, _POOL, _USER)}
+        for entry in entries:
+            then = earlier[entry.kind].pop(entry.name, None)
+            if not then or then.theirs != entry.stamp:
+                _store_one(db, entry, then, report)
+        for kind, gone in earlier.items():
+            for name, then in gone.items():
+                _note_gone(db, kind, name, then, report)
+
+
+def _store_one(db: Database, entry: Entry, then: imports.Stamps | None, report: Report) -> None:
+    kind, name, record, theirs = entry
+    if (here := kind.get(db, name)) != record:
+        is_ours = kind.stamp_of(db, name) != then.ours if then else here is not None
+        if is_ours:
+            return report.leave(kind.plural, "Turnout has another value under that name, which is kept", name)
+        kind.put(db, record)
+        report.brought[kind.plural] += 1
+    return imports.put_entry(db, kind.plural, name, imports.Stamps(theirs, kind.stamp_of(db, name)))
+
+
+def _note_gone(db: Database, kind: _Kind, name: str, then: imports.Stamps, report: Report) -> None:
+    """Someone who can no longer log in to Airflow must not get in here. All else may be in use by now, and stays."""
+    imports.forget_entry(db, kind.plural, name)
+    singular = kind.plural.removesuffix("s")
+    if kind is _USER and kind.stamp_of(db, name) == then.ours:
+        users.delete(db, name)
+        report.remarks.append(f"Deleted the user {name}, who can no longer log in to Airflow with a role of ours.")
+    elif kind.get(db, name):
+        report.remarks.append(f"The {singular} {name} is gone from Airflow, and is kept here.")
 
 
 class _Cipher:
@@ -120,12 +139,15 @@ def _connections(airflow: Installation, cipher: _Cipher) -> Iterator[Entry]:
     """
     for row in airflow.stream(tuple[Any, ...], query):
         if plain := cipher.decrypted(_CONNECTION, row[0], row[7:9], row[9:11]):
-            record = ConnectionRecord(*row[:6], password=plain[0], port=row[6], extra=plain[1])  # type: ignore[misc]
+            record = ConnectionRecord(
+                *row[:6], password=plain[0], port=row[6] if isinstance(row[6], int) else None, extra=plain[1]
+            )  # type: ignore[misc]
             yield Entry(_CONNECTION, record.conn_id, record, stamps.of(row))
 
 
 def _pools(airflow: Installation) -> Iterator[Entry]:
     query = f"SELECT pool, slots, description, {airflow.optional('slot_pool', 'include_deferred')} FROM slot_pool"
+    query += " WHERE pool IS NOT NULL"
     for row in airflow.stream(tuple[str, int | None, str | None, bool | None], query):
         name, slots, description, include_deferred = row
         yield Entry(_POOL, name, Pool(name, slots or 0, description or "", bool(include_deferred)), stamps.of(row))

@@ -17,6 +17,7 @@ from msgspec import Struct
 from turnout import interpreters, settings
 from turnout.core.errors import UserError, process_ending
 from turnout.setting_names import Name
+from turnout.store.db import address
 
 T = TypeVar("T")
 
@@ -39,11 +40,6 @@ _RELEASES = {
     "1d6611b6ab7c": "3.2",
     "d2f4e1b3c5a7": "3.3",
 }
-_DATABASE_VARIABLES = [
-    settings.variable(section, "sql_alchemy_conn") + suffix
-    for section in ("database", "core")
-    for suffix in ("", "_CMD", "_SECRET")
-]
 _PYTHON_ADVICE = "Give --python the interpreter that Airflow runs in, such as /opt/airflow/venv/bin/python."
 _RUN_SCRIPT = (
     "import runpy, sys; sys.path[:] = filter(None, sys.path); runpy.run_path(sys.argv.pop(1), None, '__main__')"
@@ -95,6 +91,10 @@ class Installation:
     @property
     def major(self) -> int:
         return 3 if self.has("dag_run", "logical_date") else 2
+
+    @property
+    def date_column(self) -> str:
+        return "logical_date" if self.major == 3 else "execution_date"
 
     def setting(self, section: str, key: str) -> str:
         """Only those that reader_script.py resolves."""
@@ -198,7 +198,7 @@ def opened(home: Path | None, python: str | None) -> Iterator[Installation]:
 
 def _with_variables(home: Path, python: str, variables: Mapping[str, str]) -> Installation | None:
     """None if they name a database that is not Airflow's."""
-    if not variables.keys() & _DATABASE_VARIABLES:
+    if not variables.keys() & address.VARIABLES:
         return Installation(home, python, variables)
     with suppress(_LacksModule):
         if (airflow := Installation(home, python, variables)).has("dag_run"):
@@ -216,10 +216,12 @@ def _find_home(given: Path | None) -> Path:
 
 
 def _find_python(given: str | None) -> str:
-    command = shutil.which("airflow")
-    if not (given or interpreters.is_named() or command):
+    named = given or settings.text("turnout", "airflow_python") or settings.text("turnout", "python")
+    if not named and (command := shutil.which("airflow")):
+        named = str(Path(command).resolve().parent)
+    if not named:
         raise UserError(f"There is no `airflow` command on the PATH. {_PYTHON_ADVICE}")
-    python = interpreters.find(given or settings.text("turnout", "python") or str(Path(command or "").resolve().parent))
+    python = interpreters.find(named)
     if interpreters.is_own(python) and not settings.flag("turnout", "beside_airflow"):
         raise UserError(f"{python} is Turnout's own interpreter. {_PYTHON_ADVICE}")
     return python

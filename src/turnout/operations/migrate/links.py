@@ -1,10 +1,9 @@
 """The DAGs that must move together, since one waits for, starts or feeds another."""
 
-import json
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 
+from turnout.operations.migrate import serialized_dags
 from turnout.operations.migrate.installation import Installation
 from turnout.store import asset_searches, dags, imports
 from turnout.store.db.database import Database
@@ -30,19 +29,9 @@ def left_behind(db: Database, airflow: Installation) -> dict[str, str]:
 
 
 def _by_tasks(airflow: Installation) -> Iterator[Link]:
-    """Airflow has stored the ids that sensors and trigger operators name, unless those are templates."""
-    query = f"""
-        SELECT {airflow.as_text("s.data")}, s.data_compressed FROM serialized_dag s
-        WHERE s.last_updated = (SELECT max(l.last_updated) FROM serialized_dag l WHERE l.dag_id = s.dag_id)
-    """
-    for text, compressed in airflow.stream(tuple[str | None, str | None], query):
-        stored = json.loads(zlib.decompress(compressed.encode("latin-1")) if compressed else text or "")
-        for each in stored["dag"].get("dag_dependencies", ()):
-            source, target = each["source"], each["target"]
-            if each["dependency_type"] == "sensor":
-                yield source, target, f"{target} waits for {source}"
-            elif each["dependency_type"] == "trigger":
-                yield source, target, f"{source} triggers {target}"
+    for dag in serialized_dags.read(airflow):
+        yield from ((other, dag.dag_id, f"{dag.dag_id} waits for {other}") for other in dag.waits_for)
+        yield from ((dag.dag_id, other, f"{dag.dag_id} triggers {other}") for other in dag.triggers)
 
 
 def _by_assets(db: Database) -> Iterator[Link]:

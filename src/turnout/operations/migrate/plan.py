@@ -15,6 +15,7 @@ from turnout.operations.migrate import not_acted_on, serialized_dags
 from turnout.operations.migrate.comparison import ComparedDag, Comparer, Result
 from turnout.operations.migrate.findings import Finding, Findings, Kind
 from turnout.operations.migrate.installation import Installation
+from turnout.operations.migrate.recorded import AIRFLOWS_EXAMPLE
 from turnout.operations.migrate.report import Progress, Report
 from turnout.operations.migrate.trial import trial
 from turnout.operations.workspace import Workspace
@@ -22,7 +23,6 @@ from turnout.parsing.parser import ParseResult
 from turnout.store import dags
 
 _LONGEST_CAUSE = 300
-_AIRFLOWS_EXAMPLE = re.compile(r"/airflow/(providers/.+/)?example_dags/")
 _LACKING = re.compile(r"Turnout does not have airflow[\w.]*\w")
 _LACKING_ADVICE = "Change the file to do without, or leave its DAGs in Airflow. See docs/compatibility.md."
 _LOAD_ADVICE = (
@@ -125,7 +125,7 @@ def _missing(
     query = f"SELECT dag_id, fileloc, {relative}, {bundle} FROM dag d WHERE {serialized_dags.is_active(airflow, 'd')}"
     for dag_id, path, name, source in airflow.rows(tuple[str, str | None, str | None, str | None], query):
         file = by_place.get(_place(workspace, name or path or "", source))
-        if dag_id in found or (not file and _AIRFLOWS_EXAMPLE.search(path or "")):
+        if dag_id in found or (not file and AIRFLOWS_EXAMPLE.search(path or "")):
             continue
         if not file:
             findings.add(Kind.MISSING_DAG, "Its file is not among those found", _GONE_ADVICE, dag_id, breaks=True)

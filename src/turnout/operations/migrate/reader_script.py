@@ -135,7 +135,9 @@ def _open_sqlite(path: str) -> Any:
     # In WAL mode, a connection that is opened as read-only leaves behind the two files that it has had to make.
     # One that may write removes them, but would also move what is already in them to the database.
     mode = "ro" if os.path.exists(f"{path}-wal") else "rw"
-    return sqlite3.connect(f"file:{quote(path)}?mode={mode}", uri=True, timeout=60)
+    connection = sqlite3.connect(f"file:{quote(path)}?mode={mode}", uri=True, timeout=60)
+    connection.text_factory = lambda data: data.decode(errors="replace")
+    return connection
 
 
 def _timestamp(value: datetime | str) -> float:

@@ -1,5 +1,7 @@
 """Airflow's DAGs, runs and task instances, as its tables have them in any release."""
 
+import math
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,11 +10,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from turnout.core import timetables
 from turnout.core.errors import UserError, did_you_mean
 from turnout.core.states import TaskKey
 from turnout.core.timetables import Interval
 from turnout.operations.migrate.installation import Installation
-from turnout.store import stamps
+
+AIRFLOWS_EXAMPLE = re.compile(r"/(?:site|dist)-packages/airflow/(providers/.+/)?example_dags/")
 
 _RUNS_IN_A_PAGE = 500
 _TASKS_IN_A_BATCH = 5000
@@ -29,6 +33,11 @@ class Dag(Struct, array_like=True):
     is_active: bool | None = False
     path: str | None = None
     runs: int = 0
+
+    @property
+    def has_own_file(self) -> bool:
+        """Whether Airflow has it from a file of the team's, which is still there."""
+        return bool(self.is_active) and not AIRFLOWS_EXAMPLE.search(self.path or "")
 
 
 class Run(Struct, array_like=True):
@@ -54,17 +63,22 @@ class Run(Struct, array_like=True):
     times_cleared: int | None
     tasks: int
     tasks_updated_at: float | None
+    noted_at: float | None
+    # When any note of the run or of its tasks was last edited.
+    notes_updated_at: float = 0.0
 
     @property
     def has_ended(self) -> bool:
         return self.state in ("success", "failed")
 
-    @property
-    def interval(self) -> Interval:
-        """Runs from before Airflow 2.2 have none."""
-        if self.interval_start is None or self.interval_end is None:
-            return Interval(self.logical_date, self.logical_date)
-        return Interval(self.interval_start, self.interval_end)
+    def interval(self, schedule: timetables.Schedule) -> Interval:
+        if self.interval_start is not None and self.interval_end is not None:
+            return Interval(self.interval_start, self.interval_end)
+        # Runs from before Airflow 2.2 have none. Theirs lasted until the schedule's next tick.
+        start = self.logical_date
+        if isinstance(schedule, timetables.Intervals) and self.run_after is None:
+            return Interval(start, end if math.isfinite(end := timetables.ticks_of(schedule).after(start)) else start)
+        return Interval(start, start)
 
 
 class Task(Struct, array_like=True):
@@ -79,6 +93,7 @@ class Task(Struct, array_like=True):
     updated_at: float | None
     operator: str | None
     note: str | None
+    noted_at: float | None
     items: int | None
 
     @property
@@ -148,21 +163,16 @@ class History:
         query = "SELECT id FROM dag_run WHERE dag_id = :dag_id ORDER BY id"
         ids = array("q", (each for (each,) in self.airflow.stream(tuple[int], query, dag_id=dag_id)))
         for start in range(0, len(ids), _RUNS_IN_A_PAGE):
-            yield self._runs("r.id IN :ids ORDER BY r.id", ids=ids[start : start + _RUNS_IN_A_PAGE].tolist())
+            yield self._runs(ids[start : start + _RUNS_IN_A_PAGE].tolist())
 
-    def last_interval(self, dag_id: str) -> Interval | None:
-        """That of the run which Airflow's schedule would go on from, whether or not it has ended."""
-        date = "logical_date" if self._is_3 else "execution_date"
-        is_automatic = f"r.dag_id = :dag_id AND r.run_type IN ('scheduled', 'backfill') AND r.{date} IS NOT NULL"
-        latest = self.airflow.column(
-            f"SELECT r.id FROM dag_run r WHERE {is_automatic} ORDER BY r.{date} DESC LIMIT 1", dag_id=dag_id
-        )
-        return next((run.interval for run in self._runs("r.id IN :ids", ids=latest)), None) if latest else None
-
-    def stamp(self, dag_id: str, run: Run) -> str:
-        """It changes when someone clears or marks anything in the run, or edits a note."""
-        notes = self._task_notes.get((dag_id, run.run_id))
-        return stamps.of([run.state, run.ended_at, run.note, run.tasks, run.tasks_updated_at, notes])
+    def last_scheduled(self, dag_id: str) -> Run | None:
+        """The run that Airflow's schedule would go on from, whether or not it has ended."""
+        date = self.airflow.date_column
+        query = f"""
+            SELECT id FROM dag_run WHERE dag_id = :dag_id AND run_type IN ('scheduled', 'backfill')
+                AND {date} IS NOT NULL ORDER BY {date} DESC LIMIT 1
+        """
+        return self._runs(ids)[0] if (ids := self.airflow.column(query, dag_id=dag_id)) else None
 
     def with_tasks(self, runs: Sequence[Run]) -> Iterator[list[RunWithTasks]]:
         """In batches of about the same number of task instances."""
@@ -205,38 +215,33 @@ class History:
         query = f"SELECT {column} FROM serialized_dag WHERE dag_id = :dag_id {latest} LIMIT 1"
         return next(iter(self.airflow.column(query, dag_id=dag_id)), None)
 
-    def code_of(self, dag: Dag) -> str | None:
-        """The text of its file, as Airflow last read it."""
-        which = "dag_id = :dag_id ORDER BY last_updated DESC" if self._is_3 else "fileloc = :path"
-        query = f"SELECT source_code FROM dag_code WHERE {which} LIMIT 1"
-        values = {"dag_id": dag.dag_id} if self._is_3 else {"path": dag.path}
-        return next(iter(self.airflow.column(query, **values)), None)
-
-    def _runs(self, condition: str, **values: object) -> list[Run]:
+    def _runs(self, ids: list[int]) -> list[Run]:
         def optional(column: str) -> str:
             return self.airflow.optional("dag_run", column, "r")
 
-        # Airflow 3 may give a run no date. Here, every run has one.
-        date = "COALESCE(r.logical_date, r.run_after)" if self._is_3 else "r.execution_date"
         query = f"""
-            SELECT r.id, r.run_id, r.state, r.run_type, {date} AS logical_at, r.data_interval_start AS from_at,
+            SELECT r.id, r.run_id, r.state, r.run_type, {date_of_run(self.airflow)} AS logical_at,
+                r.data_interval_start AS from_at,
                 r.data_interval_end AS to_at, {optional("run_after")} AS due_at, r.queued_at,
                 r.start_date AS started_at, r.end_date AS ended_at,
                 {self.airflow.as_text("r.conf") if self._is_3 else "r.conf"}, {optional("triggered_by")},
                 {optional("triggering_user_name")}, n.content, r.log_template_id,
                 {"r.created_dag_version_id" if self._is_3 else "r.dag_hash"}, {optional("clear_number")},
                 (SELECT count(*) FROM task_instance ti WHERE {_OF_RUN}),
-                (SELECT max(ti.updated_at) FROM task_instance ti WHERE {_OF_RUN}) AS updated_at
+                (SELECT max(ti.updated_at) FROM task_instance ti WHERE {_OF_RUN}) AS updated_at,
+                n.updated_at AS noted_at
             FROM dag_run r LEFT JOIN dag_run_note n ON n.dag_run_id = r.id
-            WHERE {condition}
+            WHERE r.id IN :ids ORDER BY r.id
         """
-        return self.airflow.rows(Run, query, **values)
+        for run in (found := self.airflow.rows(Run, query, ids=ids)):
+            run.notes_updated_at = max(run.noted_at or 0.0, self._tasks_noted_at.get(run.id) or 0.0)
+        return found
 
     def _tasks(self, run_ids: list[int]) -> dict[int, list[Task]]:
         # An index gives one item to what is mapped over its task, if it has returned something.
         query = f"""
             SELECT r.id, ti.task_id, ti.map_index, ti.state, ti.try_number, ti.max_tries, ti.start_date AS started_at,
-                ti.end_date AS ended_at, ti.updated_at, ti.operator, n.content,
+                ti.end_date AS ended_at, ti.updated_at, ti.operator, n.content, n.updated_at AS noted_at,
                 CASE WHEN ti.map_index < 0 THEN m.length ELSE (
                     SELECT count(*) FROM xcom x WHERE x.dag_run_id = r.id AND x.task_id = ti.task_id
                         AND x.map_index = ti.map_index AND x."key" = 'return_value'
@@ -264,14 +269,14 @@ class History:
         return found
 
     @cached_property
-    def _task_notes(self) -> dict[tuple[str, str], tuple[int, float | None]]:
-        """For each run that has any: how many, and when the last was edited."""
+    def _tasks_noted_at(self) -> dict[int, float | None]:
+        """By run, for those that have a note on a task."""
         query = f"""
-            SELECT ti.dag_id, ti.run_id, count(*), max(n.updated_at) AS updated_at
-            FROM task_instance_note n JOIN task_instance ti ON {self._note_of_task} GROUP BY ti.dag_id, ti.run_id
+            SELECT r.id, max(n.updated_at) AS noted_at
+            FROM task_instance_note n JOIN task_instance ti ON {self._note_of_task} JOIN dag_run r ON {_OF_RUN}
+            GROUP BY r.id
         """
-        rows = self.airflow.stream(tuple[str, str, int, float | None], query)
-        return {(dag_id, run_id): (count, updated_at) for dag_id, run_id, count, updated_at in rows}
+        return dict(self.airflow.stream(tuple[int, float | None], query))
 
     @property
     def _note_of_task(self) -> str:
@@ -279,6 +284,11 @@ class History:
 
     def _value(self, alias: str) -> str:
         return self.airflow.as_text(f'{alias}."value"') if self._is_3 else f'{alias}."value"'
+
+
+def date_of_run(airflow: Installation) -> str:
+    """SQL for the row `r` of dag_run. Airflow 3 may give a run no date. Here, every run has one."""
+    return "COALESCE(r.logical_date, r.run_after)" if airflow.major == 3 else "r.execution_date"
 
 
 def _same_task(alias: str) -> str:

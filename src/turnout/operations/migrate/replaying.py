@@ -1,6 +1,6 @@
 """Replaying one DAG's recorded runs, each with the graph that fits the tasks that it had."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -58,12 +58,19 @@ class Replayer:
         deadline = (run.started_at or 0) + (self._graph.timeout or 0) if timed_out else None
         tasks.sort(key=lambda task: task.ended_at or run.ended_at or 0)
         endings = {each.key: each for task in tasks for each in [self._ending(topology, recorded, task, deadline)]}
+        is_usual = run.state == "success" and len(tasks) <= _LARGEST_REMEMBERED_RUN and not any(map(_has_failed, tasks))
+        result = self._result(shape, endings, is_usual, timed_out)
+        if result.differences and (completed := _with_deleted_xcoms(topology, endings, tasks)) != endings:
+            other = self._result(shape, completed, is_usual, timed_out)
+            if not set(result.differences) <= set(other.differences):
+                return RunReplay(shape, topology, completed, other)
+        return RunReplay(shape, topology, endings, result)
+
+    def _result(self, shape: Shape, endings: Mapping[TaskKey, Ending], is_usual: bool, timed_out: bool) -> Replayed:
         # Where nothing has failed, the order seldom matters, and most runs are like one before.
-        if run.state == "success" and len(tasks) <= _LARGEST_REMEMBERED_RUN and not any(map(_has_failed, tasks)):
-            result = self._remembered(shape, tuple(endings[key] for key in sorted(endings)))
-            if not result.differences:
-                return RunReplay(shape, topology, endings, result)
-        return RunReplay(shape, topology, endings, replay(topology, list(endings.values()), timed_out=timed_out))
+        if is_usual and not (result := self._remembered(shape, tuple(map(endings.get, sorted(endings))))).differences:
+            return result
+        return replay(self._topology(shape), list(endings.values()), timed_out=timed_out)
 
     def _shape(self, tasks: list[Task]) -> Shape:
         operators = {task.task_id: task.operator or "" for task in tasks}
@@ -102,8 +109,6 @@ class Replayer:
             is_cut_off = deadline is not None and (task.ended_at or deadline) >= deadline
             return Ending(key, state, state is TaskState.FAILED or (_skipped_itself(task) and not is_cut_off))
         choice = self._choice(stored, task) if (stored := recorded.choices.get(key)) else None
-        if not choice and task.operator and ("Branch" in task.operator or "ShortCircuit" in task.operator):
-            choice = _inferred_choice(topology, task, recorded.tasks)
         return Ending(key, state, True, (task.items or 0) if task.task_id in topology.map_sources else 0, choice)
 
     def _choice(self, stored: StoredChoice, task: Task) -> Choice | None:
@@ -112,8 +117,8 @@ class Replayer:
             return None
         if (followed := choice.get("followed")) is not None:
             shown = (followed[0] if len(followed) == 1 else followed or None) if returned is None else returned
-            return Choice("branch", repr(shown)[:_LONGEST_RETURNED], tuple(sorted(followed)))
-        skipped = tuple(sorted(choice.get("skipped", ())))
+            return Choice("branch", repr(shown)[:_LONGEST_RETURNED], tuple(sorted(map(str, followed))))
+        skipped = tuple(sorted(map(str, choice.get("skipped") or ())))
         if "ShortCircuit" in (task.operator or ""):
             return Choice("short_circuit", "a false value", skipped)
         return Choice("skip", "", skipped)
@@ -138,9 +143,20 @@ def _skipped_itself(task: Task) -> bool:
     return task.state == "skipped" and bool(task.try_number) and (task.started_at or 0) < (task.ended_at or 0)
 
 
-def _inferred_choice(topology: Topology, decider: Task, tasks: Iterable[Task]) -> Choice | None:
-    """Its XCom has been deleted, or is pickled. It chose to skip what was skipped while it ran."""
-    start, end = decider.started_at or 0, decider.ended_at or 0
-    meanwhile = {task.task_id for task in tasks if task.state == "skipped" and start <= (task.ended_at or 0) <= end}
-    skipped = meanwhile and meanwhile & topology.descendants([decider.task_id])
-    return Choice("skip", "", tuple(sorted(skipped))) if skipped else None
+def _with_deleted_xcoms(
+    topology: Topology, endings: Mapping[TaskKey, Ending], tasks: list[Task]
+) -> dict[TaskKey, Ending]:
+    """Fills in from the states what the XComs would have said, had they not been deleted or pickled."""
+    skipped = [task for task in tasks if task.state == "skipped" and not endings[task.key].ran]
+    expansions = {topology.tasks[key.task_id].expansion for key in endings if key.map_index != UNMAPPED}
+    sources = {source for name in expansions if name for source in lengths.sources(topology.graph.expansions[name])}
+    sources -= {key.task_id for key, ending in endings.items() if ending.items or key.map_index == UNMAPPED}
+    completed = dict(endings)
+    for task in (each for each in tasks if each.state == "success"):
+        ending, start, end = endings[task.key], task.started_at or 0, task.ended_at or 0
+        # A task has skipped those below it that were skipped while it ran.
+        meanwhile = {each.task_id for each in skipped if start <= (each.ended_at or -1) <= end}
+        if meanwhile and not ending.choice and (below := meanwhile & topology.descendants([task.task_id])):
+            ending = ending._replace(choice=Choice("skip", "", tuple(sorted(below))))
+        completed[task.key] = ending._replace(items=1) if task.task_id in sources else ending
+    return completed

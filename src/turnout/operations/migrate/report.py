@@ -25,6 +25,8 @@ class Report:
     # By a plural noun.
     brought: Counter[str] = field(default_factory=Counter)
     left: dict[tuple[str, str], Left] = field(default_factory=dict)
+    # Sentences about what else has happened.
+    remarks: list[str] = field(default_factory=list)
 
     def leave(self, what: str, why: str, name: str | None = None, count: int = 1) -> None:
         left = self.left.setdefault((what, why), Left(what, why))

@@ -26,6 +26,9 @@ class SerializedDag(NamedTuple):
     tasks: dict[str, SerializedTask]
     # The earliest start_date of the DAG and its tasks.
     start: float | None
+    # The DAGs that its sensors and trigger operators name.
+    waits_for: tuple[str, ...] = ()
+    triggers: tuple[str, ...] = ()
 
 
 def read(airflow: Installation) -> Iterator[SerializedDag]:
@@ -76,6 +79,7 @@ def _with_subdags(dag: dict[str, Any], defaults: dict[str, Any]) -> Iterator[Ser
             upstream[child].add(task["task_id"])
     in_mapped_group = set(_in_mapped_groups(dag.get("task_group") or dag.get("_task_group") or {}))
     starts = [_untagged(each["start_date"]) for each in (dag, *tasks) if each.get("start_date")]
+    dependencies = dag.get("dag_dependencies", ())
 
     def converted(task: dict[str, Any]) -> SerializedTask:
         rule = _untagged(task.get("trigger_rule")) or "all_success"
@@ -90,6 +94,8 @@ def _with_subdags(dag: dict[str, Any], defaults: dict[str, Any]) -> Iterator[Ser
         dag.get("dag_id") or dag["_dag_id"],
         {task["task_id"]: converted(task) for task in tasks},
         min((each for each in starts if isinstance(each, int | float)), default=None),
+        tuple(each["source"] for each in dependencies if each["dependency_type"] == "sensor"),
+        tuple(each["target"] for each in dependencies if each["dependency_type"] == "trigger"),
     )
     for task in tasks:
         if task.get("subdag"):

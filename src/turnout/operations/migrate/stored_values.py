@@ -45,7 +45,7 @@ def xcom(stored: str | None, major: int) -> str:
     if stored and major == 2 and stored.startswith(_PICKLE_MARK):
         raise Unreadable("they are pickled, and Turnout never loads a pickle")
     if major == 2:
-        return json_value(stored.encode("latin-1").decode(errors="replace") if stored else "null")
+        return json_value(stored.encode("latin-1", "backslashreplace").decode(errors="replace") if stored else "null")
     return json_value(stored or "null")
 
 

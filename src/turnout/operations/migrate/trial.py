@@ -37,7 +37,7 @@ def trial(
             settings.variable("logging", "base_log_folder"): f"{home}/logs",
             settings.variable("dag_processor", "dag_bundle_storage_path"): f"{home}/bundles",
         }
-        with configuration.without(airflow.variables), configuration.environment(places):
+        with configuration.without_airflows_own(airflow), configuration.environment(places):
             configuration.write(configuration.missing(airflow))
             with Workspace(inspect=inspected is not None) as workspace:
                 entries.store(workspace.db, found, report)

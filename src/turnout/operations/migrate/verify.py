@@ -11,7 +11,7 @@ from turnout.analysis.replay import Difference
 from turnout.analysis.wording import brief
 from turnout.core.errors import listing
 from turnout.core.states import FAILURES, UNMAPPED, TaskState
-from turnout.operations.migrate import audit_log
+from turnout.operations.migrate import audit_log, serialized_dags
 from turnout.operations.migrate.installation import Installation
 from turnout.operations.migrate.recorded import Dag, History, Run, RunWithTasks
 from turnout.operations.migrate.replaying import Replayer, RunReplay
@@ -45,9 +45,10 @@ class Disagreement(NamedTuple):
 class Verification:
     agree: int = 0
     disagreements: list[Disagreement] = field(default_factory=list)
-    # These two count runs by DAG. They have not been replayed.
+    # These count runs by DAG. They have not been replayed.
     unfinished: Counter[str] = field(default_factory=Counter)
     without_dag: Counter[str] = field(default_factory=Counter)
+    not_loaded: Counter[str] = field(default_factory=Counter)
 
 
 def verify(airflow: Installation, dag_ids: Collection[str], progress: Progress) -> Verification:
@@ -57,7 +58,8 @@ def verify(airflow: Installation, dag_ids: Collection[str], progress: Progress) 
     with trial(airflow, progress, Report()) as workspace:
         for dag in chosen:
             if not (ours := dags.get(workspace.db, dag.dag_id)):
-                found.without_dag[dag.dag_id], done = dag.runs, done + dag.runs
+                (found.not_loaded if dag.has_own_file else found.without_dag)[dag.dag_id] = dag.runs
+                done += dag.runs
                 continue
             judge = _Judge(history, dag, versions.load(workspace.db, ours.version_id))
             for page in history.runs(dag.dag_id):
@@ -86,27 +88,33 @@ class _Judge:
         run, result = recorded.run, replayed.result
         if not recorded.tasks:
             yield Cause.CLEARED_OR_MARKED, "It has no task instances: they were deleted, or it was marked unstarted."
-        elif changes := _changes(replayed):
-            yield Cause.DAG_CHANGED, f"Since then, the DAG {' and '.join(changes)}."
-        elif result.differences:
-            for difference in result.differences:
-                cause, evidence = self._cause(recorded, replayed, difference)
-                yield cause, f"{_described(difference)} {evidence}".strip()
-        elif result.state != run.state:
-            cause, evidence = self._cause(recorded, replayed, None)
+            return
+        differences: list[tuple[Difference | None, str]] = [(each, _described(each)) for each in result.differences]
+        if not differences and result.state != run.state:
             because = f": {brief(result.reason)}" if result.reason else ""
-            yield cause, f"Airflow has the run as {run.state}, and we reach {result.state}{because}. {evidence}".strip()
+            differences = [(None, f"Airflow has the run as {run.state}, and we reach {result.state}{because}.")]
+        # Airflow gives a run no instance of a task whose own start_date or end_date rules that run out.
+        if (changes := _changes(replayed)) and (self._earlier_code(run) or run.version is None or replayed.shape.extra):
+            rest = differences[0][1] if differences else "The other tasks agree."
+            yield Cause.DAG_CHANGED, f"Since then, the DAG {' and '.join(changes)}. {rest}"
+            return
+        for difference, text in differences:
+            cause, evidence = self._cause(recorded, replayed, difference)
+            yield cause, f"{text} {evidence}".strip()
 
     def _cause(self, recorded: RunWithTasks, replayed: RunReplay, difference: Difference | None) -> tuple[Cause, str]:
         if difference and difference.is_timing:
             return Cause.TIMING, "We reach the same if the tasks above it end in another order."
         if evidence := _sign_of_a_hand(recorded, replayed, difference) or self._logged_action(recorded.run):
             return Cause.CLEARED_OR_MARKED, evidence
-        if recorded.run.version not in (None, self._version):
-            return Cause.DAG_CHANGED, "Airflow ran it with an earlier version of the DAG."
-        if self._is_file_newer:
-            return Cause.DAG_CHANGED, "The DAG's file has changed since Airflow last read it."
+        if evidence := self._earlier_code(recorded.run):
+            return Cause.DAG_CHANGED, evidence
         return Cause.TRUE_DIFFERENCE, ""
+
+    def _earlier_code(self, run: Run) -> str | None:
+        if run.version not in (None, self._version):
+            return "Airflow ran it with an earlier version of the DAG."
+        return "The DAG's file has changed since Airflow last read it." if self._is_file_newer else None
 
     @cached_property
     def _version(self) -> str | None:
@@ -114,7 +122,7 @@ class _Judge:
 
     @cached_property
     def _is_file_newer(self) -> bool:
-        code = self._history.code_of(self._dag)
+        code = serialized_dags.source_code(self._history.airflow, self._dag.dag_id)
         return code is not None and code.lstrip("\ufeff").split() != self._file.text.split()
 
     @cached_property

@@ -1,10 +1,16 @@
 """Which database the settings name."""
 
+import os
 import re
 
 from turnout import settings
 from turnout.core.errors import UserError
 
+VARIABLES = [
+    settings.variable(section, "sql_alchemy_conn") + suffix
+    for section in ("database", "core")
+    for suffix in ("", "_CMD", "_SECRET")
+]
 _POSTGRES = ("postgres", "postgresql")
 
 
@@ -19,6 +25,11 @@ def postgres_url() -> str | None:
             "and on PostgreSQL with a URL such as postgresql://user:password@host/database."
         )
     return url
+
+
+def may_be_meant_for_airflow() -> bool:
+    """Whether this home was imported from an Airflow, and the URL is from the environment, which the two may share."""
+    return bool(settings.text("turnout", "airflow_home")) and any(name in os.environ for name in VARIABLES)
 
 
 def is_postgres(url: str) -> bool:

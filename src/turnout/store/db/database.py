@@ -188,6 +188,12 @@ class Database:
 
     def _migrate_from(self, revision: str | None) -> None:
         if revision is None:
+            if address.may_be_meant_for_airflow() and self.connection.dialect.has_table(self.connection, "dag_run"):
+                raise UserError(
+                    f"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN names Airflow's database, {self.name}, which does not have "
+                    "what `turnout migrate import` brought. Unset it. To use that database on purpose, name it in "
+                    "Turnout's airflow.cfg."
+                )
             # The migrations would give the same, as a test shows, but loading Alembic takes longer than a small run.
             tables.metadata.create_all(self.connection, checkfirst=False)
             _version_table().create(self.connection)

@@ -44,6 +44,8 @@ def _as_json(outcome: Outcome) -> dict[str, object]:
         "settings_written": [f"{section}.{key}" for section, key in outcome.written],
         "settings_not_copied": [each._asdict() for each in outcome.not_copied],
         "variables_to_unset": outcome.colliding_variables,
+        "variables_to_keep": outcome.secret_variables,
+        "remarks": outcome.report.remarks,
         "dags": outcome.dag_ids,
         "unpaused_in_airflow": outcome.unpaused_in_airflow,
         "not_loaded": outcome.not_loaded,
@@ -56,6 +58,7 @@ def _what_came(outcome: Outcome) -> Iterator[str]:
     yield f"Imported {listing(brought, most=len(brought))}." if brought else "There was nothing new."
     if names := [f"[{section}] {key}" for section, key in outcome.written]:
         yield f"Wrote {listing(names, most=12)} to {outcome.settings_file}."
+    yield from outcome.report.remarks
 
 
 def _what_stayed(outcome: Outcome) -> Iterator[str]:
@@ -74,6 +77,8 @@ def _what_is_next(outcome: Outcome) -> Iterator[str]:
     if names := outcome.colliding_variables:
         yield "  Turnout would take these variables of Airflow's for its own. Wherever you start it, first:"
         yield f"    {shlex.join(['unset', *names])}"
+    if names := outcome.secret_variables:
+        yield f"  These may be secrets, and are not written to a file. Go on exporting: {' '.join(names)}"
     if outcome.not_loaded:
         yield f"  No file here defines {listing(outcome.not_loaded, most=10)}. See: turnout dags list-import-errors"
     if outcome.linked:

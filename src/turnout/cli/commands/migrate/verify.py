@@ -44,7 +44,11 @@ def _as_json(found: Verification) -> dict[str, object]:
         "agree": found.agree,
         "causes": {cause: causes[cause] for cause in _HEADINGS},
         "disagreements": [each._asdict() for each in found.disagreements],
-        "not_replayed": {"unfinished": found.unfinished, "without_dag": found.without_dag},
+        "not_replayed": {
+            "unfinished": found.unfinished,
+            "without_dag": found.without_dag,
+            "not_loaded": found.not_loaded,
+        },
     }
 
 
@@ -54,12 +58,18 @@ def _lines(found: Verification) -> Iterator[str]:
         if runs := [each for each in found.disagreements if each.cause is cause]:
             yield click.style(f"\n{heading}: {counted(len(runs), 'runs')}", bold=True)
             yield from _explanations(runs, None if cause is Cause.TRUE_DIFFERENCE else _MOST_EXPLANATIONS)
-    skipped = {"they have not ended": found.unfinished, "no file here defines their DAGs": found.without_dag}
+    skipped = {
+        "they have not ended": found.unfinished,
+        "their DAGs have no file": found.without_dag,
+        "their DAGs do not load here (see `migrate plan`)": found.not_loaded,
+    }
     for why, by_dag in skipped.items():
         if by_dag:
             yield f"\nNot replayed, since {why}: {counted(by_dag.total(), 'runs')} of {listing(list(by_dag), most=8)}."
-    if found.agree and not any(each.cause is Cause.TRUE_DIFFERENCE for each in found.disagreements):
-        yield "\nThere is no true difference."
+    causes = Counter(each.cause for each in found.disagreements)
+    if found.agree and not causes[Cause.TRUE_DIFFERENCE]:
+        is_partial = causes[Cause.DAG_CHANGED] or found.not_loaded
+        yield f"\nThere is no true difference{' in the runs that could be judged' if is_partial else ''}."
 
 
 def _explanations(runs: list[Disagreement], most: int | None) -> Iterator[str]:

@@ -25,12 +25,17 @@ def upgrade() -> None:
         sa.Column("run_id", TEXT, nullable=False),
         sa.Column("run_type", TEXT, nullable=False),
         sa.Column("logical_date", sa.Double(), nullable=False),
-        sa.Column("stamp", TEXT, nullable=True),
-        sa.Column("imported_at", sa.Double(), nullable=False),
         sa.Column("log_template", TEXT, nullable=True),
+        sa.Column("is_left", sa.Boolean(), nullable=False),
+        sa.Column("imported_at", sa.Double(), nullable=True),
+        sa.Column("state", TEXT, nullable=True),
+        sa.Column("tasks", sa.Integer(), nullable=False),
+        sa.Column("tasks_updated_at", sa.Double(), nullable=False),
+        sa.Column("notes_updated_at", sa.Double(), nullable=False),
+        sa.Column("has_graph", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("dag_id", "run_id"),
     )
-    op.create_index("turnout_imported_runs_left", "turnout_imported_runs", ["dag_id", "stamp"])
+    op.create_index("turnout_imported_runs_left", "turnout_imported_runs", ["dag_id", "is_left"])
     op.create_table(
         "turnout_imported_events",
         sa.Column("airflow_id", sa.BigInteger(), nullable=False, autoincrement=False),
