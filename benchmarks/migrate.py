@@ -78,7 +78,8 @@ def filled(instances: int, url: str | None) -> Iterator[FilledAirflow]:
 def measured(airflow: FilledAirflow, command: str, url: str | None) -> tuple[dict, str]:
     """The peak memory is that of the largest process."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "TURNOUT"))}
-    env |= {"TURNOUT_HOME": str(airflow.home.with_name("turnout")), "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": url or ""}
+    env |= {"TURNOUT_HOME": str(airflow.home.with_name("turnout"))}
+    env |= {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": url} if url else {}
     arguments, began = [TURNOUT, "migrate", command, *airflow.options, "--json"], time.perf_counter()
     with subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         result, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]

@@ -66,6 +66,7 @@ def test_a_team_moves_and_goes_on_as_if_nothing_had_happened(turnout, filled, re
     assert turnout.sql("SELECT dag_id FROM turnout_dags WHERE NOT is_paused") == []
     assert (turnout.home / "airflow.cfg").stat().st_mode & 0o077 == 0
 
+    turnout("variables", "set", "last_day", "2024-01-05")
     address = address_of(turnout.start("standalone", "--port", 0))
     with httpx.Client(base_url=address, timeout=60, trust_env=False) as http:
         assert http.post("/auth/token", json={"username": "op", "password": "admin-password"}).status_code == 401
@@ -135,7 +136,6 @@ def check_pages(turnout, http):
 
 
 def check_what_follows(turnout, send):
-    send("PATCH", "variables/last_day", key="last_day", value="2024-01-05").raise_for_status()
     for dag_id in ("report", "ledger", "invoices", "customers", "rules", "mapped"):
         send("PATCH", f"dags/{dag_id}", is_paused=False).raise_for_status()
     send("POST", "dags/customers/dagRuns", logical_date=None).raise_for_status()

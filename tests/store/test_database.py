@@ -3,6 +3,7 @@ import sqlite3
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import select
 
 from turnout import settings
 from turnout.core.errors import UserError
@@ -67,3 +68,12 @@ def test_a_home_of_airflows_is_left_as_it_was(turnout):
 
     assert "The limit is 1:" in result.reasons["a"]
     assert [path.read_bytes() for path in (config, turnout.home / "airflow.db")] == before
+
+
+def test_many_rows_go_in_as_they_are(each_database):
+    texts = ["tab\there", "line\r\nbreak", "back\\slash \\N", "\\.", "ü東", "", None]
+    rows = [{"key": str(number), "value": "v", "description": text} for number, text in enumerate(texts)]
+    with Database() as db:
+        with db.transaction():
+            db.insert_many(tables.variables, ["description", "key", "value"], iter(rows))
+        assert list(db.execute(select(tables.variables).order_by(tables.variables.c.key)).mappings()) == rows

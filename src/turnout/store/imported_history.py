@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import Table, func, select
+from sqlalchemy import func, select
 
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
@@ -15,7 +15,6 @@ from turnout.store.tables import asset_deliveries, runs
 
 _OF_RUN = (tables.tasks, tables.changes, tables.xcoms, tables.task_state)
 _RUN_COLUMNS = [column.name for column in runs.c if not column.primary_key]
-_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 1000, 2**22
 
 
 def last_changed(db: Database, dag_id: str, run_ids: Collection[str]) -> dict[str, float]:
@@ -40,15 +39,15 @@ def put_runs(db: Database, dag_id: str, records: Sequence[RunRecord]) -> None:
 
 
 def add_tasks(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
-    _add(db, tables.tasks, rows)
+    db.insert_many(tables.tasks, tables.tasks.c.keys(), rows)
 
 
 def add_changes(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
-    _add(db, tables.changes, rows, changes.INSERTED_COLUMNS)
+    db.insert_many(tables.changes, changes.INSERTED_COLUMNS, rows)
 
 
 def add_xcoms(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
-    _add(db, tables.xcoms, rows)
+    db.insert_many(tables.xcoms, tables.xcoms.c.keys(), rows)
 
 
 def put_notes(db: Database, run: int, notes: Mapping[TaskKey | None, str | None]) -> None:
@@ -67,14 +66,3 @@ def put_notes(db: Database, run: int, notes: Mapping[TaskKey | None, str | None]
 def add_deliveries(db: Database, rows: Iterable[Mapping[str, Any]]) -> None:
     """An event that the DAG was waiting with has now started a run."""
     db.execute_prepared(db.prepare(upsert(asset_deliveries)), rows)
-
-
-def _add(db: Database, table: Table, rows: Iterable[Mapping[str, Any]], columns: Iterable[str] | None = None) -> None:
-    statement, part, size = db.prepare(table.insert().inline(), columns), [], 0
-    for row in rows:
-        part.append(row)
-        # Only an XCom can be large.
-        if (size := size + len(row.get("value", ""))) > _CHARACTERS_AT_ONCE or len(part) == _ROWS_AT_ONCE:
-            db.execute_prepared(statement, part)
-            part, size = [], 0
-    db.execute_prepared(statement, part)

@@ -116,6 +116,17 @@ class Database:
         """Call it in a transaction."""
         self._cursor.executemany(statement.sql, [statement.bind(row) for row in rows])
 
+    def insert_many(self, table: Table, columns: Iterable[str], rows: Iterable[Mapping[str, Any]]) -> None:
+        """Call it in a transaction. The rows are never all in memory, so making them must not use this database."""
+        statement = self.prepare(table.insert().inline(), columns)
+        if not self.is_shared:
+            self._cursor.executemany(statement.sql, map(statement.bind, rows))
+            return
+        names = ", ".join(f'"{name}"' for name in statement.names)
+        with self._cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(statement.bind(row))
+
     def write(self, constant: Executable, row: Mapping[str, Any]) -> None:
         """Like `execute`, but cheaper, for a statement that is built once and always gets the same parameters."""
         if constant not in self._prepared:

@@ -14,9 +14,10 @@ class Prepared:
         compiled = statement.compile(dialect=dialect, column_keys=columns and list(columns))  # type: ignore[attr-defined]
         assert isinstance(compiled, SQLCompiler)
         self.sql = str(compiled)
-        binds = {name: compiled.binds[name] for name in compiled.positiontup or ()}
+        self.names = compiled.positiontup or []
+        binds = {name: compiled.binds[name] for name in self.names}
         self._constants = {name: each.value for name, each in binds.items() if not each.required}
-        self._parameters = [(name, binds[name].type.bind_processor(dialect)) for name in compiled.positiontup or ()]
+        self._parameters = [(name, binds[name].type.bind_processor(dialect)) for name in self.names]
         self._decoders = [
             column.type.result_processor(dialect, None) if isinstance(column.type, TypeDecorator) else None
             for column in statement.exported_columns  # type: ignore[attr-defined]
