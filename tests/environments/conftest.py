@@ -32,8 +32,12 @@ FOR_SUITES = ["apache-airflow-providers-sqlite", "pytest", "pytest-xdist"]
 # An older Airflow works only with the libraries of its time.
 BESIDE_AIRFLOW = {
     "2.5.3": ["--exclude-newer=2023-04-02"],
+    "2.7.3": ["--exclude-newer=2023-11-07"],
+    "2.9.3": ["--exclude-newer=2024-07-17"],
     "2.11.2": [*FOR_SUITES, "cryptography<46", "psycopg2-binary", "pymysql"],
     "3.0.6": ["--exclude-newer=2025-08-30"],
+    "3.1.8": ["--exclude-newer=2026-03-15"],
+    "3.2.0": ["--exclude-newer=2026-04-10"],
     "3.3.2": [*FOR_SUITES, "psycopg2-binary", "asyncpg"],
 }
 

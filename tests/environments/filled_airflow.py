@@ -34,10 +34,14 @@ from servers import free_port
 FILES = Path(__file__).parent / "filled"
 INSTALLATIONS = {
     "2.5-sqlite": ("2.5.3", "sqlite"),
+    "2.7-sqlite": ("2.7.3", "sqlite"),
+    "2.9-sqlite": ("2.9.3", "sqlite"),
     "2.11-sqlite": ("2.11.2", "sqlite"),
     "2.11-postgres": ("2.11.2", "postgres"),
     "2.11-mysql": ("2.11.2", "mysql"),
     "3.0-sqlite": ("3.0.6", "sqlite"),
+    "3.1-sqlite": ("3.1.8", "sqlite"),
+    "3.2-sqlite": ("3.2.0", "sqlite"),
     "3.3-sqlite": ("3.3.2", "sqlite"),
     "3.3-postgres": ("3.3.2", "postgres"),
 }
