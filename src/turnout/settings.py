@@ -147,7 +147,9 @@ def home() -> Path:
 
 def airflow_home() -> Path:
     """Where a team's code expects its own files: the home, unless a setting or AIRFLOW_HOME names another folder."""
-    named = os.environ.get(variable("turnout", "airflow_home")) or in_config_file().get(("turnout", "airflow_home"))
+    # A lookup would expand {AIRFLOW_HOME}, and so come back here.
+    in_file = in_config_file().get(("turnout", "airflow_home"), "").replace("%%", "%")
+    named = os.environ.get(variable("turnout", "airflow_home")) or in_file
     return absolute(named or os.environ.get("AIRFLOW_HOME") or str(home()))
 
 

@@ -48,6 +48,8 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
             # Only its snapshot has the helper module and the template that its last task needs.
             assert turnout.ended("r", "pinned") == "success"
             assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'late'") == [('"helper template"',)]
+        if dump.stem >= "0005":
+            assert "Airflow recorded it so" in turnout("why", "imported", "load").stdout
 
 
 def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):

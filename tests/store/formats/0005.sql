@@ -34,6 +34,8 @@ INSERT INTO "turnout_asset_event_keys" VALUES('uri:s3://bucket/orders',1);
 INSERT INTO "turnout_asset_event_keys" VALUES('name:s3://bucket/orders',1);
 INSERT INTO "turnout_asset_event_keys" VALUES('uri:s3://bucket/orders',2);
 INSERT INTO "turnout_asset_event_keys" VALUES('name:s3://bucket/orders',2);
+INSERT INTO "turnout_asset_event_keys" VALUES('name:old',3);
+INSERT INTO "turnout_asset_event_keys" VALUES('uri:s3://old/',3);
 CREATE TABLE turnout_asset_events (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	at DOUBLE NOT NULL, 
@@ -41,6 +43,7 @@ CREATE TABLE turnout_asset_events (
 );
 INSERT INTO "turnout_asset_events" VALUES(1,1.79827641472554516791e+09,'{"event":{"asset":{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"},"extra":"{}"},"at":1798276414.7255452,"source_dag_id":"kept","source_run_id":"scheduled__2026-01-01T00:00:00+00:00","source_task":["numbers",-1]}');
 INSERT INTO "turnout_asset_events" VALUES(2,1.79827642767161440849e+09,'{"event":{"asset":{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"},"extra":"{}"},"at":1798276427.6716144,"source_dag_id":"kept","source_run_id":"scheduled__2026-01-01T00:00:00+00:00","source_task":["numbers",-1]}');
+INSERT INTO "turnout_asset_events" VALUES(3,1704067200.0,'{"event":{"asset":{"type":"AssetSpec","name":"old","uri":"s3://old/"}},"at":1704067200.0}');
 CREATE TABLE turnout_asset_uses (
 	"key" TEXT NOT NULL, 
 	dag_id TEXT NOT NULL, 
@@ -149,6 +152,7 @@ INSERT INTO "turnout_changes" VALUES(69,1,NULL,NULL,0,'failed','{"kind":"LeavesE
 INSERT INTO "turnout_changes" VALUES(70,1,'other',-1,0,'success','{"kind":"Marked","user":"ops"}',1.79827643508331751825e+09,NULL);
 INSERT INTO "turnout_changes" VALUES(71,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827643508331751825e+09,NULL);
 INSERT INTO "turnout_changes" VALUES(72,4,NULL,NULL,0,'queued','{"kind":"Triggered","by":"cli"}',1798624801.33181,NULL);
+INSERT INTO "turnout_changes" VALUES(73,5,'load',-1,1,'failed','{"kind":"FromAirflow"}',1704067205.0,NULL);
 CREATE TABLE turnout_connections (
 	id INTEGER NOT NULL, 
 	conn_id TEXT NOT NULL, 
@@ -206,6 +210,7 @@ CREATE TABLE turnout_imported_entries (
 	ours TEXT NOT NULL, 
 	PRIMARY KEY (kind, name)
 );
+INSERT INTO "turnout_imported_entries" VALUES('DAG','imported','','');
 CREATE TABLE turnout_imported_events (
 	airflow_id BIGINT NOT NULL, 
 	at DOUBLE NOT NULL, 
@@ -213,6 +218,7 @@ CREATE TABLE turnout_imported_events (
 	PRIMARY KEY (airflow_id, at), 
 	FOREIGN KEY(event) REFERENCES turnout_asset_events (id) ON DELETE SET NULL
 );
+INSERT INTO "turnout_imported_events" VALUES(7,1704067200.0,3);
 CREATE TABLE turnout_imported_runs (
 	dag_id TEXT NOT NULL, 
 	run_id TEXT NOT NULL, 
@@ -228,6 +234,7 @@ CREATE TABLE turnout_imported_runs (
 	has_graph BOOLEAN NOT NULL, 
 	PRIMARY KEY (dag_id, run_id)
 );
+INSERT INTO "turnout_imported_runs" VALUES('imported','from_airflow','manual',1704067200.0,'{{ ti.dag_id }}/{{ try_number }}.log',0,1704067209.0,'failed',1,1704067205.0,0.0,1);
 CREATE TABLE turnout_leases (
 	owner TEXT NOT NULL, 
 	expires_at DOUBLE NOT NULL, 
@@ -304,6 +311,7 @@ INSERT INTO "turnout_runs" VALUES(1,'kept','scheduled__2026-01-01T00:00:00+00:00
 INSERT INTO "turnout_runs" VALUES(2,'waiting','asset_triggered__2026-12-26T09:13:34.809497+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480949711799e+09,1.79827641480956101419e+09,1.79827641490773558613e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
 INSERT INTO "turnout_runs" VALUES(3,'waiting','asset_triggered__2026-12-26T09:13:47.719252+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.7982764277193152905e+09,1.79827642776833724973e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
 INSERT INTO "turnout_runs" VALUES(4,'pinned','r',3,'manual','queued','{"kind":"Triggered","by":"cli"}','{}',1798624801.0,1798624801.0,1798624801.0,1.79862480133180236818e+09,1798624801.33181,NULL,NULL,'cli','ops',NULL,'scheduler',NULL,NULL);
+INSERT INTO "turnout_runs" VALUES(5,'imported','from_airflow',4,'manual','failed','{"kind":"FromAirflow"}','{}',1704067200.0,1704067200.0,1704067200.0,1704067200.0,1704067200.0,1704067200.0,1704067205.0,'',NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE turnout_snapshot_files (
 	snapshot_id INTEGER NOT NULL, 
 	path TEXT NOT NULL, 
@@ -400,6 +408,7 @@ def late(query):
 with DAG("pinned"):
     late("sql/q.sql")
 ','dags-folder','0c6a29816ce48ce2f891a932069664e6a8b92c9103561b8f5346ebee559d9aed');
+INSERT INTO "turnout_sources" VALUES(3,'983686f2c8ae714267652d5f12621d681b70484dd62c968059438eca03e35f53','/opt/airflow/dags/imported.py','/opt/airflow/dags','','dags-folder',NULL);
 CREATE TABLE turnout_task_notes (
 	run INTEGER NOT NULL, 
 	task_id TEXT NOT NULL, 
@@ -454,6 +463,7 @@ INSERT INTO "turnout_tasks" VALUES(2,'wait',-1,'deferred','{"kind":"WaitingOnTri
 INSERT INTO "turnout_tasks" VALUES(3,'given',-1,'success','{"kind":"Completed"}',1,0,1,0,0,1.79827642776977348324e+09,1.79827642783181953427e+09,NULL,0,NULL,NULL);
 INSERT INTO "turnout_tasks" VALUES(3,'total',-1,'none',NULL,0,0,0,0,0,NULL,NULL,NULL,0,NULL,NULL);
 INSERT INTO "turnout_tasks" VALUES(3,'wait',-1,'deferred','{"kind":"WaitingOnTrigger","trigger":"dag_file_e76e35a0_kept:InTests"}',1,0,1,1,0,1.7982764278322479725e+09,NULL,NULL,0,'{"trigger":"dag_file_e76e35a0_kept:InTests","trigger_kwargs":"{}","method":"execute","kwargs":"null"}',NULL);
+INSERT INTO "turnout_tasks" VALUES(5,'load',-1,'failed','{"kind":"FromAirflow"}',1,0,1,0,0,1704067200.0,1704067205.0,NULL,0,NULL,NULL);
 CREATE TABLE turnout_tickets (
 	id TEXT NOT NULL, 
 	run INTEGER NOT NULL, 
@@ -517,6 +527,7 @@ INSERT INTO "turnout_version_tasks" VALUES(2,'given','@task','default_pool',1,'d
 INSERT INTO "turnout_version_tasks" VALUES(2,'total','@task','default_pool',1,'default',1,0);
 INSERT INTO "turnout_version_tasks" VALUES(2,'wait','Wait','default_pool',1,'default',2,0);
 INSERT INTO "turnout_version_tasks" VALUES(3,'late','@task','default_pool',1,'default',1,0);
+INSERT INTO "turnout_version_tasks" VALUES(4,'load','BashOperator','default_pool',1,'default',1,0);
 CREATE TABLE turnout_versions (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	digest TEXT NOT NULL, 
@@ -530,6 +541,7 @@ CREATE TABLE turnout_versions (
 INSERT INTO "turnout_versions" VALUES(1,'07e180e09e04d07accb5ac90be3040bb27614b40053d5ec71a403940a53653d9','kept',1,'{"dag_id":"kept","tasks":[{"task_id":"numbers","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",12],"retry":{},"claim":{"pool":"narrow"},"outlets":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]},{"task_id":"each.same","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",14],"group":"each","upstream":["numbers"],"expansion":"each.same","retry":{},"claim":{}},{"task_id":"choose","operator":"@task.branch","defined_at":["/tmp/turnout-home/dags/kept.py",15],"upstream":["each.same"],"retry":{},"claim":{}},{"task_id":"broken","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",16],"upstream":["choose"],"retry":{"times":1,"delay":0.0,"backoff":1.0,"max_delay":86400.0},"claim":{}},{"task_id":"other","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",17],"upstream":["choose"],"retry":{},"claim":{}},{"task_id":"after","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",18],"upstream":["broken"],"retry":{},"claim":{}}],"groups":[{"group_id":"each"}],"expansions":{"each.same":{"type":"output","task_id":"numbers"}},"params":{"n":{"default":"2","schema":{"type":"integer"}}},"defined_at":["/tmp/turnout-home/dags/kept.py",10],"owners":["airflow"],"tags":["sales"],"schedule":{"type":"CronTrigger","cron":{"expression":"0 0 * * *"},"covers":{"seconds":0.0}},"window":{"start":1767225600.0,"end":1767225600.0,"catchup":true},"paused_at_creation":true}',1.79827641092965149873e+09);
 INSERT INTO "turnout_versions" VALUES(2,'1997bfe5f776b0ba67786e7fad04c95b81080cdcd295b0a9ba47bcd4770e6cd4','waiting',1,'{"dag_id":"waiting","tasks":[{"task_id":"given","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",35],"retry":{},"claim":{}},{"task_id":"wait","operator":"Wait","defined_at":["/tmp/turnout-home/dags/kept.py",37],"upstream":["given"],"retry":{},"claim":{}},{"task_id":"total","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",36],"upstream":["given","wait"],"retry":{},"claim":{}}],"defined_at":["/tmp/turnout-home/dags/kept.py",34],"owners":["airflow"],"schedule":{"type":"Never"},"window":{},"asset_condition":{"type":"AllOf","terms":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]}}',1.798276410978076458e+09);
 INSERT INTO "turnout_versions" VALUES(3,'dffc435a9010911899cedc0e02848dcad0d3c4aa3137bb37a49ac44a1c4818eb','pinned',2,'{"dag_id":"pinned","tasks":[{"task_id":"late","operator":"@task","defined_at":["/tmp/turnout-home/dags/pinned.py",4],"retry":{},"claim":{}}],"defined_at":["/tmp/turnout-home/dags/pinned.py",11],"owners":["airflow"],"schedule":{"type":"Never"},"window":{}}',1.79862480131252360339e+09);
+INSERT INTO "turnout_versions" VALUES(4,'fee336847333c8091e993aa37629989920efdf32a3306b91aa6469e639c8176c','imported',3,'{"dag_id":"imported","tasks":[{"task_id":"load","operator":"BashOperator"}],"dialect":2}',1.79870445460230231286e+09);
 CREATE TABLE turnout_xcoms (
 	run INTEGER NOT NULL, 
 	task_id TEXT NOT NULL, 
@@ -573,10 +585,10 @@ CREATE INDEX ix_turnout_snapshot_files_content_id ON turnout_snapshot_files (con
 CREATE INDEX turnout_imported_runs_left ON turnout_imported_runs (dag_id, is_left);
 CREATE INDEX ix_turnout_imported_events_event ON turnout_imported_events (event);
 DELETE FROM "sqlite_sequence";
-INSERT INTO "sqlite_sequence" VALUES('turnout_sources',2);
-INSERT INTO "sqlite_sequence" VALUES('turnout_versions',3);
-INSERT INTO "sqlite_sequence" VALUES('turnout_runs',4);
-INSERT INTO "sqlite_sequence" VALUES('turnout_asset_events',2);
+INSERT INTO "sqlite_sequence" VALUES('turnout_sources',3);
+INSERT INTO "sqlite_sequence" VALUES('turnout_versions',4);
+INSERT INTO "sqlite_sequence" VALUES('turnout_runs',5);
+INSERT INTO "sqlite_sequence" VALUES('turnout_asset_events',3);
 INSERT INTO "sqlite_sequence" VALUES('turnout_backfills',1);
 INSERT INTO "sqlite_sequence" VALUES('turnout_snapshots',1);
 INSERT INTO "sqlite_sequence" VALUES('turnout_file_contents',3);

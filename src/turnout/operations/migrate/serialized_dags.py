@@ -33,11 +33,21 @@ class SerializedDag(NamedTuple):
 
 def read(airflow: Installation) -> Iterator[SerializedDag]:
     """The latest version of each active DAG, followed by its subdags. One whose JSON cannot be read is left out."""
-    query = (
-        f"SELECT {airflow.as_text('s.data')}, s.data_compressed FROM serialized_dag s "
-        f"JOIN dag d ON d.dag_id = s.dag_id {_latest_only(airflow, 's')} WHERE {is_active(airflow, 'd')}"
-    )
-    for text, compressed in airflow.stream(tuple[str | None, str | None], query):
+    latest = f"JOIN dag d ON d.dag_id = s.dag_id {_latest_only(airflow, 's')}"
+    return _decoded(airflow, f"{latest} WHERE {is_active(airflow, 'd')}")
+
+
+def tasks_in_version(airflow: Installation, version_id: str | None) -> dict[str, SerializedTask] | None:
+    """None where it is not known. Only Airflow 3 keeps earlier versions."""
+    if not (version_id and airflow.has("dag_version")):
+        return None
+    found = list(_decoded(airflow, "WHERE s.dag_version_id = :version_id", version_id=version_id))
+    return found[0].tasks if found else None
+
+
+def _decoded(airflow: Installation, selection: str, **values: object) -> Iterator[SerializedDag]:
+    query = f"SELECT {airflow.as_text('s.data')}, s.data_compressed FROM serialized_dag s {selection}"
+    for text, compressed in airflow.stream(tuple[str | None, str | None], query, **values):
         with suppress(ValueError, LookupError, TypeError, AttributeError, zlib.error):
             yield from decode(zlib.decompress(compressed.encode("latin-1")) if compressed else text or "")
 

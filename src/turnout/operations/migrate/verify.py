@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from turnout.analysis.replay import Difference
@@ -47,6 +47,7 @@ class Verification:
     disagreements: list[Disagreement] = field(default_factory=list)
     # These count runs by DAG. They have not been replayed.
     unfinished: Counter[str] = field(default_factory=Counter)
+    without_tasks: Counter[str] = field(default_factory=Counter)
     without_dag: Counter[str] = field(default_factory=Counter)
     not_loaded: Counter[str] = field(default_factory=Counter)
 
@@ -64,7 +65,8 @@ def verify(airflow: Installation, dag_ids: Collection[str], progress: Progress) 
             judge = _Judge(history, dag, versions.load(workspace.db, ours.version_id))
             for page in history.runs(dag.dag_id):
                 found.unfinished.update(dag.dag_id for run in page if not run.has_ended)
-                for batch in history.with_tasks([run for run in page if run.has_ended]):
+                found.without_tasks.update(dag.dag_id for run in page if run.has_ended and not run.tasks)
+                for batch in history.with_tasks([run for run in page if run.has_ended and run.tasks]):
                     verdicts = list(map(judge.verdict, batch))
                     found.agree += verdicts.count(None)
                     found.disagreements += filter(None, verdicts)
@@ -76,6 +78,7 @@ class _Judge:
     def __init__(self, history: History, dag: Dag, version: Version) -> None:
         self._history, self._dag, self._file = history, dag, version.file
         self._replayer = Replayer(version.graph, history.airflow.major)
+        self._has_same_tasks = cache(self._compare_tasks)
 
     def verdict(self, recorded: RunWithTasks) -> Disagreement | None:
         found = list(self._findings(recorded, self._replayer.replay(recorded)))
@@ -86,9 +89,6 @@ class _Judge:
 
     def _findings(self, recorded: RunWithTasks, replayed: RunReplay) -> Iterator[tuple[Cause, str]]:
         run, result = recorded.run, replayed.result
-        if not recorded.tasks:
-            yield Cause.CLEARED_OR_MARKED, "It has no task instances: they were deleted, or it was marked unstarted."
-            return
         differences: list[tuple[Difference | None, str]] = [(each, _described(each)) for each in result.differences]
         if not differences and result.state != run.state:
             because = f": {brief(result.reason)}" if result.reason else ""
@@ -105,16 +105,23 @@ class _Judge:
     def _cause(self, recorded: RunWithTasks, replayed: RunReplay, difference: Difference | None) -> tuple[Cause, str]:
         if difference and difference.is_timing:
             return Cause.TIMING, "We reach the same if the tasks above it end in another order."
-        if evidence := _sign_of_a_hand(recorded, replayed, difference) or self._logged_action(recorded.run):
+        if evidence := _sign_of_clearing_or_marking(recorded, replayed, difference) or self._logged_action(
+            recorded.run
+        ):
             return Cause.CLEARED_OR_MARKED, evidence
         if evidence := self._earlier_code(recorded.run):
             return Cause.DAG_CHANGED, evidence
         return Cause.TRUE_DIFFERENCE, ""
 
     def _earlier_code(self, run: Run) -> str | None:
-        if run.version not in (None, self._version):
+        if run.version not in (None, self._version) and not self._has_same_tasks(run.version):
             return "Airflow ran it with an earlier version of the DAG."
         return "The DAG's file has changed since Airflow last read it." if self._is_file_newer else None
+
+    def _compare_tasks(self, version: str | None) -> bool:
+        """Whether that version is known to have had the latest one's tasks, edges and rules."""
+        then, now = (serialized_dags.tasks_in_version(self._history.airflow, each) for each in (version, self._version))
+        return then is not None and then == now
 
     @cached_property
     def _version(self) -> str | None:
@@ -151,7 +158,9 @@ def _described(difference: Difference) -> str:
     return f"Airflow has {key} as {recorded}, and {we}{f': {brief(reason)}' if reason and not is_timing else ''}."
 
 
-def _sign_of_a_hand(recorded: RunWithTasks, replayed: RunReplay, difference: Difference | None) -> str | None:
+def _sign_of_clearing_or_marking(
+    recorded: RunWithTasks, replayed: RunReplay, difference: Difference | None
+) -> str | None:
     """What in the record Airflow's scheduler cannot have written by itself."""
     run, topology, endings = recorded.run, replayed.topology, replayed.endings.values()
     leaves = set(topology.leaves)

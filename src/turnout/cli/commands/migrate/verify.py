@@ -46,6 +46,7 @@ def _as_json(found: Verification) -> dict[str, object]:
         "disagreements": [each._asdict() for each in found.disagreements],
         "not_replayed": {
             "unfinished": found.unfinished,
+            "without_tasks": found.without_tasks,
             "without_dag": found.without_dag,
             "not_loaded": found.not_loaded,
         },
@@ -60,6 +61,7 @@ def _lines(found: Verification) -> Iterator[str]:
             yield from _explanations(runs, None if cause is Cause.TRUE_DIFFERENCE else _MOST_EXPLANATIONS)
     skipped = {
         "they have not ended": found.unfinished,
+        "Airflow has none of their task instances": found.without_tasks,
         "their DAGs have no file": found.without_dag,
         "their DAGs do not load here (see `migrate plan`)": found.not_loaded,
     }
