@@ -1,5 +1,6 @@
 """Forms and their REST routes: nothing typed is lost, no secret shows, and nothing is made twice."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -72,7 +73,7 @@ def test_a_repeated_request_makes_one_run(site, http):
     assert {reply.status_code for reply in post("/variables", data={"once": "k", "key": "twice", "value": "1"})} == {
         303
     }
-    assert "starts 1 scheduled run and 2 queued runs." in http.get("/dags/past/trigger").text
+    assert re.search(r"starts 1 scheduled run \(for \S+\) and 2 queued runs\.", http.get("/dags/past/trigger").text)
 
 
 @pytest.mark.parametrize(
