@@ -16,7 +16,7 @@ from turnout.core.states import TaskKey
 from turnout.core.timetables import Interval
 from turnout.operations.migrate.installation import Installation
 
-AIRFLOWS_EXAMPLE = re.compile(r"/(?:site|dist)-packages/airflow/(providers/.+/)?example_dags/")
+AIRFLOWS_EXAMPLE = re.compile(r"/airflow/(providers/.+/)?example_dags/")
 
 _RUNS_IN_A_PAGE = 500
 _TASKS_IN_A_BATCH = 5000
