@@ -119,7 +119,7 @@ def summary(schedule: Schedule) -> str:
             return schedule.summary
 
 
-def ticks_of(schedule: Trigger | Intervals) -> Ticks:
+def ticks_of(schedule: Trigger | Intervals) -> Cron | Delta:
     return schedule.cron if isinstance(schedule, CronTrigger | CronIntervals) else schedule.every
 
 

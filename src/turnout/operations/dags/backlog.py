@@ -132,7 +132,7 @@ def _ticks_between(schedule: timetables.Schedule, after: float, until: float) ->
     """None if only working out each of them would tell."""
     if not isinstance(schedule, timetables.Trigger | timetables.Intervals):
         return None
-    ticks = schedule.cron if isinstance(schedule, timetables.CronTrigger | timetables.CronIntervals) else schedule.every
+    ticks = timetables.ticks_of(schedule)
     if isinstance(ticks, Cron):
         return ticks.count(after, until)
     return int((until - after) // length) if (length := ticks.fixed_length) else None

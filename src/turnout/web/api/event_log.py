@@ -41,8 +41,9 @@ class EventLogs(BaseModel):
     total_entries: int
 
 
-@filters.adding(patterns=_TEXTS)
-class EventLogFilters(Paging):
+class ExactFilters(BaseModel):
+    """Those that both versions of the API have."""
+
     dag_id: str | None = None
     run_id: str | None = None
     task_id: str | None = None
@@ -50,6 +51,10 @@ class EventLogFilters(Paging):
     try_number: Count | None = None
     owner: str | None = None
     event: str | None = None
+
+
+@filters.adding(patterns=_TEXTS)
+class EventLogFilters(ExactFilters, Paging):
     included_events: list[str] = Field([], max_length=100)
     excluded_events: list[str] = Field([], max_length=100)
     before: Moment | None = None

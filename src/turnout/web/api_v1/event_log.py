@@ -6,7 +6,7 @@ from fastapi import Path, Query
 from pydantic import Field
 
 from turnout.web.api import event_log as v2
-from turnout.web.api.common import Count, Index
+from turnout.web.api.event_log import ExactFilters
 from turnout.web.api_v1.common import Date, Json, OrderedPage, Several, picked, router_for
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsAdmin
@@ -16,14 +16,7 @@ router = router_for()
 _OF_ENTRY = "event_log_id when event dag_id run_id task_id map_index try_number execution_date extra"
 
 
-class EntryList(OrderedPage):
-    dag_id: str | None = None
-    run_id: str | None = None
-    task_id: str | None = None
-    map_index: Index | None = None
-    try_number: Count | None = None
-    owner: str | None = None
-    event: str | None = None
+class EntryList(ExactFilters, OrderedPage):
     included_events: Several = Field([])
     excluded_events: Several = Field([])
     before: Date = None
