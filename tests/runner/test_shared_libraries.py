@@ -177,6 +177,30 @@ def test_a_fork_server_that_has_used_a_library_itself_can_take_in_more(turnout):
     assert team.run()[1] == []
 
 
+# A task takes long enough over it for the file to be imported again, and the fork server until the test lets it go.
+HELD_UP = """
+import os, time
+if "AIRFLOW_CTX_TASK_ID" in os.environ:
+    time.sleep(1)
+while "AIRFLOW_CTX_TASK_ID" not in os.environ and not os.path.exists(os.environ["TEST_SHARED"] + "/every.open"):
+    time.sleep(0.02)
+"""
+
+
+def test_no_task_is_lost_when_a_library_arrives_after_a_file_has_given_up_waiting_for_it(turnout):
+    Team(turnout, {"held_up.py": HELD_UP})
+    run = turnout.run("""
+        def first():
+            import held_up
+
+        with DAG("d"):
+            last = task(first)() >> task(lambda: (SHARED / "every.open").touch(), task_id="let_go")()
+            for number in range(40):
+                last = last >> noting(f"t{number}")
+    """)
+    assert run.state == "success", run.logs
+
+
 REGISTERING = {
     # It stands for a registry in compiled code, such as protobuf's.
     "registry.py": """

@@ -143,9 +143,7 @@ class LibraryServer:
     def _wake_waiters(self) -> None:
         waiters, self.waiters = self.waiters, []
         for timer in waiters:
-            if callback := timer.callback:
-                timer.cancel()
-                callback()
+            timer.fire()
 
     def _refuse(self, refusal: Refusal) -> None:
         if refusal.is_early:

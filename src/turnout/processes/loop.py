@@ -29,6 +29,12 @@ class Timer:
     def cancel(self) -> None:
         self.callback = None
 
+    def fire(self) -> None:
+        """Calls back now, unless that has been done or cancelled."""
+        callback, self.callback = self.callback, None
+        if callback:
+            callback()
+
 
 class _Timers:
     def __init__(self, clock: Callable[[], float]) -> None:
@@ -51,8 +57,7 @@ class _Timers:
     def run_due(self) -> None:
         now = self.clock()
         while self._heap and self._heap[0][0] <= now:
-            if callback := heapq.heappop(self._heap)[2].callback:
-                callback()
+            heapq.heappop(self._heap)[2].fire()
 
 
 class Loop:
