@@ -46,6 +46,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "default_pool_task_slot_count": "128",
         "default_task_weight_rule": "downstream",
         "max_map_length": "1024",
+        "max_templated_field_length": "4096",
+        "num_dag_runs_to_retain_rendered_fields": "30",
         "fernet_key": "",
         "hide_sensitive_var_conn_fields": "True",
         "sensitive_var_conn_names": "",

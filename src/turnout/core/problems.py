@@ -7,5 +7,5 @@ class Problem(NamedTuple):
     """`message` says what is wrong. It stays the same for as long as the problem does."""
 
     dag_id: str
-    kind: Literal["source", "import", "schedule", "trigger", "callback", "queue", "hook"]
+    kind: Literal["source", "import", "schedule", "trigger", "callback", "queue", "hook", "logs"]
     message: str

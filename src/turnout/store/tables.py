@@ -19,7 +19,7 @@ from turnout.core.records import DEFAULT_SOURCE, Stamp
 from turnout.core.states import RunState, TaskState
 from turnout.core.timetables import Interval
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -319,6 +319,32 @@ xcoms = Table(
     _required("value", Text),
 )
 
+# With an XCom backend: the XComs that a clearing or a retry has deleted, until the task's next try purges them.
+discarded_xcoms = Table(
+    "turnout_discarded_xcoms",
+    metadata,
+    Column("id", LongId, primary_key=True),
+    _of_run(),
+    _required("task_id", Text),
+    _required("map_index", Integer),
+    _required("key", Text),
+    _required("value", Text),
+    Index("turnout_discarded_xcoms_by_task", "run", "task_id", "map_index"),
+)
+
+# The template fields as a try rendered them: a JSON object, with its secrets masked.
+rendered_fields = Table(
+    "turnout_rendered_fields",
+    metadata,
+    *_task_key(),
+    _required("try_number", Integer),
+    _required("fields", Text),
+    sqlite_with_rowid=False,
+)
+
+# What map_index_template gave. Unlike rendered fields, a name is kept for as long as its run.
+index_names = Table("turnout_index_names", metadata, *_task_key(), _required("name", Text), sqlite_with_rowid=False)
+
 # Unlike XComs, these outlive a try.
 task_state = Table(
     "turnout_task_state",
@@ -485,7 +511,7 @@ imported_events = Table(
     Column("event", LongId, ForeignKey(asset_events.c.id, ondelete="SET NULL"), index=True),
 )
 
-# The rest have rows only on PostgreSQL.
+# These two have rows only on PostgreSQL.
 leases = Table(
     "turnout_leases",
     metadata,

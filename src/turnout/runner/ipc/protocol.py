@@ -161,6 +161,9 @@ class TaskResult(_Message, frozen=True, tag="Report"):
     lingers: bool = False
     was_cut_short: bool = False
     asset_events: tuple[AssetEvent, ...] = ()
+    # A JSON object, and what map_index_template gave. Both are masked.
+    rendered_fields: str | None = None
+    index_name: str | None = None
 
 
 class RunCallback(_Work, frozen=True, kw_only=True, tag="RunCallback"):
