@@ -92,6 +92,22 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dependent: Dependent | None = None
     # The id of the DAG that a SubDagOperator runs.
     subdag: str | None = None
+    # The seconds within which the task must have succeeded or been skipped.
+    sla: float | None = None
+
+
+class DeadlineSpec(Struct, frozen=True, omit_defaults=True):
+    """A DeadlineAlert: the run must have succeeded `seconds` after its reference.
+
+    The DAG's code is asked for each run if the reference is "code", or if `seconds` is None.
+    """
+
+    reference: Literal["queued_at", "logical_date", "average_runtime", "code"]
+    seconds: float | None = None
+    name: str | None = None
+    # For "average_runtime": how many successful runs it takes in, and how many it needs.
+    max_runs: int = 0
+    min_runs: int = 0
 
 
 class GroupSpec(Struct, frozen=True, omit_defaults=True):
@@ -138,6 +154,13 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     policies: tuple[str, ...] = ()
     # For a subdag, the id of the DAG that runs it.
     parent: str | None = None
+    deadlines: tuple[DeadlineSpec, ...] = ()
+    # After so many failed runs in a row, the DAG is paused. 0 means never.
+    max_failed_runs: int = 0
+
+    @property
+    def has_deadlines(self) -> bool:
+        return bool(self.deadlines) or any(task.sla is not None for task in self.tasks)
 
     @property
     def has_mutation_hook(self) -> bool:
