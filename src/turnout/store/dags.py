@@ -1,9 +1,10 @@
 """The DAGs of the sources, and the result of parsing each file."""
 
+import time
 from collections.abc import Collection, Sequence
 
-from msgspec import Struct, structs
-from sqlalchemy import func, select
+from msgspec import Struct, field, structs
+from sqlalchemy import case, func, select
 
 from turnout import dag_folder
 from turnout.core.graph import Graph, Timing
@@ -27,6 +28,8 @@ class DagRecord(Struct):
     last_interval: Interval | None = None
     serial: int = 0
     source: str = DEFAULT_SOURCE
+    active_since: float = field(default_factory=time.time)
+    paused_because: str | None = None
 
 
 class FileRecord(Struct):
@@ -41,7 +44,7 @@ class FileRecord(Struct):
     runs_again_because: str | None = None
 
 
-_PUT_DAG = upsert(dags, keeping=("is_paused", "last_interval"))
+_PUT_DAG = upsert(dags, keeping=("is_paused", "last_interval", "active_since", "paused_because"))
 _PUT_FILE = upsert(dag_files)
 
 
@@ -69,7 +72,7 @@ def import_errors(db: Database, dag_id: str | None = None) -> dict[str, str]:
     return dict(db.execute(query if dag_id is None else query.where(dags.c.dag_id == dag_id)).all())
 
 
-def set_paused(db: Database, dag_id: str, paused: bool) -> None:
+def set_paused(db: Database, dag_id: str, paused: bool, because: str | None = None) -> None:
     """Call it in a transaction. A DAG that is not in the folder keeps the setting for when it is added."""
     if not get(db, dag_id) and (latest := versions.latest(db, dag_id)):
         version_id, graph, last = latest
@@ -78,7 +81,9 @@ def set_paused(db: Database, dag_id: str, paused: bool) -> None:
         )
         db.execute(_PUT_DAG, structs.asdict(absent))
         assets.record_uses(db, graph)
-    db.execute(dags.update().where(dags.c.dag_id == dag_id).values(is_paused=paused, serial=_next_serial(db)))
+    since = case((dags.c.is_paused, time.time()), else_=dags.c.active_since)
+    row = {"is_paused": paused, "paused_because": because, "active_since": since, "serial": _next_serial(db)}
+    db.execute(dags.update().where(dags.c.dag_id == dag_id).values(row))
 
 
 def set_last_interval(db: Database, dag_id: str, interval: Interval | None) -> None:
@@ -94,8 +99,9 @@ def reset(db: Database, dag_id: str) -> None:
     if dag := get(db, dag_id):
         db.execute(dag_files.update().where(dag_files.c.path == dag.path).values(stamps=()))
         paused = versions.load(db, dag.version_id).graph.paused_at_creation
-        row = {"is_active": False, "is_paused": paused, "last_interval": None, "serial": _next_serial(db)}
-        db.execute(dags.update().where(dags.c.dag_id == dag_id).values(row))
+        row = {"is_active": False, "is_paused": paused, "last_interval": None, "paused_because": None}
+        anew = dags.update().values(active_since=time.time(), serial=_next_serial(db))
+        db.execute(anew.where(dags.c.dag_id == dag_id).values(row))
 
 
 def _next_serial(db: Database) -> int:

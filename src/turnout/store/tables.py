@@ -11,6 +11,7 @@ import sqlalchemy
 from sqlalchemy import BigInteger, Boolean, Column, Dialect, Double, ForeignKey, Index, Integer, LargeBinary, Table
 
 from turnout.core.assets import AssetEventRecord, AssetSpec
+from turnout.core.deadlines import Timers
 from turnout.core.events import Deferral, OwedCallback, Refused, Request
 from turnout.core.graph import Graph, Resources, Timing
 from turnout.core.lease_info import LeaseInfo
@@ -201,6 +202,10 @@ dags = Table(
     # A changed row gets the highest serial, so that the scheduler can read only the rows that changed.
     _required("serial", LongId, index=True),
     _required("source", Text, server_default=DEFAULT_SOURCE),
+    # When it was added, or last unpaused.
+    _required("active_since", Double, server_default="0"),
+    # Set if it was not a user who paused it.
+    Column("paused_because", Text),
 )
 
 backfills = Table(
@@ -308,6 +313,41 @@ changes = Table(
     Column("version_id", Integer),
     # This index is small: it has only the clearings of runs, and the tries that were sent to workers.
     Index("turnout_changes_queued", "run", "task_id", "map_index", sqlite_where=_QUEUED, postgresql_where=_QUEUED),
+)
+
+# The deadlines of a run that are yet to fall due. The row is deleted with the last of them.
+deadlines = Table(
+    "turnout_deadlines",
+    metadata,
+    _of_run(primary_key=True),
+    # Who checks them: "scheduler" for any, or the command that drives the run.
+    _required("owner", Text),
+    # The version that they are from.
+    _required("version_id", Integer),
+    # One that is due before this is dropped.
+    _required("not_before", Double),
+    _required("timers", JsonText(Timers)),
+    # These two follow from the timers.
+    Column("due_at", Double),
+    _required("needs_code", Boolean),
+    Index("turnout_deadlines_by_due", "owner", "due_at"),
+    Index("turnout_deadlines_by_need", "owner", "needs_code"),
+)
+
+# A task's sla or, with no task_id, the DeadlineAlert at the position `alert`. Each is here once for a run.
+missed_deadlines = Table(
+    "turnout_missed_deadlines",
+    metadata,
+    Column("id", LongId, primary_key=True),
+    _of_run(index=True),
+    Column("task_id", Text),
+    Column("alert", Integer),
+    Column("name", Text),
+    _required("due_at", Double),
+    _required("recorded_at", Double),
+    # Who has yet to start its callbacks, as in `deadlines`. None once they have been started.
+    Column("owner", Text, index=True),
+    sqlite_autoincrement=True,
 )
 
 xcoms = Table(

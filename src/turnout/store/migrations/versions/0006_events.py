@@ -1,5 +1,6 @@
-"""Adds rendered fields, the names of map indexes, and the XComs that a backend is yet to purge."""
+"""Adds rendered fields, the names of map indexes, the XComs that a backend is yet to purge, and deadlines."""
 
+import time
 from typing import Any
 
 import sqlalchemy as sa
@@ -46,3 +47,40 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run", "task_id", "map_index"),
         sqlite_with_rowid=False,
     )
+    _add_deadlines()
+
+
+def _add_deadlines() -> None:
+    op.add_column("turnout_dags", sa.Column("active_since", sa.Double(), nullable=False, server_default="0"))
+    op.execute(sa.text("UPDATE turnout_dags SET active_since = :now").bindparams(now=time.time()))
+    op.add_column("turnout_dags", sa.Column("paused_because", TEXT, nullable=True))
+    op.create_table(
+        "turnout_deadlines",
+        sa.Column("run", LONG_ID, nullable=False),
+        sa.Column("owner", TEXT, nullable=False),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("not_before", sa.Double(), nullable=False),
+        sa.Column("timers", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("needs_code", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run"),
+    )
+    op.create_index("turnout_deadlines_by_due", "turnout_deadlines", ["owner", "due_at"])
+    op.create_index("turnout_deadlines_by_need", "turnout_deadlines", ["owner", "needs_code"])
+    op.create_table(
+        "turnout_missed_deadlines",
+        sa.Column("id", LONG_ID, nullable=False),
+        sa.Column("run", LONG_ID, nullable=False),
+        sa.Column("task_id", TEXT, nullable=True),
+        sa.Column("alert", sa.Integer(), nullable=True),
+        sa.Column("name", TEXT, nullable=True),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("recorded_at", sa.Double(), nullable=False),
+        sa.Column("owner", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["run"], ["turnout_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_turnout_missed_deadlines_run", "turnout_missed_deadlines", ["run"])
+    op.create_index("ix_turnout_missed_deadlines_owner", "turnout_missed_deadlines", ["owner"])
