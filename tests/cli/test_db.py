@@ -94,7 +94,7 @@ def test_cleaning_beside_a_scheduler_and_resetting_without_one(turnout):
 
     refused = subprocess.run([BIN / "turnout", *CLEAN], env=turnout.env, input="n\n", capture_output=True, text=True)
     assert (refused.returncode, refused.stdout.strip()) == (1, "")
-    assert "1 of xcom, 1 of dag_run and 1 of log" in refused.stderr
+    assert "1 of xcom, 1 of rendered_task_instance_fields, 1 of dag_run and 1 of log" in refused.stderr
     assert "Did you mean 'dag_run'?" in turnout(*CLEAN, "-y", "-t", "xcom,dagrun", exits=1).stderr
     assert turnout.rows(*CLEAN, "-y", "-t", "xcom,job,task_instance") == [{"table": "xcom", "rows": "1"}]
     assert {"table": "dag_run", "rows": "1"} in turnout.rows(*CLEAN, "-y", "--skip-archive")

@@ -32,6 +32,7 @@ def test_a_home_is_copied_whole_and_goes_on_there(turnout, postgres):
     turnout.sql("DELETE FROM turnout_tasks WHERE run = 2 RETURNING run")
     turnout.sql("DELETE FROM turnout_changes WHERE run = 2 RETURNING run")
     turnout.sql("DELETE FROM turnout_xcoms WHERE run = 2 RETURNING run")
+    turnout.sql("DELETE FROM turnout_rendered_fields WHERE run = 2 RETURNING run")
     turnout.sql("DELETE FROM turnout_runs WHERE id = 2 RETURNING id")
     looks = [("why", "d", "load"), ("dags", "list-runs", "d"), ("connections", "get", "c", "-o", "json")]
     before = [turnout(*look).stdout for look in looks]

@@ -61,8 +61,8 @@ def test_every_route_refuses_exactly_the_roles_below_its_own(site, routes, role)
 
 
 def test_a_viewer_cannot_have_templates_rendered(site):
-    path = f"/dags/hidden/runs/{site.finished('hidden')}/tasks/broken"
-    assert [site.client("Viewer").get(path, params={"tab": tab}).status_code for tab in ("log", "fields")] == [200, 403]
+    path = f"/dags/hidden/runs/{site.finished('hidden')}/tasks/after?tab=fields"
+    assert ["Rendered just now" in site.client(role).get(path).text for role in ("Viewer", "User")] == [False, True]
 
 
 def test_only_our_own_unexpired_tokens_hold(site):

@@ -21,6 +21,7 @@ class HistoryKind(StrEnum):
     """What can be deleted, by Airflow's table names. They are deleted in this order, as each may free the next."""
 
     XCOMS = "xcom"
+    RENDERED_FIELDS = "rendered_task_instance_fields"
     RUNS = "dag_run"
     BACKFILLS = "backfill"
     ASSET_EVENTS = "asset_event"
@@ -89,7 +90,7 @@ def _deletions(before: float, kinds: Collection[HistoryKind], *, dry_run: bool) 
         snapshots.c.digest.not_in(used_snapshots), ~snapshots.c.is_latest, snapshots.c.created_at < before
     )
     snapshot_stays = ~unused_snapshot if dry_run and HistoryKind.SNAPSHOTS in kinds else true()
-    files = tables.snapshot_files.c
+    files, rendered = tables.snapshot_files.c, tables.rendered_fields.c
     in_snapshot = exists().where(files.content_id == contents.c.id, files.snapshot_id == snapshots.c.id, snapshot_stays)
     in_backfill = exists().where(runs.c.backfill_id == backfills.c.id, run_stays)
     deliveries = exists().where(asset_deliveries.c.event == asset_events.c.id)
@@ -98,6 +99,7 @@ def _deletions(before: float, kinds: Collection[HistoryKind], *, dry_run: bool) 
     delivered = deliveries.where(asset_deliveries.c.run == runs.c.id, run_stays)
     deletions = {
         HistoryKind.XCOMS: _Deletion(xcoms.c.run, exists().where(runs.c.id == xcoms.c.run, old_run)),
+        HistoryKind.RENDERED_FIELDS: _Deletion(rendered.run, exists().where(runs.c.id == rendered.run, old_run)),
         HistoryKind.RUNS: _Deletion(runs.c.id, old_run),
         HistoryKind.BACKFILLS: _Deletion(backfills.c.id, and_(backfills.c.created_at < before, ~in_backfill)),
         HistoryKind.ASSET_EVENTS: _Deletion(asset_events.c.id, and_(asset_events.c.at < before, ~awaited, ~delivered)),

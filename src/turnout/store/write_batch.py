@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import structs
 from sqlalchemy import Delete, Table, bindparam, select
 
+from turnout import settings
 from turnout.core.assets import AssetEvent, AssetEventRecord
 from turnout.core.events import Step, TaskInstanceRecord
 from turnout.core.reasons import Stopping
@@ -17,7 +18,7 @@ from turnout.core.states import RunState, TaskKey
 from turnout.store import assets, changes
 from turnout.store.db.database import Database, Rejected
 from turnout.store.db.upserts import upsert
-from turnout.store.tables import runs, tasks, xcoms
+from turnout.store.tables import index_names, rendered_fields, runs, tasks, xcoms
 
 
 def _delete_of_task(table: Table) -> Delete:
@@ -35,6 +36,13 @@ _PUT_XCOM = upsert(xcoms).from_select(
     ),
 )
 
+# The fields of the runs that are `kept` or more behind one that has ended. More than the first of them are looked at,
+# since runs do not end in order.
+_OLDER_RUNS = select(runs.c.id).where(runs.c.dag_id == bindparam("dag_id"), runs.c.id <= bindparam("run"))
+_DELETE_OLD_FIELDS = rendered_fields.delete().where(
+    rendered_fields.c.run.in_(_OLDER_RUNS.order_by(runs.c.id.desc()).offset(bindparam("kept")).limit(64))
+)
+
 Row = dict[str, Any]
 
 
@@ -47,16 +55,25 @@ class WriteBatch:
         self._put_task, self._delete_task = db.prepare(upsert(tasks)), db.prepare(_delete_of_task(tasks))
         self._put_xcom, self._delete_xcoms = db.prepare(_PUT_XCOM), db.prepare(_delete_of_task(xcoms))
         self._add_change = db.prepare(changes.INSERT, changes.INSERTED_COLUMNS)
+        self._put_fields, self._put_name = db.prepare(upsert(rendered_fields)), db.prepare(upsert(index_names))
+        self._delete_rendered = [db.prepare(_delete_of_task(table)) for table in (rendered_fields, index_names)]
+        self._delete_old_fields = db.prepare(_DELETE_OLD_FIELDS)
+        self._runs_with_fields = settings.integer("core", "num_dag_runs_to_retain_rendered_fields")
         self._runs: dict[int, RunRecord] = {}
         # None for a task instance that is to be deleted.
         self._tasks: dict[tuple[int, TaskKey], TaskInstanceRecord | None] = {}
         self._changes: list[Row] = []
         self._cleared: list[Row] = []
+        self._fields: list[Row] = []
+        self._names: list[Row] = []
+        # The tasks whose rendered fields and names are to be deleted.
+        self._unrendered: list[Row] = []
         self._steps: deque[Callable[[], object]] = deque()
         # Outputs that the database has accepted. They are written again if the commit fails.
         self._outputs: list[Callable[[], object]] = []
         self._others: list[Callable[[], object]] = []
-        self._writes = (self._runs, self._tasks, self._changes, self._outputs, self._cleared, self._others)
+        rendered = self._fields, self._names, self._unrendered
+        self._writes = (self._runs, self._tasks, self._changes, self._outputs, self._cleared, self._others, *rendered)
         self._effects: deque[Callable[[], object]] = deque()
         self._transaction = ExitStack()
 
@@ -68,6 +85,7 @@ class WriteBatch:
             self._tasks[run.id, key] = instance
         for key in step.cleared:
             self.clear_xcoms(run.id, key)
+            self._unrendered.append(_of_task(run.id, key))
         if step.version_id:
             run.version_id, self._runs[run.id] = step.version_id, run
         for change in step.changes:
@@ -104,6 +122,12 @@ class WriteBatch:
                 return rejection
             self._outputs.append(write)
         return None
+
+    def write_rendered(self, run: int, task: TaskInstanceRecord, fields: str | None, name: str | None) -> None:
+        if fields:
+            self._fields.append(_of_task(run, task.key) | {"try_number": task.try_number, "fields": fields})
+        if name:
+            self._names.append(_of_task(run, task.key) | {"name": name})
 
     @property
     def may_hold_xcoms(self) -> bool:
@@ -152,6 +176,11 @@ class WriteBatch:
         states = [{"run": run.id} | {name: getattr(run, name) for name in _RUN_COLUMNS} for run in self._runs.values()]
         kept = [structs.asdict(task) | {"run": run} for (run, _), task in self._tasks.items() if task]
         gone = [_of_task(run, key) for (run, key), task in self._tasks.items() if not task]
+        ended = [
+            {"dag_id": run.dag_id, "run": run.id, "kept": self._runs_with_fields}
+            for run in self._runs.values()
+            if run.state.finished and self._runs_with_fields > 0
+        ]
         for statement, rows in (
             (self._update_run, states),
             (self._put_task, kept),
@@ -159,6 +188,10 @@ class WriteBatch:
             (self._add_change, self._changes),
             # A try pushes only after its launch is committed, so this deletes only what earlier tries pushed.
             (self._delete_xcoms, self._cleared),
+            (self._put_fields, self._fields),
+            (self._put_name, self._names),
+            *((statement, self._unrendered) for statement in self._delete_rendered),
+            (self._delete_old_fields, ended),
         ):
             if rows:
                 self._db.execute_prepared(statement, rows)

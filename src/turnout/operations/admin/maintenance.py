@@ -18,7 +18,7 @@ _ALIASES = {"dataset_event": HistoryKind.ASSET_EVENTS, "serialized_dag": History
 _PARTS_OF_RUNS = ("task_instance", "task_instance_history", "task_reschedule", "task_fail", "trigger")
 _ABSENT = (
     *("callback_request", "celery_taskmeta", "celery_tasksetmeta", "dag", "deadline", "import_error", "job"),
-    *("rendered_task_instance_fields", "session", "sla_miss"),
+    *("session", "sla_miss"),
 )
 # libpq gives no code for a refused connection, only the server's words.
 _WRONG_LOGIN = re.compile(r"authentication failed|no password supplied|pg_hba\.conf|\" does not exist|no such database")

@@ -15,6 +15,7 @@ from turnout.core.states import TaskState
 from turnout.core.values import RETURN_KEY
 from turnout.runner import alarm, logs
 from turnout.runner.task import callbacks, open_sessions
+from turnout.runner.task.rendered import Rendered
 from turnout.sdk import exceptions
 from turnout.sdk.definition.base_operator import TRIGGER_FAILED
 from turnout.sdk.extensions import policies
@@ -29,14 +30,14 @@ from turnout.sdk.utils.helpers import import_string
 from turnout.secrets.masking import masked
 
 
-def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
+def execute(ti: TaskInstance, began: float, rendered: Rendered) -> tuple[Succeeded, dict[str, str]]:
     """Returns the success and the XComs to store. Every other outcome is raised as an exception."""
     if ti.record.claim or policies.MUTATION_HOOK in policies.in_force:
         from turnout.runner.task import mutation_hook
 
         mutation_hook.apply(ti)
     with _time_limit(ti, began):
-        ti.task.render_template_fields(ti.context)
+        rendered.render_fields(ti)
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
     # Rendering may have replaced a mapped task with an operator that has its own execution_timeout.
@@ -46,7 +47,12 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
         task.pre_execute(context)
         if not ti.record.deferral:
             callbacks.call(task_callbacks.given(task, "on_execute_callback"), context)
-        result = callables.finish(_resume(ti, ti.record.deferral) if ti.record.deferral else _start(ti))
+        try:
+            result = callables.finish(_resume(ti, ti.record.deferral) if ti.record.deferral else _start(ti))
+        finally:
+            # The command of a @task.bash is known only now.
+            if getattr(task, "overwrite_rtif_after_execution", task.operator_name == "@task.bash"):
+                rendered.copy_fields(ti)
         if isinstance(result, GeneratorType) and inspect.isgeneratorfunction(task.execute):
             result = context["outlet_events"].collect(result)
         if getattr(task, "show_return_value_in_logs", False):
@@ -56,8 +62,8 @@ def execute(ti: TaskInstance, began: float) -> tuple[Succeeded, dict[str, str]]:
         if task._post_execute_hook:
             task._post_execute_hook(context, result)
         task.post_execute(context, result)
-        if task.map_index_template and ti.is_mapped:
-            logs.note(f"This index is named {task.render_template(task.map_index_template, context)}")
+        if rendered.render_name(ti):
+            logs.note(f"This index is named {rendered.name}")
     return Succeeded(ti.decision or Completed(), items), xcoms
 
 

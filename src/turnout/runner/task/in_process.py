@@ -20,6 +20,7 @@ from turnout.core.topology import Topology
 from turnout.runner import loader, logs, triggerer
 from turnout.runner.task import callbacks, execution
 from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
+from turnout.runner.task.rendered import Rendered
 from turnout.runner.task.task_runner import NO_RETRY, raised
 from turnout.sdk import exceptions
 from turnout.sdk.definition import scope
@@ -109,7 +110,7 @@ class InProcessTaskRunner:
         """Returns False if the task was rescheduled or deferred, has waited, and must now be launched again."""
         began = time.time()
         try:
-            succeeded, self.xcoms = execution.execute(self.ti, began)
+            succeeded, self.xcoms = execution.execute(self.ti, began, Rendered())
             self.reason = succeeded.reason
         except exceptions.AirflowRescheduleException as later:
             log.info("Not yet. The next poke is at %s.", later.reschedule_date)

@@ -21,6 +21,7 @@ from turnout.runner.ipc.protocol import TaskResult
 from turnout.runner.libraries import usage
 from turnout.runner.task import callbacks, execution
 from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
+from turnout.runner.task.rendered import Rendered
 from turnout.sdk import exceptions
 from turnout.sdk.assets import outlets
 from turnout.sdk.definition import pinned_code
@@ -45,6 +46,7 @@ class TaskRunner:
         self._began = time.time()
         self._was_cut_short = False
         self._asset_events: tuple[AssetEvent, ...] = ()
+        self._rendered = Rendered()
 
     def run(self) -> None:
         ti = self._ti
@@ -54,6 +56,10 @@ class TaskRunner:
         outcome, xcoms = self._outcome()
         if self._was_cut_short:
             self._end_children()
+        if not isinstance(outcome, events.Succeeded):
+            # The template may need a value that the task did not get as far as setting.
+            with contextlib.suppress(Exception):
+                self._rendered.render_name(ti)
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
         if not lingers:
             # The next task must find the files that they write. It waits for a process that lingers.
@@ -62,7 +68,8 @@ class TaskRunner:
             write_back.finish()
         flush_streams()
         raw_output.settle()
-        result = TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events)
+        fields, name = self._rendered.fields, self._rendered.name
+        result = TaskResult(outcome, xcoms, lingers, self._was_cut_short, self._asset_events, fields, name)
         # Before the result, so that the next task need not import the same.
         usage.report_if_slow(self._connection.send)
         state = self._connection.send_result(result)
@@ -91,7 +98,7 @@ class TaskRunner:
     def _execute(self) -> tuple[Outcome, dict[str, str]]:
         try:
             _skip_outside_own_dates(self._ti)
-            succeeded, xcoms = execution.execute(self._ti, self._began)
+            succeeded, xcoms = execution.execute(self._ti, self._began, self._rendered)
             for key in [key for key, value in xcoms.items() if len(value) > MOST_THROUGH_SUPERVISOR]:
                 self._connection.request(PushXCom(self._ti.record.key, key, xcoms.pop(key)))
             return succeeded, xcoms

@@ -11,6 +11,20 @@ from turnout.sdk.exceptions import XComNotFound
 from turnout.sdk.runtime import client
 from turnout.sdk.runtime.serialization import decode
 
+# While a task's templates are rendered: the key and the value of each XCom that they pull.
+_recorded: list[tuple[str, object]] | None = None
+
+
+def record_from_now() -> list[tuple[str, object]]:
+    global _recorded
+    _recorded = []
+    return _recorded
+
+
+def stop_recording() -> None:
+    global _recorded
+    _recorded = None
+
 
 class Pulled(NamedTuple):
     record: XComRecord
@@ -19,7 +33,10 @@ class Pulled(NamedTuple):
     def value(self) -> Any:
         record = self.record
         if record.value:
-            return decode(record.value)
+            value = decode(record.value)
+            if _recorded is not None:
+                _recorded.append((record.key, value))
+            return value
         only = replace(self.request, task_ids=(record.task_id,), key=record.key, map_indexes=(record.map_index,))
         for found in pull(only, omits_large=not self.request.is_for_one):
             return found.value()

@@ -13,10 +13,11 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import priorities
 from turnout.core.records import RunRecord, date_of, seconds_between
-from turnout.core.states import RunState
+from turnout.core.states import UNMAPPED, RunState
 from turnout.core.topology import Topology
 from turnout.store import page_queries, snapshots, versions
 from turnout.store.db.database import Database
+from turnout.store.task_data import rendered
 from turnout.web import values
 
 _REASON = "Turnout's own: completes 'it is in this state because ...'."
@@ -67,6 +68,7 @@ class TaskInstance(BaseModel):
     dag_display_name: str
     dag_run_id: str
     map_index: int
+    rendered_map_index: str | None
     state: str | None
     logical_date: datetime | None
     run_after: datetime | None
@@ -82,6 +84,7 @@ class TaskInstance(BaseModel):
     operator: str
     operator_name: str
     executor_config: str = "{}"
+    rendered_fields: dict[str, Any]
     note: str | None
     dag_version: DagVersion
     reason: str | None = Field(description=_REASON)
@@ -106,6 +109,8 @@ class Serializer:
         self._version = cache(partial(_version, db))
         self._tasks_of = cache(partial(_specs_and_weights, db))
         self._notes = cache(partial(page_queries.notes, db))
+        self._names = cache(lambda run, task_id: rendered.names(db, run, [task_id]))
+        self._fields = partial(rendered.fields, db)
 
     def run(self, run: RunRecord) -> DagRun:
         return DagRun(
@@ -136,6 +141,10 @@ class Serializer:
         specs, weights = self._tasks_of(run.version_id)
         # A run that was cleared may have moved to a version without this task.
         spec = specs.get(task.task_id) or TaskSpec(task_id=task.task_id)
+        fields = self._fields(run.id, task.key) if task.launch else None
+        name = (
+            None if task.map_index == UNMAPPED else self._names(run.id, task.task_id).get(task.key, str(task.map_index))
+        )
         return TaskInstance(
             id=_id_of("task", run.id, task.key, task.try_number),
             task_id=task.task_id,
@@ -144,6 +153,8 @@ class Serializer:
             dag_display_name=run.dag_id,
             dag_run_id=run.run_id,
             map_index=task.map_index,
+            rendered_map_index=name,
+            rendered_fields=fields.values if fields and fields.try_number == task.try_number else {},
             state=task.state.public,
             logical_date=date_of(run.logical_date),
             run_after=date_of(run.run_after),

@@ -31,7 +31,7 @@ _TasksByVersion = dict[int, frozenset[str] | None]
 _PATTERNS_ON_GRAPHS = ("task_display_name", "pool_name", "queue_name", "operator_name")
 
 
-@filters.adding(patterns=["dag_id", "run_id", *_PATTERNS_ON_GRAPHS], dates=["updated_at"])
+@filters.adding(patterns=["dag_id", "run_id", "rendered_map_index", *_PATTERNS_ON_GRAPHS], dates=["updated_at"])
 class IndexFilters(filters.CursorPaging, filters.Bounds):
     state: list[str] = Field([], max_length=100, description="`none` for no state.")
     pool: list[str] = Field([], max_length=100)
@@ -173,6 +173,7 @@ def _listed(
         stored.version(db, dag_id)
     named = [
         *filters.among(dag_id=dag_ids, run_id=filters.named(run_id), task_id=filters.named(task_id)),
+        *filters.patterns(wanted, rendered_map_index="rendered_map_index"),
         *filters.among(state=wanted.state, map_index=wanted.map_index, try_number=wanted.try_number),
     ]
     among = _by_version(db, dag_ids, wanted)
@@ -201,6 +202,8 @@ def _of_unstarted(db: Database, run: RunRecord, task_id: str | None, wanted: Ind
             (wanted.map_index, task.map_index),
             (wanted.try_number, task.try_number),
         ]
+        if any(wanted.choices("rendered_map_index")):
+            return False
         return task.task_id in task_ids and all(not choices or value in choices for choices, value in tests)
 
     # Like its tasks, the run has no start or end yet, so the tasks meet the bounds if the run does.

@@ -109,8 +109,10 @@ def get_try(db: Db, dag_id: str, run_id: str, task_id: str, map_index: IndexInPa
 
 
 def shown(task: TaskInstance) -> Json:
-    lacking = dict.fromkeys(["sla_miss", "rendered_map_index", "trigger", "triggerer_job"])
-    return _try(task) | picked(task, "execution_date note") | lacking | {"rendered_fields": {}}
+    lacking = dict.fromkeys(["sla_miss", "trigger", "triggerer_job"])
+    # Only Airflow 3 gives the number of an index that has no name.
+    name = None if task.rendered_map_index == str(task.map_index) else task.rendered_map_index
+    return _try(task) | picked(task, "execution_date note rendered_fields") | lacking | {"rendered_map_index": name}
 
 
 def _try(task: TaskInstance) -> Json:

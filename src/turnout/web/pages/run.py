@@ -14,6 +14,7 @@ from turnout.operations.dags import stored
 from turnout.operations.runs import clear_and_mark, explain
 from turnout.store import changes
 from turnout.store.db.database import Database
+from turnout.store.task_data import rendered
 from turnout.web import values
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
@@ -48,6 +49,7 @@ def run_graph(
         **heading.of_run(request, db, run),
         spec=spec,
         instances=instances,
+        names=rendered.names(db, run.id, [task]) if task else {},
         removed=evidence.removed,
         display=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,

@@ -12,7 +12,7 @@ from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskState
-from turnout.operations.actor import UserRole
+from turnout.operations.actor import Actor, UserRole
 from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
 from turnout.operations.runs import explain, tries, try_versions
@@ -21,10 +21,10 @@ from turnout.runner.ipc.protocol import TaskTest
 from turnout.store import changes, page_queries
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.page_queries import XComEntry
+from turnout.store.task_data import rendered
 from turnout.store.versions import Version
 from turnout.web import values
 from turnout.web.app_state import RENDERING, Db
-from turnout.web.auth import access
 from turnout.web.auth.access import AsViewer
 from turnout.web.pages import heading, links, live
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
@@ -72,15 +72,15 @@ def task_page(
     elif wanted.tab == "xcoms":
         context["xcoms"] = list(_xcoms(db, run, task))
     elif wanted.tab == "fields":
-        access.require(actor, UserRole.USER, dag_id)
         request.state.live = None
-        context |= _fields(context["version"], run, task)
+        context |= _fields(db, actor, context["version"], run, task)
     return page(
         request,
         "task.html",
         **context,
         wanted=wanted,
         task=task,
+        index_name=rendered.names(db, run.id, [task_id]).get(task.key),
         spec=None if task.state is TaskState.REMOVED else stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
         note=page_queries.notes(db, run.id).get(task.key),
@@ -124,7 +124,11 @@ def _xcoms(db: Database, run: RunRecord, task: TaskInstanceRecord) -> Iterator[t
         yield entry, is_whole, values.shown(entry.value, entry.key) if is_whole else None
 
 
-def _fields(version: Version, run: RunRecord, task: TaskInstanceRecord) -> dict[str, Any]:
+def _fields(db: Database, actor: Actor, version: Version, run: RunRecord, task: TaskInstanceRecord) -> dict[str, Any]:
+    if (kept := rendered.fields(db, run.id, task.key)) and kept.try_number == task.try_number:
+        return {"fields": kept.values, "rendered_by": kept.try_number}
+    if not actor.may(UserRole.USER):
+        return {"error": "No rendered fields are stored for this try, and it takes the role User to render them now."}
     if task.state is TaskState.REMOVED:
         return {"error": "The version that the run now has lacks this task, so its fields cannot be rendered."}
     try:

@@ -15,6 +15,7 @@ from turnout.operations.logs import task_logs
 from turnout.operations.runs import explain
 from turnout.operations.workspace import Workspace
 from turnout.store import runs
+from turnout.store.task_data import rendered
 
 
 @click.command("states-for-dag-run")
@@ -25,7 +26,7 @@ def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
     """List the state of every task in a run."""
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
-        instances = runs.tasks_of(workspace.db, run)
+        instances, names = runs.tasks_of(workspace.db, run), rendered.names(workspace.db, run.id)
     any_mapped = any(task.map_index != UNMAPPED for task in instances)
     rows = [
         {
@@ -37,6 +38,7 @@ def states_for_dag_run(dag_id: str, run_name: str, form: str) -> None:
             "end_date": output.when(task.ended_at),
         }
         | ({"map_index": "" if task.map_index == UNMAPPED else task.map_index} if any_mapped else {})
+        | ({"rendered_map_index": names.get(task.key, "")} if names else {})
         for task in instances
     ]
     output.show(output.in_dialect(rows), form)

@@ -1,0 +1,1 @@
+"""What tries leave behind, besides their states and XComs."""
