@@ -309,6 +309,8 @@ class RunDriver:
             self._context.on_trouble(f"{self.record.dag_id} {self.record.run_id}: {key} fails. {rejection}")
         elif isinstance(result.outcome, events.Succeeded):
             self.xcom_cache.remember(key, result.xcoms)
+        if instance := self.instance(key):
+            self._batch.write_rendered(self.record.id, instance, result.rendered_fields, result.index_name)
         if result.asset_events:
             self._batch.after_commit(partial(owners.wake, SCHEDULER))
         return rejection

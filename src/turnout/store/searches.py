@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Text, false, func, literal, or_, select, type_coerce
+from sqlalchemy import ColumnElement, Select, Text, case, cast, false, func, literal, or_, select, type_coerce
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
@@ -13,7 +13,7 @@ from turnout.core.states import FAILURES, RunState, TaskKey, TaskState
 from turnout.store import changes
 from turnout.store import runs as stored_runs
 from turnout.store.db.database import Database
-from turnout.store.tables import IS_FAILED_TASK, runs, tasks, versions, xcoms
+from turnout.store.tables import IS_FAILED_TASK, index_names, runs, tasks, versions, xcoms
 
 Column = ColumnElement[Any]
 
@@ -56,8 +56,10 @@ XCOM_FIELDS: dict[str, Column] = {name: _OF_RUN[name] for name in ("dag_id", "ru
     "key": _xcoms.c.key,
     "timestamp": _xcoms.c.at,
 }
+_IS_ITS_NAME = [column == tasks.c[column.name] for column in index_names.primary_key]
+_INDEX_NAME = select(index_names.c.name).where(*_IS_ITS_NAME).scalar_subquery()
 TASK_FIELDS: dict[str, Column] = _OF_RUN | {
-    "rendered_map_index": tasks.c.map_index,
+    "rendered_map_index": func.coalesce(_INDEX_NAME, case((tasks.c.map_index >= 0, cast(tasks.c.map_index, Text)))),
     "task_id": tasks.c.task_id,
     "map_index": tasks.c.map_index,
     "try_number": tasks.c.try_number,
@@ -108,7 +110,9 @@ def count_runs(db: Database, search: Search) -> int:
 
 def find_tasks(db: Database, search: Search) -> list[tuple[RunRecord, TaskInstanceRecord]]:
     query = select(tasks).join(runs).where(*criteria(search, TASK_FIELDS))
-    query = paged(query, search, TASK_FIELDS, [runs.c.id, tasks.c.task_id, tasks.c.map_index])
+    # Indexes without a name stay in the order of their numbers, which as text they would not.
+    orders = TASK_FIELDS | {"rendered_map_index": _INDEX_NAME}
+    query = paged(query, search, orders, [runs.c.id, tasks.c.task_id, tasks.c.map_index])
     rows = [dict(row) for row in db.execute(query).mappings()]
     by_id = {run.id: run for run in stored_runs.where(db, runs.c.id.in_({row["run"] for row in rows}))}
     return [(run, TaskInstanceRecord(**row)) for row in rows if (run := by_id.get(row.pop("run")))]

@@ -18,7 +18,7 @@ _DEADLINES = "Deadlines are not acted on, so no alert is sent. Use dagrun_timeou
 _LISTENERS = "Listeners are never called. Use callbacks, which a cluster policy can add to every task and DAG."
 _SERIALIZED = "Turnout stores DAGs in a form of its own. Load them with DagBag, or ask the REST API."
 _COMMANDS = "Airflow's commands are not there as functions. Run the `turnout` command, or ask the REST API."
-_RENDERED = "See `turnout tasks render`, which stores none."
+_RENDERED = "Each try stores its own. Read `rendered_fields` in the REST API."
 _DATABASE = "Airflow's tables are only in a session. Use settings.engine or settings.Session."
 _RULES = "What a task waits for cannot be extended. Use a trigger rule, a sensor or a short circuit."
 

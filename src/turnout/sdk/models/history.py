@@ -63,7 +63,7 @@ class RenderedTaskInstanceFields(_OfTask):
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise AirflowException(
-            "Turnout stores no rendered fields: it renders them when they are shown. Cosmos writes them before its "
+            "Turnout stores a try's rendered fields itself, and DAG code cannot. Cosmos writes them before its "
             'release 1.10, so upgrade it, or pass operator_args={"should_store_compiled_sql": False}.'
         )
 
