@@ -23,7 +23,7 @@ def note(event):
 
 
 CALLBACKS = {f"on_{event}_callback": note(event) for event in ["execute", "retry", "success", "failure", "skipped"]}
-FINAL_EVENTS = {"flaky": "success", "broken": "failure", "skips": "skipped"}
+FINAL_EVENTS = {"flaky": ["retry", "success"], "broken": ["failure"], "skips": ["skipped"]}
 
 
 @dag(
@@ -46,10 +46,10 @@ def pipeline():
     def skips():
         raise AirflowSkipException("not today")
 
-    # Callbacks may still be running once the task's state is final, so wait for their last line.
+    # Callbacks may still be running once the task's state is final, so wait for the last line of each try.
     @task.sensor(trigger_rule="all_done", poke_interval=0.5, timeout=60)
     def settled(**context):
-        return all(event in journal(context, name).read_text() for name, event in FINAL_EVENTS.items())
+        return all(each in journal(context, name).read_text() for name in FINAL_EVENTS for each in FINAL_EVENTS[name])
 
     # A retry callback can overlap the next try, so the lines are sorted.
     @task
