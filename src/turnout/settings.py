@@ -34,6 +34,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "parallelism": "32",
         "max_active_tasks_per_dag": "16",
         "max_active_runs_per_dag": "16",
+        "max_consecutive_failed_dag_runs_per_dag": "0",
+        "check_slas": "True",
         "dags_are_paused_at_creation": "True",
         "dag_discovery_safe_mode": "True",
         "dagbag_import_timeout": "30",

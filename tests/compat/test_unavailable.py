@@ -27,12 +27,12 @@ def alert():
     return www.UIAlert("late")
 """
 
-DEADLINE = """
+WITH_EXECUTOR = """
 import helper
-from airflow.sdk import AsyncCallback, DeadlineAlert, DeadlineReference
+from airflow.executors.debug_executor import DebugExecutor
 
-late = DeadlineAlert(DeadlineReference.FIXED_DATETIME(datetime(2026, 1, 1)), timedelta(1), AsyncCallback(print))
-with DAG("{}", deadline=late):
+executor = DebugExecutor()
+with DAG("{}"):
     task(lambda: helper.LANGUAGE, task_id="language")()
     task(lambda: helper.Handler(), task_id="handler")()
 """
@@ -40,7 +40,7 @@ with DAG("{}", deadline=late):
 
 def test_check_gives_the_file_and_line_and_a_use_says_why(turnout):
     helper = turnout.write(HELPER, "home/plugins/helper.py", prelude="")
-    first, _ = (turnout.add_dag(DEADLINE.format(name), f"{name}.py") for name in ("one", "two"))
+    first, _ = (turnout.add_dag(WITH_EXECUTOR.format(name), f"{name}.py") for name in ("one", "two"))
 
     findings = json.loads(turnout("check", "--json").stdout)["dags"][0]["findings"]
     found = {(each["file"], each["line"]): each["message"] for each in findings}
@@ -50,7 +50,7 @@ def test_check_gives_the_file_and_line_and_a_use_says_why(turnout):
         14: "airflow.jobs.job.Job",
         15: "airflow.www.utils.UIAlert",
     }
-    assert "Deadlines are not acted on" in found[str(first), 10]
+    assert "Turnout runs tasks itself" in found[str(first), 10]
     assert turnout("check", "--strict", exits=1).stdout.count("helper.py:14: warning[unavailable-name]") == 1
     result = turnout.run(first)
     assert (result.values["language"], result.states["handler"]) == ("postgresql", "failed")
@@ -58,8 +58,8 @@ def test_check_gives_the_file_and_line_and_a_use_says_why(turnout):
 
 
 def test_what_a_top_level_does_works_and_any_use_raises():
+    from airflow.executors.debug_executor import DebugExecutor
     from airflow.jobs.scheduler_job_runner import SchedulerJobRunner as Job
-    from airflow.sdk import DeadlineAlert
     from airflow.security import permissions
     from airflow.www.app import csrf
     from airflow.www.auth import has_access
@@ -71,7 +71,7 @@ def test_what_a_top_level_does_works_and_any_use_raises():
     def guarded(): ...
 
     column = Job.latest_heartbeat
-    uses = [exempt, guarded, Job, Job.most_recent_job, DeadlineAlert(interval=1).serialize, lambda: Job["key"]]
+    uses = [exempt, guarded, Job, Job.most_recent_job, DebugExecutor(parallelism=1).start, lambda: Job["key"]]
     for use in [*uses, lambda: bool(column), lambda: f"{column}", lambda: column == 1, lambda: list(column)]:
         with pytest.raises(NotAvailable, match=r"cannot be used in Turnout\. \w+"):
             use()

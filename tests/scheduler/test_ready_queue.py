@@ -9,7 +9,7 @@ def test_a_retry_does_not_overtake_its_callback_by_an_earlier_place_in_the_queue
 
     def best():
         queue.let_in(lambda _: True)
-        return queue.best(lambda _: True, lambda _: True)
+        return queue.best(lambda _: True, lambda _: None)
 
     # A clearing elsewhere in the run announces it a second time.
     queue.extend([key, key])

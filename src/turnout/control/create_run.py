@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from turnout.control import owners
+from turnout.control import owners, run_deadlines
 from turnout.control.run_request import RunRequest, check_run_id, refuse_reserved_id
 from turnout.core import reasons, timetables
 from turnout.core.errors import AlreadyExists, UserError
@@ -54,6 +54,7 @@ def create(
     record.owner, record.user = owner, request.user or user()
     record.conf_secrets = request.conf_secrets
     runs.add(db, record)
+    run_deadlines.add(db, record, version.graph)
     return record
 
 

@@ -3,7 +3,7 @@
 These timers are apart from the run's state machine, since they also fall due before a run begins and after it fails.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -77,11 +77,12 @@ def _reference(spec: DeadlineSpec, run: RunRecord, durations: Sequence[float]) -
     return {"queued_at": run.queued_at, "logical_date": run.logical_date}.get(spec.reference)
 
 
-def completed(timers: Timers, answers: Mapping[int, DeadlineTimer]) -> Timers:
-    """Fills in what the DAG's code gave, by position. A timer is dropped if its reference gave no time."""
+def completed(timers: Timers, answers: Timers) -> Timers:
+    """Fills in what the DAG's code gave. A timer is dropped if its reference gave no time."""
+    by_position = {each.alert: each for each in answers}
 
     def fill(timer: DeadlineTimer) -> DeadlineTimer:
-        if not timer.needs_code or timer.alert is None or not (answer := answers.get(timer.alert)):
+        if not timer.needs_code or not (answer := by_position.get(timer.alert)):
             return timer
         return answer if timer.since is None else replace(answer, since=timer.since)
 

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from turnout.core.graph import Resources
-from turnout.core.reasons import Completed, Decided, Failure, Halt, Reason, SkippedItself
+from turnout.core.reasons import Completed, Decided, Failure, Halt, Hold, Reason, SkippedItself
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 
 
@@ -61,6 +61,15 @@ Outcome = Succeeded | Skipped | Failed | PokeLater | Deferred | NeverStarted
 
 class Begin(Struct, frozen=True):
     """Starts the run, or continues one that was restored from the database."""
+
+    held_by: Hold | None = None
+
+
+class Held(Struct, frozen=True):
+    """A scheduled task that is about to be admitted has had to wait. The reason for its launch will say for what."""
+
+    key: TaskKey
+    by: Hold
 
 
 class Placed(Struct, frozen=True):
@@ -183,7 +192,7 @@ class OwedCallback(Struct, frozen=True, tag="OwedCallback"):
 
 TaskChange = Clear | Mark | FailRun
 Request = TaskChange | QueueRun
-Event = Begin | Placed | Admit | Claimed | Ended | Fired | Tick | Stop | GiveWay | Request
+Event = Begin | Placed | Held | Admit | Claimed | Ended | Fired | Tick | Stop | GiveWay | Request
 
 
 class TaskInstanceRecord(Struct, kw_only=True):

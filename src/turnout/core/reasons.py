@@ -34,12 +34,22 @@ class Ruled(_Reason, frozen=True, tag="Ruled"):
     purpose: Purpose = Purpose.RULE
 
 
+class Hold(Struct, frozen=True, omit_defaults=True):
+    """What last kept a run or a task from starting: a limit, by the name of its setting, or one of those below."""
+
+    # Also "paused", "depends_on_past", "import", and "earlier_process" for a callback or a try that is being stopped.
+    name: str
+    pool: str | None = None
+
+
 class Queued(_Reason, frozen=True, tag="Queued"):
     queue: str
+    held_by: Hold | None = None
 
 
 class Started(_Reason, frozen=True, tag="Started"):
     worker: str | None = None
+    held_by: Hold | None = None
 
 
 class WaitOver(_Reason, frozen=True, tag="WaitOver"):

@@ -3,7 +3,9 @@
 from msgspec import Struct
 
 from turnout.core.assets import Alias, ByName, ByUri
-from turnout.core.graph import Graph
+from turnout.core.events import TaskInstanceRecord
+from turnout.core.graph import Graph, Location
+from turnout.core.reasons import Raised
 from turnout.core.sql import Cell, RowChange
 from turnout.core.states import TaskKey
 
@@ -186,6 +188,30 @@ class ListTriggeringEvents(_Request, frozen=True, tag="ListTriggeringEvents"):
     run_id: str
 
 
+class ExplainRun(_Request, frozen=True, tag="ExplainRun"):
+    """Returns Explained, for these tasks or else for the whole run."""
+
+    run: int
+    task_ids: tuple[str, ...] | None = None
+
+
+class ExplainTry(_Request, frozen=True, tag="ExplainTry"):
+    """Returns Explained. `instance` is as the try's process knows it, and `code` is the line that raised."""
+
+    # None for a try that is not stored.
+    run: int | None
+    instance: TaskInstanceRecord
+    defined_at: Location | None
+    code: str | None
+
+
+class Explained(Struct, frozen=True):
+    text: str
+    # For a run: the sentence of the root cause, and the exception, if that is one.
+    root: str | None = None
+    raised: Raised | None = None
+
+
 class GetSqlDialect(_Request, frozen=True, tag="GetSqlDialect"):
     """Returns str, SQLAlchemy's name for the kind of database."""
 
@@ -207,10 +233,11 @@ class CommitChanges(_Request, frozen=True, tag="CommitChanges"):
     own_run: tuple[str, str] | None = None
 
 
-# These may take long, so a scheduler or a worker handles them on a thread.
 SessionRequest = RunSql | CommitChanges
+# These may take long, so a scheduler or a worker handles them on a thread.
+SlowRequest = SessionRequest | ExplainRun
 _XComRequest = PullXComs | PullItem | CountItems | PushXCom
 _ValueRequest = GetVariable | SetVariable | GetTaskState | SetTaskState | GetConnection
-_RunRequest = ListTasks | FindRuns | FindDag | TriggerRun | RunSubDag
+_RunRequest = ListTasks | FindRuns | FindDag | TriggerRun | RunSubDag | ExplainTry
 _AssetRequest = FindAsset | FindAssetEvents | ListTriggeringEvents
-ApiRequest = _XComRequest | _ValueRequest | _RunRequest | _AssetRequest | GetSqlDialect | SessionRequest
+ApiRequest = _XComRequest | _ValueRequest | _RunRequest | _AssetRequest | GetSqlDialect | SlowRequest

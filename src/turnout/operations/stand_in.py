@@ -2,8 +2,8 @@
 
 import sys
 
-from turnout.operations.sessions import handlers
+from turnout.operations import slow_requests
 from turnout.task_api import fallback_server
 
 if __name__ == "__main__":
-    fallback_server.serve(handlers.handle, *sys.argv[1:])
+    fallback_server.serve(slow_requests.handle, *sys.argv[1:])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from turnout import dag_folder, dag_sources, interpreters
 from turnout.core.errors import UserError
 from turnout.core.snapshots import Snapshot
-from turnout.core.task_requests import SessionRequest
+from turnout.core.task_requests import SlowRequest
 from turnout.parsing.parser import DagParser, ParseResult
 from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.fork_server import Spawner, new_interpreter
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from turnout.task_api.handlers import TaskApi
 
 
-def handle_session(request: SessionRequest) -> object:
-    # Few DAGs open a session, and its modules are slow to import.
-    from turnout.operations.sessions.handlers import handle_on_thread
+def handle_slow(request: SlowRequest) -> object:
+    # It imports the database, as `db` does.
+    from turnout.operations.slow_requests import handle_on_thread
 
     return handle_on_thread(request)
 
@@ -56,7 +56,7 @@ class Workspace:
     def api(self) -> "TaskApi":
         from turnout.task_api import handlers
 
-        return handlers.for_database(self.db, handle_session)
+        return handlers.for_database(self.db, handle_slow)
 
     def _make_copy(self, digest: str) -> Snapshot:
         from turnout.store import snapshots

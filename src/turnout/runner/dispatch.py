@@ -3,17 +3,18 @@
 import contextlib
 import logging
 import os
+from functools import cache, partial
 
 from turnout.core.events import Failed, TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import TaskState
+from turnout.core.states import RunState, TaskState
 from turnout.core.task_requests import ListTasks
 from turnout.runner import loader, logs
 from turnout.runner.ipc import protocol, status_file
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.libraries import entropy
 from turnout.runner.loader import Dags
-from turnout.runner.task import callbacks
+from turnout.runner.task import callbacks, explanations
 from turnout.runner.task.task_runner import TaskRunner, raised
 from turnout.sdk import parsing_context
 from turnout.sdk.definition import pinned_code, scope
@@ -42,6 +43,11 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
             dags, loaded = loader.load(work.file, given)
             planned = protocol.Planned(error=loaded.error) if loaded.error else timetables.plan(work, dags)
         return connection.send(planned)
+    if isinstance(work, protocol.AskDeadlines):
+        from turnout.runner import deadlines
+
+        with logs.capped(f"A deadline of {work.run.dag_id}"):
+            return connection.send(deadlines.times(work, dags, given))
     if isinstance(work, protocol.AskResources):
         with logs.capped("task_instance_mutation_hook"):
             return connection.send(_resources(work, dags, given))
@@ -117,8 +123,12 @@ def _run_callback(work: protocol.RunCallback, dags: Dags) -> None:
         with contextlib.suppress(Exception):
             ti.task.render_template_fields(ti.context)
         ti.context["exception"] = AirflowException(f"The try failed: {work.cause}.")
-        return callbacks.call_for_state(ti, work.instance.state)
+        return callbacks.call_for_state(ti, work.instance.state, work.instance.reason)
     dag = dags[work.run.dag_id].dag
+    if work.missed:
+        from turnout.runner import deadlines
+
+        return deadlines.alert(dag, work.run, work.missed)
     instances = [
         each
         for each in client.request(ListTasks(dag.dag_id, work.run.run_id), list[TaskInstanceRecord])
@@ -131,4 +141,8 @@ def _run_callback(work: protocol.RunCallback, dags: Dags) -> None:
     else:
         values = Context(dag=dag, dag_run=DagRun.of(work.run, dag), run_id=work.run.run_id)
     values["reason"] = work.cause
+    explained = cache(partial(explanations.of_run, work.run))
+    values.provide("why", lambda _: explained().text)
+    if work.run.state is RunState.FAILED:
+        values.provide("exception", lambda _: explanations.root_exception(explained()))
     return callbacks.call(getattr(dag, RUN_CALLBACKS[work.run.state]), values)

@@ -47,7 +47,7 @@ class SchedulerContext:
         foreground: bool = False,
     ) -> None:
         self.db, self.dag_processes, self.loop, self.api = db, dag_processes, dag_processes.loop, api
-        self.observer, self.on_trouble = observer, on_trouble
+        self.observer, self.on_trouble, self.is_foreground = observer, on_trouble, foreground
         self.batch = WriteBatch(db)
         self.owner = owners.new_name("run" if foreground else SCHEDULER)
         self.triggers = Triggers(self.batch, api.handle)

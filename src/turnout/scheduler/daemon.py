@@ -67,7 +67,7 @@ class Scheduler:
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._engine.runs) or self._follower.is_busy or self._starter.is_busy or self._creator.is_busy
+        return self._engine.is_busy or self._follower.is_busy or self._starter.is_busy or self._creator.is_busy
 
     def _turn(self) -> bool:
         """Returns whether there is more to do at once."""

@@ -4,9 +4,11 @@ import heapq
 import itertools
 from functools import partial
 
+from turnout.core.reasons import Hold, Triggered
 from turnout.core.records import RunRecord
 from turnout.processes.requests import RETRY_SECONDS
 from turnout.scheduler.context import SchedulerContext
+from turnout.scheduler.deadline_watch import DeadlineWatch
 from turnout.scheduler.run_driver import RunDriver, TaskFilter
 from turnout.store import ownership, pools
 from turnout.store.db.database import DatabaseUnavailable
@@ -19,6 +21,7 @@ class Engine:
     def __init__(self, context: SchedulerContext) -> None:
         self.context = context
         self.runs: dict[int, RunDriver] = {}
+        self.deadlines = DeadlineWatch(context)
         # Why the last commit failed, if it did.
         self.trouble: str | None = None
         # The runs that may have something to start. The others cost nothing while they wait.
@@ -28,13 +31,22 @@ class Engine:
         # Users' requests that have been applied, and whose removal is not yet committed.
         self._applied: set[int] = set()
 
-    def take(self, record: RunRecord, version: Version, marked: TaskFilter | None = None) -> RunDriver:
-        run = self.runs[record.id] = RunDriver(self.context, record, version, self._mark_dirty, marked)
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.runs) or self.deadlines.is_busy
+
+    def take(
+        self, record: RunRecord, version: Version, marked: TaskFilter | None = None, held_by: Hold | None = None
+    ) -> RunDriver:
+        is_new = isinstance(record.reason, Triggered)
+        run = self.runs[record.id] = RunDriver(self.context, record, version, self._mark_dirty, marked, held_by)
+        self.deadlines.follow(record, version.graph, is_new=is_new)
         return run
 
     def wake(self) -> None:
         """Another process has changed something in the database."""
         self._was_woken = True
+        self.deadlines.wake()
 
     def commit_and_dispatch(self, *, admitting: bool = True) -> list[RunDriver]:
         """Carries out all that follows from the events so far. Returns the runs that are now over."""
@@ -59,7 +71,10 @@ class Engine:
         for run in dirty:
             if run.is_idle:
                 del self._dirty_runs[run.record.id]
-        return [self.runs.pop(run.record.id) for run in dirty if run.is_done and run.record.id in self.runs]
+        ended = [self.runs.pop(run.record.id) for run in dirty if run.is_done and run.record.id in self.runs]
+        if admitting:
+            self.deadlines.advance([run.record.id for run in ended])
+        return ended
 
     def _mark_dirty(self, run: RunDriver) -> None:
         self._dirty_runs[run.record.id] = run
@@ -77,6 +92,7 @@ class Engine:
             if (run := self.runs.get(run_id)) and not run.machine.state.finished and number not in self._applied:
                 if run.apply_request(request):
                     context.batch.include(partial(ownership.remove_requests, context.db, [number]))
+                    self.deadlines.follow(run.record, run.version.graph, is_new=False)
                 else:
                     context.batch.include(partial(ownership.refuse_request, context.db, number))
                 self._applied.add(number)

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable
 
 from turnout.core.graph import TaskSpec
 from turnout.core.priorities import Priority
+from turnout.core.reasons import Hold
 from turnout.core.states import TaskKey
 from turnout.processes.loop import Loop, Timer
 
 _arrivals = itertools.count()
+_BEHIND_BARRIER = Hold("earlier_process")
 
 
 class Barrier:
@@ -42,6 +44,9 @@ class ReadyQueue:
         # Only a task's last arrival counts. With an earlier place, its retry could overtake a barrier.
         self._last_arrival: dict[TaskKey | Barrier, int] = {}
         self._heaps: dict[object, list[tuple[int, int, TaskKey]]] = {}
+        # What last held each heap, or under None all tasks, with its place among the arrivals.
+        self._holds: dict[object, tuple[int, Hold]] = {}
+        self._last_behind_barrier = -1
 
     def __bool__(self) -> bool:
         return bool(self._heaps)
@@ -61,16 +66,35 @@ class ReadyQueue:
                 )
             else:
                 self._forget(number, key)
+        if self._arriving:
+            self._last_behind_barrier = self._arriving[-1][0]
 
-    def best(self, is_scheduled: Callable[[TaskKey], bool], has_room: Callable[[TaskSpec], bool]) -> TaskKey | None:
+    def best(
+        self, is_scheduled: Callable[[TaskKey], bool], hold_on: Callable[[TaskSpec], Hold | None]
+    ) -> TaskKey | None:
         """The task to start next. Tasks that are no longer scheduled are dropped on the way."""
         for name, heap in list(self._heaps.items()):
             while heap and not (self._last_arrival.get(key := heap[0][2]) == heap[0][1] and is_scheduled(key)):
                 self._forget(*heapq.heappop(heap)[1:])
             if not heap:
                 del self._heaps[name]
-        heads = sorted(heap[0] for heap in self._heaps.values())
-        return next((key for _, _, key in heads if has_room(self._spec(key))), None)
+        for _, _, key in sorted(heap[0] for heap in self._heaps.values()):
+            if not (hold := hold_on(self._spec(key))):
+                return key
+            self._holds[self._heap_name(key)] = next(_arrivals), hold
+        return None
+
+    def note_hold(self, hold: Hold) -> None:
+        """Something keeps all the tasks that are here now from starting."""
+        self._holds[None] = next(_arrivals), hold
+
+    def last_hold(self, key: TaskKey) -> Hold | None:
+        """What the task has most recently had to wait for, since it arrived."""
+        arrival = self._last_arrival[key]
+        noted = [self._holds[name] for name in (None, self._heap_name(key)) if name in self._holds]
+        if since := [each for each in noted if each[0] > arrival]:
+            return max(since)[1]
+        return _BEHIND_BARRIER if arrival <= self._last_behind_barrier else None
 
     def withdraw(self, keys: Iterable[TaskKey]) -> None:
         """For tasks that were cleared: they may be scheduled again at once, but lose their place."""

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from turnout import settings
+from turnout.control import owners, run_deadlines
 from turnout.control.create_run import queued_run
 from turnout.core import assets
-from turnout.core.graph import Timing
+from turnout.core.graph import Graph, Timing
 from turnout.core.problems import Problem
-from turnout.core.records import iso
+from turnout.core.records import SCHEDULER, RunRecord, iso
 from turnout.core.timetables import Custom, Interval, Never, Plan
 from turnout.parsing import timetables
 from turnout.processes.loop import Timer
@@ -210,11 +211,18 @@ class RunCreator:
         return True
 
     def _add_scheduled(self, dag: DagRecord, plan: Plan) -> None:
-        dialect = versions.load(self._db, dag.version_id).graph.dialect
-        run_id = f"scheduled__{iso(plan.interval.start if dialect == 2 else plan.run_after)}"
+        graph = versions.load(self._db, dag.version_id).graph
+        run_id = f"scheduled__{iso(plan.interval.start if graph.dialect == 2 else plan.run_after)}"
         is_taken = runs.dates_taken(self._db, dag.dag_id, plan.interval.start, plan.interval.start)
         if not is_taken and not runs.get(self._db, dag.dag_id, run_id):
-            runs.add(self._db, queued_run(dag.dag_id, dag.version_id, run_id, plan, "scheduled", "timetable"))
+            record = queued_run(dag.dag_id, dag.version_id, run_id, plan, "scheduled", "timetable")
+            # A DAG that catches up is not late for the time before it was there, or while it was paused.
+            self._add(record, graph, not_before=dag.active_since if dag.timing.window.catchup else 0.0)
+
+    def _add(self, record: RunRecord, graph: Graph, not_before: float = 0.0) -> None:
+        runs.add(self._db, record)
+        if run_deadlines.add(self._db, record, graph, not_before):
+            self._context.batch.after_commit(partial(owners.wake, SCHEDULER))
 
     def _make_asset_run(self, dag: DagRecord) -> bool:
         assert dag.timing.asset_condition is not None
@@ -222,13 +230,12 @@ class RunCreator:
             is_met = assets.is_met(dag.timing.asset_condition, stored_assets.undelivered(self._db, dag.dag_id))
             if not is_met or not self._has_room(dag.dag_id, dag.timing):
                 return False
-            kind = (
-                "dataset_triggered" if versions.load(self._db, dag.version_id).graph.dialect == 2 else "asset_triggered"
-            )
+            graph = versions.load(self._db, dag.version_id).graph
+            kind = "dataset_triggered" if graph.dialect == 2 else "asset_triggered"
             now = round(time.time(), 6)
             record = queued_run(
                 dag.dag_id, dag.version_id, f"{kind}__{iso(now)}", Plan(Interval(now, now), now), kind, "asset"
             )
-            runs.add(self._db, record)
+            self._add(record, graph)
             stored_assets.deliver(self._db, dag.dag_id, record.id)
         return True

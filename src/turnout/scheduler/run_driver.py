@@ -8,12 +8,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from turnout.analysis.wording import brief
-from turnout.control import owners
+from turnout.control import auto_pause, owners
 from turnout.control.submit import other_version, restored
 from turnout.core import events, reasons
 from turnout.core.events import Event, OwedCallback, Step, TaskInstanceRecord
 from turnout.core.graph import TaskSpec
+from turnout.core.limits import Limit
 from turnout.core.problems import Problem
+from turnout.core.reasons import Hold
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
@@ -39,7 +41,7 @@ TaskFilter = Callable[[str], object]
 class RunDriver:
     """Begins a queued run, or resumes a stored one. Tasks that `marked` accepts succeed without being run.
 
-    `on_change` is called whenever the run may have something new to start.
+    `on_change` is called whenever the run may have something new to start. `held_by` is what kept it queued.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class RunDriver:
         version: Version,
         on_change: Callable[["RunDriver"], object],
         marked: TaskFilter | None = None,
+        held_by: Hold | None = None,
     ) -> None:
         self.record, self.version = record, version
         self.tries: dict[TaskKey, Attempt] = {}
@@ -69,6 +72,7 @@ class RunDriver:
         self.deferrals = Deferrals(context, self, self._with_dag_process)
         self._past_is_met: set[str] = set()
         self._awaits_past: dict[TaskKey, Blocker] = {}
+        self._has_awaited_past: set[TaskKey] = set()
         self._timer: Timer | None = None
         self._owes_run_callback = True
         self._is_abandoned = False
@@ -80,7 +84,7 @@ class RunDriver:
             self._callbacks.append((owed, self.barrier()))
         for instance in stored:
             self._follow_deferral(instance.key, instance.state)
-        self.apply(events.Begin())
+        self.apply(events.Begin(held_by))
 
     @property
     def is_done(self) -> bool:
@@ -198,10 +202,15 @@ class RunDriver:
             self.apply(events.Ended(key, instance.launch, events.Succeeded()))
             return True
         task = self._resources.spec(key)
+        if hold := Hold("depends_on_past") if key in self._has_awaited_past else self._ready.last_hold(key):
+            self.apply(events.Held(key, hold))
         if attempt := self._context.executor_for(task).launch(self, instance, task):
             self._track(attempt)
+            self._has_awaited_past.discard(key)
             if instance.launch > 1 and not instance.deferral:
                 self._batch.clear_xcoms(self.record.id, key)
+        elif not hold:
+            self._ready.note_hold(Hold("import"))
         return attempt is not None
 
     def end_try(
@@ -248,28 +257,34 @@ class RunDriver:
 
     def _next_ready(self) -> TaskKey | None:
         self._ready.let_in(lambda key: self._has_its_past(key) and self._resources.is_known(key))
-        context, record = self._context, self.record
         if not self._ready:
             return None
-        # People pause a DAG and then stop its run, and its teardowns must not wait for that to be undone.
-        is_paused = record.dag_id in context.paused_dags and not self.machine.stopping
-        is_held = is_paused or context.usage.limit_on_run(self.machine.graph, record.id)
-        if (is_held or context.callbacks.is_reached(self.machine.graph)) and not self.machine.state.finished:
+        if (hold := self._hold_on_run()) and not self.machine.state.finished:
+            self._ready.note_hold(hold)
             return None
-        return self._ready.best(self._is_scheduled, self._has_room)
+        return self._ready.best(self._is_scheduled, self._hold_on_task)
+
+    def _hold_on_run(self) -> Hold | None:
+        context, graph = self._context, self.machine.graph
+        # People pause a DAG and then stop its run, and its teardowns must not wait for that to be undone.
+        if self.record.dag_id in context.paused_dags and not self.machine.stopping:
+            return Hold("paused")
+        limit = context.usage.limit_on_run(graph, self.record.id)
+        return Hold("earlier_process") if not limit and context.callbacks.is_reached(graph) else _hold_of(limit)
 
     def _is_scheduled(self, key: TaskKey) -> bool:
         instance = self.instance(key)
         return instance is not None and instance.state is TaskState.SCHEDULED and key not in self.tries
 
-    def _has_room(self, task: TaskSpec) -> bool:
-        return not self._context.usage.limit_on_task(self.machine.graph, self.record.id, task)
+    def _hold_on_task(self, task: TaskSpec) -> Hold | None:
+        return _hold_of(self._context.usage.limit_on_task(self.machine.graph, self.record.id, task))
 
     def _has_its_past(self, key: TaskKey) -> bool:
         if not self._context.past_waits or key.task_id in self._past_is_met or self.machine.stopping:
             return True
         if blocker := depends_on_past.blocker(self._context.db, self.record, self.machine.topology, key.task_id):
             self._awaits_past[key] = blocker
+            self._has_awaited_past.add(key)
             self._context.past_waits.wait(blocker, partial(self._requeue, key))
         else:
             self._past_is_met.add(key.task_id)
@@ -352,10 +367,28 @@ class RunDriver:
         for change in step.changes:
             if change.key:
                 self._follow_deferral(change.key, change.state)
-            elif change.state.finished and change.state not in self.machine.graph.callbacks and not self._callbacks:
-                self.record.owner = None
+            elif change.state.finished:
+                self._follow_end(change)
         if step.changes:
             self._batch.after_commit(partial(self._committed, step))
+
+    def _follow_end(self, change: events.Change) -> None:
+        graph = self.machine.graph
+        if change.state not in graph.callbacks and not self._callbacks:
+            self.record.owner = None
+        is_by_user = isinstance(change.reason, reasons.Marked | reasons.RunMarkedFailed | reasons.BackfillCancelled)
+        if (
+            graph.max_failed_runs
+            and change.state is RunState.FAILED
+            and not (is_by_user or self._context.is_foreground)
+        ):
+            self._batch.include(self._pause_if_failing)
+
+    def _pause_if_failing(self) -> None:
+        context = self._context
+        if because := auto_pause.after_failure(context.db, self.record, self.machine.graph):
+            self._batch.after_commit(partial(context.on_trouble, f"{self.record.dag_id}: {because}."))
+            self._batch.after_commit(partial(owners.wake, SCHEDULER))
 
     def _committed(self, step: Step) -> None:
         self._context.observer.changed(self.record, self.machine, step.changes)
@@ -372,6 +405,10 @@ class RunDriver:
     def _tick(self) -> None:
         self._timer = None
         self.apply_after_results(events.Tick())
+
+
+def _hold_of(limit: Limit | None) -> Hold | None:
+    return Hold(limit.name, limit.pool) if limit else None
 
 
 def _airflow_reason(record: RunRecord) -> str:

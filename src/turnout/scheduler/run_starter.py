@@ -11,6 +11,7 @@ from turnout.control import backfill_runs, owners
 from turnout.core import events, reasons
 from turnout.core.errors import UserError
 from turnout.core.graph import Timing
+from turnout.core.reasons import Hold
 from turnout.core.records import SCHEDULER, Owner, RunRecord
 from turnout.core.states import RunState
 from turnout.core.timetables import Custom
@@ -42,6 +43,9 @@ class RunStarter:
         self._to_consider: set[RunQueue] = set()
         self._gives_way_until: dict[RunQueue, float] = {}
         self._not_before: dict[RunQueue, Timer] = {}
+        # What last kept the runs of each queue from beginning, and when.
+        self._holds: dict[RunQueue, tuple[float, Hold]] = {}
+        self._held_by: dict[int, Hold] = {}
         # Our runs that are not yet in the engine, with their versions and any error. None until a timetable answers.
         self._taken: dict[int, tuple[RunRecord, Version, str | None] | None] = {}
 
@@ -107,7 +111,7 @@ class RunStarter:
         for key, taken in list(self._taken.items()):
             if taken:
                 record, version, error = taken
-                run = self._engine.take(record, version)
+                run = self._engine.take(record, version, held_by=self._held_by.pop(key, None))
                 del self._taken[key]
                 if error:
                     run.apply(events.Stop(reasons.Unloadable(error), runs_teardowns=False))
@@ -147,8 +151,10 @@ class RunStarter:
         db, dag = self._db, dags.get(self._db, queue.dag_id)
         backfill = backfills.get(db, queue.backfill_id) if queue.backfill_id else None
         if (dag and dag.is_paused) or (backfill and backfill.is_paused):
+            self._holds[queue] = time.time(), Hold("paused")
             return []
         if (room := ownership.room_in(db, queue)) <= 0:
+            self._holds[queue] = time.time(), Hold("max_active_runs")
             return []
         # First, so that a run which falls due between the two queries is not missed by both.
         if due := ownership.next_due(db, queue):
@@ -176,6 +182,7 @@ class RunStarter:
                 backfill_runs.clear_if_enqueued(self._db, record)
                 runs.update(self._db, record, owner=self._context.owner)
             pinned = {each.id: versions.load(self._db, each.version_id) for each in claimed if each.keeps_version}
+        self._note_holds(queue, claimed)
         for record in claimed:
             if record.id in pinned:
                 self._taken[record.id] = record, pinned[record.id], None
@@ -184,6 +191,12 @@ class RunStarter:
             is_new = isinstance(record.reason, reasons.Triggered)
             if isinstance(version.graph.schedule, Custom) and _is_queued_by_hand(record) and is_new and not error:
                 self._ask_interval(record, version)
+
+    def _note_holds(self, queue: RunQueue, claimed: list[RunRecord]) -> None:
+        if noted := self._holds.pop(queue, None):
+            self._held_by |= {record.id: noted[1] for record in claimed if record.queued_at < noted[0]}
+        if ownership.waiting(self._db, queue, 1):
+            self._holds[queue] = time.time(), Hold("max_active_runs")
 
     def _version(self, record: RunRecord, dag_process: DagProcess) -> tuple[Version, str | None]:
         """The run gets the graph that this import gave, which a Variable or a sibling module may have changed."""

@@ -25,7 +25,7 @@ _OF_PROVIDERS = """
 _OFF, _ON = r"(?i)f|false|0", r"(?i)t|true|1"
 # With these values, a setting asks for what Turnout does anyway.
 _AS_TURNOUT_IS = {
-    "core.load_examples database.load_default_connections core.check_slas usage_data_collection.enabled": _OFF,
+    "core.load_examples database.load_default_connections usage_data_collection.enabled": _OFF,
     "openlineage.disabled": _ON,
     "api.auth_backends fab.auth_backends": r"(airflow\.[\w.]+\.(basic_auth|session)[,\s]*)+",
     "core.xcom_backend": r"airflow\.[\w.]+\.BaseXCom",
@@ -66,7 +66,6 @@ _NOTES = {
     "elasticsearch* opensearch*": "neither sends logs there nor reads them. Ship the files of base_log_folder",
     "logging.*": "writes logs with its own handlers, format and file names",
     "core.security kerberos.*": "renews no Kerberos ticket. Run kinit on a timer",
-    "core.max_consecutive_failed_dag_runs_per_dag": "pauses no DAG after failures. Alert with on_failure_callback",
     "core.allowed_deserialization_*": "rebuilds any dataclass or the like in an XCom, and never loads a pickle",
     "core.lazy_load_plugins": "loads a plugin when a task first uses its macros",
     "core.execute_tasks_new_python_interpreter": "forks each task. See [turnout] import_per_task",

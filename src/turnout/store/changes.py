@@ -38,9 +38,11 @@ def to_row(run: RunRecord, change: Change) -> dict[str, Any]:
     return row | {"run": run.id, "task_id": task_id, "map_index": map_index, "version_id": version_id}
 
 
-def of_run(db: Database, run: int) -> list[Change]:
-    """The changes of a run and of all its task instances, oldest first."""
-    return list(map(_from_row, db.execute(select(changes).where(changes.c.run == run).order_by(changes.c.id))))
+def of_run(db: Database, run: int, task_ids: Collection[str] | None = None) -> list[Change]:
+    """The changes of a run and of the instances of these tasks, or of all, oldest first."""
+    query = select(changes).where(changes.c.run == run).order_by(changes.c.id)
+    query = query if task_ids is None else query.where(_IS_OF_RUN | changes.c.task_id.in_(task_ids))
+    return list(map(_from_row, db.execute(query)))
 
 
 def of_task(db: Database, run: int, key: TaskKey) -> list[Change]:

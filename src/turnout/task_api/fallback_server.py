@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
-from turnout.core.task_requests import ApiRequest, SessionRequest
+from turnout.core.task_requests import ApiRequest, SlowRequest
 from turnout.core.topology import Topology
 from turnout.processes.requests import RETRY_SECONDS, NotYet
 from turnout.runner.ipc.channel import Channel, Closed
@@ -32,7 +32,7 @@ from turnout.task_api.xcom_cache import XComCache
 _RETRY_FOR_SECONDS = 600
 
 
-def serve(handle_session: Callable[[Database, SessionRequest], object], run: str, version_id: str, *task: str) -> None:
+def serve(handle_slow: Callable[[Database, SlowRequest], object], run: str, version_id: str, *task: str) -> None:
     """`task` is the task's id, map index, launch and try number. A run's callback has none."""
 
     @cache
@@ -42,7 +42,7 @@ def serve(handle_session: Callable[[Database, SessionRequest], object], run: str
             map_index, launch, try_number = map(int, task[1:])
             instance = TaskInstanceRecord(task_id=task[0], map_index=map_index, launch=launch, try_number=try_number)
         xcom_cache = XComCache(db, int(run), Topology(versions.load(db, int(version_id)).graph))
-        return DetachedTry(handlers.for_database(db, partial(handle_session, db)), db, xcom_cache, instance)
+        return DetachedTry(handlers.for_database(db, partial(handle_slow, db)), db, xcom_cache, instance)
 
     def respond(message: Upward) -> ApiResponse:
         assert isinstance(message, ApiRequest | TaskResult)

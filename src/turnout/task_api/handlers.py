@@ -29,8 +29,8 @@ class TaskApi:
         return TaskApi({**self._handlers, **handlers})
 
 
-def for_database(db: Database, handle_session: Callable[[requests.SessionRequest], object]) -> TaskApi:
-    """A session's writes go through the operations, which are above this package, so their handler is passed in."""
+def for_database(db: Database, handle_slow: Callable[[requests.SlowRequest], object]) -> TaskApi:
+    """The slow requests go through the operations, which are above this package, so their handler is passed in."""
     handlers: Handlers = {
         requests.PullXComs: partial(xcoms.pull, db),
         requests.PushXCom: _needs_task,
@@ -50,8 +50,10 @@ def for_database(db: Database, handle_session: Callable[[requests.SessionRequest
         requests.FindAssetEvents: partial(assets.find_events, db),
         requests.ListTriggeringEvents: partial(_list_triggering_events, db),
         requests.GetSqlDialect: lambda _: db.connection.dialect.name,
-        requests.RunSql: handle_session,
-        requests.CommitChanges: handle_session,
+        requests.RunSql: handle_slow,
+        requests.CommitChanges: handle_slow,
+        requests.ExplainRun: handle_slow,
+        requests.ExplainTry: partial(_explain_try, db),
     }
     return TaskApi(handlers)
 
@@ -68,6 +70,16 @@ def _set_variable(db: Database, request: requests.SetVariable) -> None:
 def _list_tasks(db: Database, request: requests.ListTasks) -> object:
     run = runs.get(db, request.dag_id, request.run_id)
     return runs.instances(db, run.id, request.task_ids) if run else []
+
+
+def _explain_try(db: Database, request: requests.ExplainTry) -> requests.Explained:
+    """What is stored also tells why the try was stopped, but a worker's try may be ahead of it."""
+    from turnout.analysis.why import one_try
+
+    own = request.instance
+    stored = runs.instance(db, request.run, own.key) if request.run else None
+    instance = stored if stored and (stored.launch, stored.state) == (own.launch, own.state) else own
+    return requests.Explained(str(one_try.explain(instance, request.defined_at, request.code)))
 
 
 def _find_dag(db: Database, request: requests.FindDag) -> requests.KnownDag | None:

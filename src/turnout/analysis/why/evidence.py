@@ -84,8 +84,16 @@ class Evidence:
         instance = self.table.get(key) if key.task_id in self.table.nodes else None
         return instance.state if instance else None
 
+    def upstream_of(self, instance: TaskInstanceRecord) -> list[TaskInstanceRecord]:
+        """The instances that it has to wait for."""
+        return [each for gate in self.table.nodes[instance.task_id].gates for each in self._seen_by(instance, gate)]
+
+    def changes_of(self, key: TaskKey | None) -> Sequence[Change]:
+        """With None, those of the run's own state."""
+        return self._changes.get(key, ())
+
     def let_run_by(self, instance: TaskInstanceRecord) -> Ruled | None:
-        starts = (each for each in reversed(self._changes.get(instance.key, ())) if each.state is TaskState.SCHEDULED)
+        starts = (each for each in reversed(self.changes_of(instance.key)) if each.state is TaskState.SCHEDULED)
         return next((each.reason for each in starts if isinstance(each.reason, Ruled)), None)
 
     def code_at(self, where: Location) -> str | None:
@@ -104,7 +112,7 @@ class Evidence:
         if self.state_now(key) is state:
             return self.table.nodes[key.task_id].instances[key.map_index]
         then = TaskInstanceRecord(task_id=key.task_id, map_index=key.map_index, state=state)
-        change = next((each for each in reversed(self._changes.get(key, ())) if each.state is state), None)
+        change = next((each for each in reversed(self.changes_of(key)) if each.state is state), None)
         return replace(then, reason=change.reason, try_number=change.try_number) if change else then
 
     def _awaited(self, instance: TaskInstanceRecord) -> Ruled | None:

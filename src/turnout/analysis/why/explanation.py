@@ -50,6 +50,8 @@ class Explanation:
     problems: tuple[str, ...] = ()
     # A sentence for each time that tries went on with other code.
     code_changes: tuple[str, ...] = ()
+    # A sentence for each time at which a deadline was missed.
+    missed_deadlines: tuple[str, ...] = ()
 
     def walk(self) -> Iterator[tuple[int, Cause]]:
         for cause in self.causes:
@@ -58,10 +60,11 @@ class Explanation:
     def as_data(self) -> dict[str, object]:
         causes = [cause.as_data() for cause in self.causes]
         more = {"fixes": self.fixes, "problems": self.problems, "code_changes": self.code_changes}
+        more["missed_deadlines"] = self.missed_deadlines
         return {"causes": causes, **{name: list(each) for name, each in more.items()}, "text": str(self)}
 
     def __str__(self) -> str:
-        lines = []
+        lines = list(self.missed_deadlines)
         for depth, cause in self.walk():
             lines.append("  " * depth + cause.text)
             if cause.where and cause.code:

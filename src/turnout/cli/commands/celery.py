@@ -12,7 +12,7 @@ from turnout import interpreters, settings
 from turnout.cli import daemon, groups, options
 from turnout.core.errors import UserError
 from turnout.core.lease_info import WorkerInfo
-from turnout.operations.workspace import handle_session
+from turnout.operations.workspace import handle_slow
 from turnout.store.db import address
 from turnout.store.db.database import Database
 from turnout.task_api import handlers
@@ -61,7 +61,7 @@ def worker(
         daemon.warn_of_settings(log := logging.getLogger("turnout.worker"))
         daemon.await_database(log)
         with Database() as db:
-            Worker(db, handlers.for_database(db, handle_session), info).serve()
+            Worker(db, handlers.for_database(db, handle_slow), info).serve()
 
 
 @celery.command()

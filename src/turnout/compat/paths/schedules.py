@@ -1,4 +1,4 @@
-"""Timetables, assets, plugins, and tasks that deal with other DAGs."""
+"""Timetables, assets, deadlines, plugins, and tasks that deal with other DAGs."""
 
 from turnout.compat.paths import Rows, authoring, providers
 
@@ -9,6 +9,7 @@ _ASSET_TRIGGERED = "AssetTriggeredTimetable DatasetTriggeredTimetable=AssetTrigg
 _TRIGGERS = "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable"
 _INTERVALS = "CronDataIntervalTimetable DeltaDataIntervalTimetable"
 _ASSETS = "Asset AssetAlias AssetAll AssetAny AssetWatcher"
+_DEADLINE = "sdk.definitions.deadline"
 _REFERENCES = "AssetNameRef AssetRef AssetUriRef"
 _DATASETS = "Dataset DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny"
 
@@ -16,6 +17,13 @@ _OWN_ROWS: Rows = [
     ("airflow", "assets.declarations", "Asset Dataset"),
     ("sdk", "assets.declarations", f"{_ASSETS} Metadata"),
     ("sdk sdk.definitions.asset.decorators", "decorators.asset", "asset"),
+    (f"sdk {_DEADLINE}", "notify.deadlines", "BaseDeadlineReference DeadlineAlert DeadlineReference"),
+    (_DEADLINE, "notify.deadlines", "REFERENCE_TYPE_FIELD VariableInterval deadline_reference"),
+    (_DEADLINE, "notify.deadlines", "DagRunLogicalDateDeadline DagRunQueuedAtDeadline"),
+    (_DEADLINE, "notify.deadlines", "AverageRuntimeDeadline FixedDatetimeDeadline"),
+    ("models.deadline", "notify.deadlines", "ReferenceModels"),
+    (f"sdk sdk.definitions.callback {_DEADLINE}", "notify.deadline_callbacks", "AsyncCallback SyncCallback"),
+    (f"sdk.definitions.callback {_DEADLINE}", "notify.deadline_callbacks", "Callback"),
     ("sdk", "parsing_context", "get_parsing_context"),
     ("sdk", "timetables.assets", "AssetOrTimeSchedule"),
     ("sdk", "timetables.periodic", f"{_TRIGGERS} {_INTERVALS}"),

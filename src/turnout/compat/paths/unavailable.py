@@ -14,7 +14,7 @@ _ACCESS = "Turnout has its own users and roles: see `turnout users`."
 _EXECUTORS = "Turnout runs tasks itself, or on Celery workers. For a pod of its own, use KubernetesPodOperator."
 _JOBS = "Turnout keeps no table of jobs. `turnout jobs check` says whether a scheduler is alive."
 _LOGS = "Turnout writes task logs itself. To keep them elsewhere, set [logging] remote_base_log_folder."
-_DEADLINES = "Deadlines are not acted on, so no alert is sent. Use dagrun_timeout with an on_failure_callback."
+_SLA_MISSES = "sla_miss_callback is given each miss, and `turnout why` shows those of a run."
 _LISTENERS = "Listeners are never called. Use callbacks, which a cluster policy can add to every task and DAG."
 _SERIALIZED = "Turnout stores DAGs in a form of its own. Load them with DagBag, or ask the REST API."
 _COMMANDS = "Airflow's commands are not there as functions. Run the `turnout` command, or ask the REST API."
@@ -46,7 +46,7 @@ ROWS: list[tuple[str, str, str]] = [
     ("executors.sequential_executor", "SequentialExecutor()", _EXECUTORS),
     ("jobs jobs.base_job", "<BaseJob>", _JOBS),
     ("jobs.job", "<Job> run_job", _JOBS),
-    ("models models.slamiss", "<SlaMiss>", "`sla` is not acted on, so no miss is on record."),
+    ("models models.slamiss", "<SlaMiss>", _SLA_MISSES),
     ("models models.taskreschedule", "<TaskReschedule>", "Pokes are only counted: see task_reschedule_count."),
     ("models models.renderedtifields", "<RenderedTaskInstanceFields>", _RENDERED),
     ("models.base", "Base metadata", "A session has only Airflow's tables. Keep your own in a database of yours."),
@@ -60,9 +60,6 @@ ROWS: list[tuple[str, str, str]] = [
     ("utils.log.file_processor_handler", "FileProcessorHandler", _LOGS),
     ("utils.log.file_task_handler", "FileTaskHandler", _LOGS),
     ("utils.log.log_reader", "TaskLogReader", "Read the file at ti.log_filepath, or ask the REST API."),
-    ("sdk sdk.definitions.deadline", "BaseDeadlineReference() DeadlineAlert() DeadlineReference()", _DEADLINES),
-    ("sdk.definitions.deadline", "VariableInterval() @deadline_reference", _DEADLINES),
-    ("sdk sdk.definitions.callback sdk.definitions.deadline", "AsyncCallback() SyncCallback()", _DEADLINES),
     ("listeners.listener", "get_listener_manager", _LISTENERS),
     ("serialization.serialized_objects", "BaseSerialization SerializedBaseOperator SerializedDAG", _SERIALIZED),
     ("models.serialized_dag", "SerializedDagModel", _SERIALIZED),

@@ -55,6 +55,7 @@ class RunStateMachine:
         self._runs_teardowns = runs_teardowns
         self._step = Step()
         self._now = 0.0
+        self._held: events.Held | None = None
         self._use(topology, instances)
 
     def _use(self, topology: Topology, instances: Iterable[TaskInstanceRecord]) -> None:
@@ -82,8 +83,8 @@ class RunStateMachine:
             return self._step
         ends_run = isinstance(event, events.Mark) and event.ends_run and self.state is not RunState.SUCCESS
         match event:
-            case events.Begin():
-                self._begin()
+            case events.Begin(held_by):
+                self._begin(held_by)
             case events.Clear() | events.Mark() | events.FailRun():
                 plan = self._plan(event, topology or self.topology)
                 self._step.is_refused = event.expects is not None and event.expects != plan.digest
@@ -105,6 +106,8 @@ class RunStateMachine:
                 for key, resources in by_task.items():
                     if (instance := self.table.get(key)) and instance.state is TaskState.SCHEDULED:
                         instance.claim, self._step.touched[key] = resources, instance
+            case events.Held():
+                self._held = event
             case events.Admit(key, queue):
                 self._admit(key, queue)
             case events.Claimed(key, launch, worker, at):
@@ -133,11 +136,11 @@ class RunStateMachine:
     @property
     def next_due(self) -> float | None:
         """The time at which the caller should apply a Tick."""
-        times = [due for due, _ in self._timers[:1]] + ([] if self._deadline is None else [self._deadline])
+        times = [due for due, _ in self._timers[:1]] + ([] if self._timeout_at is None else [self._timeout_at])
         return min(times, default=None)
 
     @property
-    def _deadline(self) -> float | None:
+    def _timeout_at(self) -> float | None:
         if self.started_at is None or self.graph.timeout is None:
             return None
         if self.stopping:
@@ -152,10 +155,10 @@ class RunStateMachine:
         instance = self.table.get(key)
         return instance if instance and instance.launch == launch and instance.state in states else None
 
-    def _begin(self) -> None:
+    def _begin(self, held_by: reasons.Hold | None) -> None:
         if self.state is RunState.QUEUED:
             self.started_at = self._now
-            self._move_run(RunState.RUNNING, reasons.Started())
+            self._move_run(RunState.RUNNING, reasons.Started(held_by=held_by))
         self._restore()
         self._match_version()
         self._expand_fixed()
@@ -347,10 +350,11 @@ class RunStateMachine:
         if not instance.resumes:
             instance.try_number += 1
             instance.started_at, instance.ended_at, instance.pokes = self._now, None, 0
+        held_by, self._held = self._held.by if self._held and self._held.key == key else None, None
         if queue is None:
-            self._move(instance, TaskState.RUNNING, reasons.Started())
+            self._move(instance, TaskState.RUNNING, reasons.Started(held_by=held_by))
         else:
-            self._move(instance, TaskState.QUEUED, reasons.Queued(queue))
+            self._move(instance, TaskState.QUEUED, reasons.Queued(queue, held_by))
 
     def _start_on_worker(self, instance: TaskInstanceRecord, worker: str, at: float) -> None:
         if not instance.resumes:
@@ -407,7 +411,7 @@ class RunStateMachine:
         self._move(instance, TaskState.SCHEDULED, reasons.WaitOver("timeout" if result.timed_out else "trigger"))
 
     def _tick(self) -> None:
-        if self._deadline is not None and self._deadline <= self._now:
+        if self._timeout_at is not None and self._timeout_at <= self._now:
             timed_out = reasons.RunTimedOut(self.graph.timeout or 0)
             self._stop(timed_out, timed_out, runs_teardowns=not self.stopping)
         while self._timers and self._timers[0][0] <= self._now:

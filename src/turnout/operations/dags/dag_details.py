@@ -46,7 +46,7 @@ class DagDetails(Struct, frozen=True, kw_only=True):
     owners: list[str]
     max_active_tasks: int
     max_active_runs: int
-    max_consecutive_failed_dag_runs: int = 0
+    max_consecutive_failed_dag_runs: int
     has_task_concurrency_limits: bool
     has_import_errors: bool
     # Whether a try is forked from one import of the file or imports it again, and why.
@@ -85,6 +85,7 @@ def describe(db: Database, dag: DagRecord) -> DagDetails:
         owners=list(dag.owners),
         max_active_tasks=graph.max_active_tasks,
         max_active_runs=graph.max_active_runs,
+        max_consecutive_failed_dag_runs=graph.max_failed_runs,
         has_task_concurrency_limits=any(task.claim.most_per_dag or task.claim.most_per_run for task in graph.tasks),
         has_import_errors=bool(file and file.error),
         import_mode=import_mode(file),

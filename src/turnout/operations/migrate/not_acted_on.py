@@ -11,23 +11,18 @@ from turnout.operations.migrate.installation import Installation
 from turnout.operations.workspace import Workspace
 from turnout.scheduler import ignored_settings
 
-_NO_SLA = "Nobody is told that a task is late. Use execution_timeout or dagrun_timeout, with a failure callback."
 _NO_EXECUTOR = "The task runs where the others do. Send it to other workers with `queue`, or use KubernetesPodOperator."
 _NO_CHECK = "Nothing needs doing: the other environment is not checked for that package."
 ADVICE_BY_ARGUMENT = {
     "access_control": "Every user's role holds for all DAGs. Put a DAG that some must not see in another deployment.",
     "allowed_run_types": "Any kind of run can be made. Test dag_run.run_type in the first task.",
-    "deadline": _NO_SLA,
     "disable_bundle_versioning": "A run keeps the code that it began with. Clear it to move it to the latest.",
     "executor": _NO_EXECUTOR,
     "executor_config": _NO_EXECUTOR,
     "expect_airflow": _NO_CHECK,
     "expect_pendulum": _NO_CHECK,
-    "max_consecutive_failed_dag_runs": "The DAG is not paused after failures. Alert on them with on_failure_callback.",
     "resources": "Nothing is reserved for the task. Limit such tasks with a pool.",
     "run_as_user": "The task runs as Turnout's user. Give that user the rights, or send it to a worker with `queue`.",
-    "sla": _NO_SLA,
-    "sla_miss_callback": _NO_SLA,
     "wait_for_past_depends_before_skipping": "The task is skipped without waiting for its previous run.",
 }
 # With these, a task would do something else than it does in Airflow.
@@ -40,7 +35,6 @@ _PLUGIN_PARTS = {
     "executors": "Tasks run on the scheduler's machine, or on Celery workers.",
     "ti_deps": "Tasks do not wait for it. Put a sensor before them.",
     "priority_weight_strategies": "Give the tasks a priority_weight instead.",
-    "deadline_references": _NO_SLA,
     **dict.fromkeys(("partition_mappers", "windows"), "Assets have no partitions."),
     **dict.fromkeys(("hooks", "operators", "sensors"), "Nothing needs doing: Airflow has ignored it since 2.0."),
     **dict.fromkeys(("create_metadata_engine", "create_async_metadata_engine"), "Put the options in the database URL."),

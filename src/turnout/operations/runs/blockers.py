@@ -35,7 +35,7 @@ def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
     if not owners.is_alive(SCHEDULER):
         return "no scheduler is running. Start one with: turnout scheduler"
     if (dag := dags.get(db, run.dag_id)) and dag.is_paused:
-        return f"the DAG is paused. To let it run: turnout dags unpause {run.dag_id}"
+        return of_pause(dag)
     if run.state is not RunState.QUEUED:
         return None
     backfill = backfills.get(db, run.backfill_id) if run.backfill_id else None
@@ -47,6 +47,10 @@ def of_run(db: Database, run: RunRecord, graph: Graph) -> str | None:
     if ownership.count_unfinished(db, RunQueue(run.dag_id, run.backfill_id), held=True) >= limit:
         return f"the {'backfill' if backfill else 'DAG'} is at its max_active_runs of {limit}"
     return _problem(db, run, "import")
+
+
+def of_pause(dag: dags.DagRecord) -> str:
+    return f"{dag.paused_because or 'the DAG is paused'}. To let it run: turnout dags unpause {dag.dag_id}"
 
 
 def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[TaskInstanceRecord], str | None]:

@@ -98,14 +98,14 @@ class ForegroundRuns:
     def drive(self, *, until_one_ends: bool = False) -> list[RunDriver]:
         """Returns the runs that have ended."""
         ended: list[RunDriver] = []
-        while self.engine.runs and not (until_one_ends and ended):
+        while self.engine.is_busy and not (until_one_ends and ended):
             if self._triggered:
                 self.take(*self._triggered.popleft())
             elif over := self.engine.commit_and_dispatch():
                 ended += over
             elif len(self._interruptions) > 1 and self.engine.trouble:
                 raise UserError(self.engine.trouble)
-            elif not self._triggered:
+            elif not self._triggered and self.engine.is_busy:
                 self._workspace.loop.wait()
         return ended
 
@@ -118,6 +118,8 @@ class ForegroundRuns:
             tasks = (task for run in self.engine.runs.values() for task in run.version.graph.tasks)
             then = ", and then running the teardowns" if any(task.role is Role.TEARDOWN for task in tasks) else ""
             self._context.on_trouble(f"Stopping the tasks{then}. Press Ctrl-C again to kill them.")
+        else:
+            self.engine.deadlines.abandon()
         for run in self.engine.runs.values():
             if self._interruptions:
                 run.abandon()

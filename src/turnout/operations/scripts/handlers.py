@@ -3,8 +3,8 @@
 from functools import partial
 
 from turnout.core.topology import Topology
+from turnout.operations import slow_requests
 from turnout.operations.scripts import runs_by_hand
-from turnout.operations.sessions import handlers as sessions
 from turnout.runner.ipc import script_protocol as protocol
 from turnout.runner.ipc.channel import Channel
 from turnout.store.db.database import Database
@@ -25,7 +25,7 @@ def handle(request: protocol.ScriptRequest, script: Channel[protocol.FromScript]
         return ended_runs.handle(request)
     # The database is opened each time, since a test may delete or replace it between two requests.
     with Database() as db:
-        api = handlers.for_database(db, partial(sessions.handle, db))
+        api = handlers.for_database(db, partial(slow_requests.handle, db))
         match request:
             case protocol.InRun(run, graph, inner):
                 return DetachedTry(api, db, XComCache(db, run, Topology(graph)), None).handle(inner)

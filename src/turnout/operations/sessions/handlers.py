@@ -1,10 +1,5 @@
 """Handling a session's requests. A mistake in the user's SQL goes back as a DB-API error."""
 
-import threading
-from concurrent.futures import Future
-
-import msgspec
-
 from turnout.core.errors import AlreadyExists, UserError
 from turnout.core.sql import SqlFailure, SqlResult
 from turnout.core.task_requests import RunSql, SessionRequest
@@ -27,22 +22,3 @@ def handle(db: Database, request: SessionRequest) -> SqlResult | SqlFailure:
             raise
         return SqlFailure("ProgrammingError", str(error))
     return SqlResult()
-
-
-def handle_on_thread(request: SessionRequest) -> Future[object]:
-    """Each request gets a thread, so none waits for another DAG's. A process sends one at a time, which bounds them."""
-    future: Future[object] = Future()
-
-    def work() -> None:
-        try:
-            with Database() as db:
-                # Encode it here, since a value that cannot be encoded would otherwise raise in the scheduler's loop.
-                future.set_result(msgspec.Raw(msgspec.msgpack.encode(handle(db, request))))
-        except UserError as error:
-            future.set_exception(error)
-        except Exception as error:
-            # A request from DAG code must not crash the scheduler, nor be left without a response.
-            future.set_result(SqlFailure("ProgrammingError", f"{type(error).__name__}: {error}"))
-
-    threading.Thread(target=work, name="session", daemon=True).start()
-    return future

@@ -25,7 +25,7 @@ _NOT_KEPT = {
     "rendered_task_instance_fields": "`turnout tasks render` shows a task's fields.",
     "serialized_dag": "DagBag() loads the DAGs themselves.",
     "session": "A login is a signed token, which needs no cleaning.",
-    "sla_miss": "It does not act on `sla`.",
+    "sla_miss": "`turnout why` shows the slas that a run has missed.",
     "task_reschedule": "A task's context has task_reschedule_count.",
 }
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from turnout.core.assets import AssetEvent
+from turnout.core.deadlines import DeadlineTimer, MissedDeadline
 from turnout.core.events import Deferral, Outcome, TaskInstanceRecord, TriggerResult
 from turnout.core.facts import DagFacts, PluginFacts
 from turnout.core.graph import Graph, Resources
@@ -174,6 +175,19 @@ class RunCallback(_Work, frozen=True, kw_only=True, tag="RunCallback"):
     log: str
     # Why the state was reached, in words. The callback finds it in its context.
     cause: str
+    # With these, it sends the run's alerts for them, whatever the run's state.
+    missed: tuple[MissedDeadline, ...] = ()
+
+
+class AskDeadlines(_Work, frozen=True, kw_only=True, tag="AskDeadlines"):
+    """Requests the times that only the DAG's code can give, for the DeadlineAlerts at these positions."""
+
+    run: RunRecord
+    alerts: tuple[int, ...]
+
+
+class DeadlineTimes(_Message, frozen=True, tag="DeadlineTimes"):
+    timers: tuple[DeadlineTimer, ...]
 
 
 class AskTimetable(_Work, frozen=True, kw_only=True, tag="AskTimetable"):
@@ -271,10 +285,11 @@ class InvalidMessage(_Message, frozen=True, tag="Garbled"):
     problem: str
 
 
-Work = RunTry | RunCallback | AskTimetable | AskResources | TaskTest | LookUp | WatchTriggers
+Work = RunTry | RunCallback | AskTimetable | AskDeadlines | AskResources | TaskTest | LookUp | WatchTriggers
 Downward = Hello | Preload | Load | Work | Fork | Watch | Unwatch | ApiResponse
 _Progress = Hello | TriggersBlocked | Forked | Exited | Preloading | Preloaded | Importing | Imported | Loaded
-Upward = _Progress | TaskResult | Planned | TaskResources | Answered | TriggerFired | ApiRequest | InvalidMessage
+_Reply = Planned | DeadlineTimes | TaskResources | Answered
+Upward = _Progress | TaskResult | _Reply | TriggerFired | ApiRequest | InvalidMessage
 
 _DOWNWARD: msgspec.msgpack.Decoder[Downward] = msgspec.msgpack.Decoder(Downward)
 _UPWARD: msgspec.msgpack.Decoder[Upward] = msgspec.msgpack.Decoder(Upward)

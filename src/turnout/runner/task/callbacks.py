@@ -3,10 +3,12 @@
 import contextlib
 import logging
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 
+from turnout.core.reasons import Reason
 from turnout.core.states import TaskState
-from turnout.runner.task import open_sessions
+from turnout.runner.task import explanations, open_sessions
 from turnout.sdk.definition import arguments
 from turnout.sdk.definition.base_operator import Callbacks
 from turnout.sdk.notify import task_callbacks
@@ -19,17 +21,37 @@ log = logging.getLogger("airflow.task")
 
 def call(callbacks: Callbacks, context: Context) -> None:
     for callback in arguments.as_list(callbacks):
-        try:
-            with open_sessions.committing():
-                callables.finish(callback(context))
-        except (Exception, SystemExit):
-            log.exception("The callback %s failed.", getattr(callback, "__name__", type(callback).__name__))
+        with guarded(callback):
+            callables.finish(callback(context))
 
 
-def call_for_state(ti: TaskInstance, state: TaskState) -> None:
+@contextlib.contextmanager
+def guarded(callback: object) -> Iterator[None]:
+    """The block calls the callback, which may be given by its name."""
+    try:
+        with open_sessions.committing():
+            yield
+    except (Exception, SystemExit):
+        name = callback if isinstance(callback, str) else getattr(callback, "__name__", type(callback).__name__)
+        log.exception("The callback %s failed.", name)
+
+
+def call_for_state(ti: TaskInstance, state: TaskState, reason: Reason | None) -> None:
     if callbacks := task_callbacks.by_state(ti.task).get(state):
         with _logs_under_airflows_names(Path(ti.log_filepath).parent):
-            call(callbacks, ti.context)
+            call(callbacks, _with_why(ti, reason, is_stored=True))
+
+
+def call_in_process(ti: TaskInstance, state: TaskState, reason: Reason) -> None:
+    """For a try that no scheduler has started."""
+    if callbacks := task_callbacks.by_state(ti.task).get(state):
+        call(callbacks, _with_why(ti, reason, is_stored=False))
+
+
+def _with_why(ti: TaskInstance, reason: Reason | None, *, is_stored: bool) -> Context:
+    why = cache(partial(explanations.of_try, ti, reason, is_stored=is_stored))
+    ti.context.provide("why", lambda _: why())
+    return ti.context
 
 
 @contextlib.contextmanager

@@ -25,7 +25,6 @@ from turnout.runner.task.task_runner import NO_RETRY, raised
 from turnout.sdk import exceptions
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.base_operator import BaseOperator
-from turnout.sdk.notify import task_callbacks
 from turnout.sdk.runtime import context, tracebacks
 from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.runtime.serialization import encode
@@ -75,7 +74,7 @@ class InProcessTaskRunner:
         if state is TaskState.FAILED and not self._test_mode and not isinstance(self.error, NO_RETRY):
             state = TaskState.UP_FOR_RETRY if self.ti.is_eligible_to_retry() else state
         self.ti._end(state, time.time())
-        callbacks.call(task_callbacks.by_state(self.ti.task).get(state), self.ti.context)
+        callbacks.call_in_process(self.ti, state, self.reason)
         return state
 
     def _set_up(self) -> TaskInstance:

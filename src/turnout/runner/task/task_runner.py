@@ -158,7 +158,7 @@ class TaskRunner:
         ti._end(state, time.time())
         # on_skipped_callback is only for a task that skipped itself, not for one that the run's timeout skipped.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
-            callbacks.call_for_state(ti, state)
+            callbacks.call_for_state(ti, state, getattr(outcome, "reason", None))
 
 
 def _write_back(ti: TaskInstance) -> "WriteBack | None":

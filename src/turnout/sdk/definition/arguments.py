@@ -23,7 +23,6 @@ DESCRIPTIVE: dict[str, Any] = {
 # Airflow acts on these arguments and Turnout does not. docs/compatibility.md lists them.
 NOT_ACTED_ON: dict[str, Any] = {
     "wait_for_past_depends_before_skipping": False,
-    "sla": None,
     "resources": None,
     "run_as_user": None,
     "executor": None,
@@ -43,6 +42,7 @@ FOR_SCHEDULER: dict[str, Any] = {
     "max_active_tis_per_dag": None,
     "max_active_tis_per_dagrun": None,
     "task_concurrency": None,
+    "sla": None,
 }
 # These arguments are read only when a try fails.
 FOR_FAILURES: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True, "retry_policy": None}

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import jinja2
 
     from turnout.sdk.decorators.task import TaskDecorators
+    from turnout.sdk.notify.deadlines import DeadlineAlert
     from turnout.sdk.runtime.dag_run import DagRun
 
 # These arguments are kept as attributes, but do not affect the run.
@@ -40,10 +41,7 @@ DESCRIPTIVE: dict[str, Any] = dict.fromkeys(["doc_md", "owner_links", "default_v
 NOT_ACTED_ON: dict[str, Any] = {
     "access_control": None,
     "allowed_run_types": None,
-    "deadline": None,
     "disable_bundle_versioning": False,
-    "max_consecutive_failed_dag_runs": 0,
-    "sla_miss_callback": None,
 }
 
 
@@ -73,6 +71,8 @@ class DAG(DagHistory, LoggingMixin):
         fail_fast: bool = False,
         on_success_callback: Callbacks = None,
         on_failure_callback: Callbacks = None,
+        deadline: "DeadlineAlert | list[DeadlineAlert] | None" = None,
+        max_consecutive_failed_dag_runs: int | None = None,
         is_paused_upon_creation: bool | None = None,
         template_searchpath: str | Iterable[str] | None = None,
         template_undefined: "type[jinja2.Undefined] | None" = None,
@@ -88,6 +88,7 @@ class DAG(DagHistory, LoggingMixin):
         timetable: Any = None,
         concurrency: int | None = None,
         fail_stop: bool = False,
+        sla_miss_callback: Any = None,
         **passive: Any,
     ) -> None:
         defaults = DESCRIPTIVE | NOT_ACTED_ON
@@ -139,6 +140,11 @@ class DAG(DagHistory, LoggingMixin):
         self.rerun_with_latest_version = rerun_with_latest_version
         self.on_success_callback = on_success_callback
         self.on_failure_callback = on_failure_callback
+        self.sla_miss_callback = sla_miss_callback
+        self.deadline = arguments.as_list(deadline) or None
+        if max_consecutive_failed_dag_runs is None:
+            max_consecutive_failed_dag_runs = settings.integer("core", "max_consecutive_failed_dag_runs_per_dag")
+        self.max_consecutive_failed_dag_runs = max_consecutive_failed_dag_runs
 
         self.template_searchpath = [os.fspath(path) for path in arguments.as_list(template_searchpath)] or None
         self.template_undefined = template_undefined

@@ -7,12 +7,24 @@ import msgspec
 
 from turnout import settings
 from turnout.core import topology
-from turnout.core.graph import DEFAULT_POOL, EdgeLabel, Graph, GroupSpec, Location, Resources, Retry, Role, TaskSpec
+from turnout.core.graph import (
+    DEFAULT_POOL,
+    DeadlineSpec,
+    EdgeLabel,
+    Graph,
+    GroupSpec,
+    Location,
+    Resources,
+    Retry,
+    Role,
+    TaskSpec,
+)
 from turnout.core.lengths import Length
 from turnout.core.params import ParamSpec, violation
 from turnout.core.rules import TriggerRule
 from turnout.core.states import RunState
 from turnout.core.timetables import Never, Window
+from turnout.sdk import dates
 from turnout.sdk.assets.declarations import frozen_targets
 from turnout.sdk.definition import arguments
 from turnout.sdk.definition.base_operator import BaseOperator
@@ -56,6 +68,7 @@ def freeze(dag: "DAG") -> Graph:
         condition = assets._frozen() if assets else None
         is_timed = not isinstance(schedule, Never)
         timezone = units.zone(dag.timezone) if is_timed else "UTC"
+        deadlines, max_failed_runs = _deadlines(dag), _max_failed_runs(dag)
     except (TypeError, ValueError) as error:
         raise DefinitionError(error, dag.defined_at) from None
     paused = False if dag.parent_dag else dag.is_paused_upon_creation
@@ -95,6 +108,8 @@ def freeze(dag: "DAG") -> Graph:
         callbacks=tuple(state.value for state, name in RUN_CALLBACKS.items() if getattr(dag, name)),
         policies=tuple(sorted(policies.in_force)),
         parent=dag.parent_dag.dag_id if dag.parent_dag else None,
+        deadlines=deadlines,
+        max_failed_runs=max_failed_runs,
     )
     try:
         # Making a Graph checks no types, but the scheduler's decoding does, so that is tried here first.
@@ -158,7 +173,24 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         outlets=frozen_targets(task.outlets),
         dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
         subdag=subdag.dag_id if (subdag := task.dag._subdag_of(task)) and subdag.parent_dag else None,
+        sla=dates.as_timedelta(sla, "sla").total_seconds() if (sla := getattr(task, "sla", None)) else None,
     )
+
+
+def _deadlines(dag: "DAG") -> tuple[DeadlineSpec, ...]:
+    if not dag.deadline:
+        return ()
+    from turnout.sdk.notify.deadlines import alerts_in
+
+    return tuple(alert._frozen() for alert in alerts_in(dag.deadline))
+
+
+def _max_failed_runs(dag: "DAG") -> int:
+    """A subdag is paused only with its parent."""
+    most = arguments.whole_number(dag.max_consecutive_failed_dag_runs or 0, "max_consecutive_failed_dag_runs")
+    if most < 0:
+        raise ValueError(f"max_consecutive_failed_dag_runs is {most}. Make it at least 1, or 0 to never pause the DAG.")
+    return 0 if dag.parent_dag else min(most, _MOST_RETRIES)
 
 
 def _resources(task: Any) -> Resources:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import jinja2
 
 # The scheduler needs these before any item exists, so they cannot vary by item.
-_SHARED = {"task_id", "dag", "task_group", "trigger_rule", "retries", "retry_delay", "retry_exponential_backoff"}
+_SHARED = {"task_id", "dag", "task_group", "trigger_rule", "retries", "retry_delay", "retry_exponential_backoff", "sla"}
 # These arguments are kept as attributes, which a DAG file or a policy may change after expand().
 _CHANGEABLE = arguments.accepted(BaseOperator) - {"task_id", "task_group", "params", "default_args"}
 _OF_THE_CLASS = (

@@ -19,14 +19,14 @@ UNUSED_PARTS = (
     *("admin_views", "appbuilder_menu_items", "appbuilder_views", "external_views", "flask_blueprints", "menu_links"),
     *("fastapi_apps", "fastapi_root_middlewares", "react_apps", "global_operator_extra_links", "operator_extra_links"),
     *("listeners", "hook_lineage_readers", "executors", "ti_deps", "priority_weight_strategies"),
-    *("deadline_references", "partition_mappers", "windows", "hooks", "operators", "sensors"),
+    *("partition_mappers", "windows", "hooks", "operators", "sensors"),
 )
 
 
 class AirflowPlugin:
     """A plugin's macros are `macros.<name>.<function>` in templates.
 
-    A timetable works whether or not a plugin lists it, since the DAG file imports it.
+    A timetable or a deadline's reference works whether or not a plugin lists it, since the DAG file imports it.
     """
 
     name: str | None = None

@@ -1,9 +1,10 @@
 """Notifiers: callbacks with templated fields."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.runtime.context import Context
 from turnout.sdk.templates.template_fields import Renderer
@@ -19,7 +20,7 @@ class BaseNotifier(LoggingMixin):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
 
-    def __init__(self, context: Context | None = None) -> None:
+    def __init__(self, context: Mapping[str, Any] | None = None) -> None:
         self.context = context or Context()
 
     def notify(self, context: Context) -> Any:
@@ -28,12 +29,18 @@ class BaseNotifier(LoggingMixin):
     async def async_notify(self, context: Context) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no notify method.")
 
-    def __call__(self, context: Context) -> Any:
+    def __call__(self, context: Mapping[str, Any]) -> Any:
+        return self.notify(self._rendered_with(context))
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self.async_notify(self._rendered_with(self.context)).__await__()
+
+    def _rendered_with(self, given: Mapping[str, Any]) -> Context:
+        context = given.copy() if isinstance(given, Context) else Context(given)
         # A field may refer to the notifier's other fields.
-        context = context.copy()
         context.update({field: getattr(self, field) for field in self.template_fields})
         self.render_template_fields(context)
-        return self.notify(context)
+        return context
 
     def get_template_env(self, dag: DAG | None = None) -> "jinja2.Environment":
         from turnout.sdk.templates import jinja
@@ -51,6 +58,11 @@ class BaseNotifier(LoggingMixin):
         jinja_env: "jinja2.Environment | None",
         seen_oids: Collection[int],
     ) -> None:
-        renders_as = copy.copy(context["task"])
+        if "task" in context:
+            renders_as = copy.copy(context["task"])
+        else:
+            # The context of a deadline has no task.
+            renders_as = BaseOperator(task_id="notifier")
+            jinja_env = jinja_env or self.get_template_env(context.get("dag"))
         renders_as.template_ext = self.template_ext
         Renderer(renders_as, context, jinja_env, seen_oids).render_fields(parent, template_fields)

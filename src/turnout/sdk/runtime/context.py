@@ -86,6 +86,10 @@ class Context(MutableMapping[str, Any]):
 
     __copy__ = copy
 
+    def provide(self, key: str, getter: Getter) -> None:
+        self._values.pop(key, None)
+        self._getters = {**self._getters, key: getter}
+
     def previous_success(self) -> "DagRun | None":
         if not self._previous_success:
             self._previous_success.append(self["dag_run"].get_previous_dagrun(RunState.SUCCESS))

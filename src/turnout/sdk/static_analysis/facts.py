@@ -42,9 +42,14 @@ def facts_of(dag: DAG) -> DagFacts:
             name: tuple(task.task_id for task in group.roots)
             for name, group in (dag.task_group_dict.items() if has_deciders else ())
         },
-        ignored_arguments=_set_arguments(vars(dag), dag_module.NOT_ACTED_ON),
+        ignored_arguments=_set_arguments(vars(dag), dag_module.NOT_ACTED_ON) + _ignored_in_deadlines(dag),
         left_to_dialect=tuple(_left_to_dialect(dag, reader.uses_dates)),
     )
+
+
+def _ignored_in_deadlines(dag: DAG) -> tuple[str, ...]:
+    names_executor = any(getattr(each.callback, "executor", None) for each in arguments.as_list(dag.deadline))
+    return ("executor",) if names_executor else ()
 
 
 class _TaskReader:

@@ -1,0 +1,1 @@
+"""Deadlines, and what alerts read of a DAG's earlier runs."""
