@@ -70,6 +70,10 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "min_length_masked_secret": "5",
         "remote_logging": "False",
         "remote_base_log_folder": "",
+        "remote_log_conn_id": "",
+        "delete_local_logs": "False",
+        "encrypt_s3_logs": "False",
+        "json_logs": "False",
     },
     "email": {
         "email_backend": "airflow.utils.email.send_email_smtp",

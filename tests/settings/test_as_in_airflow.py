@@ -145,7 +145,7 @@ def test_a_database_that_cannot_be_looked_up_is_not_taken_for_sqlite(turnout, su
 
 def test_a_file_that_is_not_read_is_named(tmp_path, monkeypatch):
     def warning():
-        (only,) = ignored_settings.warnings(uses_workers=False, foreground=True)
+        (only,) = ignored_settings.warnings(foreground=True)
         return only
 
     monkeypatch.setenv("AIRFLOW_CONFIG", str(tmp_path / "absent.cfg"))

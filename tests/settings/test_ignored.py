@@ -79,11 +79,9 @@ def test_changes_are_found_under_the_name_that_holds(monkeypatch):
         "[core] auth_manager = team.Sso",
         "[fab] auth_backends = airflow.api.auth.backend.deny_all",
         "[kubernetes] namespace = etl",
-        "[logging] remote_logging = True",
         "[scheduler] statsd_on = True",
     ]
     assert [each.key for each in ignored_settings.find() if each.changes_tasks] == ["xcom_backend"]
-    assert shown(uses_workers=True) == [each for each in shown() if "remote_logging" not in each]
 
 
 def test_a_slip_is_told_what_was_meant():
@@ -104,7 +102,7 @@ def test_no_secret_is_shown_and_no_command_is_run(monkeypatch, tmp_path):
     configure(f"{WEB_CONFIG}AUTH_TYPE = AUTH_LDAP\nAUTH_LDAP_BIND_PASSWORD = 'hunter22'\n1 / 0", "webserver_config.py")
     monkeypatch.setenv("AIRFLOW__CELERY__RESULT_BACKEND_SECRET", "hunter22")
 
-    (warning,) = ignored_settings.warnings(uses_workers=False, foreground=False)
+    (warning,) = ignored_settings.warnings(foreground=False)
 
     keys = ["result_backend_secret", "pin", "host", "transport", "sentry_dsn_cmd", "config_file", "secret_key"]
     assert [each.key for each in ignored_settings.find()] == keys

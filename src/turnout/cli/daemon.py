@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import json
 import logging
 import os
 import signal
@@ -9,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +21,8 @@ from turnout.core.errors import UserError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 _STOPS = {signal.SIGINT, signal.SIGTERM}
+# What a line is about, if it is logged with these in `extra`.
+_ABOUT = ("dag_id", "run_id", "task_id", "map_index", "try_number", "state")
 
 
 class ServiceOptions(NamedTuple):
@@ -48,22 +52,49 @@ def default_pid_file(name: str) -> Path:
     return settings.home() / f"turnout-{name}.pid"
 
 
+class _JsonFormatter(logging.Formatter):
+    """One object a line, with the keys that Airflow's have."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "timestamp": f"{datetime.fromtimestamp(record.created, UTC):%FT%T.%f}Z",
+            "level": record.levelname.lower(),
+            "event": record.getMessage(),
+            "logger": record.name,
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry | {name: vars(record)[name] for name in _ABOUT if name in vars(record)})
+
+
 def log_to(file: Path | None, levels: dict[str, int]) -> None:
     handler = logging.FileHandler(file) if file else logging.StreamHandler(sys.stdout)
     handler.setFormatter(formatter := logging.Formatter("[%(asctime)s] %(levelname)s - %(message)s", "%F %T"))
     formatter.converter = time.gmtime
+    if as_json := settings.flag("logging", "json_logs"):
+        handler.setFormatter(_JsonFormatter())
+        # Otherwise the warnings of libraries would come as plain text.
+        logging.root.addHandler(handler)
+        logging.captureWarnings(True)
     for name, level in levels.items():
-        logging.getLogger(name).addHandler(handler)
+        if not as_json:
+            logging.getLogger(name).addHandler(handler)
         logging.getLogger(name).setLevel(level)
+
+
+def announce(log: logging.Logger, text: str) -> None:
+    """Prints a line that people and scripts look for, whatever the level of the log."""
+    if settings.flag("logging", "json_logs"):
+        text = _JsonFormatter().format(log.makeRecord(log.name, logging.INFO, "", 0, text, (), None))
+    click.echo(text)
 
 
 def warn_of_settings(log: logging.Logger) -> None:
     from turnout.scheduler import ignored_settings
 
-    uses_workers = ignored_settings.executors()[0] == "CeleryExecutor"
     # It is logged at the level of the log if that is higher, so that no setting can hide it.
     level = max(logging.WARNING, log.getEffectiveLevel())
-    for warning in ignored_settings.warnings(uses_workers=uses_workers, foreground=False):
+    for warning in ignored_settings.warnings(foreground=False):
         log.log(level, "%s", warning)
 
 

@@ -26,3 +26,7 @@ def listen(host: str | None, port: int | None) -> socket.socket:
 
 def log_to(file: Path | None) -> None:
     daemon.log_to(file, {"turnout.web": settings.log_level(), "uvicorn": logging.WARNING})
+
+
+def announce(text: str) -> None:
+    daemon.announce(logging.getLogger("turnout.web"), text)

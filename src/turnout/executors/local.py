@@ -1,15 +1,17 @@
 """Running tries in processes that the scheduler forks."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
+from typing import TYPE_CHECKING
 
 from turnout.control.status_files import StatusFiles
 from turnout.core import events
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import TaskSpec
 from turnout.core.problems import Problem
+from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey, TaskState
 from turnout.core.task_requests import ApiRequest, PullXComs, PushXCom
 from turnout.executors.base import Attempt, AttemptOwner
@@ -23,12 +25,17 @@ from turnout.store.write_batch import WriteBatch
 from turnout.task_api.handlers import TaskApi
 from turnout.task_api.xcom_cache import UPSTREAM_HEAD_START
 
+if TYPE_CHECKING:
+    from turnout.executors.logs.shipping import LogShipper
+
 _POLL_SECONDS = 0.005
 
 
 class LocalExecutor:
-    def __init__(self, dag_processes: DagProcessPool, batch: WriteBatch, api: TaskApi) -> None:
-        self.dag_processes, self.batch, self._api = dag_processes, batch, api
+    def __init__(
+        self, dag_processes: DagProcessPool, batch: WriteBatch, api: TaskApi, shipper: "LogShipper | None" = None
+    ) -> None:
+        self.dag_processes, self.batch, self._api, self._shipper = dag_processes, batch, api, shipper
         self.limits = TimeLimits.from_settings()
         self.status_files = StatusFiles()
 
@@ -59,10 +66,24 @@ class LocalExecutor:
         return attempts
 
     def problems(self) -> Iterable[Problem]:
-        return ()
+        return self._shipper.problems() if self._shipper else ()
 
     def close(self) -> None:
         """The pool of DAG processes is closed by whoever made it."""
+        if self._shipper:
+            self._shipper.close()
+
+    def ship_log(self, run: RunRecord, key: TaskKey | None, try_number: int) -> Callable[[], None]:
+        """Ships what a try, a callback or a trigger adds to a log here. Call the result when it has ended."""
+        if not (shipper := self._shipper):
+            return _nothing
+        segment = shipper.follow(run, key, try_number)
+
+        def close() -> None:
+            self.batch.include(partial(shipper.ship_rest, segment))
+            self.batch.after_commit(partial(shipper.release, segment))
+
+        return close
 
     def api_for(self, owner: AttemptOwner) -> TaskApi:
         """For a task or a callback of a run that is driven here."""
@@ -81,6 +102,10 @@ class LocalExecutor:
         return self._api.overriding({**owner.xcom_cache.handlers, PushXCom: push})
 
 
+def _nothing() -> None:
+    pass
+
+
 class LocalAttempt(Attempt):
     """With no `instance`, it is a process that an earlier owner left behind, and only has to be stopped."""
 
@@ -91,7 +116,10 @@ class LocalAttempt(Attempt):
         self._executor, self._batch, self._status_path = executor, executor.batch, status_path
         self._head_start_ends = 0.0
         loop = executor.dag_processes.loop
-        self.supervisor = Supervisor(loop, self._batch, executor.limits, self._on_result, self._close)
+        self.supervisor = Supervisor(loop, self._batch, executor.limits, self._on_result, self._on_exit)
+        # The log is shipped with the result, so that an ended task has all of it, and again after any callback.
+        ship_log = partial(executor.ship_log, owner.record, instance.key, instance.try_number) if instance else None
+        self._ship_at_result, self._ship_at_exit = (ship_log(), ship_log()) if ship_log else (_nothing, _nothing)
 
     def start(self, dag_process: DagProcess, instance: TaskInstanceRecord, timeout: float | None) -> None:
         cache = self._owner.xcom_cache
@@ -142,6 +170,11 @@ class LocalAttempt(Attempt):
         elif self.key:
             self._owner.end_try(self, result, is_lost=is_lost)
         self._batch.after_commit(partial(status_file.remove, self._status_path))
+        self._ship_at_result()
+
+    def _on_exit(self) -> None:
+        self._ship_at_exit()
+        self._close()
 
     def _start_callback(self, key: TaskKey) -> None:
         instance = self._owner.instance(key)

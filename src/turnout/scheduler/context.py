@@ -29,7 +29,7 @@ from turnout.store.write_batch import WriteBatch
 from turnout.task_api.handlers import TaskApi
 
 if TYPE_CHECKING:
-    from turnout.executors.remote.log_shipping import LogShipper
+    from turnout.executors.logs.shipping import LogShipper
     from turnout.scheduler.membership import Membership
 
 
@@ -56,16 +56,15 @@ class SchedulerContext:
         self.past_waits = None if foreground else DependsOnPastWaits(self.loop)
         self.paused_dags: set[str] = set()
         self.max_map_length = settings.integer("core", "max_map_length")
-        self.local = LocalExecutor(dag_processes, self.batch, api)
+        uses_workers = not foreground and _uses_workers()
+        self.local = LocalExecutor(dag_processes, self.batch, api, self._new_shipper(uses_workers))
         # In the order in which they adopt a run's tasks. The local one is last, since it takes all that are left.
         self.executors: list[Executor] = [self.local]
         self.membership: Membership | None = None
         self._default_executor: Executor = self.local
-        self._shipper: LogShipper | None = None
         self._logs = str(settings.path("logging", "base_log_folder"))
-        uses_workers = not foreground and _uses_workers()
         # A service has given its own warning when it started.
-        for warning in ignored_settings.warnings(uses_workers=False, foreground=True) if foreground else ():
+        for warning in ignored_settings.warnings(foreground=True) if foreground else ():
             on_trouble(warning)
         if db.is_shared:
             self._set_up_cluster(uses_workers)
@@ -92,21 +91,18 @@ class SchedulerContext:
         return os.path.join(self._logs, log_name(run.dag_id, run.run_id, key, try_number))
 
     def ship_log(self, run: RunRecord, key: TaskKey | None, try_number: int) -> Callable[[], None]:
-        """With workers, ships what a callback or a trigger adds to a log here. Call the result when it has ended."""
-        if not (shipper := self._shipper):
-            return lambda: None
-        segment = shipper.follow(run.id, log_name(run.dag_id, run.run_id, key, try_number))
+        return self.local.ship_log(run, key, try_number)
 
-        def close() -> None:
-            self.batch.include(partial(shipper.ship_rest, segment))
-            self.batch.after_commit(partial(shipper.release, segment))
+    def _new_shipper(self, uses_workers: bool) -> "LogShipper | None":
+        if not (uses_workers or settings.flag("logging", "remote_logging")):
+            return None
+        from turnout.executors.logs.shipping import LogShipper
 
-        return close
+        return LogShipper(self.db, self.loop, self.owner, self.on_trouble)
 
     def _set_up_cluster(self, uses_workers: bool) -> None:
         # Imported here, so that a start on SQLite does not pay for them.
         from turnout.executors.remote.executor import RemoteExecutor
-        from turnout.executors.remote.log_shipping import LogShipper
         from turnout.scheduler.membership import Membership
 
         db, loop, batch, transport = self.db, self.loop, self.batch, None
@@ -114,7 +110,6 @@ class SchedulerContext:
             from turnout.executors.remote.celery import CeleryTransport
 
             transport = CeleryTransport(lambda message: loop.post(partial(self.on_trouble, message)))
-            self._shipper = LogShipper(db, loop, self.on_trouble)
         remote = RemoteExecutor(db, loop, batch, self.owner, dag_sources.default(), transport)
         self.executors.insert(0, remote)
         self._default_executor = remote if uses_workers else self.local

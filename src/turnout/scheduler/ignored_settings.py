@@ -42,16 +42,16 @@ class IgnoredSetting(NamedTuple):
         return f"[{self.section}] {self.key}" + ("" if self.value is None else f" = {self.value}")
 
 
-def find(*, uses_workers: bool = False) -> list[IgnoredSetting]:
+def find() -> list[IgnoredSetting]:
     """Those of airflow.cfg and the environment, first those that change tasks. It runs no `_cmd` and no user code."""
-    found = [each for name, written in _written().items() if (each := _ignored(name, written, uses_workers))]
+    found = [each for name, written in _written().items() if (each := _ignored(name, written))]
     return sorted([*found, *_of_web_config()], key=lambda each: (not each.changes_tasks, each.section, each.key))
 
 
-def warnings(*, uses_workers: bool, foreground: bool) -> Iterator[str]:
+def warnings(*, foreground: bool) -> Iterator[str]:
     """One warning lists the settings. A run in the foreground is told only of those that change tasks."""
     alike: dict[str, list[str]] = defaultdict(list)
-    for each in find(uses_workers=uses_workers):
+    for each in find():
         if each.changes_tasks or not foreground:
             alike[each.instead].append(each.shown)
     if alike:
@@ -88,23 +88,21 @@ def _written() -> dict[Name, Name]:
     return written
 
 
-def _ignored(name: Name, written: Name, uses_workers: bool) -> IgnoredSetting | None:
+def _ignored(name: Name, written: Name) -> IgnoredSetting | None:
     value = settings.unfetched(*written).strip()
     is_fetched = written not in spellings(*name)
     if not value or name in _WEB_CONFIG_NAMES or effects.is_as_turnout_is(name, value):
         return None
     if not is_fetched and airflow_defaults.is_stock(*written, value):
         return None
-    if not (instead := _instead(name, written, value, uses_workers)):
+    if not (instead := _instead(name, written, value)):
         return None
     is_shown = not is_fetched and _may_be_shown(name, value)
     return IgnoredSetting(*written, value if is_shown else None, instead, effects.changes_tasks(name))
 
 
-def _instead(name: Name, written: Name, value: str, uses_workers: bool) -> str | None:
+def _instead(name: Name, written: Name, value: str) -> str | None:
     """None if something acts on the setting."""
-    if name == ("logging", "remote_logging") and not uses_workers:
-        return effects.LOCAL_LOGS
     if name == ("database", "sql_alchemy_conn") and address.kind(value) == "sqlite":
         return "takes that file to be Airflow's, and keeps its own in its home"
     if name == ("core", "executor") and len(executors()) > 1:

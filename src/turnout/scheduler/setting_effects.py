@@ -47,7 +47,6 @@ _CHANGES_TASKS = {
     "workers.secrets_backend*": "has tasks ask [secrets] backend. Name the backend there",
 }
 LOGIN = "has its own users, with passwords and four roles, and no other login. Add them with `turnout users create`"
-LOCAL_LOGS = "keeps logs in base_log_folder unless it uses workers"
 # The first that matches holds.
 _NOTES = {
     "core.auth_manager core.simple_auth_manager_* aws_auth_manager.* fab.auth_role_public fab.custom_roles": LOGIN,
@@ -60,8 +59,8 @@ _NOTES = {
     "traces.*": "sends no traces",
     "sentry.*": "reports nothing to Sentry",
     "lineage.* openlineage.* atlas.*": "sends no lineage",
-    "logging.remote_* logging.google_key_path logging.encrypt_s3_logs logging.delete_local_logs aws.* azure_remote_*": (
-        "uploads logs only from workers, with the credentials of their environment and no provider's handler"
+    "logging.remote_* logging.google_key_path aws.* azure_remote_*": (
+        "uploads logs itself, to remote_base_log_folder through remote_log_conn_id, and uses no provider's handler"
     ),
     "elasticsearch* opensearch*": "neither sends logs there nor reads them. Ship the files of base_log_folder",
     "logging.*": "writes logs with its own handlers, format and file names",

@@ -52,6 +52,12 @@ def clean(db: Database, before: float, kinds: Collection[HistoryKind], batch_siz
     return {kind: sum(_delete_in_batches(db, deletion, batch_size)) for kind, deletion in deletions.items()}
 
 
+def runs_that_stay(db: Database, before: float) -> list[tuple[str, str]]:
+    """The dag_id and run_id of each run that is not old enough for `clean`."""
+    rows = db.execute(select(runs.c.dag_id, runs.c.run_id).where(~_is_old_run(before)))
+    return [(dag_id, run_id) for dag_id, run_id in rows]
+
+
 def erase(db: Database) -> None:
     """Deletes every row. The tables stay, so that no new run gets the id of an old one."""
     with db.transaction():

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from turnout.core import events, reasons
-from turnout.core.log_names import log_name
 from turnout.core.states import TaskState
+from turnout.executors.logs.shipping import LogShipper
 from turnout.executors.remote import payloads
-from turnout.executors.remote.log_shipping import LogShipper
 from turnout.processes.dag_process import DagProcess
 from turnout.processes.loop import Loop, Timer
 from turnout.processes.process import NothingToCommit
@@ -46,8 +45,7 @@ class WorkerAttempt:
         self.payload, self._context, self._id, self._api = payload, context, assignment_id, api
         # The claim was committed before this was made, and a worker stores each change before it acts on it.
         self.supervisor = Supervisor(context.loop, NothingToCommit(), context.limits, self._on_result, self._deliver)
-        run, task = payload.run, payload.instance
-        self._log = context.shipper.follow(run.id, log_name(run.dag_id, run.run_id, task.key, task.try_number))
+        self._log = context.shipper.follow(payload.run, payload.instance.key, payload.instance.try_number)
         self._status_path = os.path.join(context.status_folder, assignment_id)
         self._result: TaskResult | None = None
         self._retry: Timer | None = None

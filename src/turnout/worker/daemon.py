@@ -17,8 +17,8 @@ from turnout.core.graph import Graph
 from turnout.core.lease_info import WorkerInfo
 from turnout.core.records import DEFAULT_SOURCE, DagFile
 from turnout.core.topology import Topology
+from turnout.executors.logs.shipping import LogShipper
 from turnout.executors.remote import payloads
-from turnout.executors.remote.log_shipping import LogShipper
 from turnout.processes.adopted import clock
 from turnout.processes.dag_process import DagProcess
 from turnout.processes.dag_processes import DagProcessPool
@@ -53,7 +53,7 @@ class Worker:
         self._dag_processes = DagProcessPool(
             loop, dag_sources.configured(), api.handle, partial(snapshots.make_copy, db)
         )
-        self._shipper = LogShipper(db, loop, log.error)
+        self._shipper = LogShipper(db, loop, self._id, log.error)
         # The ids that Celery has brought, and that are not yet claimed.
         self._offers: deque[str] = deque()
         self._consumer = Consumer(
@@ -88,6 +88,7 @@ class Worker:
         closing, info = contextlib.closing, self._info
         with (
             closing(self._loop),
+            closing(self._shipper),
             closing(self._dag_processes),
             closing(self._watchdog),
             self._loop.catching(self._stop),
@@ -98,7 +99,7 @@ class Worker:
             log.info(
                 "The worker %s is taking up to %d tasks from: %s", info.hostname, info.slots, ", ".join(info.queues)
             )
-            while not self._is_stopping or self._attempts or self._shipper.uploading:
+            while not self._is_stopping or self._attempts:
                 self._loop.wait()
                 self._turn()
             self._stop_listening()

@@ -29,4 +29,4 @@ def api_server(host: str | None, port: int | None, proxy_headers: bool, service:
         web_server.log_to(service.log_file)
         daemon.warn_of_settings(logging.getLogger("turnout.web"))
         server = Server(proxy_headers=proxy_headers)
-        server.serve_on(listener, lambda: click.echo(f"Turnout is at {address_of(listener)}"))
+        server.serve_on(listener, lambda: web_server.announce(f"Turnout is at {address_of(listener)}"))

@@ -7,7 +7,7 @@ import click
 
 from turnout.cli import groups, options
 from turnout.cli.render import output
-from turnout.core.errors import listing
+from turnout.core.errors import UserError, listing
 from turnout.operations.admin import maintenance
 from turnout.store import cleanup
 from turnout.store.cleanup import HistoryKind
@@ -77,29 +77,43 @@ def copy_to(url: str, form: str) -> None:
 @db.command()
 @click.option("--clean-before-timestamp", "date", type=options.DATE, required=True, help="Keep what ended since then.")
 @click.option("-t", "--tables", default=",".join(HistoryKind), show_default=True, help="Separated by commas.")
-@click.option("--dry-run", is_flag=True, help="Only count.")
+@click.option("--logs", "with_logs", is_flag=True, help="Also remove the log files of those runs from this machine.")
+@click.option("--dry-run", is_flag=True, help="Only count, and list the log files.")
 @click.option("--batch-size", type=click.IntRange(1, 10**6), default=100, help="How many runs in one transaction.")
 @options.yes
 @options.output
 @options.accepted("--skip-archive", is_flag=True)
-def clean(date: datetime, tables: str, dry_run: bool, batch_size: int, yes: bool, form: str) -> None:
-    """Delete old runs, and what only they used. Nothing is archived, and log files stay.
+def clean(date: datetime, tables: str, with_logs: bool, dry_run: bool, batch_size: int, yes: bool, form: str) -> None:
+    """Delete old runs, and what only they used. Nothing is archived, and log files stay unless --logs is given.
 
     Unfinished runs are kept, as is each DAG's last scheduled run. The scheduler can go on running.
     """
-    kinds, remarks = maintenance.kinds_to_clean(name.strip() for name in tables.split(","))
+    # Only this command needs it, and it is slow to import.
+    from turnout.operations.logs import old_logs
+
+    kinds, remarks = maintenance.kinds_to_clean(filter(None, map(str.strip, tables.split(","))))
     output.note(*remarks)
+    before, failures = date.timestamp(), []
     with Database() as database:
+        logs = old_logs.find(database, before) if with_logs else []
         if dry_run:
-            counts = cleanup.count(database, date.timestamp(), kinds)
-            output.note("This is a dry run, and deletes nothing.")
+            counts = cleanup.count(database, before, kinds)
+            output.note(*(f"Would remove {log}" for log in logs), "This is a dry run, and deletes nothing.")
         else:
             if not yes:
-                _confirm_cleaning(cleanup.count(database, date.timestamp(), kinds))
-            counts = cleanup.clean(database, date.timestamp(), kinds, batch_size)
-    output.show([{"table": kind, "rows": count} for kind, count in counts.items()], form)
+                _confirm_cleaning(cleanup.count(database, before, kinds), len(logs))
+                # A run may have been cleared while the question stood.
+                logs = sorted(set(logs).intersection(old_logs.find(database, before))) if logs else []
+            counts = cleanup.clean(database, before, kinds, batch_size)
+            failures = old_logs.remove(logs)
+    files = {"log files": len(logs) - len(failures)} if with_logs else {}
+    output.show([{"table": kind, "rows": count} for kind, count in (*counts.items(), *files.items())], form)
+    if failures:
+        raise UserError("\n".join(failures))
 
 
-def _confirm_cleaning(counts: dict[HistoryKind, int]) -> None:
-    if rows := [f"{count:,} of {kind}" for kind, count in counts.items() if count]:
-        output.confirm(f"Delete these rows for good: {listing(rows, most=len(rows))}?")
+def _confirm_cleaning(counts: dict[HistoryKind, int], logs: int) -> None:
+    rows = [f"{count:,} of {kind}" for kind, count in counts.items() if count]
+    parts = [f"these rows for good: {listing(rows, most=len(rows))}"] if rows else []
+    if parts := parts + ([f"{logs:,} log file(s)"] if logs else []):
+        output.confirm(f"Delete {', and '.join(parts)}?")

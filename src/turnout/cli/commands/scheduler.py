@@ -32,17 +32,19 @@ class _Logged(Observer):
 
     def changed(self, record: RunRecord, run: RunStateMachine, changes: Sequence[Change]) -> None:
         for change in changes:
+            about: dict[str, object] = {"dag_id": record.dag_id, "run_id": record.run_id, "state": change.state}
             if not change.key and change.state.finished:
-                log.info("%s", click.unstyle(summary.verdict(record, list(run.table))))
+                log.info("%s", click.unstyle(summary.verdict(record, list(run.table))), extra=about)
             elif isinstance(change.reason, Stopping):
-                log.info("%s %s is stopping: %s", record.dag_id, record.run_id, brief(change.reason))
+                log.info("%s %s is stopping: %s", record.dag_id, record.run_id, brief(change.reason), extra=about)
             elif change.state is RunState.RUNNING:
-                log.info("%s %s has started.", record.dag_id, record.run_id)
+                log.info("%s %s has started.", record.dag_id, record.run_id, extra=about)
             elif change.key:
                 level = logging.WARNING if change.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY) else logging.DEBUG
                 if log.isEnabledFor(level):
-                    why = brief(change.reason)
-                    log.log(level, "%s %s: %s is %s: %s", record.dag_id, record.run_id, change.key, change.state, why)
+                    about |= {**change.key._asdict(), "try_number": change.try_number}
+                    parts = record.dag_id, record.run_id, change.key, change.state, brief(change.reason)
+                    log.log(level, "%s %s: %s is %s: %s", *parts, extra=about)
 
 
 @click.command()

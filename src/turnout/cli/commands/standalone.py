@@ -34,10 +34,10 @@ def standalone(host: str | None, port: int | None) -> None:
         # The user is created last, when no error can keep its password from being shown.
         with Database() as db:
             if password := users.create_first(Actor.command_line(), db):
-                click.echo(f"Log in as {users.FIRST_USER} with the password {password}")
+                web_server.announce(f"Log in as {users.FIRST_USER} with the password {password}")
                 output.note(f"It is shown only once. For another: turnout users reset-password -u {users.FIRST_USER}")
         with _scheduler(on_exit=server.stop):
-            server.serve_on(listener, lambda: click.echo(f"Turnout is at {address_of(listener)}"))
+            server.serve_on(listener, lambda: web_server.announce(f"Turnout is at {address_of(listener)}"))
 
 
 @contextmanager

@@ -1,15 +1,19 @@
 """Where Airflow wrote the log of a try that has been imported."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import BinaryIO
 
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from turnout.core.errors import NotFound
+from turnout.core.errors import NotFound, UserError
 from turnout.core.records import RunRecord, date_of, iso
 from turnout.core.states import TaskKey
-from turnout.executors.remote.remote_logs import RemoteLogFolder
+from turnout.executors.logs import remote_folder
+from turnout.operations.logs.seekable_log import SeekableLog
+from turnout.secrets.redaction import redact
 from turnout.store import imports
 from turnout.store.db.database import Database
 
@@ -41,9 +45,25 @@ def name_of(db: Database, run: RunRecord, key: TaskKey, try_number: int) -> str 
 def open_remote(folder: str, name: str) -> BinaryIO:
     if ".." in name.split("/"):
         raise NotFound(f"The log {name} is outside {folder}.")
-    remote = RemoteLogFolder(folder, f"The log is {name} in {folder}, but [turnout] airflow_remote_log_folder")
-    try:
-        return remote.open(name)
-    # Each kind of storage has errors of its own.
-    except Exception as error:
-        raise NotFound(f"The log {name} cannot be read from {folder}: {type(error).__name__}: {error}") from None
+    return _RemoteFile(folder, name).buffered()
+
+
+class _RemoteFile(SeekableLog):
+    def __init__(self, url: str, name: str) -> None:
+        self._url, self._name, self._folder = url, name, remote_folder.for_reading(url)
+        with self._explained():
+            self._size = self._folder.size(name)
+
+    def measure(self) -> int:
+        return self._size
+
+    def read_at(self, offset: int, most: int) -> bytes:
+        with self._explained():
+            return self._folder.read(self._name, offset, min(most, self._size - offset))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            raise NotFound(f"The log {self._name} cannot be read from {redact(self._url)}: {error}") from None

@@ -1,41 +1,34 @@
-"""Reading a log that other machines have written, as if it were one file."""
+"""Reading a log from the database and the remote log folder, as if it were one file."""
 
 import bisect
-import io
 import itertools
-import os
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
+from turnout import settings
 from turnout.core.errors import UserError
-from turnout.executors.remote import remote_logs
+from turnout.executors.logs import remote_folder
+from turnout.operations.logs.seekable_log import SeekableLog
 from turnout.store.cluster import log_parts
 from turnout.store.cluster.log_parts import Part
 from turnout.store.db.database import Database
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
-_BUFFER_BYTES = 2**18
-
 
 def open_log(run: int, name: str, db: Database | None = None) -> BinaryIO | None:
     joined = _JoinedParts(run, name, db)
-    if joined.seek(0, os.SEEK_END):
-        joined.seek(0)
-        return io.BufferedReader(joined, _BUFFER_BYTES)
+    if joined.measure() or joined.parts:
+        return joined.buffered()
     joined.close()
     return None
 
 
-class _JoinedParts(io.RawIOBase):
+class _JoinedParts(SeekableLog):
     """A log's parts as one file. Without `db` it opens its own connection, since a download may outlast its request."""
 
     def __init__(self, run: int, name: str, db: Database | None) -> None:
         self._is_borrowed = db is not None
         self._db = db or Database()
         self._run, self._name = run, name
-        self._offset = 0
-        self._parts: list[Part] = []
+        self.parts: list[Part] = []
         self._starts = [0]
 
     def close(self) -> None:
@@ -43,44 +36,30 @@ class _JoinedParts(io.RawIOBase):
             self._db.close()
         super().close()
 
-    def readable(self) -> bool:
-        return True
+    def read_at(self, offset: int, most: int) -> bytes:
+        if (data := self._read(offset, most)) is None:
+            self.measure()
+            data = self._read(offset, most)
+        return data or b""
 
-    def seekable(self) -> bool:
-        return True
+    def measure(self) -> int:
+        self.parts = log_parts.of_log(self._db, self._run, self._name)
+        self._starts = [0, *itertools.accumulate(part.size for part in self.parts)]
+        return self._starts[-1]
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if whence == os.SEEK_END:
-            self._refresh()
-        self._offset = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._offset, os.SEEK_END: self._starts[-1]}[whence]
-        return self._offset
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer)
-        if (data := self._read(len(view))) is None:
-            self._refresh()
-            data = self._read(len(view)) or b""
-        view[: len(data)] = data
-        self._offset += len(data)
-        return len(data)
-
-    def _refresh(self) -> None:
-        self._parts = log_parts.of_log(self._db, self._run, self._name)
-        self._starts = [0, *itertools.accumulate(part.size for part in self._parts)]
-
-    def _read(self, most: int) -> bytes | None:
-        """Returns None if the part has moved to the remote folder since the last refresh."""
-        if (index := bisect.bisect_right(self._starts, self._offset) - 1) >= len(self._parts):
+    def _read(self, offset: int, most: int) -> bytes | None:
+        """Returns None if the part has moved to the remote folder since it was last measured."""
+        if (index := bisect.bisect_right(self._starts, offset) - 1) >= len(self.parts):
             return b""
-        part, skipped = self._parts[index], self._offset - self._starts[index]
+        part, skipped = self.parts[index], offset - self._starts[index]
         size = min(most, part.size - skipped)
         if not part.remote:
             return log_parts.data(self._db, part, skipped, size)
-        if not (folder := remote_logs.folder()):
+        if not (url := settings.text("logging", "remote_base_log_folder")):
             raise UserError(
-                f"The log is in the remote folder, as {part.remote}. Turn [logging] remote_logging on here."
+                f"The log is {part.remote} in the remote folder. Set [logging] remote_base_log_folder here."
             )
         try:
-            return folder.read(part.remote, skipped, size)
-        except OSError as error:
+            return remote_folder.for_reading(url).read(part.remote, skipped, size)
+        except UserError as error:
             raise UserError(f"{part.remote} cannot be read from the remote log folder: {error}") from None

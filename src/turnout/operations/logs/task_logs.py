@@ -18,12 +18,13 @@ from turnout.store.db.database import Database
 def open_log(run: RunRecord, key: TaskKey, try_number: int, db: Database | None = None) -> BinaryIO:
     """The file is seekable, and may still be growing. It may use `db` until it is closed."""
     name = log_name(run.dag_id, run.run_id, key, try_number)
-    if address.postgres_url():
+    folder = settings.path("logging", "base_log_folder")
+    # With PostgreSQL, the file here may hold only a part of the log.
+    if address.postgres_url() or not (folder / name).exists():
         from turnout.operations.logs import shipped_logs
 
         if shipped := shipped_logs.open_log(run.id, name, db):
             return shipped
-    folder = settings.path("logging", "base_log_folder")
     if not (folder / name).exists() and (linked := _in_airflow(run, key, try_number, db)):
         return linked
     return _open_file(folder, name)

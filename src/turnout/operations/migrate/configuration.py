@@ -31,9 +31,13 @@ _AIRFLOWS_OWN: dict[Name, str | None] = {
     ("core", "simple_auth_manager_users"): None,
     ("database", "sql_alchemy_conn"): _OWN_DATABASE,
     ("logging", "base_log_folder"): "reads Airflow's logs there, and writes its own in its home",
-    ("logging", "remote_base_log_folder"): None,
-    ("logging", "remote_logging"): "reads Airflow's logs in the remote folder, and writes its own in its home",
 }
+# Turnout's logs have other names than Airflow's, so a remote folder can be shared. These hold if it is not a folder.
+_WITHOUT_LOG_FOLDER: dict[Name, str | None] = {
+    ("logging", "remote_base_log_folder"): None,
+    ("logging", "remote_logging"): "uploads logs only to a folder, such as s3:// or gs://. Set one in its home",
+}
+_LOG_SERVICES = ("cloudwatch:", "stackdriver:", "wasb")
 _LOCAL_EXECUTORS = ("LocalExecutor", "SequentialExecutor")
 _HOME_VARIABLE = re.compile(r"\$AIRFLOW_HOME\b|\$\{AIRFLOW_HOME\}")
 _HEADING = "# From Airflow, by `turnout migrate import`."
@@ -53,19 +57,19 @@ def not_copied(airflow: Installation) -> list[NotCopied]:
             NotCopied(*name, instead)
             for name, value in airflow.changed.items()
             if value not in _LOCAL_EXECUTORS
-            if (instead := _AIRFLOWS_OWN.get(_current(name))) and not settings.given(*_current(name))
+            if (instead := _airflows_own(airflow).get(_current(name))) and not settings.given(*_current(name))
         ]
 
 
 def colliding_variables(airflow: Installation) -> list[str]:
     """The variables of this shell that are Airflow's own, and that Turnout would act on too."""
-    return [name for name in airflow.variables if _is_airflows_own(_name_of(name))]
+    return [name for name in airflow.variables if _is_airflows_own(airflow, _name_of(name))]
 
 
 def secret_variables(airflow: Installation) -> list[str]:
     """The variables of this shell that Turnout needs too, and that are not to be written to a file."""
     secret = (name for name, value in airflow.variables.items() if _is_secret(_name_of(name), value))
-    return [name for name in secret if not _is_airflows_own(_name_of(name))]
+    return [name for name in secret if not _is_airflows_own(airflow, _name_of(name))]
 
 
 def missing(airflow: Installation) -> dict[Name, str]:
@@ -88,7 +92,7 @@ def missing(airflow: Installation) -> dict[Name, str]:
     copied = {
         (section, key.lower()): _HOME_VARIABLE.sub(lambda _: str(airflow.home), value)
         for (section, key), value in airflow.changed.items()
-        if not _is_airflows_own((section, key)) and (section, key) not in exported
+        if not _is_airflows_own(airflow, (section, key)) and (section, key) not in exported
     }
     written = set(map(_current, settings.in_config_file()))
     return {
@@ -159,5 +163,10 @@ def _current(name: Name) -> Name:
     return spellings(section, stem if is_sensitive(section, stem) else key)[0]
 
 
-def _is_airflows_own(name: Name) -> bool:
-    return _current(name) in _AIRFLOWS_OWN or _current(name)[0] == "database"
+def _airflows_own(airflow: Installation) -> dict[Name, str | None]:
+    folder = airflow.setting("logging", "remote_base_log_folder")
+    return _AIRFLOWS_OWN if folder and not folder.startswith(_LOG_SERVICES) else _AIRFLOWS_OWN | _WITHOUT_LOG_FOLDER
+
+
+def _is_airflows_own(airflow: Installation, name: Name) -> bool:
+    return _current(name) in _airflows_own(airflow) or _current(name)[0] == "database"

@@ -1,0 +1,1 @@
+"""Getting logs off the machine that writes them, for every executor."""
