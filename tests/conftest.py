@@ -5,6 +5,7 @@ import pytest
 from cryptography.fernet import Fernet
 from deployment import Deployment
 from harness import Turnout
+from receivers import collector, statsd  # noqa: F401
 from servers import Redis, postgres, postgres_server  # noqa: F401
 
 

@@ -1,5 +1,6 @@
 """Finds a deployment's cluster policies and plugins, without importing them."""
 
+import contextlib
 import functools
 import os
 import re
@@ -41,10 +42,27 @@ def plugin_files() -> list[Path]:
     return [path for path in dag_folder.python_files(plugins_folder()) if path.stem != LOCAL_SETTINGS]
 
 
+def files_with_listeners() -> list[str]:
+    """The plugin files that mention any, relative to their folder."""
+
+    def mentions(path: Path) -> bool:
+        with contextlib.suppress(OSError):
+            return b"listeners" in (text := path.read_bytes()) and b"Plugin" in text
+        return False
+
+    return [str(path.relative_to(plugins_folder())) for path in plugin_files() if mentions(path)]
+
+
+def may_have_listeners() -> bool:
+    return bool(files_with_listeners()) or _has_installed_plugins()
+
+
+def _has_installed_plugins() -> bool:
+    return has_entry_points(PLUGIN_GROUP, interpreters.search_path(interpreters.default()))
+
+
 def has_plugins() -> bool:
-    return bool(plugin_files() or dag_folder.refused_ignore_files(plugins_folder())) or has_entry_points(
-        PLUGIN_GROUP, interpreters.search_path(interpreters.default())
-    )
+    return bool(plugin_files() or dag_folder.refused_ignore_files(plugins_folder())) or _has_installed_plugins()
 
 
 def all_plugins() -> DagFile:

@@ -17,6 +17,14 @@ from turnout.setting_names import Name, is_sensitive, spellings
 
 T = TypeVar("T")
 
+_OTEL = {
+    "otel_on": "False",
+    "otel_host": "localhost",
+    "otel_port": "8889",
+    "otel_ssl_active": "False",
+    "otel_service": "Airflow",
+    "otel_debugging_on": "False",
+}
 DEFAULTS: dict[str, dict[str, str]] = {
     "api": {
         "base_url": "http://localhost:8080",
@@ -85,6 +93,27 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "html_content_template": "",
         "ssl_context": "default",
     },
+    "metrics": {
+        **_OTEL,
+        "otel_prefix": "airflow",
+        "otel_interval_milliseconds": "60000",
+        "statsd_on": "False",
+        "statsd_host": "localhost",
+        "statsd_port": "8125",
+        "statsd_prefix": "airflow",
+        "statsd_ipv6": "False",
+        "statsd_custom_client_path": "",
+        "statsd_influxdb_enabled": "False",
+        "statsd_datadog_enabled": "False",
+        "statsd_datadog_tags": "",
+        "statsd_datadog_metrics_tags": "True",
+        "statsd_disabled_tags": "job_id,run_id",
+        "metrics_allow_list": "",
+        "metrics_block_list": "",
+        "stat_name_handler": "",
+        "legacy_names_on": "True",
+    },
+    "traces": _OTEL,
     "secrets": {"backend": "", "backend_kwargs": ""},
     "smtp": {
         "smtp_host": "",
@@ -117,6 +146,9 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "import_per_task": "False",
         "beside_airflow": "False",
         "callback_timeout": "300",
+        "listener_timeout": "30",
+        "listener_retries": "5",
+        "max_consumer_lag": "60",
         "git_timeout": "120",
         "max_backfill_runs": "10000",
         "max_hosts": "16",

@@ -87,9 +87,9 @@ def test_check_names_the_unused_parts_and_the_rest_works(turnout):
 
     assert "STATE_COLORS" in colours["message"]
     assert (web["file"], web["line"]) == (str(plugin), 13)
-    assert web["message"] == "web has appbuilder_menu_items and listeners, which Turnout does not act on."
+    assert web["message"] == "web has appbuilder_menu_items, which Turnout does not act on."
     assert "web.py:13: note[unused-plugin-part] in web" in turnout("check", path).stdout
-    assert turnout.rows("plugins")[1]["macros"] == ["whisper"]
+    assert [turnout.rows("plugins")[1][part] for part in ("macros", "listeners")] == [["whisper"], ["Listener"]]
     assert turnout.run(path).values == {"t": ["a", "b"]}
 
 

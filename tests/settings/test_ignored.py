@@ -63,7 +63,7 @@ def test_a_stock_value_may_depend_on_the_version_and_the_home():
 
 def test_changes_are_found_under_the_name_that_holds(monkeypatch):
     configure(
-        "[scheduler]\nstatsd_on = True\nmax_tis_per_query = 99\n"
+        "[scheduler]\nstatsd_on = True\nrunning_metrics_interval = 1\nmax_tis_per_query = 99\n"
         "[core]\nload_examples = False\ndag_concurrency = 3\nauth_manager = team.Sso\nxcom_backend = team.S3\n"
         "[api]\nauth_backends = airflow.api.auth.backend.basic_auth, airflow.api.auth.backend.session\n"
         "[kubernetes]\nin_cluster = False\nnamespace = etl\n"
@@ -79,7 +79,7 @@ def test_changes_are_found_under_the_name_that_holds(monkeypatch):
         "[core] auth_manager = team.Sso",
         "[fab] auth_backends = airflow.api.auth.backend.deny_all",
         "[kubernetes] namespace = etl",
-        "[scheduler] statsd_on = True",
+        "[scheduler] running_metrics_interval = 1",
     ]
     assert [each.key for each in ignored_settings.find() if each.changes_tasks] == ["xcom_backend"]
 
@@ -115,12 +115,11 @@ def test_a_scheduler_warns_once_as_the_docs_show_and_a_run_only_of_what_changes_
     for name in (
         "core.enable_xcom_pickling=True",
         "core.paralelism=8",
-        "metrics.statsd_on=True",
-        "metrics.statsd_host=stats",
+        "sentry.sentry_on=True",
     ):
         turnout.set(*re.split("[.=]", name))
     documented = re.search(r"```text\n(.*?)```", (ROOT / "docs/settings.md").read_text(), flags=re.DOTALL)[1]
 
     assert turnout("scheduler", "-n", 1).stdout.count(f"WARNING - {documented}") == 1
     logs = turnout.run("with DAG('d'):\n    task(lambda: 1, task_id='t')()").logs
-    assert ("enable_xcom_pickling" in logs, "statsd" in logs) == (True, False)
+    assert ("enable_xcom_pickling" in logs, "sentry" in logs) == (True, False)

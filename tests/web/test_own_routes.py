@@ -62,6 +62,7 @@ def test_metrics_count_what_happens_and_take_a_password(site):
     assert after[failures] > before[failures]
     assert after["turnout_unfinished_runs", "held", "running"] >= 1
     assert after["turnout_pool_slots", "narrow", "occupied"] >= 1
+    assert after["turnout_dag_running_seconds", "held"] > 0 == after["turnout_dag_running_seconds", "daily"]
     assert (after["turnout_scheduler_up",], after["turnout_import_errors",]) == (1, 1)
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from turnout.core.backports import StrEnum
 from turnout.core.graph import Location
+from turnout.core.stream.hooks import IN_TASKS
 
 
 class SelfSkip(StrEnum):
@@ -90,8 +91,17 @@ class PluginFacts(Struct, frozen=True, omit_defaults=True):
     timetables: tuple[str, ...] = ()
     # The parts of the plugin that Turnout does not act on.
     unused: tuple[str, ...] = ()
-    # The names of what each of those parts holds.
+    # The names of what each of those parts holds, and of its listeners.
     contents: dict[str, tuple[str, ...]] = field(default_factory=dict)
     has_on_load: bool = False
+    # Its file within the plugins folder, or its entry point.
+    source: str = ""
+    # The names of its listeners' hooks: those that are called, and those that are not.
+    hooks: tuple[str, ...] = ()
+    unused_hooks: tuple[str, ...] = ()
     # Why the whole plugin is ignored, if it is.
     idle_because: str | None = None
+
+    @property
+    def is_loaded_by_tasks(self) -> bool:
+        return not IN_TASKS.isdisjoint(self.hooks)

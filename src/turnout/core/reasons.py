@@ -96,6 +96,8 @@ class Raised(_Reason, frozen=True, tag="Raised"):
     exception: str
     message: str
     where: Location | None = None
+    # The task's process never got as far as having a task, as when its file does not import.
+    in_set_up: bool = False
 
 
 class Died(_Reason, frozen=True, tag="Died"):

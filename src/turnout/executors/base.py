@@ -29,6 +29,10 @@ class AttemptOwner(Protocol):
     def tries(self) -> Mapping[TaskKey, "Attempt"]:
         """The attempts that hold a slot."""
 
+    @property
+    def listeners(self) -> tuple[str, ...] | None:
+        """As in RunTry."""
+
     def instance(self, key: TaskKey) -> TaskInstanceRecord | None: ...
     def log_path(self, key: TaskKey | None, try_number: int) -> str: ...
     def apply(self, event: Event) -> None: ...

@@ -14,6 +14,7 @@ from turnout.parsing.parser import DagParser, ParseResult
 from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.fork_server import Spawner, new_interpreter
 from turnout.processes.loop import Loop
+from turnout.runner.ipc.protocol import Loaded
 
 if TYPE_CHECKING:
     from turnout.store.db.database import Database
@@ -71,6 +72,12 @@ class Workspace:
                 raise UserError(f"There is no file or folder {path}.")
             parser.add(dag_folder.find(path.absolute()), path.absolute())
         return sorted(self.drain(parser), key=lambda result: result.file.path)
+
+    def survey_plugins(self) -> Loaded:
+        parser = DagParser(self.dag_processes)
+        parser.add_plugins()
+        [result] = self.drain(parser)
+        return result.loaded
 
     def drain(self, parser: DagParser) -> Iterator[ParseResult]:
         with closing(parser):

@@ -84,20 +84,21 @@ def forget_other_sources(db: Database, sources: list[DagSource]) -> None:
             source_states.forget(db, removed)
 
 
-def scan_plugins(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool]) -> None:
-    """The plugins have one record, under their folder's path, and each that fails has one more."""
+def scan_plugins(db: Database, parser: DagParser, is_due: Callable[[FileRecord], bool]) -> bool:
+    """Returns whether there are any. They have one record, under their folder's path, and each that fails one more."""
     records = {path: each for path, each in dags.files(db).items() if _is_of_plugins(each)}
     if not extensions.has_plugins():
         if records:
             with db.transaction():
                 dags.forget_files(db, records)
-        return
+        return False
     whole = records.get(str(extensions.plugins_folder()))
     files = [*extensions.plugin_files(), *dag_folder.refused_ignore_files(extensions.plugins_folder())]
     has_new_file = not whole or set(map(str, files)) - {stamp.path for stamp in whole.stamps}
     error = next((each.error for each in records.values() if each.error), None)
     if not whole or has_new_file or is_due(replace(whole, error=error)):
         parser.add_plugins()
+    return True
 
 
 def _is_of_plugins(record: FileRecord) -> bool:

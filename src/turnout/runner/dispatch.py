@@ -5,6 +5,8 @@ import logging
 import os
 from functools import cache, partial
 
+from msgspec.structs import replace
+
 from turnout.core.events import Failed, TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskState
@@ -82,9 +84,9 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
     except Exception as error:
         log.exception("The task could not be set up.")
         if isinstance(work, protocol.RunTry):
-            connection.send_result(protocol.TaskResult(Failed(raised(error))))
+            connection.send_result(protocol.TaskResult(Failed(replace(raised(error), in_set_up=True))))
         return None
-    return TaskRunner(ti, connection).run()
+    return TaskRunner(ti, connection, work.listeners).run()
 
 
 def _set_up(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: Dags) -> TaskInstance:

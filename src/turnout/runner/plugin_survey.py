@@ -16,7 +16,7 @@ from turnout.core.records import DagFile
 from turnout.runner import loader
 from turnout.runner.forking.file_uses import FileUses
 from turnout.runner.ipc.protocol import Loaded
-from turnout.sdk.extensions import plugins, policies
+from turnout.sdk.extensions import listeners, plugins, policies
 from turnout.sdk.runtime import tracebacks
 
 # Only Airflow's web server and database use these names of airflow_local_settings.
@@ -63,7 +63,7 @@ def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
             facts.append(PluginFacts(source.provider, None, idle_because=f"it does not import here: {reason}"))
         elif source.is_likely or not _is_repeat(source, failure, found):
             errors[source.name] = tracebacks.import_failure(failure, source.name) + _advice(source, failure)
-    facts += map(_of_plugin, found.found.values())
+    facts += [_of_plugin(plugin, found.sources[name]) for name, plugin in found.found.items()]
     facts += [PluginFacts(str(cls.name), _place(cls), idle_because="another has its name") for cls in found.displaced]
     return Loaded(files_read=tuple(stamps), plugins=tuple(facts), plugin_errors=errors)
 
@@ -77,7 +77,8 @@ def _of_local_settings(dags_folder: str) -> Iterator[PluginFacts]:
             yield PluginFacts(extensions.LOCAL_SETTINGS, where, unused=unused)
 
 
-def _of_plugin(plugin: plugins.AirflowPlugin) -> PluginFacts:
+def _of_plugin(plugin: plugins.AirflowPlugin, source: str) -> PluginFacts:
+    hooks = listeners.hooks_of(plugin)
     unused = [part for part in plugins.UNUSED_PARTS if getattr(plugin, part)]
     return PluginFacts(
         str(plugin.name),
@@ -85,7 +86,10 @@ def _of_plugin(plugin: plugins.AirflowPlugin) -> PluginFacts:
         macros=_names(plugin.macros),
         timetables=_names(plugin.timetables),
         unused=tuple(unused),
-        contents={part: _names(getattr(plugin, part)) for part in unused},
+        contents={part: _names(getattr(plugin, part)) for part in (*unused, "listeners")},
+        source=source,
+        hooks=tuple(sorted({hook.name for hook in hooks if hook.is_called})),
+        unused_hooks=tuple(sorted({hook.name for hook in hooks if not hook.is_called})),
         has_on_load=inspect.getattr_static(plugin, "on_load") is not vars(plugins.AirflowPlugin)["on_load"],
     )
 

@@ -20,6 +20,7 @@ from turnout.processes.dag_processes import DagProcessPool
 from turnout.processes.loop import Callback
 from turnout.scheduler import ignored_settings
 from turnout.scheduler.callback_limit import CallbackLimit
+from turnout.scheduler.consumers import Consumers
 from turnout.scheduler.depends_on_past import DependsOnPastWaits
 from turnout.scheduler.observer import Observer
 from turnout.scheduler.triggers import Triggers
@@ -50,6 +51,7 @@ class SchedulerContext:
         self.observer, self.on_trouble, self.is_foreground = observer, on_trouble, foreground
         self.batch = WriteBatch(db)
         self.owner = owners.new_name("run" if foreground else SCHEDULER)
+        self.consumers = Consumers(db, self.loop, self.owner, on_trouble)
         self.triggers = Triggers(self.batch, api.handle)
         self.callbacks = CallbackLimit(parallelism := settings.integer("core", "parallelism"))
         self.usage = Usage(parallelism, pools.by_name(db), strict_pools=not foreground)
@@ -85,6 +87,7 @@ class SchedulerContext:
             else:
                 for name, callback in on_wake.items():
                     stack.enter_context(pipes.reading(name, self.loop, callback))
+            stack.enter_context(self.consumers.running())
             yield
 
     def log_path(self, run: RunRecord, key: TaskKey | None, try_number: int) -> str:

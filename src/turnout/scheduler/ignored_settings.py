@@ -1,14 +1,15 @@
 """The settings that someone has changed and that nothing acts on, and the warning that lists them."""
 
 import ast
+import contextlib
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnout import airflow_defaults, settings
-from turnout.core.errors import listing
+from turnout import airflow_defaults, interpreters, settings
+from turnout.core.errors import UserError, listing
 from turnout.scheduler import setting_effects as effects
 from turnout.setting_names import Name, current_section, is_sensitive, may_hold_secret, spellings
 from turnout.store.db import address
@@ -107,7 +108,7 @@ def _instead(name: Name, written: Name, value: str) -> str | None:
         return "takes that file to be Airflow's, and keeps its own in its home"
     if name == ("core", "executor") and len(executors()) > 1:
         return "uses only the first, for every task"
-    if effects.has_effect(name):
+    if effects.has_effect(name) or (name[0] == "openlineage" and _has_openlineage()):
         return None
     if hint := _meant(name):
         return f"has no such setting. Did you mean {hint}?"
@@ -115,6 +116,14 @@ def _instead(name: Name, written: Name, value: str) -> str | None:
         # The section is a provider's, a source's, or the team's own, which DAG code reads with `conf`.
         return None
     return effects.instead_of(name) or effects.instead_of(written) or _NO_USE
+
+
+def _has_openlineage() -> bool:
+    # A web server need not have the team's interpreter, and then cannot tell.
+    with contextlib.suppress(UserError):
+        folders = interpreters.search_path(interpreters.default())
+        return any(os.path.isdir(f"{folder}/airflow/providers/openlineage") for folder in folders)
+    return True
 
 
 def _meant(name: Name) -> str | None:

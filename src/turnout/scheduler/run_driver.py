@@ -87,6 +87,10 @@ class RunDriver:
         self.apply(events.Begin(held_by))
 
     @property
+    def listeners(self) -> tuple[str, ...] | None:
+        return self._context.consumers.task_listeners
+
+    @property
     def is_done(self) -> bool:
         """Whether it has ended, or has given way to an earlier run."""
         if self.machine.state is RunState.QUEUED:

@@ -14,6 +14,7 @@ ACTED_ON = """
     core.dag_ignore_file_syntax core.rerun_with_latest_version scheduler.catchup_by_default
     scheduler.create_cron_data_intervals scheduler.create_delta_data_intervals
     dag_processor.dag_bundle_config_list dag_processor.dag_bundle_storage_path celery_broker_transport_options.*
+    metrics.metrics_use_pattern_match metrics.timer_unit_consistency
 """
 # Providers' hooks and operators read these. They also read all of a section that is not Airflow's.
 _OF_PROVIDERS = """
@@ -55,10 +56,10 @@ _NOTES = {
     "api.ssl_* *.cookie_secure": "serves plain HTTP, and needs a proxy for TLS",
     "*.enable_proxy_fix *.proxy_fix_*": "believes a proxy's headers if it is started with --proxy-headers",
     "api.* webserver.* fab.* cli.*": "has its own web server and pages",
-    "metrics.*": "serves its metrics only to Prometheus, at /metrics",
-    "traces.*": "sends no traces",
+    "metrics.*": "sends Airflow's main metrics, and samples its gauges every 5 s",
+    "traces.*": "sends a span for each run and each try, and nothing else",
     "sentry.*": "reports nothing to Sentry",
-    "lineage.* openlineage.* atlas.*": "sends no lineage",
+    "lineage.* openlineage.* atlas.*": "sends lineage only through the OpenLineage provider, if that is installed",
     "logging.remote_* logging.google_key_path aws.* azure_remote_*": (
         "uploads logs itself, to remote_base_log_folder through remote_log_conn_id, and uses no provider's handler"
     ),
@@ -66,7 +67,7 @@ _NOTES = {
     "logging.*": "writes logs with its own handlers, format and file names",
     "core.security kerberos.*": "renews no Kerberos ticket. Run kinit on a timer",
     "core.allowed_deserialization_*": "rebuilds any dataclass or the like in an XCom, and never loads a pickle",
-    "core.lazy_load_plugins": "loads a plugin when a task first uses its macros",
+    "core.lazy_load_plugins": "loads a plugin if it has listeners, or when a task first uses its macros",
     "core.execute_tasks_new_python_interpreter": "forks each task. See [turnout] import_per_task",
     "common.io.*": "keeps XComs and tasks' state in its database",
     "operators.default_*": "reserves nothing for a task. Limit tasks with a pool",

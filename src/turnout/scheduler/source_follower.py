@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 
-from turnout import dag_sources, settings
+from turnout import dag_sources, extensions, settings
 from turnout.control import owners
 from turnout.dag_sources import DagSource
 from turnout.parsing import refresher, sync
@@ -16,6 +16,7 @@ from turnout.parsing.parser import DagParser, ParseResult
 from turnout.parsing.refresher import SourceRefresher
 from turnout.parsing.watcher import Watcher
 from turnout.processes.loop import Timer
+from turnout.runner.ipc.protocol import Loaded
 from turnout.scheduler.context import SchedulerContext
 from turnout.store import source_states
 from turnout.store.dags import FileRecord
@@ -29,6 +30,7 @@ class SourceFollower:
         """`retrying` logs a UserError, and has everything looked at again soon."""
         self._retrying = retrying
         self._db, self._loop, self._sources = context.db, context.loop, context.dag_processes.sources
+        self._consumers = context.consumers
         self._parser = DagParser(context.dag_processes)
         self._refresher = SourceRefresher(self._db, self._loop, owners.is_alive, context.owner)
         self._watcher = Watcher(self._sources, lambda: self._loop.post(self.notice_change))
@@ -76,11 +78,16 @@ class SourceFollower:
                 with self._retrying():
                     sync.scan(self._db, self._parser, source, self._is_due)
                     self._note_snapshot(source)
-            sync.scan_plugins(self._db, self._parser, self._is_due)
+            if not sync.scan_plugins(self._db, self._parser, self._is_due):
+                self._note_plugins(Loaded())
             yield
         for result in self._parser.advance():
             self._store(result)
             yield
+
+    def _note_plugins(self, survey: Loaded) -> None:
+        self._consumers.note_plugins(survey)
+        self._consumers.forget_others(survey)
 
     def _note_snapshot(self, source: DagSource) -> None:
         warning = sync.note_snapshot(self._db, source)
@@ -115,6 +122,8 @@ class SourceFollower:
         self._commits[name], self._errors[name] = commits, error
 
     def _store(self, result: ParseResult) -> None:
+        if result.file == extensions.all_plugins():
+            self._note_plugins(result.loaded)
         source = dag_sources.containing(result.file.path, self._sources)
         if source and not refresher.is_stored_here(self._db, source):
             return

@@ -1,4 +1,4 @@
-"""The assets that hooks report having read and written. They are kept for the task's callbacks, and not stored."""
+"""The assets that hooks report having read and written. They are kept for callbacks and listeners, and not stored."""
 
 import functools
 from collections.abc import Mapping
@@ -70,8 +70,12 @@ class HookLineageCollector:
         given: dict[str, Any] = {"uri": uri, "name": name, "group": group, "extra": asset_extra}
         if uri or name:
             return Asset(**{key: value for key, value in given.items() if value})
-        factory = providers.asset_factory(scheme or "")
+        factory = providers.for_assets("factory").get(scheme or "")
         return import_string(factory)(**asset_kwargs or {}, extra=asset_extra) if factory else None
+
+    @property
+    def has_collected(self) -> bool:
+        return bool(self._inputs or self._outputs or self._extra)
 
     @property
     def collected_assets(self) -> HookLineage:
@@ -79,6 +83,15 @@ class HookLineageCollector:
 
     def _assets(self, mentions: list[_Mention]) -> list[AssetLineageInfo]:
         return [AssetLineageInfo(asset, hook) for hook, fields in mentions if (asset := self.create_asset(**fields))]
+
+
+class HookLineageReader:
+    def retrieve_hook_lineage(self) -> HookLineage:
+        return get_hook_lineage_collector().collected_assets
+
+
+def scheme_of(uri: str) -> str:
+    return uri.partition("://")[0].lower() if "://" in uri else ""
 
 
 def _with_asset_names(description: dict[str, Any]) -> dict[str, Any]:

@@ -81,6 +81,17 @@ class DagRunType(StrEnum):
     DATASET_TRIGGERED = ASSET_TRIGGERED
 
 
+class DagRunTriggeredByType(StrEnum):
+    CLI = "cli"
+    OPERATOR = "operator"
+    REST_API = "rest_api"
+    UI = "ui"
+    TEST = "test"
+    TIMETABLE = "timetable"
+    ASSET = "asset"
+    BACKFILL = "backfill"
+
+
 class WeightRule(StrEnum):
     DOWNSTREAM = "downstream"
     UPSTREAM = "upstream"

@@ -215,6 +215,11 @@ class TaskInstance(TaskQueries):
             return None
 
     @derived
+    def next_method(self) -> str | None:
+        """The method that a deferred task goes on with."""
+        return self.record.deferral.method if self.record.deferral else None
+
+    @derived
     def prev_attempted_tries(self) -> int:
         return self.try_number
 

@@ -12,14 +12,14 @@ from turnout.secrets.names import is_sensitive, secrets_in_text
 
 def redact(value: Any, name: str | None = None) -> Any:
     """Returns a copy in which the known secrets, and all values with a sensitive name, are masked."""
-    return _redacted(value, is_sensitive(name))
+    return redacted(value, is_sensitive(name))
 
 
-def _redacted(value: Any, is_secret: bool) -> Any:
+def redacted(value: Any, is_secret: bool) -> Any:
     if isinstance(value, Mapping):
-        return {name: _redacted(item, is_secret or is_sensitive(name)) for name, item in value.items()}
+        return {name: redacted(item, is_secret or is_sensitive(name)) for name, item in value.items()}
     if isinstance(value, list | tuple | set):
-        items = [_redacted(item, is_secret) for item in value]
+        items = [redacted(item, is_secret) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if is_secret and value is not None:
         return MASK

@@ -42,12 +42,12 @@ def of_run(db: Database, run: int, task_ids: Collection[str] | None = None) -> l
     """The changes of a run and of the instances of these tasks, or of all, oldest first."""
     query = select(changes).where(changes.c.run == run).order_by(changes.c.id)
     query = query if task_ids is None else query.where(_IS_OF_RUN | changes.c.task_id.in_(task_ids))
-    return list(map(_from_row, db.execute(query)))
+    return list(map(from_row, db.execute(query)))
 
 
 def of_task(db: Database, run: int, key: TaskKey) -> list[Change]:
     is_of_task = changes.c.run == run, changes.c.task_id == key.task_id, changes.c.map_index == key.map_index
-    return list(map(_from_row, db.execute(select(changes).where(*is_of_task).order_by(changes.c.id))))
+    return list(map(from_row, db.execute(select(changes).where(*is_of_task).order_by(changes.c.id))))
 
 
 def since(db: Database, cursor: int | None) -> tuple[int, dict[tuple[bool, str], int]]:
@@ -74,7 +74,7 @@ def runs_of(db: Database, change_ids: Collection[int]) -> set[int]:
     return {run for change, run in db.execute(query) if change in wanted}
 
 
-def _from_row(row: Row[Any]) -> Change:
+def from_row(row: Row[Any]) -> Change:
     if row.task_id is None:
         return Change(None, 0, RunState(row.state), row.reason, row.at)
     return Change(

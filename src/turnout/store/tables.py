@@ -18,6 +18,7 @@ from turnout.core.lease_info import LeaseInfo
 from turnout.core.reasons import Reason
 from turnout.core.records import DEFAULT_SOURCE, Stamp
 from turnout.core.states import RunState, TaskState
+from turnout.core.stream.events import Position
 from turnout.core.timetables import Interval
 
 REVISION = "0006"
@@ -510,6 +511,19 @@ problems = Table(
     _required("dag_id", Text),
     _required("kind", Text),
     _required("message", Text),
+)
+
+# How far each consumer of the stream of events has come.
+cursors = Table(
+    "turnout_cursors",
+    metadata,
+    Column("consumer", Text, primary_key=True),
+    # The scheduler or the command whose child feeds it.
+    _required("owner", Text),
+    _required("position", JsonText(Position)),
+    # It has been given all that happened before this time.
+    _required("caught_up_to", Double),
+    Column("error", Text),
 )
 
 # What `migrate import` has brought of each kind, with stamps of the two sides from then.

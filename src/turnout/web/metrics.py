@@ -1,6 +1,7 @@
 """Prometheus metrics. They are read from the database at each scrape, so the scheduler does no work for them."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -11,8 +12,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from turnout.control import owners
 from turnout.core.states import RunState, TaskState
 from turnout.operations.admin import pools
+from turnout.operations.consumers import health as consumers
 from turnout.operations.dags import health
 from turnout.store import changes, dags, page_queries
+from turnout.store.alerts import dag_times
 from turnout.store.db.database import Database
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -43,7 +46,7 @@ class Metrics:
             self._last_change, counts = changes.since(db, self._last_change)
             for (is_of_run, state), count in counts.items():
                 self._changes.labels("run" if is_of_run else "task", state).inc(count)
-            self._gauges = list(_gauges(db))
+            self._gauges = [*_gauges(db), *_times_of_dags(db), *_of_consumers(db)]
             return prometheus_client.generate_latest(self._registry)
 
     def collect(self) -> Iterable[Metric]:
@@ -75,6 +78,40 @@ def _gauges(db: Database) -> Iterator[Metric]:
         for use, count in (("open", usage.open), ("occupied", usage.occupied), ("scheduled", usage.scheduled))
     }
     yield _gauge("pool_slots", "Slots that are open, occupied or asked for.", ["pool", "use"], slots)
+
+
+def _times_of_dags(db: Database) -> Iterator[Metric]:
+    latest, now = dag_times.of_latest_runs(db), time.time()
+
+    def of_dags(name: str, text: str, values: Mapping[str, float | None]) -> Metric:
+        known = {(dag_id,): max(0, value) for dag_id, value in values.items() if value is not None}
+        return _gauge(f"dag_{name}_seconds", text, ["dag_id"], known)
+
+    def ages(since: Mapping[str, float]) -> dict[str, float]:
+        return dict.fromkeys(latest, 0.0) | {dag_id: now - at for dag_id, at in since.items()}
+
+    for name, text, field in (
+        ("last_success_timestamp", "When a run last succeeded.", "succeeded_at"),
+        ("last_duration", "How long the latest run that has ended took.", "duration"),
+        ("scheduling_delay", "How long after it was due the latest run started.", "scheduling_delay"),
+    ):
+        yield of_dags(name, text, {dag_id: getattr(times, field) for dag_id, times in latest.items()})
+    yield of_dags("running", "For how long the oldest running run has run.", ages(dag_times.oldest_starts(db)))
+    yield of_dags(
+        "lateness", "How far an unfinished run is past a deadline.", ages(dag_times.first_missed_deadlines(db))
+    )
+    yield of_dags(
+        "oldest_queued_task", "The longest wait for a slot or a worker.", ages(dag_times.oldest_queued_tasks(db))
+    )
+    missed = {(dag_id,): count for dag_id, count in dag_times.count_missed_deadlines(db).items()}
+    yield _gauge("dag_missed_deadlines", "Deadlines that the stored runs have missed.", ["dag_id"], missed)
+
+
+def _of_consumers(db: Database) -> Iterator[Metric]:
+    found = consumers.of_all(db)
+    lags, errors = {(each.name,): each.lag for each in found}, {(each.name,): bool(each.error) for each in found}
+    yield _gauge("consumer_lag_seconds", "How far a consumer of events is behind.", ["consumer"], lags)
+    yield _gauge("consumer_failing", "1 if a consumer of events has an error.", ["consumer"], errors)
 
 
 def _gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:

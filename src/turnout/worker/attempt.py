@@ -60,7 +60,14 @@ class WorkerAttempt:
             status_file.create(self._status_path)
         except OSError as error:
             return self.supervisor.kill(reasons.Raised(type(error).__name__, str(error)))
-        work = RunTry(run=run, instance=task, log=self._log.path, status_path=self._status_path, inputs=inputs)
+        work = RunTry(
+            run=run,
+            instance=task,
+            log=self._log.path,
+            status_path=self._status_path,
+            inputs=inputs,
+            listeners=self.payload.listeners,
+        )
         return self.supervisor.start(dag_process, work, self._api.handle, timeout)
 
     def _on_result(self, result: TaskResult, *, is_lost: bool) -> None:

@@ -10,6 +10,7 @@ from turnout.cli import groups, options
 from turnout.control import owners
 from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
+from turnout.operations.consumers import health as consumers
 from turnout.operations.dags import health
 from turnout.store.cluster import leases
 from turnout.store.db import address
@@ -35,7 +36,7 @@ def jobs() -> None:
 def check(hostname: str | None, local: bool) -> None:
     """Exit with 0 if a scheduler is running, and with 1 if there is none or it is frozen.
 
-    What holds up single DAGs is listed on standard error, and does not change the exit status.
+    What holds up single DAGs, or a consumer of events, is listed on standard error. The exit status is the same.
     """
     here = socket.gethostname()
     # The fully qualified name is tried last, since finding it can take a DNS look-up.
@@ -60,3 +61,6 @@ def check(hostname: str | None, local: bool) -> None:
     with contextlib.suppress(UserError), Database() as db:
         for problem in health.find_problems(db):
             click.echo(f"{problem.dag_id}: {problem.message}", err=True)
+        for consumer in consumers.of_all(db):
+            if consumer.problem:
+                click.echo(f"The consumer {consumer.name}: {consumer.problem}", err=True)

@@ -123,7 +123,7 @@ ROWS: Rows = [
     ("utils.timezone sdk.timezone", "dates", "coerce_datetime convert_to_utc datetime=aware_datetime from_timestamp"),
     ("utils.timezone sdk.timezone", "dates", "is_localized is_naive make_aware make_naive parse parse_timezone"),
     ("utils.timezone sdk.timezone", "dates", "td_format utc utc_epoch utcnow"),
-    ("utils.types", "states", "ArgNotSet DagRunType NOTSET"),
+    ("utils.types", "states", "ArgNotSet DagRunTriggeredByType DagRunType NOTSET"),
     ("utils.weight_rule task.weight_rule", "states", "WeightRule"),
 ]
 for _module, (_variant, _holder, _theirs) in _VARIANTS.items():

@@ -14,7 +14,7 @@ ROWS: Rows = [
     ("configuration", "exceptions", "AirflowConfigException"),
     ("settings", "configuration", "LOGGING_LEVEL LOG_FORMAT SIMPLE_LOG_FORMAT"),
     ("executors.executor_constants", f"{_RETIRED}.executor_names", "*"),
-    ("listeners", "extensions.plugins", "hookimpl=listener"),
+    ("listeners", "extensions.listeners", "hookimpl"),
     ("models.dag sdk.definitions.dag", "runtime.context", "DagStateChangeCallback=Callback"),
     ("models.baseoperator models.abstractoperator", "runtime.context", "TaskStateChangeCallback=Callback"),
     ("policies", "extensions.policy_packages", "hookimpl"),

@@ -15,7 +15,7 @@ _EXECUTORS = "Turnout runs tasks itself, or on Celery workers. For a pod of its 
 _JOBS = "Turnout keeps no table of jobs. `turnout jobs check` says whether a scheduler is alive."
 _LOGS = "Turnout writes task logs itself. To keep them elsewhere, set [logging] remote_base_log_folder."
 _SLA_MISSES = "sla_miss_callback is given each miss, and `turnout why` shows those of a run."
-_LISTENERS = "Listeners are never called. Use callbacks, which a cluster policy can add to every task and DAG."
+_LISTENERS = "Only Turnout calls listeners. List yours in the `listeners` of a plugin."
 _SERIALIZED = "Turnout stores DAGs in a form of its own. Load them with DagBag, or ask the REST API."
 _COMMANDS = "Airflow's commands are not there as functions. Run the `turnout` command, or ask the REST API."
 _RENDERED = "Each try stores its own. Read `rendered_fields` in the REST API."
@@ -62,6 +62,7 @@ ROWS: list[tuple[str, str, str]] = [
     ("utils.log.log_reader", "TaskLogReader", "Read the file at ti.log_filepath, or ask the REST API."),
     ("listeners.listener", "get_listener_manager", _LISTENERS),
     ("serialization.serialized_objects", "BaseSerialization SerializedBaseOperator SerializedDAG", _SERIALIZED),
+    ("serialization.definitions.mappedoperator", "SerializedMappedOperator", _SERIALIZED),
     ("models.serialized_dag", "SerializedDagModel", _SERIALIZED),
     ("security.kerberos", "renew_from_kt", "Turnout renews no Kerberos tickets. Run kinit or k5start beside it."),
     ("cli.cli_parser", "get_parser", _COMMANDS),
@@ -71,7 +72,7 @@ ROWS: list[tuple[str, str, str]] = [
     ("models.dagcode", "DagCode", "Read the file at DagModel.fileloc, or ask the REST API."),
     ("models.trigger", "Trigger", "A deferral is part of its task instance, whose state is `deferred`."),
     ("task.priority_strategy", "PriorityWeightStrategy", "Set priority_weight, or use task_instance_mutation_hook."),
-    ("lineage.backend", "LineageBackend", "Lineage goes to no backend. Send it from a callback."),
+    ("lineage.backend", "LineageBackend", "Lineage goes to no backend. Use the OpenLineage provider."),
     ("www.fab_security.manager", "BaseSecurityManager", _ACCESS),
     ("ti_deps.deps.base_ti_dep", "BaseTIDep", _RULES),
     ("ti_deps.dep_context", "DepContext", _RULES),

@@ -16,6 +16,8 @@ class AssignmentPayload(Struct, frozen=True):
     cache_epoch: str = field(name="era")
     # The scheduler's DAGs folder. The worker replaces it with its own in paths.
     dags_folder: str
+    # As in RunTry.
+    listeners: tuple[str, ...] | None = ()
 
 
 encode = msgspec.msgpack.encode

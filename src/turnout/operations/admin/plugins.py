@@ -8,7 +8,6 @@ from turnout.analysis.checks.finding import Code
 from turnout.core.errors import listing
 from turnout.core.facts import PluginFacts
 from turnout.operations.workspace import Workspace
-from turnout.parsing.parser import DagParser
 
 CODE = Code.UNUSED_PLUGIN_PART
 # Airflow 2 or 3 lists these parts of every plugin, even if they are empty.
@@ -59,11 +58,8 @@ class PluginSurvey(NamedTuple):
 def survey(workspace: Workspace) -> PluginSurvey:
     if not extensions.has_plugins() and all(each.size < 0 for each in extensions.local_settings_stamps()):
         return PluginSurvey((), {})
-    parser = DagParser(workspace.dag_processes)
-    parser.add_plugins()
-    [result] = workspace.drain(parser)
-    loaded = result.loaded
-    return PluginSurvey(loaded.plugins, {result.file.path: loaded.error} if loaded.error else loaded.plugin_errors)
+    loaded, folder = workspace.survey_plugins(), str(extensions.plugins_folder())
+    return PluginSurvey(loaded.plugins, {folder: loaded.error} if loaded.error else loaded.plugin_errors)
 
 
 def _unused_parts(plugin: PluginFacts) -> Iterator[str]:
@@ -71,5 +67,7 @@ def _unused_parts(plugin: PluginFacts) -> Iterator[str]:
         yield f"The plugin of {plugin.name} is not used, since {plugin.idle_because.rstrip('.')}."
     if plugin.unused:
         yield f"{plugin.name} has {listing(plugin.unused, most=20)}, which Turnout does not act on."
-    if plugin.has_on_load:
+    if plugin.unused_hooks:
+        yield f"{plugin.name} has a listener with {listing(plugin.unused_hooks, most=20)}, which Turnout never calls."
+    if plugin.has_on_load and not plugin.is_loaded_by_tasks:
         yield f"{plugin.name} has on_load, which a task calls only if it uses the macros of a plugin."

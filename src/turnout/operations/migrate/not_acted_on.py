@@ -28,10 +28,7 @@ ADVICE_BY_ARGUMENT = {
 # With these, a task would do something else than it does in Airflow.
 _BREAKING_ARGUMENTS = ("run_as_user",)
 _NO_PAGES = "Turnout shows no plugin's pages or links. Serve them apart, or do without."
-_NO_EVENTS = "Nothing calls it. Move its code to callbacks, which a cluster policy can add to every task."
 _PLUGIN_PARTS = {
-    "listeners": _NO_EVENTS,
-    "hook_lineage_readers": _NO_EVENTS,
     "executors": "Tasks run on the scheduler's machine, or on Celery workers.",
     "ti_deps": "Tasks do not wait for it. Put a sensor before them.",
     "priority_weight_strategies": "Give the tasks a priority_weight instead.",
@@ -61,7 +58,9 @@ def in_plugin(plugin: PluginFacts, findings: Findings) -> None:
         findings.add(Kind.UNUSED_PLUGIN_PART, message, "See whether a DAG needs its macros.", plugin.name)
     for part in plugin.unused:
         findings.add(Kind.UNUSED_PLUGIN_PART, part, _PLUGIN_PARTS.get(part, _NO_PAGES), plugin.name)
-    if plugin.has_on_load:
+    for hook in plugin.unused_hooks:
+        findings.add(Kind.UNUSED_PLUGIN_PART, hook, "Nothing calls this hook of its listener.", plugin.name)
+    if plugin.has_on_load and not plugin.is_loaded_by_tasks:
         advice = "A task calls it only if it uses a plugin's macros. Move what all need to airflow_local_settings."
         findings.add(Kind.UNUSED_PLUGIN_PART, "on_load", advice, plugin.name)
 

@@ -39,6 +39,7 @@ UNDECLARED = (
     "pytz",
     "requests",
     "rich",
+    "setproctitle",
     "structlog",
     "tabulate",
     "tenacity",

@@ -70,10 +70,14 @@ class ForegroundRuns:
 
     @contextmanager
     def serving(self) -> Iterator["ForegroundRuns"]:
-        loop = self._workspace.loop
+        workspace, consumers = self._workspace, self._context.consumers
         try:
-            with self._context.serving({self.owner: self.engine.wake}), loop.catching(self._interrupt):
-                yield self
+            with self._context.serving({self.owner: self.engine.wake}):
+                if consumers.task_listeners is None:
+                    consumers.note_plugins(workspace.survey_plugins())
+                with workspace.loop.catching(self._interrupt):
+                    yield self
+                consumers.drain()
         except LeaseLost as lost:
             raise UserError(f"{lost} Running tasks go on. To take the run up again, give its --run-id.") from None
 

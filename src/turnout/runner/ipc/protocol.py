@@ -152,6 +152,8 @@ class RunTry(_Work, frozen=True, kw_only=True, tag="RunTry"):
     inputs: dict[str, str] = {}
     # An index of a mapped task is sure to request its item, so that request comes here with its response.
     item: tuple[PullItem, str] | None = None
+    # The sources of the plugins whose listeners have hooks for tasks. None if that is not known yet.
+    listeners: tuple[str, ...] | None = ()
 
 
 class TaskResult(_Message, frozen=True, tag="Report"):

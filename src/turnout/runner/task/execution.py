@@ -3,7 +3,7 @@
 import inspect
 import os
 import time
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from contextlib import AbstractContextManager, nullcontext
 from types import GeneratorType
 from typing import Any
@@ -30,7 +30,9 @@ from turnout.sdk.utils.helpers import import_string
 from turnout.secrets.masking import masked
 
 
-def execute(ti: TaskInstance, began: float, rendered: Rendered) -> tuple[Succeeded, dict[str, str]]:
+def execute(
+    ti: TaskInstance, began: float, rendered: Rendered, on_start: Callable[[], object] | None = None
+) -> tuple[Succeeded, dict[str, str]]:
     """Returns the success and the XComs to store. Every other outcome is raised as an exception."""
     if ti.record.claim or policies.MUTATION_HOOK in policies.in_force:
         from turnout.runner.task import mutation_hook
@@ -40,6 +42,8 @@ def execute(ti: TaskInstance, began: float, rendered: Rendered) -> tuple[Succeed
         rendered.render_fields(ti)
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
+    if on_start:
+        on_start()
     # Rendering may have replaced a mapped task with an operator that has its own execution_timeout.
     with open_sessions.committing(), _time_limit(ti, began):
         if task._pre_execute_hook:

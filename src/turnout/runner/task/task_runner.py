@@ -30,6 +30,7 @@ from turnout.sdk.runtime import tracebacks
 from turnout.sdk.task_instance import TaskInstance
 
 if TYPE_CHECKING:
+    from turnout.runner.task.listeners import TaskListeners
     from turnout.runner.task.write_back import WriteBack
     from turnout.sdk.retry_policies import RetryPolicy
 
@@ -39,8 +40,10 @@ NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
 
 
 class TaskRunner:
-    def __init__(self, ti: TaskInstance, connection: SupervisorConnection) -> None:
+    def __init__(self, ti: TaskInstance, connection: SupervisorConnection, listeners: tuple[str, ...] | None) -> None:
         self._ti = ti
+        self._listeners = None if listeners == () else _task_listeners(ti, listeners)
+        self._error: BaseException | None = None
         self._connection = connection
         self._process = OwnProcess()
         self._began = time.time()
@@ -75,6 +78,8 @@ class TaskRunner:
         state = self._connection.send_result(result)
         if lingers:
             self._run_callbacks(TaskState(str(state)), outcome)
+        if self._listeners:
+            self._listeners.ended(outcome, self._error, time.time())
 
     def _outcome(self) -> tuple[Outcome, dict[str, str]]:
         try:
@@ -98,7 +103,8 @@ class TaskRunner:
     def _execute(self) -> tuple[Outcome, dict[str, str]]:
         try:
             _skip_outside_own_dates(self._ti)
-            succeeded, xcoms = execution.execute(self._ti, self._began, self._rendered)
+            on_start = self._listeners.running if self._listeners else None
+            succeeded, xcoms = execution.execute(self._ti, self._began, self._rendered, on_start)
             for key in [key for key, value in xcoms.items() if len(value) > MOST_THROUGH_SUPERVISOR]:
                 self._connection.request(PushXCom(self._ti.record.key, key, xcoms.pop(key)))
             return succeeded, xcoms
@@ -123,7 +129,7 @@ class TaskRunner:
 
     def _failure(self, error: BaseException) -> events.Failed:
         log.error("Task failed with exception", exc_info=error)
-        self._ti.context["exception"] = error
+        self._ti.context["exception"] = self._error = error
         if isinstance(error, CUT_SHORT):
             self._was_cut_short = True
             callbacks.call(lambda _: self._ti.task.on_kill(), self._ti.context)
@@ -159,6 +165,12 @@ class TaskRunner:
         # on_skipped_callback is only for a task that skipped itself, not for one that the run's timeout skipped.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
             callbacks.call_for_state(ti, state, getattr(outcome, "reason", None))
+
+
+def _task_listeners(ti: TaskInstance, sources: tuple[str, ...] | None) -> "TaskListeners":
+    from turnout.runner.task.listeners import TaskListeners
+
+    return TaskListeners(ti, sources)
 
 
 def _write_back(ti: TaskInstance) -> "WriteBack | None":

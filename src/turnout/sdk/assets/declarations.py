@@ -1,5 +1,6 @@
 """Assets, references to them, and conditions over them."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -69,6 +70,19 @@ class Asset(BaseAsset):
         if bool(name) == bool(uri):
             raise TypeError("Give Asset.ref() either a name or a uri.")
         return AssetNameRef(name) if name else AssetUriRef(uri)
+
+    @property
+    def normalized_uri(self) -> str | None:
+        """As the provider for its scheme spells it. None if there is no such provider, or if that refuses it."""
+        from urllib.parse import urlsplit, urlunsplit
+
+        from turnout.sdk.extensions import providers
+        from turnout.sdk.utils.helpers import import_string
+
+        if handler := providers.for_assets("handler").get((parts := urlsplit(self.uri)).scheme):
+            with contextlib.suppress(ValueError):
+                return str(urlunsplit(import_string(handler)(parts)))
+        return None
 
     def __fspath__(self) -> str:
         return self.uri

@@ -64,6 +64,11 @@ class TaskGroup(DAGNode):
     def __repr__(self) -> str:
         return f"<TaskGroup: {self.group_id}>"
 
+    @property
+    def _group_id(self) -> str | None:
+        """The OpenLineage provider reads this."""
+        return self.group_id
+
     def __enter__(self) -> Self:
         scope.open_groups.append(self)
         return self

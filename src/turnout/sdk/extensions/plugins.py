@@ -1,8 +1,9 @@
-"""Plugins. A task imports them only when it asks for a macro that is not built in."""
+"""Plugins. A task imports those that have listeners, and others only when it asks for a macro that is not built in."""
 
 import functools
 import importlib.util
 import logging
+import pkgutil
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ log = logging.getLogger("airflow.plugins_manager")
 UNUSED_PARTS = (
     *("admin_views", "appbuilder_menu_items", "appbuilder_views", "external_views", "flask_blueprints", "menu_links"),
     *("fastapi_apps", "fastapi_root_middlewares", "react_apps", "global_operator_extra_links", "operator_extra_links"),
-    *("listeners", "hook_lineage_readers", "executors", "ti_deps", "priority_weight_strategies"),
+    *("executors", "ti_deps", "priority_weight_strategies"),
     *("partition_mappers", "windows", "hooks", "operators", "sensors"),
 )
 
@@ -32,6 +33,9 @@ class AirflowPlugin:
     name: str | None = None
     macros: Sequence[Callable[..., Any]] = []
     timetables: Sequence[type] = []
+    listeners: Sequence[object] = []
+    # A task always collects the lineage of its hooks, for any listener to read.
+    hook_lineage_readers: Sequence[type] = []
 
     @classmethod
     def validate(cls) -> None:
@@ -45,11 +49,6 @@ class AirflowPlugin:
 
 for _part in UNUSED_PARTS:
     setattr(AirflowPlugin, _part, [])
-
-
-def listener(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Airflow's `hookimpl`. Turnout never calls a listener, and `check` reports it as unused."""
-    return function or listener
 
 
 class PluginSource(NamedTuple):
@@ -68,20 +67,33 @@ class Plugins:
     def __init__(self, folder: Path) -> None:
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
-        self.pending = deque(sorted([*_files(folder), *_entry_points()], key=lambda source: not source.is_likely))
+        self._folder = folder
         self.found: dict[str, AirflowPlugin] = {}
+        # By plugin: its file within the folder, or its entry point. Unlike a path, that holds on a worker too.
+        self.sources: dict[str, str] = {}
         # Plugins that are ignored because an earlier one has the same name.
         self.displaced: list[type[AirflowPlugin]] = []
         self.failures: dict[PluginSource, BaseException] = {}
+
+    @functools.cached_property
+    def pending(self) -> deque[PluginSource]:
+        return deque(sorted([*_files(self._folder), *_entry_points()], key=lambda source: not source.is_likely))
 
     def load_next(self) -> None:
         source = self.pending.popleft()
         # One broken plugin must not stop the others from loading.
         try:
             for plugin in source.classes():
-                self._register(plugin)
+                self._register(plugin, source.name.removeprefix(f"{self._folder}/"))
         except (Exception, SystemExit) as error:
             self.failures[source] = error
+
+    def of_source(self, source: str) -> list[AirflowPlugin]:
+        """Imports one of `sources`, and does not look for others."""
+        is_file = source.endswith(".py")
+        for plugin in _defined_in(self._folder / source, self._folder) if is_file else [pkgutil.resolve_name(source)]:
+            self._register(plugin, source)
+        return [plugin for name, plugin in self.found.items() if self.sources[name] == source]
 
     def macros(self, name: str) -> ModuleType:
         """Returns the macros of the named plugin, and imports files only until that plugin is found."""
@@ -96,14 +108,14 @@ class Plugins:
         vars(module).update({macro.__name__: macro for macro in self.found[name].macros})
         return module
 
-    def _register(self, plugin: Any) -> None:
+    def _register(self, plugin: Any, source: str) -> None:
         if not (isinstance(plugin, type) and issubclass(plugin, AirflowPlugin)):
             raise TypeError(f"{plugin!r} is not a subclass of AirflowPlugin.")
         plugin.validate()
         if not (first := self.found.get(str(plugin.name))):
             instance = plugin()
             instance.on_load()
-            self.found[str(instance.name)] = instance
+            self.found[str(instance.name)], self.sources[str(instance.name)] = instance, source
         elif type(first).__qualname__ != plugin.__qualname__ and plugin not in self.displaced:
             self.displaced.append(plugin)
 
@@ -127,6 +139,10 @@ def _mentions_plugins(path: Path) -> bool:
         return b"Plugin" in path.read_bytes()
     except OSError:
         return True
+
+
+def entry_point_sources() -> list[str]:
+    return [source.name for source in _entry_points()]
 
 
 def _entry_points() -> list[PluginSource]:

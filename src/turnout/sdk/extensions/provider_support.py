@@ -6,7 +6,6 @@ import getpass
 import hashlib
 import importlib
 import inspect
-import logging
 import os
 import pkgutil
 import random
@@ -25,8 +24,6 @@ from turnout.sdk.runtime import callables
 from turnout.sdk.runtime.context import Context
 from turnout.sdk.states import NOTSET, ArgNotSet
 from turnout.sdk.subprocesses import SubprocessHook
-
-log = logging.getLogger("airflow.task")
 
 # A decorator passes this for an argument that its function will supply at run time.
 SET_DURING_EXECUTION = NOTSET
@@ -61,22 +58,8 @@ class BaseAsyncOperator(BaseOperator):
         return callables.finish(self.aexecute(context))
 
 
-class Stats:
-    """Turnout has no metrics server, so a metric is a line of the task's log, at the level DEBUG."""
-
-    @staticmethod
-    def incr(stat: str, count: int = 1, rate: float = 1, **details: Any) -> None:
-        log.debug("Metric %s: %+d %s", stat, count, details)
-
-    @staticmethod
-    def decr(stat: str, count: int = 1, rate: float = 1, **details: Any) -> None:
-        Stats.incr(stat, -count, **details)
-
-    @staticmethod
-    def gauge(stat: str, value: object, rate: float = 1, **details: Any) -> None:
-        log.debug("Metric %s: %s %s", stat, value, details)
-
-    timing = gauge
+def configure_orm(*_: Any, **__: Any) -> None:
+    """Providers call this after a fork, for connections of their own. A session here holds none."""
 
 
 def is_arg_set(value: object) -> bool:

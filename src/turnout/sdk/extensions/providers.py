@@ -3,8 +3,8 @@
 import functools
 import logging
 import sys
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from turnout.core.errors import did_you_mean
 from turnout.sdk.exceptions import AirflowException
@@ -99,9 +99,14 @@ def hook_class(conn_type: str | None) -> Any:
     raise AirflowException(f"No installed provider has a hook for the connection type {conn_type!r}.{hint}")
 
 
-def asset_factory(scheme: str) -> str | None:
-    offers = (*_offered("asset-uris"), *_offered("dataset-uris"))
-    return next((each.get("factory") for _, each in offers if scheme in each["schemes"]), None)
+def for_assets(part: Literal["factory", "handler", "to_openlineage_converter"]) -> dict[str, str]:
+    """By scheme: the path of the function that makes an asset, checks its URI, or converts it for OpenLineage."""
+    offers = (*_offered("dataset-uris"), *_offered("asset-uris"))
+    return {scheme: each[part] for _, each in offers if each.get(part) for scheme in each["schemes"]}
+
+
+def _on_first_call(path: str) -> Callable[..., Any]:
+    return lambda *arguments: import_string(path)(*arguments)
 
 
 @functools.cache
@@ -125,6 +130,10 @@ class ProvidersManager:
     @property
     def hooks(self) -> dict[str, HookInfo]:
         return hooks()
+
+    @property
+    def asset_to_openlineage_converters(self) -> dict[str, Callable[..., Any]]:
+        return {scheme: _on_first_call(path) for scheme, path in for_assets("to_openlineage_converter").items()}
 
     @property
     def dialects(self) -> dict[str, DialectInfo]:

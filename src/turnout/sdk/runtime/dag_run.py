@@ -174,6 +174,20 @@ class DagRun(Recorded):
         found = model._select(session, "ORDER BY task_id, map_index", **exactly(self._identity), **conditions)
         return [each._in(self.dag, self) for each in found]
 
+    @staticmethod
+    def fetch_task_instances(
+        dag_id: str,
+        run_id: str,
+        task_ids: Iterable[str] | None = None,
+        state: Iterable[str | None] | None = None,
+        session: object = None,
+    ) -> "list[TaskInstance]":
+        return DagRun(dag_id, run_id)._task_instances(session, task_id=choices(task_ids), state=choices(state))
+
+    @staticmethod
+    def _get_partial_task_ids(dag: "DAG | None") -> None:
+        """The OpenLineage provider asks this. A run always has all the tasks of its DAG."""
+
     def get_previous_dagrun(self, state: str | None = None, session: object = None) -> "DagRun | None":
         states = (state,) if state else None
         request = FindRuns(self.dag_id, states=states, before=self.record.logical_date, limit=1)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from turnout.control import owners
 from turnout.core.errors import UserError
+from turnout.operations.consumers import health as consumers
 from turnout.operations.dags import health
 from turnout.store.db.database import Database
 from turnout.web import metrics
@@ -47,13 +48,14 @@ async def create_token(request: Request, body: Login) -> Token:
 async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
     """It is 200 even if something is unhealthy. The scheduler does the work of all three services."""
 
-    def read(db: Database) -> tuple[Counter[str], bool]:
-        return Counter(each.kind for each in health.find_problems(db)), owners.is_scheduler_healthy()
+    def read(db: Database) -> tuple[Counter[str], list[str], bool]:
+        ailing = [each.name for each in consumers.of_all(db) if each.problem]
+        return Counter(each.kind for each in health.find_problems(db)), ailing, owners.is_scheduler_healthy()
 
     try:
-        has_database, (problems, is_scheduling) = True, await shared.read(read)
+        has_database, (problems, ailing, is_scheduling) = True, await shared.read(read)
     except UserError:
-        has_database, problems, is_scheduling = False, Counter(), False
+        has_database, problems, ailing, is_scheduling = False, Counter(), [], False
     heartbeat = datetime.now(UTC).isoformat() if is_scheduling else None
     services: dict[str, dict[str, str | None]] = {
         name: {"status": _STATUS[is_scheduling], f"latest_{name}_heartbeat": heartbeat}
@@ -62,6 +64,7 @@ async def get_health(shared: Shared) -> dict[str, dict[str, str | None]]:
     # This route needs no login, so it names no DAG. The metric dag_problems does.
     kinds = ", ".join(f"{kind}: {count}" for kind, count in sorted(problems.items()))
     services["dags"] = {"status": _STATUS[has_database and not problems], "problems": kinds or None}
+    services["consumers"] = {"status": _STATUS[has_database and not ailing], "problems": ", ".join(ailing) or None}
     return {"metadatabase": {"status": _STATUS[has_database]}, **services}
 
 

@@ -17,8 +17,8 @@ _AIRFLOW_VERSION = "2.11.2"
 @router.get("/health")
 @outside_router.api_route("/health", methods=["GET", "HEAD"])
 async def get_health(shared: Shared) -> Json:
-    """It leaves out `dags`, since a probe that wants every part healthy would restart the server for one bad file."""
-    return {name: part for name, part in (await v2.get_health(shared)).items() if name != "dags"}
+    """It leaves out our own parts, or a probe that wants all healthy would restart the server for one bad file."""
+    return {name: part for name, part in (await v2.get_health(shared)).items() if name not in ("dags", "consumers")}
 
 
 @router.get("/version")

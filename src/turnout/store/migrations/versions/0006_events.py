@@ -1,4 +1,4 @@
-"""Adds rendered fields, the names of map indexes, the XComs that a backend is yet to purge, and deadlines."""
+"""Adds rendered fields, the names of map indexes, the XComs that a backend is yet to purge, cursors and deadlines."""
 
 import time
 from typing import Any
@@ -46,6 +46,15 @@ def upgrade() -> None:
         sa.Column("name", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("run", "task_id", "map_index"),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "turnout_cursors",
+        sa.Column("consumer", TEXT, nullable=False),
+        sa.Column("owner", TEXT, nullable=False),
+        sa.Column("position", sa.Text(), nullable=False),
+        sa.Column("caught_up_to", sa.Double(), nullable=False),
+        sa.Column("error", TEXT, nullable=True),
+        sa.PrimaryKeyConstraint("consumer"),
     )
     _add_deadlines()
 

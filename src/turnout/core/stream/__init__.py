@@ -1,0 +1,1 @@
+"""The stream of events that listeners, metrics and traces are given."""

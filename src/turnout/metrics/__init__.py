@@ -1,0 +1,1 @@
+"""Sending metrics to StatsD, Datadog and OpenTelemetry, under Airflow's settings. Each client is an extra."""

@@ -1,0 +1,1 @@
+"""The consumers of the stream of events. Each runs in a process of its own."""

@@ -1,0 +1,176 @@
+"""Keeping a process running for each consumer of the stream of events. None of their work is done here."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from turnout import extensions, interpreters, settings
+from turnout.control import owners
+from turnout.core.errors import UserError, process_ending
+from turnout.core.facts import PluginFacts
+from turnout.core.records import Stamp
+from turnout.core.stream import hooks
+from turnout.core.stream.events import Position
+from turnout.metrics import base as metrics
+from turnout.processes.loop import Loop, Timer
+from turnout.runner.ipc.protocol import Loaded
+from turnout.store.db.database import Database
+from turnout.store.stream import cursors, reader
+
+_LISTENER = "listener:"
+# How often it asks for a cursor that another process has, and the longest wait before a consumer is started again.
+_CLAIM_SECONDS, _LONGEST_PAUSE = 2.0, 30.0
+
+
+class _ConsumerProcess:
+    def __init__(
+        self, loop: Loop, arguments: list[str], on_line: Callable[[str], object], on_exit: Callable[[int], object]
+    ) -> None:
+        self._loop, self._on_line, self._on_exit = loop, on_line, on_exit
+        self.began = time.monotonic()
+        self._socket, theirs = socket.socketpair()
+        argv, env = interpreters.server_command("turnout.operations.consumers.process", *arguments)
+        with theirs:
+            # Ctrl-C is for the owner alone, and so is its standard output.
+            self._process = subprocess.Popen(argv, env=env, stdin=theirs.fileno(), stdout=2, start_new_session=True)
+        loop.watch(self._socket.fileno(), self._read)
+
+    def drain(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.send(b".")
+
+    def stop(self) -> None:
+        """It exits within seconds, whatever it is doing."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def wait(self) -> int:
+        self._loop.unwatch(self._socket.fileno())
+        self._socket.close()
+        status = self._process.wait()
+        # A listener's process, or its children, may be left.
+        with contextlib.suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        return status
+
+    def _read(self) -> None:
+        text = b""
+        with contextlib.suppress(ConnectionError):
+            text = self._socket.recv(2**16)
+        for line in text.decode(errors="replace").splitlines():
+            self._on_line(line)
+        if not text:
+            self._on_exit(self.wait())
+
+
+class Consumers:
+    """The scheduler that has a consumer's cursor runs it. A command runs those that no scheduler has."""
+
+    def __init__(self, db: Database, loop: Loop, owner: str, on_trouble: Callable[[str], object]) -> None:
+        self._db, self._loop, self._owner, self._on_trouble = db, loop, owner, on_trouble
+        # What a try is told: see RunTry.listeners.
+        self.task_listeners: tuple[str, ...] | None = None if extensions.may_have_listeners() else ()
+        self._built_in = [*metrics.backends(), *["otel-traces"] * settings.flag("traces", "otel_on")]
+        # The plugins that have listeners, by the names of their consumers.
+        self._listeners: dict[str, PluginFacts] = {}
+        self._plugin_files: set[Stamp] = set()
+        self._processes: dict[str, _ConsumerProcess] = {}
+        self._pauses: dict[str, float] = {}
+        self._timers: dict[str, Timer] = {}
+        self._start: Position | None = None
+        self._is_draining = False
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        # A new listener gets the runs that begin while its plugin is still being imported.
+        self._start = reader.end(self._db) if self.task_listeners is None else None
+        try:
+            for name in self._built_in:
+                self._launch(name)
+            yield
+        finally:
+            for process in self._processes.values():
+                process.stop()
+            while self._processes:
+                self._processes.popitem()[1].wait()
+
+    def note_plugins(self, survey: Loaded) -> None:
+        """Starts the consumers of the plugins' listeners, and starts them again when the plugins' code has changed."""
+        found = {_LISTENER + each.name: each for each in survey.plugins if each.hooks}
+        # One that no longer imports keeps its cursor, and goes on from there when it has been mended.
+        self._listeners = (self._listeners if _has_failures(survey) else {}) | found
+        in_tasks = [each.source for each in self._listeners.values() if each.is_loaded_by_tasks]
+        self.task_listeners = tuple(dict.fromkeys(in_tasks))
+        files = {each for each in survey.files_read if each.size >= 0}
+        has_changed, self._plugin_files = files != self._plugin_files, files
+        for name in [name for name in {*self._listeners, *self._processes} if name.startswith(_LISTENER)]:
+            if has_changed:
+                self._pauses.pop(name, None)
+            if name not in self._processes:
+                self._launch(name)
+            elif has_changed:
+                self._processes[name].stop()
+        self._start = None
+
+    def forget_others(self, survey: Loaded) -> None:
+        """For a scheduler. A consumer that is turned on again after a month must not get that month's events."""
+        gone = [
+            name
+            for name, cursor in cursors.by_consumer(self._db).items()
+            if not (self._is_wanted(name) or (name.startswith(_LISTENER) and _has_failures(survey)))
+            and (cursor.owner == self._owner or not owners.is_alive(cursor.owner))
+        ]
+        cursors.remove(self._db, gone)
+
+    def drain(self) -> None:
+        """For a command that is about to end. What is not delivered in time waits for the next command or scheduler."""
+        self._is_draining, seconds = True, settings.number("turnout", "max_consumer_lag")
+        for process in self._processes.values():
+            process.drain()
+        deadline = time.monotonic() + seconds
+        while self._processes and (left := deadline - time.monotonic()) > 0:
+            self._loop.wake_in(left)
+            self._loop.wait()
+        for name in self._processes:
+            self._on_trouble(
+                f"The consumer {name} has not finished in {seconds:g} s. Its events wait for the next run."
+            )
+
+    def _is_wanted(self, name: str) -> bool:
+        listens = name in self._listeners and hooks.IN_CONSUMER.intersection(self._listeners[name].hooks)
+        return name in self._built_in or bool(listens)
+
+    def _launch(self, name: str) -> None:
+        if timer := self._timers.pop(name, None):
+            timer.cancel()
+        if self._is_draining or not self._is_wanted(name):
+            return
+
+        def on_line(line: str) -> None:
+            self._on_trouble(f"The consumer {name}: {line}")
+
+        try:
+            if cursors.claim(self._db, name, self._owner, owners.is_alive, self._start or reader.end(self._db)):
+                arguments = [name, self._owner, self._listeners[name].source if name in self._listeners else ""]
+                self._processes[name] = _ConsumerProcess(self._loop, arguments, on_line, partial(self._on_exit, name))
+                return
+        except (UserError, OSError) as error:
+            on_line(f"It cannot be started: {error}")
+        self._timers[name] = self._loop.call_later(_CLAIM_SECONDS, partial(self._launch, name))
+
+    def _on_exit(self, name: str, status: int) -> None:
+        lived = time.monotonic() - self._processes.pop(name).began
+        if status < 0:
+            self._on_trouble(f"The consumer {name}: Its process {process_ending(status)}.")
+        before = self._pauses.get(name, 0.5) if lived < _LONGEST_PAUSE else 0.5
+        self._pauses[name] = pause = min(2 * before, _LONGEST_PAUSE)
+        self._timers[name] = self._loop.call_later(pause if status else 0, partial(self._launch, name))
+
+
+def _has_failures(survey: Loaded) -> bool:
+    return bool(survey.error or survey.plugin_errors or any(each.where is None for each in survey.plugins))

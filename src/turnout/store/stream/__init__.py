@@ -1,0 +1,1 @@
+"""Reading the stream of events, and the cursor of each consumer."""
