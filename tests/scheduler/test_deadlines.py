@@ -59,10 +59,12 @@ def broken(*arguments):
 
 @deadline_reference()
 class WhenQueued(BaseDeadlineReference):
-    required_kwargs = {"run_id"}
+    required_kwargs = {"dag_id", "run_id"}
 
-    def _evaluate_with(self, *, session, run_id):
-        return datetime(2020, 1, 1) if run_id == "r" else None
+    def _evaluate_with(self, *, session, **names):
+        from airflow.models import DagRun
+
+        return session.query(DagRun).filter_by(**names).one().queued_at
 
 of_sla = [broken, on_sla, Notifier("notified of {{ slas[0].task_id }} in {{ run_id }}")]
 with DAG("blocked", sla_miss_callback=of_sla, max_active_runs=1):
@@ -102,7 +104,8 @@ with DAG("backfilled", schedule="@daily", **old | {"deadline": alert(label="neve
 
 def told(turnout):
     """By name. No alert may come twice."""
-    found = [json.loads(line) for line in turnout.notes if line.startswith("{")]
+    *lines, _being_written = (turnout.shared / "notes").read_text().split("\n")
+    found = [json.loads(line) for line in lines if line.startswith("{")]
     by_name = {each["name"]: each for each in found}
     assert len(by_name) == len(found)
     return by_name
@@ -244,6 +247,9 @@ def test_on_workers_with_two_schedulers_alerts_say_why_and_come_once(turnout):
     turnout.trigger("again")
     assert "its last 2 runs failed" in wait_for(turnout, "dag again")["dag again"]["why"]
     assert turnout.sql("SELECT is_paused FROM turnout_dags WHERE dag_id = 'd'") == [(True,)]
+    assert turnout.sql("SELECT what, run_id FROM turnout_actions WHERE \"user\" = 'scheduler'") == [
+        ("paused the DAG", "again")
+    ]
 
     # A run that has failed is still late when its time comes. Both schedulers are woken for it.
     assert turnout.ended("r", "fails_early") == "failed"

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import Future
+from contextlib import nullcontext
 
 import msgspec
 
@@ -9,6 +10,9 @@ from turnout.core.errors import UserError
 from turnout.core.sql import SqlFailure
 from turnout.core.task_requests import ExplainRun, SlowRequest
 from turnout.store.db.database import Database
+
+# Many DAGs may be late at the same moment, and each explanation takes a connection to the database.
+_explaining = threading.Semaphore(4)
 
 
 def handle(db: Database, request: SlowRequest) -> object:
@@ -23,12 +27,12 @@ def handle(db: Database, request: SlowRequest) -> object:
 
 
 def handle_on_thread(request: SlowRequest) -> Future[object]:
-    """Each request gets a thread, so none waits for another DAG's. A process sends one at a time, which bounds them."""
+    """Each request gets a thread, so no SQL waits for another DAG's. A process sends only one at a time."""
     future: Future[object] = Future()
 
     def work() -> None:
         try:
-            with Database() as db:
+            with _explaining if isinstance(request, ExplainRun) else nullcontext(), Database() as db:
                 # Encode it here, since a value that cannot be encoded would otherwise raise in the scheduler's loop.
                 future.set_result(msgspec.Raw(msgspec.msgpack.encode(handle(db, request))))
         except UserError as error:

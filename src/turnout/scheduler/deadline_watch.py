@@ -54,11 +54,14 @@ class DeadlineWatch:
         # A command reads no table until one of its runs has deadlines.
         self._is_on = self._must_read = not context.is_foreground
         self._timer: Timer | None = None
+        self._most_ahead = max(1, settings.integer("turnout", "max_hosts"))
+        self._imported_at: dict[int, float] = {}
         self._waiting: dict[tuple[str, DagFile], dict[_Job, None]] = {}
         # Those that wait, and the questions that have not been answered.
         self._known: set[_Job] = set()
         self._running: Counter[str] = Counter()
         self._callbacks: set[CallbackProcess] = set()
+        # A command's runs that have ended, and may still have timers.
         self._ended_runs: set[int] = set()
 
     @property
@@ -123,9 +126,12 @@ class DeadlineWatch:
     def _import_ahead(self, due: float, now: float) -> float:
         """Returns when to do so again."""
         db, until = self._db, now + _IMPORT_AHEAD_SECONDS
-        if due <= until:
-            for version_id in stored_deadlines.versions_at_risk(db, self._owner, until):
-                self._context.dag_processes.get(versions.file_of(db, version_id))
+        at_risk = stored_deadlines.versions_at_risk(db, self._owner, until, self._most_ahead) if due <= until else []
+        self._imported_at = {each: at for each, at in self._imported_at.items() if at > now - _IMPORT_AHEAD_SECONDS / 4}
+        for version_id in set(at_risk) - self._imported_at.keys():
+            # This counts as a use, or the process might be closed as idle just before the deadline.
+            self._context.dag_processes.get(versions.file_of(db, version_id)).used_at = time.monotonic()
+            self._imported_at[version_id] = now
         following = stored_deadlines.first_due(db, self._owner, until)
         return due if following is None else following - _IMPORT_AHEAD_SECONDS
 

@@ -45,6 +45,7 @@ class RunStarter:
         self._not_before: dict[RunQueue, Timer] = {}
         # What last kept the runs of each queue from beginning, and when.
         self._holds: dict[RunQueue, tuple[float, Hold]] = {}
+        # The same for each of our runs that is not yet in the engine.
         self._held_by: dict[int, Hold] = {}
         # Our runs that are not yet in the engine, with their versions and any error. None until a timetable answers.
         self._taken: dict[int, tuple[RunRecord, Version, str | None] | None] = {}
@@ -182,7 +183,6 @@ class RunStarter:
                 backfill_runs.clear_if_enqueued(self._db, record)
                 runs.update(self._db, record, owner=self._context.owner)
             pinned = {each.id: versions.load(self._db, each.version_id) for each in claimed if each.keeps_version}
-        self._note_holds(queue, claimed)
         for record in claimed:
             if record.id in pinned:
                 self._taken[record.id] = record, pinned[record.id], None
@@ -191,6 +191,7 @@ class RunStarter:
             is_new = isinstance(record.reason, reasons.Triggered)
             if isinstance(version.graph.schedule, Custom) and _is_queued_by_hand(record) and is_new and not error:
                 self._ask_interval(record, version)
+        self._note_holds(queue, claimed)
 
     def _note_holds(self, queue: RunQueue, claimed: list[RunRecord]) -> None:
         if noted := self._holds.pop(queue, None):

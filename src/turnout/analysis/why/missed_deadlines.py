@@ -12,7 +12,7 @@ def sentences(missed: Iterable[MissedDeadline]) -> list[str]:
     alike: dict[tuple[float, int | None], list[MissedDeadline]] = {}
     for each in missed:
         alike.setdefault((each.due_at, each.alert), []).append(each)
-    return [_sentence(group) for group in alike.values()]
+    return list(dict.fromkeys(map(_sentence, alike.values())))
 
 
 def no_time(timer: DeadlineTimer) -> str:

@@ -54,11 +54,11 @@ def first_due(db: Database, owner: str, after: float | None = None) -> float | N
     return db.execute(query if after is None else query.where(deadlines.c.due_at > after)).scalar()
 
 
-def versions_at_risk(db: Database, owner: str, by: float) -> list[int]:
-    """Those of the runs that have not succeeded, and have a deadline by then."""
-    query = select(runs.c.version_id).join(deadlines, deadlines.c.run == runs.c.id).distinct()
+def versions_at_risk(db: Database, owner: str, by: float, most: int) -> list[int]:
+    """Those of the runs that have not succeeded, and have a deadline by then. The most urgent comes first."""
+    query = select(runs.c.version_id).join(deadlines, deadlines.c.run == runs.c.id).group_by(runs.c.version_id)
     is_at_risk = _of(owner), deadlines.c.due_at <= by, runs.c.state != RunState.SUCCESS
-    return list(db.execute(query.where(*is_at_risk)).scalars())
+    return list(db.execute(query.where(*is_at_risk).order_by(func.min(deadlines.c.due_at)).limit(most)).scalars())
 
 
 def runs_needing_code(db: Database, owner: str) -> list[int]:
