@@ -15,11 +15,12 @@ from turnout.analysis.why import tracing
 from turnout.core import reasons
 from turnout.core.states import FAILURES, RunState, TaskState
 
+pytestmark = pytest.mark.slow
+
 KINDS = {"plain": {}, "teardown": {"teardown": True}, "mapping": {"mapping": True, "teardown": True}}
 every_kind = pytest.mark.parametrize("features", KINDS.values(), ids=KINDS)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "teardown"])
 def test_never_runs_is_what_brute_force_finds(kind):
     """Check may miss a task that only the order of finishing stops. That is rare, and these seeds have none."""
@@ -94,7 +95,6 @@ def shows(subject, finding):
             return (run.states(task), run.ran(task)) != (other.states(task), other.ran(task))
 
 
-@pytest.mark.slow
 @every_kind
 def test_the_scenario_of_every_finding_shows_it(features):
     codes = Counter()
