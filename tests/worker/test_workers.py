@@ -133,10 +133,13 @@ def test_timeouts_stop_a_remote_task_that_ignores_them(turnout):
     turnout.scheduler()
     turnout.worker()
     for dag_id in "de":
-        turnout.trigger(dag_id, dag_id)
-    for dag_id in "de":
-        task = turnout.reached(dag_id)
-        assert turnout.ended(dag_id, dag_id) == "failed"
+        # On a busy machine the time can be up before the task has begun, and such a run shows nothing.
+        for run_id in (f"{dag_id}{number}" for number in range(10)):
+            turnout.trigger(run_id, dag_id)
+            assert turnout.ended(run_id, dag_id) == "failed"
+            if run_id in turnout.notes:
+                break
+        task = turnout.reached(run_id)
         wait_until(lambda task=task: not is_alive(task))
     assert "execution_timeout" in why(turnout, "deaf")
 
