@@ -28,6 +28,7 @@ from turnout.runner.ipc.protocol import (
     Loaded,
     RunCallback,
     RunTry,
+    Shared,
     TaskResult,
     Upward,
     WatchTriggers,
@@ -42,6 +43,8 @@ _LONGEST_WAIT_SECONDS = 5.0
 # An import that is this quick can be repeated without anyone noticing.
 _QUICK_SECONDS = 0.25
 _IDLE_TO_IMPORT = 2
+# Sharing listeners costs as much as two tries take to import them.
+_TRIES_BEFORE_SHARING = 3
 
 
 class Pool(Protocol):
@@ -84,6 +87,7 @@ class DagProcess:
         self._parent: Process | None = None
         self._restarts = 0
         self._has_started_work = False
+        self._tries_with_listeners = 0
         # The libraries that its tasks have had to import, and the most that this has taken them.
         self.lacking: set[str] = set()
         self._seconds_importing = 0.0
@@ -222,7 +226,7 @@ class DagProcess:
         if self._forks:
             process.send(work)
             # Forked while this one works, so that the next does not wait for it. Any earlier, it would delay this one.
-            outbox.after_commit(self._fork_spare)
+            outbox.after_commit(partial(self._fork_spare, work.listeners if isinstance(work, RunTry) else None))
         elif self.loaded and self.loaded.timed_out and isinstance(work, RunTry):
             # Importing the file again would hold a slot for the whole timeout.
             process.send(replace(work, import_error=self.loaded.error))
@@ -230,9 +234,11 @@ class DagProcess:
             process.send(replace(work, file=self.placed))
         return process
 
-    def _fork_spare(self) -> None:
+    def _fork_spare(self, listeners: tuple[str, ...] | None) -> None:
         if self._process and self._process.is_connected and not self._spare and not self._pool.importing:
-            self._spare = self._process.fork()
+            self._tries_with_listeners += bool(listeners)
+            is_time = self._tries_with_listeners == _TRIES_BEFORE_SHARING
+            self._spare = self._process.fork(listeners if listeners and is_time else ())
 
     def close(self) -> None:
         if self._wait:
@@ -256,6 +262,8 @@ class DagProcess:
             if message.conflict and not self.loaded:
                 self.abort()
                 self._start_import()
+        elif isinstance(message, Shared) and self.loaded:
+            self.loaded = replace(self.loaded, files_read=self.loaded.files_read + message.files_read)
         elif isinstance(message, Importing):
             self._limit_import(process, message.seconds)
         else:

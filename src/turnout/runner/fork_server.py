@@ -1,6 +1,7 @@
 """The fork server, and the main function of every process that is forked from it."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ from turnout.runner.ipc.channel import Closed
 from turnout.runner.ipc.connection import SupervisorConnection, remember_environment
 from turnout.runner.ipc.protocol import (
     PROTOCOL,
+    Fork,
     Hello,
     Imported,
     Load,
@@ -30,6 +32,7 @@ from turnout.runner.ipc.protocol import (
     Refusal,
     RunCallback,
     RunTry,
+    Shared,
     WatchTriggers,
     Work,
     mismatch,
@@ -100,7 +103,17 @@ def _adopt_orphans() -> None:
 
 def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader.Dags, Loaded]]) -> None:
     dags: loader.Dags = {}
-    while connection := children.serve(own):
+    root = ""
+
+    def before_fork(message: Fork) -> None:
+        if message.listeners:
+            from turnout.runner.listeners import sharing
+
+            own.send(Shared(sharing.share(message.listeners, root)))
+            _report_imports(own)
+            gc.freeze()
+
+    while connection := children.serve(own, before_fork):
         client.connect(connection.request)
         message = connection.channel.receive()
         if isinstance(message, Preload):
@@ -135,7 +148,7 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
         loader.warm(dags.values())
         libraries.look_at_path()
         _report_imports(connection)
-        own = connection
+        own, root = connection, message.file.root
     return None
 
 

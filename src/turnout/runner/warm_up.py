@@ -27,7 +27,7 @@ from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.freeze import freeze
 
 # Python specialises a function after eight calls.
-_ROUNDS = 10
+ROUNDS = 10
 
 
 def _step(number: int) -> int:
@@ -44,7 +44,7 @@ def run() -> None:
     run = RunRecord(dag_id=dag.dag_id, run_id="", version_id=0, **dates)  # type: ignore[arg-type]
     work = RunTry(run=run, instance=TaskInstanceRecord(task_id=last.task_id), log=os.devnull, inputs={"step": "1"})
     with _leaving_no_trace():
-        for _ in range(_ROUNDS):
+        for _ in range(ROUNDS):
             ours, theirs = socket.socketpair()
             scheduler, connection = Channel(ours.detach(), decode_upward), SupervisorConnection(theirs.detach())
             unrendered = dict(vars(last))

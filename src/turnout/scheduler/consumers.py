@@ -104,8 +104,10 @@ class Consumers:
         found = {_LISTENER + each.name: each for each in survey.plugins if each.hooks}
         # One that no longer imports keeps its cursor, and goes on from there when it has been mended.
         self._listeners = (self._listeners if _has_failures(survey) else {}) | found
-        in_tasks = [each.source for each in self._listeners.values() if each.is_loaded_by_tasks]
-        self.task_listeners = tuple(dict.fromkeys(in_tasks))
+        if not survey.error:
+            self.task_listeners = tuple(
+                dict.fromkeys(each.source for each in found.values() if each.is_loaded_by_tasks)
+            )
         files = {each for each in survey.files_read if each.size >= 0}
         has_changed, self._plugin_files = files != self._plugin_files, files
         for name in [name for name in {*self._listeners, *self._processes} if name.startswith(_LISTENER)]:

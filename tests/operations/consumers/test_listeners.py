@@ -218,6 +218,40 @@ def test_a_run_by_hand_feeds_the_listeners_and_gives_up_on_one_that_hangs(turnou
     assert said(turnout) == [["audit", "r"]]
 
 
+# What a DAG process has imported is frozen, and so hidden from the garbage collector.
+SEEN_BY_TRIES = """
+import gc, uuid
+CALLS, TOKEN = [], {token}
+
+@hookimpl
+def on_task_instance_running(task_instance):
+    CALLS.append(task_instance.task_id)
+    say(task_instance.run_id, len(CALLS), TOKEN, not any(each is CALLS for each in gc.get_objects()))
+
+class Plugin(AirflowPlugin):
+    name, listeners = NAME, [sys.modules[__name__]]
+"""
+
+
+def test_tries_share_the_import_of_a_listener_only_if_none_could_tell(turnout):
+    def run(token):
+        add_plugin(turnout, SEEN_BY_TRIES.format(token=token))
+        turnout.trigger(token, "d")
+        assert turnout.ended(token) == "success"
+        calls, tokens, were_shared = zip(*said(turnout, token), strict=True)
+        assert calls == (1,) * 12
+        return set(tokens), any(were_shared)
+
+    turnout.set("scheduler", "allowed_run_id_pattern", ".*")
+    add_plugin(turnout, SEEN_BY_TRIES.format(token=0))
+    turnout.add_dag("with DAG('d', max_active_tasks=1): [task(lambda: 1, task_id=f't{n}')() for n in range(12)]")
+    turnout.scheduler()
+    assert run("1") == ({1}, True)
+    assert run("22") == ({22}, True)
+    tokens, were_shared = run("uuid.uuid4().hex")
+    assert (len(tokens), were_shared) == (12, False)
+
+
 @pytest.mark.cluster
 def test_of_two_schedulers_one_feeds_a_listener_and_the_other_takes_over(turnout):
     source = f"""

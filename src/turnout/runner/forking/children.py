@@ -21,7 +21,7 @@ from turnout.runner.ipc.protocol import Exited, Fork, Forked
 _FORKS_BEFORE_GATHERING = 16
 
 
-def serve(connection: SupervisorConnection) -> SupervisorConnection | None:
+def serve(connection: SupervisorConnection, before_fork: Callable[[Fork], object]) -> SupervisorConnection | None:
     """Returns the child's connection in each child. In the parent, returns None when the supervisor disconnects."""
     # A garbage collection in a child would touch every object, and so copy every memory page.
     gc.freeze()
@@ -41,6 +41,7 @@ def serve(connection: SupervisorConnection) -> SupervisorConnection | None:
             while channel.inbox:
                 message, descriptor = channel.inbox.popleft(), sockets.popleft()
                 assert isinstance(message, Fork)
+                before_fork(message)
                 if next(forks) == _FORKS_BEFORE_GATHERING:
                     huge_pages.gather()
                 if (pid := _fork()) == 0:

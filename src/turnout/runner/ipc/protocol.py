@@ -45,6 +45,12 @@ class Fork(_Message, frozen=True, tag="Fork"):
     """Tells the fork server or a DAG process to fork. It comes with the socket that the child is to use."""
 
     child: int
+    # For a DAG process: the sources of listeners that it is to import first, if that is safe. It replies with Shared.
+    listeners: tuple[str, ...] = ()
+
+
+class Shared(_Message, frozen=True, tag="Shared"):
+    files_read: tuple[Stamp, ...]
 
 
 class Forked(_Message, frozen=True, tag="Forked"):
@@ -289,7 +295,7 @@ class InvalidMessage(_Message, frozen=True, tag="Garbled"):
 
 Work = RunTry | RunCallback | AskTimetable | AskDeadlines | AskResources | TaskTest | LookUp | WatchTriggers
 Downward = Hello | Preload | Load | Work | Fork | Watch | Unwatch | ApiResponse
-_Progress = Hello | TriggersBlocked | Forked | Exited | Preloading | Preloaded | Importing | Imported | Loaded
+_Progress = Hello | TriggersBlocked | Forked | Shared | Exited | Preloading | Preloaded | Importing | Imported | Loaded
 _Reply = Planned | DeadlineTimes | TaskResources | Answered
 Upward = _Progress | TaskResult | _Reply | TriggerFired | ApiRequest | InvalidMessage
 

@@ -1,6 +1,7 @@
 """The hooks that need the live task, and so run in its process. One that fails changes no state."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 from turnout import extensions
@@ -10,8 +11,13 @@ from turnout.core.stream import hooks
 from turnout.runner.forking import exit_hooks
 from turnout.runner.task import listener_calls
 from turnout.sdk.extensions import plugins
+from turnout.sdk.extensions.listeners import Hook
 from turnout.sdk.states import TaskInstanceState
 from turnout.sdk.task_instance import TaskInstance
+
+_exit_hooks = exit_hooks.PutOff()
+# A try may inherit these from its DAG process.
+_loaded: dict[str, tuple[list[Hook], str | None]] = {}
 
 
 class TaskRunnerMarker:
@@ -31,16 +37,21 @@ class RuntimeTaskInstance:
         return repr(self._ti)
 
 
+def load(source: str, watching: listener_calls.Watching = nullcontext) -> tuple[list[Hook], str | None]:
+    if source not in _loaded:
+        with _exit_hooks.collecting():
+            _loaded[source] = listener_calls.load(source, None, watching)
+    return _loaded[source]
+
+
 class TaskListeners:
     """`sources` is None until the scheduler has found out which of the plugins have such hooks."""
 
     def __init__(self, ti: TaskInstance, sources: Iterable[str] | None) -> None:
         self._ti = ti
-        self._exit_hooks = exit_hooks.PutOff()
         if sources is None:
             sources = [*extensions.files_with_listeners(), *plugins.entry_point_sources()]
-        with self._exit_hooks.collecting():
-            self._hooks = [hook for source in sources for hook in listener_calls.load(source)[0]]
+        self._hooks = [hook for source in sources for hook in load(source)[0]]
         self._call(hooks.STARTING, component=TaskRunnerMarker())
 
     def running(self) -> None:
@@ -55,14 +66,14 @@ class TaskListeners:
         name = hooks.OF_TASK_ENDS.get(ti.record.state) or (error and hooks.OF_TASK_ENDS[TaskState.FAILED])
         self._call(name or "", previous_state=TaskInstanceState.RUNNING, error=error)
         self._call(hooks.STOPPING, component=TaskRunnerMarker())
-        self._exit_hooks.register()
+        _exit_hooks.register()
 
     def _call(self, name: str, **arguments: object) -> None:
         for hook in self._hooks:
             if hook.name == name:
                 is_for_airflow_2 = "session" in hook.parameters
                 ti = self._ti if is_for_airflow_2 else RuntimeTaskInstance(self._ti)
-                with self._exit_hooks.collecting():
+                with _exit_hooks.collecting():
                     listener_calls.call(hook, {"task_instance": ti, **arguments})
 
 

@@ -24,16 +24,13 @@ def hookimpl(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 class Hook(NamedTuple):
     name: str
     function: Callable[..., Any]
+    parameters: tuple[str, ...]
     options: Mapping[str, Any]
 
     @property
     def is_called(self) -> bool:
         is_wrapper = self.options.get("wrapper") or self.options.get("hookwrapper")
         return not is_wrapper and (self.name in hooks.IN_TASKS or self.name in hooks.IN_CONSUMER)
-
-    @property
-    def parameters(self) -> list[str]:
-        return list(inspect.signature(self.function).parameters)
 
 
 def hooks_of(plugin: Any) -> list[Hook]:
@@ -49,4 +46,6 @@ def _marked(listener: object) -> Iterator[Hook]:
             continue
         function = getattr(listener, name, None)
         if inspect.isroutine(function) and isinstance(options := getattr(function, _MARK, None), Mapping):
-            yield Hook(options.get("specname") or name, function, options)
+            yield Hook(
+                options.get("specname") or name, function, tuple(inspect.signature(function).parameters), options
+            )
