@@ -56,6 +56,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "default_pool_task_slot_count": "128",
         "default_task_weight_rule": "downstream",
         "max_map_length": "1024",
+        "xcom_backend": "",
         "max_templated_field_length": "4096",
         "num_dag_runs_to_retain_rendered_fields": "30",
         "fernet_key": "",
@@ -292,6 +293,13 @@ def log_level() -> int:
 
     levels = logging._nameToLevel
     return _parsed("logging", "logging_level", lambda name: levels[name.upper()], "DEBUG, INFO, WARNING or ERROR")
+
+
+def xcom_backend() -> str | None:
+    """The path of the class, unless it is Airflow's own, which keeps values in the database."""
+    named = text("core", "xcom_backend").strip()
+    is_stock = named.startswith("airflow.") and named.endswith((".BaseXCom", ".XCom"))
+    return None if is_stock else named or None
 
 
 def in_config_file() -> dict[tuple[str, str], str]:

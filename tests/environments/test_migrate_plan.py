@@ -118,7 +118,7 @@ def test_a_stock_installation_gives_no_finding_and_a_troubled_one_gives_each(tur
     for name, text in FILES.items():
         turnout.write(textwrap.dedent(text), f"airflow/dags/{name}", PRELUDE)
     airflow.airflow("dags", "reserialize")
-    airflow.set(sentry_on=True, xcom_backend="house.Bucket")
+    airflow.set(sentry_on=True, default_impersonation="etl")
     turnout.write("with DAG('edited', **ONCE): EmptyOperator(task_id='b')", "airflow/dags/edited.py", PRELUDE)
     turnout.write("NAME = 'other'", "airflow/dags/names.py", prelude="")
     turnout.write("import lost", "airflow/plugins/helper.py", prelude="")
@@ -168,7 +168,7 @@ def test_a_stock_installation_gives_no_finding_and_a_troubled_one_gives_each(tur
         "run_as_user": True,
         "executor_config": False,
         "[core] compress_serialized_dags = True": False,
-        "[core] xcom_backend = house.Bucket": True,
+        "[core] default_impersonation = etl": True,
         "[sentry] sentry_on = True": False,
     }
     assert all(each["advice"] for each in plan["findings"])

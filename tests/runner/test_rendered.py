@@ -97,6 +97,7 @@ def test_indexes_are_named_even_if_they_fail(site):
     for path in ("?task=visit", "/tasks/visit?map_index=2"):
         page = site.http.get(f"/dags/shown/runs/one{path}").text
         assert "&lt;img src=x" in page and "<img src=x" not in page
+    assert "visit[1] is named 'Bern'." in site("why", "shown").stdout
     assert "Bern" in [row["rendered_map_index"] for row in site.rows("tasks", "states-for-dag-run", "shown", "one")]
 
 

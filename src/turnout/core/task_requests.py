@@ -62,6 +62,14 @@ class PushXCom(_Request, frozen=True, tag="PushXCom"):
     value: str
 
 
+class TakeDiscardedXComs(_Request, frozen=True, tag="TakeDiscardedXComs"):
+    """Returns list[XComRecord], once: those of the task's earlier tries, for the XCom backend to purge."""
+
+    dag_id: str
+    run_id: str
+    task: TaskKey
+
+
 class GetVariable(_Request, frozen=True, tag="GetVariable"):
     """Returns str | None."""
 
@@ -236,7 +244,7 @@ class CommitChanges(_Request, frozen=True, tag="CommitChanges"):
 SessionRequest = RunSql | CommitChanges
 # These may take long, so a scheduler or a worker handles them on a thread.
 SlowRequest = SessionRequest | ExplainRun
-_XComRequest = PullXComs | PullItem | CountItems | PushXCom
+_XComRequest = PullXComs | PullItem | CountItems | PushXCom | TakeDiscardedXComs
 _ValueRequest = GetVariable | SetVariable | GetTaskState | SetTaskState | GetConnection
 _RunRequest = ListTasks | FindRuns | FindDag | TriggerRun | RunSubDag | ExplainTry
 _AssetRequest = FindAsset | FindAssetEvents | ListTriggeringEvents

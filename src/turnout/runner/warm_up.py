@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from turnout import settings
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.topology import Topology
@@ -59,6 +60,8 @@ def run() -> None:
 @contextmanager
 def _leaving_no_trace() -> Iterator[None]:
     streams, descriptors, environment = (sys.stdout, sys.stderr), (os.dup(1), os.dup(2)), dict(os.environ)
+    # A backend is user code, which the fork server must not import.
+    os.environ[settings.variable("core", "xcom_backend")] = ""
     try:
         yield
     finally:

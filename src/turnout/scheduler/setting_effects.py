@@ -21,7 +21,7 @@ _OF_PROVIDERS = """
     aws.session_factory hive.* core.dbapihook_resolve_target_fields elasticsearch.es_compat_with workers.api_retr*
     kubernetes_executor.in_cluster kubernetes_executor.cluster_context kubernetes_executor.config_file
     kubernetes_executor.*tcp_keep* kubernetes_executor.verify_ssl kubernetes_executor.ssl_ca_cert
-    kubernetes_executor.api_client_retry_configuration kubernetes_executor.*client_factory
+    kubernetes_executor.api_client_retry_configuration kubernetes_executor.*client_factory common.io.xcom_*
 """
 _OFF, _ON = r"(?i)f|false|0", r"(?i)t|true|1"
 # With these values, a setting asks for what Turnout does anyway.
@@ -29,12 +29,10 @@ _AS_TURNOUT_IS = {
     "core.load_examples database.load_default_connections usage_data_collection.enabled": _OFF,
     "openlineage.disabled": _ON,
     "api.auth_backends fab.auth_backends": r"(airflow\.[\w.]+\.(basic_auth|session)[,\s]*)+",
-    "core.xcom_backend": r"airflow\.[\w.]+\.BaseXCom",
 }
 
 # With these, a DAG would not load, or a task would do something else than in Airflow. Each completes "Turnout ...".
 _CHANGES_TASKS = {
-    "core.xcom_backend": "keeps every XCom in its database. Have tasks write large values to storage themselves",
     "core.enable_xcom_pickling": "stores XComs as JSON, so a task that pushes some other object fails",
     "core.default_impersonation": "runs every task as its own user. Start it, or its workers, as the other",
     "core.might_contain_dag_callable": "picks DAG files by its own test. Turn dag_discovery_safe_mode off",
@@ -69,7 +67,7 @@ _NOTES = {
     "core.allowed_deserialization_*": "rebuilds any dataclass or the like in an XCom, and never loads a pickle",
     "core.lazy_load_plugins": "loads a plugin if it has listeners, or when a task first uses its macros",
     "core.execute_tasks_new_python_interpreter": "forks each task. See [turnout] import_per_task",
-    "common.io.*": "keeps XComs and tasks' state in its database",
+    "common.io.*": "keeps tasks' state in its database",
     "operators.default_*": "reserves nothing for a task. Limit tasks with a pool",
     "database.*": "manages its own connections, and takes their options only from the URL",
     "celery.result_backend* celery_result_*": "keeps the results of tasks in its own database",

@@ -22,11 +22,12 @@ from turnout.sdk.definition import pinned_code
 from turnout.sdk.exceptions import DagRunNotFound, TaskInstanceNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Related, date_column
-from turnout.sdk.runtime import client, xcom_pulls
-from turnout.sdk.runtime.context import Context
+from turnout.sdk.runtime import client, xcom_backend, xcom_pulls
+from turnout.sdk.runtime.context import Context, set_current_context
 from turnout.sdk.runtime.dag_run import DagRun, recorded_date
 from turnout.sdk.runtime.task_queries import TaskQueries
-from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
+from turnout.sdk.runtime.xcom_backend import Place
+from turnout.sdk.runtime.xcom_limits import checked_key
 from turnout.sdk.runtime.xcom_pulls import MappedResults, Pulled
 from turnout.sdk.states import NOTSET, TaskInstanceState
 from turnout.sdk.utils.derived import derived
@@ -273,7 +274,9 @@ class TaskInstance(TaskQueries):
     def render_templates(self, context: Context | None = None, jinja_env: Any = None) -> "BaseOperator":
         needs_items = client.is_script() and self.task.expansion_id
         with client.script("ti.render_templates()").serving_items(self) if needs_items else nullcontext():
-            self.task.render_template_fields(context or self.get_template_context(), *filter(None, [jinja_env]))
+            context = context or self.get_template_context()
+            with set_current_context(context) if needs_items else nullcontext():
+                self.task.render_template_fields(context, *filter(None, [jinja_env]))
         return self.task
 
     def dry_run(self) -> None:
@@ -298,11 +301,14 @@ class TaskInstance(TaskQueries):
             raise ValueError(f"An XCom cannot be for {execution_date}, which is before its run's {self.logical_date}.")
         if not self._is_running_here:
             row = self._identity | {"key": checked_key(key)}
-            return transactions.replace("xcom", row, {"value": stored_form(value)}, session)
-        client.send(PushXCom(self.record.key, checked_key(key), stored_form(value)))
+            return transactions.replace("xcom", row, {"value": self._stored_xcom(key, value)}, session)
+        client.send(PushXCom(self.record.key, checked_key(key), self._stored_xcom(key, value)))
         if key == RETURN_KEY:
             self.pushed_return_value = value
         return None
+
+    def _stored_xcom(self, key: str, value: Any) -> str:
+        return xcom_backend.store(value, Place(self.dag_id, self.run_id, self.task_id, self.map_index, str(key)))
 
     def xcom_pull(
         self,

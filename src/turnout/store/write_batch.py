@@ -19,6 +19,7 @@ from turnout.store import assets, changes
 from turnout.store.db.database import Database, Rejected
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import index_names, rendered_fields, runs, tasks, xcoms
+from turnout.store.task_data import discarded_xcoms
 
 
 def _delete_of_task(table: Table) -> Delete:
@@ -54,6 +55,7 @@ class WriteBatch:
         self._update_run = db.prepare(runs.update().where(runs.c.id == bindparam("run")), _RUN_COLUMNS)
         self._put_task, self._delete_task = db.prepare(upsert(tasks)), db.prepare(_delete_of_task(tasks))
         self._put_xcom, self._delete_xcoms = db.prepare(_PUT_XCOM), db.prepare(_delete_of_task(xcoms))
+        self._keep_discarded = db.prepare(discarded_xcoms.KEEP) if settings.xcom_backend() else None
         self._add_change = db.prepare(changes.INSERT, changes.INSERTED_COLUMNS)
         self._put_fields, self._put_name = db.prepare(upsert(rendered_fields)), db.prepare(upsert(index_names))
         self._delete_rendered = [db.prepare(_delete_of_task(table)) for table in (rendered_fields, index_names)]
@@ -186,6 +188,7 @@ class WriteBatch:
             (self._put_task, kept),
             (self._delete_task, gone),
             (self._add_change, self._changes),
+            (self._keep_discarded, self._cleared),
             # A try pushes only after its launch is committed, so this deletes only what earlier tries pushed.
             (self._delete_xcoms, self._cleared),
             (self._put_fields, self._fields),
@@ -193,7 +196,7 @@ class WriteBatch:
             *((statement, self._unrendered) for statement in self._delete_rendered),
             (self._delete_old_fields, ended),
         ):
-            if rows:
+            if statement and rows:
                 self._db.execute_prepared(statement, rows)
         for write in self._others:
             write()

@@ -12,6 +12,7 @@ from turnout.core.errors import UserError
 from turnout.core.records import SCHEDULER
 from turnout.store import assets, connections, dags, runs, task_state, variables, versions, xcoms
 from turnout.store.db.database import Database
+from turnout.store.task_data import discarded_xcoms
 
 Handlers = Mapping[type, Callable[[Any], object]]
 
@@ -36,6 +37,7 @@ def for_database(db: Database, handle_slow: Callable[[requests.SlowRequest], obj
         requests.PushXCom: _needs_task,
         requests.PullItem: _needs_task,
         requests.CountItems: _needs_task,
+        requests.TakeDiscardedXComs: partial(discarded_xcoms.take, db),
         requests.GetVariable: lambda request: variables.get(db, request.key),
         requests.SetVariable: partial(_set_variable, db),
         requests.GetConnection: lambda request: connections.get(db, request.conn_id),

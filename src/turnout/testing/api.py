@@ -12,12 +12,14 @@ from typing import Any
 from turnout import compat, dag_folder, extensions
 from turnout.core.errors import UserError
 from turnout.core.graph import choose_graph
+from turnout.core.records import RunRecord
+from turnout.core.values import RETURN_KEY
 from turnout.runner.ipc.script_protocol import EndedRun, ReadRun, Simulate
 from turnout.runner.script import backend, server_connection
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.dag_file import import_dags
 from turnout.sdk.definition.freeze import freeze
-from turnout.sdk.runtime import serialization
+from turnout.sdk.runtime import xcom_backend
 from turnout.sdk.static_analysis.facts import facts_of
 from turnout.testing.result import Result
 from turnout.testing.stubs import replacing, retrying_at_once
@@ -79,7 +81,12 @@ def run(
         with replacing(dag, replace or {}), retrying_at_once(dag):
             record = backend.test_dag(dag, logical_date=logical_date, conf=conf, mark_success=None).record
         ended, returned = server_connection.call(ReadRun(record), tuple[EndedRun, dict[str, str]])
-        return Result(ended, {name: serialization.decode(each) for name, each in returned.items()})
+        return Result(ended, {name: _returned(record, name, each) for name, each in returned.items()})
+
+
+def _returned(run: RunRecord, name: str, stored: str) -> Any:
+    task_id, _, index = name.removesuffix("]").partition("[")
+    return xcom_backend.load(stored, xcom_backend.Place(run.dag_id, run.run_id, task_id, int(index or -1), RETURN_KEY))
 
 
 def _dag_of(source: Source) -> DAG:

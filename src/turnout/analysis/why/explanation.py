@@ -52,6 +52,8 @@ class Explanation:
     code_changes: tuple[str, ...] = ()
     # A sentence for each time at which a deadline was missed.
     missed_deadlines: tuple[str, ...] = ()
+    # A sentence for each of the first mapped tasks in it that map_index_template has named.
+    index_names: tuple[str, ...] = ()
 
     def walk(self) -> Iterator[tuple[int, Cause]]:
         for cause in self.causes:
@@ -60,7 +62,7 @@ class Explanation:
     def as_data(self) -> dict[str, object]:
         causes = [cause.as_data() for cause in self.causes]
         more = {"fixes": self.fixes, "problems": self.problems, "code_changes": self.code_changes}
-        more["missed_deadlines"] = self.missed_deadlines
+        more |= {"missed_deadlines": self.missed_deadlines, "index_names": self.index_names}
         return {"causes": causes, **{name: list(each) for name, each in more.items()}, "text": str(self)}
 
     def __str__(self) -> str:
@@ -69,5 +71,5 @@ class Explanation:
             lines.append("  " * depth + cause.text)
             if cause.where and cause.code:
                 lines.append(f"{'  ' * depth}  {cause.where.line} | {cause.code}")
-        lines += [*self.code_changes, *(f"Fix: {fix}." for fix in self.fixes)]
+        lines += [*self.index_names, *self.code_changes, *(f"Fix: {fix}." for fix in self.fixes)]
         return "\n".join([*lines, *(f"Problem: {problem}" for problem in self.problems)])

@@ -18,6 +18,7 @@ ROWS: Rows = [
     ("models models.taskinstance", "task_instance", "clear_task_instances"),
     ("models.xcom", "runtime.xcom", "BaseXCom=XCom XComModel=XCom"),
     ("sdk.bases.xcom", "runtime.xcom", "BaseXCom=XCom"),
+    ("utils.json", "runtime.xcom_json", "XComDecoder XComEncoder"),
     ("secrets.metastore", "runtime.secrets_backends", "MetastoreBackend"),
     ("api.common.mark_tasks", "runtime.mark_tasks", "set_dag_run_state_to_failed set_dag_run_state_to_queued"),
     ("api.common.mark_tasks", "runtime.mark_tasks", "set_dag_run_state_to_success set_state"),

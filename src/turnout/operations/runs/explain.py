@@ -10,7 +10,7 @@ from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.reasons import Raised
 from turnout.core.records import RunRecord
-from turnout.core.states import TaskState
+from turnout.core.states import UNMAPPED, TaskState
 from turnout.core.task_requests import Explained, ExplainRun
 from turnout.core.topology import Topology
 from turnout.operations.dags import health, stored
@@ -18,6 +18,9 @@ from turnout.operations.runs import blockers, try_versions
 from turnout.store import changes, dags, runs, versions
 from turnout.store.alerts import deadlines, misses
 from turnout.store.db.database import Database
+from turnout.store.task_data import rendered
+
+_MOST_NAMES = 5
 
 
 def explain(db: Database, run: RunRecord, task_id: str | None = None, map_index: int | None = None) -> Explanation:
@@ -61,7 +64,14 @@ def _with_the_rest(
         code_changes=tuple(try_versions.changes_between_tries(db, history)),
         problems=tuple(each for each in _problems(db, run) if each not in str(explanation)),
         missed_deadlines=tuple(missed_deadlines.sentences(missed)),
+        index_names=_index_names(db, run, explanation),
     )
+
+
+def _index_names(db: Database, run: RunRecord, explanation: Explanation) -> tuple[str, ...]:
+    mapped = dict.fromkeys(key for _, cause in explanation.walk() for key in cause.tasks if key.map_index != UNMAPPED)
+    names = rendered.names(db, run.id, {key.task_id for key in mapped}) if mapped else {}
+    return tuple(f"{key} is named {names[key]!r}." for key in mapped if key in names)[:_MOST_NAMES]
 
 
 def _problems(db: Database, run: RunRecord) -> Iterator[str]:

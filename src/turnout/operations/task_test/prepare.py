@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from turnout import settings
 from turnout.control.create_run import queued_run
 from turnout.control.run_request import parse_date
 from turnout.core import lengths, timetables
@@ -82,7 +83,13 @@ def _check_index(db: Database, graph: Graph, run: RunRecord, key: TaskKey, expan
             raise UserError(f"{key.task_id} is not mapped. Leave out --map-index.")
         return
     length, xcom_cache = graph.expansions[expansion], XComCache(db, run.id, Topology(graph))
-    count = lengths.evaluate(length, lambda source: len(xcom_cache.items(source)))
+
+    def items_of(source: str) -> int:
+        # With an XCom backend, the database may hold only a reference to the items.
+        producer = settings.xcom_backend() and runs.instance(db, run.id, TaskKey(source))
+        return producer.items if producer else len(xcom_cache.items(source))
+
+    count = lengths.evaluate(length, items_of)
     if not count and (mapped_over := sorted(set(lengths.sources(length)))):
         raise UserError(
             f"{key.task_id} is mapped over the output of {listing(mapped_over)}. Name a run in which that has items."

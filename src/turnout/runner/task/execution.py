@@ -122,7 +122,7 @@ def _xcoms(ti: TaskInstance, result: Any) -> dict[str, str]:
             f"With multiple_outputs, a task must return a dict whose keys are text. This one returned "
             f"{masked(repr(result)):.200}."
         )
-    return {checked_key(key): stored_form(value) for key, value in {**outputs, RETURN_KEY: result}.items()}
+    return {checked_key(key): ti._stored_xcom(key, value) for key, value in {**outputs, RETURN_KEY: result}.items()}
 
 
 def _items(ti: TaskInstance, output: Any) -> int:

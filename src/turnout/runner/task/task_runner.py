@@ -26,7 +26,7 @@ from turnout.sdk import exceptions
 from turnout.sdk.assets import outlets
 from turnout.sdk.definition import pinned_code
 from turnout.sdk.notify import task_callbacks
-from turnout.sdk.runtime import tracebacks
+from turnout.sdk.runtime import tracebacks, xcom_backend
 from turnout.sdk.task_instance import TaskInstance
 
 if TYPE_CHECKING:
@@ -103,6 +103,7 @@ class TaskRunner:
     def _execute(self) -> tuple[Outcome, dict[str, str]]:
         try:
             _skip_outside_own_dates(self._ti)
+            xcom_backend.begin_try(self._ti.dag_id, self._ti.run_id, self._ti.record.key)
             on_start = self._listeners.running if self._listeners else None
             succeeded, xcoms = execution.execute(self._ti, self._began, self._rendered, on_start)
             for key in [key for key, value in xcoms.items() if len(value) > MOST_THROUGH_SUPERVISOR]:

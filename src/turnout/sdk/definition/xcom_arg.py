@@ -1,17 +1,14 @@
 """A task's output, as a DAG file passes it around before it exists."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from turnout.core import lengths
-from turnout.core.task_requests import CountItems, PullItem
 from turnout.core.values import RETURN_KEY
 from turnout.sdk.definition.setup_teardown import SetupTeardownMixin
 from turnout.sdk.exceptions import XComNotFound
-from turnout.sdk.runtime import client
-from turnout.sdk.runtime.serialization import decode
+from turnout.sdk.runtime import xcom_backend, xcom_items
 from turnout.sdk.states import NOTSET
 from turnout.sdk.templates.template_fields import Resolvable
 
@@ -22,7 +19,7 @@ if TYPE_CHECKING:
 
 def count(length: lengths.Length) -> int:
     """Returns the number of items that a length comes to in this run."""
-    return lengths.evaluate(length, lambda task_id: client.request(CountItems(task_id), int))
+    return lengths.evaluate(length, xcom_items.count)
 
 
 class XComArg(Resolvable, SetupTeardownMixin):
@@ -117,13 +114,13 @@ class PlainXComArg(XComArg):
         return lengths.OutputOf(self.operator.task_id)
 
     def item(self, position: int) -> Any:
-        pull = partial(PullItem, self.operator.task_id, position)
-        return decode(client.request(pull(omits_large=True), str) or client.request(pull(), str))
+        return xcom_items.item(self.operator.task_id, position)
 
     def resolve(self, context: "Context") -> Any:
         ti, source = context["ti"], self.operator
         if self.key == RETURN_KEY and source.task_id in ti.inputs:
-            return decode(ti.inputs[source.task_id])
+            place = xcom_backend.Place(ti.dag_id, ti.run_id, source.task_id, -1, RETURN_KEY)
+            return xcom_backend.load(ti.inputs[source.task_id], place)
         if source.expansion_id is None:
             index = -1
         elif source.expansion_id == ti.task.expansion_id:

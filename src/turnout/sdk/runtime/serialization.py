@@ -29,12 +29,24 @@ _STORED_AS = {new: old for old, new in _MOVED_TO.items()}
 
 def encode(value: object) -> str:
     try:
-        stored = json.dumps(node := _to_json(value))
-        if masking.known and masking.known_in_json(stored):
-            return json.dumps(_with_secrets_tagged(node))
-        return stored
+        return dumps(to_json(value))
     except RecursionError:
         raise ValueError("A value that contains itself, or is nested this deeply, cannot be stored.") from None
+
+
+def dumps(node: object) -> str:
+    """The stored form of what `to_json` gave."""
+    stored = json.dumps(node)
+    return json.dumps(_with_secrets_tagged(node)) if masking.known and masking.known_in_json(stored) else stored
+
+
+def loads(stored: str | bytes) -> Any:
+    """The inverse of `dumps`. It builds no object, and the secrets are plain text again."""
+    return json.loads(
+        stored,
+        object_hook=lambda node: _secret(node) if node.get(TAG) == "secret" else node,
+        parse_constant=lambda name: to_json(float(name)),
+    )
 
 
 def decode(stored: str) -> Any:
@@ -65,26 +77,26 @@ def _secret(node: dict[str, Any]) -> str:
     return text
 
 
-def _to_json(value: Any) -> object:
+def to_json(value: Any) -> object:
     if type(value) in _PLAIN:
         return value
     if (fields := _fields(value)) is not None:
-        return _tagged("object", _to_json(fields), cls=_name(type(value)))
+        return _tagged("object", to_json(fields), cls=_name(type(value)))
     if isinstance(value, Enum):
-        return _tagged("enum", _to_json(value.value), cls=_name(type(value)))
+        return _tagged("enum", to_json(value.value), cls=_name(type(value)))
     if isinstance(value, float) and not math.isfinite(value):
         return _tagged("float", repr(float(value)))
     if isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
         # Keys become text, as in Airflow.
-        pairs = {_key(key): _to_json(item) for key, item in value.items()}
+        pairs = {_key(key): to_json(item) for key, item in value.items()}
         return _tagged("dict", list(pairs.items())) if TAG in pairs else pairs
     for container in (tuple, set, frozenset):
         if isinstance(value, container):
-            return _tagged(container.__name__, [_to_json(item) for item in value])
+            return _tagged(container.__name__, [to_json(item) for item in value])
     if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray | memoryview):
-        return [_to_json(item) for item in value]
+        return [to_json(item) for item in value]
     return _scalar_to_json(value)
 
 
@@ -103,7 +115,7 @@ def _scalar_to_json(value: Any) -> object:
         plain = str(value) if value.dtype.kind == "M" else int(value.astype("int64"))
         return _tagged("numpy_time", plain, dtype=str(value.dtype))
     if _is_instance(value, "numpy", "generic"):
-        return _to_json(value.item())
+        return to_json(value.item())
     if _is_instance(value, "pandas", "DataFrame"):
         return _tagged("dataframe", value.to_parquet().hex())
     raise TypeError(
@@ -205,6 +217,7 @@ _FROM_VALUE: dict[str, Callable[[Any], object]] = {
     "set": set,
     "frozenset": frozenset,
     "float": float,
+    "backend": lambda value: value,
     "decimal": lambda text: importlib.import_module("decimal").Decimal(text),
     "uuid": lambda text: importlib.import_module("uuid").UUID(text),
     "dataframe": lambda text: importlib.import_module("pandas").read_parquet(io.BytesIO(bytes.fromhex(text))),

@@ -1,9 +1,11 @@
-"""`XCom`, for code that has no task instance, such as providers' links and cleanup tasks."""
+"""`XCom`, for code that has no task instance, such as providers' links and cleanup tasks, and the base of backends."""
 
+import json
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+from turnout import settings
 from turnout.core.states import UNMAPPED
 from turnout.core.task_requests import PullXComs
 from turnout.core.values import RETURN_KEY
@@ -11,9 +13,10 @@ from turnout.sdk.exceptions import DagRunNotFound
 from turnout.sdk.models import transactions
 from turnout.sdk.models.base import Column, Model, Related, date_column
 from turnout.sdk.models.sessions import Session
-from turnout.sdk.runtime import xcom_pulls
+from turnout.sdk.runtime import serialization, xcom_backend, xcom_json, xcom_pulls
 from turnout.sdk.runtime.dag_run import DagRun
-from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
+from turnout.sdk.runtime.xcom_backend import Place
+from turnout.sdk.runtime.xcom_limits import checked_key
 from turnout.sdk.task_instance import TaskInstanceKey
 
 
@@ -55,7 +58,7 @@ class XCom(Model):
             date = "logical_date__until" if include_prior_dates else "logical_date"
             named = {"key": key, "task_id": task_id, "dag_id": dag_id, "map_index": map_index, "run_id": run_id}
             found = XCom._first(session, "ORDER BY logical_date DESC, timestamp DESC", **named | {date: execution_date})
-            return found.value if found else None
+            return found._loaded() if found else None
         indexes, tasks = (UNMAPPED if map_index is None else map_index,), (task_id,) if task_id else None
         pulled = xcom_pulls.pull(PullXComs(dag_id, run_id, tasks, key, indexes, include_prior_dates))
         return pulled[-1].value() if pulled else None
@@ -107,9 +110,8 @@ class XCom(Model):
         run_id: str | None = None,
         map_index: int = UNMAPPED,
     ) -> None:
-        row = {"dag_id": dag_id, "run_id": run_id or _run_id(dag_id, execution_date), "task_id": task_id}
-        row |= {"map_index": map_index, "key": checked_key(key)}  # type: ignore[dict-item]
-        transactions.replace(cls.__tablename__, row, {"value": stored_form(value)}, session)
+        place = Place(dag_id, run_id or _run_id(dag_id, execution_date), task_id, map_index, checked_key(key))
+        transactions.replace(cls.__tablename__, place._asdict(), {"value": xcom_backend.store(value, place)}, session)
 
     @classmethod
     def clear(
@@ -125,8 +127,7 @@ class XCom(Model):
         if not (dag_id and task_id):
             raise TypeError("XCom.clear needs a dag_id and a task_id.")
         task = {"dag_id": dag_id, "run_id": run_id or _run_id(dag_id, execution_date), "task_id": task_id}
-        with transactions.joining(session) as transaction:
-            transactions.delete(transaction, cls.__tablename__, task | {"map_index": map_index})
+        _delete([task | {"map_index": map_index}], session)
 
     @classmethod
     def delete(
@@ -143,14 +144,47 @@ class XCom(Model):
             keys = [{column: given[column] for column in cls._key}]
         else:
             keys = [each._identity for each in ([xcoms] if isinstance(xcoms, XCom) else xcoms)]
-        with transactions.joining(session) as transaction:
-            for key in keys:
-                transactions.delete(transaction, cls.__tablename__, {column: [each] for column, each in key.items()})
+        _delete(map(transactions.exactly, keys), session)
 
     @staticmethod
-    def deserialize_value(result: "XCom") -> Any:
-        """The query has already decoded the value."""
-        return result.value
+    def serialize_value(value: Any, **_place: Any) -> Any:
+        """Gives bytes of JSON in dialect 2, and what JSON can hold in dialect 3, as those releases of Airflow do."""
+        node = serialization.to_json(value)
+        return json.dumps(node).encode() if xcom_backend.usual_form() == "json" else node
+
+    @staticmethod
+    def deserialize_value(result: Any) -> Any:
+        """Takes a row from a query or, from a backend, anything whose `value` is what serialize_value gave."""
+        if isinstance(result, XCom):
+            return result._loaded()
+        if isinstance(value := result.value, bytes | bytearray):
+            return xcom_json.read(value.decode())
+        if isinstance(value, dict | list):
+            return xcom_json.read(json.dumps(value, default=serialization.to_json))
+        return value
+
+    def orm_deserialize_value(self) -> Any:
+        return self.value
+
+    @staticmethod
+    def purge(xcom: Any, session: object = None) -> None:
+        """A backend removes the value from its store here."""
+
+    def _loaded(self) -> Any:
+        """Its `value` is what the database holds, which for a backend may be a reference."""
+        if not settings.xcom_backend():
+            return self.value
+        return xcom_backend.load(self._row.get("value") or serialization.encode(self.value), Place(**self._identity))
+
+
+def _delete(conditions: Iterable[dict[str, Any]], session: object) -> None:
+    rows = []
+    with transactions.joining(session) as transaction:
+        for each in conditions:
+            rows += XCom._select(None, "", **each) if settings.xcom_backend() else []
+            transactions.delete(transaction, XCom.__tablename__, each)
+    for row in rows:
+        xcom_backend.purge(row, session)
 
 
 def _run_id(dag_id: str, date: datetime | None) -> str:

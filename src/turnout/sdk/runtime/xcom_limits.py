@@ -15,8 +15,11 @@ def max_bytes() -> int:
 
 
 def stored_form(value: object) -> str:
-    stored, limit = encode(value), max_bytes()
-    if len(stored) > limit:
+    return checked_size(encode(value))
+
+
+def checked_size(stored: str) -> str:
+    if len(stored) > (limit := max_bytes()):
         raise ValueError(
             f"This value takes {len(stored):,} bytes, and the limit for one XCom is {limit:,}. Write it to a file or "
             "a table and pass on where it is, or raise [turnout] max_xcom_bytes."

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from turnout.core.records import XComRecord
 from turnout.core.task_requests import PullXComs
 from turnout.sdk.exceptions import XComNotFound
-from turnout.sdk.runtime import client
-from turnout.sdk.runtime.serialization import decode
+from turnout.sdk.runtime import client, xcom_backend
+from turnout.sdk.runtime.xcom_backend import Place
 
 # While a task's templates are rendered: the key and the value of each XCom that they pull.
 _recorded: list[tuple[str, object]] | None = None
@@ -33,7 +33,8 @@ class Pulled(NamedTuple):
     def value(self) -> Any:
         record = self.record
         if record.value:
-            value = decode(record.value)
+            place = Place(self.request.dag_id, self.request.run_id, record.task_id, record.map_index, record.key)
+            value = xcom_backend.load(record.value, place)
             if _recorded is not None:
                 _recorded.append((record.key, value))
             return value

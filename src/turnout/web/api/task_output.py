@@ -9,8 +9,9 @@ from fastapi import Header, HTTPException, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
+from turnout import settings
 from turnout.analysis.wording import brief
-from turnout.core.errors import NotFound
+from turnout.core.errors import NotFound, UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord, date_of
@@ -128,9 +129,18 @@ def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated
 
 @router.get(f"{TASK}/xcomEntries/{{xcom_key:path}}")
 def get_xcom(
-    db: Db, dag_id: str, run_id: str, task_id: str, xcom_key: str, map_index: Index = UNMAPPED, stringify: bool = False
+    db: Db,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    xcom_key: str,
+    map_index: Index = UNMAPPED,
+    stringify: bool = False,
+    deserialize: bool = False,
 ) -> XComWithValue:
     """The value is the nearest plain JSON. No object of a user's class is ever built."""
+    if deserialize and settings.xcom_backend():
+        raise UserError("The server runs no XCom backend. Leave out `deserialize`, to get what the database holds.")
     run = stored.run(db, dag_id, run_id)
     task, at = stored.task(db, run, task_id, map_index), None
     if found := page_queries.xcom_entries(db, run.id, task_id, map_index, xcom_key):

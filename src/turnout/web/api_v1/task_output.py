@@ -38,7 +38,6 @@ class XComList(Page):
 class XComQuery(Wanted):
     map_index: Index = UNMAPPED
     stringify: bool = True
-    # This asks an XCom backend for the value. Ours are in the database, so they are the same either way.
     deserialize: bool = False
 
 
@@ -99,7 +98,7 @@ def list_xcoms(db: Db, dag_id: str, run_id: str, task_id: str, wanted: Annotated
 def get_xcom(
     db: Db, dag_id: str, run_id: str, task_id: str, xcom_key: str, wanted: Annotated[XComQuery, Query()]
 ) -> Json:
-    found = v2.get_xcom(db, dag_id, run_id, task_id, xcom_key, wanted.map_index, wanted.stringify)
+    found = v2.get_xcom(db, dag_id, run_id, task_id, xcom_key, wanted.map_index, wanted.stringify, wanted.deserialize)
     return picked(found, f"{_OF_XCOM} value")
 
 
