@@ -50,6 +50,9 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
             assert turnout.sql("SELECT value FROM turnout_xcoms WHERE task_id = 'late'") == [('"helper template"',)]
         if dump.stem >= "0005":
             assert "Airflow recorded it so" in turnout("why", "imported", "load").stdout
+        if dump.stem >= "0006":
+            why = turnout("why", "late", "load").stdout
+            assert "table orders" in why and "sla" in why
 
 
 def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):
