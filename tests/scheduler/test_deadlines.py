@@ -161,10 +161,12 @@ def test_every_kind_of_late_work_is_told_once_and_goes_on(turnout):
     wait_for(turnout, "notified of second in r", "notified of second in behind")
     (turnout.shared / "notes").write_text("")
 
-    # Neither a restart nor a clearing tells anything again, and the late runs end well.
+    # What fell due meanwhile is told after a restart. Nothing is told again, and the late runs end well.
     scheduler.send_signal(signal.SIGKILL)
     scheduler.wait()
+    turnout.trigger("unwatched", "blocked")
     turnout.scheduler()
+    wait_for(turnout, "sla blocked unwatched", "notified of second in unwatched")
     turnout.open()
     turnout("dags", "unpause", "kinds")
     assert [turnout.ended(*run) for run in [("r", "kinds"), ("behind", "blocked"), (by_asset, "consumer")]] == [
@@ -173,8 +175,8 @@ def test_every_kind_of_late_work_is_told_once_and_goes_on(turnout):
     turnout("tasks", "clear", "kinds", "--yes")
     wait_until(lambda: turnout.notes.count("unpaused") == 2)
     turnout.ended("r", "kinds")
-    assert not told(turnout)
-    assert misses(turnout, "blocked") == [("behind", "second"), ("r", "second")]
+    assert len(told(turnout)) == 2
+    assert misses(turnout, "blocked") == [("behind", "second"), ("r", "second"), ("unwatched", "second")]
     assert [which for _, which in misses(turnout, "kinds")] == list("0234789")
     assert misses(turnout, "consumer") == [(by_asset, "each")]
     assert misses(turnout, "catches_up") == misses(turnout, "backfilled") == []

@@ -175,9 +175,10 @@ class DeadlineWatch:
                 else:
                     self._known.discard(job)
                     self.wake()
-                # The process gets its work after the next commit.
-                self._context.loop.wake_in(0)
                 del jobs[job]
+                self._context.loop.wake_in(0)
+                # This gives the process its work. Until then, a crash would lose a callback that has been claimed.
+                self._context.batch.commit()
             if not jobs:
                 del self._waiting[dag_id, file]
 
