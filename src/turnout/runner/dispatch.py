@@ -144,7 +144,7 @@ def _run_callback(work: protocol.RunCallback, dags: Dags) -> None:
         values = Context(dag=dag, dag_run=DagRun.of(work.run, dag), run_id=work.run.run_id)
     values["reason"] = work.cause
     explained = cache(partial(explanations.of_run, work.run))
-    values.provide("why", lambda _: explained().text)
+    values._provide("why", lambda _: explained().text)
     if work.run.state is RunState.FAILED:
-        values.provide("exception", lambda _: explanations.root_exception(explained()))
+        values._provide("exception", lambda _: explanations.root_exception(explained()))
     return callbacks.call(getattr(dag, RUN_CALLBACKS[work.run.state]), values)

@@ -50,7 +50,7 @@ def call_in_process(ti: TaskInstance, state: TaskState, reason: Reason) -> None:
 
 def _with_why(ti: TaskInstance, reason: Reason | None, *, is_stored: bool) -> Context:
     why = cache(partial(explanations.of_try, ti, reason, is_stored=is_stored))
-    ti.context.provide("why", lambda _: why())
+    ti.context._provide("why", lambda _: why())
     return ti.context
 
 

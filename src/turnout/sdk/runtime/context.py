@@ -86,7 +86,7 @@ class Context(MutableMapping[str, Any]):
 
     __copy__ = copy
 
-    def provide(self, key: str, getter: Getter) -> None:
+    def _provide(self, key: str, getter: Getter) -> None:
         self._values.pop(key, None)
         self._getters = {**self._getters, key: getter}
 
