@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from contextlib import closing
 
 import pytest
@@ -55,6 +57,29 @@ def local(tmp_path, postgres):  # noqa: F811
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would skip, as CI does.")
+
+
+def pytest_configure():
+    # The tests start thousands of Python processes, and each would compile its imports anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays to the end, so searching it for garbage is wasted."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that no core is idle at the end."""
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, ["environments", "slow"])))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -40,6 +40,11 @@ BESIDE_AIRFLOW = {
     "3.2.0": ["--exclude-newer=2026-04-10"],
     "3.3.2": [*FOR_SUITES, "psycopg2-binary", "asyncpg"],
 }
+# Turnout writes no bytecode into Airflow's environment, so each command would compile these again. The rest, such as
+# the providers and the database drivers, has none, so that a test would see it being written.
+COMPILED_FOR_AIRFLOW = "airflow.configuration, sqlalchemy.orm, croniter, jinja2.sandbox, jsonschema, pendulum, yaml"
+# These processes mostly import large libraries, and would spend a tenth of their time searching those for garbage.
+FEWER_COLLECTIONS = "import gc; gc.set_threshold(50_000)\n"
 
 
 def pytest_itemcollected(item):
@@ -65,7 +70,6 @@ def use_environment(turnout, uv):
         turnout.bin = folder / "bin"
         turnout.env |= NO_TELEMETRY | NO_CLOUD_METADATA
         turnout.env |= {"PATH": f"{turnout.bin}{os.pathsep}{turnout.env['PATH']}", "VIRTUAL_ENV": str(folder)}
-        turnout.env.pop("PYTHONDONTWRITEBYTECODE", None)
         return folder
 
     return use
@@ -121,7 +125,8 @@ def plain_environment(uv):
 
 def _with_airflow(version):
     python = _oldest_python if version.startswith("2.5.") else lambda: sys.executable
-    return _with_packages(f"airflow-{version}", python, [f"apache-airflow=={version}", *BESIDE_AIRFLOW[version]])
+    requirements = [f"apache-airflow=={version}", *BESIDE_AIRFLOW[version]]
+    return _with_packages(f"airflow-{version}", python, requirements, COMPILED_FOR_AIRFLOW)
 
 
 def _oldest_python():
@@ -135,17 +140,18 @@ def _oldest_python():
     return "3.10"
 
 
-def _with_packages(name, find_python, requirements):
+def _with_packages(name, find_python, requirements, compiled=None):
     def build(folder):
         _run(["uv", "venv", "--python", find_python(), folder], ["uv", "pip", "install", "-p", folder, *requirements])
+        if compiled:
+            _run([folder / "bin/python", "-c", f"import {compiled}"])
 
-    return _built(name, requirements, build)
+    return _built(name, [requirements, compiled], build)
 
 
 def _named_in_settings(turnout, folder):
     turnout.set("turnout", "python", folder)
     turnout.env |= NO_TELEMETRY | NO_CLOUD_METADATA | {"AIRFLOW_HOME": str(turnout.folder / "airflow_home")}
-    turnout.env.pop("PYTHONDONTWRITEBYTECODE", None)
     return folder
 
 
@@ -158,6 +164,7 @@ def _built(name, recipe, build):
         if not stamp.exists():
             shutil.rmtree(folder, ignore_errors=True)
             build(folder)
+            (next(folder.glob("lib/*/site-packages")) / "fewer_collections.pth").write_text(FEWER_COLLECTIONS)
             stamp.touch()
     return folder
 
@@ -174,8 +181,9 @@ def _with_turnout(folder, requirements):
 def _run(*commands, requirements=()):
     """As a user would, and outside the checkout, whose settings would keep Airflow out on their own."""
     # The tests import a small part of what they install.
-    env = os.environ | {"UV_COMPILE_BYTECODE": "false"}
+    env = os.environ | NO_TELEMETRY | {"UV_COMPILE_BYTECODE": "false"}
     with tempfile.TemporaryDirectory() as scratch:
+        env |= {"AIRFLOW_HOME": scratch, "_AIRFLOW__AS_LIBRARY": "1"}
         Path(scratch, "requirements.txt").write_text("\n".join(requirements))
         for command in commands:
             done = subprocess.run(command, cwd=scratch, env=env, capture_output=True, text=True)

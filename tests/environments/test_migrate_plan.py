@@ -87,7 +87,6 @@ def everything_in(airflow):
 def test_what_airflow_has_run_can_move_and_nothing_is_written(turnout, filled, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     turnout.env |= {"HOME": str(scratch), "TMPDIR": str(scratch), "XDG_CACHE_HOME": str(tmp_path / "cache")}
-    turnout.env.pop("PYTHONDONTWRITEBYTECODE", None)
     before = everything_in(filled)
 
     plan = planned(turnout, filled)

@@ -19,7 +19,9 @@ PINS = {
 
 
 def with_pins(*names):
-    return pytest.mark.parametrize("pins", names, indirect=True)
+    """One worker builds each environment and compiles its modules, and the rest need not wait for it."""
+    grouped = [pytest.param(name, marks=pytest.mark.xdist_group(f"providers-{name}")) for name in names]
+    return pytest.mark.parametrize("pins", grouped, indirect=True)
 
 
 @pytest.fixture(autouse=True)

@@ -85,7 +85,6 @@ def team(turnout):
     team.install("PyYAML", "6.0", {"yaml.py": "__version__ = 'theirs'"})
     team.install("hooks", "1", {"sitecustomize.py": "TEAMS = 'ran'", "early.pth": "import early", "early.py": ""})
     turnout.set("turnout", "python", team.folder.name)
-    turnout.env.pop("PYTHONDONTWRITEBYTECODE", None)
     return team
 
 
