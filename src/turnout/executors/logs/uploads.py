@@ -51,10 +51,11 @@ class Uploader:
             earlier, segment = sorted((earlier, segment), key=lambda each: each.final_size or 0)
             self.journal.remove(earlier)
         self._queue[name] = segment
-        self.advance()
+        self.advance(at_least=_MOST_AT_ONCE)
 
-    def advance(self) -> None:
-        if self._queue and not self._round and time.monotonic() >= self._rests_until:
+    def advance(self, at_least: int = 1) -> None:
+        """Each round costs the loop a commit, so one that is not full waits for the shipper's timer."""
+        if len(self._queue) >= at_least and not self._round and time.monotonic() >= self._rests_until:
             self._begin_round()
 
     def delete_local(self, ended_runs: Collection[int], in_use: Collection[str]) -> None:
@@ -134,7 +135,7 @@ class Uploader:
         if self._trouble:
             self._on_trouble("The remote log folder takes logs again.")
         self._trouble, self._pause = None, 0.0
-        return self.advance()
+        return self.advance(at_least=_MOST_AT_ONCE)
 
     def _record(self, done: dict[str, Segment]) -> None:
         if done:
