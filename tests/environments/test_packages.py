@@ -80,6 +80,8 @@ def test_a_dbt_project_runs_under_the_scheduler(turnout, warehouse):
     assert turnout.tasks() == dict.fromkeys(["raw_orders_seed", "orders.run", "orders.test", "revenue_run"], "success")
     assert warehouse("from revenue order by customer") == [["a", 350, "2026-02-14"], ["b", 400, "2026-02-14"]]
     assert "dbt_ls_compressed" in turnout("variables", "get", "cosmos_cache__d").stdout
+    [(fields,)] = turnout.sql("SELECT fields FROM turnout_rendered_fields WHERE task_id = 'revenue_run'")
+    assert "2026-02-14" in json.loads(fields)["compiled_sql"]
     turnout.succeeded(1, "report")
     # The plugins of Cosmos and dag-factory load too.
     assert turnout.sql("SELECT error FROM turnout_dag_files WHERE error IS NOT NULL") == []

@@ -105,6 +105,15 @@ def test_logs_reach_s3_through_a_connection_once_it_takes_them(turnout, s3):  # 
         bucket.delete_object(Bucket="task-logs", Key=keys[0])
         assert "There is no such file" in http.get("/dags/d/runs/r/tasks/long").text
 
+    # As if the run had been imported.
+    bucket.put_object(Bucket="task-logs", Key="airflow/long.log", Body=b"from Airflow")
+    turnout.sql("DELETE FROM turnout_log_parts RETURNING id")
+    insert = "INSERT INTO turnout_imported_runs VALUES ('d', 'r', '', 0, :template, 0, 2, '', 0, 0, 0, 1) RETURNING 1"
+    turnout.sql(insert, template="{task_id}.log")
+    turnout.set("turnout", "airflow_log_folder", turnout.folder)
+    turnout.set("turnout", "airflow_remote_log_folder", "s3://task-logs/airflow")
+    assert turnout("tasks", "logs", "d", "long").stdout == "from Airflow"
+
 
 @pytest.mark.slow
 def test_a_store_that_never_answers_holds_up_no_task(turnout, s3):  # noqa: F811

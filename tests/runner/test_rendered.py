@@ -11,6 +11,10 @@ DAG = f"""
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import Variable
 
+class Login:
+    def __str__(self):
+        return "Login(token='from-an-object')"
+
 class Unprintable:
     def __str__(self):
         raise ValueError
@@ -41,7 +45,7 @@ with DAG("shown"):
     login = log_in()
     command = "echo {{{{ var.value.api_key }}}} {{{{ ti.xcom_pull('log_in').password }}}} {{{{ var.value.colour }}}}"
     login >> BashOperator(task_id="say", bash_command=command, env={{"DB_PASSWORD": "in-the-file"}})
-    take.override(task_id="odd")(login, [1, float("nan")], Unprintable(), day=datetime(2026, 1, 1))
+    take.override(task_id="odd")(login, [1, float("nan")], Unprintable(), Login(), day=datetime(2026, 1, 1))
     take.override(task_id="long")(list(range(5000)), text="x" * 4005 + "{{{{ var.value.api_key }}}}" + "y" * 200)
     visit.expand(city=["Oslo", "Bern", {MARKUP!r}, "unnamed"])
     late()
@@ -55,6 +59,7 @@ with DAG("brief"):
 def site(tmp_path_factory):
     served = Site(tmp_path_factory.mktemp("rendered"))
     served.set("core", "max_num_rendered_ti_fields_per_task", 2)
+    served.set("core", "xcom_backend", "airflow.models.xcom.BaseXCom")
     served.env |= {"AIRFLOW_VAR_API_KEY": "from-a-variable"}
     try:
         served.serve().add_dag(DAG, "rendered.py")
@@ -76,7 +81,12 @@ def test_fields_are_as_the_try_had_them_without_secrets(site):
     fields = {each["task_id"]: each["rendered_fields"] for each in listed(site)}
     assert fields == {each["task_id"]: each["rendered_fields"] for each in listed(site, "v1")}
     assert (fields["say"]["bash_command"], fields["say"]["env"]) == ("echo *** *** red", {"DB_PASSWORD": "***"})
-    assert fields["odd"]["op_args"] == [{"user": "ann", "password": "***"}, [1, "nan"], "<Unprintable>"]
+    assert fields["odd"]["op_args"] == [
+        {"user": "ann", "password": "***"},
+        [1, "nan"],
+        "<Unprintable>",
+        "Login(token='***')",
+    ]
     assert fields["odd"]["op_kwargs"] == {"day": "2026-01-01 00:00:00"}
     assert fields["late"]["bash_command"] == "echo one"
     for field in ("op_args", "op_kwargs"):

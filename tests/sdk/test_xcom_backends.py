@@ -2,9 +2,13 @@
 
 import gzip
 import json
+import re
 
+import httpx
 import pytest
+from harness import wait_until
 from provider_servers import s3  # noqa: F401
+from served import address_of
 
 pytestmark = pytest.mark.deployment
 
@@ -141,7 +145,9 @@ def test_a_clearing_purges_our_values_and_never_airflows(turnout):
     for key, value in {"path": store.as_uri(), "threshold": 0, "compression": "gzip"}.items():
         turnout.set("common_io", f"xcom_objectstorage_{key}", value)
     turnout.add_dag(ONE_TASK.replace("note(x)", "note(x) or x"))
-    turnout.scheduler()
+    server = turnout.start("standalone", "--port", 0)
+    address = address_of(server)
+    wait_until(lambda: "is watching" in server.out.read_text())
     turnout.trigger()
     assert turnout.ended() == "success"
     # As if `a` had run in Airflow, and had been imported.
@@ -157,6 +163,10 @@ def test_a_clearing_purges_our_values_and_never_airflows(turnout):
 
     assert turnout.notes == ["a", "(1,)", "(7,)", "a"]
     assert theirs.exists() and len(list(store.glob("d/r/b/*"))) == 1
+    login = "admin", re.search(r"password (\w+)", server.out.read_text())[1]
+    with httpx.Client(base_url=f"{address}/api/v1/dags/d/dagRuns/r", auth=login, trust_env=False, timeout=60) as http:
+        assert http.get("/taskInstances/b/xcomEntries/return_value").json()["value"].startswith(store.as_uri())
+        assert http.get("/taskInstances/b/xcomEntries/return_value?deserialize=true").status_code == 400
 
 
 @pytest.mark.slow

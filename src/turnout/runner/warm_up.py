@@ -26,6 +26,7 @@ from turnout.sdk.decorators.task import task
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.freeze import freeze
+from turnout.sdk.runtime import xcom_backend
 
 # Python specialises a function after eight calls.
 ROUNDS = 10
@@ -62,6 +63,7 @@ def _leaving_no_trace() -> Iterator[None]:
     streams, descriptors, environment = (sys.stdout, sys.stderr), (os.dup(1), os.dup(2)), dict(os.environ)
     # A backend is user code, which the fork server must not import.
     os.environ[settings.variable("core", "xcom_backend")] = ""
+    xcom_backend.path.cache_clear()
     try:
         yield
     finally:
@@ -72,6 +74,8 @@ def _leaving_no_trace() -> Iterator[None]:
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
         os.environ.update(environment)
+        xcom_backend.path.cache_clear()
+        xcom_backend.path()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         scope.task_context = None
         parsing_context.set_for_try(None, None)

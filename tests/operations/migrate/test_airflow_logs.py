@@ -2,6 +2,7 @@
 
 import io
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from turnout.core.errors import NotFound
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
 from turnout.operations.logs import log_reader, task_logs
+from turnout.operations.migrate import configuration
 from turnout.store import imports
 from turnout.store.db.database import Database
 
@@ -90,3 +92,16 @@ def test_lines_of_both_releases_have_their_time_and_level():
         ),
         ('{"timestamp": 5}', None, None, None),
     ]
+
+
+@pytest.mark.parametrize(("folder", "is_copied"), [("s3://logs", True), ("cloudwatch://group", False), ("", False)])
+def test_remote_logging_is_carried_over_if_it_is_to_a_folder(tmp_path, folder, is_copied):
+    changed = {"remote_logging": "True", "remote_base_log_folder": folder, "remote_log_conn_id": "logs"}
+    airflow = SimpleNamespace(home=tmp_path, python="python", major=3, variables={})
+    airflow.changed = {("logging", key): value for key, value in changed.items()}
+    airflow.setting = lambda _, key: changed.get(key, "")
+
+    copied = {key for section, key in configuration.missing(airflow) if section == "logging"}
+
+    assert copied == (changed.keys() if is_copied else {"remote_log_conn_id"})
+    assert [each.key for each in configuration.not_copied(airflow)] == ([] if is_copied else ["remote_logging"])

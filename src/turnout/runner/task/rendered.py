@@ -12,6 +12,7 @@ from turnout.sdk.runtime import xcom_pulls
 from turnout.sdk.runtime.xcom_pulls import MappedResults
 from turnout.sdk.task_instance import TaskInstance
 from turnout.secrets import masked_values
+from turnout.secrets.redaction import redact
 
 # This is Airflow's limit.
 _LONGEST_NAME = 250
@@ -106,6 +107,9 @@ class _Copier:
         if depth < _DEEPEST and isinstance(value, dict):
             return self._plain_mapping(value, depth)
         text = _storable(_text_of(value)[: _longest_field() + _MARGIN])
+        if not isinstance(value, str):
+            # The names of an object's fields are only in its text.
+            text = redact(text)
         self.room -= len(text)
         self.has_text = True
         return text

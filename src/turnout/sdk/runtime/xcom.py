@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from turnout import settings
 from turnout.core.states import UNMAPPED
 from turnout.core.task_requests import PullXComs
 from turnout.core.values import RETURN_KEY
@@ -172,7 +171,7 @@ class XCom(Model):
 
     def _loaded(self) -> Any:
         """Its `value` is what the database holds, which for a backend may be a reference."""
-        if not settings.xcom_backend():
+        if not xcom_backend.path():
             return self.value
         return xcom_backend.load(self._row.get("value") or serialization.encode(self.value), Place(**self._identity))
 
@@ -181,7 +180,7 @@ def _delete(conditions: Iterable[dict[str, Any]], session: object) -> None:
     rows = []
     with transactions.joining(session) as transaction:
         for each in conditions:
-            rows += XCom._select(None, "", **each) if settings.xcom_backend() else []
+            rows += XCom._select(None, "", **each) if xcom_backend.path() else []
             transactions.delete(transaction, XCom.__tablename__, each)
     for row in rows:
         xcom_backend.purge(row, session)

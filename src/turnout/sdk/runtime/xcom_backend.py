@@ -35,6 +35,12 @@ class Place(NamedTuple):
     key: str
 
 
+@cache
+def path() -> str | None:
+    """The fork server has read it, since reading a setting for each XCom would make a small task slower."""
+    return settings.xcom_backend()
+
+
 def store(value: object, place: Place) -> str:
     """Returns the stored form."""
     if not (backend := _configured()):
@@ -97,20 +103,20 @@ def begin_try(dag_id: str, run_id: str, task: TaskKey) -> None:
 
 
 def _configured() -> Any:
-    return (path := settings.xcom_backend()) and _imported(path)
+    return (named := path()) and _imported(named)
 
 
 @cache
-def _imported(path: str) -> Any:
+def _imported(named: str) -> Any:
     from turnout.sdk.runtime.xcom import XCom
     from turnout.sdk.utils.helpers import import_string
 
     try:
-        backend = import_string(path)
+        backend = import_string(named)
     except (ImportError, ValueError) as error:
-        raise AirflowConfigException(f"[core] xcom_backend is {path}, which cannot be imported: {error}") from error
+        raise AirflowConfigException(f"[core] xcom_backend is {named}, which cannot be imported: {error}") from error
     if not (isinstance(backend, type) and issubclass(backend, XCom)):
-        raise AirflowConfigException(f"[core] xcom_backend is {path}, which is not a subclass of BaseXCom.")
+        raise AirflowConfigException(f"[core] xcom_backend is {named}, which is not a subclass of BaseXCom.")
     return backend
 
 

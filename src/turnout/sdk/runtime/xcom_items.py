@@ -4,23 +4,22 @@ from collections.abc import Mapping, Sequence, Set
 from functools import partial
 from typing import Any
 
-from turnout import settings
 from turnout.core.states import UNMAPPED
 from turnout.core.task_requests import CountItems, PullItem, PullXComs
 from turnout.core.values import RETURN_KEY
 from turnout.sdk.definition import scope
 from turnout.sdk.exceptions import AirflowException
-from turnout.sdk.runtime import client, xcom_pulls
+from turnout.sdk.runtime import client, xcom_backend, xcom_pulls
 from turnout.sdk.runtime.serialization import decode, encode
 from turnout.sdk.runtime.xcom_pulls import MappedResults
 
 
 def count(task_id: str) -> int:
-    return len(_from_backend(task_id)) if settings.xcom_backend() else client.request(CountItems(task_id), int)
+    return len(_from_backend(task_id)) if xcom_backend.path() else client.request(CountItems(task_id), int)
 
 
 def item(task_id: str, position: int) -> Any:
-    if not settings.xcom_backend():
+    if not xcom_backend.path():
         pull = partial(PullItem, task_id, position)
         return decode(client.request(pull(omits_large=True), str) or client.request(pull(), str))
     if position >= len(items := _from_backend(task_id)):
