@@ -20,7 +20,7 @@ def errors(turnout):
 
 
 def test_files_come_and_go(turnout):
-    turnout.scheduler()
+    scheduler = turnout.scheduler()
     path = turnout.add_dag("dag = DAG('d')", "deep/down/d.py")
     turnout.add_dag("dag = DAG('draft')", "draft_one.py")
     wait_until(lambda: active(turnout) == {"d", "draft"})
@@ -28,6 +28,8 @@ def test_files_come_and_go(turnout):
     wait_until(lambda: active(turnout) == {"d"})
     path.unlink()
     wait_until(lambda: not active(turnout))
+    # If the watcher's thread had died, the scheduler's slow polling would have found all of that.
+    assert "Traceback" not in scheduler.out.read_text() + scheduler.err.read_text()
 
 
 def test_a_change_to_a_sibling_module_is_seen(turnout):
