@@ -141,7 +141,8 @@ def test_opentelemetry_gets_metrics_and_a_trace_even_if_the_collector_was_down(t
     ]
     assert tries[0].status.message.startswith("it raised AssertionError")
     times = [time for each in tries for time in (each.start_time_unix_nano, each.end_time_unix_nano)]
-    assert (times := [run.start_time_unix_nano, *times, run.end_time_unix_nano]) == sorted(times)
+    times = [run.start_time_unix_nano, *times, run.end_time_unix_nano]
+    assert times == sorted(times)
     starts = metrics_at(collector)["airflow.ti.start"].sum.data_points
     assert {attributes(each)["task_id"]: each.as_int for each in starts} == {"g.own": 2, "fails": 1}
     assert any(b"airflow.own.rows" in body for _, body in collector.refused)
