@@ -1,23 +1,28 @@
 """The pages. Each is rendered whole on the server, and all that it shows follows from its address."""
 
 from turnout.web.pages import (
-    assets,
+    across,
+    backfills,
     clear_and_mark,
     code,
     dag,
     dag_list,
+    dependencies,
     entries,
     grid,
+    history,
     live,
     login,
     old_links,
     run,
+    static_files,
     task,
     timeline,
     trigger,
     what_if,
 )
 
-_MODULES = (dag_list, grid, dag, code, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
-PRIVATE = [*(module.router for module in _MODULES), login.logout_router, old_links.router]
-PUBLIC = [assets.router, login.router]
+_MODULES = (dag_list, grid, dag, code, what_if, trigger, run, timeline, task, clear_and_mark, entries, backfills, live)
+_PACKAGES = [*across.ROUTERS, *dependencies.ROUTERS, *history.ROUTERS]
+PRIVATE = [*_PACKAGES, *(module.router for module in _MODULES), login.logout_router, old_links.router]
+PUBLIC = [static_files.router, login.router]

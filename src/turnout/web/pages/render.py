@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import time
 from datetime import datetime
 from functools import cache, partial
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ from turnout.analysis.wording import brief, place
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.operations.admin import names
-from turnout.web.pages import assets, highlight, links
+from turnout.web.pages import highlight, links, static_files
 
 _MOST_FIELDS = 2000
 
@@ -89,12 +90,13 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(links=links, asset=assets.address, zone=str(zone), new_key=secrets.token_urlsafe)
+    environment.globals.update(links=links, static=static_files.address, zone=str(zone), new_key=secrets.token_urlsafe)
     environment.filters.update(
         when=when,
         clock=clock,
         took=lambda seconds: "" if seconds is None else summary.duration(seconds),
         word=lambda state: "success, with failed tasks" if state == "flawed" else display_state.word(state),
+        since=lambda at: max(0.0, time.time() - at),
         look=glyph_of,
         seconds=seconds_of,
         brief=brief,

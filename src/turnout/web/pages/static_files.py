@@ -19,7 +19,9 @@ def _contents() -> dict[str, str]:
         return "".join(resources.files("turnout.web").joinpath("static", name).read_text("utf-8") for name in names)
 
     return {
-        "turnout.css": svg.stylesheet() + glyphs.as_css() + read("frame.css", "views.css"),
+        "turnout.css": svg.stylesheet()
+        + glyphs.as_css()
+        + read("frame.css", "views.css", "across.css", "dependencies.css", "forms.css", "history.css"),
         "turnout.js": read("pages.js", "graph.js"),
         "icon.svg": read("icon.svg"),
     }

@@ -1,0 +1,5 @@
+"""The pages that look across all DAGs."""
+
+from fastapi import APIRouter
+
+ROUTERS: list[APIRouter] = []
