@@ -225,6 +225,8 @@ backfills = Table(
     sqlite_autoincrement=True,
 )
 
+# A database uses a partial index only for a query that has its very condition, with no parameters.
+IS_FAILED = sqlalchemy.text("state = 'failed'")
 runs = Table(
     "turnout_runs",
     metadata,
@@ -259,6 +261,9 @@ runs = Table(
     Index("turnout_runs_by_state", "dag_id", "state", "logical_date"),
     Index("turnout_runs_by_backfill", "backfill_id", "state"),
     Index("turnout_runs_by_version", "version_id"),
+    Index("turnout_runs_across_by_date", "logical_date", "id"),
+    Index("turnout_runs_across_by_state", "state", "logical_date", "id"),
+    Index("turnout_runs_failed_by_end", "ended_at", sqlite_where=IS_FAILED, postgresql_where=IS_FAILED),
     # The id of a deleted run must not be reused, since its tasks' processes may still be running.
     sqlite_autoincrement=True,
 )
@@ -274,7 +279,6 @@ requests = Table(
     sqlite_autoincrement=True,
 )
 
-# A database uses a partial index only for a query that has its very condition, with no parameters.
 IS_FAILED_TASK = sqlalchemy.text("state IN ('failed', 'upstream_failed')")
 tasks = Table(
     "turnout_tasks",
@@ -294,6 +298,7 @@ tasks = Table(
     Column("deferral", JsonText(Deferral)),
     Column("claim", JsonText(Resources)),
     Index("turnout_tasks_failed", "run", sqlite_where=IS_FAILED_TASK, postgresql_where=IS_FAILED_TASK),
+    Index("turnout_tasks_failed_by_end", "ended_at", sqlite_where=IS_FAILED, postgresql_where=IS_FAILED),
     sqlite_with_rowid=False,
 )
 
@@ -345,7 +350,7 @@ missed_deadlines = Table(
     Column("alert", Integer),
     Column("name", Text),
     _required("due_at", Double),
-    _required("recorded_at", Double),
+    _required("recorded_at", Double, index=True),
     # Who has yet to start its callbacks, as in `deadlines`. None once they have been started.
     Column("owner", Text, index=True),
     sqlite_autoincrement=True,
@@ -500,6 +505,12 @@ actions = Table(
     _required("what", Text),
     Column("dag_id", Text),
     Column("run_id", Text),
+    # The interface, such as "command line".
+    Column("source", Text),
+    # Every task that it changed, or a line for each field with its old and new value.
+    Column("details", Text),
+    # Whether `details` is a Fernet token.
+    _required("is_encrypted", Boolean, server_default=sqlalchemy.false()),
 )
 
 # What holds DAGs up. Each scheduler replaces its own rows, and they count only while it is alive.

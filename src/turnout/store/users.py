@@ -73,5 +73,5 @@ def delete_actions(db: Database, ids: Collection[int]) -> None:
 
 
 def latest_actions(db: Database, before: int | None, most: int) -> list[Action]:
-    query = select(actions).order_by(actions.c.id.desc()).limit(most)
+    query = select(*(actions.c[name] for name in Action._fields)).order_by(actions.c.id.desc()).limit(most)
     return [Action(*row) for row in db.execute(query if before is None else query.where(actions.c.id < before))]

@@ -57,6 +57,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("consumer"),
     )
     _add_deadlines()
+    _add_for_pages_across_dags()
+
+
+def _add_for_pages_across_dags() -> None:
+    op.create_index("turnout_runs_across_by_date", "turnout_runs", ["logical_date", "id"])
+    op.create_index("turnout_runs_across_by_state", "turnout_runs", ["state", "logical_date", "id"])
+    is_failed = sa.text("state = 'failed'")
+    for table in ("turnout_runs", "turnout_tasks"):
+        name = f"{table}_failed_by_end"
+        op.create_index(name, table, ["ended_at"], sqlite_where=is_failed, postgresql_where=is_failed)
+    op.create_index("ix_turnout_missed_deadlines_recorded_at", "turnout_missed_deadlines", ["recorded_at"])
+    op.add_column("turnout_actions", sa.Column("source", TEXT, nullable=True))
+    op.add_column("turnout_actions", sa.Column("details", TEXT, nullable=True))
+    op.add_column("turnout_actions", sa.Column("is_encrypted", sa.Boolean(), nullable=False, server_default=sa.false()))
 
 
 def _add_deadlines() -> None:
