@@ -9,7 +9,7 @@ from sqlalchemy import Column, ColumnElement, Select, exists, func, select
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import LAUNCHED, TaskKey
+from turnout.core.states import LAUNCHED, TaskKey, TaskState
 from turnout.store import changes, versions
 from turnout.store.db.database import Database
 from turnout.store.tables import imported_runs, runs, tasks
@@ -119,6 +119,14 @@ def instances(db: Database, run: int, task_ids: Collection[str] | None = None) -
     query = select(*_INSTANCE_COLUMNS).where(tasks.c.run == run).order_by(tasks.c.task_id, tasks.c.map_index)
     query = query if task_ids is None else query.where(tasks.c.task_id.in_(task_ids))
     return [TaskInstanceRecord(**row) for row in db.execute(query).mappings()]
+
+
+def instances_in(
+    db: Database, run_ids: Collection[int], states: Collection[TaskState]
+) -> list[tuple[int, TaskInstanceRecord]]:
+    """The task instances of these runs that are in these states, each with its run."""
+    query = select(tasks).where(tasks.c.run.in_(run_ids), tasks.c.state.in_(states))
+    return [(row.pop("run"), TaskInstanceRecord(**row)) for row in map(dict, db.execute(query).mappings())]
 
 
 def any_launched(db: Database, run: int, task_ids: Collection[str], indexes: Collection[int] | None) -> bool:

@@ -53,11 +53,16 @@ def of_pause(dag: dags.DagRecord) -> str:
     return f"{dag.paused_because or 'the DAG is paused'}. To let it run: turnout dags unpause {dag.dag_id}"
 
 
-def of_tasks(db: Database, run: RunRecord, topology: Topology) -> Callable[[TaskInstanceRecord], str | None]:
-    """Returns a function that gives a task's blocker. What tasks have in common is queried once, on first use."""
-    graph = topology.graph
+def of_tasks(
+    db: Database, run: RunRecord, topology: Topology, usages: dict[str | None, Usage] | None = None
+) -> Callable[[TaskInstanceRecord], str | None]:
+    """Returns a function that gives a task's blocker. What tasks have in common is queried once, on first use.
+
+    A caller that asks about several runs gives each the same `usages`, which keeps what each owner holds.
+    """
+    graph, known = topology.graph, {} if usages is None else usages
     on_run = cache(partial(of_run, db, run, graph))
-    usage = cache(partial(_usage, db, run))
+    usage = cache(lambda: known.get(run.owner) or known.setdefault(run.owner, _usage(db, run)))
     in_queue = cache(partial(_in_queue, db))
     is_driven = cache(lambda: owners.is_alive(run.owner or SCHEDULER))
 
@@ -114,14 +119,13 @@ def _usage(db: Database, run: RunRecord) -> Usage:
         {queue for each in leases.workers(leases.find(db)).values() for queue in each.queues} if db.is_shared else ()
     )
     topology_of = cache(lambda version_id: Topology(versions.load(db, version_id).graph))
-    for other in held:
-        for task in runs.instances(db, other.id):
-            if task.state in (*LAUNCHED, TaskState.DEFERRED):
-                topology = topology_of(other.version_id)
-                spec = _with_resources(topology.tasks[task.task_id], task.claim)
-                usage.add(topology.graph, other.id, spec, deferred=task.state is TaskState.DEFERRED)
-                if task.state is TaskState.QUEUED and served and spec.claim.queue not in served:
-                    usage.set_aside(spec, 1)
+    version_ids = {each.id: each.version_id for each in held}
+    for other, task in runs.instances_in(db, version_ids.keys(), (*LAUNCHED, TaskState.DEFERRED)):
+        topology = topology_of(version_ids[other])
+        spec = _with_resources(topology.tasks[task.task_id], task.claim)
+        usage.add(topology.graph, other, spec, deferred=task.state is TaskState.DEFERRED)
+        if task.state is TaskState.QUEUED and served and spec.claim.queue not in served:
+            usage.set_aside(spec, 1)
     return usage
 
 
