@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from datetime import datetime
 
+from turnout import settings
 from turnout.core import reasons
 from turnout.core.errors import listing, process_ending
 from turnout.core.gates import Purpose
@@ -10,6 +12,7 @@ from turnout.core.graph import Location
 from turnout.core.reasons import Reason, UpstreamStates
 from turnout.core.rules import RULES
 from turnout.core.states import TaskState
+from turnout.core.task_links import OtherRuns, TaskOfRun
 
 # The verb for each state, in the singular and the plural.
 _DID = {
@@ -105,10 +108,16 @@ def brief(reason: Reason) -> str:
             return _leaves_ended(reason)
         case reasons.WaitOver(waited_for):
             return _WAIT_OVER[waited_for]
+        case reasons.WaitingOnTrigger(awaits=OtherRuns() as other) | reasons.Rescheduled(OtherRuns() as other):
+            return f"it waits for {_awaited(other)}"
         case reasons.WaitingOnTrigger(trigger):
             return f"it waits for {trigger.replace(':', '.').rpartition('.')[2]} to fire"
         case reasons.Rescheduled():
             return "its condition is not yet met"
+        case reasons.Triggered(source=TaskOfRun(dag_id, run_id, task)):
+            return f"it was started by {task}, in the run {run_id} of {dag_id}"
+        case reasons.Triggered(assets=assets, asset_count=count) if assets:
+            return f"it was started by {'updates' if count > 1 else 'an update'} of {listing(assets, count)}"
         case reasons.Triggered(by):
             return f"it was started by {_STARTERS.get(by, by)}"
         case reasons.Cleared(user):
@@ -156,6 +165,24 @@ def did(state: TaskState, count: int = 1) -> str:
 
 def place(where: Location) -> str:
     return f"{os.path.basename(where.file)}:{where.line}"
+
+
+def clock(timestamp: float) -> str:
+    """In the time zone of the pages, and in a form that commands accept."""
+    return datetime.fromtimestamp(timestamp, settings.timezone()).isoformat()
+
+
+def awaited_part(other: OtherRuns) -> str:
+    """The tasks that are awaited within each run. It is empty if the run itself is."""
+    return f"the task group {other.group}" if other.group else listing(other.task_ids)
+
+
+def _awaited(other: OtherRuns) -> str:
+    if other.run_id:
+        return f"the run {other.run_id} of {other.dag_id}"
+    runs = f"{'runs' if len(other.dates) > 1 else 'a run'} of {other.dag_id}"
+    at = listing([clock(date) for date in other.dates[:2]], len(other.dates), most=2)
+    return " in ".join(filter(None, [awaited_part(other), f"{runs} at {at}"]))
 
 
 def _facts(witnesses: Sequence[UpstreamStates]) -> str:

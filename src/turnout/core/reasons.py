@@ -11,6 +11,7 @@ from turnout.core.gates import Purpose
 from turnout.core.graph import Location
 from turnout.core.rules import TriggerRule
 from turnout.core.states import RunState, TaskKey, TaskState
+from turnout.core.task_links import OtherRuns, TaskOfRun
 
 
 class _Reason(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
@@ -129,9 +130,12 @@ class NotClaimed(_Reason, frozen=True, tag="NotClaimed"):
 class Rescheduled(_Reason, frozen=True, tag="Rescheduled"):
     """A sensor in reschedule mode will poke again later."""
 
+    awaits: OtherRuns | None = None
+
 
 class WaitingOnTrigger(_Reason, frozen=True, tag="WaitingOnTrigger"):
     trigger: str
+    awaits: OtherRuns | None = None
 
 
 class Interrupted(_Reason, frozen=True, tag="Interrupted"):
@@ -194,6 +198,11 @@ class Removed(_Reason, frozen=True, tag="Removed"):
 
 class Triggered(_Reason, frozen=True, tag="Triggered"):
     by: str
+    # The task that asked for the run.
+    source: TaskOfRun | None = None
+    # The names of the first few assets whose updates started it, and how many those assets are.
+    assets: tuple[str, ...] = ()
+    asset_count: int = 0
 
 
 class Cleared(_Reason, frozen=True, tag="Cleared"):

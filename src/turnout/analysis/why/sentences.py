@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnout.analysis.why.evidence import Evidence
-from turnout.analysis.wording import brief, did, names, needs, place
+from turnout.analysis.wording import brief, clock, did, names, needs, place
 from turnout.core import reasons
 from turnout.core.errors import listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Location, Role
-from turnout.core.records import iso
 from turnout.core.rules import RUN, verdict
 from turnout.core.states import FAILURES, RunState, TaskState
 
@@ -141,7 +140,7 @@ def _ruled(ruling: reasons.Ruled) -> str:
 
 
 def _clock(timestamp: float) -> str:
-    return iso(int(timestamp))
+    return clock(int(timestamp))
 
 
 def _sentence(text: str) -> str:
