@@ -1,8 +1,12 @@
 """The audit log has a line for each change that is made through the web server or a command."""
 
 import getpass
+import re
 
 import pytest
+from harness import wait_until
+from page_text import visible
+from served import SECRET
 
 
 def last_id(site):
@@ -66,3 +70,36 @@ def test_a_command_has_the_name_of_its_account(site):
         (getpass.getuser(), what, "idle", run_id) for what in ("triggered a run", "marked the run as failed")
     ]
     send(site, "DELETE", f"/dags/idle/dagRuns/{run_id}")
+
+
+def test_activity_finds_each_of_many_tasks(site):
+    path = site.add_dag(
+        "with DAG('wide', is_paused_upon_creation=True):\n    [noting(f'part_{n}') for n in range(14)]", "wide.py"
+    )
+    wait_until(lambda: site.http.get("/api/v2/dags/wide").is_success)
+    run_id = site.begin("wide")
+    site("tasks", "clear", "wide", "-y")
+    site("dags", "mark", "wide", run_id, "success", "-y")
+    site.http.patch("/api/v2/dags/wide", json={"is_paused": False})
+    path.unlink()
+
+    def found(**query):
+        return re.findall(r"(cleared|marked|triggered) \w", visible(site.http.get("/activity", params=query).text))
+
+    assert found(q="PART_9") == ["marked", "cleared"]
+    assert (found(q="part_9", event="clear"), found(dag="wide", who="admin")) == (["cleared"], ["triggered"])
+    assert found(q="part_9", until="2020-01-01") == found(q="part%9") == []
+    assert "command line" in site.http.get("/activity?q=part_9").text
+
+
+def test_activity_gives_old_and_new_values_but_no_secret(site):
+    for host in ("old-host", "new-host"):
+        site("variables", "set", "compared", f'{{"host": "{host}", "password": "{SECRET}{host}"}}')
+    send(site, "POST", "/connections", connection_id="compared", conn_type="http", port=1, password=SECRET)
+    send(site, "PATCH", "/connections/compared", connection_id="compared", conn_type="http", port=2, password="other")
+    send(site, "DELETE", "/variables/compared"), send(site, "DELETE", "/connections/compared")
+
+    shown = visible(site.http.get("/activity?q=compared").text)
+    assert '{"host": "old-host", "password": "***"} → {"host": "new-host", "password": "***"}' in shown
+    assert ("port: 1 → 2" in shown, "password: a secret was changed" in shown, SECRET in shown) == (True, True, False)
+    assert "old-host" not in str(site.sql("SELECT * FROM turnout_actions"))

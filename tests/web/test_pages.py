@@ -7,6 +7,7 @@ from html import unescape
 from zoneinfo import ZoneInfo
 
 from harness import wait_until
+from page_text import visible
 from served import MARKUP, SECRET, Site
 from servers import PostgresDatabase
 
@@ -27,10 +28,6 @@ def crawl(client, start, *, within):
     return pages
 
 
-def visible(html):
-    return " ".join(unescape(re.sub(r"<[^>]+>", " ", html)).split())
-
-
 def conf_of(site, reply, dag_id="form"):
     assert reply.status_code == 303, visible(reply.text)
     run_id = visible(site.http.get(reply.headers["location"]).text).partition(" ·")[0]
@@ -41,7 +38,7 @@ def conf_of(site, reply, dag_id="form"):
 def test_users_text_stays_text_on_every_page(site):
     site.finished("markup", f"../{MARKUP}?#%2F", conf={"x": MARKUP, "password": SECRET}, note=MARKUP)
     site.http.post("/api/v2/variables", json={"key": MARKUP, "value": MARKUP, "description": MARKUP})
-    pages = crawl(site.http, "/", within=r"/(dags/markup|variables|activity|\?)")
+    pages = crawl(site.http, "/", within=r"/(dags/markup|variables|activity|(dags|runs|tasks|tasks/revise)?(\?|$))")
     site.http.post("/variables", data={"edit": MARKUP, "delete": ""})
     html = [text for address, text in pages.items() if "/log?" not in address]
     assert sum(MARKUP in unescape(text) for text in html) > 20
@@ -58,13 +55,13 @@ def test_a_run_whose_id_is_two_dots_has_a_page(site):
 
 def test_the_list_searches_filters_and_shows_what_is_wrong(site):
     def listed(**query):
-        return re.findall(r'class="name"[^>]*>(\w+)<', site.http.get("/", params=query).text)
+        return re.findall(r'class="name"[^>]*>(\w+)<', site.http.get("/dags", params=query).text)
 
     assert (listed(q="SAL"), listed(q="data sales"), listed(tag="daily")) == (["etl", "fork"], ["etl"], ["etl"])
     assert listed(show="paused") == ["idle"]
-    assert "1 file cannot be imported" in site.http.get("/").text
-    assert "2100-01-01 00:00" in site.http.get("/?q=daily").text
-    wait_until(lambda: "1 error" in site.http.get("/?q=fork").text)
+    assert "1 file cannot be imported" in site.http.get("/dags").text
+    assert "2100-01-01 00:00" in site.http.get("/dags?q=daily").text
+    wait_until(lambda: "1 error" in site.http.get("/dags?q=fork").text)
 
 
 def test_the_grid_shows_the_arm_taken_and_a_success_that_hides_a_failure(site):
@@ -163,7 +160,7 @@ def test_a_run_keeps_its_code_and_its_pages_wherever_its_file_is(site):
     site("run", path, "-r", "new")
     assert "first_name" in site.http.get("/dags/elsewhere/runs/old/code").text
     assert "second_name" in site.http.get("/dags/elsewhere/code").text
-    assert "not in the DAGs folder elsewhere" in visible(site.http.get("/?q=elsewhere").text)
+    assert "not in the DAGs folder DAG State Latest run elsewhere" in visible(site.http.get("/dags?q=elsewhere").text)
 
 
 def test_the_graph_shows_a_task_that_no_run_has_had_yet(site):
@@ -189,7 +186,9 @@ def test_pages_and_routes_work_on_postgres(tmp_path, postgres, postgres_server):
     site.set("core", "default_timezone", "Asia/Kolkata")
     try:
         run_id = site.serve().finished("etl")
-        pages = crawl(site.http, "/", within=r"/(dags/etl(?!.*(fields|what-if|checks))|pools|activity|\?)")
+        pages = crawl(
+            site.http, "/", within=r"/(dags/etl(?!.*(fields|what-if|checks))|pools|activity|(dags|runs|tasks)?(\?|$))"
+        )
         assert any("Counting" in text for text in pages.values())
         numbers = f"/dags/etl/runs/{run_id}/tasks/numbers"
         logged = datetime.fromisoformat(site.http.get(f"{numbers}/log").text[1:20] + "Z")

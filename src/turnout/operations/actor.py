@@ -45,7 +45,21 @@ class Actor(NamedTuple):
     def may(self, role: str) -> bool:
         return list(UserRole).index(self.role) >= list(UserRole).index(UserRole(role))
 
-    def audit(self, db: Database, what: str, dag_id: str | None = None, run_id: str | None = None) -> None:
-        """Adds a line to the audit log, if the source is audited. `what` follows the user's name there."""
+    def audit(
+        self,
+        db: Database,
+        what: str,
+        dag_id: str | None = None,
+        run_id: str | None = None,
+        *,
+        details: str = "",
+        encrypts: bool = False,
+    ) -> None:
+        """Adds a line to the audit log, if the source is audited. `what` follows the user's name there.
+
+        `details` must hold no secret. Those that quote a value which is stored encrypted are encrypted too.
+        """
         if self.source.is_audited:
-            users.add_action(db, time.time(), self.name or "", what, dag_id, run_id)
+            users.add_action(
+                db, time.time(), self.name or "", what, dag_id, run_id, self.source.name, details, encrypts
+            )

@@ -38,6 +38,10 @@ _EVENTS = {
     "changed the password of %": "user",
     **{f"%ed the {noun} %": noun.lower() for noun in ("Variable", "connection", "pool", "user", "backfill")},
 }
+OF_ACTIONS = sorted(set(_EVENTS.values()))
+EVENT_OF_ACTION = case(
+    *((actions.c.what.like(pattern), name) for pattern, name in _EVENTS.items()), else_=actions.c.what
+)
 
 
 class LogEntry(NamedTuple):
@@ -95,9 +99,8 @@ def _log(of_changes: ColumnElement[bool], of_actions: ColumnElement[bool]) -> Su
         *(no_text.label("owner"), no_text.label("what")),
     )
     of_tasks = of_tasks.join(runs).where(of_changes, change.task_id.is_not(None), change.state.in_(_STATES))
-    event = case(*((action.what.like(pattern), name) for pattern, name in _EVENTS.items()), else_=action.what)
     of_users = select(
-        *(action.id * 2 + 1, action.at, event, action.dag_id, action.run_id),
+        *(action.id * 2 + 1, action.at, EVENT_OF_ACTION, action.dag_id, action.run_id),
         *(no_text.label("task_id"), no_number.label("map_index"), no_number.label("try_number")),
         *(cast(null(), Double), no_text.label("reason"), action.user, action.what),
     )

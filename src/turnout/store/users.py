@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from turnout.secrets.keys import encrypt
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import actions, answered_requests, revoked_tokens, users
@@ -14,15 +15,6 @@ class UserRecord(NamedTuple):
     username: str
     role: str
     password_hash: str
-
-
-class Action(NamedTuple):
-    id: int
-    at: float
-    user: str
-    what: str
-    dag_id: str | None
-    run_id: str | None
 
 
 def get(db: Database, username: str) -> UserRecord | None:
@@ -63,15 +55,23 @@ def remember_request(db: Database, digest: str, made: str, now: float, expires_a
     db.execute(answered_requests.insert(), {"digest": digest, "made": made, "expires_at": expires_at})
 
 
-def add_action(db: Database, at: float, user: str, what: str, dag_id: str | None, run_id: str | None) -> None:
+def add_action(
+    db: Database,
+    at: float,
+    user: str,
+    what: str,
+    dag_id: str | None,
+    run_id: str | None,
+    source: str | None = None,
+    details: str = "",
+    encrypts: bool = False,
+) -> None:
+    row = {"at": at, "user": user, "what": what, "dag_id": dag_id, "run_id": run_id, "source": source}
+    is_encrypted = encrypts and bool(details)
     with db.transaction():
-        db.execute(actions.insert(), {"at": at, "user": user, "what": what, "dag_id": dag_id, "run_id": run_id})
+        stored = encrypt(details) if is_encrypted else details or None
+        db.execute(actions.insert(), row | {"details": stored, "is_encrypted": is_encrypted})
 
 
 def delete_actions(db: Database, ids: Collection[int]) -> None:
     db.execute(actions.delete().where(actions.c.id.in_(ids)))
-
-
-def latest_actions(db: Database, before: int | None, most: int) -> list[Action]:
-    query = select(*(actions.c[name] for name in Action._fields)).order_by(actions.c.id.desc()).limit(most)
-    return [Action(*row) for row in db.execute(query if before is None else query.where(actions.c.id < before))]

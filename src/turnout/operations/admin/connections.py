@@ -11,7 +11,7 @@ from turnout.core import errors
 from turnout.core.errors import UserError, did_you_mean
 from turnout.core.values import MASK
 from turnout.operations.actor import Actor
-from turnout.operations.admin import names
+from turnout.operations.admin import differences, names
 from turnout.secrets import edits, redaction
 from turnout.secrets.connections import ConnectionRecord, json_object, to_uri
 from turnout.store import connections, stamps
@@ -51,9 +51,7 @@ def put(actor: Actor, db: Database, records: Collection[ConnectionRecord], *, ov
         for record in records:
             if record.conn_id not in taken:
                 _refuse_masks(db, record)
-                connections.put(db, record)
-                verb = "changed" if record.conn_id in existing else "added"
-                actor.audit(db, f"{verb} the connection {record.conn_id}")
+                _write(actor, db, record.conn_id, record, "changed" if record.conn_id in existing else "added")
     return taken
 
 
@@ -74,8 +72,26 @@ def delete(actor: Actor, db: Database, conn_id: str, seen: str | None = None) ->
         if conn_id not in connections.types(db):
             raise _missing(db, conn_id)
         stamps.require(seen, connections.stamp(db, conn_id), f"The connection {conn_id}")
+        _write(actor, db, conn_id, None, "deleted")
+
+
+def _write(actor: Actor, db: Database, conn_id: str, new: ConnectionRecord | None, verb: str) -> None:
+    old = differences.readable(lambda: connections.get(db, conn_id))
+    if new:
+        connections.put(db, new)
+    else:
         connections.delete(db, conn_id)
-        actor.audit(db, f"deleted the connection {conn_id}")
+    details = differences.between(old, new, _settings_of, redacted)
+    actor.audit(
+        db,
+        f"{verb} the connection {conn_id}",
+        details=details,
+        encrypts=any(each and each.extra for each in (old, new)),
+    )
+
+
+def _settings_of(record: ConnectionRecord) -> dict[str, Any]:
+    return {name: value for name, value in structs.asdict(record).items() if name != "conn_id"}
 
 
 def exported(records: Collection[ConnectionRecord], file_format: str, *, as_uris: bool = True) -> str:

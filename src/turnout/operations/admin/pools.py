@@ -2,8 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from functools import cache
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,15 +10,17 @@ import msgspec
 
 from turnout.control import owners
 from turnout.core import errors
-from turnout.core.errors import UserError, did_you_mean
+from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.limits import Pool
 from turnout.core.records import SCHEDULER
 from turnout.core.states import TaskState
 from turnout.operations.actor import Actor
-from turnout.operations.admin import names
+from turnout.operations.admin import differences, names
 from turnout.secrets import files
-from turnout.store import page_queries, pools, stamps, versions
+from turnout.store import pools, stamps
+from turnout.store.across import under_way
+from turnout.store.across.under_way import TaskGroup
 from turnout.store.db.database import Database
 
 _MOST_SLOTS = 2**31 - 1
@@ -45,12 +46,11 @@ class PoolUsage(NamedTuple):
         return -1 if self.pool.slots < 0 else max(0, self.pool.slots - self.occupied)
 
 
-def usage_by_name(db: Database) -> dict[str, PoolUsage]:
-    claims = cache(lambda version: {task.task_id: task.claim for task in versions.load(db, version).graph.tasks})
+def usage_by_name(db: Database, groups: Iterable[TaskGroup] | None = None) -> dict[str, PoolUsage]:
+    """`groups` are the tasks under way, if the caller has read them."""
     slots: dict[str, Counter[TaskState]] = defaultdict(Counter)
-    for (version_id, task_id), own, state, count in page_queries.tasks_under_way(db):
-        if claim := own or claims(version_id).get(task_id):
-            slots[claim.pool][state] += claim.slots * count
+    for group in under_way.task_groups(db) if groups is None else groups:
+        slots[group.pool][group.state] += group.slots * group.size
     states = TaskState.RUNNING, TaskState.QUEUED, TaskState.SCHEDULED, TaskState.DEFERRED
     return {name: PoolUsage(pool, *(slots[name][each] for each in states)) for name, pool in pools.by_name(db).items()}
 
@@ -73,10 +73,11 @@ def put(actor: Actor, db: Database, changed: Collection[Pool], *, overwrite: boo
             raise UserError(f"The pool {pool.name} cannot have {pool.slots} slots. Give 0 or more, or -1 for no limit.")
     with db.transaction():
         for pool in changed:
-            if (exists := pool.name in pools.by_name(db)) and not overwrite:
+            if (old := pools.by_name(db).get(pool.name)) and not overwrite:
                 raise errors.AlreadyExists(f"Pool {pool.name} already exists.")
             pools.put(db, pool)
-            actor.audit(db, f"{'changed' if exists else 'added'} the pool {pool.name}")
+            details = differences.between(old, pool, settings_of)
+            actor.audit(db, f"{'changed' if old else 'added'} the pool {pool.name}", details=details)
     owners.wake(SCHEDULER)
 
 
@@ -94,13 +95,24 @@ def edit(actor: Actor, db: Database, name: str, changes: Mapping[str, Any], seen
     owners.wake(SCHEDULER)
 
 
+def warning_on_deletion(db: Database, name: str) -> str | None:
+    """None if no task uses the pool, and none would."""
+    groups = [group for group in under_way.task_groups(db) if group.pool == name]
+    dag_ids = sorted({*under_way.dags_using_pool(db, name), *(group.dag_id for group in groups)})
+    if not dag_ids or name == DEFAULT_POOL:
+        return None
+    waiting = sum(group.size for group in groups if group.state is TaskState.SCHEDULED)
+    now = f" Now {sum(group.size for group in groups) - waiting:,} have begun and {waiting:,} wait." * bool(groups)
+    return f"Tasks of {listing(dag_ids)} use the pool {name}.{now} Without it, none starts until it is made again."
+
+
 def delete(actor: Actor, db: Database, name: str, seen: str | None = None) -> None:
     if name == DEFAULT_POOL:
         raise UserError(f"{DEFAULT_POOL} cannot be deleted, since every task without a pool is in it.")
     with db.transaction():
-        stamps.require(seen, stamps.of(get(db, name)), f"The pool {name}")
+        stamps.require(seen, stamps.of(old := get(db, name)), f"The pool {name}")
         pools.delete(db, name)
-        actor.audit(db, f"deleted the pool {name}")
+        actor.audit(db, f"deleted the pool {name}", details=differences.between(old, None, settings_of))
     owners.wake(SCHEDULER)
 
 

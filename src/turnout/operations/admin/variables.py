@@ -9,7 +9,7 @@ from turnout.core.errors import did_you_mean, listing
 from turnout.core.task_requests import SetVariable
 from turnout.core.values import MASK
 from turnout.operations.actor import Actor
-from turnout.operations.admin import names
+from turnout.operations.admin import differences, names
 from turnout.secrets import edits, redaction
 from turnout.secrets.files import VariableRecord
 from turnout.store import stamps, variables
@@ -51,8 +51,7 @@ def put(
                     edits.refuse_masks(
                         record.value, record.key, variables.get(db, record.key), f"The Variable {record.key}"
                     )
-                variables.put(db, SetVariable(*record))
-                actor.audit(db, f"{'changed' if record.key in existing else 'added'} the Variable {record.key}")
+                _write(actor, db, SetVariable(*record), "changed" if record.key in existing else "added")
     return sorted(taken)
 
 
@@ -72,9 +71,18 @@ def delete(actor: Actor, db: Database, key: str, seen: str | None = None) -> boo
         existed = key in variables.keys(db)
         if existed:
             stamps.require(seen, variables.stamp(db, key), f"The Variable {key}")
-            variables.put(db, SetVariable(key, None))
-            actor.audit(db, f"deleted the Variable {key}")
+            _write(actor, db, SetVariable(key, None), "deleted")
     return existed
+
+
+def _write(actor: Actor, db: Database, change: SetVariable, verb: str) -> None:
+    old = differences.readable(lambda: variables.find(db, change.key))
+    variables.put(db, change)
+    new = variables.find(db, change.key)
+    details = differences.between(
+        old, new, lambda each: {"value": each.value, "description": each.description}, redacted
+    )
+    actor.audit(db, f"{verb} the Variable {change.key}", details=details, encrypts=True)
 
 
 def exported(records: Collection[VariableRecord]) -> str:

@@ -17,6 +17,8 @@ from turnout.operations.actor import Actor
 from turnout.store import page_queries, runs
 from turnout.store.db.database import Database
 
+_MOST_NAMED = 8
+
 
 class PlannedChange(NamedTuple):
     """A clearing or a marking in one run, with the tasks that it would change."""
@@ -31,7 +33,7 @@ class PlannedChange(NamedTuple):
 
     @property
     def ends_run(self) -> bool:
-        return isinstance(self.request, FailRun) or (isinstance(self.request, Mark) and self.request.ends_run)
+        return _ends_run(self.request)
 
     @property
     def has_effect(self) -> bool:
@@ -116,7 +118,8 @@ def change_tasks(actor: Actor, db: Database, run: RunRecord, request: Clear | Ma
 
 
 def _audit(actor: Actor, db: Database, run: RunRecord, request: TaskChange, changed: Iterable[TaskKey]) -> None:
-    names = listing([str(key) for key in changed], most=8)
+    every = [str(key) for key in changed]
+    names = listing(every, most=_MOST_NAMED)
     match request:
         case Clear():
             what = f"cleared {names}"
@@ -124,7 +127,12 @@ def _audit(actor: Actor, db: Database, run: RunRecord, request: TaskChange, chan
             what = f"marked {'the run' if request.ends_run else names} as {request.state}"
         case FailRun():
             what = "marked the run as failed"
-    actor.audit(db, what, run.dag_id, run.run_id)
+    names_all = len(every) <= _MOST_NAMED and not _ends_run(request)
+    actor.audit(db, what, run.dag_id, run.run_id, details="" if names_all else ", ".join(every))
+
+
+def _ends_run(request: TaskChange) -> bool:
+    return isinstance(request, FailRun) or (isinstance(request, Mark) and request.ends_run)
 
 
 def mark_run(actor: Actor, db: Database, run: RunRecord, state: RunState, token: str | None = None) -> None:
@@ -150,7 +158,7 @@ def set_task_notes(
     with db.transaction():
         require_task_notes(db, run, keys, note, seen)
         page_queries.set_notes(db, run.id, keys, note)
-        actor.audit(db, "changed the note of a task", run.dag_id, run.run_id)
+        actor.audit(db, "changed the note of a task", run.dag_id, run.run_id, details=", ".join(map(str, keys)))
 
 
 def require_task_notes(db: Database, run: RunRecord, keys: Collection[TaskKey], note: str, seen: str | None) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Selection(NamedTuple):
     parents: bool = True
     # Whether it goes on to the tasks that an ExternalTaskMarker names.
     markers: bool = True
+    # In place of `keys`, if the user chose other tasks in each run. It is by the run's id.
+    keys_by_run: Mapping[int, Collection[TaskKey]] | None = None
 
 
 class Target(NamedTuple):
@@ -86,6 +88,8 @@ def runs_between(
 
 def in_run(db: Database, run: RunRecord, selection: Selection, resume: Resume | None = None) -> Target:
     """If the run is to resume with another version, what is upstream or downstream in either one counts."""
+    if selection.keys_by_run is not None:
+        selection = selection._replace(keys=selection.keys_by_run.get(run.id, ()))
     instances = [each for each in runs.tasks_of(db, run) if each.state is not TaskState.REMOVED]
     topologies = []
     if resume and resume.version_id != run.version_id:

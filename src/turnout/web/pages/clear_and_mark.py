@@ -18,13 +18,12 @@ from turnout.store.db.database import Database
 from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
+from turnout.web.pages.across import preview
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.render import MapIndex, page, page_router, redirect
 
 router = page_router()
 router.dependencies.append(CLEARING)
-
-_MOST_SHOWN = 200
 
 
 class ClearOrMarkForm(BaseModel):
@@ -52,22 +51,16 @@ _InQuery = Annotated[ClearOrMarkForm, Query()]
 def show_preview(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
     run = stored.run(db, dag_id, run_id)
     planned = _plan(actor, db, run, form)
-    changes = [(change.run, task, outcome) for change in planned for task, outcome in change.outcomes()]
-    choice, resumed = VersionChoice(db), [change for change in planned if change.runs_tasks]
-    own = next((change.resume for change in resumed if change.run.id == run.id), None)
+    choice = VersionChoice(db)
+    own = next((change.resume for change in planned if change.runs_tasks and change.run.id == run.id), None)
     return page(
         request,
         "revise.html",
         **heading.of_run(request, db, run),
         form=form,
-        changes=changes[:_MOST_SHOWN],
-        count=len(changes),
-        to_run=sum(len(change.preview.reset) + len(change.preview.added) for change in planned),
-        versions=[(change.run, choice.describe(change.run, change.resume)) for change in resumed[:_MOST_SHOWN]],
+        preview=preview.of(db, planned, choice),
         chosen_id=own.version_id if own else None,
         latest_id=choice.latest_id(run) if own else None,
-        token=clear_and_mark.token_of(planned),
-        left_skipped=[task for change in planned for task in change.preview.left_skipped][:_MOST_SHOWN],
     )
 
 

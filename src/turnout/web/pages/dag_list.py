@@ -1,18 +1,23 @@
 """The list of DAGs."""
 
+import time
 from collections import Counter
 from typing import Literal
 
 from fastapi import Request, Response
 
 from turnout import dag_sources
+from turnout.core import reasons
 from turnout.core.states import RunState
 from turnout.operations.dags import backlog, pause, stored
 from turnout.store import dags, page_queries, runs, source_states, versions
+from turnout.store.across import outcomes, under_way
 from turnout.store.dags import DagRecord
+from turnout.store.db.database import Database
 from turnout.web.app_state import Db, Shared
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import heading, links
+from turnout.web.pages.across.overview import HOURS_BY_DEFAULT
 from turnout.web.pages.heading import Heading
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
@@ -25,18 +30,18 @@ _ROWS, _RECENT, _MOST_ERRORS = 50, 12, 20
 Show = Literal["all", "active", "paused", "running", "failed"]
 
 
-@router.get("/", dependencies=LIVE)
+@router.get("/dags", dependencies=LIVE)
 def dag_list(
     request: Request, db: Db, shared: Shared, q: str = "", tag: str = "", show: Show = "all", start: Number = 0
 ) -> Response:
-    files, last_states, words = dags.files(db), page_queries.last_states(db), q.casefold().split()
+    files, words = dags.files(db), q.casefold().split()
     active = dags.active(db)
     digests = page_queries.current_digests(db)
+    failures, going = _failures(db), {group.dag_id for group in under_way.run_groups(db, time.time())}
 
-    def kinds_of(dag: DagRecord) -> set[str]:
-        last = last_states.get(dag.dag_id)
-        ending = {"failed"} if last is RunState.FAILED else {"running"} if last and not last.finished else set()
-        return {"all", "paused" if dag.is_paused else "active", *ending}
+    def kinds_of(dag: DagRecord) -> list[str]:
+        ending = ["failed"] * (dag.dag_id in failures) + ["running"] * (dag.dag_id in going)
+        return ["all", "paused" if dag.is_paused else "active", *ending]
 
     def matches(dag: DagRecord) -> bool:
         tags = shared.tags_of(db, dag.version_id, digests.get(dag.version_id, ""))
@@ -56,7 +61,7 @@ def dag_list(
     return page(
         request,
         "dags.html",
-        rows=[(row(dag), page_queries.latest_runs(db, dag.dag_id, _RECENT)) for dag in shown[start : start + _ROWS]],
+        rows=[(row(dag), runs.find(db, dag.dag_id, limit=_RECENT)) for dag in shown[start : start + _ROWS]],
         others=[runs.latest(db, dag_id) for dag_id in others[:_ROWS]] if show == "all" and not (tag or start) else [],
         counts=Counter(kind for dag in found for kind in kinds_of(dag)),
         paging=(start, _ROWS, len(shown)),
@@ -68,7 +73,21 @@ def dag_list(
         q=q,
         tag=tag,
         show=show,
+        failures=failures,
+        hours=HOURS_BY_DEFAULT,
     )
+
+
+def _failures(db: Database) -> dict[str, str]:
+    """The DAGs that failed lately or in their latest run, each with the list in which the failure is."""
+    since, found = time.time() - HOURS_BY_DEFAULT * 3600, {}
+    for dag_id, (state, reason) in outcomes.of_latest_runs(db).items():
+        if isinstance(reason, reasons.LeavesEnded) and reason.failed:
+            found[dag_id] = "/tasks"
+        elif state is RunState.FAILED:
+            found[dag_id] = "/runs"
+    found |= dict.fromkeys(outcomes.dags_with_failed_runs(db, since), "/runs")
+    return found | dict.fromkeys(outcomes.dags_with_failed_tasks(db, since), "/tasks")
 
 
 @router.post(f"{DAG}/pause")

@@ -1,9 +1,10 @@
-"""The pages of Variables, connections, pools and the audit log. Their forms use the bodies of the REST API."""
+"""The pages of Variables, connections and pools. Their forms use the bodies of the REST API."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from fastapi import Request, Response
+from msgspec.structs import asdict
 from pydantic import BaseModel, ValidationError
 
 from turnout.core.errors import Conflict, NotFound, UserError
@@ -14,15 +15,16 @@ from turnout.operations.admin import pools as pool_operations
 from turnout.operations.admin import variables as variable_operations
 from turnout.store import connections as stored_connections
 from turnout.store import pools as stored_pools
-from turnout.store import users
 from turnout.store import variables as stored_variables
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web.api import connections, pools, variables
 from turnout.web.app_state import Db
 from turnout.web.auth import access
-from turnout.web.auth.access import AsAdmin, AsOp, AsViewer
-from turnout.web.pages import entry_form
+from turnout.web.auth.access import AsOp, AsViewer
+from turnout.web.pages import entry_form, links
+from turnout.web.pages.across import pool_use
 from turnout.web.pages.entry_form import FormField
+from turnout.web.pages.live import LIVE
 from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
@@ -47,6 +49,13 @@ class EntryKind(NamedTuple):
     delete: Callable[[Actor, Database, str, str | None], None]
     # What an empty box stands for.
     blank: str | None = ""
+    # What else the page shows, given the names that it lists and its search.
+    extras: Callable[[Database, Collection[str], str], dict[str, Any]] = lambda db, names, q: {}
+    warning_on_deletion: Callable[[Database, str], str | None] = lambda db, name: None
+
+
+class InUse(UserError):
+    """The user may delete the entry all the same."""
 
 
 _KINDS = (
@@ -103,19 +112,15 @@ _KINDS = (
         ),
         lambda db: list(stored_pools.by_name(db)),
         pool_operations.stamp,
-        pools.shown,
+        lambda db, name: pools.NewPool(**asdict(pool_operations.get(db, name))),
         pools.NewPool,
         pools.add_pool,
         pool_operations.edit,
         pools.delete_pool,
+        extras=pool_use.of,
+        warning_on_deletion=pool_operations.warning_on_deletion,
     ),
 )
-
-
-@router.get("/activity")
-def activity(request: Request, actor: AsAdmin, db: Db, before: Number = 0) -> Response:
-    found = users.latest_actions(db, before or None, _ROWS + 1)
-    return page(request, "activity.html", actions=found[:_ROWS], has_older=len(found) > _ROWS)
 
 
 def _entry(db: Database, kind: EntryKind, name: str) -> dict[str, Any]:
@@ -136,6 +141,7 @@ def _show(
     *,
     q: str = "",
     start: int = 0,
+    done: str | None = None,
     form: Mapping[str, str] | None = None,
     error: UserError | None = None,
 ) -> Response:
@@ -149,12 +155,13 @@ def _show(
     seen = form.get("stamp") if form and not isinstance(error, Conflict) else None
     stamp = edit and (seen or kind.stamp(db, edit))
     found = [name for name in names if q.casefold() in name.casefold()]
+    listed = found[start : start + _ROWS]
     return page(
         request,
         "entries.html",
-        status=409 if isinstance(error, Conflict) else 400 if error else 200,
+        status=409 if isinstance(error, Conflict | InUse) else 400 if error else 200,
         kind=kind,
-        rows=[_entry(db, kind, name) for name in found[start : start + _ROWS]],
+        rows=[_entry(db, kind, name) for name in listed],
         paging=(start, _ROWS, len(found)),
         q=q,
         edit=edit,
@@ -162,12 +169,17 @@ def _show(
         boxes=entry_form.boxes(kind.fields, _entry(db, kind, edit) if edit else {}, form),
         error=error and str(error),
         is_conflict=isinstance(error, Conflict),
+        is_in_use=isinstance(error, InUse),
+        done=done,
+        **kind.extras(db, listed, q),
     )
 
 
 def _save(actor: Actor, db: Database, kind: EntryKind, form: Mapping[str, str]) -> str:
     edit, seen = form.get("edit", ""), form.get("stamp") or None
     if "delete" in form:
+        if form["delete"] != "anyway" and (warning := kind.warning_on_deletion(db, edit)):
+            raise InUse(warning)
         kind.delete(actor, db, edit, seen)
         return edit
     entry = kind.shown(db, edit).model_dump(by_alias=True) if edit else {}
@@ -176,6 +188,9 @@ def _save(actor: Actor, db: Database, kind: EntryKind, form: Mapping[str, str]) 
     for field in kind.fields:
         text = typed.get(field.name, entry.get(field.name))
         given[field.name] = bool(text) if field.input == "checkbox" else kind.blank if text in ("", None) else text
+    key = kind.fields[0].name
+    # Spaces around a name come from pasting it. An entry that has them already keeps its name.
+    given[key] = edit or str(given[key] or "").strip()
     try:
         body = kind.body.model_validate(given)
     except ValidationError as invalid:
@@ -186,24 +201,36 @@ def _save(actor: Actor, db: Database, kind: EntryKind, form: Mapping[str, str]) 
         kind.edit(actor, db, edit, {name: fields[name] for name in typed}, seen)
     else:
         kind.add(actor, db, body)
-    return edit
+    return str(given[key])
 
 
 def _add_routes(kind: EntryKind) -> None:
-    @router.get(kind.path)
-    def show(request: Request, actor: AsViewer, db: Db, q: str = "", edit: str = "", start: Number = 0) -> Response:
+    @router.get(kind.path, dependencies=LIVE)
+    def show(
+        request: Request,
+        actor: AsViewer,
+        db: Db,
+        q: str = "",
+        edit: str = "",
+        start: Number = 0,
+        saved: str = "",
+        deleted: bool = False,
+    ) -> Response:
         access.require(actor, kind.readers)
-        return _show(request, db, kind, edit, q=q, start=start)
+        done = f"The {kind.noun} was deleted." if deleted else None
+        if saved and saved in kind.names(db):
+            done = f"The {kind.noun} {saved} was saved."
+        return _show(request, db, kind, edit, q=q, start=start, done=done)
 
     @router.post(kind.path)
     def save(request: Request, actor: AsOp, db: Db, form: Form) -> Response:
         try:
-            repeats.once(actor, db, form.get("once"), (kind.path, form), lambda: _save(actor, db, kind, form))
+            name = repeats.once(actor, db, form.get("once"), (kind.path, form), lambda: _save(actor, db, kind, form))
         except DatabaseUnavailable:
             raise
         except UserError as error:
             return _show(request, db, kind, form.get("edit", ""), form=form, error=error)
-        return redirect(kind.path)
+        return redirect(links.to(kind.path, deleted="true") if "delete" in form else links.to(kind.path, saved=name))
 
 
 for _kind in _KINDS:

@@ -32,7 +32,10 @@ _VIEWS = ("grid", "gantt", "calendar", "duration", "tries", "audit_log")
 _VIEWS_IN_PATH = (*_VIEWS, "details", "landing-times")
 _VIEWS_OF_TASK = ("log", "task", "xcom", "rendered-templates", "redirect_to_external_log")
 _VIEWS_BY_QUERY = (*_VIEWS, *_VIEWS_OF_TASK, "tree", "graph", "code", "trigger", "dag_details", "landing_times")
-_LISTS = {"variable": "/variables", "connection": "/connections", "pool": "/pools", "log": "/activity"}
+_LISTS = {"variable": "/variables", "connection": "/connections", "pool": "/pools", "log": "/activity"} | {
+    "dagrun": "/runs",
+    "taskinstance": "/tasks",
+}
 
 
 class OldLink(BaseModel):
@@ -67,7 +70,7 @@ def of_named_run(request: Request, db: Database, dag_id: str, view: str) -> str 
 @router.get("/home")
 def home(search: str = "", tags: str = "", status: str = "") -> Response:
     show = status if status in ("active", "paused", "running", "failed") else None
-    return redirect(links.to("/", q=search, tag=tags, show=show))
+    return redirect(links.to("/dags", q=search, tag=tags, show=show))
 
 
 @router.get("/confirm")

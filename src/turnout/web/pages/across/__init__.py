@@ -1,5 +1,5 @@
 """The pages that look across all DAGs."""
 
-from fastapi import APIRouter
+from turnout.web.pages.across import activity, listings, overview, selection
 
-ROUTERS: list[APIRouter] = []
+ROUTERS = [overview.router, listings.router, selection.router, activity.router]

@@ -1,0 +1,1 @@
+"""What needs attention across all DAGs, grouped by cause."""

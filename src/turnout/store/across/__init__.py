@@ -1,0 +1,1 @@
+"""Queries across all DAGs. None costs more as the history grows."""
