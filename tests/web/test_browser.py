@@ -118,7 +118,7 @@ def test_a_page_warns_when_its_stream_is_refused_and_then_recovers(page, site):
 
 def test_by_keyboard_alone(page, site):
     site.finished("hidden")
-    page.goto("/")
+    page.goto("/dags")
     page.keyboard.press("/")
     page.keyboard.type("hid")
     expect(page.locator("a.name")).to_have_text(["hidden"])

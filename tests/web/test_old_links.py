@@ -30,7 +30,7 @@ LINKS = {
     "/dags/etl/grid": "/dags/etl",
     "/dags/etl/calendar": "/dags/etl/runs",
     "/trigger?dag_id=etl": "/dags/etl/trigger",
-    "/home?status=paused&tags=sales&search=e": "/?q=e&tag=sales&show=paused",
+    "/home?status=paused&tags=sales&search=e": "/dags?q=e&tag=sales&show=paused",
     "/variable/list/": "/variables",
 }
 

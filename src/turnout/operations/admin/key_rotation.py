@@ -5,6 +5,7 @@ from turnout.operations.admin import connections, variables
 from turnout.secrets import keys
 from turnout.store import connections as stored_connections
 from turnout.store import variables as stored_variables
+from turnout.store.across import actions
 from turnout.store.db.database import Database
 
 
@@ -21,6 +22,7 @@ def rotate(db: Database) -> tuple[int, int]:
             stored_variables.put(db, SetVariable(*variable))
         for connection in all_connections:
             stored_connections.put(db, connection)
+        actions.encrypt_again(db)
     if not keys.is_configured():
         # The transaction serves as a lock, since another rotation may be adding its key.
         with db.transaction():
