@@ -12,6 +12,8 @@ from turnout.core.records import DagFile, Stamp
 
 LOCAL_SETTINGS = "airflow_local_settings"
 POLICY_GROUP, PLUGIN_GROUP = "airflow.policy", "airflow.plugins"
+# The parts of plugins that tries need, by what a file that has one must mention.
+LISTENERS, LINKS = b"listeners", b"operator_extra_links"
 
 
 def plugins_folder() -> Path:
@@ -42,19 +44,19 @@ def plugin_files() -> list[Path]:
     return [path for path in dag_folder.python_files(plugins_folder()) if path.stem != LOCAL_SETTINGS]
 
 
-def files_with_listeners() -> list[str]:
-    """The plugin files that mention any, relative to their folder."""
+def files_that_mention(part: bytes) -> list[str]:
+    """The plugin files that may have this part, relative to their folder."""
 
     def mentions(path: Path) -> bool:
         with contextlib.suppress(OSError):
-            return b"listeners" in (text := path.read_bytes()) and b"Plugin" in text
+            return part in (text := path.read_bytes()) and b"Plugin" in text
         return False
 
     return [str(path.relative_to(plugins_folder())) for path in plugin_files() if mentions(path)]
 
 
-def may_have_listeners() -> bool:
-    return bool(files_with_listeners()) or _has_installed_plugins()
+def may_have(part: bytes) -> bool:
+    return bool(files_that_mention(part)) or _has_installed_plugins()
 
 
 def _has_installed_plugins() -> bool:

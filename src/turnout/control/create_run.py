@@ -52,7 +52,7 @@ def create(
     record = queued_run(dag_id, version.id, run_id, plan, "manual", request.triggered_by)
     record.logical_date, record.conf, record.note = at, json.dumps(conf), request.note
     record.owner, record.user = owner, request.user or user()
-    record.conf_secrets = request.conf_secrets
+    record.conf_secrets, record.reason = request.conf_secrets, reasons.Triggered(request.triggered_by, request.source)
     runs.add(db, record)
     run_deadlines.add(db, record, version.graph)
     return record

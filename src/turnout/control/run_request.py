@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from turnout import settings
 from turnout.core.errors import UserError
+from turnout.core.task_links import TaskOfRun
 
 _LONGEST_RUN_ID = 250
 _RESERVED_FOR = {
@@ -28,6 +29,7 @@ class RunRequest(NamedTuple):
     # By default, whoever runs this process.
     user: str | None = None
     conf_secrets: tuple[str, ...] | None = None
+    source: TaskOfRun | None = None
 
 
 def parse_conf(text: str) -> dict[str, Any]:

@@ -38,6 +38,7 @@ def _trigger(db: Database, version: Version, request: TriggerRun) -> TriggeredRu
                 run_after=run_after,
                 note=note,
                 conf_secrets=request.conf_secrets,
+                source=request.source,
             )
             return TriggeredRun(create_run.create(db, version, new, SCHEDULER).run_id)
         if request.reset:
@@ -61,7 +62,7 @@ def _run_subdag(db: Database, version: Version, request: RunSubDag) -> Triggered
             earlier = None
         if not earlier:
             record = replace(parent, id=0, dag_id=request.dag_id, version_id=version.id, conf=request.conf)
-            record.reason, record.triggered_by = reasons.Triggered("operator"), "operator"
+            record.reason, record.triggered_by = reasons.Triggered("operator", request.source), "operator"
             record.state, record.queued_at, record.owner = RunState.QUEUED, time.time(), SCHEDULER
             record.started_at = record.ended_at = record.backfill_id = record.note = None
             runs.add(db, record)

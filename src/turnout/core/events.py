@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from turnout.core.graph import Resources
 from turnout.core.reasons import Completed, Decided, Failure, Halt, Hold, Reason, SkippedItself
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.task_links import OtherRuns
 
 
 class Deferral(Struct, frozen=True, omit_defaults=True):
@@ -45,11 +46,13 @@ class Failed(Struct, frozen=True, tag="Failed"):
 
 class PokeLater(Struct, frozen=True, tag="PokeLater"):
     at: float
+    awaits: OtherRuns | None = None
 
 
 class Deferred(Struct, frozen=True, tag="Deferred"):
     deferral: Deferral
     timeout_at: float | None = None
+    awaits: OtherRuns | None = None
 
 
 class NeverStarted(Struct, frozen=True, tag="NeverStarted"):

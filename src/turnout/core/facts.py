@@ -91,7 +91,7 @@ class PluginFacts(Struct, frozen=True, omit_defaults=True):
     timetables: tuple[str, ...] = ()
     # The parts of the plugin that Turnout does not act on.
     unused: tuple[str, ...] = ()
-    # The names of what each of those parts holds, and of its listeners.
+    # The names of what each of those parts holds, and of its listeners and links.
     contents: dict[str, tuple[str, ...]] = field(default_factory=dict)
     has_on_load: bool = False
     # Its file within the plugins folder, or its entry point.
@@ -99,6 +99,8 @@ class PluginFacts(Struct, frozen=True, omit_defaults=True):
     # The names of its listeners' hooks: those that are called, and those that are not.
     hooks: tuple[str, ...] = ()
     unused_hooks: tuple[str, ...] = ()
+    # The names of the classes that it has extra links for, or EVERY_OPERATOR.
+    linked_operators: tuple[str, ...] = ()
     # Why the whole plugin is ignored, if it is.
     idle_because: str | None = None
 

@@ -92,6 +92,9 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dependent: Dependent | None = None
     # The id of the DAG that a SubDagOperator runs.
     subdag: str | None = None
+    # The id of the DAG that the task triggers, and of the one that it waits for. Each may be a Jinja template.
+    triggers: str | None = None
+    senses: str | None = None
     # The seconds within which the task must have succeeded or been skipped.
     sla: float | None = None
 

@@ -83,6 +83,11 @@ class Backfill(Struct, kw_only=True):
     conf: str = "{}"
     is_paused: bool = False
     created_at: float
+    user: str | None = None
+    cancelled_at: float | None = None
+    # What cancelling did: how many new runs it failed, and how many earlier runs it left as they were.
+    never_begun: int = 0
+    put_back: int = 0
 
 
 class Placement(Struct, frozen=True):

@@ -8,6 +8,7 @@ from turnout.core.graph import Graph, Location
 from turnout.core.reasons import Raised
 from turnout.core.sql import Cell, RowChange
 from turnout.core.states import TaskKey
+from turnout.core.task_links import TaskOfRun
 
 # A larger XCom goes between a task and the database through a process of the task's own, and so never takes up the
 # memory of a scheduler or a worker. Starting that process takes about half a second.
@@ -157,6 +158,7 @@ class TriggerRun(_Request, frozen=True, kw_only=True, tag="TriggerRun"):
     conf_secrets: tuple[str, ...] | None = None
     reset: bool = False
     note: str | None = None
+    source: TaskOfRun | None = None
 
 
 class RunSubDag(_Request, frozen=True, tag="RunSubDag"):
@@ -166,6 +168,7 @@ class RunSubDag(_Request, frozen=True, tag="RunSubDag"):
     parent_dag_id: str
     run_id: str
     conf: str
+    source: TaskOfRun | None = None
 
 
 class TriggeredRun(Struct, frozen=True):

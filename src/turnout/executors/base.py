@@ -9,6 +9,7 @@ from turnout.core.graph import TaskSpec
 from turnout.core.problems import Problem
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey
+from turnout.core.task_links import LinkPlugins
 from turnout.runner.ipc.protocol import TaskResult
 from turnout.store.versions import Version
 from turnout.task_api.xcom_cache import XComCache
@@ -31,6 +32,10 @@ class AttemptOwner(Protocol):
 
     @property
     def listeners(self) -> tuple[str, ...] | None:
+        """As in RunTry."""
+
+    @property
+    def link_plugins(self) -> LinkPlugins | None:
         """As in RunTry."""
 
     def instance(self, key: TaskKey) -> TaskInstanceRecord | None: ...

@@ -131,6 +131,7 @@ class LocalAttempt(Attempt):
             inputs=cache.inputs_of(instance.task_id),
             item=cache.item_of(instance.key),
             listeners=self._owner.listeners,
+            link_plugins=self._owner.link_plugins,
         )
         self._head_start_ends = time.monotonic() + UPSTREAM_HEAD_START
         self.supervisor.start(dag_process, work, partial(self._handle, instance.key), timeout)

@@ -86,7 +86,7 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
         if isinstance(work, protocol.RunTry):
             connection.send_result(protocol.TaskResult(Failed(replace(raised(error), in_set_up=True))))
         return None
-    return TaskRunner(ti, connection, work.listeners).run()
+    return TaskRunner(ti, connection, work).run()
 
 
 def _set_up(run: RunRecord, instance: TaskInstanceRecord, log_path: str, dags: Dags) -> TaskInstance:

@@ -13,6 +13,7 @@ from turnout.core.errors import UserError
 from turnout.core.facts import PluginFacts
 from turnout.core.graph import Location
 from turnout.core.records import DagFile
+from turnout.core.task_links import EVERY_OPERATOR
 from turnout.runner import loader
 from turnout.runner.forking.file_uses import FileUses
 from turnout.runner.ipc.protocol import Loaded
@@ -80,18 +81,28 @@ def _of_local_settings(dags_folder: str) -> Iterator[PluginFacts]:
 def _of_plugin(plugin: plugins.AirflowPlugin, source: str) -> PluginFacts:
     hooks = listeners.hooks_of(plugin)
     unused = [part for part in plugins.UNUSED_PARTS if getattr(plugin, part)]
+    listed = "listeners", "operator_extra_links", "global_operator_extra_links"
     return PluginFacts(
         str(plugin.name),
         _place(type(plugin)),
         macros=_names(plugin.macros),
         timetables=_names(plugin.timetables),
         unused=tuple(unused),
-        contents={part: _names(getattr(plugin, part)) for part in (*unused, "listeners")},
+        contents={part: _names(getattr(plugin, part)) for part in (*unused, *listed)},
         source=source,
         hooks=tuple(sorted({hook.name for hook in hooks if hook.is_called})),
         unused_hooks=tuple(sorted({hook.name for hook in hooks if not hook.is_called})),
+        linked_operators=_linked_operators(plugin),
         has_on_load=inspect.getattr_static(plugin, "on_load") is not vars(plugins.AirflowPlugin)["on_load"],
     )
+
+
+def _linked_operators(plugin: plugins.AirflowPlugin) -> tuple[str, ...]:
+    names = {EVERY_OPERATOR} if plugin.global_operator_extra_links else set()
+    # A part of the wrong type must not fail the survey of the other plugins.
+    with contextlib.suppress(Exception):
+        names.update(kind.__name__ for link in plugin.operator_extra_links for kind in link.operators)
+    return tuple(sorted(names))
 
 
 def _names(part: object) -> tuple[str, ...]:

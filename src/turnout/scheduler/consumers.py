@@ -16,6 +16,7 @@ from turnout.core.facts import PluginFacts
 from turnout.core.records import Stamp
 from turnout.core.stream import hooks
 from turnout.core.stream.events import Position
+from turnout.core.task_links import LinkPlugins
 from turnout.metrics import base as metrics
 from turnout.processes.loop import Loop, Timer
 from turnout.runner.ipc.protocol import Loaded
@@ -74,7 +75,8 @@ class Consumers:
     def __init__(self, db: Database, loop: Loop, owner: str, on_trouble: Callable[[str], object]) -> None:
         self._db, self._loop, self._owner, self._on_trouble = db, loop, owner, on_trouble
         # What a try is told: see RunTry.listeners.
-        self.task_listeners: tuple[str, ...] | None = None if extensions.may_have_listeners() else ()
+        self.task_listeners: tuple[str, ...] | None = None if extensions.may_have(extensions.LISTENERS) else ()
+        self.link_plugins: LinkPlugins | None = None if extensions.may_have(extensions.LINKS) else {}
         self._built_in = [*metrics.backends(), *["otel-traces"] * settings.flag("traces", "otel_on")]
         # The plugins that have listeners, by the names of their consumers.
         self._listeners: dict[str, PluginFacts] = {}
@@ -108,6 +110,10 @@ class Consumers:
             self.task_listeners = tuple(
                 dict.fromkeys(each.source for each in found.values() if each.is_loaded_by_tasks)
             )
+            self.link_plugins = {}
+            for plugin in survey.plugins:
+                for operator in plugin.linked_operators:
+                    self.link_plugins[operator] = (*self.link_plugins.get(operator, ()), plugin.source)
         files = {each for each in survey.files_read if each.size >= 0}
         has_changed, self._plugin_files = files != self._plugin_files, files
         for name in [name for name in {*self._listeners, *self._processes} if name.startswith(_LISTENER)]:

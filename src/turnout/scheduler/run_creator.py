@@ -7,7 +7,7 @@ from functools import cache, partial
 from turnout import settings
 from turnout.control import owners, run_deadlines
 from turnout.control.create_run import queued_run
-from turnout.core import assets
+from turnout.core import assets, reasons
 from turnout.core.graph import Graph, Timing
 from turnout.core.problems import Problem
 from turnout.core.records import SCHEDULER, RunRecord, iso
@@ -227,8 +227,8 @@ class RunCreator:
     def _make_asset_run(self, dag: DagRecord) -> bool:
         assert dag.timing.asset_condition is not None
         with self._db.transaction():
-            is_met = assets.is_met(dag.timing.asset_condition, stored_assets.undelivered(self._db, dag.dag_id))
-            if not is_met or not self._has_room(dag.dag_id, dag.timing):
+            updates = stored_assets.undelivered(self._db, dag.dag_id)
+            if not assets.is_met(dag.timing.asset_condition, updates) or not self._has_room(dag.dag_id, dag.timing):
                 return False
             graph = versions.load(self._db, dag.version_id).graph
             kind = "dataset_triggered" if graph.dialect == 2 else "asset_triggered"
@@ -236,6 +236,8 @@ class RunCreator:
             record = queued_run(
                 dag.dag_id, dag.version_id, f"{kind}__{iso(now)}", Plan(Interval(now, now), now), kind, "asset"
             )
+            names = sorted({each.asset.name for each in updates})
+            record.reason = reasons.Triggered("asset", assets=tuple(names[:4]), asset_count=len(names))
             self._add(record, graph)
             stored_assets.deliver(self._db, dag.dag_id, record.id)
         return True

@@ -18,6 +18,7 @@ from turnout.core.problems import Problem
 from turnout.core.reasons import Hold
 from turnout.core.records import SCHEDULER, RunRecord
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
+from turnout.core.task_links import LinkPlugins
 from turnout.core.topology import Topology
 from turnout.executors.base import Attempt
 from turnout.processes.dag_process import DagProcess
@@ -89,6 +90,10 @@ class RunDriver:
     @property
     def listeners(self) -> tuple[str, ...] | None:
         return self._context.consumers.task_listeners
+
+    @property
+    def link_plugins(self) -> LinkPlugins | None:
+        return self._context.consumers.link_plugins
 
     @property
     def is_done(self) -> bool:

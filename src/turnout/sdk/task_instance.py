@@ -16,6 +16,7 @@ from turnout.core.graph import DEFAULT_POOL
 from turnout.core.reasons import Decided
 from turnout.core.records import seconds_between
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
+from turnout.core.task_links import OtherRuns
 from turnout.core.task_requests import PullXComs, PushXCom
 from turnout.core.values import RETURN_KEY
 from turnout.sdk.definition import pinned_code
@@ -93,6 +94,7 @@ class TaskInstance(TaskQueries):
     topology: "Topology"
     log_filepath: str
     decision: Decided | None = None
+    other_runs: OtherRuns | None = None
     pushed_return_value: Any = None
     # The stored return values of some unmapped upstream tasks.
     inputs: Mapping[str, str] = MappingProxyType({})

@@ -222,6 +222,10 @@ backfills = Table(
     _required("conf", Text),
     _required("is_paused", Boolean),
     _required("created_at", Double),
+    Column("user", Text),
+    Column("cancelled_at", Double),
+    _required("never_begun", Integer, server_default="0"),
+    _required("put_back", Integer, server_default="0"),
     sqlite_autoincrement=True,
 )
 

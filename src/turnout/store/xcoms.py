@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Select, bindparam, case, exists, func, literal_column, select
 
+from turnout.core import task_links
 from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import MOST_AMONG_MANY, MOST_THROUGH_SUPERVISOR, PullXComs, PushXCom
@@ -35,6 +36,8 @@ def _pull_query(
         filters = [
             (by_task, table.c.task_id.in_(bindparam("task_ids", expanding=True))),
             (by_key, table.c.key == bindparam("key")),
+            # A pull of any key must not get what Turnout itself has left.
+            (not by_key, table.c.key.not_in(task_links.KEYS)),
             (by_index, table.c.map_index.in_(bindparam("map_indexes", expanding=True))),
         ]
         return [condition for applies, condition in filters if applies]

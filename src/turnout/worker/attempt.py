@@ -67,6 +67,7 @@ class WorkerAttempt:
             status_path=self._status_path,
             inputs=inputs,
             listeners=self.payload.listeners,
+            link_plugins=self.payload.link_plugins,
         )
         return self.supervisor.start(dag_process, work, self._api.handle, timeout)
 

@@ -9,7 +9,7 @@ from turnout.analysis.drawing import display_state
 from turnout.analysis.drawing.display_state import DisplayState
 from turnout.analysis.drawing.glyphs import GLYPHS
 from turnout.analysis.drawing.layout import LONGEST_LABEL, LONGEST_TITLE, TITLE_CHARACTER, Point, Rectangle, lay_out
-from turnout.analysis.drawing.outline import Arrow, Box, outline, short_name
+from turnout.analysis.drawing.outline import Arrow, Box, Outline, outline, short_name
 from turnout.analysis.summary import duration
 from turnout.core.graph import Graph
 from turnout.core.states import TaskState
@@ -43,13 +43,16 @@ def as_file(graph: Graph) -> str:
 
 
 def draw(graph: Graph, view: View, *, style: str = "") -> str:
-    shown = outline(graph, view.folded)
+    return draw_outline(outline(graph, view.folded), graph.dag_id, view, style=style)
+
+
+def draw_outline(shown: Outline, name: str, view: View, *, style: str = "") -> str:
     layout, parents = lay_out(shown), dict(shown.groups)
     size = f'width="{layout.width}" height="{layout.height}" viewBox="0 0 {layout.width} {layout.height}"'
     arrows = zip(shown.arrows, layout.arrows, strict=True)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" class="drawing{" tracing" * (len(view.lit) > 1)}" {size} '
-        f'role="group" aria-label="The graph of {escape(graph.dag_id)}">',
+        f'role="group" aria-label="The graph of {escape(name)}">',
         f"<style>{style}</style>" if style else "",
         "<defs>",
         *(f'<path id="g-{name}" fill-rule="evenodd" d="{path}"/>' for name, path in GLYPHS.items() if view.states),

@@ -384,12 +384,13 @@ class RunStateMachine:
                 self._move(instance, TaskState.UP_FOR_RETRY, failure, due_at=self._now + delay)
             case events.Failed(failure):
                 self._fail(instance, failure)
-            case events.PokeLater(at):
+            case events.PokeLater(at, awaits):
                 instance.pokes += 1
-                self._move(instance, TaskState.UP_FOR_RESCHEDULE, reasons.Rescheduled(), due_at=at)
-            case events.Deferred(deferral, timeout_at):
+                self._move(instance, TaskState.UP_FOR_RESCHEDULE, reasons.Rescheduled(awaits), due_at=at)
+            case events.Deferred(deferral, timeout_at, awaits):
                 instance.deferral = deferral
-                self._move(instance, TaskState.DEFERRED, reasons.WaitingOnTrigger(deferral.trigger), due_at=timeout_at)
+                waiting = reasons.WaitingOnTrigger(deferral.trigger, awaits)
+                self._move(instance, TaskState.DEFERRED, waiting, due_at=timeout_at)
 
     def _fail(self, instance: TaskInstanceRecord, reason: Reason) -> None:
         self._move(instance, TaskState.FAILED, reason)

@@ -58,7 +58,9 @@ class RemoteExecutor:
         assignment = Assignment(os.urandom(16).hex(), *instance.key, instance.launch, task.claim.queue)
         inputs, epoch = owner.xcom_cache.inputs_of(instance.task_id), owner.xcom_cache.epoch
         payload = payloads.encode(
-            payloads.AssignmentPayload(owner.record, instance, inputs, epoch, str(self._source.root), owner.listeners)
+            payloads.AssignmentPayload(
+                owner.record, instance, inputs, epoch, str(self._source.root), owner.listeners, owner.link_plugins
+            )
         )
         self.batch.include(partial(assignments.add, self.db, assignment, owner.record.id, self._name, payload))
         attempt = RemoteAttempt(self, owner, assignment)

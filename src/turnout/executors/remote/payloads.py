@@ -5,6 +5,7 @@ from msgspec import Struct, field
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
+from turnout.core.task_links import LinkPlugins
 from turnout.runner.ipc.protocol import TaskResult
 
 
@@ -18,6 +19,7 @@ class AssignmentPayload(Struct, frozen=True):
     dags_folder: str
     # As in RunTry.
     listeners: tuple[str, ...] | None = ()
+    link_plugins: LinkPlugins | None = {}
 
 
 encode = msgspec.msgpack.encode

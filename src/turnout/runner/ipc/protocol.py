@@ -15,6 +15,7 @@ from turnout.core.events import Deferral, Outcome, TaskInstanceRecord, TriggerRe
 from turnout.core.facts import DagFacts, PluginFacts
 from turnout.core.graph import Graph, Resources
 from turnout.core.records import DagFile, RunRecord, Stamp
+from turnout.core.task_links import LinkPlugins
 from turnout.core.task_requests import ApiRequest, PullItem
 from turnout.core.timetables import Interval, Plan, Window
 
@@ -160,6 +161,8 @@ class RunTry(_Work, frozen=True, kw_only=True, tag="RunTry"):
     item: tuple[PullItem, str] | None = None
     # The sources of the plugins whose listeners have hooks for tasks. None if that is not known yet.
     listeners: tuple[str, ...] | None = ()
+    # None if that is not known yet.
+    link_plugins: LinkPlugins | None = {}
 
 
 class TaskResult(_Message, frozen=True, tag="Report"):

@@ -50,7 +50,7 @@ class TaskListeners:
     def __init__(self, ti: TaskInstance, sources: Iterable[str] | None) -> None:
         self._ti = ti
         if sources is None:
-            sources = [*extensions.files_with_listeners(), *plugins.entry_point_sources()]
+            sources = [*extensions.files_that_mention(extensions.LISTENERS), *plugins.entry_point_sources()]
         self._hooks = [hook for source in sources for hook in load(source)[0]]
         self._call(hooks.STARTING, component=TaskRunnerMarker())
 

@@ -12,12 +12,13 @@ from turnout.core import events, reasons
 from turnout.core.assets import AssetEvent
 from turnout.core.events import Outcome
 from turnout.core.states import TaskState
+from turnout.core.task_links import EVERY_OPERATOR, LinkPlugins
 from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PushXCom
 from turnout.runner import alarm, logs, raw_output, signals
 from turnout.runner.forking import exit_hooks
 from turnout.runner.forking.children import flush_streams
 from turnout.runner.ipc.connection import SupervisorConnection
-from turnout.runner.ipc.protocol import TaskResult
+from turnout.runner.ipc.protocol import RunTry, TaskResult
 from turnout.runner.libraries import usage
 from turnout.runner.task import callbacks, execution
 from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
@@ -40,9 +41,10 @@ NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
 
 
 class TaskRunner:
-    def __init__(self, ti: TaskInstance, connection: SupervisorConnection, listeners: tuple[str, ...] | None) -> None:
+    def __init__(self, ti: TaskInstance, connection: SupervisorConnection, work: RunTry) -> None:
         self._ti = ti
-        self._listeners = None if listeners == () else _task_listeners(ti, listeners)
+        self._listeners = None if work.listeners == () else _task_listeners(ti, work.listeners)
+        self._link_plugins = work.link_plugins
         self._error: BaseException | None = None
         self._connection = connection
         self._process = OwnProcess()
@@ -63,6 +65,8 @@ class TaskRunner:
             # The template may need a value that the task did not get as far as setting.
             with contextlib.suppress(Exception):
                 self._rendered.render_name(ti)
+        if _may_have_links(ti, self._link_plugins):
+            self._store_links(xcoms)
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
         if not lingers:
             # The next task must find the files that they write. It waits for a process that lingers.
@@ -113,7 +117,7 @@ class TaskRunner:
             return self._deferral(deferred), {}
         except exceptions.AirflowRescheduleException as later:
             log.info("Not yet. The next poke is at %s.", later.reschedule_date)
-            return events.PokeLater(later.reschedule_date.timestamp()), {}
+            return events.PokeLater(later.reschedule_date.timestamp(), self._ti.other_runs), {}
         except SystemExit as system_exit:
             if system_exit.code:
                 raise
@@ -126,7 +130,14 @@ class TaskRunner:
             deferred.timeout and time.time() + deferred.timeout.total_seconds(),
         ]
         log.info("Deferred until %s fires.", type(deferred.trigger).__name__)
-        return events.Deferred(deferral, min((limit for limit in limits if isinstance(limit, float)), default=None))
+        timeout_at = min((limit for limit in limits if isinstance(limit, float)), default=None)
+        return events.Deferred(deferral, timeout_at, self._ti.other_runs)
+
+    def _store_links(self, xcoms: dict[str, str]) -> None:
+        from turnout.runner.task import extra_links
+
+        if links := extra_links.of_task(self._ti, self._link_plugins):
+            extra_links.store(self._ti, links, xcoms)
 
     def _failure(self, error: BaseException) -> events.Failed:
         log.error("Task failed with exception", exc_info=error)
@@ -172,6 +183,13 @@ def _task_listeners(ti: TaskInstance, sources: tuple[str, ...] | None) -> "TaskL
     from turnout.runner.task.listeners import TaskListeners
 
     return TaskListeners(ti, sources)
+
+
+def _may_have_links(ti: TaskInstance, plugins: LinkPlugins | None) -> bool:
+    """It runs no user code, though `operator_extra_links` may be a property."""
+    kind = type(ti.task)
+    own = vars(ti.task).get("operator_extra_links", kind.operator_extra_links)
+    return own != () or plugins is None or EVERY_OPERATOR in plugins or kind.__name__ in plugins
 
 
 def _write_back(ti: TaskInstance) -> "WriteBack | None":

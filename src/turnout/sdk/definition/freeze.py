@@ -152,6 +152,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         or task._pre_execute_hook
         or task._post_execute_hook
         or task.outlets
+        or type(task).operator_extra_links
         or claim.depends_on_past
     )
     return TaskSpec(
@@ -173,8 +174,16 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         outlets=frozen_targets(task.outlets),
         dependent=task._dependent() if isinstance(task, ExternalTaskMarker) else None,
         subdag=subdag.dag_id if (subdag := task.dag._subdag_of(task)) and subdag.parent_dag else None,
+        triggers=_other_dag(task, "trigger_dag_id"),
+        senses=None if isinstance(task, ExternalTaskMarker) else _other_dag(task, "external_dag_id"),
         sla=dates.as_timedelta(sla, "sla").total_seconds() if (sla := getattr(task, "sla", None)) else None,
     )
+
+
+def _other_dag(task: BaseOperator, argument: str) -> str | None:
+    """It goes by the argument's name, so that no DAG file has to import the operators that take it."""
+    given = (task.partial_kwargs if isinstance(task, MappedOperator) else vars(task)).get(argument)
+    return given if type(given) is str else None
 
 
 def _deadlines(dag: "DAG") -> tuple[DeadlineSpec, ...]:

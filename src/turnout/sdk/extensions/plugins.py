@@ -1,4 +1,4 @@
-"""Plugins. A task imports those that have listeners, and others only when it asks for a macro that is not built in."""
+"""Plugins. A task imports those that have listeners or links for it, and others only for a macro of theirs."""
 
 import functools
 import importlib.util
@@ -18,8 +18,7 @@ log = logging.getLogger("airflow.plugins_manager")
 # Airflow acts on these parts of a plugin, or once did, and Turnout does not.
 UNUSED_PARTS = (
     *("admin_views", "appbuilder_menu_items", "appbuilder_views", "external_views", "flask_blueprints", "menu_links"),
-    *("fastapi_apps", "fastapi_root_middlewares", "react_apps", "global_operator_extra_links", "operator_extra_links"),
-    *("executors", "ti_deps", "priority_weight_strategies"),
+    *("fastapi_apps", "fastapi_root_middlewares", "react_apps", "executors", "ti_deps", "priority_weight_strategies"),
     *("partition_mappers", "windows", "hooks", "operators", "sensors"),
 )
 
@@ -34,6 +33,8 @@ class AirflowPlugin:
     macros: Sequence[Callable[..., Any]] = []
     timetables: Sequence[type] = []
     listeners: Sequence[object] = []
+    operator_extra_links: Sequence[Any] = []
+    global_operator_extra_links: Sequence[Any] = []
     # A task always collects the lineage of its hooks, for any listener to read.
     hook_lineage_readers: Sequence[type] = []
 

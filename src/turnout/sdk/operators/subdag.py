@@ -9,6 +9,7 @@ from typing import Any
 from turnout.core.graph import DEFAULT_POOL
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskState
+from turnout.core.task_links import OtherRuns
 from turnout.core.task_requests import RunSubDag, TriggeredRun
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.exceptions import AirflowException
@@ -73,7 +74,9 @@ class SubDagOperator(BaseSensorOperator):
         run = context["dag_run"]
         # As in Airflow, the parent run's conf takes precedence.
         conf = other_dags.conf_text(json.loads(other_dags.conf_text(self.conf)) | run.conf)
-        found = client.request(RunSubDag(self.subdag.dag_id, run.dag_id, run.run_id, conf), TriggeredRun)
+        request = RunSubDag(self.subdag.dag_id, run.dag_id, run.run_id, conf, other_dags.running_task())
+        found = client.request(request, TriggeredRun)
+        other_dags.note_runs(OtherRuns("started", self.subdag.dag_id, run.run_id))
         self.log.info("%s the run %s of %s", "Found" if found.existed else "Created", run.run_id, self.subdag.dag_id)
         trigger = SubDagTrigger(self.subdag.dag_id, run.run_id)
         self.defer(trigger=trigger, method_name="execute_complete", timeout=self.timeout)

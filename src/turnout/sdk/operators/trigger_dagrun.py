@@ -8,6 +8,7 @@ from typing import Any
 from turnout import settings
 from turnout.core.records import iso
 from turnout.core.states import RunState
+from turnout.core.task_links import OtherRuns, Relation
 from turnout.core.task_requests import TriggerRun
 from turnout.sdk import dates
 from turnout.sdk.definition.base_operator import BaseOperator
@@ -79,7 +80,9 @@ class TriggerDagRunOperator(BaseOperator):
         request = self._trigger_request()
         self._check_target()
         triggered = other_dags.trigger(request)
-        if triggered.existed and not self.reset_dag_run:
+        relation: Relation = ("cleared" if self.reset_dag_run else "found") if triggered.existed else "started"
+        other_dags.note_runs(OtherRuns(relation, request.dag_id, triggered.run_id))
+        if relation == "found":
             message = f"The DAG {self.trigger_dag_id} already has the run {triggered.run_id}."
             if _is_true(self.skip_when_already_exists):
                 raise AirflowSkipException(message)

@@ -2,17 +2,25 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
+from turnout.core import values
 from turnout.core.backports import StrEnum
 from turnout.core.errors import did_you_mean
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.task_requests import FindDag, FindRuns, KnownDag, ListTasks, TriggeredRun, TriggerRun
+from turnout.core.task_links import OTHER_RUNS_KEY, OtherRuns, TaskOfRun
+from turnout.core.task_requests import FindDag, FindRuns, KnownDag, ListTasks, PushXCom, TriggeredRun, TriggerRun
+from turnout.sdk.definition import scope
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime import client
 from turnout.secrets import masking
+
+if TYPE_CHECKING:
+    from turnout.sdk.task_instance import TaskInstance
 
 
 class AirflowExternalTaskSensorException(AirflowException):
@@ -64,7 +72,24 @@ def trigger(request: TriggerRun) -> TriggeredRun:
     """The secrets in the conf are named with it, so that the pages and the new run's tasks mask them too."""
     secrets = tuple(sorted(masking.known_in_json(request.conf))) or None
     note = request.note and masking.masked(request.note)
-    return client.request(replace(request, conf_secrets=secrets, note=note), TriggeredRun)
+    return client.request(replace(request, conf_secrets=secrets, note=note, source=running_task()), TriggeredRun)
+
+
+def running_task() -> TaskOfRun | None:
+    return TaskOfRun(ti.dag_id, ti.run_id, ti.record.key) if (ti := _running_here()) else None
+
+
+def note_runs(other: OtherRuns) -> None:
+    """Stores which runs the running task has started or waits for. It bypasses an XCom backend, as the server must."""
+    if (ti := _running_here()) and ti.other_runs != other:
+        ti.other_runs = other
+        client.send(PushXCom(ti.record.key, OTHER_RUNS_KEY, values.from_plain(to_builtins(other))))
+
+
+def _running_here() -> "TaskInstance | None":
+    """A unit test may call an operator with no context, or with a mock for `ti`."""
+    ti = scope.task_context.get("ti") if scope.task_context is not None else None
+    return ti if getattr(ti, "_is_running_here", None) is True else None
 
 
 def find_run(dag_id: str, *, run_id: str | None = None, at: float | None = None) -> RunRecord | None:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from turnout import settings
+from turnout.core import task_links
 from turnout.core.records import XComRecord
 from turnout.core.states import TaskKey
 from turnout.core.task_requests import TakeDiscardedXComs
@@ -95,6 +96,8 @@ def begin_try(dag_id: str, run_id: str, task: TaskKey) -> None:
     if ignored := [name for name in _NEVER_CALLED if any(name in vars(each) for each in own)]:
         log.warning("Turnout does not call %s of the XCom backend %s.", ", ".join(ignored), backend.__name__)
     for each in client.request(TakeDiscardedXComs(dag_id, run_id, task), list[XComRecord]):
+        if each.key in task_links.KEYS:
+            continue
         try:
             place = Place(dag_id, run_id, *task, each.key)
             purge(SimpleNamespace(value=serialization.decode(each.value), **place._asdict()))

@@ -7,6 +7,8 @@ from typing import Any
 from turnout import settings
 from turnout.core.errors import did_you_mean
 from turnout.core.states import RunState
+from turnout.core.task_links import OtherRuns
+from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowSkipException
 from turnout.sdk.runtime import callables, other_dags
 from turnout.sdk.runtime.context import Context
@@ -82,6 +84,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         trigger = self._trigger(context)
         self.external_dates_filter = ",".join(date.isoformat() for date in trigger.logical_dates)
         self.log.info("Poking for %s on %s ...", self._awaited, self.external_dates_filter.replace(",", ", "))
+        other_dags.note_runs(self._other_runs(trigger))
         return self._is_over(trigger.status())
 
     def execute_complete(self, context: Context, event: dict[str, Any] | None = None) -> None:
@@ -129,6 +132,16 @@ class ExternalTaskSensor(BaseSensorOperator):
             skipped_states=self.skipped_states,
             failed_states=self.failed_states,
             poke_interval=self.poll_interval,
+        )
+
+    def _other_runs(self, trigger: WorkflowTrigger) -> OtherRuns:
+        return OtherRuns(
+            "awaits",
+            str(self.external_dag_id),
+            dates=tuple(dates.make_aware(date).timestamp() for date in trigger.logical_dates),
+            task_ids=tuple(map(str, self._task_ids)),
+            group=str(self.external_task_group_id) if self.external_task_group_id else None,
+            states=tuple(self.allowed_states),
         )
 
     def _is_over(self, status: str | None) -> bool:

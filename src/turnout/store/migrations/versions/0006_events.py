@@ -56,6 +56,10 @@ def upgrade() -> None:
         sa.Column("error", TEXT, nullable=True),
         sa.PrimaryKeyConstraint("consumer"),
     )
+    op.add_column("turnout_backfills", sa.Column("user", TEXT, nullable=True))
+    op.add_column("turnout_backfills", sa.Column("cancelled_at", sa.Double(), nullable=True))
+    for name in ("never_begun", "put_back"):
+        op.add_column("turnout_backfills", sa.Column(name, sa.Integer(), nullable=False, server_default="0"))
     _add_deadlines()
     _add_for_pages_across_dags()
 
