@@ -10,7 +10,7 @@ from turnout.core.states import TaskState
 # A longer path is shown by its longest steps.
 _MOST_ROWS = 30
 # A shorter wait, or a smaller difference from the usual, is not put into words.
-_NOTABLE_SECONDS = 0.5
+NOTABLE_SECONDS = 0.5
 _WAITS = {
     "creation": "the scheduler to make the run",
     "scheduler": "the scheduler",
@@ -59,9 +59,9 @@ class LatenessReport:
 
     def __str__(self) -> str:
         holds = (f"{step.key or 'The run'} waits because {step.hold}" for step in self.steps if step.hold)
-        return "\n".join([*self.missed_deadlines, self._summary(), *self._chief_delay(), "", *self._table(), *holds])
+        return "\n".join([*self.missed_deadlines, self.summary(), *self.chief_delay(), "", *self._table(), *holds])
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         last, count = self.steps[-1], self.compared_with
         took = f"took {duration(self.seconds)}" if last.state.finished else f"has taken {duration(self.seconds)} so far"
         goal = f" to reach the end of {last.key}" if last.key and last.state.finished else ""
@@ -70,7 +70,7 @@ class LatenessReport:
         basis = f"the medians of {count} successful runs" if count > 1 else "the successful run before"
         return f"{self.name} {took}{goal}. The same steps usually take {duration(usual)}, by {basis}."
 
-    def _chief_delay(self) -> list[str]:
+    def chief_delay(self) -> list[str]:
         excesses = [
             (now - then, step, verb)
             for step in self.steps
@@ -78,9 +78,9 @@ class LatenessReport:
             for verb, now, then in zip(("waited", "worked"), step.times, step.usual, strict=True)
         ]
         excess, step, verb = max(excesses, key=lambda each: each[0], default=(0.0, self.steps[0], ""))
-        if excess < _NOTABLE_SECONDS:
+        if excess < NOTABLE_SECONDS:
             return []
-        cause = f", chiefly for {_words(*step.waits[0][:2])}" if verb == "waited" else ""
+        cause = f", chiefly for {wait_in_words(*step.waits[0][:2])}" if verb == "waited" else ""
         return [f"The largest delay: {_name(step)} {verb} {duration(excess)} longer than usual{cause}."]
 
     def _table(self) -> list[str]:
@@ -106,7 +106,7 @@ def _name(step: PathStep) -> str:
     return str(step.key or "the run")
 
 
-def _words(waits_for: str, detail: str | None) -> str:
+def wait_in_words(waits_for: str, detail: str | None) -> str:
     return _WAITS.get(waits_for, waits_for).format(detail or "").strip()
 
 
@@ -118,9 +118,9 @@ def _row(step: PathStep) -> tuple[str, str, str, str, str, str, str]:
     waited, worked = map(duration, step.times)
     usual_wait, usual_work = map(duration, step.usual) if step.usual else ("-", "-")
     waits = ", ".join(
-        f"{_words(what, detail)} ({duration(seconds)})"
+        f"{wait_in_words(what, detail)} ({duration(seconds)})"
         for what, detail, seconds in step.waits
-        if seconds >= _NOTABLE_SECONDS
+        if seconds >= NOTABLE_SECONDS
     )
     if not step.key:
         return name, "-", waited, usual_wait, "-", "-", waits
