@@ -19,7 +19,7 @@ from turnout.analysis.wording import brief, place
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.operations.admin import names
-from turnout.web.pages import highlight, links, static_files
+from turnout.web.pages import highlight, links, reason_text, static_files
 
 _MOST_FIELDS = 2000
 
@@ -100,6 +100,7 @@ def _environment() -> jinja2.Environment:
         look=glyph_of,
         seconds=seconds_of,
         brief=brief,
+        on_page=reason_text.on_page,
         place=place,
         pretty=partial(json.dumps, indent=2, ensure_ascii=False),
         compact=partial(json.dumps, ensure_ascii=False),
