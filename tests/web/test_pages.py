@@ -216,7 +216,7 @@ def test_pages_and_routes_work_on_postgres(tmp_path, postgres, postgres_server):
         with site.http.stream("GET", "/events", params={"dag": "etl", "run": run_id, "log_of": "numbers"}) as stream:
             assert next(stream.iter_lines()).startswith("data:")
         control.query(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
-        assert ("numbers succeeded" in page, "is in the remote folder" in page) == (True, True)
+        assert ("numbers succeeded" in page, "is gone.log in the remote folder" in page) == (True, True)
         assert site.http.get(f"{tasks}/numbers/logs/1").status_code == 400
         postgres.query(
             "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
