@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from turnout import dag_archives, dag_folder, interpreters, settings
+from turnout.core.errors import UserError
 from turnout.core.records import DagFile, Stamp
 
 LOCAL_SETTINGS = "airflow_local_settings"
@@ -54,7 +55,10 @@ def files_with_listeners() -> list[str]:
 
 
 def may_have_listeners() -> bool:
-    return bool(files_with_listeners()) or _has_installed_plugins()
+    # dag.test() runs in its script's interpreter, and so works even if the one that is named does not.
+    with contextlib.suppress(UserError):
+        return bool(files_with_listeners()) or _has_installed_plugins()
+    return False
 
 
 def _has_installed_plugins() -> bool:
