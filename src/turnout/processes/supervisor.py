@@ -82,7 +82,8 @@ class Supervisor:
 
         process = dag_process.start(work, self._outbox, on_message, on_exit)
         self._process = process
-        self._limit_to(timeout, dag_process.start_up_seconds)
+        for_listeners = 0 if work.listeners == () else self._limits.callback
+        self._limit_to(timeout, dag_process.start_up_seconds + for_listeners)
 
     def adopt(self, status_path: str, started_at: float, timeout: float | None) -> None:
         self._process = AdoptedProcess(self._loop, self._outbox, status_path, started_at, self._take_result, self._exit)

@@ -60,7 +60,11 @@ def survey(file: DagFile, announce: loader.Announcer) -> Loaded:
         if source.provider:
             # A provider's plugin is meant for Airflow's servers, and the user cannot fix it, so it is no error.
             reason = f"{type(failure).__name__}: {tracebacks.message(failure)}"
-            facts.append(PluginFacts(source.provider, None, idle_because=f"it does not import here: {reason}"))
+            facts.append(
+                PluginFacts(
+                    source.provider, None, source=source.name, idle_because=f"it does not import here: {reason}"
+                )
+            )
         elif source.is_likely or not _is_repeat(source, failure, found):
             errors[source.name] = tracebacks.import_failure(failure, source.name) + _advice(source, failure)
     facts += [_of_plugin(plugin, found.sources[name]) for name, plugin in found.found.items()]

@@ -12,7 +12,6 @@ from functools import partial
 from turnout import extensions, interpreters, settings
 from turnout.control import owners
 from turnout.core.errors import UserError, process_ending
-from turnout.core.facts import PluginFacts
 from turnout.core.records import Stamp
 from turnout.core.stream import hooks
 from turnout.core.stream.events import Position
@@ -76,8 +75,8 @@ class Consumers:
         # What a try is told: see RunTry.listeners.
         self.task_listeners: tuple[str, ...] | None = None if extensions.may_have_listeners() else ()
         self._built_in = [*metrics.backends(), *["otel-traces"] * settings.flag("traces", "otel_on")]
-        # The plugins that have listeners, by the names of their consumers.
-        self._listeners: dict[str, PluginFacts] = {}
+        # The sources of the plugins that have listeners, by the names of their consumers.
+        self._listeners: dict[str, str] = {}
         self._plugin_files: set[Stamp] = set()
         self._processes: dict[str, _ConsumerProcess] = {}
         self._pauses: dict[str, float] = {}
@@ -101,12 +100,10 @@ class Consumers:
 
     def note_plugins(self, survey: Loaded) -> None:
         """Starts the consumers of the plugins' listeners, and starts them again when the plugins' code has changed."""
-        found = {_LISTENER + each.name: each for each in survey.plugins if each.hooks}
-        # One that no longer imports keeps its cursor, and goes on from there when it has been mended.
-        self._listeners = (self._listeners if _has_failures(survey) else {}) | found
+        self._listeners = {_name_of(source): source for source in self._sources_to_feed(survey)}
         if not survey.error:
             self.task_listeners = tuple(
-                dict.fromkeys(each.source for each in found.values() if each.is_loaded_by_tasks)
+                dict.fromkeys(each.source for each in survey.plugins if each.is_loaded_by_tasks)
             )
         files = {each for each in survey.files_read if each.size >= 0}
         has_changed, self._plugin_files = files != self._plugin_files, files
@@ -119,13 +116,12 @@ class Consumers:
                 self._processes[name].stop()
         self._start = None
 
-    def forget_others(self, survey: Loaded) -> None:
+    def forget_others(self) -> None:
         """For a scheduler. A consumer that is turned on again after a month must not get that month's events."""
         gone = [
             name
             for name, cursor in cursors.by_consumer(self._db).items()
-            if not (self._is_wanted(name) or (name.startswith(_LISTENER) and _has_failures(survey)))
-            and (cursor.owner == self._owner or not owners.is_alive(cursor.owner))
+            if not self._is_wanted(name) and (cursor.owner == self._owner or not owners.is_alive(cursor.owner))
         ]
         cursors.remove(self._db, gone)
 
@@ -143,9 +139,19 @@ class Consumers:
                 f"The consumer {name} has not finished in {seconds:g} s. Its events wait for the next run."
             )
 
+    def _sources_to_feed(self, survey: Loaded) -> set[str]:
+        """One that does not import has a consumer too, which shows the error and keeps its events for later."""
+        failed = {path.removeprefix(f"{extensions.plugins_folder()}/") for path in survey.plugin_errors}
+        failed |= {each.source for each in survey.plugins if each.source and each.idle_because}
+        known = cursors.by_consumer(self._db) if failed else {}
+        likely = set(extensions.files_with_listeners()) if failed or survey.error else set()
+        if survey.error:
+            return {*self._listeners.values(), *likely}
+        listening = {each.source for each in survey.plugins if hooks.IN_CONSUMER.intersection(each.hooks)}
+        return listening | {source for source in failed if source in likely or _name_of(source) in known}
+
     def _is_wanted(self, name: str) -> bool:
-        listens = name in self._listeners and hooks.IN_CONSUMER.intersection(self._listeners[name].hooks)
-        return name in self._built_in or bool(listens)
+        return name in self._built_in or name in self._listeners
 
     def _launch(self, name: str) -> None:
         if timer := self._timers.pop(name, None):
@@ -158,7 +164,7 @@ class Consumers:
 
         try:
             if cursors.claim(self._db, name, self._owner, owners.is_alive, self._start or reader.end(self._db)):
-                arguments = [name, self._owner, self._listeners[name].source if name in self._listeners else ""]
+                arguments = [name, self._owner, self._listeners.get(name, "")]
                 self._processes[name] = _ConsumerProcess(self._loop, arguments, on_line, partial(self._on_exit, name))
                 return
         except (UserError, OSError) as error:
@@ -174,5 +180,6 @@ class Consumers:
         self._timers[name] = self._loop.call_later(pause if status else 0, partial(self._launch, name))
 
 
-def _has_failures(survey: Loaded) -> bool:
-    return bool(survey.error or survey.plugin_errors or any(each.where is None for each in survey.plugins))
+def _name_of(source: str) -> str:
+    """After its file or, for an entry point, its class."""
+    return _LISTENER + source.rpartition(":")[2].removesuffix(".py")

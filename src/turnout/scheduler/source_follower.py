@@ -87,7 +87,7 @@ class SourceFollower:
 
     def _note_plugins(self, survey: Loaded) -> None:
         self._consumers.note_plugins(survey)
-        self._consumers.forget_others(survey)
+        self._consumers.forget_others()
 
     def _note_snapshot(self, source: DagSource) -> None:
         warning = sync.note_snapshot(self._db, source)

@@ -14,6 +14,7 @@ from airflow.listeners import hookimpl
 from airflow.models import Variable
 from airflow.models.taskinstance import TaskInstance
 from airflow.plugins_manager import AirflowPlugin
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 import atexit, json
 
 def say(*words):
@@ -35,8 +36,8 @@ class Three:
         say("failed", ti.task_id, ti.try_number, ti.state, error, isinstance(ti, TaskInstance))
 
     @hookimpl
-    def on_task_instance_skipped(self, task_instance):
-        say("skipped", task_instance.task_id)
+    async def on_task_instance_skipped(self, task_instance):
+        say("skipped", task_instance.task_id, isinstance(task_instance, RuntimeTaskInstance))
 
     @hookimpl
     def on_asset_event_emitted(self, asset_event):
@@ -62,6 +63,7 @@ def on_dataset_changed(dataset):
 @hookimpl
 def on_dag_run_running(dag_run, msg):
     dag = dag_run.dag
+    assert dag_run.dag_hash and dag_run.version_number
     say("run", dag_run.state, msg, dag_run.end_date, sorted(dag.tags), dag.get_task("g.echo").downstream_task_ids)
 
 @hookimpl
@@ -87,10 +89,13 @@ from airflow.exceptions import AirflowSkipException
 from airflow.operators.bash import BashOperator
 from airflow.sdk import Asset, TaskGroup
 
+Stage = __import__("enum").Enum("Stage", "live")
+
 def skips():
     raise AirflowSkipException
 
-with DAG("d", tags=["sales"], default_args={"trigger_rule": "all_done", "retry_delay": 0}):
+defaults = {"trigger_rule": "all_done", "retry_delay": 0}
+with DAG("d", tags=["sales"], params={"stage": Stage.live}, default_args=defaults):
     with TaskGroup("g"):
         echo = BashOperator(task_id="echo", bash_command="echo {{ run_id }}", outlets=[Asset("s3://b/k")])
     raises = task(lambda: 1 / 0, task_id="raises", retries=1)()
@@ -143,7 +148,7 @@ def test_the_hooks_of_both_versions_are_called_with_what_they_ask_for(turnout):
     # As in Airflow 3, a real TaskInstance means that the hook is not in the task's process.
     assert sorted(said(turnout, "success")) == [["g.echo", "success", False], ["raises", "success", True]]
     assert sorted(said(turnout, "success in 2")) == [["g.echo", 1], ["raises", 1]]
-    assert said(turnout, "skipped") == [["skips"]]
+    assert said(turnout, "skipped") == [["skips", True]]
     assert sorted(said(turnout, "failed")) == [
         ["dies", 1, "failed", "its process exited with status 3", True],
         ["raises", 1, "up_for_retry", "division by zero", False],
@@ -211,11 +216,65 @@ def test_a_listener_that_fails_is_tried_again_and_one_that_is_edited_or_removed_
 def test_a_run_by_hand_feeds_the_listeners_and_gives_up_on_one_that_hangs(turnout):
     hangs = "@hookimpl\ndef on_task_instance_running():\n    gate('never')\n"
     add_plugin(turnout, hangs + RUN_ENDS)
-    turnout.set("turnout", "listener_timeout", 3)
-    run = turnout.run(ONE_TASK, "--run-id", "r")
+    add_plugin(turnout, "import absent\n" + RUN_ENDS, "broken")
+    turnout.set("turnout", "listener_timeout", 6)
+    (turnout.shared / "down").touch()
+    run = turnout.run(ONE_TASK.replace("'t'", "'t', execution_timeout=5"), "--run-id", "r")
     assert run.state == "success"
-    assert "It was stopped after 3 s, by [turnout] listener_timeout." in run.logs
-    assert said(turnout) == [["audit", "r"]]
+    assert "It was stopped after 6 s, by [turnout] listener_timeout." in run.logs
+    assert "The consumer listener:broken: Importing the listeners of broken.py raised ModuleNotFoundError" in run.logs
+    assert said(turnout) == []
+
+    (turnout.shared / "down").unlink()
+    turnout.open()
+    turnout.run(ONE_TASK, "--run-id", "next")
+    assert said(turnout) == [["audit", "r"], ["audit", "next"]]
+
+
+TASK_ENDS = """
+@hookimpl
+def on_task_instance_success(task_instance):
+    gate(f"hook {task_instance.map_index}")
+
+@hookimpl
+def on_task_instance_failed(task_instance, error):
+    say("failed", task_instance.task_id, error)
+
+@hookimpl
+def on_dag_run_failed():
+    say("end")
+
+class Plugin(AirflowPlugin):
+    name, listeners = NAME, [sys.modules[__name__]]
+"""
+
+
+def test_slow_hooks_free_their_slots_up_to_a_limit_and_a_stopped_try_is_reported_once(turnout):
+    add_plugin(turnout, TASK_ENDS)
+    turnout.set("core", "parallelism", 1)
+    turnout.set("turnout", "listener_timeout", 600)
+    turnout.add_dag("""
+        with DAG("d"):
+            task(lambda n: n, task_id="t").expand(n=list(range(7)))
+
+        with DAG("stopped"):
+            dies = task(lambda: (signal.signal(signal.SIGTERM, signal.SIG_DFL), gate("dies")), task_id="dies")()
+            dies >> gated("obeys", trigger_rule="all_done")
+    """)
+    turnout.scheduler()
+    turnout.trigger("r", "stopped")
+    for task_id in ("dies", "obeys"):
+        process = turnout.reached(task_id)
+        turnout("tasks", "mark", "stopped", task_id, "r", "failed", "--yes")
+        wait_until(lambda process=process: not is_alive(process))
+    wait_until(lambda: said(turnout, "end"))
+    assert [(task_id, "marked" in why) for task_id, why in said(turnout, "failed")] == [("dies", True), ("obeys", True)]
+
+    turnout.trigger()
+    turnout.reached("hook 4")
+    assert sorted(turnout.tasks().values()) == ["running", *["scheduled"] * 2, *["success"] * 4]
+    turnout.open()
+    assert turnout.ended() == "success"
 
 
 # What a DAG process has imported is frozen, and so hidden from the garbage collector.

@@ -53,7 +53,7 @@ ROWS: Rows = [
     ("models", "definition.params", "Param"),
     ("models.taskinstance models.taskinstancekey", "task_instance", "TaskInstance TaskInstanceKey"),
     ("models.taskinstance models.taskinstancekey", "runtime.context", "Context"),
-    ("sdk.execution_time.task_runner", "task_instance", "RuntimeTaskInstance=TaskInstance"),
+    ("sdk.execution_time.task_runner", "runtime.live_task_instance", "RuntimeTaskInstance"),
     ("sdk.types", "task_instance", "RuntimeTaskInstanceProtocol=TaskInstance"),
     ("sdk.types", "runtime.dag_run", "DagRunProtocol=DagRun"),
     ("models.baseoperator sdk.bases.operator", "definition.dependencies", "chain chain_linear cross_downstream"),

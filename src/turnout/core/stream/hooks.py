@@ -25,8 +25,8 @@ def for_event(event: StreamEvent) -> tuple[str, ...]:
     match event:
         case RunChanged(run=run, previous=previous) if run.state is not previous and run.state in _OF_RUNS:
             return (_OF_RUNS[run.state],)
-        case TaskChanged(instance=task, previous=previous) if task.state in OF_TASK_ENDS:
-            return () if _has_been_told(task, previous) else (OF_TASK_ENDS[task.state],)
+        case TaskChanged(instance=task) if _was_ended_from_outside(task):
+            return (OF_TASK_ENDS.get(task.state, OF_TASK_ENDS[TaskState.FAILED]),)
         case AssetUpdated():
             return _OF_ASSETS
         case ImportFailed(is_new=is_new):
@@ -34,11 +34,13 @@ def for_event(event: StreamEvent) -> tuple[str, ...]:
     return ()
 
 
-def _has_been_told(task: TaskInstanceRecord, previous: TaskState) -> bool:
-    """Whether the try's own process has called the hook. As in Airflow, none is called for a task that had no try."""
+def _was_ended_from_outside(task: TaskInstanceRecord) -> bool:
+    """A try that ends by itself calls the hook itself. As in Airflow, none is called for a task that had no try."""
     match task.reason:
-        case reasons.Died() | reasons.Overran() | reasons.Lost() | reasons.NotClaimed() | reasons.Marked():
+        case reasons.Raised(exception, in_set_up=in_set_up):
+            return in_set_up or exception == "AirflowTaskTerminated"
+        case reasons.Completed() | reasons.Decided() | reasons.SkippedItself():
             return False
-        case reasons.Raised(in_set_up=True):
-            return False
-    return previous is TaskState.RUNNING or task.ended_at is None
+        case reasons.Marked() | reasons.NotClaimed():
+            return task.state in OF_TASK_ENDS
+    return task.ended_at is not None

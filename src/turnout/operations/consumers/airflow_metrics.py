@@ -66,7 +66,7 @@ class MetricsConsumer(Consumer):
         self._tasks = functools.lru_cache(_MOST_VERSIONS_CACHED)(self._tasks_of)
         self._next_gauges, self._parsed_up_to = 0.0, time.time()
 
-    def deliver(self, event: StreamEvent, *, may_retry: bool) -> None:
+    def deliver(self, event: StreamEvent) -> None:
         match event:
             case TaskChanged():
                 self._of_task(event)
@@ -107,8 +107,8 @@ class MetricsConsumer(Consumer):
             self._count("task_removed_from_dag", {"dag_id": run.dag_id})
         if isinstance(task.reason, reasons.Died | reasons.Lost) and task.state in _FAILURES:
             self._count("zombies_killed task_instances_without_heartbeats_killed", tags)
-        if task.started_at and task.ended_at and task.state is not TaskState.PENDING:
-            self._count("ti.finish", tags | {"state": task.state})
+        if task.started_at and task.ended_at:
+            self._count("ti.finish", tags | {"state": task.state.public or "restarting"})
             self._timing("task.duration", task.ended_at - task.started_at, tags)
         if (task.ended_at or isinstance(task.reason, reasons.NotClaimed)) and task.state in (*_FAILURES, "success"):
             kind = "successes" if task.state is TaskState.SUCCESS else "failures"

@@ -9,11 +9,14 @@ class Consumer(ABC):
     """If a method raises, the process ends, and the next begins at the last `flush`."""
 
     seconds_between_flushes = 0.25
-    # What is wrong with it, although it goes on.
-    problem: str | None = None
+
+    @property
+    def problem(self) -> str | None:
+        """What is wrong with it, although it goes on."""
+        return None
 
     @abstractmethod
-    def deliver(self, event: StreamEvent, *, may_retry: bool) -> float | None:
+    def deliver(self, event: StreamEvent) -> float | None:
         """Returns after how many seconds it wants the same event again, or None if it is done with it."""
 
     def tick(self) -> None:  # noqa: B027

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import subprocess
+import time
 
 import msgspec
 
@@ -13,18 +14,20 @@ from turnout.core.stream import hooks
 from turnout.core.stream.events import RunChanged, StreamEvent, TaskChanged
 from turnout.operations.consumers.base import Consumer
 from turnout.runner.ipc.channel import Channel, Closed
-from turnout.runner.listeners.messages import Call, Called, Ready
+from turnout.runner.ipc.listener_protocol import Call, Called, Failure, Ready
 from turnout.store import versions
 from turnout.store.db.database import Database
 
 _LONGEST_PAUSE = 60.0
+# A failure shows until its hook next succeeds, but a rare hook must not keep the health check red for weeks.
+_SECONDS_SHOWN = 900.0
 
 
 class _Host:
-    def __init__(self, source: str, plugin: str) -> None:
+    def __init__(self, source: str) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            arguments = "turnout.runner.listeners.host", str(theirs.fileno()), source, plugin
+            arguments = "turnout.runner.listeners.host", str(theirs.fileno()), source
             argv, env = interpreters.runtime_command(interpreters.default(), *arguments)
             self._process = subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         self._socket = ours
@@ -36,14 +39,14 @@ class _Host:
         except Closed:
             raise UserError(f"The process that imported it {self.close()}.") from None
         assert isinstance(ready, Ready)
-        if ready.error:
+        if ready.failure:
             self.close()
-            raise UserError(ready.error)
+            raise UserError(ready.failure.message)
         self.hooks = ready.hooks
 
-    def call(self, call: Call) -> str | None:
+    def call(self, call: Call) -> Failure | None:
         self._channel.send(call)
-        return self._channel.receive().error
+        return self._channel.receive().failure
 
     def close(self) -> str:
         """Returns how its process ended."""
@@ -54,27 +57,32 @@ class _Host:
 class ListenerConsumer(Consumer):
     """A hook that fails is called again, with longer and longer pauses. In the end it goes without that event."""
 
-    def __init__(self, db: Database, source: str, plugin: str) -> None:
-        self._db, self._plugin = db, (source, plugin)
-        self._host = _Host(source, plugin)
+    def __init__(self, db: Database, source: str) -> None:
+        self._db, self._source = db, source
+        self._host = _Host(source)
         self._retries = settings.integer("turnout", "listener_retries")
-        # For the present event: the hooks that have had it, and how often the others have failed.
+        # For the present event: the hooks that are done with it, and how often the others have failed.
         self._done: set[int] = set()
         self._tries = 0
-        # Each stays until its hook next succeeds.
-        self._errors: dict[int, str] = {}
+        # By hook: its last failure, and when that was.
+        self._failures: dict[int, tuple[str, float]] = {}
 
-    def deliver(self, event: StreamEvent, *, may_retry: bool) -> float | None:
+    @property
+    def problem(self) -> str | None:
+        since = time.monotonic() - _SECONDS_SHOWN
+        return next((message for message, at in self._failures.values() if at > since), None)
+
+    def deliver(self, event: StreamEvent) -> float | None:
         names = hooks.for_event(event)
         due = [number for number, name in enumerate(self._host.hooks) if name in names and number not in self._done]
         for number in due:
-            if error := self._call(number, event):
-                self._errors[number] = error
+            if failure := self._call(number, event):
+                self._failures[number] = failure.message, time.monotonic()
             else:
-                self._errors.pop(number, None)
+                self._failures.pop(number, None)
+            if not (failure and failure.may_pass):
                 self._done.add(number)
-        self.problem = next(iter(self._errors.values()), None)
-        if not self._done.issuperset(due) and may_retry and self._tries < self._retries:
+        if not self._done.issuperset(due) and self._tries < self._retries:
             self._tries += 1
             return min(2.0 ** min(self._tries - 1, 6), _LONGEST_PAUSE)
         self._done, self._tries = set(), 0
@@ -83,7 +91,7 @@ class ListenerConsumer(Consumer):
     def close(self) -> None:
         self._host.close()
 
-    def _call(self, number: int, event: StreamEvent) -> str | None:
+    def _call(self, number: int, event: StreamEvent) -> Failure | None:
         host, graph, cause = self._host, None, ""
         if isinstance(event, RunChanged | TaskChanged) and event.run.version_id != host.version_id:
             graph, host.version_id = versions.load(self._db, event.run.version_id).graph, event.run.version_id
@@ -92,5 +100,5 @@ class ListenerConsumer(Consumer):
         with contextlib.suppress(Closed):
             return host.call(Call(number, event, cause, graph))
         ending = host.close()
-        self._host = _Host(*self._plugin)
-        return f"The process that called the hook {host.hooks[number]} {ending}."
+        self._host = _Host(self._source)
+        return Failure(f"The process that called the hook {host.hooks[number]} {ending}.")

@@ -74,10 +74,12 @@ class _Feeder:
     def _deliver(self, event: StreamEvent) -> bool:
         """False if it has to stop first."""
         while not self._orders.stops:
-            if not (pause := self._consumer.deliver(event, may_retry=not self._orders.drains)):
+            if not (pause := self._consumer.deliver(event)):
                 return True
             self._store(event.at, now=True)
-            self._orders.sleep(pause)
+            # A command does not stay for that. The event waits for the next, or for a scheduler.
+            self._orders.stops |= self._orders.drains
+            self._orders.sleep(0 if self._orders.stops else pause)
         return False
 
     def _store(self, caught_up_to: float, *, now: bool = False) -> None:
@@ -115,7 +117,7 @@ def _make(db: Database, name: str, source: str) -> Consumer:
         return TraceConsumer()
     from turnout.operations.consumers.listeners import ListenerConsumer
 
-    return ListenerConsumer(db, source, name.partition(":")[2])
+    return ListenerConsumer(db, source)
 
 
 def main(name: str, owner: str, source: str) -> int:

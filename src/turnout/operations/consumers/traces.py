@@ -37,7 +37,7 @@ class TraceConsumer(Consumer):
         self._tracer = self._provider.get_tracer("turnout")
         self._spans: list[Any] = []
 
-    def deliver(self, event: StreamEvent, *, may_retry: bool) -> None:
+    def deliver(self, event: StreamEvent) -> None:
         if isinstance(event, TaskChanged) and event.instance.ended_at:
             self._of_try(event)
         elif (

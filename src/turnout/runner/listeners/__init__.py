@@ -1,1 +1,1 @@
-"""The process in which a plugin's listeners get the stream of events, and the messages that it is fed with."""
+"""Listeners outside a try: the process that is fed the stream of events, and their import by a DAG process."""

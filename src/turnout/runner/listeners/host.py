@@ -18,11 +18,12 @@ from turnout.core.stream import hooks
 from turnout.core.stream.events import AssetUpdated, ImportFailed, RunChanged, TaskChanged
 from turnout.runner import logs
 from turnout.runner.ipc.channel import Channel, Closed
-from turnout.runner.listeners.messages import Call, Called, Ready
+from turnout.runner.ipc.listener_protocol import Call, Called, Failure, Ready
 from turnout.runner.task import listener_calls
 from turnout.sdk.assets.inlets import PastEvent
 from turnout.sdk.definition import stored_dag
 from turnout.sdk.definition.dag import DAG
+from turnout.sdk.extensions.listeners import Hook
 from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.states import TaskInstanceState
 from turnout.sdk.task_instance import TaskInstance
@@ -68,29 +69,35 @@ class _Arguments:
         return run
 
 
-def main(descriptor: int, source: str, plugin: str) -> None:
+def _call(hook: Hook, offered: dict[str, Any]) -> Failure | None:
+    with listener_calls.exiting_if_stuck():
+        return listener_calls.call(hook, offered)
+
+
+def main(descriptor: int, source: str) -> None:
     channel = Channel(descriptor, msgspec.msgpack.Decoder(Call).decode)
     settings.export_airflow_home()
     logs.configure()
     compat.install()
     extensions.extend_path(str(settings.path("core", "dags_folder")))
-    found, error = listener_calls.load(source, plugin)
+    with listener_calls.exiting_if_stuck():
+        found, failure = listener_calls.load(source)
 
     def call_each(name: str) -> None:
         for hook in found:
             if hook.name == name:
-                listener_calls.call(hook, {"component": Job()})
+                _call(hook, {"component": Job()})
 
     call_each(hooks.STARTING)
     arguments = _Arguments(None)
     with contextlib.suppress(Closed):
-        channel.send(Ready(tuple(hook.name for hook in found), error))
+        channel.send(Ready(tuple(hook.name for hook in found), failure))
         while True:
             call = channel.receive()
             arguments = _Arguments(call.graph) if call.graph else arguments
-            channel.send(Called(listener_calls.call(found[call.hook], arguments.of(call))))
+            channel.send(Called(_call(found[call.hook], arguments.of(call))))
     call_each(hooks.STOPPING)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), *sys.argv[2:])
+    main(int(sys.argv[1]), sys.argv[2])

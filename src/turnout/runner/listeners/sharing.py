@@ -27,6 +27,7 @@ def share(sources: tuple[str, ...], root: str) -> tuple[Stamp, ...]:
     if not children.done_in_child(try_out):
         return ()
     # As in warm_up.py, code that has run before writes to fewer memory pages in each try.
+    listeners.places_for_hooks()
     for _ in range(warm_up.ROUNDS):
         listener_calls.call(Hook("warm_up", lambda: None, (), {}), {})
     return _load(sources, root)[0]

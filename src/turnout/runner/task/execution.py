@@ -43,7 +43,10 @@ def execute(
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
     if on_start:
+        # Listeners use up none of the task's execution_timeout.
+        paused_at = time.time()
         on_start()
+        began += time.time() - paused_at
     # Rendering may have replaced a mapped task with an operator that has its own execution_timeout.
     with open_sessions.committing(), _time_limit(ti, began):
         if task._pre_execute_hook:

@@ -1,22 +1,28 @@
 """Loading listeners and calling a hook, under a time limit. A failure is logged, and is the caller's to act on."""
 
+import faulthandler
 import functools
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from turnout import settings
 from turnout.runner import alarm
+from turnout.runner.ipc.listener_protocol import Failure
 from turnout.runner.task import open_sessions
 from turnout.sdk.extensions import listeners, plugins
 from turnout.sdk.extensions.listeners import Hook
 from turnout.sdk.models.sessions import Session
-from turnout.sdk.runtime import tracebacks
+from turnout.sdk.runtime import callables, tracebacks
 
 log = logging.getLogger("airflow.listeners")
 
 Watching = Callable[[], AbstractContextManager[object]]
+
+
+_GRACE_SECONDS = 5.0
+_MISTAKES = (AttributeError, LookupError, NameError, TypeError)
 
 
 class ListenerTimeout(BaseException):
@@ -36,27 +42,39 @@ def _time_limit() -> AbstractContextManager[None]:
     )
 
 
-def _failure(doing: str, error: BaseException) -> str:
+@contextmanager
+def exiting_if_stuck(hooks: int = 1) -> Iterator[None]:
+    """For code that swallows its timeout. The process ends, with a traceback of where it was."""
+    if (seconds := _limit()[0]) > 0:
+        faulthandler.dump_traceback_later((hooks + 1) * seconds + _GRACE_SECONDS, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _failure(doing: str, error: BaseException) -> Failure:
     log.error("%s failed.", doing, exc_info=error)
-    return f"{doing} raised {type(error).__name__}: {tracebacks.message(error, 200)}"
+    message = f"{doing} raised {type(error).__name__}: {tracebacks.message(error, 200)}"
+    return Failure(message, may_pass=not isinstance(error, _MISTAKES))
 
 
-def load(source: str, plugin: str | None = None, watching: Watching = nullcontext) -> tuple[list[Hook], str | None]:
-    """Returns the hooks of one plugin of the source, or of all, and the failure if it does not import."""
+def load(source: str, watching: Watching = nullcontext) -> tuple[list[Hook], Failure | None]:
+    """Returns the hooks of the source's plugins, and the failure if it does not import."""
     try:
         with _time_limit(), watching():
-            chosen = [each for each in plugins.current().of_source(source) if plugin in (None, each.name)]
-            return [hook for each in chosen for hook in listeners.hooks_of(each) if hook.is_called], None
+            found = plugins.current().of_source(source)
+            return [hook for each in found for hook in listeners.hooks_of(each) if hook.is_called], None
     except (Exception, SystemExit, ListenerTimeout) as error:
         return [], _failure(f"Importing the listeners of {source}", error)
 
 
-def call(hook: Hook, offered: Mapping[str, Any]) -> str | None:
+def call(hook: Hook, offered: Mapping[str, Any]) -> Failure | None:
     """The hook gets the arguments that it names. Returns its failure, if any."""
     offered = {"session": Session, **offered}
     try:
         with open_sessions.committing(), _time_limit():
-            hook.function(**{name: offered[name] for name in hook.parameters if name in offered})
+            callables.finish(hook.function(**{name: offered[name] for name in hook.parameters if name in offered}))
     except (Exception, SystemExit, ListenerTimeout) as error:
         return _failure(f"The hook {hook.name}", error)
     return None

@@ -1,46 +1,40 @@
 """The hooks that need the live task, and so run in its process. One that fails changes no state."""
 
+import contextlib
+import fcntl
+import functools
+import os
 from collections.abc import Iterable
-from contextlib import nullcontext
-from typing import Any
 
-from turnout import extensions
+from turnout import extensions, settings
 from turnout.core import events
 from turnout.core.states import TaskState
 from turnout.core.stream import hooks
 from turnout.runner.forking import exit_hooks
+from turnout.runner.ipc.listener_protocol import Failure
 from turnout.runner.task import listener_calls
+from turnout.sdk.exceptions import AirflowTaskTerminated
 from turnout.sdk.extensions import plugins
 from turnout.sdk.extensions.listeners import Hook
+from turnout.sdk.runtime.live_task_instance import LiveTaskInstance
 from turnout.sdk.states import TaskInstanceState
 from turnout.sdk.task_instance import TaskInstance
 
+_PLACES_PER_SLOT = 4
+
 _exit_hooks = exit_hooks.PutOff()
 # A try may inherit these from its DAG process.
-_loaded: dict[str, tuple[list[Hook], str | None]] = {}
+_loaded: dict[str, tuple[list[Hook], Failure | None]] = {}
 
 
 class TaskRunnerMarker:
     """The `component` that starts and stops, under Airflow's name for it."""
 
 
-class RuntimeTaskInstance:
-    """Airflow 3's listeners take an instance of TaskInstance to mean that the task has no process, so this is none."""
-
-    def __init__(self, ti: TaskInstance) -> None:
-        self._ti = ti
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._ti, name)
-
-    def __repr__(self) -> str:
-        return repr(self._ti)
-
-
-def load(source: str, watching: listener_calls.Watching = nullcontext) -> tuple[list[Hook], str | None]:
+def load(source: str, watching: listener_calls.Watching = contextlib.nullcontext) -> tuple[list[Hook], Failure | None]:
     if source not in _loaded:
         with _exit_hooks.collecting():
-            _loaded[source] = listener_calls.load(source, None, watching)
+            _loaded[source] = listener_calls.load(source, watching)
     return _loaded[source]
 
 
@@ -57,24 +51,42 @@ class TaskListeners:
     def running(self) -> None:
         self._call(hooks.TASK_RUNNING, previous_state=TaskInstanceState.QUEUED)
 
+    def may_outlast_try(self) -> bool:
+        """Takes a place among the tries on this machine that are still in their hooks, if there is one."""
+        path, places = places_for_hooks()
+        with contextlib.suppress(OSError):
+            # The lock lasts as long as the process.
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+            for place in range(os.getpid(), os.getpid() + places):
+                with contextlib.suppress(BlockingIOError, PermissionError):
+                    fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, place % places)
+                    return True
+        return False
+
     def ended(self, outcome: events.Outcome, error: BaseException | None, at: float) -> None:
-        """It is called after the result has been sent, so the tasks below do not wait for it."""
-        ti = self._ti
-        if ti.record.state is TaskState.RUNNING and (state := _state_after(ti, outcome)):
-            ti._end(state, at)
-        # A try that was cleared while it ran has failed too.
-        name = hooks.OF_TASK_ENDS.get(ti.record.state) or (error and hooks.OF_TASK_ENDS[TaskState.FAILED])
-        self._call(name or "", previous_state=TaskInstanceState.RUNNING, error=error)
-        self._call(hooks.STOPPING, component=TaskRunnerMarker())
+        ti, state = self._ti, _state_after(self._ti, outcome)
+        with listener_calls.exiting_if_stuck(len(self._hooks)):
+            # The consumer reports a try that was stopped, since it may die before it gets here.
+            if state and not isinstance(error, AirflowTaskTerminated):
+                if ti.record.state is TaskState.RUNNING:
+                    ti._end(state, at)
+                self._call(hooks.OF_TASK_ENDS[state], previous_state=TaskInstanceState.RUNNING, error=error)
+            self._call(hooks.STOPPING, component=TaskRunnerMarker())
         _exit_hooks.register()
 
     def _call(self, name: str, **arguments: object) -> None:
         for hook in self._hooks:
             if hook.name == name:
                 is_for_airflow_2 = "session" in hook.parameters
-                ti = self._ti if is_for_airflow_2 else RuntimeTaskInstance(self._ti)
+                ti = self._ti if is_for_airflow_2 else LiveTaskInstance(self._ti)
                 with _exit_hooks.collecting():
                     listener_calls.call(hook, {"task_instance": ti, **arguments})
+
+
+@functools.cache
+def places_for_hooks() -> tuple[str, int]:
+    """A file to lock one byte of, and how many there are."""
+    return str(settings.home() / "listeners.lock"), _PLACES_PER_SLOT * (settings.integer("core", "parallelism") or 32)
 
 
 def _state_after(ti: TaskInstance, outcome: events.Outcome) -> TaskState | None:

@@ -64,6 +64,10 @@ class TaskRunner:
             with contextlib.suppress(Exception):
                 self._rendered.render_name(ti)
         lingers = bool(task_callbacks.by_state(ti.task)) or self._was_cut_short
+        # Past a limit, a try holds its slot while its listeners work, or a slow one could fill the machine.
+        if (listeners := self._listeners) and not lingers and not listeners.may_outlast_try():
+            listeners.ended(outcome, self._error, time.time())
+            listeners = None
         if not lingers:
             # The next task must find the files that they write. It waits for a process that lingers.
             exit_hooks.run()
@@ -78,8 +82,8 @@ class TaskRunner:
         state = self._connection.send_result(result)
         if lingers:
             self._run_callbacks(TaskState(str(state)), outcome)
-        if self._listeners:
-            self._listeners.ended(outcome, self._error, time.time())
+        if listeners:
+            listeners.ended(outcome, self._error, time.time())
 
     def _outcome(self) -> tuple[Outcome, dict[str, str]]:
         try:

@@ -2,14 +2,13 @@
 
 from datetime import timedelta
 
-from turnout.core import assets, timetables
+from turnout.core import assets, timetables, values
 from turnout.core.graph import Graph, Role, TaskSpec
 from turnout.sdk import dates
 from turnout.sdk.assets.declarations import Asset, asset_from_spec
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.task_group import TaskGroup
-from turnout.sdk.runtime.serialization import decode
 from turnout.sdk.timetables.base import Timetable
 
 
@@ -35,7 +34,7 @@ def from_graph(graph: Graph) -> DAG:
         start_date=dates.from_timestamp(graph.window.start),
         end_date=dates.from_timestamp(graph.window.end),
         catchup=graph.window.catchup,
-        params={name: decode(param.default) for name, param in graph.params.items() if param.default is not None},
+        params={name: values.plain(param.default) for name, param in graph.params.items() if param.default is not None},
         tags=graph.tags,
         max_active_tasks=graph.max_active_tasks,
         max_active_runs=graph.max_active_runs,
@@ -46,10 +45,10 @@ def from_graph(graph: Graph) -> DAG:
         dag.schedule = timetables.summary(graph.schedule)
         dag.timetable = _Summarized(dag.schedule)
     dag.fileloc = graph.defined_at.file if graph.defined_at else ""
-    # The stored ids have their groups' prefixes already.
     groups: dict[str | None, TaskGroup] = {None: dag.task_group}
     for group in graph.groups:
-        groups[group.group_id] = TaskGroup(group.group_id, False, groups[group.parent], dag)
+        parent = groups[group.parent]
+        groups[group.group_id] = TaskGroup(_label_in(parent, group.group_id), parent_group=parent, dag=dag)
     for spec in graph.tasks:
         task = _task(spec, dag, groups[spec.group], ", ".join(graph.owners))
         task.set_upstream([dag.get_task(each) for each in spec.upstream])
@@ -58,9 +57,15 @@ def from_graph(graph: Graph) -> DAG:
     return dag
 
 
+def _label_in(group: TaskGroup, stored_id: str) -> str:
+    """Gives what the group then makes that id of."""
+    group.prefix_group_id = stored_id.startswith(prefix := f"{group.group_id}.") and group.group_id is not None
+    return stored_id.removeprefix(prefix) if group.prefix_group_id else stored_id
+
+
 def _task(spec: TaskSpec, dag: DAG, group: TaskGroup, owner: str) -> BaseOperator:
     task = StoredOperator(
-        task_id=spec.task_id,
+        task_id=_label_in(group, spec.task_id),
         dag=dag,
         task_group=group,
         owner=owner,

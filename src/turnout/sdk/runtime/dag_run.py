@@ -138,6 +138,15 @@ class DagRun(Recorded):
         return f"<DagRun {self.dag_id} {self.run_id}: {self.state}>"
 
     @derived
+    def version_number(self) -> int:
+        return self.record.version_id
+
+    @derived
+    def dag_hash(self) -> str:
+        """It changes with the run's version of its DAG."""
+        return f"{self.record.version_id:032x}"
+
+    @derived
     def is_backfill(self) -> bool:
         return self.run_type == DagRunType.BACKFILL_JOB
 

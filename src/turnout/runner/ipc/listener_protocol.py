@@ -6,11 +6,17 @@ from turnout.core.graph import Graph
 from turnout.core.stream.events import StreamEvent
 
 
+class Failure(Struct, frozen=True):
+    message: str
+    # False for a mistake in the code, which would only happen again.
+    may_pass: bool = True
+
+
 class Ready(Struct, frozen=True, tag=True):
-    """The plugin has been imported, or else has the `error`. A hook's position among `hooks` is its number."""
+    """The plugin has been imported, or else has a `failure`. A hook's position among `hooks` is its number."""
 
     hooks: tuple[str, ...]
-    error: str | None
+    failure: Failure | None
 
 
 class Call(Struct, frozen=True, tag=True):
@@ -23,4 +29,4 @@ class Call(Struct, frozen=True, tag=True):
 
 
 class Called(Struct, frozen=True, tag=True):
-    error: str | None
+    failure: Failure | None
