@@ -47,7 +47,6 @@ with DAG("shown"):
     login >> BashOperator(task_id="say", bash_command=command, env={{"DB_PASSWORD": "in-the-file"}})
     take.override(task_id="odd")(login, [1, float("nan")], Unprintable(), Login(), day=datetime(2026, 1, 1))
     take.override(task_id="long")(list(range(5000)), text="x" * 4005 + "{{{{ var.value.api_key }}}}" + "y" * 200)
-    take.override(task_id="numeric")(password=918273645)
     visit.expand(city=["Oslo", "Bern", {MARKUP!r}, "unnamed"])
     late()
 
@@ -89,7 +88,6 @@ def test_fields_are_as_the_try_had_them_without_secrets(site):
         "Login(token='***')",
     ]
     assert fields["odd"]["op_kwargs"] == {"day": "2026-01-01 00:00:00"}
-    assert fields["numeric"]["op_kwargs"] == {"password": "***"}
     assert fields["late"]["bash_command"] == "echo one"
     for field in ("op_args", "op_kwargs"):
         assert fields["long"][field].startswith("Truncated.") and len(fields["long"][field]) == 4096

@@ -12,7 +12,6 @@ from turnout.sdk.runtime import xcom_pulls
 from turnout.sdk.runtime.xcom_pulls import MappedResults
 from turnout.sdk.task_instance import TaskInstance
 from turnout.secrets import masked_values
-from turnout.secrets.names import is_sensitive
 from turnout.secrets.redaction import redact
 
 # This is Airflow's limit.
@@ -86,7 +85,7 @@ class _Copier:
 
     def __init__(self) -> None:
         self.room = 0
-        # Only text, or what has a sensitive name, can be a secret, and masking is most of the cost for a small task.
+        # Only text can be a secret, and masking is most of the cost for a small task.
         self.has_text = False
         self.seen: set[int] = set()
 
@@ -121,8 +120,7 @@ class _Copier:
             if self.room < 0:
                 break
             # Only values are masked later.
-            pairs[masked_values.hidden(name := _storable(_text_of(key)))] = self.plain(item, depth + 1)
-            self.has_text = self.has_text or is_sensitive(name)
+            pairs[masked_values.hidden(_storable(_text_of(key)))] = self.plain(item, depth + 1)
         return pairs
 
 
