@@ -45,7 +45,8 @@ class Audit(AirflowPlugin):
 SETTINGS = {"nothing": (False, False), "StatsD": (False, True), "a listener": (True, False), "both": (True, True)}
 
 
-def chain_ms(size: int, has_listener: bool, has_statsd: bool) -> float:
+def chain_ms(size: int, has_listener: bool, has_statsd: bool) -> tuple[float, float]:
+    """For the whole chain, and for its second half, by when the consumers' processes have started."""
     with fresh_home() as env, closing(StatsD()) as statsd:
         home = Path(env["AIRFLOW_HOME"])
         if has_listener:
@@ -56,7 +57,8 @@ def chain_ms(size: int, has_listener: bool, has_statsd: bool) -> float:
         tasks = json.loads(call(env, TURNOUT, "run", WORKLOADS / "chain.py", "--json"))["tasks"]
         assert not has_listener or len((home / "heard").read_text().split()) == 2 * size + 1
     assert len(statsd.values("airflow.ti_successes")) == size * has_statsd
-    return outcome_of("chain", None, [(task["started_at"], task["ended_at"]) for task in tasks]).ms
+    spans = [(task["started_at"], task["ended_at"]) for task in tasks]
+    return outcome_of("chain", None, spans).ms, outcome_of("chain", None, spans[size // 2 :]).ms
 
 
 def main() -> None:
@@ -66,9 +68,14 @@ def main() -> None:
     args = parser.parse_args()
     compile_bytecode()
     rounds = [{name: chain_ms(args.size, *each) for name, each in SETTINGS.items()} for _ in range(args.rounds)]
+    print("| With | The whole chain | Its second half |\n|---|---|---|")
     for name in SETTINGS:
-        ratio = statistics.median(each[name] / each["nothing"] for each in rounds)
-        print(f"With {name}: {statistics.median(each[name] for each in rounds):.1f} ms a task, {ratio:.2f}x")
+        cells = [
+            f"{statistics.median(each[name][part] for each in rounds):.1f} ms, "
+            f"{statistics.median(each[name][part] / each['nothing'][part] for each in rounds):.2f}x"
+            for part in (0, 1)
+        ]
+        print("|", " | ".join([name, *cells]), "|")
 
 
 if __name__ == "__main__":

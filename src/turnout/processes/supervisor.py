@@ -71,6 +71,8 @@ class Supervisor:
         def on_message(message: Upward) -> None:
             if isinstance(message, TaskResult):
                 self._take_result(message)
+                if work.listeners != () and not message.lingers:
+                    self._kill_after(self._limits.callback)
             else:
                 respond(process, handle, message, retries=True)
 

@@ -1,8 +1,11 @@
 """A time limit on user code."""
 
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from turnout.runner import signals
 
 # A shorter wait for a core does not extend a limit.
 LEAST_EXTENSION = 0.1
@@ -20,7 +23,7 @@ def raising_after(seconds: float, error: BaseException, *, allows_for_load: bool
         allowed_for += more
         signal.setitimer(signal.ITIMER_REAL, more)
 
-    signal.signal(signal.SIGALRM, on_alarm)
+    signals.handle(signal.SIGALRM, on_alarm)
     # Zero would turn the timer off.
     signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-6))
     try:
@@ -31,8 +34,12 @@ def raising_after(seconds: float, error: BaseException, *, allows_for_load: bool
 
 def waited_for_core(process: int | str | None) -> float:
     """For how many seconds the process has been ready to run, but not running. Only Linux tells."""
+    # In a forked process, a file object writes to many more memory pages.
     try:
-        with open(f"/proc/{process}/schedstat", "rb") as numbers:
-            return int(numbers.read().split()[1]) / 1e9
+        descriptor = os.open(f"/proc/{process}/schedstat", os.O_RDONLY)
+        try:
+            return int(os.read(descriptor, 128).split()[1]) / 1e9
+        finally:
+            os.close(descriptor)
     except OSError:
         return 0.0

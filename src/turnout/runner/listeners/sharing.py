@@ -29,7 +29,7 @@ def share(sources: tuple[str, ...], root: str) -> tuple[Stamp, ...]:
     # As in warm_up.py, code that has run before writes to fewer memory pages in each try.
     listeners.places_for_hooks()
     for _ in range(warm_up.ROUNDS):
-        listener_calls.call(Hook("warm_up", lambda: None, (), {}), {})
+        listener_calls.call(Hook("warm_up", lambda session: None, ("session",), {}), {})
     return _load(sources, root)[0]
 
 

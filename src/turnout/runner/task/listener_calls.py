@@ -43,10 +43,10 @@ def _time_limit() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def exiting_if_stuck(hooks: int = 1) -> Iterator[None]:
+def exiting_if_stuck() -> Iterator[None]:
     """For code that swallows its timeout. The process ends, with a traceback of where it was."""
     if (seconds := _limit()[0]) > 0:
-        faulthandler.dump_traceback_later((hooks + 1) * seconds + _GRACE_SECONDS, exit=True, file=2)
+        faulthandler.dump_traceback_later(2 * seconds + _GRACE_SECONDS, exit=True, file=2)
     try:
         yield
     finally:

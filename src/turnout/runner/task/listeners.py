@@ -65,13 +65,12 @@ class TaskListeners:
 
     def ended(self, outcome: events.Outcome, error: BaseException | None, at: float) -> None:
         ti, state = self._ti, _state_after(self._ti, outcome)
-        with listener_calls.exiting_if_stuck(len(self._hooks)):
-            # The consumer reports a try that was stopped, since it may die before it gets here.
-            if state and not isinstance(error, AirflowTaskTerminated):
-                if ti.record.state is TaskState.RUNNING:
-                    ti._end(state, at)
-                self._call(hooks.OF_TASK_ENDS[state], previous_state=TaskInstanceState.RUNNING, error=error)
-            self._call(hooks.STOPPING, component=TaskRunnerMarker())
+        # The consumer reports a try that was stopped, since it may die before it gets here.
+        if state and not isinstance(error, AirflowTaskTerminated):
+            if ti.record.state is TaskState.RUNNING:
+                ti._end(state, at)
+            self._call(hooks.OF_TASK_ENDS[state], previous_state=TaskInstanceState.RUNNING, error=error)
+        self._call(hooks.STOPPING, component=TaskRunnerMarker())
         _exit_hooks.register()
 
     def _call(self, name: str, **arguments: object) -> None:
