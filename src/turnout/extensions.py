@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from turnout import dag_archives, dag_folder, interpreters, settings
+from turnout.core.errors import UserError
 from turnout.core.records import DagFile, Stamp
 
 LOCAL_SETTINGS = "airflow_local_settings"
@@ -56,7 +57,10 @@ def files_that_mention(part: bytes) -> list[str]:
 
 
 def may_have(part: bytes) -> bool:
-    return bool(files_that_mention(part)) or _has_installed_plugins()
+    # dag.test() runs in its script's interpreter, and so works even if the one that is named does not.
+    with contextlib.suppress(UserError):
+        return bool(files_that_mention(part)) or _has_installed_plugins()
+    return False
 
 
 def _has_installed_plugins() -> bool:
