@@ -35,14 +35,14 @@ class Site:
         self.home = Path(env["AIRFLOW_HOME"])
         self.dags = self.home / "dags"
         self.processes: list[subprocess.Popen] = []
-        self._engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        self.engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
         self("db", "migrate")
 
     def __call__(self, *args: object) -> str:
         return call(self.env, self.command, *args)
 
     def sql(self, query: str, **values: object) -> list[tuple]:
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             return [tuple(row) for row in connection.execute(sqlalchemy.text(query), values)]
 
     @contextmanager
