@@ -265,8 +265,9 @@ runs = Table(
     Index("turnout_runs_by_state", "dag_id", "state", "logical_date"),
     Index("turnout_runs_by_backfill", "backfill_id", "state"),
     Index("turnout_runs_by_version", "version_id"),
-    Index("turnout_runs_across_by_date", "logical_date", "id"),
-    Index("turnout_runs_across_by_state", "state", "logical_date", "id"),
+    # With the id in them, PostgreSQL would take these two for the latest runs of one DAG, and read those of all.
+    Index("turnout_runs_across_by_date", "logical_date"),
+    Index("turnout_runs_across_by_state", "state", "logical_date"),
     Index("turnout_runs_failed_by_end", "ended_at", sqlite_where=IS_FAILED, postgresql_where=IS_FAILED),
     # The id of a deleted run must not be reused, since its tasks' processes may still be running.
     sqlite_autoincrement=True,

@@ -65,8 +65,8 @@ def upgrade() -> None:
 
 
 def _add_for_pages_across_dags() -> None:
-    op.create_index("turnout_runs_across_by_date", "turnout_runs", ["logical_date", "id"])
-    op.create_index("turnout_runs_across_by_state", "turnout_runs", ["state", "logical_date", "id"])
+    op.create_index("turnout_runs_across_by_date", "turnout_runs", ["logical_date"])
+    op.create_index("turnout_runs_across_by_state", "turnout_runs", ["state", "logical_date"])
     is_failed = sa.text("state = 'failed'")
     for table in ("turnout_runs", "turnout_tasks"):
         name = f"{table}_failed_by_end"
