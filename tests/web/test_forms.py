@@ -73,7 +73,9 @@ def test_a_repeated_request_makes_one_run(site, http):
     assert {reply.status_code for reply in post("/variables", data={"once": "k", "key": "twice", "value": "1"})} == {
         303
     }
-    assert re.search(r"starts 1 scheduled run \(for \S+\) and 2 queued runs\.", http.get("/dags/past/trigger").text)
+    assert re.search(
+        r"starts 1 scheduled run \(for [\d :-]+\) and 2 queued runs\.", http.get("/dags/past/trigger").text
+    )
 
 
 @pytest.mark.parametrize(

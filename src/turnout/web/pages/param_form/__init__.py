@@ -1,0 +1,1 @@
+"""A form made from a DAG's params."""
