@@ -51,6 +51,11 @@ class Simulation:
     def states(self, *task_ids: str) -> set[TaskState]:
         return {instance.state for task_id in task_ids for instance in self.of(task_id)}
 
+    def has(self, name: str) -> bool:
+        """Whether the run has the task or the index that a scenario names."""
+        key = key_of(name)
+        return key.map_index == UNMAPPED or self._run.table.get(key) is not None
+
     def ran(self, task_id: str) -> bool:
         return any(instance.try_number for instance in self.of(task_id))
 

@@ -12,13 +12,26 @@ from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.store import changes
 from turnout.store.db.database import Database
 from turnout.store.db.upserts import upsert
-from turnout.store.tables import dag_files, dags, runs, task_notes, tasks, versions, xcoms
+from turnout.store.tables import (
+    IS_FAILED_TASK,
+    dag_files,
+    dags,
+    missed_deadlines,
+    runs,
+    task_notes,
+    tasks,
+    versions,
+    xcoms,
+)
+from turnout.store.tables import changes as change_log
 
 # Longer lists of ids are not worth sending: the database then reads nearly all rows of the runs anyway.
 _MOST_NAMED = 500
 
 _IS_OF_DAG = runs.c.dag_id == bindparam("dag_id")
-_LATEST_RUNS = select(runs).where(_IS_OF_DAG).order_by(runs.c.id.desc()).limit(bindparam("most"))
+_LATEST_RUNS = (
+    select(runs).where(_IS_OF_DAG).order_by(runs.c.logical_date.desc(), runs.c.id.desc()).limit(bindparam("most"))
+)
 _FINGERPRINT = select(
     changes.NEWEST_ID.scalar_subquery(),
     select(func.max(dags.c.serial)).scalar_subquery(),
@@ -27,6 +40,11 @@ _FINGERPRINT = select(
 _FINGERPRINT_OF_DAG = select(
     select(dags.c.serial).where(dags.c.dag_id == bindparam("dag_id")).scalar_subquery(),
     select(func.max(runs.c.id)).where(_IS_OF_DAG).scalar_subquery(),
+    select(func.count()).where(missed_deadlines.c.run.in_(bindparam("ids", expanding=True))).scalar_subquery(),
+)
+_NEWEST_CHANGES = select(change_log.c.id, change_log.c.run).order_by(change_log.c.id.desc()).limit(500).subquery()
+_RECENT_CHANGE = select(func.max(_NEWEST_CHANGES.c.id)).where(
+    select(runs.c.dag_id).where(runs.c.id == _NEWEST_CHANGES.c.run).scalar_subquery() == bindparam("dag_id")
 )
 # A range, unlike "is not null", is looked up in the index of owners.
 _HAS_OWNER = runs.c.owner > ""
@@ -59,11 +77,17 @@ def fingerprint(db: Database) -> tuple[object, ...]:
 
 def fingerprint_of(db: Database, dag_id: str, run_ids: Collection[int]) -> tuple[object, ...]:
     """Returns a value that changes when the DAG or one of these runs does, or when the DAG has a new run."""
-    return *db.execute(_FINGERPRINT_OF_DAG, {"dag_id": dag_id}).one(), *changes.newest_ids(db, run_ids)
+    of_dag = db.execute(_FINGERPRINT_OF_DAG, {"dag_id": dag_id, "ids": list(run_ids)}).one()
+    return *of_dag, *changes.newest_ids(db, run_ids)
+
+
+def recent_change_of(db: Database, dag_id: str) -> int | None:
+    """The id of the last change to any run of the DAG, however old the run, if the change is among the newest."""
+    return db.execute(_RECENT_CHANGE, {"dag_id": dag_id}).scalar()
 
 
 def latest_runs(db: Database, dag_id: str, most: int) -> list[RunRecord]:
-    """The DAG's most recently created runs, newest first."""
+    """The DAG's runs with the latest logical dates, latest first."""
     return [RunRecord(**row) for row in db.execute(_LATEST_RUNS, {"dag_id": dag_id, "most": most}).mappings()]
 
 
@@ -103,6 +127,12 @@ def task_counts(db: Database, run_ids: Collection[int], task_ids: Collection[str
     if len(task_ids) <= _MOST_NAMED:
         query = query.where(tasks.c.task_id.in_(task_ids))
     return (TaskCount(*row) for row in db.execute(query).all())
+
+
+def failed_tasks(db: Database, run_ids: Collection[int]) -> list[tuple[int, str]]:
+    """Each task that failed in one of these runs, with the run."""
+    query = select(tasks.c.run, tasks.c.task_id).distinct().where(tasks.c.run.in_(run_ids), IS_FAILED_TASK)
+    return [(run, task_id) for run, task_id in db.execute(query.where(tasks.c.state == TaskState.FAILED))]
 
 
 def decisions(db: Database, run_ids: Collection[int], task_ids: Sequence[str]) -> dict[tuple[int, str], Decided]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import TaskState
 
-_BY_URGENCY = (
+BY_URGENCY = (
     TaskState.FAILED,
     TaskState.RUNNING,
     TaskState.UP_FOR_RETRY,
@@ -38,7 +38,7 @@ class DisplayState:
 
     @property
     def state(self) -> TaskState:
-        return next((state for state in _BY_URGENCY if state in self.counts), TaskState.PENDING)
+        return next((state for state in BY_URGENCY if state in self.counts), TaskState.PENDING)
 
     @property
     def seconds(self) -> float | None:
@@ -47,7 +47,7 @@ class DisplayState:
         return None
 
     def tally(self) -> list[tuple[TaskState, int]]:
-        return [(state, self.counts[state]) for state in _BY_URGENCY if state in self.counts]
+        return [(state, self.counts[state]) for state in BY_URGENCY if state in self.counts]
 
     def in_words(self) -> str:
         if self.counts.total() <= 1:

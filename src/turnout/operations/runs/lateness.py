@@ -6,6 +6,7 @@ from turnout.analysis.timing import critical_path
 from turnout.analysis.timing.critical_path import EarlierRun
 from turnout.analysis.timing.report import LatenessReport
 from turnout.analysis.why import missed_deadlines
+from turnout.analysis.why.evidence import Evidence
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState
 from turnout.operations.runs import explain
@@ -20,7 +21,12 @@ _MOST_NAMED_TASKS = 1000
 
 def report(db: Database, run: RunRecord, task_id: str | None = None, map_index: int | None = None) -> LatenessReport:
     """The critical path to a task or, without one, to the end of the run."""
-    evidence = explain.evidence_of(db, run)
+    return of_evidence(db, run, explain.evidence_of(db, run), task_id, map_index)
+
+
+def of_evidence(
+    db: Database, run: RunRecord, evidence: Evidence, task_id: str | None = None, map_index: int | None = None
+) -> LatenessReport:
     ends = evidence.table if task_id is None else explain.instances_named(db, run, evidence, task_id, map_index)
     steps = critical_path.find(run, evidence, ends, time.time())
     task_ids = {step.key.task_id for step in steps if step.key}

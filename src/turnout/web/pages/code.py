@@ -8,23 +8,25 @@ from turnout.operations.runs import try_versions
 from turnout.store import changes, versions
 from turnout.web.app_state import Db
 from turnout.web.pages import heading
+from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import DAG, RUN, DagId, RunId
+from turnout.web.pages.live import LIVE
 from turnout.web.pages.render import Number, page, page_router
 
 router = page_router()
 
 
-@router.get(f"{DAG}/code")
+@router.get(f"{DAG}/code", dependencies=LIVE)
 def code(request: Request, db: Db, dag_id: DagId) -> Response:
     dag = heading.of_dag(request, db, dag_id)
     shown = try_versions.describe(db, dag.version.id)
     return page(request, "code.html", dag=dag, version=dag.version, run=None, shown=shown, ran=[])
 
 
-@router.get(f"{RUN}/code")
+@router.get(f"{RUN}/code", dependencies=LIVE)
 def run_code(request: Request, db: Db, dag_id: DagId, run_id: RunId, version: Number = 0) -> Response:
     """`version` is one that an earlier try of the run had."""
-    context = heading.of_run(request, db, run := stored.run(db, dag_id, run_id))
+    context = run_heading.of(request, db, run := stored.run(db, dag_id, run_id))
     tries = try_versions.by_version(changes.of_run(db, run.id))
     if version not in (0, run.version_id):
         if version not in tries:

@@ -1,4 +1,4 @@
-"""The smaller pages of a DAG: its graph, its runs, its findings and its code."""
+"""The smaller pages of a DAG: its graph, its runs and its findings."""
 
 from typing import Literal
 
@@ -8,12 +8,14 @@ from turnout.analysis.checks.finding import CheckResult
 from turnout.core.errors import UserError
 from turnout.core.graph import Graph
 from turnout.operations.dags import stored
-from turnout.store import runs, searches, versions
-from turnout.store.searches import Condition, Search
+from turnout.store import versions
+from turnout.store.history import run_order
 from turnout.web import values
 from turnout.web.app_state import CHECKING, Db, Shared
 from turnout.web.pages import heading, links, old_links, what_if
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
+from turnout.web.pages.history import run_window
+from turnout.web.pages.history.run_window import Wanted
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.render import Number, page, page_router, redirect
@@ -29,7 +31,7 @@ def graph(request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task
     """Redirects to the graph of the latest run, unless the DAG's tasks or dependencies have changed since."""
     if address := old_links.of_named_run(request, db, dag_id, "graph"):
         return redirect(address)
-    dag, latest = heading.of_dag(request, db, dag_id), runs.latest(db, dag_id)
+    dag, latest = heading.of_dag(request, db, dag_id), run_order.latest(db, dag_id)
     if latest and (
         latest.version_id == dag.version.id or _shape(versions.load(db, latest.version_id).graph) == _shape(dag.graph)
     ):
@@ -46,20 +48,25 @@ def _shape(graph: Graph) -> set[object]:
 
 
 @router.get(f"{DAG}/runs", dependencies=LIVE)
-def run_list(request: Request, db: Db, dag_id: DagId, state: _StateFilter = "", start: Number = 0) -> Response:
+def run_list(
+    request: Request, db: Db, dag_id: DagId, wanted: Wanted, state: _StateFilter = "", start: Number = 0
+) -> Response:
+    """`start` is an offset, as older links have it."""
     dag = heading.of_dag(request, db, dag_id)
-    conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("state", "in", [state])] * bool(state)]
-    listed = searches.find_runs(db, Search(conditions, ["-logical_date"], _ROWS + 1, start))
-    rows = [(run, values.conf_of(run)) for run in listed[:_ROWS]]
-    return page(request, "runs.html", dag=dag, rows=rows, state=state, start=start, size=_ROWS, more=listed[_ROWS:])
+    if start:
+        return redirect(run_window.link(request, run_order.at_offset(db, dag_id, start, state), start=None))
+    window = run_window.of(request, db, dag_id, wanted, _ROWS, state)
+    rows = [(run, values.conf_of(run)) for run in reversed(window.runs)]
+    return page(request, "runs.html", dag=dag, rows=rows, state=state, window=window)
 
 
-@router.get(f"{DAG}/checks", dependencies=[CHECKING])
-def checks(request: Request, db: Db, shared: Shared, dag_id: DagId) -> Response:
+@router.get(f"{DAG}/checks", dependencies=[CHECKING, *LIVE])
+def checks(request: Request, db: Db, shared: Shared, dag_id: DagId, start: Number = 0) -> Response:
     version = stored.version(db, dag_id)
     try:
         report, error = shared.inspect(db, version)[1].report, None
     except UserError as failure:
         report, error = CheckResult(()), str(failure)
     dag = heading.of_dag(request, db, dag_id)
-    return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link)
+    paging = start, _ROWS, len(report.findings)
+    return page(request, "checks.html", dag=dag, report=report, error=error, scenario_link=what_if.link, paging=paging)

@@ -40,7 +40,9 @@ class Folding:
 
     def drawing(self, evidence: Evidence | None = None, explanation: Explanation | None = None) -> Markup:
         # Links hold only the query, since repeating the path would make up most of a large drawing's size.
-        rest = links.here(self._request, task=None, toggle=sorted(self._at_first ^ self.folded)).partition("?")[2]
+        rest = links.here(self._request, task=None, start=None, toggle=sorted(self._at_first ^ self.folded)).partition(
+            "?"
+        )[2]
         view = svg.View(
             display_state.by_task(evidence.table) if evidence else None,
             self.folded,

@@ -5,7 +5,7 @@ import string
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fastapi import Request, Response
 
@@ -14,24 +14,27 @@ from turnout.analysis.drawing.display_state import DisplayState
 from turnout.analysis.drawing.outline import Box
 from turnout.analysis.summary import duration
 from turnout.analysis.why import sentences
-from turnout.core.graph import Graph
+from turnout.core.graph import Graph, TaskSpec
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
-from turnout.core.topology import Topology
 from turnout.operations.runs import explain
-from turnout.store import page_queries, searches, versions
+from turnout.store import page_queries, versions
 from turnout.store.db.database import Database
-from turnout.store.searches import Condition, Search
 from turnout.web.app_state import Db
 from turnout.web.pages import heading, links, old_links
 from turnout.web.pages.folded_groups import Folding, Toggled
+from turnout.web.pages.history import run_window, task_order
+from turnout.web.pages.history.row_page import RowPage
+from turnout.web.pages.history.run_window import Wanted
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE, RUNS_IN_VIEW
 from turnout.web.pages.render import Number, page, page_router, redirect, seconds_of
 
 router = page_router()
 
-_ROWS = 50
+_ROWS = 40
+# If a failed task is further down than this, or in a folded group, the failed tasks are repeated at the top.
+_ROWS_IN_SIGHT, _MOST_REPEATED = 12, 5
 
 
 class Cell(NamedTuple):
@@ -56,35 +59,53 @@ class Row:
 
 @router.get(DAG, dependencies=LIVE)
 def grid(
-    request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, q: str = "", before: Number = 0, start: Number = 0
+    request: Request,
+    db: Db,
+    dag_id: DagId,
+    wanted: Wanted,
+    toggled: Toggled = None,
+    q: str = "",
+    show: Literal["", "failed"] = "",
+    start: Number = 0,
+    row: str = "",
 ) -> Response:
+    """`row` names the first row. `start` is its offset, as older links have it."""
     if address := old_links.of_named_run(request, db, dag_id, "grid"):
         return redirect(address)
-    dag = heading.of_dag(request, db, dag_id)
-    conditions = [Condition("dag_id", "in", [dag_id]), *[Condition("id", "lt", before)] * bool(before)]
-    found = searches.find_runs(db, Search(conditions, ["-id"], RUNS_IN_VIEW + 1))
-    runs, folding = found[:RUNS_IN_VIEW][::-1], Folding(request, dag.graph, toggled)
-    rows = list(_rows(dag.graph, folding, wanted := q.strip().casefold()))
-    rows += [row for row in _former_rows(db, dag.graph, runs) if wanted in row.box.id.casefold()]
-    _fill(db, shown := rows[start : start + _ROWS], runs)
+    dag, window = heading.of_dag(request, db, dag_id), run_window.of(request, db, dag_id, wanted, RUNS_IN_VIEW)
+    runs, folding, text = window.runs, Folding(request, dag.graph, toggled), q.strip().casefold()
+    failures = [each for each in _failed_rows(db, dag.graph, runs) if text in each.box.id.casefold()]
+    rows = failures
+    if not show:
+        former = [each for each in _former_rows(db, dag.graph, runs) if text in each.box.id.casefold()]
+        rows = [*_rows(dag.graph, folding, text), *former]
+    paging = RowPage.of(request, [each.box.id for each in rows], row, _ROWS, start)
+    shown = rows[paging.start : paging.end]
+    in_sight = {each.box.id for each in shown[:_ROWS_IN_SIGHT]}
+    repeated = [] if show or all(each.box.id in in_sight for each in failures) else failures[:_MOST_REPEATED]
+    _fill(db, shown, runs)
+    _fill(db, repeated, runs)
     return page(
         request,
         "grid.html",
         dag=dag,
+        window=window,
         runs=runs,
         rows=shown,
+        repeated=repeated,
+        failures=len(failures),
         folding=folding,
         longest=max((seconds_of(run) or 0 for run in runs), default=0),
-        has_older=len(found) > RUNS_IN_VIEW,
         verdict=sentences.of_run(explain.evidence_of(db, runs[-1])) if runs else None,
-        paging=(start, _ROWS, len(rows)),
+        paging=paging,
         q=q,
+        show=show,
     )
 
 
 def _rows(graph: Graph, folding: Folding, wanted: str) -> Iterator[Row]:
     """Yields the rows with upstream tasks first, and with each group's tasks together."""
-    order = _chain_by_chain(graph)
+    order = task_order.chain_by_chain(graph)
     unsorted = outline.outline(graph, () if wanted else folding.folded).boxes
     boxes = sorted(unsorted, key=lambda box: order[box.task_ids[0]])
     first: dict[str, int] = {}
@@ -108,22 +129,25 @@ def _former_rows(db: Database, graph: Graph, runs: Sequence[RunRecord]) -> list[
     """The tasks that these runs have, and the DAG no longer has."""
     former = set(versions.task_ids(db, [graph.dag_id])) - {task.task_id for task in graph.tasks}
     found = former & {each.task_id for each in page_queries.task_counts(db, [run.id for run in runs], former)}
-    return [Row(Box(task_id, task_id, "removed", None, (task_id,)), 0, is_former=True) for task_id in sorted(found)]
+    return [_plain_row(task_id, None) for task_id in sorted(found)]
 
 
-def _chain_by_chain(graph: Graph) -> dict[str, int]:
-    """Returns each task's position. The graph's own order goes level by level, which would mix the arms of a branch."""
-    downstream, waiting = Topology(graph).downstream, {task.task_id: len(task.upstream) for task in graph.tasks}
-    ready, order = [task_id for task_id in reversed(waiting) if not waiting[task_id]], dict[str, int]()
-    while ready:
-        order[task_id := ready.pop()] = len(order)
-        for child in reversed(downstream[task_id]):
-            waiting[child] -= 1
-            ready += [] if waiting[child] else [child]
-    return order
+def _failed_rows(db: Database, graph: Graph, runs: Sequence[RunRecord]) -> list[Row]:
+    """The tasks that failed in these runs, those of the latest run first."""
+    age, specs = {run.id: -number for number, run in enumerate(runs)}, {task.task_id: task for task in graph.tasks}
+    failed = sorted((age[run], task_id) for run, task_id in page_queries.failed_tasks(db, age))
+    return [_plain_row(task_id, specs.get(task_id)) for task_id in dict.fromkeys(task_id for _, task_id in failed)]
+
+
+def _plain_row(task_id: str, spec: TaskSpec | None) -> Row:
+    """A row outside any group. There is no spec for a task that the DAG no longer has."""
+    note, is_mapped = (outline.note_on(spec), bool(spec.expansion)) if spec else ("no longer in the DAG", False)
+    return Row(Box(task_id, task_id, note, None, (task_id,), is_mapped=is_mapped), 0, is_former=not spec)
 
 
 def _fill(db: Database, rows: Sequence[Row], runs: Sequence[RunRecord]) -> None:
+    if not rows:
+        return
     run_ids, task_ids = [run.id for run in runs], [task_id for row in rows for task_id in row.box.task_ids]
     row_of = {task_id: number for number, row in enumerate(rows) for task_id in row.box.task_ids}
     displays: dict[tuple[int, int], DisplayState] = defaultdict(DisplayState)

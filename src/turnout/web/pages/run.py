@@ -6,33 +6,47 @@ from dataclasses import replace
 from fastapi import Request, Response
 
 from turnout.analysis.drawing import display_state
-from turnout.analysis.why import tracing
+from turnout.analysis.why import missed_deadlines, tracing
+from turnout.analysis.why.evidence import Evidence
+from turnout.analysis.why.explanation import Explanation
 from turnout.core import reasons
 from turnout.core.errors import Conflict
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
+from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.dags import stored
 from turnout.operations.runs import clear_and_mark, explain
 from turnout.store import changes
+from turnout.store.alerts import misses
 from turnout.store.db.database import Database
 from turnout.store.task_data import rendered
 from turnout.web import values
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
-from turnout.web.pages import heading, links
+from turnout.web.pages import links
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
+from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.live import LIVE
-from turnout.web.pages.render import Form, page, page_router, redirect
+from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
 
-_MOST_EVENTS = 200
+_MOST_EVENTS, _MOST_NAMED, _INDEXES = 200, 5, 120
+_WITH_ERRORS = (TaskState.FAILED, TaskState.UP_FOR_RETRY)
 
 
 @router.get(RUN, dependencies=LIVE)
 def run_graph(
-    request: Request, db: Db, dag_id: DagId, run_id: RunId, toggled: Toggled = None, task: str | None = None
+    request: Request,
+    db: Db,
+    dag_id: DagId,
+    run_id: RunId,
+    toggled: Toggled = None,
+    task: str | None = None,
+    start: Number = 0,
 ) -> Response:
+    """`start` is an offset in the list of the task's indexes."""
     run = stored.run(db, dag_id, run_id)
     evidence = replace(explain.evidence_of(db, run), name="This run")
     graph = evidence.topology.graph
@@ -43,18 +57,42 @@ def run_graph(
     spec = stored.task_spec(graph, task) if task else None
     instances = evidence.of(task) if task else list(evidence.table)
     explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
+    missed = (each for each in misses.of_run(db, run.id) if task in (None, each.task_id))
+    explanation = replace(explanation, missed_deadlines=tuple(missed_deadlines.sentences(missed)))
+    failed = _failed_behind(evidence, explanation, instances)
+    indexes = sorted((each for each in instances if task and each.map_index != UNMAPPED), key=_by_urgency)
+    running = [each for each in instances if each.state is TaskState.RUNNING and each.started_at]
+    named = {each.task_id for each in (*failed[:_MOST_NAMED], *running[:_MOST_NAMED], *indexes[:1])}
     return page(
         request,
         "run.html",
-        **heading.of_run(request, db, run),
+        **run_heading.of(request, db, run),
         spec=spec,
         instances=instances,
-        names=rendered.names(db, run.id, [task]) if task else {},
+        failed=failed,
+        running=running,
+        most_named=_MOST_NAMED,
+        indexes=indexes[start : start + _INDEXES],
+        paging=(start, _INDEXES, len(indexes)),
+        names=rendered.names(db, run.id, named) if named else {},
         removed=evidence.removed,
         display=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,
         drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),
     )
+
+
+def _failed_behind(
+    evidence: Evidence, explanation: Explanation, instances: list[TaskInstanceRecord]
+) -> list[TaskInstanceRecord]:
+    """The tasks whose logs have an error: those that the explanation names, and then the rest of `instances`."""
+    keys = [key for _, cause in explanation.walk() for key in cause.tasks] + [each.key for each in instances]
+    found = (evidence.table.get(key) for key in dict.fromkeys(keys) if evidence.state_now(key) in _WITH_ERRORS)
+    return [each for each in found if each and each.launch]
+
+
+def _by_urgency(instance: TaskInstanceRecord) -> tuple[int, int]:
+    return display_state.BY_URGENCY.index(instance.state), instance.map_index
 
 
 @router.get(f"{RUN}/details", dependencies=LIVE)
@@ -68,7 +106,7 @@ def _details(request: Request, db: Database, run: RunRecord, unsaved_note: str |
     # One clearing changes many tasks at the same instant.
     alike = itertools.groupby(shown, lambda each: (each.at, each.state, each.key is None))
     events = [list(group) for _, group in alike][-_MOST_EVENTS:]
-    context = heading.of_run(request, db, run) | {"conf": conf, "events": events, "unsaved_note": unsaved_note}
+    context = run_heading.of(request, db, run) | {"conf": conf, "events": events, "unsaved_note": unsaved_note}
     return page(request, "run_details.html", status=200 if unsaved_note is None else 409, **context)
 
 

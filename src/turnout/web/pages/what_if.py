@@ -7,20 +7,20 @@ from typing import NamedTuple
 from fastapi import Request, Response
 
 from turnout.analysis import outcomes
-from turnout.analysis.scenario import Scenario, parse_choice
+from turnout.analysis.scenario import Scenario, key_of, parse_choice
 from turnout.analysis.simulation import DEFAULT_ITEMS, Simulation
-from turnout.analysis.subject import Choice, Subject
+from turnout.analysis.subject import Subject
 from turnout.analysis.why import tracing
-from turnout.core import reasons
 from turnout.core.errors import UserError
-from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import TaskState
 from turnout.operations.dags import checks, stored
 from turnout.store import runs
 from turnout.web.app_state import CHECKING, Db, state_of
 from turnout.web.pages import heading, links
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
+from turnout.web.pages.history import run_scenario
 from turnout.web.pages.links import DAG, DagId
+from turnout.web.pages.live import LIVE
 from turnout.web.pages.render import page, page_router, redirect
 
 router = page_router()
@@ -30,6 +30,7 @@ _OUTCOMES = {"succeeds": "", "fails": "fail", "skips itself": "skip", "is slow":
 _ITEM_COUNTS = (0, 1, 2, 5)
 # If a DAG has more controls than this, each is shown only once its task is selected or set.
 _MOST_CONTROLS = 8
+_MOST_NAMED = 20
 
 
 class ControlOption(NamedTuple):
@@ -51,7 +52,7 @@ def link(dag_id: str, scenario: Scenario, task: str | None = None, toggled: list
     return links.dag(dag_id, "what-if", **query, task=task, toggle=toggled)
 
 
-@router.get(f"{DAG}/what-if")
+@router.get(f"{DAG}/what-if", dependencies=LIVE)
 def what_if(
     request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task: str | None = None, like: str | None = None
 ) -> Response:
@@ -61,10 +62,14 @@ def what_if(
     if address := search_redirect(request, subject.graph):
         return redirect(address)
     if like:
-        scenario = _scenario_like(subject, runs.instances(db, stored.run(db, dag_id, like).id))
-        return redirect(link(dag_id, scenario, task if task in subject.tasks else None))
+        scenario, is_partial = run_scenario.of(subject, runs.instances(db, stored.run(db, dag_id, like).id))
+        address = link(dag_id, scenario, task if task in subject.tasks else None)
+        return redirect(address + "&partial=1" * is_partial)
     spec, scenario = stored.task_spec(subject.graph, task) if task else None, _scenario_in(request, subject)
-    run = Simulation.validated(subject, scenario)
+    # An index that the scenario names may be gone, since the number of items can be changed on the page.
+    scenario.validate(subject)
+    run = Simulation(subject, scenario)
+    unused = [name for name in (*scenario.choose, *scenario.fail, *scenario.skip, *scenario.slow) if not run.has(name)]
     evidence = replace(outcomes.evidence_of(run), file=version.file)
     explanation = tracing.of_tasks(evidence, run.of(task)) if task else tracing.of_run(evidence)
     return page(
@@ -77,6 +82,7 @@ def what_if(
         explanation=explanation,
         drawing=Folding(request, subject.graph, toggled, task).drawing(evidence, explanation),
         command=scenario.command(checks.display_path(version.file.path), dag_id if checked.has_siblings else None),
+        unused=unused,
         is_changed=bool(scenario.arguments()),
     )
 
@@ -96,26 +102,6 @@ def _glyph(run: Simulation) -> str:
     return "flawed" if has_failures and run.state == "success" else run.state.value
 
 
-def _scenario_like(subject: Subject, instances: list[TaskInstanceRecord]) -> Scenario:
-    known = [each for each in instances if each.task_id in subject.tasks]
-    choose = {
-        each.task_id: _choice_behind(subject, each.task_id, each.reason)
-        for each in known
-        if isinstance(each.reason, reasons.Decided) and each.task_id in subject.deciders
-    }
-    failed = dict.fromkeys(each.task_id for each in known if each.state is TaskState.FAILED)
-    skipped = dict.fromkeys(each.task_id for each in known if isinstance(each.reason, reasons.SkippedItself))
-    return Scenario(choose, tuple(failed), tuple(name for name in skipped if name not in failed))
-
-
-def _choice_behind(subject: Subject, decider: str, decided: reasons.Decided) -> Choice:
-    if decider not in subject.branches:
-        return not decided.skips
-    spared = [child for child in subject.topology.downstream[decider] if child not in decided.skips]
-    below_others = subject.topology.descendants(spared)
-    return tuple(child for child in spared if child not in below_others)
-
-
 class _Controls:
     """The controls of the page. Each option links to the current scenario with that one setting changed."""
 
@@ -133,7 +119,11 @@ class _Controls:
         for source in sources:
             if is_few or source in (self._selected, *scenario.items):
                 yield Control(source, "gives items", list(self._counts(source)))
-        for name in dict.fromkeys(filter(None, [*scenario.fail, *scenario.skip, *scenario.slow, self._selected])):
+        named = [*scenario.fail, *scenario.skip, *scenario.slow]
+        # Each option's link repeats the whole scenario, so a long one has controls for only a part.
+        if len(named) > _MOST_NAMED:
+            named = sorted(named, key=lambda name: key_of(name).task_id != self._selected)[:_MOST_NAMED]
+        for name in dict.fromkeys(filter(None, [*named, self._selected])):
             yield Control(name, "", list(self._outcomes(name)))
 
     def _choices(self, decider: str) -> Iterator[ControlOption]:

@@ -1,5 +1,5 @@
 """The pages of a DAG's past runs."""
 
-from fastapi import APIRouter
+from turnout.web.pages.history import page
 
-ROUTERS: list[APIRouter] = []
+ROUTERS = [page.router]

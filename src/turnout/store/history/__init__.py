@@ -1,0 +1,1 @@
+"""A DAG's runs by their logical dates."""
