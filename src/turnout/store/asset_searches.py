@@ -44,6 +44,15 @@ class Delivery(NamedTuple):
     is_last: bool
 
 
+class Effect(NamedTuple):
+    """What an event did for one DAG. With no run, it is still queued."""
+
+    dag_id: str
+    run: RunRecord | None
+    # How many DAGs got the event.
+    among: int
+
+
 class QueuedEvent(NamedTuple):
     """The updates of one asset that have yet to start a run of one DAG."""
 
@@ -155,3 +164,39 @@ def _is_queued(dag_id: str | None, uri: str | None, before: float | None) -> lis
 
 def _events_of(uris: Collection[str]) -> Select[int]:
     return select(asset_event_keys.c.event).where(asset_event_keys.c.key.in_(URI + each for each in uris))
+
+
+def last_events_of_run(db: Database, run: int, most: int) -> tuple[list[StoredEvent], int]:
+    """Of the events that started the run: the last of each of its first assets, and how many the assets are."""
+    last = select(func.max(asset_event_keys.c.event).label("event")).group_by(asset_event_keys.c.key)
+    last = last.join(asset_deliveries, asset_deliveries.c.event == asset_event_keys.c.event)
+    ids = sorted(
+        db.execute(last.where(asset_deliveries.c.run == run, asset_event_keys.c.key.startswith(URI))).scalars()
+    )
+    return _events(db, ids[:most]), len(ids)
+
+
+def events_before(db: Database, uri: str, before: int | None, most: int) -> list[StoredEvent]:
+    """The asset's newest events with an id below `before`, newest first. It reads no others."""
+    keys = asset_event_keys.c
+    ids = select(keys.event).where(keys.key == URI + uri, *[keys.event < before] if before else [])
+    return _events(db, db.execute(ids.order_by(keys.event.desc()).limit(most)).scalars().all())[::-1]
+
+
+def effects(db: Database, event_ids: Collection[int], most: int) -> dict[int, list[Effect]]:
+    """What each event did for the first few DAGs that got it, since hundreds may be scheduled on one asset."""
+    of_event = asset_deliveries.c.event
+    place = func.row_number().over(partition_by=of_event, order_by=asset_deliveries.c.dag_id).label("place")
+    ranked = select(asset_deliveries, place, func.count().over(partition_by=of_event).label("among"))
+    first = ranked.where(of_event.in_(event_ids)).subquery()
+    rows = db.execute(select(first).where(first.c.place <= most).order_by(first.c.place)).all()
+    by_id = {run.id: run for run in runs.where(db, tables.runs.c.id.in_({row.run for row in rows} - {None}))}
+    found = defaultdict(list)
+    for row in rows:
+        found[row.event].append(Effect(row.dag_id, by_id.get(row.run), row.among))
+    return found
+
+
+def _events(db: Database, ids: Collection[int]) -> list[StoredEvent]:
+    query = select(asset_events.c.id, asset_events.c.record).where(asset_events.c.id.in_(ids))
+    return [StoredEvent(*row) for row in db.execute(query.order_by(asset_events.c.id))]

@@ -1,5 +1,7 @@
 """Backfills. Their runs are ordinary runs with a backfill_id."""
 
+from collections.abc import Collection
+
 from msgspec import structs
 from sqlalchemy import func, select
 
@@ -28,13 +30,47 @@ def find(db: Database, dag_id: str | None = None) -> list[Backfill]:
     return [Backfill(**row) for row in rows.mappings()]
 
 
+def newest(
+    db: Database, dag_id: str | None, *, only_active: bool, limit: int, offset: int
+) -> tuple[list[Backfill], int]:
+    """Returns a page of backfills, and the total count."""
+    unfinished = [state for state in RunState if not state.finished]
+    is_active = select(runs.c.id).where(runs.c.backfill_id == backfills.c.id, runs.c.state.in_(unfinished)).exists()
+    conditions = [*[backfills.c.dag_id == dag_id] * bool(dag_id), *[is_active] * only_active]
+    rows = db.execute(select(backfills).where(*conditions).order_by(backfills.c.id.desc()).limit(limit).offset(offset))
+    found = [Backfill(**row) for row in rows.mappings()]
+    return found, db.execute(select(func.count()).select_from(backfills).where(*conditions)).scalar_one()
+
+
 def set_paused(db: Database, backfill_id: int, paused: bool) -> None:
     db.execute(backfills.update().where(backfills.c.id == backfill_id).values(is_paused=paused))
 
 
+def count_withdrawn(db: Database, backfill_id: int, at: float, *, is_put_back: bool) -> None:
+    count = backfills.c.put_back if is_put_back else backfills.c.never_begun
+    db.execute(
+        backfills.update().where(backfills.c.id == backfill_id).values({"cancelled_at": at, count.name: count + 1})
+    )
+
+
 def progress(db: Database, backfill_id: int) -> dict[RunState, int]:
-    query = select(runs.c.state, func.count()).where(runs.c.backfill_id == backfill_id).group_by(runs.c.state)
-    return dict.fromkeys(RunState, 0) | dict(db.execute(query).all())
+    return progress_of_each(db, [backfill_id])[backfill_id]
+
+
+def progress_of_each(db: Database, backfill_ids: Collection[int]) -> dict[int, dict[RunState, int]]:
+    keys = runs.c.backfill_id, runs.c.state
+    counts = {each: dict.fromkeys(RunState, 0) for each in backfill_ids}
+    query = select(*keys, func.count()).where(runs.c.backfill_id.in_(backfill_ids)).group_by(*keys)
+    for backfill_id, state, count in db.execute(query):
+        counts[backfill_id][state] = count
+    return counts
+
+
+def runs_of(db: Database, backfill: Backfill, state: RunState | None, limit: int, offset: int) -> list[RunRecord]:
+    """In the order of running."""
+    query = select(runs).where(runs.c.backfill_id == backfill.id, *[runs.c.state == state] * bool(state))
+    order = runs.c.logical_date.desc() if backfill.backwards else runs.c.logical_date
+    return [RunRecord(**row) for row in db.execute(query.order_by(order).limit(limit).offset(offset)).mappings()]
 
 
 def waiting_runs(db: Database, backfill_id: int) -> list[RunRecord]:

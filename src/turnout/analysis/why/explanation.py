@@ -42,6 +42,34 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Mention:
+    """A name in a sentence, which a page links: of a DAG, a run of it, a task of that, or else of an asset."""
+
+    text: str
+    dag_id: str | None = None
+    run_id: str | None = None
+    task: TaskKey | None = None
+    # As in the store: `uri:...` or `alias:...`.
+    asset: str | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Sentence:
+    parts: tuple[str | Mention, ...]
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
+
+    def as_data(self) -> dict[str, object]:
+        named = [each for each in self.parts if isinstance(each, Mention)]
+        mentions = [vars(each) | {"task": each.task and each.task._asdict()} for each in named]
+        return {"text": str(self), "mentions": mentions}
+
+
+@dataclass(frozen=True)
 class Explanation:
     causes: tuple[Cause, ...]
     # Each fix has been simulated, and gave the wanted outcome.
@@ -54,6 +82,8 @@ class Explanation:
     missed_deadlines: tuple[str, ...] = ()
     # A sentence for each of the first mapped tasks in it that map_index_template has named.
     index_names: tuple[str, ...] = ()
+    # What started the run, what its tasks started or wait for, and which assets the next run waits for.
+    dependencies: tuple[Sentence, ...] = ()
 
     def walk(self) -> Iterator[tuple[int, Cause]]:
         for cause in self.causes:
@@ -63,7 +93,9 @@ class Explanation:
         causes = [cause.as_data() for cause in self.causes]
         more = {"fixes": self.fixes, "problems": self.problems, "code_changes": self.code_changes}
         more |= {"missed_deadlines": self.missed_deadlines, "index_names": self.index_names}
-        return {"causes": causes, **{name: list(each) for name, each in more.items()}, "text": str(self)}
+        lists = {name: list(each) for name, each in more.items()}
+        dependencies = [each.as_data() for each in self.dependencies]
+        return {"causes": causes, **lists, "dependencies": dependencies, "text": str(self)}
 
     def __str__(self) -> str:
         lines = list(self.missed_deadlines)
@@ -71,5 +103,6 @@ class Explanation:
             lines.append("  " * depth + cause.text)
             if cause.where and cause.code:
                 lines.append(f"{'  ' * depth}  {cause.where.line} | {cause.code}")
+        lines += map(str, self.dependencies)
         lines += [*self.index_names, *self.code_changes, *(f"Fix: {fix}." for fix in self.fixes)]
         return "\n".join([*lines, *(f"Problem: {problem}" for problem in self.problems)])

@@ -6,7 +6,7 @@ from turnout import settings
 from turnout.control.create_run import queued_run
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord, iso
-from turnout.core.timetables import Continuous, Never, Once, Plan, Window
+from turnout.core.timetables import Continuous, Never, Once, Plan, Schedule, Window
 from turnout.operations.dags import timetables
 from turnout.operations.workspace import Workspace
 from turnout.runner.ipc.protocol import AskTimetable
@@ -15,13 +15,17 @@ from turnout.store.db.database import Database
 from turnout.store.versions import Version
 
 
+def repeats(schedule: Schedule) -> bool:
+    return not isinstance(schedule, Never | Once | Continuous)
+
+
 def plans(workspace: Workspace, version: Version, since: float, until: float, *, backwards: bool) -> list[Plan]:
     """Returns the intervals whose logical dates are from `since` to `until`, both included, in the order of running.
 
     The DAG's own start and end dates do not limit a backfill, but no interval lies in the future.
     """
     graph, most = version.graph, settings.integer("turnout", "max_backfill_runs")
-    if isinstance(graph.schedule, Never | Once | Continuous):
+    if not repeats(graph.schedule):
         fix = f"To run it for one date: turnout dags trigger {graph.dag_id} -l DATE"
         raise UserError(f"{graph.dag_id} has no repeating schedule, so it has no dates to fill. {fix}")
     if since > until:

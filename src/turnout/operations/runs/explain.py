@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from turnout.analysis.why import missed_deadlines, tracing
 from turnout.analysis.why.evidence import Evidence
-from turnout.analysis.why.explanation import Explanation
+from turnout.analysis.why.explanation import Explanation, Sentence
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.reasons import Raised
@@ -14,6 +14,7 @@ from turnout.core.states import UNMAPPED, TaskState
 from turnout.core.task_requests import Explained, ExplainRun
 from turnout.core.topology import Topology
 from turnout.operations.dags import health, stored
+from turnout.operations.dependencies import asset_waits, of_runs
 from turnout.operations.runs import blockers, try_versions
 from turnout.store import changes, dags, runs, versions
 from turnout.store.alerts import deadlines, misses
@@ -65,7 +66,18 @@ def _with_the_rest(
         problems=tuple(each for each in _problems(db, run) if each not in str(explanation)),
         missed_deadlines=tuple(missed_deadlines.sentences(missed)),
         index_names=_index_names(db, run, explanation),
+        dependencies=tuple(_dependencies(db, run, explanation, task_ids, map_index)),
     )
+
+
+def _dependencies(
+    db: Database, run: RunRecord, explanation: Explanation, task_ids: set[str] | None, map_index: int | None
+) -> list[Sentence]:
+    if task_ids is None:
+        return [*of_runs.of_run(db, run), *filter(None, [asset_waits.of_dag(db, dags.get(db, run.dag_id))])]
+    # A task that has not started may be behind a sensor.
+    behind = {key.task_id for depth, cause in explanation.walk() if depth for key in cause.tasks} - task_ids
+    return [*of_runs.of_tasks(db, run, task_ids, map_index), *of_runs.waits_and_triggers(db, run, behind)]
 
 
 def _index_names(db: Database, run: RunRecord, explanation: Explanation) -> tuple[str, ...]:

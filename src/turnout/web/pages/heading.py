@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from fastapi import Request
 
 from turnout.analysis.checks.finding import Severity
+from turnout.analysis.why.explanation import Sentence
 from turnout.core import timetables
 from turnout.core.graph import Graph
 from turnout.core.records import RunRecord
 from turnout.operations.dags import dag_details, stored
+from turnout.operations.dependencies import asset_waits, network
 from turnout.store import dags, page_queries, searches, source_states, versions
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
@@ -17,6 +19,8 @@ from turnout.store.searches import Comparison, Condition, Search
 from turnout.store.source_states import SourceState
 from turnout.store.versions import Version
 from turnout.web.app_state import state_of
+
+_LONGEST_CONDITION = 40
 
 
 class Heading(NamedTuple):
@@ -28,6 +32,8 @@ class Heading(NamedTuple):
     findings: Counter[Severity] | None
     source: SourceState | None = None
     import_mode: str | None = None
+    # Which assets its next run waits for.
+    asset_wait: Sentence | None = None
 
     @property
     def graph(self) -> Graph:
@@ -44,8 +50,14 @@ class Heading(NamedTuple):
     @property
     def schedule(self) -> str:
         if isinstance(self.graph.schedule, timetables.Never):
-            return "on assets" if self.graph.asset_condition else ""
+            text = asset_waits.summary(condition) if (condition := self.graph.asset_condition) else ""
+            return text and f"on {text if len(text) <= _LONGEST_CONDITION else text[:_LONGEST_CONDITION] + '…'}"
         return timetables.summary(self.graph.schedule)
+
+    @property
+    def has_dependencies(self) -> bool:
+        """Whether it names an asset or another DAG."""
+        return self.is_active and any(network.edges_of(self.graph))
 
     @property
     def next_run(self) -> float | None:
@@ -59,7 +71,8 @@ def of_dag(request: Request, db: Database, dag_id: str) -> Heading:
     # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
     findings = findings_of(request, page_queries.digests(db, [version.id])[version.id], version) if file else None
     source = source_states.get(db, record.source) if record and record.is_active else None
-    return Heading(version, record, file.error if file else None, findings, source, dag_details.import_mode(file))
+    error, mode = file.error if file else None, dag_details.import_mode(file)
+    return Heading(version, record, error, findings, source, mode, asset_waits.of_dag(db, record))
 
 
 def findings_of(request: Request, digest: str, version: Version) -> Counter[Severity] | None:

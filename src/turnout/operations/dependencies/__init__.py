@@ -1,0 +1,1 @@
+"""How DAGs depend on each other: through assets, by triggering, and by waiting."""

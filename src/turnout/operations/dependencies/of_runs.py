@@ -1,0 +1,113 @@
+"""Sentences that tie a run to others: what started it, and what its tasks have started, updated or waited for."""
+
+from collections.abc import Collection, Iterator
+
+from turnout.analysis.why.explanation import Sentence
+from turnout.analysis.wording import clock
+from turnout.core.assets import AssetEventRecord
+from turnout.core.reasons import Triggered
+from turnout.core.records import RunRecord
+from turnout.core.states import TaskKey, TaskState
+from turnout.operations.dependencies import awaited_runs, mentions, task_links
+from turnout.operations.dependencies.mentions import Parts, joined, sentence
+from turnout.store import asset_searches, runs, versions
+from turnout.store.asset_searches import Effect
+from turnout.store.db.database import Database
+from turnout.store.dependencies import links
+from turnout.store.searches import Condition, Search
+
+_MOST_SENTENCES, _MOST_EFFECTS = 5, 3
+# An event is stored with the end of its task, which a worker's clock may have timed.
+_LEEWAY_SECONDS = 60
+_DID = {"started": "started", "cleared": "cleared and restarted", "found": "started no run, since it found"}
+
+
+def of_run(db: Database, run: RunRecord) -> list[Sentence]:
+    return [*_origin(db, run), *of_tasks(db, run, None)]
+
+
+def of_tasks(
+    db: Database, run: RunRecord, task_ids: Collection[str] | None, map_index: int | None = None
+) -> list[Sentence]:
+    return [*waits_and_triggers(db, run, task_ids, map_index), *_updates(db, run, task_ids, map_index)]
+
+
+def waits_and_triggers(
+    db: Database, run: RunRecord, task_ids: Collection[str] | None, map_index: int | None = None
+) -> Iterator[Sentence]:
+    found = task_links.other_runs(db, run, task_ids, map_index, _MOST_SENTENCES + 1)
+    for key, state, other in found[:_MOST_SENTENCES]:
+        task = mentions.task(run.dag_id, run.run_id, key)
+        if other.run_id is None or other.relation == "awaits":
+            yield from awaited_runs.sentences(db, task, state, other)
+        elif started := runs.get(db, other.dag_id, other.run_id):
+            named = mentions.run(other.dag_id, other.run_id)
+            yield sentence(task, f" {_DID[other.relation]} ", *named, f", which {awaited_runs.STATUS[started.state]}.")
+        else:
+            named = [f"the run {other.run_id} of ", mentions.dag(other.dag_id)]
+            yield sentence(task, f" {_DID[other.relation]} ", *named, ", which has been deleted.")
+    if found[_MOST_SENTENCES:]:
+        yield sentence("More tasks have started runs or wait for some. Ask about one of them to see its own.")
+
+
+def _origin(db: Database, run: RunRecord) -> Iterator[Sentence]:
+    if run.triggered_by == "operator":
+        first = links.first_reason(db, run.id)
+        if isinstance(first, Triggered) and (source := first.source):
+            yield sentence("The run was started by ", *_task_of_run(db, source.dag_id, source.run_id, source.task), ".")
+    elif run.run_type in ("asset_triggered", "dataset_triggered"):
+        events, count = asset_searches.last_events_of_run(db, run.id, _MOST_SENTENCES)
+        for place, (_, record) in enumerate(events):
+            opening = "The run was started by an update of " if not place else "It also follows an update of "
+            yield sentence(opening, mentions.asset(db, record.event.asset), ", ", *_maker(db, record), ".")
+        if more := count - len(events):
+            yield sentence(f"It also follows updates of {more:,} more.")
+
+
+def _maker(db: Database, record: AssetEventRecord) -> Parts:
+    if not (record.source_dag_id and record.source_run_id and record.source_task):
+        return [f"posted at {clock(int(record.at))}"]
+    return ["made by ", *_task_of_run(db, record.source_dag_id, record.source_run_id, record.source_task)]
+
+
+def _task_of_run(db: Database, dag_id: str, run_id: str, task: TaskKey) -> Parts:
+    if not runs.get(db, dag_id, run_id):
+        return [f"{task} in the run {run_id} of {dag_id}, which is not stored"]
+    return [mentions.task(dag_id, run_id, task), " in ", *mentions.run(dag_id, run_id)]
+
+
+def _updates(
+    db: Database, run: RunRecord, task_ids: Collection[str] | None, map_index: int | None
+) -> Iterator[Sentence]:
+    """Events have no index by their source, so they are looked for around the times at which the tasks ended."""
+    producers = [task.task_id for task in versions.load(db, run.version_id).graph.tasks if task.outlets]
+    if not (producers := [each for each in producers if task_ids is None or each in task_ids]):
+        return
+    ended = [each for each in runs.instances(db, run.id, producers) if each.state is TaskState.SUCCESS]
+    if not (times := [each.ended_at for each in ended if each.ended_at and map_index in (None, each.map_index)]):
+        return
+    conditions = [
+        Condition("timestamp", "gte", min(times) - _LEEWAY_SECONDS),
+        Condition("timestamp", "lte", max(times) + _LEEWAY_SECONDS),
+        Condition("source_dag_id", "in", [run.dag_id]),
+        Condition("source_run_id", "in", [run.run_id]),
+        Condition("source_task_id", "in", producers),
+        *[Condition("source_map_index", "in", [map_index])] * (map_index is not None),
+    ]
+    events, count = asset_searches.find_events(db, Search(conditions, ["-id"], _MOST_SENTENCES))
+    effects = asset_searches.effects(db, [each.id for each in events], _MOST_EFFECTS)
+    for event_id, record in reversed(events):
+        assert record.source_task is not None
+        task, asset = mentions.task(run.dag_id, run.run_id, record.source_task), mentions.asset(db, record.event.asset)
+        yield sentence(task, " updated ", asset, *_effects(effects[event_id]), ".")
+    if more := count - len(events):
+        yield sentence(f"There {'was 1 more update' if more == 1 else f'were {more:,} more updates'} of assets.")
+
+
+def _effects(effects: list[Effect]) -> Parts:
+    started = joined((mentions.run(each.dag_id, each.run.run_id) for each in effects if each.run), "and")
+    queued = joined(([mentions.dag(each.dag_id)] for each in effects if not each.run), "and")
+    clauses = [[verb, *named] for verb, named in [("started ", started), ("is queued for ", queued)] if named]
+    if effects and (more := effects[0].among - len(effects)):
+        clauses.append([f"reached {more:,} more DAG{'s' * (more > 1)}"])
+    return [", which ", *joined(clauses, "and")] if clauses else []

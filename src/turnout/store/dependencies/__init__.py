@@ -1,0 +1,1 @@
+"""Queries for what ties runs and DAGs together."""

@@ -1,0 +1,24 @@
+"""The graphs of many versions at once."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from sqlalchemy import select
+
+from turnout.core.graph import Graph
+from turnout.store.db.database import Database
+from turnout.store.tables import dags, versions
+
+_AT_ONCE = 200
+
+
+def current(db: Database) -> dict[str, bool]:
+    """Whether each DAG of the sources is paused, by the digest of its version."""
+    return dict(db.execute(select(versions.c.digest, dags.c.is_paused).join(dags).where(dags.c.is_active)).all())
+
+
+def by_digest(db: Database, digests: Collection[str]) -> Iterator[tuple[str, Graph]]:
+    rest = iter(digests)
+    while some := list(islice(rest, _AT_ONCE)):
+        query = select(versions.c.digest, versions.c.graph).where(versions.c.digest.in_(some))
+        yield from ((digest, graph) for digest, graph in db.execute(query).all())
