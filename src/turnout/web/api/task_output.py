@@ -1,4 +1,4 @@
-"""The logs and XComs of tasks."""
+"""The logs, XComs and extra links of tasks."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -18,6 +18,7 @@ from turnout.core.records import RunRecord, date_of
 from turnout.core.states import UNMAPPED
 from turnout.core.topology import Topology
 from turnout.operations.dags import stored
+from turnout.operations.dependencies import task_links
 from turnout.operations.logs import log_reader, task_logs
 from turnout.operations.logs.log_reader import ParsedLine
 from turnout.store import page_queries, searches, versions
@@ -71,6 +72,11 @@ class XComWithValue(XCom):
 
 class XComs(BaseModel):
     xcom_entries: list[XCom]
+    total_entries: int
+
+
+class ExtraLinks(BaseModel):
+    extra_links: dict[str, str | None]
     total_entries: int
 
 
@@ -151,6 +157,14 @@ def get_xcom(
         raise NotFound(f"{task.key} has no XCom {xcom_key!r} in {run_id}.")
     entry = _xcom(FoundXCom(run, task.key, xcom_key, at))
     return XComWithValue(**dict(entry), value=str(value) if stringify else value)
+
+
+@router.get(f"{TASK}/links")
+def get_extra_links(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> ExtraLinks:
+    """As the task's last try left them. An address that is missing, or neither http(s) nor relative, is null."""
+    run = stored.run(db, dag_id, run_id)
+    found = task_links.extra_links(db, run, stored.task(db, run, task_id, map_index).key)
+    return ExtraLinks(extra_links=found, total_entries=len(found))
 
 
 def read_log(run: RunRecord, task: TaskInstanceRecord, try_number: int, start: int) -> LogPart:

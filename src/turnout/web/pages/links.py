@@ -5,8 +5,11 @@ from urllib.parse import quote, unquote, urlencode
 
 from fastapi import Depends, Request
 
+from turnout.analysis.why.explanation import Mention
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
+from turnout.store.asset_searches import id_of
+from turnout.store.assets import URI
 
 DAG = "/dags/{dag_id}"
 RUN = f"{DAG}/runs/{{run_id}}"
@@ -34,6 +37,20 @@ def run_named(dag_id: str, run_id: str, tab: str = "", **query: object) -> str:
 def task(of: RunRecord, task_id: str, map_index: int = UNMAPPED, tab: str = "", **query: object) -> str:
     path = f"tasks/{_segment(task_id)}{'/' * bool(tab)}{tab}"
     return run(of, path, map_index=None if map_index == UNMAPPED else map_index, **query)
+
+
+def asset(key: str) -> str:
+    """`key` is as in the store. An alias, or a name that no DAG declares, has only its place in the graph."""
+    return f"/assets/{id_of(key.removeprefix(URI))}" if key.startswith(URI) else to("/assets", focus=key)
+
+
+def mention(of: Mention) -> str:
+    if of.dag_id is None or of.run_id is None:
+        return dag(of.dag_id) if of.dag_id else asset(of.asset or "")
+    if of.task is None:
+        return run_named(of.dag_id, of.run_id)
+    index = None if of.task.map_index == UNMAPPED else of.task.map_index
+    return run_named(of.dag_id, of.run_id, f"tasks/{_segment(of.task.task_id)}", map_index=index)
 
 
 def here(request: Request, **changes: object) -> str:

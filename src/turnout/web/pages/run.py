@@ -24,6 +24,7 @@ from turnout.web import values
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import links
+from turnout.web.pages.dependencies import includes
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import RUN, DagId, RunId
@@ -78,6 +79,7 @@ def run_graph(
         removed=evidence.removed,
         display=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,
+        dependencies=includes.of_run(db, run, task),
         drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),
     )
 

@@ -27,6 +27,7 @@ from turnout.web import values
 from turnout.web.app_state import RENDERING, Db
 from turnout.web.auth.access import AsViewer
 from turnout.web.pages import heading, links, live
+from turnout.web.pages.dependencies import includes
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.render import MapIndex, Number, page, page_router, redirect
@@ -83,6 +84,7 @@ def task_page(
         index_name=rendered.names(db, run.id, [task_id]).get(task.key),
         spec=None if task.state is TaskState.REMOVED else stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
+        dependencies=includes.of_task(db, run, task.key),
         note=page_queries.notes(db, run.id).get(task.key),
         explanation=explain.explain(db, run, task_id, task.map_index),
     )

@@ -1,5 +1,5 @@
 """The pages of assets, and of the links between DAGs."""
 
-from fastapi import APIRouter
+from turnout.web.pages.dependencies import asset, graph
 
-ROUTERS: list[APIRouter] = []
+ROUTERS = [graph.router, asset.router]
