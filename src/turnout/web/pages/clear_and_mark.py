@@ -17,8 +17,9 @@ from turnout.operations.runs.version_choice import VersionChoice
 from turnout.store.db.database import Database
 from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser
-from turnout.web.pages import heading, links
+from turnout.web.pages import links
 from turnout.web.pages.across import preview
+from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import RUN, DagId, RunId
 from turnout.web.pages.render import MapIndex, page, page_router, redirect
 
@@ -56,7 +57,7 @@ def show_preview(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id:
     return page(
         request,
         "revise.html",
-        **heading.of_run(request, db, run),
+        **run_heading.of(request, db, run),
         form=form,
         preview=preview.of(db, planned, choice),
         chosen_id=own.version_id if own else None,

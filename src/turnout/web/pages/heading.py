@@ -1,7 +1,7 @@
 """The heading of every page of a DAG, and of a run."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastapi import Request
 
@@ -9,13 +9,11 @@ from turnout.analysis.checks.finding import Severity
 from turnout.analysis.why.explanation import Sentence
 from turnout.core import timetables
 from turnout.core.graph import Graph
-from turnout.core.records import RunRecord
 from turnout.operations.dags import dag_details, stored
 from turnout.operations.dependencies import asset_waits, network
-from turnout.store import dags, page_queries, searches, source_states, versions
+from turnout.store import dags, page_queries, source_states
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
-from turnout.store.searches import Comparison, Condition, Search
 from turnout.store.source_states import SourceState
 from turnout.store.versions import Version
 from turnout.web.app_state import state_of
@@ -78,13 +76,3 @@ def of_dag(request: Request, db: Database, dag_id: str) -> Heading:
 def findings_of(request: Request, digest: str, version: Version) -> Counter[Severity] | None:
     checked = state_of(request).inspector.peek(digest, version)
     return Counter(each.severity for each in checked.report.findings) if checked else None
-
-
-def of_run(request: Request, db: Database, run: RunRecord) -> dict[str, Any]:
-    def neighbour(comparison: Comparison, order: str) -> RunRecord | None:
-        conditions = [Condition("dag_id", "in", [run.dag_id]), Condition("id", comparison, run.id)]
-        return next(iter(searches.find_runs(db, Search(conditions, [order], limit=1))), None)
-
-    dag = of_dag(request, db, run.dag_id)
-    version = dag.version if dag.version.id == run.version_id else versions.load(db, run.version_id)
-    return {"dag": dag, "run": run, "version": version, "older": neighbour("lt", "-id"), "newer": neighbour("gt", "id")}

@@ -26,8 +26,9 @@ from turnout.store.versions import Version
 from turnout.web import values
 from turnout.web.app_state import RENDERING, Db
 from turnout.web.auth.access import AsViewer
-from turnout.web.pages import heading, links, live
+from turnout.web.pages import links, live
 from turnout.web.pages.dependencies import includes
+from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.render import MapIndex, Number, page, page_router, redirect
@@ -62,7 +63,7 @@ def task_page(
     instances = stored.instances(db, run, task_id)
     if wanted.map_index == UNMAPPED and instances[0].map_index != UNMAPPED:
         return redirect(links.run(run, task=task_id))
-    task, context = stored.task(db, run, task_id, wanted.map_index), heading.of_run(request, db, run)
+    task, context = stored.task(db, run, task_id, wanted.map_index), run_heading.of(request, db, run)
     history = changes.of_task(db, run.id, task.key)
     context |= {"error": None, "history": history[-_MOST_CHANGES:], "tries": tries.of_task(task, history)}
     context["versions"] = {number: each for (_, number), each in try_versions.of_tries(history).items()}
