@@ -98,6 +98,7 @@ def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStam
     elif watched.run is None:
         latest = page_queries.latest_runs(db, watched.dag, RUNS_IN_VIEW)
         parts += [page_queries.fingerprint_of(db, watched.dag, [run.id for run in latest]), shared.inspector.done]
+        parts.append(page_queries.recent_change_of(db, watched.dag))
     elif run := runs.get(db, watched.dag, watched.run):
         parts += [page_queries.fingerprint_of(db, watched.dag, [run.id]), run.note]
         if watched.log_of and (task := runs.instance(db, run.id, TaskKey(watched.log_of, watched.map_index))):
