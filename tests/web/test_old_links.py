@@ -28,7 +28,7 @@ LINKS = {
     "/graph?dag_id=idle&execution_date=": "/dags/idle/graph",
     "/tree?dag_id=etl&num_runs=25": "/dags/etl",
     "/dags/etl/grid": "/dags/etl",
-    "/dags/etl/calendar": "/dags/etl/runs",
+    "/dags/etl/calendar": "/dags/etl/history",
     "/trigger?dag_id=etl": "/dags/etl/trigger",
     "/home?status=paused&tags=sales&search=e": "/dags?q=e&tag=sales&show=paused",
     "/variable/list/": "/variables",

@@ -22,9 +22,8 @@ from turnout.web.pages.render import MapIndex, Number, page_router, redirect
 router = page_router()
 
 # Each maps a view of Airflow's, or a tab of its grid, to a tab of ours. Any other leads to the first tab.
-_OF_DAG = {"graph": "graph", "code": "code", "trigger": "trigger"} | dict.fromkeys(
-    ("calendar", "duration", "gantt", "landing-times", "landing_times", "tries"), "runs"
-)
+_OF_DAG = {"graph": "graph", "code": "code", "trigger": "trigger", "calendar": "history", "duration": "history"}
+_OF_DAG |= dict.fromkeys(("gantt", "landing-times", "landing_times", "tries"), "runs")
 _OF_RUN = {"gantt": "timeline", "code": "code", "details": "details", "audit_log": "details"}
 _OF_TASK = {"xcom": "xcoms", "rendered-templates": "fields", "audit_log": "history"}
 
