@@ -268,7 +268,7 @@ def test_a_note_that_is_being_typed_outlasts_another(refused_page, site):
 BEHIND = """
     from airflow.sdk import Param
 
-    WHEN = {"at": Param(None, type=["null", "string"], format="date-time"), "flag": True}
+    WHEN = {"at": Param(None, type=["null", "string"], format="duration"), "flag": True}
     dates = {"start_date": datetime(2020, 1, 1), "end_date": datetime(2020, 1, 14)}
     with DAG("behind", schedule="@daily", catchup=True, params=WHEN, is_paused_upon_creation=True, **dates):
         noting("only")
@@ -286,7 +286,7 @@ def test_the_trigger_form_keeps_its_boxes_and_a_double_click_makes_one_run(refus
     assert save(page, "Start the run") == 400
     assert page.locator("input:checked").count() == 0
 
-    page.locator("[name='param.at']").fill("2026-01-01T00:00:00Z")
+    page.locator("[name='param.at']").fill("15 min")
     page.get_by_role("button", name="Start the run").dblclick()
     expect(page.locator("#run-state")).to_have_text("queued")
     page.get_by_role("switch").click()

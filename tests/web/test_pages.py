@@ -110,14 +110,16 @@ def test_the_form_gives_a_typed_conf_and_keeps_secrets(site):
 
     assert SECRET not in site.http.get("/dags/form/trigger").text
     assert "must be a number" in trigger(**{"param.count": "many"}).text
-    assert "less than the minimum" in trigger(**{"param.count": "0"}).text
+    assert "count must be at least 1" in trigger(**{"param.count": "0"}).text
     given = {"param.count": "2", "param.tables": '["b"]', "param.api_token": "***", "conf": '{"password": "my-own"}'}
     first, conf = conf_of(site, trigger(**given))
     assert conf == {"count": 2, "dry": False, "max_tokens": 512, "tables": ["b"], "label": None, "password": "my-own"}
     assert "my-own" not in site.http.get("/dags/form/trigger", params={"again": first}).text
     assert conf_of(site, trigger(again=first, conf='{"password": "***"}'))[1] == conf
     assert "only hides a secret" in trigger(again=first, conf='{"moved": {"password": "***"}}').text
-    assert 'type="number" name="param.max_tokens" value="512"' in site.http.get("/dags/form/trigger").text
+    assert re.search(
+        r'type="number" name="param.max_tokens"[^>]* value="512"', site.http.get("/dags/form/trigger").text
+    )
     typed = conf_of(site, trigger(**{"param.count": "2", "conf": '{"count": 9, "max_tokens": 1}'}))[1]
     assert (typed["count"], typed["max_tokens"]) == (2, 1)
     site.ended(first, "form")
