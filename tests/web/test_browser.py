@@ -7,35 +7,6 @@ import pytest
 from harness import PATIENCE_SECONDS, wait_until
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def visitor(browser, site):
-    """It fails the test on any error of a script, any breach of the policy, and any request to another host."""
-    context = browser.new_context(base_url=site.address)
-    page, problems = context.new_page(), []
-    page.set_default_timeout(PATIENCE_SECONDS * 1000)
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("request", lambda request: request.url.startswith(site.address) or problems.append(request.url))
-    yield page
-    context.close()
-    assert problems == []
-
-
-@pytest.fixture
-def page(visitor, site):
-    visitor.context.add_cookies([{"name": "turnout_login", "value": site.token("admin"), "url": site.address}])
-    return visitor
-
-
 def box(page, task_id):
     return page.locator("a.box", has=page.locator("title", has_text=re.compile(f"^{task_id}:")))
 
@@ -203,14 +174,6 @@ def save(page, name="Save"):
     with page.expect_navigation() as loading:
         page.get_by_role("button", name=name).click()
     return loading.value.status
-
-
-@pytest.fixture
-def refused_page(browser, site):
-    """For forms that come back with an error, whose status Chromium reports in the console."""
-    with browser.new_context(base_url=site.address) as context:
-        context.add_cookies([{"name": "turnout_login", "value": site.token("admin"), "url": site.address}])
-        yield context.new_page()
 
 
 def test_an_edit_changes_only_what_was_typed_and_a_stale_one_loses_nothing(refused_page, site):

@@ -1,5 +1,6 @@
 """Turning errors into replies: JSON in Airflow's form for programs, and a page for people."""
 
+import contextlib
 import logging
 
 from fastapi import Request, Response
@@ -11,6 +12,7 @@ from turnout.core.errors import AlreadyExists, Conflict, NotFound, UserError
 from turnout.store.db.database import DatabaseUnavailable
 from turnout.web.api.common import JsonReply
 from turnout.web.api_v1 import problems
+from turnout.web.app_state import state_of
 from turnout.web.auth import access
 from turnout.web.pages import links, render
 
@@ -21,7 +23,7 @@ _LONGEST_ECHO = 200
 HANDLED = (UserError, HTTPException, RequestValidationError)
 
 
-def reply(request: Request, error: Exception) -> Response:
+async def reply(request: Request, error: Exception) -> Response:
     if request.url.path.startswith(_FOR_PROGRAMS):
         return for_program(request, error)
     status, detail = _described(error)
@@ -29,6 +31,10 @@ def reply(request: Request, error: Exception) -> Response:
         return RedirectResponse(links.login(links.here(request) if request.method == "GET" else None), 303)
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
+    if status in (404, 405):
+        # No route has looked at the login, and the page has its navigation only for a user.
+        with contextlib.suppress(HTTPException, UserError):
+            await access.identify(request, None, state_of(request))
     return render.page(request, "error.html", status=status, message=detail)
 
 

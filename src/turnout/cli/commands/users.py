@@ -12,6 +12,9 @@ from turnout.store.db.database import Database
 username = click.option("-u", "--username", required=True)
 password = click.option("-p", "--password", help="By default it is asked for, which keeps it out of shell history.")
 random_password = click.option("--use-random-password", "is_random", is_flag=True, help="Make one up, and print it.")
+role = click.option(
+    "-r", "--role", type=click.Choice([each.value for each in UserRole], case_sensitive=False), required=True
+)
 
 
 @click.group(cls=groups.Verbose)
@@ -23,7 +26,7 @@ def users() -> None:
 @username
 @password
 @random_password
-@click.option("-r", "--role", type=click.Choice([role.value for role in UserRole], case_sensitive=False), required=True)
+@role
 @options.accepted("-e", "--email")
 @options.accepted("-f", "--firstname")
 @options.accepted("-l", "--lastname")
@@ -49,6 +52,16 @@ def reset_password(username: str, password: str | None, is_random: bool) -> None
     with Database() as db:
         accounts.set_password(Actor.command_line(), db, username, password)
     click.echo(f'User "{username}" has a new password' + f": {password}" * is_random)
+
+
+@users.command("set-role")
+@username
+@role
+def set_role(username: str, role: str) -> None:
+    """Give a user another role. It holds at once, also for logins and tokens that exist."""
+    with Database() as db:
+        accounts.set_role(Actor.command_line(), db, username, UserRole(role))
+    click.echo(f'User "{username}" has the role "{role}"')
 
 
 @users.command()

@@ -49,6 +49,12 @@ def set_password(actor: Actor, db: Database, username: str, password: str) -> No
         actor.audit(db, f"changed the password of {username}")
 
 
+def set_role(actor: Actor, db: Database, username: str, role: UserRole) -> None:
+    with db.transaction():
+        users.put(db, (user := _find(db, username))._replace(role=role))
+        actor.audit(db, f"changed the role of {username} from {user.role} to {role}")
+
+
 def delete(actor: Actor, db: Database, username: str) -> None:
     with db.transaction():
         users.delete(db, _find(db, username).username)

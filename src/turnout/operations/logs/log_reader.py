@@ -85,23 +85,34 @@ def prefetched(parts: Iterator[T]) -> Iterator[T]:
 
 
 def search(log: BinaryIO, text: str, start: int = 0) -> Excerpt:
-    """Finds the lines that contain the text, ignoring ASCII case. To continue, search again from the result's `end`."""
-    size, wanted = size_of(log), text.encode().lower()
+    """Finds the lines that contain the text, in any case. To continue, search again from the result's `end`."""
+    size, wanted, longest = size_of(log), _in_any_case(text), len(text.encode())
     hits: list[ParsedLine] = []
     at = start = min(start, size)
     while at < start + _SEARCH_BYTES and (block := _block(log, at, size, _BLOCK_BYTES)):
         lowered, done = block.lower(), 0
-        while (found := lowered.find(wanted, done)) >= 0 and done < len(block):
+        while (match := wanted.search(lowered, done)) and done < len(block):
+            found = match.start()
             line_start = block.rfind(b"\n", 0, found) + 1
             done = block.find(b"\n", found) + 1 or len(block)
             first = max(line_start, found - _AROUND_HIT)
-            hits.append(_line(block[first : min(done, found + len(wanted) + _AROUND_HIT)], at + first))
+            hits.append(_line(block[first : min(done, match.end() + _AROUND_HIT)], at + first))
             if len(hits) == _MOST_HITS:
                 return Excerpt(hits, start, at + done, size)
         is_cut = not block.endswith(b"\n") and at + len(block) < size and done < len(block)
         # Where a very long line is cut, the text may lie across the cut.
-        at += max(1, len(block) - is_cut * (len(wanted) - 1))
+        at += max(1, len(block) - is_cut * (longest - 1))
     return Excerpt(hits, start, at, size)
+
+
+def _in_any_case(text: str) -> re.Pattern[bytes]:
+    """For bytes whose ASCII letters are in lower case. Decoding each block would lose the offsets."""
+
+    def either(letter: str) -> bytes:
+        forms = {re.escape(form.encode().lower()) for form in (letter, letter.lower(), letter.upper())}
+        return forms.pop() if len(forms) == 1 else b"(?:%b)" % b"|".join(sorted(forms))
+
+    return re.compile(b"".join(map(either, text)))
 
 
 def _block(log: BinaryIO, start: int, end: int, most: int) -> bytes:

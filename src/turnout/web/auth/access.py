@@ -71,19 +71,22 @@ class Authenticator:
     ) -> UserRecord:
         """A password that comes with every request `is_repeated`, and is hashed only until it has once been right."""
         address, username = request.client.host if request.client else "", username[: _LONGEST_NAME + 1]
+        # Failures count against a name with its present password, so that a reset ends a lockout.
+        stored = await self._shared.read(lambda db: users.get(db, username))
+        guessed = f"{username} {stored and stored.password_hash}"
         async with self._turn:
-            if wait := math.ceil(self._throttle.seconds_to_wait(address, username, time.monotonic())):
+            if wait := math.ceil(self._throttle.seconds_to_wait(address, guessed, time.monotonic())):
                 message = f"Too many wrong passwords. Try again in {wait} s."
                 raise HTTPException(429, message, {"Retry-After": str(wait)})
             # This leaves the throttle as it is, or a polling script would keep wiping a guesser's failures.
             if is_repeated and (user := await self._shared.read(lambda db: self._known.user(db, username, password))):
                 return user
             if user := await self._shared.read(lambda db: accounts.authenticate(db, username, password)):
-                self._throttle.note_success(address, username)
+                self._throttle.note_success(address, guessed)
                 if is_repeated:
                     self._known.add(user, password)
                 return user
-            self._throttle.note_failure(address, username, time.monotonic())
+            self._throttle.note_failure(address, guessed, time.monotonic())
         # The username is not logged, since it is often a password typed into the wrong field.
         log.warning("A login from %s was refused.", address)
         raise _unauthorized(request, "The username or the password is wrong.")

@@ -21,6 +21,7 @@ from turnout.core.states import UNMAPPED, TaskKey
 from turnout.operations.logs import log_reader, task_logs
 from turnout.store import page_queries, runs, source_states
 from turnout.store.db.database import Database, DatabaseUnavailable
+from turnout.store.stream import newest
 from turnout.web.app_state import AppState, Db, Shared
 from turnout.web.pages import links, render
 
@@ -90,7 +91,7 @@ async def _stamps(shared: AppState, watched: Watched) -> AsyncIterator[str]:
 
 def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStamp:
     has_scheduler = owners.is_alive(SCHEDULER)
-    parts: list[object] = [has_scheduler]
+    parts: list[object] = [has_scheduler, newest.ids(db)]
     if watched.run is None:
         parts += [state.error for state in source_states.by_name(db).values()]
     if watched.dag is None:

@@ -32,6 +32,11 @@ async def log_in(request: Request, form: Form) -> Response:
     return reply
 
 
+@logout_router.get("/login/check", status_code=204)
+def check_login() -> None:
+    """A page asks before it sends a form that someone has filled in."""
+
+
 @logout_router.post("/logout")
 def log_out(request: Request, db: Db) -> Response:
     users.revoke(db, request.state.claims.token_id, request.state.claims.expires_at, time.time())

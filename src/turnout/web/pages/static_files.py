@@ -13,6 +13,14 @@ router = APIRouter(include_in_schema=False)
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
+def idiomorph() -> str:
+    """It is empty if npm could not be reached when Turnout was built. See hatch_build.py."""
+    try:
+        return resources.files("turnout_scripts").joinpath("idiomorph.min.js").read_text("utf-8") + ";\n"
+    except (ModuleNotFoundError, FileNotFoundError):
+        return ""
+
+
 @cache
 def _contents() -> dict[str, str]:
     def read(*names: str) -> str:
@@ -22,7 +30,7 @@ def _contents() -> dict[str, str]:
         "turnout.css": svg.stylesheet()
         + glyphs.as_css()
         + read("frame.css", "views.css", "across.css", "dependencies.css", "forms.css", "history.css"),
-        "turnout.js": read("pages.js", "graph.js"),
+        "turnout.js": '"use strict";' + idiomorph() + read("pages.js", "graph.js"),
         "icon.svg": read("icon.svg"),
     }
 

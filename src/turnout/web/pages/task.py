@@ -8,14 +8,14 @@ from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from turnout.core.errors import UserError
+from turnout.core.errors import Conflict, UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.actor import Actor, UserRole
 from turnout.operations.dags import stored
 from turnout.operations.logs import log_reader, task_logs
-from turnout.operations.runs import explain, tries, try_versions
+from turnout.operations.runs import clear_and_mark, explain, tries, try_versions
 from turnout.operations.task_test import templates
 from turnout.runner.ipc.protocol import TaskTest
 from turnout.store import changes, page_queries
@@ -25,13 +25,13 @@ from turnout.store.task_data import rendered
 from turnout.store.versions import Version
 from turnout.web import values
 from turnout.web.app_state import RENDERING, Db
-from turnout.web.auth.access import AsViewer
+from turnout.web.auth.access import AsUser, AsViewer
 from turnout.web.pages import links, live
 from turnout.web.pages.dependencies import includes
 from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
 from turnout.web.pages.live import LIVE
-from turnout.web.pages.render import MapIndex, Number, page, page_router, redirect
+from turnout.web.pages.render import Form, MapIndex, Number, page, page_router, redirect
 
 router = page_router()
 
@@ -69,16 +69,19 @@ def task_page(
     context["versions"] = {number: each for (_, number), each in try_versions.of_tries(history).items()}
     if wanted.tab == "log" and task.launch:
         context |= _log(db, run, task, wanted)
-        if not (task.state.finished or wanted.q):
+        if not task.state.finished:
             live.follow_log(request, task.key)
     elif wanted.tab == "xcoms":
         context["xcoms"] = list(_xcoms(db, run, task))
     elif wanted.tab == "fields":
         request.state.live = None
         context |= _fields(db, actor, context["version"], run, task)
+    unsaved_note = getattr(request.state, "unsaved_note", None)
     return page(
         request,
         "task.html",
+        status=200 if unsaved_note is None else 409,
+        unsaved_note=unsaved_note,
         **context,
         wanted=wanted,
         task=task,
@@ -89,6 +92,28 @@ def task_page(
         note=page_queries.notes(db, run.id).get(task.key),
         explanation=explain.explain(db, run, task_id, task.map_index),
     )
+
+
+@router.post(f"{TASK}/note")
+def set_note(
+    request: Request,
+    actor: AsUser,
+    db: Db,
+    dag_id: DagId,
+    run_id: RunId,
+    task_id: TaskId,
+    form: Form,
+    map_index: MapIndex = UNMAPPED,
+) -> Response:
+    run, note, seen = stored.run(db, dag_id, run_id), form.get("note", ""), form.get("previous")
+    task = stored.task(db, run, task_id, map_index)
+    try:
+        if note != seen:
+            clear_and_mark.set_task_notes(actor, db, run, [task.key], note, seen)
+    except Conflict:
+        request.state.unsaved_note = note
+        return task_page(request, actor, db, dag_id, run_id, task_id, TaskPageQuery(map_index=map_index, q=""))
+    return redirect(links.task(run, *task.key))
 
 
 @router.get(f"{TASK}/log")

@@ -1,9 +1,9 @@
-"use strict";
 // Pages are rendered on the server. This fetches them again when they change, and patches what is on screen, so that
 // scrolling, focus and half-typed text stay as they are.
 
 const root = document.documentElement;
 const one = (selector) => document.querySelector(selector);
+const canPatch = typeof Idiomorph !== "undefined";
 const commands = {};
 const afterPatch = [];
 
@@ -13,81 +13,96 @@ commands.theme = () => {
   localStorage.theme = root.dataset.theme = shown === "dark" ? "light" : "dark";
 };
 
-function patch(old, fresh) {
-  // A form that the user has begun to fill in also keeps the hidden fields that say what it began from.
-  if (old.isEqualNode(fresh) || old.hasAttribute("data-edited")) return;
-  // `style` and `open` are kept, since the user set them by zooming and by unfolding a part.
-  const isServers = (name) => name !== "style" && name !== "open";
-  for (const name of old.getAttributeNames()) if (isServers(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) {
-    if (!isServers(name) || old.getAttribute(name) === value) continue;
-    old.setAttribute(name, value);
-    if (name === "value" && old !== document.activeElement) old.value = value;
+// idiomorph matches elements by their ids. Rows have a shorter key, and so has all that a reader can type in or scroll.
+function giveIds(body) {
+  const counts = new Map();
+  for (const each of body.querySelectorAll(":is([data-id], [name], details, .flush, .viewport):not([id])")) {
+    const key = encodeURIComponent(each.dataset.id ?? each.getAttribute("name") ?? "");
+    const id = `${each.parentElement.closest("[id]").getAttribute("id")}/${each.localName}:${key}`;
+    counts.set(id, (counts.get(id) ?? 0) + 1);
+    each.setAttribute("id", `${id}:${counts.get(id)}`);
   }
-  if (old.type === "checkbox") old.checked = fresh.checked;
-  patchChildren(old, fresh);
+  return body;
 }
 
-// An element stays with what it stands for, so that the focus does not pass to another DAG when a row comes or goes.
-function identity(element) {
-  const name = element.dataset.id ?? element.getAttribute("id") ?? element.getAttribute("name");
-  return [element.nodeName, element.matches(".log > *") ? "" : element.classList[0], name].join(" ");
+const touched = new WeakSet();
+const isAtEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+const isBeingRead = (log) => !isAtEnd(log) || (!getSelection().isCollapsed && log.contains(getSelection().anchorNode));
+
+// `wasAskedFor` is false for an update that the reader did not cause.
+function patch(fresh, wasAskedFor) {
+  const [log, focused] = [one(".log"), document.activeElement];
+  const holdsLog = !wasAskedFor && log?.hasAttribute("data-follows") && isBeingRead(log);
+  const isKept = (old) =>
+    (old === log && holdsLog) ||
+    (touched.has(old) && (!wasAskedFor || old === focused)) ||
+    // It also keeps the hidden fields that say what the user began from.
+    old.hasAttribute?.("data-edited");
+  Idiomorph.morph(document.body, giveIds(fresh), {
+    callbacks: {
+      beforeNodeMorphed: (old) => !isKept(old),
+      // The user set these, by zooming and by unfolding a part.
+      beforeAttributeUpdated: (name) => name !== "style" && name !== "open",
+    },
+  });
+  root.toggleAttribute("data-holds-log", Boolean(holdsLog));
+  // An element that has to be moved loses the focus.
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (wasAskedFor) one(".log")?.scrollTo(0, 0);
+  if (!holdsLog) showEndOfLog();
+  patchedAt = performance.now();
+  afterPatch.forEach((hook) => hook(wasAskedFor));
 }
 
-function patchChildren(parent, fresh) {
-  const spare = new Map();
-  for (const child of [...parent.children].reverse()) {
-    const key = identity(child);
-    spare.has(key) ? spare.get(key).push(child) : spare.set(key, [child]);
-  }
-  const pairs = [...fresh.childNodes].map((child) => [child instanceof Element && spare.get(identity(child))?.pop(), child]);
-  for (const unused of spare.values()) unused.forEach((child) => child.remove());
-  let next = parent.firstChild;
-  const drop = () => {
-    const dropped = next;
-    next = next.nextSibling;
-    dropped.remove();
-  };
-  for (const [old, child] of pairs) {
-    while (old && !(next instanceof Element)) drop();
-    if (old) patch(old, child);
-    if (old ? old === next : child instanceof Text && next instanceof Text) {
-      if (!old && next.data !== child.data) next.data = child.data;
-      next = next.nextSibling;
-    } else parent.insertBefore(old || child, next);
-  }
-  while (next) drop();
+let patchedAt = 0;
+
+function lengthOfTime(seconds) {
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes} min ${Math.floor(seconds % 60)} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
+
+function countTime() {
+  for (const each of document.querySelectorAll("time[data-seconds]")) {
+    const text = lengthOfTime(Number(each.dataset.seconds) + (performance.now() - patchedAt) / 1000);
+    if (each.textContent !== text) each.textContent = text;
+  }
+}
+afterPatch.push(countTime);
+setInterval(countTime, 1000);
 
 let loading = null;
 
 // Shows the page at an address. `remember` says how to add it to the history, and is left out for a refresh.
 async function show(address, remember) {
+  if (!canPatch) return location.assign(address);
   loading?.abort();
   const mine = (loading = new AbortController());
   try {
     const reply = await fetch(address, { signal: mine.signal });
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-    if (new URL(reply.url).pathname !== location.pathname) return location.assign(reply.url);
-    if (!reply.ok) return remember ? location.assign(address) : warn(reply.status >= 500);
+    const hasMoved = new URL(reply.url).pathname !== location.pathname;
+    if (hasMoved && one("[data-edited]")) return warn(reply.url.includes("/login") ? "logged-out" : "gone", true);
+    if (hasMoved) return location.assign(reply.url);
+    if (!reply.ok && remember) return location.assign(address);
+    if (!reply.ok) return warn(reply.status === 404 ? "gone" : "offline", reply.status >= 500);
     if (remember) history[remember](null, "", reply.url);
-    const log = one("[data-follows]");
-    const wasAtEnd = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     document.title = fresh.title;
-    const focused = document.activeElement;
-    patch(document.body, fresh.body);
-    // An element that has to be moved loses the focus.
-    if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
-    if (remember) one(".log")?.scrollTo(0, 0);
-    if (remember || wasAtEnd) showEndOfLog();
-    afterPatch.forEach((hook) => hook(Boolean(remember)));
+    patch(fresh.body, Boolean(remember));
     listen();
-    if (stream?.readyState === EventSource.OPEN) delete root.dataset.offline;
+    if (stream?.readyState !== EventSource.CLOSED) delete root.dataset.stale;
   } catch (error) {
-    if (error.name !== "AbortError") warn(true);
+    if (error.name !== "AbortError") warn("offline", true);
   } finally {
     if (loading === mine) loading = null;
   }
+}
+
+// The log of one try stays on screen when the next begins.
+function refresh() {
+  const address = new URL(location.href);
+  if (one("[data-attempt]")) address.searchParams.set("attempt", one("[data-attempt]").dataset.attempt);
+  return show(address);
 }
 
 function showEndOfLog() {
@@ -101,27 +116,26 @@ let isCatchingUp = false;
 
 // A browser allows only six connections to a server, so a hidden tab gives up its own.
 function listen() {
-  const address = !document.hidden && document.body.dataset.events;
+  const address = canPatch && !document.hidden && document.body.dataset.events;
   if (stream?.address === address) return;
   stream?.close();
   stream = address ? Object.assign(new EventSource(address), { address }) : null;
   if (!stream) return;
   stream.onmessage = ({ data }) => {
-    delete root.dataset.offline;
-    if (data !== document.body.dataset.stamp) catchUp();
+    if (data !== document.body.dataset.stamp || root.dataset.stale) catchUp();
   };
   // Fetching the page shows why the stream ended: the server is gone, the login has expired, or its time was up.
   stream.onerror = ({ target }) => {
-    if (target.readyState === EventSource.CLOSED) warn(true);
+    if (target.readyState === EventSource.CLOSED) warn(root.dataset.stale ?? "offline", true);
     catchUp();
   };
 }
 
 let retrying;
 
-// Says that the page may be out of date. After an error reply, a browser never opens a stream again by itself.
-function warn(mayPass) {
-  root.dataset.offline = "";
+// Says why the page may be out of date. After an error reply, a browser never opens a stream again by itself.
+function warn(cause, mayPass) {
+  root.dataset.stale = cause;
   clearTimeout(retrying);
   if (!mayPass || !stream) return;
   retrying = setTimeout(() => {
@@ -139,7 +153,7 @@ async function catchUp() {
     const began = performance.now();
     if (!loading) {
       isBehind = false;
-      await show(location.href);
+      await refresh();
     }
     // However heavy the page, it keeps the server busy for a fifth of the time at most.
     await new Promise((resume) => setTimeout(resume, Math.max(200, 4 * (performance.now() - began))));
@@ -167,8 +181,10 @@ document.addEventListener("click", (event) => {
 });
 
 let typing;
-document.addEventListener("input", ({ target: { form } }) => {
-  if (form?.method === "post") form.dataset.edited = "";
+document.addEventListener("input", ({ target, target: { form } }) => {
+  touched.add(target);
+  // A form around a list is for picking from it, and its rows go on changing.
+  if (form?.method === "post" && !form.querySelector("table")) form.dataset.edited = "";
   if (!form || !("instant" in form.dataset)) return;
   clearTimeout(typing);
   typing = setTimeout(() => send(form, "replaceState"), 120);
@@ -177,11 +193,35 @@ document.addEventListener("input", ({ target: { form } }) => {
 // The second click of a double click is dropped, or it would cancel the loading of the first one's reply.
 const DOUBLE_CLICK_MS = 700;
 const sentAt = new WeakMap();
+let isLeaving = false;
+
+// What has been typed must outlast a login that has ended, and the sending of another form, such as a pause switch.
+async function sendCarefully(form, submitter) {
+  const isOwn = "edited" in form.dataset;
+  const body = new URLSearchParams(new FormData(form, submitter));
+  const reply = await (isOwn ? fetch("/login/check") : fetch(form.getAttribute("action"), { method: "POST", body }));
+  const path = new URL(reply.url).pathname;
+  if (path === "/login") return warn("logged-out", true);
+  if (!isOwn) return path === location.pathname ? refresh() : location.assign(reply.url);
+  isLeaving = true;
+  form.requestSubmit(submitter);
+}
+
 document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
-  if (event.timeStamp - (sentAt.get(event.target) ?? -Infinity) < DOUBLE_CLICK_MS) return event.preventDefault();
-  sentAt.set(event.target, event.timeStamp);
+  const form = event.target;
+  if (form.method !== "post" || isLeaving) return;
+  const isRepeat = event.timeStamp - (sentAt.get(form) ?? -Infinity) < DOUBLE_CLICK_MS;
+  if (isRepeat || one("[data-edited]")) event.preventDefault();
+  if (isRepeat) return;
+  sentAt.set(form, event.timeStamp);
+  if (event.defaultPrevented) sendCarefully(form, event.submitter).catch(() => warn("offline", true));
 });
+addEventListener("beforeunload", (event) => one("[data-edited]") && !isLeaving && event.preventDefault());
+
+// A log that has been held for its reader goes on when they are back at its end.
+const letLogGoOn = () => "holdsLog" in root.dataset && one(".log") && !isBeingRead(one(".log")) && catchUp();
+document.addEventListener("scroll", letLogGoOn, true);
+document.addEventListener("selectionchange", letLogGoOn);
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || one(":popover-open")) return;
@@ -196,9 +236,15 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("visibilitychange", listen);
 document.addEventListener("DOMContentLoaded", () => {
+  giveIds(document.body);
   showEndOfLog();
+  countTime();
   listen();
+  if (!canPatch) root.dataset.stale = "cannot-patch";
 });
 addEventListener("popstate", () => location.hash || show(location.href, "replaceState"));
 addEventListener("pagehide", () => (stream = stream?.close()));
-addEventListener("pageshow", listen);
+addEventListener("pageshow", () => {
+  isLeaving = false;
+  listen();
+});
