@@ -3,9 +3,9 @@
 import json
 import re
 
-import pytest
-from harness import PATIENCE_SECONDS, wait_until
-from playwright.sync_api import expect, sync_playwright
+from harness import wait_until
+from playwright.sync_api import expect
+
 
 def box(page, task_id):
     return page.locator("a.box", has=page.locator("title", has_text=re.compile(f"^{task_id}:")))

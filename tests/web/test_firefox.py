@@ -59,10 +59,20 @@ def proxy(turnout):
 @pytest.fixture
 def firefox(monkeypatch):
     options = webdriver.FirefoxOptions()
-    options.binary_location = shutil.which("firefox-esr") or shutil.which("firefox") or pytest.skip("Firefox is not installed. Run .ci/install-browser.")
+    options.binary_location = (
+        shutil.which("firefox-esr")
+        or shutil.which("firefox")
+        or pytest.skip("Firefox is not installed. Run .ci/install-browser.")
+    )
     options.add_argument("-headless")
     # All but loopback goes to a closed port, so that Firefox calls nobody.
-    for name, value in {"type": 1, "http": "127.0.0.1", "ssl": "127.0.0.1", "http_port": (port := free_port()), "ssl_port": port}.items():
+    for name, value in {
+        "type": 1,
+        "http": "127.0.0.1",
+        "ssl": "127.0.0.1",
+        "http_port": (port := free_port()),
+        "ssl_port": port,
+    }.items():
         options.set_preference(f"network.proxy.{name}", value)
     monkeypatch.setenv("SE_AVOID_STATS", "true")
     with webdriver.Firefox(options, webdriver.FirefoxService(str(program("geckodriver")))) as driver:

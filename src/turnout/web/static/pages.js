@@ -183,8 +183,8 @@ document.addEventListener("click", (event) => {
 let typing;
 document.addEventListener("input", ({ target, target: { form } }) => {
   touched.add(target);
-  // A form around a list is for picking from it, and its rows go on changing.
-  if (form?.method === "post" && !form.querySelector("table")) form.dataset.edited = "";
+  // A form around a list is for picking from it, and its rows go on changing. The login form has nothing to save.
+  if (form?.method === "post" && !form.matches(':has(table), [action="/login"]')) form.dataset.edited = "";
   if (!form || !("instant" in form.dataset)) return;
   clearTimeout(typing);
   typing = setTimeout(() => send(form, "replaceState"), 120);
