@@ -4,12 +4,13 @@ import re
 import statistics
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import httpx
 import psutil
 import sites
+from busy_site import fill
 from common import WORKLOADS, run_parts
 from contestants import outcome_of
 from endurance import add_dag, copy_first_run
@@ -22,9 +23,11 @@ LADDER_RUNGS = 250
 
 
 @contextmanager
-def served(**more: str) -> Iterator[tuple[Site, httpx.Client]]:
+def served(
+    make: Callable[..., AbstractContextManager[Site]] = sites.turnout, **more: str
+) -> Iterator[tuple[Site, httpx.Client]]:
     port = free_port()
-    with sites.turnout(**more) as site, httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
+    with make(**more) as site, httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
         site.services = [["scheduler"], ["api-server", "--port", str(port)]]
         site("users", "create", "--username", "u", "--password", PASSWORD, "--role", "Admin")
 
@@ -41,7 +44,7 @@ def served(**more: str) -> Iterator[tuple[Site, httpx.Client]]:
 def pages(dag_id: str, run_id: str, task_id: str) -> dict[str, str]:
     dag, run = f"/dags/{dag_id}", f"/dags/{dag_id}/runs/{run_id}"
     return {
-        "DAG list": "/",
+        "DAG list": "/dags",
         "grid": dag,
         "runs": f"{dag}/runs",
         "graph with a reason": f"{run}?task={task_id}",
@@ -87,6 +90,32 @@ def stored_runs() -> None:
             rounds = [(reply_ms(few[1], address), reply_ms(many[1], address)) for _ in range(21)]
             small, large = (statistics.median(column) for column in zip(*rounds, strict=True))
             print(f"{name}: {small:.1f} ms with 10,000 runs, {large:.1f} with 100,000: {large / small:.2f} times")
+
+
+def across(make: Callable[..., AbstractContextManager[Site]]) -> None:
+    with served(make) as (site, http):
+        fill(site, http)
+        week, month = (time.strftime("%Y-%m-%d", time.gmtime(time.time() - days * 86400)) for days in (7, 30))
+        for address in [
+            *("/", f"/?since={week}", "/dags", "/dags?show=failed", "/dags?tag=team_3", "/pools"),
+            *("/runs", "/runs?state=failed", "/runs?tag=team_3", "/runs?dag=d7&state=failed", f"/runs?until={week}"),
+            *("/tasks", "/tasks?state=failed", "/tasks?state=running", "/tasks?state=skipped", "/tasks?pool=narrow"),
+            *("/tasks?queue=unused", "/tasks?dag=d7&state=failed", "/tasks?tag=team_3&state=failed"),
+            *(f"/tasks?since={month}&until={week}", "/runs/revise?dag=d7&state=failed&every=on"),
+            f"/tasks/revise?state=failed&every=on&since={time.strftime('%FT%T', time.gmtime(time.time() - 3 * 3600))}",
+            *("/activity", "/activity?q=nowhere", "/activity?event=pool"),
+        ]:
+            kilobytes = len(http.get(address).raise_for_status().content) / 1000
+            ms = statistics.median(reply_ms(http, address) for _ in range(7))
+            print(f"{address}: {ms:.0f} ms, {kilobytes:.0f} KB before compression", flush=True)
+
+
+def across_sqlite() -> None:
+    across(sites.turnout)
+
+
+def across_postgres() -> None:
+    across(lambda: sites.cluster(workers=0))
 
 
 def huge_log() -> None:
@@ -137,4 +166,4 @@ def browsing() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, weight, stored_runs, huge_log, browsing)
+    run_parts(__doc__, weight, stored_runs, across_sqlite, across_postgres, huge_log, browsing)
