@@ -21,7 +21,7 @@ for name in ("hourly", "cleaned", "refilled"):
 with DAG("x_pooled"):
     gated("hold", "x-{run_id}", pool="x_one")
 
-with DAG("x_late"):
+with DAG("x_late", max_active_runs=1):
     gated("slow", "x-{run_id}", sla=timedelta(milliseconds=1))
 
 with DAG("x_hopeless", max_consecutive_failed_dag_runs=1):
@@ -34,9 +34,8 @@ def site(site):
     path = site.add_dag(DAGS, "across.py")
     wait_until(lambda: site.http.get("/api/v2/dags/x_hopeless").is_success)
     yield site
-    # Other tests count the DAGs that are paused.
-    site.http.patch("/api/v2/dags/x_hopeless", json={"is_paused": False})
     path.unlink()
+    wait_until(lambda: not site.sql("SELECT 1 FROM turnout_dags WHERE is_active AND dag_id = 'x_hopeless'"))
 
 
 def cause(site, title, **query):
@@ -99,11 +98,15 @@ def test_a_full_pool_shows_who_holds_it_and_warns_before_it_is_deleted(site):
     assert f"/runs/{waiter}" in wait_until(lambda: cause(site, "The run failed because admin marked"))
 
 
-def test_a_missed_sla_and_a_file_that_does_not_load_are_shown(site):
+def test_a_missed_sla_a_limit_and_a_file_that_does_not_load_are_shown(site):
     run_id = site.begin("x_late")
     assert f"/{run_id}/tasks/slow" in wait_until(lambda: cause(site, "The task slow missed its sla"))
-    site.open(f"x-{run_id}")
-    site.ended(run_id, "x_late")
+    site.reached(f"x-{run_id}")
+    behind = site.begin("x_late")
+    assert f'/runs/{behind}"' in wait_until(lambda: cause(site, "The DAG is at its max_active_runs of 1"))
+    for each in (run_id, behind):
+        site.open(f"x-{each}")
+        site.ended(each, "x_late")
     assert "ImportError" in cause(site, "broken.py does not load")
 
 

@@ -80,8 +80,8 @@ def test_activity_finds_each_of_many_tasks(site):
     run_id = site.begin("wide")
     site("tasks", "clear", "wide", "-y")
     site("dags", "mark", "wide", run_id, "success", "-y")
-    site.http.patch("/api/v2/dags/wide", json={"is_paused": False})
     path.unlink()
+    wait_until(lambda: not site.sql("SELECT 1 FROM turnout_dags WHERE is_active AND dag_id = 'wide'"))
 
     def found(**query):
         return re.findall(r"(cleared|marked|triggered) \w", visible(site.http.get("/activity", params=query).text))

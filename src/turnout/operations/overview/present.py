@@ -55,15 +55,19 @@ def waits(db: Database) -> Waits:
 
 
 def _add_problems(db: Database, stuck: Causes) -> None:
+    # The problem of a DAG whose file or source does not load ends with the first line of that error.
+    by_line = {}
     for error in health.load_errors(db):
         title = f"{error.path} does not load"
-        stuck.of(title, title, "DAG", error.message)
+        by_line[error.message.partition("\n")[0]] = stuck.of(title, title, "DAG", error.message)
     for each in consumer_health.of_all(db):
         if each.problem:
             title = f"The consumer of events {each.name} {'is behind' if each.is_behind else 'has an error'}"
             stuck.of(("consumer", each.name), title, "DAG", each.problem)
     for dag_id, kind, message in health.find_problems(db):
-        stuck.of((kind, message), sentence(message), "DAG").cases.append(Case(dag_id))
+        line = message.partition("\n")[0]
+        known = by_line.get(line) or by_line.get(line.partition(": ")[2])
+        (known or stuck.of((kind, message), sentence(message), "DAG")).cases.append(Case(dag_id))
 
 
 def _pause_of(group: RunGroup, paused: Pauses) -> str | None:

@@ -16,7 +16,7 @@ from turnout.store.tables import IS_FAILED_TASK, runs, tasks, version_tasks
 
 # Tasks have no index by state, pool or queue, since each index would slow every task. So a search for them reads this
 # many runs, then the next, and says where it stopped if the page is still not full.
-RUNS_READ = (60, 940, 7000)
+RUNS_READ = (60, 940, 4000)
 
 _NEWEST_FIRST = runs.c.logical_date.desc(), runs.c.id.desc()
 
@@ -101,8 +101,8 @@ def _may_have(state: TaskState | None) -> Iterator[ColumnElement[bool]]:
     """Leaves out the runs of which an index shows that they have no task in this state."""
     if state in FAILURES:
         yield runs.c.id.in_(select(tasks.c.run).where(IS_FAILED_TASK).correlate(None))
-    elif state and not state.finished:
-        yield runs.c.state.in_([each for each in RunState if each is not RunState.SUCCESS])
+    elif state and not state.finished and state is not TaskState.PENDING:
+        yield runs.c.state == RunState.RUNNING
 
 
 def _tasks_in(

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from turnout.core.deadlines import MissedDeadline
 from turnout.core.reasons import Reason
@@ -60,8 +60,11 @@ def misses(db: Database, since: float, until: float, most: int) -> list[tuple[st
 def of_latest_runs(db: Database) -> dict[str, tuple[RunState, Reason | None]]:
     """For each DAG in the DAGs folder, the state and reason of its run with the latest logical date."""
     other = runs.alias()
-    latest = select(other.c.id).where(other.c.dag_id == dags.c.dag_id)
-    latest = latest.order_by(other.c.logical_date.desc(), other.c.id.desc()).limit(1)
-    ids = select(latest.scalar_subquery()).where(dags.c.is_active)
-    rows = db.execute(select(runs.c.dag_id, runs.c.state, runs.c.reason).where(runs.c.id.in_(ids)))
+    last_date = select(func.max(other.c.logical_date)).where(other.c.dag_id == dags.c.dag_id).correlate(dags)
+    is_latest = runs.c.dag_id == dags.c.dag_id, runs.c.logical_date == last_date.scalar_subquery()
+    ids = select(select(func.max(runs.c.id)).where(*is_latest).correlate(dags).scalar_subquery()).where(
+        dags.c.is_active
+    )
+    found = db.execute(ids).scalars().all()
+    rows = db.execute(select(runs.c.dag_id, runs.c.state, runs.c.reason).where(runs.c.id.in_(found)))
     return {dag_id: (state, reason) for dag_id, state, reason in rows}
