@@ -52,3 +52,10 @@ def test_a_gigabyte_without_a_line_break_takes_little_memory(tmp_path):
         tracemalloc.stop()
     assert (texts(tail)[-1][-7:], len(found.lines), found.end < found.size) == ("the end", 1, True)
     assert peak < 2**24
+
+
+def test_a_search_ignores_case_beyond_ascii():
+    log = io.BytesIO("Überweisung\nÜBERWEISUNG (1)\nuberweisung\nошибка\n".encode())
+    assert texts(log_reader.search(log, "überweisung")) == ["Überweisung", "ÜBERWEISUNG (1)"]
+    assert texts(log_reader.search(log, "ОШИБКА")) == ["ошибка"]
+    assert texts(log_reader.search(log, "g (1")) == ["ÜBERWEISUNG (1)"]

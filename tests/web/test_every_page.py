@@ -16,7 +16,7 @@ VIEWS = [("light", 1280), ("dark", 390)]
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_every_page(refused_page, site):
-    page, axe, folder, faults = refused_page, Axe(), os.environ.get("TEST_SCREENSHOTS"), []
+    page, axe, folder, faults = refused_page, Axe(), os.environ.get("TEST_SCREENSHOTS"), {}
     site.finished("etl")
     run = f"/dags/hidden/runs/{site.finished('hidden')}"
     site.reached(f"hold-{(held := site.begin('held'))}")
@@ -35,10 +35,11 @@ def test_every_page(refused_page, site):
             page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
             page.set_viewport_size({"width": width, "height": 800})
             for violation in axe.run(page).response["violations"]:
-                faults.append(f"{address} {scheme}: {violation['id']} at {violation['nodes'][0]['html'][:120]}")
+                for node in violation["nodes"]:
+                    faults.setdefault(f"{violation['id']} at {node['html'][:70]}", f"{address}, {scheme}")
             if page.evaluate("document.documentElement.scrollWidth") > width:
-                faults.append(f"{address} is wider than {width} px")
+                faults[f"{address} is too wide"] = f"{width} px"
             if folder:
                 page.screenshot(path=f"{folder}/{re.sub(r'[^a-z]+', '_', address)}-{scheme}-{width}.png")
     site.open(f"hold-{held}"), site.open(f"again-{held}")
-    assert not faults, "\n".join(faults)
+    assert not faults, "\n".join(map(": ".join, faults.items()))

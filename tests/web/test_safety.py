@@ -32,7 +32,7 @@ def least_role(method, path):
     if re.search("/(variables|connections)", path) or ("/pools" in path and method != "GET"):
         return "Op"
     is_change = method != "GET" and not path.endswith(HARMLESS)
-    return "User" if is_change or path.endswith(("}/trigger", "/revise", "/unpause")) else "Viewer"
+    return "User" if is_change or path.endswith(("}/trigger", "/revise", "/unpause", "/backfills/new")) else "Viewer"
 
 
 def status(client, method, path):
@@ -106,6 +106,16 @@ def test_guessing_is_stopped_even_when_it_then_guesses_right(site):
     assert site.client().post("/login", data={"username": "guessed", "password": PASSWORD}).status_code == 429
     for path in ("/metrics", "/api/v1/dags"):
         assert site.client().get(path, auth=("guessed", PASSWORD)).status_code == 429
+    site("users", "reset-password", "-u", "guessed", "-p", "a new one")
+    assert attempt("a new one").is_success
+
+
+def test_a_new_role_holds_at_once_for_a_login_that_is_open(site):
+    site.add_user("promoted", "Viewer")
+    browser = logged_in(site, "promoted")
+    assert browser.get("/variables").status_code == 403
+    site("users", "set-role", "-u", "promoted", "-r", "Op")
+    assert browser.get("/variables").status_code == 200
 
 
 def test_the_throttle_counts_by_address_and_by_name_and_forgets():

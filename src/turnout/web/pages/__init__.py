@@ -2,6 +2,7 @@
 
 from turnout.web.pages import (
     across,
+    backfill_form,
     backfills,
     clear_and_mark,
     code,
@@ -22,7 +23,7 @@ from turnout.web.pages import (
     what_if,
 )
 
-_MODULES = (dag_list, grid, dag, code, what_if, trigger, run, timeline, task, clear_and_mark, entries, backfills, live)
-_PACKAGES = [*across.ROUTERS, *dependencies.ROUTERS, *history.ROUTERS]
+_MODULES = (dag_list, grid, dag, code, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
+_PACKAGES = [*across.ROUTERS, *dependencies.ROUTERS, *history.ROUTERS, backfill_form.router, backfills.router]
 PRIVATE = [*_PACKAGES, *(module.router for module in _MODULES), login.logout_router, old_links.router]
 PUBLIC = [static_files.router, login.router]

@@ -15,13 +15,12 @@ from turnout.store import backfills, dags
 from turnout.store.db.database import Database
 from turnout.web.app_state import CLEARING, Db
 from turnout.web.auth.access import AsUser, AsViewer
-from turnout.web.pages import backfill_form, heading, links
+from turnout.web.pages import heading, links
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
 from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
-router.include_router(backfill_form.router)
 
 _ROWS = 50
 
