@@ -74,20 +74,21 @@ def test_a_command_has_the_name_of_its_account(site):
 
 def test_activity_finds_each_of_many_tasks(site):
     path = site.add_dag(
-        "with DAG('wide', is_paused_upon_creation=True):\n    [noting(f'part_{n}') for n in range(14)]", "wide.py"
+        "with DAG('fourteen', is_paused_upon_creation=True):\n    [noting(f'part_{n}') for n in range(14)]",
+        "fourteen.py",
     )
-    wait_until(lambda: site.http.get("/api/v2/dags/wide").is_success)
-    run_id = site.begin("wide")
-    site("tasks", "clear", "wide", "-y")
-    site("dags", "mark", "wide", run_id, "success", "-y")
+    wait_until(lambda: site.http.get("/api/v2/dags/fourteen").is_success)
+    run_id = site.begin("fourteen")
+    site("tasks", "clear", "fourteen", "-y")
+    site("dags", "mark", "fourteen", run_id, "success", "-y")
     path.unlink()
-    wait_until(lambda: not site.sql("SELECT 1 FROM turnout_dags WHERE is_active AND dag_id = 'wide'"))
+    wait_until(lambda: not site.sql("SELECT 1 FROM turnout_dags WHERE is_active AND dag_id = 'fourteen'"))
 
     def found(**query):
         return re.findall(r"(cleared|marked|triggered) \w", visible(site.http.get("/activity", params=query).text))
 
     assert found(q="PART_9") == ["marked", "cleared"]
-    assert (found(q="part_9", event="clear"), found(dag="wide", who="admin")) == (["cleared"], ["triggered"])
+    assert (found(q="part_9", event="clear"), found(dag="fourteen", who="admin")) == (["cleared"], ["triggered"])
     assert found(q="part_9", until="2020-01-01") == found(q="part%9") == []
     assert "command line" in site.http.get("/activity?q=part_9").text
 
