@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness import wait_until
+from playwright.sync_api import expect
 
 from turnout.analysis.summary import duration
 from turnout.web.pages import reason_text
@@ -103,6 +104,8 @@ def test_going_to_a_date(site, http, days):
     assert runs_in(http.get(link(too_early, "Newer runs")).text) == days[:25]
     for query in ("date=soon", "date=0001-01-01", "date=2020-01-01&time=25:00", "upto=nan_1"):
         assert http.get(f"/dags/dated/history?{query}").is_client_error, query
+    for query in ("date=1900-01-01", "date=8999-12-31", "upto=999999999999_1"):
+        assert http.get(f"/dags/dated/history?{query}").is_success, query
 
 
 def test_the_run_before_is_that_of_the_day_before_with_the_same_task(http, days):
@@ -198,6 +201,27 @@ def test_a_time_in_a_reason_is_in_the_zone_of_the_page_and_a_run_id_is_left_alon
 
 def test_no_two_marks_of_an_axis_read_the_same():
     for power in range(-30, 70):
-        labels = list(map(duration, axis.ticks(1.25**power)))
+        labels = list(axis.ticks(1.25**power).values())
         assert len(set(labels)) == len(labels) <= 6, labels
     assert [duration(each) for each in (120, 150, 3599.7, 7260)] == ["2 min", "2 min 30 s", "1 h", "2 h 1 min"]
+
+
+def test_the_timeline_of_a_run_that_is_going_grows_by_itself(page, site):
+    run_id = site.begin("held")
+    site.reached(f"hold-{run_id}")
+    page.clock.install()
+    page.goto(f"/dags/held/runs/{run_id}/timeline")
+    bar = page.locator("rect.running title")
+    before = bar.text_content()
+    wait_until(lambda: page.clock.run_for(5000) or bar.text_content() != before)
+    site.open(f"hold-{run_id}"), site.open(f"again-{run_id}")
+    expect(page.locator(".timeline tbody a")).to_have_text(["hold", "last"])
+
+
+def test_on_a_phone_the_grid_opens_on_its_latest_runs(page, days):
+    page.set_viewport_size({"width": 390, "height": 1400})
+    page.goto("/dags/dated")
+    runs = page.locator(".grid .bars a")
+    expect(runs.last).to_be_in_viewport()
+    expect(runs.first).not_to_be_in_viewport()
+    expect(page.get_by_role("rowheader", name="only")).to_be_in_viewport()

@@ -6,7 +6,6 @@ from html import unescape
 
 import pytest
 from harness import wait_until
-from playwright.sync_api import sync_playwright
 
 from turnout.core.params import ParamSpec
 from turnout.web.pages.param_form import fields
@@ -58,34 +57,30 @@ def http(site):
     (site.home / "dags/kinds.py").unlink()
 
 
-def test_a_browser_sends_what_was_left_alone_as_it_was_and_what_was_typed_with_its_type(site, http, chromium):
-    def started(page):
+def test_a_browser_sends_what_was_left_alone_as_it_was_and_what_was_typed_with_its_type(site, http, page):
+    def started():
         with page.expect_navigation():
             page.get_by_role("button", name="Start the run").click()
         [(conf,)] = site.sql("SELECT conf FROM turnout_runs WHERE dag_id = 'kinds' ORDER BY id DESC LIMIT 1")
         return conf
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        page = browser.new_page(base_url=site.address)
-        page.context.add_cookies([{"name": "turnout_login", "value": site.token("admin"), "url": site.address}])
-        page.goto("/dags/kinds/trigger")
-        assert started(page) == json.dumps(DEFAULTS)
+    page.goto("/dags/kinds/trigger")
+    assert started() == json.dumps(DEFAULTS)
 
-        page.goto("/dags/kinds/trigger")
-        when = page.get_by_role("group", name="When")
-        types = [each.get_attribute("type") for each in when.locator("input").all()]
-        assert types == ["date", "datetime-local", "time", "text"]
-        typed = {"Batch size": "5.0", "at": "2026-02-01T08:00", "cutoff": "10:15", "wait": "1 d 30 min"}
-        for label, text in (typed | {"tables": "a\n\n b \n", "limit": "hello"}).items():
-            page.get_by_label(label, exact=True).fill(text)
-        page.get_by_label("region").select_option(label="United States")
-        page.get_by_label("notify").select_option(label="No")
-        page.get_by_label("csv").uncheck()
-        page.get_by_label("json").check()
-        changed = {"count": 5, "region": "us", "notify": False, "at": "2026-02-01T08:00:00+00:00", "cutoff": "10:15:00"}
-        changed |= {"wait": "P1DT30M", "tables": ["a", "b"], "formats": ["xml", "json"], "limit": "hello"}
-        assert started(page) == json.dumps(DEFAULTS | changed)
+    page.goto("/dags/kinds/trigger")
+    when = page.get_by_role("group", name="When")
+    types = [each.get_attribute("type") for each in when.locator("input").all()]
+    assert types == ["date", "datetime-local", "time", "text"]
+    typed = {"Batch size": "5.0", "at": "2026-02-01T08:00", "cutoff": "10:15", "wait": "1 d 30 min"}
+    for label, text in (typed | {"tables": "a\n\n b \n", "limit": "hello"}).items():
+        page.get_by_label(label, exact=True).fill(text)
+    page.get_by_label("region").select_option(label="United States")
+    page.get_by_label("notify").select_option(label="No")
+    page.get_by_label("csv").uncheck()
+    page.get_by_label("json").check()
+    changed = {"count": 5, "region": "us", "notify": False, "at": "2026-02-01T08:00:00+00:00", "cutoff": "10:15:00"}
+    changed |= {"wait": "P1DT30M", "tables": ["a", "b"], "formats": ["xml", "json"], "limit": "hello"}
+    assert started() == json.dumps(DEFAULTS | changed)
 
 
 def test_each_mistake_is_at_its_field_and_what_was_typed_stays(site, http):

@@ -11,6 +11,9 @@ from turnout.core.states import RunState
 from turnout.store.db.database import Database
 from turnout.store.tables import IS_FAILED_TASK, runs, tasks
 
+# With more runs, reading the index of all failed tasks is quicker than looking into each run.
+_MOST_LOOKED_INTO = 5000
+
 
 def by_state(db: Database, dag_id: str, midnights: Sequence[float]) -> list[Counter[RunState]]:
     """Counts the runs whose logical dates lie between each two of these times."""
@@ -22,10 +25,13 @@ def by_state(db: Database, dag_id: str, midnights: Sequence[float]) -> list[Coun
     return counts
 
 
-def successes_with_failed_tasks(db: Database, dag_id: str, midnights: Sequence[float]) -> Counter[int]:
-    """Counts them by the position of their day."""
+def successes_with_failed_tasks(db: Database, dag_id: str, midnights: Sequence[float], successes: int) -> Counter[int]:
+    """Counts them by the position of their day. `successes` is how many successful runs these days have."""
     is_within = runs.c.dag_id == dag_id, runs.c.logical_date >= midnights[0], runs.c.logical_date < midnights[-1]
-    has_failure = select(tasks.c.run).where(tasks.c.run == runs.c.id, IS_FAILED_TASK).exists()
+    failed = select(tasks.c.run).where(IS_FAILED_TASK)
+    has_failure = (
+        runs.c.id.in_(failed) if successes > _MOST_LOOKED_INTO else failed.where(tasks.c.run == runs.c.id).exists()
+    )
     query = select(runs.c.logical_date).where(*is_within, runs.c.state == RunState.SUCCESS, has_failure)
     return Counter(bisect.bisect_right(midnights, date) - 1 for date in db.execute(query).scalars())
 

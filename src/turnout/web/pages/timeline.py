@@ -24,6 +24,7 @@ from turnout.web.pages.render import Number, page, page_router
 router = page_router()
 
 _ROWS, _MOST_STRETCHES, _MOST_STEPS = 100, 1200, 10
+_MOST_COMPARED_CHANGES = 3000
 
 
 @router.get(f"{RUN}/timeline", dependencies=LIVE)
@@ -39,7 +40,7 @@ def timeline(
     """`row` names the first row. `start` is its offset, as older links have it."""
     run = stored.run(db, dag_id, run_id)
     evidence = replace(explain.evidence_of(db, run), name="This run")
-    report, now = lateness.of_evidence(db, run, evidence), time.time()
+    report, now = lateness.of_evidence(db, run, evidence, most_changes=_MOST_COMPARED_CHANGES), time.time()
     specs, clock = evidence.topology.tasks, lanes.RunClock(evidence.changes_of(None))
     critical = {step.key for step in report.steps}
     begun = dict.fromkeys(each.key for each in evidence.history if each.key and each.state is not TaskState.PENDING)

@@ -81,3 +81,7 @@ function nearest(from, stops, [right, down]) {
   }
   return best;
 }
+
+// The bars of a run that is going grow while no state changes, and so while the server sends no word.
+const GROWTH_MS = 5000;
+setInterval(() => document.hidden || (one("[data-grows]") && catchUp()), GROWTH_MS);

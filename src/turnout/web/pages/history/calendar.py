@@ -1,8 +1,6 @@
 """A calendar of a DAG's runs, by their logical dates in the zone of the pages."""
 
-import bisect
-from collections import Counter
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
 from turnout import settings
@@ -14,6 +12,8 @@ from turnout.store.db.database import Database
 from turnout.store.history import day_counts
 
 _MONTHS_BEFORE, _MONTHS = 2, 4
+# The months around these, and those that they link to, are within the dates that a user may give.
+_EARLIEST, _LATEST = (datetime(year, 1, 15, tzinfo=UTC).timestamp() for year in (1901, 8999))
 _BY_URGENCY = ("failed", "flawed", "running", "queued", "success", "planned")
 
 
@@ -31,7 +31,8 @@ class Month(NamedTuple):
 
 class Calendar(NamedTuple):
     months: list[Month]
-    planned: PlannedRuns
+    # None if they are not known.
+    planned: PlannedRuns | None
     # The days to go to for the months before and after.
     earlier: date
     later: date
@@ -40,23 +41,25 @@ class Calendar(NamedTuple):
 
 def around(db: Database, dag_id: str, dag: DagRecord | None, moment: float) -> Calendar:
     zone = settings.timezone()
-    middle = datetime.fromtimestamp(moment, zone).date()
-    # Far from the ends of Python's dates, so that the months around it exist.
-    middle = min(max(middle, date(1901, 1, 1)), date(8998, 1, 1))
+    now = datetime.now(zone)
+    middle = datetime.fromtimestamp(min(max(moment, _EARLIEST), _LATEST), zone).date()
     firsts = [_first_of_month(middle, number - _MONTHS_BEFORE) for number in range(_MONTHS + 1)]
     dates = [firsts[0] + timedelta(number) for number in range((firsts[-1] - firsts[0]).days + 1)]
     midnights = [datetime.combine(each, time(), zone).timestamp() for each in dates]
-    ahead = planned.until(dag, midnights[-1]) if dag else PlannedRuns([])
-    plans = Counter(bisect.bisect_right(midnights, each) - 1 for each in ahead.logical_dates)
-    flawed, days = day_counts.successes_with_failed_tasks(db, dag_id, midnights), []
-    for number, states in enumerate(day_counts.by_state(db, dag_id, midnights)):
+    ahead: PlannedRuns | None = PlannedRuns([0] * len(dates))
+    if dag and dag.is_active:
+        ahead = planned.by_day(dag.timing.schedule, dag.timing.window, dag.last_interval, midnights, now.timestamp())
+    by_state, days = day_counts.by_state(db, dag_id, midnights), []
+    successes = sum(states[RunState.SUCCESS] for states in by_state)
+    flawed = day_counts.successes_with_failed_tasks(db, dag_id, midnights, successes)
+    for number, states in enumerate(by_state):
         counts = {state.value: count for state, count in states.items()}
         counts |= {"success": states[RunState.SUCCESS] - flawed[number], "flawed": flawed[number]}
-        counts["planned"] = plans[number]
+        counts["planned"] = ahead.counts[number] if ahead else 0
         days.append(Day(dates[number], [(glyph, counts[glyph]) for glyph in _BY_URGENCY if counts.get(glyph, 0) > 0]))
     months = [_month([day for day in days if day.date.month == first.month]) for first in firsts[:-1]]
     earlier, later = (_first_of_month(middle, 1 + step) - timedelta(1) for step in (1 - _MONTHS, _MONTHS - 1))
-    return Calendar(months, ahead, earlier, later, datetime.now(zone).date())
+    return Calendar(months, ahead, earlier, later, now.date())
 
 
 def _first_of_month(day: date, months_later: int) -> date:

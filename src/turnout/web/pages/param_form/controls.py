@@ -38,13 +38,13 @@ def as_json(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def kind_of(schema: Schema, initial: Any, *, is_secret: bool) -> Kind:
+def kind_of(schema: Schema, initial: Any, *, is_masked: bool) -> Kind:
     declared = params.types_of(schema)
     types = (declared or {_TYPES.get(type(initial), "null")}) - {"null"}
-    if "const" in schema and not is_secret:
+    if "const" in schema:
         return "const"
     # Only a text field can hold the mask.
-    if is_secret and not isinstance(initial, int | float):
+    if is_masked:
         return "string" if types == {"string"} else "json"
     if isinstance(schema.get("enum"), list):
         return "choice"

@@ -125,7 +125,7 @@ def of_params(specs: Mapping[str, ParamSpec], earlier: Mapping[str, Any], secret
         if "const" in param.schema:
             initial, has_initial = param.schema["const"], True
         shown = masked_values.hidden(initial, name, secrets)
-        kind = controls.kind_of(param.schema, initial, is_secret=masked_values.is_secret(name) or shown != initial)
+        kind = controls.kind_of(param.schema, initial, is_masked=shown != initial)
         fields.append(ParamField(name, param, kind, initial, has_initial, shown))
     return fields
 
