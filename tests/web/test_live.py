@@ -112,3 +112,11 @@ def test_without_idiomorph_the_pages_work_and_say_that_they_are_not_live(page):
     expect(page.get_by_text("Not live: this installation")).to_be_visible()
     page.get_by_role("link", name="Paused").click()
     page.wait_for_url("**/dags?show=paused")
+
+
+def test_an_update_leaves_a_form_the_key_by_which_it_is_sent_once(page, site):
+    page.goto("/dags/hidden/trigger")
+    key, stamp = page.locator("[name=once]").input_value(), page.locator("body").get_attribute("data-stamp")
+    site.finished("hidden")
+    expect(page.locator("body")).not_to_have_attribute("data-stamp", stamp)
+    assert page.locator("[name=once]").input_value() == key

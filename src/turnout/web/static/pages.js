@@ -36,6 +36,8 @@ function patch(fresh, wasAskedFor) {
   const isKept = (old) =>
     (old === log && holdsLog) ||
     (touched.has(old) && (!wasAskedFor || old === focused)) ||
+    // With a new key, a second click on a form whose reply is slow would do its work again.
+    (old.name === "once" && !wasAskedFor) ||
     // It also keeps the hidden fields that say what the user began from.
     old.hasAttribute?.("data-edited");
   Idiomorph.morph(document.body, giveIds(fresh), {
