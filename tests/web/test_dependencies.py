@@ -6,6 +6,7 @@ from html import unescape
 
 import pytest
 from harness import wait_until
+from page_checks import faults_of
 from page_text import visible
 from served import MARKUP, Site
 
@@ -312,6 +313,26 @@ def test_a_backfill_starts_what_was_previewed_and_only_once(home):
 
     year, _ = previewed(home, "nightly", from_="2021-01-01", to="2021-12-31", backwards="on")
     assert "2021-12-31 00:00 to 2021-03-04 00:00 (303 dates) new" in text_of(year)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_these_pages_pass_axes_checks_and_fit_a_phone(home, browser):
+    _, form = previewed(home, "nightly", from_="2021-03-01", to="2021-03-03")
+    shows(home, backfill := started(home, "nightly", form), "3 of 3 runs ended")
+    runs = [f"/dags/{each}/runs/{home.finished(each)}" for each in ("load", "parent", "linked")]
+    assets = ["/assets", link_to(html_of(home, "/dags/report"), "orders"), "/dags/report"]
+    backfills = ["/backfills", backfill, "/dags/nightly/backfills", "/dags/nightly/backfills/new"]
+    with browser.new_context(base_url=home.address) as context:
+        context.add_cookies([{"name": "turnout_login", "value": home.token("admin"), "url": home.address}])
+        page, faults = context.new_page(), {}
+        for address in [*assets, *runs, f"{runs[2]}/tasks/own", *backfills]:
+            assert page.goto(address).ok, address
+            faults |= faults_of(page)
+        page.fill("[name=from]", "2021-02-27"), page.fill("[name=to]", "2021-03-05")
+        page.get_by_role("button", name="Preview").click()
+        page.get_by_text("Its run failed").wait_for()
+        assert faults | faults_of(page) == {}
 
 
 def test_a_wrong_backfill_is_refused_with_its_fields_kept(home):

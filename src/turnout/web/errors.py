@@ -32,6 +32,7 @@ async def reply(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
     if status in (404, 405):
+        detail = "No page has this address." if detail in ("Not Found", "Method Not Allowed") else detail
         # No route has looked at the login, and the page has its navigation only for a user.
         with contextlib.suppress(HTTPException, UserError):
             await access.identify(request, None, state_of(request))
