@@ -55,7 +55,7 @@ def test_a_gigabyte_without_a_line_break_takes_little_memory(tmp_path):
 
 
 def test_a_search_ignores_case_beyond_ascii():
-    log = io.BytesIO("Überweisung\nÜBERWEISUNG (1)\nuberweisung\nошибка\n".encode())
+    log = io.BytesIO("Überweisung\nÜBERWEISUNG (1)\nuberweisung\nдыши\n".encode())
     assert texts(log_reader.search(log, "überweisung")) == ["Überweisung", "ÜBERWEISUNG (1)"]
-    assert texts(log_reader.search(log, "ОШИБКА")) == ["ошибка"]
+    assert texts(log_reader.search(log, "ДЫШИ")) == ["дыши"]
     assert texts(log_reader.search(log, "g (1")) == ["ÜBERWEISUNG (1)"]
