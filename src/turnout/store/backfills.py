@@ -68,7 +68,12 @@ def progress_of_each(db: Database, backfill_ids: Collection[int]) -> dict[int, d
 
 def runs_of(db: Database, backfill: Backfill, state: RunState | None, limit: int, offset: int) -> list[RunRecord]:
     """In the order of running."""
-    query = select(runs).where(runs.c.backfill_id == backfill.id, *[runs.c.state == state] * bool(state))
+    # With the DAG and the dates, the index by date gives the order.
+    in_range = (
+        runs.c.dag_id == backfill.dag_id,
+        runs.c.logical_date.between(backfill.from_date - 1, backfill.to_date + 1),
+    )
+    query = select(runs).where(runs.c.backfill_id == backfill.id, *in_range, *[runs.c.state == state] * bool(state))
     order = runs.c.logical_date.desc() if backfill.backwards else runs.c.logical_date
     return [RunRecord(**row) for row in db.execute(query.order_by(order).limit(limit).offset(offset)).mappings()]
 

@@ -1,13 +1,17 @@
 """DAGs and assets as one graph. A node's key is that of an asset in the store, or `dag:` and a DAG's id."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import product
 from typing import Literal, NamedTuple
 
 from turnout.core import assets
 from turnout.core.graph import Graph
 from turnout.operations.assets.catalog import Catalog, KnownAsset
-from turnout.store.assets import ALIAS, NAME, key_of
+from turnout.store import asset_searches
+from turnout.store.asset_searches import StoredEvent
+from turnout.store.assets import ALIAS, NAME, URI, key_of
 from turnout.store.db.database import Database
 from turnout.store.dependencies import graphs
 
@@ -41,31 +45,38 @@ class _OfDag(NamedTuple):
     edges: tuple[Edge, ...]
 
 
-# By the digest of each current version. Without it, every request would decode every graph.
-_known: dict[str, _OfDag] = {}
-
-
 class Network:
-    """It holds every asset, and the DAGs that have an edge."""
+    """It holds every asset, and the DAGs that have an edge. Requests share one, so it must not be changed."""
 
-    def __init__(self, db: Database, catalog: Catalog) -> None:
-        self.nodes = {
-            key_of(each.spec): Node(key_of(each.spec), each.spec.name, "asset", each) for each in catalog.assets
-        }
+    def __init__(
+        self, known: Sequence[KnownAsset], of_dags: Mapping[str, _OfDag], is_paused: Mapping[str, bool]
+    ) -> None:
+        """The two mappings are by the digests of the DAGs' versions."""
+        self.of_dags = of_dags
+        self.assets = {each.id: each for each in known}
+        self.nodes = {key_of(each.spec): Node(key_of(each.spec), each.spec.name, "asset", each) for each in known}
         self.into: dict[str, list[Edge]] = defaultdict(list)
         self.out_of: dict[str, list[Edge]] = defaultdict(list)
+        self._is_paused = {each.dag_id: is_paused[digest] for digest, each in of_dags.items()}
         named: dict[str, list[str]] = defaultdict(list)
-        for each in catalog.assets:
+        for each in known:
             named[NAME + each.spec.name].append(key_of(each.spec))
-        of_dags = _current(db)
-        self._is_paused = {each.dag_id: is_paused for each, is_paused in of_dags}
-        for edge in (edge for each, _ in of_dags for edge in each.edges):
-            for source in named.get(edge.source, [edge.source]):
-                for target in named.get(edge.target, [edge.target]):
-                    self._add(Edge(source, edge.kind, target, edge.task_id))
-        for each in catalog.assets:
             for alias in each.last_event.record.event.aliases if each.last_event else ():
                 self._add(Edge(ALIAS + alias, "stands for", key_of(each.spec)))
+        for edge in (edge for each in sorted(of_dags.values()) for edge in each.edges):
+            for source, target in product(*(named.get(end, [end]) for end in (edge.source, edge.target))):
+                self._add(Edge(source, edge.kind, target, edge.task_id))
+
+    @cached_property
+    def by_name(self) -> list[Node]:
+        return sorted(self.nodes.values(), key=lambda node: (node.name.casefold(), node.key))
+
+    @cached_property
+    def busiest(self) -> Node:
+        return max(self.by_name, key=lambda node: len(self.edges_at(node.key)))
+
+    def edges_at(self, key: str) -> list[Edge]:
+        return list(dict.fromkeys([*self.into[key], *self.out_of[key]]))
 
     def node(self, key: str) -> Node:
         if key.startswith(DAG):
@@ -75,7 +86,7 @@ class Network:
         undeclared = Node(key, key.partition(":")[2], "alias" if is_alias else "asset", is_defined=is_alias)
         return self.nodes.get(key, undeclared)
 
-    def around(self, key: str, most: int, most_each: int) -> list[str]:
+    def around(self, key: str, *, steps: int, most: int, most_each: int) -> list[str]:
         """The node, and the nearest that are upstream or downstream of it. Then what else the latter wait for."""
         found = {key: None}
 
@@ -86,7 +97,7 @@ class Network:
             return new
 
         above, below, followers = [key], [key], []
-        while above or below:
+        for _ in range(steps):
             above = [new for each in above for new in take(self.into[each], "source")]
             below = [new for each in below for new in take(self.out_of[each], "target")]
             followers += below
@@ -111,17 +122,24 @@ class Network:
                 self.nodes[key] = self.node(key)
 
 
-def _current(db: Database) -> list[tuple[_OfDag, bool]]:
-    global _known
-    is_paused, known = graphs.current(db), _known
-    known = {digest: known[digest] for digest in is_paused if digest in known}
-    for digest, graph in graphs.by_digest(db, is_paused.keys() - known.keys()):
-        known[digest] = _OfDag(graph.dag_id, tuple(dict.fromkeys(edges_of(graph))))
-    _known = known
-    return sorted(((each, is_paused[digest]) for digest, each in known.items()), key=lambda pair: pair[0].dag_id)
+# The last network, and what it follows from. With 1,000 DAGs, building one takes most of the time that a page has.
+_last: tuple[object, Network] | None = None
 
 
-def edges_of(graph: Graph) -> Iterator[Edge]:
+def current(db: Database) -> tuple[Network, dict[str, StoredEvent]]:
+    """Also returns the last event of each asset by its URI, since those within the network may be old."""
+    global _last
+    is_paused, last_events, last = graphs.current(db), asset_searches.last_events(db, URI), _last
+    basis = is_paused, {(each.record.event.asset, each.record.event.aliases) for each in last_events.values()}
+    if not last or last[0] != basis:
+        of_dags = {digest: each for digest, each in last[1].of_dags.items() if digest in is_paused} if last else {}
+        for digest, graph in graphs.by_digest(db, is_paused.keys() - of_dags.keys()):
+            of_dags[digest] = _OfDag(graph.dag_id, tuple(dict.fromkeys(_edges(graph))))
+        last = _last = basis, Network(Catalog(db).assets, of_dags, is_paused)
+    return last[1], last_events
+
+
+def _edges(graph: Graph) -> Iterator[Edge]:
     own = DAG + graph.dag_id
     for target in assets.targets(graph.asset_condition) if graph.asset_condition else ():
         yield Edge(key_of(target), "schedules", own)

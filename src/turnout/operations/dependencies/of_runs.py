@@ -23,7 +23,7 @@ _DID = {"started": "started", "cleared": "cleared and restarted", "found": "star
 
 
 def of_run(db: Database, run: RunRecord) -> list[Sentence]:
-    return [*_origin(db, run), *of_tasks(db, run, None)]
+    return [*_origin(db, run), *of_tasks(db, run, None), *_waiters(db, run)]
 
 
 def of_tasks(
@@ -48,6 +48,14 @@ def waits_and_triggers(
             yield sentence(task, f" {_DID[other.relation]} ", *named, ", which has been deleted.")
     if found[_MOST_SENTENCES:]:
         yield sentence("More tasks have started runs or wait for some. Ask about one of them to see its own.")
+
+
+def _waiters(db: Database, run: RunRecord) -> Iterator[Sentence]:
+    waiting = task_links.waiting_for(db, run)
+    for each in waiting[:_MOST_SENTENCES]:
+        yield sentence(*_task_of_run(db, each.dag_id, each.run_id, each.task), " waits for this run.")
+    if more := len(waiting[_MOST_SENTENCES:]):
+        yield sentence(f"So {'does 1 more task' if more == 1 else f'do {more:,} more tasks'}.")
 
 
 def _origin(db: Database, run: RunRecord) -> Iterator[Sentence]:

@@ -8,7 +8,7 @@ import msgspec
 
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey, TaskState
-from turnout.core.task_links import EXTRA_LINKS_KEY, OTHER_RUNS_KEY, OtherRuns
+from turnout.core.task_links import EXTRA_LINKS_KEY, OTHER_RUNS_KEY, OtherRuns, TaskOfRun
 from turnout.secrets import masked_values
 from turnout.store.db.database import Database
 from turnout.store.dependencies import links
@@ -21,6 +21,17 @@ def other_runs(
     for key, state, value in links.find(db, run.id, OTHER_RUNS_KEY, task_ids, map_index, most):
         with contextlib.suppress(msgspec.DecodeError):
             found.append((key, state, msgspec.json.decode(value, type=OtherRuns)))
+    return found
+
+
+def waiting_for(db: Database, run: RunRecord) -> list[TaskOfRun]:
+    """The sensors that wait for the run now."""
+    found = []
+    for task, value in links.waiters(db, run.dag_id):
+        with contextlib.suppress(msgspec.DecodeError):
+            other = msgspec.json.decode(value, type=OtherRuns)
+            if other.dag_id == run.dag_id and any(round(each, 6) == round(run.logical_date, 6) for each in other.dates):
+                found.append(task)
     return found
 
 

@@ -10,7 +10,7 @@ from turnout.analysis.why.explanation import Sentence
 from turnout.core import timetables
 from turnout.core.graph import Graph
 from turnout.operations.dags import dag_details, stored
-from turnout.operations.dependencies import asset_waits, network
+from turnout.operations.dependencies import asset_waits
 from turnout.store import dags, page_queries, source_states
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
@@ -51,11 +51,6 @@ class Heading(NamedTuple):
             text = asset_waits.summary(condition) if (condition := self.graph.asset_condition) else ""
             return text and f"on {text if len(text) <= _LONGEST_CONDITION else text[:_LONGEST_CONDITION] + '…'}"
         return timetables.summary(self.graph.schedule)
-
-    @property
-    def has_dependencies(self) -> bool:
-        """Whether it names an asset or another DAG."""
-        return self.is_active and any(network.edges_of(self.graph))
 
     @property
     def next_run(self) -> float | None:

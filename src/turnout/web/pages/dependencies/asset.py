@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import Path, Query, Request, Response
 
 from turnout.control.run_request import parse_conf
-from turnout.core.errors import UserError
+from turnout.core.errors import NotFound, UserError
 from turnout.operations import repeats
 from turnout.operations.assets import catalog, events
 from turnout.operations.assets.catalog import Catalog
 from turnout.operations.dependencies import asset_waits
-from turnout.operations.dependencies.network import Edge, Network
+from turnout.operations.dependencies.network import Edge, current
 from turnout.store import asset_searches, dags
 from turnout.store.assets import key_of
 from turnout.store.db.database import Database, DatabaseUnavailable
@@ -24,7 +24,7 @@ from turnout.web.pages.render import Form, Number, page, page_router, redirect
 
 router = page_router()
 
-_EVENTS, _USES, _MOST_EFFECTS = 25, 20, 3
+_EVENTS, _USES, _MOST_EFFECTS = 25, 8, 3
 
 AssetId = Annotated[int, Path(ge=0, lt=2**62)]
 
@@ -60,13 +60,14 @@ def _from(start: int, edges: list[Edge]) -> list[Edge]:
 def _page(
     request: Request, db: Database, asset_id: int, before: int, start: int, given: Mapping[str, str], error: str | None
 ) -> Response:
-    known = Catalog(db)
-    asset, network = known.by_id(asset_id), Network(db, known)
+    network, _ = current(db)
+    if not (asset := network.assets.get(asset_id)):
+        raise NotFound(f"There is no asset {asset_id}.")
     key = key_of(asset.spec)
     found = asset_searches.events_before(db, asset.spec.uri, before, _EVENTS + 1)
     effects = asset_searches.effects(db, [each.id for each in found[:_EVENTS]], _MOST_EFFECTS)
     producers, consumers = network.producers(key), network.consumers(key)
-    scheduled = {network.nodes[edge.target] for edge in consumers if edge.kind == "schedules"}
+    scheduled = {edge.target for edge in consumers if edge.kind == "schedules"}
     shown = _from(start, consumers)
     waiting = {edge.target: network.nodes[edge.target].name for edge in shown if edge.kind == "schedules"}
     return page(
@@ -86,7 +87,7 @@ def _page(
         consumer_count=len(consumers),
         paging=(start, _USES, max(len(producers), len(consumers))),
         waits={target: asset_waits.of_dag(db, dags.get(db, dag_id)) for target, dag_id in waiting.items()},
-        listening=sum(not each.is_paused for each in scheduled),
+        listening=sum(not network.nodes[each].is_paused for each in scheduled),
         given=given,
         error=error,
     )

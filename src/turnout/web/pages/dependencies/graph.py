@@ -7,9 +7,8 @@ from markupsafe import Markup
 
 from turnout.analysis.drawing import svg
 from turnout.analysis.drawing.outline import Arrow, Box, Outline
-from turnout.operations.assets.catalog import Catalog
 from turnout.operations.dependencies import asset_waits
-from turnout.operations.dependencies.network import Edge, Network, Node
+from turnout.operations.dependencies.network import Network, Node, current
 from turnout.store import dags
 from turnout.web.app_state import Db
 from turnout.web.pages import links
@@ -19,7 +18,7 @@ from turnout.web.pages.render import Number, page, page_router
 router = page_router()
 
 _ROWS, _MOST_EDGES = 50, 30
-_MOST_DRAWN, _MOST_BESIDE_ONE = 40, 10
+_STEPS, _MOST_DRAWN, _MOST_BESIDE_ONE = 3, 40, 10
 _LABELS = {"triggers": "triggers", "is awaited by": "sensor", "is read by": "inlet"}
 
 
@@ -32,8 +31,8 @@ def dependency_graph(
     show: Literal["assets", "dags"] = "assets",
     start: Number = 0,
 ) -> Response:
-    network = Network(db, Catalog(db))
-    everything = sorted(network.nodes.values(), key=lambda node: (node.name.casefold(), node.key))
+    network, last_events = current(db)
+    everything = network.by_name
     words = q.casefold().split()
     matches = [node for node in everything if all(word in _searched(node) for word in words)]
     lists = {
@@ -42,11 +41,11 @@ def dependency_graph(
     }
     selected = network.nodes.get(focus)
     # Of a large graph with nothing selected, the part with the most edges is drawn.
-    centre = selected or (
-        max(everything, key=lambda node: len(_edges(network, node))) if everything[_MOST_DRAWN:] else None
-    )
-    drawn = network.around(centre.key, _MOST_DRAWN, _MOST_BESIDE_ONE) if centre else [node.key for node in everything]
-    edges = _edges(network, selected) if selected else []
+    centre = selected or (network.busiest if everything[_MOST_DRAWN:] else None)
+    drawn = list(network.nodes)
+    if centre:
+        drawn = network.around(centre.key, steps=_STEPS, most=_MOST_DRAWN, most_each=_MOST_BESIDE_ONE)
+    edges = network.edges_at(selected.key) if selected else []
     return page(
         request,
         "dependencies/graph.html",
@@ -56,6 +55,7 @@ def dependency_graph(
         rows=lists[show][start : start + _ROWS],
         paging=(start, _ROWS, len(lists[show])),
         network=network,
+        last_events=last_events,
         selected=selected,
         unknown=network.node(focus) if focus and not selected else None,
         centre=centre,
@@ -69,10 +69,6 @@ def dependency_graph(
 
 def _searched(node: Node) -> str:
     return (f"{node.name} {node.asset.spec.uri} {node.asset.spec.group}" if node.asset else node.name).casefold()
-
-
-def _edges(network: Network, node: Node) -> list[Edge]:
-    return list(dict.fromkeys([*network.into[node.key], *network.out_of[node.key]]))
 
 
 def _drawing(request: Request, network: Network, keys: list[str], selected: Node | None) -> Markup:
@@ -91,6 +87,6 @@ def _drawing(request: Request, network: Network, keys: list[str], selected: Node
 
 
 def _box(network: Network, node: Node, drawn: dict[str, int]) -> Box:
-    left_out = {end for edge in _edges(network, node) for end in (edge.source, edge.target)} - drawn.keys()
+    left_out = {end for edge in network.edges_at(node.key) for end in (edge.source, edge.target)} - drawn.keys()
     kind = f"{'missing ' * (not node.is_defined)}{'paused ' * node.is_paused}{node.kind}"
     return Box(node.key, node.name, f"{kind} +{len(left_out):,}" if left_out else kind, None, ())
