@@ -103,6 +103,8 @@ def across(make: Callable[..., AbstractContextManager[Site]]) -> None:
             *("/tasks?queue=unused", "/tasks?dag=d7&state=failed", "/tasks?tag=team_3&state=failed"),
             *(f"/tasks?since={month}&until={week}", "/runs/revise?dag=d7&state=failed&every=on"),
             f"/tasks/revise?state=failed&every=on&since={time.strftime('%FT%T', time.gmtime(time.time() - 3 * 3600))}",
+            *(f"/dags/d500{tab}" for tab in ("", f"?date={week}", "/runs", "/history", "/trigger", "/checks")),
+            *(f"/dags/d500/runs/scheduled__5{view}" for view in ("", "/timeline")),
             *("/activity", "/activity?q=nowhere", "/activity?event=pool"),
         ]:
             kilobytes = len(http.get(address).raise_for_status().content) / 1000
