@@ -5,6 +5,7 @@ import time
 from typing import Annotated
 
 from fastapi import Query, Request, Response
+from pydantic import BaseModel
 
 from turnout.operations.overview import past, present
 from turnout.web.app_state import Db
@@ -18,11 +19,18 @@ router = page_router()
 
 HOURS_BY_DEFAULT = 24
 _CAUSES, _CASES, _CASES_OF_ONE = 15, 4, 100
-# The list of DAGs had this address, and links to it have these.
-_OF_DAG_LIST = ("q", "tag", "show", "start")
 
 
-class OverviewQuery(Period):
+class DagListQuery(BaseModel):
+    """Links to the list of DAGs may have this page's address, and are sent on."""
+
+    q: str | None = None
+    tag: str | None = None
+    show: str | None = None
+    start: str | None = None
+
+
+class OverviewQuery(Period, DagListQuery):
     # Narrows the page to the cases of one cause, or to the causes of one section, from the one at `skip`.
     cause: Text = ""
     section: Text = ""
@@ -31,7 +39,7 @@ class OverviewQuery(Period):
 
 @router.get("/", dependencies=LIVE)
 def overview(request: Request, db: Db, wanted: Annotated[OverviewQuery, Query()]) -> Response:
-    if of_list := {name: request.query_params[name] for name in _OF_DAG_LIST if name in request.query_params}:
+    if of_list := wanted.model_dump(include=set(DagListQuery.model_fields), exclude_none=True):
         return redirect(links.to("/dags", **of_list))
     (since, until), now = wanted.bounds, time.time()
     if since is None:
