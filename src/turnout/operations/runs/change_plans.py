@@ -16,10 +16,16 @@ from turnout.store.db.database import Database
 
 
 def plan_clearing(
-    actor: Actor, db: Database, of_runs: Iterable[RunRecord], tasks: Selection, latest: bool | None = None
+    actor: Actor,
+    db: Database,
+    of_runs: Iterable[RunRecord],
+    tasks: Selection,
+    latest: bool | None = None,
+    *,
+    choice: VersionChoice | None = None,
 ) -> list[PlannedChange]:
-    """`latest` is as for VersionChoice."""
-    requests = task_selection.clearings(db, of_runs, tasks, actor.name, VersionChoice(db, latest))
+    """`latest` is as for VersionChoice. A caller that has a `choice` gives it instead, so that files are read once."""
+    requests = task_selection.clearings(db, of_runs, tasks, actor.name, choice or VersionChoice(db, latest))
     return [PlannedChange.of(db, run, request) for run, request in requests]
 
 
@@ -30,9 +36,11 @@ def plan_marking(
     tasks: Selection,
     state: TaskState,
     latest: bool | None = None,
+    *,
+    choice: VersionChoice | None = None,
 ) -> list[PlannedChange]:
     """Only a marking that lets other tasks run moves its run to another version."""
-    choice, planned = VersionChoice(db, latest), []
+    choice, planned = choice or VersionChoice(db, latest), []
     for run in of_runs:
         request = Mark(task_selection.in_run(db, run, tasks).keys, state, actor.name)
         change = PlannedChange.of(db, run, request)

@@ -51,8 +51,7 @@ _InQuery = Annotated[ClearOrMarkForm, Query()]
 @router.get(f"{RUN}/revise")
 def show_preview(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
     run = stored.run(db, dag_id, run_id)
-    planned = _plan(actor, db, run, form)
-    choice = VersionChoice(db)
+    planned = _plan(actor, db, run, form, choice := VersionChoice(db, form.latest))
     own = next((change.resume for change in planned if change.runs_tasks and change.run.id == run.id), None)
     return page(
         request,
@@ -69,13 +68,15 @@ def show_preview(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id:
 def clear_or_mark(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: _InQuery) -> Response:
     run = stored.run(db, dag_id, run_id)
     try:
-        clear_and_mark.apply(actor, db, _plan(actor, db, run, form), token=form.token)
+        clear_and_mark.apply(actor, db, _plan(actor, db, run, form, VersionChoice(db, form.latest)), token=form.token)
     except Conflict:
         return redirect(links.here(request))
     return redirect(links.run(run, task=form.task))
 
 
-def _plan(actor: Actor, db: Database, run: RunRecord, form: ClearOrMarkForm) -> list[PlannedChange]:
+def _plan(
+    actor: Actor, db: Database, run: RunRecord, form: ClearOrMarkForm, choice: VersionChoice
+) -> list[PlannedChange]:
     if form.ends_run:
         return [clear_and_mark.plan_ending(actor, db, run, RunState(form.action))]
     if form.task:
@@ -83,5 +84,5 @@ def _plan(actor: Actor, db: Database, run: RunRecord, form: ClearOrMarkForm) -> 
     keys = [TaskKey(form.task, form.map_index)] if form.task else None
     selection = Selection(keys, form.upstream, form.downstream, FAILURES if form.only_failed else None)
     if form.action == "clear":
-        return change_plans.plan_clearing(actor, db, [run], selection, form.latest)
-    return change_plans.plan_marking(actor, db, [run], selection, TaskState(form.action), form.latest)
+        return change_plans.plan_clearing(actor, db, [run], selection, choice=choice)
+    return change_plans.plan_marking(actor, db, [run], selection, TaskState(form.action), choice=choice)

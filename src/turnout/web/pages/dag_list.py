@@ -61,7 +61,7 @@ def dag_list(
     return page(
         request,
         "dags.html",
-        rows=[(row(dag), runs.find(db, dag.dag_id, limit=_RECENT)) for dag in shown[start : start + _ROWS]],
+        rows=[(row(dag), page_queries.latest_runs(db, dag.dag_id, _RECENT)) for dag in shown[start : start + _ROWS]],
         others=[runs.latest(db, dag_id) for dag_id in others[:_ROWS]] if show == "all" and not (tag or start) else [],
         counts=Counter(kind for dag in found for kind in kinds_of(dag)),
         paging=(start, _ROWS, len(shown)),

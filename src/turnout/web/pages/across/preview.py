@@ -11,7 +11,7 @@ from turnout.core.states import TaskState
 from turnout.operations.runs import clear_and_mark
 from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.version_choice import VersionChoice
-from turnout.store import page_queries, runs, versions
+from turnout.store import page_queries, versions
 from turnout.store.across import under_way
 from turnout.store.db.database import Database
 
@@ -35,9 +35,9 @@ class Preview(NamedTuple):
     token: str
 
 
-def of(db: Database, planned: Sequence[PlannedChange], choice: VersionChoice | None = None) -> Preview:
+def of(db: Database, planned: Sequence[PlannedChange], choice: VersionChoice) -> Preview:
     changes = [(change.run, task, outcome) for change in planned for task, outcome in change.outcomes()]
-    choice, resumed = choice or VersionChoice(db), [change for change in planned if change.runs_tasks]
+    resumed = [change for change in planned if change.runs_tasks]
     paused = under_way.pauses(db)
     return Preview(
         changes=changes[:_MOST_SHOWN],
@@ -66,7 +66,7 @@ def _undecided(db: Database, planned: Sequence[PlannedChange]) -> Iterator[tuple
             marked[change.run.version_id] |= {task.task_id for task in change.preview.marked}
     for version_id, task_ids in marked.items():
         graph = versions.load(db, version_id).graph
-        recent = [run.id for run in runs.find(db, graph.dag_id, limit=_RUNS_LOOKED_AT)]
+        recent = [run.id for run in page_queries.latest_runs(db, graph.dag_id, _RUNS_LOOKED_AT)]
         deciders = {task_id for _, task_id in page_queries.decisions(db, recent, sorted(task_ids))}
         deciders |= {task.task_id for task in graph.tasks if _DECIDES.search(task.operator)}
         yield from ((graph.dag_id, task_id) for task_id in deciders & task_ids)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel
@@ -14,9 +14,10 @@ from turnout.operations.actor import Actor
 from turnout.operations.runs import change_plans, clear_and_mark
 from turnout.operations.runs.clear_and_mark import PlannedChange
 from turnout.operations.runs.task_selection import Selection
+from turnout.operations.runs.version_choice import VersionChoice
 from turnout.store.across import listings
 from turnout.store.db.database import Database
-from turnout.web.app_state import CLEARING, AppState, Db, Shared, state_of
+from turnout.web.app_state import CLEARING, AppState, Db, state_of
 from turnout.web.auth.access import AsUser
 from turnout.web.pages import links
 from turnout.web.pages.across import filters, preview
@@ -39,10 +40,11 @@ class _Change(BaseModel):
 
 
 class RunChange(RunFilters, _Change):
+    noun: ClassVar = "run"
     action: Literal["clear", "success", "failed"] = "clear"
     only_failed: bool = False
 
-    def plan(self, actor: Actor, db: Database, shared: AppState) -> list[PlannedChange]:
+    def plan(self, actor: Actor, db: Database, shared: AppState, choice: VersionChoice) -> list[PlannedChange]:
         if self.every:
             chosen, more = listings.find_runs(db, self.scope(db, shared), self.state or None, None, _MOST_RUNS)
             _refuse_if(bool(more))
@@ -51,23 +53,24 @@ class RunChange(RunFilters, _Change):
         if self.action != "clear":
             return [clear_and_mark.plan_ending(actor, db, run, RunState(self.action)) for run in chosen]
         selection = Selection(states=FAILURES if self.only_failed else None)
-        return change_plans.plan_clearing(actor, db, chosen, selection, self.latest)
+        return change_plans.plan_clearing(actor, db, chosen, selection, choice=choice)
 
 
 class TaskChange(TaskFilters, _Change):
+    noun: ClassVar = "task"
     action: Literal["clear", "success", "failed", "skipped"] = "clear"
     upstream: bool = False
     downstream: bool = False
 
-    def plan(self, actor: Actor, db: Database, shared: AppState) -> list[PlannedChange]:
+    def plan(self, actor: Actor, db: Database, shared: AppState, choice: VersionChoice) -> list[PlannedChange]:
         by_run: dict[int, list[TaskKey]] = defaultdict(list)
         for run, task in self._chosen(db, shared):
             by_run[run] += [task] if task else []
         chosen = _runs(db, by_run.keys())
         selection = Selection(upstream=self.upstream, downstream=self.downstream, keys_by_run=by_run)
         if self.action == "clear":
-            return change_plans.plan_clearing(actor, db, chosen, selection, self.latest)
-        return change_plans.plan_marking(actor, db, chosen, selection, TaskState(self.action), self.latest)
+            return change_plans.plan_clearing(actor, db, chosen, selection, choice=choice)
+        return change_plans.plan_marking(actor, db, chosen, selection, TaskState(self.action), choice=choice)
 
     def _chosen(self, db: Database, shared: AppState) -> list[tuple[int, TaskKey | None]]:
         if not self.every:
@@ -82,48 +85,43 @@ _OfTasks = Annotated[TaskChange, Query()]
 
 
 @router.get("/runs/revise")
-def preview_runs(request: Request, actor: AsUser, db: Db, shared: Shared, form: _OfRuns) -> Response:
-    return _show(request, db, "run", form, form.plan(actor, db, shared))
+def preview_runs(request: Request, actor: AsUser, db: Db, form: _OfRuns) -> Response:
+    return _show(request, actor, db, form)
 
 
 @router.get("/tasks/revise")
-def preview_tasks(request: Request, actor: AsUser, db: Db, shared: Shared, form: _OfTasks) -> Response:
-    return _show(request, db, "task", form, form.plan(actor, db, shared))
+def preview_tasks(request: Request, actor: AsUser, db: Db, form: _OfTasks) -> Response:
+    return _show(request, actor, db, form)
 
 
 @router.post("/runs/revise")
-def change_runs(request: Request, actor: AsUser, db: Db, shared: Shared, form: _OfRuns) -> Response:
-    return _apply(request, actor, db, "run", form, form.plan(actor, db, shared))
+def change_runs(request: Request, actor: AsUser, db: Db, form: _OfRuns) -> Response:
+    return _apply(request, actor, db, form)
 
 
 @router.post("/tasks/revise")
-def change_tasks(request: Request, actor: AsUser, db: Db, shared: Shared, form: _OfTasks) -> Response:
-    return _apply(request, actor, db, "task", form, form.plan(actor, db, shared))
+def change_tasks(request: Request, actor: AsUser, db: Db, form: _OfTasks) -> Response:
+    return _apply(request, actor, db, form)
 
 
 def _show(
-    request: Request,
-    db: Database,
-    noun: str,
-    form: RunChange | TaskChange,
-    planned: list[PlannedChange],
-    conflict: Conflict | None = None,
+    request: Request, actor: Actor, db: Database, form: RunChange | TaskChange, conflict: Conflict | None = None
 ) -> Response:
-    context = {"noun": noun, "form": form, "preview": preview.of(db, planned), "conflict": conflict}
+    planned = form.plan(actor, db, state_of(request), choice := VersionChoice(db, form.latest))
+    context = {"noun": form.noun, "form": form, "preview": preview.of(db, planned, choice), "conflict": conflict}
     return page(request, "across/revise.html", status=409 if conflict else 200, **context)
 
 
-def _apply(
-    request: Request, actor: Actor, db: Database, noun: str, form: RunChange | TaskChange, planned: list[PlannedChange]
-) -> Response:
+def _apply(request: Request, actor: Actor, db: Database, form: RunChange | TaskChange) -> Response:
     if not form.token:
         return redirect(links.here(request))
+    planned = form.plan(actor, db, state_of(request), VersionChoice(db, form.latest))
     try:
         clear_and_mark.apply(actor, db, planned, token=form.token)
     except Conflict as conflict:
         # Some runs may have been changed before the one that differed, which the message says.
-        return _show(request, db, noun, form, form.plan(actor, db, state_of(request)), conflict)
-    return redirect(links.to(f"/{noun}s", **form.chosen, changed=sum(each.has_effect for each in planned)))
+        return _show(request, actor, db, form, conflict)
+    return redirect(links.to(f"/{form.noun}s", **form.chosen, changed=sum(each.has_effect for each in planned)))
 
 
 def _runs(db: Database, ids: Collection[int]) -> list[RunRecord]:
