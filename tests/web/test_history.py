@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from harness import wait_until
+from page_text import visible
 from playwright.sync_api import expect
 
 from turnout.analysis.summary import duration
@@ -66,10 +67,6 @@ def days(site, http):
 @pytest.fixture(scope="module")
 def sixfold(site, http):
     return site.finished("sixfold")
-
-
-def visible(html):
-    return " ".join(unescape(re.sub(r"<[^>]+>", " ", html)).split())
 
 
 def link(html, text):
@@ -216,6 +213,21 @@ def test_the_timeline_of_a_run_that_is_going_grows_by_itself(page, site):
     wait_until(lambda: page.clock.run_for(5000) or bar.text_content() != before)
     site.open(f"hold-{run_id}"), site.open(f"again-{run_id}")
     expect(page.locator(".timeline tbody a")).to_have_text(["hold", "last"])
+
+
+def test_checks_follow_the_file(page, site, http):
+    def deploy(rule):
+        source = f"with DAG('rechecked'):\n    noting('load') >> noting('tidy', trigger_rule='{rule}')"
+        return site.add_dag(source, "rechecked.py")
+
+    deploy("all_success")
+    wait_until(lambda: http.get("/api/v2/dags/rechecked").is_success)
+    page.goto("/dags/rechecked/checks")
+    expect(page.get_by_text("The checks find no problem")).to_be_visible()
+    path = deploy("all_done")
+    expect(page.get_by_role("link", name="See it happen")).to_be_visible()
+    page.close()
+    path.unlink()
 
 
 def test_on_a_phone_the_grid_opens_on_its_latest_runs(page, days):

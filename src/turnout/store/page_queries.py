@@ -16,7 +16,6 @@ from turnout.store.tables import (
     IS_FAILED_TASK,
     dag_files,
     dags,
-    missed_deadlines,
     runs,
     task_notes,
     tasks,
@@ -40,7 +39,6 @@ _FINGERPRINT = select(
 _FINGERPRINT_OF_DAG = select(
     select(dags.c.serial).where(dags.c.dag_id == bindparam("dag_id")).scalar_subquery(),
     select(func.max(runs.c.id)).where(_IS_OF_DAG).scalar_subquery(),
-    select(func.count()).where(missed_deadlines.c.run.in_(bindparam("ids", expanding=True))).scalar_subquery(),
 )
 _NEWEST_CHANGES = select(change_log.c.id, change_log.c.run).order_by(change_log.c.id.desc()).limit(500).subquery()
 _RECENT_CHANGE = select(func.max(_NEWEST_CHANGES.c.id)).where(
@@ -77,8 +75,7 @@ def fingerprint(db: Database) -> tuple[object, ...]:
 
 def fingerprint_of(db: Database, dag_id: str, run_ids: Collection[int]) -> tuple[object, ...]:
     """Returns a value that changes when the DAG or one of these runs does, or when the DAG has a new run."""
-    of_dag = db.execute(_FINGERPRINT_OF_DAG, {"dag_id": dag_id, "ids": list(run_ids)}).one()
-    return *of_dag, *changes.newest_ids(db, run_ids)
+    return *db.execute(_FINGERPRINT_OF_DAG, {"dag_id": dag_id}).one(), *changes.newest_ids(db, run_ids)
 
 
 def recent_change_of(db: Database, dag_id: str) -> int | None:
