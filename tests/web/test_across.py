@@ -85,6 +85,7 @@ def test_a_full_pool_shows_who_holds_it_and_warns_before_it_is_deleted(site):
     found = wait_until(lambda: cause(site, "The pool x_one is full"))
     holding, waiting = site.http.get(link(found, "Who holds it")).text.split("Waiting to start", 1)
     assert (f"/{holder}/tasks/hold" in holding, f"/{waiter}/tasks/hold" in waiting) == (True, True)
+    assert link(site.http.get(link(found, "x_pooled")).text, "Who holds") == "/pools?q=x_one"
     assert len(picks(site.http.get("/tasks?pool=x_one&state=scheduled").text)) == 1
 
     warned = site.http.post("/pools", data={"edit": "x_one", "delete": ""})
