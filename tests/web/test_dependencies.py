@@ -171,6 +171,7 @@ def drawn(html):
 
 def test_a_dag_names_the_asset_that_it_lacks_and_its_run_names_what_started_it(home):
     assert "waits for orders and rates to be updated." in text_of(html_of(home, "/dags/report"))
+    assert "waits for orders and rates" in home("why", "report", exits=1).stderr
     loaded = home.finished("load")
     page = html_of(home, "/dags/report")
     assert "waits for rates to be updated. orders has been updated." in text_of(page)
@@ -217,7 +218,7 @@ def test_the_graph_draws_what_is_around_the_selection(home):
     assert "missing DAG" in follower
     around_orders = {"dag:load", "uri:s3://lake/orders", "dag:report", "uri:s3://lake/rates"}
     assert drawn(html_of(home, "/assets", focus="uri:s3://lake/orders")) == around_orders
-    assert "No DAG is tied to linked" in html_of(home, "/assets", focus="dag:linked")
+    assert "linked has no link to an asset or to another DAG." in html_of(home, "/assets", focus="dag:linked")
 
 
 def test_a_triggered_run_and_its_task_link_to_each_other(home):
@@ -241,9 +242,11 @@ def test_a_sensor_names_the_run_that_it_awaits_or_says_that_there_is_none(home):
     wait_until(lambda: home.tasks(run_id, "follower") == waiting)
     missing = f"waits for a run of source at {date}, and there is none at that date. The nearest is {near}, at"
     wait_until(lambda: f"poking {missing}" in why(home, "follower", run_id, "after")["text"])
+    assert "of source at 2022-05-06 00:00:00, and" in text_of(html_of(home, f"/dags/follower/runs/{run_id}"))
     assert f"to poke again: it waits for a run of source at {date};" in why(home, "follower", run_id)["text"]
     assert "and there is no such DAG." in why(home, "follower", run_id, "deferring")["text"]
 
+    assert "others=source" in html_of(home, f"/dags/follower/runs/{run_id}/tasks/poking")
     awaited = home.begin("source", logical_date=date)
     home.reached(f"work-{awaited}")
     wait_until(lambda: home.tasks(awaited, "source") == {"work": "running"})
@@ -251,6 +254,9 @@ def test_a_sensor_names_the_run_that_it_awaits_or_says_that_there_is_none(home):
     assert f"poking waits for work in the run {awaited} of source: work is running." in text_of(page)
     assert f"rescheduling waits for the run {awaited} of source, which is running." in text_of(page)
     assert link_to(page, awaited) == f"/dags/source/runs/{awaited}"
+    source = html_of(home, link_to(page, awaited))
+    assert f"rescheduling in the run {run_id} of follower waits for this run." in text_of(source)
+    assert "waits for this run" not in html_of(home, f"/dags/source/runs/{near}")
     home.open(f"work-{awaited}")
 
 
@@ -369,3 +375,22 @@ def test_a_cancelled_backfill_leaves_the_runs_that_it_has_not_restarted(home):
     kept = "/dags/weekly/runs/backfill__2021-01-03T00:00:00+00:00/tasks/fill"
     assert '"2021-01-03"' in text_of(html_of(home, kept, tab="xcoms"))
     assert [state for run_id, state in home.runs("weekly").items() if "2021" in run_id] == ["success"] * 3 + ["failed"]
+
+
+def test_a_large_graph_is_drawn_in_part_and_follows_its_files(home):
+    assert "around" not in text_of(html_of(home, "/assets"))
+    many = """
+from airflow.sdk import Asset
+
+for number in range(60):
+    with DAG(f"fan{number}", schedule=Asset("hub")):
+        noting("only")
+"""
+    home.add_dag(many, "many.py")
+    wait_until(lambda: "around hub" in html_of(home, "/assets"))
+    page = html_of(home, "/assets", q="hub")
+    assert (len(drawn(page)), "asset +50" in page) == (11, True)
+    last = text_of(html_of(home, link_to(page, "hub"), start=56))
+    assert (last.count("is scheduled on it"), "57 to 60 of 60" in last) == (4, True)
+    (home.home / "dags/many.py").unlink()
+    wait_until(lambda: "around" not in text_of(html_of(home, "/assets")))

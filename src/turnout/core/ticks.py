@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from itertools import product
 from typing import Any, Protocol
 
@@ -137,11 +138,10 @@ class Cron(Struct, frozen=True, omit_defaults=True):
         except ValueError as error:
             return str(error).rstrip(".")
 
+    # Each run of a range asks for the range's first tick again.
+    @lru_cache(maxsize=256)  # noqa: B019
     def _nearest(self, moment: int, direction: int) -> float:
-        from croniter import croniter
-
-        zone = time_zone(self.zone)
-        every_hour = croniter.expand(self.expression)[0][1] == ["*"]
+        zone, every_hour = time_zone(self.zone), _is_for_every_hour(self.expression)
         nearest, furthest = (min, max) if direction > 0 else (max, min)
         found: list[float] = []
         best = math.inf * direction
@@ -164,6 +164,13 @@ class Cron(Struct, frozen=True, omit_defaults=True):
         with suppress(CroniterBadDateError):
             while True:
                 yield (step(datetime) - _EPOCH).total_seconds()
+
+
+@lru_cache(maxsize=1024)
+def _is_for_every_hour(expression: str) -> bool:
+    from croniter import croniter
+
+    return croniter.expand(expression)[0][1] == ["*"]
 
 
 def _bounded(moment: float) -> float:

@@ -466,6 +466,7 @@ def _of_event() -> Column[int]:
 
 asset_event_keys = Table("turnout_asset_event_keys", metadata, Column("key", Text, primary_key=True), _of_event())
 
+_NO_RUN = sqlalchemy.text("run IS NULL")
 # The events that a DAG has been waiting for, and the run that they started. With no run, it is still waiting.
 asset_deliveries = Table(
     "turnout_asset_deliveries",
@@ -473,6 +474,7 @@ asset_deliveries = Table(
     Column("dag_id", Text, primary_key=True),
     _of_event(),
     Column("run", LongId, ForeignKey(runs.c.id, ondelete="CASCADE"), index=True),
+    Index("turnout_asset_deliveries_queued", "dag_id", "event", sqlite_where=_NO_RUN, postgresql_where=_NO_RUN),
 )
 
 task_notes = Table("turnout_task_notes", metadata, *_task_key(), _required("note", Text))

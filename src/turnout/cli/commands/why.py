@@ -6,8 +6,10 @@ import click
 
 from turnout.core.errors import UserError
 from turnout.operations.dags import health, lookup
+from turnout.operations.dependencies import asset_waits
 from turnout.operations.runs import explain, lateness
 from turnout.operations.workspace import Workspace
+from turnout.store import dags
 
 
 @click.command()
@@ -29,7 +31,8 @@ def why(
         except UserError as error:
             # They may be why there is no such run.
             problems = [f"Problem: {each.message}" for each in health.find_problems(workspace.db, dag_id)]
-            raise UserError("\n".join([str(error), *problems])) from None
+            wait = asset_waits.of_dag(workspace.db, dags.get(workspace.db, dag_id))
+            raise UserError("\n".join([str(error), *[str(wait)] * bool(wait), *problems])) from None
         explanation = (lateness.report if late else explain.explain)(workspace.db, run, task_id, map_index)
     names = {"dag_id": dag_id, "run_id": run.run_id, "task_id": task_id}
     click.echo(json.dumps(names | explanation.as_data()) if as_json else str(explanation))

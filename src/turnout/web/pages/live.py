@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import hashlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Query, Request
@@ -28,6 +28,7 @@ from turnout.web.pages import links, render
 router = render.page_router()
 
 RUNS_IN_VIEW = 25
+_MOST_OTHERS = 10
 _POLL_SECONDS = 0.3
 # A stream ends after this long. The browser then reconnects, and so its login is checked again.
 _STREAM_SECONDS = 120
@@ -42,6 +43,8 @@ class Watched(BaseModel):
 
     dag: str | None = None
     run: str | None = None
+    # The other DAGs whose runs the page names.
+    others: list[str] = Field(default=[], max_length=_MOST_OTHERS)
     log_of: str | None = None
     map_index: int = Field(default=UNMAPPED, ge=-1, lt=2**31)
 
@@ -68,6 +71,11 @@ LIVE = [Depends(_watch)]
 def follow_log(request: Request, key: TaskKey) -> None:
     watched = request.state.live.watched
     watched.log_of, watched.map_index = key
+
+
+def follow_dags(request: Request, dag_ids: Iterable[str]) -> None:
+    if stamp := getattr(request.state, "live", None):
+        stamp.watched.others = [each for each in dict.fromkeys(dag_ids) if each != stamp.watched.dag][:_MOST_OTHERS]
 
 
 @router.get("/events")
@@ -105,4 +113,5 @@ def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStam
         if watched.log_of and (task := runs.instance(db, run.id, TaskKey(watched.log_of, watched.map_index))):
             with contextlib.suppress(NotFound), task_logs.open_log(run, task.key, task.try_number, db) as log:
                 parts.append(log_reader.size_of(log))
+    parts += [page_queries.recent_change_of(db, each) for each in watched.others]
     return PageStamp(watched, hashlib.sha256(ascii(parts).encode()).hexdigest()[:12], has_scheduler)

@@ -7,7 +7,9 @@ from turnout import settings
 
 # The words before a time tell it from one in a run's id or in a user's message.
 _BEFORE_A_TIME = r"began at|was paused at|due at|times out at|which was|not to run before|runs \(from|run \(for"
-_TIME = re.compile(rf"(?:{_BEFORE_A_TIME}) (\d{{4}}-\d\d-\d\dT[\d:.]+[+-]\d\d:\d\d)")
+# A logical date with a fraction of a second stays as it is, since a sensor needs that very date.
+_BEFORE_A_DATE = r"(?:^|,|posted|runs? of \S+) at(?= \S+:\d\d[+-])"
+_TIME = re.compile(rf"(?:{_BEFORE_A_TIME}|{_BEFORE_A_DATE}) (\d{{4}}-\d\d-\d\dT[\d:.]+[+-]\d\d:\d\d)")
 _INSTEAD_OF_COMMANDS = {
     r"To let it run: turnout dags unpause \S+?(?=[.;,]?( |$))": "The switch beside its name unpauses it.",
     r"To let it run: turnout backfill unpause \d+": "It can be unpaused under Backfills.",

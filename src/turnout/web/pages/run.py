@@ -79,7 +79,7 @@ def run_graph(
         removed=evidence.removed,
         display=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,
-        dependencies=includes.of_run(db, run, task),
+        dependencies=includes.of_run(request, db, run, task),
         drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),
     )
 

@@ -88,7 +88,7 @@ def task_page(
         index_name=rendered.names(db, run.id, [task_id]).get(task.key),
         spec=None if task.state is TaskState.REMOVED else stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
-        dependencies=includes.of_task(db, run, task.key),
+        dependencies=includes.of_task(request, db, run, task.key),
         note=page_queries.notes(db, run.id).get(task.key),
         explanation=explain.explain(db, run, task_id, task.map_index),
     )

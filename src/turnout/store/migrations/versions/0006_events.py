@@ -60,6 +60,14 @@ def upgrade() -> None:
     op.add_column("turnout_backfills", sa.Column("cancelled_at", sa.Double(), nullable=True))
     for name in ("never_begun", "put_back"):
         op.add_column("turnout_backfills", sa.Column(name, sa.Integer(), nullable=False, server_default="0"))
+    no_run = sa.text("run IS NULL")
+    op.create_index(
+        "turnout_asset_deliveries_queued",
+        "turnout_asset_deliveries",
+        ["dag_id", "event"],
+        sqlite_where=no_run,
+        postgresql_where=no_run,
+    )
     _add_deadlines()
     _add_for_pages_across_dags()
 
