@@ -73,7 +73,7 @@ class ForegroundRuns:
         workspace, consumers = self._workspace, self._context.consumers
         try:
             with self._context.serving({self.owner: self.engine.wake}):
-                if consumers.task_listeners is None:
+                if consumers.task_listeners is None or consumers.link_plugins is None:
                     consumers.note_plugins(workspace.survey_plugins())
                 with workspace.loop.catching(self._interrupt):
                     yield self
