@@ -5,7 +5,7 @@ CREATE TABLE turnout_actions (
 	user TEXT NOT NULL, 
 	what TEXT NOT NULL, 
 	dag_id TEXT, 
-	run_id TEXT, 
+	run_id TEXT, source TEXT, details TEXT, is_encrypted BOOLEAN DEFAULT 0 NOT NULL, 
 	PRIMARY KEY (id)
 );
 CREATE TABLE turnout_answered_requests (
@@ -66,8 +66,8 @@ CREATE TABLE turnout_backfills (
 	conf TEXT NOT NULL, 
 	is_paused BOOLEAN NOT NULL, 
 	created_at DOUBLE NOT NULL
-);
-INSERT INTO "turnout_backfills" VALUES(1,'kept',1767225600.0,1767225600.0,10,0,'failed','{}',0,1.79827642712195587162e+09);
+, user TEXT, cancelled_at DOUBLE, never_begun INTEGER DEFAULT '0' NOT NULL, put_back INTEGER DEFAULT '0' NOT NULL);
+INSERT INTO "turnout_backfills" VALUES(1,'kept',1767225600.0,1767225600.0,10,0,'failed','{}',0,1.79827642712195587162e+09,NULL,NULL,0,0);
 CREATE TABLE turnout_changes (
 	id INTEGER NOT NULL, 
 	run INTEGER NOT NULL, 
@@ -153,12 +153,12 @@ INSERT INTO "turnout_changes" VALUES(70,1,'other',-1,0,'success','{"kind":"Marke
 INSERT INTO "turnout_changes" VALUES(71,1,NULL,NULL,0,'failed','{"kind":"LeavesEnded","failed_leaves":[["upstream_failed",1,[["after",-1]]]],"failed":["failed",1,[["broken",-1]]]}',1.79827643508331751825e+09,NULL);
 INSERT INTO "turnout_changes" VALUES(72,4,NULL,NULL,0,'queued','{"kind":"Triggered","by":"cli"}',1798624801.33181,NULL);
 INSERT INTO "turnout_changes" VALUES(73,5,'load',-1,1,'failed','{"kind":"FromAirflow"}',1704067205.0,NULL);
-INSERT INTO "turnout_changes" VALUES(74,6,NULL,NULL,0,'queued','{"kind":"Triggered","by":"cli"}',1.79871242366605472561e+09,NULL);
-INSERT INTO "turnout_changes" VALUES(75,6,NULL,NULL,0,'running','{"kind":"Started"}',1.79871242368349695209e+09,NULL);
-INSERT INTO "turnout_changes" VALUES(76,6,'load',0,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1.79871242368349695209e+09,NULL);
-INSERT INTO "turnout_changes" VALUES(77,6,'load',0,1,'running','{"kind":"Started"}',1.79871242368391394614e+09,5);
-INSERT INTO "turnout_changes" VALUES(78,6,'load',0,1,'success','{"kind":"Completed"}',1.79871242403609728818e+09,NULL);
-INSERT INTO "turnout_changes" VALUES(79,6,NULL,NULL,0,'success','{"kind":"LeavesEnded"}',1.79871242403609728818e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(74,6,NULL,NULL,0,'queued','{"kind":"Triggered","by":"cli"}',1.7987160501704795361e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(75,6,NULL,NULL,0,'running','{"kind":"Started"}',1798716050.17989,NULL);
+INSERT INTO "turnout_changes" VALUES(76,6,'load',0,0,'scheduled','{"kind":"Ruled","rule":"all_success"}',1798716050.17989,NULL);
+INSERT INTO "turnout_changes" VALUES(77,6,'load',0,1,'running','{"kind":"Started"}',1.79871605018032455444e+09,5);
+INSERT INTO "turnout_changes" VALUES(78,6,'load',0,1,'success','{"kind":"Completed"}',1.79871605036117792131e+09,NULL);
+INSERT INTO "turnout_changes" VALUES(79,6,NULL,NULL,0,'success','{"kind":"LeavesEnded"}',1.79871605036117792131e+09,NULL);
 CREATE TABLE turnout_connections (
 	id INTEGER NOT NULL, 
 	conn_id TEXT NOT NULL, 
@@ -183,7 +183,7 @@ CREATE TABLE turnout_cursors (
 	error TEXT, 
 	PRIMARY KEY (consumer)
 );
-INSERT INTO "turnout_cursors" VALUES('statsd','run-18285-c7028dd0','{"change":79,"changed_at":1798712424.0360973,"asset_event":3,"deadline":1,"broken_files":{}}',1.79871242470612788203e+09,NULL);
+INSERT INTO "turnout_cursors" VALUES('statsd','run-5513-c48ca126','{"change":79,"changed_at":1798716050.361178,"asset_event":3,"deadline":1,"broken_files":{}}',1.79871605122287178037e+09,NULL);
 CREATE TABLE turnout_dag_files (
 	path TEXT NOT NULL, 
 	stamps TEXT NOT NULL, 
@@ -207,8 +207,8 @@ CREATE TABLE turnout_dags (
 	PRIMARY KEY (dag_id), 
 	FOREIGN KEY(version_id) REFERENCES turnout_versions (id)
 );
-INSERT INTO "turnout_dags" VALUES('kept','/tmp/turnout-home/dags/kept.py',1,'["airflow"]',0,1,'{"schedule":{"type":"CronTrigger","cron":{"expression":"0 0 * * *"},"covers":{"seconds":0.0}},"window":{"start":1767225600.0,"end":1767225600.0,"catchup":true}}','[1767225600.0,1767225600.0]',3,'dags-folder',1.79871242352472376826e+09,NULL);
-INSERT INTO "turnout_dags" VALUES('waiting','/tmp/turnout-home/dags/kept.py',2,'["airflow"]',0,1,'{"schedule":{"type":"Never"},"window":{},"asset_condition":{"type":"AllOf","terms":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]}}',NULL,3,'dags-folder',1.79871242352472376826e+09,NULL);
+INSERT INTO "turnout_dags" VALUES('kept','/tmp/turnout-home/dags/kept.py',1,'["airflow"]',0,1,'{"schedule":{"type":"CronTrigger","cron":{"expression":"0 0 * * *"},"covers":{"seconds":0.0}},"window":{"start":1767225600.0,"end":1767225600.0,"catchup":true}}','[1767225600.0,1767225600.0]',3,'dags-folder',1.79871605011866164203e+09,NULL);
+INSERT INTO "turnout_dags" VALUES('waiting','/tmp/turnout-home/dags/kept.py',2,'["airflow"]',0,1,'{"schedule":{"type":"Never"},"window":{},"asset_condition":{"type":"AllOf","terms":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]}}',NULL,3,'dags-folder',1.79871605011866164203e+09,NULL);
 CREATE TABLE turnout_deadlines (
 	run INTEGER NOT NULL, 
 	owner TEXT NOT NULL, 
@@ -315,7 +315,7 @@ CREATE TABLE turnout_missed_deadlines (
 	owner TEXT, 
 	FOREIGN KEY(run) REFERENCES turnout_runs (id) ON DELETE CASCADE
 );
-INSERT INTO "turnout_missed_deadlines" VALUES(1,6,'load',NULL,NULL,1.79871242366605567928e+09,1.79871242370641517636e+09,NULL);
+INSERT INTO "turnout_missed_deadlines" VALUES(1,6,'load',NULL,NULL,1.79871605017048048977e+09,1.79871605018540430065e+09,NULL);
 CREATE TABLE turnout_pools (
 	name TEXT NOT NULL, 
 	slots INTEGER NOT NULL, 
@@ -387,7 +387,7 @@ INSERT INTO "turnout_runs" VALUES(2,'waiting','asset_triggered__2026-12-26T09:13
 INSERT INTO "turnout_runs" VALUES(3,'waiting','asset_triggered__2026-12-26T09:13:47.719252+00:00',2,'asset_triggered','running','{"kind":"Started"}','{}',1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.79827642771925210948e+09,1.7982764277193152905e+09,1.79827642776833724973e+09,NULL,'asset',NULL,NULL,'scheduler-13884-abb57a49',NULL,NULL);
 INSERT INTO "turnout_runs" VALUES(4,'pinned','r',3,'manual','queued','{"kind":"Triggered","by":"cli"}','{}',1798624801.0,1798624801.0,1798624801.0,1.79862480133180236818e+09,1798624801.33181,NULL,NULL,'cli','ops',NULL,'scheduler',NULL,NULL);
 INSERT INTO "turnout_runs" VALUES(5,'imported','from_airflow',4,'manual','failed','{"kind":"FromAirflow"}','{}',1704067200.0,1704067200.0,1704067200.0,1704067200.0,1704067200.0,1704067200.0,1704067205.0,'',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "turnout_runs" VALUES(6,'late','r',5,'manual','success','{"kind":"LeavesEnded"}','{}',1798712423.0,1798712423.0,1798712423.0,1.79871242366604638094e+09,1.79871242366605472561e+09,1.79871242368349695209e+09,1.79871242403609728818e+09,'cli','ops',NULL,NULL,NULL,NULL);
+INSERT INTO "turnout_runs" VALUES(6,'late','r',5,'manual','success','{"kind":"LeavesEnded"}','{}',1798716050.0,1798716050.0,1798716050.0,1.79871605017047309872e+09,1.7987160501704795361e+09,1798716050.17989,1.79871605036117792131e+09,'cli','ops',NULL,NULL,NULL,NULL);
 CREATE TABLE turnout_snapshot_files (
 	snapshot_id INTEGER NOT NULL, 
 	path TEXT NOT NULL, 
@@ -552,7 +552,7 @@ INSERT INTO "turnout_tasks" VALUES(3,'given',-1,'success','{"kind":"Completed"}'
 INSERT INTO "turnout_tasks" VALUES(3,'total',-1,'none',NULL,0,0,0,0,0,NULL,NULL,NULL,0,NULL,NULL);
 INSERT INTO "turnout_tasks" VALUES(3,'wait',-1,'deferred','{"kind":"WaitingOnTrigger","trigger":"dag_file_e76e35a0_kept:InTests"}',1,0,1,1,0,1.7982764278322479725e+09,NULL,NULL,0,'{"trigger":"dag_file_e76e35a0_kept:InTests","trigger_kwargs":"{}","method":"execute","kwargs":"null"}',NULL);
 INSERT INTO "turnout_tasks" VALUES(5,'load',-1,'failed','{"kind":"FromAirflow"}',1,0,1,0,0,1704067200.0,1704067205.0,NULL,0,NULL,NULL);
-INSERT INTO "turnout_tasks" VALUES(6,'load',0,'success','{"kind":"Completed"}',1,0,1,0,0,1.79871242368391394614e+09,1.79871242403609728818e+09,NULL,0,NULL,NULL);
+INSERT INTO "turnout_tasks" VALUES(6,'load',0,'success','{"kind":"Completed"}',1,0,1,0,0,1.79871605018032455444e+09,1.79871605036117792131e+09,NULL,0,NULL,NULL);
 CREATE TABLE turnout_tickets (
 	id TEXT NOT NULL, 
 	run INTEGER NOT NULL, 
@@ -632,7 +632,7 @@ INSERT INTO "turnout_versions" VALUES(1,'07e180e09e04d07accb5ac90be3040bb27614b4
 INSERT INTO "turnout_versions" VALUES(2,'1997bfe5f776b0ba67786e7fad04c95b81080cdcd295b0a9ba47bcd4770e6cd4','waiting',1,'{"dag_id":"waiting","tasks":[{"task_id":"given","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",35],"retry":{},"claim":{}},{"task_id":"wait","operator":"Wait","defined_at":["/tmp/turnout-home/dags/kept.py",37],"upstream":["given"],"retry":{},"claim":{}},{"task_id":"total","operator":"@task","defined_at":["/tmp/turnout-home/dags/kept.py",36],"upstream":["given","wait"],"retry":{},"claim":{}}],"defined_at":["/tmp/turnout-home/dags/kept.py",34],"owners":["airflow"],"schedule":{"type":"Never"},"window":{},"asset_condition":{"type":"AllOf","terms":[{"type":"AssetSpec","name":"s3://bucket/orders","uri":"s3://bucket/orders","extra":"{}"}]}}',1.798276410978076458e+09);
 INSERT INTO "turnout_versions" VALUES(3,'dffc435a9010911899cedc0e02848dcad0d3c4aa3137bb37a49ac44a1c4818eb','pinned',2,'{"dag_id":"pinned","tasks":[{"task_id":"late","operator":"@task","defined_at":["/tmp/turnout-home/dags/pinned.py",4],"retry":{},"claim":{}}],"defined_at":["/tmp/turnout-home/dags/pinned.py",11],"owners":["airflow"],"schedule":{"type":"Never"},"window":{}}',1.79862480131252360339e+09);
 INSERT INTO "turnout_versions" VALUES(4,'fee336847333c8091e993aa37629989920efdf32a3306b91aa6469e639c8176c','imported',3,'{"dag_id":"imported","tasks":[{"task_id":"load","operator":"BashOperator"}],"dialect":2}',1.79870445460230231286e+09);
-INSERT INTO "turnout_versions" VALUES(5,'4aabb1040c42479593eb7ad72c9d643c9080a0ed0a52d32f0ceca907f128378f','late',4,'{"dag_id":"late","tasks":[{"task_id":"load","operator":"@task","defined_at":["/tmp/turnout-home/x/late.py",7],"expansion":"load","retry":{},"claim":{},"sla":1e-6}],"expansions":{"load":{"type":"fixed","count":1}},"defined_at":["/tmp/turnout-home/x/late.py",5],"owners":["airflow"],"schedule":{"type":"Never"},"window":{}}',1.79871242365567660329e+09);
+INSERT INTO "turnout_versions" VALUES(5,'4aabb1040c42479593eb7ad72c9d643c9080a0ed0a52d32f0ceca907f128378f','late',4,'{"dag_id":"late","tasks":[{"task_id":"load","operator":"@task","defined_at":["/tmp/turnout-home/x/late.py",7],"expansion":"load","retry":{},"claim":{},"sla":1e-6}],"expansions":{"load":{"type":"fixed","count":1}},"defined_at":["/tmp/turnout-home/x/late.py",5],"owners":["airflow"],"schedule":{"type":"Never"},"window":{}}',1.79871605016871595385e+09);
 CREATE TABLE turnout_xcoms (
 	run INTEGER NOT NULL, 
 	task_id TEXT NOT NULL, 
@@ -676,10 +676,16 @@ CREATE INDEX ix_turnout_snapshot_files_content_id ON turnout_snapshot_files (con
 CREATE INDEX turnout_imported_runs_left ON turnout_imported_runs (dag_id, is_left);
 CREATE INDEX ix_turnout_imported_events_event ON turnout_imported_events (event);
 CREATE INDEX turnout_discarded_xcoms_by_task ON turnout_discarded_xcoms (run, task_id, map_index);
+CREATE INDEX turnout_asset_deliveries_queued ON turnout_asset_deliveries (dag_id, event) WHERE run IS NULL;
 CREATE INDEX turnout_deadlines_by_due ON turnout_deadlines (owner, due_at);
 CREATE INDEX turnout_deadlines_by_need ON turnout_deadlines (owner, needs_code);
 CREATE INDEX ix_turnout_missed_deadlines_run ON turnout_missed_deadlines (run);
 CREATE INDEX ix_turnout_missed_deadlines_owner ON turnout_missed_deadlines (owner);
+CREATE INDEX turnout_runs_across_by_date ON turnout_runs (logical_date);
+CREATE INDEX turnout_runs_across_by_state ON turnout_runs (state, logical_date);
+CREATE INDEX turnout_runs_failed_by_end ON turnout_runs (ended_at) WHERE state = 'failed';
+CREATE INDEX turnout_tasks_failed_by_end ON turnout_tasks (ended_at) WHERE state = 'failed';
+CREATE INDEX ix_turnout_missed_deadlines_recorded_at ON turnout_missed_deadlines (recorded_at);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turnout_sources',4);
 INSERT INTO "sqlite_sequence" VALUES('turnout_versions',5);

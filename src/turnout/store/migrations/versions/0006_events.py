@@ -1,4 +1,4 @@
-"""Adds rendered fields, the names of map indexes, the XComs that a backend is yet to purge, cursors and deadlines."""
+"""Adds what events, deadlines, rendered fields and the pages across DAGs store."""
 
 import time
 from typing import Any
