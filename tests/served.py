@@ -105,7 +105,7 @@ class Site(Deployment):
         self._numbers = itertools.count()
         self.token = functools.cache(self.new_token)
         self.http = self.client("admin")
-        wait_until(lambda: len(self.sql("SELECT * FROM turnout_dag_files")) == 2)
+        wait_until(lambda: len(self.sql("SELECT 1 FROM turnout_dag_files WHERE path LIKE '%.py'")) == 2)
         self.http.post("/api/v2/pools", json={"name": "narrow", "slots": 5}).raise_for_status()
         return self
 

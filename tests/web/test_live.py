@@ -71,7 +71,8 @@ def test_what_is_typed_outlasts_a_search_a_pause_and_the_end_of_a_login(page, si
     page.context.add_cookies(cookies)
     expect(page.get_by_text("Your login has ended")).to_be_hidden()
     page.get_by_role("button", name="Save").click(delay=700)
-    wait_until(lambda: site.http.get("/api/v2/variables/typed").json()["value"] == "new")
+    page.wait_for_url("**/variables?saved=typed")
+    assert site.http.get("/api/v2/variables/typed").json()["value"] == "new"
 
     page.goto("/dags/talks/trigger")
     page.get_by_label("table").fill("customers")
