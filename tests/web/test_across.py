@@ -89,7 +89,7 @@ def test_a_full_pool_shows_who_holds_it_and_warns_before_it_is_deleted(site):
     assert len(picks(site.http.get("/tasks?pool=x_one&state=scheduled").text)) == 1
 
     warned = site.http.post("/pools", data={"edit": "x_one", "delete": ""})
-    assert "x_pooled use the pool x_one. Now 1 have begun and 1 wait" in visible(warned.text)
+    assert "x_pooled use the pool x_one. It has 1 begun and 1 waiting" in visible(warned.text)
     assert cause(site, "The pool x_one is full")
     site.http.post("/pools", data={"edit": "x_one", "delete": "anyway"})
     assert f"/{waiter}/tasks/hold" in cause(site, "The pool x_one does not exist")

@@ -79,12 +79,40 @@ def test_what_is_typed_outlasts_a_search_a_pause_and_the_end_of_a_login(page, si
     for is_on in ("false", "true"):
         page.get_by_role("switch").click(delay=700)
         expect(page.get_by_role("switch")).to_have_attribute("aria-checked", is_on)
+        expect(page.get_by_label("Unpause the DAG")).to_have_count(int(is_on == "false"))
     expect(page.get_by_label("table")).to_have_value("customers")
+
+
+def test_a_list_stands_still_while_rows_are_selected(page, site):
+    site.finished("hidden")
+    page.goto("/runs?dag=hidden")
+    (ticked := page.locator("[name=pick]").last).check()
+    new = page.get_by_role("link", name=site.finished("hidden", "selected_meanwhile"))
+    expect(page.get_by_text("Not live while rows are selected")).to_be_visible()
+    expect(ticked).to_be_checked()
+    expect(new).to_have_count(0)
+    ticked.uncheck()
+    expect(new).to_be_visible()
+
+
+def test_a_switch_keeps_the_focus_and_going_back_empties_the_search(page):
+    page.goto("/dags")
+    (switch := page.get_by_role("switch", name="talks is on")).focus()
+    for is_on in ("false", "true"):
+        page.keyboard.press("Space", delay=700)
+        expect(switch).to_have_attribute("aria-checked", is_on)
+        expect(switch).to_be_focused()
+    page.get_by_role("link", name="Paused").click()
+    page.wait_for_url("**/dags?show=paused")
+    page.get_by_role("searchbox").fill("idle")
+    page.wait_for_url("**q=idle*")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("")
 
 
 def test_a_task_has_a_note_and_a_page_says_when_its_run_is_gone(refused_page, site):
     page, run_id = refused_page, site.finished("hidden")
-    page.goto(f"/dags/hidden/runs/{run_id}/tasks/broken")
+    page.goto(address := f"{site.address}/dags/hidden/runs/{run_id}/tasks/broken?tab=xcoms")
     page.get_by_text("Add a note").click()
     page.get_by_label("Note").fill("Mine")
     task = f"/api/v2/dags/hidden/dagRuns/{run_id}/taskInstances/broken"
@@ -94,7 +122,7 @@ def test_a_task_has_a_note_and_a_page_says_when_its_run_is_gone(refused_page, si
     expect(page.get_by_role("alert")).to_contain_text("someone else has changed it")
     page.get_by_role("button", name="Save the note").click()
     expect(page.locator("p.note")).to_have_text("Mine")
-    assert site.http.get(task).json()["note"] == "Mine"
+    assert (site.http.get(task).json()["note"], page.url) == ("Mine", address)
 
     site.http.delete(f"/api/v2/dags/hidden/dagRuns/{run_id}").raise_for_status()
     expect(page.get_by_text("has been deleted")).to_be_visible()

@@ -35,7 +35,7 @@ class RunRequest(NamedTuple):
 def parse_conf(text: str) -> dict[str, Any]:
     def refuse(problem: str) -> NoReturn:
         raise UserError(
-            f"""{problem}. Give a JSON object, with double quotes inside single ones: '{{"key": "value"}}'"""
+            f"""{problem}. Give a JSON object, such as {{"key": "value"}}. In a shell, put it in single quotes."""
         )
 
     try:

@@ -102,7 +102,7 @@ def warning_on_deletion(db: Database, name: str) -> str | None:
     if not dag_ids or name == DEFAULT_POOL:
         return None
     waiting = sum(group.size for group in groups if group.state is TaskState.SCHEDULED)
-    now = f" Now {sum(group.size for group in groups) - waiting:,} have begun and {waiting:,} wait." * bool(groups)
+    now = f" It has {sum(group.size for group in groups) - waiting:,} begun and {waiting:,} waiting." * bool(groups)
     return f"Tasks of {listing(dag_ids)} use the pool {name}.{now} Without it, none starts until it is made again."
 
 

@@ -112,6 +112,7 @@ def _details(request: Request, db: Database, run: RunRecord, unsaved_note: str |
     return page(request, "run_details.html", status=200 if unsaved_note is None else 409, **context)
 
 
+@router.post(f"{RUN}/details")
 @router.post(f"{RUN}/note")
 def set_note(request: Request, actor: AsUser, db: Db, dag_id: DagId, run_id: RunId, form: Form) -> Response:
     run, note, seen = stored.run(db, dag_id, run_id), form.get("note", ""), form.get("previous")

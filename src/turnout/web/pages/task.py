@@ -94,7 +94,7 @@ def task_page(
     )
 
 
-@router.post(f"{TASK}/note")
+@router.post(TASK)
 def set_note(
     request: Request,
     actor: AsUser,
@@ -103,17 +103,17 @@ def set_note(
     run_id: RunId,
     task_id: TaskId,
     form: Form,
-    map_index: MapIndex = UNMAPPED,
+    wanted: Annotated[TaskPageQuery, Query()],
 ) -> Response:
     run, note, seen = stored.run(db, dag_id, run_id), form.get("note", ""), form.get("previous")
-    task = stored.task(db, run, task_id, map_index)
+    task = stored.task(db, run, task_id, wanted.map_index)
     try:
         if note != seen:
             clear_and_mark.set_task_notes(actor, db, run, [task.key], note, seen)
     except Conflict:
         request.state.unsaved_note = note
-        return task_page(request, actor, db, dag_id, run_id, task_id, TaskPageQuery(map_index=map_index, q=""))
-    return redirect(links.task(run, *task.key))
+        return task_page(request, actor, db, dag_id, run_id, task_id, wanted)
+    return redirect(links.here(request))
 
 
 @router.get(f"{TASK}/log")

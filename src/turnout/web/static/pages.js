@@ -28,13 +28,17 @@ function giveIds(body) {
 const touched = new WeakSet();
 const isAtEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 40;
 const isBeingRead = (log) => !isAtEnd(log) || (!getSelection().isCollapsed && log.contains(getSelection().anchorNode));
+// A row that left the list would leave the selection unseen.
+const pickedFrom = () => one('.flush:has([name="pick"]:checked)');
 
 // `wasAskedFor` is false for an update that the reader did not cause.
 function patch(fresh, wasAskedFor) {
   const [log, focused] = [one(".log"), document.activeElement];
   const holdsLog = !wasAskedFor && log?.hasAttribute("data-follows") && isBeingRead(log);
+  const heldList = !wasAskedFor && pickedFrom();
   const isKept = (old) =>
     (old === log && holdsLog) ||
+    old === heldList ||
     (touched.has(old) && (!wasAskedFor || old === focused)) ||
     // With a new key, a second click on a form whose reply is slow would do its work again.
     (old.name === "once" && !wasAskedFor) ||
@@ -48,6 +52,7 @@ function patch(fresh, wasAskedFor) {
     },
   });
   root.toggleAttribute("data-holds-log", Boolean(holdsLog));
+  root.toggleAttribute("data-holds-list", Boolean(heldList));
   // An element that has to be moved loses the focus.
   if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
   if (wasAskedFor) one(".log")?.scrollTo(0, 0);
@@ -185,8 +190,8 @@ document.addEventListener("click", (event) => {
 let typing;
 document.addEventListener("input", ({ target, target: { form } }) => {
   touched.add(target);
-  // A form around a list is for picking from it, and its rows go on changing. The login form has nothing to save.
-  if (form?.method === "post" && !form.matches(':has(table), [action="/login"]')) form.dataset.edited = "";
+  if (form?.method === "post" && !form.matches('[action="/login"]')) form.dataset.edited = "";
+  if ("holdsList" in root.dataset && !pickedFrom()) catchUp();
   if (!form || !("instant" in form.dataset)) return;
   clearTimeout(typing);
   typing = setTimeout(() => send(form, "replaceState"), 120);
@@ -198,13 +203,15 @@ const sentAt = new WeakMap();
 let isLeaving = false;
 
 // What has been typed must outlast a login that has ended, and the sending of another form, such as a pause switch.
+// A form that is `data-in-place` also keeps the reader's place and focus.
 async function sendCarefully(form, submitter) {
   const isOwn = "edited" in form.dataset;
   const body = new URLSearchParams(new FormData(form, submitter));
   const reply = await (isOwn ? fetch("/login/check") : fetch(form.getAttribute("action"), { method: "POST", body }));
   const path = new URL(reply.url).pathname;
   if (path === "/login") return warn("logged-out", true);
-  if (!isOwn) return path === location.pathname ? refresh() : location.assign(reply.url);
+  // A form that was refused is sent again, for the browser to show why.
+  if (!isOwn && reply.ok) return path === location.pathname ? refresh() : location.assign(reply.url);
   isLeaving = true;
   form.requestSubmit(submitter);
 }
@@ -213,7 +220,7 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post" || isLeaving) return;
   const isRepeat = event.timeStamp - (sentAt.get(form) ?? -Infinity) < DOUBLE_CLICK_MS;
-  if (isRepeat || one("[data-edited]")) event.preventDefault();
+  if (isRepeat || one("[data-edited]") || "inPlace" in form.dataset) event.preventDefault();
   if (isRepeat) return;
   sentAt.set(form, event.timeStamp);
   if (event.defaultPrevented) sendCarefully(form, event.submitter).catch(() => warn("offline", true));
@@ -244,7 +251,12 @@ document.addEventListener("DOMContentLoaded", () => {
   listen();
   if (!canPatch) root.dataset.stale = "cannot-patch";
 });
-addEventListener("popstate", () => location.hash || show(location.href, "replaceState"));
+addEventListener("popstate", () => {
+  if (location.hash) return;
+  // The box that has the focus shows the earlier address's value too.
+  touched.delete(document.activeElement);
+  show(location.href, "replaceState");
+});
 addEventListener("pagehide", () => (stream = stream?.close()));
 addEventListener("pageshow", () => {
   isLeaving = false;
