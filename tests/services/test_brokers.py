@@ -1,9 +1,10 @@
 """Redis and RabbitMQ as they are run in production: with TLS, with Sentinel, and with several workers to a machine."""
 
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
+import redis
 from certificates import Authority
 from harness import wait_until
 from servers import RabbitMq, Redis, Sentinel, free_port
@@ -74,6 +75,12 @@ def test_redis_with_tls(local, tmp_path, connects):
         assert (local.ended(), local.notes) == ("success", ["t"])
 
 
+def is_replica(server):
+    # Sentinel drops a server's clients when it changes its role.
+    with suppress(redis.ConnectionError):
+        return server.client.info()["role"] == "slave"
+
+
 @pytest.mark.parametrize("old_master", ["dies", "stays"])
 def test_a_failover_by_sentinel(local, tmp_path, old_master):
     with (
@@ -99,7 +106,7 @@ def test_a_failover_by_sentinel(local, tmp_path, old_master):
             else:
                 sentinel.client.sentinel_failover(sentinel.master_name)
             wait_until(lambda: sentinel.client.sentinel_master(sentinel.master_name)["port"] == replica.port)
-            wait_until(lambda: old_master == "dies" or master.client.info()["role"] == "slave", pause=0.2)
+            wait_until(lambda: old_master == "dies" or is_replica(master), pause=0.2)
             local.open()
             assert (local.ended(), local.notes) == ("success", ["first", "last"])
 

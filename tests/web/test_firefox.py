@@ -9,6 +9,7 @@ import pytest
 from harness import PATIENCE_SECONDS, wait_until
 from selenium import webdriver
 from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
+from selenium.webdriver import Keys
 from served import PASSWORD, address_of
 from servers import free_port, program
 
@@ -99,9 +100,9 @@ def test_from_logging_in_to_a_rerun(turnout, proxy, firefox):
 
     firefox.get(f"{proxy}/dags/d/trigger")
     find("[name=username]").send_keys("ops")
-    find("[name=password]").send_keys(f"{PASSWORD}\n")
+    find("[name=password]").send_keys(PASSWORD, Keys.ENTER)
     sees("Start the run")
-    find("main input[value=orders]").send_keys("_2026\n")
+    find("main input[value=orders]").send_keys("_2026", Keys.ENTER)
     turnout.reached("load")
     [run_id] = turnout.runs()
 
