@@ -1,7 +1,8 @@
-"""What a listener and StatsD add to a task of the chain. The settings take turns, so a busy machine skews all alike."""
+"""What a listener and StatsD add to a task of the chain. Each round has its own order, so drift skews all alike."""
 
 import argparse
 import json
+import random
 import statistics
 from contextlib import closing
 from pathlib import Path
@@ -67,7 +68,8 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=1000)
     args = parser.parse_args()
     compile_bytecode()
-    rounds = [{name: chain_ms(args.size, *each) for name, each in SETTINGS.items()} for _ in range(args.rounds)]
+    orders = (random.sample(list(SETTINGS), len(SETTINGS)) for _ in range(args.rounds))
+    rounds = [{name: chain_ms(args.size, *SETTINGS[name]) for name in order} for order in orders]
     print("| With | The whole chain | Its second half |\n|---|---|---|")
     for name in SETTINGS:
         cells = [
