@@ -105,7 +105,8 @@ FILES = {
         def next_dagrun_info(self, *, last_automated_data_interval, restriction):
             assert not (SHARED / "raising_timetable").exists()
             time.sleep(600 * (SHARED / "hanging_timetable").exists())
-            return DagRunInfo.exact(pendulum.now("UTC").add(seconds=2))
+            if not (SHARED / "timetable_ends").exists():
+                return DagRunInfo.exact(pendulum.now("UTC").add(seconds=2))
 
     with DAG("bad_timetable", schedule=Soon(), start_date=datetime(2020, 1, 1)):
         noting("scheduled")

@@ -98,9 +98,14 @@ class Faults:
         return has_happened
 
     def end(self):
-        """Waits until the schedules have been paused between two runs, and every run has ended."""
+        """Ends the schedules, and waits until every run has ended."""
         for name in self._flags:
             (self.site.shared / name).unlink()
+        # On a busy machine, each run overlaps the next, so a schedule that went on would never be idle.
+        (self.site.shared / "timetable_ends").touch()
+        ended = f"catchup=True, end_date=datetime.fromisoformat('{datetime.now(UTC).isoformat()}')"
+        for name in ("healthy", "work"):
+            (self.site.home / f"dags/{name}.py").write_text(self._texts[name].replace("catchup=True", ended))
         with Database() as db:
             for dag_id in SCHEDULED:
                 wait_until(lambda dag_id=dag_id: self._pause_if_idle(db, dag_id), 300)
