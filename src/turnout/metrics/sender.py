@@ -9,8 +9,9 @@ _MOST_NAMES_CACHED = 2**16
 
 
 class Sender:
-    def __init__(self, backend: Backend) -> None:
-        self._client = _client(backend)
+    def __init__(self, backend: Backend, *, buffers: bool = False) -> None:
+        """With `buffers`, a metric may wait for `flush`."""
+        self._client = _client(backend, buffers)
         self._name = functools.lru_cache(_MOST_NAMES_CACHED)(base.name_filter())
 
     def count(self, name: str, value: float, tags: Tags, rate: float = 1) -> None:
@@ -29,7 +30,7 @@ class Sender:
         self._client.flush()
 
 
-def _client(backend: Backend) -> Client:
+def _client(backend: Backend, buffers: bool) -> Client:
     from turnout.metrics import otel, statsd
 
-    return statsd.client() if backend == "statsd" else otel.MetricsClient()
+    return statsd.client(buffers=buffers) if backend == "statsd" else otel.MetricsClient()

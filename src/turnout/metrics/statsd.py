@@ -8,8 +8,8 @@ from turnout.metrics import base
 from turnout.metrics.base import Client, Tags
 
 
-def client() -> Client:
-    return _Datadog() if settings.flag("metrics", "statsd_datadog_enabled") else _Plain()
+def client(*, buffers: bool) -> Client:
+    return _Datadog() if settings.flag("metrics", "statsd_datadog_enabled") else _Plain(buffers)
 
 
 def _address() -> tuple[str, int, str]:
@@ -25,20 +25,22 @@ class _Tagging:
         kept = [key for key in tags if key not in self._disabled] if self._has_tags else []
         return [f"{base.safe(key)}{between}{base.safe(tags[key])}" for key in kept]
 
-    def flush(self) -> None:
-        """Each metric has been sent at once."""
-
 
 class _Plain(_Tagging):
-    def __init__(self) -> None:
+    def __init__(self, buffers: bool) -> None:
         super().__init__("statsd_influxdb_enabled")
-        kind = base.imported("statsd_custom_client_path") or base.library("statsd", "statsd").StatsClient
+        custom = base.imported("statsd_custom_client_path")
+        kind = custom or base.library("statsd", "statsd").StatsClient
         host, port, prefix = _address()
         try:
             options = {"ipv6": True} if settings.flag("metrics", "statsd_ipv6") else {}
             self._client = kind(host=host, port=port, prefix=prefix, **options)
         except socket.gaierror as error:
             raise UserError(f"[metrics] statsd_host is {host}, which cannot be found: {error.strerror}.") from None
+        # A pipeline puts many metrics in a datagram. It would pass by the methods of a team's own client.
+        self._buffers = buffers and not custom
+        if self._buffers:
+            self._client = self._client.pipeline()
 
     def count(self, name: str, value: float, tags: Tags, rate: float = 1) -> None:
         self._client.incr(self._tagged(name, tags), value, rate)
@@ -49,8 +51,12 @@ class _Plain(_Tagging):
     def timing(self, name: str, milliseconds: float, tags: Tags) -> None:
         self._client.timing(self._tagged(name, tags), milliseconds)
 
+    def flush(self) -> None:
+        if self._buffers:
+            self._client.send()
+
     def _tagged(self, name: str, tags: Tags) -> str:
-        return ",".join([name, *self._tags(tags, "=")])
+        return ",".join([name, *self._tags(tags, "=")]) if self._has_tags else name
 
 
 class _Datadog(_Tagging):
@@ -78,3 +84,6 @@ class _Datadog(_Tagging):
 
     def timing(self, name: str, milliseconds: float, tags: Tags) -> None:
         self._client.timing(name, milliseconds / self._unit, self._tags(tags, ":"))
+
+    def flush(self) -> None:
+        """Each metric has been sent at once."""

@@ -21,6 +21,7 @@ from turnout.runner.ipc.channel import Channel
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import RunTry, decode_upward
 from turnout.runner.loader import LoadedDag
+from turnout.runner.task import listener_calls, listeners
 from turnout.sdk import parsing_context
 from turnout.sdk.decorators.task import task
 from turnout.sdk.definition import scope
@@ -53,6 +54,7 @@ def run() -> None:
             scheduler.send(work)
             connection.channel.receive()
             dispatch.do(work, connection, dags, None)
+            listeners.warm_up()
             vars(last).update(unrendered)
             for each in filter(None, (scheduler.descriptor, connection.channel.descriptor, connection.socket_lock)):
                 os.close(each)
@@ -64,6 +66,8 @@ def _leaving_no_trace() -> Iterator[None]:
     # A backend is user code, which the fork server must not import.
     os.environ[settings.variable("core", "xcom_backend")] = ""
     xcom_backend.path.cache_clear()
+    # A mistake in this setting is for a try with a listener to report.
+    os.environ[settings.variable("turnout", "listener_timeout")] = "60"
     try:
         yield
     finally:
@@ -76,7 +80,9 @@ def _leaving_no_trace() -> Iterator[None]:
         os.environ.update(environment)
         xcom_backend.path.cache_clear()
         xcom_backend.path()
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        listener_calls.limit.cache_clear()
+        for number in (signal.SIGTERM, signal.SIGALRM):
+            signal.signal(number, signal.SIG_DFL)
         scope.task_context = None
         parsing_context.set_for_try(None, None)
         logs.uncap()

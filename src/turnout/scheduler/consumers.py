@@ -34,7 +34,7 @@ class _ConsumerProcess:
         self._loop, self._on_line, self._on_exit = loop, on_line, on_exit
         self.began = time.monotonic()
         self._socket, theirs = socket.socketpair()
-        argv, env = interpreters.server_command("turnout.operations.consumers.process", *arguments)
+        argv, env = interpreters.server_command("turnout.operations.consumers", *arguments)
         with theirs:
             # Ctrl-C is for the owner alone, and so is its standard output.
             self._process = subprocess.Popen(argv, env=env, stdin=theirs.fileno(), stdout=2, start_new_session=True)

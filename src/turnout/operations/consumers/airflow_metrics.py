@@ -58,7 +58,7 @@ _CLASSES = {
 
 class MetricsConsumer(Consumer):
     def __init__(self, db: Database, backend: Backend) -> None:
-        self._db, self._sender = db, Sender(backend)
+        self._db, self._sender = db, Sender(backend, buffers=True)
         if backend == "otel-metrics":
             self.seconds_between_flushes = otel.seconds_between_exports()
         self._has_old_names = settings.flag("metrics", "legacy_names_on")

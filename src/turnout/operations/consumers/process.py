@@ -5,9 +5,9 @@ Each line that it writes there is for the owner's log.
 """
 
 import contextlib
+import gc
 import os
 import signal
-import sys
 import threading
 import time
 
@@ -135,12 +135,10 @@ def main(name: str, owner: str, source: str) -> int:
 def _feed(db: Database, cursor: cursors.Cursor, source: str, orders: _Orders) -> None:
     try:
         with contextlib.closing(_make(db, cursor.consumer, source)) as consumer:
+            gc.freeze()
+            gc.enable()
             _Feeder(db, cursor, consumer, orders).feed()
     except Exception as error:
         words = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         cursors.update(db, cursor.consumer, cursor.owner, error=words)
         raise
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

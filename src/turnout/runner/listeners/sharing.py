@@ -7,12 +7,10 @@ from typing import NoReturn
 
 from turnout.core.errors import UserError
 from turnout.core.records import Stamp
-from turnout.runner import warm_up
 from turnout.runner.forking import children
 from turnout.runner.forking.footprint import Footprint
 from turnout.runner.libraries.preloaded import libraries
-from turnout.runner.task import listener_calls, listeners
-from turnout.sdk.extensions.listeners import Hook
+from turnout.runner.task import listeners
 
 
 def share(sources: tuple[str, ...], root: str) -> tuple[Stamp, ...]:
@@ -26,11 +24,9 @@ def share(sources: tuple[str, ...], root: str) -> tuple[Stamp, ...]:
 
     if not children.done_in_child(try_out):
         return ()
-    # As in warm_up.py, code that has run before writes to fewer memory pages in each try.
-    listeners.places_for_hooks()
-    for _ in range(warm_up.ROUNDS):
-        listener_calls.call(Hook("warm_up", lambda session: None, ("session",), {}), {})
-    return _load(sources, root)[0]
+    stamps = _load(sources, root)[0]
+    listeners.prepare(sources)
+    return stamps
 
 
 def _load(sources: tuple[str, ...], root: str) -> tuple[tuple[Stamp, ...], bool]:

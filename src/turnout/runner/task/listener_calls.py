@@ -30,13 +30,13 @@ class ListenerTimeout(BaseException):
 
 
 @functools.cache
-def _limit() -> tuple[float, str]:
+def limit() -> tuple[float, str]:
     seconds = settings.number("turnout", "listener_timeout")
     return seconds, f"It was stopped after {seconds:g} s, by [turnout] listener_timeout."
 
 
 def _time_limit() -> AbstractContextManager[None]:
-    seconds, message = _limit()
+    seconds, message = limit()
     return (
         alarm.raising_after(seconds, ListenerTimeout(message), allows_for_load=True) if seconds > 0 else nullcontext()
     )
@@ -45,7 +45,7 @@ def _time_limit() -> AbstractContextManager[None]:
 @contextmanager
 def exiting_if_stuck() -> Iterator[None]:
     """For code that swallows its timeout. The process ends, with a traceback of where it was."""
-    if (seconds := _limit()[0]) > 0:
+    if (seconds := limit()[0]) > 0:
         faulthandler.dump_traceback_later(2 * seconds + _GRACE_SECONDS, exit=True, file=2)
     try:
         yield

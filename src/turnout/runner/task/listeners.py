@@ -31,11 +31,38 @@ class TaskRunnerMarker:
     """The `component` that starts and stops, under Airflow's name for it."""
 
 
+_COMPONENT = TaskRunnerMarker()
+
+
 def load(source: str, watching: listener_calls.Watching = contextlib.nullcontext) -> tuple[list[Hook], Failure | None]:
     if source not in _loaded:
         with _exit_hooks.collecting():
             _loaded[source] = listener_calls.load(source, watching)
     return _loaded[source]
+
+
+@functools.cache
+def _hooks_by_name(sources: tuple[str, ...]) -> dict[str, list[Hook]]:
+    found: dict[str, list[Hook]] = {}
+    for source in sources:
+        for hook in load(source)[0]:
+            found.setdefault(hook.name, []).append(hook)
+    return found
+
+
+def prepare(sources: tuple[str, ...]) -> None:
+    """Does in the DAG process what each try would otherwise do again."""
+    _hooks_by_name(sources)
+    places_for_hooks()
+    listener_calls.limit()
+
+
+def warm_up() -> None:
+    """For `runner/warm_up.py`. It runs our side of a call."""
+    idle = Hook(hooks.TASK_RUNNING, lambda previous_state, task_instance: None, ("previous_state", "task_instance"), {})
+    stand_in = TaskListeners(TaskInstance.__new__(TaskInstance), ())
+    stand_in._hooks = {idle.name: [idle]}
+    stand_in.running()
 
 
 class TaskListeners:
@@ -45,8 +72,8 @@ class TaskListeners:
         self._ti = ti
         if sources is None:
             sources = [*extensions.files_that_mention(extensions.LISTENERS), *plugins.entry_point_sources()]
-        self._hooks = [hook for source in sources for hook in load(source)[0]]
-        self._call(hooks.STARTING, component=TaskRunnerMarker())
+        self._hooks = _hooks_by_name(tuple(sources))
+        self._call(hooks.STARTING, component=_COMPONENT)
 
     def running(self) -> None:
         self._call(hooks.TASK_RUNNING, previous_state=TaskInstanceState.QUEUED)
@@ -70,16 +97,15 @@ class TaskListeners:
             if ti.record.state is TaskState.RUNNING:
                 ti._end(state, at)
             self._call(hooks.OF_TASK_ENDS[state], previous_state=TaskInstanceState.RUNNING, error=error)
-        self._call(hooks.STOPPING, component=TaskRunnerMarker())
+        self._call(hooks.STOPPING, component=_COMPONENT)
         _exit_hooks.register()
 
     def _call(self, name: str, **arguments: object) -> None:
-        for hook in self._hooks:
-            if hook.name == name:
-                is_for_airflow_2 = "session" in hook.parameters
-                ti = self._ti if is_for_airflow_2 else LiveTaskInstance(self._ti)
-                with _exit_hooks.collecting():
-                    listener_calls.call(hook, {"task_instance": ti, **arguments})
+        for hook in self._hooks.get(name, ()):
+            is_for_airflow_2 = "session" in hook.parameters
+            arguments["task_instance"] = self._ti if is_for_airflow_2 else LiveTaskInstance(self._ti)
+            with _exit_hooks.collecting():
+                listener_calls.call(hook, arguments)
 
 
 @functools.cache

@@ -21,6 +21,7 @@ from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import RunTry, TaskResult
 from turnout.runner.libraries import usage
 from turnout.runner.task import callbacks, execution
+from turnout.runner.task.listeners import TaskListeners
 from turnout.runner.task.own_process import CUT_SHORT, OwnProcess
 from turnout.runner.task.rendered import Rendered
 from turnout.sdk import exceptions
@@ -31,7 +32,6 @@ from turnout.sdk.runtime import tracebacks, xcom_backend
 from turnout.sdk.task_instance import TaskInstance
 
 if TYPE_CHECKING:
-    from turnout.runner.task.listeners import TaskListeners
     from turnout.runner.task.write_back import WriteBack
     from turnout.sdk.retry_policies import RetryPolicy
 
@@ -43,7 +43,7 @@ NO_RETRY = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
 class TaskRunner:
     def __init__(self, ti: TaskInstance, connection: SupervisorConnection, work: RunTry) -> None:
         self._ti = ti
-        self._listeners = None if work.listeners == () else _task_listeners(ti, work.listeners)
+        self._listeners = None if work.listeners == () else TaskListeners(ti, work.listeners)
         self._link_plugins = work.link_plugins
         self._error: BaseException | None = None
         self._connection = connection
@@ -181,12 +181,6 @@ class TaskRunner:
         # on_skipped_callback is only for a task that skipped itself, not for one that the run's timeout skipped.
         if state is not TaskState.SKIPPED or isinstance(outcome, events.Skipped):
             callbacks.call_for_state(ti, state, getattr(outcome, "reason", None))
-
-
-def _task_listeners(ti: TaskInstance, sources: tuple[str, ...] | None) -> "TaskListeners":
-    from turnout.runner.task.listeners import TaskListeners
-
-    return TaskListeners(ti, sources)
 
 
 def _may_have_links(ti: TaskInstance, plugins: LinkPlugins | None) -> bool:
