@@ -1,13 +1,17 @@
 """Random graphs for property tests."""
 
+from msgspec.structs import replace
+
 from turnout.core import lengths
 from turnout.core.graph import Graph, Retry, Role, TaskSpec
 from turnout.core.rules import TriggerRule
 
-RULES = [rule for rule in TriggerRule if rule is not TriggerRule.ALL_DONE_SETUP_SUCCESS]
+RULES = [
+    each for each in TriggerRule if each not in (TriggerRule.ALL_DONE_SETUP_SUCCESS, TriggerRule.ALL_CHOSEN_SUCCESS)
+]
 
 
-def random_graph(rng, size, *, mapping=False, teardown=False, retries=False):
+def random_graph(rng, size, *, mapping=False, teardown=False, retries=False, own_rules=False):
     tasks, expansions = [], {}
     for number in range(size):
         task_id = f"t{number}"
@@ -39,4 +43,15 @@ def random_graph(rng, size, *, mapping=False, teardown=False, retries=False):
                 retry=retry,
             )
         )
+    if own_rules:
+        tasks = [_with_own_rules(rng, task) for task in tasks]
     return Graph(dag_id="random", tasks=tuple(tasks), expansions=expansions)
+
+
+def _with_own_rules(rng, task):
+    """Gives it the rules that Airflow does not have. A count may be out of reach, as it can be after a map."""
+    task = replace(task, optional=tuple(parent for parent in task.upstream if rng.random() < 0.15))
+    if task.role is Role.TEARDOWN or not task.required:
+        return task
+    at_least = TriggerRule(f"at_least({rng.randint(1, len(task.required) + (rng.random() < 0.2))})")
+    return replace(task, rule=rng.choice([task.rule, at_least, TriggerRule.ALL_CHOSEN_SUCCESS]))

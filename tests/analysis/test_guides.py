@@ -5,9 +5,10 @@ import shlex
 
 import pytest
 from harness import ROOT
+from random_dags import RULES as AIRFLOW_RULES
 
 from turnout.analysis.checks.finding import Code
-from turnout.core.rules import RULES, RUN, TriggerRule
+from turnout.core.rules import RULES, RUN
 from turnout.core.states import TaskState
 
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -42,7 +43,7 @@ def test_the_table_of_rules_is_the_engines():
         return ["runs" if state is RUN else state.value for state in verdicts]
 
     assert {name: [cell.strip() for cell in row.split("|")] for name, row in rows} == {
-        rule.value: cells(rule) for rule in TriggerRule if rule is not TriggerRule.ALL_DONE_SETUP_SUCCESS
+        rule.value: cells(rule) for rule in AIRFLOW_RULES
     }
 
 

@@ -35,7 +35,8 @@ def test_a_skipped_join_is_followed_to_its_branch_and_gets_a_fix(turnout):
         "  invoice was skipped: its rule all_success needs all 3 upstream tasks to succeed, "
         "and by_road and hold were skipped.",
         "    by_road and hold were skipped: the branch choose returned 'by_air'.",
-        'Fix: give invoice (shipping.py:25) trigger_rule="none_failed_min_one_success".',
+        'Fix: give invoice (shipping.py:25) trigger_rule="none_failed_min_one_success" or, in Turnout only, '
+        '"all_chosen_success", which does not run after a chosen path that skips itself.',
     ]
     unmet = turnout("tasks", "failed-deps", "shipping", "archive", run_id).stdout
     assert unmet == "Task instance dependencies not met:\n" + why(turnout, "shipping", "archive")

@@ -37,7 +37,7 @@ def decide(rule, states):
 
 
 def test_the_table_has_every_rule():
-    assert set(ROWS) == {rule.value for rule in TriggerRule} - {"all_done_setup_success"}
+    assert set(ROWS) == {rule.value for rule in TriggerRule} - {"all_done_setup_success", "all_chosen_success"}
     assert {len(rows) for rows in ROWS.values()} == {126}
 
 

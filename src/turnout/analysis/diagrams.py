@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
+from turnout.analysis.drawing.outline import edge_labels
 from turnout.core.graph import Graph, Role, TaskSpec
 from turnout.core.rules import TriggerRule
 
@@ -12,6 +13,7 @@ _FILLS = {"success": "#c8e6c9", "failed": "#ffcdd2", "upstream_failed": "#ffe0b2
 def as_data(graph: Graph) -> dict[str, object]:
     tasks = [
         {"task_id": task.task_id, "trigger_rule": task.rule.value, "upstream": sorted(task.upstream)}
+        | ({"optional": sorted(task.optional)} if task.optional else {})
         for task in graph.tasks
     ]
     return {"dag_id": graph.dag_id, "tasks": tasks}
@@ -21,7 +23,8 @@ def as_text(graph: Graph) -> str:
     width = max((len(task.task_id) for task in graph.tasks), default=0)
     lines = [graph.dag_id]
     for task in graph.tasks:
-        after = f" after {', '.join(task.upstream)}" if task.upstream else ""
+        upstream = [f"optional({each})" if each in task.optional else each for each in task.upstream]
+        after = f" after {', '.join(upstream)}" if upstream else ""
         lines.append(f"  {task.task_id:{width}}  {task.operator}{after}" + (f" ({n})" if (n := _notes(task)) else ""))
     return "\n".join(lines)
 
@@ -67,7 +70,7 @@ def _notes(task: TaskSpec) -> str:
 
 
 def _edges(graph: Graph) -> Iterator[tuple[str, str, str | None]]:
-    labels = {(label.upstream, label.downstream): label.text for label in graph.labels}
+    labels = edge_labels(graph)
     for task in graph.tasks:
         for upstream in task.upstream:
             yield upstream, task.task_id, labels.get((upstream, task.task_id))

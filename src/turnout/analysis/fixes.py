@@ -1,6 +1,6 @@
 """Suggested changes to a DAG. Each has a text and the changed DAG, so that it can be simulated before it is offered."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace as with_fields
 from typing import NamedTuple
 
@@ -23,12 +23,19 @@ class Fix(NamedTuple):
     text: str
     subject: Subject
     scenario: Scenario
+    # One that Airflow does not have. It is offered only beside this one, and its text continues this one's.
+    beside: "Fix | None" = None
 
 
 def first_that_works(
     candidates: Iterable[Fix], works: Callable[[Simulation], bool], only: Collection[str] = ()
 ) -> str | None:
-    return next((fix.text for fix in candidates if works(Simulation(fix.subject, fix.scenario, only))), None)
+    def passes(fix: Fix) -> bool:
+        return works(Simulation(fix.subject, fix.scenario, only))
+
+    if not (fix := next(filter(passes, candidates), None)):
+        return None
+    return fix.text + fix.beside.text if fix.beside and passes(fix.beside) else fix.text
 
 
 def named(subject: Subject, task_id: str) -> str:
@@ -39,6 +46,15 @@ def named(subject: Subject, task_id: str) -> str:
 def rule(subject: Subject, scenario: Scenario, task_ids: Sequence[str], new: TriggerRule) -> Fix:
     text = f'give {listing([named(subject, each) for each in task_ids])} trigger_rule="{new}"'
     return Fix(text, _changing(subject, task_ids, rule=new), scenario)
+
+
+def for_joins(subject: Subject, scenario: Scenario, task_ids: Sequence[str]) -> Iterator[Fix]:
+    """Yields the rules for tasks in which the arms of a branch meet."""
+    usual, *others = (rule(subject, scenario, task_ids, each) for each in JOIN_RULES)
+    stricter = rule(subject, scenario, task_ids, own := TriggerRule.ALL_CHOSEN_SUCCESS)
+    text = f' or, in Turnout only, "{own}", which does not run after a chosen path that skips itself'
+    yield usual._replace(beside=stricter._replace(text=text))
+    yield from others
 
 
 def teardown(subject: Subject, scenario: Scenario, task_ids: Sequence[str]) -> Fix:
@@ -69,7 +85,7 @@ def detour(subject: Subject, scenario: Scenario, decider: str, task_ids: Sequenc
         tasks.append(replace(task, upstream=upstream))
         if task is spec:
             shared = spec.expansion if spec.expansion != decider else None
-            tasks.append(TaskSpec(task_id=step, upstream=(decider,), expansion=shared, noop=True))
+            tasks.append(TaskSpec(task_id=step, upstream=(decider,), group=spec.group, expansion=shared, noop=True))
     chosen = scenario.choose.get(decider, subject.default_choice(decider))
     if not isinstance(chosen, bool):
         chosen = tuple(step if name in task_ids else name for name in chosen)

@@ -17,8 +17,6 @@ from turnout.core.machine.run import RunStateMachine
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
 
-DEFAULT_ITEMS = 2
-
 
 class Simulation:
     """Tasks start as soon as they may, and end in the order of the graph. A failure is that of the last try.
@@ -114,7 +112,7 @@ class Simulation:
             return events.Failed(reasons.Raised("an error", ""), may_retry=False)
         if _names(self._skip, key):
             return events.Skipped(reasons.SkippedItself(""))
-        items = self.scenario.items.get(task_id, 1 if subject.tasks[task_id].expansion else DEFAULT_ITEMS)
+        items = self.scenario.items.get(task_id, 1 if subject.tasks[task_id].expansion else subject.default_items)
         if not (decides := subject.deciders.get(task_id)):
             return events.Succeeded(items=items)
         choose = self.scenario.choose

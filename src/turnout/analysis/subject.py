@@ -9,7 +9,7 @@ from turnout.core import lengths
 from turnout.core.facts import Branch, DagFacts, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.gates import Gate, gates
 from turnout.core.graph import Graph
-from turnout.core.rules import TriggerRule
+from turnout.core.rules import RULES, TriggerRule
 from turnout.core.topology import Topology, groups_around
 
 # The ids that a branch returns, or the condition of a short circuit.
@@ -52,13 +52,26 @@ class Subject:
         return (
             not self.deciders
             and all(0 < lengths.evaluate(each, lambda _: 0) <= self.max_map_length for each in fixed)
-            and all(task.rule is TriggerRule.ALL_SUCCESS for task in self.graph.tasks)
+            and all(task.rule is TriggerRule.ALL_SUCCESS and not task.optional for task in self.graph.tasks)
             and not any(each.self_skip is SelfSkip.SHOWN or each.skips_others for each in self.facts.tasks.values())
         )
 
     @cached_property
     def gates(self) -> dict[str, list[Gate]]:
         return gates(self.topology)
+
+    @cached_property
+    def default_items(self) -> int:
+        """How many items a task gives to those mapped over it, in a simulation. It is enough for every at_least."""
+        return min(max([2, *(RULES[task.rule].least for task in self.graph.tasks)]), self.max_map_length)
+
+    def simulated_length(self, task_id: str) -> int:
+        """How many indexes a mapped task has by default. Each index of a mapped source gives one item."""
+
+        def items(source: str) -> int:
+            return self.simulated_length(source) if self.tasks[source].expansion else self.default_items
+
+        return lengths.evaluate(self.graph.expansions[self.tasks[task_id].expansion or ""], items)
 
     def about(self, task_id: str) -> TaskFacts:
         return self.facts.tasks.get(task_id, _UNREAD)

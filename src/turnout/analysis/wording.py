@@ -148,9 +148,13 @@ def needs(reason: reasons.Ruled) -> str:
             return f"as a teardown it waits for {only or 'all the work since its setup'}"
         case Purpose.MAP_SOURCES:
             return f"it is mapped over the output of {only or f'{reason.total:,} tasks'}"
+        case Purpose.OPTIONAL:
+            return f"it waits for {f'{only}, which is optional' if only else 'its optional upstream tasks'}"
     every = "both" if reason.total == 2 else f"all {reason.total:,}"
     wanted = RULES[reason.rule].needs.format(
-        all=only or f"{every} upstream tasks", one=only or f"one of {reason.total:,} upstream tasks"
+        all=only or f"{every} upstream tasks",
+        one=only or f"one of {reason.total:,} upstream tasks",
+        many="its upstream tasks",
     )
     return f"its rule {reason.rule} needs {wanted}"
 
@@ -192,6 +196,8 @@ def _facts(witnesses: Sequence[UpstreamStates]) -> str:
 def _ruled(reason: reasons.Ruled) -> str:
     if not reason.total:
         return "it has no upstream tasks"
+    if RULES[reason.rule].least > reason.total and all(each.state is TaskState.SUCCESS for each in reason.witnesses):
+        return f"{needs(reason)}, and it has only {reason.total:,}"
     return needs(reason) + (f", and {_facts(reason.witnesses)}" if reason.witnesses else "")
 
 

@@ -21,6 +21,7 @@ class Purpose(StrEnum):
     WORK_OF_TEARDOWN = "work_of_teardown"
     SETUPS_OF_TEARDOWN = "setups_of_teardown"
     MAP_SOURCES = "map_sources"
+    OPTIONAL = "optional"
 
 
 class Gate(NamedTuple):
@@ -33,7 +34,9 @@ def gates(topology: Topology) -> dict[str, list[Gate]]:
     setups_over, work_under = setup_scopes(topology)
     found = {}
     for task_id, task in topology.tasks.items():
-        candidates = [Gate(Purpose.RULE, task.rule, task.upstream)]
+        candidates = [Gate(Purpose.RULE, task.rule, task.required)]
+        if task.optional:
+            candidates.append(Gate(Purpose.OPTIONAL, TriggerRule.ALL_DONE, task.optional))
         if task_id in setups_over and task.role is not Role.TEARDOWN and task.rule is not TriggerRule.ALWAYS:
             far_setups = topology.in_order(setups_over[task_id].difference(task.upstream))
             candidates.insert(0, Gate(Purpose.SETUPS_OF_WORK, TriggerRule.ALL_SUCCESS, far_setups))

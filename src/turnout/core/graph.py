@@ -97,6 +97,16 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     senses: str | None = None
     # The seconds within which the task must have succeeded or been skipped.
     sla: float | None = None
+    # Those of `upstream` that it only waits for. Its rule does not see them.
+    optional: tuple[str, ...] = ()
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The upstream tasks that its rule sees."""
+        if not self.optional:
+            return self.upstream
+        optional = set(self.optional)
+        return tuple(each for each in self.upstream if each not in optional)
 
 
 class DeadlineSpec(Struct, frozen=True, omit_defaults=True):

@@ -33,6 +33,8 @@ class Ruled(_Reason, frozen=True, tag="Ruled"):
     total: int = 0
     witnesses: tuple[UpstreamStates, ...] = ()
     purpose: Purpose = Purpose.RULE
+    # For a skip: whether it passes on an own skip. See `is_own_skip`.
+    follows_own_skip: bool = False
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
@@ -237,3 +239,17 @@ _Wait = Rescheduled | WaitingOnTrigger
 _OfRun = LeavesEnded | Stopping | GaveWay | AwaitsBackfill
 _FromOutside = Cleared | Marked | Removed | FromAirflow
 Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | TooLongToMap | _FromOutside | _OfRun
+
+
+def is_own_skip(reason: Reason | None) -> bool:
+    """Whether a path skipped itself, as opposed to not being chosen.
+
+    A path is not chosen if a branch passed it over, if its rule waited for a failure that never came, or if the file
+    gives it nothing to map over.
+    """
+    match reason:
+        case Ruled():
+            return reason.follows_own_skip
+        case SkippedBy(how="branch") | NothingToMap(sources=()):
+            return False
+    return True

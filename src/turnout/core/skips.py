@@ -21,7 +21,12 @@ def cut_off(topology: Topology, gate: str, *, all_descendants: bool) -> tuple[st
 
 
 def within_reach(topology: Topology, decider: str, targets: Iterable[str]) -> tuple[str, ...]:
-    """The targets that a decider can skip. A mapped one skips only its own index, in its group and mapped children."""
+    """The targets that a decider can skip. A mapped one skips only its own index, in its group and mapped children.
+
+    A skip does not cross an optional edge.
+    """
+    if spared := topology.only_waiting_for(decider):
+        targets = (task for task in targets if task not in spared)
     expansion = topology.tasks[decider].expansion
     if expansion is None:
         return topology.in_order(targets)

@@ -98,8 +98,35 @@ class Topology:
         return frozenset(source for length in self.graph.expansions.values() for source in sources(length))
 
     @cached_property
+    def required_by(self) -> Edges:
+        """`downstream` without the optional edges."""
+        if not self.has_optional_edges:
+            return self.downstream
+        return invert({task.task_id: task.required for task in self.graph.tasks})
+
+    @cached_property
+    def has_optional_edges(self) -> bool:
+        return any(task.optional for task in self.graph.tasks)
+
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        """The tasks whose outcome does not count for the run: one is optional somewhere, and required by no work."""
+        named = {parent for task in self.graph.tasks for parent in task.optional}
+        return frozenset(
+            task for task in named if all(self.tasks[each].role is Role.TEARDOWN for each in self.required_by[task])
+        )
+
+    def only_waiting_for(self, task_id: str) -> set[str]:
+        """The tasks below this one for which it is optional, or to which every path has an optional edge."""
+        if not self.has_optional_edges:
+            return set()
+        needing = self._reach([task_id], self.required_by, range(len(self.tasks)))
+        return self.descendants([task_id]) - needing | {*self.downstream[task_id]} - {*self.required_by[task_id]}
+
+    @cached_property
     def leaves(self) -> tuple[str, ...]:
         """The tasks that decide the run's state. A teardown counts only with on_failure_fail_dagrun."""
         counted = {task.task_id for task in self.graph.tasks if task.role is not Role.TEARDOWN or task.fails_run}
         counted = counted or set(self.tasks)
-        return tuple(task for task in self.tasks if task in counted and counted.isdisjoint(self.downstream[task]))
+        last = (task for task in self.tasks if task in counted and counted.isdisjoint(self.downstream[task]))
+        return tuple(task for task in last if task not in self.optional)

@@ -15,6 +15,8 @@ from turnout.sdk.definition.dependencies import chain as chain
 from turnout.sdk.definition.dependencies import chain_linear as chain_linear
 from turnout.sdk.definition.dependencies import cross_downstream as cross_downstream
 from turnout.sdk.definition.params import Param as Param
+from turnout.sdk.definition.rules import at_least as at_least
+from turnout.sdk.definition.rules import optional as optional
 from turnout.sdk.definition.task_group import TaskGroup as TaskGroup
 from turnout.sdk.definition.xcom_arg import XComArg as XComArg
 from turnout.sdk.exceptions import AirflowException as AirflowException

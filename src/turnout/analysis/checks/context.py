@@ -65,9 +65,9 @@ class CheckContext:
 
     def _is_stopped(self, task_id: str, stopped: set[str]) -> bool:
         spec = self.subject.tasks[task_id]
-        if task_id in self.never_runs and any(each in stopped and each in self.never_runs for each in spec.upstream):
+        if task_id in self.never_runs and any(each in stopped and each in self.never_runs for each in spec.required):
             return True
-        states = [TaskState.SKIPPED if each in stopped else TaskState.SUCCESS for each in spec.upstream]
+        states = [TaskState.SKIPPED if each in stopped else TaskState.SUCCESS for each in spec.required]
         return verdict(spec.rule, *states) is SKIP and verdict(spec.rule, TaskState.SUCCESS) is RUN
 
     def decided(self, simulation: Simulation, decider: str) -> str:

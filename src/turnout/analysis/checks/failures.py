@@ -8,7 +8,7 @@ from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.simulation import Simulation
 from turnout.core.errors import listing
 from turnout.core.graph import Role, TaskSpec
-from turnout.core.rules import GIVE_UP, TriggerRule, verdict
+from turnout.core.rules import GIVE_UP, RULES, TriggerRule, verdict
 from turnout.core.states import FAILURES, RunState, TaskState
 
 # The most other tasks to name in a finding. Each costs a query to the solver.
@@ -25,7 +25,13 @@ def hidden_failures(context: CheckContext) -> Iterator[Finding]:
         for task_id, task in prover.tasks.items()
         for parent in subject.tasks[task_id].upstream
     )
+    reaches_absorber = logic.any(
+        prover.model.failure_in(prover.tasks[parent].shows)
+        for spec in filter(_can_absorb, subject.graph.tasks)
+        for parent in spec.required
+    )
     needed = [prover.as_read, prover.no_race, prover.no_self_skip, prover.one_failure, prover.run_succeeds, -cut_off]
+    needed.append(reaches_absorber)
     # Tasks with real work make the better examples.
     specs = sorted(map(subject.tasks.__getitem__, reversed(prover.failures)), key=lambda spec: spec.noop)
     cases = {spec.task_id: prover.failures[spec.task_id] for spec in specs if spec.role is not Role.TEARDOWN}
@@ -43,7 +49,7 @@ def hidden_failures(context: CheckContext) -> Iterator[Finding]:
 def absorbers_in(run: Simulation) -> list[str]:
     """The tasks at which a failure stopped spreading."""
     failed = {each.task_id for each in run.instances if each.state in FAILURES}
-    below = {child for task_id in failed for child in run.subject.topology.downstream[task_id]} - failed
+    below = {child for task_id in failed for child in run.subject.topology.required_by[task_id]} - failed
     return [each for each in run.subject.topology.in_order(below) if _can_absorb(run.subject.tasks[each])]
 
 
@@ -63,7 +69,8 @@ def suggest_fix(run: Simulation, absorbers: list[str]) -> str | None:
 
 def _can_absorb(spec: TaskSpec) -> bool:
     passes_on = verdict(spec.rule, TaskState.FAILED, TaskState.SUCCESS) is GIVE_UP
-    return bool(spec.upstream) and spec.role is not Role.TEARDOWN and not passes_on
+    # at_least and optional() say in so many words that a failure may stop there.
+    return bool(spec.required) and spec.role is not Role.TEARDOWN and not passes_on and not RULES[spec.rule].least
 
 
 def _tasks_above(context: CheckContext, absorbers: list[str]) -> list[str]:

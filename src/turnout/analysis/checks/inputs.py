@@ -45,7 +45,7 @@ def without_input(context: CheckContext, task_id: str, sources: Sequence[str]) -
     prover, topology = context.prover, context.topology
     sources = [each for each in sources if _gives_one_value(context, each, task_id)]
     if topology.tasks[task_id].rule is TriggerRule.ALL_SUCCESS:
-        sources = [each for each in sources if each not in topology.upstream[task_id]]
+        sources = [each for each in sources if each not in topology.tasks[task_id].required]
     lacks = context.logic.any(map(prover.is_skipped, sources))
     needed = [prover.as_read, prover.no_race, prover.no_failure, prover.tasks[task_id].runs, lacks]
     run = context.simulate(needed, [task_id, *sources])

@@ -22,7 +22,7 @@ def skipped_joins(context: CheckContext) -> Iterator[Finding]:
         arms = _arms(context.topology, branch)
         for join in arms:
             spec = context.subject.tasks[join]
-            if spec.rule not in _STRICT or join in reported or len({arms.get(each) for each in spec.upstream}) < 2:
+            if spec.rule not in _STRICT or join in reported or len({arms.get(each) for each in spec.required}) < 2:
                 continue
             if finding := _finding(context, branch, join, arms):
                 reported.add(join)
@@ -47,7 +47,7 @@ def _skipped_by_other_arm(context: CheckContext, branch: str, join: str, arms: d
     prover, logic, subject = context.prover, context.logic, context.subject
     bits = {child: 1 << number for number, child in enumerate(context.topology.downstream[branch])}
     by_arms: dict[int, list[str]] = {}
-    for parent in subject.tasks[join].upstream:
+    for parent in subject.tasks[join].required:
         if parent in arms:
             by_arms.setdefault(arms[parent], []).append(parent)
     picks_of_bit: dict[int, list[int]] = {}
@@ -95,7 +95,7 @@ def _finding(context: CheckContext, branch: str, join: str, arms: dict[str, int]
         if on_every_path
         else f"{join} is skipped {when}, although that path succeeds: {brief(reason)}."
     )
-    candidates = (fixes.rule(subject, run.scenario, [join], rule) for rule in fixes.JOIN_RULES)
+    candidates = fixes.for_joins(subject, run.scenario, [join])
     return Finding(
         Code.JOIN_SKIPPED,
         Severity.ERROR if on_every_path else Severity.WARNING,

@@ -13,14 +13,16 @@ from turnout.core.errors import listing
 from turnout.core.rules import RUN, TriggerRule, verdict
 from turnout.core.states import FINISHED, TaskState
 
-_EAGER = {rule for rule in TriggerRule if any(verdict(rule, TaskState.PENDING, state) is RUN for state in FINISHED)}
+
+def _is_eager(rule: TriggerRule) -> bool:
+    return any(verdict(rule, TaskState.PENDING, state) is RUN for state in FINISHED)
 
 
 def starts_racing_skips(context: CheckContext) -> Iterator[Finding]:
     """A task whose rule does not wait may start before a decider above it tells it to skip."""
     prover = context.prover
     for task_id, task in prover.tasks.items():
-        if context.subject.tasks[task_id].rule in _EAGER:
+        if _is_eager(context.subject.tasks[task_id].rule):
             for decider, escapes in task.escapes.items():
                 scenario = prover.scenario([prover.as_read, escapes, task.runs], [task_id], naming=decider)
                 early = scenario and Simulation(context.subject, replace(scenario, slow=(decider,)), [task_id])

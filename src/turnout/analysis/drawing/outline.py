@@ -56,6 +56,13 @@ def note_on(task: TaskSpec) -> str:
     return "" if task.rule is TriggerRule.ALL_SUCCESS else task.rule.value
 
 
+def edge_labels(graph: Graph) -> dict[tuple[str, str], str]:
+    labels = {(label.upstream, label.downstream): label.text for label in graph.labels}
+    for edge in ((parent, task.task_id) for task in graph.tasks for parent in task.optional):
+        labels[edge] = f"{labels[edge]} (optional)" if edge in labels else "optional"
+    return labels
+
+
 def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
     paths = groups_around(graph)
     members: dict[tuple[str, bool], list[TaskSpec]] = defaultdict(list)
@@ -69,7 +76,7 @@ def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
         for upstream in task.upstream:
             if place[upstream] != place[task.task_id]:
                 joined[place[upstream], place[task.task_id]].append((upstream, task.task_id))
-    labels = {(label.upstream, label.downstream): label.text for label in graph.labels}
+    labels = edge_labels(graph)
     arrows = [Arrow(*ends, labels.get(edges[0], ""), tuple(edges)) for ends, edges in joined.items()]
     opened = {group: _parent(paths[group]) for box in boxes for group in paths[box.group]}
     return Outline(tuple(boxes), tuple(opened.items()), tuple(arrows))

@@ -72,6 +72,19 @@ class Logic:
             some = self.either(some, literal)
         return -self.any(clashes)
 
+    def at_least(self, count: int, literals: Sequence[int]) -> int:
+        spare = len(literals) - count
+        if spare < 0:
+            return FALSE
+        if spare + 1 < count:
+            # Counting the false ones takes fewer gates.
+            return -self.at_least(spare + 1, [-literal for literal in literals])
+        reached = [TRUE] + [FALSE] * count
+        for literal in literals:
+            for number in range(count, 0, -1):
+                reached[number] = self.either(reached[number], self.both(reached[number - 1], literal))
+        return reached[count]
+
     def learn(self, literal: int) -> None:
         """Adds a proved literal as a clause, so that later queries need not prove it again."""
         self._solver.add_clause([literal])

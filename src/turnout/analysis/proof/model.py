@@ -8,82 +8,44 @@ fail_fast and dagrun_timeout are left out: they stop tasks, and never let one ru
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 
+from turnout.analysis.proof.conditions import ConditionFormulas
 from turnout.analysis.proof.decisions import Decision, decision
+from turnout.analysis.proof.literals import RunLiterals, TaskLiterals
 from turnout.analysis.proof.logic import FALSE, TRUE, Logic
 from turnout.analysis.proof.verdicts import ENDINGS, Ruling, States, decides_before, rule_over
 from turnout.analysis.subject import Subject
 from turnout.core import lengths
 from turnout.core.facts import SelfSkip
 from turnout.core.gates import Gate, Purpose
-from turnout.core.rules import GIVE_UP, RUN, SKIP, TriggerRule
+from turnout.core.rules import GIVE_UP, RULES, RUN, SKIP, TriggerRule
 from turnout.core.states import FAILURES, TaskState
 
 
-@dataclass
-class TaskLiterals:
-    """Literals about one task or, if it is mapped, about one index of it."""
-
-    runs: int = FALSE
-    fails: int = FALSE
-    skips_itself: int = FALSE
-    ends: States = field(default_factory=dict)
-    # The states that any of its indexes ends in.
-    shows: States = field(default_factory=dict)
-    # For each decider above it: whether that skips it, and whether the task had started or ended by then.
-    told_by: dict[str, int] = field(default_factory=dict)
-    escapes: dict[str, int] = field(default_factory=dict)
-    is_forced: int = FALSE
-    # Whether its rule could go either way, by the order of finishing.
-    contested: int = FALSE
-    # For each decider above it with targets still to come: whether the task can be decided before that succeeds.
-    is_ahead_of: dict[str, int] = field(default_factory=dict)
-
-
-class RunFormula:
+class RunFormula(RunLiterals):
     def __init__(self, logic: Logic, subject: Subject) -> None:
-        self.logic = logic
-        self.subject = subject
-        self.tasks: dict[str, TaskLiterals] = {}
+        super().__init__(logic, subject)
         self.decisions: dict[str, Decision] = {}
-        # Possibilities that no warning may be based on: skips that the code does not show, empty maps, unequal indexes.
-        self.assumptions: list[int] = []
-        # The outcomes of races that differ from what waiting for every upstream task would give.
-        self.race_outcomes: list[int] = []
-        # Tasks whose other indexes may end in any state, as far as the model knows.
-        self.loose: set[str] = set()
         self._told: dict[str, dict[str, int]] = defaultdict(dict)
         self._last_target: dict[str, int] = {}
         # For each decider, the deciders that cannot skip a task before it does. Without this, a chain costs n**3.
         self._no_rivals: dict[str, set[str]] = {}
         self._gives_nothing: dict[str, int] = {}
-        self._anyone_skips_others = any(each.skips_others for each in subject.facts.tasks.values())
+        self._conditions = ConditionFormulas(self)
         for task_id in subject.tasks:
             self._add(task_id)
-
-    def seen_by(self, viewer: str, task_id: str) -> States:
-        task = self.tasks[task_id]
-        return task.ends if self._share_indexes(viewer, task_id) else task.shows
-
-    def _share_indexes(self, one: str, other: str) -> bool:
-        return self.subject.tasks[one].expansion == self.subject.tasks[other].expansion
-
-    def _assume(self) -> int:
-        self.assumptions.append(self.logic.free())
-        return self.assumptions[-1]
 
     def _add(self, task_id: str) -> None:
         logic, spec = self.logic, self.subject.tasks[task_id]
         task = self.tasks[task_id] = TaskLiterals(told_by=self._told.pop(task_id, {}))
         verdict, passed = self._pass_gates(task_id)
-        is_settled = FALSE
+        is_settled, passes = FALSE, verdict[RUN]
         if spec.expansion:
             verdict, is_settled = self._expand(spec.expansion, verdict)
         self._race_deciders(task_id, passed, is_settled)
         task.is_forced = logic.any(logic.both(told, -task.escapes[by]) for by, told in task.told_by.items())
-        if self._anyone_skips_others:
-            task.is_forced = logic.either(task.is_forced, self._assume())
+        if self.anyone_skips_others:
+            task.is_forced = logic.either(task.is_forced, self.assume())
         task.runs = logic.both(verdict[RUN], -task.is_forced)
         self._add_outcome(task_id)
         task.ends = {
@@ -93,6 +55,8 @@ class RunFormula:
             TaskState.UPSTREAM_FAILED: logic.both(verdict[GIVE_UP], -task.is_forced),
         }
         task.shows = self._all_indexes(task_id, verdict) if spec.expansion else task.ends
+        if self._conditions.tracks_skips:
+            self._conditions.add_skip(task_id, passed, by_map=logic.both(passes, verdict[SKIP]))
         if task_id in self.decisions:
             self._tell_targets(task_id)
 
@@ -101,9 +65,10 @@ class RunFormula:
         logic, task = self.logic, self.tasks[task_id]
         verdict, passed = {RUN: TRUE, SKIP: FALSE, GIVE_UP: FALSE}, []
         for gate in self.subject.gates[task_id]:
-            may_race = len(gate.tasks) > 1 or not self._share_indexes(task_id, gate.tasks[0])
+            may_race = len(gate.tasks) > 1 or not self.share_indexes(task_id, gate.tasks[0])
             upstream = [self.seen_by(task_id, each) for each in gate.tasks]
-            ruling = rule_over(logic, gate.rule, upstream, may_race=may_race)
+            conditions = self._conditions.of(task_id, gate)
+            ruling = rule_over(logic, gate.rule, upstream, may_race=may_race, conditions=conditions)
             passed.append((gate, ruling, verdict[RUN]))
             task.contested = logic.either(task.contested, logic.both(verdict[RUN], ruling.contested))
             self.race_outcomes.append(ruling.race_outcome)
@@ -127,7 +92,7 @@ class RunFormula:
         counted = [
             {state: logic.both(literal, unexpanded) for state, literal in self.tasks[source].shows.items()}
             for source in sources
-            for unexpanded in [self._assume() if self.subject.tasks[source].expansion else TRUE]
+            for unexpanded in [self.assume() if self.subject.tasks[source].expansion else TRUE]
         ]
         ruling = rule_over(logic, TriggerRule.ALL_SUCCESS, counted, may_race=False)
         verdict = self._then(verdict, {each: ruling.says(logic, each) for each in verdict})
@@ -140,7 +105,7 @@ class RunFormula:
                 return FALSE if count else TRUE
             case lengths.OutputOf(source):
                 if source not in self._gives_nothing:
-                    self._gives_nothing[source] = self._assume()
+                    self._gives_nothing[source] = self.assume()
                 return self.logic.either(self._gives_nothing[source], -self.tasks[source].shows[TaskState.SUCCESS])
             case lengths.Combined(how, parts):
                 combine = self.logic.all if how in ("sum", "longest") else self.logic.any
@@ -152,7 +117,7 @@ class RunFormula:
         above = {by: None for parent in self.subject.tasks[task_id].upstream for by in self.tasks[parent].is_ahead_of}
         for decider in (by for by in above if position <= self._last_target[by]):
             gates_in_time = logic.all(
-                logic.either(-reached, decides_before(logic, ruling, self._timed(task_id, gate, decider)))
+                logic.either(-reached, self._decides_before(task_id, gate, ruling, decider))
                 for gate, ruling, reached in passed
                 # A mapped group that has expanded above a task does not make it wait for the sources again.
                 if gate.purpose is not Purpose.MAP_SOURCES or self.subject.tasks[task_id].expansion == task_id
@@ -162,7 +127,7 @@ class RunFormula:
                 logic.both(task.told_by[by], self.tasks[by].is_ahead_of.get(decider, TRUE))
                 for by in self.subject.topology.in_order(task.told_by.keys() - self._no_rivals[decider])
             )
-            task.is_ahead_of[decider] = TRUE if self._anyone_skips_others else logic.either(by_itself, by_others)
+            task.is_ahead_of[decider] = TRUE if self.anyone_skips_others else logic.either(by_itself, by_others)
             if task.is_ahead_of[decider] == FALSE:
                 self._no_rivals[decider].add(task_id)
             if decider in task.told_by:
@@ -170,18 +135,21 @@ class RunFormula:
                 task.escapes[decider] = FALSE if can_escape == FALSE else logic.both(can_escape, logic.free())
                 self.race_outcomes.append(task.escapes[decider])
 
-    def _timed(self, viewer: str, gate: Gate, decider: str) -> list[tuple[States, int]]:
+    def _decides_before(self, viewer: str, gate: Gate, ruling: Ruling, decider: str) -> int:
         def has_ended(task_id: str) -> int:
-            is_out_of_step = not self._share_indexes(viewer, task_id) and self.subject.tasks[task_id].expansion
+            is_out_of_step = not self.share_indexes(viewer, task_id) and self.subject.tasks[task_id].expansion
             if is_out_of_step and (task_id in self.loose or task_id == decider):
                 return TRUE
             return self.tasks[task_id].is_ahead_of.get(decider, TRUE)
 
-        return [(self.seen_by(viewer, task_id), has_ended(task_id)) for task_id in gate.tasks]
+        ended = [has_ended(task_id) for task_id in gate.tasks]
+        upstream = [(self.seen_by(viewer, task_id), each) for task_id, each in zip(gate.tasks, ended, strict=True)]
+        has_enough = self._conditions.has_enough(viewer, gate, ended) if RULES[gate.rule].least else None
+        return decides_before(self.logic, ruling, upstream, has_enough)
 
     def _add_outcome(self, task_id: str) -> None:
         logic, task, self_skip = self.logic, self.tasks[task_id], self.subject.about(task_id).self_skip
-        wants_skip = {SelfSkip.SHOWN: logic.free, SelfSkip.UNKNOWN: self._assume}.get(self_skip, lambda: FALSE)()
+        wants_skip = {SelfSkip.SHOWN: logic.free, SelfSkip.UNKNOWN: self.assume}.get(self_skip, lambda: FALSE)()
         if task_id in self.subject.deciders:
             self.decisions[task_id] = decision(logic, self.subject, task_id)
         cannot_succeed = task_id in self.decisions and not self.decisions[task_id].picks
@@ -194,25 +162,25 @@ class RunFormula:
         if self.subject.graph.expansions[expansion] == lengths.Fixed(1):
             return task.ends
         is_steered = any(self.subject.tasks[by].expansion for by in task.told_by)
-        if is_steered or any(self._share_indexes(task_id, each) for each in self.subject.tasks[task_id].upstream):
+        if is_steered or any(self.share_indexes(task_id, each) for each in self.subject.tasks[task_id].upstream):
             self.loose.add(task_id)
             others = dict.fromkeys(ENDINGS, TRUE)
         else:
             # The indexes pass the same gates, and differ only in what their code does and in who starts in time.
-            may_skip = self.subject.about(task_id).self_skip is not SelfSkip.NO or self._anyone_skips_others
+            may_skip = self.subject.about(task_id).self_skip is not SelfSkip.NO or self.anyone_skips_others
             others = dict.fromkeys([TaskState.SUCCESS, TaskState.FAILED], task.runs) | {
                 TaskState.SKIPPED: logic.both(task.runs, logic.any([TRUE] if may_skip else task.told_by.values())),
                 TaskState.UPSTREAM_FAILED: FALSE,
             }
-        return {state: logic.either(task.ends[state], logic.both(others[state], self._assume())) for state in ENDINGS}
+        return {state: logic.either(task.ends[state], logic.both(others[state], self.assume())) for state in ENDINGS}
 
     def _tell_targets(self, decider: str) -> None:
         logic, task, skips = self.logic, self.tasks[decider], self.decisions[decider].skips
         for target, is_skipped in skips.items():
             told = logic.both(task.ends[TaskState.SUCCESS], is_skipped)
-            if self.subject.tasks[decider].expansion and not self._share_indexes(decider, target):
+            if self.subject.tasks[decider].expansion and not self.share_indexes(decider, target):
                 # The two are mapped over different things, so any index of the decider, or none, may be the one.
-                told = logic.either(logic.both(told, -self._assume()), self._assume())
+                told = logic.either(logic.both(told, -self.assume()), self.assume())
             self._told[target][decider] = told
         if skips:
             self._last_target[decider] = max(map(self.subject.topology.position.__getitem__, skips))

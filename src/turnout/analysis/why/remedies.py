@@ -55,7 +55,7 @@ def _against_skip(evidence: Evidence, run: Simulation, skipped: TaskInstanceReco
 def _candidates(evidence: Evidence, run: Simulation, skipped: TaskInstanceRecord, was_asked: bool) -> Iterator[Fix]:
     chain = _chain(evidence, [skipped])
     if joins := _task_ids(each for each in chain if _is_join(evidence, each)):
-        yield from (fixes.rule(run.subject, run.scenario, joins, rule) for rule in fixes.JOIN_RULES)
+        yield from fixes.for_joins(run.subject, run.scenario, joins)
     for each in [each for each in chain if _is_overridden(evidence, each)][:_MOST_TRIED]:
         assert isinstance(each.reason, reasons.SkippedBy)
         if (decider := each.reason.decider.task_id) in run.subject.deciders:

@@ -82,6 +82,9 @@ def _why_failures_do_not_count(evidence: Evidence) -> str:
     failed = {each.task_id for each in evidence.table if each.state in FAILURES}
     if all(topology.tasks[task_id].role is Role.TEARDOWN for task_id in failed):
         return "a teardown counts towards a run's state only with on_failure_fail_dagrun=True"
+    roots = {each.task_id for each in evidence.table if each.state is TaskState.FAILED}
+    if roots <= topology.optional:
+        return "an optional task does not count towards a run's state"
     return f"only a run's last tasks decide its state, and {listing(topology.leaves)} did not fail"
 
 

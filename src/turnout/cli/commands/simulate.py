@@ -11,7 +11,7 @@ import click
 from turnout import dag_folder
 from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario, parse_choice
-from turnout.analysis.simulation import DEFAULT_ITEMS, Simulation
+from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.cli import options
 from turnout.cli.render import output
@@ -45,7 +45,7 @@ def _repeatable(name: str, metavar: str, text: str, **more: Any) -> Callable[[Ca
 @_repeatable("--fail", "TASK", "This task fails, on its last try.")
 @_repeatable("--skip", "TASK", "This task skips itself.")
 @_repeatable("--slow", "TASK", "This task starts only when no other can go on.")
-@_repeatable("--items", "TASK=N", f"It gives N items to map over. By default, {DEFAULT_ITEMS}.", callback=_counts)
+@_repeatable("--items", "TASK=N", "It gives N items to map over. By default, 2.", callback=_counts)
 @click.option("--all", "every", is_flag=True, help="Show every outcome of the branches that --choose leaves open.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def simulate(

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from turnout.core import events, lengths, reasons
 from turnout.core.events import Change, Event, Step, TaskInstanceRecord, TriggerResult
-from turnout.core.gates import Purpose
+from turnout.core.gates import Gate, Purpose
 from turnout.core.graph import Role
 from turnout.core.machine import clear_and_mark
 from turnout.core.machine.clear_and_mark import ChangePreview, is_cut_off
 from turnout.core.machine.retries import retry_delay, will_retry
-from turnout.core.machine.tally import Tally, witnesses
+from turnout.core.machine.tally import GateTally, Tally, witnesses
 from turnout.core.machine.task_table import Node, TaskTable
 from turnout.core.reasons import Reason
 from turnout.core.records import within_calendar
-from turnout.core.rules import RULES, TriggerRule
+from turnout.core.rules import TriggerRule
 from turnout.core.states import FAILURES, LAUNCHED, MOVES, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 
@@ -168,7 +168,7 @@ class RunStateMachine:
         for instance in list(self.table):
             if isinstance(instance.reason, reasons.Decided):
                 self._force_skips(instance, instance.reason)
-            elif instance.state is TaskState.FAILED and self.graph.fail_fast:
+            elif instance.state is TaskState.FAILED and self._fails_fast(instance):
                 self._halted_by = self._halted_by or reasons.FailedFast(instance.key)
             elif instance.state is TaskState.SCHEDULED:
                 if instance.reason != _RETRY_IS_DUE or not self._waits_again(instance, _RETRY_IS_DUE):
@@ -301,7 +301,7 @@ class RunStateMachine:
             state, ruled = decision
             if state is not TaskState.SCHEDULED:
                 return self._move(instance, state, ruled)
-            if ruled.purpose is Purpose.RULE:
+            if ruled.purpose is Purpose.RULE or (ruled.purpose is Purpose.OPTIONAL and not met.total):
                 met = ruled
         if is_placeholder:
             return self._expand(node)
@@ -318,16 +318,14 @@ class RunStateMachine:
         assert node.spec.expansion is not None
         placeholder, sources = node.instances[UNMAPPED], self._sources(node)
         # A source with one value must have produced it. A mapped source gives whatever its indexes produced.
-        single = Tally()
+        single = GateTally(Gate(Purpose.MAP_SOURCES, TriggerRule.ALL_SUCCESS, sources))
         for source in sources:
             if instance := self.table.get(TaskKey(source)):
-                single.add(instance.key, instance.state)
-        verdict = RULES[TriggerRule.ALL_SUCCESS].decide(single.counts.keys())
-        assert verdict is not None
-        if verdict.state is not TaskState.SCHEDULED:
-            lacking = witnesses([single], verdict.because)
-            ruled = reasons.Ruled(TriggerRule.ALL_SUCCESS, len(sources), lacking, Purpose.MAP_SOURCES)
-            return self._move(placeholder, verdict.state, ruled)
+                single.shared.add(instance.key, instance)
+        decision = single.decide(UNMAPPED)
+        assert decision is not None
+        if (state := decision[0]) is not TaskState.SCHEDULED:
+            return self._move(placeholder, state, replace(decision[1], total=len(sources)))
         length = lengths.evaluate(self.graph.expansions[node.spec.expansion], self._output_length)
         if not length:
             return self._move(placeholder, TaskState.SKIPPED, reasons.NothingToMap(sources))
@@ -394,9 +392,12 @@ class RunStateMachine:
 
     def _fail(self, instance: TaskInstanceRecord, reason: Reason) -> None:
         self._move(instance, TaskState.FAILED, reason)
-        if self.graph.fail_fast and not self._halted_by:
+        if self._fails_fast(instance) and not self._halted_by:
             self._halted_by = halt = reasons.FailedFast(instance.key)
             self._halt(halt, {ti.key for ti in self.table if self.topology.tasks[ti.task_id].role is Role.TEARDOWN})
+
+    def _fails_fast(self, failed: TaskInstanceRecord) -> bool:
+        return self.graph.fail_fast and failed.task_id not in self.topology.optional
 
     def _force_skips(self, decider: TaskInstanceRecord, decision: reasons.Decided) -> None:
         reason = reasons.SkippedBy(decider.key, decision.how, decision.returned)
@@ -474,9 +475,9 @@ class RunStateMachine:
         everything, leaves, leaf_ids = Tally(), Tally(), set(self.topology.leaves)
         for instance in self.table:
             if instance.state in FAILURES:
-                everything.add(instance.key, instance.state)
+                everything.add(instance.key, instance)
                 if instance.task_id in leaf_ids:
-                    leaves.add(instance.key, instance.state)
+                    leaves.add(instance.key, instance)
         failed = witnesses([everything], {TaskState.FAILED})
         reason = reasons.LeavesEnded(witnesses([leaves], FAILURES), failed[0] if failed else None)
         return self._move_run(RunState.FAILED if reason.failed_leaves else RunState.SUCCESS, reason)

@@ -1,27 +1,38 @@
 """Running counts of upstream states, so that an event costs in proportion to the edges that it touches."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
+from turnout.core.events import TaskInstanceRecord
 from turnout.core.gates import Gate
-from turnout.core.reasons import Ruled, UpstreamStates
-from turnout.core.rules import RULES
+from turnout.core.reasons import Ruled, UpstreamStates, is_own_skip
+from turnout.core.rules import RULES, SKIP, SKIPPED, Condition, TriggerRule
 from turnout.core.states import FINISHED, UNMAPPED, TaskKey, TaskState
 
 NAMED_WITNESSES = 8
+_NO_CONDITIONS = frozenset[Condition]()
 
 
 class Tally:
     """How many tasks are in each finished state, with all others counted as PENDING."""
 
-    __slots__ = ("counts", "first")
+    __slots__ = ("counts", "first", "own_skips")
 
     def __init__(self) -> None:
         self.counts: dict[TaskState, int] = {}
         self.first: dict[TaskState, list[TaskKey]] = {}
+        # Those of the skipped tasks whose path skipped itself.
+        self.own_skips: Tally | None = None
 
-    def add(self, key: TaskKey, state: TaskState) -> bool:
-        """Returns whether the set of states has changed, which is all that a rule can see."""
+    def add(self, key: TaskKey, instance: TaskInstanceRecord) -> bool:
+        """Returns whether the set of states has changed, which is all that most rules can see."""
+        if instance.state is SKIP and is_own_skip(instance.reason):
+            self.own_skips = self.own_skips or Tally()
+            self.own_skips._count(key, SKIP)
+        return self._count(key, instance.state)
+
+    def _count(self, key: TaskKey, state: TaskState) -> bool:
         if state not in FINISHED:
             state = TaskState.PENDING
         elif len(named := self.first.setdefault(state, [])) < NAMED_WITNESSES:
@@ -55,20 +66,54 @@ class GateTally:
     so n instances above m cost n + m, not n * m.
     """
 
-    __slots__ = ("by_index", "gate", "shared")
+    __slots__ = ("by_index", "gate", "rule", "shared", "unexpanded")
 
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
+        self.rule = RULES[gate.rule]
         self.shared = Tally()
         self.by_index: dict[int, Tally] = defaultdict(Tally)
+        # For a rule that counts: the mapped tasks that may yet expand, and so give any number of successes.
+        self.unexpanded: Set[str] = frozenset()
 
     def tally(self, index: int) -> Tally:
         return self.shared if index == UNMAPPED else self.by_index[index]
 
+    def recount(self, instance: TaskInstanceRecord, index: int, *, is_placeholder: bool, is_gone: bool) -> bool:
+        """For a rule that counts, once `instance` is in the tally. Returns whether a verdict may have changed."""
+        if is_placeholder:
+            is_open = not (is_gone or instance.state.finished)
+            self.unexpanded = self.unexpanded | {instance.task_id} if is_open else self.unexpanded - {instance.task_id}
+        if is_placeholder or index != UNMAPPED or not instance.state.finished:
+            return True
+        count = _count([self.shared], TaskState.SUCCESS)
+        if instance.state is not TaskState.SUCCESS:
+            count += _count([self.shared], TaskState.PENDING) + 1
+        # An index adds at most one success for each task of the gate.
+        return 0 <= self.rule.least - count <= len(self.gate.tasks)
+
     def decide(self, index: int) -> tuple[TaskState, Ruled] | None:
         tallies = [self.shared, self.by_index[index]] if index in self.by_index else [self.shared]
-        verdict = RULES[self.gate.rule].decide({state for tally in tallies for state in tally.counts})
+        is_by_choice = self.gate.rule is TriggerRule.ALL_CHOSEN_SUCCESS
+        met = self._conditions(tallies) if self.rule.least or is_by_choice else _NO_CONDITIONS
+        verdict = self.rule.decide({state for tally in tallies for state in tally.counts}, met)
         if verdict is None:
             return None
         total = sum(count for tally in tallies for count in tally.counts.values())
-        return verdict.state, Ruled(self.gate.rule, total, witnesses(tallies, verdict.because), self.gate.purpose)
+        follows_own_skip = False
+        if verdict.state is SKIP and verdict.because >= SKIPPED:
+            own = [tally.own_skips for tally in tallies if tally.own_skips]
+            # With no skip above it, a rule that counts has had too few indexes, on a path that was chosen.
+            follows_own_skip = bool(own or (self.rule.least and not _count(tallies, SKIP)))
+            tallies = own if own and is_by_choice else tallies
+        named = witnesses(tallies, verdict.because)
+        return verdict.state, Ruled(self.gate.rule, total, named, self.gate.purpose, follows_own_skip)
+
+    def _conditions(self, tallies: Sequence[Tally]) -> Set[Condition]:
+        unfinished = math.inf if self.unexpanded else _count(tallies, TaskState.PENDING)
+        own_skips = _count((tally.own_skips for tally in tallies if tally.own_skips), SKIP)
+        return self.rule.conditions(_count(tallies, TaskState.SUCCESS), unfinished, own_skips)
+
+
+def _count(tallies: Iterable[Tally], state: TaskState) -> int:
+    return sum(tally.counts.get(state, 0) for tally in tallies)

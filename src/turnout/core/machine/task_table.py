@@ -80,8 +80,12 @@ class TaskTable:
         for watcher, gate in node.watchers:
             index = key.map_index if watcher.spec.expansion == node.spec.expansion else UNMAPPED
             tally = gate.tally(index)
-            changed = add and tally.add(key, instance.state)
-            if (drop_pending and tally.drop_pending()) or changed:
+            changed = add and tally.add(key, instance)
+            changed = (drop_pending and tally.drop_pending()) or changed
+            if gate.rule.least:
+                is_placeholder = key.map_index == UNMAPPED and node.spec.expansion is not None
+                changed |= gate.recount(instance, index, is_placeholder=is_placeholder, is_gone=not add)
+            if changed:
                 self.reconsider(watcher, index)
 
     def reconsider(self, node: Node, index: int) -> None:

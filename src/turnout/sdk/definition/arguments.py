@@ -116,6 +116,11 @@ def refuse_unknown(operator_class: type, names: Collection[str]) -> None:
 def trigger_rule(value: object) -> TriggerRule:
     if isinstance(value, str) and (rule := TriggerRule.__members__.get(value.upper())) and value.islower():
         return rule
+    if str(value).startswith("at_least") or getattr(value, "__name__", "") == "at_least":
+        try:
+            return TriggerRule(str(value))
+        except ValueError:
+            raise ValueError("at_least needs a number from 1 up, as in trigger_rule=at_least(2).") from None
     names = [rule.value for rule in TriggerRule]
     advice = did_you_mean(str(value).lower(), names) or f" Use one of: {', '.join(names)}."
     raise ValueError(f"There is no trigger rule {value!r}.{advice}")

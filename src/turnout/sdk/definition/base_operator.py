@@ -15,12 +15,13 @@ from turnout.sdk import dates
 from turnout.sdk.definition import arguments, scope
 from turnout.sdk.definition.ids import validate_key
 from turnout.sdk.definition.params import ParamsDict
+from turnout.sdk.definition.rules import OptionalUpstream
 from turnout.sdk.definition.task_node import TaskNode
 from turnout.sdk.definition.xcom_arg import XComArg
 from turnout.sdk.exceptions import TaskDeferralError, TaskDeferralTimeout, TaskDeferred
 from turnout.sdk.notify.task_callbacks import CallbackAttribute
 from turnout.sdk.runtime import client
-from turnout.sdk.templates.template_fields import Renderer, references
+from turnout.sdk.templates.template_fields import Renderer, Resolvable, contents
 from turnout.sdk.utils.logging_mixin import LoggingMixin
 
 if TYPE_CHECKING:
@@ -376,8 +377,11 @@ class BaseOperator(TaskNode, LoggingMixin):
 
     def _follow_inputs(self) -> None:
         """Makes this task depend on every task whose output it takes."""
-        for source in references(self._templated_values()):
-            self._add_upstream(source, None)
+        for value in contents(self._templated_values()):
+            for source in value.references() if isinstance(value, Resolvable) else ():
+                self._add_upstream(source, None)
+            if isinstance(value, OptionalUpstream):
+                value._precede(self)
 
     def _uses_dates(self) -> bool:
         """Whether the task is likely to need pendulum. If so, its DAG process imports that once for all tasks."""

@@ -50,7 +50,7 @@ class DependencyMixin:
         return self.leaves
 
     def _precede(self, node: "DependencyMixin") -> None:
-        """Tells a task group which node follows it. A task does not need this, since it has its own edges."""
+        """Tells a task group or optional() which node follows it. A task has its own edges."""
 
     def _follow(self, parents: "Sequence[BaseOperator]", label: str | None) -> None:
         for child in self.roots:
@@ -80,8 +80,8 @@ def Label(label: str) -> EdgeModifier:
 
 
 def connect(upstream: Nodes, downstream: Nodes, label: str | None = None) -> None:
-    below = _flat(downstream)
-    for above in _flat(upstream):
+    below = flat(downstream)
+    for above in flat(upstream):
         if isinstance(above, EdgeModifier):
             above._below += below
             connect(above._above, below, above.label)
@@ -96,11 +96,11 @@ def connect(upstream: Nodes, downstream: Nodes, label: str | None = None) -> Non
                 above._precede(node)
 
 
-def _flat(nodes: object) -> list[DependencyMixin]:
+def flat(nodes: object) -> list[DependencyMixin]:
     if isinstance(nodes, DependencyMixin):
         return [nodes]
     if isinstance(nodes, Iterable) and not isinstance(nodes, str):
-        return [node for item in nodes for node in _flat(item)]
+        return [node for item in nodes for node in flat(item)]
     hint = f" Call it to make a task: {nodes.__name__}()." if callable(nodes) and hasattr(nodes, "__name__") else ""
     raise TypeError(f"Only tasks, task groups and labels can be joined with >> or <<, not {nodes!r}.{hint}")
 

@@ -26,7 +26,7 @@ from turnout.core.states import RunState
 from turnout.core.timetables import Never, Window
 from turnout.sdk import dates
 from turnout.sdk.assets.declarations import frozen_targets
-from turnout.sdk.definition import arguments
+from turnout.sdk.definition import arguments, rules
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.mapped_operator import MappedOperator
 from turnout.sdk.definition.params import Param
@@ -111,6 +111,7 @@ def freeze(dag: "DAG") -> Graph:
         deadlines=deadlines,
         max_failed_runs=max_failed_runs,
     )
+    _validate_rules(graph)
     try:
         # Making a Graph checks no types, but the scheduler's decoding does, so that is tried here first.
         msgspec.msgpack.decode(msgspec.msgpack.encode(graph), type=Graph)
@@ -119,6 +120,16 @@ def freeze(dag: "DAG") -> Graph:
     except (msgspec.ValidationError, TypeError, ValueError, OverflowError) as error:
         raise DefinitionError(TypeError(f"An argument in {dag.dag_id} is unfit: {error}."), dag.defined_at) from None
     return graph
+
+
+def _validate_rules(graph: Graph) -> None:
+    by_id = {task.task_id: task for task in graph.tasks}
+    for task in graph.tasks:
+        try:
+            if task.optional or task.rule is not TriggerRule.ALL_SUCCESS:
+                rules.validate(graph, by_id, task)
+        except ValueError as error:
+            raise DefinitionError(error, task.defined_at) from None
 
 
 def _sorted(dag: "DAG") -> tuple[BaseOperator, ...]:
@@ -155,12 +166,14 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         or type(task).operator_extra_links
         or claim.depends_on_past
     )
+    upstream = tuple(sorted(task.upstream_task_ids, key=position.__getitem__))
     return TaskSpec(
         task_id=task.task_id,
         operator=task.operator_name,
         defined_at=task.defined_at,
         group=task.task_group.group_id if task.task_group else None,
-        upstream=tuple(sorted(task.upstream_task_ids, key=position.__getitem__)),
+        upstream=upstream,
+        optional=tuple(each for each in upstream if each in task._optional_task_ids),
         rule=rule,
         role=role,
         fails_run=bool(task.on_failure_fail_dagrun),

@@ -1,6 +1,6 @@
 """A task's place in its DAG: its id, its group and its edges."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, cast
 
 from turnout import settings
@@ -64,6 +64,8 @@ class TaskNode(SetupTeardownMixin, DAGNode):
     is_teardown = False
     on_failure_fail_dagrun = False
     _dag: "DAG | None" = None
+    # The upstream tasks that were given with optional().
+    _optional_task_ids: Collection[str] = ()
 
     def _place(self, label: str, dag: "DAG | None", group: "TaskGroup | None") -> None:
         self.label = label

@@ -44,7 +44,10 @@ def graph(request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task
 
 
 def _shape(graph: Graph) -> set[object]:
-    return {(task.task_id, frozenset(task.upstream), task.rule, task.group, task.expansion) for task in graph.tasks}
+    return {
+        (task.task_id, frozenset(task.upstream), task.optional, task.rule, task.group, task.expansion)
+        for task in graph.tasks
+    }
 
 
 @router.get(f"{DAG}/runs", dependencies=LIVE)

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 
 from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario, key_of, parse_choice
-from turnout.analysis.simulation import DEFAULT_ITEMS, Simulation
+from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.analysis.why import tracing
 from turnout.core.errors import UserError
@@ -134,7 +134,9 @@ class _Controls:
             yield self._option(label, changed, choice == taken)
 
     def _counts(self, source: str) -> Iterator[ControlOption]:
-        taken = self._scenario.items.get(source, 1 if self._subject.tasks[source].expansion else DEFAULT_ITEMS)
+        taken = self._scenario.items.get(
+            source, 1 if self._subject.tasks[source].expansion else self._subject.default_items
+        )
         for count in sorted({*_ITEM_COUNTS, taken}):
             changed = replace(self._scenario, items={**self._scenario.items, source: count})
             yield self._option(str(count), changed, count == taken)
