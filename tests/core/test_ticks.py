@@ -101,3 +101,24 @@ def test_counting_ticks_agrees_with_stepping_through_them(expression):
     while (tick := cron.after(tick)) <= end:
         stepped += 1
     assert cron.count(start, end) == stepped > 0
+
+
+def test_ticks_in_utc_are_those_that_croniter_steps_through():
+    fields = [
+        ["*", "0", "*/20", "5,55", "50-10"],
+        ["*", "0", "23", "*/7", "22-2"],
+        ["*", "*", "1", "31", "L", "10-12"],
+        ["*", "*", "jan,jul", "*/3"],
+        ["*", "*", "0", "mon-fri", "7"],
+        ["", "", "*/30", "59", "0 2027"],
+    ]
+    rng, epoch = random.Random(0), datetime(1970, 1, 1)
+    named = ["@hourly", "@weekly", "@midnight", "0 9 * * 2#3", "0 9 * * L5", "0 0 29 2 *"]
+    for expression in named + [" ".join(map(rng.choice, fields)).strip() for _ in range(150)]:
+        start = (datetime(2026, 12, 30) - epoch).total_seconds() + rng.choice([0, DAY - 1, rng.randrange(90 * DAY)])
+        is_of_one_year = expression.endswith("2027")
+        for own, theirs in [(Cron.after, croniter.get_next), (Cron.before, croniter.get_prev)][: 2 - is_of_one_year]:
+            moment, steps = start, croniter(expression, epoch + timedelta(seconds=start))
+            for _ in range(1 if is_of_one_year else 4):
+                moment = own(Cron(expression), moment)
+                assert epoch + timedelta(seconds=moment) == theirs(steps, datetime), expression

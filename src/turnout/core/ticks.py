@@ -5,13 +5,13 @@ Every command imports the core, so croniter, dateutil and zoneinfo are imported 
 
 import math
 import re
-from bisect import bisect_right
-from collections.abc import Iterator
-from contextlib import suppress
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
-from itertools import product
-from typing import Any, Protocol
+from itertools import product, takewhile
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
@@ -108,21 +108,10 @@ class Cron(Struct, frozen=True, omit_defaults=True):
 
     def count(self, after: float, until: float) -> int:
         """How many ticks lie between, by the clock. A change of the clocks can put it out by an hour's ticks."""
-        from croniter import croniter
-
-        zone = time_zone(self.zone)
+        zone, times, total = time_zone(self.zone), _fields(self.expression).times, 0
         start, end = (moment + _offset(zone, moment) for moment in (after, until))
-        minutes, hours, *dates = croniter.expand(self.expression)[0]
-        seconds = dates.pop(3) if len(dates) > 3 else [0]
-        parts = [
-            range(size) if field == ["*"] else field for field, size in ((hours, 24), (minutes, 60), (seconds, 60))
-        ]
-        times = sorted(int(hour) * 3600 + int(minute) * 60 + int(second) for hour, minute, second in product(*parts))
-        is_daily, total = all(field == ["*"] for field in dates), 0
-        day = start // DAY * DAY
-        while (day := day if is_daily else next(self._clock_times(day - 1, 1), end + DAY) // DAY * DAY) <= end:
+        for day in takewhile(lambda day: day <= end, _days(self.expression, start, 1)):
             total += bisect_right(times, end - day) - bisect_right(times, start - day)
-            day += DAY
         return total
 
     def is_displaced(self, tick: float) -> bool:
@@ -141,7 +130,14 @@ class Cron(Struct, frozen=True, omit_defaults=True):
     # Each run of a range asks for the range's first tick again.
     @lru_cache(maxsize=256)  # noqa: B019
     def _nearest(self, moment: int, direction: int) -> float:
-        zone, every_hour = time_zone(self.zone), _is_for_every_hour(self.expression)
+        if (offset := _steady_offset(self.zone, moment // DAY)) is not None:
+            tick = next(self._clock_times(moment + offset, direction), math.inf * direction) - offset
+            if math.isinf(tick) or _steady_offset(self.zone, tick // DAY) == offset:
+                return tick
+        return self._nearest_across_change(moment, direction)
+
+    def _nearest_across_change(self, moment: int, direction: int) -> float:
+        zone, every_hour = time_zone(self.zone), _fields(self.expression).is_for_every_hour
         nearest, furthest = (min, max) if direction > 0 else (max, min)
         found: list[float] = []
         best = math.inf * direction
@@ -157,20 +153,55 @@ class Cron(Struct, frozen=True, omit_defaults=True):
 
     def _clock_times(self, start: float, direction: int) -> Iterator[float]:
         """Yields the local times beyond `start` that match, as seconds since 1970-01-01 in local time."""
-        from croniter import CroniterBadDateError, croniter
+        times = _fields(self.expression).times
+        for day in _days(self.expression, start, direction):
+            if direction > 0:
+                positions = range(bisect_right(times, start - day), len(times))
+            else:
+                positions = range(bisect_left(times, start - day) - 1, -1, -1)
+            yield from (day + times[position] for position in positions)
 
-        matches = croniter(self.expression, _EPOCH + timedelta(seconds=start), max_years_between_matches=_YEARS)
-        step = matches.get_next if direction > 0 else matches.get_prev
-        with suppress(CroniterBadDateError):
-            while True:
-                yield (step(datetime) - _EPOCH).total_seconds()
+
+class _Fields(NamedTuple):
+    # Seconds after midnight, in order.
+    times: Sequence[int]
+    is_for_every_hour: bool
+    is_for_every_day: bool
 
 
 @lru_cache(maxsize=1024)
-def _is_for_every_hour(expression: str) -> bool:
+def _fields(expression: str) -> _Fields:
     from croniter import croniter
 
-    return croniter.expand(expression)[0][1] == ["*"]
+    minutes, hours, *dates = croniter.expand(expression)[0]
+    seconds = dates.pop(3) if len(dates) > 3 else [0]
+    parts = [range(size) if field == ["*"] else field for field, size in ((hours, 24), (minutes, 60), (seconds, 60))]
+    times = sorted(int(hour) * 3600 + int(minute) * 60 + int(second) for hour, minute, second in product(*parts))
+    return _Fields(array("i", times), hours == ["*"], all(field == ["*"] for field in dates))
+
+
+def _days(expression: str, start: float, direction: int) -> Iterator[float]:
+    """Yields the midnights of the days that match, from the day of `start` on."""
+    day: float | None = start // DAY * DAY
+    while day is not None and (day := _nearest_day(expression, day, direction)) is not None:
+        yield day
+        day += DAY * direction
+
+
+# croniter takes far longer for a step than a search among the times of a day does.
+@lru_cache(maxsize=1024)
+def _nearest_day(expression: str, day: float, direction: int) -> float | None:
+    from croniter import CroniterBadDateError, croniter
+
+    if _fields(expression).is_for_every_day:
+        return day
+    edge = _EPOCH + timedelta(seconds=day - 1 if direction > 0 else day + DAY)
+    matches = croniter(expression, edge, max_years_between_matches=_YEARS)
+    try:
+        found = matches.get_next(datetime) if direction > 0 else matches.get_prev(datetime)
+    except CroniterBadDateError:
+        return None
+    return (found - _EPOCH).total_seconds() // DAY * DAY
 
 
 def _bounded(moment: float) -> float:
@@ -194,6 +225,13 @@ def _offset(zone: tzinfo, moment: float) -> float:
 
 def _offsets_near(zone: tzinfo, moment: float) -> set[float]:
     return {_offset(zone, moment - DAY), _offset(zone, moment + DAY)}
+
+
+@lru_cache(maxsize=1024)
+def _steady_offset(zone: Zone, day_number: float) -> float | None:
+    """None if the clocks change on that day of UTC, or on one next to it."""
+    before, after = (_offset(time_zone(zone), (day_number + days) * DAY) for days in (-1, 2))
+    return before if before == after else None
 
 
 def _moments(zone: tzinfo, shown: float, every_hour: bool) -> set[float]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Table, func, select
+from sqlalchemy import Table, bindparam, func, select
 
 from turnout.core.graph import Graph
 from turnout.core.records import DagFile, Stamp
@@ -15,6 +15,8 @@ from turnout.store.db.database import Database
 from turnout.store.tables import sources, version_tasks, versions
 
 _FILE = [sources.c[name] for name in DagFile.__struct_fields__ if name in sources.c]
+_VERSION = select(versions.c.graph, *_FILE).join(sources).where(versions.c.id == bindparam("id"))
+_FILE_OF_VERSION = select(*_FILE).join(versions).where(versions.c.id == bindparam("id"))
 
 
 class Version(NamedTuple):
@@ -38,8 +40,11 @@ def save(db: Database, graph: Graph, file: DagFile) -> Version:
 
 
 def load(db: Database, version_id: int) -> Version:
-    query = select(versions.c.graph, *_FILE).join(sources)
-    graph, *file = db.execute(query.where(versions.c.id == version_id)).one()
+    return db.remembered(_read, version_id)
+
+
+def _read(db: Database, version_id: int) -> Version:
+    graph, *file = db.execute(_VERSION, {"id": version_id}).one()
     return Version(version_id, graph, DagFile(*file))
 
 
@@ -64,8 +69,7 @@ def task_ids(db: Database, dag_ids: Collection[str]) -> list[str]:
 
 
 def file_of(db: Database, version_id: int) -> DagFile:
-    query = select(*_FILE).join(versions).where(versions.c.id == version_id)
-    return DagFile(*db.execute(query).one())
+    return DagFile(*db.execute(_FILE_OF_VERSION, {"id": version_id}).one())
 
 
 def _digest(value: object) -> str:

@@ -41,7 +41,8 @@ class AppState:
             try:
                 if db.is_shared:
                     await run_in_threadpool(db.drop_if_stale)
-                yield db
+                with db.remembering():
+                    yield db
             except Exception:
                 # A cancellation is not caught here, since a thread may still be using the connection.
                 self._idle.append(db)

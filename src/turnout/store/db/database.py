@@ -1,8 +1,8 @@
 """The connection to the database, and its transactions."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import sqlalchemy
 from sqlalchemy import Connection, Executable, Table
@@ -17,6 +17,9 @@ from turnout.store.db.prepared import Prepared
 
 # PostgreSQL's code for a write to a standby, which the primary may have become.
 _READ_ONLY = "25006"
+_MOST_REMEMBERED = 256
+
+T = TypeVar("T")
 
 
 class DatabaseUnavailable(UserError):
@@ -59,6 +62,7 @@ class Database:
         self._errors = (DBAPIError, dbapi.Error, OverflowError)
         self._connection: Connection | None = None
         self._prepared: dict[Executable, Prepared] = {}
+        self._remembered: dict[Hashable, Any] | None = None
         self.driver: Any = None
         self.in_transaction = False
         with self.explained():
@@ -139,6 +143,25 @@ class Database:
         """Like `write`, and returns the rows."""
         self.write(constant, row)
         return list(map(self._prepared[constant].decode, self._cursor.fetchall()))
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """For one request. It must be short, since an id may come to mean another row after `db clean`."""
+        self._remembered = {}
+        try:
+            yield
+        finally:
+            self._remembered = None
+
+    def remembered(self, read: Callable[[Self, int], T], row_id: int) -> T:
+        """Reads a row that never changes. Inside `remembering()`, it is read once."""
+        if (known := self._remembered) is None:
+            return read(self, row_id)
+        if (read, row_id) not in known:
+            if len(known) >= _MOST_REMEMBERED:
+                del known[next(iter(known))]
+            known[read, row_id] = read(self, row_id)
+        return cast(T, known[read, row_id])
 
     @contextmanager
     def transaction(self, *, exclusive: bool = True) -> Iterator[None]:
