@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct, field, structs
-from sqlalchemy import case, func, select
+from sqlalchemy import bindparam, case, func, select
 
 from turnout import dag_folder
 from turnout.core.graph import Graph, Timing
@@ -46,6 +46,8 @@ class FileRecord(Struct):
 
 _PUT_DAG = upsert(dags, keeping=("is_paused", "last_interval", "active_since", "paused_because"))
 _PUT_FILE = upsert(dag_files)
+_DAG = select(dags).where(dags.c.dag_id == bindparam("dag_id"))
+_FILE = select(dag_files).where(dag_files.c.path == bindparam("path"))
 
 
 def active(db: Database) -> list[DagRecord]:
@@ -53,7 +55,7 @@ def active(db: Database) -> list[DagRecord]:
 
 
 def get(db: Database, dag_id: str) -> DagRecord | None:
-    row = db.execute(select(dags).where(dags.c.dag_id == dag_id)).first()
+    row = db.execute(_DAG, {"dag_id": dag_id}).first()
     return DagRecord(*row) if row else None
 
 
@@ -120,7 +122,7 @@ def files(db: Database, source: str | None = None) -> dict[str, FileRecord]:
 
 
 def file(db: Database, path: str) -> FileRecord | None:
-    row = db.execute(select(dag_files).where(dag_files.c.path == path)).first()
+    row = db.execute(_FILE, {"path": path}).first()
     return FileRecord(*row) if row else None
 
 

@@ -1,9 +1,10 @@
 """Queries for pages. Their cost depends on what is shown or still running, never on the size of the history."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from sqlalchemy import Text, bindparam, func, select, type_coerce
+from sqlalchemy import Select, Text, bindparam, func, select, type_coerce, union_all
 
 from turnout.core.graph import Resources
 from turnout.core.reasons import Decided
@@ -28,9 +29,8 @@ from turnout.store.tables import changes as change_log
 _MOST_NAMED = 500
 
 _IS_OF_DAG = runs.c.dag_id == bindparam("dag_id")
-_LATEST_RUNS = (
-    select(runs).where(_IS_OF_DAG).order_by(runs.c.logical_date.desc(), runs.c.id.desc()).limit(bindparam("most"))
-)
+_LATEST_FIRST = runs.c.logical_date.desc(), runs.c.id.desc()
+_LATEST_RUNS = select(runs).where(_IS_OF_DAG).order_by(*_LATEST_FIRST).limit(bindparam("most"))
 _FINGERPRINT = select(
     changes.NEWEST_ID.scalar_subquery(),
     select(func.max(dags.c.serial)).scalar_subquery(),
@@ -86,6 +86,23 @@ def recent_change_of(db: Database, dag_id: str) -> int | None:
 def latest_runs(db: Database, dag_id: str, most: int) -> list[RunRecord]:
     """The DAG's runs with the latest logical dates, latest first."""
     return [RunRecord(**row) for row in db.execute(_LATEST_RUNS, {"dag_id": dag_id, "most": most}).mappings()]
+
+
+def latest_runs_of_each(db: Database, dag_ids: Sequence[str], most: int) -> dict[str, list[RunRecord]]:
+    """As `latest_runs`, in one query."""
+    found: dict[str, list[RunRecord]] = {dag_id: [] for dag_id in dag_ids}
+    names = {f"dag_{number}": dag_id for number, dag_id in enumerate(dag_ids)}
+    for row in db.execute(_latest_runs_of(len(names), most), names).mappings() if names else ():
+        found[row["dag_id"]].append(RunRecord(**row))
+    return found
+
+
+@lru_cache(maxsize=64)
+def _latest_runs_of(count: int, most: int) -> Select[Any]:
+    of_one = select(runs).order_by(*_LATEST_FIRST).limit(most)
+    parts = (of_one.where(runs.c.dag_id == bindparam(f"dag_{number}")).subquery().select() for number in range(count))
+    together = union_all(*parts).subquery()
+    return select(together).order_by(together.c.logical_date.desc(), together.c.id.desc())
 
 
 def last_states(db: Database) -> dict[str, RunState]:

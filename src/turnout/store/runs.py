@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import Column, ColumnElement, Select, exists, func, select
+from sqlalchemy import Column, ColumnElement, Select, bindparam, exists, func, select
 
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
@@ -15,6 +15,9 @@ from turnout.store.db.database import Database
 from turnout.store.tables import imported_runs, runs, tasks
 
 _INSTANCE_COLUMNS = [column for column in tasks.c if column.name != "run"]
+_INSTANCES = (
+    select(*_INSTANCE_COLUMNS).where(tasks.c.run == bindparam("run")).order_by(tasks.c.task_id, tasks.c.map_index)
+)
 # Dates have microsecond precision, and a float may differ in its last digits.
 _ROUNDING = 5e-7
 
@@ -116,9 +119,8 @@ def instance(db: Database, run: int, key: TaskKey) -> TaskInstanceRecord | None:
 
 
 def instances(db: Database, run: int, task_ids: Collection[str] | None = None) -> list[TaskInstanceRecord]:
-    query = select(*_INSTANCE_COLUMNS).where(tasks.c.run == run).order_by(tasks.c.task_id, tasks.c.map_index)
-    query = query if task_ids is None else query.where(tasks.c.task_id.in_(task_ids))
-    return [TaskInstanceRecord(**row) for row in db.execute(query).mappings()]
+    query = _INSTANCES if task_ids is None else _INSTANCES.where(tasks.c.task_id.in_(task_ids))
+    return [TaskInstanceRecord(**row) for row in db.execute(query, {"run": run}).mappings()]
 
 
 def instances_in(

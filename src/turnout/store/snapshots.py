@@ -3,7 +3,7 @@
 import time
 import zlib
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from turnout.core.errors import UserError
 from turnout.core.snapshots import Snapshot, SourceFile
@@ -14,6 +14,7 @@ from turnout.store.tables import file_contents, snapshot_files, snapshots
 _AT_ONCE = 500
 _MOST_LOADED = 32
 _DELETED = "The code of this version has been deleted by `db clean`."
+_LATEST = select(snapshots.c.digest).where(snapshots.c.source == bindparam("source"), snapshots.c.is_latest)
 
 # A digest stands for the same snapshot in every database.
 _loaded: dict[str, Snapshot] = {}
@@ -64,8 +65,7 @@ def set_latest(db: Database, snapshot: Snapshot) -> None:
 
 
 def latest(db: Database, source: str) -> Snapshot | None:
-    query = select(snapshots.c.digest).where(snapshots.c.source == source, snapshots.c.is_latest)
-    return load(db, digest) if (digest := db.execute(query).scalar()) else None
+    return load(db, digest) if (digest := db.execute(_LATEST, {"source": source}).scalar()) else None
 
 
 def commit_of(db: Database, digest: str | None) -> str | None:

@@ -43,6 +43,13 @@ def load(db: Database, version_id: int) -> Version:
     return db.remembered(_read, version_id)
 
 
+def load_many(db: Database, version_ids: Collection[int]) -> dict[int, Version]:
+    rows = db.execute(
+        select(versions.c.id, versions.c.graph, *_FILE).join(sources).where(versions.c.id.in_(version_ids))
+    )
+    return {version_id: Version(version_id, graph, DagFile(*file)) for version_id, graph, *file in rows}
+
+
 def _read(db: Database, version_id: int) -> Version:
     graph, *file = db.execute(_VERSION, {"id": version_id}).one()
     return Version(version_id, graph, DagFile(*file))

@@ -23,6 +23,9 @@ class VersionChoice:
         self._db, self._wants_latest = db, latest
         self._latest_ids: dict[str, int | None] = {}
         self._graph_of = cache(lambda version_id: versions.load(db, version_id).graph)
+        self._with_import_errors = cache(lambda: dags.import_errors(db))
+        # This machine's copy of the source may be older than the scheduler's.
+        self._reads_files = cache(lambda: not (db.is_shared and owners.is_alive(SCHEDULER)))
 
     def resume(self, run: RunRecord) -> Resume | None:
         """None if the run is to begin with its file as that is by then, and so with no version that is known now."""
@@ -39,7 +42,8 @@ class VersionChoice:
     def latest_id(self, run: RunRecord) -> int | None:
         """None for a DAG that is not in the DAGs folder."""
         if run.dag_id not in self._latest_ids:
-            self._read_if_changed(run.dag_id)
+            if self._reads_files():
+                self._read_if_changed(run.dag_id)
             self._latest_ids[run.dag_id] = sync.latest_version_id(self._db, run.dag_id)
         return self._latest_ids[run.dag_id]
 
@@ -51,9 +55,8 @@ class VersionChoice:
         if chosen != latest:
             newer = f", so nothing that has changed in the latest, version {latest}, will run" if latest else ""
             return f"keeps version {chosen} of the code{newer}"
-        dag = dags.get(self._db, run.dag_id)
-        file = dags.file(self._db, dag.path) if dag else None
-        which = "the last that loaded, since its file now has an error" if file and file.error else "the latest"
+        has_error = run.dag_id in self._with_import_errors()
+        which = "the last that loaded, since its file now has an error" if has_error else "the latest"
         instead = "" if chosen == run.version_id else f", in place of version {run.version_id}"
         return f"goes on with version {chosen} of the code ({which}){instead}"
 
@@ -61,8 +64,7 @@ class VersionChoice:
         """People save a fix and clear at once, and no scheduler may be there to read the file."""
         db, dag = self._db, dags.get(self._db, dag_id)
         record = dags.file(db, dag.path) if dag and dag.is_active else None
-        # This machine's copy of the source may be older than the scheduler's.
-        if not dag or not record or not dag_folder.exists(dag.path) or (db.is_shared and owners.is_alive(SCHEDULER)):
+        if not dag or not record or not dag_folder.exists(dag.path):
             return
         if source := dag_sources.containing(dag.path):
             sync.note_snapshot(db, source)
@@ -73,3 +75,4 @@ class VersionChoice:
             parser.add([Path(dag.path)], Path(versions.file_of(db, dag.version_id).root))
             for result in workspace.drain(parser):
                 sync.store(db, result)
+        self._with_import_errors.cache_clear()

@@ -8,8 +8,8 @@ from turnout.core.states import RunState, TaskState
 from turnout.store.db.database import Database
 from turnout.store.tables import changes, dags, missed_deadlines, runs, tasks
 
-# A range, unlike "is not null", is looked up in the index of owners.
-_IS_UNDER_WAY = (runs.c.owner > "") & runs.c.ended_at.is_(None)
+# A range, unlike "is not null", is looked up in the index of owners. In a join, SQLite would read every run instead.
+_UNDER_WAY = select(runs.c.id).where(runs.c.owner > "", runs.c.ended_at.is_(None)).correlate(None)
 
 
 class LatestRuns(NamedTuple):
@@ -47,8 +47,9 @@ def first_missed_deadlines(db: Database) -> dict[str, float]:
 
 
 def count_missed_deadlines(db: Database) -> dict[str, int]:
-    query = select(runs.c.dag_id, func.count()).join_from(missed_deadlines, runs).group_by(runs.c.dag_id)
-    return dict(db.execute(query).all())
+    each = select(select(runs.c.dag_id).where(runs.c.id == missed_deadlines.c.run).label("dag_id"))
+    of_dags = each.select_from(missed_deadlines).subquery()
+    return dict(db.execute(select(of_dags.c.dag_id, func.count()).group_by(of_dags.c.dag_id)).all())
 
 
 def oldest_queued_tasks(db: Database) -> dict[str, float]:
@@ -59,7 +60,7 @@ def oldest_queued_tasks(db: Database) -> dict[str, float]:
         select(runs.c.dag_id, func.max(changes.c.at).label("at"))
         .join_from(runs, changes)
         .join(tasks, and_(*(tasks.c[key.name] == key for key in keys)))
-        .where(_IS_UNDER_WAY, changes.c.state == TaskState.SCHEDULED, is_waiting)
+        .where(runs.c.id.in_(_UNDER_WAY), changes.c.state == TaskState.SCHEDULED, is_waiting)
         .group_by(runs.c.dag_id, *keys)
         .subquery()
     )
@@ -67,4 +68,4 @@ def oldest_queued_tasks(db: Database) -> dict[str, float]:
 
 
 def _earliest(db: Database, query: Select[str, Any]) -> dict[str, float]:
-    return dict(db.execute(query.where(_IS_UNDER_WAY).group_by(runs.c.dag_id)).all())
+    return dict(db.execute(query.where(runs.c.id.in_(_UNDER_WAY)).group_by(runs.c.dag_id)).all())

@@ -35,6 +35,8 @@ _POSTGRES_SESSION = {
     # Times are floats, and must come back with all their digits.
     "extra_float_digits": "3",
     "DateStyle": "ISO",
+    # Compiling a query takes longer than any of ours runs.
+    "jit": "off",
 }
 _POSTGRES_URL_DEFAULTS = {
     # Of several hosts, or after a failover, only the primary will do.

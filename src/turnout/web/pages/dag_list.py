@@ -49,19 +49,22 @@ def dag_list(
         return all(word in text for word in words) and (not tag or tag in tags)
 
     def row(dag: DagRecord) -> Heading:
-        version, file = versions.load(db, dag.version_id), files.get(dag.path)
+        version, file = loaded[dag.version_id], files.get(dag.path)
         findings = heading.findings_of(request, digests[version.id], version) if version.id in digests else None
         return Heading(version, dag, file.error if file else None, findings)
 
     found = list(filter(matches, active)) if words or tag else active
     shown = [dag for dag in found if show in kinds_of(dag)]
+    on_page = shown[start : start + _ROWS]
+    loaded = versions.load_many(db, [dag.version_id for dag in on_page])
+    recent = page_queries.latest_runs_of_each(db, [dag.dag_id for dag in on_page], _RECENT)
     known = {dag.dag_id for dag in active}
     others = [each for each in runs.dag_ids(db) if each not in known and q.casefold() in each.casefold()]
     errors = [file for file in files.values() if file.error]
     return page(
         request,
         "dags.html",
-        rows=[(row(dag), page_queries.latest_runs(db, dag.dag_id, _RECENT)) for dag in shown[start : start + _ROWS]],
+        rows=[(row(dag), recent[dag.dag_id]) for dag in on_page],
         others=[runs.latest(db, dag_id) for dag_id in others[:_ROWS]] if show == "all" and not (tag or start) else [],
         counts=Counter(kind for dag in found for kind in kinds_of(dag)),
         paging=(start, _ROWS, len(shown)),
