@@ -171,7 +171,7 @@ def drawn(html):
 
 def test_a_dag_names_the_asset_that_it_lacks_and_its_run_names_what_started_it(home):
     assert "waits for orders and rates to be updated." in text_of(html_of(home, "/dags/report"))
-    assert "waits for orders and rates" in home("why", "report", exits=1).stderr
+    assert "waits for orders and rates" in home("why", "report").stdout
     loaded = home.finished("load")
     page = html_of(home, "/dags/report")
     assert "waits for rates to be updated. orders has been updated." in text_of(page)

@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime, timedelta
 from html import unescape
-from zoneinfo import ZoneInfo
 
 import pytest
 from harness import wait_until
@@ -11,7 +10,6 @@ from page_text import visible
 from playwright.sync_api import expect
 
 from turnout.analysis.summary import duration
-from turnout.web.pages import reason_text
 from turnout.web.pages.history import axis
 
 DAGS = """
@@ -188,12 +186,6 @@ def test_a_paused_run_points_to_the_switch(site):
     assert all(
         "is paused. The switch beside its name unpauses it." in each and "unpause idle" not in each for each in texts
     )
-
-
-def test_a_time_in_a_reason_is_in_the_zone_of_the_page_and_a_run_id_is_left_alone(monkeypatch):
-    monkeypatch.setattr(reason_text.settings, "timezone", lambda: ZoneInfo("Asia/Kolkata"))
-    text = "In manual__2026-01-01T00:00:00+00:00, it began at 2026-01-01T00:00:00+00:00."
-    assert reason_text.on_page(text) == "In manual__2026-01-01T00:00:00+00:00, it began at 2026-01-01 05:30:00."
 
 
 def test_no_two_marks_of_an_axis_read_the_same():

@@ -1,7 +1,7 @@
 """A stored reason, in a few words."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from turnout import settings
@@ -50,7 +50,7 @@ _STARTERS = {
 _LONGEST_MESSAGE = 400
 
 
-def brief(reason: Reason) -> str:
+def brief(reason: Reason, write_date: Callable[[float], str] | None = None) -> str:
     """A clause that completes "... because"."""
     match reason:
         case reasons.Ruled():
@@ -109,7 +109,7 @@ def brief(reason: Reason) -> str:
         case reasons.WaitOver(waited_for):
             return _WAIT_OVER[waited_for]
         case reasons.WaitingOnTrigger(awaits=OtherRuns() as other) | reasons.Rescheduled(OtherRuns() as other):
-            return f"it waits for {_awaited(other)}"
+            return f"it waits for {_awaited(other, write_date or clock)}"
         case reasons.WaitingOnTrigger(trigger):
             return f"it waits for {trigger.replace(':', '.').rpartition('.')[2]} to fire"
         case reasons.Rescheduled():
@@ -181,11 +181,11 @@ def awaited_part(other: OtherRuns) -> str:
     return f"the task group {other.group}" if other.group else listing(other.task_ids)
 
 
-def _awaited(other: OtherRuns) -> str:
+def _awaited(other: OtherRuns, write_date: Callable[[float], str]) -> str:
     if other.run_id:
         return f"the run {other.run_id} of {other.dag_id}"
     runs = f"{'runs' if len(other.dates) > 1 else 'a run'} of {other.dag_id}"
-    at = listing([clock(date) for date in other.dates[:2]], len(other.dates), most=2)
+    at = listing([write_date(date) for date in other.dates[:2]], len(other.dates), most=2)
     return " in ".join(filter(None, [awaited_part(other), f"{runs} at {at}"]))
 
 

@@ -204,6 +204,8 @@ class ExplainRun(_Request, frozen=True, tag="ExplainRun"):
 
     run: int
     task_ids: tuple[str, ...] | None = None
+    # With this, the text has only the lines about the other DAG that this task started or waited for.
+    behind: TaskKey | None = None
 
 
 class ExplainTry(_Request, frozen=True, tag="ExplainTry"):

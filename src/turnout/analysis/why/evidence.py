@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from turnout.analysis.why.reader import PLAIN, Reader
 from turnout.core import reasons
 from turnout.core.events import Change, TaskInstanceRecord
 from turnout.core.graph import Location
@@ -34,6 +35,9 @@ class Evidence:
     # What blocks the run, and what blocks a task. Each completes "it waits because ...".
     hold: str | None = None
     hold_on: Callable[[TaskInstanceRecord], str | None] = lambda _: None
+    # The pool in which a task waits for a slot, if it does.
+    full_pool: Callable[[TaskInstanceRecord], str | None] = lambda _: None
+    reader: Reader = PLAIN
 
     @cached_property
     def table(self) -> TaskTable:
@@ -49,6 +53,15 @@ class Evidence:
 
     def of(self, task_id: str) -> list[TaskInstanceRecord]:
         return list(self.table.nodes[task_id].instances.values())
+
+    def at(self, key: TaskKey) -> list[TaskInstanceRecord]:
+        """Without an index, every index of a mapped task."""
+        return [instance] if (instance := self.table.get(key)) else self.of(key.task_id)
+
+    def in_group(self, name: str) -> list[TaskInstanceRecord]:
+        """Empty unless the name is that of a task group."""
+        tasks = () if name in self.topology.tasks else self.topology.graph.tasks_in(name)
+        return [each for task in tasks for each in self.of(task.task_id)]
 
     def in_order(self, instances: Iterable[TaskInstanceRecord]) -> list[TaskInstanceRecord]:
         return sorted(instances, key=lambda each: (self.topology.position[each.task_id], each.map_index))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnout.analysis.why.evidence import Evidence
-from turnout.analysis.wording import brief, clock, did, names, needs, place
+from turnout.analysis.wording import brief, did, names, needs, place
 from turnout.core import reasons
 from turnout.core.errors import listing
 from turnout.core.events import TaskInstanceRecord
@@ -36,7 +36,7 @@ class Description(NamedTuple):
         verb = did(self.state, len(instances))
         if self.state is TaskState.PENDING:
             verb = verb.replace("finished", "started")
-        return _sentence(f"{listed(instances)} {verb}{self.aside}{': ' if because else ''}{because}")
+        return ended(f"{listed(instances)} {verb}{self.aside}{': ' if because else ''}{because}")
 
 
 def describe(evidence: Evidence, instance: TaskInstanceRecord) -> Description:
@@ -66,15 +66,15 @@ def of_run(evidence: Evidence) -> str:
         cleared = f" again, since {brief(reason)}" if reason and is_again else ""
         if isinstance(reason, reasons.Stopping):
             waits = f". They wait because {evidence.hold}" if evidence.hold else ""
-            return _sentence(f"{name} is stopping: {brief(reason)}{waits}")
+            return ended(f"{name} is stopping: {brief(reason)}{waits}")
         if evidence.hold or evidence.state is RunState.QUEUED:
-            return _sentence(f"{name} {state}{cleared}: {evidence.hold or 'nothing holds it, so it is about to begin'}")
+            return ended(f"{name} {state}{cleared}: {evidence.hold or 'nothing holds it, so it is about to begin'}")
         count = evidence.table.unfinished
         return f"{name} is running: {count:,} of its tasks {'has' if count == 1 else 'have'} yet to finish."
     if evidence.state is RunState.SUCCESS and isinstance(reason, reasons.LeavesEnded) and reason.failed:
         return f"{name} succeeded although {names(reason.failed)} failed: {_why_failures_do_not_count(evidence)}."
-    ended = "succeeded" if evidence.state is RunState.SUCCESS else "failed"
-    return _sentence(f"{name} {ended}: {brief(reason)}" if reason else f"{name} {ended}")
+    verb = "succeeded" if evidence.state is RunState.SUCCESS else "failed"
+    return ended(f"{name} {verb}: {brief(reason)}" if reason else f"{name} {verb}")
 
 
 def _why_failures_do_not_count(evidence: Evidence) -> str:
@@ -127,13 +127,15 @@ def _wait(evidence: Evidence, instance: TaskInstanceRecord) -> str:
         return hold or "its run has not begun"
     if instance.state is TaskState.RUNNING:
         where = f" on the worker {reason.worker}" if isinstance(reason, reasons.Started) and reason.worker else ""
-        return f"it began at {_clock(instance.started_at or 0)}{where}" + (f", but {hold}" if hold else "")
+        return f"it began at {evidence.reader.time(instance.started_at or 0)}{where}" + (
+            f", but {hold}" if hold else ""
+        )
     if instance.state is TaskState.SCHEDULED:
         if isinstance(reason, reasons.WaitOver):
             return f"{brief(reason)}, {f'but {hold}' if hold else 'and nothing holds it now'}"
         return hold or "nothing holds it, so it is about to start"
-    due = f"{_NEXT[instance.state]} {_clock(instance.due_at)}" if instance.due_at else ""
-    return "; ".join(filter(None, [brief(reason) if reason else "", due, hold and f"but {hold}"]))
+    due = f"{_NEXT[instance.state]} {evidence.reader.time(instance.due_at)}" if instance.due_at else ""
+    return "; ".join(filter(None, [brief(reason, evidence.reader.date) if reason else "", due, hold and f"but {hold}"]))
 
 
 def _ruled(ruling: reasons.Ruled) -> str:
@@ -142,11 +144,7 @@ def _ruled(ruling: reasons.Ruled) -> str:
     return needs(ruling) if is_followed else brief(ruling)
 
 
-def _clock(timestamp: float) -> str:
-    return clock(int(timestamp))
-
-
-def _sentence(text: str) -> str:
+def ended(text: str) -> str:
     """Adds a full stop, unless the text has one or ends in a command that the user may copy."""
     is_complete = text.endswith((".", "?", "!")) or re.search(r": turnout |--run-id ", text)
     return text if is_complete else f"{text}."

@@ -1,5 +1,6 @@
 """Builds an explanation by following reasons from task to task. It stays about a page long, however large the run."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from turnout.analysis.why import remedies, sentences
@@ -8,6 +9,7 @@ from turnout.analysis.why.explanation import Cause, Explanation
 from turnout.analysis.why.sentences import Description
 from turnout.analysis.wording import brief, did
 from turnout.core import reasons
+from turnout.core.errors import listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.states import RunState, TaskKey, TaskState
 
@@ -21,9 +23,24 @@ _MOST_SENTENCES = 30
 
 
 def of_tasks(evidence: Evidence, instances: Instances) -> Explanation:
+    return Explanation(causes_of_tasks(evidence, instances), remedies.for_tasks(evidence, instances))
+
+
+def causes_of_tasks(evidence: Evidence, instances: Instances) -> tuple[Cause, ...]:
     # The indexes that did not succeed come first, since the user is most likely asking about those.
     ordered = sorted(evidence.in_order(instances), key=lambda each: each.state is TaskState.SUCCESS)
-    return Explanation(_Tracer(evidence).explain_each(ordered, 0), remedies.for_tasks(evidence, instances))
+    return _Tracer(evidence).explain_each(ordered, 0)
+
+
+def of_group(evidence: Evidence, group_id: str) -> Explanation:
+    """Sums the group up, and explains those of its tasks that did not succeed."""
+    instances = evidence.in_group(group_id)
+    counts = Counter(each.state for each in instances)
+    tally = listing([f"{counts[state]:,} {did(state, counts[state])}" for state in TaskState if counts[state]], most=12)
+    last = _last_of(evidence, [each for each in instances if each.state is not TaskState.SUCCESS])
+    causes = _Tracer(evidence).explain_each(last, 1)
+    whole = Cause(f"Of the tasks in {group_id}, {tally}.", state=_state(instances), is_root=not causes, causes=causes)
+    return Explanation((whole,), remedies.for_tasks(evidence, last))
 
 
 def of_removed(instances: Instances) -> Explanation:
@@ -37,15 +54,22 @@ def of_removed(instances: Instances) -> Explanation:
 
 def of_run(evidence: Evidence) -> Explanation:
     """Explains the run's state, and then the other tasks that did not succeed."""
-    tracer, culprits = _Tracer(evidence), _behind_run(evidence)
-    causes = tracer.behind(culprits, 1)
-    run = Cause(sentences.of_run(evidence), state=evidence.state, is_root=not culprits, causes=causes)
+    tracer = _Tracer(evidence)
+    run = tracer.explain_run()
     if not evidence.state.finished:
         return Explanation((run,))
     others = [each for each in evidence.table if each.state is not TaskState.SUCCESS and each.key not in tracer.covered]
-    above_others = {culprit.key for each in others for culprit in evidence.culprits(each)}
-    last = [each for each in others if each.key not in above_others]
-    return Explanation((run, *tracer.explain_each(last, 0)), remedies.for_run(evidence))
+    return Explanation((run, *tracer.explain_each(_last_of(evidence, others), 0)), remedies.for_run(evidence))
+
+
+def cause_of_run(evidence: Evidence) -> Cause:
+    return _Tracer(evidence).explain_run()
+
+
+def _last_of(evidence: Evidence, instances: Instances) -> Instances:
+    """Leaves out those that will be explained as the causes of others."""
+    above = {culprit.key for each in instances for culprit in evidence.culprits(each)}
+    return [each for each in instances if each.key not in above]
 
 
 def _behind_run(evidence: Evidence) -> list[TaskInstanceRecord]:
@@ -69,6 +93,11 @@ class _Tracer:
         self.covered: set[TaskKey] = set()
         # The covered tasks whose sentence has been written already.
         self._written: set[TaskKey] = set()
+
+    def explain_run(self) -> Cause:
+        evidence, culprits = self._evidence, _behind_run(self._evidence)
+        causes = self.behind(culprits, 1)
+        return Cause(sentences.of_run(evidence), state=evidence.state, is_root=not culprits, causes=causes)
 
     def behind(self, culprits: Instances, depth: int) -> tuple[Cause, ...]:
         fresh = [each for each in culprits if each.key not in self.covered]

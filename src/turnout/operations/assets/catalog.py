@@ -12,8 +12,6 @@ from turnout.core import values
 from turnout.core.assets import AssetEvent, AssetSpec, ByName, concerns
 from turnout.core.errors import NotFound, UserError, did_you_mean, listing
 from turnout.core.records import date_of
-from turnout.operations.dags import lookup
-from turnout.operations.workspace import Workspace
 from turnout.secrets import masked_values
 from turnout.store import asset_searches, versions
 from turnout.store.asset_searches import AssetUse, StoredEvent, id_of
@@ -164,12 +162,6 @@ class Catalog:
         by_name = [use for use in self._uses.get(key_of(ByName(spec.name)), ()) if use.awaits or not use.declared]
         both = sorted([*by_name, *self._uses.get(key_of(spec), ())], key=lambda use: (use.dag_id, use.awaits))
         return list({use.dag_id: use for use in both}.values())
-
-
-def refreshed(workspace: Workspace) -> Catalog:
-    """For a command, which reads the DAG files that have changed first."""
-    lookup.refresh(workspace)
-    return Catalog(workspace.db)
 
 
 def shown(extra: str) -> Any:

@@ -6,10 +6,11 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from turnout import settings
+from turnout.analysis.why.reader import PLAIN, Reader
 from turnout.control import owners
 from turnout.core import assets, timetables
 from turnout.core.errors import UserError, listing
-from turnout.core.records import SCHEDULER, iso
+from turnout.core.records import SCHEDULER
 from turnout.core.ticks import Cron
 from turnout.core.timetables import Plan
 from turnout.operations.dags.timetables import evaluate
@@ -56,11 +57,15 @@ class Backlog(NamedTuple):
         return bool(self.total or self.scheduled.error)
 
     def __str__(self) -> str:
+        return self.in_words(PLAIN)
+
+    def in_words(self, reader: Reader) -> str:
         """Completes "unpausing it starts ..."."""
         count, qualifier, first_date, error = self.scheduled
         parts = ["an unknown number of scheduled runs"] if error else []
         if first_date is not None:
-            parts += [f"{qualifier}{_runs(count, 'scheduled')} ({'from' if count > 1 else 'for'} {iso(first_date)})"]
+            dates = f"{'from' if count > 1 else 'for'} {reader.date(first_date)}"
+            parts += [f"{qualifier}{_runs(count, 'scheduled')} ({dates})"]
         parts += ["1 run for the asset events that it has had"] * self.by_assets
         parts += [_runs(self.queued, "queued")] * bool(self.queued)
         pace = "" if self.at_a_time is None else f", {self.at_a_time:,} at a time"

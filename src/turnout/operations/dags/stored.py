@@ -58,6 +58,14 @@ def task_spec(graph: Graph, task_id: str) -> TaskSpec:
     return specs[task_id]
 
 
+def task_or_group(graph: Graph, name: str) -> None:
+    """Raises unless the name is that of a task, or of a task group that has tasks."""
+    task_ids = [task.task_id for task in graph.tasks]
+    if name not in task_ids and not graph.tasks_in(name):
+        groups = [each.group_id for each in graph.groups if each.group_id != name]
+        raise _no_such_task(graph.dag_id, name, [*task_ids, *groups])
+
+
 def instances(db: Database, of: RunRecord, task_id: str) -> list[TaskInstanceRecord]:
     """Returns the task's one instance or, for a mapped task, one for each index."""
     in_run = runs.tasks_of(db, of)

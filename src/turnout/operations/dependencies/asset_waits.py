@@ -2,7 +2,7 @@
 
 from turnout.analysis.why.explanation import Sentence
 from turnout.core import assets
-from turnout.core.assets import AllOf, AnyOf, AssetEvent, Condition
+from turnout.core.assets import AllOf, AnyOf, AssetEvent, Condition, Target
 from turnout.core.timetables import Never
 from turnout.operations.dependencies import mentions
 from turnout.operations.dependencies.mentions import Parts, joined, sentence
@@ -21,17 +21,31 @@ def of_dag(db: Database, dag: DagRecord | None) -> Sentence | None:
     if assets.is_met(condition, updates):
         when = "it is unpaused" if dag.is_paused else "its max_active_runs allows"
         return sentence(f"The DAG has the updates that it waits for, and runs as soon as {when}.")
+    return sentence("The DAG's next run ", *wait(db, dag, condition, updates))
+
+
+def wait(db: Database, dag: DagRecord, condition: Condition, updates: list[AssetEvent]) -> Parts:
+    """Completes "its next run ...", for a condition that the updates do not meet."""
     arrived = list(dict.fromkeys(each for each in assets.targets(condition) if assets.is_met(each, updates)))
     named = ([mentions.asset(db, each)] for each in arrived[:_MOST_NAMED])
     verb = "has" if len(arrived) == 1 else "have"
     done = [" ", *joined(named, "and", len(arrived[_MOST_NAMED:])), f" {verb} been updated."] if arrived else []
-    return sentence(
-        "The DAG's next run waits for ",
+    return [
+        "waits for ",
         *_missing(db, condition, updates),
         " to be updated." if isinstance(dag.timing.schedule, Never) else " to be updated, or for its schedule.",
         *done,
         " While the DAG is paused, it misses updates." * dag.is_paused,
-    )
+    ]
+
+
+def lacking(condition: Condition, updates: list[AssetEvent]) -> list[Target]:
+    """The first few of the assets whose updates would help to meet the condition."""
+    if assets.is_met(condition, updates):
+        return []
+    if not isinstance(condition, AllOf | AnyOf):
+        return [condition]
+    return list(dict.fromkeys(each for term in condition.terms for each in lacking(term, updates)))[:_MOST_NAMED]
 
 
 def summary(condition: Condition, *, is_nested: bool = False) -> str:

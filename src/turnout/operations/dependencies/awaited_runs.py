@@ -1,12 +1,14 @@
-"""What a sensor on another DAG waits for, and how that stands now."""
+"""The runs of another DAG that a task has started or waits for, and how they stand now."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from turnout.analysis.why.explanation import Mention, Sentence
-from turnout.analysis.wording import awaited_part, clock, did
+from turnout.analysis.why.reader import Reader
+from turnout.analysis.wording import awaited_part, did
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import RunState, TaskState
+from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.task_links import OtherRuns
 from turnout.operations.dependencies import mentions
 from turnout.operations.dependencies.mentions import Parts, joined, sentence
@@ -22,45 +24,76 @@ STATUS = {
     RunState.FAILED: "failed",
 }
 _MOST_NAMED = 3
+_DID = {"started": "started", "cleared": "cleared and restarted", "found": "started no run, since it found"}
 
 
-def sentences(db: Database, task: Mention, state: TaskState, other: OtherRuns) -> Iterator[Sentence]:
+class Link(NamedTuple):
+    """A sentence that leads to a DAG: to a run, some of its tasks, a date with no run, or else its next run."""
+
+    sentence: Sentence
+    dag_id: str
+    date: float | None = None
+    run: RunRecord | None = None
+    tasks: tuple[TaskKey, ...] = ()
+    # False if nothing at the other end holds the task up, or made it fail.
+    is_cause: bool = True
+
+
+def links(
+    db: Database, reader: Reader, run: RunRecord, key: TaskKey, state: TaskState, other: OtherRuns
+) -> Iterator[Link]:
     """Of many dates, those with no run come first, and then those whose runs have not succeeded."""
-    verb = " waited for " if state.finished else " waits for "
+    task = mentions.task(run.dag_id, run.run_id, key)
+    if other.run_id is not None and other.relation != "awaits":
+        yield _started(db, [task, f" {_DID[other.relation]} "], other.run_id, other)
+        return
+    opening: Parts = [task, " waited for " if state.finished else " waits for "]
     found = run_dates.find(db, other.dag_id, other.dates)
     by_need = sorted(other.dates, key=lambda date: (date in found, date in found and found[date].state in other.states))
     for date in by_need[:_MOST_NAMED]:
-        yield sentence(task, verb, *(_present(db, found[date], other) if date in found else _absent(db, date, other)))
+        yield _present(db, opening, found[date], other) if date in found else _absent(db, reader, opening, date, other)
     if more := len(by_need[_MOST_NAMED:]):
-        yield sentence(task, verb, f"{more:,} more of its runs too.")
+        yield Link(sentence(*opening, f"{more:,} more of its runs too."), other.dag_id, is_cause=False)
 
 
-def _present(db: Database, run: RunRecord, other: OtherRuns) -> Parts:
+def _started(db: Database, opening: Parts, run_id: str, other: OtherRuns) -> Link:
+    if not (run := runs.get(db, other.dag_id, run_id)):
+        said = sentence(*opening, f"the run {run_id} of ", mentions.dag(other.dag_id), ", which has been deleted.")
+        return Link(said, other.dag_id, is_cause=False)
+    said = sentence(*opening, *mentions.run(other.dag_id, run_id), f", which {STATUS[run.state]}.")
+    return Link(said, other.dag_id, run=run, is_cause=other.relation != "found" and run.state is not RunState.SUCCESS)
+
+
+def _present(db: Database, opening: Parts, run: RunRecord, other: OtherRuns) -> Link:
     named = mentions.run(run.dag_id, run.run_id)
     if not (part := awaited_part(other)):
-        return [*named, f", which {STATUS[run.state]}."]
+        said = sentence(*opening, *named, f", which {STATUS[run.state]}.")
+        return Link(said, run.dag_id, run=run, is_cause=run.state not in other.states)
     graph = versions.load(db, run.version_id).graph
     task_ids = [task.task_id for task in graph.tasks_in(other.group)] if other.group else other.task_ids
     known = {task.task_id for task in graph.tasks}
     if lacking := next((each for each in task_ids if each not in known), None if task_ids else part):
-        return [f"{part} in ", *named, f", which lacks {lacking}."]
+        return Link(sentence(*opening, f"{part} in ", *named, f", which lacks {lacking}."), run.dag_id, is_cause=False)
     instances = runs.instances(db, run.id, task_ids) or [TaskInstanceRecord(task_id=each) for each in task_ids]
-    unmet = [each for each in instances if each.state.public not in other.states] or instances
+    unmet = [each for each in instances if each.state.public not in other.states]
     facts: list[Parts] = [
-        [mentions.task(run.dag_id, run.run_id, each.key), f" {did(each.state)}"] for each in unmet[:_MOST_NAMED]
+        [mentions.task(run.dag_id, run.run_id, each.key), f" {did(each.state)}"]
+        for each in (unmet or instances)[:_MOST_NAMED]
     ]
-    return [f"{part} in ", *named, ": ", *joined(facts, "and"), "."]
+    said = sentence(*opening, f"{part} in ", *named, ": ", *joined(facts, "and"), ".")
+    return Link(said, run.dag_id, run=run, tasks=tuple(each.key for each in unmet), is_cause=bool(unmet))
 
 
-def _absent(db: Database, date: float, other: OtherRuns) -> Parts:
-    dag, nearest = dags.get(db, other.dag_id), _nearest(db, other.dag_id, date)
-    if not (dag or nearest):
-        return [f"a run of {other.dag_id} at {clock(date)}, and there is no such DAG."]
-    parts: Parts = ["a run of ", mentions.dag(other.dag_id), f" at {clock(date)}, and there is none at that date."]
+def _absent(db: Database, reader: Reader, opening: Parts, date: float, other: OtherRuns) -> Link:
+    dag_id, nearest = other.dag_id, _nearest(db, other.dag_id, date)
+    if not (nearest or dags.get(db, dag_id)):
+        said = sentence(*opening, f"a run of {dag_id} at {reader.date(date)}, and there is no such DAG.")
+        return Link(said, dag_id, is_cause=False)
+    parts: Parts = ["a run of ", mentions.dag(dag_id), f" at {reader.date(date)}, and there is none at that date."]
     if nearest:
         named = Mention(nearest.run_id, nearest.dag_id, nearest.run_id)
-        parts += [" The nearest is ", named, f", at {clock(nearest.logical_date)}."]
-    return [*parts, " That DAG is paused." if dag and dag.is_paused else ""]
+        parts += [" The nearest is ", named, f", at {reader.date(nearest.logical_date)}."]
+    return Link(sentence(*opening, *parts), dag_id, date)
 
 
 def _nearest(db: Database, dag_id: str, date: float) -> RunRecord | None:

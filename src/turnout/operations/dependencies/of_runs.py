@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 
 from turnout.analysis.why.explanation import Sentence
-from turnout.analysis.wording import clock
-from turnout.core.assets import AssetEventRecord
+from turnout.analysis.why.reader import Reader
 from turnout.core.reasons import Triggered
 from turnout.core.records import RunRecord
 from turnout.core.states import TaskKey, TaskState
+from turnout.core.task_links import TaskOfRun
 from turnout.operations.dependencies import awaited_runs, mentions, task_links
 from turnout.operations.dependencies.mentions import Parts, joined, sentence
 from turnout.store import asset_searches, runs, versions
@@ -19,33 +19,24 @@ from turnout.store.searches import Condition, Search
 _MOST_SENTENCES, _MOST_EFFECTS = 5, 3
 # An event is stored with the end of its task, which a worker's clock may have timed.
 _LEEWAY_SECONDS = 60
-_DID = {"started": "started", "cleared": "cleared and restarted", "found": "started no run, since it found"}
 
 
-def of_run(db: Database, run: RunRecord) -> list[Sentence]:
-    return [*_origin(db, run), *of_tasks(db, run, None), *_waiters(db, run)]
+def of_run(db: Database, reader: Reader, run: RunRecord) -> list[Sentence]:
+    return [*_origins(db, reader, run), *of_tasks(db, reader, run, None), *_waiters(db, run)]
 
 
 def of_tasks(
-    db: Database, run: RunRecord, task_ids: Collection[str] | None, map_index: int | None = None
+    db: Database, reader: Reader, run: RunRecord, task_ids: Collection[str] | None, map_index: int | None = None
 ) -> list[Sentence]:
-    return [*waits_and_triggers(db, run, task_ids, map_index), *_updates(db, run, task_ids, map_index)]
+    return [*waits_and_triggers(db, reader, run, task_ids, map_index), *_updates(db, run, task_ids, map_index)]
 
 
 def waits_and_triggers(
-    db: Database, run: RunRecord, task_ids: Collection[str] | None, map_index: int | None = None
+    db: Database, reader: Reader, run: RunRecord, task_ids: Collection[str] | None, map_index: int | None = None
 ) -> Iterator[Sentence]:
     found = task_links.other_runs(db, run, task_ids, map_index, _MOST_SENTENCES + 1)
-    for key, state, other in found[:_MOST_SENTENCES]:
-        task = mentions.task(run.dag_id, run.run_id, key)
-        if other.run_id is None or other.relation == "awaits":
-            yield from awaited_runs.sentences(db, task, state, other)
-        elif started := runs.get(db, other.dag_id, other.run_id):
-            named = mentions.run(other.dag_id, other.run_id)
-            yield sentence(task, f" {_DID[other.relation]} ", *named, f", which {awaited_runs.STATUS[started.state]}.")
-        else:
-            named = [f"the run {other.run_id} of ", mentions.dag(other.dag_id)]
-            yield sentence(task, f" {_DID[other.relation]} ", *named, ", which has been deleted.")
+    for each in found[:_MOST_SENTENCES]:
+        yield from (link.sentence for link in awaited_runs.links(db, reader, run, *each))
     if found[_MOST_SENTENCES:]:
         yield sentence("More tasks have started runs or wait for some. Ask about one of them to see its own.")
 
@@ -58,29 +49,44 @@ def _waiters(db: Database, run: RunRecord) -> Iterator[Sentence]:
         yield sentence(f"So {'does 1 more task' if more == 1 else f'do {more:,} more tasks'}.")
 
 
-def _origin(db: Database, run: RunRecord) -> Iterator[Sentence]:
+def _origins(db: Database, reader: Reader, run: RunRecord) -> Iterator[Sentence]:
+    """What started the run and, for as long as that was one other run, what started that."""
+    subject: Parts = ["The run"]
+    seen = {run.id}
+    while len(seen) <= _MOST_SENTENCES:
+        said, source = _origin(db, reader, run, subject)
+        yield from said
+        if not source or not (earlier := runs.get(db, source.dag_id, source.run_id)) or earlier.id in seen:
+            return
+        run, subject = earlier, ["That run of ", mentions.dag(earlier.dag_id)]
+        seen.add(run.id)
+
+
+def _origin(db: Database, reader: Reader, run: RunRecord, subject: Parts) -> tuple[list[Sentence], TaskOfRun | None]:
     if run.triggered_by == "operator":
         first = links.first_reason(db, run.id)
         if isinstance(first, Triggered) and (source := first.source):
-            yield sentence("The run was started by ", *_task_of_run(db, source.dag_id, source.run_id, source.task), ".")
-    elif run.run_type in ("asset_triggered", "dataset_triggered"):
-        events, count = asset_searches.last_events_of_run(db, run.id, _MOST_SENTENCES)
-        for place, (_, record) in enumerate(events):
-            opening = "The run was started by an update of " if not place else "It also follows an update of "
-            yield sentence(opening, mentions.asset(db, record.event.asset), ", ", *_maker(db, record), ".")
-        if more := count - len(events):
-            yield sentence(f"It also follows updates of {more:,} more.")
-
-
-def _maker(db: Database, record: AssetEventRecord) -> Parts:
-    if not (record.source_dag_id and record.source_run_id and record.source_task):
-        return [f"posted at {clock(int(record.at))}"]
-    return ["made by ", *_task_of_run(db, record.source_dag_id, record.source_run_id, record.source_task)]
+            task = _task_of_run(db, source.dag_id, source.run_id, source.task)
+            return [sentence(*subject, " was started by ", *task, ".")], source
+    if run.run_type not in ("asset_triggered", "dataset_triggered"):
+        return [], None
+    events, count = asset_searches.last_events_of_run(db, run.id, _MOST_SENTENCES)
+    said, source = [], None
+    for place, (_, record) in enumerate(events):
+        opening = [*subject, " was started by an update of "] if not place else ["It also follows an update of "]
+        maker: Parts = [f"posted at {reader.time(record.at)}"]
+        if record.source_dag_id and record.source_run_id and record.source_task:
+            source = TaskOfRun(record.source_dag_id, record.source_run_id, record.source_task)
+            maker = ["made by ", *_task_of_run(db, source.dag_id, source.run_id, source.task)]
+        said.append(sentence(*opening, mentions.asset(db, record.event.asset), ", ", *maker, "."))
+    if more := count - len(events):
+        said.append(sentence(f"It also follows updates of {more:,} more."))
+    return said, source if count == 1 else None
 
 
 def _task_of_run(db: Database, dag_id: str, run_id: str, task: TaskKey) -> Parts:
     if not runs.get(db, dag_id, run_id):
-        return [f"{task} in the run {run_id} of {dag_id}, which is not stored"]
+        return [f"{task} in the run {run_id} of ", mentions.dag(dag_id), ", which is not stored"]
     return [mentions.task(dag_id, run_id, task), " in ", *mentions.run(dag_id, run_id)]
 
 

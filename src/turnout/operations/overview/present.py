@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from turnout.analysis.why.reader import ON_PAGE
 from turnout.control import owners
 from turnout.core.limits import Usage
 from turnout.core.records import Owner, RunRecord
@@ -119,7 +120,9 @@ def _add_blockers(db: Database, stuck: Causes, alike: list[list[Case]]) -> None:
 def _blocker(db: Database, run: RunRecord, case: Case, usages: dict[str | None, Usage]) -> str | None:
     graph = versions.load(db, run.version_id).graph
     if not case.task:
-        return blockers.of_run(db, run, graph)
+        return blockers.of_run(db, run, graph, ON_PAGE)
     task, topology = runs.instance(db, run.id, case.task), Topology(graph)
     # The run may have moved to another version since it was read.
-    return blockers.of_tasks(db, run, topology, usages)(task) if task and task.task_id in topology.tasks else None
+    if not task or task.task_id not in topology.tasks:
+        return None
+    return blockers.OfTasks(db, run, topology, ON_PAGE, usages).blocker(task)

@@ -10,6 +10,7 @@ from turnout.analysis.why.evidence import Evidence
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState
 from turnout.operations.runs import explain
+from turnout.operations.runs.stored_evidence import evidence_of
 from turnout.store import changes, runs
 from turnout.store.alerts import misses
 from turnout.store.db.database import Database
@@ -21,7 +22,7 @@ _MOST_NAMED_TASKS = 1000
 
 def report(db: Database, run: RunRecord, task_id: str | None = None, map_index: int | None = None) -> LatenessReport:
     """The critical path to a task or, without one, to the end of the run."""
-    return of_evidence(db, run, explain.evidence_of(db, run), task_id, map_index)
+    return of_evidence(db, run, evidence_of(db, run), task_id, map_index)
 
 
 def of_evidence(
@@ -46,4 +47,6 @@ def of_evidence(
     earlier = [EarlierRun(each, changes.of_run(db, each.id, wanted)) for each in others]
     missed = (each for each in misses.of_run(db, run.id) if task_id is None or each.task_id == task_id)
     steps = critical_path.with_usual(steps, evidence.topology, earlier)
-    return LatenessReport(evidence.name, steps, len(earlier), tuple(missed_deadlines.sentences(missed)))
+    return LatenessReport(
+        evidence.name, steps, len(earlier), tuple(missed_deadlines.sentences(missed, evidence.reader))
+    )

@@ -10,7 +10,7 @@ from turnout.core.errors import UserError, did_you_mean
 from turnout.core.events import Change
 from turnout.core.states import UNMAPPED, RunState, TaskState
 from turnout.core.topology import Topology
-from turnout.operations.runs import explain
+from turnout.operations.runs.stored_evidence import evidence_of
 from turnout.runner.ipc.script_protocol import EndedRun, Explain, ReadRun, Simulate
 from turnout.store import xcoms
 from turnout.store.db.database import Database
@@ -23,7 +23,7 @@ def handle(request: Simulate | ReadRun | Explain) -> object:
         return _simulate(request)
     with Database() as db:
         returned = {str(key): value for key, value in xcoms.return_values(db, request.run.id).items()}
-        return _as_data(explain.evidence_of(db, request.run)), returned
+        return _as_data(evidence_of(db, request.run)), returned
 
 
 def _simulate(request: Simulate) -> EndedRun:
@@ -50,6 +50,8 @@ def _explain(run: EndedRun, task: str | None) -> str:
     evidence = Evidence(Topology(run.graph), run.name, run.state, run.reason, run.instances, history, run.file)
     if task is None:
         return str(tracing.of_run(evidence))
+    if evidence.in_group(task):
+        return str(tracing.of_group(evidence, task))
     task_id, index = key_of(task)
     instances = evidence.of(task_id) if task_id in evidence.topology.tasks else []
     if not (matching := [each for each in instances if index in (UNMAPPED, each.map_index)]):

@@ -25,7 +25,11 @@ def of_try(ti: TaskInstance, reason: Reason | None, *, is_stored: bool) -> str:
     code = linecache.getline(where.file, where.line).strip() if where else None
     run = ti.dag_run.record.id if is_stored else None
     request = ExplainTry(run, replace(ti.record, reason=reason, deferral=None), ti.task.defined_at, code)
-    return _ask(request, f"{ti.record.key} is {ti.record.state}.").text
+    text = _ask(request, f"{ti.record.key} is {ti.record.state}.").text
+    is_linked = hasattr(ti.task, "external_dag_id") or hasattr(ti.task, "trigger_dag_id")
+    if run is None or not is_linked or isinstance(reason, reasons.Completed):
+        return text
+    return f"{text}\n{_ask(ExplainRun(run, behind=ti.record.key), '').text}".rstrip()
 
 
 def of_run(run: RunRecord, task_ids: tuple[str, ...] | None = None) -> Explained:

@@ -1,7 +1,8 @@
 """Turnout's own routes. Each gives the JSON of the command of the same name."""
 
-from typing import Any
+from typing import Annotated, Any
 
+from fastapi import Query
 from pydantic import Field
 
 from turnout.analysis import outcomes
@@ -9,7 +10,7 @@ from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.core.states import UNMAPPED
 from turnout.operations.dags import stored
-from turnout.operations.runs import explain
+from turnout.operations.runs import why
 from turnout.web.api.common import DAG, RUN, TASK, Body, Count, Index, router_for
 from turnout.web.app_state import CHECKING, Db, Shared
 
@@ -26,20 +27,32 @@ class WhatIf(Body):
     items: dict[str, Count] = Field({}, description="How many items each gives to the tasks that are mapped over it.")
 
 
+@router.get(f"{DAG}/why")
+def explain_dag(
+    db: Db,
+    dag_id: str,
+    run: str | None = None,
+    task_id: str | None = None,
+    map_index: Index = UNMAPPED,
+    upcoming: Annotated[bool, Query(alias="next")] = False,
+    late: bool = False,
+) -> dict[str, Any]:
+    """`run` is a run id or a logical date, and by default the latest run. That run need not exist."""
+    index = None if map_index == UNMAPPED else map_index
+    return why.answer(db, why.Question(dag_id, task_id, run, index, upcoming, late)).as_data()
+
+
 @router.get(f"{RUN}/why")
-def explain_run(db: Db, dag_id: str, run_id: str) -> dict[str, Any]:
-    explanation = explain.explain(db, stored.run(db, dag_id, run_id))
-    return {"dag_id": dag_id, "run_id": run_id, "task_id": None} | explanation.as_data()
+def explain_run(db: Db, dag_id: str, run_id: str, late: bool = False) -> dict[str, Any]:
+    return explain_dag(db, dag_id, stored.run(db, dag_id, run_id).run_id, late=late)
 
 
 @router.get(f"{TASK}/why")
-def explain_task(db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED) -> dict[str, Any]:
-    """Without an index, every index of a mapped task."""
-    run = stored.run(db, dag_id, run_id)
-    stored.instances(db, run, task_id)
-    index = None if map_index == UNMAPPED else stored.task(db, run, task_id, map_index).map_index
-    explanation = explain.explain(db, run, task_id, index)
-    return {"dag_id": dag_id, "run_id": run_id, "task_id": task_id} | explanation.as_data()
+def explain_task(
+    db: Db, dag_id: str, run_id: str, task_id: str, map_index: Index = UNMAPPED, late: bool = False
+) -> dict[str, Any]:
+    """It takes a task group too. Without an index, it explains every index of a mapped task."""
+    return explain_dag(db, dag_id, stored.run(db, dag_id, run_id).run_id, task_id, map_index, late=late)
 
 
 @router.get(f"{DAG}/check", dependencies=[CHECKING])

@@ -5,14 +5,16 @@ from typing import Literal
 from fastapi import Request, Response
 
 from turnout.analysis.checks.finding import CheckResult
+from turnout.analysis.why.reader import ON_PAGE
 from turnout.core.errors import UserError
 from turnout.core.graph import Graph
 from turnout.operations.dags import stored
+from turnout.operations.runs import explain
 from turnout.store import versions
 from turnout.store.history import run_order
 from turnout.web import values
 from turnout.web.app_state import CHECKING, Db, Shared
-from turnout.web.pages import heading, links, old_links, what_if
+from turnout.web.pages import heading, links, live, old_links, what_if
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.history import run_window
 from turnout.web.pages.history.run_window import Wanted
@@ -61,6 +63,13 @@ def run_list(
     window = run_window.of(request, db, dag_id, wanted, _ROWS, state)
     rows = [(run, values.conf_of(run)) for run in reversed(window.runs)]
     return page(request, "runs.html", dag=dag, rows=rows, state=state, window=window)
+
+
+@router.get(f"{DAG}/next-run", dependencies=LIVE)
+def next_run(request: Request, db: Db, dag_id: DagId) -> Response:
+    dag, explanation = heading.of_dag(request, db, dag_id), explain.no_run(db, dag_id, reader=ON_PAGE)
+    live.follow_explanation(request, explanation)
+    return page(request, "next_run.html", dag=dag._replace(asset_wait=None), explanation=explanation)
 
 
 @router.get(f"{DAG}/checks", dependencies=[CHECKING, *LIVE])

@@ -57,6 +57,6 @@ class Folding:
 
 def _chain(evidence: Evidence, explanation: Explanation) -> set[str]:
     """Returns the tasks that an explanation names, and the branches that skipped them."""
-    lit = {key.task_id for _, cause in explanation.walk() for key in cause.tasks}
+    lit = {key.task_id for key in explanation.own_tasks}
     reasons_given = (each.reason for task_id in lit for each in evidence.of(task_id))
     return lit | {reason.decider.task_id for reason in reasons_given if isinstance(reason, reasons.SkippedBy)}

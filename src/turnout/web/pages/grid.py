@@ -14,10 +14,11 @@ from turnout.analysis.drawing.display_state import DisplayState
 from turnout.analysis.drawing.outline import Box
 from turnout.analysis.summary import duration
 from turnout.analysis.why import sentences
+from turnout.analysis.why.reader import ON_PAGE
 from turnout.core.graph import Graph, TaskSpec
 from turnout.core.reasons import Decided
 from turnout.core.records import RunRecord
-from turnout.operations.runs import explain
+from turnout.operations.runs.stored_evidence import evidence_of
 from turnout.store import page_queries, versions
 from turnout.store.db.database import Database
 from turnout.web.app_state import Db
@@ -96,7 +97,7 @@ def grid(
         failures=len(failures),
         folding=folding,
         longest=max((seconds_of(run) or 0 for run in runs), default=0),
-        verdict=sentences.of_run(explain.evidence_of(db, runs[-1])) if runs else None,
+        verdict=sentences.of_run(evidence_of(db, runs[-1], ON_PAGE)) if runs else None,
         paging=paging,
         q=q,
         show=show,

@@ -14,6 +14,7 @@ from fastapi import Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
+from turnout.analysis.why.explanation import Explanation
 from turnout.control import owners
 from turnout.core.errors import NotFound
 from turnout.core.records import SCHEDULER
@@ -76,6 +77,12 @@ def follow_log(request: Request, key: TaskKey) -> None:
 def follow_dags(request: Request, dag_ids: Iterable[str]) -> None:
     if stamp := getattr(request.state, "live", None):
         stamp.watched.others = [each for each in dict.fromkeys(dag_ids) if each != stamp.watched.dag][:_MOST_OTHERS]
+
+
+def follow_explanation(request: Request, explanation: Explanation) -> None:
+    """It gives the states of other DAGs' runs, so the page must change with those."""
+    of_causes = (cause.dag_id for _, cause in explanation.walk() if cause.dag_id)
+    follow_dags(request, [*of_causes, *(dag_id for each in explanation.dependencies for dag_id in each.dag_ids)])
 
 
 @router.get("/events")

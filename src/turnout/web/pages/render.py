@@ -15,11 +15,12 @@ from fastapi.responses import RedirectResponse
 from turnout import settings
 from turnout.analysis import summary
 from turnout.analysis.drawing import display_state
+from turnout.analysis.why.reader import ON_PAGE
 from turnout.analysis.wording import brief, place
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.operations.admin import names
-from turnout.web.pages import highlight, links, reason_text, static_files
+from turnout.web.pages import highlight, links, static_files
 
 _MOST_FIELDS = 2000
 
@@ -99,8 +100,8 @@ def _environment() -> jinja2.Environment:
         since=lambda at: max(0.0, time.time() - at),
         look=glyph_of,
         seconds=seconds_of,
-        brief=brief,
-        on_page=reason_text.on_page,
+        brief=partial(brief, write_date=ON_PAGE.date),
+        in_words=lambda backlog: backlog.in_words(ON_PAGE),
         place=place,
         pretty=partial(json.dumps, indent=2, ensure_ascii=False),
         compact=partial(json.dumps, ensure_ascii=False),

@@ -9,6 +9,7 @@ from turnout.analysis.drawing import display_state
 from turnout.analysis.why import missed_deadlines, tracing
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.why.explanation import Explanation
+from turnout.analysis.why.reader import ON_PAGE
 from turnout.core import reasons
 from turnout.core.errors import Conflict
 from turnout.core.events import TaskInstanceRecord
@@ -16,6 +17,7 @@ from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.dags import stored
 from turnout.operations.runs import clear_and_mark, explain
+from turnout.operations.runs.stored_evidence import evidence_of
 from turnout.store import changes
 from turnout.store.alerts import misses
 from turnout.store.db.database import Database
@@ -23,8 +25,7 @@ from turnout.store.task_data import rendered
 from turnout.web import values
 from turnout.web.app_state import Db
 from turnout.web.auth.access import AsUser
-from turnout.web.pages import links
-from turnout.web.pages.dependencies import includes
+from turnout.web.pages import links, live
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import RUN, DagId, RunId
@@ -49,7 +50,7 @@ def run_graph(
 ) -> Response:
     """`start` is an offset in the list of the task's indexes."""
     run = stored.run(db, dag_id, run_id)
-    evidence = replace(explain.evidence_of(db, run), name="This run")
+    evidence = replace(evidence_of(db, run, ON_PAGE), name="This run")
     graph = evidence.topology.graph
     if address := search_redirect(request, graph):
         return redirect(address)
@@ -59,7 +60,9 @@ def run_graph(
     instances = evidence.of(task) if task else list(evidence.table)
     explanation = tracing.of_tasks(evidence, instances) if task else tracing.of_run(evidence)
     missed = (each for each in misses.of_run(db, run.id) if task in (None, each.task_id))
-    explanation = replace(explanation, missed_deadlines=tuple(missed_deadlines.sentences(missed)))
+    explanation = replace(explanation, missed_deadlines=tuple(missed_deadlines.sentences(missed, ON_PAGE)))
+    explanation = explain.across_dags(db, run, evidence, explanation, {task} if task else None)
+    live.follow_explanation(request, explanation)
     failed = _failed_behind(evidence, explanation, instances)
     indexes = sorted((each for each in instances if task and each.map_index != UNMAPPED), key=_by_urgency)
     running = [each for each in instances if each.state is TaskState.RUNNING and each.started_at]
@@ -79,7 +82,6 @@ def run_graph(
         removed=evidence.removed,
         display=display_state.together(display_state.by_task(instances).values()),
         explanation=explanation,
-        dependencies=includes.of_run(request, db, run, task),
         drawing=Folding(request, graph, toggled, task).drawing(evidence, explanation),
     )
 
@@ -88,7 +90,7 @@ def _failed_behind(
     evidence: Evidence, explanation: Explanation, instances: list[TaskInstanceRecord]
 ) -> list[TaskInstanceRecord]:
     """The tasks whose logs have an error: those that the explanation names, and then the rest of `instances`."""
-    keys = [key for _, cause in explanation.walk() for key in cause.tasks] + [each.key for each in instances]
+    keys = explanation.own_tasks + [each.key for each in instances]
     found = (evidence.table.get(key) for key in dict.fromkeys(keys) if evidence.state_now(key) in _WITH_ERRORS)
     return [each for each in found if each and each.launch]
 

@@ -8,12 +8,14 @@ from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
+from turnout.analysis.why.reader import ON_PAGE
 from turnout.core.errors import Conflict, UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskState
 from turnout.operations.actor import Actor, UserRole
 from turnout.operations.dags import stored
+from turnout.operations.dependencies import task_links
 from turnout.operations.logs import log_reader, task_logs
 from turnout.operations.runs import clear_and_mark, explain, tries, try_versions
 from turnout.operations.task_test import templates
@@ -27,7 +29,6 @@ from turnout.web import values
 from turnout.web.app_state import RENDERING, Db
 from turnout.web.auth.access import AsUser, AsViewer
 from turnout.web.pages import links, live
-from turnout.web.pages.dependencies import includes
 from turnout.web.pages.history import run_heading
 from turnout.web.pages.links import TASK, DagId, RunId, TaskId
 from turnout.web.pages.live import LIVE
@@ -76,6 +77,8 @@ def task_page(
     elif wanted.tab == "fields":
         request.state.live = None
         context |= _fields(db, actor, context["version"], run, task)
+    explanation = explain.explain(db, run, task_id, task.map_index, ON_PAGE)
+    live.follow_explanation(request, explanation)
     unsaved_note = getattr(request.state, "unsaved_note", None)
     return page(
         request,
@@ -88,9 +91,9 @@ def task_page(
         index_name=rendered.names(db, run.id, [task_id]).get(task.key),
         spec=None if task.state is TaskState.REMOVED else stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,
-        dependencies=includes.of_task(request, db, run, task.key),
+        extra_links=task_links.extra_links(db, run, task.key),
         note=page_queries.notes(db, run.id).get(task.key),
-        explanation=explain.explain(db, run, task_id, task.map_index),
+        explanation=explanation,
     )
 
 

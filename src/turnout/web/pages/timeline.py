@@ -8,10 +8,12 @@ from typing import Literal
 from fastapi import Request, Response
 
 from turnout.analysis.timing.report import NOTABLE_SECONDS, wait_in_words
+from turnout.analysis.why.reader import ON_PAGE
 from turnout.core.graph import TaskSpec
 from turnout.core.states import TaskKey, TaskState
 from turnout.operations.dags import stored
-from turnout.operations.runs import explain, lateness
+from turnout.operations.runs import lateness
+from turnout.operations.runs.stored_evidence import evidence_of
 from turnout.store.alerts import misses
 from turnout.store.task_data import rendered
 from turnout.web.app_state import Db
@@ -39,7 +41,7 @@ def timeline(
 ) -> Response:
     """`row` names the first row. `start` is its offset, as older links have it."""
     run = stored.run(db, dag_id, run_id)
-    evidence = replace(explain.evidence_of(db, run), name="This run")
+    evidence = replace(evidence_of(db, run, ON_PAGE), name="This run")
     report, now = lateness.of_evidence(db, run, evidence, most_changes=_MOST_COMPARED_CHANGES), time.time()
     specs, clock = evidence.topology.tasks, lanes.RunClock(evidence.changes_of(None))
     critical = {step.key for step in report.steps}

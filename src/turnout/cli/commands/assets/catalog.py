@@ -6,8 +6,8 @@ from msgspec import structs
 from turnout.cli import options
 from turnout.cli.render import output
 from turnout.core.errors import UserError, did_you_mean
-from turnout.operations.assets import catalog
 from turnout.operations.assets.catalog import AliasDetails, AssetDetails
+from turnout.operations.assets.lookup import current_catalog
 from turnout.operations.workspace import Workspace
 
 _COLUMNS = ("name", "uri", "group", "extra")
@@ -27,7 +27,7 @@ def list_assets(alias: bool, columns: str | None, form: str) -> None:
         if name not in fields:
             raise UserError(f"There is no column {name!r}.{did_you_mean(name, fields)}")
     with Workspace() as workspace:
-        known = catalog.refreshed(workspace)
+        known = current_catalog(workspace)
         found = known.aliases if alias else known.describe(known.assets)
     output.show([{name: getattr(each, name) for name in names} for each in found], form)
 
@@ -42,6 +42,6 @@ def details(alias: bool, name: str | None, uri: str | None, form: str) -> None:
     if alias and (uri or not name):
         raise UserError("An alias has only a name. Give --name, and no --uri.")
     with Workspace() as workspace:
-        known = catalog.refreshed(workspace)
+        known = current_catalog(workspace)
         found = known.alias(str(name)) if alias else known.describe([known.find(name, uri)])[0]
     output.show_one(structs.asdict(found), form)

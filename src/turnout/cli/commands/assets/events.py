@@ -12,8 +12,9 @@ from turnout.control.run_request import RunRequest
 from turnout.core.errors import listing
 from turnout.core.records import SCHEDULER
 from turnout.operations.actor import Actor
-from turnout.operations.assets import catalog, events
+from turnout.operations.assets import events
 from turnout.operations.assets.events import EventDetails
+from turnout.operations.assets.lookup import current_catalog
 from turnout.operations.dags import stored
 from turnout.operations.runs.trigger import trigger
 from turnout.operations.workspace import Workspace
@@ -29,7 +30,7 @@ _IN_A_TABLE = ("id", "timestamp", "name", "extra", "source_dag_id", "source_run_
 def materialize(name: str | None, uri: str | None, form: str) -> None:
     """Queue a run of the DAG that updates an asset."""
     with Workspace() as workspace:
-        db, known = workspace.db, catalog.refreshed(workspace)
+        db, known = workspace.db, current_catalog(workspace)
         dag_id = events.producer(known, known.find(name, uri))
         run, has_scheduler = trigger(Actor.command_line(), db, dag_id, RunRequest())
         progress.note_obstacles("the run stays", stored.dag(db, dag_id), has_scheduler=has_scheduler)
@@ -44,7 +45,7 @@ def materialize(name: str | None, uri: str | None, form: str) -> None:
 def post_event(name: str | None, uri: str | None, extra: dict[str, Any] | None, form: str) -> None:
     """Update an asset as a task would, so that the DAGs which wait for it run."""
     with Workspace() as workspace:
-        asset = catalog.refreshed(workspace).find(name, uri)
+        asset = current_catalog(workspace).find(name, uri)
         _show([events.post(Actor.command_line(), workspace.db, asset, extra)], form)
     waiting = [use for use in asset.uses if use.awaits and use.is_active]
     if not waiting:
@@ -63,7 +64,7 @@ def post_event(name: str | None, uri: str | None, extra: dict[str, Any] | None, 
 def list_events(name: str | None, uri: str | None, limit: int, form: str) -> None:
     """List the events of one asset or of all, the latest first, with the runs that they started."""
     with Workspace() as workspace:
-        among = [catalog.refreshed(workspace).find(name, uri)] if name or uri else None
+        among = [current_catalog(workspace).find(name, uri)] if name or uri else None
         found, total = events.find(workspace.db, Search(order=["-timestamp"], limit=limit), among)
     _show(found, form)
     output.note_more(len(found), total)
