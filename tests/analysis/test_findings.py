@@ -30,7 +30,15 @@ def either(params):
 def gate(params):
     return params["x"]
 
-with DAG("d"):
+def work(name, rule="all_success"):
+    return task(print, task_id=name, trigger_rule=rule)()
+
+def bash(name, command, **more):
+    return BashOperator(task_id=name, bash_command=command, **more)
+
+PULL = "echo {{ ti.xcom_pull(%s) }}"
+
+with DAG("d") as dag:
 """
 
 
@@ -77,6 +85,48 @@ SOUND = {
         either() >> arms
         join(*arms)
     """,
+    "an all_done task that needs the value of the one that failed": """
+        @task(trigger_rule="all_done")
+        def use(rows):
+            return len(rows)
+        use(task(list, task_id="fetch")())
+    """,
+    "an all_done operator of the team's own that needs that value": """
+        class Container(BashOperator):
+            pass
+        Container(task_id="use", bash_command="true", env=task(dict, task_id="secrets")(), trigger_rule="all_done")
+    """,
+    "an all_done task after an empty one": 'step("start") >> task(print, task_id="work", trigger_rule="all_done")()',
+    "a short circuit that is told to override rules": """
+        @task.short_circuit(ignore_downstream_trigger_rules=True)
+        def told(params):
+            return params["x"]
+        told() >> step("work") >> [step("tidy", "all_done"), step("publish")]
+    """,
+    "a lenient join of both sides": 'either() >> [step("a"), step("b")] >> work("join", "none_failed")',
+    "a lenient task after an optional step": """
+        either() >> [a := step("a"), step("b")]
+        a >> work("go_on", "none_failed")
+    """,
+    "a fallback for a side that was not chosen": """
+        either() >> [a := step("a"), work("b")]
+        a >> work("instead", "all_skipped")
+    """,
+    "a param that a conf may give": 'bash("t", "echo {{ params.day }}")',
+    "a pull from a task far upstream": 'work("a") >> step("between") >> bash("t", PULL % "\'a\'")',
+    "pulls from other runs": """
+        work("a")
+        for number, more in enumerate(["include_prior_dates=True", "dag_id='e'", "run_id='r'", "'e'"]):
+            bash(f"t{number}", PULL % f"'a', {more}" + PULL % f"'gone', {more}")
+    """,
+    "pulls that expect None": """
+        work("a")
+        bash("t", "echo {{ ti.xcom_pull('a') or ti.xcom_pull('gone') or 0 }} {% raw %}" + PULL % "'x'" + "{% endraw %}")
+    """,
+    "a lenient rule whose upstream tasks all follow the source": """
+        work("a") >> [step("one"), step("two")] >> bash("t", PULL % "'a'", trigger_rule="one_done")
+        [dag.get_task(each) for each in ("one", "two", "t")] >> step("end")
+    """,
 }
 
 FAULTY = {
@@ -110,6 +160,31 @@ FAULTY = {
         eager = task(print, task_id="eager", trigger_rule="one_success")()
         [gate(), step("other")] >> eager
         [eager, *eager.operator.upstream_list] >> step("end")
+    """,
+    "warning runs-unchosen inside": """
+        either() >> [a := step("a"), b := step("b")]
+        [a >> work("inside", "none_failed"), b] >> step("join", JOIN)
+    """,
+    "warning runs-unchosen inner_join": """
+        either() >> [a := step("a"), work("b")]
+        a >> task.branch(lambda params: "x" if params else "y", task_id="inner")() >> (arms := [step("x"), step("y")])
+        arms >> step("inner_join", "none_failed") >> work("load")
+    """,
+    "error unknown-name t": 'bash("t", PULL % "task_ids=\'gone\'")',
+    "error unknown-name listed": 'work("a") >> bash("listed", PULL % "[\'a\', \'gone\']")',
+    "warning unknown-name gated": 'gate() >> bash("gated", PULL % "\'gone\'")',
+    "warning unknown-name typo": 'bash("typo", "echo {{ params.regoin }}", params={"region": "eu"})',
+    "warning unknown-name code": """
+        @task
+        def code(ti):
+            return ti.xcom_pull(task_ids="gone") + 1
+        code()
+    """,
+    "warning not-upstream beside": 'work("a"), bash("beside", PULL % "\'a\'")',
+    "warning not-upstream before": 'bash("before", PULL % "\'a\'") >> work("a")',
+    "warning not-upstream eager": """
+        (first := [work("a"), work("b")]) >> (eager := bash("eager", PULL % "'a'", trigger_rule="one_success"))
+        [*first, eager] >> step("end")
     """,
     "note ignored-argument a": 'EmptyOperator(task_id="a", run_as_user="etl")',
     "note version-difference pull": """
@@ -255,3 +330,98 @@ def test_a_providers_operator_skips_itself_only_if_it_is_set_to(turnout, monkeyp
 
     skips = {name: task.self_skip.name for name, task in tasks.items()}
     assert skips == {"plain": "UNKNOWN", "set": "SHOWN", "always": "SHOWN", "dbt": "UNKNOWN"}
+
+
+SKIPS_IF = [
+    ("self.skips", "", False),
+    ("self.skips", "skips=True", True),
+    ("self.skips", "skips='{{ params.x }}'", True),
+    ("self.skips and not self.rows()", "", False),
+    ("self.skips or not self.rows()", "", True),
+    ("not self.skips", "skips=True", False),
+    ("self.skips == 'empty'", "skips='never'", False),
+    ("self.skips == 'empty'", "skips='empty'", True),
+    ("self.skips is not None", "", False),
+    ("self.rows() in self.skips", "skips=[]", False),
+    ("self.rows() in self.skips", "skips=[3]", True),
+    ("self.found is None", "", True),
+    ("self.found", "", True),
+]
+
+
+@pytest.mark.parametrize(("test", "given", "skips"), SKIPS_IF)
+def test_an_operator_skips_itself_only_if_its_settings_allow(subject_of, test, given, skips):
+    body = f"""
+        class Load(EmptyOperator):
+            def __init__(self, skips=None, **kwargs):
+                super().__init__(**kwargs)
+                self.skips, self.found = skips, None
+            def rows(self):
+                self.found = input()
+        class Within(Load):
+            def execute(self, context):
+                if {test}:
+                    raise AirflowSkipException
+        class After(Load):
+            def execute(self, context):
+                if not ({test}):
+                    return
+                raise AirflowSkipException
+        Within(task_id="within", {given}), After(task_id="after", {given})
+    """
+
+    assert [task.self_skip == "shown" for task in subject_of(body).facts.tasks.values()] == [skips, skips]
+
+
+def test_a_function_skips_its_task_only_if_it_can_raise_the_skip(subject_of):
+    body = """
+        @task
+        def load(ti=None, may_skip=False):
+            if ti and may_skip:
+                raise AirflowSkipException
+        @task
+        def passes_on():
+            try:
+                input()
+            except AirflowSkipException:
+                raise
+        load.override(task_id="off")(), load.override(task_id="on")(may_skip=True), passes_on()
+        dag.default_args["soft_fail"] = True
+        BashOperator.partial(task_id="no_sensor").expand(bash_command=["true"])
+    """
+
+    assert [name for name, task in subject_of(body).facts.tasks.items() if task.self_skip == "shown"] == ["on"]
+
+
+PARAMS = {
+    "{{ params.day }} {{ params['hour'] }} {{ params.region }} {{ params.own }}": ["day", "hour"],
+    "{% if params.day %}{{ params.hour }}{% endif %}": ["day"],
+    "{{ params.get('day') }} {{ params.items() }} {{ params.day | default(1) }} {{ params.day is defined }}": [],
+    "{{ params.day if 'day' in params else 0 }} {# {{ params.day }} #} {{ task.params.day }}": [],
+    "{% set params = {'day': 1} %}{{ params.day }}": [],
+    "{{ params.day": [],
+    "script.sh": ["in_file"],
+    "absent.sh": [],
+}
+
+
+def test_the_params_that_a_scheduled_run_cannot_do_without(turnout):
+    turnout.write("echo {{ params.in_file }}", "script.sh", prelude="")
+    source = f"""
+        from airflow.providers.standard.operators.bash import BashOperator
+
+        with DAG("d", schedule="@daily", params={{"region": "eu"}}):
+            for number, command in enumerate({list(PARAMS)!r}):
+                BashOperator(task_id=f"t{{number}}", bash_command=command, params={{"own": 1}})
+    """
+    dag = load(turnout.write(source))
+    facts = facts_of(dag)
+
+    found = check(Subject(freeze(dag), facts)).findings
+
+    assert [[each.name for each in task.unknown_params] for task in facts.tasks.values()] == list(PARAMS.values())
+    assert [(each.severity, each.task_id, each.takes_along) for each in found] == [
+        ("error", "t0", ("t1",)),
+        ("error", "t0", ()),
+        ("error", "t6", ()),
+    ]

@@ -102,12 +102,14 @@ def test_the_scenario_of_every_finding_shows_it(features):
     for seed in range(600):
         subject = random_subject(seed, range(3, 14), **features)
         for finding in check(subject).findings:
-            # A branch that no run reaches can be wrong all the same.
-            if finding.scenario or finding.code is not Code.BAD_BRANCH_TARGET:
+            # A branch that no run reaches can be wrong all the same, and no scenario says when a task starts.
+            if finding.scenario or finding.code not in (Code.BAD_BRANCH_TARGET, Code.NOT_UPSTREAM):
                 assert shows(subject, finding), f"seed {seed}: {finding}"
                 codes[finding.code] += 1
     about_code = {Code.VERSION_DIFFERENCE, Code.IGNORED_ARGUMENT, Code.UNAVAILABLE_NAME, Code.UNUSED_PLUGIN_PART}
-    assert set(codes) == set(Code) - about_code
+    about_names = {Code.UNKNOWN_NAME, Code.NOT_UPSTREAM, Code.UNKNOWN_TARGET}
+    across_dags = {Code.SENSOR_NEVER_ALIGNED, Code.NO_PRODUCER, Code.DAG_CYCLE}
+    assert set(codes) == set(Code) - about_code - about_names - across_dags
 
 
 def random_run(seed, features):

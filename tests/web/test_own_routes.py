@@ -6,7 +6,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from harness import PATIENCE_SECONDS, ROOT
+from harness import PATIENCE_SECONDS, ROOT, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 
 from turnout import dag_folder
@@ -110,6 +110,27 @@ def test_findings_follow_a_helper_module(site):
     site("run", site.write(source, "helped/helped.py"))
     assert "join" in before()
     assert "join" not in never_runs("none_failed_min_one_success")()
+
+
+def test_findings_follow_another_dag(site):
+    def deploy(task_id):
+        return site.add_dag(f"with DAG('awaited'):\n    noting({task_id!r})", "awaited.py")
+
+    def codes():
+        return [each["code"] for each in site.http.get("/api/v2/dags/awaiting/check").json().get("findings", ())]
+
+    source = """
+        from airflow.sensors.external_task import ExternalTaskSensor
+
+        with DAG("awaiting"):
+            ExternalTaskSensor(task_id="wait", external_dag_id="awaited", external_task_id="load")
+    """
+    paths = [deploy("lode"), site.add_dag(source, "awaiting.py")]
+    wait_until(lambda: codes() == ["unknown-target"] and "no such task" in site.http.get("/dags/awaiting/checks").text)
+    deploy("load")
+    wait_until(lambda: not codes())
+    for path in paths:
+        path.unlink()
 
 
 def test_checks_that_hang_leave_room_for_other_requests(site):

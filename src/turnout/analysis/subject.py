@@ -8,7 +8,7 @@ from turnout import settings
 from turnout.core import lengths
 from turnout.core.facts import Branch, DagFacts, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.gates import Gate, gates
-from turnout.core.graph import Graph
+from turnout.core.graph import DEFAULT_POOL, Graph
 from turnout.core.rules import RULES, TriggerRule
 from turnout.core.topology import Topology, groups_around
 
@@ -55,6 +55,27 @@ class Subject:
             and all(task.rule is TriggerRule.ALL_SUCCESS and not task.optional for task in self.graph.tasks)
             and not any(each.self_skip is SelfSkip.SHOWN or each.skips_others for each in self.facts.tasks.values())
         )
+
+    @property
+    def looks_outside(self) -> bool:
+        """Whether it names another DAG, an asset to wait for, or a pool."""
+        return self.graph.asset_condition is not None or any(
+            task.senses or task.triggers or task.dependent or task.claim.pool != DEFAULT_POOL
+            for task in self.graph.tasks
+        )
+
+    @property
+    def may_lack_values(self) -> bool:
+        """Whether a task asks for a param that is not declared, or for the value of a task that is not its parent."""
+        return any(
+            facts.unknown_params or any(each.source not in self.tasks[task_id].upstream for each in facts.inputs)
+            for task_id in self.tasks
+            for facts in [self.about(task_id)]
+        )
+
+    @cached_property
+    def below_deciders(self) -> set[str]:
+        return self.topology.descendants(self.deciders)
 
     @cached_property
     def gates(self) -> dict[str, list[Gate]]:

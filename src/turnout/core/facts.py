@@ -35,6 +35,8 @@ class Branch(Struct, frozen=True, omit_defaults=True, tag="Branch"):
 class ShortCircuit(Struct, frozen=True, omit_defaults=True, tag="ShortCircuit"):
     all_descendants: bool = True
     conditions: tuple[bool, ...] = (True, False)
+    # Whether the file says ignore_downstream_trigger_rules=True, and does not just leave it at that.
+    overrides_on_purpose: bool = False
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
@@ -43,6 +45,9 @@ class Input(Struct, frozen=True, omit_defaults=True):
     source: str
     # Whether the code shows that it expects to get None.
     is_optional: bool = False
+    # Whether it goes to code that was not read, such as a provider's, which may or may not expect None.
+    is_unread: bool = False
+    in_template: bool = False
 
 
 class Pull(Struct, frozen=True, omit_defaults=True):
@@ -50,6 +55,13 @@ class Pull(Struct, frozen=True, omit_defaults=True):
 
     sources: tuple[str, ...]
     where: Location | None = None
+
+
+class UnknownParam(Struct, frozen=True):
+    name: str
+    declared: tuple[str, ...]
+    # False if the DAG lets Jinja render what is undefined.
+    fails: bool
 
 
 class TaskFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -62,6 +74,10 @@ class TaskFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: tuple[Input, ...] = ()
     pulls: tuple[Pull, ...] = ()
     ignored_arguments: tuple[str, ...] = ()
+    # The params that its templates cannot do without, and that neither it nor its DAG declares.
+    unknown_params: tuple[UnknownParam, ...] = ()
+    # Whether the DAG that it triggers or waits for is of this installation. A provider's operator may mean another.
+    links_here: bool = False
 
 
 class Unavailable(Struct, frozen=True):

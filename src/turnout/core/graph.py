@@ -49,6 +49,18 @@ class Dependent(Struct, frozen=True, omit_defaults=True):
     depth: int = 10
 
 
+class Awaited(Struct, frozen=True, omit_defaults=True):
+    """What a task waits for in the DAG that it senses or triggers. With no task and no group, it is the run."""
+
+    # Each may be a Jinja template.
+    task_ids: tuple[str, ...] = ()
+    group: str | None = None
+    # The seconds by which that run's logical date is before the task's own. None if only a run can tell.
+    earlier_by: float | None = None
+    # False if a state such as running is enough.
+    until_end: bool = True
+
+
 DEFAULT_POOL = "default_pool"
 
 
@@ -95,6 +107,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The id of the DAG that the task triggers, and of the one that it waits for. Each may be a Jinja template.
     triggers: str | None = None
     senses: str | None = None
+    awaits: Awaited | None = None
     # The seconds within which the task must have succeeded or been skipped.
     sla: float | None = None
     # Those of `upstream` that it only waits for. Its rule does not see them.
@@ -197,6 +210,11 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, graph: Graph) -> "Timing":
         return cls(graph.schedule, graph.window, graph.asset_condition, graph.max_active_runs)
+
+
+def is_template(name: str) -> bool:
+    """Whether a name that a task gives for another DAG, or for a task of one, is known only in a run."""
+    return "{" in name
 
 
 def choose_graph(graphs: Sequence[Graph], dag_id: str | None, path: str, option: str = "--dag") -> Graph:

@@ -8,7 +8,9 @@ from typing import Annotated, Any, TypeVar, cast
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
+from turnout.operations.dags import checks
 from turnout.operations.dags.inspector import Inspection, Inspector
+from turnout.operations.dags.projects import StoredProject
 from turnout.store import page_queries, versions
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.versions import Version
@@ -25,6 +27,7 @@ _MOST_TAGGED = 50_000
 class AppState:
     def __init__(self) -> None:
         self.inspector = Inspector()
+        self.project = StoredProject()
         self.metrics = Metrics()
         # Streams end when this is set. Otherwise, the server's shutdown would wait for them.
         self.is_stopping = False
@@ -56,6 +59,10 @@ class AppState:
 
     def inspect(self, db: Database, version: Version) -> Inspection:
         return self.inspector.inspect(page_queries.digests(db, [version.id])[version.id], version)
+
+    def check(self, db: Database, version: Version) -> checks.CheckedDag:
+        subject, alone = self.inspect(db, version)
+        return checks.in_project(alone, version.file, subject, lambda: self.project.current(db))
 
     def tags_of(self, db: Database, version_id: int, digest: str) -> tuple[str, ...]:
         """Tags are stored in the graph. Without this cache, a search would load every graph at each keystroke."""

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from turnout.analysis.proof.prover import Prover
 from turnout.analysis.scenario import shown
@@ -25,6 +26,13 @@ class CheckContext:
         # The tasks for which a finding already explains why they do not run.
         self.explained: set[str] = set()
         self.cut_short: list[str] = []
+
+    @cached_property
+    def only_work_fails(self) -> int:
+        """An empty task has no process that could fail. But in a sketch of a DAG, empty tasks stand for the work."""
+        tasks, deciders = self.subject.graph.tasks, self.subject.deciders
+        is_sketch = all(task.noop or task.task_id in deciders for task in tasks)
+        return self.logic.all(-self.prover.tasks[task.task_id].fails for task in tasks if task.noop and not is_sketch)
 
     def simulate(
         self, needed: Sequence[int], about: Collection[str], *, wanted: Sequence[int] = (), naming: str = ""

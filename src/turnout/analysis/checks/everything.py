@@ -1,8 +1,23 @@
-"""All checks of one DAG."""
+"""All checks of one DAG, by itself and in its project."""
 
+from collections.abc import Iterable
 from contextlib import closing
 
-from turnout.analysis.checks import choices, failures, inputs, joins, never, notes, overrides, races, targets
+from turnout.analysis.checks import (
+    choices,
+    failures,
+    inputs,
+    joins,
+    names,
+    never,
+    notes,
+    overrides,
+    races,
+    sides,
+    targets,
+)
+from turnout.analysis.checks.across_dags import everything as across_dags
+from turnout.analysis.checks.across_dags.project import Project
 from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import CheckResult, Finding, Severity
 from turnout.analysis.checks.ignore_comments import IgnoreComments
@@ -18,12 +33,14 @@ _CHECKS = (
     targets.bad_targets,
     choices.chosen_but_skipped,
     choices.runs_unchosen,
+    sides.runs_on_other_side,
     overrides.overridden_rules,
     never.never_running,
     failures.hidden_failures,
     races.starts_racing_skips,
     races.skips_racing_failures,
     inputs.missing_inputs,
+    names.sources_not_awaited,
     notes.gaps_in_pulls,
 )
 
@@ -33,6 +50,9 @@ def check(subject: Subject, comments: IgnoreComments | None = None) -> CheckResu
         *notes.dialect_differences(subject),
         *notes.ignored_arguments(subject),
         *notes.unavailable_names(subject),
+        *names.unknown_params(subject),
+        *names.unknown_sources(subject),
+        *names.sources_not_upstream(subject),
     ]
     never_runs: tuple[str, ...] = ()
     limits: list[str] = []
@@ -42,8 +62,18 @@ def check(subject: Subject, comments: IgnoreComments | None = None) -> CheckResu
             never_runs = context.prover.never_runs
             findings += [finding for find in _CHECKS for finding in find(context)]
             limits = _limits(context)
-    kept = [each for each in findings if not (comments and comments.silences(subject, each))]
-    return CheckResult(tuple(sorted(kept, key=_rank)), never_runs, tuple(limits))
+    return CheckResult(_shown(findings, subject, comments), never_runs, tuple(limits))
+
+
+def in_project(own: CheckResult, subject: Subject, project: Project, comments: IgnoreComments | None) -> CheckResult:
+    """Adds to the result of `check` what depends on other DAGs, and so can change while this one does not."""
+    more = across_dags.check(subject, project)
+    findings = sorted([*own.findings, *_shown(more.findings, subject, comments)], key=_rank)
+    return CheckResult(tuple(findings), own.never_runs, own.not_analysed + more.not_analysed)
+
+
+def _shown(findings: Iterable[Finding], subject: Subject, comments: IgnoreComments | None) -> tuple[Finding, ...]:
+    return tuple(sorted((each for each in findings if not (comments and comments.silences(subject, each))), key=_rank))
 
 
 def _limits(context: CheckContext) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from turnout.analysis import fixes
 from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
+from turnout.analysis.checks.inputs import gives_one_value, required_sources
 from turnout.analysis.simulation import Simulation
 from turnout.core.errors import listing
 from turnout.core.graph import Role, TaskSpec
@@ -31,7 +32,7 @@ def hidden_failures(context: CheckContext) -> Iterator[Finding]:
         for parent in spec.required
     )
     needed = [prover.as_read, prover.no_race, prover.no_self_skip, prover.one_failure, prover.run_succeeds, -cut_off]
-    needed.append(reaches_absorber)
+    needed += [reaches_absorber, context.only_work_fails, -_succeeds_without_input(context)]
     # Tasks with real work make the better examples.
     specs = sorted(map(subject.tasks.__getitem__, reversed(prover.failures)), key=lambda spec: spec.noop)
     cases = {spec.task_id: prover.failures[spec.task_id] for spec in specs if spec.role is not Role.TEARDOWN}
@@ -44,6 +45,17 @@ def hidden_failures(context: CheckContext) -> Iterator[Finding]:
         for each in above:
             del cases[each]
         yield _finding(context, run, absorbers, context.topology.in_order(also))
+
+
+def _succeeds_without_input(context: CheckContext) -> int:
+    """A task that needs the value of one that failed is taken to fail too, and so hides nothing."""
+    prover, subject = context.prover, context.subject
+    return context.logic.any(
+        context.logic.both(prover.succeeds(task_id), prover.model.failure_in(prover.tasks[source].ends))
+        for task_id in subject.tasks
+        for source in required_sources(subject, task_id)
+        if gives_one_value(context, source, task_id)
+    )
 
 
 def absorbers_in(run: Simulation) -> list[str]:

@@ -6,6 +6,7 @@ from turnout.analysis import fixes
 from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.simulation import Simulation
+from turnout.analysis.subject import Subject
 from turnout.analysis.wording import did
 from turnout.core.errors import listing
 from turnout.core.graph import Role
@@ -18,12 +19,11 @@ def missing_inputs(context: CheckContext) -> Iterator[Finding]:
     # One skipped source is one cause, however many tasks go on to use its value.
     reported: set[str] = set()
     for task_id, spec in subject.tasks.items():
-        inputs = subject.about(task_id).inputs
-        optional = {each.source for each in inputs if each.is_optional}
-        sources = [each.source for each in inputs if each.source not in optional and each.source not in reported]
+        unread = {each.source for each in subject.about(task_id).inputs if each.is_unread}
+        sources = [each for each in required_sources(subject, task_id) if each not in unread and each not in reported]
         if not (run := without_input(context, task_id, sources)):
             continue
-        missing = [each for each in sources if _gives_one_value(context, each, task_id) and _is_skipped(run, each)]
+        missing = [each for each in sources if gives_one_value(context, each, task_id) and _is_skipped(run, each)]
         reported.update(missing)
         can_be_strict = spec.role is not Role.TEARDOWN and _all_can_succeed(context, spec.upstream)
         strict = [fixes.rule(subject, run.scenario, [task_id], TriggerRule.ALL_SUCCESS)] if can_be_strict else []
@@ -40,10 +40,17 @@ def missing_inputs(context: CheckContext) -> Iterator[Finding]:
         )
 
 
+def required_sources(subject: Subject, task_id: str) -> list[str]:
+    """The tasks whose values it takes, with no sign that it can do without them."""
+    inputs = subject.about(task_id).inputs
+    optional = {each.source for each in inputs if each.is_optional}
+    return list(dict.fromkeys(each.source for each in inputs if each.source not in optional))
+
+
 def without_input(context: CheckContext, task_id: str, sources: Sequence[str]) -> Simulation | None:
     """A run in which the task runs although one of the sources was skipped."""
     prover, topology = context.prover, context.topology
-    sources = [each for each in sources if _gives_one_value(context, each, task_id)]
+    sources = [each for each in sources if gives_one_value(context, each, task_id)]
     if topology.tasks[task_id].rule is TriggerRule.ALL_SUCCESS:
         sources = [each for each in sources if each not in topology.tasks[task_id].required]
     lacks = context.logic.any(map(prover.is_skipped, sources))
@@ -58,7 +65,7 @@ def _all_can_succeed(context: CheckContext, task_ids: Sequence[str]) -> bool:
     return context.logic.possible([prover.as_read, prover.no_race, *map(prover.succeeds, task_ids)])
 
 
-def _gives_one_value(context: CheckContext, source: str, taker: str) -> bool:
+def gives_one_value(context: CheckContext, source: str, taker: str) -> bool:
     """False for a mapped source: it gives a sequence, and a skipped index only makes that shorter."""
     tasks = context.subject.tasks
     return source in tasks and source != taker and tasks[source].expansion in (None, tasks[taker].expansion)

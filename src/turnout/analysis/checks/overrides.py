@@ -8,6 +8,7 @@ from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.simulation import Simulation
 from turnout.core import reasons
 from turnout.core.errors import listing
+from turnout.core.facts import ShortCircuit
 from turnout.core.graph import Role
 from turnout.core.rules import RUN, verdict
 from turnout.core.states import FINISHED, TaskState
@@ -17,6 +18,8 @@ def overridden_rules(context: CheckContext) -> Iterator[Finding]:
     prover, logic = context.prover, context.logic
     reported: set[str] = set()
     for decider, decision in prover.model.decisions.items():
+        if isinstance(decides := context.subject.deciders[decider], ShortCircuit) and decides.overrides_on_purpose:
+            continue
         unreported = (each for each in decision.skips if each not in reported)
         suspects = [each for each in unreported if _is_meant_to_run(context, decider, each)]
         told = logic.any(prover.tasks[each].told_by[decider] for each in suspects)

@@ -24,7 +24,8 @@ def starts_racing_skips(context: CheckContext) -> Iterator[Finding]:
     for task_id, task in prover.tasks.items():
         if _is_eager(context.subject.tasks[task_id].rule):
             for decider, escapes in task.escapes.items():
-                scenario = prover.scenario([prover.as_read, escapes, task.runs], [task_id], naming=decider)
+                needed = [prover.as_read, context.only_work_fails, escapes, task.runs]
+                scenario = prover.scenario(needed, [task_id], naming=decider)
                 early = scenario and Simulation(context.subject, replace(scenario, slow=(decider,)), [task_id])
                 if early and early.ran(task_id) and TaskState.SUCCESS in early.states(decider):
                     yield from _start_race(context, early, decider, task_id)
@@ -81,7 +82,8 @@ def skips_racing_failures(context: CheckContext) -> Iterator[Finding]:
     if not cases or context.subject.graph.fail_fast:
         return
     # On an arm that was not taken, the task's state matters only if it changes the run's state.
-    needed = [prover.as_read, prover.one_failure, logic.either(-prover.no_self_skip, prover.run_succeeds)]
+    matters = logic.either(-prover.no_self_skip, prover.run_succeeds)
+    needed = [prover.as_read, context.only_work_fails, prover.one_failure, matters]
     for task_id, holds in context.suspects(cases, needed, Code.ORDER_DEPENDENT):
         scenario = prover.scenario([*needed, holds], wanted=[prover.run_succeeds])
         assert scenario is not None

@@ -13,7 +13,7 @@ from turnout.cli import options
 from turnout.cli.render import findings, output
 from turnout.core.errors import listing
 from turnout.operations.admin import plugins
-from turnout.operations.dags import checks, sources
+from turnout.operations.dags import checks, projects, sources
 from turnout.operations.workspace import Workspace
 
 
@@ -33,13 +33,15 @@ def check(paths: tuple[Path, ...], as_json: bool, form: str, strict: bool, only_
             roots, of_sources = (list(paths), {}) if paths else sources.roots(workspace)
             results = workspace.read(filter(checks.may_define_dags, roots) if only_dag_files else roots)
             survey = plugins.PluginSurvey((), {}) if only_dag_files else plugins.survey(workspace)
-        errors = of_sources | survey.errors
-        errors |= {each.file.path: error for each in results if (error := each.loaded.import_error)}
+            errors = of_sources | survey.errors
+            errors |= {each.file.path: error for each in results if (error := each.loaded.import_error)}
+            project = projects.of_files(workspace, paths, results, is_intact=not errors)
         checked = [
-            checks.check_dag(each.file, Subject.among(each.loaded.facts, graph), has_siblings=len(graphs) > 1)
+            checks.in_project(alone, each.file, subject, lambda: project)
             for each in results
-            for graphs in [each.loaded.graphs]
-            for graph in graphs
+            for graph in each.loaded.graphs
+            for subject in [Subject.among(each.loaded.facts, graph)]
+            for alone in [checks.check_dag(each.file, subject, has_siblings=len(each.loaded.graphs) > 1)]
         ]
         if not (checked or errors or only_dag_files or as_json or form == "json"):
             output.note(f"There is no DAG in {listing([str(path) for path in roots])}.")

@@ -53,7 +53,7 @@ def run(
         from turnout.operations.runs.console import Console
 
         graph = loader.finish_loading(workspace, process, dag_id)
-        _warn(process, graph)
+        _warn(workspace, process, graph)
         with Console(sys.stderr if as_json else sys.stdout) as console:
             finished = foreground.run(workspace, graph, process.file, RunRequest(conf, logical_date, run_id), console)
         console.summarize(finished)
@@ -62,14 +62,14 @@ def run(
     sys.exit(finished.record.state is not RunState.SUCCESS)
 
 
-def _warn(process: DagProcess, graph: Graph) -> None:
+def _warn(workspace: Workspace, process: DagProcess, graph: Graph) -> None:
     assert process.loaded
     subject = Subject.among(process.loaded.facts, graph)
     # Most DAGs have nothing to prove, and importing the checks takes longer than running a few tasks.
-    if not subject.is_straightforward:
+    if not subject.is_straightforward or subject.looks_outside or subject.may_lack_values:
         from turnout.cli.render import findings
 
-        for finding in findings.before_run(process.file, subject, has_siblings=len(process.loaded.graphs) > 1):
+        for finding in findings.before_run(workspace, process.file, subject, process.loaded.graphs):
             click.echo(f"{finding}\n", err=True)
 
 

@@ -8,17 +8,25 @@ import click
 from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.subject import Subject
 from turnout.core.errors import listing
+from turnout.core.graph import Graph
 from turnout.core.records import DagFile
 from turnout.operations.admin import plugins
-from turnout.operations.dags.checks import CheckedDag, check_dag, display_path
+from turnout.operations.dags import projects
+from turnout.operations.dags.checks import CheckedDag, check_dag, display_path, in_project
+from turnout.operations.workspace import Workspace
 
 _COLORS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
-_ALONG = {Code.FAILURE_HIDDEN: "Also hidden", Code.IGNORED_ARGUMENT: "Also", Code.VERSION_DIFFERENCE: "Also"}
+_ALONG = {
+    Code.FAILURE_HIDDEN: "Also hidden",
+    **dict.fromkeys([Code.IGNORED_ARGUMENT, Code.VERSION_DIFFERENCE, Code.UNKNOWN_NAME, Code.NOT_UPSTREAM], "Also"),
+    **dict.fromkeys([Code.UNKNOWN_TARGET, Code.SENSOR_NEVER_ALIGNED], "Also"),
+}
 
 
-def before_run(file: DagFile, subject: Subject, *, has_siblings: bool) -> list[str]:
+def before_run(workspace: Workspace, file: DagFile, subject: Subject, of_file: Sequence[Graph]) -> list[str]:
     """Describes the errors and warnings. Notes would be the same on every run, so only `check` shows them."""
-    checked = check_dag(file, subject, has_siblings=has_siblings)
+    checked = check_dag(file, subject, has_siblings=len(of_file) > 1)
+    checked = in_project(checked, file, subject, lambda: projects.around_file(workspace.db, of_file))
     return [describe(checked, each) for each in checked.report.findings if each.severity is not Severity.NOTE]
 
 

@@ -1,12 +1,13 @@
 """Running the checks on a DAG, and presenting the findings as data."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnout import dag_folder
 from turnout.analysis.checks import everything
+from turnout.analysis.checks.across_dags.project import Project
 from turnout.analysis.checks.finding import CheckResult, Code, Finding
 from turnout.analysis.checks.ignore_comments import IgnoreComments
 from turnout.analysis.scenario import Scenario
@@ -22,13 +23,24 @@ def may_define_dags(path: Path) -> bool:
 
 
 def check_dag(file: DagFile, subject: Subject, *, has_siblings: bool) -> "CheckedDag":
+    return CheckedDag(file.path, subject.graph, everything.check(subject, _comments(file)), has_siblings)
+
+
+def in_project(checked: "CheckedDag", file: DagFile, subject: Subject, project: Callable[[], Project]) -> "CheckedDag":
+    """Adds the findings that depend on other DAGs. The project is asked for only if there can be any."""
+    if not subject.looks_outside:
+        return checked
+    return replace(checked, report=everything.in_project(checked.report, subject, project(), _comments(file)))
+
+
+def _comments(file: DagFile) -> IgnoreComments:
     def text_of(path: str) -> str:
         try:
             return file.text if path == file.path else dag_folder.read(path).text
         except UserError:
             return ""
 
-    return CheckedDag(file.path, subject.graph, everything.check(subject, IgnoreComments(text_of)), has_siblings)
+    return IgnoreComments(text_of)
 
 
 @dataclass(frozen=True)

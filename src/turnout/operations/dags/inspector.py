@@ -47,10 +47,10 @@ class Inspector:
         self._sequence = itertools.count()
         threading.Thread(target=self._serve, name="inspector", daemon=True).start()
 
-    def peek(self, digest: str, version: Version) -> checks.CheckedDag | None:
-        """Returns the findings if they are cached. If not, it queues an inspection and returns None."""
+    def peek(self, digest: str, version: Version) -> Inspection | None:
+        """Returns the inspection if it is cached. If not, it queues one and returns None."""
         result = self._enqueue(digest, version, is_awaited=False)
-        return result.result()[1] if result.done() and not result.exception() else None
+        return result.result() if result.done() and not result.exception() else None
 
     def inspect(self, digest: str, version: Version) -> Inspection:
         return self._enqueue(digest, version, is_awaited=True).result()

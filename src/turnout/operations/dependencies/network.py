@@ -7,7 +7,7 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from turnout.core import assets
-from turnout.core.graph import Graph
+from turnout.core.graph import Graph, is_template
 from turnout.operations.assets.catalog import Catalog, KnownAsset
 from turnout.store import asset_searches
 from turnout.store.asset_searches import StoredEvent
@@ -154,4 +154,4 @@ def _edges(graph: Graph) -> Iterator[Edge]:
 
 def _fixed(dag_id: str | None) -> str | None:
     """A template names its DAG only in a run."""
-    return None if dag_id and "{" in dag_id else dag_id
+    return None if dag_id and is_template(dag_id) else dag_id

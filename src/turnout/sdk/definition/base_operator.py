@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from turnout import settings
 from turnout.core.backports import Self
-from turnout.core.graph import Location
+from turnout.core.graph import Awaited, Location
 from turnout.core.rules import TriggerRule
 from turnout.core.values import RETURN_KEY
 from turnout.sdk import dates
@@ -374,6 +374,10 @@ class BaseOperator(TaskNode, LoggingMixin):
 
     def _templated_values(self) -> list[Any]:
         return [getattr(self, field, None) for field in self.template_fields]
+
+    def _awaits(self) -> Awaited | None:
+        """What the task waits for in another DAG."""
+        return None
 
     def _follow_inputs(self) -> None:
         """Makes this task depend on every task whose output it takes."""

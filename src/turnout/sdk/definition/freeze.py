@@ -189,6 +189,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         subdag=subdag.dag_id if (subdag := task.dag._subdag_of(task)) and subdag.parent_dag else None,
         triggers=_other_dag(task, "trigger_dag_id"),
         senses=None if isinstance(task, ExternalTaskMarker) else _other_dag(task, "external_dag_id"),
+        awaits=task._awaits(),
         sla=dates.as_timedelta(sla, "sla").total_seconds() if (sla := getattr(task, "sla", None)) else None,
     )
 

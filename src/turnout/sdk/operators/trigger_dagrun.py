@@ -1,13 +1,15 @@
 """A task that starts a run of another DAG."""
 
+import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from turnout import settings
+from turnout.core.graph import Awaited
 from turnout.core.records import iso
-from turnout.core.states import RunState
+from turnout.core.states import FINISHED, RunState
 from turnout.core.task_links import OtherRuns, Relation
 from turnout.core.task_requests import TriggerRun
 from turnout.sdk import dates
@@ -22,6 +24,7 @@ XCOM_LOGICAL_DATE_ISO = "trigger_logical_date_iso"
 
 # The pause between checks starts at this and doubles up to poke_interval, so a short run's end is seen soon.
 _FIRST_PAUSE = 0.05
+_OWN_DATE = re.compile(r"\{\{\s*(logical_date|execution_date|ts)\s*\}\}")
 
 
 class TriggerDagRunOperator(BaseOperator):
@@ -98,6 +101,12 @@ class TriggerDagRunOperator(BaseOperator):
         _, found = event
         self.trigger_run_id = run_id = found["run_ids"][0]
         self._check_triggered_state(found[run_id])
+
+    def _awaits(self) -> Awaited | None:
+        if self.wait_for_completion is not True or type(self).execute is not TriggerDagRunOperator.execute:
+            return None
+        shares_date = isinstance(self.logical_date, str) and _OWN_DATE.fullmatch(self.logical_date)
+        return Awaited(earlier_by=0.0 if shares_date else None, until_end=FINISHED.issuperset(self.allowed_states))
 
     def _trigger_request(self) -> TriggerRun:
         now = dates.utcnow().timestamp()

@@ -6,7 +6,8 @@ from typing import Any
 
 from turnout import settings
 from turnout.core.errors import did_you_mean
-from turnout.core.states import RunState
+from turnout.core.graph import Awaited
+from turnout.core.states import FINISHED, RunState
 from turnout.core.task_links import OtherRuns
 from turnout.sdk import dates
 from turnout.sdk.exceptions import AirflowSkipException
@@ -93,6 +94,23 @@ class ExternalTaskSensor(BaseSensorOperator):
             error = AirflowSkipException if self.soft_fail else other_dags.ExternalTaskNotFoundError
             raise error(f"The wait for {self._awaited} ended with the status {status!r}.")
         self._is_over(status)
+
+    def _awaits(self) -> Awaited | None:
+        if type(self).poke is not ExternalTaskSensor.poke or type(self).execute is not ExternalTaskSensor.execute:
+            return None
+        given, group, delta = self.external_task_ids, self.external_task_group_id, self.execution_delta or timedelta()
+        # The names may be the output of a task.
+        task_ids = self._task_ids if isinstance(given, str | Collection | None) else [given]
+        if not all(isinstance(each, str) for each in [*task_ids, group or ""]):
+            return None
+        has_own_dates = self.execution_date_fn or type(self)._get_dttm_filter is not ExternalTaskSensor._get_dttm_filter
+        is_known = isinstance(delta, timedelta) and not has_own_dates
+        return Awaited(
+            tuple(sorted(map(str, task_ids))),
+            str(group) if group else None,
+            delta.total_seconds() if is_known else None,
+            until_end=FINISHED.issuperset(self.allowed_states),
+        )
 
     def _get_dttm_filter(self, context: Context) -> list[datetime]:
         date = context["logical_date"]

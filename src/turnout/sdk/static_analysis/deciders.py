@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from turnout.core.facts import Branch, Returned, ShortCircuit
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.xcom_arg import XComArg
@@ -11,16 +13,18 @@ from turnout.sdk.operators.calendar_branches import LatestOnlyOperator
 from turnout.sdk.operators.python import BranchPythonOperator, ShortCircuitOperator
 from turnout.sdk.static_analysis.reach import Sign, is_ours
 from turnout.sdk.static_analysis.returns import UNREADABLE, Return, returns, tests_fixed_values
+from turnout.sdk.static_analysis.source import keywords_at
 
 # A subclass that has its own version of one of these may decide by something other than the function's result.
 _DECIDING = ("execute", "execute_callable", "do_branch", "skip", "skip_all_except", "pre_execute")
+_IGNORES_RULES = "ignore_downstream_trigger_rules"
 _CONFIGURED = ("follow_task_ids_if_true", "follow_task_ids_if_false")
 
 
 def unread(cls: type[BaseOperator], settings: Mapping[str, Any]) -> Branch | ShortCircuit | None:
     """Returns what the operator's class alone shows about its decisions, without reading any function."""
     if issubclass(cls, ShortCircuitOperator):
-        return ShortCircuit(bool(settings.get("ignore_downstream_trigger_rules", True)))
+        return ShortCircuit(bool(settings.get(_IGNORES_RULES, True)))
     return Branch() if issubclass(cls, BranchMixIn) else None
 
 
@@ -31,6 +35,8 @@ def read(
     kind = unread(cls, settings) or (Branch() if issubclass(cls, SkipMixin) and Sign.BRANCHES in signs else None)
     if kind is None:
         return None
+    if isinstance(kind, ShortCircuit) and kind.all_descendants and task.defined_at:
+        kind = replace(kind, overrides_on_purpose=_IGNORES_RULES in keywords_at(task.defined_at))
     function = cls.choose_branch if issubclass(cls, BaseBranchOperator) else settings.get("python_callable")
     is_plain = Sign.EXITS not in signs and all(is_ours(getattr(cls, name)) for name in _DECIDING if hasattr(cls, name))
     if function is LatestOnlyOperator.choose_branch:
@@ -44,7 +50,7 @@ def read(
     if isinstance(kind, ShortCircuit):
         conditions = {bool(each.value) for each in found}
         is_known = len(conditions) == 1 and all(each.value is not UNREADABLE for each in found)
-        return ShortCircuit(kind.all_descendants, tuple(conditions)) if is_known else kind
+        return replace(kind, conditions=tuple(conditions)) if is_known else kind
     fixed = [name for name, value in arguments.items() if not isinstance(value, XComArg) and "{" not in str(value)]
     may_be_dead = tests_fixed_values(function, [*fixed, "self"])
     results: dict[frozenset[str], Returned] = {}

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from turnout import settings
-from turnout.core.facts import DagFacts, Input, Pull, SelfSkip, TaskFacts
+from turnout.core.facts import DagFacts, Input, Pull, SelfSkip, TaskFacts, UnknownParam
 from turnout.sdk.definition import arguments
 from turnout.sdk.definition import dag as dag_module
 from turnout.sdk.definition.base_operator import BaseOperator
@@ -17,7 +17,9 @@ from turnout.sdk.operators.branch import SkipMixin
 from turnout.sdk.runtime import callables
 from turnout.sdk.static_analysis import deciders, inputs, shell
 from turnout.sdk.static_analysis.reach import DATE_NAMES, SKIP_SETTINGS, Sign, SignScanner, is_ours
+from turnout.sdk.static_analysis.skip_conditions import Settings
 from turnout.sdk.static_analysis.source import text_of
+from turnout.sdk.static_analysis.templates import TemplateReader, TemplateUses
 from turnout.sdk.templates import template_fields
 
 # Arguments of particular operators that are accepted and not acted on, with their defaults.
@@ -28,6 +30,8 @@ _CODE = (
     *("pre_execute", "post_execute", "_pre_execute_hook", "_post_execute_hook"),
 )
 _METHODS = ("execute", "poke", "choose_branch")
+# An operator with its own version of one of these may add params, or render its fields with others.
+_RENDERING = ("render_template_fields", "render_template", "_do_render_template_fields", "get_template_env")
 _DATE_IN_TEMPLATE = re.compile(rf"\{{[{{%].*\b({'|'.join(DATE_NAMES)})\b")
 
 
@@ -57,13 +61,18 @@ class _TaskReader:
 
     def __init__(self, dag: DAG) -> None:
         self._scanner = SignScanner()
+        self._templates = TemplateReader()
         self._macros = [dag.user_defined_macros, dag.user_defined_filters]
         self.uses_dates = False
 
     def read(self, task: BaseOperator) -> TaskFacts:
         is_mapped = isinstance(task, MappedOperator)
         cls = task.operator_class if isinstance(task, MappedOperator) else type(task)
-        given = vars(task) | task._defaults | vars(task).get("partial_kwargs", {}) if is_mapped else vars(task)
+        given = vars(task)
+        if is_mapped:
+            accepted = arguments.accepted(cast(type, cls))
+            defaults = {name: value for name, value in task._defaults.items() if name in accepted}
+            given = given | defaults | given.get("partial_kwargs", {})
         try:
             return self._read(task, cls, given)
         except Exception:
@@ -73,18 +82,24 @@ class _TaskReader:
     def _read(self, task: BaseOperator, cls: type[BaseOperator], given: Mapping[str, Any]) -> TaskFacts:
         fields = task._templated_values()
         values = list(template_fields.contents(fields))
-        templates = [value for value in values if isinstance(value, str) and "{" in value]
+        texts = [value for value in values if isinstance(value, str)]
+        templates = [text for text in texts if "{" in text]
         # A user's operator may call anything that it was given.
         held = [] if is_ours(cls) else [value for value in given.values() if not is_ours(type(value))]
         code = [cls, *map(given.get, _CODE), *values, *held, *(self._macros if templates else ())]
-        signs = self._scanner.signs(code)
+        signs, skippers = self._scanner.scan(code)
         self.uses_dates |= Sign.USES_DATES in signs or any(map(_DATE_IN_TEMPLATE.search, templates))
         function = given.get("python_callable")
         bound = _bound_arguments(function, given)
-        taken, pulls = _inputs(task, cls, function, bound, templates)
+        if skippers:
+            fixed = Settings(cls, given, bound, is_mapped=isinstance(task, MappedOperator))
+            signs |= Sign.RAISES_SKIP if any(fixed.allow_skip(*each) for each in skippers) else Sign.OPAQUE
+        uses = self._templates.uses(task, texts, tuple(cls.template_ext))
+        taken, pulls = _inputs(task, cls, function, bound, uses)
         # The arguments of a mapped operator vary by item, and are not known until the run.
         varies = isinstance(task, MappedOperator) and not task._expands_op_kwargs
         self_skip = _self_skip(cls, given, signs)
+        acts = [name for name in _METHODS if hasattr(cls, name)]
         return TaskFacts(
             self_skip=SelfSkip.UNKNOWN if varies and self_skip is SelfSkip.NO else self_skip,
             decides=deciders.read(task, cls, given, bound, signs),
@@ -94,6 +109,9 @@ class _TaskReader:
             pulls=tuple(pulls),
             ignored_arguments=_set_arguments(given, arguments.NOT_ACTED_ON)
             + tuple(name for name, default in _NOT_ACTED_ON_BY_SOME.items() if given.get(name, default) != default),
+            # A mapped operator may expand its params.
+            unknown_params=() if varies else _unknown_params(task, cls, given, uses.params),
+            links_here=cls._awaits is not BaseOperator._awaits and all(is_ours(getattr(cls, each)) for each in acts),
         )
 
 
@@ -119,9 +137,9 @@ def _bound_arguments(function: Any, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _inputs(
-    task: BaseOperator, cls: type[BaseOperator], function: object, bound: Mapping[str, Any], templates: list[str]
+    task: BaseOperator, cls: type[BaseOperator], function: object, bound: Mapping[str, Any], uses: TemplateUses
 ) -> tuple[list[Input], list[Pull]]:
-    taken, pulls = inputs.of_templates(templates)
+    taken, pulls = list(uses.inputs), list(uses.pulls)
     methods = [] if is_ours(cls) else [getattr(cls, name) for name in _METHODS if hasattr(cls, name)]
     own = inputs.usage(function)
     for used in filter(None, [own, *(inputs.usage(method) for method in methods if not is_ours(method))]):
@@ -129,9 +147,23 @@ def _inputs(
         pulls += used.pulls
     if function:
         taken += inputs.of_arguments(bound, own)
-    elif is_ours(cls) and not task.is_mapped:
-        taken += [Input(source.task_id) for source in template_fields.references(task._templated_values())]
+    elif not task.is_mapped:
+        sources = template_fields.references(task._templated_values())
+        taken += [Input(source.task_id, is_unread=not is_ours(cls)) for source in sources]
     return taken, pulls
+
+
+def _unknown_params(
+    task: BaseOperator, cls: type[BaseOperator], given: Mapping[str, Any], used: tuple[str, ...]
+) -> tuple[UnknownParam, ...]:
+    declared = {*task.dag.params, *(task.params or ()), *(given.get("params") or ())} if used else set()
+    unknown = [name for name in dict.fromkeys(used) if name not in declared]
+    if not unknown or not all(is_ours(getattr(cls, name)) for name in _RENDERING):
+        return ()
+    import jinja2
+
+    fails = issubclass(task.get_template_env().undefined, jinja2.StrictUndefined)
+    return tuple(UnknownParam(name, tuple(sorted(declared)), fails) for name in unknown)
 
 
 def _set_arguments(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> tuple[str, ...]:

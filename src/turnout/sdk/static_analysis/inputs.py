@@ -11,9 +11,8 @@ from turnout.sdk.definition.xcom_arg import XComArg
 from turnout.sdk.static_analysis.source import FunctionSource, assignment, source_of
 from turnout.sdk.templates import template_fields
 
-_TEMPLATE_PULL = re.compile(r"""xcom_pull\(\s*(?:task_ids\s*=\s*)?['"]([^'"]+)['"]""")
-_TEMPLATE_PULL_BY_KEY = re.compile(r"""xcom_pull\(\s*key\s*=\s*['"][^'"]*['"]\s*\)""")
-_TEMPLATE_GUARD = re.compile(r"\b(or|if|default)\b")
+# With one of these arguments, xcom_pull may read from another run.
+OF_OTHER_RUNS = frozenset({"dag_id", "run_id", "include_prior_dates"})
 
 
 class InputUsage(NamedTuple):
@@ -42,13 +41,6 @@ def of_arguments(arguments: Mapping[str, object], used: InputUsage | None) -> It
         yield from (Input(task.task_id, is_optional) for task in sources[name])
 
 
-def of_templates(texts: list[str]) -> tuple[list[Input], list[Pull]]:
-    inputs = [
-        Input(task, bool(_TEMPLATE_GUARD.search(text))) for text in texts for task in _TEMPLATE_PULL.findall(text)
-    ]
-    return inputs, [Pull(()) for text in texts if _TEMPLATE_PULL_BY_KEY.search(text)]
-
-
 @functools.lru_cache(maxsize=1024)
 def _usage(source: FunctionSource) -> InputUsage:
     nodes = list(ast.walk(source.node))
@@ -69,7 +61,7 @@ def _usage(source: FunctionSource) -> InputUsage:
             continue
         keywords = {each.arg: each.value for each in node.keywords}
         match keywords.get("task_ids") or next(iter(node.args), None):
-            case _ if None in keywords or "dag_id" in keywords:
+            case _ if None in keywords or len(node.args) > 1 or not OF_OTHER_RUNS.isdisjoint(keywords):
                 pass
             case None | ast.Constant(None):
                 pulls.append(Pull((), source.place(node)))

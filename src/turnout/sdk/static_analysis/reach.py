@@ -8,6 +8,7 @@ import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, auto
 from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import NamedTuple
 
 from turnout.sdk.decorators.base import TaskDecorator
 from turnout.sdk.definition.xcom_arg import MapXComArg, XComArg
@@ -30,8 +31,8 @@ class Sign(Flag):
 
 NOTHING = Sign(0)
 DATE_NAMES = ("ds", "ds_nodash", "ts", "logical_date", "execution_date", "data_interval_start", "data_interval_end")
+_SKIP_NAMES = ("AirflowSkipException", "TaskSkippedEvent")
 _SIGNS_OF_NAMES = {
-    **dict.fromkeys(["AirflowSkipException", "TaskSkippedEvent"], Sign.RAISES_SKIP),
     **dict.fromkeys(["skip_all_except", "do_branch"], Sign.BRANCHES),
     "skip": Sign.SKIPS_OTHERS,
     **dict.fromkeys(["exit", "quit", "SystemExit"], Sign.EXITS),
@@ -48,20 +49,33 @@ _PLAIN = (str, bytes, int, float, bool, type(None))
 _MOST_OBJECTS = 5000
 
 
+class Skipper(NamedTuple):
+    """A function that names skip exceptions. Whether it can raise one may depend on a task's settings."""
+
+    function: FunctionType
+    names: frozenset[str]
+
+
+class Scan(NamedTuple):
+    signs: Sign
+    skippers: tuple[Skipper, ...]
+
+
 class SignScanner:
     """Scans objects for signs, and caches the results, since many tasks share a function or a class."""
 
     def __init__(self) -> None:
         # The object is kept alive, so that no other object can get its id.
-        self._known: dict[int, tuple[object, Sign]] = {}
+        self._known: dict[int, tuple[object, Scan]] = {}
 
-    def signs(self, roots: Iterable[object]) -> Sign:
-        found = NOTHING
+    def scan(self, roots: Iterable[object]) -> Scan:
+        found = Scan(NOTHING, ())
         for root in roots:
             if type(root) not in _PLAIN:
                 if id(root) not in self._known:
                     self._known[id(root)] = root, _walk(root)
-                found |= self._known[id(root)][1]
+                more = self._known[id(root)][1]
+                found = Scan(found.signs | more.signs, found.skippers + more.skippers)
         return found
 
 
@@ -72,18 +86,21 @@ def is_ours(thing: Callable[..., object]) -> bool:
     return is_built_by_us or thing.__module__.partition(".")[0] == "turnout"
 
 
-def _walk(root: object) -> Sign:
+def _walk(root: object) -> Scan:
     found, seen, stack = NOTHING, {id(root): root}, [root]
+    skippers: list[Skipper] = []
     while stack:
         for each in _parts(stack.pop(), is_root=len(seen) == 1):
             if isinstance(each, Sign):
                 found |= each
+            elif type(each) is Skipper:
+                skippers.append(each)
             elif type(each) not in _PLAIN and id(each) not in seen:
                 if len(seen) > _MOST_OBJECTS:
-                    return found | Sign.OPAQUE
+                    return Scan(found | Sign.OPAQUE, tuple(skippers))
                 seen[id(each)] = each
                 stack.append(each)
-    return found
+    return Scan(found, tuple(skippers))
 
 
 def _parts(thing: object, *, is_root: bool) -> Iterator[object]:
@@ -124,9 +141,11 @@ def _function_parts(function: FunctionType, *, is_root: bool) -> Iterator[object
         yield NOTHING if is_trusted else Sign.OPAQUE
         return
     names, words, imported = _vocabulary(function.__code__)
-    if _is_library(module) and not names.isdisjoint(_SKIP_CONDITIONS):
+    if skips := {name for name in names if name in _SKIP_NAMES or _is_skip(function.__globals__.get(name))}:
         # A provider's operator skips only if the task has that setting, which is read from the task.
-        names -= {name for name in names if name == "AirflowSkipException" or _is_skip(function.__globals__.get(name))}
+        if not _is_library(module) or names.isdisjoint(_SKIP_CONDITIONS):
+            yield Skipper(function, frozenset(skips))
+        names -= skips
     yield from (_SIGNS_OF_NAMES[name] for name in names & _SIGNS_OF_NAMES.keys())
     yield NOTHING if words.isdisjoint(DATE_NAMES) else Sign.USES_DATES
     yield from (NOTHING if _is_standard(name) or name.startswith("airflow") else Sign.OPAQUE for name in imported)

@@ -23,12 +23,15 @@ class SourceFile:
         self._definitions: dict[tuple[str, int], list[Definition]] = defaultdict(list)
         self._bindings: Counter[str] = Counter()
         self._texts: set[str] = set()
+        self.keywords: dict[int, set[str]] = defaultdict(set)
         for node in ast.walk(self.tree):
             self._bindings.update(bound_names(node))
             if isinstance(node, ast.Lambda):
                 self._definitions["<lambda>", node.lineno].append(node)
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 self._definitions[node.name, min(each.lineno for each in [node, *node.decorator_list])].append(node)
+            elif isinstance(node, ast.Call):
+                self.keywords[node.lineno].update(each.arg for each in node.keywords if each.arg)
             elif (assigned := assignment(node)) and isinstance(assigned[1], ast.Constant):
                 self._texts.add(assigned[0])
 
@@ -75,6 +78,12 @@ def source_of(function: object) -> FunctionSource | None:
     file = _parsed(text_of(function.__code__.co_filename))
     node = file and file.definition(function.__code__)
     return FunctionSource(function, node, file) if file and node else None
+
+
+def keywords_at(where: Location) -> set[str]:
+    """The names of the arguments that are written out in the calls which begin at that line."""
+    file = _parsed(text_of(where.file))
+    return file.keywords.get(where.line, set()) if file else set()
 
 
 def text_of(path: str) -> str:

@@ -57,8 +57,7 @@ def explain_task(
 
 @router.get(f"{DAG}/check", dependencies=[CHECKING])
 def check_dag(db: Db, shared: Shared, dag_id: str) -> dict[str, Any]:
-    _, checked = shared.inspect(db, stored.version(db, dag_id))
-    return checked.as_data()
+    return shared.check(db, stored.version(db, dag_id)).as_data()
 
 
 @router.post(f"{DAG}/simulate", dependencies=[CHECKING])

@@ -76,7 +76,7 @@ def next_run(request: Request, db: Db, dag_id: DagId) -> Response:
 def checks(request: Request, db: Db, shared: Shared, dag_id: DagId, start: Number = 0) -> Response:
     version = stored.version(db, dag_id)
     try:
-        report, error = shared.inspect(db, version)[1].report, None
+        report, error = shared.check(db, version).report, None
     except UserError as failure:
         report, error = CheckResult(()), str(failure)
     dag = heading.of_dag(request, db, dag_id)

@@ -50,7 +50,7 @@ def dag_list(
 
     def row(dag: DagRecord) -> Heading:
         version, file = loaded[dag.version_id], files.get(dag.path)
-        findings = heading.findings_of(request, digests[version.id], version) if version.id in digests else None
+        findings = heading.findings_of(request, db, digests[version.id], version) if version.id in digests else None
         return Heading(version, dag, file.error if file else None, findings)
 
     found = list(filter(matches, active)) if words or tag else active

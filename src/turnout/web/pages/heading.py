@@ -1,15 +1,16 @@
 """The heading of every page of a DAG, and of a run."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from fastapi import Request
 
+from turnout.analysis.checks.across_dags.project import Project
 from turnout.analysis.checks.finding import Severity
 from turnout.analysis.why.explanation import Sentence
 from turnout.core import timetables
 from turnout.core.graph import Graph
-from turnout.operations.dags import dag_details, stored
+from turnout.operations.dags import checks, dag_details, stored
 from turnout.operations.dependencies import asset_waits
 from turnout.store import dags, page_queries, source_states
 from turnout.store.dags import DagRecord
@@ -62,12 +63,20 @@ def of_dag(request: Request, db: Database, dag_id: str) -> Heading:
     record, version = dags.get(db, dag_id), stored.version(db, dag_id)
     file = dags.file(db, record.path) if record and record.is_active else None
     # A file that is gone, or was never in the DAGs folder, is imported only when someone asks for its findings.
-    findings = findings_of(request, page_queries.digests(db, [version.id])[version.id], version) if file else None
+    findings = findings_of(request, db, page_queries.digests(db, [version.id])[version.id], version) if file else None
     source = source_states.get(db, record.source) if record and record.is_active else None
     error, mode = file.error if file else None, dag_details.import_mode(file)
     return Heading(version, record, error, findings, source, mode, asset_waits.of_dag(db, record))
 
 
-def findings_of(request: Request, digest: str, version: Version) -> Counter[Severity] | None:
-    checked = state_of(request).inspector.peek(digest, version)
-    return Counter(each.severity for each in checked.report.findings) if checked else None
+def findings_of(request: Request, db: Database, digest: str, version: Version) -> Counter[Severity] | None:
+    def project() -> Project:
+        # The rows of a list share one look at the database.
+        if not hasattr(request.state, "project"):
+            request.state.project = state_of(request).project.current(db)
+        return cast(Project, request.state.project)
+
+    if not (inspection := state_of(request).inspector.peek(digest, version)):
+        return None
+    subject, alone = inspection
+    return Counter(each.severity for each in checks.in_project(alone, version.file, subject, project).report.findings)

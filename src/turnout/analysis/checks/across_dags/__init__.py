@@ -1,0 +1,1 @@
+"""The checks of what a DAG expects of other DAGs, of assets and of pools."""
