@@ -20,6 +20,7 @@ def page(name):
 
 @pytest.mark.parametrize("name", ["branching.md", "check.md", "testing.md"])
 def test_examples_print_what_the_page_shows(turnout, name):
+    turnout.set("core", "dags_folder", turnout.folder / "dags")
     commands = 0
     for language, text in BLOCK.findall(page(name)):
         if language == "python":

@@ -35,6 +35,24 @@ def test_check_finds_the_skipped_join(site):
     assert (report["never_runs"], report["findings"][0]["task_id"]) == (["join"], "join")
 
 
+def test_simulate_and_its_page_take_a_conf_and_an_index_beyond_the_default(site):
+    site.add_dag(
+        "with DAG('sized'):\n    task(print).expand(end=task(lambda params: params['ends'], task_id='ends')())",
+        "sized.py",
+    )
+    wait_until(lambda: site.http.get("/api/v2/dags/sized").is_success)
+
+    def simulate(**scenario):
+        return site.http.post("/api/v2/dags/sized/simulate", json=scenario)
+
+    assert [each["state"] for each in simulate(fail=["print[3]"]).json()["tasks"]] == ["success"] * 4 + ["failed"]
+    assert "Its last is 2." in simulate(fail=["print[3]"], conf={"ends": [1, 2, 3]}).text
+    assert "<title>print: 1 failed, 3 success" in site.http.get("/dags/sized/what-if?fail=print[3]").text
+    page = site.http.get("/dags/sized/what-if", params={"conf": '{"ends": [1, 2, 3]}', "task": "print"}).text
+    assert "By the conf: ends gives 3 items." in page
+    assert "fail=print%5B2%5D&amp;task=print&amp;conf=" in page
+
+
 def test_simulate_follows_the_scenario_and_refuses_a_slip(site):
     def simulate(**scenario):
         return site.http.post("/api/v2/dags/fork/simulate", json=scenario)

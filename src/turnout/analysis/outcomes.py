@@ -1,26 +1,27 @@
 """Simulated runs as tables: one run with its reasons, or every outcome of the branches side by side."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import click
 
-from turnout.analysis import summary
+from turnout.analysis import by_conf, summary
 from turnout.analysis.scenario import Scenario, shown
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Choice, Subject
 from turnout.analysis.why import sentences
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.wording import brief
+from turnout.core.previews.preview import Preview
 from turnout.core.states import TaskState
 
 
-def every_outcome(subject: Subject, scenario: Scenario) -> Iterator[Simulation]:
+def every_outcome(subject: Subject, scenario: Scenario, preview: Preview | None = None) -> Iterator[Simulation]:
     """Yields a run for each combination of choices by the deciders that run. All indexes of one choose alike."""
     open_scenarios = [scenario]
     while open_scenarios:
-        run = Simulation(subject, open_scenarios.pop())
+        run = Simulation(subject, open_scenarios.pop(), preview=preview or Preview())
         yield run
         settled = dict(run.scenario.choose)
         for decider, taken in defaults_in(run).items():
@@ -30,8 +31,8 @@ def every_outcome(subject: Subject, scenario: Scenario) -> Iterator[Simulation]:
 
 
 def defaults_in(run: Simulation) -> dict[str, Choice]:
-    """The decisions that the scenario left open, in the order in which they were made."""
-    given = run.scenario.choose.keys()
+    """The decisions that the scenario and the conf left open, in the order in which they were made."""
+    given = {*run.scenario.choose, *(name for name, each in run.preview.forecasts.items() if each.choice is not None)}
     return {key.task_id: each for key, each in run.decisions.items() if given.isdisjoint([key.task_id, str(key)])}
 
 
@@ -40,7 +41,7 @@ def evidence_of(run: Simulation) -> Evidence:
     return Evidence(run.subject.topology, name, run.state, run.reason, run.instances)
 
 
-def as_data(run: Simulation) -> dict[str, object]:
+def as_data(run: Simulation, conf: Collection[str] | None = None) -> dict[str, object]:
     tasks = [
         {
             "task_id": each.task_id,
@@ -51,13 +52,16 @@ def as_data(run: Simulation) -> dict[str, object]:
         for each in run.instances
     ]
     choices = {str(key): choice for key, choice in run.decisions.items()}
-    return {"state": run.state, "reason": run.reason and brief(run.reason), "choices": choices, "tasks": tasks}
+    data = {"state": run.state, "reason": run.reason and brief(run.reason), "choices": choices, "tasks": tasks}
+    return {**data, **({} if conf is None else {"conf": by_conf.as_data(run, conf)})}
 
 
-def table_of_one(run: Simulation) -> str:
+def table_of_one(run: Simulation, conf: Collection[str] | None = None, prefix: str = "") -> str:
+    """`prefix` goes before a task's id in an option."""
     lines = [*summary.untimed(run.instances), "", sentences.of_run(evidence_of(run))]
+    lines += () if conf is None else by_conf.lines(run, conf)
     if open_choices := [each for each in defaults_in(run) if len(all_choices(run.subject, each)) > 1]:
-        lines.append(f"For other outcomes, pass --choose {open_choices[0]}=... or --all.")
+        lines.append(f"For other outcomes, pass --choose {prefix}{open_choices[0]}=...{'' if prefix else ' or --all'}.")
     return "\n".join(lines)
 
 

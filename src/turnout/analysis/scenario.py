@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from turnout.analysis.subject import Choice, Subject
@@ -13,7 +13,10 @@ from turnout.core.states import UNMAPPED, TaskKey
 
 @dataclass(frozen=True)
 class Scenario:
-    """A task is named `id` or, for one index of a mapped task, `id[index]`."""
+    """A task is named `id` or, for one index of a mapped task, `id[index]`.
+
+    In `fail`, `skip` and `slow`, the id of a task group stands for all its tasks.
+    """
 
     choose: Mapping[str, Choice] = field(default_factory=dict)
     fail: tuple[str, ...] = ()
@@ -39,7 +42,7 @@ class Scenario:
     def validate(self, subject: Subject) -> None:
         for name in [*self.choose, *self.fail, *self.skip, *self.slow, *self.items]:
             _require_task(subject, key_of(name))
-        for name in set(self.fail) & set(self.skip):
+        for name in sorted(names_in(subject, self.fail) & names_in(subject, self.skip)):
             raise UserError(f"{name} cannot both fail and skip itself. Keep one.")
         for name, choice in self.choose.items():
             _require_choice(subject, key_of(name).task_id, choice)
@@ -57,6 +60,17 @@ def key_of(name: str) -> TaskKey:
     return TaskKey(indexed[1], int(indexed[2])) if indexed else TaskKey(name)
 
 
+def names_in(subject: Subject, names: Iterable[str]) -> set[str]:
+    """Puts a group's tasks in its place. With an index, those are its mapped tasks."""
+    found = set()
+    for name in names:
+        task_id, index = key_of(name)
+        for each in subject.tasks_named(task_id):
+            if index == UNMAPPED or subject.tasks[each].expansion:
+                found.add(str(TaskKey(each, index)))
+    return found
+
+
 def parse_choice(subject: Subject, decider: str, text: str) -> Choice:
     """Parses the value of --choose. For a branch, `true` is the id of a task and not a boolean."""
     if key_of(decider).task_id not in subject.branches and text.lower() in ("true", "false"):
@@ -70,10 +84,10 @@ def shown(choice: Choice) -> str:
 
 
 def _require_task(subject: Subject, key: TaskKey) -> None:
-    if key.task_id not in subject.tasks:
-        guess = did_you_mean(key.task_id, subject.tasks)
+    if not (task_ids := subject.tasks_named(key.task_id)):
+        guess = did_you_mean(key.task_id, [*subject.tasks, *(each.group_id for each in subject.graph.groups)])
         raise UserError(f"{subject.graph.dag_id} has no task {key.task_id!r}.{guess}")
-    if key.map_index != UNMAPPED and not subject.tasks[key.task_id].expansion:
+    if key.map_index != UNMAPPED and not any(subject.tasks[each].expansion for each in task_ids):
         raise UserError(f"{key.task_id} is not mapped. Leave out [{key.map_index}].")
 
 

@@ -1,6 +1,6 @@
 """A DAG as analysis sees it: its graph, what its code shows, and what its branches can choose."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -86,13 +86,19 @@ class Subject:
         """How many items a task gives to those mapped over it, in a simulation. It is enough for every at_least."""
         return min(max([2, *(RULES[task.rule].least for task in self.graph.tasks)]), self.max_map_length)
 
-    def simulated_length(self, task_id: str) -> int:
-        """How many indexes a mapped task has by default. Each index of a mapped source gives one item."""
+    def simulated_length(self, task_id: str, items: Callable[[str], int] | None = None) -> int:
+        """How many indexes a mapped task has, if each source gives its `items`. An index of a mapped one gives one."""
 
-        def items(source: str) -> int:
-            return self.simulated_length(source) if self.tasks[source].expansion else self.default_items
+        def given_by(source: str) -> int:
+            if self.tasks[source].expansion:
+                return self.simulated_length(source, items)
+            return items(source) if items else self.default_items
 
-        return lengths.evaluate(self.graph.expansions[self.tasks[task_id].expansion or ""], items)
+        return lengths.evaluate(self.graph.expansions[self.tasks[task_id].expansion or ""], given_by)
+
+    def tasks_named(self, name: str) -> list[str]:
+        """The task with this id, or else those of the task group."""
+        return [name] if name in self.tasks else [task.task_id for task in self.graph.tasks_in(name)]
 
     def about(self, task_id: str) -> TaskFacts:
         return self.facts.tasks.get(task_id, _UNREAD)

@@ -98,6 +98,19 @@ def targets(condition: Condition) -> Iterator[Target]:
         yield condition
 
 
+def unmet(condition: Condition, events: Collection[AssetEvent]) -> list[Target]:
+    """The targets whose updates would help to meet the condition."""
+    if is_met(condition, events):
+        return []
+    if not isinstance(condition, AllOf | AnyOf):
+        return [condition]
+    return list(dict.fromkeys(each for term in condition.terms for each in unmet(term, events)))
+
+
+def name_of(target: Target) -> str:
+    return target.uri if isinstance(target, ByUri) else target.name
+
+
 def normal_uri(uri: str) -> str:
     """Gives each URI one spelling, with no password, fragment or trailing slash, and with the query sorted."""
     if "://" not in uri or uri.lower().startswith("x-"):

@@ -8,10 +8,12 @@ from turnout.core.errors import UserError
 from turnout.operations.workspace import Workspace
 from turnout.processes import requests
 from turnout.processes.requests import Handle, NoReply
-from turnout.runner.ipc.protocol import Answered, LookUp, TaskTest
+from turnout.runner.ipc.protocol import Answered, AskPreview, LookUp, TaskTest
 
 
-def ask(workspace: Workspace, work: LookUp | TaskTest, doing: str, handle: Handle, seconds: float = 0) -> Any:
+def ask(
+    workspace: Workspace, work: AskPreview | LookUp | TaskTest, doing: str, handle: Handle, seconds: float = 0
+) -> Any:
     """`doing` completes "the process that was ...", and `handle` answers the process's own requests."""
     replies: list[Answered | NoReply] = []
     pool = workspace.dag_processes

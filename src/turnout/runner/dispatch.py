@@ -57,6 +57,10 @@ def do(work: protocol.Work, connection: SupervisorConnection, dags: Dags, given:
         from turnout.runner.task_test import rendering
 
         return connection.send(rendering.render(work, connection.request))
+    if isinstance(work, protocol.AskPreview):
+        from turnout.runner import previews
+
+        return connection.send(previews.answer(work))
     if isinstance(work, protocol.LookUp):
         from turnout.runner import secret_lookup
 

@@ -2,7 +2,7 @@
 
 from turnout.analysis.why.explanation import Sentence
 from turnout.core import assets
-from turnout.core.assets import AllOf, AnyOf, AssetEvent, Condition, Target
+from turnout.core.assets import AllOf, AnyOf, AssetEvent, Condition
 from turnout.core.timetables import Never
 from turnout.operations.dependencies import mentions
 from turnout.operations.dependencies.mentions import Parts, joined, sentence
@@ -39,19 +39,10 @@ def wait(db: Database, dag: DagRecord, condition: Condition, updates: list[Asset
     ]
 
 
-def lacking(condition: Condition, updates: list[AssetEvent]) -> list[Target]:
-    """The first few of the assets whose updates would help to meet the condition."""
-    if assets.is_met(condition, updates):
-        return []
-    if not isinstance(condition, AllOf | AnyOf):
-        return [condition]
-    return list(dict.fromkeys(each for term in condition.terms for each in lacking(term, updates)))[:_MOST_NAMED]
-
-
 def summary(condition: Condition, *, is_nested: bool = False) -> str:
     """As it would be written in a DAG file: `orders & (rates | estimates)`."""
     if not isinstance(condition, AllOf | AnyOf):
-        return mentions.name_of(condition)
+        return assets.name_of(condition)
     is_many = len(condition.terms) > 1
     terms = (summary(term, is_nested=is_nested or is_many) for term in condition.terms)
     text = (" & " if isinstance(condition, AllOf) else " | ").join(terms)

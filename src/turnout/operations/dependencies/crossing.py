@@ -30,6 +30,7 @@ Causes = tuple[Cause, ...]
 
 # Each crossing reads a whole run. These bound the length of a chain, their number, and how many one cause has.
 _DEEPEST, _MOST_CROSSINGS, _WIDEST = 6, 15, 3
+_MOST_ASSETS = 6
 
 
 class _RunOrTask(NamedTuple):
@@ -192,7 +193,7 @@ class Crossing:
                 causes = self._active_runs(dag_id, None, RunState.QUEUED, RunState.RUNNING)
         elif condition:
             parts = ["it ", *asset_waits.wait(db, dag, condition, updates)]
-            causes = tuple(map(partial(self._asset, dag_id), asset_waits.lacking(condition, updates)))
+            causes = tuple(map(partial(self._asset, dag_id), assets.unmet(condition, updates)[:_MOST_ASSETS]))
         else:
             parts = [sentences.ended(str(outlook.because))]
             if not outlook.is_coming:

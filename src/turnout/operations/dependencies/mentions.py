@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from turnout.analysis.why.explanation import Mention, Sentence
-from turnout.core.assets import ByName, ByUri, Target
+from turnout.core.assets import ByName, ByUri, Target, name_of
 from turnout.core.states import TaskKey
 from turnout.store import assets
 from turnout.store.db.database import Database
@@ -31,10 +31,6 @@ def asset(db: Database, target: Target) -> str | Mention:
     """A reference stands for the asset that some DAG declares."""
     known = assets.declared(db, target) if isinstance(target, ByName | ByUri) else target
     return Mention(known.name, asset=assets.key_of(known)) if known else f"{name_of(target)} (which no DAG declares)"
-
-
-def name_of(target: Target) -> str:
-    return target.uri if isinstance(target, ByUri) else target.name
 
 
 def joined(items: Iterable[Sequence[str | Mention]], word: str, left_out: int = 0) -> Parts:

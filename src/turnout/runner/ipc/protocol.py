@@ -250,8 +250,16 @@ class LookUp(_Work, frozen=True, kw_only=True, tag="LookUp"):
     name: str
 
 
+class AskPreview(_Work, frozen=True, kw_only=True, tag="AskPreview"):
+    """Requests a Preview. `conf` is JSON, and without it no task's function is looked at."""
+
+    file: DagFile
+    dag_id: str
+    conf: str | None = None
+
+
 class Answered(_Message, frozen=True, tag="Answered"):
-    """The reply to a TaskTest or a LookUp."""
+    """The reply to a TaskTest, a LookUp or an AskPreview."""
 
     value: Any = None
     error: str | None = None
@@ -296,7 +304,8 @@ class InvalidMessage(_Message, frozen=True, tag="Garbled"):
     problem: str
 
 
-Work = RunTry | RunCallback | AskTimetable | AskDeadlines | AskResources | TaskTest | LookUp | WatchTriggers
+_Question = AskTimetable | AskDeadlines | AskResources | AskPreview | TaskTest | LookUp
+Work = RunTry | RunCallback | _Question | WatchTriggers
 Downward = Hello | Preload | Load | Work | Fork | Watch | Unwatch | ApiResponse
 _Progress = Hello | TriggersBlocked | Forked | Shared | Exited | Preloading | Preloaded | Importing | Imported | Loaded
 _Reply = Planned | DeadlineTimes | TaskResources | Answered

@@ -87,14 +87,14 @@ class TriggerDagRunOperator(BaseOperator):
         other_dags.note_runs(OtherRuns(relation, request.dag_id, triggered.run_id))
         if relation == "found":
             message = f"The DAG {self.trigger_dag_id} already has the run {triggered.run_id}."
-            if _is_true(self.skip_when_already_exists):
+            if is_true(self.skip_when_already_exists):
                 raise AirflowSkipException(message)
             raise DagRunAlreadyExists(f"{message} To run it again, set reset_dag_run=True.")
         self.trigger_run_id = triggered.run_id
         self.log.info("%s %s %s", "Cleared" if triggered.existed else "Triggered", request.dag_id, triggered.run_id)
         context["ti"].xcom_push(XCOM_RUN_ID, triggered.run_id)
         context["ti"].xcom_push(XCOM_LOGICAL_DATE_ISO, iso(request.logical_date))
-        if _is_true(self.wait_for_completion):
+        if is_true(self.wait_for_completion):
             self._wait(triggered.run_id)
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> None:
@@ -152,7 +152,7 @@ class TriggerDagRunOperator(BaseOperator):
         self.log.info(message)
 
 
-def _is_true(value: object) -> bool:
+def is_true(value: object) -> bool:
     """A template renders to text, in which "False" must not count as true."""
     return value.strip().lower() not in ("", "false", "none", "0") if isinstance(value, str) else bool(value)
 

@@ -121,7 +121,7 @@ def _of_previous_success(attribute: str) -> Getter:
     return lambda context: getattr(context.previous_success(), attribute, None)
 
 
-def _params(context: Context) -> dict[str, Any]:
+def run_params(context: Context) -> dict[str, Any]:
     params = ParamsDict(context["dag"].params)
     params.update(context["task"].params or {})
     if context["dag_run"].conf and settings.flag("core", "dag_run_conf_overrides_params"):
@@ -185,7 +185,7 @@ _GETTERS: dict[str, Getter] = _AIRFLOW_2_GETTERS | {
     "prev_data_interval_end_success": _of_previous_success("data_interval_end"),
     "prev_start_date_success": _of_previous_success("start_date"),
     "prev_end_date_success": _of_previous_success("end_date"),
-    "params": _params,
+    "params": run_params,
     "macros": lambda _: macros,
     "var": lambda _: {
         "value": VariableAccessor(deserialize_json=False),

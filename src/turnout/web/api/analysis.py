@@ -9,7 +9,7 @@ from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.core.states import UNMAPPED
-from turnout.operations.dags import stored
+from turnout.operations.dags import previews, stored
 from turnout.operations.runs import why
 from turnout.web.api.common import DAG, RUN, TASK, Body, Count, Index, router_for
 from turnout.web.app_state import CHECKING, Db, Shared
@@ -18,13 +18,14 @@ router = router_for("Why, check and simulate")
 
 
 class WhatIf(Body):
-    """A task is named `id` or, for one index of a mapped task, `id[index]`. Tasks that are not named succeed."""
+    """A task is named `id` or, for one index of a mapped task, `id[index]`. A group stands for its tasks."""
 
     choose: dict[str, bool | str | list[str]] = Field({}, description="What branches and short circuits return.")
     fail: list[str] = Field([])
     skip: list[str] = Field([], description="These skip themselves.")
     slow: list[str] = Field([], description="These start only when no other task can go on.")
     items: dict[str, Count] = Field({}, description="How many items each gives to the tasks that are mapped over it.")
+    conf: dict[str, Any] | None = Field(None, description="It decides what the other fields leave open, where it can.")
 
 
 @router.get(f"{DAG}/why")
@@ -69,5 +70,5 @@ def simulate_dag(db: Db, shared: Shared, dag_id: str, body: WhatIf) -> dict[str,
         for name, choice in body.choose.items()
     }
     scenario = Scenario(choices, tuple(body.fail), tuple(body.skip), tuple(body.slow), body.items)
-    run = Simulation.validated(subject, scenario)
-    return {"dag_id": dag_id} | outcomes.as_data(run)
+    run = Simulation.validated(subject, scenario, previews.of_version(stored.version(db, dag_id), body.conf))
+    return {"dag_id": dag_id} | outcomes.as_data(run, body.conf)

@@ -1,19 +1,21 @@
 """What if: a simulated run on the graph. The scenario is in the address, in the words of `turnout simulate`."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from fastapi import Request, Response
 
-from turnout.analysis import outcomes
+from turnout.analysis import by_conf, outcomes
 from turnout.analysis.scenario import Scenario, key_of, parse_choice
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.analysis.why import tracing
+from turnout.control.run_request import parse_conf
 from turnout.core.errors import UserError
-from turnout.core.states import TaskState
-from turnout.operations.dags import checks, stored
+from turnout.core.states import TaskKey, TaskState
+from turnout.operations.dags import checks, previews, stored
 from turnout.store import runs
 from turnout.web.app_state import CHECKING, Db, state_of
 from turnout.web.pages import heading, links
@@ -30,7 +32,7 @@ _OUTCOMES = {"succeeds": "", "fails": "fail", "skips itself": "skip", "is slow":
 _ITEM_COUNTS = (0, 1, 2, 5)
 # If a DAG has more controls than this, each is shown only once its task is selected or set.
 _MOST_CONTROLS = 8
-_MOST_NAMED = 20
+_MOST_NAMED, _MOST_INDEXES = 20, 5
 
 
 class ControlOption(NamedTuple):
@@ -45,16 +47,24 @@ class Control(NamedTuple):
     options: list[ControlOption]
 
 
-def link(dag_id: str, scenario: Scenario, task: str | None = None, toggled: list[str] | None = None) -> str:
+def link(
+    dag_id: str, scenario: Scenario, task: str | None = None, toggled: list[str] | None = None, conf: str = ""
+) -> str:
     words, query = scenario.arguments(), dict[str, list[str]]()
     for option, value in zip(words[::2], words[1::2], strict=True):
         query.setdefault(option.removeprefix("--"), []).append(value)
-    return links.dag(dag_id, "what-if", **query, task=task, toggle=toggled)
+    return links.dag(dag_id, "what-if", **query, task=task, toggle=toggled, conf=conf)
 
 
 @router.get(f"{DAG}/what-if", dependencies=LIVE)
 def what_if(
-    request: Request, db: Db, dag_id: DagId, toggled: Toggled = None, task: str | None = None, like: str | None = None
+    request: Request,
+    db: Db,
+    dag_id: DagId,
+    toggled: Toggled = None,
+    task: str | None = None,
+    like: str | None = None,
+    conf: str = "",
 ) -> Response:
     """`like` names a run to start from."""
     version = stored.version(db, dag_id)
@@ -68,7 +78,9 @@ def what_if(
     spec, scenario = stored.task_spec(subject.graph, task) if task else None, _scenario_in(request, subject)
     # An index that the scenario names may be gone, since the number of items can be changed on the page.
     scenario.validate(subject)
-    run = Simulation(subject, scenario)
+    given = parse_conf(conf) if conf.strip() else None
+    run = Simulation(subject, scenario, preview=previews.of_version(version, given))
+    command = scenario.command(checks.display_path(version.file.path), dag_id if checked.has_siblings else None)
     unused = [name for name in (*scenario.choose, *scenario.fail, *scenario.skip, *scenario.slow) if not run.has(name)]
     evidence = replace(outcomes.evidence_of(run), file=version.file)
     explanation = tracing.of_tasks(evidence, run.of(task)) if task else tracing.of_run(evidence)
@@ -78,12 +90,13 @@ def what_if(
         dag=heading.of_dag(request, db, dag_id),
         spec=spec,
         state=_glyph(run),
-        controls=list(_Controls(run, task, toggled)),
+        controls=list(_Controls(run, task, toggled, conf)),
         explanation=explanation,
         drawing=Folding(request, subject.graph, toggled, task).drawing(evidence, explanation),
-        command=scenario.command(checks.display_path(version.file.path), dag_id if checked.has_siblings else None),
+        command=command if given is None else f"{command} --conf {shlex.quote(conf)}",
+        by_conf=[] if given is None else by_conf.lines(run, given),
         unused=unused,
-        is_changed=bool(scenario.arguments()),
+        is_changed=bool(scenario.arguments() or conf),
     )
 
 
@@ -105,9 +118,9 @@ def _glyph(run: Simulation) -> str:
 class _Controls:
     """The controls of the page. Each option links to the current scenario with that one setting changed."""
 
-    def __init__(self, run: Simulation, selected: str | None, toggled: list[str] | None) -> None:
-        self._subject, self._scenario = run.subject, run.scenario
-        self._selected, self._toggled = selected, toggled
+    def __init__(self, run: Simulation, selected: str | None, toggled: list[str] | None, conf: str) -> None:
+        self._run, self._subject, self._scenario = run, run.subject, run.scenario
+        self._selected, self._toggled, self._conf = selected, toggled, conf
 
     def __iter__(self) -> Iterator[Control]:
         scenario, subject = self._scenario, self._subject
@@ -123,20 +136,20 @@ class _Controls:
         # Each option's link repeats the whole scenario, so a long one has controls for only a part.
         if len(named) > _MOST_NAMED:
             named = sorted(named, key=lambda name: key_of(name).task_id != self._selected)[:_MOST_NAMED]
-        for name in dict.fromkeys(filter(None, [*named, self._selected])):
+        indexes = [each.key for each in self._run.of(self._selected)[:_MOST_INDEXES]] if self._selected else []
+        for name in dict.fromkeys(filter(None, [*named, self._selected, *map(str, indexes)])):
             yield Control(name, "", list(self._outcomes(name)))
 
     def _choices(self, decider: str) -> Iterator[ControlOption]:
-        taken = self._scenario.choose.get(decider, self._subject.default_choice(decider))
+        default = self._run.decisions.get(TaskKey(decider), self._subject.default_choice(decider))
+        taken = self._scenario.choose.get(decider, default)
         for choice in dict.fromkeys([*outcomes.all_choices(self._subject, decider), taken]):
             label = str(choice) if isinstance(choice, bool) else ", ".join(choice) or "nothing"
             changed = replace(self._scenario, choose={**self._scenario.choose, decider: choice})
             yield self._option(label, changed, choice == taken)
 
     def _counts(self, source: str) -> Iterator[ControlOption]:
-        taken = self._scenario.items.get(
-            source, 1 if self._subject.tasks[source].expansion else self._subject.default_items
-        )
+        taken = self._run.items.get(source, 1 if self._subject.tasks[source].expansion else self._subject.default_items)
         for count in sorted({*_ITEM_COUNTS, taken}):
             changed = replace(self._scenario, items={**self._scenario.items, source: count})
             yield self._option(str(count), changed, count == taken)
@@ -151,4 +164,5 @@ class _Controls:
             yield self._option(label, replace(self._scenario, fail=fail, skip=skip, slow=slow), is_taken)
 
     def _option(self, label: str, scenario: Scenario, is_taken: bool) -> ControlOption:
-        return ControlOption(label, link(self._subject.graph.dag_id, scenario, self._selected, self._toggled), is_taken)
+        address = link(self._subject.graph.dag_id, scenario, self._selected, self._toggled, self._conf)
+        return ControlOption(label, address, is_taken)

@@ -1,0 +1,1 @@
+"""What only a DAG's own code can tell a simulation."""
