@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from turnout.core import lengths
-from turnout.core.graph import Graph, Retry, Role, TaskSpec
+from turnout.core.graph import Graph, GroupSpec, Retry, Role, TaskSpec
 from turnout.core.rules import TriggerRule
 
 RULES = [
@@ -11,7 +11,7 @@ RULES = [
 ]
 
 
-def random_graph(rng, size, *, mapping=False, teardown=False, retries=False, own_rules=False):
+def random_graph(rng, size, *, mapping=False, teardown=False, retries=False, own_rules=False, groups=False):
     tasks, expansions = [], {}
     for number in range(size):
         task_id = f"t{number}"
@@ -45,7 +45,38 @@ def random_graph(rng, size, *, mapping=False, teardown=False, retries=False, own
         )
     if own_rules:
         tasks = [_with_own_rules(rng, task) for task in tasks]
-    return Graph(dag_id="random", tasks=tuple(tasks), expansions=expansions)
+    graph = Graph(dag_id="random", tasks=tuple(tasks), expansions=expansions)
+    return _with_groups(rng, graph) if groups else graph
+
+
+def _with_groups(rng, graph):
+    """Puts stretches of the order in groups with retries and timeouts: up to three deep, of which one may be mapped."""
+    tasks, groups, expansions = list(graph.tasks), [], dict(graph.expansions)
+
+    def enclose(start, stop, parent, name=None):
+        retry, timeout = Retry(rng.choice([0, 1, 1, 2]), rng.choice([0.0, 5.0])), rng.choice([None, None, 0.03, 6])
+        groups.append(group := GroupSpec(name or f"g{len(groups)}", parent, retry, timeout))
+        tasks[start:stop] = [replace(task, group=group.group_id) for task in tasks[start:stop]]
+        return group.group_id
+
+    def stretch(start, stop):
+        return sorted(rng.sample(range(start, stop + 1), 2))
+
+    # A mapped group lies wholly inside another group, or wholly outside it.
+    cuts = [at for at, task in enumerate(tasks) if task.expansion in (None, task.task_id)] + [len(tasks)]
+    start, stop = sorted(rng.sample(cuts, 2))
+    enclose(start, stop, None)
+    for name in graph.expansions:
+        places = [at for at, task in enumerate(tasks) if task.expansion == name]
+        if len(places) > 1:
+            mapped = enclose(places[0], places[-1] + 1, tasks[places[0]].group, f"each_{name}")
+            expansions[mapped] = expansions.pop(name)
+            tasks[places[0] : places[-1] + 1] = [replace(tasks[at], expansion=mapped) for at in places]
+            enclose(*stretch(places[0], places[-1] + 1), mapped)
+    if not graph.expansions:
+        enclose(*stretch(start, stop), "g0")
+    tasks = [replace(task, total_timeout=rng.choice([None] * 6 + [0.02, 6])) for task in tasks]
+    return replace(graph, tasks=tuple(tasks), groups=tuple(groups), expansions=expansions)
 
 
 def _with_own_rules(rng, task):

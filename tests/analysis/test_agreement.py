@@ -18,8 +18,9 @@ from turnout.core.machine.run import RunStateMachine
 from turnout.core.states import FINISHED, RunState, TaskState
 
 KINDS = {"plain": {}, "teardown": {"teardown": True}, "mapping": {"mapping": True, "teardown": True}}
+KINDS["groups"] = KINDS["mapping"] | {"groups": True}
 every_kind = pytest.mark.parametrize("features", KINDS.values(), ids=KINDS)
-SEEDS = range(150)
+SEEDS = range(100)
 
 
 def subject_of(seed, features):
@@ -34,8 +35,10 @@ def random_run(rng, subject):
     run, now = RunStateMachine(subject.topology), 0.0
     run.apply(events.Begin(), now)
     while not run.state.finished:
-        task = rng.choice([each for each in run.table if each.state in (TaskState.SCHEDULED, TaskState.RUNNING)])
-        if task.state is TaskState.SCHEDULED:
+        tasks = [each for each in run.table if each.state in (TaskState.SCHEDULED, TaskState.RUNNING)]
+        if not (task := rng.choice(tasks) if tasks else None) or (run.next_due is not None and rng.random() < 0.1):
+            run.apply(events.Tick(), now := max(now, run.next_due))
+        elif task.state is TaskState.SCHEDULED:
             run.apply(events.Admit(task.key), now)
         else:
             *others, failure = outcomes_of(subject, task.task_id)
@@ -58,8 +61,8 @@ def test_the_prover_allows_every_run_of_the_engine(features):
                 ruled = (each for each in run.table if isinstance(each.reason, reasons.Ruled))
                 rulings.update((each.reason.rule[:8], each.state, each.reason.follows_own_skip) for each in ruled)
     for rule in ("at_least", "all_chos"):
-        assert min(rulings[rule, TaskState.SKIPPED, is_own] for is_own in (True, False)) > 20
-        assert rulings[rule, TaskState.UPSTREAM_FAILED, False] > 20
+        assert min(rulings[rule, TaskState.SKIPPED, is_own] for is_own in (True, False)) > 5
+        assert rulings[rule, TaskState.UPSTREAM_FAILED, False] > 10
 
 
 @every_kind

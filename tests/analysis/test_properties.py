@@ -18,7 +18,7 @@ from turnout.core.states import FAILURES, RunState, TaskState
 pytestmark = pytest.mark.slow
 
 KINDS = {"plain": {}, "teardown": {"teardown": True}, "mapping": {"mapping": True, "teardown": True}}
-KINDS["own_rules"] = KINDS["mapping"] | {"own_rules": True}
+KINDS["own_rules"] = KINDS["mapping"] | {"own_rules": True, "groups": True}
 every_kind = pytest.mark.parametrize("features", KINDS.values(), ids=KINDS)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -315,3 +316,58 @@ def test_a_key_that_postgresql_cannot_index_fails_its_task(owner):
             task(lambda: {{"{key}": 1}}, task_id="{task_id}", multiple_outputs=True)()
     """)
     assert "index row" in owner.finish()[task_id].reason.message
+
+
+def test_a_group_is_tried_again_and_timed_across_a_restart(owner):
+    owner.begin("""
+        def called(context):
+            note(f"{context['ti'].task_id} {context['ti'].state}")
+
+        with DAG("d", default_args={"on_failure_callback": called}):
+            @task_group(retries=1)
+            def job():
+                @task
+                def submit(ti):
+                    return ti.try_number
+
+                @task
+                def collect(number):
+                    assert number == 2
+                    gate("collect")
+                    return number
+
+                return collect(submit())
+
+            task(lambda number: number, task_id="after")(job())
+
+            @task_group(timeout=1000)
+            def slow():
+                gated("stuck", on_failure_callback=None) >> noting("tidy").as_teardown()
+
+            slow()
+            task(lambda: 1 / 0, task_id="waits", retries=1, retry_delay=5000, total_timeout=1000)()
+    """)
+    site, waits = owner.site, TaskKey("waits")
+    owner.until(lambda: {"collect", "stuck"} <= set(site.notes) and owner.run.instance(waits).state == "up_for_retry")
+    owner.restart()
+    site.open("collect")
+    owner.until(lambda: owner.run.instance(TaskKey("after")).state.finished)
+
+    owner.run.apply(events.Tick(), at=time.time() + 1000)
+    tasks = owner.finish()
+
+    assert {name: (each.state, each.try_number) for name, each in tasks.items()} == {
+        "job.submit": ("success", 2),
+        "job.collect": ("success", 2),
+        "after": ("success", 1),
+        "slow.stuck": ("failed", 1),
+        "slow.tidy": ("success", 1),
+        "waits": ("failed", 1),
+    }
+    assert (tasks["slow.stuck"].reason, tasks["waits"].reason) == (
+        reasons.TimedOut(1000, "slow"),
+        reasons.TimedOut(1000),
+    )
+    assert xcoms.return_values(owner.db, owner.record.id, "after") == {TaskKey("after"): "2"}
+    called = sorted(each for each in site.notes if each.endswith("failed"))
+    assert called == ["job.collect failed", "waits failed"]

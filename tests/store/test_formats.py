@@ -53,6 +53,9 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
         if dump.stem >= "0006":
             why = turnout("why", "late", "load").stdout
             assert "table orders" in why and "sla" in why
+        if dump.stem >= "0007":
+            assert "try 2 of 2 of the group job" in turnout("why", "grouped", "job.work").stdout
+            assert "at_least(1)" in turnout("why", "grouped", "join").stdout
 
 
 def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):

@@ -3,6 +3,7 @@
 import re
 
 from harness import wait_until
+from page_text import visible
 
 
 def test_a_token_holds_a_request_to_its_dry_run(site):
@@ -62,3 +63,24 @@ def test_the_grid_keeps_the_row_of_a_task_that_was_renamed(site):
     assert "ZeroDivisionError" in site.http.get(re.search('href="(.*?)"', old_row())[1], follow_redirects=True).text
     path.unlink()
     site.http.delete(run).raise_for_status()
+
+
+def test_a_task_is_marked_skipped_and_skipped_tasks_alone_are_cleared(site):
+    run_id = site.new_id()
+    site.finished("hidden", run_id)
+    dag, page = "/api/v2/dags/hidden", f"/dags/hidden/runs/{run_id}/revise"
+
+    def cleared(path, **body):
+        return [each["task_id"] for each in site.http.post(path, json=body).json()["task_instances"]]
+
+    assert cleared(f"{dag}/clearTaskInstances", dag_run_id=run_id, only_skipped=True) == []
+    assert cleared(f"{dag}/clearTaskInstances", dag_run_id=run_id, only_skipped=True, only_failed=True) != []
+    site.http.post(f"{page}?task=broken&action=skipped")
+    wait_until(lambda: site.tasks(run_id, "hidden")["after"] == "skipped")
+    site.ended(run_id, "hidden")
+
+    assert cleared(f"{dag}/clearTaskInstances", dag_run_id=run_id, only_skipped=True) == ["broken", "after"]
+    assert cleared(f"{dag}/dagRuns/{run_id}/clear", only_skipped=True) == ["broken", "after"]
+    assert "Clear 2 tasks" in visible(site.http.get(f"{page}?only_skipped=on").text)
+    site.http.post(f"{page}?only_skipped=on")
+    wait_until(lambda: site.tasks(run_id, "hidden")["broken"] == "failed")

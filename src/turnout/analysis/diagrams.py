@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
-from turnout.analysis.drawing.outline import edge_labels
-from turnout.core.graph import Graph, Role, TaskSpec
+from turnout.analysis.drawing.outline import edge_labels, limits_of
+from turnout.core.graph import Graph, GroupSpec, Role, TaskSpec
 from turnout.core.rules import TriggerRule
 
 _FILLS = {"success": "#c8e6c9", "failed": "#ffcdd2", "upstream_failed": "#ffe0b2", "skipped": "#f8bbd0"}
@@ -26,6 +26,7 @@ def as_text(graph: Graph) -> str:
         upstream = [f"optional({each})" if each in task.optional else each for each in task.upstream]
         after = f" after {', '.join(upstream)}" if upstream else ""
         lines.append(f"  {task.task_id:{width}}  {task.operator}{after}" + (f" ({n})" if (n := _notes(task)) else ""))
+    lines += [f"  The group {each.group_id}: {limits}" for each in graph.groups if (limits := limits_of(each))]
     return "\n".join(lines)
 
 
@@ -38,8 +39,11 @@ def as_dot(graph: Graph, states: Mapping[str, str] | None = None) -> str:
         label = "\n".join(filter(None, [task.task_id, _notes(task), state]))
         return f"{quoted(task.task_id)} [label={quoted(label)}, fillcolor={quoted(_FILLS.get(state, 'white'))}]"
 
+    def opening(group: GroupSpec) -> str:
+        return f"subgraph {quoted(f'cluster_{group.group_id}')} {{ label={quoted(_title(group))}"
+
     lines = ["rankdir=LR", 'node [shape=box, style="rounded,filled"]']
-    lines += _nested(graph, node, lambda group: f"subgraph {quoted(f'cluster_{group}')} {{ label={quoted(group)}", "}")
+    lines += _nested(graph, node, opening, "}")
     for upstream, downstream, label in _edges(graph):
         lines.append(f"{quoted(upstream)} -> {quoted(downstream)}" + (f" [label={quoted(label)}]" if label else ""))
     return "\n".join([f"digraph {quoted(graph.dag_id)} {{", *(f"  {line}" for line in lines), "}"])
@@ -57,7 +61,7 @@ def as_mermaid(graph: Graph) -> str:
     def node(task: TaskSpec) -> str:
         return f"{tasks[task.task_id]}[{quoted(task.task_id, _notes(task))}]"
 
-    lines = list(_nested(graph, node, lambda group: f"subgraph {groups[group]}[{quoted(group)}]", "end"))
+    lines = list(_nested(graph, node, lambda each: f"subgraph {groups[each.group_id]}[{quoted(_title(each))}]", "end"))
     for upstream, downstream, label in _edges(graph):
         lines.append(f"{tasks[upstream]} -->{f'|{quoted(label)}|' if label else ''} {tasks[downstream]}")
     return "\n".join(["flowchart LR", f"  %% {graph.dag_id}", *(f"  {line}" for line in lines)])
@@ -66,7 +70,12 @@ def as_mermaid(graph: Graph) -> str:
 def _notes(task: TaskSpec) -> str:
     has_own_rule = task.rule not in (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS)
     notes = [has_own_rule and task.rule, task.role is not Role.WORK and task.role, task.expansion and "mapped"]
+    notes.append(f"total_timeout {task.total_timeout:g} s" if task.total_timeout else None)
     return ", ".join(str(note) for note in notes if note)
+
+
+def _title(group: GroupSpec) -> str:
+    return ", ".join(filter(None, [group.group_id, limits_of(group)]))
 
 
 def _edges(graph: Graph) -> Iterator[tuple[str, str, str | None]]:
@@ -77,19 +86,19 @@ def _edges(graph: Graph) -> Iterator[tuple[str, str, str | None]]:
 
 
 def _nested(
-    graph: Graph, node: Callable[[TaskSpec], str], opening: Callable[[str], str], closing: str
+    graph: Graph, node: Callable[[TaskSpec], str], opening: Callable[[GroupSpec], str], closing: str
 ) -> Iterator[str]:
-    tasks, groups = defaultdict[str | None, list[TaskSpec]](list), defaultdict[str | None, list[str]](list)
+    tasks, groups = defaultdict[str | None, list[TaskSpec]](list), defaultdict[str | None, list[GroupSpec]](list)
     for task in graph.tasks:
         tasks[task.group].append(task)
     for group in graph.groups:
-        groups[group.parent].append(group.group_id)
+        groups[group.parent].append(group)
 
     def members(group_id: str | None) -> Iterator[str]:
         yield from map(node, tasks[group_id])
         for child in groups[group_id]:
             yield opening(child)
-            yield from (f"  {line}" for line in members(child))
+            yield from (f"  {line}" for line in members(child.group_id))
             yield closing
 
     return members(None)

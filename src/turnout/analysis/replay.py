@@ -10,7 +10,7 @@ from turnout.core.events import TaskInstanceRecord
 from turnout.core.machine.run import RunStateMachine
 from turnout.core.machine.task_table import TaskTable
 from turnout.core.reasons import Reason
-from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 
 # The states that a task can get without running.
@@ -70,7 +70,7 @@ class _Replay:
         self._topology, self._timed_out = topology, timed_out
         self._endings = {each.key: each for each in endings}
         self._order = {key: place for place, key in enumerate(self._endings)}
-        self._run = RunStateMachine(topology, max_map_length=_NO_LIMIT, runs_teardowns=False)
+        self._run = RunStateMachine(topology, max_map_length=_NO_LIMIT, runs_teardowns=False, retries_groups=False)
         self._queue: list[tuple[bool, int, TaskKey]] = []
         self._run_reason: Reason | None = None
         # The tasks that we would run and that did not run, each with what lets it.
@@ -159,9 +159,8 @@ class _Replay:
         return key in self._endings and self._endings[key].state is TaskState.PENDING
 
     def _difference(self, key: TaskKey, recorded: TaskState | None, ours: TaskState | None) -> Difference:
-        forced = self._run.table.nodes[key.task_id].forced_skips
         # Airflow lets a branch skip a task that has already ended. Had the branch ended first, so would we.
-        if recorded is TaskState.SKIPPED and (skip := forced.get(key.map_index) or forced.get(UNMAPPED)):
+        if recorded is TaskState.SKIPPED and (skip := self._run.table.nodes[key.task_id].forced_skip(key.map_index)):
             return Difference(key, recorded, ours, skip, is_timing=True)
         if recorded in _GIVEN_BY_RULE and ours in _GIVEN_BY_RULE and (later := self._ruled_at_the_end(key)):
             return Difference(key, recorded, ours, later, is_timing=True)

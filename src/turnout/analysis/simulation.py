@@ -40,7 +40,7 @@ class Simulation:
         self._fail, self._skip, self._slow = (
             names_in(subject, each) for each in (scenario.fail, scenario.skip, scenario.slow)
         )
-        self._run = RunStateMachine(self._topology(only), max_map_length=subject.max_map_length)
+        self._run = RunStateMachine(self._topology(only), max_map_length=subject.max_map_length, retries_groups=False)
         self._queue: list[tuple[bool, int, TaskKey]] = []
         self.reason: reasons.Reason | None = None
         # How many items the sources of maps give, where that is not the default.

@@ -73,6 +73,12 @@ def brief(reason: Reason, write_date: Callable[[float], str] | None = None) -> s
             return f"it waited {seconds:g} s in the queue {queue}, by [scheduler] task_queued_timeout: {cause}"
         case reasons.Overran(seconds):
             return f"it ignored its execution_timeout of {seconds:g} s, and was killed"
+        case reasons.TimedOut(seconds, None):
+            return f"it passed its total_timeout of {seconds:g} s"
+        case reasons.TimedOut(seconds, group):
+            return f"its group {group} passed its timeout of {seconds:g} s"
+        case reasons.GroupRetried(group, try_number, tries, culprit):
+            return f"{culprit} failed, so the group {group} starts again, for try {try_number} of {tries}"
         case reasons.Lost(worker) if worker:
             return f"it was interrupted: its worker {worker} died, or lost touch with the database"
         case reasons.Lost():
@@ -148,6 +154,8 @@ def needs(reason: reasons.Ruled) -> str:
             return f"as a teardown it waits for {only or 'all the work since its setup'}"
         case Purpose.MAP_SOURCES:
             return f"it is mapped over the output of {only or f'{reason.total:,} tasks'}"
+        case Purpose.RETRIED_GROUP:
+            return "it comes after a group with retries, and waits for that group's last try to end"
         case Purpose.OPTIONAL:
             return f"it waits for {f'{only}, which is optional' if only else 'its optional upstream tasks'}"
     every = "both" if reason.total == 2 else f"all {reason.total:,}"

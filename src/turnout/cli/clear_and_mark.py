@@ -26,6 +26,7 @@ _MOST_SHOWN = 50
 
 only_failed = click.option("-f", "--only-failed", is_flag=True, help="Only tasks that are failed or upstream_failed.")
 only_running = click.option("-r", "--only-running", is_flag=True, help="Only tasks that are running.")
+only_skipped = click.option("--only-skipped", is_flag=True, help="Only tasks that are skipped.")
 dry_run = click.option("-n", "--dry-run", is_flag=True, help="Only show what would change.")
 latest = click.option(
     "--run-on-latest-version/--no-run-on-latest-version",

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from turnout.core.graph import Resources
-from turnout.core.reasons import Completed, Decided, Failure, Halt, Hold, Reason, SkippedItself
+from turnout.core.reasons import Completed, Decided, Failure, GroupRetried, Halt, Hold, Reason, SkippedItself
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.task_links import OtherRuns
 
@@ -198,6 +198,13 @@ Request = TaskChange | QueueRun
 Event = Begin | Placed | Held | Admit | Claimed | Ended | Fired | Tick | Stop | GiveWay | Request
 
 
+class Progress(Struct, frozen=True, omit_defaults=True):
+    """How much a group has used of its retries and its timeout, or a task of its total_timeout."""
+
+    retries: int = 0
+    started_at: float | None = None
+
+
 class TaskInstanceRecord(Struct, kw_only=True):
     """One task in one run, or one index of it. A mapped task has a single record, at UNMAPPED, until it expands."""
 
@@ -221,6 +228,13 @@ class TaskInstanceRecord(Struct, kw_only=True):
     deferral: Deferral | None = None
     # The resources that task_instance_mutation_hook gave this try. They replace those of the task.
     claim: Resources | None = None
+    # By the id of the task, or of a group around it. Copies of a record share this, so it is never changed in place.
+    progress: dict[str, Progress] | None = None
+
+    @property
+    def callback_state(self) -> TaskState:
+        """The state that its last try ended in, even if its group's retry has undone that at once."""
+        return self.reason.was if isinstance(self.reason, GroupRetried) else self.state
 
     @property
     def key(self) -> TaskKey:

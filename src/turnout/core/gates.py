@@ -1,4 +1,4 @@
-"""What a task must get past before it runs: its trigger rule, and what setups and mapping add to it.
+"""What a task must get past before it runs: its trigger rule, and what setups, mapping and groups add to it.
 
 Each gate is one rule over some tasks. Gates are tried in order, and the first that does not say "run" decides.
 """
@@ -22,6 +22,8 @@ class Purpose(StrEnum):
     SETUPS_OF_TEARDOWN = "setups_of_teardown"
     MAP_SOURCES = "map_sources"
     OPTIONAL = "optional"
+    # A task after a group that has retries waits for all of that group, so that it sees only the group's last try.
+    RETRIED_GROUP = "retried_group"
 
 
 class Gate(NamedTuple):
@@ -48,8 +50,17 @@ def gates(topology: Topology) -> dict[str, list[Gate]]:
         if task.expansion:
             inputs = topology.in_order(set(sources(topology.graph.expansions[task.expansion])))
             candidates.append(Gate(Purpose.MAP_SOURCES, TriggerRule.ALL_DONE, inputs))
+        if topology.groups_of:
+            members = _retried_above(topology, task_id, candidates)
+            candidates.insert(0, Gate(Purpose.RETRIED_GROUP, TriggerRule.ALL_DONE, members))
         found[task_id] = [gate for gate in candidates if gate.tasks]
     return found
+
+
+def _retried_above(topology: Topology, task_id: str, others: list[Gate]) -> tuple[str, ...]:
+    awaited = (above for gate in others if gate.rule is not TriggerRule.ALWAYS for above in gate.tasks)
+    groups = {topology.retried_without(above, task_id) for above in awaited}
+    return topology.in_order(member for group in groups if group for member in topology.members[group.group_id])
 
 
 def setup_scopes(topology: Topology) -> tuple[dict[str, set[str]], dict[str, set[str]]]:

@@ -112,6 +112,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sla: float | None = None
     # Those of `upstream` that it only waits for. Its rule does not see them.
     optional: tuple[str, ...] = ()
+    # The seconds from the start of its first try within which its last must have ended.
+    total_timeout: float | None = None
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -139,6 +141,9 @@ class DeadlineSpec(Struct, frozen=True, omit_defaults=True):
 class GroupSpec(Struct, frozen=True, omit_defaults=True):
     group_id: str
     parent: str | None = None
+    retry: Retry = Retry()
+    # The seconds that each try of the group may take, from the start of its first task.
+    timeout: float | None = None
 
 
 class EdgeLabel(Struct, frozen=True, array_like=True):

@@ -115,6 +115,23 @@ class Overran(_Reason, frozen=True, tag="Overran"):
     seconds: float
 
 
+class TimedOut(_Reason, frozen=True, tag="TimedOut"):
+    """The task's total_timeout has passed or, if `group` is set, the timeout of that group."""
+
+    seconds: float
+    group: str | None = None
+
+
+class GroupRetried(_Reason, frozen=True, tag="GroupRetried"):
+    """The task had ended as `was`, and runs again in the next try of its group, because `culprit` failed."""
+
+    group: str
+    try_number: int
+    tries: int
+    culprit: TaskKey
+    was: TaskState
+
+
 class Lost(_Reason, frozen=True, tag="Lost"):
     """The try was running when the run's owner died or, if `worker` is set, when that worker died."""
 
@@ -236,9 +253,10 @@ _Start = Triggered | Ruled | Queued | Started | WaitOver
 _Success = Completed | NothingToDo | Decided
 _Skip = SkippedBy | SkippedItself | NothingToMap
 _Wait = Rescheduled | WaitingOnTrigger
+_Limit = TooLongToMap | TimedOut | GroupRetried
 _OfRun = LeavesEnded | Stopping | GaveWay | AwaitsBackfill
 _FromOutside = Cleared | Marked | Removed | FromAirflow
-Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | TooLongToMap | _FromOutside | _OfRun
+Reason = _Start | _Success | _Skip | _Wait | Failure | Halt | _Limit | _FromOutside | _OfRun
 
 
 def is_own_skip(reason: Reason | None) -> bool:

@@ -59,12 +59,12 @@ FINISHED = FAILURES | {TaskState.SUCCESS, TaskState.SKIPPED}
 LAUNCHED = frozenset({TaskState.QUEUED, TaskState.RUNNING})
 PAUSED = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED})
 
-# Only a user, by clearing or marking, moves a task in any other way.
+# Only a clearing, a marking or a group's retry moves a task in any other way.
 MOVES: dict[TaskState, frozenset[TaskState]] = {
     TaskState.PENDING: FINISHED | {TaskState.SCHEDULED},
-    TaskState.SCHEDULED: LAUNCHED | {TaskState.SKIPPED},
+    TaskState.SCHEDULED: LAUNCHED | {TaskState.FAILED, TaskState.SKIPPED},
     TaskState.QUEUED: frozenset({TaskState.RUNNING, TaskState.SCHEDULED, TaskState.FAILED, TaskState.SKIPPED}),
     TaskState.RUNNING: FINISHED - {TaskState.UPSTREAM_FAILED} | PAUSED | {TaskState.SCHEDULED},
-    **dict.fromkeys(PAUSED, frozenset({TaskState.SCHEDULED, TaskState.SKIPPED})),
+    **dict.fromkeys(PAUSED, frozenset({TaskState.SCHEDULED, TaskState.FAILED, TaskState.SKIPPED})),
     **dict.fromkeys(FINISHED, frozenset()),
 }

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
-from turnout.core.graph import Graph, Role, TaskSpec
+from turnout.core.graph import Graph, GroupSpec, Role, TaskSpec
 from turnout.core.lengths import sources
 
 Edges = Mapping[str, Collection[str]]
@@ -96,6 +96,32 @@ class Topology:
     def map_sources(self) -> frozenset[str]:
         """The tasks whose output something is mapped over."""
         return frozenset(source for length in self.graph.expansions.values() for source in sources(length))
+
+    @cached_property
+    def groups_of(self) -> dict[str, tuple[GroupSpec, ...]]:
+        """For each task in a group that has retries or a timeout, those groups, outermost first."""
+        limited = {group.group_id: group for group in self.graph.groups if group.retry.times or group.timeout}
+        if not limited:
+            return {}
+        paths = {
+            group: tuple(limited[each] for each in path if each in limited)
+            for group, path in groups_around(self.graph).items()
+        }
+        return {task.task_id: paths[task.group] for task in self.graph.tasks if paths[task.group]}
+
+    @cached_property
+    def members(self) -> dict[str, list[str]]:
+        """The tasks of each group that has retries or a timeout."""
+        found: dict[str, list[str]] = {}
+        for task_id, groups in self.groups_of.items():
+            for group in groups:
+                found.setdefault(group.group_id, []).append(task_id)
+        return found
+
+    def retried_without(self, task_id: str, other: str) -> GroupSpec | None:
+        """The outermost group that may run a task again without the other task."""
+        shared = self.groups_of.get(other, ())
+        return next((each for each in self.groups_of.get(task_id, ()) if each.retry.times and each not in shared), None)
 
     @cached_property
     def required_by(self) -> Edges:

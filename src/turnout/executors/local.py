@@ -180,4 +180,4 @@ class LocalAttempt(Attempt):
 
     def _start_callback(self, key: TaskKey) -> None:
         instance = self._owner.instance(key)
-        self.supervisor.start_callback(instance.state if instance else TaskState.PENDING)
+        self.supervisor.start_callback(instance.callback_state if instance else TaskState.PENDING)

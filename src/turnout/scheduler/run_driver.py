@@ -127,12 +127,16 @@ class RunDriver:
 
     def _carry_out(self, step: Step) -> None:
         self._store(step)
+        for change in step.changes:
+            if isinstance(change.reason, reasons.TimedOut):
+                self._call_back_after_timeout(change)
         for key in step.stop:
             if attempt := self.tries.get(key):
                 attempt.stop()
         if step.cleared:
             self._ready.withdraw(step.cleared)
             self._resources.forget(step.cleared)
+            self.xcom_cache = XComCache(self._context.db, self.record.id, self.machine.topology)
         self._ready.extend(step.ready)
         self._set_timer(None if self.machine.state.finished else self.machine.next_due)
         self._mark_dirty()
@@ -323,10 +327,18 @@ class RunDriver:
         release = self.barrier() if callbacks else None
         self.apply(events.Ended(key, launch, (rejection or result).outcome), at)
         instance = self.instance(key)
-        if release and instance and instance.reason and instance.state in set(callbacks) - {TaskState.SKIPPED}:
-            self._owe_callback(OwedCallback(replace(instance), brief(instance.reason)), release)
+        if release and instance and instance.reason and instance.callback_state in set(callbacks) - {TaskState.SKIPPED}:
+            ended = replace(instance, state=instance.callback_state)
+            self._owe_callback(OwedCallback(ended, brief(instance.reason)), release)
         elif release:
             release()
+
+    def _call_back_after_timeout(self, change: events.Change) -> None:
+        """A task that has a process calls its own callback when it is stopped."""
+        instance = self.instance(change.key) if change.key and change.key not in self.tries else None
+        if instance and TaskState.FAILED in self.machine.topology.tasks[instance.task_id].callbacks:
+            failed = replace(instance, state=TaskState.FAILED, reason=change.reason)
+            self._owe_callback(OwedCallback(failed, brief(change.reason)), self.barrier())
 
     def _store_outputs(self, key: TaskKey, result: TaskResult) -> Rejected | None:
         if rejection := self._batch.write_outputs(self.record, key, result.xcoms, result.asset_events):

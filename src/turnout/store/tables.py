@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Dialect, Double, ForeignKey,
 
 from turnout.core.assets import AssetEventRecord, AssetSpec
 from turnout.core.deadlines import Timers
-from turnout.core.events import Deferral, OwedCallback, Refused, Request
+from turnout.core.events import Deferral, OwedCallback, Progress, Refused, Request
 from turnout.core.graph import Graph, Resources, Timing
 from turnout.core.lease_info import LeaseInfo
 from turnout.core.reasons import Reason
@@ -21,7 +21,7 @@ from turnout.core.states import RunState, TaskState
 from turnout.core.stream.events import Position
 from turnout.core.timetables import Interval
 
-REVISION = "0006"
+REVISION = "0007"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -302,6 +302,7 @@ tasks = Table(
     _required("items", Integer),
     Column("deferral", JsonText(Deferral)),
     Column("claim", JsonText(Resources)),
+    Column("progress", JsonText(dict[str, Progress])),
     Index("turnout_tasks_failed", "run", sqlite_where=IS_FAILED_TASK, postgresql_where=IS_FAILED_TASK),
     Index("turnout_tasks_failed_by_end", "ended_at", sqlite_where=IS_FAILED, postgresql_where=IS_FAILED),
     sqlite_with_rowid=False,

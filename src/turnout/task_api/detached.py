@@ -35,6 +35,8 @@ class DetachedTry:
         The run's owner stores them too, but it may be slow or dead.
         """
         stored = runs.instance(self._db, self._run, self._task.key) if self._task else None
+        if stored and isinstance(stored.reason, reasons.TimedOut | reasons.GroupRetried):
+            return stored.callback_state
         if not stored or not self._task or stored.started_at is None:
             return TaskState.PENDING
         if isinstance(stored.reason, reasons.Halt | reasons.Marked):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from turnout.core.graph import Graph, Role, TaskSpec
+from turnout.core.graph import Graph, GroupSpec, Role, TaskSpec
 from turnout.core.rules import TriggerRule
 from turnout.core.topology import groups_around
 
@@ -40,6 +40,8 @@ class Outline(NamedTuple):
     # Each open group, with the one that holds it.
     groups: tuple[tuple[str, str | None], ...]
     arrows: tuple[Arrow, ...]
+    # Each group, with its retries and its timeout in words.
+    notes: tuple[tuple[str, str], ...] = ()
 
 
 def folded_at_first(graph: Graph) -> set[str]:
@@ -56,6 +58,11 @@ def note_on(task: TaskSpec) -> str:
     return "" if task.rule is TriggerRule.ALL_SUCCESS else task.rule.value
 
 
+def limits_of(group: GroupSpec) -> str:
+    retries = f"{group.retry.times:,} {'retry' if group.retry.times == 1 else 'retries'}"
+    return ", ".join([retries] * bool(group.retry.times) + ([f"timeout {group.timeout:g} s"] if group.timeout else []))
+
+
 def edge_labels(graph: Graph) -> dict[tuple[str, str], str]:
     labels = {(label.upstream, label.downstream): label.text for label in graph.labels}
     for edge in ((parent, task.task_id) for task in graph.tasks for parent in task.optional):
@@ -69,7 +76,11 @@ def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
     for task in graph.tasks:
         fold = next((group for group in paths[task.group] if group in folded), None)
         members[fold or task.task_id, fold is not None].append(task)
-    boxes = [_folded(name, tasks, paths[name]) if fold else _task(tasks[0]) for (name, fold), tasks in members.items()]
+    notes = {group.group_id: limits_of(group) for group in graph.groups}
+    boxes = [
+        _folded(name, tasks, paths[name], notes[name]) if fold else _task(tasks[0])
+        for (name, fold), tasks in members.items()
+    ]
     place = {task_id: number for number, box in enumerate(boxes) for task_id in box.task_ids}
     joined: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
     for task in graph.tasks:
@@ -79,7 +90,7 @@ def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
     labels = edge_labels(graph)
     arrows = [Arrow(*ends, labels.get(edges[0], ""), tuple(edges)) for ends, edges in joined.items()]
     opened = {group: _parent(paths[group]) for box in boxes for group in paths[box.group]}
-    return Outline(tuple(boxes), tuple(opened.items()), tuple(arrows))
+    return Outline(tuple(boxes), tuple(opened.items()), tuple(arrows), tuple(notes.items()))
 
 
 def _task(task: TaskSpec) -> Box:
@@ -87,9 +98,9 @@ def _task(task: TaskSpec) -> Box:
     return Box(task.task_id, title, note_on(task), task.group, (task.task_id,), is_mapped=bool(task.expansion))
 
 
-def _folded(group: str, tasks: list[TaskSpec], path: tuple[str, ...]) -> Box:
+def _folded(group: str, tasks: list[TaskSpec], path: tuple[str, ...], note: str) -> Box:
     task_ids = tuple(task.task_id for task in tasks)
-    return Box(group, short_name(group, _parent(path)), "", _parent(path), task_ids, is_group=True)
+    return Box(group, short_name(group, _parent(path)), note, _parent(path), task_ids, is_group=True)
 
 
 def _parent(path: tuple[str, ...]) -> str | None:

@@ -47,7 +47,8 @@ def draw(graph: Graph, view: View, *, style: str = "") -> str:
 
 
 def draw_outline(shown: Outline, name: str, view: View, *, style: str = "") -> str:
-    layout, parents = lay_out(shown), dict(shown.groups)
+    layout, notes = lay_out(shown), dict(shown.notes)
+    titles = {group: short_name(group, parent) for group, parent in shown.groups}
     size = f'width="{layout.width}" height="{layout.height}" viewBox="0 0 {layout.width} {layout.height}"'
     arrows = zip(shown.arrows, layout.arrows, strict=True)
     parts = [
@@ -57,7 +58,7 @@ def draw_outline(shown: Outline, name: str, view: View, *, style: str = "") -> s
         "<defs>",
         *(f'<path id="g-{name}" fill-rule="evenodd" d="{path}"/>' for name, path in GLYPHS.items() if view.states),
         "</defs>",
-        *(_group(group, short_name(group, parents[group]), place, view) for group, place in layout.groups.items()),
+        *(_group(group, titles[group], notes.get(group, ""), place, view) for group, place in layout.groups.items()),
         f'<g class="arrows{" crowded" * (layout.fan > _MOST_BOLD)}" fill="none" stroke="#8a94a3">',
         *(_arrow(arrow, points, view) for arrow, points in arrows),
         "</g>",
@@ -69,13 +70,16 @@ def draw_outline(shown: Outline, name: str, view: View, *, style: str = "") -> s
     return "".join(parts)
 
 
-def _group(group: str, title: str, place: Rectangle, view: View) -> str:
+def _group(group: str, title: str, note: str, place: Rectangle, view: View) -> str:
     x, y, width, height = place
     fits = int((width - 30) / TITLE_CHARACTER)
-    name = f'<text x="{x + 10}" y="{y + 17}">{"▾ " * bool(view.link_to_fold)}{_text(title, fits)}</text>'
+    # In a narrow group, the note is only in the tooltip.
+    rule = f' <tspan class="rule">{escape(note)}</tspan>' if note and len(title) + len(note) < fits else ""
+    name = f'<text x="{x + 10}" y="{y + 17}">{"▾ " * bool(view.link_to_fold)}{_text(title, fits)}{rule}</text>'
     if view.link_to_fold:
         name = f'<a href="{escape(view.link_to_fold(group))}"><title>Fold {escape(group)}</title>{name}</a>'
-    return f'<g class="group"><rect x="{x}" y="{y}" width="{width}" height="{height}" rx="10" fill="none"/>{name}</g>'
+    frame = f'<rect x="{x}" y="{y}" width="{width}" height="{height}" rx="10" fill="none"/>'
+    return f'<g class="group">{f"<title>{escape(note)}</title>" if note else ""}{frame}{name}</g>'
 
 
 def _arrow(arrow: Arrow, points: list[Point], view: View) -> str:

@@ -22,6 +22,7 @@ _WAITS = {
     "pool": "the pool {}",
     "worker": "a worker of the queue {}",
     "retry_delay": "its retry delay",
+    "group_retry": "the next try of its group",
     "sensor": "its sensor's condition",
     "deferral": "the trigger {}",
     "clearing": "a user to clear it",

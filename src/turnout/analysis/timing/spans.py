@@ -21,7 +21,7 @@ class Span(NamedTuple):
     start: float
     end: float
     # None for work. Else the name of a reasons.Hold, a value of _WAITS, or one of "creation", "scheduler", "start",
-    # "worker" and "clearing". With "start", the wait is not over and so its cause is not on record.
+    # "worker", "clearing" and "group_retry". With "start", the wait is not over and so its cause is not on record.
     waits_for: str | None = None
     # The name of the pool, the queue or the trigger.
     detail: str | None = None
@@ -69,6 +69,8 @@ def of_task(spec: TaskSpec, changes: Sequence[Change], now: float) -> list[Span]
         elif state is TaskState.RUNNING:
             # A sensor that pokes holds a process, and is waiting all the same.
             spans.append(Span(change.at, end, "sensor" if "sensor" in spec.operator.lower() else None))
+        elif spans and any(each and isinstance(each.reason, reasons.GroupRetried) for each in (change, after)):
+            spans.append(Span(change.at, end, "group_retry"))
         elif isinstance(state, TaskState) and state in _WAITS and spans:
             trigger = reason.trigger if isinstance(reason, reasons.WaitingOnTrigger) else None
             spans.append(Span(change.at, end, _WAITS[state], trigger and trigger.replace(":", ".").rpartition(".")[2]))

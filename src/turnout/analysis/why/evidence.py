@@ -129,7 +129,7 @@ class Evidence:
         return replace(then, reason=change.reason, try_number=change.try_number) if change else then
 
     def _awaited(self, instance: TaskInstanceRecord) -> Ruled | None:
-        if self.hold or self.state is RunState.QUEUED:
+        if self.hold or self.state is RunState.QUEUED or instance.due_at:
             return None
         for tally in self.table.nodes[instance.task_id].gates:
             seen = [] if tally.decide(instance.map_index) else self._seen_by(instance, tally)

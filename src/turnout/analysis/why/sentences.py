@@ -10,6 +10,7 @@ from turnout.core import reasons
 from turnout.core.errors import listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.graph import Location, Role
+from turnout.core.machine.units import progress_in
 from turnout.core.rules import RUN, verdict
 from turnout.core.states import FAILURES, RunState, TaskState
 
@@ -96,7 +97,17 @@ def _aside(evidence: Evidence, instance: TaskInstanceRecord) -> str:
     if instance.state is TaskState.UP_FOR_RETRY:
         return f" after try {instance.try_number} of {instance.max_tries + 1}"
     is_tried = instance.state is TaskState.RUNNING or isinstance(instance.reason, reasons.Failure | reasons.Completed)
-    return f" on try {instance.try_number}" if is_tried and instance.try_number > 1 else ""
+    own_try = f" on try {instance.try_number}" if is_tried and instance.try_number > 1 else ""
+    return own_try + _tries_of_groups(evidence, instance)
+
+
+def _tries_of_groups(evidence: Evidence, instance: TaskInstanceRecord) -> str:
+    tries = [
+        f"try {retries + 1} of {group.retry.times + 1} of the group {group.group_id}"
+        for group in evidence.topology.groups_of.get(instance.task_id, ())
+        if (retries := progress_in(instance, group.group_id).retries) and not instance.due_at
+    ]
+    return f" ({', '.join(tries)})" if tries else ""
 
 
 def _ending(evidence: Evidence, instance: TaskInstanceRecord) -> str:
@@ -120,6 +131,8 @@ def _ended_with_run(evidence: Evidence, instance: TaskInstanceRecord) -> bool:
 
 
 def _wait(evidence: Evidence, instance: TaskInstanceRecord) -> str:
+    if isinstance(instance.reason, reasons.GroupRetried) and instance.due_at:
+        return f"{brief(instance.reason)}, which is due at {evidence.reader.time(instance.due_at)}"
     if ruling := evidence.ruling(instance):
         return _ruled(ruling)
     reason, hold = instance.reason, evidence.hold_on(instance)

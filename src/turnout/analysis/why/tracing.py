@@ -74,7 +74,8 @@ def _last_of(evidence: Evidence, instances: Instances) -> Instances:
 
 def _behind_run(evidence: Evidence) -> list[TaskInstanceRecord]:
     if evidence.state is RunState.RUNNING and not evidence.hold:
-        return [each for each in evidence.table if not each.state.finished and each.state is not TaskState.PENDING]
+        unfinished = (each for each in evidence.table if not each.state.finished)
+        return [each for each in unfinished if each.state is not TaskState.PENDING or each.due_at]
     match evidence.reason:
         case reasons.LeavesEnded(failed_leaves) if failed_leaves:
             leaves = (each for leaf in evidence.topology.leaves for each in evidence.of(leaf))

@@ -15,11 +15,15 @@ _NO_CONDITIONS = frozenset[Condition]()
 
 
 class Tally:
-    """How many tasks are in each finished state, with all others counted as PENDING."""
+    """How many tasks are in each finished state, with all others counted as PENDING.
 
-    __slots__ = ("counts", "first", "own_skips")
+    One that `is_reversible` keeps the keys of all, so that it still has some to name after others are withdrawn.
+    """
 
-    def __init__(self) -> None:
+    __slots__ = ("counts", "first", "is_reversible", "own_skips")
+
+    def __init__(self, is_reversible: bool = False) -> None:
+        self.is_reversible = is_reversible
         self.counts: dict[TaskState, int] = {}
         self.first: dict[TaskState, list[TaskKey]] = {}
         # Those of the skipped tasks whose path skipped itself.
@@ -28,17 +32,28 @@ class Tally:
     def add(self, key: TaskKey, instance: TaskInstanceRecord) -> bool:
         """Returns whether the set of states has changed, which is all that most rules can see."""
         if instance.state is SKIP and is_own_skip(instance.reason):
-            self.own_skips = self.own_skips or Tally()
+            self.own_skips = self.own_skips or Tally(self.is_reversible)
             self.own_skips._count(key, SKIP)
         return self._count(key, instance.state)
 
     def _count(self, key: TaskKey, state: TaskState) -> bool:
         if state not in FINISHED:
             state = TaskState.PENDING
-        elif len(named := self.first.setdefault(state, [])) < NAMED_WITNESSES:
+        elif len(named := self.first.setdefault(state, [])) < NAMED_WITNESSES or self.is_reversible:
             named.append(key)
         self.counts[state] = self.counts.get(state, 0) + 1
         return self.counts[state] == 1
+
+    def withdraw(self, key: TaskKey, instance: TaskInstanceRecord) -> None:
+        """Undoes `add` for a task that has ended."""
+        state = instance.state
+        if state is SKIP and self.own_skips and is_own_skip(instance.reason):
+            self.own_skips.withdraw(key, instance)
+            self.own_skips = self.own_skips if self.own_skips.counts else None
+        self.first[state].remove(key)
+        self.counts[state] -= 1
+        if not self.counts[state]:
+            del self.counts[state], self.first[state]
 
     def drop_pending(self) -> bool:
         self.counts[TaskState.PENDING] -= 1
@@ -48,6 +63,10 @@ class Tally:
         return True
 
 
+def _reversible() -> Tally:
+    return Tally(is_reversible=True)
+
+
 def witnesses(tallies: Iterable[Tally], states: Set[TaskState]) -> tuple[UpstreamStates, ...]:
     """The tasks that ended in one of `states`, for a reason to name."""
     counts: dict[TaskState, int] = defaultdict(int)
@@ -55,7 +74,7 @@ def witnesses(tallies: Iterable[Tally], states: Set[TaskState]) -> tuple[Upstrea
     for tally in tallies:
         for state in tally.first.keys() & states:
             counts[state] += tally.counts[state]
-            named[state] += tally.first[state]
+            named[state] += tally.first[state][:NAMED_WITNESSES]
     return tuple(UpstreamStates(state, counts[state], tuple(sorted(named[state]))) for state in sorted(counts))
 
 
@@ -68,11 +87,11 @@ class GateTally:
 
     __slots__ = ("by_index", "gate", "rule", "shared", "unexpanded")
 
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, is_reversible: bool = False) -> None:
         self.gate = gate
         self.rule = RULES[gate.rule]
-        self.shared = Tally()
-        self.by_index: dict[int, Tally] = defaultdict(Tally)
+        self.shared = Tally(is_reversible)
+        self.by_index: dict[int, Tally] = defaultdict(_reversible if is_reversible else Tally)
         # For a rule that counts: the mapped tasks that may yet expand, and so give any number of successes.
         self.unexpanded: Set[str] = frozenset()
 

@@ -8,7 +8,7 @@ from turnout.core.gates import Purpose, gates
 from turnout.core.graph import TaskSpec
 from turnout.core.machine.clear_and_mark import is_owed
 from turnout.core.machine.tally import GateTally
-from turnout.core.reasons import Ruled, SkippedBy
+from turnout.core.reasons import Decided, Ruled, SkippedBy
 from turnout.core.states import UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
 
@@ -25,7 +25,11 @@ class Node:
         self.instances: dict[int, TaskInstanceRecord] = {}
         self.watchers: list[tuple[Node, GateTally]] = []
         # Skips by branches and short circuits, by index, with UNMAPPED for all. The index may not exist yet.
-        self.forced_skips: dict[int, SkippedBy] = {}
+        self.forced_skips: dict[int, list[SkippedBy]] = {}
+
+    def forced_skip(self, index: int) -> SkippedBy | None:
+        skips = self.forced_skips.get(index) or self.forced_skips.get(UNMAPPED)
+        return skips[0] if skips else None
 
     def decisions(self, instance: TaskInstanceRecord) -> Iterator[tuple[TaskState, Ruled] | None]:
         """What each gate says, in order. None is from a gate that cannot tell yet."""
@@ -36,8 +40,9 @@ class Node:
 
 class TaskTable:
     def __init__(self, topology: Topology) -> None:
+        self.has_retried_groups = undoes = any(group.retry.times for group in topology.graph.groups)
         self.nodes = {
-            task_id: Node(topology.tasks[task_id], position, [GateTally(gate) for gate in task_gates])
+            task_id: Node(topology.tasks[task_id], position, [GateTally(gate, undoes) for gate in task_gates])
             for position, (task_id, task_gates) in enumerate(gates(topology).items())
         }
         for node in self.nodes.values():
@@ -65,11 +70,25 @@ class TaskTable:
             self.reconsider(node, instance.map_index)
             self._count(node, instance, add=True, drop_pending=False)
 
-    def remove(self, placeholder: TaskInstanceRecord) -> None:
-        node = self.nodes[placeholder.task_id]
-        del node.instances[UNMAPPED]
+    def remove(self, pending: TaskInstanceRecord) -> None:
+        node = self.nodes[pending.task_id]
+        del node.instances[pending.map_index]
         self.unfinished -= 1
-        self._count(node, placeholder, add=False, drop_pending=True)
+        self._count(node, pending, add=False, drop_pending=True)
+        for _, gate in node.watchers if pending.map_index != UNMAPPED else ():
+            if pending.map_index in gate.by_index and not gate.by_index[pending.map_index].counts:
+                del gate.by_index[pending.map_index]
+
+    def withdraw(self, ended: TaskInstanceRecord) -> None:
+        """For a group's retry: undoes what the task's end has done. It is then reset, and added again."""
+        node, key = self.nodes[ended.task_id], ended.key
+        for watcher, gate in node.watchers:
+            gate.tally(key.map_index if watcher.spec.expansion == node.spec.expansion else UNMAPPED).withdraw(
+                key, ended
+            )
+        for task_id in ended.reason.skips if isinstance(ended.reason, Decided) else ():
+            if task_id in self.nodes and (skips := self.nodes[task_id].forced_skips.get(key.map_index)):
+                skips[:] = [each for each in skips if each.decider != key]
 
     def finish(self, instance: TaskInstanceRecord) -> None:
         self.unfinished -= 1
@@ -101,5 +120,7 @@ class TaskTable:
             position, index = entry = heapq.heappop(self._queue)
             self._queued.remove(entry)
             node = self._by_position[position]
-            for instance in list(node.instances.values()) if index == UNMAPPED else [node.instances[index]]:
+            if index == UNMAPPED:
+                yield from ((node, instance) for instance in list(node.instances.values()))
+            elif instance := node.instances.get(index):
                 yield node, instance

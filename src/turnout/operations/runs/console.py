@@ -108,7 +108,11 @@ class Console(Observer):
                 self.trouble(
                     f"{change.key} is up_for_retry after try {change.try_number}{when}: {brief(change.reason)}"
                 )
-            elif isinstance(change.reason, reasons.Died | reasons.Overran | reasons.Lost):
+            elif isinstance(change.reason, reasons.GroupRetried):
+                self._finished -= 1
+                if change.key == change.reason.culprit:
+                    self.trouble(brief(change.reason))
+            elif isinstance(change.reason, reasons.Died | reasons.Overran | reasons.Lost | reasons.TimedOut):
                 self.trouble(f"{change.key} failed: {brief(change.reason)}")
         if self._is_terminal:
             doing = f"running {listing([str(key) for key in self._running])}" if self._running else "waiting"

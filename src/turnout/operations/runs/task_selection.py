@@ -49,9 +49,11 @@ class Target(NamedTuple):
 _Select = Callable[[RunRecord, Selection], Target]
 
 
-def wanted_states(only_failed: bool, only_running: bool, named: Iterable[str] = ()) -> set[TaskState] | None:
+def wanted_states(
+    only_failed: bool, only_running: bool = False, named: Iterable[str] = (), *, only_skipped: bool = False
+) -> set[TaskState] | None:
     states = {*map(TaskState, named), *(FAILURES if only_failed else ()), *[TaskState.RUNNING] * only_running}
-    return states or None
+    return states.union([TaskState.SKIPPED] * only_skipped) or None
 
 
 def matching(pattern: str, names: Iterable[str], what: str) -> list[str]:

@@ -28,6 +28,8 @@ NOT_ACTED_ON: dict[str, Any] = {
     "executor": None,
     "executor_config": None,
 }
+# Users write sys.maxsize for "for ever", and PostgreSQL's integers have 32 bits.
+MOST_RETRIES = 10**9
 _WEIGHT_RULE = settings.text("core", "default_task_weight_rule")
 # Only the scheduler reads these arguments, from the frozen graph.
 FOR_SCHEDULER: dict[str, Any] = {
@@ -43,6 +45,8 @@ FOR_SCHEDULER: dict[str, Any] = {
     "max_active_tis_per_dagrun": None,
     "task_concurrency": None,
     "sla": None,
+    # Airflow does not have this one.
+    "total_timeout": None,
 }
 # These arguments are read only when a try fails.
 FOR_FAILURES: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True, "retry_policy": None}
@@ -103,6 +107,14 @@ def named_parameters(function: Callable[..., Any], skip: int = 0) -> dict[str, i
 def accepted(operator_class: type) -> frozenset[str]:
     inits = [vars(cls)["__init__"] for cls in operator_class.__mro__[:-1] if "__init__" in vars(cls)]
     return frozenset[str]().union(*(named_parameters(init, skip=1) for init in inits))
+
+
+def has_own(operator_class: type, name: str) -> bool:
+    """Whether an operator that was written for Airflow already uses a name to which Turnout gives a meaning."""
+    classes = [cls for cls in operator_class.__mro__[:-1] if not cls.__module__.startswith("turnout.")]
+    inits = [inspect.unwrap(vars(cls)["__init__"]) for cls in classes if "__init__" in vars(cls)]
+    codes = [init.__code__ for init in inits if hasattr(init, "__code__")]
+    return any(name in vars(cls) for cls in classes) or any(name in (*c.co_varnames, *c.co_names) for c in codes)
 
 
 def refuse_unknown(operator_class: type, names: Collection[str]) -> None:

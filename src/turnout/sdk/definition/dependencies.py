@@ -80,8 +80,8 @@ def Label(label: str) -> EdgeModifier:
 
 
 def connect(upstream: Nodes, downstream: Nodes, label: str | None = None) -> None:
-    below = flat(downstream)
-    for above in flat(upstream):
+    below = _flat(downstream)
+    for above in _flat(upstream):
         if isinstance(above, EdgeModifier):
             above._below += below
             connect(above._above, below, above.label)
@@ -96,11 +96,11 @@ def connect(upstream: Nodes, downstream: Nodes, label: str | None = None) -> Non
                 above._precede(node)
 
 
-def flat(nodes: object) -> list[DependencyMixin]:
+def _flat(nodes: object) -> list[DependencyMixin]:
     if isinstance(nodes, DependencyMixin):
         return [nodes]
     if isinstance(nodes, Iterable) and not isinstance(nodes, str):
-        return [node for item in nodes for node in flat(item)]
+        return [node for item in nodes for node in _flat(item)]
     hint = f" Call it to make a task: {nodes.__name__}()." if callable(nodes) and hasattr(nodes, "__name__") else ""
     raise TypeError(f"Only tasks, task groups and labels can be joined with >> or <<, not {nodes!r}.{hint}")
 

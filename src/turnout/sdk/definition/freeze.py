@@ -12,7 +12,6 @@ from turnout.core.graph import (
     DeadlineSpec,
     EdgeLabel,
     Graph,
-    GroupSpec,
     Location,
     Resources,
     Retry,
@@ -26,7 +25,7 @@ from turnout.core.states import RunState
 from turnout.core.timetables import Never, Window
 from turnout.sdk import dates
 from turnout.sdk.assets.declarations import frozen_targets
-from turnout.sdk.definition import arguments, rules
+from turnout.sdk.definition import arguments, group_limits, rules
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.mapped_operator import MappedOperator
 from turnout.sdk.definition.params import Param
@@ -43,8 +42,6 @@ if TYPE_CHECKING:
     from turnout.sdk.definition.dag import DAG
 
 RUN_CALLBACKS = {RunState.SUCCESS: "on_success_callback", RunState.FAILED: "on_failure_callback"}
-# Users write sys.maxsize for "for ever", and PostgreSQL's integers have 32 bits.
-_MOST_RETRIES = 10**9
 
 
 def freeze(dag: "DAG") -> Graph:
@@ -77,10 +74,7 @@ def freeze(dag: "DAG") -> Graph:
     graph = Graph(
         dag_id=dag.dag_id,
         tasks=tuple(tasks),
-        groups=tuple(
-            GroupSpec(group_id, group.parent_group.group_id if group.parent_group else None)
-            for group_id, group in dag.task_group_dict.items()
-        ),
+        groups=tuple(group._frozen(group_id) for group_id, group in dag.task_group_dict.items()),
         labels=tuple(
             EdgeLabel(upstream, downstream, str(info["label"]))
             for upstream, edges in dag.edge_info.items()
@@ -112,6 +106,7 @@ def freeze(dag: "DAG") -> Graph:
         max_failed_runs=max_failed_runs,
     )
     _validate_rules(graph)
+    graph = group_limits.ordered_for_retries(graph)
     try:
         # Making a Graph checks no types, but the scheduler's decoding does, so that is tried here first.
         msgspec.msgpack.decode(msgspec.msgpack.encode(graph), type=Graph)
@@ -182,6 +177,7 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         claim=claim,
         retry=_retry(task, longest_delay),
         timeout=task.execution_timeout.total_seconds() if task.execution_timeout else None,
+        total_timeout=_total_timeout(task),
         callbacks=callbacks,
         inlets=frozen_targets(task.inlets),
         outlets=frozen_targets(task.outlets),
@@ -192,6 +188,16 @@ def _task_spec(task: BaseOperator, position: dict[str, int], longest_delay: floa
         awaits=task._awaits(),
         sla=dates.as_timedelta(sla, "sla").total_seconds() if (sla := getattr(task, "sla", None)) else None,
     )
+
+
+def _total_timeout(task: BaseOperator) -> float | None:
+    given, kind = (
+        vars(task).get("total_timeout"),
+        task.operator_class if isinstance(task, MappedOperator) else type(task),
+    )
+    if given is None or arguments.has_own(kind, "total_timeout"):
+        return None
+    return group_limits.timeout_seconds(given, "total_timeout")
 
 
 def _other_dag(task: BaseOperator, argument: str) -> str | None:
@@ -213,7 +219,7 @@ def _max_failed_runs(dag: "DAG") -> int:
     most = arguments.whole_number(dag.max_consecutive_failed_dag_runs or 0, "max_consecutive_failed_dag_runs")
     if most < 0:
         raise ValueError(f"max_consecutive_failed_dag_runs is {most}. Make it at least 1, or 0 to never pause the DAG.")
-    return 0 if dag.parent_dag else min(most, _MOST_RETRIES)
+    return 0 if dag.parent_dag else min(most, arguments.MOST_RETRIES)
 
 
 def _resources(task: Any) -> Resources:
@@ -249,7 +255,9 @@ def _retry(task: BaseOperator, longest_delay: float) -> Retry:
     backoff = 2.0 if task.retry_exponential_backoff is True else float(task.retry_exponential_backoff or 1)
     if task.max_retry_delay:
         longest_delay = min(longest_delay, task.max_retry_delay.total_seconds())
-    return Retry(min(int(task.retries), _MOST_RETRIES), task.retry_delay.total_seconds(), backoff, longest_delay)
+    return Retry(
+        min(int(task.retries), arguments.MOST_RETRIES), task.retry_delay.total_seconds(), backoff, longest_delay
+    )
 
 
 def _reruns_on_latest(dag: "DAG") -> bool | None:

@@ -34,7 +34,7 @@ class OperatorPartial:
         for name in mapped_kwargs:
             if name in self.kwargs:
                 raise TypeError(f"{name!r} is given to both partial() and expand(). Keep one.")
-            if name in _SHARED:
+            if name in _SHARED or (name == "total_timeout" and not arguments.has_own(self.operator_class, name)):
                 raise TypeError(f"{name!r} is the same for all instances of a task, so it belongs in partial().")
         return MappedOperator.of(self.operator_class, self.kwargs, Product(mapped_kwargs))
 

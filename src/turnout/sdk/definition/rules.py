@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from turnout.core import lengths
 from turnout.core.graph import Graph, Role, TaskSpec
 from turnout.core.rules import RULES, TriggerRule
-from turnout.sdk.definition.dependencies import DependencyMixin, EdgeModifier, Nodes, flat
+from turnout.sdk.definition.dependencies import DependencyMixin, EdgeModifier, Nodes
 from turnout.sdk.definition.xcom_arg import XComArg
 from turnout.sdk.exceptions import XComNotFound
 from turnout.sdk.templates.template_fields import Resolvable
@@ -38,9 +38,12 @@ class OptionalUpstream(DependencyMixin, Resolvable):
     """Tasks, groups or outputs whose outgoing edges are optional."""
 
     def __init__(self, upstream: Nodes) -> None:
-        self._given, self._nodes = upstream, flat(upstream)
-        if any(isinstance(node, EdgeModifier) for node in self._nodes):
-            raise TypeError("optional() takes a task or a task group. Put a Label after it: optional(b) >> Label(...).")
+        self._given = upstream
+        self._nodes: list[Any] = list(upstream) if isinstance(upstream, list | tuple) else [upstream]
+        for node in self._nodes:
+            if isinstance(node, EdgeModifier) or not isinstance(node, DependencyMixin):
+                hint = " Call it to make a task." if callable(node) else ""
+                raise TypeError(f"optional() takes a task, a task group or a list of them, not {node!r}.{hint}")
 
     def __repr__(self) -> str:
         return f"optional({self._given!r})"

@@ -1,12 +1,15 @@
 """Task groups: a prefix for ids, shared defaults, and one handle for many tasks."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from turnout.core import topology
 from turnout.core.backports import Self
+from turnout.core.graph import GroupSpec
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.dependencies import DependencyMixin
+from turnout.sdk.definition.group_limits import group_retry, timeout_seconds
 from turnout.sdk.definition.ids import validate_key
 from turnout.sdk.definition.task_node import DAGNode
 from turnout.sdk.exceptions import AirflowDagCycleException
@@ -33,7 +36,12 @@ class TaskGroup(DAGNode):
         add_suffix_on_collision: bool = False,
         group_display_name: str = "",
         doc_md: str | None = None,
+        *,
+        retries: int = 0,
+        retry_delay: timedelta | float | None = None,
+        timeout: timedelta | float | None = None,
     ) -> None:
+        """Airflow does not have the last three, which apply to the group as a unit and not to each of its tasks."""
         enclosing = parent_group or (scope.open_groups[-1] if scope.open_groups else None)
         dag = dag or (parent_group.dag if parent_group else scope.current_dag())
         dag = dag or (enclosing.dag if enclosing else None)
@@ -60,6 +68,12 @@ class TaskGroup(DAGNode):
             self.default_args = self.parent_group.default_args | self.default_args
         self.group_id = self.node_id = group_id
         self.label = self.group_display_name = group_display_name
+        # These are private, since subclasses written for Airflow have attributes called `retries` and `timeout`.
+        default_delay = self.default_args.get("retry_delay", dag.default_args.get("retry_delay")) if retries else None
+        self.__limits = group_retry(retries, retry_delay, default_delay), timeout_seconds(timeout, "timeout")
+
+    def _frozen(self, group_id: str) -> GroupSpec:
+        return GroupSpec(group_id, self.parent_group.group_id if self.parent_group else None, *self.__limits)
 
     def __repr__(self) -> str:
         return f"<TaskGroup: {self.group_id}>"

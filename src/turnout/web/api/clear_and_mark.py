@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from turnout.core.errors import UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
-from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 from turnout.operations.actor import Actor
 from turnout.operations.dags import stored
 from turnout.operations.runs import change_plans, clear_and_mark, task_selection
@@ -42,6 +42,7 @@ class Clearing(Includes):
     dry_run: bool = True
     only_failed: bool = True
     only_running: bool = False
+    only_skipped: bool = False
     dag_run_id: str | None = None
     task_ids: list[str | tuple[str, Index]] | None = None
     start_date: Moment | None = None
@@ -54,6 +55,7 @@ class Clearing(Includes):
 class RunClearing(Previewed):
     dry_run: bool = True
     only_failed: bool = False
+    only_skipped: bool = False
     note: str | None = None
     only_new: Literal[False] = False
     run_on_latest_version: bool | None = None
@@ -82,7 +84,9 @@ def clear(actor: Actor, db: Database, dag_id: str, body: Clearing, reach: Select
         raise UserError("reset_dag_runs cannot be false: a run always goes on when a task of it is cleared.")
     named = [TaskKey(each) if isinstance(each, str) else TaskKey(*each) for each in body.task_ids or ()]
     keys = None if body.task_ids is None else named
-    states = task_selection.wanted_states(body.only_failed, body.only_running)
+    # only_failed is true by default, which whoever asks for only_skipped does not mean.
+    only_failed = body.only_failed and (not body.only_skipped or "only_failed" in body.model_fields_set)
+    states = task_selection.wanted_states(only_failed, body.only_running, only_skipped=body.only_skipped)
     selection = reach._replace(
         keys=keys, upstream=body.include_upstream, downstream=body.include_downstream, states=states
     )
@@ -110,7 +114,7 @@ def clear(actor: Actor, db: Database, dag_id: str, body: Clearing, reach: Select
 def clear_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunClearing) -> TaskInstances | DagRun:
     """A dry run gives the task instances, and a real one the run."""
     run = stored.run(db, dag_id, run_id)
-    selection = Selection(states=FAILURES if body.only_failed else None)
+    selection = Selection(states=task_selection.wanted_states(body.only_failed, only_skipped=body.only_skipped))
     planned = change_plans.plan_clearing(actor, db, [run], selection, body.run_on_latest_version)
     if body.dry_run:
         return _preview(db, planned)

@@ -7,12 +7,12 @@ from pydantic import BaseModel
 
 from turnout.core.errors import Conflict
 from turnout.core.records import RunRecord
-from turnout.core.states import FAILURES, UNMAPPED, RunState, TaskKey, TaskState
+from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 from turnout.operations.actor import Actor
 from turnout.operations.dags import stored
 from turnout.operations.runs import change_plans, clear_and_mark
 from turnout.operations.runs.clear_and_mark import PlannedChange
-from turnout.operations.runs.task_selection import Selection
+from turnout.operations.runs.task_selection import Selection, wanted_states
 from turnout.operations.runs.version_choice import VersionChoice
 from turnout.store.db.database import Database
 from turnout.web.app_state import CLEARING, Db
@@ -36,6 +36,7 @@ class ClearOrMarkForm(BaseModel):
     upstream: bool = False
     downstream: bool = False
     only_failed: bool = False
+    only_skipped: bool = False
     latest: bool | None = None
     # Of the preview that the user saw. In a request for the page, it is there because that preview no longer holds.
     token: str | None = None
@@ -82,7 +83,8 @@ def _plan(
     if form.task:
         stored.instances(db, run, form.task)
     keys = [TaskKey(form.task, form.map_index)] if form.task else None
-    selection = Selection(keys, form.upstream, form.downstream, FAILURES if form.only_failed else None)
+    states = wanted_states(form.only_failed, only_skipped=form.only_skipped)
+    selection = Selection(keys, form.upstream, form.downstream, states)
     if form.action == "clear":
         return change_plans.plan_clearing(actor, db, [run], selection, choice=choice)
     return change_plans.plan_marking(actor, db, [run], selection, TaskState(form.action), choice=choice)

@@ -18,16 +18,24 @@ from turnout.store import dags
 @click.option("--run-id", "run_name", metavar="RUN", required=True)
 @clear_and_mark.only_failed
 @clear_and_mark.only_running
+@clear_and_mark.only_skipped
 @clear_and_mark.latest
 @clear_and_mark.dry_run
 @options.yes
 def clear(
-    dag_id: str, run_name: str, only_failed: bool, only_running: bool, latest: bool | None, dry_run: bool, yes: bool
+    dag_id: str,
+    run_name: str,
+    only_failed: bool,
+    only_running: bool,
+    only_skipped: bool,
+    latest: bool | None,
+    dry_run: bool,
+    yes: bool,
 ) -> None:
     """Run a run again. For some of its tasks, or many runs, see `tasks clear`."""
     with Workspace() as workspace:
         run = lookup.find_run(workspace, dag_id, run_name)
-        tasks = Selection(states=wanted_states(only_failed, only_running))
+        tasks = Selection(states=wanted_states(only_failed, only_running, only_skipped=only_skipped))
         clear_and_mark.clear(workspace.db, [run], tasks, latest, yes=yes, dry_run=dry_run)
 
 

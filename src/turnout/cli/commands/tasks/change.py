@@ -35,6 +35,7 @@ downstream = click.option("-d", "--downstream", is_flag=True, help="And all task
 @downstream
 @clear_and_mark.only_failed
 @clear_and_mark.only_running
+@clear_and_mark.only_skipped
 @clear_and_mark.latest
 @clear_and_mark.dry_run
 @options.yes
@@ -55,6 +56,7 @@ def clear(
     downstream: bool,
     only_failed: bool,
     only_running: bool,
+    only_skipped: bool,
     latest: bool | None,
     dry_run: bool,
     yes: bool,
@@ -66,7 +68,8 @@ def clear(
     A branch that is cleared decides again. Work that is cleared runs its setup and teardown again.
     """
     with Workspace() as workspace:
-        db, wanted = workspace.db, task_selection.wanted_states(only_failed, only_running, states)
+        db = workspace.db
+        wanted = task_selection.wanted_states(only_failed, only_running, states, only_skipped=only_skipped)
         dag_ids = task_selection.matching(dag_id, runs.dag_ids(db), "DAG that has run") if dag_regex else [dag_id]
         since, until = (date.timestamp() if date else None for date in (start_date, end_date))
         if run_name:

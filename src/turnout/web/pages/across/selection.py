@@ -9,11 +9,11 @@ from pydantic import BaseModel
 
 from turnout.core.errors import Conflict, UserError
 from turnout.core.records import RunRecord
-from turnout.core.states import FAILURES, RunState, TaskKey, TaskState
+from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.operations.actor import Actor
 from turnout.operations.runs import change_plans, clear_and_mark
 from turnout.operations.runs.clear_and_mark import PlannedChange
-from turnout.operations.runs.task_selection import Selection
+from turnout.operations.runs.task_selection import Selection, wanted_states
 from turnout.operations.runs.version_choice import VersionChoice
 from turnout.store.across import listings
 from turnout.store.db.database import Database
@@ -43,6 +43,7 @@ class RunChange(RunFilters, _Change):
     noun: ClassVar = "run"
     action: Literal["clear", "success", "failed"] = "clear"
     only_failed: bool = False
+    only_skipped: bool = False
 
     def plan(self, actor: Actor, db: Database, shared: AppState, choice: VersionChoice) -> list[PlannedChange]:
         if self.every:
@@ -52,7 +53,7 @@ class RunChange(RunFilters, _Change):
             chosen = _runs(db, {filters.named(each)[0] for each in self.pick})
         if self.action != "clear":
             return [clear_and_mark.plan_ending(actor, db, run, RunState(self.action)) for run in chosen]
-        selection = Selection(states=FAILURES if self.only_failed else None)
+        selection = Selection(states=wanted_states(self.only_failed, only_skipped=self.only_skipped))
         return change_plans.plan_clearing(actor, db, chosen, selection, choice=choice)
 
 
