@@ -9,6 +9,8 @@ from turnout import DAG, BaseOperator, Label, TaskGroup, at_least, chain, option
 from turnout.analysis import diagrams
 from turnout.analysis.drawing import svg
 from turnout.analysis.scenario import key_of
+from turnout.analysis.why import tracing
+from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.wording import brief
 from turnout.core import events, reasons, skips
 from turnout.core.graph import GroupSpec
@@ -160,7 +162,10 @@ def test_a_group_tears_down_before_its_next_try_and_shows_only_its_last():
     assert run.states("use", "down", "after") == "failed scheduled none"
     run.end("down")
     assert (run.states("up", "use", "down"), run.machine.next_due) == ("none none none", 60)
-    assert brief(run["up"].reason) == "use failed, so the group g starts again, for try 2 of 2"
+    evidence = Evidence(run.topology, "The run", run.machine.state, None, list(run.machine.table))
+    waits, retries = (cause.text for _, cause in tracing.of_tasks(evidence, evidence.of("after")).walk())
+    assert "after a group with retries, and waits for that group's last try to end" in waits
+    assert "have not started: use failed, so the group g starts again, for try 2 of 2, which is due at" in retries
     assert len(run.wait(60).cleared) == 3
     run.end("up"), run.end("use", FAIL), run.end("down")
     assert (run.states("use", "after"), run.machine.state) == ("failed skipped", "failed")

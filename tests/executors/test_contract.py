@@ -346,9 +346,11 @@ def test_a_group_is_tried_again_and_timed_across_a_restart(owner):
 
             slow()
             task(lambda: 1 / 0, task_id="waits", retries=1, retry_delay=5000, total_timeout=1000)()
+            task(lambda: gate("unserved"), task_id="queued", queue="unserved", total_timeout=1000)()
     """)
     site, waits = owner.site, TaskKey("waits")
     owner.until(lambda: {"collect", "stuck"} <= set(site.notes) and owner.run.instance(waits).state == "up_for_retry")
+    owner.until(lambda: "unserved" in site.notes or owner.run.instance(TaskKey("queued")).state == "queued")
     owner.restart()
     site.open("collect")
     owner.until(lambda: owner.run.instance(TaskKey("after")).state.finished)
@@ -363,6 +365,7 @@ def test_a_group_is_tried_again_and_timed_across_a_restart(owner):
         "slow.stuck": ("failed", 1),
         "slow.tidy": ("success", 1),
         "waits": ("failed", 1),
+        "queued": ("failed", 1),
     }
     assert (tasks["slow.stuck"].reason, tasks["waits"].reason) == (
         reasons.TimedOut(1000, "slow"),
@@ -370,4 +373,6 @@ def test_a_group_is_tried_again_and_timed_across_a_restart(owner):
     )
     assert xcoms.return_values(owner.db, owner.record.id, "after") == {TaskKey("after"): "2"}
     called = sorted(each for each in site.notes if each.endswith("failed"))
-    assert called == ["job.collect failed", "waits failed"]
+    # A task that is running has only the cleanup time for its callback, and this test makes that short.
+    queued = [each for each in called if each == "queued failed"] if "unserved" in site.notes else ["queued failed"]
+    assert called == ["job.collect failed", *queued, "waits failed"]

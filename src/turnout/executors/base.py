@@ -54,6 +54,9 @@ class AttemptOwner(Protocol):
 class Attempt(ABC):
     """One launch of a task, or one callback, that a run waits for. A callback has the launch number 0."""
 
+    # False while it waits in a queue for a worker.
+    is_claimed = True
+
     def __init__(self, owner: AttemptOwner, key: TaskKey | None, launch: int, try_number: int) -> None:
         self.key, self.launch, self.log = key, launch, owner.log_path(key, try_number)
         self._owner = owner

@@ -335,8 +335,10 @@ class RunDriver:
 
     def _call_back_after_timeout(self, change: events.Change) -> None:
         """A task that has a process calls its own callback when it is stopped."""
-        instance = self.instance(change.key) if change.key and change.key not in self.tries else None
-        if instance and TaskState.FAILED in self.machine.topology.tasks[instance.task_id].callbacks:
+        instance = self.instance(change.key) if change.key else None
+        if not instance or ((attempt := self.tries.get(instance.key)) and attempt.is_claimed):
+            return
+        if TaskState.FAILED in self.machine.topology.tasks[instance.task_id].callbacks:
             failed = replace(instance, state=TaskState.FAILED, reason=change.reason)
             self._owe_callback(OwedCallback(failed, brief(change.reason)), self.barrier())
 

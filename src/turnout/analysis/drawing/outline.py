@@ -33,6 +33,7 @@ class Arrow(NamedTuple):
     label: str
     # The dependencies between tasks that it stands for.
     edges: tuple[tuple[str, str], ...]
+    is_optional: bool = False
 
 
 class Outline(NamedTuple):
@@ -88,7 +89,12 @@ def outline(graph: Graph, folded: Collection[str] = ()) -> Outline:
             if place[upstream] != place[task.task_id]:
                 joined[place[upstream], place[task.task_id]].append((upstream, task.task_id))
     labels = edge_labels(graph)
-    arrows = [Arrow(*ends, labels.get(edges[0], ""), tuple(edges)) for ends, edges in joined.items()]
+    optional = {(parent, task.task_id) for task in graph.tasks for parent in task.optional}
+    arrows = []
+    for ends, edges in joined.items():
+        # An arrow of a folded group is optional only if all that it stands for are.
+        edge = next((each for each in edges if each not in optional), edges[0])
+        arrows.append(Arrow(*ends, labels.get(edge, ""), tuple(edges), edge in optional))
     opened = {group: _parent(paths[group]) for box in boxes for group in paths[box.group]}
     return Outline(tuple(boxes), tuple(opened.items()), tuple(arrows), tuple(notes.items()))
 

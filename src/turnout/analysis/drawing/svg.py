@@ -62,7 +62,7 @@ def draw_outline(shown: Outline, name: str, view: View, *, style: str = "") -> s
         f'<g class="arrows{" crowded" * (layout.fan > _MOST_BOLD)}" fill="none" stroke="#8a94a3">',
         *(_arrow(arrow, points, view) for arrow, points in arrows),
         "</g>",
-        *(_label(arrow.label, points) for arrow, points in zip(shown.arrows, layout.arrows, strict=True)),
+        *(_label(arrow, points) for arrow, points in zip(shown.arrows, layout.arrows, strict=True)),
         '<g class="boxes">',
         *(_box(box, place, view) for box, place in zip(shown.boxes, layout.boxes, strict=True)),
         "</g></svg>",
@@ -104,9 +104,11 @@ def _arrow_class(arrow: Arrow, known: Mapping[str, DisplayState]) -> str:
     return "passed" if all(TaskState.SKIPPED in ends for ends in states) else "open"
 
 
-def _label(text: str, points: list[Point]) -> str:
-    x, y = points[-1]
-    return f'<text class="label" x="{x - 12}" y="{y - 7}">{_text(text, LONGEST_LABEL)}</text>' if text else ""
+def _label(arrow: Arrow, points: list[Point]) -> str:
+    """An optional arrow has it at its start, since at a join it could belong to any of the arrows."""
+    (x, y), kind = (points[0], "label start") if arrow.is_optional else (points[-1], "label")
+    x += 6 if arrow.is_optional else -12
+    return f'<text class="{kind}" x="{x}" y="{y - 7}">{_text(arrow.label, LONGEST_LABEL)}</text>' if arrow.label else ""
 
 
 def _box(box: Box, place: Rectangle, view: View) -> str:

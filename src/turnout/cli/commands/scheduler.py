@@ -14,7 +14,7 @@ from turnout.cli import daemon, options
 from turnout.control import owners
 from turnout.core.events import Change
 from turnout.core.machine.run import RunStateMachine
-from turnout.core.reasons import Stopping
+from turnout.core.reasons import GroupRetried, Stopping
 from turnout.core.records import RunRecord
 from turnout.core.states import RunState, TaskState
 from turnout.operations.workspace import Workspace
@@ -39,6 +39,8 @@ class _Logged(Observer):
                 log.info("%s %s is stopping: %s", record.dag_id, record.run_id, brief(change.reason), extra=about)
             elif change.state is RunState.RUNNING:
                 log.info("%s %s has started.", record.dag_id, record.run_id, extra=about)
+            elif isinstance(change.reason, GroupRetried) and change.key == change.reason.culprit:
+                log.warning("%s %s: %s", record.dag_id, record.run_id, brief(change.reason), extra=about)
             elif change.key:
                 level = logging.WARNING if change.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY) else logging.DEBUG
                 if log.isEnabledFor(level):
