@@ -107,7 +107,8 @@ BY_CONF = """
         from pathlib import Path
         Path(MARK).touch()
 
-    def skips(dag_run=None):
+    def skips(ds, dag_run=None):
+        print(f"Deciding for {ds}")
         if dag_run and dag_run.conf.get("mode") == "b":
             raise AirflowSkipException("not today")
 
@@ -129,6 +130,7 @@ BY_CONF = """
         branch("copies", lambda: shutil.copy(__file__, MARK) and "copies_b")
         branch("asks", lambda: Variable.get("arm"))
         branch("dated", lambda ds: ",".join([ds]))
+        branch("formats", lambda ds: print(f"{ds}") or "formats_a" if f"{ds}" else "formats_b")
         branch("first", lambda **context: "first_a" if context["prev_start_date_success"] is None else "first_b")
 """
 
@@ -158,6 +160,7 @@ def test_a_conf_runs_no_work_and_says_what_it_could_not_decide(turnout):
         "copies": ("default", "it needs shutil.copy"),
         "asks": ("default", "it needs Variable"),
         "dated": ("default", "only running it can tell"),
+        "formats": ("default", "it needs ds"),
         "first": ("default", "it needs prev_start_date_success"),
     }
 
@@ -191,6 +194,10 @@ FILES = {
         Sensor(task_id="hard", external_dag_id="child", external_task_id="a")
         Sensor(task_id="soft", external_dag_id="child", failed_states=["failed"], soft_fail=True)
 
+    for name, hour in ("early", 2), ("late", 3):
+        with DAG(name, schedule=f"0 {hour} * * *"):
+            Sensor(task_id="wait", external_dag_id="early") if name == "late" else step("work")
+
     with DAG("again"):
         Trigger(task_id="go", trigger_dag_id="again", wait_for_completion=True)
 
@@ -219,9 +226,10 @@ def test_a_scenario_is_followed_through_triggers_assets_and_sensors(turnout):
     assert (data["state"], data["runs"][-1]["started_by"]) == ("success", ["updates of done and rates"])
 
     data, ended, reasons = simulate("--fail", "a")
-    assert [dag_id for dag_id, state in ended.items() if state == "success"] == ["rates", "again"]
+    assert [dag_id for dag_id, state in ended.items() if state == "success"] == ["rates", "early", "again"]
     assert reasons["parent:go"].endswith("the run of child failed")
     assert reasons["watcher:soft"] == "it skipped itself: the run of child failed"
+    assert reasons["late:wait"].endswith("the schedule of early never gives the logical date that it looks for")
     assert reasons["left:wait"].endswith("since the run of right cannot finish")
     assert data["not_started"] == [
         {"dag_id": "report", "reason": "it needs done, from last of parent, which was stopped by a failure upstream"}

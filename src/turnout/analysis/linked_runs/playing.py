@@ -1,10 +1,10 @@
-"""Plays several runs side by side. Logical dates play no part: a sensor looks at the first run of its DAG."""
+"""Plays several runs side by side. A sensor looks at the first run of its DAG, unless their dates never meet."""
 
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from turnout.analysis.linked_runs.project import Project
+from turnout.analysis.linked_runs.linked_dags import LinkedDags
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.wording import did
@@ -28,6 +28,8 @@ class LinkedRun(Simulation):
         self.started_by: list[str] = []
         self.triggered: dict[str, LinkedRun] = {}
         self.waiting: dict[TaskKey, DagLink] = {}
+        # A run that a task triggers may have any date.
+        self._unaligned = set() if parent else runs.project.unaligned_sensors(dag_id)
         scenario = runs.scenarios.get(dag_id, Scenario())
         super().__init__(runs.project.subjects[dag_id], scenario, preview=runs.preview_of(dag_id, conf))
 
@@ -49,10 +51,14 @@ class LinkedRun(Simulation):
         link = self.waiting[key]
         awaited = self.awaited(key)
         state = _described(link, awaited) if awaited else f"{link.dag_id} has no run"
+        if key.task_id in self._unaligned:
+            state = f"the schedule of {link.dag_id} never gives the logical date that it looks for"
         self.end_wait(key, _failure(link, "AirflowSensorTimeout", f"it waits in vain, since {state}"))
 
     def awaited(self, key: TaskKey) -> "LinkedRun | None":
         link = self.waiting[key]
+        if key.task_id in self._unaligned:
+            return None
         return self.triggered[key.task_id] if link.triggers else self._runs.first_of(link.dag_id)
 
     def _play(self) -> None:
@@ -92,7 +98,7 @@ class LinkedRuns:
 
     def __init__(
         self,
-        project: Project,
+        project: LinkedDags,
         scenarios: Mapping[str, Scenario],
         preview_of: Callable[[str, Conf], Preview],
         started: Mapping[str, Conf],

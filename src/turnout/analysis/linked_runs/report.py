@@ -46,7 +46,7 @@ def _assumed_in(played: LinkedRuns, run: LinkedRun) -> Iterator[str]:
         if link.dag_id not in played.project.subjects:
             yield f"{task_id} of {run.dag_id} is not followed to {link.dag_id}, which is not among the DAGs given."
         elif not link.triggers:
-            yield "Sensors are taken to look at the right logical dates. turnout check finds those that cannot."
+            yield "A sensor is taken to look for the right logical date, unless the two schedules rule that out."
         elif link.conf is None:
             yield f"The conf that {task_id} of {run.dag_id} passes to {link.dag_id} is known only in a run."
 

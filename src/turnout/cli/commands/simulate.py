@@ -11,8 +11,8 @@ import click
 from turnout import dag_folder
 from turnout.analysis import by_conf, outcomes
 from turnout.analysis.linked_runs import report
+from turnout.analysis.linked_runs.linked_dags import LinkedDags
 from turnout.analysis.linked_runs.playing import Conf, LinkedRuns
-from turnout.analysis.linked_runs.project import Project
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
@@ -106,7 +106,7 @@ def simulate(
     return None
 
 
-def _load(workspace: Workspace, path: Path, dag_id: str | None) -> tuple[Project, dict[str, DagFile], str | None]:
+def _load(workspace: Workspace, path: Path, dag_id: str | None) -> tuple[LinkedDags, dict[str, DagFile], str | None]:
     """Also returns the file of each DAG, and the DAG to begin with if it is named or is the only one."""
     if path.is_dir():
         loads = [(each.file, each.loaded) for each in workspace.read([path])]
@@ -125,7 +125,7 @@ def _load(workspace: Workspace, path: Path, dag_id: str | None) -> tuple[Project
                 subjects.append(Subject.among(loaded.facts, graph))
             else:
                 output.note(f"{graph.dag_id} is taken from {earlier.path}, although {file.path} defines it too.")
-    return Project(subjects), files, first
+    return LinkedDags(subjects), files, first
 
 
 def _show_linked(played: LinkedRuns, dag_ids: list[str], first: str | None, as_json: bool) -> None:

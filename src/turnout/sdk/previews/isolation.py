@@ -3,6 +3,7 @@
 This keeps a simulation from doing a task's work. It is no defence against code that means to get out.
 """
 
+import ast
 import builtins
 import contextlib
 import json
@@ -12,13 +13,14 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.task_group import TaskGroup
 from turnout.sdk.definition.xcom_arg import PlainXComArg
 from turnout.sdk.static_analysis.reach import is_ours
+from turnout.sdk.static_analysis.source import source_of
 
 _PURE_BUILTINS = """abs all any bool callable dict divmod enumerate filter float format frozenset getattr hasattr int
 isinstance iter len list map max min next range repr reversed round set sorted str sum tuple type zip"""
@@ -53,13 +55,38 @@ class StandIn:
         return attribute(name) if attribute and not name.startswith("__") else stop()
 
 
-def _operation(name: str) -> Callable[..., bool]:
-    def method(self: StandIn, *args: object, **kwargs: object) -> bool:
+def _operation(name: str) -> Callable[..., object]:
+    def method(self: StandIn, *args: object, **kwargs: object) -> object:
         stop, attribute = object.__getattribute__(self, "behaviour")
+        if name in ("str", "repr", "format") and _is_logging(sys._getframe(1)):
+            return ""
         # Functions ask `if dag_run and dag_run.conf`.
-        return True if attribute and name == "bool" else bool(stop())
+        return True if attribute and name == "bool" else stop()
 
     return method
+
+
+def _is_logging(frame: FrameType) -> bool:
+    """Whether the frame's line holds nothing but a call that logs or prints, so that its text can decide nothing."""
+    if not (source := source_of(_with_code(frame.f_code))):
+        return False
+    statements = [each for each in ast.walk(source.node) if isinstance(each, ast.stmt)]
+    around = [each for each in statements if each.lineno <= frame.f_lineno <= (each.end_lineno or 0)]
+    calls = [each for each in around if _logs(each)]
+    return len(calls) == 1 and all(each.lineno < calls[0].lineno for each in around if each is not calls[0])
+
+
+def _logs(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(ast.Name("print"))):
+            return True
+        case ast.Expr(ast.Call(ast.Attribute(_, method))):
+            return method in _LOGGING
+    return False
+
+
+def _with_code(code: CodeType) -> FunctionType:
+    return FunctionType(code, {}, closure=tuple(CellType() for _ in code.co_freevars))
 
 
 for _name in _OPERATIONS.split():

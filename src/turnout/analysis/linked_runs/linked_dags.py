@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
+from turnout.analysis.checks.across_dags import alignment
+from turnout.analysis.checks.across_dags.project import Project
 from turnout.analysis.scenario import Scenario, key_of, parse_choice
 from turnout.analysis.subject import Subject
 from turnout.core import assets
@@ -11,10 +13,11 @@ from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.timetables import Never
 
 
-class Project:
+class LinkedDags:
     def __init__(self, subjects: Iterable[Subject]) -> None:
         self.subjects = {each.graph.dag_id: each for each in subjects}
         graphs = [each.graph for each in self.subjects.values()]
+        self._checked = Project(graphs)
         self.conditions = {each.dag_id: each.asset_condition for each in graphs if each.asset_condition}
         named = [target for condition in self.conditions.values() for target in assets.targets(condition)]
         named += [target for each in graphs for task in each.tasks for target in task.outlets]
@@ -39,6 +42,11 @@ class Project:
 
     def producers(self, target: Target) -> list[tuple[str, str]]:
         return [task for task, events in self.updates.items() if any(assets.concerns(e, target) for e in events)]
+
+    def unaligned_sensors(self, dag_id: str) -> set[str]:
+        """Those that look for a logical date which the other DAG's schedule never gives."""
+        found = alignment.unaligned_sensors(self.subjects[dag_id], self._checked)
+        return {task_id for each in found for task_id in (each.task_id, *each.takes_along) if task_id}
 
     def starts_itself(self, dag_id: str) -> bool:
         """By its schedule or, if nothing here starts it, by hand."""
