@@ -49,6 +49,9 @@ def test_simulate_and_its_page_take_a_conf_and_an_index_beyond_the_default(site)
     assert "Its last is 2." in simulate(fail=["print[3]"], conf={"ends": [1, 2, 3]}).text
     assert "<title>print: 1 failed, 3 success" in site.http.get("/dags/sized/what-if?fail=print[3]").text
     page = site.http.get("/dags/sized/what-if", params={"conf": '{"ends": [1, 2, 3]}', "task": "print"}).text
+    viewer = site.client("Viewer")
+    assert viewer.post("/api/v2/dags/sized/simulate", json={"conf": {}}).status_code == 403
+    assert viewer.get("/dags/sized/what-if?conf={}").status_code == 403
     assert "By the conf: ends gives 3 items." in page
     assert "fail=print%5B2%5D&amp;task=print&amp;conf=" in page
 

@@ -71,7 +71,10 @@ def logical_date_at(dag: DagRecord, run_after: float) -> float:
     """Of the scheduled run that falls due at this time. Airflow 3 names a run by that time, and not by its date."""
     if isinstance(dag.timing.schedule, Custom):
         return run_after
-    interval = timetables.manual_interval(dag.timing.schedule, run_after)
+    try:
+        interval = timetables.manual_interval(dag.timing.schedule, run_after)
+    except (OverflowError, ValueError):
+        return run_after
     return interval.start if _is_same(interval.end, run_after) else run_after
 
 

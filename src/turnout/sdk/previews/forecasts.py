@@ -92,7 +92,7 @@ class Forecaster:
             return Forecast(bool(value), items, keys=keys)
         names = () if value is None else tuple(value) if is_several else (value,)
         if isinstance(task, BranchMixIn) and all(type(name) is str for name in names):
-            return Forecast(names, items, keys=keys)
+            return Forecast(tuple(map(masked, names)), items, keys=keys)
         if isinstance(task, BranchMixIn) or items is None:
             wanted = "ids of tasks" if isinstance(task, BranchMixIn) else "a list to map over"
             return Forecast(unknown=f"it returns a {type(value).__name__}, and not {wanted}", keys=keys)

@@ -15,9 +15,11 @@ from turnout.analysis.why import tracing
 from turnout.control.run_request import parse_conf
 from turnout.core.errors import UserError
 from turnout.core.states import TaskKey, TaskState
+from turnout.operations.actor import UserRole
 from turnout.operations.dags import checks, previews, stored
 from turnout.store import runs
 from turnout.web.app_state import CHECKING, Db, state_of
+from turnout.web.auth.access import AsViewer, require
 from turnout.web.pages import heading, links
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.history import run_scenario
@@ -59,6 +61,7 @@ def link(
 @router.get(f"{DAG}/what-if", dependencies=LIVE)
 def what_if(
     request: Request,
+    actor: AsViewer,
     db: Db,
     dag_id: DagId,
     toggled: Toggled = None,
@@ -79,6 +82,8 @@ def what_if(
     # An index that the scenario names may be gone, since the number of items can be changed on the page.
     scenario.validate(subject)
     given = parse_conf(conf) if conf.strip() else None
+    if given is not None:
+        require(actor, UserRole.USER, dag_id)
     run = Simulation(subject, scenario, preview=previews.of_version(version, given))
     command = scenario.command(checks.display_path(version.file.path), dag_id if checked.has_siblings else None)
     unused = [name for name in (*scenario.choose, *scenario.fail, *scenario.skip, *scenario.slow) if not run.has(name)]
