@@ -169,9 +169,16 @@ def test_a_failure_is_followed_down_a_trigger_and_a_run_up_to_its_first_origin(h
     assert ("ZeroDivisionError" in str(hidden), first in str(hidden), hidden.dependencies) == (False, False, ())
 
 
-def test_a_pool_leads_to_its_holder_and_that_to_a_date_that_never_comes(home):
+@pytest.fixture
+def hog(home):
+    """A run whose sensor holds the pool. Its process would outlive the scheduler, so it is stopped."""
     home("pools", "set", "narrow", 1)
-    hog = home.begin("hog", logical_date=MIDNIGHT)
+    yield (run_id := home.begin("hog", logical_date=MIDNIGHT))
+    home.http.patch(f"/api/v2/dags/hog/dagRuns/{run_id}", json={"state": "failed"}).raise_for_status()
+    home.ended(run_id, "hog")
+
+
+def test_a_pool_leads_to_its_holder_and_that_to_a_date_that_never_comes(home, hog):
     wait_until(lambda: "none at that date" in ask(home, "hog").text)
     starved = home.begin("starved")
     wait_until(lambda: home.tasks(starved, "starved") == {"work": "scheduled"})
