@@ -73,23 +73,35 @@ def _successes(topology, task_id, decides):
     ]
 
 
-def tasks_that_can_run(subject):
+def positions(subject):
+    """Each state that a run can be in."""
     # Any task can fail, even an empty one, which a user may mark.
     topology = Topology(replace(subject.graph, tasks=tuple(replace(task, noop=False) for task in subject.graph.tasks)))
     outcomes = {task_id: outcomes_of(subject, task_id) for task_id in subject.tasks}
-    can_run, seen, paths = set(), set(), [(events.Begin(),)]
-    while paths and len(can_run) < len(subject.tasks):
+    seen, paths = set(), [(events.Begin(),)]
+    while paths:
         path, run = paths.pop(), RunStateMachine(topology)
         for event in path:
             run.apply(event, 0.0)
-        position = tuple((each.key, each.state, each.items, getattr(each.reason, "skips", ())) for each in run.table)
+        position = tuple(
+            (each.key, each.state, each.try_number > 0, each.items, getattr(each.reason, "skips", ()))
+            for each in run.table
+        )
         if position in seen:
             continue
         seen.add(position)
+        yield run
         for each in run.table:
             if each.state is TaskState.SCHEDULED:
                 paths.append((*path, events.Admit(each.key)))
             elif each.state is TaskState.RUNNING:
-                can_run.add(each.task_id)
                 paths += [(*path, events.Ended(each.key, each.launch, end)) for end in outcomes[each.task_id]]
+
+
+def tasks_that_can_run(subject):
+    can_run = set()
+    for run in positions(subject):
+        can_run.update(each.task_id for each in run.table if each.state is TaskState.RUNNING)
+        if len(can_run) == len(subject.tasks):
+            break
     return can_run

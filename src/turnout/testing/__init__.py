@@ -7,5 +7,6 @@ def test_the_join_runs():
 
 from turnout.testing.api import load, run, simulate
 from turnout.testing.result import Result
+from turnout.testing.rules import always, check, fails, never, runs, skipped, succeeds
 
-__all__ = ["Result", "load", "run", "simulate"]
+__all__ = ["Result", "always", "check", "fails", "load", "never", "run", "runs", "simulate", "skipped", "succeeds"]

@@ -14,7 +14,7 @@ from turnout.core.errors import UserError
 from turnout.core.graph import choose_graph
 from turnout.core.records import RunRecord
 from turnout.core.values import RETURN_KEY
-from turnout.runner.ipc.script_protocol import EndedRun, ReadRun, Simulate
+from turnout.runner.ipc.script_protocol import EndedRun, ReadRun, ScriptRequest, Simulate
 from turnout.runner.script import backend, server_connection
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.definition.dag_file import import_dags
@@ -56,7 +56,7 @@ def simulate(
     items: Mapping[str, int] | None = None,
 ) -> Result:
     """Works out how the DAG would end, without running a task. The arguments are those of `turnout simulate`."""
-    dag = _dag_of(dag)
+    dag = dag_of(dag)
     choices: dict[str, tuple[str, ...] | bool] = {
         name: choice if isinstance(choice, bool) else _names(choice or ()) for name, choice in (choose or {}).items()
     }
@@ -76,7 +76,7 @@ def run(
 
     `replace` gives tasks a value to return, an exception to raise, or a function to call in place of their work.
     """
-    dag = _dag_of(dag)
+    dag = dag_of(dag)
     with _temporary_home(), _as_value_error():
         with replacing(dag, replace or {}), retrying_at_once(dag):
             record = backend.test_dag(dag, logical_date=logical_date, conf=conf, mark_success=None).record
@@ -89,13 +89,18 @@ def _returned(run: RunRecord, name: str, stored: str) -> Any:
     return xcom_backend.load(stored, xcom_backend.Place(run.dag_id, run.run_id, task_id, int(index or -1), RETURN_KEY))
 
 
-def _dag_of(source: Source) -> DAG:
+def dag_of(source: Source) -> DAG:
     if isinstance(source, DAG):
         return source
     if isinstance(source, str | os.PathLike):
         return load(source)
     advice = "If it is a @dag function, call it." if callable(source) else "load() gives the DAG of a file."
     raise TypeError(f"dag must be a DAG of Turnout's or a path, but is {source!r}. {advice}")
+
+
+def ask(request: ScriptRequest, response_type: Any = Any) -> Any:
+    with _temporary_home(), _as_value_error():
+        return server_connection.call(request, response_type)
 
 
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:

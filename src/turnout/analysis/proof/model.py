@@ -30,7 +30,7 @@ class RunFormula(RunLiterals):
         self._last_target: dict[str, int] = {}
         # For each decider, the deciders that cannot skip a task before it does. Without this, a chain costs n**3.
         self._no_rivals: dict[str, set[str]] = {}
-        self._gives_nothing: dict[str, int] = {}
+        self.gives_nothing: dict[str, int] = {}
         self._conditions = ConditionFormulas(self)
         for task_id in subject.tasks:
             self._add(task_id)
@@ -104,9 +104,9 @@ class RunFormula(RunLiterals):
             case lengths.Fixed(count):
                 return FALSE if count else TRUE
             case lengths.OutputOf(source):
-                if source not in self._gives_nothing:
-                    self._gives_nothing[source] = self.assume()
-                return self.logic.either(self._gives_nothing[source], -self.tasks[source].shows[TaskState.SUCCESS])
+                if source not in self.gives_nothing:
+                    self.gives_nothing[source] = self.assume()
+                return self.logic.either(self.gives_nothing[source], -self.tasks[source].shows[TaskState.SUCCESS])
             case lengths.Combined(how, parts):
                 combine = self.logic.all if how in ("sum", "longest") else self.logic.any
                 return combine([self._is_empty(part) for part in parts])

@@ -1,7 +1,6 @@
 """`turnout check`."""
 
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -61,11 +60,7 @@ def _show(
     checked: list[checks.CheckedDag], errors: dict[str, str], notes: list[plugins.PluginNote], *, for_github: bool
 ) -> None:
     for path, error in errors.items():
-        if for_github:
-            line = found[1] if (found := re.search(rf"{re.escape(path)}:(\d+)", error)) else 1
-            click.echo(findings.github_annotation("error", error, file=checks.display_path(path), line=line))
-        else:
-            output.note(f"{error}\n")
+        findings.show_import_error(path, error, for_github=for_github)
     for each in checked:
         for finding in each.report.findings:
             click.echo(findings.annotation(each, finding) if for_github else f"{findings.describe(each, finding)}\n")

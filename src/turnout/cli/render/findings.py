@@ -1,12 +1,15 @@
 """What `check` found, as text for a terminal and as annotations for GitHub."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import click
 
-from turnout.analysis.checks.finding import Code, Finding, Severity
+from turnout.analysis.checks.finding import Finding, Severity
 from turnout.analysis.subject import Subject
+from turnout.cli.render import output
 from turnout.core.errors import listing
 from turnout.core.graph import Graph
 from turnout.core.records import DagFile
@@ -16,11 +19,6 @@ from turnout.operations.dags.checks import CheckedDag, check_dag, display_path, 
 from turnout.operations.workspace import Workspace
 
 _COLORS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
-_ALONG = {
-    Code.FAILURE_HIDDEN: "Also hidden",
-    **dict.fromkeys([Code.IGNORED_ARGUMENT, Code.VERSION_DIFFERENCE, Code.UNKNOWN_NAME, Code.NOT_UPSTREAM], "Also"),
-    **dict.fromkeys([Code.UNKNOWN_TARGET, Code.SENSOR_NEVER_ALIGNED], "Also"),
-}
 
 
 def before_run(workspace: Workspace, file: DagFile, subject: Subject, of_file: Sequence[Graph]) -> list[str]:
@@ -31,15 +29,13 @@ def before_run(workspace: Workspace, file: DagFile, subject: Subject, of_file: S
 
 
 def describe(checked: CheckedDag, finding: Finding) -> str:
-    path, line = checked.place(finding)
-    label = click.style(f"{finding.severity}[{finding.code}]", fg=_COLORS[finding.severity], bold=True)
-    return "\n  ".join([f"{display_path(path)}:{line}: {label} in {checked.graph.dag_id}", *_details(checked, finding)])
+    return checked.describe(finding, partial(click.style, fg=_COLORS[finding.severity], bold=True))
 
 
 def annotation(checked: CheckedDag, finding: Finding) -> str:
     path, line = checked.place(finding)
     level = "notice" if finding.severity is Severity.NOTE else finding.severity.value
-    title, message = f"{finding.code} in {checked.graph.dag_id}", "\n".join(_details(checked, finding))
+    title, message = f"{finding.code} in {checked.graph.dag_id}", "\n".join(checked.details(finding))
     return github_annotation(level, message, file=display_path(path), line=line, title=title)
 
 
@@ -51,32 +47,28 @@ def plugin_note(note: plugins.PluginNote, *, for_github: bool) -> str:
     return f"{display_path(note.file)}:{note.line}: {label} in {note.plugin}\n  {note.message}\n"
 
 
-def _details(checked: CheckedDag, finding: Finding) -> Iterator[str]:
-    yield finding.message
-    if finding.takes_along:
-        yield f"{_ALONG.get(finding.code, 'Takes along')}: {listing(finding.takes_along, most=6)}"
-    if finding.scenario:
-        yield f"See it: {checked.command(finding.scenario)}"
-    if finding.contrast:
-        yield f"Compare: {checked.command(finding.contrast)}"
-    if finding.fix:
-        yield f"Fix: {finding.fix}."
-
-
 def summary(checked: Sequence[CheckedDag], unloadable: int, plugin_notes: int) -> str:
     counts = Counter(finding.severity for each in checked for finding in each.report.findings)
     counts[Severity.NOTE] += plugin_notes
-    parts = [_counted(counts[severity], severity) for severity in Severity if counts[severity]]
-    parts += [f"{_counted(unloadable, 'file')} that did not load"] if unloadable else []
-    tasks = _counted(sum(len(each.graph.tasks) for each in checked), "task")
-    what = checked[0].graph.dag_id if len(checked) == 1 else _counted(len(checked), "DAG")
-    limits = [
-        limit if len(checked) == 1 else f"in {each.graph.dag_id}, {limit}"
-        for each in checked
-        for limit in each.report.not_analysed
-    ]
-    caveat = f" Not analysed: {'; '.join(limits[:3])}{'; more in --json' * (len(limits) > 3)}." if limits else ""
-    return f"Checked {what} ({tasks}): {listing(parts) or 'no problems'}.{caveat}"
+    parts = [counted(counts[severity], severity) for severity in Severity if counts[severity]]
+    parts += [f"{counted(unloadable, 'file')} that did not load"] if unloadable else []
+    tasks = counted(sum(len(each.graph.tasks) for each in checked), "task")
+    what = checked[0].graph.dag_id if len(checked) == 1 else counted(len(checked), "DAG")
+    limits = caveat({each.graph.dag_id: each.report.not_analysed for each in checked})
+    return f"Checked {what} ({tasks}): {listing(parts) or 'no problems'}.{limits}"
+
+
+def caveat(by_dag: Mapping[str, Sequence[str]]) -> str:
+    limits = [each if len(by_dag) == 1 else f"in {dag_id}, {each}" for dag_id in by_dag for each in by_dag[dag_id]]
+    return f" Not analysed: {'; '.join(limits[:3])}{'; more in --json' * (len(limits) > 3)}." if limits else ""
+
+
+def show_import_error(path: str, error: str, *, for_github: bool) -> None:
+    if for_github:
+        line = found[1] if (found := re.search(rf"{re.escape(path)}:(\d+)", error)) else 1
+        click.echo(github_annotation("error", error, file=display_path(path), line=line))
+    else:
+        output.note(f"{error}\n")
 
 
 def github_annotation(level: str, message: str, **properties: object) -> str:
@@ -88,5 +80,5 @@ def github_annotation(level: str, message: str, **properties: object) -> str:
     return f"::{level} {listed}::{escaped(message, in_message)}"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,7 +1,7 @@
 """Running the checks on a DAG, and presenting the findings as data."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,15 @@ from turnout.analysis.checks.finding import CheckResult, Code, Finding
 from turnout.analysis.checks.ignore_comments import IgnoreComments
 from turnout.analysis.scenario import Scenario
 from turnout.analysis.subject import Subject
-from turnout.core.errors import UserError
+from turnout.core.errors import UserError, listing
 from turnout.core.graph import Graph
 from turnout.core.records import DagFile
+
+_ALONG = {
+    Code.FAILURE_HIDDEN: "Also hidden",
+    **dict.fromkeys([Code.IGNORED_ARGUMENT, Code.VERSION_DIFFERENCE, Code.UNKNOWN_NAME, Code.NOT_UPSTREAM], "Also"),
+    **dict.fromkeys([Code.UNKNOWN_TARGET, Code.SENSOR_NEVER_ALIGNED], "Also"),
+}
 
 
 def may_define_dags(path: Path) -> bool:
@@ -68,6 +74,21 @@ class CheckedDag:
     def command(self, scenario: Scenario | None) -> str | None:
         dag_id = self.graph.dag_id if self.has_siblings else None
         return scenario.command(display_path(self.path), dag_id) if scenario else None
+
+    def describe(self, finding: Finding, styled: Callable[[str], str] = str) -> str:
+        (path, line), label = self.place(finding), styled(f"{finding.severity}[{finding.code}]")
+        return "\n  ".join([f"{display_path(path)}:{line}: {label} in {self.graph.dag_id}", *self.details(finding)])
+
+    def details(self, finding: Finding) -> Iterator[str]:
+        yield finding.message
+        if finding.takes_along:
+            yield f"{_ALONG.get(finding.code, 'Takes along')}: {listing(finding.takes_along, most=6)}"
+        if finding.scenario:
+            yield f"See it: {self.command(finding.scenario)}"
+        if finding.contrast:
+            yield f"Compare: {self.command(finding.contrast)}"
+        if finding.fix:
+            yield f"Fix: {finding.fix}."
 
     def _finding_as_data(self, finding: Finding) -> dict[str, object]:
         path, line = self.place(finding)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from turnout import settings
 from turnout.core.errors import UserError
+from turnout.operations import environment
 from turnout.operations.migrate.installation import Installation
 from turnout.setting_names import Name, is_sensitive, may_hold_secret, spellings
 
@@ -128,20 +129,9 @@ def write(added: Mapping[Name, str]) -> None:
 
 
 @contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-
-
-@contextmanager
 def without_airflows_own(airflow: Installation) -> Iterator[None]:
     """Unsets the variables of Airflow's, but for those that are never written to Turnout's file."""
-    with environment({}):
+    with environment.overridden({}):
         for name in airflow.variables.keys() - secret_variables(airflow):
             os.environ.pop(name, None)
         yield

@@ -10,6 +10,7 @@ from pathlib import Path
 from turnout import settings
 from turnout.core.errors import UserError
 from turnout.interpreters import libraries
+from turnout.operations import environment
 from turnout.operations.dags import lookup
 from turnout.operations.migrate import configuration, entries
 from turnout.operations.migrate.installation import Installation
@@ -37,7 +38,7 @@ def trial(
             settings.variable("logging", "base_log_folder"): f"{home}/logs",
             settings.variable("dag_processor", "dag_bundle_storage_path"): f"{home}/bundles",
         }
-        with configuration.without_airflows_own(airflow), configuration.environment(places):
+        with configuration.without_airflows_own(airflow), environment.overridden(places):
             configuration.write(configuration.missing(airflow))
             with Workspace(inspect=inspected is not None) as workspace:
                 entries.store(workspace.db, found, report)

@@ -23,6 +23,10 @@ def handle(request: protocol.ScriptRequest, script: Channel[protocol.FromScript]
         from turnout.operations.scripts import ended_runs
 
         return ended_runs.handle(request)
+    if isinstance(request, protocol.Prove | protocol.Check):
+        from turnout.operations.scripts import proofs
+
+        return proofs.handle(request)
     # The database is opened each time, since a test may delete or replace it between two requests.
     with Database() as db:
         api = handlers.for_database(db, partial(slow_requests.handle, db))

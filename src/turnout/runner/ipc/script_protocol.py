@@ -13,6 +13,7 @@ from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.task_requests import ApiRequest, CountItems, PullItem, PushXCom
 from turnout.runner.ipc.protocol import InvalidMessage
+from turnout.runner.ipc.statements import Statement
 
 
 class _Message(Struct, frozen=True, tag=True):
@@ -109,7 +110,29 @@ class Explain(_Message, frozen=True):
     task: str | None
 
 
-ScriptRequest = ApiRequest | InRun | CreateRun | BeginTry | EndTry | RunDag | Simulate | ReadRun | Explain
+class Prove(_Message, frozen=True):
+    """Returns what is wrong with the rule, or None if it holds."""
+
+    graph: Graph
+    facts: DagFacts
+    path: str
+    statement: Statement
+    given: Statement | None
+    # If not, the statement is never to be true.
+    always: bool
+
+
+class Check(_Message, frozen=True):
+    """Returns list[tuple[str, str]]: the severity and the text of each finding."""
+
+    graph: Graph
+    facts: DagFacts
+    file: DagFile
+
+
+ScriptRequest = (
+    ApiRequest | Prove | Check | InRun | CreateRun | BeginTry | EndTry | RunDag | Simulate | ReadRun | Explain
+)
 
 
 class Call(_Message, frozen=True):

@@ -125,17 +125,17 @@ def test_dag(
     tasks = (task.task_id for task in dag.tasks)
     marked = frozenset(filter(re.compile(mark_success).fullmatch, tasks) if mark_success else ())
     at = dates.make_aware(date).timestamp() if date else None
-    work = RunDag(dag.dag_id, _file_of(dag), at, time.time(), json.dumps(dict(conf or {})), marked, sys.stdout.isatty())
+    work = RunDag(dag.dag_id, file_of(dag), at, time.time(), json.dumps(dict(conf or {})), marked, sys.stdout.isatty())
     with _as_airflow_error():
         return DagRun.of(dag_test.run(dag, work), dag)
 
 
 def _stored_form(dag: DAG) -> tuple[Graph, DagFile]:
     dag.validate()
-    return freeze(dag), _file_of(dag)
+    return freeze(dag), file_of(dag)
 
 
-def _file_of(dag: DAG) -> DagFile:
+def file_of(dag: DAG) -> DagFile:
     # In a notebook there is no file.
     is_on_disk = dag_folder.exists(dag.fileloc) and not os.path.isdir(dag.fileloc)
     return dag_folder.read(dag.fileloc) if is_on_disk else DagFile(dag.fileloc, "", dag.folder)

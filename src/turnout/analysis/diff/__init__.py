@@ -1,0 +1,1 @@
+"""How the behaviour of a DAG differs between two versions of it."""
