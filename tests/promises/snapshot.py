@@ -246,7 +246,7 @@ def stored_formats():
         yield f"type {name}", (fact.removeprefix(": ") for fact in shape(types.type_info(cls), ""))
     structs = {each for each in classes_in(modules_containing(r"\btag=")) if issubclass(each, msgspec.Struct)}
     # A script and its server are of one release, and store none of their messages.
-    structs = {each for each in structs if each.__module__ != "turnout.runner.ipc.script_protocol"}
+    structs = {each for each in structs if not each.__module__.endswith(("ipc.script_protocol", "ipc.statements"))}
     tagged = [types.type_info(cls) for cls in structs if cls.__struct_config__.tag and cls.__name__[0] != "_"]
     assert len({kind.tag for kind in tagged}) == len(tagged), "Two Structs have the same tag."
     for kind in sorted(tagged, key=lambda kind: kind.tag):
