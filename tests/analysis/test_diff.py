@@ -54,12 +54,13 @@ CHANGES = {
         'step("a") >> gate() >> step("b")',
         "gate is new. b waits for it.",
         "b no longer runs when gate returns False. It is skipped.",
-        "The list of upstream tasks of b is now [], and was [a].",
+        "The list of upstream tasks of b is now [gate], and was [a].",
     ),
     "a task that is gone": (
         'step("quality") >> step("publish")',
         'step("publish")',
         "quality is gone. publish waited for it.",
+        "The list of upstream tasks of publish is now [], and was [quality].",
     ),
     "one index": (
         'copy.expand(name=files()) >> step("report")',

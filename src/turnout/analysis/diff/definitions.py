@@ -60,9 +60,8 @@ def of_settings(old: Graph, new: Graph) -> Iterator[Change]:
             yield Change(Kind.SETTING, None, f"{name} of the group {group.group_id} {change}.", new.defined_at)
     # A change to default_args is one line, however many tasks it reaches.
     old_tasks, alike = {each.task_id: each for each in old.tasks}, defaultdict[tuple[str, str], list[TaskSpec]](list)
-    shared = old_tasks.keys() & {each.task_id for each in new.tasks}
-    for task in (each for each in new.tasks if each.task_id in shared):
-        for differing in _differing(_of_task(old_tasks[task.task_id], shared), _of_task(task, shared)):
+    for task in (each for each in new.tasks if each.task_id in old_tasks):
+        for differing in _differing(_of_task(old_tasks[task.task_id]), _of_task(task)):
             alike[differing].append(task)
     for (name, change), tasks in alike.items():
         ids = [each.task_id for each in tasks]
@@ -100,8 +99,8 @@ def _of_group(group: GroupSpec) -> _Settings:
     return {"retries": group.retry.times, "timeout": _duration(group.timeout)}
 
 
-def _of_task(task: TaskSpec, shared: set[str]) -> _Settings:
-    upstream = (f"optional({each})" if each in task.optional else each for each in task.upstream if each in shared)
+def _of_task(task: TaskSpec) -> _Settings:
+    upstream = (f"optional({each})" if each in task.optional else each for each in task.upstream)
     return {
         "The operator": task.operator,
         "trigger_rule": task.rule,
