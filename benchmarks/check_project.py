@@ -1,27 +1,23 @@
-"""`check` of 500 DAGs that wait for each other, beside only loading their files."""
+"""`check` of 500 DAGs that wait for each other, as a whole command and without loading their files."""
 
-import argparse
 import json
-import statistics
 import subprocess
-import sys
 import time
 from collections import Counter
 from pathlib import Path
 
-from common import TURNOUT, compile_bytecode, fresh_home, seconds
+from common import TURNOUT, compile_bytecode, fresh_home
+
+from turnout.analysis.checks import everything
+from turnout.analysis.checks.across_dags.project import Project
+from turnout.analysis.subject import Subject
+from turnout.sdk.definition.freeze import freeze
+from turnout.sdk.static_analysis.facts import facts_of
+from turnout.testing import load
 
 DAGS = 500
 TARGET_SECONDS = 10
-# It imports the files as `check` does, and neither reads their code nor checks or stores anything.
-LOAD = f"""
-import sys
-from pathlib import Path
-from turnout.operations.workspace import Workspace
-
-with Workspace() as workspace:
-    assert sum(len(each.loaded.graphs) for each in workspace.read([Path(sys.argv[1])])) == {DAGS}
-"""
+FAULTS = {"sensor-never-aligned": DAGS // 10, "join-skipped": DAGS // 10}
 # 20 tasks: a sensor on the DAG before, a branch with two arms of eight templated commands, a join and an outlet.
 FILE = """
 from datetime import timedelta
@@ -64,26 +60,35 @@ def write(folder: Path) -> None:
         (folder / f"dag_{n}.py").write_text(text)
 
 
-def check(env: dict[str, str]) -> float:
+def command(env: dict[str, str]) -> float:
     began = time.perf_counter()
     done = subprocess.run([TURNOUT, "check", "--json"], env=env, capture_output=True, text=True)
     took = time.perf_counter() - began
     codes = Counter(each["code"] for dag in json.loads(done.stdout)["dags"] for each in dag["findings"])
-    assert codes == {"sensor-never-aligned": DAGS // 10, "join-skipped": DAGS // 10}, codes
+    assert codes == FAULTS, codes
+    return took
+
+
+def beyond_loading(folder: Path) -> float:
+    """Reading the code of every task, and all checks, on one core. The command reads the code on all cores."""
+    dags = [load(path) for path in folder.glob("*.py")]
+    graphs = list(map(freeze, dags))
+    began = time.perf_counter()
+    project, codes = Project(graphs, is_whole=True), Counter[str]()
+    for graph, dag in zip(graphs, dags, strict=True):
+        subject = Subject(graph, facts_of(dag))
+        codes.update(each.code for each in everything.in_project(everything.check(subject), subject, project).findings)
+    took = time.perf_counter() - began
+    assert codes == FAULTS, codes
     return took
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
     compile_bytecode()
     with fresh_home() as env:
         write(folder := Path(env["AIRFLOW_HOME"], "dags"))
-        times = [(seconds(env, sys.executable, "-c", LOAD, folder), check(env)) for _ in range(rounds)]
-    load, whole = (statistics.median(column) for column in zip(*times, strict=True))
-    print(f"{DAGS} DAGs: loading {load:.1f} s, check {whole:.1f} s")
-    print(f"beyond loading: {whole - load:.1f} s (target: under {TARGET_SECONDS} s)")
+        print(f"check of {DAGS} DAGs: {command(env):.1f} s")
+        print(f"beyond loading them: {beyond_loading(folder):.1f} s (target: under {TARGET_SECONDS} s)")
 
 
 if __name__ == "__main__":

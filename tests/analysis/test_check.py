@@ -22,6 +22,15 @@ def test_a_sound_dag_prints_one_line(turnout):
     assert (done.stdout, done.stderr) == ("Checked shipping (6 tasks): no problems.\n", "")
 
 
+def test_the_last_of_many_files_is_checked_as_the_first_is(turnout):
+    for number in range(8):
+        turnout.write(SHIPPING.replace('"shipping"', f'"shipping_{number}"'), f"dags/{number}.py", prelude="")
+
+    dags = json.loads(turnout("check", "dags", "--json", exits=1).stdout)["dags"]
+
+    assert [each["never_runs"] for each in dags] == [["invoice", "archive"]] * 8
+
+
 def test_json_has_a_scenario_that_can_be_pasted(turnout):
     file = turnout.write(SHIPPING, "my dags/shipping.py", prelude="")
 

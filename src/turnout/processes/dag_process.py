@@ -126,7 +126,7 @@ class DagProcess:
         self._package_stamps = self.fork_server.stamps()
         self._parent = self._pool.parent_for(self.file)
         self._restarts = self.fork_server.libraries.restarts
-        self._process = process = self._parent.fork()
+        self._process = process = self._parent.fork(inspects=self._inspects)
         process.attach(NothingToCommit(), partial(self._on_message, process), self._on_exit)
         process.send(Load(self.placed, self._inspects))
         self._limit_import(process, settings.number("core", "dagbag_import_timeout"))

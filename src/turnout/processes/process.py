@@ -79,12 +79,12 @@ class Process:
         encoded = msgspec.Raw(msgspec.msgpack.encode(message))
         self.outbox.after_commit(partial(self._write, encoded, handing_over))
 
-    def fork(self, listeners: tuple[str, ...] = ()) -> "Process":
+    def fork(self, listeners: tuple[str, ...] = (), *, inspects: bool = False) -> "Process":
         """Asks the fork server or a DAG process to fork. The child can be sent its work at once."""
         ours, theirs = socket.socketpair()
         number = next(_numbers)
         child = self._children[number] = Process(self.loop, ours, self)
-        self.send(Fork(number, listeners), theirs.detach())
+        self.send(Fork(number, listeners, inspects), theirs.detach())
         return child
 
     @property

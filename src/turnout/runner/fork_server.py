@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -42,6 +43,8 @@ from turnout.runner.libraries.preloaded import Conflict, libraries
 from turnout.sdk.definition.dag import DAG
 from turnout.sdk.runtime import client
 
+# With so many, files are loaded to be checked and not to be run. `turnout run` inspects only one.
+_MANY_INSPECTIONS = 4
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -104,8 +107,16 @@ def _adopt_orphans() -> None:
 def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple[loader.Dags, Loaded]]) -> None:
     dags: loader.Dags = {}
     root = ""
+    inspections = 0
 
     def before_fork(message: Fork) -> None:
+        nonlocal inspections
+        inspections += message.inspects
+        if message.inspects and inspections == _MANY_INSPECTIONS:
+            # Importing these takes longer than inspecting a file does.
+            for name in ("turnout.compat.uses", "turnout.sdk.static_analysis.facts"):
+                importlib.import_module(name)
+            gc.freeze()
         if message.listeners:
             from turnout.runner.listeners import sharing
 
@@ -139,13 +150,15 @@ def _serve_forks(own: SupervisorConnection, given: DAG | None, loads: list[tuple
             return None
         loads.append((dags, loaded))
         children.flush_streams()
+        may_run_tasks = not message.inspect or inspections < _MANY_INSPECTIONS
         if message.inspect and not loaded.error:
-            _send_with_facts(connection, dags, loaded)
+            _send_with_facts(connection, dags, loaded, apart=may_run_tasks and not loaded.unforkable)
         else:
             connection.send(loaded)
         if loaded.error or loaded.unforkable:
             return None
-        loader.warm(dags.values())
+        if may_run_tasks:
+            loader.warm(dags.values())
         libraries.look_at_path()
         _report_imports(connection)
         own, root = connection, message.file.root
@@ -196,7 +209,7 @@ def _report_imports(connection: SupervisorConnection) -> bool:
     return bool(imported and imported.conflict)
 
 
-def _send_with_facts(connection: SupervisorConnection, dags: loader.Dags, loaded: Loaded) -> None:
+def _send_with_facts(connection: SupervisorConnection, dags: loader.Dags, loaded: Loaded, *, apart: bool) -> None:
     def send() -> None:
         from turnout.compat.uses import unavailable_names
         from turnout.sdk.static_analysis.facts import facts_of
@@ -206,7 +219,7 @@ def _send_with_facts(connection: SupervisorConnection, dags: loader.Dags, loaded
         connection.send(replace(loaded, facts=facts))
 
     # Static analysis leaves imports and garbage behind, which would slow every later fork of this process.
-    if loaded.unforkable or not children.done_in_child(send):
+    if not (apart and children.done_in_child(send)):
         send()
 
 

@@ -65,7 +65,9 @@ def check(subject: Subject, comments: IgnoreComments | None = None) -> CheckResu
     return CheckResult(_shown(findings, subject, comments), never_runs, tuple(limits))
 
 
-def in_project(own: CheckResult, subject: Subject, project: Project, comments: IgnoreComments | None) -> CheckResult:
+def in_project(
+    own: CheckResult, subject: Subject, project: Project, comments: IgnoreComments | None = None
+) -> CheckResult:
     """Adds to the result of `check` what depends on other DAGs, and so can change while this one does not."""
     more = across_dags.check(subject, project)
     findings = sorted([*own.findings, *_shown(more.findings, subject, comments)], key=_rank)

@@ -7,11 +7,11 @@ from turnout.analysis import fixes
 from turnout.analysis.checks.context import CheckContext
 from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.checks.inputs import required_sources
+from turnout.analysis.checks.races import early_starts
 from turnout.analysis.checks.spelling import correction, mistyped
 from turnout.analysis.subject import Subject
 from turnout.core.facts import UnknownParam
-from turnout.core.rules import RULES, RUN, verdict
-from turnout.core.states import FINISHED, TaskState
+from turnout.core.rules import RULES
 from turnout.core.timetables import Never
 
 
@@ -95,7 +95,7 @@ def sources_not_awaited(context: CheckContext) -> Iterator[Finding]:
     """The source is upstream, but the task's rule lets it start as soon as another upstream task has ended."""
     subject, prover, logic = context.subject, context.prover, context.logic
     for task_id, spec in subject.tasks.items():
-        enough = [state for state in sorted(FINISHED) if verdict(spec.rule, TaskState.PENDING, state) is RUN]
+        enough = early_starts(spec.rule)
         for source in required_sources(subject, task_id) if enough else ():
             if source not in subject.tasks or source == task_id:
                 continue

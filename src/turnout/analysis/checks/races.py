@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from turnout.analysis import fixes
 from turnout.analysis.checks.context import CheckContext
@@ -14,15 +15,17 @@ from turnout.core.rules import RUN, TriggerRule, verdict
 from turnout.core.states import FINISHED, TaskState
 
 
-def _is_eager(rule: TriggerRule) -> bool:
-    return any(verdict(rule, TaskState.PENDING, state) is RUN for state in FINISHED)
+@cache
+def early_starts(rule: TriggerRule) -> tuple[TaskState, ...]:
+    """The states of one upstream task with which the rule does not wait for the others."""
+    return tuple(state for state in sorted(FINISHED) if verdict(rule, TaskState.PENDING, state) is RUN)
 
 
 def starts_racing_skips(context: CheckContext) -> Iterator[Finding]:
     """A task whose rule does not wait may start before a decider above it tells it to skip."""
     prover = context.prover
     for task_id, task in prover.tasks.items():
-        if _is_eager(context.subject.tasks[task_id].rule):
+        if early_starts(context.subject.tasks[task_id].rule):
             for decider, escapes in task.escapes.items():
                 needed = [prover.as_read, context.only_work_fails, escapes, task.runs]
                 scenario = prover.scenario(needed, [task_id], naming=decider)

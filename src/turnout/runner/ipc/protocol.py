@@ -48,6 +48,8 @@ class Fork(_Message, frozen=True, tag="Fork"):
     child: int
     # For a DAG process: the sources of listeners that it is to import first, if that is safe. It replies with Shared.
     listeners: tuple[str, ...] = ()
+    # Whether the child is to read the code of a DAG file's tasks, for `check`.
+    inspects: bool = False
 
 
 class Shared(_Message, frozen=True, tag="Shared"):

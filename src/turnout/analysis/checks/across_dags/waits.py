@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from turnout.analysis.checks.races import early_starts
 from turnout.core.graph import Awaited, Graph, TaskSpec
-from turnout.core.rules import RUN, verdict
-from turnout.core.states import FINISHED, TaskState
+from turnout.core.rules import TriggerRule
 from turnout.core.topology import Topology
 
 # A task is followed at this many dates, since a DAG that waits for its own past leads to ever earlier ones.
@@ -36,6 +36,7 @@ class Waits:
             return [wait for task_id, wait in waits.items() if task_id in before]
 
         every = [wait for waits in self._of_dags.values() for wait in waits.values()]
+        self._any_looks_ahead = any((wait.awaited.earlier_by or 0) < 0 for wait in every)
         self._needs = _without_heads(
             {wait: needed(wait.other_dag_id, wait.awaited.task_ids, wait.awaited.group) for wait in every}
         )
@@ -57,7 +58,8 @@ class Waits:
         came_from: dict[tuple[Wait, float], tuple[Wait, float]] = {}
         visits: Counter[Wait] = Counter()
         for here in queue:
-            if (earlier_by := step(here[0])) is None:
+            # Only a wait for a later date leads back from an earlier one.
+            if (earlier_by := step(here[0])) is None or (earlier_by > 0 and not self._any_looks_ahead):
                 continue
             for there in ((wait, here[1] + earlier_by) for wait in self._needs[here[0]]):
                 if there == queue[0]:
@@ -92,8 +94,8 @@ def _must_end_for(topology: Topology, task_ids: Iterable[str]) -> set[str]:
 
 
 def _awaited_upstream(task: TaskSpec) -> tuple[str, ...]:
-    beside = [[state] for state in FINISHED] if len(task.upstream) > 1 else [[]]
-    return () if any(verdict(task.rule, TaskState.PENDING, *each) is RUN for each in beside) else task.upstream
+    has_choice = len(task.required) > 1 and early_starts(task.rule)
+    return task.optional if has_choice or task.rule is TriggerRule.ALWAYS else task.upstream
 
 
 def _without_heads(needs: dict[Wait, list[Wait]]) -> dict[Wait, list[Wait]]:
