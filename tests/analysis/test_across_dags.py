@@ -69,6 +69,7 @@ def brief(findings):
 SOUND = {
     "an aligned sensor": 'with dag("d", "0 3 * * 1"): wait("up", "load", execution_delta=HOUR)',
     "a function for the date": 'with dag("d", "0 3 * * *"): wait("up", execution_date_fn=lambda date: date - HOUR)',
+    "a hook that may set the date": 'with dag("d", "0 3 * * *"): wait("up", pre_execute=print)',
     "a sensor in a DAG with no schedule": 'with dag("d"): wait("up")',
     "zones that agree in summer": """
         with dag("d", "0 4 * * *", pendulum.datetime(2026, 1, 1, tz="Europe/Paris")): wait("up")
@@ -77,6 +78,10 @@ SOUND = {
     "a timedelta that is aligned": 'with dag("d", 24 * HOUR, datetime(2026, 1, 1, 2), catchup=True): wait("up")',
     "a sensor on the run that was triggered": """
         with dag("d", "@daily"): start("up", logical_date="{{ logical_date }}") >> wait("up")
+    """,
+    "a sensor on a DAG that a template may trigger": """
+        with dag("manual"): work()
+        with dag("d", "@daily"): start("{{ params.x }}", logical_date="{{ ts }}") >> wait("manual")
     """,
     "templated targets": """
         with dag("d"): start("{{ params.x }}"), wait("{{ params.x }}", "x"), wait("up", "{{ params.x }}", "other")

@@ -96,6 +96,13 @@ SOUND = {
             pass
         Container(task_id="use", bash_command="true", env=task(dict, task_id="secrets")(), trigger_rule="all_done")
     """,
+    "an all_done task that sums up failures": """
+        @task(trigger_rule="all_done")
+        def status(ti):
+            if problem := ti.xcom_pull(task_ids="load", key="problem"):
+                raise ValueError(problem)
+        work("load") >> status()
+    """,
     "an all_done task after an empty one": 'step("start") >> task(print, task_id="work", trigger_rule="all_done")()',
     "a short circuit that is told to override rules": """
         @task.short_circuit(ignore_downstream_trigger_rules=True)

@@ -74,6 +74,8 @@ class TaskFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: tuple[Input, ...] = ()
     pulls: tuple[Pull, ...] = ()
     ignored_arguments: tuple[str, ...] = ()
+    # Its code looks at how other tasks did, and has a `raise`, as that of a task which sums up failures does.
+    judges_others: bool = False
     # The params that its templates cannot do without, and that neither it nor its DAG declares.
     unknown_params: tuple[UnknownParam, ...] = ()
     # Whether the DAG that it triggers or waits for is of this installation. A provider's operator may mean another.

@@ -32,7 +32,7 @@ def hidden_failures(context: CheckContext) -> Iterator[Finding]:
         for parent in spec.required
     )
     needed = [prover.as_read, prover.no_race, prover.no_self_skip, prover.one_failure, prover.run_succeeds, -cut_off]
-    needed += [reaches_absorber, context.only_work_fails, -_succeeds_without_input(context)]
+    needed += [reaches_absorber, context.only_work_fails, -_overlooks_failure(context)]
     # Tasks with real work make the better examples.
     specs = sorted(map(subject.tasks.__getitem__, reversed(prover.failures)), key=lambda spec: spec.noop)
     cases = {spec.task_id: prover.failures[spec.task_id] for spec in specs if spec.role is not Role.TEARDOWN}
@@ -47,15 +47,16 @@ def hidden_failures(context: CheckContext) -> Iterator[Finding]:
         yield _finding(context, run, absorbers, context.topology.in_order(also))
 
 
-def _succeeds_without_input(context: CheckContext) -> int:
-    """A task that needs the value of one that failed is taken to fail too, and so hides nothing."""
+def _overlooks_failure(context: CheckContext) -> int:
+    """A task is taken to fail after another if it needs that one's value, or is there to report failures."""
     prover, subject = context.prover, context.subject
-    return context.logic.any(
-        context.logic.both(prover.succeeds(task_id), prover.model.failure_in(prover.tasks[source].ends))
-        for task_id in subject.tasks
-        for source in required_sources(subject, task_id)
-        if gives_one_value(context, source, task_id)
-    )
+    ways = []
+    for task_id, spec in subject.tasks.items():
+        needed = [each for each in required_sources(subject, task_id) if gives_one_value(context, each, task_id)]
+        judged = spec.required if subject.about(task_id).judges_others else ()
+        failures = (prover.model.failure_in(prover.model.seen_by(task_id, each)) for each in (*needed, *judged))
+        ways.append(context.logic.both(prover.succeeds(task_id), context.logic.any(failures)))
+    return context.logic.any(ways)
 
 
 def absorbers_in(run: Simulation) -> list[str]:

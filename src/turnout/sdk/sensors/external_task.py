@@ -103,8 +103,9 @@ class ExternalTaskSensor(BaseSensorOperator):
         task_ids = self._task_ids if isinstance(given, str | Collection | None) else [given]
         if not all(isinstance(each, str) for each in [*task_ids, group or ""]):
             return None
+        may_change_itself = self._pre_execute_hook or self._overrides("pre_execute")
         has_own_dates = self.execution_date_fn or type(self)._get_dttm_filter is not ExternalTaskSensor._get_dttm_filter
-        is_known = isinstance(delta, timedelta) and not has_own_dates
+        is_known = isinstance(delta, timedelta) and not (has_own_dates or may_change_itself)
         return Awaited(
             tuple(sorted(map(str, task_ids))),
             str(group) if group else None,

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, Literal, cast
 
 from turnout import settings
-from turnout.core.facts import DagFacts, Input, Pull, SelfSkip, TaskFacts, UnknownParam
+from turnout.core.facts import DagFacts, Input, SelfSkip, TaskFacts, UnknownParam
 from turnout.sdk.definition import arguments
 from turnout.sdk.definition import dag as dag_module
 from turnout.sdk.definition.base_operator import BaseOperator
@@ -19,7 +19,7 @@ from turnout.sdk.static_analysis import deciders, inputs, shell
 from turnout.sdk.static_analysis.reach import DATE_NAMES, SKIP_SETTINGS, Sign, SignScanner, is_ours
 from turnout.sdk.static_analysis.skip_conditions import Settings
 from turnout.sdk.static_analysis.source import text_of
-from turnout.sdk.static_analysis.templates import TemplateReader, TemplateUses
+from turnout.sdk.static_analysis.templates import TemplateReader
 from turnout.sdk.templates import template_fields
 
 # Arguments of particular operators that are accepted and not acted on, with their defaults.
@@ -95,11 +95,13 @@ class _TaskReader:
             fixed = Settings(cls, given, bound, is_mapped=isinstance(task, MappedOperator))
             signs |= Sign.RAISES_SKIP if any(fixed.allow_skip(*each) for each in skippers) else Sign.OPAQUE
         uses = self._templates.uses(task, texts, tuple(cls.template_ext))
-        taken, pulls = _inputs(task, cls, function, bound, uses)
+        acts = [getattr(cls, name) for name in _METHODS if hasattr(cls, name)]
+        usages = list(filter(None, map(inputs.usage, [function, *(each for each in acts if not is_ours(each))])))
+        taken = [*uses.inputs, *(each for used in usages for each in used.inputs), *_passed(task, cls, function, bound)]
+        pulls = [*uses.pulls, *(each for used in usages for each in used.pulls)]
         # The arguments of a mapped operator vary by item, and are not known until the run.
         varies = isinstance(task, MappedOperator) and not task._expands_op_kwargs
         self_skip = _self_skip(cls, given, signs)
-        acts = [name for name in _METHODS if hasattr(cls, name)]
         return TaskFacts(
             self_skip=SelfSkip.UNKNOWN if varies and self_skip is SelfSkip.NO else self_skip,
             decides=deciders.read(task, cls, given, bound, signs),
@@ -107,11 +109,12 @@ class _TaskReader:
             or (issubclass(cls, SkipMixin) and not is_ours(cls) and Sign.SKIPS_OTHERS in signs),
             inputs=tuple(dict.fromkeys(taken)),
             pulls=tuple(pulls),
+            judges_others=any(each.judges_others for each in usages),
             ignored_arguments=_set_arguments(given, arguments.NOT_ACTED_ON)
             + tuple(name for name, default in _NOT_ACTED_ON_BY_SOME.items() if given.get(name, default) != default),
             # A mapped operator may expand its params.
             unknown_params=() if varies else _unknown_params(task, cls, given, uses.params),
-            links_here=cls._awaits is not BaseOperator._awaits and all(is_ours(getattr(cls, each)) for each in acts),
+            links_here=cls._awaits is not BaseOperator._awaits and all(map(is_ours, acts)),
         )
 
 
@@ -136,21 +139,12 @@ def _bound_arguments(function: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         return {}
 
 
-def _inputs(
-    task: BaseOperator, cls: type[BaseOperator], function: object, bound: Mapping[str, Any], uses: TemplateUses
-) -> tuple[list[Input], list[Pull]]:
-    taken, pulls = list(uses.inputs), list(uses.pulls)
-    methods = [] if is_ours(cls) else [getattr(cls, name) for name in _METHODS if hasattr(cls, name)]
-    own = inputs.usage(function)
-    for used in filter(None, [own, *(inputs.usage(method) for method in methods if not is_ours(method))]):
-        taken += used.inputs
-        pulls += used.pulls
+def _passed(task: BaseOperator, cls: type[BaseOperator], function: object, bound: Mapping[str, Any]) -> list[Input]:
+    """The outputs of other tasks that are among the task's arguments."""
     if function:
-        taken += inputs.of_arguments(bound, own)
-    elif not task.is_mapped:
-        sources = template_fields.references(task._templated_values())
-        taken += [Input(source.task_id, is_unread=not is_ours(cls)) for source in sources]
-    return taken, pulls
+        return list(inputs.of_arguments(bound, inputs.usage(function)))
+    sources = () if task.is_mapped else template_fields.references(task._templated_values())
+    return [Input(source.task_id, is_unread=not is_ours(cls)) for source in sources]
 
 
 def _unknown_params(

@@ -13,6 +13,7 @@ from turnout.sdk.templates import template_fields
 
 # With one of these arguments, xcom_pull may read from another run.
 OF_OTHER_RUNS = frozenset({"dag_id", "run_id", "include_prior_dates"})
+_LOOKS_AT_OTHERS = ("xcom_pull", "get_task_instance", "get_task_instances", "get_task_states", "get_ti_count")
 
 
 class InputUsage(NamedTuple):
@@ -24,6 +25,7 @@ class InputUsage(NamedTuple):
     filters: bool = False
     inputs: tuple[Input, ...] = ()
     pulls: tuple[Pull, ...] = ()
+    judges_others: bool = False
 
 
 def usage(function: object) -> InputUsage | None:
@@ -71,7 +73,9 @@ def _usage(source: FunctionSource) -> InputUsage:
             case ast.List(items) | ast.Tuple(items) if len(items) > 1:
                 ids = tuple(str(item.value) for item in items if isinstance(item, ast.Constant))
                 pulls += [Pull(ids, source.place(node))] if ids else []
-    return InputUsage(frozenset(guarded), filters, tuple(inputs), tuple(pulls))
+    looks = any(isinstance(node, ast.Attribute) and node.attr in _LOOKS_AT_OTHERS for node in nodes)
+    raises = any(isinstance(node, ast.Raise) and node.exc and "Skip" not in ast.unparse(node.exc) for node in nodes)
+    return InputUsage(frozenset(guarded), filters, tuple(inputs), tuple(pulls), looks and raises)
 
 
 def _tests(node: ast.AST) -> list[ast.expr]:

@@ -55,7 +55,7 @@ def unaligned_sensors(subject: Subject, project: Project) -> Iterator[Finding]:
         message = f"{first} waits for a run of {dag_id} that is never scheduled. "
         message += f"In the run for {clock(date)}, it looks for the date {clock(date - earlier_by)}, and {dag_id} "
         severity = Severity.WARNING
-        if other.schedule == tt.Never() and not other.parent and project.is_whole:
+        if other.schedule == tt.Never() and not other.parent and project.knows_all_triggers:
             message += "is started by assets." if other.asset_condition else "has no schedule."
             fix = f"schedule this DAG on an asset that {dag_id} updates, or give {first} an execution_date_fn"
         elif (theirs := _dates(other)) and not _ever_meet(own, theirs, earlier_by, today):

@@ -56,7 +56,7 @@ def _is_first(project: Project, wait: Wait) -> bool:
 
 def asset_cycles(subject: Subject, project: Project) -> Iterator[Finding]:
     graph = subject.graph
-    if not graph.asset_condition or not project.is_whole or project.has_aliases:
+    if not graph.asset_condition or not project.knows_all_triggers or project.has_aliases:
         return
     stuck = project.never_started
     # Each DAG is reached through an asset of the DAG before it.

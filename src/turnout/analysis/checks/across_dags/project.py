@@ -7,7 +7,7 @@ from functools import cached_property
 from turnout.analysis.checks.across_dags.waits import Waits
 from turnout.core import assets
 from turnout.core.assets import Alias, AllOf, AnyOf, AssetEvent, AssetSpec, ByName, ByUri, Condition, Target
-from turnout.core.graph import DEFAULT_POOL, Graph
+from turnout.core.graph import DEFAULT_POOL, Graph, is_template
 from turnout.core.timetables import Never
 
 
@@ -51,6 +51,10 @@ class Project:
     def triggered(self) -> set[str]:
         """The DAGs that some task triggers."""
         return {task.triggers for graph in self.graphs for task in graph.tasks if task.triggers}
+
+    @cached_property
+    def knows_all_triggers(self) -> bool:
+        return self.is_whole and not any(map(is_template, self.triggered))
 
     @cached_property
     def outlets(self) -> dict[Target, set[str]]:
