@@ -35,7 +35,7 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
 
         with Database() as db:
             assert {name: len(db.execute(select(tables.metadata.tables[name])).all()) for name in names} == counts
-            assert users.authenticate(db, "ops", "only for a test").role == "Op"
+            assert users.authenticate(db, "ops", "only for a test").roles == ("Op",)
         assert turnout("variables", "get", "region").stdout == "emea\n"
         assert turnout.rows("connections", "get", "db")[0]["password"] == "hunter22"
         assert "ZeroDivisionError" in turnout("why", "kept", "after").stdout
@@ -56,6 +56,9 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
         if dump.stem >= "0007":
             assert "try 2 of 2 of the group job" in turnout("why", "grouped", "job.work").stdout
             assert "at_least(1)" in turnout("why", "grouped", "join").stdout
+        if dump.stem >= "0008":
+            assert {"username": "ann", "roles": ["Viewer", "sales"]} in turnout.rows("users", "list")
+            assert "Tag:sales" in turnout("roles", "list", "-p").stdout
 
 
 def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):

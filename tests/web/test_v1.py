@@ -60,7 +60,7 @@ def test_a_password_holds_until_it_changes_or_its_user_goes(site):
 
 
 def test_a_known_password_is_not_hashed_again_and_does_not_undo_the_throttle(monkeypatch):
-    user, hashed = UserRecord("ann", "Viewer", "hash"), []
+    user, hashed = UserRecord("ann", ("Viewer",), "hash"), []
 
     def authenticate(db, username, password):
         hashed.append(password)

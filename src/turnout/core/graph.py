@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from turnout.core.access.permissions import Permission
 from turnout.core.assets import Condition, Target
 from turnout.core.backports import StrEnum
 from turnout.core.errors import UserError, did_you_mean, listing
@@ -188,6 +189,8 @@ class Graph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     deadlines: tuple[DeadlineSpec, ...] = ()
     # After so many failed runs in a row, the DAG is paused. 0 means never.
     max_failed_runs: int = 0
+    # By role. Even an empty one takes the place of what roles are granted on this DAG by its id.
+    access_control: dict[str, tuple[Permission, ...]] | None = None
 
     @property
     def has_deadlines(self) -> bool:

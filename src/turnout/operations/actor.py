@@ -1,6 +1,7 @@
 """Who makes a change, and through which interface. Every operation that changes something takes an `Actor` first."""
 
 import time
+from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -16,6 +17,10 @@ class UserRole(StrEnum):
     USER = "User"
     OP = "Op"
     ADMIN = "Admin"
+
+    @classmethod
+    def highest_of(cls, names: Collection[str]) -> "UserRole | None":
+        return next((each for each in reversed(cls) if each in names), None)
 
 
 class Source(NamedTuple):
@@ -34,8 +39,11 @@ WEB = Source("web server", is_audited=True, refuses_masked_conf=True)
 
 class Actor(NamedTuple):
     name: str | None
-    role: UserRole
+    # The highest of the built-in roles, which hold for every DAG.
+    role: UserRole | None
     source: Source
+    # The names of all of the user's roles.
+    roles: tuple[str, ...] = ()
 
     @classmethod
     def command_line(cls) -> "Actor":
@@ -43,7 +51,7 @@ class Actor(NamedTuple):
         return cls(create_run.user(), UserRole.ADMIN, COMMAND_LINE)
 
     def may(self, role: str) -> bool:
-        return list(UserRole).index(self.role) >= list(UserRole).index(UserRole(role))
+        return self.role is not None and list(UserRole).index(self.role) >= list(UserRole).index(UserRole(role))
 
     def audit(
         self,

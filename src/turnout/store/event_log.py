@@ -36,7 +36,7 @@ _EVENTS = {
     "posted an event %": "asset",
     "deleted the queued events %": "asset",
     "changed the password of %": "user",
-    **{f"%ed the {noun} %": noun.lower() for noun in ("Variable", "connection", "pool", "user", "backfill")},
+    **{f"%ed the {noun} %": noun.lower() for noun in ("Variable", "connection", "pool", "user", "role", "backfill")},
 }
 OF_ACTIONS = sorted(set(_EVENTS.values()))
 EVENT_OF_ACTION = case(

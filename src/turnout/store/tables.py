@@ -10,6 +10,7 @@ import msgspec
 import sqlalchemy
 from sqlalchemy import BigInteger, Boolean, Column, Dialect, Double, ForeignKey, Index, Integer, LargeBinary, Table
 
+from turnout.core.access.permissions import Grant
 from turnout.core.assets import AssetEventRecord, AssetSpec
 from turnout.core.deadlines import Timers
 from turnout.core.events import Deferral, OwedCallback, Progress, Refused, Request
@@ -21,7 +22,7 @@ from turnout.core.states import RunState, TaskState
 from turnout.core.stream.events import Position
 from turnout.core.timetables import Interval
 
-REVISION = "0007"
+REVISION = "0008"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -484,8 +485,14 @@ users = Table(
     "turnout_users",
     metadata,
     Column("username", Text, primary_key=True),
+    # The first of the user's roles, or empty if there is none.
     _required("role", Text),
     _required("password_hash", Text),
+    _required("more_roles", JsonText(tuple[str, ...]), server_default="[]"),
+)
+
+roles = Table(
+    "turnout_roles", metadata, Column("name", Text, primary_key=True), _required("grants", JsonText(tuple[Grant, ...]))
 )
 
 # Tokens that were revoked by logging out. A row stays until its token would have expired.

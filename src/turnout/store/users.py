@@ -13,21 +13,28 @@ from turnout.store.tables import actions, answered_requests, revoked_tokens, use
 
 class UserRecord(NamedTuple):
     username: str
-    role: str
+    # The names of built-in roles and of the team's own, in order. One that does not exist gives nothing.
+    roles: tuple[str, ...]
     password_hash: str
 
 
 def get(db: Database, username: str) -> UserRecord | None:
     row = db.execute(select(users).where(users.c.username == username)).first()
-    return UserRecord(*row) if row else None
+    return _record(*row) if row else None
 
 
 def everyone(db: Database) -> list[UserRecord]:
-    return [UserRecord(*row) for row in db.execute(select(users).order_by(users.c.username))]
+    return [_record(*row) for row in db.execute(select(users).order_by(users.c.username))]
 
 
 def put(db: Database, user: UserRecord) -> None:
-    db.execute(upsert(users), user._asdict())
+    first, *more = sorted(set(user.roles)) or [""]
+    row = {"username": user.username, "role": first, "password_hash": user.password_hash, "more_roles": more}
+    db.execute(upsert(users), row)
+
+
+def _record(username: str, role: str, password_hash: str, more_roles: tuple[str, ...]) -> UserRecord:
+    return UserRecord(username, (role, *more_roles) if role else (), password_hash)
 
 
 def delete(db: Database, username: str) -> None:

@@ -1,12 +1,14 @@
 """Making the users of the web server, and checking their passwords."""
 
 import secrets
+from collections.abc import Iterable
 from functools import cache
 
 import argon2
 
 from turnout.core import errors
 from turnout.core.errors import UserError, did_you_mean
+from turnout.operations.access import roles
 from turnout.operations.actor import Actor, UserRole
 from turnout.operations.admin import airflow_passwords, names
 from turnout.store import users
@@ -18,13 +20,13 @@ FIRST_USER = "admin"
 _hasher = argon2.PasswordHasher()
 
 
-def create(actor: Actor, db: Database, username: str, password: str, role: UserRole) -> None:
+def create(actor: Actor, db: Database, username: str, password: str, *role_names: str) -> None:
     names.check(username, "user")
-    user = UserRecord(username, role, hashed(password))
+    password_hash = hashed(password)
     with db.transaction():
         if users.get(db, username):
             raise errors.AlreadyExists(f"The user {username} already exists. See: turnout users reset-password")
-        users.put(db, user)
+        users.put(db, UserRecord(username, roles.existing(db, role_names), password_hash))
         actor.audit(db, f"added the user {username}")
 
 
@@ -49,10 +51,27 @@ def set_password(actor: Actor, db: Database, username: str, password: str) -> No
         actor.audit(db, f"changed the password of {username}")
 
 
-def set_role(actor: Actor, db: Database, username: str, role: UserRole) -> None:
+def set_roles(actor: Actor, db: Database, username: str, role_names: Iterable[str]) -> tuple[str, ...]:
+    """Returns the roles as they are spelled."""
     with db.transaction():
-        users.put(db, (user := _find(db, username))._replace(role=role))
-        actor.audit(db, f"changed the role of {username} from {user.role} to {role}")
+        user, wanted = _find(db, username), roles.existing(db, role_names)
+        users.put(db, user._replace(roles=wanted))
+        before, after = (", ".join(each) or "none" for each in (user.roles, wanted))
+        actor.audit(db, f"changed the role of {username} from {before} to {after}")
+    return wanted
+
+
+def add_role(actor: Actor, db: Database, username: str, name: str) -> None:
+    with db.transaction():
+        set_roles(actor, db, username, [*_find(db, username).roles, name])
+
+
+def remove_role(actor: Actor, db: Database, username: str, name: str) -> None:
+    with db.transaction():
+        held, (role,) = _find(db, username).roles, roles.existing(db, [name])
+        if role not in held:
+            raise errors.NotFound(f"The user {username} does not have the role {role}.")
+        set_roles(actor, db, username, set(held) - {role})
 
 
 def delete(actor: Actor, db: Database, username: str) -> None:

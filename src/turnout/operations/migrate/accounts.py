@@ -49,7 +49,7 @@ def _from_database(airflow: Installation, report: Report) -> Iterator[tuple[User
         if not (password_hash and airflow_passwords.is_hash(password_hash)):
             report.leave("passwords", _NO_PASSWORD, username)
             password_hash = hashed(random_password())
-        yield UserRecord(username, role, password_hash), stamp
+        yield UserRecord(username, (role,), password_hash), stamp
 
 
 def _from_settings(airflow: Installation, report: Report) -> Iterator[tuple[UserRecord, str]]:
@@ -68,4 +68,4 @@ def _from_settings(airflow: Installation, report: Report) -> Iterator[tuple[User
         if not (password := passwords.get(username)):
             report.leave("passwords", _NO_PASSWORD, username)
         # The password itself must not go into a stamp, which is quick to compute.
-        yield UserRecord(username, role, hashed(password or random_password())), stamps.of([role, changed_at])
+        yield UserRecord(username, (role,), hashed(password or random_password())), stamps.of([role, changed_at])

@@ -1,5 +1,6 @@
 """Importing Variables, connections, pools and users. One that has been changed here is never overwritten."""
 
+from collections import namedtuple
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -31,7 +32,16 @@ class _Kind(NamedTuple):
 _VARIABLE = _Kind("Variables", variables.find, lambda db, it: variables.put(db, SetVariable(*it)), variables.stamp)
 _CONNECTION = _Kind("connections", connections.get, connections.put, connections.stamp)
 _POOL = _Kind("pools", pools.get, pools.put)
-_USER = _Kind("users", users.get, users.put)
+# A stamp is made from a repr, and those that earlier imports stored must still match.
+_StampedUser = namedtuple("UserRecord", ["username", "role", "password_hash"])  # type: ignore[name-match]
+
+
+def _stamp_of_user(db: Database, name: str) -> str:
+    user = users.get(db, name)
+    return stamps.of(user and _StampedUser(name, ", ".join(user.roles), user.password_hash))
+
+
+_USER = _Kind("users", users.get, users.put, _stamp_of_user)
 
 
 class Entry(NamedTuple):

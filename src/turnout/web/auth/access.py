@@ -129,7 +129,7 @@ def is_v1(request: Request) -> bool:
 
 
 def _acting_as(request: Request, user: UserRecord) -> Actor:
-    request.state.actor = actor = Actor(user.username, UserRole(user.role), WEB)
+    request.state.actor = actor = Actor(user.username, UserRole.highest_of(user.roles), WEB, user.roles)
     return actor
 
 

@@ -1,0 +1,1 @@
+"""A team's own roles, and what they give their users."""
