@@ -54,6 +54,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "default_task_execution_timeout": "",
         "killed_task_cleanup_time": "60",
         "default_pool_task_slot_count": "128",
+        "default_impersonation": "",
         "default_task_weight_rule": "downstream",
         "max_map_length": "1024",
         "xcom_backend": "",

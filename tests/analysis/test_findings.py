@@ -193,7 +193,7 @@ FAULTY = {
         (first := [work("a"), work("b")]) >> (eager := bash("eager", PULL % "'a'", trigger_rule="one_success"))
         [*first, eager] >> step("end")
     """,
-    "note ignored-argument a": 'EmptyOperator(task_id="a", run_as_user="etl")',
+    "note ignored-argument a": 'EmptyOperator(task_id="a", executor="KubernetesExecutor")',
     "note version-difference pull": """
         @task
         def pull(ti):

@@ -162,12 +162,11 @@ def test_a_stock_installation_gives_no_finding_and_a_troubled_one_gives_each(tur
         | dict.fromkeys(["edited", "helped", "here_only"], "not-compared")
     )
     assert list(found(plan, "bad-branch-target").values()) == [["arguments"]]
+    assert {"arguments", "differs"} <= set(found(plan, "impersonation")["Tasks that run as etl"])
     ignored = {each["message"]: each["breaks"] for each in plan["findings"] if each["kind"].startswith("ignored-")}
     assert ignored == {
-        "run_as_user": True,
         "executor_config": False,
         "[core] compress_serialized_dags = True": False,
-        "[core] default_impersonation = etl": True,
         "[sentry] sentry_on = True": False,
     }
     assert all(each["advice"] for each in plan["findings"])

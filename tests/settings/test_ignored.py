@@ -64,7 +64,7 @@ def test_a_stock_value_may_depend_on_the_version_and_the_home():
 def test_changes_are_found_under_the_name_that_holds(monkeypatch):
     configure(
         "[scheduler]\nstatsd_on = True\nrunning_metrics_interval = 1\nmax_tis_per_query = 99\n"
-        "[core]\nload_examples = False\ndag_concurrency = 3\nauth_manager = team.Sso\ndefault_impersonation = etl\n"
+        "[core]\nload_examples = False\ndag_concurrency = 3\nauth_manager = team.Sso\nmulti_team = True\n"
         "[api]\nauth_backends = airflow.api.auth.backend.basic_auth, airflow.api.auth.backend.session\n"
         "[kubernetes]\nin_cluster = False\nnamespace = etl\n"
         "[logging]\nremote_logging = True\n[billing]\ncurrency = EUR\n[source.team]\npath = /dags\n"
@@ -74,14 +74,14 @@ def test_changes_are_found_under_the_name_that_holds(monkeypatch):
     monkeypatch.setenv("AIRFLOW__FAB__AUTH_BACKENDS", "airflow.api.auth.backend.deny_all")
 
     assert shown() == [
-        "[core] default_impersonation = etl",
+        "[core] multi_team = True",
         "[common.io] state_store_objectstorage_threshold = 1",
         "[core] auth_manager = team.Sso",
         "[fab] auth_backends = airflow.api.auth.backend.deny_all",
         "[kubernetes] namespace = etl",
         "[scheduler] running_metrics_interval = 1",
     ]
-    assert [each.key for each in ignored_settings.find() if each.changes_tasks] == ["default_impersonation"]
+    assert [each.key for each in ignored_settings.find() if each.changes_tasks] == ["multi_team"]
 
 
 def test_a_slip_is_told_what_was_meant():

@@ -73,6 +73,7 @@ class TaskFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     skips_others: bool = False
     inputs: tuple[Input, ...] = ()
     pulls: tuple[Pull, ...] = ()
+    run_as_user: str | None = None
     ignored_arguments: tuple[str, ...] = ()
     # Its code looks at how other tasks did, and has a `raise`, as that of a task which sums up failures does.
     judges_others: bool = False

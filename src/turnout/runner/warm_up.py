@@ -21,7 +21,7 @@ from turnout.runner.ipc.channel import Channel
 from turnout.runner.ipc.connection import SupervisorConnection
 from turnout.runner.ipc.protocol import RunTry, decode_upward
 from turnout.runner.loader import LoadedDag
-from turnout.runner.task import listener_calls, listeners
+from turnout.runner.task import execution, listener_calls, listeners
 from turnout.sdk import parsing_context
 from turnout.sdk.decorators.task import task
 from turnout.sdk.definition import scope
@@ -66,6 +66,8 @@ def _leaving_no_trace() -> Iterator[None]:
     # A backend is user code, which the fork server must not import.
     os.environ[settings.variable("core", "xcom_backend")] = ""
     xcom_backend.path.cache_clear()
+    os.environ[settings.variable("core", "default_impersonation")] = ""
+    execution.default_user.cache_clear()
     # A mistake in this setting is for a try with a listener to report.
     os.environ[settings.variable("turnout", "listener_timeout")] = "60"
     try:
@@ -81,6 +83,8 @@ def _leaving_no_trace() -> Iterator[None]:
         xcom_backend.path.cache_clear()
         xcom_backend.path()
         listener_calls.limit.cache_clear()
+        execution.default_user.cache_clear()
+        execution.default_user()
         for number in (signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.SIG_DFL)
         scope.task_context = None

@@ -34,7 +34,6 @@ _AS_TURNOUT_IS = {
 # With these, a DAG would not load, or a task would do something else than in Airflow. Each completes "Turnout ...".
 _CHANGES_TASKS = {
     "core.enable_xcom_pickling": "stores XComs as JSON, so a task that pushes some other object fails",
-    "core.default_impersonation": "runs every task as its own user. Start it, or its workers, as the other",
     "core.might_contain_dag_callable": "picks DAG files by its own test. Turn dag_discovery_safe_mode off",
     "core.asset_manager_* core.dataset_manager_*": "records asset events itself, and calls no class of yours",
     "core.multi_team": "has no teams: all DAGs share the connections, Variables and pools",

@@ -201,6 +201,10 @@ class TaskInstance(TaskQueries):
         return getattr(self.task, "executor_config", {})
 
     @derived
+    def run_as_user(self) -> str | None:
+        return getattr(self.task, "run_as_user", None)
+
+    @derived
     def is_mapped(self) -> bool:
         return self.map_index != UNMAPPED
 

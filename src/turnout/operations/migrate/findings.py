@@ -12,6 +12,7 @@ class Kind(StrEnum):
     DIFFERENT_NEXT_RUN = "different-next-run"
     UNAVAILABLE_NAME = "unavailable-name"
     BAD_BRANCH_TARGET = "bad-branch-target"
+    IMPERSONATION = "impersonation"
     IGNORED_SETTING = "ignored-setting"
     IGNORED_ARGUMENT = "ignored-argument"
     UNUSED_PLUGIN_PART = "unused-plugin-part"

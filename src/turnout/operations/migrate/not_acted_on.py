@@ -1,14 +1,16 @@
 """What an installation uses and Turnout would not act on, with what to do about each."""
 
+from turnout import settings
 from turnout.analysis.checks import targets
 from turnout.analysis.subject import Subject
-from turnout.core.errors import listing
+from turnout.core.errors import UserError, listing
 from turnout.core.facts import PluginFacts
 from turnout.operations.dags.checks import display_path
 from turnout.operations.migrate import configuration
 from turnout.operations.migrate.findings import Findings, Kind
 from turnout.operations.migrate.installation import Installation
 from turnout.operations.workspace import Workspace
+from turnout.runner import impersonation
 from turnout.scheduler import ignored_settings
 
 _NO_EXECUTOR = "The task runs where the others do. Send it to other workers with `queue`, or use KubernetesPodOperator."
@@ -22,11 +24,8 @@ ADVICE_BY_ARGUMENT = {
     "expect_airflow": _NO_CHECK,
     "expect_pendulum": _NO_CHECK,
     "resources": "Nothing is reserved for the task. Limit such tasks with a pool.",
-    "run_as_user": "The task runs as Turnout's user. Give that user the rights, or send it to a worker with `queue`.",
     "wait_for_past_depends_before_skipping": "The task is skipped without waiting for its previous run.",
 }
-# With these, a task would do something else than it does in Airflow.
-_BREAKING_ARGUMENTS = ("run_as_user",)
 _NO_PAGES = "Turnout shows no plugin's pages or links. Serve them apart, or do without."
 _PLUGIN_PARTS = {
     "executors": "Tasks run on the scheduler's machine, or on Celery workers.",
@@ -42,7 +41,13 @@ def in_dag(subject: Subject, findings: Findings) -> None:
     dag_id, facts = subject.graph.dag_id, subject.facts
     for name in {*facts.ignored_arguments, *(name for task in facts.tasks.values() for name in task.ignored_arguments)}:
         advice = ADVICE_BY_ARGUMENT.get(name, "Remove it, or do without.")
-        findings.add(Kind.IGNORED_ARGUMENT, name, advice, dag_id, breaks=name in _BREAKING_ARGUMENTS)
+        findings.add(Kind.IGNORED_ARGUMENT, name, advice, dag_id)
+    default_user = settings.text("core", "default_impersonation").strip()
+    for user in {subject.about(task_id).run_as_user or default_user for task_id in subject.tasks} - {""}:
+        try:
+            impersonation.account_of(user)
+        except UserError as error:
+            findings.add(Kind.IMPERSONATION, f"Tasks that run as {user}", str(error), dag_id, breaks=True)
     for use in facts.unavailable:
         place = f"{display_path(use.where.file)}:{use.where.line}"
         findings.add(Kind.UNAVAILABLE_NAME, use.name, use.why, place, breaks=True)

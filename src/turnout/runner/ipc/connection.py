@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from turnout import interpreters, settings
 from turnout.core.task_requests import MOST_THROUGH_SUPERVISOR, PullItem, PullXComs, PushXCom
@@ -50,6 +50,12 @@ class SupervisorConnection:
         self._lock = threading.Lock()
         # To a fallback server that is used beside the supervisor, for large XComs.
         self._direct: Channel[Downward] | None = None
+        self._standby: _Standby | None = None
+
+    def keep_standby(self) -> None:
+        """For a process that is about to become another user, and could then start no server that has the database."""
+        assert self.work is not None
+        self._standby = _Standby(self.work)
 
     def send(self, message: Upward) -> None:
         with self._lock:
@@ -88,7 +94,7 @@ class SupervisorConnection:
             if not self.work:
                 raise
         self.channel.close()
-        self.channel = _start_fallback_server(self.work)
+        self.channel = self._fallback_server(self.work)
         self.channel.send(message)
         return self.next_response()
 
@@ -97,8 +103,13 @@ class SupervisorConnection:
             # It is gone if the task has been stopped, and this is its callback.
             with contextlib.suppress(Closed):
                 return _ask(self._direct, message)
-        self._direct = _start_fallback_server(work)
+        self._direct = self._fallback_server(work)
         return _ask(self._direct, message)
+
+    def _fallback_server(self, work: RunTry | RunCallback) -> Channel[Downward]:
+        channel = self._standby.start() if self._standby else _spawn(*_fallback_command(work))
+        channel.queue(Hello(PROTOCOL))
+        return channel
 
     def _lock_socket(self, operation: int) -> None:
         if self.socket_lock is not None:
@@ -125,17 +136,44 @@ def _ask(channel: Channel[Downward], message: Upward) -> ApiResponse:
     return response
 
 
-def _start_fallback_server(work: RunTry | RunCallback) -> Channel[Downward]:
-    """Starts a process that handles requests in the supervisor's place. It exits when this process does."""
+def _fallback_command(work: RunTry | RunCallback) -> interpreters.Command:
+    """Of a process that handles requests in the supervisor's place. It exits when this process does."""
     task = work.instance
     arguments = [work.run.id, work.run.version_id, *((*task.key, task.launch, task.try_number) if task else ())]
-    ours, theirs = socket.socketpair()
-    ours.setblocking(True)
+    return interpreters.server_command("turnout.operations.stand_in", *map(str, arguments), env=_environment)
+
+
+def _spawn(argv: list[str], env: Mapping[str, str]) -> Channel[Downward]:
+    ours, theirs = _socket_pair()
     with theirs:
-        theirs.setblocking(True)
-        argv, env = interpreters.server_command("turnout.operations.stand_in", *map(str, arguments), env=_environment)
-        as_input = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
-        os.posix_spawn(argv[0], argv, env, file_actions=as_input, setsigmask=())
-    channel = Channel(ours.detach(), decode_downward)
-    channel.queue(Hello(PROTOCOL))
-    return channel
+        os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)], setsigmask=())
+    return Channel(ours.detach(), decode_downward)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair()
+    for each in pair:
+        each.setblocking(True)
+    return pair
+
+
+class _Standby:
+    """A shell that becomes the fallback server when it is sent a line. Most tasks never need one."""
+
+    # It goes to the background, so that it is no child for the task to wait for.
+    _SCRIPT = 'exec 3<&0 4<&1 >&2; { read -r _ <&4 && exec "$@" <&3 3<&- 4<&-; } &'
+
+    def __init__(self, work: RunTry | RunCallback) -> None:
+        (argv, env), (ours, theirs), (reading, self._signal) = _fallback_command(work), _socket_pair(), os.pipe()
+        with theirs:
+            streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, reading, 1)]
+            command = ["sh", "-c", self._SCRIPT, "sh", *argv]
+            os.waitpid(os.posix_spawn("/bin/sh", command, env, file_actions=streams, setpgroup=0), 0)
+        os.close(reading)
+        self._channel: Channel[Downward] = Channel(ours.detach(), decode_downward)
+
+    def start(self) -> Channel[Downward]:
+        # It may have been started already, by this process or by one that the task has forked.
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._signal, b"\n")
+        return self._channel

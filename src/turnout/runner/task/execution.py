@@ -1,5 +1,6 @@
 """Runs an operator, from rendering its templates to encoding its XComs."""
 
+import functools
 import inspect
 import os
 import time
@@ -31,15 +32,28 @@ from turnout.secrets.masking import masked
 
 
 def execute(
-    ti: TaskInstance, began: float, rendered: Rendered, on_start: Callable[[], object] | None = None
+    ti: TaskInstance,
+    began: float,
+    rendered: Rendered,
+    run_as: Callable[[str], object],
+    on_start: Callable[[], object] | None = None,
 ) -> tuple[Succeeded, dict[str, str]]:
     """Returns the success and the XComs to store. Every other outcome is raised as an exception."""
     if ti.record.claim or policies.MUTATION_HOOK in policies.in_force:
         from turnout.runner.task import mutation_hook
 
         mutation_hook.apply(ti)
+    if user := ti.run_as_user or default_user():
+        run_as(user)
+    unrendered = ti.task
     with _time_limit(ti, began):
         rendered.render_fields(ti)
+    # Each index of a mapped task may have been given a user of its own.
+    if ti.task is not unrendered and (own := vars(ti.task).get("run_as_user")) not in (
+        None,
+        vars(unrendered).get("run_as_user"),
+    ):
+        run_as(own)
     task, context = ti.task, ti.context
     os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
     if on_start:
@@ -72,6 +86,11 @@ def execute(
         if rendered.render_name(ti):
             logs.note(f"This index is named {rendered.name}")
     return Succeeded(ti.decision or Completed(), items), xcoms
+
+
+@functools.cache
+def default_user() -> str:
+    return settings.text("core", "default_impersonation").strip()
 
 
 def deadline(ti: TaskInstance, began: float) -> float | None:

@@ -1,8 +1,11 @@
 """Runs one task in the calling process, with no scheduler, so that a debugger can use the terminal."""
 
 import asyncio
+import contextlib
 import copy
 import logging
+import os
+import pwd
 import signal
 import time
 from collections.abc import Mapping
@@ -42,7 +45,7 @@ class InProcessTaskRunner:
         self._task, self._topology, self._run = task, topology, run
         self._process = OwnProcess()
         self._record = replace(instance, state=TaskState.RUNNING, started_at=time.time())
-        self._test_mode = test_mode
+        self._test_mode, self._is_command = test_mode, False
         self.ti = self._set_up()
         # run() sets these to say how the try ended.
         self.error: BaseException | None = None
@@ -58,7 +61,9 @@ class InProcessTaskRunner:
             raise UserError(f"Imported again, {file.path} no longer defines {instance.task_id} in {run.dag_id}.")
         dag, topology = dags[run.dag_id]
         dag.get_task(instance.task_id).params.update(params)
-        return cls(dag.get_task(instance.task_id), topology, run, instance, test_mode=True)
+        runner = cls(dag.get_task(instance.task_id), topology, run, instance, test_mode=True)
+        runner._is_command = True
+        return runner
 
     def render(self) -> dict[str, object]:
         try:
@@ -85,6 +90,15 @@ class InProcessTaskRunner:
         ti.context["test_mode"] = ti.test_mode = self._test_mode
         return ti
 
+    def _run_as(self, user: str) -> None:
+        """The caller's process goes on afterwards, so it cannot become another user."""
+        with contextlib.suppress(KeyError, ValueError):
+            if pwd.getpwnam(user).pw_uid == os.geteuid():
+                return
+        if self._is_command:
+            raise exceptions.AirflowException(f"The task is to run as {user}. Run this command as {user}.")
+        log.warning("The task is to run as %s, but ti.run() calls it in the caller's process, as in Airflow.", user)
+
     def _outcome(self) -> TaskState:
         handler = signal.signal(signal.SIGTERM, self._process.terminate)
         try:
@@ -109,7 +123,7 @@ class InProcessTaskRunner:
         """Returns False if the task was rescheduled or deferred, has waited, and must now be launched again."""
         began = time.time()
         try:
-            succeeded, self.xcoms = execution.execute(self.ti, began, Rendered())
+            succeeded, self.xcoms = execution.execute(self.ti, began, Rendered(), self._run_as)
             self.reason = succeeded.reason
         except exceptions.AirflowRescheduleException as later:
             log.info("Not yet. The next poke is at %s.", later.reschedule_date)

@@ -18,7 +18,7 @@ from turnout.sdk.task_instance import TaskInstance
 log = logging.getLogger("airflow.task")
 
 # Turnout ignores a hook's changes to these attributes, and warns of them in the try's log.
-_NOT_ACTED_ON = ("executor", "executor_config", "run_as_user", "max_tries", "state", "try_number")
+_NOT_ACTED_ON = ("executor", "executor_config", "max_tries", "state", "try_number")
 _FIXED_IN_THE_GRAPH = ("pool", "pool_slots", "priority_weight", "queue", "retries")
 
 

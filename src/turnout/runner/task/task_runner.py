@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from turnout import settings
 from turnout.core import events, reasons
 from turnout.core.assets import AssetEvent
+from turnout.core.errors import UserError, listing
 from turnout.core.events import Outcome
 from turnout.core.states import TaskState
 from turnout.core.task_links import EVERY_OPERATOR, LinkPlugins
@@ -113,7 +114,7 @@ class TaskRunner:
             _skip_outside_own_dates(self._ti)
             xcom_backend.begin_try(self._ti.dag_id, self._ti.run_id, self._ti.record.key)
             on_start = self._listeners.running if self._listeners else None
-            succeeded, xcoms = execution.execute(self._ti, self._began, self._rendered, on_start)
+            succeeded, xcoms = execution.execute(self._ti, self._began, self._rendered, self._run_as, on_start)
             for key in [key for key, value in xcoms.items() if len(value) > MOST_THROUGH_SUPERVISOR]:
                 self._connection.request(PushXCom(self._ti.record.key, key, xcoms.pop(key)))
             return succeeded, xcoms
@@ -126,6 +127,21 @@ class TaskRunner:
             if system_exit.code:
                 raise
             return events.Succeeded(self._ti.decision or reasons.Completed()), {}
+
+    def _run_as(self, user: str) -> None:
+        from turnout.runner import impersonation
+
+        try:
+            account = impersonation.account_of(user)
+        except UserError as error:
+            raise exceptions.AirflowException(str(error)) from None
+        if account:
+            folders = impersonation.folders_of_code()
+            self._connection.keep_standby()
+            impersonation.become(account)
+            logs.note(f"Running as {user}")
+            if hidden := [each for each in folders if not os.access(each, os.R_OK | os.X_OK)]:
+                log.warning("%s cannot read %s, so an import from there will fail.", user, listing(hidden))
 
     def _deferral(self, deferred: exceptions.TaskDeferred) -> events.Deferred:
         deferral = execution.stored_deferral(deferred)

@@ -24,7 +24,6 @@ DESCRIPTIVE: dict[str, Any] = {
 NOT_ACTED_ON: dict[str, Any] = {
     "wait_for_past_depends_before_skipping": False,
     "resources": None,
-    "run_as_user": None,
     "executor": None,
     "executor_config": None,
 }
@@ -50,7 +49,7 @@ FOR_SCHEDULER: dict[str, Any] = {
 }
 # These arguments are read only when a try fails.
 FOR_FAILURES: dict[str, Any] = {"email": None, "email_on_retry": True, "email_on_failure": True, "retry_policy": None}
-PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_FAILURES
+PASSIVE = DESCRIPTIVE | NOT_ACTED_ON | FOR_SCHEDULER | FOR_FAILURES | {"run_as_user": None}
 
 
 def with_defaults(init: Callable[..., None]) -> Callable[..., None]:

@@ -110,6 +110,7 @@ class _TaskReader:
             inputs=tuple(dict.fromkeys(taken)),
             pulls=tuple(pulls),
             judges_others=any(each.judges_others for each in usages),
+            run_as_user=str(user) if (user := given.get("run_as_user")) else None,
             ignored_arguments=_set_arguments(given, arguments.NOT_ACTED_ON)
             + tuple(name for name, default in _NOT_ACTED_ON_BY_SOME.items() if given.get(name, default) != default),
             # A mapped operator may expand its params.

@@ -30,6 +30,7 @@ _HEADINGS = {
     Kind.DIFFERENT_NEXT_RUN: "DAGs whose next run differs",
     Kind.UNAVAILABLE_NAME: "Names that can be imported, but not used",
     Kind.BAD_BRANCH_TARGET: "Branches that would fail",
+    Kind.IMPERSONATION: "Users that tasks cannot run as here",
     Kind.IGNORED_SETTING: "Settings that are not acted on",
     Kind.IGNORED_ARGUMENT: "Arguments that are not acted on",
     Kind.UNUSED_PLUGIN_PART: "Parts of plugins that are not acted on",
