@@ -9,7 +9,7 @@ from types import FrameType
 import uvicorn
 
 from turnout.core.errors import UserError
-from turnout.web import app
+from turnout.web import app, base_url
 from turnout.web.app_state import AppState
 
 _GRACE_SECONDS = 5
@@ -30,7 +30,7 @@ def listen(host: str, port: int) -> socket.socket:
 def address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = "localhost" if ipaddress.ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
-    return f"http://{host}:{port}"
+    return f"http://{host}:{port}{base_url.prefix()}"
 
 
 def is_on_loopback(listener: socket.socket) -> bool:

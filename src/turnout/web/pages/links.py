@@ -1,5 +1,6 @@
-"""The addresses of pages."""
+"""The addresses of pages. Every address that the server gives out must come from `to`, which adds the prefix."""
 
+import re
 from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -10,14 +11,19 @@ from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED
 from turnout.store.asset_searches import id_of
 from turnout.store.assets import URI
+from turnout.web import base_url
 
 DAG = "/dags/{dag_id}"
 RUN = f"{DAG}/runs/{{run_id}}"
 TASK = f"{RUN}/tasks/{{task_id}}"
 
+_PARENT = re.compile(r"[/\\]\.\.([/\\#]|$)")
+
 
 def to(path: str, **query: object) -> str:
-    """Leaves out what is None or empty, and repeats the name for a list."""
+    """Leaves out what is None or empty, and repeats the name for a list. `path` may have the prefix already."""
+    if path.startswith("/") and not base_url.has_prefix(path):
+        path = base_url.prefix() + path
     text = urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True, safe=":")
     return f"{path}?{text}" if text else path
 
@@ -41,7 +47,11 @@ def task(of: RunRecord, task_id: str, map_index: int = UNMAPPED, tab: str = "", 
 
 def asset(key: str) -> str:
     """`key` is as in the store. An alias, or a name that no DAG declares, has only its place in the graph."""
-    return f"/assets/{id_of(key.removeprefix(URI))}" if key.startswith(URI) else to("/assets", focus=key)
+    return to(f"/assets/{id_of(key.removeprefix(URI))}") if key.startswith(URI) else to("/assets", focus=key)
+
+
+def backfill(backfill_id: object) -> str:
+    return to(f"/backfills/{backfill_id}")
 
 
 def mention(of: Mention) -> str:
@@ -59,13 +69,14 @@ def here(request: Request, **changes: object) -> str:
 
 
 def login(then: str | None) -> str:
-    return to("/login", next=None if then == "/" else then)
+    return to("/login", next=None if then == to("/") else then)
 
 
 def within_site(address: str | None) -> str:
-    """Returns the address if it is on this site, and "/" if a browser could take it for another host."""
-    is_ours = address and address.startswith("/") and address[1:2] not in ("/", "\\") and address.isprintable()
-    return address if address and is_ours else "/"
+    """Returns the address if it is on this site, and the overview's if a browser could be led elsewhere."""
+    address = address or "/"
+    is_local = address.startswith("/") and address[1:2] not in ("/", "\\") and address.isprintable()
+    return to(address if is_local and not _PARENT.search(unquote(address.partition("?")[0])) else "/")
 
 
 def _segment(name: str) -> str:

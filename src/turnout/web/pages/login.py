@@ -5,6 +5,7 @@ import time
 from fastapi import HTTPException, Request, Response
 
 from turnout.store import users
+from turnout.web import base_url
 from turnout.web.app_state import Db
 from turnout.web.auth import access
 from turnout.web.auth.access import COOKIE
@@ -16,7 +17,7 @@ router, logout_router = page_router(), page_router()
 
 @router.get("/login")
 def login_form(request: Request, next: str = "/") -> Response:
-    return page(request, "login.html", next=next, username="", error=None)
+    return page(request, "login.html", next=links.within_site(next), username="", error=None)
 
 
 @router.post("/login")
@@ -27,8 +28,8 @@ async def log_in(request: Request, form: Form) -> Response:
     except HTTPException as error:
         status = error.status_code
         return page(request, "login.html", status=status, next=then, username=username, error=error.detail)
-    reply, is_secure = redirect(then), request.url.scheme == "https"
-    reply.set_cookie(COOKIE, auth.tokens.issue(user), auth.tokens.seconds, httponly=True, secure=is_secure)
+    reply, path, is_secure = redirect(then), base_url.prefix() or "/", base_url.is_https(request)
+    reply.set_cookie(COOKIE, auth.tokens.issue(user), auth.tokens.seconds, path=path, httponly=True, secure=is_secure)
     return reply
 
 
@@ -41,5 +42,5 @@ def check_login() -> None:
 def log_out(request: Request, db: Db) -> Response:
     users.revoke(db, request.state.claims.token_id, request.state.claims.expires_at, time.time())
     reply = redirect(links.login(None))
-    reply.delete_cookie(COOKIE)
+    reply.delete_cookie(COOKIE, base_url.prefix() or "/")
     return reply

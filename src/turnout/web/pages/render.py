@@ -40,7 +40,7 @@ def page(request: Request, template: str, *, status: int = 200, **context: Any) 
 
 
 def redirect(address: str) -> Response:
-    return RedirectResponse(address, 303)
+    return RedirectResponse(links.to(address), 303)
 
 
 async def _form(request: Request) -> dict[str, str]:

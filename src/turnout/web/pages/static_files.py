@@ -7,6 +7,7 @@ from importlib import resources
 from fastapi import APIRouter, HTTPException, Response
 
 from turnout.analysis.drawing import glyphs, svg
+from turnout.web.pages import links
 
 router = APIRouter(include_in_schema=False)
 
@@ -37,7 +38,7 @@ def _contents() -> dict[str, str]:
 
 @cache
 def address(name: str) -> str:
-    return f"/static/{name}?v={hashlib.sha256(_contents()[name].encode()).hexdigest()[:10]}"
+    return links.to(f"/static/{name}", v=hashlib.sha256(_contents()[name].encode()).hexdigest()[:10])
 
 
 @router.get("/static/{name}")

@@ -4,6 +4,7 @@
 const root = document.documentElement;
 const one = (selector) => document.querySelector(selector);
 const canPatch = typeof Idiomorph !== "undefined";
+const isLogin = (address) => new URL(address, location.href).pathname === root.dataset.login;
 const commands = {};
 const afterPatch = [];
 
@@ -89,7 +90,7 @@ async function show(address, remember) {
     const reply = await fetch(address, { signal: mine.signal });
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
     const hasMoved = new URL(reply.url).pathname !== location.pathname;
-    if (hasMoved && one("[data-edited]")) return warn(reply.url.includes("/login") ? "logged-out" : "gone", true);
+    if (hasMoved && one("[data-edited]")) return warn(isLogin(reply.url) ? "logged-out" : "gone", true);
     if (hasMoved) return location.assign(reply.url);
     if (!reply.ok && remember) return location.assign(address);
     if (!reply.ok) return warn(reply.status === 404 ? "gone" : "offline", reply.status >= 500);
@@ -190,7 +191,7 @@ document.addEventListener("click", (event) => {
 let typing;
 document.addEventListener("input", ({ target, target: { form } }) => {
   touched.add(target);
-  if (form?.method === "post" && !form.matches('[action="/login"]')) form.dataset.edited = "";
+  if (form?.method === "post" && !isLogin(form.getAttribute("action"))) form.dataset.edited = "";
   if ("holdsList" in root.dataset && !pickedFrom()) catchUp();
   if (!form || !("instant" in form.dataset)) return;
   clearTimeout(typing);
@@ -207,9 +208,9 @@ let isLeaving = false;
 async function sendCarefully(form, submitter) {
   const isOwn = "edited" in form.dataset;
   const body = new URLSearchParams(new FormData(form, submitter));
-  const reply = await (isOwn ? fetch("/login/check") : fetch(form.getAttribute("action"), { method: "POST", body }));
+  const reply = await (isOwn ? fetch(`${root.dataset.login}/check`) : fetch(form.getAttribute("action"), { method: "POST", body }));
   const path = new URL(reply.url).pathname;
-  if (path === "/login") return warn("logged-out", true);
+  if (isLogin(path)) return warn("logged-out", true);
   // A form that was refused is sent again, for the browser to show why.
   if (!isOwn && reply.ok) return path === location.pathname ? refresh() : location.assign(reply.url);
   isLeaving = true;
