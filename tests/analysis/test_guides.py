@@ -37,7 +37,7 @@ def test_examples_print_what_the_page_shows(turnout, name):
 
 def test_the_table_of_rules_is_the_engines():
     mixes = ["success", "success skipped", "skipped", "success failed", "failed"]
-    rows = re.findall(r"^\| `(\w+)` \|[^|]*\|(.*)\|$", page("branching.md"), re.MULTILINE)
+    rows = re.findall(r"^\| `([a-z_]+)` \|[^|]*\|(.*)\|$", page("branching.md"), re.MULTILINE)
 
     def cells(rule):
         verdicts = [RULES[rule].decide(set(map(TaskState, mix.split()))).state for mix in mixes]

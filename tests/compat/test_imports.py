@@ -86,8 +86,8 @@ def test_a_dag_bag_as_users_tests_use_it(turnout):
 def test_a_missing_name_is_not_passed_off_as_a_typing_error():
     with pytest.raises(ImportError, match=r"XComArgs\..* lists what is missing"):
         from airflow.models.xcom import XComArgs  # noqa: F401
-    with pytest.raises(ImportError, match=r"hitl\. docs/compatibility\.md"):
-        importlib.import_module("airflow.providers.standard.operators.hitl")
+    with pytest.raises(ImportError, match=r"stub\. docs/compatibility\.md"):
+        importlib.import_module("airflow.providers.standard.decorators.stub")
     with pytest.raises(ImportError, match="Did you mean 'python'"):
         importlib.import_module("airflow.operators.pyton")
 

@@ -59,6 +59,10 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
         if dump.stem >= "0008":
             assert {"username": "ann", "roles": ["Viewer", "sales"]} in turnout.rows("users", "list")
             assert "Tag:sales" in turnout("roles", "list", "-p").stdout
+        if dump.stem >= "0009":
+            assert "answered 'Reject', with note=" in turnout("why", "asking", "rejected").stdout
+            turnout("tasks", "answer", "asking", "open", "r", "Approve")
+            assert turnout.ended("r", "asking") == "success"
 
 
 def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from turnout.analysis.scenario import key_of, shown
+from turnout.analysis.scenario import deciding, key_of
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.wording import brief
 from turnout.core.errors import listing
@@ -62,5 +62,5 @@ def _outcome(run: Simulation, task_id: str) -> str:
         verb = "fails" if first.state is TaskState.FAILED else "is skipped"
         return f"{task_id} {verb}, as {brief(first.reason)}"
     if first.key in run.decisions:
-        return f"{task_id} returns {shown(run.decisions[first.key])}"
+        return f"{task_id} {deciding(run.subject, task_id, run.decisions[first.key])}"
     return f"{task_id} gives {first.items:,} item{'s' * (first.items != 1)}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from turnout.analysis.proof.logic import FALSE, Logic, Solution
 from turnout.analysis.proof.prover import Prover
-from turnout.analysis.scenario import Scenario, key_of, shown
+from turnout.analysis.scenario import Scenario, deciding, key_of
 from turnout.analysis.subject import Choice, Subject
 from turnout.core.errors import listing
 from turnout.core.facts import SelfSkip
@@ -137,9 +137,9 @@ def within(subject: Subject, scenario: Scenario) -> Scenario:
     )
 
 
-def when(scenario: Scenario) -> str:
+def when(subject: Subject, scenario: Scenario) -> str:
     """Completes a sentence about what happens."""
-    parts = [f"{decider} returns {shown(choice)}" for decider, choice in scenario.choose.items()]
+    parts = [f"{decider} {deciding(subject, decider, choice)}" for decider, choice in scenario.choose.items()]
     parts += [f"{source} gives {count} item{'s' * (count != 1)}" for source, count in scenario.items.items()]
     for names, of_one, of_many in (
         (scenario.fail, "fails", "fail"),

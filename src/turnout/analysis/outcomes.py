@@ -7,7 +7,7 @@ from dataclasses import replace
 import click
 
 from turnout.analysis import by_conf, summary
-from turnout.analysis.scenario import Scenario, shown
+from turnout.analysis.scenario import Scenario, deciding
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Choice, Subject
 from turnout.analysis.why import sentences
@@ -80,12 +80,13 @@ def table_of_all(runs: Sequence[Simulation]) -> str:
 
 def all_choices(subject: Subject, decider: str) -> list[Choice]:
     failing = [each.names for each in subject.bad_results(decider)] if decider in subject.branches else []
-    return list(dict.fromkeys([*subject.choices(decider), *failing]))
+    return list(dict.fromkeys([*subject.choices(decider), *failing, *[False] * (decider in subject.approvals)]))
 
 
 def _decisions(run: Simulation) -> str:
     made = [(str(key) if str(key) in run.scenario.choose else key.task_id, each) for key, each in run.decisions.items()]
-    return ", ".join(f"{name} returns {shown(choice)}" for name, choice in dict(made).items()) or "nothing is decided"
+    said = (f"{name} {deciding(run.subject, name, choice)}" for name, choice in dict(made).items())
+    return ", ".join(said) or "nothing is decided"
 
 
 def _cell(run: Simulation, task_id: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from turnout.analysis.subject import Choice, Subject
+from turnout.core.approvals.questions import APPROVE, REJECT
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.facts import ShortCircuit
 from turnout.core.states import UNMAPPED, TaskKey
@@ -75,7 +76,28 @@ def parse_choice(subject: Subject, decider: str, text: str) -> Choice:
     """Parses the value of --choose. For a branch, `true` is the id of a task and not a boolean."""
     if key_of(decider).task_id not in subject.branches and text.lower() in ("true", "false"):
         return text.lower() == "true"
-    return tuple(filter(None, map(str.strip, text.split(","))))
+    if (whole := as_decided(subject, decider, (text,))) != (text,):
+        return whole
+    return as_decided(subject, decider, tuple(filter(None, map(str.strip, text.split(",")))))
+
+
+def as_decided(subject: Subject, decider: str, choice: Choice) -> Choice:
+    """Puts in the place of a person's options what their task makes of them. The id of a task stays what it is."""
+    task_id = key_of(decider).task_id
+    if isinstance(choice, bool):
+        return choice
+    if task_id in subject.approvals and choice in ((APPROVE,), (REJECT,)):
+        return choice == (APPROVE,)
+    if not (options := dict(subject.branches[task_id].options) if task_id in subject.branches else None):
+        return choice
+    return tuple(dict.fromkeys(name if name in options.values() else options.get(name, name) for name in choice))
+
+
+def deciding(subject: Subject, decider: str, choice: Choice) -> str:
+    """Completes a sentence that begins with the decider."""
+    if key_of(decider).task_id in subject.approvals:
+        return "is approved" if choice else "is rejected"
+    return f"returns {shown(choice)}"
 
 
 def shown(choice: Choice) -> str:
@@ -98,6 +120,8 @@ def _require_choice(subject: Subject, task_id: str, choice: Choice) -> None:
         advice = f"Choose for {others}." if others else f"{subject.graph.dag_id} has none."
         raise UserError(f"{task_id} is not a branch or a short circuit. {advice}")
     if isinstance(decides, ShortCircuit):
+        if not isinstance(choice, bool) and decides.is_approval:
+            raise UserError(f"{task_id} is an approval. Choose {APPROVE} or {REJECT} for it.")
         if not isinstance(choice, bool):
             raise UserError(f"{task_id} is a short circuit. Choose true or false for it.")
         return

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from turnout.analysis.scenario import Scenario, key_of, names_in, shown
 from turnout.analysis.subject import Choice, Subject
 from turnout.core import events, reasons, skips
+from turnout.core.approvals.questions import REJECT, REJECTION_FAILS
 from turnout.core.errors import UserError, listing
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.facts import ShortCircuit
@@ -181,7 +182,11 @@ class Simulation:
         if isinstance(decides, ShortCircuit):
             if choice:
                 return events.Succeeded(items=items)
+            if decides.fails_on_reject:
+                return events.Failed(reasons.Raised("HITLRejectException", REJECTION_FAILS), may_retry=False)
             cut = skips.cut_off(subject.topology, task_id, all_descendants=decides.all_descendants)
+            if decides.is_approval:
+                return events.Succeeded(reasons.Decided("approval", repr(REJECT), cut), items)
             return events.Succeeded(reasons.Decided("short_circuit", shown(choice), cut), items)
         assert not isinstance(choice, bool)
         chosen, invalid = subject.targets(task_id, choice)

@@ -24,7 +24,7 @@ class Targets(NamedTuple):
 
 
 class Subject:
-    """The DAG that is being analysed. A decider is one of its branches or short circuits."""
+    """The DAG that is being analysed. A decider is one of its branches, short circuits or approvals."""
 
     def __init__(self, graph: Graph, facts: DagFacts) -> None:
         self.graph = graph
@@ -35,6 +35,11 @@ class Subject:
             task_id: decides for task_id in self.tasks if (decides := self.about(task_id).decides)
         }
         self.branches = {task_id: each for task_id, each in self.deciders.items() if isinstance(each, Branch)}
+        self.approvals = {
+            task_id: each
+            for task_id, each in self.deciders.items()
+            if isinstance(each, ShortCircuit) and each.is_approval
+        }
         self.is_strict = settings.flag("turnout", "strict_branch_targets")
         self.max_map_length = settings.integer("core", "max_map_length")
         self._groups_around = groups_around(graph)

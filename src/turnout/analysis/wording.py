@@ -6,6 +6,7 @@ from datetime import datetime
 
 from turnout import settings
 from turnout.core import reasons
+from turnout.core.approvals.questions import quoted
 from turnout.core.errors import listing, process_ending
 from turnout.core.gates import Purpose
 from turnout.core.graph import Location
@@ -23,6 +24,7 @@ _DID = {
     TaskState.UP_FOR_RETRY: ("is waiting to be retried", "are waiting to be retried"),
     TaskState.UP_FOR_RESCHEDULE: ("is waiting to poke again", "are waiting to poke again"),
     TaskState.DEFERRED: ("is deferred", "are deferred"),
+    TaskState.AWAITING_INPUT: ("is waiting for a person", "are waiting for a person"),
     TaskState.SUCCESS: ("succeeded", "succeeded"),
     TaskState.FAILED: ("failed", "failed"),
     TaskState.SKIPPED: ("was skipped", "were skipped"),
@@ -57,6 +59,10 @@ def brief(reason: Reason, write_date: Callable[[float], str] | None = None) -> s
             return _ruled(reason)
         case reasons.SkippedBy(decider, "skip"):
             return f"{decider} skipped it"
+        case reasons.SkippedBy(decider, "approval"):
+            return f"the approval {decider} was rejected"
+        case reasons.Decided("approval", _, skips):
+            return f"it was rejected, and skipped {listing(skips) or 'nothing'}"
         case reasons.SkippedBy(decider, how, returned):
             return f"the {how.replace('_', ' ')} {decider} returned {returned}"
         case reasons.Decided(how, returned, skips):
@@ -120,6 +126,12 @@ def brief(reason: Reason, write_date: Callable[[float], str] | None = None) -> s
             return f"it waits for {trigger.replace(':', '.').rpartition('.')[2]} to fire"
         case reasons.Rescheduled():
             return "its condition is not yet met"
+        case reasons.Asked(subject):
+            return f'it asks "{subject}"'
+        case reasons.Responded(None, chosen):
+            return "nobody had answered in time" + (f", so it took the default {quoted(chosen)}" if chosen else "")
+        case reasons.Responded(user, chosen, params_shown):
+            return f"{user} answered {quoted(chosen)}" + (f", with {params_shown}" if params_shown else "")
         case reasons.Triggered(source=TaskOfRun(dag_id, run_id, task)):
             return f"it was started by {task}, in the run {run_id} of {dag_id}"
         case reasons.Triggered(assets=assets, asset_count=count) if assets:

@@ -1,4 +1,4 @@
-"""Clearing and marking. A run with a living owner is changed by that owner, and any other run by this process."""
+"""Clearing, marking and answering. A run with a living owner is changed by that owner, and any other right here."""
 
 import signal
 import time
@@ -130,8 +130,8 @@ def stop_orphans(paths: Iterable[str], *, wait: bool = True) -> None:
 
 
 def _apply(db: Database, run: RunRecord, request: Request) -> list[str] | None:
-    """Returns the status files of the tasks that must stop, or None if the request's preview no longer holds."""
-    if not isinstance(request, events.QueueRun) and request.expects is not None:
+    """Returns the status files of the tasks that must stop, or None if the request is refused."""
+    if isinstance(request, TaskChange) and request.expects is not None:
         # It is compared here, since taking up the run below may itself move tasks on.
         if request.expects != preview(db, run, request).digest:
             return None
@@ -146,6 +146,8 @@ def _apply(db: Database, run: RunRecord, request: Request) -> list[str] | None:
         batch.record(run, machine.apply(events.Begin(), time.time()))
     batch.record(run, step := machine.apply(request, time.time(), other_topology(db, run, request)))
     batch.commit()
+    if step.is_refused:
+        return None
     has_callback = run.state in machine.graph.callbacks or ownership.owed_callbacks(db, run.id)
     owes_callback = not was_over and run.started_at is not None and has_callback
     # An unfinished run with no owner is one whose tasks a script runs by hand.

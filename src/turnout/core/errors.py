@@ -27,6 +27,10 @@ class Conflict(UserError):
     """What the user saw has changed since, so the request is not carried out."""
 
 
+class Forbidden(UserError):
+    """This user may not do that."""
+
+
 def did_you_mean(word: str, known: Iterable[str], *, closeness: float = 0.6) -> str:
     """A sentence to append to an error message, or nothing if no known word is close."""
     import difflib

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from turnout.core.approvals.questions import Answer, Question, QuestionRecord
 from turnout.core.graph import Resources
 from turnout.core.reasons import Completed, Decided, Failure, GroupRetried, Halt, Hold, Reason, SkippedItself
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
@@ -17,6 +18,8 @@ class Deferral(Struct, frozen=True, omit_defaults=True):
     kwargs: str
     # Set once the wait is over.
     result: "TriggerResult | None" = None
+    # Set if the task waits for a person. It has no trigger then.
+    question: Question | None = None
 
 
 class TriggerResult(Struct, frozen=True, omit_defaults=True):
@@ -25,6 +28,7 @@ class TriggerResult(Struct, frozen=True, omit_defaults=True):
     ends_as: TaskState | None = None
     error: str | None = None
     timed_out: bool = False
+    answer: Answer | None = None
 
 
 class Succeeded(Struct, frozen=True, tag="Succeeded"):
@@ -182,6 +186,16 @@ class FailRun(Struct, frozen=True, tag="FailRun"):
     expects: str | None = None
 
 
+class Respond(Struct, frozen=True, tag="Respond"):
+    """A user answers the question that this launch asked. It is refused unless the task still waits for that."""
+
+    key: TaskKey
+    launch: int
+    answer: Answer
+    # The answer's params in a few words, with their secrets masked.
+    params_shown: str = ""
+
+
 class Refused(Struct, frozen=True, tag="Refused"):
     """A run's owner stores this in place of a request whose preview no longer holds, for its sender to find."""
 
@@ -194,7 +208,7 @@ class OwedCallback(Struct, frozen=True, tag="OwedCallback"):
 
 
 TaskChange = Clear | Mark | FailRun
-Request = TaskChange | QueueRun
+Request = TaskChange | QueueRun | Respond
 Event = Begin | Placed | Held | Admit | Claimed | Ended | Fired | Tick | Stop | GiveWay | Request
 
 
@@ -237,6 +251,11 @@ class TaskInstanceRecord(Struct, kw_only=True):
         return self.reason.was if isinstance(self.reason, GroupRetried) else self.state
 
     @property
+    def was_deferred(self) -> bool:
+        """Whether it has waited for a trigger. Unlike a wait for a person, that counts towards execution_timeout."""
+        return self.deferral is not None and self.deferral.question is None
+
+    @property
     def key(self) -> TaskKey:
         return TaskKey(self.task_id, self.map_index)
 
@@ -267,5 +286,7 @@ class Step(Struct):
     stop: list[TaskKey] = field(default_factory=list)
     # The version that the run has moved to, if it has.
     version_id: int | None = None
-    # Whether the event was a request whose preview no longer holds. Nothing has changed then.
+    # Whether the event was a request whose preview no longer holds, or an answer that came too late.
     is_refused: bool = False
+    # The questions that were asked or answered.
+    questions: tuple[QuestionRecord, ...] = ()

@@ -30,6 +30,8 @@ class Branch(Struct, frozen=True, omit_defaults=True, tag="Branch"):
     results: tuple[Returned, ...] = ()
     # Whether it can return nothing but `results`.
     is_complete: bool = False
+    # If a person chooses: the id that each option stands for.
+    options: tuple[tuple[str, str], ...] = ()
 
 
 class ShortCircuit(Struct, frozen=True, omit_defaults=True, tag="ShortCircuit"):
@@ -37,6 +39,9 @@ class ShortCircuit(Struct, frozen=True, omit_defaults=True, tag="ShortCircuit"):
     conditions: tuple[bool, ...] = (True, False)
     # Whether the file says ignore_downstream_trigger_rules=True, and does not just leave it at that.
     overrides_on_purpose: bool = False
+    # An approval is true if it is approved. One that fails on a rejection has only that condition.
+    is_approval: bool = False
+    fails_on_reject: bool = False
 
 
 class Input(Struct, frozen=True, omit_defaults=True):

@@ -13,6 +13,8 @@ from turnout.core.rules import TriggerRule
 from turnout.core.states import RunState, TaskKey, TaskState
 from turnout.core.task_links import OtherRuns, TaskOfRun
 
+HowDecided = Literal["branch", "short_circuit", "approval", "skip"]
+
 
 class _Reason(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
     pass
@@ -70,14 +72,14 @@ class NothingToDo(_Reason, frozen=True, tag="NothingToDo"):
 class Decided(_Reason, frozen=True, tag="Decided"):
     """The task succeeded, and skips others. `returned` is the repr of the value that decided which."""
 
-    how: Literal["branch", "short_circuit", "skip"]
+    how: HowDecided
     returned: str
     skips: tuple[str, ...]
 
 
 class SkippedBy(_Reason, frozen=True, tag="SkippedBy"):
     decider: TaskKey
-    how: Literal["branch", "short_circuit", "skip"]
+    how: HowDecided
     returned: str
 
 
@@ -155,6 +157,20 @@ class Rescheduled(_Reason, frozen=True, tag="Rescheduled"):
 class WaitingOnTrigger(_Reason, frozen=True, tag="WaitingOnTrigger"):
     trigger: str
     awaits: OtherRuns | None = None
+
+
+class Asked(_Reason, frozen=True, tag="Asked"):
+    """The task waits for a person's answer."""
+
+    subject: str
+
+
+class Responded(_Reason, frozen=True, tag="Responded"):
+    """With no `user`, the time for an answer ran out, and `chosen` are the defaults, if there are any."""
+
+    user: str | None = None
+    chosen: tuple[str, ...] = ()
+    params_shown: str = ""
 
 
 class Interrupted(_Reason, frozen=True, tag="Interrupted"):
@@ -249,10 +265,10 @@ class LeavesEnded(_Reason, frozen=True, tag="LeavesEnded"):
 
 Failure = Raised | Died | Overran | Lost | NotClaimed
 Halt = Interrupted | RunTimedOut | FailedFast | Unloadable | RunMarkedFailed | BackfillCancelled
-_Start = Triggered | Ruled | Queued | Started | WaitOver
+_Start = Triggered | Ruled | Queued | Started | WaitOver | Responded
 _Success = Completed | NothingToDo | Decided
 _Skip = SkippedBy | SkippedItself | NothingToMap
-_Wait = Rescheduled | WaitingOnTrigger
+_Wait = Rescheduled | WaitingOnTrigger | Asked
 _Limit = TooLongToMap | TimedOut | GroupRetried
 _OfRun = LeavesEnded | Stopping | GaveWay | AwaitsBackfill
 _FromOutside = Cleared | Marked | Removed | FromAirflow

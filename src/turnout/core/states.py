@@ -37,6 +37,7 @@ class TaskState(StrEnum):
     UP_FOR_RETRY = "up_for_retry"
     UP_FOR_RESCHEDULE = "up_for_reschedule"
     DEFERRED = "deferred"
+    AWAITING_INPUT = "awaiting_input"
     SUCCESS = "success"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -57,7 +58,7 @@ class TaskState(StrEnum):
 FAILURES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
 FINISHED = FAILURES | {TaskState.SUCCESS, TaskState.SKIPPED}
 LAUNCHED = frozenset({TaskState.QUEUED, TaskState.RUNNING})
-PAUSED = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED})
+PAUSED = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED, TaskState.AWAITING_INPUT})
 
 # Only a clearing, a marking or a group's retry moves a task in any other way.
 MOVES: dict[TaskState, frozenset[TaskState]] = {

@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from turnout.analysis.why import questions
 from turnout.analysis.wording import brief
 from turnout.control import auto_pause, owners
 from turnout.control.submit import other_version, restored
@@ -384,6 +385,9 @@ class RunDriver:
         elif key in self.deferrals.by_key:
             self.deferrals.end(key)
             self._resources.release(key, deferred=True)
+        elif state is TaskState.AWAITING_INPUT and self._context.is_foreground and (instance := self.instance(key)):
+            notice = questions.notice(self.record, instance)
+            self._batch.after_commit(partial(self._context.on_trouble, notice))
 
     def _store(self, step: Step) -> None:
         self._batch.record(self.record, step)

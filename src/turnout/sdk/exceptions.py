@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from turnout.core.approvals.questions import Question
     from turnout.sdk.triggers.base import BaseTrigger
 
 
@@ -38,12 +39,12 @@ class AirflowRescheduleException(AirflowException):
 
 
 class TaskDeferred(BaseException):
-    """Gives up the task's process until the trigger fires."""
+    """Gives up the task's process until the trigger fires, or the question is answered."""
 
     def __init__(
         self,
         *,
-        trigger: "BaseTrigger",
+        trigger: "BaseTrigger | Question",
         method_name: str,
         kwargs: dict[str, Any] | None = None,
         timeout: timedelta | float | None = None,

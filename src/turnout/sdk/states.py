@@ -20,6 +20,7 @@ class TaskInstanceState(StrEnum):
     UPSTREAM_FAILED = "upstream_failed"
     SKIPPED = "skipped"
     DEFERRED = "deferred"
+    AWAITING_INPUT = "awaiting_input"
 
 
 class State:
@@ -36,6 +37,7 @@ class State:
     UPSTREAM_FAILED = TaskInstanceState.UPSTREAM_FAILED
     SKIPPED = TaskInstanceState.SKIPPED
     DEFERRED = TaskInstanceState.DEFERRED
+    AWAITING_INPUT = TaskInstanceState.AWAITING_INPUT
 
     # Airflow 2 has this state, but no task in Turnout reaches it.
     SHUTDOWN = "shutdown"
@@ -55,6 +57,7 @@ class State:
         QUEUED: "gray",
         RUNNING: "lime",
         DEFERRED: "mediumpurple",
+        AWAITING_INPUT: "darkorange",
         RESTARTING: "violet",
         UP_FOR_RESCHEDULE: "turquoise",
         UP_FOR_RETRY: "gold",

@@ -247,8 +247,14 @@ class TaskInstance(TaskQueries):
         return self._url(f"revise?action=success&task={_quoted(self.task_id)}")
 
     def _url(self, page: str) -> str:
-        run = f"{settings.text('api', 'base_url').rstrip('/')}/dags/{_quoted(self.dag_id)}/runs/{_quoted(self.run_id)}"
-        return f"{run}/{page}{f'&map_index={self.map_index}' if self.is_mapped else ''}"
+        return f"{self._run_url()}/{page}{f'&map_index={self.map_index}' if self.is_mapped else ''}"
+
+    def _form_url(self, query: str, base_url: str | None) -> str:
+        return f"{self._run_url(base_url)}/tasks/{_quoted(self.task_id)}/required_actions?{query}"
+
+    def _run_url(self, base_url: str | None = None) -> str:
+        base_url = base_url or settings.text("api", "base_url")
+        return f"{base_url.rstrip('/')}/dags/{_quoted(self.dag_id)}/runs/{_quoted(self.run_id)}"
 
     def get_dagrun(self, session: object = None) -> DagRun:
         if not (run := self.dag_run):

@@ -21,12 +21,13 @@ from turnout.store.tables import actions, changes, dags, runs
 MOST_RUNS = 100
 MOST_CHANGES = 20_000
 
-_STATES = sorted({*FINISHED, TaskState.RUNNING, TaskState.UP_FOR_RETRY, TaskState.DEFERRED})
+_STATES = sorted({*FINISHED, TaskState.RUNNING, TaskState.UP_FOR_RETRY, TaskState.DEFERRED, TaskState.AWAITING_INPUT})
 # The event of an action is the first whose pattern its words match.
 _EVENTS = {
     "triggered %": "trigger",
     "cleared %": "clear",
     "marked %": "mark",
+    "answered %": "answer",
     "paused the DAG": "paused",
     "unpaused the DAG": "paused",
     "deleted the run": "delete",

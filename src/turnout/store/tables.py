@@ -11,6 +11,7 @@ import sqlalchemy
 from sqlalchemy import BigInteger, Boolean, Column, Dialect, Double, ForeignKey, Index, Integer, LargeBinary, Table
 
 from turnout.core.access.permissions import Grant
+from turnout.core.approvals.questions import Answer, Question
 from turnout.core.assets import AssetEventRecord, AssetSpec
 from turnout.core.deadlines import Timers
 from turnout.core.events import Deferral, OwedCallback, Progress, Refused, Request
@@ -22,7 +23,7 @@ from turnout.core.states import RunState, TaskState
 from turnout.core.stream.events import Position
 from turnout.core.timetables import Interval
 
-REVISION = "0008"
+REVISION = "0009"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -397,6 +398,23 @@ rendered_fields = Table(
 
 # What map_index_template gave. Unlike rendered fields, a name is kept for as long as its run.
 index_names = Table("turnout_index_names", metadata, *_task_key(), _required("name", Text), sqlite_with_rowid=False)
+
+# What tasks have asked people. A row outlives a clearing, and is open only while its launch is awaiting_input.
+questions = Table(
+    "turnout_questions",
+    metadata,
+    *_task_key(),
+    Column("launch", Integer, primary_key=True),
+    _required("try_number", Integer),
+    _required("question", JsonText(Question)),
+    _required("asked_at", Double),
+    Column("answer", JsonText(Answer)),
+    # Copies of parts of those two, to search by.
+    _required("subject", Text),
+    Column("body", Text),
+    Column("answered_at", Double),
+    Column("answered_by", Text),
+)
 
 # Unlike XComs, these outlive a try.
 task_state = Table(

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -19,7 +20,7 @@ from turnout.store import assets, changes
 from turnout.store.db.database import Database, Rejected
 from turnout.store.db.upserts import upsert
 from turnout.store.tables import index_names, rendered_fields, runs, tasks, xcoms
-from turnout.store.task_data import discarded_xcoms
+from turnout.store.task_data import discarded_xcoms, questions
 
 
 def _delete_of_task(table: Table) -> Delete:
@@ -88,6 +89,8 @@ class WriteBatch:
         for key in step.cleared:
             self.clear_xcoms(run.id, key)
             self._unrendered.append(_of_task(run.id, key))
+        for asked in step.questions:
+            self.include(partial(questions.put, self._db, run.id, asked))
         if step.version_id:
             run.version_id, self._runs[run.id] = step.version_id, run
         for change in step.changes:

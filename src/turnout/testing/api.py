@@ -75,6 +75,7 @@ def run(
     """Runs the DAG for real, in a temporary home. Retries do not wait for their delay.
 
     `replace` gives tasks a value to return, an exception to raise, or a function to call in place of their work.
+    For a task that asks a person, the value is the answer.
     """
     dag = dag_of(dag)
     with _temporary_home(), _as_value_error():

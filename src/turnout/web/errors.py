@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from turnout.core.errors import AlreadyExists, Conflict, NotFound, UserError
+from turnout.core.errors import AlreadyExists, Conflict, Forbidden, NotFound, UserError
 from turnout.store.db.database import DatabaseUnavailable
 from turnout.web.api.common import JsonReply
 from turnout.web.api_v1 import problems
@@ -56,6 +56,8 @@ def _described(error: Exception) -> tuple[int, object]:
             ]
         case HTTPException():
             return error.status_code, error.detail
+        case Forbidden():
+            return 403, str(error)
         case DatabaseUnavailable():
             # The message says where the database is, and this caller may not have logged in.
             log.error("%s", error)

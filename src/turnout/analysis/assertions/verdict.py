@@ -27,7 +27,7 @@ def objection(
         if given is not None and proving.is_ruled_out(subject, given):
             return f"{rule} says nothing about {dag_id}: {given!r} is true in no run."
         return None
-    scenario, when = example.scenario, counterexamples.when(example.scenario)
+    scenario, when = example.scenario, counterexamples.when(subject, example.scenario)
     if example.is_shown:
         lines = [f"{rule} is broken in {dag_id} {when}.", textwrap.indent(_explained(subject, scenario, breach), "  ")]
     else:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from turnout.analysis.proof.prover import Prover
-from turnout.analysis.scenario import shown
+from turnout.analysis.scenario import deciding
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.core.facts import ShortCircuit
@@ -82,7 +82,8 @@ class CheckContext:
         """Completes "when ..."."""
         choice = simulation.scenario.choose.get(decider, self.subject.default_choice(decider))
         kind = "short circuit" if isinstance(self.subject.deciders[decider], ShortCircuit) else "branch"
-        return f"the {kind} {decider} returns {shown(choice)}"
+        kind = "approval" if decider in self.subject.approvals else kind
+        return f"the {kind} {decider} {deciding(self.subject, decider, choice)}"
 
     def assumption(self, decider: str) -> str:
         """The sentence to append to a finding about a branch whose code cannot be read."""

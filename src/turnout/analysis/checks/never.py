@@ -55,7 +55,8 @@ def _never_chosen(context: CheckContext, run: Simulation, decider: str, task_id:
     if decider in subject.branches:
         because = f"the branch {decider} only ever returns {' or '.join(shown(each) for each in choices[:6])}"
         because += " and the like" if len(choices) > 6 else ""
-        candidate = fixes.choice(subject, run.scenario, decider, (task_id,), f"let {name} return {task_id!r}")
+        text = f"give {name} the option" if subject.branches[decider].options else f"let {name} return"
+        candidate = fixes.choice(subject, run.scenario, decider, (task_id,), f"{text} {task_id!r}")
     else:
         because = f"the condition of the short circuit {decider} is always false"
         candidate = fixes.choice(subject, run.scenario, decider, True, f"let {name} return a true value")

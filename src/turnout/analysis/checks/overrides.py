@@ -76,7 +76,8 @@ def _finding(context: CheckContext, run: Simulation, decider: str, skipped: list
         because = "a branch skips the tasks directly after it that it does not choose, whatever their rules"
     else:
         reach = "directly after it" if decider in spec.upstream else "below it"
-        because = f"a short circuit skips the tasks {reach}, whatever their rules"
+        what_skips = "a rejection" if decider in subject.approvals else "a short circuit"
+        because = f"{what_skips} skips the tasks {reach}, whatever their rules"
     message = f"{first} {what}, but is skipped when {context.decided(run, decider)}: {because}."
     candidates = fixes.against_forced_skip(subject, run.scenario, decider, skipped)
     return Finding(

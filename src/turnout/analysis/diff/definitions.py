@@ -42,6 +42,8 @@ def _added_or_removed(kind: Kind, subject: Subject, task_ids: list[str], new: Su
 def _can_do(subject: Subject, task_id: str) -> list[str]:
     """The arms of a branch that cannot be read are only its downstream tasks, so they are left out."""
     found = ["skip itself"] * (subject.about(task_id).self_skip is SelfSkip.SHOWN)
+    if approval := subject.approvals.get(task_id):
+        return [*found, "fail on a rejection" if approval.fails_on_reject else "skip tasks on a rejection"]
     if branch := subject.branches.get(task_id):
         return found + [
             f"return {shown(names)}" for names in sorted({tuple(sorted(each.names)) for each in branch.results})

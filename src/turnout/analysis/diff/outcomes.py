@@ -184,11 +184,11 @@ class _Comparison:
         for kind in _OF_RUNS.values():
             if (scenario := self._found.get((kind, None))) and (kind, None) not in said:
                 after = self._play(scenario)[1]
-                message = f"The run now {_ending(after)} {counterexamples.when(scenario)}."
+                message = f"The run now {_ending(after)} {counterexamples.when(self._new, scenario)}."
                 yield Change(kind, None, message, self._new.graph.defined_at, after.scenario)
 
     def _of_task(self, kind: Kind, task_id: str, before: Simulation, after: Simulation) -> Change:
-        when = counterexamples.when(self._found[kind, task_id])
+        when = counterexamples.when(self._new, self._found[kind, task_id])
         old_state, new_state = _states(before, task_id), _states(after, task_id)
         message = {
             Kind.NOW_RUNS: f"{task_id} can now run {when}. It was {old_state}.",

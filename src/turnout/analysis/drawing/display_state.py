@@ -9,6 +9,7 @@ from turnout.core.states import TaskState
 
 BY_URGENCY = (
     TaskState.FAILED,
+    TaskState.AWAITING_INPUT,
     TaskState.RUNNING,
     TaskState.UP_FOR_RETRY,
     TaskState.UP_FOR_RESCHEDULE,

@@ -12,6 +12,7 @@ GLYPHS = {
     "up_for_retry": "M8 0l8 8-8 8-8-8zM8 3.2L3.2 8 8 12.8 12.8 8zM8 6l2 2-2 2-2-2z",
     "up_for_reschedule": "M3 1h10v2.5L9.3 8l3.7 4.5V15H3v-2.5L6.7 8 3 3.5z",
     "deferred": "M3.5 2h3.2v12H3.5zM9.3 2h3.2v12H9.3z",
+    "awaiting_input": "M8 .8a3.4 3.4 0 1 0 0 6.8a3.4 3.4 0 1 0 0-6.8zM1.5 15q0-6.2 6.5-6.2t6.5 6.2z",
     "success": f"{_DISC}M3.9 8.4l1.3-1.3 1.8 1.8 3.9-3.9 1.3 1.3L7 11.5z",
     # A run that succeeded although tasks of it failed.
     "flawed": "M8 0l7 4v8l-7 4-7-4V4zM7 3.5h2v5.5H7zM7 10.5h2v2H7z",

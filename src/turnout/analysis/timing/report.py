@@ -25,6 +25,7 @@ _WAITS = {
     "group_retry": "the next try of its group",
     "sensor": "its sensor's condition",
     "deferral": "the trigger {}",
+    "answer": "a person's answer",
     "clearing": "a user to clear it",
     "upstream": "upstream tasks",
 }

@@ -14,6 +14,7 @@ _WAITS = {
     TaskState.UP_FOR_RETRY: "retry_delay",
     TaskState.UP_FOR_RESCHEDULE: "sensor",
     TaskState.DEFERRED: "deferral",
+    TaskState.AWAITING_INPUT: "answer",
 }
 
 

@@ -13,7 +13,7 @@ from turnout.core.graph import Location
 from turnout.core.machine.tally import NAMED_WITNESSES, GateTally
 from turnout.core.machine.task_table import TaskTable
 from turnout.core.reasons import Reason, Ruled, UpstreamStates
-from turnout.core.records import DagFile
+from turnout.core.records import DagFile, RunRecord
 from turnout.core.states import UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 
@@ -38,6 +38,8 @@ class Evidence:
     # The pool in which a task waits for a slot, if it does.
     full_pool: Callable[[TaskInstanceRecord], str | None] = lambda _: None
     reader: Reader = PLAIN
+    # None for a run that is not stored.
+    run: RunRecord | None = None
 
     @cached_property
     def table(self) -> TaskTable:

@@ -156,7 +156,8 @@ def _replay(evidence: Evidence, only: Sequence[str]) -> Simulation | None:
 
 
 def _decision(topology: Topology, decider: str, decided: reasons.Decided) -> tuple[Branch | ShortCircuit, Choice]:
-    if decided.how == "short_circuit":
-        return ShortCircuit(decided.skips == skips.cut_off(topology, decider, all_descendants=True)), False
+    if decided.how != "branch":
+        reaches_all = decided.skips == skips.cut_off(topology, decider, all_descendants=True)
+        return ShortCircuit(reaches_all, is_approval=decided.how == "approval"), False
     spared = set(topology.downstream[decider]).difference(decided.skips)
     return Branch(), topology.in_order(spared - topology.descendants(spared))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from turnout.analysis.why import questions
 from turnout.analysis.why.evidence import Evidence
 from turnout.analysis.wording import brief, did, names, needs, place
 from turnout.core import reasons
@@ -48,6 +49,8 @@ def describe(evidence: Evidence, instance: TaskInstanceRecord) -> Description:
     if isinstance(reason, reasons.Failure) and not where and defined_at:
         aside += f" (defined at {place(defined_at)})"
     because = _ending(evidence, instance) if instance.state.finished else _wait(evidence, instance)
+    if answer := questions.answer_behind(evidence, instance):
+        because = answer if isinstance(reason, reasons.Completed) else f"{because}; {answer}"
     return Description(instance.state, aside, because, where)
 
 
@@ -143,8 +146,10 @@ def _wait(evidence: Evidence, instance: TaskInstanceRecord) -> str:
         return f"it began at {evidence.reader.time(instance.started_at or 0)}{where}" + (
             f", but {hold}" if hold else ""
         )
+    if instance.state is TaskState.AWAITING_INPUT:
+        return questions.waiting(evidence.run, instance, evidence.reader, hold)
     if instance.state is TaskState.SCHEDULED:
-        if isinstance(reason, reasons.WaitOver):
+        if isinstance(reason, reasons.WaitOver | reasons.Responded):
             return f"{brief(reason)}, {f'but {hold}' if hold else 'and nothing holds it now'}"
         return hold or "nothing holds it, so it is about to start"
     due = f"{_NEXT[instance.state]} {evidence.reader.time(instance.due_at)}" if instance.due_at else ""

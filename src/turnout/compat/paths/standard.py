@@ -3,6 +3,7 @@
 from turnout.compat.paths import Rows
 
 _PYTHON = "operators.python operators.python_operator standard.operators.python"
+_HITL_ERRORS = "HITLRejectException HITLTimeoutError HITLTriggerEventError"
 _TIME_DELTA = "sensors.time_delta sensors.time_delta_sensor standard.sensors.time_delta"
 
 ROWS: Rows = [
@@ -18,6 +19,10 @@ ROWS: Rows = [
     ("utils.python_virtualenv standard.utils.python_virtualenv", "interpreters.virtualenv", "prepare_virtualenv"),
     ("utils.log.colored_log", "utils.logging_mixin", "CustomTTYColoredFormatter"),
     ("standard.exceptions", "exceptions", "AirflowException"),
+    ("standard.exceptions", "operators.hitl", _HITL_ERRORS),
+    ("standard.operators.hitl", "operators.hitl", "HITLOperator ApprovalOperator HITLBranchOperator HITLEntryOperator"),
+    ("standard.operators.hitl", "operators.hitl", _HITL_ERRORS),
+    ("sdk.execution_time.hitl", "operators.hitl", "HITLUser"),
     ("standard.sensors.asset", "sensors.asset", "AssetEventSensor DataIntervalEnd DataIntervalStart LogicalDate"),
     ("standard.sensors.asset", "sensors.asset", "RunAfter RunStart"),
     ("sensors.bash contrib.sensors.bash_sensor standard.sensors.bash", "sensors.bash", "BashSensor"),

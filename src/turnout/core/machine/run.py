@@ -10,7 +10,7 @@ from turnout.core import events, lengths, reasons
 from turnout.core.events import Change, Event, Step, TaskInstanceRecord, TriggerResult
 from turnout.core.gates import Gate, Purpose
 from turnout.core.graph import Role
-from turnout.core.machine import clear_and_mark
+from turnout.core.machine import asking, clear_and_mark
 from turnout.core.machine.clear_and_mark import ChangePreview, is_cut_off
 from turnout.core.machine.group_retries import GroupRetries
 from turnout.core.machine.moves import TaskMoves
@@ -105,6 +105,9 @@ class RunStateMachine(TaskMoves):
                     clear = events.Clear(tuple(each.key for each in self.table if is_cut_off(each)), user)
                     self._queue_again(reasons.Cleared(user))
                     self._clear_or_mark(clear, self._plan(clear, self.topology), None)
+                return self.step
+            case events.Respond():
+                self.step.is_refused = not asking.respond(self, event)
                 return self.step
             case events.GiveWay(run_id):
                 self._queue_again(reasons.GaveWay(run_id))
@@ -376,6 +379,9 @@ class RunStateMachine(TaskMoves):
             case events.PokeLater(at, awaits):
                 instance.pokes += 1
                 self.move(instance, TaskState.UP_FOR_RESCHEDULE, reasons.Rescheduled(awaits), due_at=at)
+            case events.Deferred(deferral, timeout_at) if deferral.question:
+                instance.deferral = deferral
+                asking.ask(self, instance, deferral.question, timeout_at)
             case events.Deferred(deferral, timeout_at, awaits):
                 instance.deferral = deferral
                 waiting = reasons.WaitingOnTrigger(deferral.trigger, awaits)
@@ -431,6 +437,8 @@ class RunStateMachine(TaskMoves):
             elif instance.state is TaskState.DEFERRED:
                 self.step.stop.append(key)
                 self._resume(instance, TriggerResult(timed_out=True))
+            elif instance.state is TaskState.AWAITING_INPUT:
+                asking.time_out(self, instance)
             elif instance.resumes:
                 self.move(instance, TaskState.SCHEDULED, reasons.WaitOver("next_poke"))
             elif not self._waits_again(instance, _RETRY_IS_DUE):

@@ -10,7 +10,12 @@ from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.core.stream.events import RunChanged, TaskChanged
 
 # In these, a try that has begun goes on.
-_WITHIN_TRY = LAUNCHED | {TaskState.SCHEDULED, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE}
+_WITHIN_TRY = LAUNCHED | {
+    TaskState.SCHEDULED,
+    TaskState.DEFERRED,
+    TaskState.AWAITING_INPUT,
+    TaskState.UP_FOR_RESCHEDULE,
+}
 
 
 class _Task(NamedTuple):

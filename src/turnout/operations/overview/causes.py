@@ -18,6 +18,8 @@ class Case(NamedTuple):
     at: float | None = None
     size: int = 1
     text: str = ""
+    # Whether the task waits for an answer.
+    asks: bool = False
 
 
 @dataclass

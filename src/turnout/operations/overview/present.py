@@ -35,6 +35,7 @@ class Waits(NamedTuple):
 def waits(db: Database) -> Waits:
     paused, stuck, for_a_person = under_way.pauses(db), Causes(), Causes()
     _add_problems(db, stuck)
+    _add_questions(db, for_a_person)
     for dag_id, because in paused.dags.items():
         if because:
             cause = for_a_person.of("failing", "The scheduler paused a DAG that kept failing", "DAG")
@@ -53,6 +54,12 @@ def waits(db: Database) -> Waits:
     _add_tasks(db, paused, stuck, alike)
     _add_blockers(db, stuck, sorted(alike.values(), key=lambda cases: cases[0].run or 0))
     return Waits(list(stuck.values()), list(for_a_person.values()))
+
+
+def _add_questions(db: Database, for_a_person: Causes) -> None:
+    for waiting in under_way.questions(db):
+        case = Case(waiting.dag_id, waiting.run, waiting.task, text=waiting.subject, asks=True)
+        for_a_person.of("answer", "Tasks wait for an answer", "task").cases.append(case)
 
 
 def _add_problems(db: Database, stuck: Causes) -> None:

@@ -25,4 +25,5 @@ def evidence_of(db: Database, run: RunRecord, reader: Reader = PLAIN) -> Evidenc
         of_tasks.blocker,
         of_tasks.full_pool,
         reader,
+        run,
     )

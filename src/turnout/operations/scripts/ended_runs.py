@@ -1,7 +1,7 @@
 """For `turnout.testing`: simulating a run or reading a real one, and explaining either."""
 
 from turnout.analysis import outcomes
-from turnout.analysis.scenario import Scenario, key_of
+from turnout.analysis.scenario import Scenario, as_decided, key_of
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.analysis.why import tracing
@@ -28,7 +28,8 @@ def handle(request: Simulate | ReadRun | Explain) -> object:
 
 def _simulate(request: Simulate) -> EndedRun:
     subject = Subject(request.graph, request.facts)
-    scenario = Scenario(request.choose, request.fail, request.skip, request.slow, request.items)
+    choose = {name: as_decided(subject, name, choice) for name, choice in request.choose.items()}
+    scenario = Scenario(choose, request.fail, request.skip, request.slow, request.items)
     scenario.validate(subject)
     simulation = Simulation(subject, scenario)
     simulation.require_named_indexes()

@@ -10,6 +10,7 @@ from types import GeneratorType
 from typing import Any
 
 from turnout import settings
+from turnout.core.approvals.questions import Question
 from turnout.core.events import Deferral, Succeeded
 from turnout.core.reasons import Completed
 from turnout.core.states import TaskState
@@ -21,7 +22,7 @@ from turnout.sdk import exceptions
 from turnout.sdk.definition.base_operator import TRIGGER_FAILED
 from turnout.sdk.extensions import policies
 from turnout.sdk.notify import task_callbacks
-from turnout.sdk.runtime import callables
+from turnout.sdk.runtime import answers, callables
 from turnout.sdk.runtime.context import context_to_airflow_vars
 from turnout.sdk.runtime.serialization import decode
 from turnout.sdk.runtime.xcom_limits import checked_key, stored_form
@@ -94,10 +95,10 @@ def default_user() -> str:
 
 
 def deadline(ti: TaskInstance, began: float) -> float | None:
-    """An execution_timeout covers the time spent deferred, but starts anew at each poke of a rescheduled sensor."""
+    """An execution_timeout covers the time spent deferred, but starts anew at each poke, and after an answer."""
     if not ti.task.execution_timeout:
         return None
-    began = (ti.record.deferral and ti.record.started_at) or began
+    began = (ti.record.was_deferred and ti.record.started_at) or began
     return began + ti.task.execution_timeout.total_seconds()
 
 
@@ -118,6 +119,8 @@ def _start(ti: TaskInstance) -> Any:
 def _resume(ti: TaskInstance, deferral: Deferral) -> Any:
     assert deferral.result is not None
     result = deferral.result
+    if deferral.question:
+        return ti.task.resume_execution(deferral.method, {"event": answers.event_of(result.answer)}, ti.context)
     if result.timed_out or result.error:
         failure = {"error": result.error or "The trigger did not fire in time.", "timed_out": result.timed_out}
         return ti.task.resume_execution(TRIGGER_FAILED, failure, ti.context)
@@ -168,6 +171,8 @@ def _items(ti: TaskInstance, output: Any) -> int:
 
 
 def stored_deferral(deferred: exceptions.TaskDeferred) -> Deferral:
+    if isinstance(deferred.trigger, Question):
+        return Deferral("", "{}", deferred.method_name, "null", question=deferred.trigger)
     path, trigger_kwargs = deferred.trigger.serialize()
     own = type(deferred.trigger)
     if path.rpartition(".")[2] == own.__name__:

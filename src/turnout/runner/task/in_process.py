@@ -28,7 +28,7 @@ from turnout.runner.task.task_runner import NO_RETRY, raised
 from turnout.sdk import exceptions
 from turnout.sdk.definition import scope
 from turnout.sdk.definition.base_operator import BaseOperator
-from turnout.sdk.runtime import context, tracebacks
+from turnout.sdk.runtime import answers, context, tracebacks
 from turnout.sdk.runtime.dag_run import DagRun
 from turnout.sdk.runtime.serialization import encode
 from turnout.sdk.task_instance import TaskInstance
@@ -143,6 +143,11 @@ class InProcessTaskRunner:
     def _wait_for(self, deferred: exceptions.TaskDeferred, deadline: float | None) -> Deferral:
         # The trigger is rebuilt from its stored form, as in a real run, so that a faulty serialize() fails here too.
         deferral = execution.stored_deferral(deferred)
+        if deferral.question:
+            advice = "Run its DAG with `turnout run` or dag.test(), which say how to answer."
+            answer = answers.without_a_person(deferral.question, times_out=bool(deferred.timeout), advice=advice)
+            log.info("Nobody can answer here, so the response_timeout passes at once.")
+            return replace(deferral, result=TriggerResult(answer=answer))
         trigger = triggerer.rebuilt(deferral)
         trigger.task_instance = self.ti
         limits = [deadline - time.time()] if deadline else []

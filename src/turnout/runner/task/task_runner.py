@@ -145,10 +145,11 @@ class TaskRunner:
 
     def _deferral(self, deferred: exceptions.TaskDeferred) -> events.Deferred:
         deferral = execution.stored_deferral(deferred)
-        limits = [
-            execution.deadline(self._ti, self._began),
-            deferred.timeout and time.time() + deferred.timeout.total_seconds(),
-        ]
+        timeout_at = time.time() + deferred.timeout.total_seconds() if deferred.timeout else None
+        if deferral.question:
+            log.info("Waiting for an answer to: %s", deferral.question.subject)
+            return events.Deferred(deferral, timeout_at)
+        limits = [execution.deadline(self._ti, self._began), timeout_at]
         log.info("Deferred until %s fires.", type(deferred.trigger).__name__)
         timeout_at = min((limit for limit in limits if isinstance(limit, float)), default=None)
         return events.Deferred(deferral, timeout_at, self._ti.other_runs)

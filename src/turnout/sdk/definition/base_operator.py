@@ -297,6 +297,9 @@ class BaseOperator(TaskNode, LoggingMixin):
     ) -> NoReturn:
         raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
 
+    def _params_for_templates(self) -> Mapping[str, Any]:
+        return self.params or {}
+
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: "Context") -> Any:
         kwargs = next_kwargs or {}
         if next_method == TRIGGER_FAILED:

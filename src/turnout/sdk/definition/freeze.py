@@ -19,7 +19,7 @@ from turnout.core.graph import (
     TaskSpec,
 )
 from turnout.core.lengths import Length
-from turnout.core.params import ParamSpec, violation
+from turnout.core.params import ParamSpec
 from turnout.core.rules import TriggerRule
 from turnout.core.states import RunState
 from turnout.core.timetables import Never, Window
@@ -35,7 +35,6 @@ from turnout.sdk.extensions import policies
 from turnout.sdk.notify import task_callbacks
 from turnout.sdk.operators.external_marker import ExternalTaskMarker
 from turnout.sdk.runtime.serialization import encode
-from turnout.sdk.states import NOTSET
 from turnout.sdk.timetables import dag_schedule, units
 
 if TYPE_CHECKING:
@@ -275,20 +274,22 @@ def _expansions(dag: "DAG") -> dict[str, Length]:
 
 
 def _param_spec(dag: "DAG", name: str, param: Param) -> ParamSpec:
+    # Airflow's users give an invalid default to a param that must be filled in when the run is triggered.
+    if dag.schedule is not None and (problem := param._problem_of_default()):
+        raise DefinitionError(
+            ParamValidationError(f"The default of the param {name!r} is invalid: {problem}"), dag.defined_at
+        )
+    return stored_param(param)
+
+
+def stored_param(param: Param) -> ParamSpec:
     schema = param.schema
     if isinstance(labels := schema.get("values_display"), dict):
         # Its keys are the param's choices, and JSON has no such keys as these.
         as_text = {json.dumps(key) if key is None or isinstance(key, bool) else key: labels[key] for key in labels}
         schema = {**schema, "values_display": as_text}
-    if param.value is NOTSET:
+    if param._is_required():
         return ParamSpec(None, schema, param.description)
-    if problem := violation(param.value, param.schema, is_default=True):
-        # Airflow's users give an invalid default to a param that must be filled in when the run is triggered.
-        if dag.schedule is None:
-            return ParamSpec(None, schema, param.description)
-        raise DefinitionError(
-            ParamValidationError(f"The default of the param {name!r} is invalid: {problem}"), dag.defined_at
-        )
     try:
         return ParamSpec(encode(param.value), schema, param.description)
     except TypeError:

@@ -39,6 +39,12 @@ class Param:
         self.value = with_integers(value, self.schema)
         return self.value
 
+    def _problem_of_default(self) -> str | None:
+        return None if self.value is NOTSET else violation(self.value, self.schema, is_default=True)
+
+    def _is_required(self) -> bool:
+        return self.value is NOTSET or self._problem_of_default() is not None
+
     def dump(self) -> dict[str, Any]:
         value = None if self.value is NOTSET else self.value
         return {"value": value, "description": self.description, "schema": self.schema}

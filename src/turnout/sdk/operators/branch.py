@@ -1,12 +1,12 @@
 """Tasks that decide which other tasks run."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from turnout import settings
 from turnout.core import skips
 from turnout.core.errors import did_you_mean, listing
-from turnout.core.reasons import Decided
+from turnout.core.reasons import Decided, HowDecided
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.exceptions import AirflowException
 from turnout.sdk.runtime.context import Context, get_current_context
@@ -37,9 +37,7 @@ class SkipMixin(LoggingMixin):
         chosen = _chosen_tasks(ti, branch_task_ids)
         self._decide("branch", branch_task_ids, skips.unchosen(ti.topology, ti.task_id, chosen))
 
-    def _decide(
-        self, how: Literal["branch", "short_circuit", "skip"], returned: object, skipped: tuple[str, ...]
-    ) -> None:
+    def _decide(self, how: HowDecided, returned: object, skipped: tuple[str, ...]) -> None:
         for task_id in skipped:
             self.log.info("Marking task %s as SKIPPED", task_id)
         ti = get_current_context()["ti"]

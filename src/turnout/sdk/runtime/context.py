@@ -123,7 +123,7 @@ def _of_previous_success(attribute: str) -> Getter:
 
 def run_params(context: Context) -> dict[str, Any]:
     params = ParamsDict(context["dag"].params)
-    params.update(context["task"].params or {})
+    params.update(context["task"]._params_for_templates())
     if context["dag_run"].conf and settings.flag("core", "dag_run_conf_overrides_params"):
         params.update(context["dag_run"].conf)
     values = params.validate()

@@ -11,6 +11,7 @@ from turnout.sdk.definition.xcom_arg import XComArg
 from turnout.sdk.operators.branch import BaseBranchOperator, BranchMixIn, SkipMixin
 from turnout.sdk.operators.calendar_branches import LatestOnlyOperator
 from turnout.sdk.operators.python import BranchPythonOperator, ShortCircuitOperator
+from turnout.sdk.static_analysis import questions
 from turnout.sdk.static_analysis.reach import Sign, is_ours
 from turnout.sdk.static_analysis.returns import UNREADABLE, Return, returns, tests_fixed_values
 from turnout.sdk.static_analysis.source import keywords_at
@@ -25,7 +26,7 @@ def unread(cls: type[BaseOperator], settings: Mapping[str, Any]) -> Branch | Sho
     """Returns what the operator's class alone shows about its decisions, without reading any function."""
     if issubclass(cls, ShortCircuitOperator):
         return ShortCircuit(bool(settings.get(_IGNORES_RULES, True)))
-    return Branch() if issubclass(cls, BranchMixIn) else None
+    return Branch() if issubclass(cls, BranchMixIn) else questions.of_approval(cls, settings)
 
 
 def read(
@@ -35,6 +36,8 @@ def read(
     kind = unread(cls, settings) or (Branch() if issubclass(cls, SkipMixin) and Sign.BRANCHES in signs else None)
     if kind is None:
         return None
+    if questions.asks(cls):
+        return questions.of_branch(task, cls, settings) if isinstance(kind, Branch) else kind
     if isinstance(kind, ShortCircuit) and kind.all_descendants and task.defined_at:
         kind = replace(kind, overrides_on_purpose=_IGNORES_RULES in keywords_at(task.defined_at))
     function = cls.choose_branch if issubclass(cls, BaseBranchOperator) else settings.get("python_callable")

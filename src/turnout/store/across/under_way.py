@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from turnout.core.graph import Resources
+from turnout.core.reasons import Asked
 from turnout.core.states import LAUNCHED, RunState, TaskKey, TaskState
 from turnout.store.db.database import Database
 from turnout.store.tables import backfills, changes, dags, runs, tasks, version_tasks
@@ -35,6 +36,13 @@ class TaskGroup(NamedTuple):
     pool: str
     slots: int
     queue: str
+
+
+class Asking(NamedTuple):
+    run: int
+    dag_id: str
+    task: TaskKey
+    subject: str
 
 
 class Pauses(NamedTuple):
@@ -68,6 +76,19 @@ def task_groups(db: Database) -> list[TaskGroup]:
         needs = claim.pool, claim.slots, claim.queue
         groups.append(TaskGroup(run, dag_id, owner, TaskKey(task_id, index), state, size, *needs))
     return sorted(groups)
+
+
+def questions(db: Database) -> list[Asking]:
+    """The tasks that wait for a person, the oldest run first."""
+    keys = tasks.c.run, tasks.c.task_id, tasks.c.map_index
+    query = select(*keys, runs.c.dag_id, tasks.c.reason).join_from(tasks, runs).order_by(*keys)
+    query = query.where(
+        tasks.c.run.in_(select(runs.c.id).where(_HAS_OWNER).correlate(None)), tasks.c.state == TaskState.AWAITING_INPUT
+    )
+    return [
+        Asking(run, dag_id, TaskKey(task_id, index), reason.subject if isinstance(reason, Asked) else "")
+        for run, task_id, index, dag_id, reason in db.execute(query)
+    ]
 
 
 def last_changes(db: Database, run_ids: Collection[int]) -> dict[tuple[int, str | None], float]:

@@ -8,6 +8,7 @@ from turnout.web.api import (
     connections,
     dags,
     event_log,
+    hitl,
     plugins,
     pools,
     runs,
@@ -19,5 +20,5 @@ from turnout.web.api import (
 
 # `task_instances` comes after the other routes of a task, since its {map_index} would match their last segment.
 _MODULES = (dags, runs, analysis, task_output, clear_and_mark, task_instances, variables, connections, pools, backfills)
-PRIVATE = [module.router for module in (*_MODULES, assets, event_log, plugins)]
+PRIVATE = [module.router for module in (*_MODULES, assets, event_log, hitl, plugins)]
 PUBLIC = [system.router]

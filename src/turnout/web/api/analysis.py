@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import Field
 
 from turnout.analysis import outcomes
-from turnout.analysis.scenario import Scenario
+from turnout.analysis.scenario import Scenario, as_decided
 from turnout.analysis.simulation import Simulation
 from turnout.core.states import UNMAPPED
 from turnout.operations.actor import UserRole
@@ -73,6 +73,7 @@ def simulate_dag(actor: AsViewer, db: Db, shared: Shared, dag_id: str, body: Wha
         name: (choice,) if isinstance(choice, str) else choice if isinstance(choice, bool) else tuple(choice)
         for name, choice in body.choose.items()
     }
+    choices = {name: as_decided(subject, name, choice) for name, choice in choices.items()}
     scenario = Scenario(choices, tuple(body.fail), tuple(body.skip), tuple(body.slow), body.items)
     run = Simulation.validated(subject, scenario, previews.of_version(stored.version(db, dag_id), body.conf))
     return {"dag_id": dag_id} | outcomes.as_data(run, body.conf)

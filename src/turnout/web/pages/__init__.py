@@ -15,6 +15,7 @@ from turnout.web.pages import (
     live,
     login,
     old_links,
+    question,
     run,
     static_files,
     task,
@@ -25,5 +26,5 @@ from turnout.web.pages import (
 
 _MODULES = (dag_list, grid, dag, code, what_if, trigger, run, timeline, task, clear_and_mark, entries, live)
 _PACKAGES = [*across.ROUTERS, *dependencies.ROUTERS, *history.ROUTERS, backfill_form.router, backfills.router]
-PRIVATE = [*_PACKAGES, *(module.router for module in _MODULES), login.logout_router, old_links.router]
+PRIVATE = [*_PACKAGES, question.router, *(module.router for module in _MODULES), login.logout_router, old_links.router]
 PUBLIC = [static_files.router, login.router]

@@ -45,6 +45,10 @@ def task(of: RunRecord, task_id: str, map_index: int = UNMAPPED, tab: str = "", 
     return run(of, path, map_index=None if map_index == UNMAPPED else map_index, **query)
 
 
+def question(of: RunRecord, task_id: str, map_index: int = UNMAPPED) -> str:
+    return task(of, task_id, map_index, "required_actions")
+
+
 def asset(key: str) -> str:
     """`key` is as in the store. An alias, or a name that no DAG declares, has only its place in the graph."""
     return to(f"/assets/{id_of(key.removeprefix(URI))}") if key.startswith(URI) else to("/assets", focus=key)

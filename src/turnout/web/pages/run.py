@@ -66,7 +66,10 @@ def run_graph(
     failed = _failed_behind(evidence, explanation, instances)
     indexes = sorted((each for each in instances if task and each.map_index != UNMAPPED), key=_by_urgency)
     running = [each for each in instances if each.state is TaskState.RUNNING and each.started_at]
-    named = {each.task_id for each in (*failed[:_MOST_NAMED], *running[:_MOST_NAMED], *indexes[:1])}
+    asking = [each for each in instances if each.state is TaskState.AWAITING_INPUT]
+    named = {
+        each.task_id for each in (*failed[:_MOST_NAMED], *asking[:_MOST_NAMED], *running[:_MOST_NAMED], *indexes[:1])
+    }
     return page(
         request,
         "run.html",
@@ -75,6 +78,7 @@ def run_graph(
         instances=instances,
         failed=failed,
         running=running,
+        asking=asking,
         most_named=_MOST_NAMED,
         indexes=indexes[start : start + _INDEXES],
         paging=(start, _INDEXES, len(indexes)),

@@ -88,6 +88,7 @@ def task_page(
         **context,
         wanted=wanted,
         task=task,
+        has_asked=any(change.state is TaskState.AWAITING_INPUT for change in history),
         index_name=rendered.names(db, run.id, [task_id]).get(task.key),
         spec=None if task.state is TaskState.REMOVED else stored.task_spec(context["version"].graph, task_id),
         last_index=instances[-1].map_index,

@@ -133,7 +133,9 @@ class _Controls:
         is_few = len(subject.deciders) + len(sources) <= _MOST_CONTROLS
         for decider in subject.deciders:
             if is_few or decider in (self._selected, *scenario.choose):
-                yield Control(decider, "returns", list(self._choices(decider)))
+                yield Control(
+                    decider, "is" if decider in subject.approvals else "returns", list(self._choices(decider))
+                )
         for source in sources:
             if is_few or source in (self._selected, *scenario.items):
                 yield Control(source, "gives items", list(self._counts(source)))
@@ -150,6 +152,8 @@ class _Controls:
         taken = self._scenario.choose.get(decider, default)
         for choice in dict.fromkeys([*outcomes.all_choices(self._subject, decider), taken]):
             label = str(choice) if isinstance(choice, bool) else ", ".join(choice) or "nothing"
+            if decider in self._subject.approvals:
+                label = "approved" if choice else "rejected"
             changed = replace(self._scenario, choose={**self._scenario.choose, decider: choice})
             yield self._option(label, changed, choice == taken)
 

@@ -48,7 +48,7 @@ def of(subject: Subject, instances: list[TaskInstanceRecord]) -> tuple[Scenario,
 
 def _choice_behind(subject: Subject, decider: str, decided: reasons.Decided) -> Choice:
     if decider not in subject.branches:
-        return not decided.skips
+        return not decided.skips and decided.how != "approval"
     spared = [child for child in subject.topology.downstream[decider] if child not in decided.skips]
     below_others = subject.topology.descendants(spared)
     return tuple(child for child in spared if child not in below_others)
