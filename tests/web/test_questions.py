@@ -81,6 +81,8 @@ def test_the_official_client_answers_and_a_cleared_task_asks_again(site):
     assert (detail.options, detail.task_instance.state.value) == (["Approve", "Reject"], "awaiting_input")
     assert listed(response_received=False, state=["awaiting_input"], subject_search="ship") == [f"Ship {run}?"]
     assert listed(response_received=True) == listed(task_id="ship") == listed(body_search="x") == []
+    assert site.http.get(f"/api/v1/dags/gate/dagRuns/{run}/taskInstances/approve").json()["state"] == "deferred"
+    assert "it chooses nothing" in site.http.get(f"/dags/gate/runs/{run}/revise?task=approve&action=success").text
     with pytest.raises(client.exceptions.BadRequestException, match="is not an option"):
         answer("Maybe")
 

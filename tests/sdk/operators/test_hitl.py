@@ -55,6 +55,15 @@ def test_proofs_cover_every_answer():
         never(deciding(), runs("a") & runs("b"))
 
 
+def test_a_secret_in_an_answer_is_masked_in_later_logs(capfd):
+    with DAG("secret") as dag:
+        entry = HITLEntryOperator(task_id="entry", subject="?", params={"password": ""})
+        task(lambda answer: print("Got", answer["params_input"]["password"]), task_id="use")(entry.output)
+
+    run(dag, replace={"entry": {"params_input": {"password": "typed-by-a-person"}}})
+    assert "Got ***" in capfd.readouterr().out
+
+
 def test_a_test_gives_the_answers_and_never_waits():
     with DAG("asking", params={"region": "emea"}) as dag:
         fields = {"rows": Param(type="integer"), "note": "none"}

@@ -274,12 +274,13 @@ def _expansions(dag: "DAG") -> dict[str, Length]:
 
 
 def _param_spec(dag: "DAG", name: str, param: Param) -> ParamSpec:
+    spec = stored_param(param)
     # Airflow's users give an invalid default to a param that must be filled in when the run is triggered.
-    if dag.schedule is not None and (problem := param._problem_of_default()):
+    if spec.default is None and dag.schedule is not None and (problem := param._problem_of_default()):
         raise DefinitionError(
             ParamValidationError(f"The default of the param {name!r} is invalid: {problem}"), dag.defined_at
         )
-    return stored_param(param)
+    return spec
 
 
 def stored_param(param: Param) -> ParamSpec:

@@ -7,6 +7,7 @@ from turnout.core.approvals.questions import Answer, Question
 from turnout.core.records import date_of
 from turnout.sdk.exceptions import AirflowFailException
 from turnout.sdk.runtime.serialization import decode
+from turnout.secrets import masked_values
 
 
 def event_of(answer: Answer | None) -> dict[str, Any]:
@@ -16,9 +17,11 @@ def event_of(answer: Answer | None) -> dict[str, Any]:
             "error": "Nobody answered within the response_timeout, and there is no default.",
             "error_type": "timeout",
         }
+    params = {name: decode(each) for name, each in answer.params.items()}
+    masked_values.mask_from_now(params)
     return {
         "chosen_options": list(answer.chosen),
-        "params_input": {name: decode(each) for name, each in answer.params.items()},
+        "params_input": params,
         "responded_at": date_of(answer.at),
         "responded_by_user": None if answer.user is None else {"id": answer.user, "name": answer.user},
         "timedout": answer.user is None,

@@ -8,6 +8,7 @@ from fastapi import Query
 from pydantic import BaseModel, Field, FiniteFloat
 
 from turnout.core.errors import NotFound
+from turnout.core.states import TaskState
 from turnout.store import searches
 from turnout.web.api import task_instances as v2
 from turnout.web.api.common import RUN, TASK, NumberInPath, Paging
@@ -116,7 +117,9 @@ def shown(task: TaskInstance) -> Json:
 
 
 def _try(task: TaskInstance) -> Json:
-    return picked(task, _OF_TRY) | _UNKNOWN
+    # Airflow 2's client refuses a state that it does not know.
+    nearest = {"state": TaskState.DEFERRED.value} if task.state == TaskState.AWAITING_INPUT else {}
+    return picked(task, _OF_TRY) | _UNKNOWN | nearest
 
 
 def _listed(found: TaskInstances) -> Json:

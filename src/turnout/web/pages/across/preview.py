@@ -16,7 +16,7 @@ from turnout.store.across import under_way
 from turnout.store.db.database import Database
 
 _MOST_SHOWN, _RUNS_LOOKED_AT = 200, 25
-_DECIDES = re.compile("branch|short_?circuit", re.IGNORECASE)
+_DECIDES = re.compile("branch|short_?circuit|approval", re.IGNORECASE)
 
 
 class Preview(NamedTuple):
