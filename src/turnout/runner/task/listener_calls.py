@@ -13,7 +13,6 @@ from turnout.runner.ipc.listener_protocol import Failure
 from turnout.runner.task import open_sessions
 from turnout.sdk.extensions import listeners, plugins
 from turnout.sdk.extensions.listeners import Hook
-from turnout.sdk.models.sessions import Session
 from turnout.sdk.runtime import callables, tracebacks
 
 log = logging.getLogger("airflow.listeners")
@@ -71,7 +70,11 @@ def load(source: str, watching: Watching = nullcontext) -> tuple[list[Hook], Fai
 
 def call(hook: Hook, offered: Mapping[str, Any]) -> Failure | None:
     """The hook gets the arguments that it names. Returns its failure, if any."""
-    offered = {"session": Session, **offered}
+    if "session" in hook.parameters:
+        # The fork server has this module, and a task without such a hook should not pay for sessions.
+        from turnout.sdk.models.sessions import Session
+
+        offered = {"session": Session, **offered}
     try:
         with open_sessions.committing(), _time_limit():
             callables.finish(hook.function(**{name: offered[name] for name in hook.parameters if name in offered}))
