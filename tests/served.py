@@ -99,14 +99,18 @@ class Site(Deployment):
         self.set("scheduler", "allowed_run_id_pattern", ".*")
         self.add_dag(DAGS)
         self.add_dag(f"raise ImportError({MARKUP!r})", "broken.py")
+        self.start_server()
+        wait_until(lambda: len(self.sql("SELECT 1 FROM turnout_dag_files WHERE path LIKE '%.py'")) == 2)
+        self.http.post("/api/v2/pools", json={"name": "narrow", "slots": 5}).raise_for_status()
+        return self
+
+    def start_server(self):
         self.server = self.start("standalone", "--port", 0)
         self.address = address_of(self.server)
         self.passwords = {"admin": re.search(r"password (\w+)", self.server.out.read_text())[1]}
         self._numbers = itertools.count()
         self.token = functools.cache(self.new_token)
         self.http = self.client("admin")
-        wait_until(lambda: len(self.sql("SELECT 1 FROM turnout_dag_files WHERE path LIKE '%.py'")) == 2)
-        self.http.post("/api/v2/pools", json={"name": "narrow", "slots": 5}).raise_for_status()
         return self
 
     def add_user(self, name, role):

@@ -11,7 +11,7 @@ from harness import wait_until
 from page_text import visible
 from served import Site
 
-from turnout.analysis.why.reader import ON_PAGE, PLAIN, Reader
+from turnout.analysis.why.reader import ON_PAGE, PLAIN
 from turnout.core import timetables
 from turnout.core.graph import Timing
 from turnout.core.ticks import Cron, Delta
@@ -20,6 +20,7 @@ from turnout.operations.runs import explain
 from turnout.store import runs
 from turnout.store.dags import DagRecord
 from turnout.store.db.database import Database
+from turnout.store.db.visibility import Visible
 
 pytestmark = pytest.mark.xdist_group("why_across_dags")
 
@@ -131,9 +132,9 @@ def test_a_dag_that_has_not_started_is_followed_to_the_failure_of_its_producer(h
     assert "to reach the end of steps.load" in lines(home, "crm", task_id="steps", late=True)[0]
 
     monkeypatch.setenv("TURNOUT_HOME", str(home.home))
-    with Database() as db:
-        hidden = explain.no_run(db, "report", reader=Reader(may_see=lambda dag_id: dag_id != "crm"))
-    assert "a DAG that you may not see" in str(hidden)
+    with Database() as db, db.showing(Visible(frozenset(["report"]))):
+        hidden = explain.no_run(db, "report")
+    assert "no task that you may see has it among its outlets" in str(hidden)
     assert not any(word in json.dumps(hidden.as_data()) for word in ("crm", "steps.", run_id))
 
 
@@ -163,10 +164,10 @@ def test_a_failure_is_followed_down_a_trigger_and_a_run_up_to_its_first_origin(h
         assert 'href="/dags/bottom/runs/b?task=work"' in home.http.get(address).text
 
     monkeypatch.setenv("TURNOUT_HOME", str(home.home))
-    with Database() as db:
-        reader = Reader(may_see=lambda dag_id: dag_id == "middle")
-        hidden = explain.explain(db, runs.get(db, "middle", "m"), reader=reader)
-    assert ("ZeroDivisionError" in str(hidden), first in str(hidden), hidden.dependencies) == (False, False, ())
+    with Database() as db, db.showing(Visible(frozenset(["middle"]))):
+        hidden = str(explain.explain(db, runs.get(db, "middle", "m")))
+    assert "The cause is in a DAG that you may not see." in hidden
+    assert not any(word in hidden for word in ("ZeroDivisionError", first, " top"))
 
 
 @pytest.fixture

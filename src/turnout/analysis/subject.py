@@ -63,10 +63,14 @@ class Subject:
 
     @property
     def looks_outside(self) -> bool:
-        """Whether it names another DAG, an asset to wait for, or a pool."""
-        return self.graph.asset_condition is not None or any(
-            task.senses or task.triggers or task.dependent or task.claim.pool != DEFAULT_POOL
-            for task in self.graph.tasks
+        """Whether it names another DAG, an asset to wait for, a pool or a role."""
+        return (
+            self.graph.asset_condition is not None
+            or bool(self.graph.access_control)
+            or any(
+                task.senses or task.triggers or task.dependent or task.claim.pool != DEFAULT_POOL
+                for task in self.graph.tasks
+            )
         )
 
     @property

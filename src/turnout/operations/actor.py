@@ -1,26 +1,19 @@
 """Who makes a change, and through which interface. Every operation that changes something takes an `Actor` first."""
 
 import time
-from collections.abc import Collection
-from enum import StrEnum
 from typing import NamedTuple
 
 from turnout.control import create_run
+from turnout.core.access.permissions import Grant, Permission
+from turnout.core.access.permissions import UserRole as UserRole
+from turnout.core.access.rights import Rights
+from turnout.core.errors import Forbidden, NotFound
 from turnout.store import users
 from turnout.store.db.database import Database
+from turnout.store.db.visibility import Visible
 
-
-class UserRole(StrEnum):
-    """Each role may do everything that the roles before it may."""
-
-    VIEWER = "Viewer"
-    USER = "User"
-    OP = "Op"
-    ADMIN = "Admin"
-
-    @classmethod
-    def highest_of(cls, names: Collection[str]) -> "UserRole | None":
-        return next((each for each in reversed(cls) if each in names), None)
+_ALL_RIGHTS = Rights(frozenset(Permission))
+_BUILT_IN_RIGHTS = {None: Rights(), UserRole.VIEWER: Rights(frozenset([Permission.READ]))}
 
 
 class Source(NamedTuple):
@@ -44,6 +37,8 @@ class Actor(NamedTuple):
     source: Source
     # The names of all of the user's roles.
     roles: tuple[str, ...] = ()
+    # Set if roles of the team's own add to the built-in one.
+    own_rights: Rights | None = None
 
     @classmethod
     def command_line(cls) -> "Actor":
@@ -51,7 +46,38 @@ class Actor(NamedTuple):
         return cls(create_run.user(), UserRole.ADMIN, COMMAND_LINE)
 
     def may(self, role: str) -> bool:
-        return self.role is not None and list(UserRole).index(self.role) >= list(UserRole).index(UserRole(role))
+        """For what belongs to no DAG. Of that, every user has what a Viewer has."""
+        return list(UserRole).index(self.role or UserRole.VIEWER) >= list(UserRole).index(UserRole(role))
+
+    @property
+    def rights(self) -> Rights:
+        return self.own_rights or _BUILT_IN_RIGHTS.get(self.role, _ALL_RIGHTS)
+
+    @property
+    def visible(self) -> Visible | None:
+        """None for a user who sees every DAG."""
+        if (rights := self.rights).allow(Permission.READ, None):
+            return None
+        return Visible(
+            frozenset(each for each, held in rights.by_dag.items() if Permission.READ in held), rights.sources
+        )
+
+    def can(self, permission: str, dag_id: str | None) -> bool:
+        """Without a DAG, it must hold for all."""
+        return self.rights.allow(Permission(permission), dag_id)
+
+    def can_for_some_dag(self, permission: str) -> bool:
+        return self.can(permission, None) or any(self.can(permission, each) for each in self.rights.by_dag)
+
+    def require(self, permission: Permission, dag_id: str | None) -> None:
+        """A DAG that the user may not see is said not to exist."""
+        if not (lacking := self.rights.lacking(permission, dag_id)):
+            return
+        if dag_id and Permission.READ in lacking:
+            raise NotFound(f"There is no DAG {dag_id!r}.")
+        needed = " and ".join(str(Grant.of(each, dag_id)) for each in lacking)
+        held = ", ".join(self.roles) or "no role"
+        raise Forbidden(f"This takes the role User or a higher one, or one with {needed}. {self.name} has {held}.")
 
     def audit(
         self,

@@ -75,6 +75,12 @@ def task_ids(db: Database, dag_ids: Collection[str]) -> list[str]:
     return sorted(db.execute(query).scalars())
 
 
+def dags_in(db: Database, file: DagFile) -> set[str]:
+    """The ids of the DAGs that this text of the file has defined."""
+    is_it = select(sources.c.id).where(sources.c.path == file.path, sources.c.text == file.text)
+    return set(db.execute(select(versions.c.dag_id).where(versions.c.source_id.in_(is_it))).scalars())
+
+
 def file_of(db: Database, version_id: int) -> DagFile:
     return DagFile(*db.execute(_FILE_OF_VERSION, {"id": version_id}).one())
 

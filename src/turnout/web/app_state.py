@@ -8,6 +8,8 @@ from typing import Annotated, Any, TypeVar, cast
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
+from turnout.operations.access.resolver import Resolver
+from turnout.operations.actor import Actor
 from turnout.operations.dags import checks
 from turnout.operations.dags.inspector import Inspection, Inspector
 from turnout.operations.dags.projects import StoredProject
@@ -28,6 +30,7 @@ class AppState:
     def __init__(self) -> None:
         self.inspector = Inspector()
         self.project = StoredProject()
+        self.resolver = Resolver()
         self.metrics = Metrics()
         # Streams end when this is set. Otherwise, the server's shutdown would wait for them.
         self.is_stopping = False
@@ -37,14 +40,17 @@ class AppState:
         self.turns = {kind: asyncio.Semaphore(most) for kind, most in _MOST_WAITING.items()}
 
     @asynccontextmanager
-    async def database(self) -> AsyncIterator[Database]:
-        """A request may pass from thread to thread, but only one uses its connection at a time."""
+    async def database(self, actor: Actor | None = None) -> AsyncIterator[Database]:
+        """It shows only the DAGs that the actor may see. Only logging in and the health check have no actor.
+
+        A request may pass from thread to thread, but only one uses its connection at a time.
+        """
         async with self._free_connections:
             db = self._idle.pop() if self._idle else await run_in_threadpool(Database)
             try:
                 if db.is_shared:
                     await run_in_threadpool(db.drop_if_stale)
-                with db.remembering():
+                with db.remembering(), db.showing(actor.visible if actor else None):
                     yield db
             except Exception:
                 # A cancellation is not caught here, since a thread may still be using the connection.
@@ -52,9 +58,9 @@ class AppState:
                 raise
             self._idle.append(db)
 
-    async def read(self, query: Callable[[Database], T]) -> T:
+    async def read(self, query: Callable[[Database], T], actor: Actor | None = None) -> T:
         """Borrows a connection for one query. Streams use this, so that they hold no connection while they wait."""
-        async with self.database() as db:
+        async with self.database(actor) as db:
             return await run_in_threadpool(query, db)
 
     def inspect(self, db: Database, version: Version) -> Inspection:
@@ -88,8 +94,8 @@ async def _shared(request: Request) -> AppState:
 Shared = Annotated[AppState, Depends(_shared)]
 
 
-async def _database(shared: Shared) -> AsyncIterator[Database]:
-    async with shared.database() as db:
+async def _database(request: Request, shared: Shared) -> AsyncIterator[Database]:
+    async with shared.database(request.state.actor) as db:
         yield db
 
 

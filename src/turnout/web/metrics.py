@@ -21,6 +21,14 @@ from turnout.store.db.database import Database
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
+class _Gauges:
+    def __init__(self, current: list[Metric]) -> None:
+        self.current = current
+
+    def collect(self) -> Iterable[Metric]:
+        return self.current
+
+
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = prometheus_client.CollectorRegistry()
@@ -34,23 +42,25 @@ class Metrics:
             for state in states:
                 self._changes.labels(of, state)
         self._last_change: int | None = None
-        self._gauges: list[Metric] = []
+        self._gauges = _Gauges([])
         self._lock = threading.Lock()
-        registry.register(self)
+        registry.register(self._gauges)
 
     def note_reply(self, status: int, seconds: float) -> None:
         self._replies.labels(status).observe(seconds)
 
     def scrape(self, db: Database) -> bytes:
+        if db.visible:
+            # The counters are of all DAGs, so such a user gets only gauges.
+            registry = prometheus_client.CollectorRegistry()
+            registry.register(_Gauges([*_gauges(db), *_times_of_dags(db)]))
+            return prometheus_client.generate_latest(registry)
         with self._lock:
             self._last_change, counts = changes.since(db, self._last_change)
             for (is_of_run, state), count in counts.items():
                 self._changes.labels("run" if is_of_run else "task", state).inc(count)
-            self._gauges = [*_gauges(db), *_times_of_dags(db), *_of_consumers(db)]
+            self._gauges.current = [*_gauges(db), *_times_of_dags(db), *_of_consumers(db)]
             return prometheus_client.generate_latest(self._registry)
-
-    def collect(self) -> Iterable[Metric]:
-        return self._gauges
 
 
 def _gauges(db: Database) -> Iterator[Metric]:

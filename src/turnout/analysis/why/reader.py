@@ -1,7 +1,6 @@
-"""Whom an explanation is for, which decides how times and commands are written and which DAGs it may tell of."""
+"""Whom an explanation is for, which decides how times and commands are written."""
 
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,7 +11,6 @@ from turnout.analysis.wording import clock
 @dataclass(frozen=True)
 class Reader:
     is_on_page: bool = False
-    may_see: Callable[[str], bool] = lambda dag_id: True
 
     def time(self, timestamp: float) -> str:
         """To the second."""

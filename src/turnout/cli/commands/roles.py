@@ -63,6 +63,8 @@ def add_perms(names: Names, actions: Names, resources: Names) -> None:
     grants = _grants(actions, resources)
     with Database() as db:
         own_roles.grant(Actor.command_line(), db, names, grants)
+        for dag_id in own_roles.overridden(db, grants):
+            click.echo(f"While {dag_id} has an access_control, a grant by its id has no effect.", err=True)
     for name, each in itertools.product(names, grants):
         click.echo(f"Added {each} to role {name}")
 

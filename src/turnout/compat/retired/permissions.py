@@ -1,4 +1,4 @@
-"""Names for a DAG's `access_control` and for the guards on a plugin's views. `check` reports both as unused."""
+"""Names for a DAG's `access_control`, and for the guards on a plugin's views, which are not served."""
 
 ACTION_CAN_ACCESS_MENU = "menu_access"
 ACTION_CAN_CREATE = "can_create"

@@ -1,9 +1,23 @@
-"""Permissions on DAGs, and how Airflow spells each as an action on a resource."""
+"""The built-in roles, the permissions on DAGs, and how Airflow spells each as an action on a resource."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from turnout.core.backports import StrEnum
 from turnout.core.errors import UserError, did_you_mean
+
+
+class UserRole(StrEnum):
+    """Each role may do everything that the roles before it may."""
+
+    VIEWER = "Viewer"
+    USER = "User"
+    OP = "Op"
+    ADMIN = "Admin"
+
+    @classmethod
+    def highest_of(cls, names: Collection[str]) -> "UserRole | None":
+        return next((each for each in reversed(cls) if each in names), None)
 
 
 class Permission(StrEnum):
@@ -31,6 +45,13 @@ _ACTIONS = dict.fromkeys((DAGS, DAG, TAG, SOURCE), _ON_DAGS) | dict.fromkeys((DA
 class Grant(NamedTuple):
     action: str
     resource: str
+
+    @classmethod
+    def of(cls, permission: Permission, dag_id: str | None) -> "Grant":
+        """The one that gives this permission on the DAG or, without one, on all."""
+        kinds = (DAG, DAG_RUN) if dag_id else (DAGS, DAG_RUNS)
+        grants = (cls(action, kind + (dag_id or "")) for kind in kinds for action in _ACTIONS[kind])
+        return next(each for each in grants if each.permission is permission)
 
     def __str__(self) -> str:
         return f"{self.action} on {self.resource}"

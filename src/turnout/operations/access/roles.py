@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable
 
 from turnout.core import errors
-from turnout.core.access.permissions import Grant
+from turnout.core.access.permissions import DAG, DAG_RUN, Grant
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.operations.actor import Actor, UserRole
 from turnout.operations.admin import names
-from turnout.store import users
+from turnout.store import dags, users, versions
 from turnout.store.access import roles
 from turnout.store.access.roles import RoleRecord
 from turnout.store.db.database import Database
@@ -59,6 +59,13 @@ def grant(actor: Actor, db: Database, wanted: Iterable[str], grants: Collection[
     with db.transaction():
         for role in _own(db, wanted):
             _change(actor, db, role, {*role.grants, *grants})
+
+
+def overridden(db: Database, grants: Collection[Grant]) -> list[str]:
+    """The DAGs among these whose access_control takes the place of a grant by their id."""
+    named = sorted({name for kind, name in (each.target for each in grants) if kind in (DAG, DAG_RUN)})
+    found = filter(None, (dags.get(db, dag_id) for dag_id in named))
+    return [dag.dag_id for dag in found if versions.load(db, dag.version_id).graph.access_control is not None]
 
 
 def revoke(actor: Actor, db: Database, wanted: Iterable[str], grants: Collection[Grant]) -> None:

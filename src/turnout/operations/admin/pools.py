@@ -49,7 +49,11 @@ class PoolUsage(NamedTuple):
 def usage_by_name(db: Database, groups: Iterable[TaskGroup] | None = None) -> dict[str, PoolUsage]:
     """`groups` are the tasks under way, if the caller has read them."""
     slots: dict[str, Counter[TaskState]] = defaultdict(Counter)
-    for group in under_way.task_groups(db) if groups is None else groups:
+    if groups is None or db.visible:
+        # A pool's slots are shared, so those that hidden DAGs hold are not free.
+        with db.showing_all():
+            groups = under_way.task_groups(db)
+    for group in groups:
         slots[group.pool][group.state] += group.slots * group.size
     states = TaskState.RUNNING, TaskState.QUEUED, TaskState.SCHEDULED, TaskState.DEFERRED
     return {name: PoolUsage(pool, *(slots[name][each] for each in states)) for name, pool in pools.by_name(db).items()}

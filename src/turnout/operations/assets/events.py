@@ -117,7 +117,7 @@ def _details(stored: StoredEvent, deliveries: Sequence[Delivery]) -> EventDetail
         group=asset.group,
         extra=shown(record.event.extra),
         timestamp=date_of(record.at),
-        source_dag_id=record.source_dag_id,
+        source_dag_id=record.source_dag_id or None,
         source_run_id=record.source_run_id,
         source_task_id=task_id,
         source_map_index=map_index,

@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 from turnout.control import backfill_runs, create_run, owners
+from turnout.core.access.permissions import Permission
 from turnout.core.errors import AlreadyExists, Conflict, UserError
 from turnout.core.records import SCHEDULER, Backfill, RunRecord
 from turnout.core.states import RunState
@@ -30,6 +31,7 @@ class BackfillDate(NamedTuple):
 
 def plan(actor: Actor, workspace: Workspace, version: Version, backfill: Backfill) -> list[Plan]:
     """Checks the backfill's conf, and returns the intervals of the schedule that it covers."""
+    actor.require(Permission.CREATE_RUNS, backfill.dag_id)
     refuse_masked_conf(actor, conf := json.loads(backfill.conf))
     backfill.conf = json.dumps(create_run.checked_conf(version, conf))
     return dates.plans(workspace, version, backfill.from_date, backfill.to_date, backwards=backfill.backwards)
@@ -70,6 +72,7 @@ def create(
     If `latest`, or else the DAG, says False, the runs that exist already are done again with their own versions.
     `previewed` is the digest of a preview, and anything else than that is refused.
     """
+    actor.require(Permission.CREATE_RUNS, backfill.dag_id)
     keeps_version = (version.graph.reruns_on_latest if latest is None else latest) is False
     with db.transaction():
         if active := under_way(db, backfill.dag_id):
@@ -101,12 +104,14 @@ def is_active(db: Database, backfill: Backfill) -> bool:
 
 def set_paused(actor: Actor, db: Database, backfill: Backfill, paused: bool) -> None:
     """Pausing does not stop the runs that have begun."""
+    actor.require(Permission.EDIT, backfill.dag_id)
     _set_paused(db, backfill, paused)
     actor.audit(db, f"{'paused' if paused else 'unpaused'} the backfill {backfill.id}", backfill.dag_id)
 
 
 def cancel(actor: Actor, db: Database, backfill: Backfill) -> int:
     """Withdraws the runs that have not begun, and returns how many they were. The others go on to their end."""
+    actor.require(Permission.EDIT, backfill.dag_id)
     _set_paused(db, backfill, True)
     withdrawn = 0
     for waiting in backfills.waiting_runs(db, backfill.id):

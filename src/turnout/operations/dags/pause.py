@@ -1,6 +1,7 @@
 """Pausing and unpausing a DAG."""
 
 from turnout.control import owners
+from turnout.core.access.permissions import Permission
 from turnout.core.records import SCHEDULER
 from turnout.operations.actor import Actor
 from turnout.operations.dags import stored
@@ -10,6 +11,7 @@ from turnout.store.db.database import Database
 
 def set_paused(actor: Actor, db: Database, dag_id: str, paused: bool) -> None:
     """While a DAG is paused, its running tasks go on and no other starts. Its subdags are paused with it."""
+    actor.require(Permission.EDIT, dag_id)
     with db.transaction():
         for each in with_subdags(db, dag_id):
             dags.set_paused(db, each, paused)

@@ -12,6 +12,7 @@ from turnout.analysis.checks.across_dags.project import Project, pool_users
 from turnout.core.assets import AssetEvent
 from turnout.core.errors import UserError
 from turnout.core.graph import Graph, is_template
+from turnout.operations.access.per_view import PerView
 from turnout.operations.workspace import Workspace
 from turnout.parsing.parser import ParseResult
 
@@ -26,6 +27,7 @@ class _Deployment(NamedTuple):
 
     pools: frozenset[str] | None = None
     events: tuple[AssetEvent, ...] = ()
+    roles: frozenset[str] | None = None
 
 
 def of_files(
@@ -80,7 +82,7 @@ def _quoted_in(files: Iterable[Path]) -> Iterator[str]:
 
 
 def _needs_database(graph: Graph) -> bool:
-    return bool(graph.asset_condition) or bool(pool_users(graph))
+    return bool(graph.asset_condition) or bool(pool_users(graph)) or bool(graph.access_control)
 
 
 def _deployment_if_any(workspace: Workspace) -> _Deployment:
@@ -95,11 +97,15 @@ def _deployment_if_any(workspace: Workspace) -> _Deployment:
 
 def _deployment(db: "Database") -> _Deployment:
     from turnout.store import asset_searches, assets, pools
+    from turnout.store.access import roles
     from turnout.store.dependencies import graphs
 
     names = frozenset(pools.by_name(db))
     events = tuple(each.record.event for each in asset_searches.last_events(db, assets.URI).values())
-    return _Deployment(names if len(names) > 1 or graphs.current(db) else None, events)
+    is_deployed, own_roles = bool(graphs.current(db)), frozenset(each.name for each in roles.find(db))
+    return _Deployment(
+        names if len(names) > 1 or is_deployed else None, events, own_roles if own_roles or is_deployed else None
+    )
 
 
 def around_file(db: "Database", own: Sequence[Graph]) -> Project:
@@ -123,7 +129,7 @@ class StoredProject:
     """The DAGs that the sources have now. It keeps their graphs, and what was worked out of them, until one changes."""
 
     def __init__(self) -> None:
-        self._last: tuple[object, dict[str, Graph], Project] = None, {}, Project(())
+        self._last = PerView[tuple[object, dict[str, Graph], Project]]()
 
     def current(self, db: "Database") -> Project:
         from turnout.store import dags
@@ -131,13 +137,13 @@ class StoredProject:
 
         digests, deployment = graphs.current(db).keys(), _deployment(db)
         broken = tuple(path for path, file in dags.files(db).items() if file.error)
-        last_basis, known, project = self._last
+        last_basis, known, project = self._last.get(db) or (None, {}, Project(()))
         if last_basis != (basis := (set(digests), deployment, broken)):
             known = {digest: known[digest] for digest in digests & known.keys()}
             known |= graphs.by_digest(db, digests - known.keys())
-            words = set(_quoted_in(map(Path, broken)))
-            project = Project(
-                known.values(), is_whole=not broken, is_in_other_files=words.__contains__, **deployment._asdict()
-            )
-            self._last = basis, known, project
+            # Any name may be that of a hidden DAG.
+            is_elsewhere = bool if db.visible else set(_quoted_in(map(Path, broken))).__contains__
+            is_whole = not (broken or db.visible)
+            project = Project(known.values(), is_whole=is_whole, is_in_other_files=is_elsewhere, **deployment._asdict())
+            self._last.put(db, (basis, known, project))
         return project

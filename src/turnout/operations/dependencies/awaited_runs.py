@@ -44,6 +44,10 @@ def links(
 ) -> Iterator[Link]:
     """Of many dates, those with no run come first, and then those whose runs have not succeeded."""
     task = mentions.task(run.dag_id, run.run_id, key)
+    if not db.shows(other.dag_id):
+        said = sentence(task, " depends on a run of a DAG that you may not see.")
+        yield Link(said, other.dag_id, is_cause=state is not TaskState.SUCCESS)
+        return
     if other.run_id is not None and other.relation != "awaits":
         yield _started(db, [task, f" {_DID[other.relation]} "], other.run_id, other)
         return

@@ -74,11 +74,11 @@ class Crossing:
         return dag.is_active and bool(dag.timing.asset_condition or holds)
 
     def may_tell(self, said: Sentence) -> bool:
-        return all(map(self._reader.may_see, said.dag_ids))
+        return all(map(self._db.shows, said.dag_ids))
 
     def _cross(self, link: Link) -> Cause:
         """The link's sentence, with the causes at its other end."""
-        if not self.may_tell(link.sentence):
+        if not (self._db.shows(link.dag_id) and self.may_tell(link.sentence)):
             return Cause("The cause is in a DAG that you may not see.", is_root=True)
         run, said, causes = link.run, link.sentence, Causes()
         ends: set[Hashable] = (
@@ -148,16 +148,17 @@ class Crossing:
     def _holders(self, pool: str) -> Causes:
         db, known = self._db, pools.get(self._db, pool)
         holding = LAUNCHED | {TaskState.DEFERRED} if known and known.include_deferred else LAUNCHED
-        groups = [each for each in under_way.task_groups(db) if each.pool == pool and each.state in holding]
+        with db.showing_all():
+            groups = [each for each in under_way.task_groups(db) if each.pool == pool and each.state in holding]
         groups.sort(key=lambda each: -each.size * each.slots)
-        causes = []
-        for group in groups[:_WIDEST]:
+        shown, causes = [each for each in groups if db.shows(each.dag_id)][:_WIDEST], []
+        for group in shown:
             if run := runs.by_id(db, group.run):
                 task, named = mentions.task(run.dag_id, run.run_id, group.first), mentions.run(run.dag_id, run.run_id)
                 others = f" and {group.size - 1:,} more of its indexes" * (group.size > 1)
                 said = sentence(task, others, ", in ", *named, f", hold{'s' * (not others)} {_slots(group)}.")
                 causes.append(self._cross(Link(said, run.dag_id, run=run, tasks=(group.first,))))
-        if rest := groups[_WIDEST:]:
+        if rest := [each for each in groups if each not in shown]:
             causes.append(Cause(f"Other tasks hold {_slots(*rest)}.", is_root=True))
         return tuple(causes)
 
@@ -215,7 +216,8 @@ class Crossing:
         when = f" was last updated at {self._reader.time(last[0].at)}" if last else " has never been updated"
         known = stored_assets.declared(db, target) or target
         causes = self._makers("Its producer is ", network.current(db)[0].producers(stored_assets.key_of(known)))
-        source = "only its watcher updates it" if getattr(known, "watchers", ()) else "no task has it among its outlets"
+        nobody = f"no task{' that you may see' * bool(db.visible)} has it among its outlets"
+        source = "only its watcher updates it" if getattr(known, "watchers", ()) else nobody
         said = sentence(mentions.asset(db, target), when, "." if causes else f", and {source}.")
         return Cause.of(said, dag_id, is_root=not causes, causes=causes)
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from turnout.core import assets
 from turnout.core.graph import Graph, is_template
+from turnout.operations.access.per_view import PerView
 from turnout.operations.assets.catalog import Catalog, KnownAsset
 from turnout.store import asset_searches
 from turnout.store.asset_searches import StoredEvent
@@ -123,19 +124,22 @@ class Network:
 
 
 # The last network, and what it follows from. With 1,000 DAGs, building one takes most of the time that a page has.
-_last: tuple[object, Network] | None = None
+_last = PerView[tuple[object, Network]]()
 
 
 def current(db: Database) -> tuple[Network, dict[str, StoredEvent]]:
     """Also returns the last event of each asset by its URI, since those within the network may be old."""
-    global _last
-    is_paused, last_events, last = graphs.current(db), asset_searches.last_events(db, URI), _last
+
+    def is_shown(edge: Edge) -> bool:
+        return all(db.shows(end.removeprefix(DAG)) for end in (edge.source, edge.target) if end.startswith(DAG))
+
+    is_paused, last_events, last = graphs.current(db), asset_searches.last_events(db, URI), _last.get(db)
     basis = is_paused, {(each.record.event.asset, each.record.event.aliases) for each in last_events.values()}
     if not last or last[0] != basis:
         of_dags = {digest: each for digest, each in last[1].of_dags.items() if digest in is_paused} if last else {}
         for digest, graph in graphs.by_digest(db, is_paused.keys() - of_dags.keys()):
-            of_dags[digest] = _OfDag(graph.dag_id, tuple(dict.fromkeys(_edges(graph))))
-        last = _last = basis, Network(Catalog(db).assets, of_dags, is_paused)
+            of_dags[digest] = _OfDag(graph.dag_id, tuple(dict.fromkeys(filter(is_shown, _edges(graph)))))
+        _last.put(db, last := (basis, Network(Catalog(db).assets, of_dags, is_paused)))
     return last[1], last_events
 
 

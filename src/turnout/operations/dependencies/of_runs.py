@@ -13,6 +13,7 @@ from turnout.operations.dependencies.mentions import Parts, joined, sentence
 from turnout.store import asset_searches, runs, versions
 from turnout.store.asset_searches import Effect
 from turnout.store.db.database import Database
+from turnout.store.db.visibility import HIDDEN_DAG
 from turnout.store.dependencies import links
 from turnout.store.searches import Condition, Search
 
@@ -78,6 +79,8 @@ def _origin(db: Database, reader: Reader, run: RunRecord, subject: Parts) -> tup
         if record.source_dag_id and record.source_run_id and record.source_task:
             source = TaskOfRun(record.source_dag_id, record.source_run_id, record.source_task)
             maker = ["made by ", *_task_of_run(db, source.dag_id, source.run_id, source.task)]
+        elif record.source_dag_id == HIDDEN_DAG:
+            maker = ["made by a DAG that you may not see"]
         said.append(sentence(*opening, mentions.asset(db, record.event.asset), ", ", *maker, "."))
     if more := count - len(events):
         said.append(sentence(f"It also follows updates of {more:,} more."))

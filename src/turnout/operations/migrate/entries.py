@@ -1,4 +1,4 @@
-"""Importing Variables, connections, pools and users. One that has been changed here is never overwritten."""
+"""Importing Variables, connections, pools, roles and users. One that has been changed here is never overwritten."""
 
 from collections import namedtuple
 from collections.abc import Callable, Iterator
@@ -15,6 +15,7 @@ from turnout.operations.migrate.report import Report
 from turnout.secrets.connections import ConnectionRecord
 from turnout.secrets.files import VariableRecord
 from turnout.store import connections, imports, pools, stamps, users, variables
+from turnout.store.access import roles
 from turnout.store.db.database import Database
 
 
@@ -32,6 +33,7 @@ class _Kind(NamedTuple):
 _VARIABLE = _Kind("Variables", variables.find, lambda db, it: variables.put(db, SetVariable(*it)), variables.stamp)
 _CONNECTION = _Kind("connections", connections.get, connections.put, connections.stamp)
 _POOL = _Kind("pools", pools.get, pools.put)
+_ROLE = _Kind("roles", roles.get, roles.put)
 # A stamp is made from a repr, and those that earlier imports stored must still match.
 _StampedUser = namedtuple("UserRecord", ["username", "role", "password_hash"])  # type: ignore[name-match]
 
@@ -57,7 +59,7 @@ def read(airflow: Installation, report: Report) -> list[Entry]:
     cipher = _Cipher(airflow, report)
     found = [*_variables(airflow, cipher), *_connections(airflow, cipher), *_pools(airflow)]
     cipher.require_right_key()
-    return found
+    return found + [Entry(_ROLE, role.name, role, stamps.of(role)) for role in accounts.read_roles(airflow, report)]
 
 
 def read_users(airflow: Installation, report: Report) -> list[Entry]:
@@ -66,7 +68,7 @@ def read_users(airflow: Installation, report: Report) -> list[Entry]:
 
 def store(db: Database, entries: list[Entry], report: Report) -> None:
     with db.transaction():
-        earlier = {kind: imports.entries(db, kind.plural) for kind in (_VARIABLE, _CONNECTION, _POOL, _USER)}
+        earlier = {kind: imports.entries(db, kind.plural) for kind in (_VARIABLE, _CONNECTION, _POOL, _ROLE, _USER)}
         for entry in entries:
             then = earlier[entry.kind].pop(entry.name, None)
             if not then or then.theirs != entry.stamp:

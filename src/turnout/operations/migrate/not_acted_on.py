@@ -16,7 +16,6 @@ from turnout.scheduler import ignored_settings
 _NO_EXECUTOR = "The task runs where the others do. Send it to other workers with `queue`, or use KubernetesPodOperator."
 _NO_CHECK = "Nothing needs doing: the other environment is not checked for that package."
 ADVICE_BY_ARGUMENT = {
-    "access_control": "Every user's role holds for all DAGs. Put a DAG that some must not see in another deployment.",
     "allowed_run_types": "Any kind of run can be made. Test dag_run.run_type in the first task.",
     "disable_bundle_versioning": "A run keeps the code that it began with. Clear it to move it to the latest.",
     "executor": _NO_EXECUTOR,

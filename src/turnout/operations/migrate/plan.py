@@ -11,7 +11,7 @@ from turnout import extensions
 from turnout.analysis.subject import Subject
 from turnout.operations.admin import plugins
 from turnout.operations.dags import health
-from turnout.operations.migrate import not_acted_on, serialized_dags
+from turnout.operations.migrate import entries, not_acted_on, serialized_dags
 from turnout.operations.migrate.comparison import ComparedDag, Comparer, Result
 from turnout.operations.migrate.findings import Finding, Findings, Kind
 from turnout.operations.migrate.installation import Installation
@@ -60,6 +60,8 @@ def make(airflow: Installation, progress: Progress) -> MigrationPlan:
     findings, report = Findings(), Report()
     results: list[ParseResult] = []
     not_acted_on.not_copied(airflow, findings)
+    # The trial needs no users, but the plan says which would be left.
+    entries.read_users(airflow, report)
     with trial(airflow, progress, report, inspected=results) as workspace:
         survey = plugins.survey(workspace)
         results = [each for each in results if each.file.path != str(extensions.plugins_folder())]

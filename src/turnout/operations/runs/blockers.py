@@ -127,7 +127,8 @@ class OfTasks:
                 return f"it has {setting}, and the run before, {blocker.run_id}, {_LEFT_IN_AIRFLOW}"
             status = "has not started" if blocker.state is TaskState.PENDING else f"is {blocker.state}"
             return f"it has {setting}, and in the run before, {blocker.run_id}, {blocker.task_id} {status}"
-        usage = self._usages.get(run.owner) or self._usages.setdefault(run.owner, _usage(db, run))
+        with db.showing_all():
+            usage = self._usages.get(run.owner) or self._usages.setdefault(run.owner, _usage(db, run))
         limit = usage.limit_on_task(topology.graph, run.id, spec) or usage.limit_on_run(topology.graph, run.id)
         return limit or _problem(db, run, "import", "callback", "hook")
 

@@ -25,7 +25,10 @@ def plan_clearing(
     choice: VersionChoice | None = None,
 ) -> list[PlannedChange]:
     """`latest` is as for VersionChoice. A caller that has a `choice` gives it instead, so that files are read once."""
-    requests = task_selection.clearings(db, of_runs, tasks, actor.name, choice or VersionChoice(db, latest))
+    # They are read first, so that only what the clearing goes on to can be hidden.
+    chosen = list(of_runs)
+    with db.showing_all():
+        requests = task_selection.clearings(actor, db, chosen, tasks, choice or VersionChoice(db, latest))
     return [PlannedChange.of(db, run, request) for run, request in requests]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from turnout.control import submit
+from turnout.core.access.permissions import Permission
 from turnout.core.errors import Conflict, listing
 from turnout.core.events import Clear, FailRun, Mark, QueueRun, Resume, TaskChange, TaskInstanceRecord
 from turnout.core.machine import clear_and_mark
@@ -86,6 +87,8 @@ def apply(
     With the `token` of a preview, each run changes exactly as that showed, or not at all, and Conflict is raised.
     """
     changes = [each for each in changes if each.has_effect]
+    for each in changes:
+        actor.require(Permission.EDIT, each.run.dag_id)
     if token is not None:
         _check_unchanged(db, changes, token)
     for done, change in enumerate(changes):

@@ -9,6 +9,7 @@ from turnout.analysis.why.reader import PLAIN
 from turnout.analysis.wording import brief, did
 from turnout.control import submit
 from turnout.core import reasons, values
+from turnout.core.access.permissions import Permission
 from turnout.core.approvals.questions import Answer, Question, QuestionRecord, quoted
 from turnout.core.errors import Conflict, Forbidden, NotFound, listing
 from turnout.core.events import Respond, TaskInstanceRecord
@@ -39,10 +40,10 @@ def is_open(asked: QuestionRecord, task: TaskInstanceRecord) -> bool:
     return is_awaited and not asked.answer and (task.due_at is None or task.due_at > time.time())
 
 
-def refusal(actor: Actor, question: Question) -> str | None:
+def refusal(actor: Actor, dag_id: str, question: Question) -> str | None:
     """Why this user may not answer, if they may not. Whoever can run a command can also open the database."""
-    if not actor.may(UserRole.USER):
-        return f"It takes the role {UserRole.USER} or a higher one to answer."
+    if not actor.can(Permission.EDIT, dag_id):
+        return f"It takes the role {UserRole.USER} or a higher one to answer, or one that may edit this DAG."
     if actor.source is COMMAND_LINE or question.is_for(actor.name):
         return None
     assigned = listing([each.username for each in question.assigned], most=10)
@@ -50,7 +51,7 @@ def refusal(actor: Actor, question: Question) -> str | None:
 
 
 def require_answerable(actor: Actor, db: Database, run: RunRecord, asked: QuestionRecord) -> None:
-    if refused := refusal(actor, asked.question):
+    if refused := refusal(actor, run.dag_id, asked.question):
         raise Forbidden(refused)
     if problem := closed_because(db, run, asked):
         raise Conflict(problem)

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from turnout.control.run_request import parse_date
 from turnout.control.submit import subdag_runs
-from turnout.core.errors import UserError, did_you_mean
+from turnout.core.access.permissions import Permission
+from turnout.core.errors import Forbidden, UserError, did_you_mean
 from turnout.core.events import Clear, Resume, TaskInstanceRecord
 from turnout.core.graph import Dependent
 from turnout.core.machine.clear_and_mark import is_cut_off
 from turnout.core.records import RunRecord
 from turnout.core.states import FAILURES, UNMAPPED, TaskKey, TaskState
 from turnout.core.topology import Topology
+from turnout.operations.actor import Actor
 from turnout.operations.runs.version_choice import VersionChoice
 from turnout.operations.task_test import templates
 from turnout.runner.ipc.protocol import TaskTest
@@ -128,12 +130,16 @@ def _widened(topology: Topology, named: Collection[TaskKey], selection: Selectio
 
 
 def clearings(
-    db: Database, of_runs: Iterable[RunRecord], selection: Selection, user: str | None, choice: VersionChoice
+    actor: Actor, db: Database, of_runs: Iterable[RunRecord], selection: Selection, choice: VersionChoice
 ) -> list[tuple[RunRecord, Clear]]:
     """Returns a request for each run that the clearing reaches. Subdags come first, or their parents would not wait."""
 
     def select(run: RunRecord, tasks: Selection) -> Target:
-        return in_run(db, run, tasks._replace(states=selection.states), choice.resume(run))
+        target = in_run(db, run, tasks._replace(states=selection.states), choice.resume(run))
+        if target.keys and not actor.can(Permission.EDIT, run.dag_id):
+            which = run.dag_id if actor.can(Permission.READ, run.dag_id) else "another DAG"
+            raise Forbidden(f"The clearing reaches {which}, which you may not change. So nothing is cleared.")
+        return target
 
     targets = [select(run, selection) for run in of_runs]
     named = {target.run.id for target in targets if target.keys}
@@ -146,7 +152,7 @@ def clearings(
     )
     awaited = {child.id for run, keys in found for child in subdag_runs(db, run, keys)}
     found.sort(key=lambda target: -target.run.dag_id.count(".") if target.run.id in awaited else 0)
-    clear = partial(Clear, user=user, with_subdags=False)
+    clear = partial(Clear, user=actor.name, with_subdags=False)
     return [(run, clear(keys, awaits_parent=run.id in awaited, resume=choice.resume(run))) for run, keys in found]
 
 

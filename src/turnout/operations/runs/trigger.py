@@ -2,6 +2,7 @@
 
 from turnout.control import create_run
 from turnout.control.run_request import RunRequest
+from turnout.core.access.permissions import Permission
 from turnout.core.errors import UserError
 from turnout.core.records import RunRecord
 from turnout.core.timetables import Interval
@@ -21,6 +22,7 @@ def trigger(
 
     While the DAG's file does not load, the run uses the last version that did, as a scheduled one does.
     """
+    actor.require(Permission.CREATE_RUNS, dag_id)
     dag = stored.active_dag(db, dag_id)
     refuse_masked_conf(actor, request.conf)
     version = versions.load(db, dag.version_id)

@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 DESCRIPTIVE: dict[str, Any] = dict.fromkeys(["doc_md", "owner_links", "default_view", "orientation", "full_filepath"])
 # Airflow acts on these arguments and Turnout does not. docs/compatibility.md lists them.
 NOT_ACTED_ON: dict[str, Any] = {
-    "access_control": None,
     "allowed_run_types": None,
     "disable_bundle_versioning": False,
 }
@@ -83,6 +82,7 @@ class DAG(DagHistory, LoggingMixin):
         dag_display_name: str | None = None,
         auto_register: bool = True,
         rerun_with_latest_version: bool | None = None,
+        access_control: Mapping[str, Any] | None = None,
         # Airflow 2's names.
         schedule_interval: Any = NOTSET,
         timetable: Any = None,
@@ -138,6 +138,7 @@ class DAG(DagHistory, LoggingMixin):
         self.dagrun_timeout = dates.as_timedelta(dagrun_timeout, "dagrun_timeout") if dagrun_timeout else None
         self.fail_fast = fail_fast or fail_stop
         self.rerun_with_latest_version = rerun_with_latest_version
+        self.access_control = access_control
         self.on_success_callback = on_success_callback
         self.on_failure_callback = on_failure_callback
         self.sla_miss_callback = sla_miss_callback

@@ -25,7 +25,7 @@ from turnout.core.states import RunState
 from turnout.core.timetables import Never, Window
 from turnout.sdk import dates
 from turnout.sdk.assets.declarations import frozen_targets
-from turnout.sdk.definition import arguments, group_limits, rules
+from turnout.sdk.definition import access_control, arguments, group_limits, rules
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.definition.mapped_operator import MappedOperator
 from turnout.sdk.definition.params import Param
@@ -65,6 +65,7 @@ def freeze(dag: "DAG") -> Graph:
         is_timed = not isinstance(schedule, Never)
         timezone = units.zone(dag.timezone) if is_timed else "UTC"
         deadlines, max_failed_runs = _deadlines(dag), _max_failed_runs(dag)
+        permissions = access_control.frozen(dag.access_control)
     except (TypeError, ValueError) as error:
         raise DefinitionError(error, dag.defined_at) from None
     paused = False if dag.parent_dag else dag.is_paused_upon_creation
@@ -103,6 +104,7 @@ def freeze(dag: "DAG") -> Graph:
         parent=dag.parent_dag.dag_id if dag.parent_dag else None,
         deadlines=deadlines,
         max_failed_runs=max_failed_runs,
+        access_control=permissions,
     )
     _validate_rules(graph)
     graph = group_limits.ordered_for_retries(graph)

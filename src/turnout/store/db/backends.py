@@ -62,7 +62,7 @@ class SqliteBackend:
         self.name = str(settings.made_home() / "turnout.db")
         url = sqlalchemy.URL.create("sqlite", database=self.name)
         self.engine = sqlalchemy.create_engine(url, connect_args={"timeout": _LOCK_WAIT_SECONDS}, **_OPTIONS)
-        _allow_long_lists(self.engine, _sqlite_text)
+        _adapt_statements(self.engine, _sqlite_text)
 
     def configure(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA synchronous = FULL")
@@ -112,7 +112,7 @@ class PostgresBackend:
             raise UserError("PostgreSQL needs its driver: pip install 'turnout[postgres]'") from None
         except ArgumentError as error:
             raise UserError(f"The URL of the database cannot be used: {error}.") from None
-        _allow_long_lists(self.engine, _postgres_text)
+        _adapt_statements(self.engine, _postgres_text)
 
     def configure(self, connection: Connection) -> None:
         from psycopg.types.string import StrDumperUnknown
@@ -169,12 +169,18 @@ class PostgresBackend:
             driver.execute("SELECT set_config('search_path', %s, false)", [quoted])
 
 
-def _allow_long_lists(engine: Engine, as_text: Callable[[Any, str, Sequence[Any]], str]) -> None:
+def _adapt_statements(engine: Engine, as_text: Callable[[Any, str, Sequence[Any]], str]) -> None:
+    """Allows any number of parameters, and applies the execution option `rewrite` to the SQL."""
+
     @sqlalchemy.event.listens_for(engine, "do_execute")
-    def execute(cursor: Any, statement: str, parameters: Sequence[Any], _context: object) -> bool:
+    def execute(cursor: Any, statement: str, parameters: Sequence[Any], context: Any) -> bool:
+        if rewrite := context and context.execution_options.get("rewrite"):
+            statement, parameters = rewrite(statement, parameters)
         if is_long := len(parameters) > _MOST_PARAMETERS:
             cursor.execute(as_text(cursor.connection, statement, parameters))
-        return is_long
+        elif rewrite:
+            cursor.execute(statement, parameters)
+        return is_long or bool(rewrite)
 
 
 def _sqlite_text(driver: sqlite3.Connection, statement: str, parameters: Sequence[Any]) -> str:

@@ -1,7 +1,8 @@
 """The connection to the database, and its transactions."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Self, TypeVar, cast
 
 import sqlalchemy
@@ -14,6 +15,7 @@ from turnout.store import tables
 from turnout.store.db import address
 from turnout.store.db.backends import PostgresBackend, SqliteBackend
 from turnout.store.db.prepared import Prepared
+from turnout.store.db.visibility import Visible, restricted
 
 # PostgreSQL's code for a write to a standby, which the primary may have become.
 _READ_ONLY = "25006"
@@ -63,6 +65,8 @@ class Database:
         self._connection: Connection | None = None
         self._prepared: dict[Executable, Prepared] = {}
         self._remembered: dict[Hashable, Any] | None = None
+        # The DAGs that queries show. None is all of them.
+        self.visible: Visible | None = None
         self.driver: Any = None
         self.in_transaction = False
         with self.explained():
@@ -98,6 +102,11 @@ class Database:
                 self.close()
                 raise
             self._cursor = self.driver.cursor()
+            if not self.is_shared:
+                # A reference to `self` would keep a database that is dropped from closing.
+                own = weakref.proxy(self)
+                self.driver.create_function("shows_dag", 1, lambda dag_id: own.shows(dag_id))
+                self.driver.create_function("shows_source", 1, lambda name: own.shows_source(name))
         return self._connection
 
     def drop_if_stale(self) -> None:
@@ -109,7 +118,8 @@ class Database:
 
     def execute(self, statement: Executable, parameters: Any = None) -> "sqlalchemy.CursorResult[*tuple[Any, ...]]":
         try:
-            return self.connection.execute(statement, parameters)
+            options = None if self.visible is None else {"rewrite": self._restricted}
+            return self.connection.execute(statement, parameters, execution_options=options)
         except self._errors as error:
             raise self._trouble(error) from error
 
@@ -137,12 +147,35 @@ class Database:
             self._prepared[constant] = self.prepare(constant, row)
         with self.explained():
             self._connect()
-            self._cursor.execute((statement := self._prepared[constant]).sql, statement.bind(row))
+            statement = self._prepared[constant]
+            self._cursor.execute(*self._restricted(statement.sql, statement.bind(row)))
 
     def fetch(self, constant: Executable, row: Mapping[str, Any]) -> list[Any]:
         """Like `write`, and returns the rows."""
         self.write(constant, row)
         return list(map(self._prepared[constant].decode, self._cursor.fetchall()))
+
+    @contextmanager
+    def showing(self, visible: Visible | None) -> Iterator[None]:
+        """Inside, queries find nothing of other DAGs than these. A transaction still finds all."""
+        before, self.visible = self.visible, visible
+        try:
+            yield
+        finally:
+            self.visible = before
+
+    def showing_all(self) -> AbstractContextManager[None]:
+        """For what must count hidden DAGs too, such as a pool's free slots. The caller must tell nothing of them."""
+        return self.showing(None)
+
+    def shows(self, dag_id: str) -> bool:
+        return self.visible is None or dag_id in self.visible.dag_ids
+
+    def shows_source(self, name: str) -> bool:
+        return self.visible is None or name in self.visible.sources
+
+    def _restricted(self, sql: str, parameters: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+        return restricted(sql, parameters, self.visible, self.is_shared) if self.visible else (sql, parameters)
 
     @contextmanager
     def remembering(self) -> Iterator[None]:
@@ -167,13 +200,14 @@ class Database:
     def transaction(self, *, exclusive: bool = True) -> Iterator[None]:
         """Takes the write lock at once, so that what is read inside still holds at the commit.
 
-        Inside another transaction, it is part of that one.
+        Inside another transaction, it is part of that one. It sees hidden DAGs, since a change that overlooked them
+        would damage them. So an operation asks its actor first.
         """
         if self.in_transaction:
             yield
             return
         with self.explained():
-            connection = self.connection
+            connection, visible, self.visible = self.connection, self.visible, None
             try:
                 self._cursor.execute(self._backend.begin if exclusive else "BEGIN")
                 self.in_transaction = True
@@ -186,7 +220,7 @@ class Database:
                     self.driver.rollback()
                 raise
             finally:
-                self.in_transaction = False
+                self.in_transaction, self.visible = False, visible
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:

@@ -22,3 +22,9 @@ def by_digest(db: Database, digests: Collection[str]) -> Iterator[tuple[str, Gra
     while some := list(islice(rest, _AT_ONCE)):
         query = select(versions.c.digest, versions.c.graph).where(versions.c.digest.in_(some))
         yield from ((digest, graph) for digest, graph in db.execute(query).all())
+
+
+def digests_of_dags(db: Database) -> list[tuple[str, str, str]]:
+    """Each DAG with its source and the digest of its version, also if no file defines it any longer."""
+    query = select(dags.c.dag_id, dags.c.source, versions.c.digest).join(versions)
+    return [(dag_id, source, digest) for dag_id, source, digest in db.execute(query).all()]

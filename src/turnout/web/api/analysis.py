@@ -8,13 +8,13 @@ from pydantic import Field
 from turnout.analysis import outcomes
 from turnout.analysis.scenario import Scenario, as_decided
 from turnout.analysis.simulation import Simulation
+from turnout.core.access.permissions import Permission
 from turnout.core.states import UNMAPPED
-from turnout.operations.actor import UserRole
 from turnout.operations.dags import previews, stored
 from turnout.operations.runs import why
 from turnout.web.api.common import DAG, RUN, TASK, Body, Count, Index, router_for
 from turnout.web.app_state import CHECKING, Db, Shared
-from turnout.web.auth.access import AsViewer, require
+from turnout.web.auth.access import AsViewer
 
 router = router_for("Why, check and simulate")
 
@@ -67,7 +67,7 @@ def check_dag(db: Db, shared: Shared, dag_id: str) -> dict[str, Any]:
 def simulate_dag(actor: AsViewer, db: Db, shared: Shared, dag_id: str, body: WhatIf) -> dict[str, Any]:
     """No task is run, and nothing is stored. A conf takes the role User, since the DAG's code computes with it."""
     if body.conf is not None:
-        require(actor, UserRole.USER, dag_id)
+        actor.require(Permission.EDIT, dag_id)
     subject, _ = shared.inspect(db, stored.version(db, dag_id))
     choices = {
         name: (choice,) if isinstance(choice, str) else choice if isinstance(choice, bool) else tuple(choice)

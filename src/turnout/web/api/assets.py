@@ -19,7 +19,7 @@ from turnout.web.api import filters, runs
 from turnout.web.api.common import DAG, RUN, Body, Index, Moment, Paging, RepeatKey, router_for
 from turnout.web.api.schemas import DagRun
 from turnout.web.app_state import Db
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsUser, AsUserOfSomeDag
 
 router = router_for("Assets")
 
@@ -209,7 +209,11 @@ def get_asset(db: Db, asset_id: int) -> Asset:
 
 @router.post(f"{ONE}/materialize")
 def materialize_asset(
-    actor: AsUser, db: Db, asset_id: int, body: Materialization | None = None, idempotency_key: RepeatKey = None
+    actor: AsUserOfSomeDag,
+    db: Db,
+    asset_id: int,
+    body: Materialization | None = None,
+    idempotency_key: RepeatKey = None,
 ) -> DagRun:
     """Triggers the DAG that updates the asset. It gives 409 if there are several."""
     catalog = Catalog(db)

@@ -22,7 +22,7 @@ from turnout.store.db.database import Database
 from turnout.store.versions import Version
 from turnout.web.api.common import MOST, Body, Moment, NumberInPath, Paging, RepeatKey, router_for
 from turnout.web.app_state import CLEARING, Db
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsUserOfSomeDag
 
 router = router_for("Backfills")
 
@@ -81,7 +81,7 @@ def list_backfills(db: Db, wanted: Annotated[BackfillFilters, Query()]) -> Backf
 
 
 @router.post("/backfills")
-def create_backfill(actor: AsUser, db: Db, body: NewBackfill, idempotency_key: RepeatKey = None) -> Backfill:
+def create_backfill(actor: AsUserOfSomeDag, db: Db, body: NewBackfill, idempotency_key: RepeatKey = None) -> Backfill:
     version, record, plans = _planned(actor, db, body)
 
     def make() -> str:
@@ -92,7 +92,7 @@ def create_backfill(actor: AsUser, db: Db, body: NewBackfill, idempotency_key: R
 
 
 @router.post("/backfills/dry_run")
-def preview_backfill(actor: AsUser, db: Db, body: NewBackfill) -> PlannedRuns:
+def preview_backfill(actor: AsUserOfSomeDag, db: Db, body: NewBackfill) -> PlannedRuns:
     _, record, plans = _planned(actor, db, body)
     wanted = [date.plan for date in queued.dates_of(db, record, plans) if date.is_wanted]
     planned = [PlannedRun(logical_date=date_of(plan.interval.start)) for plan in wanted]
@@ -105,19 +105,19 @@ def get_backfill(db: Db, backfill_id: NumberInPath) -> Backfill:
 
 
 @router.put(f"{ONE}/pause")
-def pause_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+def pause_backfill(actor: AsUserOfSomeDag, db: Db, backfill_id: NumberInPath) -> Backfill:
     queued.set_paused(actor, db, backfill := _under_way(db, backfill_id), True)
     return _shown(db, backfill)
 
 
 @router.put(f"{ONE}/unpause")
-def unpause_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+def unpause_backfill(actor: AsUserOfSomeDag, db: Db, backfill_id: NumberInPath) -> Backfill:
     queued.set_paused(actor, db, backfill := _under_way(db, backfill_id), False)
     return _shown(db, backfill)
 
 
 @router.put(f"{ONE}/cancel", dependencies=[CLEARING])
-def cancel_backfill(actor: AsUser, db: Db, backfill_id: NumberInPath) -> Backfill:
+def cancel_backfill(actor: AsUserOfSomeDag, db: Db, backfill_id: NumberInPath) -> Backfill:
     queued.cancel(actor, db, backfill := _under_way(db, backfill_id))
     return _shown(db, backfill)
 

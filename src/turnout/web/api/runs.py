@@ -29,7 +29,7 @@ from turnout.web.api import filters
 from turnout.web.api.common import DAG, EVERY, RUN, Body, Count, Moment, Names, RepeatKey, masked_by, router_for
 from turnout.web.api.schemas import DagRun, PreviousNote, Serializer
 from turnout.web.app_state import CLEARING, Db, Shared
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsRunCreator, AsRunDeleter, AsUser, AsViewer
 
 router = router_for("Runs")
 
@@ -68,7 +68,7 @@ class DagRuns(BaseModel):
 
 
 @router.post(f"{DAG}/dagRuns")
-def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun, idempotency_key: RepeatKey = None) -> DagRun:
+def trigger_run(actor: AsRunCreator, db: Db, dag_id: str, body: NewRun, idempotency_key: RepeatKey = None) -> DagRun:
     request = RunRequest(body.conf, body.logical_date, body.dag_run_id, "rest_api", True, body.run_after, body.note)
     try:
         run = trigger_once(actor, db, dag_id, request, idempotency_key, _interval(body))
@@ -120,7 +120,7 @@ def change_run(actor: AsUser, db: Db, dag_id: str, run_id: str, body: RunChange,
 
 
 @router.delete(RUN, status_code=204)
-def delete_run(actor: AsUser, db: Db, dag_id: str, run_id: str) -> None:
+def delete_run(actor: AsRunDeleter, db: Db, dag_id: str, run_id: str) -> None:
     run = stored.run(db, dag_id, run_id)
     with conflict_if_running():
         delete.delete_runs(actor, db, [run])
@@ -138,7 +138,13 @@ def conflict_if_running() -> Iterator[None]:
 
 @router.get(f"{RUN}/wait", response_class=StreamingResponse)
 def wait_for_run(
-    db: Db, shared: Shared, dag_id: str, run_id: str, interval: Annotated[float, Query(gt=0)], result: Names = None
+    actor: AsViewer,
+    db: Db,
+    shared: Shared,
+    dag_id: str,
+    run_id: str,
+    interval: Annotated[float, Query(gt=0)],
+    result: Names = None,
 ) -> StreamingResponse:
     """A line of JSON with the state at each interval. The last has what the tasks in `result` returned."""
     number = stored.run(db, dag_id, run_id).id
@@ -146,9 +152,11 @@ def wait_for_run(
     async def lines() -> AsyncIterator[str]:
         due = 0.0
         try:
-            while not shared.is_stopping and (run := await shared.read(lambda db: runs.by_id(db, number))):
+            while not shared.is_stopping and (run := await shared.read(lambda db: runs.by_id(db, number), actor)):
                 if run.state.finished:
-                    results = {"results": await shared.read(lambda db: _results(db, number, result))} if result else {}
+                    results = (
+                        {"results": await shared.read(lambda db: _results(db, number, result), actor)} if result else {}
+                    )
                     yield json.dumps({"state": run.state, **results}) + "\n"
                     return
                 if time.monotonic() >= due:

@@ -83,4 +83,4 @@ async def get_metrics(
     """For Prometheus, which cannot renew a token, and so may give a username and a password."""
     if not (basic and await access.authenticator(request).check_basic(request)):
         await access.identify(request, bearer, shared)
-    return Response(await shared.read(shared.metrics.scrape), media_type=metrics.CONTENT_TYPE)
+    return Response(await shared.read(shared.metrics.scrape, request.state.actor), media_type=metrics.CONTENT_TYPE)

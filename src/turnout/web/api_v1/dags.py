@@ -1,5 +1,6 @@
 """DAGs, their tasks and their import errors."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from msgspec.structs import asdict
 from pydantic import Field
 
 from turnout.core import assets, timetables
+from turnout.core.access.permissions import Permission
 from turnout.core.graph import Graph
 from turnout.core.records import date_of
 from turnout.core.states import RunState
@@ -35,7 +37,7 @@ from turnout.web.api_v1.common import (
     router_for,
 )
 from turnout.web.app_state import Db
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsDagDeleter, AsUser, AsUserOfSomeDag
 
 router = router_for()
 
@@ -81,8 +83,9 @@ def list_dags(db: Db, wanted: Annotated[DagList, Query()]) -> Json:
 
 
 @router.patch("/dags")
-def pause_dags(actor: AsUser, db: Db, body: v2.Pausing, wanted: Annotated[DagsToPause, Query()]) -> Json:
-    page, total = _matching(db, wanted)
+def pause_dags(actor: AsUserOfSomeDag, db: Db, body: v2.Pausing, wanted: Annotated[DagsToPause, Query()]) -> Json:
+    """As in Airflow, it matches only the DAGs that the user may edit."""
+    page, total = _matching(db, wanted, lambda dag_id: actor.can(Permission.EDIT, dag_id))
     return {"dags": [pause_dag(actor, db, dag.dag_id, body, wanted) for dag in page], "total_entries": total}
 
 
@@ -98,7 +101,7 @@ def pause_dag(actor: AsUser, db: Db, dag_id: str, body: v2.Pausing, wanted: Anno
 
 
 @router.delete(DAG, status_code=204)
-def delete_dag(actor: AsUser, db: Db, dag_id: str) -> None:
+def delete_dag(actor: AsDagDeleter, db: Db, dag_id: str) -> None:
     stored.version(db, dag_id)
     with conflict_if_running():
         delete.delete_dag(actor, db, dag_id)
@@ -154,10 +157,10 @@ def get_import_error(db: Db, import_error_id: NumberInPath) -> Json:
     return picked(v2.get_import_error(db, import_error_id), _OF_IMPORT_ERROR)
 
 
-def _matching(db: Database, wanted: SomeDags) -> tuple[list[DagRecord], int]:
+def _matching(db: Database, wanted: SomeDags, admits: Callable[[str], bool] = bool) -> tuple[list[DagRecord], int]:
     """Returns a page and the total. Airflow 2 lists no subdag, and the id of one has a dot."""
     query = wanted.as_v2(v2.DagFilters, exclude_stale=wanted.only_active)
-    found = v2.matching(db, query)
+    found = [dag for dag in v2.matching(db, query) if admits(dag.dag_id)]
     found = [dag for dag in found if "." not in dag.dag_id or not versions.load(db, dag.version_id).graph.parent]
     return query.page_of(found), len(found)
 

@@ -27,7 +27,7 @@ from turnout.web.api_v1.common import (
     translated,
 )
 from turnout.web.app_state import CLEARING, Db
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsRunCreator, AsUser
 
 router = router_for()
 
@@ -64,7 +64,7 @@ class RunBatch(Batch, Updated):
 
 
 @router.post(f"{DAG}/dagRuns")
-def trigger_run(actor: AsUser, db: Db, dag_id: str, body: NewRun, idempotency_key: RepeatKey = None) -> Json:
+def trigger_run(actor: AsRunCreator, db: Db, dag_id: str, body: NewRun, idempotency_key: RepeatKey = None) -> Json:
     date = body.logical_date or body.execution_date
     if body.execution_date not in (None, date):
         raise UserError("logical_date and execution_date are two names for one date, and they differ. Give one.")

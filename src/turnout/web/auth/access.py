@@ -10,6 +10,7 @@ import jwt
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from turnout.core.access.permissions import Permission
 from turnout.operations.actor import WEB, Actor, UserRole
 from turnout.operations.admin import names
 from turnout.operations.admin import users as accounts
@@ -57,14 +58,19 @@ class Authenticator:
         if not user or not claims.match_password_of(user) or users.is_revoked(db, claims.token_id):
             raise _unauthorized(request, "The token no longer holds. Get a new one from /auth/token.")
         request.state.claims = claims
-        return _acting_as(request, user)
+        return self._acting_as(request, user, db)
 
     async def check_basic(self, request: Request) -> Actor | None:
         """Returns None if the request has no basic authentication."""
         if not (credentials := credentials_in(request.headers.get("authorization", ""))):
             return None
         names.check_texts(credentials[:1], "The username")
-        return _acting_as(request, await self.check_password(request, *credentials, is_repeated=True))
+        user = await self.check_password(request, *credentials, is_repeated=True)
+        return await self._shared.read(lambda db: self._acting_as(request, user, db))
+
+    def _acting_as(self, request: Request, user: UserRecord, db: Database) -> Actor:
+        request.state.actor = actor = self._shared.resolver.actor(db, user, WEB)
+        return actor
 
     async def check_password(
         self, request: Request, username: str, password: str, *, is_repeated: bool = False
@@ -103,34 +109,51 @@ async def identify(request: Request, bearer: Bearer, shared: Shared) -> Actor:
     return await shared.read(lambda db: authenticator(request).actor_of(request, bearer, db))
 
 
-def require(actor: Actor, role: UserRole, dag_id: str | None = None) -> None:
-    """Every route's check of a role. `dag_id` names the DAG that it is about, though a role holds for all DAGs."""
+def require(actor: Actor, role: UserRole) -> None:
+    """For what belongs to no DAG."""
     if not actor.may(role):
-        raise HTTPException(403, f"This takes the role {role} or a higher one, and {actor.name} has {actor.role}.")
+        held = ", ".join(actor.roles) or "no role"
+        raise HTTPException(403, f"This takes the role {role} or a higher one, and {actor.name} has {held}.")
 
 
 def _at_least(role: UserRole) -> Any:
-    async def check(request: Request, actor: Annotated[Actor, Depends(identify)]) -> Actor:
-        require(actor, role, request.path_params.get("dag_id"))
+    async def check(actor: Annotated[Actor, Depends(identify)]) -> Actor:
+        require(actor, role)
         return actor
 
     return Depends(check)
 
 
+def _allowed(permission: Permission) -> Any:
+    async def check(request: Request, actor: Annotated[Actor, Depends(identify)]) -> Actor:
+        actor.require(permission, request.path_params.get("dag_id"))
+        return actor
+
+    return Depends(check)
+
+
+async def _edits_some_dag(actor: Annotated[Actor, Depends(identify)]) -> Actor:
+    if not actor.can_for_some_dag(Permission.EDIT):
+        actor.require(Permission.EDIT, None)
+    return actor
+
+
 LOGIN = Depends(identify)
+# Reading needs no check, since a route's database shows only the DAGs that its user may see.
 AsViewer = Annotated[Actor, LOGIN]
-AsUser = Annotated[Actor, _at_least(UserRole.USER)]
+# These need their permission on the DAG in the route's path. If that has none, they need it on every DAG.
+AsUser = Annotated[Actor, _allowed(Permission.EDIT)]
+AsRunCreator = Annotated[Actor, _allowed(Permission.CREATE_RUNS)]
+AsRunDeleter = Annotated[Actor, _allowed(Permission.DELETE_RUNS)]
+AsDagDeleter = Annotated[Actor, _allowed(Permission.DELETE)]
+# For a route that finds its DAGs another way. Its operation must call `Actor.require` for each.
+AsUserOfSomeDag = Annotated[Actor, Depends(_edits_some_dag)]
 AsOp = Annotated[Actor, _at_least(UserRole.OP)]
 AsAdmin = Annotated[Actor, _at_least(UserRole.ADMIN)]
 
 
 def is_v1(request: Request) -> bool:
     return f"{request.scope['path']}/".startswith(f"{API_V1}/")
-
-
-def _acting_as(request: Request, user: UserRecord) -> Actor:
-    request.state.actor = actor = Actor(user.username, UserRole.highest_of(user.roles), WEB, user.roles)
-    return actor
 
 
 def _unauthorized(request: Request, message: str) -> HTTPException:

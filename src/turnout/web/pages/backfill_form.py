@@ -22,7 +22,7 @@ from turnout.operations.workspace import Workspace
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web import values
 from turnout.web.app_state import CLEARING, Db
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsRunCreator
 from turnout.web.pages import heading
 from turnout.web.pages.heading import Heading
 from turnout.web.pages.links import DAG, DagId
@@ -64,14 +64,14 @@ def fate_of(date: BackfillDate) -> Literal["new", "rerun", "left"]:
 
 
 @router.get(f"{DAG}/backfills/new", dependencies=LIVE)
-def backfill_form(request: Request, actor: AsUser, db: Db, dag_id: DagId) -> Response:
+def backfill_form(request: Request, actor: AsRunCreator, db: Db, dag_id: DagId) -> Response:
     """The address may fill in the fields."""
     stored.active_dag(db, dag_id)
     return _page(request, db, heading.of_dag(request, db, dag_id), request.query_params)
 
 
 @router.post(f"{DAG}/backfills/new", dependencies=[CLEARING])
-def preview_or_start(request: Request, actor: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
+def preview_or_start(request: Request, actor: AsRunCreator, db: Db, dag_id: DagId, form: Form) -> Response:
     """A preview is posted too, since the conf may hold a secret, which must not be in an address."""
     stored.active_dag(db, dag_id)
     dag, latest = heading.of_dag(request, db, dag_id), {"latest": True, "own": False}.get(form.get("version", ""))

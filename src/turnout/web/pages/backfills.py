@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import Path, Request, Response
 
+from turnout.core.access.permissions import Permission
 from turnout.core.errors import UserError
 from turnout.core.records import Backfill
 from turnout.core.states import RunState
@@ -14,7 +15,7 @@ from turnout.secrets import masked_values
 from turnout.store import backfills, dags
 from turnout.store.db.database import Database
 from turnout.web.app_state import CLEARING, Db
-from turnout.web.auth.access import AsUser, AsViewer
+from turnout.web.auth.access import AsUserOfSomeDag, AsViewer
 from turnout.web.pages import heading, links
 from turnout.web.pages.links import DAG, DagId
 from turnout.web.pages.live import LIVE
@@ -64,9 +65,11 @@ def all_backfills(
     """`dag` is the id that was typed in order to backfill that DAG."""
     if dag and dags.get(db, dag.strip()):
         return redirect(links.dag(dag.strip(), "backfills/new"))
-    offered = (
-        [each.dag_id for each in dags.active(db) if dates.repeats(each.timing.schedule)] if actor.may("User") else []
-    )
+    offered = [
+        each.dag_id
+        for each in (dags.active(db) if actor.can_for_some_dag(Permission.CREATE_RUNS) else ())
+        if dates.repeats(each.timing.schedule) and actor.can(Permission.CREATE_RUNS, each.dag_id)
+    ]
     listed = _listed(db, None, show == "active", start)
     return page(request, "backfills/all.html", **listed, show=show, offered=offered, unknown=dag)
 
@@ -104,7 +107,7 @@ def one_backfill(
 
 
 @router.post("/backfills/{backfill_id}", dependencies=[CLEARING])
-def change_backfill(actor: AsUser, db: Db, backfill_id: BackfillId, form: Form) -> Response:
+def change_backfill(actor: AsUserOfSomeDag, db: Db, backfill_id: BackfillId, form: Form) -> Response:
     """One that has ended meanwhile is left alone, and its page says so."""
     backfill, action = stored.backfill(db, backfill_id), form.get("action")
     if action not in ("pause", "resume", "cancel"):

@@ -19,11 +19,13 @@ from turnout.control import owners
 from turnout.core.errors import NotFound
 from turnout.core.records import SCHEDULER
 from turnout.core.states import UNMAPPED, TaskKey
+from turnout.operations.actor import Actor
 from turnout.operations.logs import log_reader, task_logs
 from turnout.store import page_queries, runs, source_states
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.store.stream import newest
 from turnout.web.app_state import AppState, Db, Shared
+from turnout.web.auth.access import AsViewer
 from turnout.web.pages import links, render
 
 router = render.page_router()
@@ -86,16 +88,16 @@ def follow_explanation(request: Request, explanation: Explanation) -> None:
 
 
 @router.get("/events")
-async def events(shared: Shared, watched: Annotated[Watched, Query()]) -> StreamingResponse:
-    return StreamingResponse(_stamps(shared, watched), media_type="text/event-stream", headers=_UNBUFFERED)
+async def events(actor: AsViewer, shared: Shared, watched: Annotated[Watched, Query()]) -> StreamingResponse:
+    return StreamingResponse(_stamps(actor, shared, watched), media_type="text/event-stream", headers=_UNBUFFERED)
 
 
-async def _stamps(shared: AppState, watched: Watched) -> AsyncIterator[str]:
+async def _stamps(actor: Actor, shared: AppState, watched: Watched) -> AsyncIterator[str]:
     last, quiet_until, until = None, 0.0, time.monotonic() + _STREAM_SECONDS
     # If the database fails, the stream ends. The browser then fetches the page, which shows the error.
     with contextlib.suppress(DatabaseUnavailable):
         while not shared.is_stopping and time.monotonic() < until:
-            if (stamp := (await shared.read(lambda db: _current_stamp(db, shared, watched))).stamp) != last:
+            if (stamp := (await shared.read(lambda db: _current_stamp(db, shared, watched), actor)).stamp) != last:
                 last, quiet_until = stamp, time.monotonic() + _QUIET_SECONDS
                 yield f"data: {stamp}\nretry: 1000\n\n"
             elif time.monotonic() > quiet_until:
@@ -106,7 +108,16 @@ async def _stamps(shared: AppState, watched: Watched) -> AsyncIterator[str]:
 
 def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStamp:
     has_scheduler = owners.is_alive(SCHEDULER)
-    parts: list[object] = [has_scheduler, newest.ids(db)]
+    # No DAG has the empty id, so a hidden one gives the stamp of one that does not exist.
+    dag, *others = (each if each is None or db.shows(each) else "" for each in (watched.dag, *watched.others))
+    # The newest rows are found at once, but the newest that a user may see could lie behind millions.
+    with db.showing_all():
+        parts = [has_scheduler, *_parts(db, shared, watched.model_copy(update={"dag": dag, "others": others}))]
+    return PageStamp(watched, hashlib.sha256(ascii(parts).encode()).hexdigest()[:12], has_scheduler)
+
+
+def _parts(db: Database, shared: AppState, watched: Watched) -> list[object]:
+    parts: list[object] = [newest.ids(db)]
     if watched.run is None:
         parts += [state.error for state in source_states.by_name(db).values()]
     if watched.dag is None:
@@ -121,4 +132,4 @@ def _current_stamp(db: Database, shared: AppState, watched: Watched) -> PageStam
             with contextlib.suppress(NotFound), task_logs.open_log(run, task.key, task.try_number, db) as log:
                 parts.append(log_reader.size_of(log))
     parts += [page_queries.recent_change_of(db, each) for each in watched.others]
-    return PageStamp(watched, hashlib.sha256(ascii(parts).encode()).hexdigest()[:12], has_scheduler)
+    return parts

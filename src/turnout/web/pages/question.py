@@ -142,7 +142,7 @@ def _page(
             "body": markdown.rendered(question.body or ""),
             "is_open": is_open,
             "closed": None if is_open or every[-1].answer else questions.closed_because(db, run, every[-1]),
-            "refusal": questions.refusal(actor, question),
+            "refusal": questions.refusal(actor, run.dag_id, question),
             "chosen": _chosen(question, given) if given else request.query_params.getlist("_options"),
             "fields": its_fields,
             "sections": fields.by_section(its_fields),

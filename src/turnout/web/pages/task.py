@@ -9,11 +9,12 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from turnout.analysis.why.reader import ON_PAGE
+from turnout.core.access.permissions import Permission
 from turnout.core.errors import Conflict, UserError
 from turnout.core.events import TaskInstanceRecord
 from turnout.core.records import RunRecord
 from turnout.core.states import UNMAPPED, TaskState
-from turnout.operations.actor import Actor, UserRole
+from turnout.operations.actor import Actor
 from turnout.operations.dags import stored
 from turnout.operations.dependencies import task_links
 from turnout.operations.logs import log_reader, task_logs
@@ -159,7 +160,7 @@ def _xcoms(db: Database, run: RunRecord, task: TaskInstanceRecord) -> Iterator[t
 def _fields(db: Database, actor: Actor, version: Version, run: RunRecord, task: TaskInstanceRecord) -> dict[str, Any]:
     if (kept := rendered.fields(db, run.id, task.key)) and kept.try_number == task.try_number:
         return {"fields": kept.values, "rendered_by": kept.try_number}
-    if not actor.may(UserRole.USER):
+    if not actor.can(Permission.EDIT, run.dag_id):
         return {"error": "No rendered fields are stored for this try, and it takes the role User to render them now."}
     if task.state is TaskState.REMOVED:
         return {"error": "The version that the run now has lacks this task, so its fields cannot be rendered."}

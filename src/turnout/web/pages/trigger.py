@@ -17,7 +17,7 @@ from turnout.store import page_queries, runs
 from turnout.store.db.database import Database, DatabaseUnavailable
 from turnout.web import values
 from turnout.web.app_state import Db
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsRunCreator
 from turnout.web.pages import heading, links
 from turnout.web.pages.heading import Heading
 from turnout.web.pages.links import DAG, DagId
@@ -34,14 +34,14 @@ _WHOLE_FORM = ""
 
 
 @router.get(f"{DAG}/trigger", dependencies=LIVE)
-def trigger_form(request: Request, actor: AsUser, db: Db, dag_id: DagId, again: str = "") -> Response:
+def trigger_form(request: Request, actor: AsRunCreator, db: Db, dag_id: DagId, again: str = "") -> Response:
     """`again` names a run whose conf fills the form."""
     stored.active_dag(db, dag_id)
     return _form(request, db, heading.of_dag(request, db, dag_id), again, {}, {})
 
 
 @router.post(f"{DAG}/trigger")
-def trigger_run(request: Request, actor: AsUser, db: Db, dag_id: DagId, form: Form) -> Response:
+def trigger_run(request: Request, actor: AsRunCreator, db: Db, dag_id: DagId, form: Form) -> Response:
     dag, again = heading.of_dag(request, db, dag_id), form.get("again", "")
     new, errors = _request_in(form, _Earlier.of(db, dag, again))
     if errors:

@@ -13,13 +13,13 @@ from turnout.analysis.simulation import Simulation
 from turnout.analysis.subject import Subject
 from turnout.analysis.why import tracing
 from turnout.control.run_request import parse_conf
+from turnout.core.access.permissions import Permission
 from turnout.core.errors import UserError
 from turnout.core.states import TaskKey, TaskState
-from turnout.operations.actor import UserRole
 from turnout.operations.dags import checks, previews, stored
 from turnout.store import runs
 from turnout.web.app_state import CHECKING, Db, state_of
-from turnout.web.auth.access import AsViewer, require
+from turnout.web.auth.access import AsViewer
 from turnout.web.pages import heading, links
 from turnout.web.pages.folded_groups import Folding, Toggled, search_redirect
 from turnout.web.pages.history import run_scenario
@@ -83,7 +83,7 @@ def what_if(
     scenario.validate(subject)
     given = parse_conf(conf) if conf.strip() else None
     if given is not None:
-        require(actor, UserRole.USER, dag_id)
+        actor.require(Permission.EDIT, dag_id)
     run = Simulation(subject, scenario, preview=previews.of_version(version, given))
     command = scenario.command(checks.display_path(version.file.path), dag_id if checked.has_siblings else None)
     unused = [name for name in (*scenario.choose, *scenario.fail, *scenario.skip, *scenario.slow) if not run.has(name)]

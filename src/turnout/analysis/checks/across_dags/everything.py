@@ -10,6 +10,7 @@ _CHECKS = (
     targets.unknown_dags,
     targets.unknown_tasks,
     targets.unknown_pools,
+    targets.unknown_roles,
     targets.unproduced_assets,
     alignment.unaligned_sensors,
     cycles.waiting_cycles,

@@ -20,15 +20,17 @@ class Project:
         is_in_other_files: Callable[[str], bool] = lambda _: False,
         pools: Collection[str] | None = None,
         events: Collection[AssetEvent] = (),
+        roles: Collection[str] | None = None,
     ) -> None:
         """It is not whole if files were left out, or did not load. `is_in_other_files` is whether those have a name.
 
-        `pools` is None if no database shows which exist. `events` has the last stored update of each asset.
+        `pools` and the team's own `roles` are None if no database shows which exist. `events` has the last stored
+        update of each asset.
         """
         self.graphs = list(graphs)
         self.is_whole = is_whole
         self.is_in_other_files = is_in_other_files
-        self.pools = pools
+        self.pools, self.roles = pools, roles
         self.dag_ids = Counter(graph.dag_id for graph in self.graphs)
         # Of two DAGs with one id, there is no telling which a task means.
         self.by_id = {graph.dag_id: graph for graph in self.graphs if self.dag_ids[graph.dag_id] == 1}

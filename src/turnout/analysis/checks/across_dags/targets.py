@@ -1,4 +1,4 @@
-"""unknown-target and no-producer: a DAG, task or pool that does not exist, and an asset that nothing updates."""
+"""unknown-target and no-producer: a DAG, task, pool or role that does not exist, and an asset nothing updates."""
 
 import shlex
 from collections import defaultdict
@@ -10,6 +10,7 @@ from turnout.analysis.checks.finding import Code, Finding, Severity
 from turnout.analysis.checks.names import certainty
 from turnout.analysis.checks.spelling import correction, mistyped
 from turnout.analysis.subject import Subject
+from turnout.core.access.permissions import Permission, UserRole
 from turnout.core.assets import Alias
 from turnout.core.graph import TaskSpec, is_template
 
@@ -106,6 +107,19 @@ def unknown_pools(subject: Subject, project: Project) -> Iterator[Finding]:
             fix=correction(pool, project.pools or (), f"make it with `turnout pools set {shlex.quote(pool)} 1`"),
             takes_along=tuple(others),
         )
+
+
+def unknown_roles(subject: Subject, project: Project) -> Iterator[Finding]:
+    """Like pools, roles are made in each installation."""
+    where = subject.graph.defined_at
+    for role, given in (subject.graph.access_control or {}).items():
+        if role == UserRole.VIEWER and set(given) - {Permission.READ}:
+            message = "access_control gives Viewer more than can_read, but a built-in role is the same for every DAG."
+            yield Finding(Code.IGNORED_ARGUMENT, Severity.WARNING, None, message, where, fix="name a role of your own")
+        elif project.roles is not None and role not in {*UserRole, *project.roles}:
+            message = f"access_control names the role {role!r}. There is no such role, so it lets nobody in."
+            fix = correction(role, project.roles, f"make it with `turnout roles create {shlex.quote(role)}`")
+            yield Finding(Code.UNKNOWN_TARGET, Severity.WARNING, None, message, where, fix=fix)
 
 
 def unproduced_assets(subject: Subject, project: Project) -> Iterator[Finding]:

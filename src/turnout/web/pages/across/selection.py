@@ -18,7 +18,7 @@ from turnout.operations.runs.version_choice import VersionChoice
 from turnout.store.across import listings
 from turnout.store.db.database import Database
 from turnout.web.app_state import CLEARING, AppState, Db, state_of
-from turnout.web.auth.access import AsUser
+from turnout.web.auth.access import AsUserOfSomeDag
 from turnout.web.pages import links
 from turnout.web.pages.across import filters, preview
 from turnout.web.pages.across.filters import RunFilters, TaskFilters, Text
@@ -86,22 +86,22 @@ _OfTasks = Annotated[TaskChange, Query()]
 
 
 @router.get("/runs/revise")
-def preview_runs(request: Request, actor: AsUser, db: Db, form: _OfRuns) -> Response:
+def preview_runs(request: Request, actor: AsUserOfSomeDag, db: Db, form: _OfRuns) -> Response:
     return _show(request, actor, db, form)
 
 
 @router.get("/tasks/revise")
-def preview_tasks(request: Request, actor: AsUser, db: Db, form: _OfTasks) -> Response:
+def preview_tasks(request: Request, actor: AsUserOfSomeDag, db: Db, form: _OfTasks) -> Response:
     return _show(request, actor, db, form)
 
 
 @router.post("/runs/revise")
-def change_runs(request: Request, actor: AsUser, db: Db, form: _OfRuns) -> Response:
+def change_runs(request: Request, actor: AsUserOfSomeDag, db: Db, form: _OfRuns) -> Response:
     return _apply(request, actor, db, form)
 
 
 @router.post("/tasks/revise")
-def change_tasks(request: Request, actor: AsUser, db: Db, form: _OfTasks) -> Response:
+def change_tasks(request: Request, actor: AsUserOfSomeDag, db: Db, form: _OfTasks) -> Response:
     return _apply(request, actor, db, form)
 
 
