@@ -5,6 +5,7 @@ reads settings as it is imported. The `airflow` command, and `turnout` in anothe
 """
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import runpy
@@ -14,10 +15,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-_COMMANDS = ("celery", "connections", "dags", "db", "run", "scheduler", "tasks", "variables", "why")
+_COMMANDS = (
+    "api_server backfill celery check connections dags db diff pools run scheduler simulate tasks users variables why"
+)
 _MODULES = [
-    *(f"turnout.cli.commands.{name}" for name in _COMMANDS),
+    *(f"turnout.cli.commands.{name}" for name in _COMMANDS.split()),
     *("turnout.operations.runs.foreground", "turnout.operations.runs.clear_and_mark", "turnout.worker.daemon"),
+    "turnout.web.server",
     *("sqlalchemy.dialects.sqlite", "sqlite3", "sqlalchemy.dialects.postgresql", "psycopg", "cryptography.fernet"),
     *("celery.worker.consumer", "kombu.transport.redis"),
 ]
@@ -80,6 +84,7 @@ def _become(command, env, cwd, outputs):
     for descriptor, path in enumerate(outputs, start=1):
         with path.open("a") as output:
             os.dup2(output.fileno(), descriptor)
+    gc.freeze()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
