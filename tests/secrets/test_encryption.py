@@ -27,6 +27,7 @@ def test_after_rotation_the_new_key_is_enough_and_the_old_one_useless(turnout, k
     turnout("variables", "set", "colour", "teal")
     turnout("connections", "add", "db", "--conn-uri", "postgres://me:secret-word@host")
     turnout("rotate-fernet-key")
+    assert [each["extra"] for each in turnout.rows("event-log", "--event", "db")] == ["rotated the encryption key"]
     new, old = key_file.read_text().split()
 
     key_file.write_text(new)

@@ -37,6 +37,8 @@ _EVENTS = {
     "posted an event %": "asset",
     "deleted the queued events %": "asset",
     "changed the password of %": "user",
+    "cleaned the database": "db",
+    "rotated the encryption key": "db",
     **{f"%ed the {noun} %": noun.lower() for noun in ("Variable", "connection", "pool", "user", "role", "backfill")},
 }
 OF_ACTIONS = sorted(set(_EVENTS.values()))

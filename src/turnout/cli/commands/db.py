@@ -8,6 +8,7 @@ import click
 from turnout.cli import groups, options
 from turnout.cli.render import output
 from turnout.core.errors import UserError, listing
+from turnout.operations.actor import Actor
 from turnout.operations.admin import maintenance
 from turnout.store import cleanup
 from turnout.store.cleanup import HistoryKind
@@ -106,6 +107,9 @@ def clean(date: datetime, tables: str, with_logs: bool, dry_run: bool, batch_siz
                 logs = sorted(set(logs).intersection(old_logs.find(database, before))) if logs else []
             counts = cleanup.clean(database, before, kinds, batch_size)
             failures = old_logs.remove(logs)
+            if deleted := [f"{count:,} of {kind}" for kind, count in counts.items() if count]:
+                details = f"Deleted {', '.join(deleted)}, from before {date.isoformat()}."
+                Actor.command_line().audit(database, "cleaned the database", details=details)
     files = {"log files": len(logs) - len(failures)} if with_logs else {}
     output.show([{"table": kind, "rows": count} for kind, count in (*counts.items(), *files.items())], form)
     if failures:
