@@ -28,6 +28,7 @@ SENSITIVE = {
     ("secrets", "backend_kwargs"),
     ("sentry", "sentry_dsn"),
     ("smtp", "smtp_password"),
+    ("turnout", "oidc_client_secret"),
     ("workers", "secrets_backend_kwargs"),
 }
 # Settings that end in _kwargs, _config and the like are JSON, which may hold anything.

@@ -167,6 +167,16 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "unshared_libraries": "",
         "unversioned": "",
         "max_request_bytes": str(2**20),
+        "local_users": "True",
+        "oidc_issuer": "",
+        "oidc_client_id": "",
+        "oidc_client_secret": "",
+        "oidc_scopes": "openid profile email",
+        "oidc_username_claims": "preferred_username, email",
+        "oidc_roles_claim": "groups",
+        "oidc_role_mapping": "",
+        "oidc_default_role": "",
+        "oidc_token_days": "30",
     },
 }
 

@@ -111,6 +111,12 @@ def test_no_secret_is_shown_and_no_command_is_run(monkeypatch, tmp_path):
     assert not (tmp_path / "hunter22").exists()
 
 
+def test_a_team_with_oauth_is_pointed_to_single_sign_on():
+    configure(f"{WEB_CONFIG}AUTH_TYPE = AUTH_OAUTH\nOAUTH_PROVIDERS = [{{'name': 'okta'}}]", "webserver_config.py")
+    (found,) = ignored_settings.find()
+    assert "set [turnout] oidc_issuer, oidc_client_id and oidc_client_secret from OAUTH_PROVIDERS" in found.instead
+
+
 def test_a_scheduler_warns_once_as_the_docs_show_and_a_run_only_of_what_changes_tasks(turnout):
     for name in (
         "core.enable_xcom_pickling=True",

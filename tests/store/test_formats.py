@@ -63,6 +63,9 @@ def test_a_stored_home_opens_whole_and_goes_on(tmp_path, dump):
             assert "answered 'Reject', with note=" in turnout("why", "asking", "rejected").stdout
             turnout("tasks", "answer", "asking", "open", "r", "Approve")
             assert turnout.ended("r", "asking") == "success"
+        if dump.stem >= "0010":
+            assert [(each["username"], each["name"]) for each in turnout.rows("tokens", "list")] == [("bo", "deploy")]
+            assert "single sign-on" in turnout("users", "set-role", "-u", "bo", "-r", "Op").stderr
 
 
 def test_what_an_earlier_release_skipped_by_marking_a_run_is_known_as_cut_off(tmp_path):

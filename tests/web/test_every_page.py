@@ -4,7 +4,7 @@ import pytest
 from harness import wait_until
 from page_checks import faults_of
 
-ACROSS = "/ /dags /runs /tasks /variables /connections /pools /activity /no/such/page /login"
+ACROSS = "/ /dags /runs /tasks /variables /connections /pools /activity /tokens /no/such/page /login"
 SELECTIONS = "/runs/revise?every=on&dag=hidden&action=clear /tasks/revise?every=on&dag=hidden&action=success"
 OF_DAG = "/ /graph /runs /what-if /code /history /next-run"
 OF_RUN = "/ ?task=after /timeline /details /revise?task=broken /tasks/broken /tasks/broken?tab=history"

@@ -115,6 +115,7 @@ SENT = {
     r"POST /(runs|tasks)/revise|POST /assets/{asset_id}|POST /dags/.*/(trigger|revise)": {},
     r"POST /backfills/{backfill_id}": {"action": "pause"},
     r"POST /dags/{dag_id}/backfills/new": {"from": "2020-01-01", "to": "2020-01-01"},
+    r"POST /tokens": {"revoke": "none"},
     r"POST /dags/{dag_id}/pause": {"paused": "false"},
     r"POST /dags/.*/(note|details|{task_id})": _NOTE,
 }
@@ -409,7 +410,8 @@ def test_the_same_requests_change_ones_own_dags(site, routes):
         wrong += [(route, each) for each in traces(text)[:1]]
         assert status == 200 or not route.endswith("/hitlDetails"), text
         # An earlier request may have ended the backfill, deleted the run or answered the question. No task is mapped.
-        may_fail = re.search("DELETE|backfills|map_index|required_actions", route) and status in (400, 404, 409)
+        # The user has no token to revoke.
+        may_fail = re.search("DELETE|backfills|map_index|required_actions|tokens", route) and status in (400, 404, 409)
         if not (status == 403 if re.fullmatch(BUILT_IN_ONLY, route) else status < 400 or may_fail):
             wrong.append((route, status, text[:200]))
     assert wrong == []

@@ -12,9 +12,9 @@ from turnout.web.auth.throttle import WINDOW_SECONDS, Throttle
 
 ROLES = ["Viewer", "User", "Op", "admin"]
 OPEN = {"/auth/token", "/api/v2/monitor/health", "/api/v2/version", "/login", "/static/{name}"}
-OPEN |= {"/health", "/api/v1/health", "/api/v1/version"}
+OPEN |= {"/health", "/api/v1/health", "/api/v1/version", "/login/oidc", "/login/oidc/callback"}
 # These take a POST, but change nothing that is shared.
-HARMLESS = ("/simulate", "/taskInstances/list", "/dagRuns/list", "/logout")
+HARMLESS = ("/simulate", "/taskInstances/list", "/dagRuns/list", "/logout", "/tokens")
 
 
 @pytest.fixture(scope="module")

@@ -164,7 +164,9 @@ def _of_web_config() -> Iterator[IgnoredSetting]:
         except (OSError, SyntaxError, ValueError):
             changed = ["what cannot be read"]
         if changed:
-            instead = f"does not use that file, which has {listing(changed)}. It {effects.LOGIN}"
+            is_oauth = any(name.startswith(("OAUTH_", "OIDC_")) for name in changed)
+            login = effects.OAUTH_LOGIN if is_oauth else effects.LOGIN
+            instead = f"does not use that file, which has {listing(changed)}. It {login}"
             yield IgnoredSetting(*name, path, instead)
             return
 

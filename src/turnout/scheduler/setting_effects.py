@@ -44,11 +44,17 @@ _CHANGES_TASKS = {
     "state_store.backend workers.state_store_backend": "keeps a task's state in its database",
     "workers.secrets_backend*": "has tasks ask [secrets] backend. Name the backend there",
 }
-LOGIN = "has its own users, with passwords and four roles, and no other login. Add them with `turnout users create`"
+LOGIN = "has users with passwords (`turnout users create`), and single sign-on ([turnout] oidc_issuer)"
+OAUTH_LOGIN = (
+    "logs in through OpenID Connect: set [turnout] oidc_issuer, oidc_client_id and oidc_client_secret from "
+    "OAUTH_PROVIDERS, oidc_role_mapping from AUTH_ROLES_MAPPING, and oidc_default_role from "
+    'AUTH_USER_REGISTRATION_ROLE. See "Single sign-on" in docs/web.md'
+)
 # The first that matches holds.
 _NOTES = {
     "core.auth_manager core.simple_auth_manager_* aws_auth_manager.* fab.auth_role_public fab.custom_roles": LOGIN,
-    "api.auth_backends fab.auth_backends api.google_*": "serves its API to its own users, by token or by password",
+    "keycloak_auth_manager.*": "logs in through OpenID Connect. Set [turnout] oidc_issuer to the realm's address",
+    "api.auth_backends fab.auth_backends api.google_*": "takes a password, or a token of `turnout tokens create`",
     "api.secret_key api_auth.* *.session_*lifetime*": "signs and ends logins by [api_auth] jwt_secret and its time",
     "api.ssl_* *.cookie_secure": "serves plain HTTP, and needs a proxy for TLS",
     "*.enable_proxy_fix *.proxy_fix_*": "believes a proxy's headers if it is started with --proxy-headers",

@@ -39,6 +39,8 @@ _EVENTS = {
     "changed the password of %": "user",
     "cleaned the database": "db",
     "rotated the encryption key": "db",
+    "added the token %": "token",
+    "revoked the token %": "token",
     **{f"%ed the {noun} %": noun.lower() for noun in ("Variable", "connection", "pool", "user", "role", "backfill")},
 }
 OF_ACTIONS = sorted(set(_EVENTS.values()))

@@ -23,7 +23,7 @@ from turnout.core.states import RunState, TaskState
 from turnout.core.stream.events import Position
 from turnout.core.timetables import Interval
 
-REVISION = "0009"
+REVISION = "0010"
 VERSION_TABLE = "turnout_version"
 
 metadata = sqlalchemy.MetaData()
@@ -511,6 +511,29 @@ users = Table(
 
 roles = Table(
     "turnout_roles", metadata, Column("name", Text, primary_key=True), _required("grants", JsonText(tuple[Grant, ...]))
+)
+
+# The users who log in by single sign-on. Any other is a local user.
+identities = Table(
+    "turnout_identities",
+    metadata,
+    Column("username", Text, ForeignKey(users.c.username, ondelete="CASCADE"), primary_key=True),
+    _required("issuer", Text),
+    _required("subject", Text),
+    Column("logged_in_at", Double),
+    sqlalchemy.UniqueConstraint("issuer", "subject"),
+)
+
+named_tokens = Table(
+    "turnout_named_tokens",
+    metadata,
+    Column("username", Text, ForeignKey(users.c.username, ondelete="CASCADE"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("digest", Text, unique=True),
+    _required("is_by_command", Boolean),
+    _required("created_at", Double),
+    Column("expires_at", Double),
+    Column("used_at", Double),
 )
 
 # Tokens that were revoked by logging out. A row stays until its token would have expired.

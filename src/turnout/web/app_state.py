@@ -23,6 +23,8 @@ T = TypeVar("T")
 _MOST_CONNECTIONS = 16
 # A request that waits for another process holds a connection meanwhile, so each such kind has a limit.
 _MOST_WAITING = {"checking": 3, "rendering": 2, "clearing": 5}
+# A provider that hangs must not take all threads.
+_MOST_SIGNING_ON = 8
 _MOST_TAGGED = 50_000
 
 
@@ -38,6 +40,7 @@ class AppState:
         self._idle = [Database()]
         self._free_connections = asyncio.Semaphore(_MOST_CONNECTIONS)
         self.turns = {kind: asyncio.Semaphore(most) for kind, most in _MOST_WAITING.items()}
+        self.signing_on = asyncio.Semaphore(_MOST_SIGNING_ON)
 
     @asynccontextmanager
     async def database(self, actor: Actor | None = None) -> AsyncIterator[Database]:

@@ -38,6 +38,12 @@ def prefix() -> str:
     return _parts().path
 
 
+def origin() -> str:
+    if _parts().scheme not in ("http", "https") or not _parts().netloc:
+        raise UserError("Single sign-on needs [api] base_url to be a whole address, such as https://example.com.")
+    return f"{_parts().scheme}://{_parts().netloc}"
+
+
 def has_prefix(address: str) -> bool:
     return address.startswith(prefix()) and address.removeprefix(prefix())[:1] in ("", "/", "?")
 

@@ -6,6 +6,7 @@ import click
 
 from turnout.cli import daemon, options, web_server
 from turnout.cli.render import output
+from turnout.operations.access import login_settings
 from turnout.store import users
 from turnout.store.db.database import Database
 
@@ -23,7 +24,7 @@ def api_server(host: str | None, port: int | None, proxy_headers: bool, service:
     from turnout.web.server import Server, address_of
 
     with Database() as db:
-        if not users.everyone(db):
+        if not (login_settings.read().oidc or users.everyone(db)):
             output.note("Nobody can log in yet. Add a user with: turnout users create --username NAME --role Admin")
     with web_server.listen(host, port) as listener, daemon.running("api-server", service):
         web_server.log_to(service.log_file)

@@ -22,6 +22,7 @@ from turnout.store.db.database import Database
 @options.verbose
 def standalone(host: str | None, port: int | None) -> None:
     """Start the scheduler and the web server. The first time, make the user admin and print its password."""
+    from turnout.operations.access import login_settings
     from turnout.operations.actor import Actor
     from turnout.operations.admin import users
     from turnout.web.server import Server, address_of
@@ -33,7 +34,7 @@ def standalone(host: str | None, port: int | None) -> None:
         daemon.resume_garbage_collection()
         # The user is created last, when no error can keep its password from being shown.
         with Database() as db:
-            if password := users.create_first(Actor.command_line(), db):
+            if login_settings.read().has_local_users and (password := users.create_first(Actor.command_line(), db)):
                 web_server.announce(f"Log in as {users.FIRST_USER} with the password {password}")
                 output.note(f"It is shown only once. For another: turnout users reset-password -u {users.FIRST_USER}")
         with _scheduler(on_exit=server.stop):

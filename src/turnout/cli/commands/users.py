@@ -9,6 +9,7 @@ from turnout.operations.access import roles as own_roles
 from turnout.operations.actor import Actor, UserRole
 from turnout.operations.admin import users as accounts
 from turnout.store import users as stored
+from turnout.store.access import identities
 from turnout.store.db.database import Database
 
 
@@ -75,6 +76,7 @@ def set_role(username: str, names: tuple[str, ...]) -> None:
     """Replace a user's roles. It holds at once, also for logins and tokens that exist."""
     with Database() as db:
         given = ", ".join(accounts.set_roles(Actor.command_line(), db, username, names))
+        _note_provider(db, username)
     click.echo(f'User "{username}" has the role "{given}"')
 
 
@@ -85,6 +87,7 @@ def add_role(username: str, role: str) -> None:
     """Give a user one more role."""
     with Database() as db:
         accounts.add_role(Actor.command_line(), db, username, role)
+        _note_provider(db, username)
     click.echo(f'User "{username}" added to role "{role}"')
 
 
@@ -95,6 +98,7 @@ def remove_role(username: str, role: str) -> None:
     """Take a role from a user."""
     with Database() as db:
         accounts.remove_role(Actor.command_line(), db, username, role)
+        _note_provider(db, username)
     click.echo(f'User "{username}" removed from role "{role}"')
 
 
@@ -113,6 +117,11 @@ def list_users(form: str) -> None:
     """List the users, with their roles."""
     with Database() as db:
         output.show([{"username": user.username, "roles": list(user.roles)} for user in stored.everyone(db)], form)
+
+
+def _note_provider(db: Database, username: str) -> None:
+    if identities.of_user(db, username):
+        output.note(f"{username} logs in by single sign-on, so the provider's roles replace these at the next login.")
 
 
 def _chosen(password: str | None, is_random: bool) -> str:

@@ -12,10 +12,12 @@ from turnout.operations.access import roles
 from turnout.operations.actor import Actor, UserRole
 from turnout.operations.admin import airflow_passwords, names
 from turnout.store import users
+from turnout.store.access import identities, named_tokens
 from turnout.store.db.database import Database
 from turnout.store.users import UserRecord
 
 FIRST_USER = "admin"
+_NO_PASSWORD = "none:"
 
 _hasher = argon2.PasswordHasher()
 
@@ -47,14 +49,18 @@ def set_password(actor: Actor, db: Database, username: str, password: str) -> No
     """This also invalidates the user's tokens and logins."""
     password_hash = hashed(password)
     with db.transaction():
-        users.put(db, _find(db, username)._replace(password_hash=password_hash))
+        user = find(db, username)
+        if identities.of_user(db, username):
+            raise UserError(f"{username} logs in by single sign-on, and cannot have a password.")
+        users.put(db, user._replace(password_hash=password_hash))
+        named_tokens.delete_all(db, username)
         actor.audit(db, f"changed the password of {username}")
 
 
 def set_roles(actor: Actor, db: Database, username: str, role_names: Iterable[str]) -> tuple[str, ...]:
     """Returns the roles as they are spelled."""
     with db.transaction():
-        user, wanted = _find(db, username), roles.existing(db, role_names)
+        user, wanted = find(db, username), roles.existing(db, role_names)
         users.put(db, user._replace(roles=wanted))
         before, after = (", ".join(each) or "none" for each in (user.roles, wanted))
         actor.audit(db, f"changed the role of {username} from {before} to {after}")
@@ -63,12 +69,12 @@ def set_roles(actor: Actor, db: Database, username: str, role_names: Iterable[st
 
 def add_role(actor: Actor, db: Database, username: str, name: str) -> None:
     with db.transaction():
-        set_roles(actor, db, username, [*_find(db, username).roles, name])
+        set_roles(actor, db, username, [*find(db, username).roles, name])
 
 
 def remove_role(actor: Actor, db: Database, username: str, name: str) -> None:
     with db.transaction():
-        held, (role,) = _find(db, username).roles, roles.existing(db, [name])
+        held, (role,) = find(db, username).roles, roles.existing(db, [name])
         if role not in held:
             raise errors.NotFound(f"The user {username} does not have the role {role}.")
         set_roles(actor, db, username, set(held) - {role})
@@ -76,14 +82,16 @@ def remove_role(actor: Actor, db: Database, username: str, name: str) -> None:
 
 def delete(actor: Actor, db: Database, username: str) -> None:
     with db.transaction():
-        users.delete(db, _find(db, username).username)
+        users.delete(db, find(db, username).username)
         actor.audit(db, f"deleted the user {username}")
 
 
 def authenticate(db: Database, username: str, password: str) -> UserRecord | None:
     user = users.get(db, username)
+    user = None if not user or user.password_hash.startswith(_NO_PASSWORD) else user
     if user and airflow_passwords.is_hash(user.password_hash):
-        return user if airflow_passwords.matches(user.password_hash, password) else None
+        # For those who log in by OAuth or LDAP, Airflow stores the hash of an empty password. NULs have the same hash.
+        return user if password.strip("\0") and airflow_passwords.matches(user.password_hash, password) else None
     try:
         # An unknown name takes as long as a wrong password, so that timing does not tell which names exist.
         _hasher.verify(user.password_hash if user else _decoy_hash(), password)
@@ -92,7 +100,7 @@ def authenticate(db: Database, username: str, password: str) -> UserRecord | Non
     return user
 
 
-def _find(db: Database, username: str) -> UserRecord:
+def find(db: Database, username: str) -> UserRecord:
     names.check(username, "user")
     if not (user := users.get(db, username)):
         known = [each.username for each in users.everyone(db)]
@@ -105,6 +113,11 @@ def hashed(password: str) -> str:
         raise UserError("The password is empty. Give one, or use --use-random-password.")
     names.check_texts([password], "The password")
     return _hasher.hash(password)
+
+
+def no_password() -> str:
+    """Stands in for a hash, and matches no password. It is new each time, since logins are tied to it."""
+    return _NO_PASSWORD + secrets.token_hex(16)
 
 
 @cache

@@ -58,7 +58,9 @@ def encrypt_again(db: Database) -> None:
 
 
 def _mentions(word: str) -> ColumnElement[bool]:
-    plain = (actions.c[name].icontains(word, autoescape=True) for name in ("what", "user", "dag_id", "run_id"))
+    plain = (
+        actions.c[name].icontains(word, autoescape=True) for name in ("what", "user", "dag_id", "run_id", "source")
+    )
     return or_(*plain, ~actions.c.is_encrypted & actions.c.details.icontains(word, autoescape=True))
 
 

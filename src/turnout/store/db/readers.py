@@ -108,7 +108,9 @@ class _SqliteReader(SqlReader):
     """As in Airflow's SQLite, a time is text in UTC. It is given back as a datetime, as PostgreSQL would."""
 
     _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}")
-    _SECRET_TABLES = frozenset({tables.users.name, tables.revoked_tokens.name})
+    _SECRET_TABLES = frozenset(
+        each.name for each in (tables.users, tables.identities, tables.named_tokens, tables.revoked_tokens)
+    )
     _STEPS_PER_CHECK = 500_000
 
     @contextmanager

@@ -17,6 +17,18 @@ from turnout.store.users import UserRecord
 
 _ALGORITHM = "HS256"
 _SHORTEST_SECRET = 16
+PENDING_SECONDS = 600
+# A token with an audience is not taken for a login.
+_PENDING = "pending login"
+
+
+class PendingLogin(NamedTuple):
+    """What a browser keeps while it is at the provider. Any server can then finish the login."""
+
+    state: str
+    nonce: str
+    verifier: str
+    then: str
 
 
 class TokenClaims(NamedTuple):
@@ -51,6 +63,14 @@ class Tokens:
         names = ["sub", "jti", "exp", "pwd"]
         claims = jwt.decode(token, self._secret, [_ALGORITHM], {"require": names})
         return TokenClaims(*(claims[name] for name in names))
+
+    def seal(self, pending: PendingLogin) -> str:
+        claims = {"aud": _PENDING, "exp": int(time.time()) + PENDING_SECONDS, "login": pending}
+        return jwt.encode(claims, self._secret, _ALGORITHM)
+
+    def unseal(self, token: str) -> PendingLogin:
+        """Raises as `read` does."""
+        return PendingLogin(*jwt.decode(token, self._secret, [_ALGORITHM], audience=_PENDING)["login"])
 
 
 def _password_mark(user: UserRecord) -> str:
