@@ -103,7 +103,13 @@ def test_what_airflow_has_run_can_move_and_nothing_is_written(turnout, filled, t
     part = "appbuilder_views" if filled.version.startswith("2.") else "fastapi_apps"
     assert found(plan, "unused-plugin-part") == {part: ["house"]}
     copied = [] if filled.database_url.startswith("sqlite") else ["[database] sql_alchemy_conn"]
-    assert [each["message"] for each in plan["findings"]] == [part, *copied]
+    assert [each["message"] for each in plan["findings"] if each["kind"] != "left-behind"] == [part, *copied]
+    left = sorted(name.split(" (")[0] for names in found(plan, "left-behind").values() for name in names)
+    # The role may read a DAG without its logs and, in later releases, the audit log that a User may not.
+    assert [each for each in left if each != "Auditor"] == [
+        "auditor",
+        "auditor in Auditor",
+    ] * filled.version.startswith("2.")
 
 
 @pytest.mark.parametrize("version", ["2.11.2", "3.3.2"])

@@ -11,6 +11,11 @@ from git_server import Repository
 from harness import wait_until
 from served import Site, address_of
 
+from turnout.operations.runs import explain
+from turnout.store import runs
+from turnout.store.db.database import Database
+from turnout.store.db.visibility import Visible
+
 pytestmark = pytest.mark.deployment
 
 DAG_FILE = """
@@ -125,7 +130,7 @@ def test_a_worker_needs_no_copy_of_the_dags_folder(turnout):
     assert turnout.notes[1:] == seen("v1")
 
 
-def test_a_clearing_can_take_a_mended_template_and_why_says_what_changed(turnout):
+def test_a_clearing_can_take_a_mended_template_and_why_says_what_changed(turnout, monkeypatch):
     turnout.write("exit 3", "home/dags/script.sh", prelude="")
     turnout.add_dag("""
         from airflow.operators.bash import BashOperator
@@ -148,6 +153,10 @@ def test_a_clearing_can_take_a_mended_template_and_why_says_what_changed(turnout
     sentence = "The code changed before try 3 of t, from version 1 to version 2: script.sh differs."
     assert sentence in turnout("why", "d", "t").stdout
     assert "code changed" not in turnout("why", "d", "holds").stdout
+
+    monkeypatch.setenv("TURNOUT_HOME", str(turnout.home))
+    with Database() as db, db.showing(Visible(frozenset("d"))):
+        assert "version 2: files of its source differ." in str(explain.explain(db, runs.get(db, "d", "r"), "t"))
 
 
 def test_tasks_write_beside_the_file_and_the_next_task_gets_what_was_written(turnout):

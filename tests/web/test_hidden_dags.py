@@ -255,6 +255,7 @@ def ask(client, route, address, names):
         assert bodies, f"Say in SENT what {route} must be sent."
         body = {key: value.format(**names) if isinstance(value, str) else value for key, value in bodies[0].items()}
         sent = {"json" if "/api/" in route else "data": body}
+    assert set(re.findall(r"{(\w+)}", address)) <= names.keys(), f"Say in names_of what stands in {route}."
     with client.stream(method, address.format(**names), **sent) as reply:
         is_endless = route.endswith((" /events", "/wait"))
         text = next(reply.iter_lines()) if is_endless else reply.read().decode()
@@ -309,15 +310,14 @@ def test_the_pages_of_ones_own_dags_tell_nothing_of_the_others(site, routes):
         if not route.startswith("GET"):
             continue
         plain, *rest = requests_to(route, params)
-        asked = {address.format(**own): address for address in rest} | {
-            plain.format(**own | each): 0 for each in others
-        }
-        for address in {plain.format(**own), *asked} if not route.endswith("/wait") else [plain.format(**own)]:
+        # A run that has not ended would be waited for.
+        varied = [] if route.endswith("/wait") else [own | each for each in others]
+        for address in {each.format(**own) for each in (plain, *rest)} | {plain.format(**each) for each in varied}:
             status, text = ask(site.member, route, address, {})
             wrong += [(address, each) for each in traces(text)[:1]]
-            assert status < 500, address
-        if (ask(site.member, route, plain, own)[0] == 403) != bool(re.fullmatch(BUILT_IN_ONLY, route)):
-            wrong.append((route, "It refuses the wrong users."))
+            is_read_only = re.search("own_(waiting|sharing)/.*(trigger|revise|unpause|new)", address)
+            if status >= 500 or (status == 403) != bool(is_read_only or re.fullmatch(BUILT_IN_ONLY, route)):
+                wrong.append((address, status))
     assert wrong == []
 
 

@@ -56,11 +56,11 @@ def changes_between_tries(db: Database, history: Iterable[Change]) -> Iterator[s
 def _difference(db: Database, old_id: int, new_id: int) -> str | None:
     """None if the two differ only in data, or in a commit that changed no code of the source."""
     old, new = versions.load(db, old_id), versions.load(db, new_id)
-    own = new.file.path
     if old.file.snapshot and new.file.snapshot:
         paths = snapshots.load(db, old.file.snapshot).changed_code(snapshots.load(db, new.file.snapshot))
     else:
         paths = [new.file.path] * (old.file.text != new.file.text)
+    own = new.file.path
     if not db.shows_source(new.file.source) and set(paths) - {own, os.path.relpath(own, new.file.root)}:
         # The other files may be those of hidden DAGs.
         return "files of its source differ"

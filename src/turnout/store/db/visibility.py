@@ -132,6 +132,8 @@ def _masks(sql: _Dialect) -> dict[Table, dict[str, str]]:
         tables.runs: {"reason": reason},
         tables.changes: {"reason": reason},
         tables.asset_events: {"record": unless_hidden("t.record", sql.field("t.record", "source_dag_id"), no_source)},
+        # It names files, which may be another team's.
+        tables.source_states: {"warning": f"CASE WHEN {sql.shows('source', 't.name')} THEN t.warning END"},
         tables.dag_files: {
             "error": f"CASE WHEN t.error IS NOT NULL AND EXISTS ({of_file}) THEN '{_HIDDEN_ERROR}' ELSE t.error END"
         },
