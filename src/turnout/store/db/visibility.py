@@ -16,6 +16,7 @@ from turnout.store import tables
 SHARED = {
     *(tables.variables, tables.connections, tables.pools, tables.leases),
     *(tables.users, tables.roles, tables.revoked_tokens, tables.answered_requests),
+    *(tables.named_tokens, tables.identities),
     *(tables.sources, tables.snapshots, tables.snapshot_files, tables.file_contents),
 }
 # They are for those who run the installation.
