@@ -20,6 +20,13 @@ from sites import Site
 
 PASSWORD = "only for a benchmark"
 LADDER_RUNGS = 250
+HOURLY = """
+import pendulum
+from airflow.sdk import DAG, task
+
+with DAG("hourly", schedule="@hourly", start_date=pendulum.datetime(2024, 1, 1, tz="Europe/Berlin")):
+    task(lambda: 1, task_id="t")()
+"""
 
 
 @contextmanager
@@ -110,6 +117,13 @@ def across(make: Callable[..., AbstractContextManager[Site]]) -> None:
             kilobytes = len(http.get(address).raise_for_status().content) / 1000
             ms = statistics.median(reply_ms(http, address) for _ in range(7))
             print(f"{address}: {ms:.0f} ms, {kilobytes:.0f} KB before compression", flush=True)
+        (site.dags / "hourly.py").write_text(HOURLY)
+        wait_until(lambda: http.get("/dags/hourly").is_success, pause=1)
+        for name, last in [("month", "2024-01-31"), ("year", "2024-12-31")]:
+            form = {"from": "2024-01-01", "to": last, "max_active_runs": "1"}
+            replies = (http.post("/dags/hourly/backfills/new", data=form).raise_for_status() for _ in range(7))
+            ms = statistics.median(each.elapsed.total_seconds() * 1000 for each in replies)
+            print(f"the preview of an hourly backfill for a {name}: {ms:.0f} ms")
 
 
 def across_sqlite() -> None:
