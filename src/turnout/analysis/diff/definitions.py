@@ -93,6 +93,8 @@ def _of_dag(graph: Graph) -> _Settings:
         "dagrun_timeout": _duration(graph.timeout),
         "fail_fast": graph.fail_fast,
         "The list of states with a callback": _names(graph.callbacks),
+        "access_control": graph.access_control
+        and _names(f"{role}: {' '.join(sorted(held))}" for role, held in graph.access_control.items()),
         "The number of deadlines": len(graph.deadlines),
     }
 
