@@ -1,5 +1,6 @@
 """Importing roles and users, from tables with the columns that Flask-AppBuilder has."""
 
+import hashlib
 import sqlite3
 from types import SimpleNamespace
 
@@ -62,6 +63,16 @@ def test_custom_roles_come_with_their_members_unless_that_gives_more():
     assert left["permissions of custom roles"] == ["sales (Variables)"]
     assert left["memberships of roles"][1] == "viewer in sales (can_edit on Task Instances)"
     assert left["users"] == ["blind", "public"]
+
+
+def test_those_who_log_in_by_oauth_are_left_to_single_sign_on(monkeypatch):
+    airflow = airflow_with_roles()
+    of_nothing = f"pbkdf2:sha256:1$salt${hashlib.pbkdf2_hmac('sha256', b'', b'salt', 1).hex()}"
+    airflow.db.execute("UPDATE ab_user SET password = ? WHERE username = 'viewer'", [of_nothing])
+    assert [user.username for user, _ in accounts.read(airflow, Report())] == ["both", "viewer"]
+    monkeypatch.setenv("AIRFLOW__TURNOUT__OIDC_ISSUER", "https://login.invalid")
+    assert [user.username for user, _ in accounts.read(airflow, Report())] == ["both"]
+    airflow.db.close()
 
 
 def test_a_user_from_an_earlier_import_does_not_count_as_changed(monkeypatch):

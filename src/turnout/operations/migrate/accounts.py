@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from turnout import settings
 from turnout.core.access.permissions import SOURCE, TAG, Grant, Permission
 from turnout.core.errors import listing
 from turnout.operations.actor import UserRole
@@ -17,6 +18,7 @@ from turnout.store.access.roles import RoleRecord
 from turnout.store.users import UserRecord
 
 _NO_PASSWORD = "Airflow has none for these users, who may log in another way. See: turnout users reset-password"
+_BY_PROVIDER = "they have no password, and single sign-on adds each at the first login"
 _NO_ROLE = "any role that shows a DAG would let them see more than Airflow does. See: turnout users create"
 _ONLY_ON_DAGS = "a role of your own has permissions only on DAGs and runs. The roles Op and Admin have the others"
 _WOULD_GIVE_MORE = "here the role would also give them what is named. See: turnout users add-role"
@@ -91,6 +93,10 @@ def _from_database(airflow: Installation, report: Report) -> Iterator[tuple[User
         if not is_active:
             report.leave("users", "they are not active", username)
             continue
+        # A local user of that name would keep the person from logging in.
+        if settings.text("turnout", "oidc_issuer") and _lacks_password(password_hash):
+            report.leave("users", _BY_PROVIDER, username)
+            continue
         names = roles_of[user_id]
         held = set().union(*(granted[name] for name in names))
         built_in = [role for role in UserRole if role in names or (granted[role] and granted[role] <= held)][-1:]
@@ -108,6 +114,10 @@ def _from_database(airflow: Installation, report: Report) -> Iterator[tuple[User
             report.leave("passwords", _NO_PASSWORD, username)
             password_hash = hashed(random_password())
         yield UserRecord(username, tuple(sorted([*built_in, *custom])), password_hash), stamp
+
+
+def _lacks_password(stored: str | None) -> bool:
+    return not (stored and airflow_passwords.is_hash(stored)) or airflow_passwords.matches(stored, "")
 
 
 def _from_settings(airflow: Installation, report: Report) -> Iterator[tuple[UserRecord, str]]:

@@ -95,7 +95,7 @@ def _note_gone(db: Database, kind: _Kind, name: str, then: imports.Stamps, repor
     singular = kind.plural.removesuffix("s")
     if kind is _USER and kind.stamp_of(db, name) == then.ours:
         users.delete(db, name)
-        report.remarks.append(f"Deleted the user {name}, who can no longer log in to Airflow with a role of ours.")
+        report.remarks.append(f"Deleted the user {name}, who has no login to Airflow that can be imported.")
     elif kind.get(db, name):
         report.remarks.append(f"The {singular} {name} is gone from Airflow, and is kept here.")
 
