@@ -77,6 +77,8 @@ def test_logging_in_and_the_api(site, server, sent):
     assert {f"Path={PREFIX}", "Secure"} <= set(reply.headers["set-cookie"].split("; "))
     headers = {"Authorization": f"Bearer {reply.cookies['turnout_login']}"}
     server.cookies.clear()
+    with_that_of_the_root = {"Cookie": f"turnout_login={reply.cookies['turnout_login']}; turnout_login=stale"}
+    assert server.get(f"{sent}/dags", headers=with_that_of_the_root).status_code == 200
     for elsewhere in (f"{PREFIX}/../../other", f"{PREFIX}/%2e%2E\\other", "//example.org"):
         assert f'name="next" value="{PREFIX}/"' in server.get(f"{sent}/login", params={"next": elsewhere}).text
 
@@ -89,7 +91,11 @@ def test_logging_in_and_the_api(site, server, sent):
 
 @pytest.mark.parametrize(
     ("url", "problem"),
-    [("https://example.com/dags/a", "begins with /dags"), ("example.com/a", "must be like"), ("/a b", "must be like")],
+    [
+        ("https://example.com/dags/a", "begins with /dags"),
+        ("example.com/api", "begins with /api"),
+        ("/a b", "must be like"),
+    ],
 )
 def test_a_path_that_cannot_work_is_refused(monkeypatch, url, problem):
     monkeypatch.setenv("AIRFLOW__API__BASE_URL", url)

@@ -17,7 +17,7 @@ from served import MARKUP, PASSWORD, SECRET
 from turnout.core.errors import UserError
 from turnout.store.users import UserRecord
 from turnout.web.api_v1.common import Batch
-from turnout.web.auth import access
+from turnout.web.auth import authentication
 
 
 @pytest.fixture(scope="module")
@@ -81,10 +81,10 @@ def test_a_known_password_is_not_hashed_again_and_does_not_undo_the_throttle(mon
     async def statuses():
         return [await status(each) for each in ["right", "wrong"] * 6]
 
-    monkeypatch.setattr(access, "Tokens", lambda: None)
-    monkeypatch.setattr(access.accounts, "authenticate", authenticate)
-    monkeypatch.setattr(access.users, "get", lambda db, username: user)
-    authenticator = access.Authenticator(SimpleNamespace(read=read))
+    monkeypatch.setattr(authentication, "Tokens", lambda: None)
+    monkeypatch.setattr(authentication.accounts, "authenticate", authenticate)
+    monkeypatch.setattr(authentication.users, "get", lambda db, username: user)
+    authenticator = authentication.Authenticator(SimpleNamespace(read=read))
     # A browser's fixtures may hold this thread's event loop.
     with ThreadPoolExecutor() as pool:
         assert pool.submit(asyncio.run, statuses()).result() == [200, 401] * 5 + [429, 429]

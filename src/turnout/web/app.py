@@ -10,7 +10,7 @@ from turnout import settings
 from turnout.web import api, api_v1, base_url, errors, pages
 from turnout.web.api.common import JsonReply
 from turnout.web.app_state import AppState
-from turnout.web.auth import access, guards
+from turnout.web.auth import access, authentication, guards
 
 _PRIVATE = (*api.PRIVATE, *api_v1.PRIVATE, *pages.PRIVATE)
 _PUBLIC = (*api.PUBLIC, *api_v1.PUBLIC, *pages.PUBLIC)
@@ -30,7 +30,7 @@ def create(shared: AppState) -> FastAPI:
         redirect_slashes=False,
         servers=[{"url": base_url.prefix()}] if base_url.prefix() else None,
     )
-    app.state.shared, app.state.authenticator = shared, access.Authenticator(shared)
+    app.state.shared, app.state.authenticator = shared, authentication.Authenticator(shared)
     private = APIRouter(dependencies=[access.LOGIN])
     private.add_api_route("/openapi.json", lambda: JsonReply(app.openapi()), include_in_schema=False)
     for router in _PRIVATE:

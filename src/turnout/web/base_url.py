@@ -22,7 +22,8 @@ _PLAIN_PATH = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 def _parts() -> SplitResult:
     text = settings.text("api", "base_url").strip()
     try:
-        parts = urlsplit(text.rstrip("/"))
+        # Without a scheme, the host would be taken for a path.
+        parts = urlsplit((text if "//" in text or text.startswith("/") else f"//{text}").rstrip("/"))
     except ValueError:
         parts = None
     if not parts or parts.query or parts.fragment or not _PLAIN_PATH.fullmatch(parts.path):

@@ -13,7 +13,7 @@ from turnout.store.db.database import DatabaseUnavailable
 from turnout.web.api.common import JsonReply
 from turnout.web.api_v1 import problems
 from turnout.web.app_state import state_of
-from turnout.web.auth import access
+from turnout.web.auth import authentication
 from turnout.web.pages import links, render
 
 log = logging.getLogger("turnout.web")
@@ -35,14 +35,14 @@ async def reply(request: Request, error: Exception) -> Response:
         detail = "No page has this address." if detail in ("Not Found", "Method Not Allowed") else detail
         # No route has looked at the login, and the page has its navigation only for a user.
         with contextlib.suppress(HTTPException, UserError):
-            await access.identify(request, None, state_of(request))
+            await authentication.identify(request, None, state_of(request))
     return render.page(request, "error.html", status=status, message=detail)
 
 
 def for_program(request: Request, error: Exception) -> Response:
     status, detail = _described(error)
     headers = error.headers if isinstance(error, HTTPException) else None
-    if access.is_v1(request):
+    if authentication.is_v1(request):
         return problems.reply(request, status, detail, headers)
     return JsonReply({"detail": detail}, status, headers)
 

@@ -17,7 +17,7 @@ from turnout.store.db.database import Database
 from turnout.web import metrics
 from turnout.web.api.common import Body, Problem, router_for
 from turnout.web.app_state import Shared
-from turnout.web.auth import access
+from turnout.web.auth import authentication
 
 router = router_for("The server", prefix="")
 
@@ -40,8 +40,8 @@ class Version(BaseModel):
 
 @router.post("/auth/token", status_code=201, responses={429: {"model": Problem}})
 async def create_token(request: Request, body: Login) -> Token:
-    user = await access.authenticator(request).check_password(request, body.username, body.password)
-    return Token(access_token=access.authenticator(request).tokens.issue(user))
+    user = await authentication.authenticator(request).check_password(request, body.username, body.password)
+    return Token(access_token=authentication.authenticator(request).tokens.issue(user))
 
 
 @router.get("/api/v2/monitor/health")
@@ -77,10 +77,10 @@ async def get_version() -> Version:
 async def get_metrics(
     request: Request,
     shared: Shared,
-    bearer: access.Bearer,
+    bearer: authentication.Bearer,
     basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
 ) -> Response:
     """For Prometheus, which cannot renew a token, and so may give a username and a password."""
-    if not (basic and await access.authenticator(request).check_basic(request)):
-        await access.identify(request, bearer, shared)
+    if not (basic and await authentication.authenticator(request).check_basic(request)):
+        await authentication.identify(request, bearer, shared)
     return Response(await shared.read(shared.metrics.scrape, request.state.actor), media_type=metrics.CONTENT_TYPE)

@@ -15,7 +15,7 @@ from turnout.core.states import UNMAPPED
 from turnout.web import values
 from turnout.web.api import common
 from turnout.web.api.common import Count, Moment
-from turnout.web.auth.access import API_V1
+from turnout.web.auth.authentication import API_V1
 
 Model = TypeVar("Model", bound=BaseModel)
 Json = dict[str, Any]

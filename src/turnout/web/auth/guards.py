@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request, cookie_parser
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from turnout.web.auth.access import COOKIE
+from turnout.web.auth.authentication import COOKIE
 from turnout.web.metrics import Metrics
 
 _REPLY_HEADERS = {

@@ -15,8 +15,8 @@ from turnout.store.db.database import DatabaseUnavailable
 from turnout.store.users import UserRecord
 from turnout.web import base_url
 from turnout.web.app_state import Db, Shared
-from turnout.web.auth import access
-from turnout.web.auth.access import COOKIE, OIDC_CALLBACK
+from turnout.web.auth import authentication
+from turnout.web.auth.authentication import COOKIE, OIDC_CALLBACK
 from turnout.web.auth.tokens import PENDING_SECONDS
 from turnout.web.pages import links
 from turnout.web.pages.render import Form, page, page_router, redirect
@@ -39,7 +39,7 @@ def login_form(request: Request, next: str = "/") -> Response:
 async def log_in(request: Request, form: Form) -> Response:
     username, then = form.get("username", ""), links.within_site(form.get("next"))
     try:
-        user = await access.authenticator(request).check_password(request, username, form.get("password", ""))
+        user = await authentication.authenticator(request).check_password(request, username, form.get("password", ""))
     except HTTPException as error:
         return _form(request, then, error.status_code, error.detail, username)
     return _logged_in(request, user, then)
@@ -47,7 +47,7 @@ async def log_in(request: Request, form: Form) -> Response:
 
 @router.get("/login/oidc")
 async def go_to_provider(request: Request, shared: Shared, next: str = "/") -> Response:
-    auth, then = access.authenticator(request), links.within_site(next if len(next) <= _LONGEST_NEXT else None)
+    auth, then = authentication.authenticator(request), links.within_site(next if len(next) <= _LONGEST_NEXT else None)
     if not auth.provider:
         return _form(request, then, 404, _NO_PROVIDER)
     try:
@@ -62,7 +62,7 @@ async def go_to_provider(request: Request, shared: Shared, next: str = "/") -> R
 
 @router.get(OIDC_CALLBACK)
 async def return_from_provider(request: Request, shared: Shared, state: str = "", code: str = "") -> Response:
-    auth, pending = access.authenticator(request), None
+    auth, pending = authentication.authenticator(request), None
     if not (auth.provider and (oidc := auth.logins.oidc)):
         return _form(request, links.to("/"), 404, _NO_PROVIDER)
     with suppress(jwt.PyJWTError):
@@ -93,7 +93,7 @@ def check_login() -> None:
 
 @logout_router.post("/logout")
 def log_out(request: Request, db: Db) -> Response:
-    claims = access.login_of(request)
+    claims = authentication.login_of(request)
     users.revoke(db, claims.token_id, claims.expires_at, time.time())
     reply = redirect(links.login(None))
     reply.delete_cookie(COOKIE, base_url.prefix() or "/")
@@ -101,7 +101,7 @@ def log_out(request: Request, db: Db) -> Response:
 
 
 def _form(request: Request, then: str, status: int = 200, error: str | None = None, username: str = "") -> Response:
-    logins = access.authenticator(request).logins
+    logins = authentication.authenticator(request).logins
     # The provider sends the browser back to the host of base_url, so the cookie of a pending login must be set there.
     sign_on = logins.oidc and base_url.origin() + links.to("/login/oidc", next=then)
     return page(
@@ -110,7 +110,7 @@ def _form(request: Request, then: str, status: int = 200, error: str | None = No
 
 
 def _logged_in(request: Request, user: UserRecord, then: str) -> Response:
-    reply, tokens = redirect(then), access.authenticator(request).tokens
+    reply, tokens = redirect(then), authentication.authenticator(request).tokens
     _set_cookie(request, reply, COOKIE, tokens.issue(user), tokens.seconds, base_url.prefix() or "/")
     return reply
 

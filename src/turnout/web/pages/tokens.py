@@ -8,7 +8,7 @@ from turnout.operations.actor import Actor
 from turnout.store.access import identities
 from turnout.store.db.database import Database
 from turnout.web.app_state import Db
-from turnout.web.auth import access
+from turnout.web.auth import authentication
 from turnout.web.auth.access import AsViewer
 from turnout.web.pages.render import Form, page, page_router, redirect
 
@@ -23,7 +23,11 @@ def own_tokens(request: Request, actor: AsViewer, db: Db) -> Response:
 @router.post("/tokens")
 def create_or_revoke(request: Request, actor: AsViewer, db: Db, form: Form) -> Response:
     """It takes a login, or a leaked token could make another that outlives it."""
-    username, name, days = access.login_of(request).username, form.get("name", "").strip(), form.get("days", "").strip()
+    username, name, days = (
+        authentication.login_of(request).username,
+        form.get("name", "").strip(),
+        form.get("days", "").strip(),
+    )
     try:
         if "revoke" in form:
             tokens.revoke(actor, db, username, form["revoke"])
@@ -45,7 +49,7 @@ def _page(
     error: str | None = None,
     made: tuple[str, str] | None = None,
 ) -> Response:
-    logins, username = access.authenticator(request).logins, actor.name or ""
+    logins, username = authentication.authenticator(request).logins, actor.name or ""
     return page(
         request,
         "tokens.html",
