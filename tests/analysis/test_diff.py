@@ -15,6 +15,7 @@ from turnout.testing import load
 
 HEAD = """
 from airflow.providers.standard.operators.empty import EmptyOperator
+from turnout import AirflowSkipException, TaskGroup, at_least
 
 def step(name, rule="all_success", **more):
     return EmptyOperator(task_id=name, trigger_rule=rule, **more)
@@ -33,6 +34,13 @@ def files():
 
 @task
 def copy(name): ...
+
+@task
+def sift(name):
+    if name: raise AirflowSkipException
+
+def pick(function):
+    return task.branch(function, task_id="pick")()
 
 with DAG("d"):
 """
@@ -91,6 +99,40 @@ CHANGES = {
         '(a := step("a")) >> step("b") >> (c := step("c"))',
         '(a := step("a")) >> step("b") >> (c := step("c")); a >> c',
         "The list of upstream tasks of c is now [a, b], and was [b].",
+    ),
+    "a count over many indexes": (
+        'copy.expand(name=[*"abcde"]) >> step("report", at_least(2))',
+        'copy.expand(name=[*"abcde"]) >> step("report", at_least(3))',
+        "report no longer runs when copy[4], copy[3] and copy[2] fail. It is upstream_failed. The run now fails.",
+        "trigger_rule of report is now at_least(3), and was at_least(2).",
+    ),
+    "a count over a list of any length": (
+        'copy.expand(name=files()) >> step("report", at_least(2))',
+        'copy.expand(name=files()) >> step("report", at_least(3))',
+        "report no longer runs when copy[0] fails. It is upstream_failed. The run now fails.",
+        "trigger_rule of report is now at_least(3), and was at_least(2).",
+    ),
+    "an index that skips itself": (
+        'sift.expand(name=[1, 2]) >> step("report")',
+        'sift.expand(name=[1, 2]) >> step("report", "none_failed_min_one_success")',
+        "report can now run when sift[1] skips itself. It was skipped.",
+        "trigger_rule of report is now none_failed_min_one_success, and was all_success.",
+    ),
+    "a group's name for its first task": (
+        'pick(lambda ds: "g.a" if ds else "b") >> [step("a", task_group=TaskGroup("g")), step("b")]',
+        'pick(lambda ds: "g" if ds else "b") >> [step("a", task_group=TaskGroup("g")), step("b")]',
+    ),
+    "a change below an arm that has another name": (
+        'pick(lambda ds: "g.a" if ds else "b") >> [a := step("a", task_group=TaskGroup("g")), step("b")]\n'
+        'a >> step("z", "none_skipped")',
+        'pick(lambda ds: "g" if ds else "b") >> [a := step("a", task_group=TaskGroup("g")), step("b")]\n'
+        'a >> step("z", "one_failed")',
+        "z no longer runs when pick returns 'g'. It is skipped.",
+        "trigger_rule of z is now one_failed, and was none_skipped.",
+    ),
+    "a branch that can no longer be read": (
+        'day() >> [step("weekend"), step("weekday")]',
+        'task.branch(lambda ds: ds.lower(), task_id="day")() >> [step("weekend"), step("weekday")]',
     ),
     "another order in the file": ('[step("a"), step("b")] >> step("c")', '[step("b"), step("a")] >> step("c")'),
 }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turnout import settings
 from turnout.core import lengths
+from turnout.core.errors import listing
 from turnout.core.facts import Branch, DagFacts, Returned, SelfSkip, ShortCircuit, TaskFacts
 from turnout.core.gates import Gate, gates
 from turnout.core.graph import DEFAULT_POOL, Graph
@@ -81,6 +82,14 @@ class Subject:
             for task_id in self.tasks
             for facts in [self.about(task_id)]
         )
+
+    @cached_property
+    def unread(self) -> list[str]:
+        """What the code does not show about the tasks that skip others."""
+        branches = [task_id for task_id, branch in self.branches.items() if not branch.is_complete]
+        skippers = [task_id for task_id in self.tasks if self.about(task_id).skips_others]
+        texts = ((branches, "what {} can return"), (skippers, "which tasks {} can skip"))
+        return [text.format(listing(task_ids)) for task_ids, text in texts if task_ids]
 
     @cached_property
     def below_deciders(self) -> set[str]:

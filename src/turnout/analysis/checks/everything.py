@@ -79,11 +79,8 @@ def _shown(findings: Iterable[Finding], subject: Subject, comments: IgnoreCommen
 
 
 def _limits(context: CheckContext) -> list[str]:
-    subject, limits = context.subject, list(context.cut_short)
-    if unread := [task_id for task_id, branch in subject.branches.items() if not branch.is_complete]:
-        limits.append(f"what {listing(unread)} can return")
-    if skippers := [task_id for task_id in subject.tasks if subject.about(task_id).skips_others]:
-        limits.append(f"which tasks {listing(skippers)} can skip")
+    subject = context.subject
+    limits = [*context.cut_short, *subject.unread]
     for decider, decision in context.prover.model.decisions.items():
         expansion = subject.tasks[decider].expansion
         if expansion and (apart := [each for each in decision.skips if subject.tasks[each].expansion != expansion]):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from turnout.analysis.diff.change import Change, Kind
+from turnout.analysis.diff.choices import Counterparts, effect
 from turnout.analysis.scenario import shown
 from turnout.analysis.subject import Subject
 from turnout.core import assets, timetables
@@ -16,15 +17,34 @@ from turnout.core.records import iso
 _Settings = dict[str, object]
 
 
+def changed_tasks(old: Subject, new: Subject) -> set[str]:
+    """Those that may end differently, or count differently for the run, although all above them end alike."""
+    shared = old.tasks.keys() & new.tasks.keys()
+    return (old.tasks.keys() ^ new.tasks.keys()) | {each for each in shared if _shape(old, each) != _shape(new, each)}
+
+
+def _shape(subject: Subject, task_id: str) -> object:
+    task, decides = subject.tasks[task_id], subject.deciders.get(task_id)
+    return (
+        *({*task.upstream}, {*task.optional}, {*subject.topology.downstream[task_id]}),
+        *(task.rule, task.role, task.fails_run, subject.graph.fail_fast),
+        *(task.expansion, subject.graph.expansions.get(task.expansion or "")),
+        subject.about(task_id).self_skip,
+        [effect(subject, task_id, each) for each in subject.choices(task_id)] if decides else None,
+        getattr(decides, "all_descendants", None),
+    )
+
+
 def of_tasks(old: Subject, new: Subject) -> Iterator[Change]:
     for kind, one, other in ((Kind.ADDED, new, old), (Kind.REMOVED, old, new)):
         if apart := [task_id for task_id in one.tasks if task_id not in other.tasks]:
             yield _added_or_removed(kind, one, apart, new)
     for task_id in (each for each in new.tasks if each in old.tasks):
         where = new.tasks[task_id].defined_at
-        before, after = _can_do(old, task_id), _can_do(new, task_id)
-        for words, with_it, without in (("can now", after, before), ("can no longer", before, after)):
-            if apart := [each for each in with_it if each not in without]:
+        for words, one, other in (("can now", new, old), ("can no longer", old, new)):
+            also = _can_do(other, task_id)
+            apart = [each for each in _can_do(one, task_id) if each not in also] + _only_returned(one, other, task_id)
+            if apart:
                 yield Change(Kind.CHOICE, task_id, f"{task_id} {words} {listing(apart, most=6)}.", where)
 
 
@@ -40,17 +60,23 @@ def _added_or_removed(kind: Kind, subject: Subject, task_ids: list[str], new: Su
 
 
 def _can_do(subject: Subject, task_id: str) -> list[str]:
-    """The arms of a branch that cannot be read are only its downstream tasks, so they are left out."""
-    found = ["skip itself"] * (subject.about(task_id).self_skip is SelfSkip.SHOWN)
+    facts = subject.about(task_id)
+    found = ["skip itself"] * (facts.self_skip is SelfSkip.SHOWN) + ["skip other tasks"] * facts.skips_others
     if approval := subject.approvals.get(task_id):
         return [*found, "fail on a rejection" if approval.fails_on_reject else "skip tasks on a rejection"]
-    if branch := subject.branches.get(task_id):
-        return found + [
-            f"return {shown(names)}" for names in sorted({tuple(sorted(each.names)) for each in branch.results})
-        ]
-    return found + [
-        f"return {shown(each)}" for each in (subject.choices(task_id) if task_id in subject.deciders else ())
-    ]
+    if task_id in subject.deciders and task_id not in subject.branches:
+        return found + [f"return {shown(each)}" for each in subject.choices(task_id)]
+    return found
+
+
+def _only_returned(one: Subject, other: Subject, task_id: str) -> list[str]:
+    """A branch that cannot be read may return anything, so it is never said to lack a result."""
+    own, theirs = one.branches.get(task_id), other.branches.get(task_id)
+    if not own or (theirs and not theirs.is_complete):
+        return []
+    counterparts = Counterparts(other, task_id, [each.names for each in theirs.results] if theirs else [])
+    apart = {tuple(sorted(each.names)) for each in own.results if counterparts.of(one, each.names) is None}
+    return [f"{'offer' if own.options else 'return'} {shown(names)}" for names in sorted(apart)]
 
 
 def of_settings(old: Graph, new: Graph) -> Iterator[Change]:
@@ -105,6 +131,7 @@ def _of_group(group: GroupSpec) -> _Settings:
 
 def _of_task(task: TaskSpec) -> _Settings:
     upstream = (f"optional({each})" if each in task.optional else each for each in task.upstream)
+    sensed = task.awaits if task.senses else None
     return {
         "The operator": task.operator,
         "trigger_rule": task.rule,
@@ -123,10 +150,10 @@ def _of_task(task: TaskSpec) -> _Settings:
         "The list of states with a callback": _names(task.callbacks),
         "The list of outlets": _names(map(_condition, task.outlets)),
         "trigger_dag_id": task.triggers,
+        "wait_for_completion": bool(task.triggers and task.awaits),
         "external_dag_id": task.senses,
-        "The list of awaited tasks": task.awaits
-        and _names([*task.awaits.task_ids, *filter(None, [task.awaits.group])]),
-        "execution_delta": task.awaits and _duration(task.awaits.earlier_by),
+        "The list of awaited tasks": sensed and _names([*sensed.task_ids, *filter(None, [sensed.group])]),
+        "execution_delta": sensed and _duration(sensed.earlier_by),
     }
 
 

@@ -10,7 +10,9 @@ from dataclasses import replace
 from functools import partial
 
 from turnout.analysis import counterexamples
+from turnout.analysis.diff import indexes
 from turnout.analysis.diff.change import Change, Difference, Kind
+from turnout.analysis.diff.choices import Counterparts
 from turnout.analysis.proof.logic import FALSE, Logic
 from turnout.analysis.proof.prover import Prover
 from turnout.analysis.scenario import Scenario
@@ -25,10 +27,11 @@ _Case = tuple[Kind, str | None]
 
 # Each costs some simulations of the whole DAG.
 _MOST_SUSPECTS = 40
+_MOST_REDUCED = 16
 _OF_RUNS = {RunState.SUCCESS: Kind.NOW_SUCCEEDS, RunState.FAILED: Kind.NOW_FAILS}
 
 
-def compare(old: Subject, new: Subject) -> Difference:
+def compare(old: Subject, new: Subject, changed: set[str]) -> Difference:
     comparison = _Comparison(old, new)
     with closing(Logic()) as logic:
         formulas = _Formulas(Prover(logic, old), Prover(logic, new))
@@ -38,11 +41,9 @@ def compare(old: Subject, new: Subject) -> Difference:
             if scenario := next(filter(partial(comparison.shows, case), tried), None):
                 comparison.add(case, scenario)
         limits = [f"changes beyond the first {_MOST_SUSPECTS}"] if next(suspects, None) else []
-        for scenario in formulas.beyond_the_prover():
+        for scenario in formulas.beyond_the_prover(changed):
             for case in comparison.first_differences(scenario):
                 comparison.add(case, scenario)
-    if unread := [task_id for task_id, branch in new.branches.items() if not branch.is_complete]:
-        limits.append(f"what {listing(unread)} can return")
     return Difference(tuple(comparison.changes()), tuple(limits))
 
 
@@ -65,11 +66,13 @@ class _Formulas:
             if self._logic.possible([holds]) and (scenario := self._smallest([holds])):
                 yield case, scenario
 
-    def beyond_the_prover(self) -> Iterator[Scenario]:
-        """Runs with one index that fails, with an empty map, and with a failure that fail_fast acts on."""
+    def beyond_the_prover(self, changed: set[str]) -> Iterator[Scenario]:
+        """Runs with indexes that end differently, with an empty map, and with a failure that fail_fast acts on."""
         old, new = self._old.subject, self._new.subject
         sources, halts = new.topology.map_sources & old.topology.map_sources, old.graph.fail_fast != new.graph.fail_fast
-        for task_id in self._shared:
+        above = changed.union(*(each.topology.ancestors(changed & each.tasks.keys()) for each in (old, new)))
+        relevant = [each for each in self._shared if each in above]
+        for task_id in relevant:
             is_mapped = bool(new.tasks[task_id].expansion and old.tasks[task_id].expansion)
             if not (is_mapped or halts or task_id in sources):
                 continue
@@ -78,6 +81,15 @@ class _Formulas:
                     yield replace(reached, fail=(*reached.fail, f"{task_id}[0]" if is_mapped else task_id))
                 if task_id in sources:
                     yield replace(reached, items={task_id: 0})
+        for task_id in relevant:
+            if mixes := list(indexes.mixes_above(old, new, task_id)):
+                mapped = [
+                    each for each in new.tasks[task_id].upstream if each in old.tasks and new.tasks[each].expansion
+                ]
+                runs = [prover.succeeds(each) for prover in (self._old, self._new) for each in mapped]
+                reached = self._smallest(runs) or Scenario()
+                for mix in mixes:
+                    yield replace(reached, fail=(*reached.fail, *mix.fail), skip=(*reached.skip, *mix.skip))
 
     def _smallest(self, needed: list[int]) -> Scenario | None:
         if not (run := counterexamples.smallest(self._logic, [self._old, self._new], needed)):
@@ -99,7 +111,11 @@ class _Formulas:
         before, after = (each.model.decisions.get(task_id) for each in (self._old, self._new))
         if not (before and after and before.picks and after.picks):
             return acts_alike
-        shared = [logic.both(picked, after.picks[each]) for each, picked in before.picks.items() if each in after.picks]
+        shared = []
+        for (one, own), (other, theirs) in itertools.permutations([(self._old, before), (self._new, after)]):
+            counterparts = Counterparts(other.subject, task_id, theirs.picks)
+            matches = ((picked, counterparts.of(one.subject, choice)) for choice, picked in own.picks.items())
+            shared += [logic.both(picked, theirs.picks[each]) for picked, each in matches if each is not None]
         return logic.both(acts_alike, logic.any(shared) if shared else -self._new.succeeds(task_id))
 
     def _compare(self, task_id: str) -> None:
@@ -155,6 +171,10 @@ class _Comparison:
         self._old, self._new = old, new
         self._shared = [task_id for task_id in new.tasks if task_id in old.tasks]
         self._found: dict[_Case, Scenario] = {}
+        self._items = indexes.common_items(old, new)
+        self._in_old = {
+            each: Counterparts(old, each, old.choices(each)) for each in old.branches if each in new.branches
+        }
 
     def shows(self, case: _Case, scenario: Scenario) -> bool:
         kind, task_id = case
@@ -169,7 +189,9 @@ class _Comparison:
         return first + ([(of_run, None)] if (of_run := _kind_of(*runs, None)) else [])
 
     def add(self, case: _Case, scenario: Scenario) -> None:
-        if case not in self._found:
+        if len(scenario.fail) + len(scenario.skip) > _MOST_REDUCED:
+            self._found.setdefault(case, scenario)
+        elif case not in self._found:
             self._found[case] = counterexamples.reduced([self._old, self._new], scenario, partial(self.shows, case))
 
     def changes(self) -> Iterator[Change]:
@@ -200,8 +222,16 @@ class _Comparison:
         return Change(kind, task_id, message, self._new.tasks[task_id].defined_at, after.scenario, along)
 
     def _play(self, scenario: Scenario, only: list[str] | None = None) -> tuple[Simulation, Simulation]:
+        after = replace(scenario, items=self._items | dict(scenario.items))
+        matches = {
+            branch: match
+            for branch, choice in scenario.choose.items()
+            if branch in self._in_old and (match := self._in_old[branch].of(self._new, choice)) is not None
+        }
+        before = replace(after, choose={**after.choose, **matches})
         old, new = (
-            Simulation(each, counterexamples.within(each, scenario), only or ()) for each in (self._old, self._new)
+            Simulation(subject, counterexamples.within(subject, own), only or ())
+            for subject, own in ((self._old, before), (self._new, after))
         )
         return old, new
 
