@@ -107,6 +107,20 @@ BY_CONF = """
         from pathlib import Path
         Path(MARK).touch()
 
+    class Paging(Exception):
+        def __init__(self):
+            open(MARK, "w").close()
+
+    class Plain(ValueError): ...
+
+    def pages():
+        try:
+            raise Plain
+        except Paging:
+            return "pages_b"
+        except ValueError:
+            raise Paging
+
     def skips(ds, dag_run=None):
         print(f"Deciding for {ds}")
         if dag_run and dag_run.conf.get("mode") == "b":
@@ -127,6 +141,7 @@ BY_CONF = """
     with DAG("impure"):
         branch("writes", writes)
         branch("imports", imports)
+        branch("pages", pages)
         branch("copies", lambda: shutil.copy(__file__, MARK) and "copies_b")
         branch("asks", lambda: Variable.get("arm"))
         branch("dated", lambda ds: ",".join([ds]))
@@ -157,6 +172,7 @@ def test_a_conf_runs_no_work_and_says_what_it_could_not_decide(turnout):
     } == {
         "writes": ("default", "it needs open"),
         "imports": ("default", "it needs pathlib.Path"),
+        "pages": ("default", "it needs Paging"),
         "copies": ("default", "it needs shutil.copy"),
         "asks": ("default", "it needs Variable"),
         "dated": ("default", "only running it can tell"),

@@ -133,7 +133,7 @@ class Isolation:
         if kind is dict:
             return {self.copy(key, name): self.copy(each, name) for key, each in value.items()}
         if issubclass(kind, type) and issubclass(value, Exception):
-            return value
+            return value if _is_inert(value) else self._unraisable(name)
         if value is print or any(value is getattr(logging, each, None) for each in _LOGGING):
             return _do_nothing
         if value is logging.getLogger:
@@ -154,6 +154,10 @@ class Isolation:
 
     def logger(self) -> Any:
         return self.only("a logger", **dict.fromkeys(_LOGGING, _do_nothing))
+
+    def _unraisable(self, name: str) -> type:
+        """An `except` clause may name it, which takes a real class."""
+        return type(name, (Exception,), {"__new__": lambda *_, **__: self.stop(name)})
 
     def _function(self, function: FunctionType) -> FunctionType:
         code, own = function.__code__, function.__globals__
@@ -184,6 +188,17 @@ def _do_nothing(*args: object, **kwargs: object) -> None:
     pass
 
 
+def _is_inert(exception: type[Exception]) -> bool:
+    """Whether it has no methods but Python's and ours. One of a user's might send an alert as it is made."""
+    foreign = (cls for cls in exception.__mro__ if not (_is_standard(cls.__module__) or is_ours(cls)))
+    members = (each for cls in foreign for name, each in vars(cls).items() if name != "__weakref__")
+    return all(each is None or type(each) in (bool, int, float, str, tuple) for each in members)
+
+
+def _is_standard(module: str) -> bool:
+    return module.partition(".")[0] in sys.stdlib_module_names
+
+
 def _is_of_library(function: FunctionType) -> bool:
-    is_standard = str(function.__globals__.get("__name__")).partition(".")[0] in sys.stdlib_module_names
+    is_standard = _is_standard(str(function.__globals__.get("__name__")))
     return is_standard or is_ours(function) or "-packages/" in function.__code__.co_filename
