@@ -1,6 +1,6 @@
 """Assets as plain data: what tasks update, what DAGs wait for, and whether the wait is over."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from msgspec import Struct
 
@@ -84,10 +84,18 @@ def concerns(event: AssetEvent, target: Target) -> bool:
 
 
 def is_met(condition: Condition, events: Collection[AssetEvent]) -> bool:
+    return holds(condition, _among(events))
+
+
+def holds(condition: Condition, is_updated: Callable[[Target], bool]) -> bool:
     if isinstance(condition, AllOf | AnyOf):
         combine = all if isinstance(condition, AllOf) else any
-        return bool(condition.terms) and combine(is_met(term, events) for term in condition.terms)
-    return any(concerns(event, condition) for event in events)
+        return bool(condition.terms) and combine(holds(term, is_updated) for term in condition.terms)
+    return is_updated(condition)
+
+
+def _among(events: Collection[AssetEvent]) -> Callable[[Target], bool]:
+    return lambda target: any(concerns(event, target) for event in events)
 
 
 def targets(condition: Condition) -> Iterator[Target]:
@@ -99,12 +107,16 @@ def targets(condition: Condition) -> Iterator[Target]:
 
 
 def unmet(condition: Condition, events: Collection[AssetEvent]) -> list[Target]:
+    return lacking(condition, _among(events))
+
+
+def lacking(condition: Condition, is_updated: Callable[[Target], bool]) -> list[Target]:
     """The targets whose updates would help to meet the condition."""
-    if is_met(condition, events):
+    if holds(condition, is_updated):
         return []
     if not isinstance(condition, AllOf | AnyOf):
         return [condition]
-    return list(dict.fromkeys(each for term in condition.terms for each in unmet(term, events)))
+    return list(dict.fromkeys(each for term in condition.terms for each in lacking(term, is_updated)))
 
 
 def name_of(target: Target) -> str:

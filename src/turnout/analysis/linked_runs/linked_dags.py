@@ -8,7 +8,7 @@ from turnout.analysis.checks.across_dags.project import Project
 from turnout.analysis.scenario import Scenario, key_of, parse_choice
 from turnout.analysis.subject import Subject
 from turnout.core import assets
-from turnout.core.assets import Alias, AssetEvent, AssetSpec, Target
+from turnout.core.assets import Target
 from turnout.core.errors import UserError, did_you_mean, listing
 from turnout.core.timetables import Never
 
@@ -19,16 +19,7 @@ class LinkedDags:
         graphs = [each.graph for each in self.subjects.values()]
         self._checked = Project(graphs)
         self.conditions = {each.dag_id: each.asset_condition for each in graphs if each.asset_condition}
-        named = [target for condition in self.conditions.values() for target in assets.targets(condition)]
-        named += [target for each in graphs for task in each.tasks for target in task.outlets]
-        self._declared = [each for each in named if isinstance(each, AssetSpec)]
-        # The update that each task with outlets makes, and the tasks that trigger each DAG, as (DAG, task).
-        self.updates = {
-            (each.dag_id, task.task_id): list(map(self._event, task.outlets))
-            for each in graphs
-            for task in each.tasks
-            if task.outlets
-        }
+        # The tasks that trigger each DAG, as (DAG, task).
         self.triggerers: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self._triggered: dict[str, set[str]] = defaultdict(set)
         self._awaited: dict[str, set[str]] = defaultdict(set)
@@ -41,7 +32,7 @@ class LinkedDags:
                     self._awaited[graph.dag_id].add(task.senses)
 
     def producers(self, target: Target) -> list[tuple[str, str]]:
-        return [task for task, events in self.updates.items() if any(assets.concerns(e, target) for e in events)]
+        return self._checked.producing_tasks(target)
 
     def unaligned_sensors(self, dag_id: str) -> set[str]:
         """Those that look for a logical date which the other DAG's schedule never gives."""
@@ -69,14 +60,17 @@ class LinkedDags:
                     for other in self._starters(dag_id):
                         need(other)
 
+        def is_updated(target: Target) -> bool:
+            return any(dag_id in found for dag_id, _ in self.producers(target))
+
         size = 0
         while size != (size := len(found)):
             found |= {target: None for dag_id in list(found) for target in sorted(self._triggered[dag_id])}
-            events = [event for (dag_id, _), made in self.updates.items() if dag_id in found for event in made]
             for dag_id, condition in self.conditions.items():
-                if dag_id not in found and any(assets.is_met(each, events) for each in assets.targets(condition)):
+                if dag_id not in found and any(map(is_updated, assets.targets(condition))):
+                    others = () if assets.holds(condition, is_updated) else self._starters(dag_id)
                     found[dag_id] = None
-                    for other in () if assets.is_met(condition, events) else self._starters(dag_id):
+                    for other in others:
                         need(other)
             if size == len(found):
                 for dag_id in self.subjects:
@@ -120,13 +114,6 @@ class LinkedDags:
         targets = assets.targets(self.conditions[dag_id]) if dag_id in self.conditions else ()
         tasks = [*self.triggerers[dag_id], *(task for each in targets for task in self.producers(each))]
         return [other for other, _ in tasks]
-
-    def _event(self, outlet: Target) -> AssetEvent:
-        """A task is taken to add an asset to each of its aliases."""
-        if isinstance(outlet, Alias):
-            return AssetEvent(AssetSpec("", ""), aliases=(outlet.name,))
-        events = map(AssetEvent, [outlet] if isinstance(outlet, AssetSpec) else self._declared)
-        return next((each for each in events if assets.concerns(each, outlet)), AssetEvent(AssetSpec("", "")))
 
 
 def _either(names: Collection[str]) -> str:

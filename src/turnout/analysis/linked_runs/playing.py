@@ -9,7 +9,7 @@ from turnout.analysis.scenario import Scenario
 from turnout.analysis.simulation import Simulation
 from turnout.analysis.wording import did
 from turnout.core import assets, events, reasons
-from turnout.core.assets import AssetEvent
+from turnout.core.assets import Target
 from turnout.core.errors import UserError, listing
 from turnout.core.previews.preview import DagLink, Preview
 from turnout.core.states import TaskKey, TaskState
@@ -119,13 +119,12 @@ class LinkedRuns:
     def first_of(self, dag_id: str) -> LinkedRun | None:
         return next(iter(self._of_dag.get(dag_id, ())), None)
 
-    def updates(self) -> dict[tuple[str, str], list[AssetEvent]]:
-        """Those that have been made so far, by DAG and task."""
-        return {
-            (dag_id, task_id): made
-            for (dag_id, task_id), made in self.project.updates.items()
-            if any(TaskState.SUCCESS in run.states(task_id) for run in self._of_dag.get(dag_id, ()))
-        }
+    def is_updated(self, target: Target) -> bool:
+        """So far. A task is taken to add an asset to each of its aliases."""
+        tasks = self.project.producers(target)
+        return any(
+            TaskState.SUCCESS in run.states(task) for dag_id, task in tasks for run in self._of_dag.get(dag_id, ())
+        )
 
     def trigger(self, parent: LinkedRun, task_id: str, link: DagLink) -> LinkedRun:
         conf = None if link.conf is None else json.loads(link.conf) or self._no_conf
@@ -143,12 +142,11 @@ class LinkedRuns:
         return run
 
     def _start_by_assets(self) -> bool:
-        updates, before = self.updates(), len(self._started_by_assets)
-        made = [event for each in updates.values() for event in each]
+        before = len(self._started_by_assets)
         for dag_id, condition in self.project.conditions.items():
-            if dag_id not in self._started_by_assets and assets.is_met(condition, made):
+            if dag_id not in self._started_by_assets and assets.holds(condition, self.is_updated):
                 self._started_by_assets.add(dag_id)
-                names = [assets.name_of(each) for each in assets.targets(condition) if assets.is_met(each, made)]
+                names = [assets.name_of(each) for each in assets.targets(condition) if self.is_updated(each)]
                 cause = f"{'updates' if len(names) > 1 else 'an update'} of {listing(names)}"
                 self._start(dag_id, self._no_conf).started_by.append(cause)
         return len(self._started_by_assets) > before

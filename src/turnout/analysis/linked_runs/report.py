@@ -58,12 +58,11 @@ def _title(run: LinkedRun) -> str:
 
 
 def _not_started(played: LinkedRuns, dag_ids: Iterable[str]) -> dict[str, str]:
-    made = [event for each in played.updates().values() for event in each]
     found = {}
     for dag_id in (each for each in dag_ids if not played.first_of(each)):
         triggerers, condition = played.project.triggerers[dag_id], played.project.conditions.get(dag_id)
         causes = [f"it is triggered by {_fates(played, triggerers)}"] if triggerers else []
-        for target in assets.unmet(condition, made) if condition else ():
+        for target in assets.lacking(condition, played.is_updated) if condition else ():
             producers = played.project.producers(target)
             source = f"from {_fates(played, producers)}" if producers else "which none of these DAGs updates"
             causes.append(f"it needs {assets.name_of(target)}, {source}")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from turnout.analysis.checks.across_dags.waits import Waits
 from turnout.core import assets
-from turnout.core.assets import Alias, AllOf, AnyOf, AssetEvent, AssetSpec, ByName, ByUri, Condition, Target
+from turnout.core.assets import Alias, AssetEvent, AssetSpec, ByName, ByUri, Target
 from turnout.core.graph import DEFAULT_POOL, Graph, is_template
 from turnout.core.timetables import Never
 
@@ -59,17 +59,20 @@ class Project:
         return self.is_whole and not any(map(is_template, self.triggered))
 
     @cached_property
-    def outlets(self) -> dict[Target, set[str]]:
-        """The DAGs that update each asset or alias, under each way to refer to it."""
-        found = defaultdict(set)
+    def outlets(self) -> dict[Target, list[tuple[str, str]]]:
+        """The tasks that update each asset or alias, as (DAG, task), under each way to refer to it."""
+        found = defaultdict(list)
         for graph in self.graphs:
-            for outlet in (outlet for task in graph.tasks for outlet in task.outlets):
-                for reference in self._references(outlet):
-                    found[reference].add(graph.dag_id)
+            for task in graph.tasks:
+                for reference in {each for outlet in task.outlets for each in self._references(outlet)}:
+                    found[reference].append((graph.dag_id, task.task_id))
         return dict(found)
 
+    def producing_tasks(self, target: Target) -> list[tuple[str, str]]:
+        return self.outlets.get(_identity(target), [])
+
     def producers(self, target: Target) -> set[str]:
-        return self.outlets.get(_identity(target), set())
+        return {dag_id for dag_id, _ in self.producing_tasks(target)}
 
     def is_updated_from_outside(self, target: Target) -> bool:
         """Whether it has a watcher, or has had an update, which may have come through the REST API or an alias."""
@@ -89,13 +92,11 @@ class Project:
             if graph.asset_condition and graph.schedule == Never() and dag_id not in self.triggered
         }
 
-        def can_be_met(condition: Condition) -> bool:
-            if isinstance(condition, AllOf | AnyOf):
-                return (all if isinstance(condition, AllOf) else any)(map(can_be_met, condition.terms))
-            producers = self.producers(condition)
-            return not producers or not producers <= stuck.keys() or self.is_updated_from_outside(condition)
+        def can_be_updated(target: Target) -> bool:
+            producers = self.producers(target)
+            return not producers or not producers <= stuck.keys() or self.is_updated_from_outside(target)
 
-        while freed := [dag_id for dag_id, condition in stuck.items() if can_be_met(condition)]:
+        while freed := [dag_id for dag_id, condition in stuck.items() if assets.holds(condition, can_be_updated)]:
             for dag_id in freed:
                 del stuck[dag_id]
         return set(stuck)
