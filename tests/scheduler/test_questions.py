@@ -4,11 +4,13 @@ import shlex
 
 import pytest
 from harness import wait_until
+from sqlalchemy import select
 
+from turnout.control import submit
 from turnout.core.errors import Conflict
 from turnout.operations.actor import Actor
 from turnout.operations.runs import questions
-from turnout.store import runs
+from turnout.store import runs, tables
 from turnout.store.db.database import Database
 
 DAG = """
@@ -66,7 +68,7 @@ def test_a_task_of_a_worker_waits_through_a_restart(turnout):
     waits_through_a_restart(turnout)
 
 
-def test_a_foreground_run_says_how_to_answer(turnout):
+def test_a_foreground_run_says_how_to_answer(turnout, monkeypatch):
     file = turnout.write("""
         from airflow.providers.standard.operators.hitl import ApprovalOperator
 
@@ -79,11 +81,16 @@ def test_a_foreground_run_says_how_to_answer(turnout):
         notices = wait_until(lambda: process.err.read_text().split("To answer: turnout ")[count:])
         return shlex.split(notices[0].partition("\n")[0])[:-1]
 
-    first = command(1)
+    command(1)
     with Database() as db:
         run = runs.get(db, "d", "r")
         stale = questions.latest(db, run, runs.instances(db, run.id)[0])
-        turnout(*first, "Reject")
+        with monkeypatch.context() as patched:
+            patched.setattr(submit, "_TIMEOUT_SECONDS", 0)
+            with pytest.raises(submit.Pending):
+                questions.answer(Actor.command_line(), db, run, stale, ["Reject"], {})
+        [(said,)] = db.execute(select(tables.actions.c.what))
+        assert said == "answered ask with 'Reject', which the run had yet to take"
         second = command(2)
         with pytest.raises(Conflict, match="has asked anew since, on try 2"):
             questions.answer(Actor.command_line(), db, run, stale, ["Approve"], {})

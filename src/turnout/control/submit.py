@@ -35,6 +35,13 @@ class Outdated(Conflict):
         super().__init__(f"The run {run.run_id} of {run.dag_id} has changed since the preview, so it is left as it is.")
 
 
+class Pending(UserError):
+    """The request is stored, and the run's owner has yet to apply it."""
+
+    def __init__(self, run: RunRecord) -> None:
+        super().__init__(f"The process that drives {run.run_id} does not answer. It will make the change when it does.")
+
+
 def preview(db: Database, run: RunRecord, request: TaskChange) -> ChangePreview:
     topology = other_topology(db, run, request) or Topology(versions.load(db, run.version_id).graph)
     runs_teardowns = _has_begun(run, request) and run.owner is not None
@@ -99,9 +106,7 @@ def _submit(db: Database, run: RunRecord, request: Request, *, wait: bool) -> No
         if not wait:
             return
         if time.monotonic() > deadline:
-            raise UserError(
-                f"The process that drives {run.run_id} does not answer. It will make the change when it does."
-            )
+            raise Pending(run)
         time.sleep(pause := min(pause * 2, 0.25))
     if to_stop is None:
         raise Outdated(run)

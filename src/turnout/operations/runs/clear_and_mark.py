@@ -94,11 +94,12 @@ def apply(
     for done, change in enumerate(changes):
         run, request = change.run, change.request if token is None else _as_previewed(change)
         try:
-            submit.submit(db, run, request)
+            change_tasks(
+                actor, db, run, request, [task.key for task in change.preview.marked or change.preview.changed]
+            )
         except Conflict as conflict:
             before = f" {done:,} other run(s) had been changed as it showed." if done else ""
             raise Conflict(f"{conflict}{before}") from None
-        _audit(actor, db, run, request, [task.key for task in change.preview.marked or change.preview.changed])
         if note is not None:
             page_queries.set_notes(db, run.id, [task.key for task in change.preview.reset], note)
 
@@ -115,8 +116,13 @@ def _as_previewed(change: PlannedChange) -> TaskChange:
     return replace(request, resume=replace(change.resume, is_pinned=True)) if change.resume else request
 
 
-def change_tasks(actor: Actor, db: Database, run: RunRecord, request: Clear | Mark, changed: Iterable[TaskKey]) -> None:
-    submit.submit(db, run, request)
+def change_tasks(actor: Actor, db: Database, run: RunRecord, request: TaskChange, changed: Iterable[TaskKey]) -> None:
+    try:
+        submit.submit(db, run, request)
+    except submit.Pending:
+        # The change is still to be made, and nothing else would say who asked for it.
+        _audit(actor, db, run, request, changed)
+        raise
     _audit(actor, db, run, request, changed)
 
 

@@ -73,11 +73,15 @@ def answer(
     )
     shown = ", ".join(f"{name}={json.dumps(each, ensure_ascii=False)}" for name, each in params_of(given).items())
     shown = shown if len(shown) <= _LONGEST_SHOWN else f"{shown[:_LONGEST_SHOWN]}..."
+    what = f"answered {asked.key} with {quoted(given.chosen)}"
     try:
         submit.submit(db, run, Respond(asked.key, asked.launch, given, shown))
     except submit.Outdated as outdated:
         raise Conflict(closed_because(db, run, asked) or str(outdated)) from None
-    actor.audit(db, f"answered {asked.key} with {quoted(given.chosen)}", run.dag_id, run.run_id, details=shown)
+    except submit.Pending:
+        actor.audit(db, f"{what}, which the run had yet to take", run.dag_id, run.run_id, details=shown)
+        raise
+    actor.audit(db, what, run.dag_id, run.run_id, details=shown)
     return given
 
 
