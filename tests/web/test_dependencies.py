@@ -130,13 +130,23 @@ def serve(home):
     return home
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def served(tmp_path_factory):
     own = Site(tmp_path_factory.mktemp("dependencies"))
     try:
         yield serve(own)
     finally:
         own.close()
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    yield from served(tmp_path_factory)
+
+
+@pytest.fixture
+def own_home(tmp_path_factory):
+    """For a test that makes runs which the others must not find."""
+    yield from served(tmp_path_factory)
 
 
 def html_of(home, address, **query):
@@ -323,7 +333,8 @@ def test_a_backfill_starts_what_was_previewed_and_only_once(home):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_these_pages_pass_axes_checks_and_fit_a_phone(home, browser):
+def test_these_pages_pass_axes_checks_and_fit_a_phone(own_home, browser):
+    home = own_home
     _, form = previewed(home, "nightly", from_="2021-03-01", to="2021-03-03")
     shows(home, backfill := started(home, "nightly", form), "3 of 3 runs ended")
     runs = [f"/dags/{each}/runs/{home.finished(each)}" for each in ("load", "parent", "linked")]
