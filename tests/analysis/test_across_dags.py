@@ -74,6 +74,10 @@ SOUND = {
     "zones that agree in summer": """
         with dag("d", "0 4 * * *", pendulum.datetime(2026, 1, 1, tz="Europe/Paris")): wait("up")
     """,
+    "two DAGs that have ended": """
+        with dag("old", "@daily", end_date=datetime(2026, 1, 2)): work()
+        with dag("d", "@daily", end_date=datetime(2026, 1, 2)): wait("old")
+    """,
     "a timedelta with no catchup": 'with dag("d", timedelta(days=1)): wait("up")',
     "a timedelta that is aligned": 'with dag("d", 24 * HOUR, datetime(2026, 1, 1, 2), catchup=True): wait("up")',
     "a sensor on the run that was triggered": """
@@ -142,6 +146,11 @@ FAULTY = [
     ('with dag("d", "@daily"): gate() >> wait("up")', "warning sensor-never-aligned d", "hours=22"),
     ('with dag("d", 24 * HOUR, catchup=True): wait("up")', "warning sensor-never-aligned d", "hours=22"),
     ('with dag("m"): work()\nwith dag("d", "@daily"): wait("m")', "warning sensor-never-aligned d", "asset"),
+    (
+        'with dag("old", "@daily", end_date=datetime(2026, 1, 2)): work()\nwith dag("d", "@daily"): wait("old")',
+        "warning sensor-never-aligned d",
+        "end_date",
+    ),
     ('with dag("d"): start("upp")', "error unknown-target d", "'up'"),
     ('with dag("d"): wait("elsewhere")', "warning unknown-target d", "add that DAG"),
     ('with dag("d"): wait("up", "laod")', "error unknown-target d", "'load'"),

@@ -412,6 +412,43 @@ PARAMS = {
 }
 
 
+def test_included_templates_are_read_under_the_conditions_of_the_include(turnout, subject_of):
+    turnout.write("{{ params.inner }} {% include 'outer.sh' %}", "inner.sh", prelude="")
+    turnout.write("{% include 'inner.sh' %} {% include 'absent.sh' ignore missing %}", "outer.sh", prelude="")
+    body = """
+        BashOperator(task_id="plain", bash_command="outer.sh")
+        BashOperator(task_id="guarded", bash_command="{% if ds %}{% include 'inner.sh' %}{% endif %}")
+    """
+
+    tasks = subject_of(body).facts.tasks.values()
+
+    assert [[each.name for each in task.unknown_params] for task in tasks] == [["inner"], []]
+
+
+def test_a_helper_that_is_looked_up_by_its_name_may_skip(turnout, subject_of, monkeypatch):
+    monkeypatch.syspath_prepend(turnout.write("def load(): ...", "looked_up.py", prelude="").parent)
+    body = """
+        import looked_up
+        task(lambda: looked_up.load(), task_id="named")()
+        task(lambda ds: getattr(looked_up, ds)(), task_id="by_text")()
+    """
+
+    assert [task.self_skip.name for task in subject_of(body).facts.tasks.values()] == ["NO", "UNKNOWN"]
+
+
+def test_a_persons_branch_is_mended_in_its_options(subject_of):
+    body = """
+        from airflow.providers.standard.operators.hitl import HITLBranchOperator as Ask
+        Ask(task_id="one", subject="?", options=["alpah"]) >> step("alpha")
+        Ask(task_id="two", subject="?", options=["B"], options_mapping={"B": "btea"}) >> step("beta")
+    """
+
+    assert [each.fix for each in check(subject_of(body)).findings] == [
+        "in its options, write 'alpha' in place of 'alpah'",
+        "in its options_mapping, write 'beta' in place of 'btea'",
+    ]
+
+
 def test_the_params_that_a_scheduled_run_cannot_do_without(turnout):
     turnout.write("echo {{ params.in_file }}", "script.sh", prelude="")
     source = f"""

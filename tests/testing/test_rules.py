@@ -74,6 +74,18 @@ def test_fail_fast_stops_tasks_that_no_rule_would(turnout):
         always(turnout.write(source.format(True), "hasty.py"), runs("b") & runs("c"), given=fails("a"))
 
 
+def test_a_counterexample_has_a_list_that_is_long_enough_for_a_count(turnout):
+    source = """
+        from turnout import at_least
+
+        with DAG("d"):
+            each = task(lambda item: item, task_id="each").expand(item=task(lambda: [], task_id="items")())
+            each >> task(lambda: None, task_id="join", trigger_rule=at_least(4))()
+    """
+    with pytest.raises(AssertionError, match="is broken in d when items gives 5 items"):
+        never(turnout.write(source), runs("join") & fails("each"))
+
+
 def test_a_rule_that_cannot_fail_or_is_mistyped_is_refused(dag):
     with pytest.raises(AssertionError, match="says nothing about sales"):
         always(dag, runs("alert"), given=runs("quality") & runs("glance"))

@@ -66,7 +66,7 @@ def variants(subject: Subject, scenario: Scenario, about: Collection[str]) -> It
     """The scenario, and then with what a formula does not settle: the lengths of maps, and the order of finishing."""
     topology = subject.topology
     sources = [each for each in topology.in_order(topology.map_sources) if not subject.tasks[each].expansion]
-    lengths = [{}, *(dict.fromkeys(sources, count) for count in (1, 3) if sources)]
+    lengths = [{}, *(dict.fromkeys(sources, count) for count in (1, subject.default_items + 1) if sources)]
     deciding = tuple(scenario.choose)
     above = topology.in_order(topology.ancestors(about).union(about)) if about else tuple(subject.tasks)
     orders = [(), scenario.fail, scenario.skip, deciding, (*scenario.skip, *deciding), (*scenario.fail, *scenario.skip)]

@@ -53,9 +53,11 @@ def _never_chosen(context: CheckContext, run: Simulation, decider: str, task_id:
     ]
     name = fixes.named(subject, decider)
     if decider in subject.branches:
-        because = f"the branch {decider} only ever returns {' or '.join(shown(each) for each in choices[:6])}"
+        options = subject.branches[decider].options
+        verb = "has options only for" if options else "only ever returns"
+        because = f"the branch {decider} {verb} {' or '.join(shown(each) for each in choices[:6])}"
         because += " and the like" if len(choices) > 6 else ""
-        text = f"give {name} the option" if subject.branches[decider].options else f"let {name} return"
+        text = f"give {name} the option" if options else f"let {name} return"
         candidate = fixes.choice(subject, run.scenario, decider, (task_id,), f"{text} {task_id!r}")
     else:
         because = f"the condition of the short circuit {decider} is always false"

@@ -59,7 +59,8 @@ def _finding(context: CheckContext, branch: str, result: Returned, wrong: dict[s
     reaching = prover.scenario([prover.as_read, prover.tasks[branch].runs], [branch], wanted=[prover.no_race])
     faults = ", and ".join(f"{name!r}, which {fault}" for name, (fault, _) in wrong.items())
     fails = bool(subject.targets(branch, result.names).invalid)
-    message = f"{branch} can return {faults}. " + (
+    options = subject.branches[branch].options
+    message = f"{branch} {'has an option for' if options else 'can return'} {faults}. " + (
         "The branch then fails." if fails else "The branch then skips every task that it was meant to choose from."
     )
     message += f" Its choices are {listing(list(map(repr, children)), most=8)}." if children else ""
@@ -71,9 +72,11 @@ def _finding(context: CheckContext, branch: str, result: Returned, wrong: dict[s
             scenario = None
     if scenario and children:
         meant = {name: guess or children[0] for name, (_, guess) in wrong.items()}
-        text = "return " + listing([f"{new!r} in place of {old!r}" for old, new in meant.items()])
+        is_mapped = any(option != target for option, target in options if target in wrong)
+        verb = "in its options_mapping, write" if is_mapped else "in its options, write" if options else "return"
+        text = f"{verb} " + listing([f"{new!r} in place of {old!r}" for old, new in meant.items()])
         if not all(guess for _, guess in wrong.values()):
-            text = f"return one of its choices, such as {children[0]!r}"
+            text = f"{verb} one of its choices, such as {children[0]!r}"
         candidate = fixes.choice(subject, scenario, branch, tuple(meant.get(name, name) for name in result.names), text)
         fix = fixes.first_that_works([candidate], lambda run: run.states(branch) == {TaskState.SUCCESS}, [branch])
     unexplained = [] if branch in context.never_runs else [each for each in children if each not in context.explained]

@@ -37,9 +37,12 @@ _SIGNS_OF_NAMES = {
     "skip": Sign.SKIPS_OTHERS,
     **dict.fromkeys(["exit", "quit", "SystemExit"], Sign.EXITS),
     **dict.fromkeys(["eval", "exec", "globals", "__import__", "import_module", "import_string"], Sign.OPAQUE),
+    **dict.fromkeys(["user_defined_macros", "user_defined_filters"], Sign.OPAQUE),
     # A trigger may end its task, and an operator may be run by hand inside another.
     **dict.fromkeys(["defer", "TaskDeferred", "poke"], Sign.OPAQUE),
 }
+# With these, a function may take any member of a module.
+_LOOKUPS = ("getattr", "vars", "__dict__", "getmembers")
 # An operator's settings that make it skip.
 SKIP_SETTINGS = ("soft_fail", "never_fail", "skip_when_already_exists", "skipped_states")
 # Cosmos gives every task a skip_exit_code, with which dbt never exits.
@@ -156,6 +159,8 @@ def _function_parts(function: FunctionType, *, is_root: bool) -> Iterator[object
     for each in outer:
         if type(each) is ModuleType and _module_sign(each.__name__, each) is NOTHING:
             yield from (vars(each)[name] for name in names & vars(each).keys())
+            if not (names.isdisjoint(_LOOKUPS) or _is_standard(each.__name__)):
+                yield Sign.OPAQUE
 
 
 def _is_skip(thing: object) -> bool:

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from turnout.core.facts import Input, Pull
 from turnout.sdk.definition.base_operator import BaseOperator
 from turnout.sdk.static_analysis.inputs import OF_OTHER_RUNS
 
 if TYPE_CHECKING:
-    from jinja2 import nodes
+    from jinja2 import Environment, nodes
 
 
 class TemplateUses(NamedTuple):
@@ -30,7 +30,7 @@ class TemplateReader:
         found = []
         for text in texts:
             is_file = text.endswith(endings)
-            if is_file or ("{" in text and ("params" in text or "xcom_pull" in text)):
+            if is_file or ("{" in text and _may_ask(text)):
                 if (text, is_file) not in self._known:
                     self._known[text, is_file] = _read(task, text, is_file=is_file)
                 found.append(self._known[text, is_file])
@@ -49,9 +49,28 @@ def _read(task: BaseOperator, text: str, *, is_file: bool) -> TemplateUses:
     with contextlib.suppress(jinja2.TemplateError, OSError, UnicodeDecodeError):
         if is_file and environment.loader:
             text = environment.loader.get_source(environment, text)[0]
-        if "params" in text or "xcom_pull" in text:
-            return _uses(environment.parse(text))
+        if _may_ask(text):
+            return _uses(_with_includes(environment, text, set()))
     return TemplateUses()
+
+
+def _may_ask(text: str) -> bool:
+    return "params" in text or "xcom_pull" in text or ("{%" in text and "include" in text)
+
+
+def _with_includes(environment: "Environment", text: str, seen: set[str]) -> "nodes.Template":
+    """Parses it, and hangs each file below the first statement that includes it, under that statement's conditions."""
+    from jinja2 import TemplateError, nodes
+
+    template = environment.parse(text)
+    for include in list(template.find_all(nodes.Include)):
+        match include.template:
+            case nodes.Const(value=str(name)) if environment.loader and include.with_context and name not in seen:
+                seen.add(name)
+                with contextlib.suppress(TemplateError):
+                    source = environment.loader.get_source(environment, name)[0]
+                    include.template = cast(nodes.Expr, _with_includes(environment, source, seen))
+    return template
 
 
 def _uses(template: "nodes.Template") -> TemplateUses:

@@ -58,6 +58,9 @@ def unaligned_sensors(subject: Subject, project: Project) -> Iterator[Finding]:
         if other.schedule == tt.Never() and not other.parent and project.knows_all_triggers:
             message += "is started by assets." if other.asset_condition else "has no schedule."
             fix = f"schedule this DAG on an asset that {dag_id} updates, or give {first} an execution_date_fn"
+        elif (end := other.window.end) is not None and end < date - earlier_by and _has_run_at(graph, date):
+            message += f"has the end_date {clock(end)}."
+            fix = f"move the end_date of {dag_id}, or remove {first}"
         elif (theirs := _dates(other)) and not _ever_meet(own, theirs, earlier_by, today):
             message += f"has the schedule {tt.summary(other.schedule)}"
             nearest = theirs.at_or_before(date)
@@ -70,6 +73,10 @@ def unaligned_sensors(subject: Subject, project: Project) -> Iterator[Finding]:
             continue
         where = subject.tasks[first].defined_at
         yield Finding(Code.SENSOR_NEVER_ALIGNED, severity, first, message, where, fix=fix, takes_along=tuple(others))
+
+
+def _has_run_at(graph: Graph, date: float) -> bool:
+    return graph.window.end is None or date <= graph.window.end
 
 
 def _dates(graph: Graph) -> _Dates | None:
