@@ -194,4 +194,5 @@ def test_revisions_are_read_with_their_own_helpers_and_the_working_tree_is_left_
     turnout.write("DAG(", "dags/team/sales.py")
     broken = turnout("diff", "HEAD", "dags", "--format", "github", exits=2).stdout
     assert broken.startswith("::error file=dags/team/sales.py,line=") and "is gone" not in broken
+    assert "main has no file or folder dgas" in turnout("diff", "main:dgas", "dags", exits=2).stderr
     assert "mian is no file or folder, and no git revision" in turnout("diff", "mian", "dags", exits=2).stderr

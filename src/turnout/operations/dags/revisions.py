@@ -49,7 +49,9 @@ def parse(text: str) -> Path | Revision:
     whole = Path(os.path.normpath((Path.cwd() if path.split("/")[0] in (".", "..") else repository) / path))
     if not whole.is_relative_to(repository):
         raise UserError(f"{path} is outside the repository {repository}.")
-    return Revision(name, repository, tree, whole.relative_to(repository))
+    if not _git(repository, "--literal-pathspecs", "ls-tree", tree, "--", str(inside := whole.relative_to(repository))):
+        raise UserError(f"The revision {name} has no file or folder {inside}.")
+    return Revision(name, repository, tree, inside)
 
 
 def completed(one: Path | Revision, other: Path | Revision) -> Path | Revision:
