@@ -77,6 +77,11 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("cluster"):
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_modifyitems(items):
     """The long tests go first, so that no core is idle at the end."""
     items.sort(key=lambda item: not any(map(item.get_closest_marker, ["environments", "slow"])))

@@ -77,7 +77,7 @@ class Owner:
         return {each.task_id: each for each in runs.instances(self.db, self.record.id)}
 
 
-@pytest.fixture(params=["local", "remote"])
+@pytest.fixture(params=["local", pytest.param("remote", marks=pytest.mark.slow)])
 def owner(request, monkeypatch):
     site = request.getfixturevalue("turnout" if request.param == "local" else "local")
     site.set("core", "killed_task_cleanup_time", 0.5)

@@ -8,7 +8,7 @@ import sys
 import pytest
 from harness import wait_until
 
-pytestmark = pytest.mark.deployment
+pytestmark = [pytest.mark.deployment, pytest.mark.slow]
 
 DEFERRING = """
     import asyncio

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
+from turnout import dag_folder
 from turnout.core import events, reasons
 from turnout.core.graph import Graph, TaskSpec
 from turnout.core.lease_info import SchedulerInfo
@@ -157,3 +158,18 @@ def test_leases_are_found_by_kind_or_by_name(db):
 
     assert (found(None), found(SCHEDULER), found("scheduler-1-a")) == (names, names[1:], names[1:2])
     assert sorted(leases.of_schedulers(db)) == names[1:]
+
+
+def test_a_duplicate_of_a_file_that_has_changed_since_is_to_be_parsed_again(db, tmp_path):
+    def parse(name):
+        record = FileRecord(path := str(tmp_path / name), (dag_folder.stamp(path),), (), None, 0, 0)
+        with db.transaction():
+            dags.record_file(db, record, DagFile(path, "", ""), [GRAPH])
+        return record
+
+    for name in ("a.py", "b.py"):
+        (tmp_path / name).write_text("DAG('d')")
+    parse("b.py")
+    assert "already used" in (duplicate := parse("a.py")).error and dag_folder.unchanged(duplicate.stamps)
+    (tmp_path / "b.py").write_text("")
+    assert not dag_folder.unchanged(parse("a.py").stamps)

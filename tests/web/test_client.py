@@ -4,13 +4,13 @@ import inspect
 import json
 import re
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 import sqlalchemy
 from harness import wait_until
 from served import MARKUP, SECRET
 
+from turnout.operations.actor import Actor
 from turnout.store.db.database import Database
 from turnout.web.api import clear_and_mark
 
@@ -327,9 +327,7 @@ def test_clearing_failures_in_all_runs_reads_only_runs_that_have_some(site, monk
         with Database() as db:
             statements = []
             sqlalchemy.event.listen(db.connection, "before_execute", lambda _, each, *__: statements.append(each))
-            reply = clear_and_mark.clear_task_instances(
-                SimpleNamespace(name="me"), db, "daily", clear_and_mark.Clearing()
-            )
+            reply = clear_and_mark.clear_task_instances(Actor.command_line(), db, "daily", clear_and_mark.Clearing())
             return [each.dag_run_id for each in reply.task_instances], len(statements)
 
     # The first call also reads the snapshot of the code, which is then cached.

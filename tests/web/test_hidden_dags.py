@@ -19,7 +19,7 @@ from turnout.store import tables
 from turnout.store.asset_searches import id_of
 from turnout.web import app
 
-pytestmark = pytest.mark.xdist_group("hidden_dags")
+pytestmark = [pytest.mark.xdist_group("hidden_dags"), pytest.mark.slow, pytest.mark.timeout(600)]
 
 # The second names nothing, and is near enough for the first to be suggested in its place.
 HIDDEN, ABSENT, OWN = "zebra", "zebru", "own"

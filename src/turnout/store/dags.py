@@ -137,8 +137,9 @@ def record_file(db: Database, record: FileRecord, parsed: DagFile, graphs: Seque
     for graph in graphs:
         if (other := get(db, graph.dag_id)) and other.is_active:
             record.error = dag_folder.duplicate_id(graph.dag_id, parsed.path, other.path, (parsed.source, other.source))
-            # With this stamp, the file is parsed again when the other one changes.
-            record.stamps += (dag_folder.stamp(other.path),)
+            # With this stamp, the file is parsed again if the other one differs from what was last parsed of it.
+            read = stored.stamps if (stored := file(db, other.path)) else ()
+            record.stamps += (next((each for each in read if each.path == other.path), dag_folder.stamp(other.path)),)
         else:
             version = (other and _still_valid(db, other, graph, parsed, record)) or versions.save(db, graph, parsed)
             paused, timing = graph.paused_at_creation, Timing.of(graph)
