@@ -9,7 +9,7 @@ from harness import is_alive, wait_until
 from servers import Redis
 
 
-@pytest.fixture(params=["scheduler", "worker"])
+@pytest.fixture(params=["scheduler", pytest.param("worker", marks=pytest.mark.slow)])
 def deployment(request, tmp_path):
     with closing(Deployment(tmp_path)) as deployment:
         deployment.set("turnout", "query_timeout", 600)

@@ -74,7 +74,8 @@ def make(airflow: Installation, progress: Progress) -> MigrationPlan:
         findings.add(Kind.PLUGIN_ERROR, _cause(error), _PLUGIN_ADVICE[breaks], path, breaks=breaks)
     for plugin in survey.plugins:
         not_acted_on.in_plugin(plugin, findings)
-    for left in report.left.values():
+    # A password that Airflow does not have is not left behind. The import names those users.
+    for left in (each for each in report.left.values() if each.what != "passwords"):
         message = f"{left.what[0].upper()}{left.what[1:]}, since {left.why}"
         findings.add(Kind.LEFT_BEHIND, message, "Set them anew after the import.", *left.names)
     return MigrationPlan(files, sorted(compared, key=lambda dag: dag.dag_id), findings.in_order())
