@@ -18,6 +18,8 @@ from turnout.core.machine.run import RunStateMachine
 from turnout.core.states import FAILURES, FINISHED, UNMAPPED, RunState, TaskKey, TaskState
 from turnout.core.topology import Topology
 
+pytestmark = pytest.mark.slow
+
 COUNTED = ("success", "failed", "skipped", "upstream_failed", "unfinished")
 
 # The judge is Airflow's recorded table, and not the rule table under test.

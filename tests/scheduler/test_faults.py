@@ -11,7 +11,7 @@ import pytest
 from deployment import descendants
 from harness import is_alive, wait_until
 
-pytestmark = pytest.mark.deployment
+pytestmark = [pytest.mark.deployment, pytest.mark.slow]
 
 CHAIN = """
     with DAG("d"):

@@ -16,7 +16,7 @@ from turnout.store import runs
 from turnout.store.db.database import Database
 from turnout.store.db.visibility import Visible
 
-pytestmark = pytest.mark.deployment
+pytestmark = [pytest.mark.deployment, pytest.mark.slow]
 
 DAG_FILE = """
     import json
