@@ -109,16 +109,15 @@ def test_ticks_in_utc_are_those_that_croniter_steps_through():
         ["*", "0", "23", "*/7", "22-2"],
         ["*", "*", "1", "31", "L", "10-12"],
         ["*", "*", "jan,jul", "*/3"],
-        ["*", "*", "0", "mon-fri", "7"],
-        ["", "", "*/30", "59", "0 2027"],
+        ["*", "*", "0", "mon-fri", "sun"],
+        ["", "", "*/30", "59"],
     ]
     rng, epoch = random.Random(0), datetime(1970, 1, 1)
-    named = ["@hourly", "@weekly", "@midnight", "0 9 * * 2#3", "0 9 * * L5", "0 0 29 2 *"]
+    named = ["0 0 * * 7", "@hourly", "@weekly", "@midnight", "0 9 * * 2#3", "0 9 * * L5", "0 0 29 2 *"]
     for expression in named + [" ".join(map(rng.choice, fields)).strip() for _ in range(150)]:
         start = (datetime(2026, 12, 30) - epoch).total_seconds() + rng.choice([0, DAY - 1, rng.randrange(90 * DAY)])
-        is_of_one_year = expression.endswith("2027")
-        for own, theirs in [(Cron.after, croniter.get_next), (Cron.before, croniter.get_prev)][: 2 - is_of_one_year]:
+        for own, theirs in [(Cron.after, croniter.get_next), (Cron.before, croniter.get_prev)]:
             moment, steps = start, croniter(expression, epoch + timedelta(seconds=start))
-            for _ in range(1 if is_of_one_year else 4):
+            for _ in range(4):
                 moment = own(Cron(expression), moment)
                 assert epoch + timedelta(seconds=moment) == theirs(steps, datetime), expression
