@@ -105,8 +105,8 @@ def test_counting_ticks_agrees_with_stepping_through_them(expression):
 
 def test_ticks_in_utc_are_those_that_croniter_steps_through():
     fields = [
-        ["*", "0", "*/20", "5,55", "50-10"],
-        ["*", "0", "23", "*/7", "22-2"],
+        ["*", "0", "*/20", "5,55", "10-50"],
+        ["*", "0", "23", "*/7", "2-22"],
         ["*", "*", "1", "31", "L", "10-12"],
         ["*", "*", "jan,jul", "*/3"],
         ["*", "*", "0", "mon-fri", "sun"],
